@@ -1,0 +1,59 @@
+# `make help` lists the targets.
+VERSION := 0.1.0
+BUILD ?= build
+PREFIX ?= /usr/local
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpftool) bpftool)
+PYTHON ?= /usr/bin/python3
+CFLAGS ?= -O2 -g
+Q := $(if $(filter 1,$(V)),,@)
+say = $(if $(Q),@printf '  %-6s %s\n' $(1) $(2))
+
+PACKAGES := glib-2.0 libbpf libdw libelf zlib json-c libmicrohttpd libprotobuf-c
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
+PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -pthread $(WARNINGS) \
+	-Isrc -I. -isystem $(BUILD)/gen \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
+LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lcapstone -liberty -ldl -lm -pthread
+
+SOURCES := $(sort $(wildcard src/*/*.c))
+LIBRARY_SOURCES := $(filter-out src/cli/main.c,$(SOURCES))
+# Fragments in mk/ add to these: headers that must exist before anything compiles, and
+# generated C files that belong in the program.
+GENERATED_HEADERS :=
+GENERATED_SOURCES :=
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDEXPANSION:
+.PHONY: all clean help
+
+all: $(BUILD)/memleak-gpu ## build the program (the default)
+
+# $(call objects,FLAVOUR): the objects of everything but main().
+objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(LIBRARY_SOURCES) $(GENERATED_SOURCES))
+
+# $(call flavour,NAME,COMPILER,FLAGS): one way to compile the sources, into an archive.
+define flavour
+$(BUILD)/$(1)/%.o: %.c | $$$$(GENERATED_HEADERS)
+	$$(call say,CC,$$@)
+	@mkdir -p $$(@D)
+	$(Q)$(2) $$(PROJECT_CFLAGS) $$(CPPFLAGS) $(3) -MD -MP -c $$< -o $$@
+$(BUILD)/$(1)/libmemleak.a: $$$$(call objects,$(1))
+	$(Q)rm -f $$@ && $(AR) rcsT $$@ $$^
+endef
+
+include $(sort $(wildcard mk/*.mk))
+$(eval $(call flavour,obj,$(CC),$(CFLAGS)))
+
+$(BUILD)/memleak-gpu: $(BUILD)/obj/src/cli/main.o $(BUILD)/obj/libmemleak.a
+	$(call say,LINK,$@)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+clean: ## remove everything that was built
+	rm -rf $(BUILD)
+
+help: ## list these targets
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile mk/*.mk | sort | expand -t 14
+
+-include $(shell find $(BUILD) -name '*.d' -type f 2>/dev/null)

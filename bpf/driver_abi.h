@@ -1,0 +1,30 @@
+/* The records of the GPU hooks. BPF copies what a call was given; user space interprets it. */
+#pragma once
+
+#include "bpf/types.h"
+
+#define DRIVER_ARGUMENTS 6
+#define DRIVER_STRUCT_BYTES 48
+#define MAX_DEVICES 16
+
+/* One finished call into libcuda. A call made from within another is not sent. */
+struct driver_call {
+	__u64 entry_ns, return_ns;
+	__u64 arguments[DRIVER_ARGUMENTS];
+	/* At return, the 8 bytes that each of the first two arguments points at, if asked for. */
+	__u64 outputs[2];
+	/* At return, the bytes that one argument points at, if asked for; zero past a page's end.
+	 */
+	__u8 structure[DRIVER_STRUCT_BYTES];
+	__u32 tid;
+	__s32 result;
+	__u32 operation; /* from the hook's row in the table */
+	__u32 unused;
+};
+
+/* PyTorch's own totals for one device ordinal, as of its latest allocation or free. */
+struct cache_totals {
+	__u64 allocated_bytes, reserved_bytes;
+};
+
+_Static_assert(sizeof(struct driver_call) == 144, "shared with BPF");

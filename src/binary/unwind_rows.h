@@ -1,0 +1,27 @@
+/* A file's .eh_frame, reduced to what the BPF unwinder needs. */
+#pragma once
+
+#include "binary/elf_file.h"
+#include "bpf/unwind_rule.h"
+
+/* The rule that holds from this offset in the file up to the next row's. */
+struct unwind_row {
+	u32 file_offset;
+	u32 rule; /* index into `rules` */
+};
+
+struct unwind_rows {
+	/*
+	 * struct unwind_row, by strictly rising offset, no two neighbours with the same rule. Gaps
+	 * between functions have rule 0, and so does the last row.
+	 */
+	GArray *rows;
+	GArray *rules; /* struct unwind_rule, each once; the first is UNWIND_NONE */
+};
+
+/* Damaged entries become gaps. -ENOENT if the file has no unwind data. */
+int unwind_rows_read(struct elf_file *elf, struct unwind_rows *out);
+void unwind_rows_clear(struct unwind_rows *rows);
+
+/* The bounds of the function that holds `address`, as its unwind entry gives them. */
+bool unwind_function_at(struct elf_file *elf, u64 address, struct elf_symbol *out);

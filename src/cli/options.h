@@ -1,0 +1,57 @@
+/* The command line, parsed and checked. */
+#pragma once
+
+#include "model/view.h"
+#include "target/selector.h"
+
+enum exit_code {
+	EXIT_DONE = 0,
+	EXIT_FAILED = 1,
+	EXIT_USAGE = 2,
+	EXIT_LEAK = 3,
+};
+
+enum command {
+	COMMAND_WATCH,
+	COMMAND_REPORT,
+	COMMAND_DIFF,
+	COMMAND_DOCTOR,
+	COMMAND_HELP,
+	COMMAND_VERSION,
+};
+
+enum format {
+	FORMAT_TEXT,
+	FORMAT_JSON,
+	FORMAT_HTML,
+	FORMAT_PPROF,
+	FORMAT_FOLDED,
+};
+
+struct options {
+	enum command command;
+	struct target_options target;
+	struct view_options view;
+
+	double interval_s;
+	u64 count; /* 0 for no end */
+	u64 older_ms;
+	u64 min_size_bytes, max_size_bytes; /* UINT64_MAX for no maximum */
+	u32 sample_rate;                    /* keep one allocation in this many */
+	const char *object;                 /* --obj, or NULL */
+	const char *symbols_prefix;         /* or NULL */
+	bool trace;
+	bool exact;
+	double max_overhead_pct;
+	u32 max_blocks; /* 0 for the default */
+	bool no_holders;
+	u64 alert_bytes; /* 0 for none */
+	bool fail_on_leak;
+
+	enum format format;
+	const char *output_path, *record_path, *listen;
+};
+
+/* Logs one line and returns -EINVAL on bad usage. Strings point into `argv`. */
+int options_parse(int argc, char **argv, struct options *options);
+void options_clear(struct options *options);

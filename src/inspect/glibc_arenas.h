@@ -1,0 +1,21 @@
+/* glibc's free lists, read from outside while the target runs. */
+#pragma once
+
+#include "base/remote.h"
+#include "target/proc.h"
+
+struct address_range {
+	u64 start, end;
+};
+
+/* Looks for main_arena in the writable mappings of the file at `libc_path`. 0 if it is not there.
+ */
+u64 glibc_arenas_find(const struct remote *remote, const struct proc_maps *maps,
+		      const char *libc_path);
+
+/*
+ * Appends a struct address_range for the whole pages inside each free chunk, and each top chunk,
+ * of every arena: what malloc_trim(0) would give back, where it is resident. The walk takes no
+ * lock, so it is bounded and retried; -EAGAIN if it never saw consistent lists.
+ */
+int glibc_arenas_free_pages(const struct remote *remote, u64 main_arena, GArray *ranges);

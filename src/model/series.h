@@ -1,0 +1,18 @@
+/* The reports so far, in bounded memory: the latest whole, and a thinned outline of the rest. */
+#pragma once
+
+#include "model/snapshot.h"
+
+/*
+ * A series is a GPtrArray of struct snapshot, oldest first. All but the last keep only the
+ * largest rows of each process and layer, and one row with an empty stack for the remainder,
+ * so their totals still hold. A copy shares the snapshots and can go to another thread.
+ */
+GPtrArray *series_new(void);
+GPtrArray *series_copy(const GPtrArray *series);
+void series_add(GPtrArray *series, const struct snapshot *snapshot);
+
+static inline const struct snapshot *series_latest(const GPtrArray *series)
+{
+	return series->len ? series->pdata[series->len - 1] : NULL;
+}

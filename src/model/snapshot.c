@@ -1,0 +1,113 @@
+#include "model/snapshot.h"
+
+const char *const layer_names[] = {"heap", "mmap", "pages", "gpu", "pinned", "tensor"};
+const char *const mode_names[] = {"exact", "sampled", "windowed"};
+const char *const memory_kind_names[] = {
+	"plain",        "heap",          "heap_freed",    "python_arena", "own_mapping",
+	"thread_stack", "copy_on_write", "shared_memory", "file",
+};
+const char *const finding_kind_names[] = {
+	"leak",      "fragmentation", "copy_on_write", "plateau", "peak",
+	"gpu_cache", "oom_forecast",  "oom_kill",      "gpu_oom",
+};
+
+int name_index(const char *const *names, int count, const char *name)
+{
+	for (int i = 0; i < count; i++)
+		if (g_strcmp0(names[i], name) == 0)
+			return i;
+	return -1;
+}
+
+struct snapshot *snapshot_new(void)
+{
+	struct snapshot *snapshot = g_atomic_rc_box_new0(struct snapshot);
+
+	snapshot->machine = (struct machine){UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN};
+	snapshot->rows = array_new(struct row);
+	snapshot->blocks = array_new(struct block);
+	snapshot->processes = array_new(struct process);
+	snapshot->cgroups = array_new(struct cgroup);
+	snapshot->gpu_accounts = array_new(struct gpu_account);
+	snapshot->findings = array_new(struct finding);
+	snapshot->holders = array_new(struct holder);
+	snapshot->notes = g_ptr_array_new();
+	snapshot->strings = g_string_chunk_new(KIB);
+	return snapshot;
+}
+
+struct snapshot *snapshot_ref(const struct snapshot *snapshot)
+{
+	return g_atomic_rc_box_acquire((struct snapshot *)snapshot);
+}
+
+static void snapshot_clear(void *data)
+{
+	struct snapshot *snapshot = data;
+
+	g_array_unref(snapshot->rows);
+	g_array_unref(snapshot->blocks);
+	g_array_unref(snapshot->processes);
+	g_array_unref(snapshot->cgroups);
+	g_array_unref(snapshot->gpu_accounts);
+	g_array_unref(snapshot->findings);
+	g_array_unref(snapshot->holders);
+	g_ptr_array_unref(snapshot->notes);
+	g_string_chunk_free(snapshot->strings);
+}
+
+void snapshot_unref(struct snapshot *snapshot)
+{
+	if (snapshot)
+		g_atomic_rc_box_release_full(snapshot, snapshot_clear);
+}
+
+const char *snapshot_string(struct snapshot *snapshot, const char *text)
+{
+	return text ? g_string_chunk_insert_const(snapshot->strings, text) : NULL;
+}
+
+static G_GNUC_PRINTF(2, 0) const
+	char *keep_formatted(struct snapshot *snapshot, const char *format, va_list args)
+{
+	g_autofree char *text = g_strdup_vprintf(format, args);
+
+	return snapshot_string(snapshot, text);
+}
+
+const char *snapshot_printf(struct snapshot *snapshot, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	const char *text = keep_formatted(snapshot, format, args);
+	va_end(args);
+	return text;
+}
+
+void snapshot_note(struct snapshot *snapshot, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	const char *text = keep_formatted(snapshot, format, args);
+	va_end(args);
+	if (!g_ptr_array_find(snapshot->notes, text, NULL))
+		g_ptr_array_add(snapshot->notes, (void *)text);
+}
+
+const struct process *snapshot_process(const struct snapshot *snapshot, pid_t pid)
+{
+	array_for_each(const struct process, process, snapshot->processes)
+		if (process->pid == pid)
+			return process;
+	return NULL;
+}
+
+const struct cgroup *snapshot_cgroup(const struct snapshot *snapshot, const char *path)
+{
+	array_for_each(const struct cgroup, cgroup, snapshot->cgroups)
+		if (g_strcmp0(cgroup->path, path) == 0)
+			return cgroup;
+	return NULL;
+}

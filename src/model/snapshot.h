@@ -1,0 +1,247 @@
+/*
+ * Everything known at one moment. Tracking fills it, diagnosis adds growth rates and findings,
+ * and every output is a function of it. Strings belong to the catalog or to `snapshot.strings`.
+ */
+#pragma once
+
+#include "model/stack.h"
+
+/* For a size, rate, time or device that cannot be known. Never used where it could be a value. */
+#define UNKNOWN (-1)
+
+enum layer {
+	LAYER_HEAP,
+	LAYER_MMAP,
+	LAYER_PAGES,
+	LAYER_GPU,
+	LAYER_PINNED,
+	LAYER_TENSOR,
+	LAYER_COUNT,
+};
+
+#define LAYER_BIT(layer) (1U << (layer))
+#define ALL_LAYERS (LAYER_BIT(LAYER_COUNT) - 1)
+
+/* From the finest to the coarsest. */
+enum mode {
+	MODE_EXACT,
+	MODE_SAMPLED,
+	MODE_WINDOWED,
+	MODE_COUNT,
+};
+
+/* What sort of memory a row of the mmap or pages layer is. Other layers use MEMORY_PLAIN. */
+enum memory_kind {
+	MEMORY_PLAIN,
+	MEMORY_HEAP,         /* the allocator's; for pages, less the free ones */
+	MEMORY_HEAP_FREED,   /* pages inside the allocator's free blocks */
+	MEMORY_PYTHON_ARENA, /* CPython's arenas of small objects */
+	MEMORY_OWN_MAPPING,  /* anonymous memory that the program mapped itself */
+	MEMORY_THREAD_STACK,
+	MEMORY_COPY_ON_WRITE,
+	MEMORY_SHARED, /* shared-memory files and shared anonymous memory */
+	MEMORY_FILE,   /* reclaimable file cache */
+	MEMORY_KIND_COUNT,
+};
+
+/* What one stack of one process holds in one layer. No two rows share all of their key. */
+struct row {
+	enum layer layer;
+	enum memory_kind kind;
+	pid_t pid;
+	s32 device;                /* UNKNOWN for the host too; `on_device` tells them apart */
+	const struct stack *stack; /* never NULL, but empty if it was lost */
+
+	bool on_device;
+	bool estimated;
+	bool windowed; /* survived a window: not known to be alive, and not a measure of growth */
+	s64 bytes, count;
+	s64 young_bytes, young_count; /* the part younger than --older */
+	s64 error_bytes;              /* one standard error of `bytes`; 0 if exact */
+	s64 floor_bytes;              /* the least `bytes` since the sample before this one */
+	s64 peak_bytes, peak_count;   /* at the high-water mark of this process and layer */
+	double growth_bytes_per_s;
+};
+
+/* One live block, for --show-allocs. */
+struct block {
+	u32 row; /* index into `snapshot.rows` */
+	u64 address;
+	s64 size_bytes;
+	double age_s;
+};
+
+/* Growth of resident host memory since attach. The parts may be negative. */
+struct account {
+	bool known;       /* false without the pages layer */
+	s64 growth_bytes; /* of Pss_Anon + Pss_Shmem + SwapPss: the parts and the unexplained */
+	s64 live_heap_bytes;
+	s64 freed_resident_bytes;
+	s64 python_arena_bytes;
+	s64 own_mapping_bytes; /* thread stacks too */
+	s64 copy_on_write_bytes;
+	s64 shared_bytes;
+	s64 unexplained_bytes;
+	s64 file_cache_bytes;    /* reclaimable, so not a part of `growth_bytes` */
+	s64 before_attach_bytes; /* the same measure as `growth_bytes`, at attach */
+	s64 committed_bytes;     /* private writable address space, now */
+};
+
+/* One layer of one process. */
+struct layer_state {
+	enum mode mode;
+	u32 generation;        /* changes whenever tracking of the layer starts afresh */
+	s64 peak_bytes;        /* the high-water mark, from every event */
+	double peak_elapsed_s; /* when that was */
+	s64 high_bytes;        /* the most since the sample before this one */
+};
+
+struct process {
+	pid_t pid, parent_pid;
+	u32 serial; /* differs after an exec and when a pid is reused */
+	const char *comm, *cgroup, *container, *user;
+	const char *allocator; /* "glibc", "jemalloc"; NULL if none was found */
+	const char *python;    /* "3.11"; NULL if it is not CPython */
+	bool exited;           /* in a last report: the rows are what it held at its end */
+	enum mode mode;
+	double overhead_pct;
+	double attach_gap_s; /* from its fork or exec until its allocator probes were live */
+	s64 rss_bytes;
+	s64 resident_bytes;  /* Pss_Anon + Pss_Shmem + SwapPss, or UNKNOWN */
+	s64 trimmable_bytes; /* what malloc_trim(0) would return, or UNKNOWN */
+	struct layer_state layers[LAYER_COUNT];
+};
+
+struct cgroup {
+	const char *path;
+	const char *container; /* its id, or NULL */
+	const char *runtime;   /* "docker", "kubernetes", "slurm", "systemd"; or NULL */
+	const char *name;      /* what people call it: a container, pod, job or unit; or NULL */
+	const char *user;
+	s64 usage_bytes;
+	s64 unreclaimable_bytes; /* usage less the file cache that the kernel can drop */
+	s64 limit_bytes;         /* the tightest of its own and its ancestors', or UNKNOWN */
+	s64 headroom_bytes; /* under that limit, reclaimable cache counted as free; or UNKNOWN */
+	double growth_bytes_per_s;
+	double seconds_to_limit; /* or UNKNOWN */
+};
+
+/* Each field may be UNKNOWN. */
+struct machine {
+	s64 total_bytes, available_bytes;
+	s64 commit_limit_bytes; /* UNKNOWN unless the kernel enforces it */
+	s64 committed_bytes;
+};
+
+/* One process on one GPU: nvml = tensor + cached + driver + rest. Each may be UNKNOWN. */
+struct gpu_account {
+	pid_t pid;
+	s32 device;
+	s64 nvml_bytes;
+	s64 tensor_bytes;     /* live, by the framework's own count */
+	s64 cached_bytes;     /* reserved by the framework, and not in use */
+	s64 driver_bytes;     /* from the driver since attach, outside the framework */
+	s64 rest_bytes;       /* the context, or from before attach */
+	s64 releasable_bytes; /* the part of `cached_bytes` in segments with no live tensor */
+	bool expandable_segments;
+	s64 device_total_bytes, device_used_bytes;
+};
+
+enum finding_kind {
+	FINDING_LEAK,
+	FINDING_FRAGMENTATION,
+	FINDING_COPY_ON_WRITE,
+	FINDING_PLATEAU,
+	FINDING_PEAK,
+	FINDING_GPU_CACHE,
+	FINDING_OOM_FORECAST,
+	FINDING_OOM_KILL,
+	FINDING_GPU_OOM,
+	FINDING_KIND_COUNT,
+};
+
+#define MAX_TOP_ROWS 5
+
+struct finding {
+	enum finding_kind kind;
+	enum layer layer;
+	pid_t pid; /* 0 if it is about no one process */
+	s32 device;
+	const char *cgroup;
+	const struct stack *stack; /* or NULL */
+	s64 bytes;
+	double growth_bytes_per_s;
+	double seconds_to_limit; /* oom_forecast only, else UNKNOWN */
+	double elapsed_s;        /* when it was first seen, or when it happened */
+	const char *message;     /* what is happening, in one sentence */
+	const char *evidence;    /* why we say so; or NULL */
+	const char *advice;      /* the next step; or NULL */
+	/* oom_kill and gpu_oom: what held the most at that instant. */
+	u32 top_row_count;
+	struct row top_rows[MAX_TOP_ROWS];
+};
+
+/* A Python container that grows while a finding does: a correlation, not a proof. */
+struct holder {
+	pid_t pid;
+	const char *name, *type;
+	const char *item_types; /* of its newest items: "Sequential", "int, str"; or NULL */
+	s64 items, gained_items;
+	s64 gained_bytes; /* what the finding grew by over the same time */
+	double growth_items_per_s;
+	double correlation; /* of its length with the finding's bytes, -1 to 1 */
+};
+
+struct accuracy {
+	enum mode mode;      /* the coarsest of any process */
+	double overhead_pct; /* estimated, for the process that pays most */
+	u64 lost_events;
+	u64 stacks, truncated_stacks; /* of all unwinds since attach */
+};
+
+struct snapshot {
+	s64 unix_time_ms;
+	double elapsed_s;
+	u32 layers;          /* LAYER_BIT of each one that is on */
+	bool by_container;   /* the target is a cgroup, a container or the machine */
+	bool still_watching; /* too little history for a verdict */
+	struct accuracy accuracy;
+	struct account account;
+	struct machine machine;
+	GArray *rows;         /* struct row: all that hold bytes now or did at the peak */
+	GArray *blocks;       /* struct block */
+	GArray *processes;    /* struct process */
+	GArray *cgroups;      /* struct cgroup */
+	GArray *gpu_accounts; /* struct gpu_account */
+	GArray *findings;     /* struct finding, most important first */
+	GArray *holders;      /* struct holder, likeliest first */
+	GPtrArray *notes;     /* const char *: what this report cannot see, and why */
+	GStringChunk *strings;
+};
+
+/* Reference counted. Once a snapshot is shared, nothing changes it. */
+struct snapshot *snapshot_new(void);
+struct snapshot *snapshot_ref(const struct snapshot *snapshot);
+void snapshot_unref(struct snapshot *snapshot);
+
+typedef struct snapshot Snapshot;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Snapshot, snapshot_unref)
+
+/* Strings that live as long as the snapshot. NULL gives NULL. */
+const char *snapshot_string(struct snapshot *snapshot, const char *text);
+const char *snapshot_printf(struct snapshot *snapshot, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Adds a note, unless the same one is there. */
+void snapshot_note(struct snapshot *snapshot, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* NULL if absent. */
+const struct process *snapshot_process(const struct snapshot *snapshot, pid_t pid);
+const struct cgroup *snapshot_cgroup(const struct snapshot *snapshot, const char *path);
+
+/* The names that the interface uses, by enum value. */
+extern const char *const layer_names[LAYER_COUNT];
+extern const char *const mode_names[MODE_COUNT];
+extern const char *const memory_kind_names[MEMORY_KIND_COUNT];
+extern const char *const finding_kind_names[FINDING_KIND_COUNT];
+
+/* The index of `name` in one of those tables, or -1. */
+int name_index(const char *const *names, int count, const char *name);

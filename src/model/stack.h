@@ -1,0 +1,53 @@
+/* Symbolised frames and stacks. A catalog owns them; equal ones are the same pointer. */
+#pragma once
+
+#include "base/base.h"
+
+enum frame_kind {
+	FRAME_NATIVE,
+	FRAME_PYTHON,
+};
+
+/* Whose code a frame is, which decides what a report leads with and what it folds. */
+enum frame_origin {
+	ORIGIN_USER,
+	ORIGIN_LIBRARY,     /* a framework or another installed package */
+	ORIGIN_INTERPRETER, /* CPython's own native code */
+	ORIGIN_RUNTIME,     /* libc, the C++ runtime, an allocator, the loader, the driver */
+};
+
+/* Strings are raw bytes from a target, or NULL when unknown. Each output escapes them. */
+struct frame {
+	u32 id; /* dense, from 0, in order of creation */
+	enum frame_kind kind;
+	enum frame_origin origin;
+	const char *function;
+	const char *module; /* the binary's file name, without its folder */
+	const char *file;
+	const char *source; /* the text of `line`, trimmed */
+	u32 line;           /* 0 when unknown */
+	u64 offset;         /* into the module's file; set only where `line` is unknown */
+	bool inlined;
+	bool inferred; /* borrowed from another thread */
+};
+
+struct stack {
+	u32 id; /* dense, from 0, in order of creation */
+	u32 depth;
+	bool truncated;               /* it does not reach the thread's entry */
+	const struct frame *lead;     /* the frame that a person wants first; NULL if depth is 0 */
+	const struct frame *frames[]; /* innermost first */
+};
+
+/* Safe to share between threads. What it returns is immutable and lives until it closes. */
+struct catalog;
+
+struct catalog *catalog_open(void);
+void catalog_close(struct catalog *catalog);
+
+/* NULL gives NULL. */
+const char *catalog_string(struct catalog *catalog, const char *text);
+/* Copies `draft` and its strings; its id is ignored. */
+const struct frame *catalog_frame(struct catalog *catalog, const struct frame *draft);
+const struct stack *catalog_stack(struct catalog *catalog, const struct frame *const *frames,
+				  u32 depth, bool truncated);

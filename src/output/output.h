@@ -1,0 +1,14 @@
+/* The formats. Each appends the latest report of a series, which must not be empty, to `out`. */
+#pragma once
+
+#include "model/series.h"
+#include "model/view.h"
+
+typedef void output_fn(GString *out, const GPtrArray *series, const struct view_options *options);
+
+output_fn output_text;
+output_fn output_json;
+output_fn output_html;
+output_fn output_pprof;
+output_fn output_folded;
+output_fn output_metrics;

@@ -1,0 +1,12 @@
+/* Source text, and whose code it is. */
+#pragma once
+
+#include "model/stack.h"
+#include "target/root.h"
+
+/* One line, trimmed and bounded, to be freed. NULL unless the target's user could read it. */
+char *source_read_line(struct root *root, const char *path, u32 line);
+
+enum frame_origin source_origin_of_python(const char *file);
+/* `file` is the frame's source file, or NULL. */
+enum frame_origin source_origin_of_native(const char *module_path, const char *file);

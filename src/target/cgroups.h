@@ -1,0 +1,18 @@
+/* Memory cgroups, v1 and v2, and the names that people know them by. */
+#pragma once
+
+#include "model/snapshot.h"
+
+struct cgroups;
+
+struct cgroups *cgroups_open(void);
+void cgroups_close(struct cgroups *cgroups);
+
+/* The path of the cgroup that accounts for the memory of `pid`, to be freed; or NULL. */
+char *cgroups_path_of(struct cgroups *cgroups, pid_t pid);
+
+/*
+ * Given processes with their `pid` and `cgroup` set, fills their `container` and `user`,
+ * `snapshot->cgroups` and `snapshot->machine`. Cheap enough to call twice a second.
+ */
+void cgroups_describe(struct cgroups *cgroups, struct snapshot *snapshot);

@@ -1,0 +1,89 @@
+/* What one process holds: its live blocks, their sums by stack, and the high-water marks. */
+#pragma once
+
+#include "base/table.h"
+#include "model/snapshot.h"
+
+struct trace;
+
+/* Who holds memory. It becomes a row of a snapshot. */
+struct owner {
+	struct trace *trace;
+	enum layer layer;
+	enum memory_kind kind;
+	s32 device;
+	bool on_device;
+	bool windowed;
+};
+
+/* Blocks in different pools may share an address. */
+enum pool {
+	POOL_HEAP,
+	POOL_HOST_TENSORS,
+	POOL_DEVICE_TENSORS,
+	POOL_GPU,
+	POOL_PINNED,
+	POOL_COUNT,
+};
+
+struct live_block {
+	u64 address; /* not zero */
+	u64 size_bytes;
+	u64 time_ns;
+	u32 group;
+	u32 interval_bytes; /* a smaller block was kept with a chance of size / interval; or 0 */
+};
+
+/* A change to a group. */
+struct amount {
+	s64 bytes;
+	s64 milli_count; /* a sampled block stands for a fractional number of them */
+	double variance;
+};
+
+#define NO_GROUP 0
+
+struct ledger;
+
+/* Heap and tensor blocks each stand for `sample_rate` of their kind. */
+struct ledger *ledger_open(u32 sample_rate);
+void ledger_close(struct ledger *ledger);
+
+/* The number of the owner's group, which is never NO_GROUP. */
+u32 ledger_group(struct ledger *ledger, const struct owner *owner);
+/* Valid until the next new group. */
+const struct owner *ledger_owner(const struct ledger *ledger, u32 group);
+/* For layers that keep their own records of what they hold. */
+void ledger_change(struct ledger *ledger, u32 group, struct amount amount, u64 time_ns);
+/* Marks a group whose bytes are a guess for another reason than sampling. */
+void ledger_mark_estimated(struct ledger *ledger, u32 group);
+/* Between these, bytes only move among groups: floors and peaks ignore the steps on the way. */
+void ledger_begin_batch(struct ledger *ledger);
+void ledger_end_batch(struct ledger *ledger, u64 time_ns);
+
+/* Replaces any block of the pool at that address. */
+void ledger_add(struct ledger *ledger, enum pool pool, const struct live_block *block);
+/* Returns whether there was such a block. */
+bool ledger_remove(struct ledger *ledger, enum pool pool, u64 address);
+void ledger_remove_all(struct ledger *ledger, enum pool pool);
+/* Of struct live_block. */
+const struct table *ledger_blocks(const struct ledger *ledger, enum pool pool);
+/* The bytes that a block stands for. */
+struct amount ledger_weigh(const struct ledger *ledger, enum pool pool,
+			   const struct live_block *block);
+s64 ledger_total(const struct ledger *ledger, enum layer layer);
+
+struct ledger_query {
+	u64 now_ns, start_ns;
+	u64 older_ns;     /* 0 leaves young_bytes at zero, which saves a pass over the blocks */
+	bool with_blocks; /* list the largest blocks that are old enough */
+	bool with_peaks;  /* include rows that are empty now but were not at the peak */
+};
+
+/* Adds rows and blocks to a snapshot, fills `process->layers`, and starts new floors. */
+void ledger_describe(struct ledger *ledger, const struct ledger_query *query,
+		     struct process *process, struct snapshot *snapshot);
+
+/* Fills `finding->top_rows` with the largest groups for which `accept` is true. */
+void ledger_top_rows(struct ledger *ledger, bool (*accept)(const struct owner *, const void *),
+		     const void *context, struct finding *finding);

@@ -1,0 +1,182 @@
+"""Builds and starts targets, runs the tool on them, and reads its reports."""
+import functools
+import json
+import os
+import queue
+import signal
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+TESTS = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("MEMLEAK_BUILD", TESTS.parent / "build"))
+TOOL = BUILD / "memleak-gpu"
+CASES, WORKLOADS = TESTS / "cases", TESTS / "workloads"
+ENVS = Path(os.environ.get("MEMLEAK_ENVS", "/var/cache/memleak-gpu/envs"))
+SYSTEM_PYTHON = "/usr/bin/python3"
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+# Every wait is for a condition; this only ends a test that would hang.
+PATIENCE_S = float(os.environ.get("MEMLEAK_PATIENCE", 120))
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="loading BPF programs needs root")
+
+
+def conda_env(name):
+    """The folder of an environment from scripts/conda-envs.sh. Skips the test if it is absent."""
+    if not (ENVS / name / "conda-meta").is_dir():
+        pytest.skip(f"needs the conda-forge environment '{name}' (scripts/conda-envs.sh, with micromamba)")
+    return ENVS / name
+
+
+def conda_python(name):
+    return conda_env(name) / "bin" / "python"
+
+
+@functools.lru_cache(maxsize=None)
+def compiled(source, *flags, compiler=None, name=None):
+    """Builds a C or C++ file with debug info and without frame pointers."""
+    output = BUILD / "workloads" / (name or source.stem)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    compiler = compiler or ("g++" if source.suffix == ".cpp" else "gcc")
+    subprocess.run([compiler, "-O2", "-g", "-fomit-frame-pointer", "-pthread", source, *flags, "-o", output],
+                   check=True)
+    return output
+
+
+def marked_lines(source, *markers):
+    """The numbers of the lines whose comment has one of the markers."""
+    lines = {number for number, text in enumerate(source.read_text().splitlines(), 1)
+             if any(f"{opener} {marker}" in text for marker in markers for opener in ("#", "/*", "//"))}
+    assert lines, f"{source} has no line marked {markers}"
+    return lines
+
+
+def passes_through(entry, source, *markers):
+    """Whether a stack or a finding has a frame at a marked line."""
+    lines = marked_lines(source, *markers)
+    return any(Path(frame["file"] or "").name == source.name and frame["line"] in lines
+               for frame in entry["frames"])
+
+
+def stacks(report, layer):
+    return [stack for stack in report["stacks"] if stack["layer"] == layer]
+
+
+def held_at(report, layer, source, *markers):
+    """The bytes and the count of a layer's stacks that pass through a marked line."""
+    found = [stack for stack in stacks(report, layer) if passes_through(stack, source, *markers)]
+    return sum(stack["bytes"] for stack in found), sum(stack["count"] for stack in found)
+
+
+def run_tool(*arguments, **options):
+    return subprocess.run([TOOL, *map(str, arguments)], capture_output=True, text=True,
+                          errors="replace", timeout=PATIENCE_S, **options)
+
+
+class Child:
+    """A process whose output is read line by line."""
+
+    def __init__(self, command, log, **options):
+        self.log = log
+        with open(log, "w") as errors:
+            self.process = subprocess.Popen(
+                list(map(str, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors,
+                text=True, errors="replace", start_new_session=True, **options)
+        self.pid = self.process.pid
+        self.lines = queue.Queue()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self):
+        for line in self.process.stdout:
+            self.lines.put(line.rstrip("\n"))
+        self.lines.put(None)
+
+    @property
+    def stderr(self):
+        return self.log.read_text(errors="replace")
+
+    def expect(self, prefix):
+        """Returns the next line that starts with `prefix`."""
+        while True:
+            line = self.lines.get(timeout=PATIENCE_S)
+            assert line is not None, f"ended before {prefix!r}: {self.stderr}"
+            if line.startswith(prefix):
+                return line
+
+    def send(self, line="go"):
+        self.process.stdin.write(line + "\n")
+        self.process.stdin.flush()
+
+    def step(self, line="go"):
+        """Asks a workload for one step, and returns its `done` line."""
+        self.send(line)
+        return self.expect("done")
+
+    def wait(self):
+        return self.process.wait(PATIENCE_S)
+
+    def kill(self):
+        try:
+            os.killpg(self.pid, signal.SIGKILL)
+        except ProcessLookupError:
+            pass
+        self.process.wait()
+
+
+class Watcher(Child):
+    """The tool, printing JSON."""
+
+    def report(self):
+        return json.loads(self.expect("{"))
+
+    def until(self, condition, timeout_s=PATIENCE_S):
+        """The first report from now on that meets the condition."""
+        deadline = time.monotonic() + timeout_s
+        while not condition(report := self.report()):
+            assert time.monotonic() < deadline, f"never happened; last report: {json.dumps(report)[:4000]}"
+        return report
+
+    def finish(self):
+        """Interrupts the tool unless it has ended, and returns its last report."""
+        self.process.send_signal(signal.SIGINT)
+        return self.last_report()
+
+    def last_report(self):
+        """Waits for the tool to end by itself."""
+        lines = list(iter(lambda: self.lines.get(timeout=PATIENCE_S), None))
+        assert self.wait() in (0, 3), self.stderr
+        return json.loads([line for line in lines if line.startswith("{")][-1])
+
+
+class Lab:
+    def __init__(self, folder):
+        self.folder, self.children = folder, []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for child in reversed(self.children):
+            child.kill()
+
+    def spawn(self, *command, kind=Child, **options):
+        self.children.append(kind(command, self.folder / f"stderr.{len(self.children)}", **options))
+        return self.children[-1]
+
+    def start(self, *command, **options):
+        """Starts a workload and waits for its `ready` line."""
+        child = self.spawn(*command, **options)
+        child.expect("ready")
+        return child
+
+    def tool(self, *arguments, **options):
+        return self.spawn(TOOL, "--json", *arguments, kind=Watcher, **options)
+
+    def watch(self, target, *arguments, interval_s=0.5):
+        """Attaches to a workload, and waits until the probes are live."""
+        watcher = self.tool("-p", target.pid, *arguments, interval_s)
+        watcher.report()
+        return watcher
