@@ -77,7 +77,6 @@ struct ledger_query {
 	u64 now_ns, start_ns;
 	u64 older_ns;     /* 0 leaves young_bytes at zero, which saves a pass over the blocks */
 	bool with_blocks; /* list the largest blocks that are old enough */
-	bool with_peaks;  /* include rows that are empty now but were not at the peak */
 };
 
 /* Adds rows and blocks to a snapshot, fills `process->layers`, and starts new floors. */
