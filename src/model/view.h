@@ -43,3 +43,33 @@ struct total {
 /* Over every row of the layer, young ones included. */
 struct total view_total(const struct snapshot *snapshot, enum layer layer,
 			const struct view_options *options);
+
+/* A row of a view, with what is needed to find its members again. */
+struct group {
+	struct row row;
+	u64 key;      /* the same in every snapshot of one catalog; never 0 */
+	u32 members;  /* rows merged into this one */
+	bool one_pid; /* all of them belong to `row.pid` */
+};
+
+/* Like view_rows(), but of struct group. */
+GArray *view_groups(const struct snapshot *snapshot, const struct view_options *options);
+/* A new array with the key of the group that each row of the snapshot belongs to. */
+u64 *view_keys(const struct snapshot *snapshot, enum grouping by);
+
+/* A new array of struct block whose `row` indexes `groups`: by group, the largest first. */
+GArray *view_blocks(const struct snapshot *snapshot, const GArray *groups, enum grouping by);
+
+/* Adds the measures of `row` to `sum`. */
+void view_merge_row(struct row *sum, const struct row *row);
+
+/* A sum that saturates well short of overflow, since a file can claim any size. */
+static inline s64 view_add(s64 a, s64 b)
+{
+	return CLAMP(a + b, -(1LL << 60), 1LL << 60);
+}
+
+#define GROUPING_COUNT (BY_CGROUP + 1)
+#define SORT_ORDER_COUNT (SORT_GROWTH + 1)
+extern const char *const grouping_names[GROUPING_COUNT];
+extern const char *const sort_order_names[SORT_ORDER_COUNT];

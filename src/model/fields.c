@@ -1,0 +1,298 @@
+#include "model/fields.h"
+
+#include <math.h>
+
+static const char *const frame_kind_names[] = {"native", "python"};
+static const char *const origin_names[] = {"user", "library", "interpreter", "runtime"};
+
+#define TYPE_OF(value)                                                                             \
+	_Generic(value, bool: FIELD_BOOL, s32: FIELD_S32, u32: FIELD_U32, s64: FIELD_S64,          \
+		 u64: FIELD_U64, double: FIELD_DOUBLE, const char *: FIELD_STRING,                 \
+		 const struct stack *: FIELD_STACK)
+#define FIELD(owner, member, ...)                                                                  \
+	{                                                                                          \
+#member, offsetof(struct owner, member), TYPE_OF(((struct owner *)0)->member),     \
+			.names = NULL, __VA_ARGS__                                                 \
+	}
+#define ENUM(owner, member, table, ...)                                                            \
+	{                                                                                          \
+#member, offsetof(struct owner, member), FIELD_ENUM,                               \
+			.names = table, .name_count = G_N_ELEMENTS(table), __VA_ARGS__             \
+	}
+#define SHAPE(owner)                                                                               \
+	const struct shape owner##_shape = {#owner, sizeof(struct owner), owner##_fields,          \
+					    G_N_ELEMENTS(owner##_fields)}
+#define OPTIONAL .optional = true
+#define INTERNAL .internal = true
+#define KEY .key = true
+
+static const struct field snapshot_fields[] = {
+	FIELD(snapshot, unix_time_ms, INTERNAL), FIELD(snapshot, elapsed_s, .decimals = 3),
+	FIELD(snapshot, layers, INTERNAL),       FIELD(snapshot, by_container),
+	FIELD(snapshot, still_watching),
+};
+SHAPE(snapshot);
+
+static const struct field accuracy_fields[] = {
+	ENUM(accuracy, mode, mode_names),  FIELD(accuracy, overhead_pct, .decimals = 2),
+	FIELD(accuracy, lost_events),      FIELD(accuracy, stacks),
+	FIELD(accuracy, truncated_stacks),
+};
+SHAPE(accuracy);
+
+static const struct field account_fields[] = {
+	FIELD(account, known, INTERNAL),     FIELD(account, growth_bytes),
+	FIELD(account, live_heap_bytes),     FIELD(account, freed_resident_bytes),
+	FIELD(account, python_arena_bytes),  FIELD(account, own_mapping_bytes),
+	FIELD(account, copy_on_write_bytes), FIELD(account, shared_bytes),
+	FIELD(account, unexplained_bytes),   FIELD(account, file_cache_bytes),
+	FIELD(account, before_attach_bytes), FIELD(account, committed_bytes),
+};
+SHAPE(account);
+
+static const struct field machine_fields[] = {
+	FIELD(machine, total_bytes, OPTIONAL),
+	FIELD(machine, available_bytes, OPTIONAL),
+	FIELD(machine, commit_limit_bytes, OPTIONAL),
+	FIELD(machine, committed_bytes, OPTIONAL),
+};
+SHAPE(machine);
+
+static const struct field row_fields[] = {
+	ENUM(row, layer, layer_names, KEY),
+	ENUM(row, kind, memory_kind_names, KEY),
+	FIELD(row, pid, KEY),
+	FIELD(row, device, OPTIONAL, KEY),
+	FIELD(row, stack, KEY),
+	FIELD(row, on_device, KEY),
+	FIELD(row, estimated),
+	FIELD(row, windowed, KEY),
+	FIELD(row, bytes),
+	FIELD(row, count),
+	FIELD(row, young_bytes, INTERNAL),
+	FIELD(row, young_count, INTERNAL),
+	FIELD(row, error_bytes),
+	FIELD(row, floor_bytes, INTERNAL),
+	FIELD(row, peak_bytes),
+	FIELD(row, peak_count),
+	FIELD(row, growth_bytes_per_s),
+};
+SHAPE(row);
+
+static const struct field block_fields[] = {
+	FIELD(block, row, INTERNAL, KEY),
+	FIELD(block, address, KEY),
+	FIELD(block, size_bytes),
+	FIELD(block, age_s, .decimals = 3),
+};
+SHAPE(block);
+
+static const struct field process_fields[] = {
+	FIELD(process, pid, KEY),
+	FIELD(process, parent_pid),
+	FIELD(process, serial, INTERNAL, KEY),
+	FIELD(process, comm),
+	FIELD(process, cgroup),
+	FIELD(process, container),
+	FIELD(process, user),
+	FIELD(process, allocator),
+	FIELD(process, python),
+	FIELD(process, exited),
+	ENUM(process, mode, mode_names),
+	FIELD(process, overhead_pct, .decimals = 2),
+	FIELD(process, attach_gap_s, OPTIONAL, .decimals = 3),
+	FIELD(process, rss_bytes, OPTIONAL),
+	FIELD(process, resident_bytes, OPTIONAL),
+	FIELD(process, trimmable_bytes, OPTIONAL),
+};
+SHAPE(process);
+
+static const struct field layer_state_fields[] = {
+	ENUM(layer_state, mode, mode_names),      FIELD(layer_state, generation, INTERNAL),
+	FIELD(layer_state, peak_bytes),           FIELD(layer_state, peak_elapsed_s, .decimals = 3),
+	FIELD(layer_state, high_bytes, INTERNAL),
+};
+SHAPE(layer_state);
+
+static const struct field cgroup_fields[] = {
+	FIELD(cgroup, path, KEY),
+	FIELD(cgroup, container),
+	FIELD(cgroup, runtime),
+	FIELD(cgroup, name),
+	FIELD(cgroup, user),
+	FIELD(cgroup, usage_bytes, OPTIONAL),
+	FIELD(cgroup, unreclaimable_bytes, OPTIONAL),
+	FIELD(cgroup, limit_bytes, OPTIONAL),
+	FIELD(cgroup, headroom_bytes, OPTIONAL),
+	FIELD(cgroup, growth_bytes_per_s),
+	FIELD(cgroup, seconds_to_limit, OPTIONAL, .decimals = 1),
+};
+SHAPE(cgroup);
+
+static const struct field gpu_account_fields[] = {
+	FIELD(gpu_account, pid, KEY),
+	FIELD(gpu_account, device, OPTIONAL, KEY),
+	FIELD(gpu_account, nvml_bytes, OPTIONAL),
+	FIELD(gpu_account, tensor_bytes, OPTIONAL),
+	FIELD(gpu_account, cached_bytes, OPTIONAL),
+	FIELD(gpu_account, driver_bytes, OPTIONAL),
+	FIELD(gpu_account, rest_bytes, OPTIONAL),
+	FIELD(gpu_account, releasable_bytes, OPTIONAL),
+	FIELD(gpu_account, expandable_segments),
+	FIELD(gpu_account, device_total_bytes, OPTIONAL),
+	FIELD(gpu_account, device_used_bytes, OPTIONAL),
+};
+SHAPE(gpu_account);
+
+static const struct field finding_fields[] = {
+	ENUM(finding, kind, finding_kind_names),
+	ENUM(finding, layer, layer_names),
+	FIELD(finding, pid),
+	FIELD(finding, device, OPTIONAL),
+	FIELD(finding, cgroup),
+	FIELD(finding, stack),
+	FIELD(finding, bytes, OPTIONAL),
+	FIELD(finding, growth_bytes_per_s),
+	FIELD(finding, seconds_to_limit, OPTIONAL, .decimals = 1),
+	FIELD(finding, elapsed_s, .decimals = 3),
+	FIELD(finding, message),
+	FIELD(finding, evidence),
+	FIELD(finding, advice),
+	FIELD(finding, top_row_count, INTERNAL),
+};
+SHAPE(finding);
+
+static const struct field holder_fields[] = {
+	FIELD(holder, pid),
+	FIELD(holder, name),
+	FIELD(holder, type),
+	FIELD(holder, item_types),
+	FIELD(holder, items),
+	FIELD(holder, gained_items),
+	FIELD(holder, gained_bytes),
+	FIELD(holder, growth_items_per_s, .decimals = 4),
+	FIELD(holder, correlation, .decimals = 3),
+};
+SHAPE(holder);
+
+struct note {
+	const char *text;
+};
+
+static const struct field note_fields[] = {FIELD(note, text)};
+SHAPE(note);
+
+static const struct field frame_fields[] = {
+	ENUM(frame, kind, frame_kind_names),
+	FIELD(frame, function),
+	FIELD(frame, module),
+	FIELD(frame, file),
+	FIELD(frame, line),
+	FIELD(frame, source),
+	FIELD(frame, offset),
+	ENUM(frame, origin, origin_names),
+	FIELD(frame, inlined),
+	FIELD(frame, inferred),
+};
+SHAPE(frame);
+
+s64 field_scale(const struct field *field)
+{
+	s64 scale = 1;
+
+	for (u8 i = 0; i < field->decimals; i++)
+		scale *= 10;
+	return scale;
+}
+
+static s64 scaled(const struct field *field, double value)
+{
+	value *= (double)field_scale(field);
+	return isnan(value) ? 0 : llround(CLAMP(value, -FIELD_LIMIT, FIELD_LIMIT));
+}
+
+s64 field_number(const struct field *field, const void *item)
+{
+	const void *at = (const u8 *)item + field->offset;
+
+	switch (field->type) {
+	case FIELD_BOOL:
+		return *(const bool *)at;
+	case FIELD_S32:
+		return *(const s32 *)at;
+	case FIELD_U32:
+	case FIELD_ENUM:
+		return *(const u32 *)at;
+	case FIELD_DOUBLE:
+		return scaled(field, *(const double *)at);
+	default:
+		return *(const s64 *)at;
+	}
+}
+
+void field_set_number(const struct field *field, void *item, s64 number)
+{
+	void *at = (u8 *)item + field->offset;
+	s64 bounded = CLAMP(number, -FIELD_LIMIT, FIELD_LIMIT);
+
+	switch (field->type) {
+	case FIELD_BOOL:
+		*(bool *)at = number != 0;
+		break;
+	case FIELD_S32:
+		*(s32 *)at = CLAMP(number, INT32_MIN, INT32_MAX);
+		break;
+	case FIELD_U32:
+		*(u32 *)at = CLAMP(number, 0, UINT32_MAX);
+		break;
+	case FIELD_ENUM:
+		*(u32 *)at = number >= 0 && number < field->name_count ? number : 0;
+		break;
+	case FIELD_DOUBLE:
+		*(double *)at = (double)bounded / (double)field_scale(field);
+		break;
+	case FIELD_U64:
+		*(u64 *)at = number;
+		break;
+	default:
+		*(s64 *)at = bounded;
+	}
+}
+
+bool field_is_unknown(const struct field *field, const void *item)
+{
+	return field->optional && field_number(field, item) == UNKNOWN * field_scale(field);
+}
+
+const void *field_pointer(const struct field *field, const void *item)
+{
+	const void *pointer;
+
+	memcpy(&pointer, (const u8 *)item + field->offset, sizeof(pointer));
+	return pointer;
+}
+
+void field_set_pointer(const struct field *field, void *item, const void *pointer)
+{
+	memcpy((u8 *)item + field->offset, &pointer, sizeof(pointer));
+}
+
+const struct field *shape_field(const struct shape *shape, const char *name)
+{
+	shape_for_each(field, shape)
+	{
+		if (g_strcmp0(field->name, name) == 0)
+			return field;
+	}
+	return NULL;
+}
+
+void shape_reset(const struct shape *shape, void *item)
+{
+	memset(item, 0, shape->size);
+	shape_for_each(field, shape)
+	{
+		if (field->optional)
+			field_set_number(field, item, UNKNOWN * field_scale(field));
+	}
+}

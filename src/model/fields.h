@@ -1,0 +1,68 @@
+/*
+ * The members of the model's structs, by name. JSON, recordings and copies all work from these
+ * tables, so a new member needs one more line in fields.c and nothing else.
+ */
+#pragma once
+
+#include "model/snapshot.h"
+
+/* Recordings store these values. */
+enum field_type {
+	FIELD_BOOL,
+	FIELD_S32,
+	FIELD_U32,
+	FIELD_S64,
+	FIELD_U64,
+	FIELD_DOUBLE,
+	FIELD_ENUM,
+	FIELD_STRING,
+	FIELD_STACK,
+	FIELD_TYPE_COUNT,
+};
+
+struct field {
+	const char *name;
+	u32 offset;
+	enum field_type type;
+	bool optional;            /* UNKNOWN is not a value */
+	bool internal;            /* recorded, but left out of JSON */
+	bool key;                 /* a part of the item's identity */
+	u8 decimals;              /* that a double keeps */
+	const char *const *names; /* of an enum's values */
+	u32 name_count;
+};
+
+struct shape {
+	const char *name;
+	size_t size;
+	const struct field *fields;
+	u32 field_count;
+};
+
+#define shape_for_each(field, shape)                                                               \
+	for (const struct field *field = (shape)->fields;                                          \
+	     field < (shape)->fields + (shape)->field_count; field++)
+
+/* `snapshot_shape` has the snapshot's own scalars; `note_shape` is one `const char *`. */
+extern const struct shape snapshot_shape, accuracy_shape, account_shape, machine_shape, row_shape,
+	block_shape, process_shape, layer_state_shape, cgroup_shape, gpu_account_shape,
+	finding_shape, holder_shape, note_shape, frame_shape;
+
+/* No number read from a file goes beyond this, so sums over rows cannot overflow. */
+#define FIELD_LIMIT (1LL << 47)
+
+/* Any field but a string or a stack. A double is scaled by ten to its `decimals`, and rounded. */
+s64 field_number(const struct field *field, const void *item);
+/* The reverse. It brings a value that is out of range into it. */
+void field_set_number(const struct field *field, void *item, s64 number);
+s64 field_scale(const struct field *field);
+bool field_is_unknown(const struct field *field, const void *item);
+
+/* A string or a stack. */
+const void *field_pointer(const struct field *field, const void *item);
+void field_set_pointer(const struct field *field, void *item, const void *pointer);
+
+/* NULL if there is none of that name. */
+const struct field *shape_field(const struct shape *shape, const char *name);
+/* Makes an item that says nothing: UNKNOWN where that is allowed, else zero. */
+void shape_reset(const struct shape *shape, void *item);
