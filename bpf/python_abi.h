@@ -4,19 +4,64 @@
 #include "bpf/types.h"
 
 #define MAX_PYTHON_FRAMES 128
+/* The unwinder reads the start of a thread state, frame or code object in one piece of this size.
+ */
+#define PYTHON_PIECE_WORDS 32
+#define PYTHON_TEXT_WORDS 8
+
+/* Byte offsets, each named STRUCTURE_FIELD. A field that a version lacks is zero. */
+struct python_layout {
+	__u16 minor; /* the 11 of 3.11 */
+	__u16 runtime_interpreters;
+	__u16 runtime_gil; /* until 3.11 */
+	__u16 interpreter_next, interpreter_threads;
+	__u16 interpreter_gil; /* a pointer, from 3.12 */
+	__u16 gil_holder;
+	__u16 thread_next, thread_interpreter, thread_pthread, thread_serial;
+	__u16 thread_frame;          /* in 3.11 and 3.12 it points to a _PyCFrame */
+	__u16 thread_gilstate_count; /* until 3.11 */
+	__u16 cframe_frame;
+	__u16 frame_previous, frame_code;
+	__u16 frame_position; /* an index until 3.10, then a pointer */
+	__u16 frame_entry;    /* `is_entry` in 3.11, then `owner` */
+	__u16 code_name, code_file, code_lines, code_first_line;
+	__u16 code_version;  /* from 3.12 */
+	__u16 code_bytecode; /* from 3.11 */
+	__u16 ascii_text;
+};
 
 /* How to read one process's interpreter. All zero if it has none that we can read. */
 struct python_process {
-	__u64 runtime_address; /* of _PyRuntime */
+	__u64 runtime_address;   /* of _PyRuntime */
+	__u64 code_type_address; /* of PyCode_Type */
+	struct python_layout layout;
+	__u16 thread_bytes, frame_bytes, code_bytes; /* how much of each holds all that we read */
 };
 
 /* Kept per thread between unwinds; zero at first. */
 struct python_thread_cache {
-	__u64 thread_state;
+	__u64 thread_state; /* this thread's own, or zero */
+	__u64 interpreter;  /* the one that `thread_state` belongs to */
+	__u64 main_state;
+	__u64 searched_epoch; /* while the lists have this epoch, a search would find nothing new */
+
+	/* The rest lasts for one unwind. It is here because the verifier then need not track it. */
+	__u64 cursor, cursor_interpreter;
+	__u64 file_address, file_hash;
+	__u32 found_running, unsettled;
+	__u64 piece[PYTHON_PIECE_WORDS];
+	__u64 text[PYTHON_TEXT_WORDS];
 };
 
 struct python_frame {
 	__u64 code_address;
+	/*
+	 * Not zero in the outermost frame of each call of the eval loop. From 3.12 it is an address
+	 * within that call's native frame.
+	 */
+	__u64 entry;
+	__u32 code_identity;  /* tells apart the code objects that have had this address */
+	__s32 position_bytes; /* into the bytecode; negative before the first instruction */
 };
 
 struct python_stack {
@@ -27,3 +72,9 @@ struct python_stack {
 	__u64 hash;                                    /* of all that tells two stacks apart */
 	struct python_frame frames[MAX_PYTHON_FRAMES]; /* innermost first */
 };
+
+_Static_assert(sizeof(struct python_process) == 72, "crosses the kernel boundary");
+_Static_assert(sizeof(struct python_thread_cache) == 392, "crosses the kernel boundary");
+_Static_assert(sizeof(struct python_frame) == 24, "crosses the kernel boundary");
+_Static_assert(sizeof(struct python_stack) == 16 + 24 * MAX_PYTHON_FRAMES,
+	       "crosses the kernel boundary");

@@ -1,12 +1,21 @@
 /* Recognising CPython in a binary, and learning how its structures are laid out. */
 #pragma once
 
+#include "binary/cpython_layout.h"
 #include "binary/elf_file.h"
-#include "bpf/python_abi.h"
+
+#define MAX_EVAL_PARTS 8
 
 struct cpython {
-	char version[16]; /* "3.11", or "unknown" */
+	char version[16]; /* "3.11"; "3.13t" if free-threaded, "3.11d" for debugging; or "unknown"
+			   */
 	bool supported;   /* else only `version` is set */
+	struct cpython_layout layout;
+	u64 runtime_address, code_type_address; /* as linked */
+	u32 eval_part_count;
+	struct {
+		u64 file_offset, size_bytes;
+	} eval_parts[MAX_EVAL_PARTS];
 };
 
 /* NULL if the file does not hold the interpreter itself. A miss is cheap. */
