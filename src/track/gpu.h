@@ -9,6 +9,8 @@ struct gpus;
 
 /* Loads nothing until a process uses a GPU. */
 struct gpus *gpus_open(void);
+/* The same, with NVML from that library. */
+struct gpus *gpus_open_with(const char *nvml_library);
 void gpus_close(struct gpus *gpus);
 
 struct gpu_tracker;
@@ -16,6 +18,10 @@ struct gpu_tracker;
 /* For a process that has libcuda or a framework's allocator loaded. */
 struct gpu_tracker *gpu_tracker_open(struct gpus *gpus, pid_t pid, struct ledger *ledger);
 void gpu_tracker_close(struct gpu_tracker *tracker);
+/* The pid in the first pid namespace, by which older drivers list a process. */
+void gpu_tracker_set_host_pid(struct gpu_tracker *tracker, pid_t host_pid);
+/* Says whether the hooks marked `switches_context` are attached. At first they are. */
+void gpu_tracker_follow_contexts(struct gpu_tracker *tracker, bool attached);
 
 /* Keeps POOL_GPU and POOL_PINNED of the ledger. `trace` is the empty one if the hook takes none. */
 void gpu_tracker_call(struct gpu_tracker *tracker, const struct driver_call *call,

@@ -1,0 +1,276 @@
+#include "target/nvml.h"
+
+#include <dlfcn.h>
+
+#include "base/clock.h"
+#include "base/reader.h"
+
+#define STATUS_INSUFFICIENT_SIZE 7
+#define MIN_INTERVAL_NS (400 * NS_PER_MS)
+#define MAX_INTERVAL_NS (30 * NS_PER_S)
+#define INTERVAL_PER_COST 100 /* so that reading takes 1% of our time */
+#define RESCAN_NS (60 * NS_PER_S)
+#define MAX_UNITS 256
+#define MAX_RECORDS 65536
+#define WIDE_RECORD_BYTES 32
+#define UNWRITTEN 0xa5
+
+/* Each version of a function that lists processes has its own record. */
+struct lister {
+	int (*list)(void *device, unsigned *count, void *records);
+	size_t record_bytes;
+};
+
+struct functions {
+	int (*init)(void);
+	int (*shutdown)(void);
+	const char *(*error_string)(int status);
+	int (*count)(unsigned *count);
+	int (*handle)(unsigned index, void **device);
+	int (*uuid)(void *device, char *uuid, unsigned size);
+	int (*minor)(void *device, unsigned *minor);
+	int (*memory)(void *device, u64 total_free_used[3]);
+	int (*mig_mode)(void *device, unsigned *current, unsigned *pending);
+	int (*mig_count)(void *device, unsigned *count);
+	int (*mig_handle)(void *device, unsigned index, void **instance);
+	struct lister compute, mps;
+};
+
+struct nvml {
+	char *library;
+	bool tried, ready;
+	struct functions call;
+	struct nvml_reading reading;
+	char problem[256];
+	u64 next_read_ns, next_scan_ns;
+};
+
+struct nvml *nvml_open(const char *library)
+{
+	struct nvml *nvml = g_new0(struct nvml, 1);
+
+	nvml->library = g_strdup(library);
+	nvml->reading.units = array_new(struct nvml_unit);
+	nvml->reading.uses = array_new(struct nvml_use);
+	return nvml;
+}
+
+/* The library stays loaded: it may have started threads. */
+void nvml_close(struct nvml *nvml)
+{
+	if (!nvml)
+		return;
+	if (nvml->ready)
+		nvml->call.shutdown();
+	g_array_unref(nvml->reading.units);
+	g_array_unref(nvml->reading.uses);
+	g_free(nvml->library);
+	g_free(nvml);
+}
+
+static bool fail(struct nvml *nvml, const char *what, const char *why)
+{
+	g_snprintf(nvml->problem, sizeof(nvml->problem), "%s (%s)", what, why);
+	nvml->reading.problem = nvml->problem;
+	return false;
+}
+
+static struct lister find_lister(void *library, const char *name)
+{
+	static const struct {
+		const char *suffix;
+		size_t record_bytes;
+	} versions[] = {{"_v3", 24}, {"_v2", 24}, {"", 16}};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(versions); i++) {
+		g_autofree char *symbol = g_strconcat(name, versions[i].suffix, NULL);
+		struct lister lister = {dlsym(library, symbol), versions[i].record_bytes};
+
+		if (lister.list)
+			return lister;
+	}
+	return (struct lister){0};
+}
+
+static bool load(struct nvml *nvml)
+{
+	void *library = dlopen(nvml->library, RTLD_NOW | RTLD_LOCAL);
+	struct functions *call = &nvml->call;
+
+	if (!library)
+		return fail(nvml, "NVML, which comes with the NVIDIA driver, did not load",
+			    dlerror());
+	*call = (struct functions){
+		.init = dlsym(library, "nvmlInit_v2"),
+		.shutdown = dlsym(library, "nvmlShutdown"),
+		.error_string = dlsym(library, "nvmlErrorString"),
+		.count = dlsym(library, "nvmlDeviceGetCount_v2"),
+		.handle = dlsym(library, "nvmlDeviceGetHandleByIndex_v2"),
+		.uuid = dlsym(library, "nvmlDeviceGetUUID"),
+		.minor = dlsym(library, "nvmlDeviceGetMinorNumber"),
+		.memory = dlsym(library, "nvmlDeviceGetMemoryInfo"),
+		.mig_mode = dlsym(library, "nvmlDeviceGetMigMode"),
+		.mig_count = dlsym(library, "nvmlDeviceGetMaxMigDeviceCount"),
+		.mig_handle = dlsym(library, "nvmlDeviceGetMigDeviceHandleByIndex"),
+		.compute = find_lister(library, "nvmlDeviceGetComputeRunningProcesses"),
+		.mps = find_lister(library, "nvmlDeviceGetMPSComputeRunningProcesses"),
+	};
+	if (!call->init || !call->shutdown || !call->error_string || !call->count ||
+	    !call->handle || !call->uuid || !call->minor || !call->memory || !call->compute.list)
+		return fail(nvml, "NVML lacks functions that we need", nvml->library);
+	int status = call->init();
+
+	return !status || fail(nvml, "NVML did not start", call->error_string(status));
+}
+
+static void add_unit(struct nvml *nvml, struct nvml_unit unit)
+{
+	if (!unit.handle || nvml->call.uuid(unit.handle, unit.uuid, sizeof(unit.uuid) - 1))
+		unit.uuid[0] = '\0';
+	g_array_append_val(nvml->reading.units, unit);
+}
+
+static bool is_split(const struct functions *call, void *device)
+{
+	unsigned current = 0, pending = 0;
+
+	return call->mig_mode && call->mig_count && call->mig_handle &&
+	       !call->mig_mode(device, &current, &pending) && current;
+}
+
+static void scan_device(struct nvml *nvml, unsigned index)
+{
+	const struct functions *call = &nvml->call;
+	struct nvml_unit unit = {.device = index, .minor = UNKNOWN};
+	unsigned minor = 0, slots = 0;
+
+	if (call->handle(index, &unit.handle))
+		unit.handle = NULL;
+	if (unit.handle && !call->minor(unit.handle, &minor))
+		unit.minor = minor;
+	unit.is_split = unit.handle && is_split(call, unit.handle);
+	add_unit(nvml, unit);
+	if (!unit.is_split || call->mig_count(unit.handle, &slots))
+		return;
+	for (unsigned slot = 0; slot < MIN(slots, MAX_UNITS); slot++) {
+		struct nvml_unit instance = {.device = index, .minor = unit.minor};
+
+		instance.is_instance = true;
+		if (!call->mig_handle(unit.handle, slot, &instance.handle))
+			add_unit(nvml, instance);
+	}
+}
+
+/* MIG instances come and go. */
+static void scan_devices(struct nvml *nvml)
+{
+	unsigned count = 0;
+
+	g_array_set_size(nvml->reading.units, 0);
+	if (nvml->call.count(&count))
+		return;
+	for (unsigned index = 0; index < MIN(count, MAX_UNITS); index++)
+		scan_device(nvml, index);
+}
+
+/* Some 535 drivers widened the record without renaming the function. How far they wrote tells. */
+static size_t measure_record(const GByteArray *records, unsigned count, size_t declared_bytes)
+{
+	size_t written = records->len;
+
+	while (written && records->data[written - 1] == UNWRITTEN)
+		written--;
+	if (written > count * declared_bytes && written <= count * (size_t)WIDE_RECORD_BYTES)
+		return WIDE_RECORD_BYTES;
+	return declared_bytes;
+}
+
+static int fetch_records(const struct lister *lister, void *device, GByteArray *records,
+			 unsigned *count)
+{
+	int status = STATUS_INSUFFICIENT_SIZE;
+
+	for (unsigned capacity = 64; status == STATUS_INSUFFICIENT_SIZE && capacity <= MAX_RECORDS;
+	     capacity *= 4) {
+		g_byte_array_set_size(records, capacity * WIDE_RECORD_BYTES);
+		memset(records->data, UNWRITTEN, records->len);
+		*count = capacity;
+		status = lister->list(device, count, records->data);
+		*count = MIN(*count, capacity);
+	}
+	return status;
+}
+
+static int list_uses(struct nvml *nvml, u32 unit, bool through_mps)
+{
+	const struct lister *lister = through_mps ? &nvml->call.mps : &nvml->call.compute;
+	void *device = g_array_index(nvml->reading.units, struct nvml_unit, unit).handle;
+	g_autoptr(GByteArray) records = g_byte_array_new();
+	unsigned count = 0;
+	int status = fetch_records(lister, device, records, &count);
+
+	if (status)
+		return status;
+	size_t record_bytes = measure_record(records, count, lister->record_bytes);
+
+	for (unsigned i = 0; i < count; i++) {
+		struct reader record = reader_of(records->data + i * record_bytes, record_bytes);
+		struct nvml_use use = {.unit = unit, .through_mps = through_mps};
+
+		use.pid = (pid_t)(u32)reader_uint(&record, 8); /* with its padding */
+		use.bytes = (s64)reader_uint(&record, 8);
+		if (use.bytes < 0)
+			use.bytes = UNKNOWN;
+		g_array_append_val(nvml->reading.uses, use);
+	}
+	return 0;
+}
+
+static void read_unit(struct nvml *nvml, u32 index)
+{
+	struct nvml_unit *unit = &g_array_index(nvml->reading.units, struct nvml_unit, index);
+	u64 memory[3] = {0};
+
+	unit->total_bytes = unit->used_bytes = UNKNOWN;
+	if (!unit->handle || unit->is_split)
+		return;
+	if (!nvml->call.memory(unit->handle, memory) && (s64)memory[0] > 0 &&
+	    memory[2] <= memory[0]) {
+		unit->total_bytes = memory[0];
+		unit->used_bytes = memory[2];
+	}
+	int status = list_uses(nvml, index, false);
+
+	if (status)
+		fail(nvml, "NVML did not list the processes of a GPU",
+		     nvml->call.error_string(status));
+	/* This one fails on GPUs without MPS. */
+	if (nvml->call.mps.list)
+		list_uses(nvml, index, true);
+}
+
+const struct nvml_reading *nvml_read(struct nvml *nvml, bool fresh)
+{
+	if (!nvml->tried) {
+		nvml->tried = true;
+		nvml->ready = load(nvml);
+	}
+	u64 now_ns = monotonic_ns();
+
+	if (!nvml->ready || (!fresh && now_ns < nvml->next_read_ns))
+		return &nvml->reading;
+	if (fresh || now_ns >= nvml->next_scan_ns) {
+		scan_devices(nvml);
+		nvml->next_scan_ns = now_ns + RESCAN_NS;
+	}
+	u64 start_ns = monotonic_ns();
+
+	nvml->reading.problem = NULL;
+	g_array_set_size(nvml->reading.uses, 0);
+	for (u32 i = 0; i < nvml->reading.units->len; i++)
+		read_unit(nvml, i);
+	u64 interval_ns = (monotonic_ns() - start_ns) * INTERVAL_PER_COST;
+
+	nvml->next_read_ns = now_ns + CLAMP(interval_ns, MIN_INTERVAL_NS, MAX_INTERVAL_NS);
+	return &nvml->reading;
+}
