@@ -8,7 +8,9 @@ struct address_range {
 	u64 start, end;
 };
 
-/* Looks for main_arena in the writable mappings of the file at `libc_path`. 0 if it is not there.
+/*
+ * Looks for main_arena in the writable mappings of the file at `libc_path`, which for a static
+ * program is the program. 0 if it is not there, as before the first call to malloc.
  */
 u64 glibc_arenas_find(const struct remote *remote, const struct proc_maps *maps,
 		      const char *libc_path);
@@ -19,3 +21,17 @@ u64 glibc_arenas_find(const struct remote *remote, const struct proc_maps *maps,
  * lock, so it is bounded and retried; -EAGAIN if it never saw consistent lists.
  */
 int glibc_arenas_free_pages(const struct remote *remote, u64 main_arena, GArray *ranges);
+
+/*
+ * A walk costs one read for each arena and each chunk that it visits, and stops after this many
+ * chunks, the largest first. It never visits the sorted bins of chunks too small to hold a page,
+ * nor the fast bins and thread caches, so its answer is a lower bound.
+ */
+#define GLIBC_MAX_CHUNKS 32768
+
+/*
+ * The same walk, with the top chunks of the threads' arenas apart in `untrimmable`: those are
+ * free, but malloc_trim() leaves them. Each array gains disjoint ranges, in order of address.
+ */
+int glibc_arenas_walk(const struct remote *remote, u64 main_arena, GArray *trimmable,
+		      GArray *untrimmable);

@@ -1,4 +1,7 @@
-/* What /proc says about a process. Functions return a negative errno and log nothing. */
+/*
+ * What /proc says about a process. Functions return a negative errno (-ESRCH once it has gone)
+ * and log nothing. A process whose main thread has exited is read through one that still runs.
+ */
 #pragma once
 
 #include "model/snapshot.h"
@@ -12,12 +15,29 @@ struct proc_status {
 	u32 threads;
 	u32 seccomp_mode;
 	s64 rss_bytes;
-	s64 private_rss_bytes; /* RssAnon + RssShmem + VmSwap: cheap, but shared pages count in full
-				*/
+	s64 private_rss_bytes; /* RssAnon + RssShmem + VmSwap: shared pages count in full */
 	s64 committed_bytes;   /* VmData + VmStk */
 };
 
 int proc_read_status(pid_t pid, struct proc_status *out);
+
+/* From stat, which is cheaper than status. */
+struct proc_identity {
+	pid_t parent_pid;
+	u64 start_ticks; /* tells apart two processes that had the same pid */
+	bool kernel_thread;
+	bool exiting; /* the main thread has begun to exit */
+	bool main_thread_exited;
+	bool zombie; /* every thread has exited */
+};
+
+int proc_read_identity(pid_t pid, struct proc_identity *out);
+
+/* `pid`, or another of its threads if the main one has exited: the id to read memory through. */
+pid_t proc_live_thread(pid_t pid);
+
+/* The text of /proc/PID/`name`, to be freed; or NULL, with errno set. */
+char *proc_read_file(pid_t pid, const char *name);
 
 /* From smaps_rollup, which walks the page tables: about 10 ms per GiB. */
 struct proc_usage {
@@ -55,3 +75,11 @@ int proc_open_mapping(pid_t pid, const struct proc_mapping *mapping);
 char *proc_read_environment(pid_t pid, const char *name);
 
 void proc_read_machine(struct machine *out);
+
+/* The parsers behind the readers. They take any text; -EINVAL if it is not what they expect. */
+int proc_parse_status(const char *text, struct proc_status *out);
+int proc_parse_identity(const char *text, struct proc_identity *out);
+int proc_parse_usage(const char *text, struct proc_usage *out);
+/* Takes over `text`, which came from g_malloc(). Skips lines that are malformed or out of order. */
+void proc_parse_maps(char *text, struct proc_maps *out);
+void proc_parse_machine(const char *meminfo, bool commit_is_enforced, struct machine *out);

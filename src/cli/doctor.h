@@ -1,0 +1,23 @@
+/* The checks of `memleak-gpu doctor`. Each prints one line, and a fix if it has one. */
+#pragma once
+
+#include "base/base.h"
+
+enum health {
+	HEALTH_OK,
+	HEALTH_ABSENT,  /* not there, and nothing is wrong with that */
+	HEALTH_LIMITED, /* watching works, with less detail or at a higher cost */
+	HEALTH_BROKEN,  /* watching does not work */
+	HEALTH_COUNT,
+};
+
+struct checkup {
+	u32 counts[HEALTH_COUNT];
+};
+
+void checkup_line(struct checkup *checkup, enum health health, const char *subject,
+		  const char *format, ...) G_GNUC_PRINTF(4, 5);
+/* What to do about the line before. */
+void checkup_fix(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+void doctor_check_machine(struct checkup *checkup);

@@ -1,0 +1,142 @@
+#include <linux/capability.h>
+#include <sys/utsname.h>
+
+#include "cli/doctor.h"
+#include "target/cgroup_mounts.h"
+#include "target/textfile.h"
+
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+/* The kernel gives its first namespaces fixed numbers. */
+#define HOST_PID_NAMESPACE "pid:[4026531836]"
+#define HOST_USER_NAMESPACE "user:[4026531837]"
+#define CAPABILITY(number) (1ULL << (number))
+
+static bool is_in_namespace(const char *link, const char *name)
+{
+	g_autofree char *own = g_file_read_link(link, NULL);
+
+	return !own || !strcmp(own, name);
+}
+
+static bool check_privileges(struct checkup *checkup)
+{
+	static const struct {
+		u64 any_of;
+		const char *name, *purpose;
+		enum health without;
+	} needs[] = {
+		{CAPABILITY(CAP_BPF) | CAPABILITY(CAP_SYS_ADMIN), "CAP_BPF", "load BPF programs",
+		 HEALTH_BROKEN},
+		{CAPABILITY(CAP_PERFMON) | CAPABILITY(CAP_SYS_ADMIN), "CAP_PERFMON",
+		 "attach probes", HEALTH_BROKEN},
+		{CAPABILITY(CAP_SYS_PTRACE), "CAP_SYS_PTRACE", "read other users' processes",
+		 HEALTH_LIMITED},
+		{CAPABILITY(CAP_CHECKPOINT_RESTORE) | CAPABILITY(CAP_SYS_ADMIN), "CAP_SYS_ADMIN",
+		 "open deleted binaries", HEALTH_LIMITED},
+		{CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_DAC_OVERRIDE),
+		 "CAP_DAC_READ_SEARCH", "read other users' binaries", HEALTH_LIMITED},
+	};
+	g_autofree char *status = textfile_read("/proc/self/status", NULL);
+	const char *field = textfile_field(status, "CapEff:");
+	u64 held = field ? g_ascii_strtoull(field, NULL, 16) : 0;
+	u32 broken = checkup->counts[HEALTH_BROKEN];
+	bool complete = true;
+
+	if (!held || !is_in_namespace("/proc/self/ns/user", HOST_USER_NAMESPACE)) {
+		checkup_line(checkup, HEALTH_BROKEN, "privileges", "%s, so BPF is refused",
+			     held ? "root only in a user namespace" : "none");
+		checkup_fix(held ? "run as the host's root, not in a rootless container"
+				 : "run with sudo");
+		return false;
+	}
+	for (size_t i = 0; i < G_N_ELEMENTS(needs); i++) {
+		if (held & needs[i].any_of)
+			continue;
+		complete = false;
+		checkup_line(checkup, needs[i].without, "privileges", "cannot %s",
+			     needs[i].purpose);
+		checkup_fix("run with sudo, or grant %s", needs[i].name);
+	}
+	if (complete)
+		checkup_line(checkup, HEALTH_OK, "privileges", "all that are needed");
+	return checkup->counts[HEALTH_BROKEN] == broken;
+}
+
+static bool check_btf(struct checkup *checkup)
+{
+	if (!access(BTF_PATH, R_OK)) {
+		checkup_line(checkup, HEALTH_OK, "BTF", BTF_PATH);
+		return true;
+	}
+	checkup_line(checkup, HEALTH_BROKEN, "BTF", BTF_PATH " is missing");
+	checkup_fix("boot a kernel built with CONFIG_DEBUG_INFO_BTF=y; in a container, mount /sys");
+	return false;
+}
+
+static void check_lockdown(struct checkup *checkup)
+{
+	g_autofree char *modes = textfile_read("/sys/kernel/security/lockdown", NULL);
+
+	if (!modes) {
+		checkup_line(checkup, HEALTH_ABSENT, "lockdown", "not reported by this kernel");
+	} else if (strstr(modes, "[confidentiality]")) {
+		checkup_line(checkup, HEALTH_BROKEN, "lockdown",
+			     "confidentiality mode forbids BPF to read the kernel's memory");
+		checkup_fix("boot with lockdown=integrity");
+	} else {
+		checkup_line(checkup, HEALTH_OK, "lockdown",
+			     strstr(modes, "[none]") ? "off"
+						     : "integrity mode, which allows tracing");
+	}
+}
+
+static void check_cgroups(struct checkup *checkup)
+{
+	g_autoptr(GPtrArray) hierarchies = hierarchies_read();
+	const struct hierarchy *memory = hierarchies->len ? hierarchies->pdata[0] : NULL;
+
+	if (!memory || !memory->mounts->len) {
+		checkup_line(checkup, HEALTH_LIMITED, "cgroups",
+			     "not mounted: no --cgroup, --container or memory limits");
+		checkup_fix("mount them at /sys/fs/cgroup (in a container, the host's)");
+		return;
+	}
+	const char *point = g_array_index(memory->mounts, struct cgroup_mount, 0).point;
+	g_autofree char *list = g_build_filename(point, "cgroup.controllers", NULL);
+	g_autofree char *available = textfile_read(list, NULL);
+	const char *version = hierarchy_is_v2(memory) ? "v2" : "v1";
+
+	if (strstr(available ? available : memory->controllers, "memory")) {
+		checkup_line(checkup, HEALTH_OK, "cgroups", "%s memory controller at %s", version,
+			     point);
+		return;
+	}
+	checkup_line(checkup, HEALTH_LIMITED, "cgroups",
+		     "%s without a memory controller: no usage, limits or forecasts by cgroup",
+		     version);
+	checkup_fix("boot with cgroup_enable=memory");
+}
+
+static void check_pid_namespace(struct checkup *checkup)
+{
+	if (is_in_namespace("/proc/self/ns/pid", HOST_PID_NAMESPACE)) {
+		checkup_line(checkup, HEALTH_OK, "pid namespace", "the host's");
+		return;
+	}
+	checkup_line(checkup, HEALTH_LIMITED, "pid namespace",
+		     "a container's: only the processes in it can be watched");
+	checkup_fix("to watch others, run with --pid=host (Kubernetes: hostPID: true)");
+}
+
+void doctor_check_machine(struct checkup *checkup)
+{
+	struct utsname system;
+
+	uname(&system);
+	checkup_line(checkup, HEALTH_OK, "kernel", "Linux %s, %s", system.release, system.machine);
+	check_privileges(checkup);
+	check_btf(checkup);
+	check_lockdown(checkup);
+	check_cgroups(checkup);
+	check_pid_namespace(checkup);
+}

@@ -1,0 +1,19 @@
+/* From what the user typed to a cgroup. Both functions log why they fail. */
+#pragma once
+
+#include "target/cgroup_mounts.h"
+
+struct found_cgroup {
+	const struct hierarchy *hierarchy;
+	char *path, *folder;
+};
+
+/* `name` is a folder under a cgroup mount, or a path or a whole line of /proc/PID/cgroup. */
+int cgroup_find(const GPtrArray *hierarchies, const char *name, struct found_cgroup *out);
+/* `name` is a prefix of a container's id, or its whole name by the files under `host_root`. */
+int cgroup_find_container(const GPtrArray *hierarchies, const char *host_root, const char *name,
+			  struct found_cgroup *out);
+void found_cgroup_clear(struct found_cgroup *found);
+
+/* A new array of pid_t: the processes in a subtree, with 0 for those in another pid namespace. */
+GArray *found_cgroup_processes(const struct found_cgroup *found);

@@ -1,0 +1,49 @@
+/*
+ * Where cgroups are in the file system. A "path" names a cgroup within its hierarchy, from the
+ * highest cgroup that is mounted here, even if that lies above our own cgroup namespace.
+ */
+#pragma once
+
+#include "base/base.h"
+
+struct cgroup_mount {
+	char *point;
+	char *root; /* the path of the cgroup at `point` */
+};
+
+struct hierarchy {
+	char *controllers;    /* as in /proc/PID/cgroup: "memory", "cpu,cpuacct"; "" for v2 */
+	char *namespace_root; /* the path of what /proc/PID/cgroup calls "/"; NULL if it is "/" */
+	GArray *mounts;       /* struct cgroup_mount; may be empty */
+};
+
+/* An array of struct hierarchy *, with the one that accounts for memory first. May be empty. */
+GPtrArray *hierarchies_read(void);
+/* The same, from the mountinfo and the cgroup file of process `self`. */
+GPtrArray *hierarchies_parse(const char *mountinfo, const char *own_cgroups, pid_t self);
+
+static inline bool hierarchy_is_v2(const struct hierarchy *hierarchy)
+{
+	return !*hierarchy->controllers;
+}
+
+/* These return a string to be freed, or NULL. */
+
+/* The path that a process's cgroup file gives for this hierarchy. */
+char *hierarchy_parse_path(const struct hierarchy *hierarchy, const char *cgroup_file);
+char *hierarchy_path_of_process(const struct hierarchy *hierarchy, pid_t pid);
+/* The path of a cgroup that is spelled as in /proc/PID/cgroup. */
+char *hierarchy_path_of_spelling(const struct hierarchy *hierarchy, const char *spelling);
+/* The path of a folder, if it lies under one of this hierarchy's mounts. */
+char *hierarchy_path_of_folder(const struct hierarchy *hierarchy, const char *folder);
+/* The folder that a path has, or would have, if a mount covers it. */
+char *hierarchy_folder(const struct hierarchy *hierarchy, const char *path);
+
+/* What is left of `path` below `ancestor`, "" or "/more"; NULL if it is not within it. */
+const char *cgroup_path_below(const char *path, const char *ancestor);
+
+/* Calls `visit` on a cgroup's folder, then on those below it for as long as it returns true. */
+void cgroup_walk(const char *folder, bool (*visit)(const char *folder, void *context),
+		 void *context);
+/* Appends the pid_t of each process in one folder; 0 for one outside our pid namespace. */
+void cgroup_read_processes(const char *folder, GArray *pids);

@@ -1,0 +1,195 @@
+#include "target/cgroups.h"
+
+#include "base/clock.h"
+#include "target/cgroup_label.h"
+#include "target/cgroup_memory.h"
+#include "target/proc.h"
+
+#define MAX_USER_NAMES 1024
+#define MAX_LOOKUPS 4
+#define REFRESH_NS (3 * NS_PER_S)
+/* Long enough for the report that follows a death. */
+#define FORGET_NS (30 * NS_PER_S)
+
+/* What is remembered of a cgroup or a process starts with this. */
+struct memo {
+	u64 used_ns, refreshed_ns;
+};
+
+struct known_cgroup {
+	struct memo memo;
+	struct cgroup_label label;
+	int lookups;
+	s64 limit_bytes;
+};
+
+struct known_process {
+	struct memo memo;
+	u32 serial;
+	s64 uid;
+};
+
+struct cgroups {
+	GPtrArray *hierarchies;
+	const struct hierarchy *memory; /* NULL without cgroups */
+	const char *host_root;
+	GHashTable *by_path;    /* struct known_cgroup */
+	GHashTable *by_pid;     /* struct known_process */
+	GHashTable *user_names; /* by uid */
+	u64 now_ns;
+};
+
+static void free_known_cgroup(void *value)
+{
+	cgroup_label_clear(&((struct known_cgroup *)value)->label);
+	g_free(value);
+}
+
+struct cgroups *cgroups_open(void)
+{
+	struct cgroups *cgroups = g_new0(struct cgroups, 1);
+
+	cgroups->hierarchies = hierarchies_read();
+	cgroups->memory = cgroups->hierarchies->len ? cgroups->hierarchies->pdata[0] : NULL;
+	cgroups->host_root = cgroup_label_host_root();
+	cgroups->by_path =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_known_cgroup);
+	cgroups->by_pid = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	cgroups->user_names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	return cgroups;
+}
+
+void cgroups_close(struct cgroups *cgroups)
+{
+	if (!cgroups)
+		return;
+	g_ptr_array_unref(cgroups->hierarchies);
+	g_hash_table_unref(cgroups->by_path);
+	g_hash_table_unref(cgroups->by_pid);
+	g_hash_table_unref(cgroups->user_names);
+	g_free(cgroups);
+}
+
+char *cgroups_path_of(struct cgroups *cgroups, pid_t pid)
+{
+	return cgroups->memory ? hierarchy_path_of_process(cgroups->memory, pid) : NULL;
+}
+
+/* Marks a memo as used, and says whether it is time to read its subject again. */
+static bool is_due(const struct cgroups *cgroups, struct memo *memo)
+{
+	memo->used_ns = cgroups->now_ns;
+	if (memo->refreshed_ns && cgroups->now_ns - memo->refreshed_ns < REFRESH_NS)
+		return false;
+	memo->refreshed_ns = cgroups->now_ns;
+	return true;
+}
+
+static gboolean is_forgotten(void *key G_GNUC_UNUSED, void *value, void *cgroups)
+{
+	return ((struct cgroups *)cgroups)->now_ns - ((struct memo *)value)->used_ns > FORGET_NS;
+}
+
+static const char *user_name(struct cgroups *cgroups, struct snapshot *snapshot, s64 uid)
+{
+	if (uid == UNKNOWN)
+		return NULL;
+	char *name = g_hash_table_lookup(cgroups->user_names, GUINT_TO_POINTER(uid));
+
+	if (!name) {
+		if (g_hash_table_size(cgroups->user_names) == MAX_USER_NAMES)
+			g_hash_table_remove_all(cgroups->user_names);
+		name = cgroup_label_user(cgroups->host_root, uid);
+		g_hash_table_insert(cgroups->user_names, GUINT_TO_POINTER(uid), name);
+	}
+	return snapshot_string(snapshot, name);
+}
+
+static s64 uid_of(struct cgroups *cgroups, const struct process *process)
+{
+	void *key = GINT_TO_POINTER(process->pid);
+	struct known_process *known = g_hash_table_lookup(cgroups->by_pid, key);
+	struct proc_status status;
+
+	if (!known || known->serial != process->serial) {
+		known = g_new(struct known_process, 1);
+		*known = (struct known_process){.serial = process->serial, .uid = UNKNOWN};
+		g_hash_table_insert(cgroups->by_pid, key, known);
+	}
+	if (is_due(cgroups, &known->memo) && !process->exited &&
+	    !proc_read_status(process->pid, &status))
+		known->uid = status.uid;
+	return known->uid;
+}
+
+static struct known_cgroup *know_cgroup(struct cgroups *cgroups, const char *path)
+{
+	struct known_cgroup *known = g_hash_table_lookup(cgroups->by_path, path);
+
+	if (!known) {
+		known = g_new0(struct known_cgroup, 1);
+		known->limit_bytes = UNKNOWN;
+		cgroup_label_parse(path, &known->label);
+		g_hash_table_insert(cgroups->by_path, g_strdup(path), known);
+	}
+	if (is_due(cgroups, &known->memo) && known->lookups < MAX_LOOKUPS) {
+		bool named = cgroup_label_look_up("/", path, &known->label) ||
+			     (strcmp(cgroups->host_root, "/") != 0 &&
+			      cgroup_label_look_up(cgroups->host_root, path, &known->label));
+
+		known->lookups = named ? MAX_LOOKUPS : known->lookups + 1;
+	}
+	return known;
+}
+
+static void add_cgroup(struct cgroups *cgroups, struct snapshot *snapshot, GHashTable *round,
+		       const char *path)
+{
+	struct known_cgroup *known = know_cgroup(cgroups, path);
+	struct cgroup cgroup = {
+		.path = snapshot_string(snapshot, path),
+		.container = snapshot_string(snapshot, known->label.container),
+		.runtime = known->label.runtime,
+		.name = snapshot_string(snapshot, known->label.name),
+		.user = user_name(cgroups, snapshot, known->label.uid),
+		.seconds_to_limit = UNKNOWN,
+	};
+
+	cgroup_memory_read(cgroups->memory, round, &cgroup);
+	/* A container's cgroup is removed when it dies, and its post-mortem still needs the limit.
+	 */
+	if (cgroup.usage_bytes == UNKNOWN && known->limit_bytes != UNKNOWN)
+		cgroup.limit_bytes = known->limit_bytes;
+	known->limit_bytes = cgroup.limit_bytes;
+	g_array_append_val(snapshot->cgroups, cgroup);
+}
+
+void cgroups_describe(struct cgroups *cgroups, struct snapshot *snapshot)
+{
+	g_autoptr(GHashTable) round = cgroup_memory_round();
+	g_autoptr(GHashTable) positions = g_hash_table_new(g_str_hash, g_str_equal);
+
+	cgroups->now_ns = monotonic_ns();
+	array_for_each(struct process, process, snapshot->processes) {
+		void *position;
+
+		process->user = user_name(cgroups, snapshot, uid_of(cgroups, process));
+		if (!process->cgroup || !cgroups->memory)
+			continue;
+		if (!g_hash_table_lookup_extended(positions, process->cgroup, NULL, &position)) {
+			position = GUINT_TO_POINTER(snapshot->cgroups->len);
+			g_hash_table_insert(positions, (char *)process->cgroup, position);
+			add_cgroup(cgroups, snapshot, round, process->cgroup);
+		}
+		struct cgroup *cgroup = &g_array_index(snapshot->cgroups, struct cgroup,
+						       GPOINTER_TO_UINT(position));
+
+		process->container = cgroup->container;
+		/* A job often starts as root, and does its work as somebody. */
+		if (process->user && (!cgroup->user || !strcmp(cgroup->user, "root")))
+			cgroup->user = process->user;
+	}
+	proc_read_machine(&snapshot->machine);
+	g_hash_table_foreach_remove(cgroups->by_path, is_forgotten, cgroups);
+	g_hash_table_foreach_remove(cgroups->by_pid, is_forgotten, cgroups);
+}

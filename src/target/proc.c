@@ -1,0 +1,190 @@
+#include "target/proc.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "target/textfile.h"
+
+#define OVERCOMMIT_NEVER 2
+
+static char *read_entry(pid_t pid, const char *name, size_t *size)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+	char *text = textfile_read(path, size);
+
+	if (!text && errno == ENOENT)
+		errno = ESRCH;
+	return text;
+}
+
+char *proc_read_file(pid_t pid, const char *name)
+{
+	return read_entry(pid, name, NULL);
+}
+
+int proc_read_identity(pid_t pid, struct proc_identity *out)
+{
+	g_autofree char *text = proc_read_file(pid, "stat");
+
+	return text ? proc_parse_identity(text, out) : -errno;
+}
+
+static bool has_exited(pid_t thread)
+{
+	struct proc_identity identity = {0};
+
+	return proc_read_identity(thread, &identity) || identity.main_thread_exited;
+}
+
+pid_t proc_live_thread(pid_t pid)
+{
+	if (!has_exited(pid))
+		return pid;
+	g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
+	g_autoptr(GDir) threads = g_dir_open(path, 0, NULL);
+
+	for (const char *name; threads && (name = g_dir_read_name(threads));) {
+		pid_t thread = textfile_number(name, pid);
+
+		if (thread != pid && !has_exited(thread))
+			return thread;
+	}
+	return pid;
+}
+
+/* For the files about an address space, which fail or are empty for a thread that has left it. */
+static char *read_memory_entry(pid_t pid, const char *name, size_t *size)
+{
+	char *text = read_entry(pid, name, size);
+
+	if (text ? *text : errno != ESRCH)
+		return text;
+	g_free(text);
+	return read_entry(proc_live_thread(pid), name, size);
+}
+
+static int read_thread_status(pid_t thread, struct proc_status *out)
+{
+	g_autofree char *text = proc_read_file(thread, "status");
+
+	return text ? proc_parse_status(text, out) : -errno;
+}
+
+int proc_read_status(pid_t pid, struct proc_status *out)
+{
+	int error = read_thread_status(pid, out);
+	struct proc_status live;
+
+	if (!error && out->state == 'Z' && out->threads > 1 &&
+	    !read_thread_status(proc_live_thread(pid), &live)) {
+		memcpy(live.comm, out->comm, sizeof(live.comm));
+		*out = live;
+	}
+	return error;
+}
+
+int proc_read_usage(pid_t pid, struct proc_usage *out)
+{
+	g_autofree char *text = read_memory_entry(pid, "smaps_rollup", NULL);
+
+	return text ? proc_parse_usage(text, out) : -errno;
+}
+
+int proc_read_maps(pid_t pid, struct proc_maps *out)
+{
+	char *text = read_memory_entry(pid, "maps", NULL);
+
+	*out = (struct proc_maps){0};
+	if (!text)
+		return -errno;
+	if (!*text) {
+		g_free(text);
+		return -ESRCH;
+	}
+	proc_parse_maps(text, out);
+	return 0;
+}
+
+void proc_maps_clear(struct proc_maps *maps)
+{
+	if (maps->mappings)
+		g_array_unref(maps->mappings);
+	g_free(maps->text);
+	*maps = (struct proc_maps){0};
+}
+
+static int compare_address(const void *key, const void *element)
+{
+	const struct proc_mapping *mapping = element;
+	u64 address = *(const u64 *)key;
+
+	return address < mapping->start ? -1 : address >= mapping->end;
+}
+
+const struct proc_mapping *proc_maps_find(const struct proc_maps *maps, u64 address)
+{
+	if (!maps->mappings || !maps->mappings->len)
+		return NULL;
+	return bsearch(&address, maps->mappings->data, maps->mappings->len,
+		       sizeof(struct proc_mapping), compare_address);
+}
+
+static int open_map_file(pid_t thread, const struct proc_mapping *mapping)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, thread,
+						mapping->start, mapping->end);
+
+	return textfile_open_regular(path);
+}
+
+/* The target controls where the path leads, so only the very file that it maps is accepted. */
+static int open_by_path(pid_t thread, const struct proc_mapping *mapping)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/root%s", thread, mapping->path);
+	auto_fd int fd = textfile_open_regular(path);
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) || status.st_ino != mapping->inode ||
+	    status.st_dev != mapping->device)
+		return -ENOENT;
+	return g_steal_fd(&fd);
+}
+
+int proc_open_mapping(pid_t pid, const struct proc_mapping *mapping)
+{
+	int fd = open_map_file(pid, mapping);
+
+	if (fd >= 0 || fd == -EINVAL)
+		return fd;
+	pid_t thread = proc_live_thread(pid);
+
+	if (thread != pid && (fd = open_map_file(thread, mapping)) >= 0)
+		return fd;
+	/* map_files needs a capability, and the exact bounds, which a loader at work still changes.
+	 */
+	int by_path = mapping->path[0] == '/' ? open_by_path(thread, mapping) : fd;
+
+	return by_path >= 0 ? by_path : fd;
+}
+
+char *proc_read_environment(pid_t pid, const char *name)
+{
+	size_t size = 0, length = strlen(name);
+	g_autofree char *text = read_memory_entry(pid, "environ", &size);
+
+	for (size_t at = 0; text && at < size; at += strlen(text + at) + 1)
+		if (!strncmp(text + at, name, length) && text[at + length] == '=')
+			return g_strdup(text + at + length + 1);
+	return NULL;
+}
+
+void proc_read_machine(struct machine *out)
+{
+	g_autofree char *meminfo = textfile_read("/proc/meminfo", NULL);
+	g_autofree char *policy = textfile_read("/proc/sys/vm/overcommit_memory", NULL);
+
+	proc_parse_machine(meminfo, textfile_number(policy, 0) == OVERCOMMIT_NEVER, out);
+}
