@@ -9,4 +9,7 @@ struct server;
 int server_open(const char *listen, const struct view_options *options, struct server **out);
 /* Serves a copy of `series` from now on. */
 void server_publish(struct server *server, const GPtrArray *series);
+/* The port that it listens on, which the kernel chose if `listen` said 0. */
+u16 server_port(const struct server *server);
+/* Call before the catalog closes. Accepts NULL. */
 void server_close(struct server *server);

@@ -1,0 +1,43 @@
+/* What the formats that other programs read have in common: pprof, folded, metrics and HTML. */
+#pragma once
+
+#include "model/view.h"
+
+/* Like view_rows(), but every stack whatever --top, --older and --by say: they sum to the totals.
+ */
+GArray *export_rows(const struct snapshot *snapshot, const struct view_options *options);
+
+/* LAYER_BIT of each layer that is both tracked and asked for. */
+static inline u32 export_layers(const struct snapshot *snapshot, const struct view_options *options)
+{
+	return snapshot->layers & options->layers;
+}
+
+/* The layer to show where only one can be: that of the first finding, else the most telling. */
+enum layer export_main_layer(const struct snapshot *snapshot, const struct view_options *options);
+
+/* A new array of the snapshot's cgroups: those that will reach a limit soonest, then the largest.
+ */
+GPtrArray *export_cgroups(const struct snapshot *snapshot);
+
+/* The parts of an account, which do not overlap. */
+struct export_part {
+	const char *name;
+	s64 bytes;
+};
+
+#define ACCOUNT_PART_COUNT 7
+#define GPU_PART_COUNT 4
+
+void export_account_parts(const struct account *account, struct export_part *parts);
+void export_gpu_parts(const struct gpu_account *account, struct export_part *parts);
+
+/* These return new, printable strings. A NULL name gives an empty one. */
+char *export_printable(const char *raw);
+/* The function, or "module+0x1234" where it has no name. */
+char *export_function(const struct frame *frame);
+/* "function (file:line)", or the function alone. */
+char *export_site(const struct frame *frame);
+
+#define NO_STACK_NAME "[no stack]"
+#define TRUNCATED_NAME "[truncated]"

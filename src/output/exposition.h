@@ -1,0 +1,30 @@
+/* Prometheus' text format: escaping, one block a metric, and never the same series twice. */
+#pragma once
+
+#include "base/base.h"
+
+/* What becomes of two values with the same labels. */
+enum merge {
+	MERGE_SUM,
+	MERGE_MIN,
+	MERGE_MAX,
+};
+
+struct metric {
+	const char *name; /* without the prefix; a counter if it ends in "_total" */
+	const char *help;
+	enum merge merge;
+};
+
+struct exposition;
+
+/* Each of the metrics is described in the output, whether it gets a value or not. */
+struct exposition *exposition_open(const struct metric *metrics, size_t count);
+/* `labels` come from labels_new(), or are NULL. */
+void exposition_add(struct exposition *exposition, size_t metric, const char *labels, double value);
+/* Appends the text, and frees the exposition. */
+void exposition_close(struct exposition *exposition, GString *out);
+
+/* From pairs of a name and a raw value, then NULL. Long values are shortened, NULL ones left out.
+ */
+char *labels_new(const char *name, ...) G_GNUC_NULL_TERMINATED;

@@ -1,0 +1,252 @@
+/* Prometheus metrics. No label is a pid, and each label that a target chooses has a cap. */
+#include "output/export.h"
+#include "output/exposition.h"
+#include "output/output.h"
+
+#define MAX_FINDINGS 32
+#define MAX_CGROUPS 128
+#define MAX_GPU_ACCOUNTS 128
+
+enum metric_id {
+	BUILD_INFO,
+	REPORT_TIME,
+	WATCHED,
+	STILL_WATCHING,
+	PROCESSES,
+	OVERHEAD,
+	LOST_EVENTS,
+	UNWOUND_STACKS,
+	TRUNCATED_STACKS,
+	OMITTED,
+	OUTSTANDING_BYTES,
+	OUTSTANDING_BLOCKS,
+	HOST_GROWTH,
+	HOST_BEFORE_ATTACH,
+	HOST_FILE_CACHE,
+	FINDINGS,
+	FINDING_BYTES,
+	FINDING_GROWTH,
+	FINDING_TO_LIMIT,
+	FINDING_TIME,
+	CGROUP_USAGE,
+	CGROUP_UNRECLAIMABLE,
+	CGROUP_LIMIT,
+	CGROUP_GROWTH,
+	CGROUP_TO_LIMIT,
+	DEVICE_ACCOUNT,
+	DEVICE_USED,
+	DEVICE_CAPACITY,
+	METRIC_COUNT,
+};
+
+static const struct metric metrics[METRIC_COUNT] = {
+	[BUILD_INFO] = {"build_info", "Always 1; the label has the version."},
+	[REPORT_TIME] = {"report_timestamp_seconds",
+			 "When the report behind these values was made."},
+	[WATCHED] = {"watched_seconds", "Time since attach."},
+	[STILL_WATCHING] = {"still_watching", "1 while there is too little history for a verdict."},
+	[PROCESSES] = {"processes", "Watched processes, by how closely they are tracked."},
+	[OVERHEAD] = {"overhead_ratio", "Estimated slowdown of the process that pays most."},
+	[LOST_EVENTS] = {"lost_events_total", "Events that were dropped."},
+	[UNWOUND_STACKS] = {"unwound_stacks_total", "Stacks that were unwound."},
+	[TRUNCATED_STACKS] = {"truncated_stacks_total", "Stacks that did not reach their entry."},
+	[OMITTED] = {"omitted_items", "Items over the cap, which have no series of their own."},
+	[OUTSTANDING_BYTES] = {"outstanding_bytes",
+			       "Allocated since attach and still held. Layers overlap: never sum."},
+	[OUTSTANDING_BLOCKS] = {"outstanding_blocks", "The number of blocks behind those bytes."},
+	[HOST_GROWTH] =
+		{"host_growth_bytes",
+		 "Growth of resident host memory since attach. The kinds sum to the whole."},
+	[HOST_BEFORE_ATTACH] = {"host_before_attach_bytes", "Resident host memory at attach."},
+	[HOST_FILE_CACHE] = {"host_file_cache_bytes",
+			     "Reclaimable file pages mapped since attach."},
+	[FINDINGS] = {"findings", "Findings in the latest report."},
+	[FINDING_BYTES] = {"finding_bytes", "The memory that a finding is about."},
+	[FINDING_GROWTH] = {"finding_growth_bytes_per_second", "How fast that memory grows."},
+	[FINDING_TO_LIMIT] = {"finding_time_to_limit_seconds",
+			      "Forecast time until memory is full.", MERGE_MIN},
+	[FINDING_TIME] = {"finding_timestamp_seconds",
+			  "When a finding was first seen, or when its event last happened.",
+			  MERGE_MAX},
+	[CGROUP_USAGE] = {"cgroup_usage_bytes", "Memory charged to a cgroup.", MERGE_MAX},
+	[CGROUP_UNRECLAIMABLE] = {"cgroup_unreclaimable_bytes",
+				  "Usage less the file cache that the kernel can drop.", MERGE_MAX},
+	[CGROUP_LIMIT] = {"cgroup_limit_bytes", "The tightest limit of a cgroup and its ancestors.",
+			  MERGE_MIN},
+	[CGROUP_GROWTH] = {"cgroup_growth_bytes_per_second", "How fast a cgroup grows."},
+	[CGROUP_TO_LIMIT] = {"cgroup_time_to_limit_seconds",
+			     "Forecast time until a cgroup reaches its limit.", MERGE_MIN},
+	[DEVICE_ACCOUNT] = {"device_account_bytes",
+			    "GPU memory of a cgroup's processes. The parts do not overlap."},
+	[DEVICE_USED] = {"device_used_bytes", "Memory in use on a GPU, by anyone.", MERGE_MAX},
+	[DEVICE_CAPACITY] = {"device_capacity_bytes", "The size of a GPU's memory.", MERGE_MAX},
+};
+
+static void add_known(struct exposition *exposition, enum metric_id metric, const char *labels,
+		      double value)
+{
+	if (value != UNKNOWN)
+		exposition_add(exposition, metric, labels, value);
+}
+
+static void add_labelled(struct exposition *exposition, enum metric_id metric, const char *label,
+			 const char *text, double value)
+{
+	g_autofree char *labels = labels_new(label, text, NULL);
+
+	exposition_add(exposition, metric, labels, value);
+}
+
+/* How many of `count` items get series. */
+static u32 capped(struct exposition *exposition, const char *what, u32 count, u32 cap)
+{
+	add_labelled(exposition, OMITTED, "what", what, count - MIN(count, cap));
+	return MIN(count, cap);
+}
+
+static void add_accuracy(struct exposition *exposition, const struct snapshot *snapshot)
+{
+	const struct accuracy *accuracy = &snapshot->accuracy;
+
+	add_labelled(exposition, BUILD_INFO, "version", VERSION, 1);
+	exposition_add(exposition, REPORT_TIME, NULL, snapshot->unix_time_ms / 1000.0);
+	exposition_add(exposition, WATCHED, NULL, snapshot->elapsed_s);
+	exposition_add(exposition, STILL_WATCHING, NULL, snapshot->still_watching);
+	exposition_add(exposition, OVERHEAD, NULL, accuracy->overhead_pct / 100);
+	exposition_add(exposition, LOST_EVENTS, NULL, accuracy->lost_events);
+	exposition_add(exposition, UNWOUND_STACKS, NULL, accuracy->stacks);
+	exposition_add(exposition, TRUNCATED_STACKS, NULL, accuracy->truncated_stacks);
+	for (enum mode mode = 0; mode < MODE_COUNT; mode++)
+		add_labelled(exposition, PROCESSES, "mode", mode_names[mode], 0);
+	array_for_each(const struct process, process, snapshot->processes)
+		add_labelled(exposition, PROCESSES, "mode", mode_names[process->mode],
+			     !process->exited);
+}
+
+static void add_layers(struct exposition *exposition, const struct snapshot *snapshot,
+		       const struct view_options *options)
+{
+	struct view_options now = *options;
+
+	now.peak = false;
+	for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
+		if (!(export_layers(snapshot, options) & LAYER_BIT(layer)))
+			continue;
+
+		struct total total = view_total(snapshot, layer, &now);
+
+		add_labelled(exposition, OUTSTANDING_BYTES, "layer", layer_names[layer],
+			     total.bytes);
+		add_labelled(exposition, OUTSTANDING_BLOCKS, "layer", layer_names[layer],
+			     total.count);
+	}
+}
+
+static void add_account(struct exposition *exposition, const struct account *account)
+{
+	struct export_part parts[ACCOUNT_PART_COUNT];
+
+	if (!account->known)
+		return;
+	export_account_parts(account, parts);
+	for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+		add_labelled(exposition, HOST_GROWTH, "kind", parts[i].name, parts[i].bytes);
+	add_known(exposition, HOST_BEFORE_ATTACH, NULL, account->before_attach_bytes);
+	exposition_add(exposition, HOST_FILE_CACHE, NULL, account->file_cache_bytes);
+}
+
+static void add_finding(struct exposition *exposition, const struct snapshot *snapshot,
+			const struct finding *finding)
+{
+	const struct process *process = snapshot_process(snapshot, finding->pid);
+	const struct cgroup *cgroup = snapshot_cgroup(snapshot, finding->cgroup);
+	const struct frame *lead = finding->stack ? finding->stack->lead : NULL;
+	g_autofree char *site = lead ? export_site(lead) : NULL;
+	g_autofree char *device =
+		finding->device == UNKNOWN ? NULL : g_strdup_printf("%d", finding->device);
+	g_autofree char *labels = labels_new(
+		"kind", finding_kind_names[finding->kind], "layer", layer_names[finding->layer],
+		"cgroup", finding->cgroup, "name", cgroup ? cgroup->name : NULL, "user",
+		process ? process->user : NULL, "device", device, "site", site, NULL);
+	double attached_s = snapshot->unix_time_ms / 1000.0 - snapshot->elapsed_s;
+
+	add_known(exposition, FINDING_BYTES, labels, finding->bytes);
+	exposition_add(exposition, FINDING_GROWTH, labels, finding->growth_bytes_per_s);
+	exposition_add(exposition, FINDING_TIME, labels, attached_s + finding->elapsed_s);
+	if (finding->kind == FINDING_OOM_FORECAST)
+		add_known(exposition, FINDING_TO_LIMIT, labels, finding->seconds_to_limit);
+}
+
+static void add_findings(struct exposition *exposition, const struct snapshot *snapshot)
+{
+	u32 count = capped(exposition, "findings", snapshot->findings->len, MAX_FINDINGS);
+
+	for (enum finding_kind kind = 0; kind < FINDING_KIND_COUNT; kind++)
+		add_labelled(exposition, FINDINGS, "kind", finding_kind_names[kind], 0);
+	array_for_each(const struct finding, finding, snapshot->findings)
+		add_labelled(exposition, FINDINGS, "kind", finding_kind_names[finding->kind], 1);
+	for (u32 i = 0; i < count; i++)
+		add_finding(exposition, snapshot,
+			    &g_array_index(snapshot->findings, struct finding, i));
+}
+
+static void add_cgroups(struct exposition *exposition, const struct snapshot *snapshot)
+{
+	g_autoptr(GPtrArray) cgroups = export_cgroups(snapshot);
+	u32 count = capped(exposition, "cgroups", cgroups->len, MAX_CGROUPS);
+
+	for (u32 i = 0; i < count; i++) {
+		const struct cgroup *cgroup = cgroups->pdata[i];
+		g_autofree char *labels = labels_new("cgroup", cgroup->path, "name", cgroup->name,
+						     "user", cgroup->user, NULL);
+
+		add_known(exposition, CGROUP_USAGE, labels, cgroup->usage_bytes);
+		add_known(exposition, CGROUP_UNRECLAIMABLE, labels, cgroup->unreclaimable_bytes);
+		add_known(exposition, CGROUP_LIMIT, labels, cgroup->limit_bytes);
+		add_known(exposition, CGROUP_TO_LIMIT, labels, cgroup->seconds_to_limit);
+		exposition_add(exposition, CGROUP_GROWTH, labels, cgroup->growth_bytes_per_s);
+	}
+}
+
+/* Over the cap, an account is added to its device's series without a cgroup. */
+static void add_gpu_account(struct exposition *exposition, const struct snapshot *snapshot,
+			    const struct gpu_account *account, bool named)
+{
+	const struct process *process = named ? snapshot_process(snapshot, account->pid) : NULL;
+	const char *path = process ? process->cgroup : NULL;
+	const struct cgroup *cgroup = snapshot_cgroup(snapshot, path);
+	g_autofree char *device = account->device == UNKNOWN
+					  ? g_strdup("unknown")
+					  : g_strdup_printf("%d", account->device);
+	g_autofree char *device_labels = labels_new("device", device, NULL);
+	struct export_part parts[GPU_PART_COUNT];
+
+	export_gpu_parts(account, parts);
+	for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+		g_autofree char *labels =
+			labels_new("device", device, "cgroup", path, "name",
+				   cgroup ? cgroup->name : NULL, "part", parts[i].name, NULL);
+
+		add_known(exposition, DEVICE_ACCOUNT, labels, parts[i].bytes);
+	}
+	add_known(exposition, DEVICE_USED, device_labels, account->device_used_bytes);
+	add_known(exposition, DEVICE_CAPACITY, device_labels, account->device_total_bytes);
+}
+
+void output_metrics(GString *out, const GPtrArray *series, const struct view_options *options)
+{
+	const struct snapshot *snapshot = series_latest(series);
+	struct exposition *exposition = exposition_open(metrics, METRIC_COUNT);
+	GArray *accounts = snapshot->gpu_accounts;
+	u32 named = capped(exposition, "gpu_accounts", accounts->len, MAX_GPU_ACCOUNTS);
+
+	add_accuracy(exposition, snapshot);
+	add_layers(exposition, snapshot, options);
+	add_account(exposition, &snapshot->account);
+	add_findings(exposition, snapshot);
+	add_cgroups(exposition, snapshot);
+	for (u32 i = 0; i < accounts->len; i++)
+		add_gpu_account(exposition, snapshot,
+				&g_array_index(accounts, struct gpu_account, i), i < named);
+	exposition_close(exposition, out);
+}

@@ -1,0 +1,100 @@
+
+const FINDING_KINDS = {
+  leak: ["Leak", "bad"],
+  fragmentation: ["Fragmentation", "warn"],
+  copy_on_write: ["Copy-on-write", "warn"],
+  plateau: ["Plateau", "info"],
+  peak: ["Peak", "info"],
+  gpu_cache: ["GPU cache", "warn"],
+  oom_forecast: ["Running out", "bad"],
+  oom_kill: ["OOM kill", "bad"],
+  gpu_oom: ["GPU OOM", "bad"],
+};
+const HOLDERS_SHOWN = 3;
+
+function badge(kind) {
+  const [title, tone] = FINDING_KINDS[kind];
+  return html("span", { class: `badge ${tone}` }, title);
+}
+
+// Advice marks code with backticks.
+const prose = (text) => text.split("`").map((piece, index) => (index % 2 ? html("code", {}, piece) : piece));
+const sentence = (text) => prose(text.replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1)));
+
+function sparkline(history) {
+  const most = Math.max(...history), end = report.timeline.at(-1).t;
+  if (history.length < 3 || most <= 0 || !(end > 0)) return null;
+  const points = history.map((bytes, index) => [(100 * report.timeline[index].t) / end, 98 - (96 * bytes) / most]);
+  return [
+    svg("svg", { class: "spark", viewBox: "0 0 100 100", preserveAspectRatio: "none" },
+      svg("polygon", { class: "area", points: [[points[0][0], 100], ...points, [100, 100]].join(" ") }),
+      svg("polyline", { class: "line", points: points.join(" ") })),
+    html("p", { class: "quiet" }, `held at this line, over ${formatDuration(end)}`),
+  ];
+}
+
+function describeHolder(holder) {
+  const type = holder.item_types ? `${holder.type} of ${holder.item_types}` : holder.type;
+  return html("p", {}, html("code", {}, holder.name),
+    ` (${type}) gained ${counted(holder.gained_items, "item")} while this grew ${formatSize(holder.gained_bytes)},` +
+    ` and has ${formatCount(holder.items)}.`);
+}
+
+// A process's holders stand beside the first of its findings that is about growth.
+function holdersOf(finding) {
+  const grows = (other) => other.pid === finding.pid && other.node && !other.top_rows.length;
+  if (report.findings.find(grows) !== finding) return [];
+  return report.holders.filter((holder) => holder.pid === finding.pid).slice(0, HOLDERS_SHOWN);
+}
+
+function findingFacts(finding) {
+  const holders = holdersOf(finding);
+  const facts = [
+    ["Evidence", finding.evidence && sentence(finding.evidence)],
+    ["Likely holder", holders.length &&
+      [holders.map(describeHolder), html("p", { class: "quiet" }, "They grew together: a correlation, not a proof.")]],
+    ["Next step", finding.advice && sentence(finding.advice)],
+  ];
+  return html("dl", {}, facts.map(([name, value]) => value && [html("dt", {}, name), html("dd", {}, value)]));
+}
+
+function findingFigures(finding) {
+  const cgroup = report.by_container && report.cgroups.find((other) => other.path === finding.cgroup);
+  const forecast = finding.seconds_to_limit !== undefined;
+  const lines = [
+    [finding.growth && formatRate(finding.growth), finding.node && `${finding.layer} layer`,
+      finding.device !== undefined && deviceName(finding.device)],
+    [finding.pid && processName(finding)],
+    [report.by_container && (cgroup?.name ?? finding.cgroup)],
+  ];
+  return html("aside", {},
+    html("p", { class: "figure" }, forecast ? `in ~${formatDuration(finding.seconds_to_limit)}` : sizeOf(finding)),
+    lines.map((parts) => html("p", { class: "quiet" }, parts.filter(Boolean).join(" · "))),
+    finding.history && sparkline(finding.history));
+}
+
+function findingCard(finding) {
+  const lead = report.frames[finding.lead];
+  return html("article", { class: `card finding ${FINDING_KINDS[finding.kind][1]}` },
+    html("div", { class: "story" },
+      html("h3", {}, badge(finding.kind), html("span", {}, prose(finding.message ?? ""))),
+      lead && html("div", { class: "place" },
+        html("code", { class: "where" }, placeOf(lead) ? `${placeOf(lead)} in ${lead.name}` : lead.name,
+          lead.inferred && " (inferred from another thread)"),
+        lead.source && html("code", { class: "source" }, lead.source)),
+      findingFacts(finding),
+      finding.top_rows.length && topRowsTable(finding.top_rows),
+      lead && stackDetails(finding, `Whole stack, ${counted(framesOf(finding).length, "frame")}`)),
+    findingFigures(finding));
+}
+
+function showFindings() {
+  const [tone, title, text] = report.still_watching
+    ? ["info", "Still watching", "There is too little history for a verdict. Watch for longer."]
+    : ["good", "No findings", `Nothing kept growing in the ${formatDuration(report.elapsed_s)} that were watched.`];
+  const cards = report.findings.map(findingCard);
+  if (!cards.length)
+    cards.push(html("article", { class: `card finding ${tone}` },
+      html("h3", {}, html("span", { class: "badge" }, title), text)));
+  byId("findings").replaceChildren(...cards);
+}

@@ -1,0 +1,264 @@
+#include "output/page_data.h"
+
+/* These keep the page small enough to mail. It says what was left out, and totals stay whole. */
+#define MAX_ROWS_PER_LAYER 2000
+#define MAX_LISTED 500
+#define MAX_FINDINGS 50
+#define MAX_HISTORIES 10
+
+struct writer {
+	json_object *page;
+	struct page_stacks *stacks;
+	const GPtrArray *series;
+	const struct snapshot *snapshot;
+	const struct view_options *options;
+};
+
+/* A new list, for at most `cap` of `*count` items. The page is told of the others. */
+static json_object *put_list(struct writer *writer, const char *key, u32 *count, u32 cap)
+{
+	if (*count > cap)
+		page_put_integer(json_object_object_get(writer->page, "omitted"), key,
+				 *count - cap);
+	*count = MIN(*count, cap);
+	return page_put(writer->page, key, json_object_new_array());
+}
+
+static void put_pid(struct writer *writer, json_object *object, pid_t pid)
+{
+	const struct process *process = snapshot_process(writer->snapshot, pid);
+
+	page_put_integer(object, "pid", pid);
+	page_put_text(object, "comm", process ? process->comm : NULL);
+}
+
+static void append_row(struct writer *writer, json_object *rows, const struct row *row)
+{
+	json_object *object = page_append_object(rows);
+
+	put_pid(writer, object, row->pid);
+	page_put_stack(writer->stacks, object, row->stack);
+	page_put_text(object, "layer", layer_names[row->layer]);
+	if (row->kind != MEMORY_PLAIN)
+		page_put_text(object, "kind", memory_kind_names[row->kind]);
+	if (row->on_device)
+		page_put_integer(object, "device", row->device);
+	page_put_integer(object, "bytes", row->bytes);
+	page_put_integer(object, "count", row->count);
+	page_put_real(object, "growth", row->growth_bytes_per_s);
+	if (row->error_bytes)
+		page_put_integer(object, "error", row->error_bytes);
+	page_put_flag(object, "estimated", row->estimated || row->windowed);
+	page_put_flag(object, "windowed", row->windowed);
+}
+
+static void append_layer(struct writer *writer, json_object *layers, enum layer layer,
+			 const GArray *all_rows)
+{
+	json_object *object = page_append_object(layers);
+	json_object *rows = page_put(object, "rows", json_object_new_array());
+	struct total total = view_total(writer->snapshot, layer, writer->options);
+	bool estimated = false, windowed = false;
+	u32 stack_count = 0;
+
+	array_for_each(const struct row, row, all_rows) {
+		if (row->layer != layer)
+			continue;
+		estimated |= row->estimated;
+		windowed |= row->windowed;
+		if (stack_count++ < MAX_ROWS_PER_LAYER)
+			append_row(writer, rows, row);
+	}
+	page_put_text(object, "name", layer_names[layer]);
+	page_put_integer(object, "bytes", total.bytes);
+	page_put_integer(object, "count", total.count);
+	page_put_integer(object, "stacks", stack_count);
+	page_put_flag(object, "estimated", estimated || windowed);
+	page_put_flag(object, "windowed", windowed);
+}
+
+static void put_layers(struct writer *writer)
+{
+	g_autoptr(GArray) rows = export_rows(writer->snapshot, writer->options);
+	json_object *layers = page_put(writer->page, "layers", json_object_new_array());
+
+	for (enum layer layer = 0; layer < LAYER_COUNT; layer++)
+		if (export_layers(writer->snapshot, writer->options) & LAYER_BIT(layer))
+			append_layer(writer, layers, layer, rows);
+	page_put_text(writer->page, "main_layer",
+		      layer_names[export_main_layer(writer->snapshot, writer->options)]);
+}
+
+/* Pages are always sampled; in the other layers it depends on the process's mode. */
+static bool is_estimate(const struct snapshot *snapshot, const struct finding *finding)
+{
+	const struct process *process = snapshot_process(snapshot, finding->pid);
+
+	return finding->stack && (finding->layer == LAYER_PAGES ||
+				  (process && process->layers[finding->layer].mode != MODE_EXACT));
+}
+
+static void put_findings(struct writer *writer)
+{
+	u32 count = writer->snapshot->findings->len;
+	json_object *list = put_list(writer, "findings", &count, MAX_FINDINGS);
+
+	for (u32 i = 0; i < count; i++) {
+		const struct finding *finding =
+			&g_array_index(writer->snapshot->findings, struct finding, i);
+		json_object *object = page_append_object(list);
+		json_object *top_rows = page_put(object, "top_rows", json_object_new_array());
+
+		put_pid(writer, object, finding->pid);
+		page_put_stack(writer->stacks, object, finding->stack);
+		page_put_text(object, "kind", finding_kind_names[finding->kind]);
+		page_put_text(object, "layer", layer_names[finding->layer]);
+		page_put_text(object, "cgroup", finding->cgroup);
+		page_put_known(object, "device", finding->device);
+		page_put_known(object, "bytes", finding->bytes);
+		page_put_flag(object, "estimated", is_estimate(writer->snapshot, finding));
+		page_put_real(object, "growth", finding->growth_bytes_per_s);
+		page_put_real(object, "t", finding->elapsed_s);
+		if (finding->kind == FINDING_OOM_FORECAST && finding->seconds_to_limit >= 0)
+			page_put_real(object, "seconds_to_limit", finding->seconds_to_limit);
+		page_put_text(object, "message", finding->message);
+		page_put_text(object, "evidence", finding->evidence);
+		page_put_text(object, "advice", finding->advice);
+		for (u32 j = 0; j < MIN(finding->top_row_count, MAX_TOP_ROWS); j++)
+			append_row(writer, top_rows, &finding->top_rows[j]);
+		if (i < MAX_HISTORIES && finding->stack && finding->stack->lead)
+			page_put(object, "history", page_history_new(writer->series, finding));
+	}
+}
+
+static void put_holders(struct writer *writer)
+{
+	u32 count = writer->snapshot->holders->len;
+	json_object *list = put_list(writer, "holders", &count, MAX_LISTED);
+
+	for (u32 i = 0; i < count; i++) {
+		const struct holder *holder =
+			&g_array_index(writer->snapshot->holders, struct holder, i);
+		json_object *object = page_append_object(list);
+
+		page_put_integer(object, "pid", holder->pid);
+		page_put_text(object, "name", holder->name);
+		page_put_text(object, "type", holder->type);
+		page_put_text(object, "item_types", holder->item_types);
+		page_put_integer(object, "items", holder->items);
+		page_put_integer(object, "gained_items", holder->gained_items);
+		page_put_integer(object, "gained_bytes", holder->gained_bytes);
+	}
+}
+
+static void put_processes(struct writer *writer)
+{
+	u32 count = writer->snapshot->processes->len;
+	json_object *list = put_list(writer, "processes", &count, MAX_LISTED);
+
+	for (u32 i = 0; i < count; i++) {
+		const struct process *process =
+			&g_array_index(writer->snapshot->processes, struct process, i);
+		json_object *object = page_append_object(list);
+
+		page_put_integer(object, "pid", process->pid);
+		page_put_text(object, "comm", process->comm);
+		page_put_text(object, "cgroup", process->cgroup);
+		page_put_text(object, "user", process->user);
+		page_put_text(object, "allocator", process->allocator);
+		page_put_text(object, "python", process->python);
+		page_put_text(object, "mode", mode_names[process->mode]);
+		page_put_flag(object, "exited", process->exited);
+		page_put_real(object, "overhead_pct", process->overhead_pct);
+		page_put_known(object, "rss", process->rss_bytes);
+	}
+}
+
+static void put_cgroups(struct writer *writer)
+{
+	g_autoptr(GPtrArray) cgroups = export_cgroups(writer->snapshot);
+	u32 count = cgroups->len;
+	json_object *list = put_list(writer, "cgroups", &count, MAX_LISTED);
+
+	for (u32 i = 0; i < count; i++) {
+		const struct cgroup *cgroup = cgroups->pdata[i];
+		json_object *object = page_append_object(list);
+
+		page_put_text(object, "path", cgroup->path);
+		page_put_text(object, "container", cgroup->container);
+		page_put_text(object, "runtime", cgroup->runtime);
+		page_put_text(object, "name", cgroup->name);
+		page_put_text(object, "user", cgroup->user);
+		page_put_known(object, "usage", cgroup->usage_bytes);
+		page_put_known(object, "limit", cgroup->limit_bytes);
+		page_put_real(object, "growth", cgroup->growth_bytes_per_s);
+		if (cgroup->seconds_to_limit >= 0)
+			page_put_real(object, "seconds_to_limit", cgroup->seconds_to_limit);
+	}
+}
+
+static void put_gpu_accounts(struct writer *writer)
+{
+	u32 count = writer->snapshot->gpu_accounts->len;
+	json_object *list = put_list(writer, "gpu_accounts", &count, MAX_LISTED);
+
+	for (u32 i = 0; i < count; i++) {
+		const struct gpu_account *account =
+			&g_array_index(writer->snapshot->gpu_accounts, struct gpu_account, i);
+		const struct process *process = snapshot_process(writer->snapshot, account->pid);
+		json_object *object = page_append_object(list);
+		struct export_part parts[GPU_PART_COUNT];
+
+		export_gpu_parts(account, parts);
+		for (size_t j = 0; j < G_N_ELEMENTS(parts); j++)
+			page_put_known(object, parts[j].name, parts[j].bytes);
+		put_pid(writer, object, account->pid);
+		page_put_text(object, "cgroup", process ? process->cgroup : NULL);
+		page_put_integer(object, "device", account->device);
+		page_put_known(object, "nvml", account->nvml_bytes);
+		page_put_known(object, "releasable", account->releasable_bytes);
+	}
+}
+
+static void put_summary(json_object *page, const struct snapshot *snapshot)
+{
+	json_object *notes = page_put(page, "notes", json_object_new_array());
+
+	page_put_text(page, "version", VERSION);
+	page_put_integer(page, "time_ms", snapshot->unix_time_ms);
+	page_put_real(page, "elapsed_s", snapshot->elapsed_s);
+	page_put_flag(page, "by_container", snapshot->by_container);
+	page_put_flag(page, "still_watching", snapshot->still_watching);
+	page_put_text(page, "mode", mode_names[snapshot->accuracy.mode]);
+	page_put_real(page, "overhead_pct", snapshot->accuracy.overhead_pct);
+	page_put_integer(page, "lost_events", snapshot->accuracy.lost_events);
+	page_put_integer(page, "unwound_stacks", snapshot->accuracy.stacks);
+	page_put_integer(page, "truncated_stacks", snapshot->accuracy.truncated_stacks);
+	if (snapshot->account.known) {
+		page_put_known(page, "before_attach", snapshot->account.before_attach_bytes);
+		page_put_integer(page, "file_cache", snapshot->account.file_cache_bytes);
+		page_put_known(page, "committed", snapshot->account.committed_bytes);
+	}
+	for (u32 i = 0; i < snapshot->notes->len; i++)
+		page_put_text(page_append_object(notes), "text", snapshot->notes->pdata[i]);
+}
+
+json_object *page_data_new(const GPtrArray *series, const struct view_options *options)
+{
+	json_object *page = json_object_new_object();
+	struct writer writer = {page, page_stacks_open(page), series, series_latest(series),
+				options};
+
+	page_put(page, "omitted", json_object_new_object());
+	page_put_flag(page, "peak", options->peak);
+	put_summary(page, writer.snapshot);
+	put_findings(&writer);
+	put_holders(&writer);
+	put_processes(&writer);
+	put_cgroups(&writer);
+	put_gpu_accounts(&writer);
+	put_layers(&writer);
+	page_put_timeline(page, series, options);
+	page_stacks_close(writer.stacks);
+	return page;
+}

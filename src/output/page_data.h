@@ -1,0 +1,77 @@
+/* The JSON that the report page draws from. It is private to the page; --json is the stable one. */
+#pragma once
+
+#include <json-c/json.h>
+#include <math.h>
+
+#include "model/series.h"
+#include "output/export.h"
+
+json_object *page_data_new(const GPtrArray *series, const struct view_options *options);
+
+/* Adds "timeline" and "events". */
+void page_put_timeline(json_object *page, const GPtrArray *series,
+		       const struct view_options *options);
+/* What the finding's line held at each point of the timeline. */
+json_object *page_history_new(const GPtrArray *series, const struct finding *finding);
+
+/* Each frame is written once, and stacks as a tree, so that common callers are too. */
+struct page_stacks;
+
+/* Adds "frames" and "nodes", which grow until it closes. */
+struct page_stacks *page_stacks_open(json_object *page);
+void page_stacks_close(struct page_stacks *stacks);
+/* Adds "node", "lead" and "truncated". `stack` may be NULL. */
+void page_put_stack(struct page_stacks *stacks, json_object *object, const struct stack *stack);
+
+/* What is NULL, false or unknown is left out. */
+
+static inline void page_put_text(json_object *object, const char *key, const char *raw)
+{
+	g_autofree char *text = export_printable(raw);
+
+	if (raw)
+		json_object_object_add(object, key, json_object_new_string(text));
+}
+
+static inline void page_put_flag(json_object *object, const char *key, bool value)
+{
+	if (value)
+		json_object_object_add(object, key, json_object_new_boolean(true));
+}
+
+static inline void page_put_integer(json_object *object, const char *key, s64 value)
+{
+	json_object_object_add(object, key, json_object_new_int64(value));
+}
+
+static inline void page_put_known(json_object *object, const char *key, s64 value)
+{
+	if (value != UNKNOWN)
+		page_put_integer(object, key, value);
+}
+
+static inline void page_put_real(json_object *object, const char *key, double value)
+{
+	char text[G_ASCII_DTOSTR_BUF_SIZE];
+
+	g_ascii_formatd(text, sizeof(text), "%.9g", value);
+	if (isfinite(value))
+		json_object_object_add(object, key, json_object_new_double_s(value, text));
+}
+
+/* These return the new child, which its parent owns. */
+
+static inline json_object *page_put(json_object *object, const char *key, json_object *child)
+{
+	json_object_object_add(object, key, child);
+	return child;
+}
+
+static inline json_object *page_append_object(json_object *array)
+{
+	json_object *child = json_object_new_object();
+
+	json_object_array_add(array, child);
+	return child;
+}

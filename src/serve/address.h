@@ -1,0 +1,25 @@
+/* The address of --listen, and the names under which a loopback server may be asked. */
+#pragma once
+
+#include <netinet/in.h>
+
+#include "base/base.h"
+
+struct address {
+	union {
+		struct sockaddr any;
+		struct sockaddr_in v4;
+		struct sockaddr_in6 v6;
+	};
+};
+
+/* Reads [ADDR:]PORT, where ADDR is IPv4, IPv6 in brackets or "localhost". Logs why it fails. */
+int address_parse(const char *text, struct address *address);
+/* A new string that address_parse() reads. */
+char *address_format(const struct address *address);
+bool address_is_loopback(const struct address *address);
+/* Returns a listening socket, and fills in the port if it was 0. Logs why it fails. */
+int address_listen(struct address *address);
+
+/* Whether the value of a Host header names this machine's loopback. */
+bool host_is_loopback(const char *host);

@@ -1,0 +1,172 @@
+#include "serve/routes.h"
+
+#include "base/clock.h"
+#include "output/output.h"
+#include "serve/address.h"
+
+/* Health fails once this many reports are overdue, but never sooner than the minimum. */
+#define STALE_INTERVALS 5
+#define STALE_MINIMUM_NS (60 * NS_PER_S)
+
+static const struct document {
+	const char *path, *content_type;
+	output_fn *output;
+} documents[] = {
+	{"/", "text/html; charset=utf-8", output_html},
+	{"/metrics", "text/plain; version=0.0.4; charset=utf-8", output_metrics},
+	{"/debug/pprof/heap", "application/octet-stream", output_pprof},
+};
+
+#define DOCUMENT_COUNT G_N_ELEMENTS(documents)
+
+struct publication {
+	GPtrArray *series; /* NULL until the first report */
+	u64 number;
+	u64 time_ns, interval_ns;
+};
+
+struct routes {
+	struct view_options options;
+	bool loopback_only;
+
+	GMutex lock; /* held only to copy or replace `latest` */
+	struct publication latest;
+
+	struct {
+		struct MHD_Response *response;
+		u64 number;
+	} cache[DOCUMENT_COUNT];
+};
+
+struct routes *routes_open(const struct view_options *options, bool loopback_only)
+{
+	struct routes *routes = g_new0(struct routes, 1);
+
+	routes->options = *options;
+	routes->loopback_only = loopback_only;
+	g_mutex_init(&routes->lock);
+	return routes;
+}
+
+void routes_close(struct routes *routes)
+{
+	for (size_t i = 0; i < DOCUMENT_COUNT; i++)
+		g_clear_pointer(&routes->cache[i].response, MHD_destroy_response);
+	g_clear_pointer(&routes->latest.series, g_ptr_array_unref);
+	g_mutex_clear(&routes->lock);
+	g_free(routes);
+}
+
+void routes_publish(struct routes *routes, const GPtrArray *series)
+{
+	if (!series->len)
+		return;
+
+	struct publication next = {.series = series_copy(series), .time_ns = monotonic_ns()};
+
+	g_mutex_lock(&routes->lock);
+	g_autoptr(GPtrArray) replaced = routes->latest.series;
+
+	next.number = routes->latest.number + 1;
+	next.interval_ns = replaced ? next.time_ns - routes->latest.time_ns : 0;
+	routes->latest = next;
+	g_mutex_unlock(&routes->lock);
+}
+
+/* The caller owns a reference to its series. */
+static struct publication take_latest(struct routes *routes)
+{
+	g_mutex_lock(&routes->lock);
+	struct publication latest = routes->latest;
+
+	if (latest.series)
+		g_ptr_array_ref(latest.series);
+	g_mutex_unlock(&routes->lock);
+	return latest;
+}
+
+static struct MHD_Response *response_new(const char *body, size_t size_bytes, const char *type)
+{
+	struct MHD_Response *response =
+		MHD_create_response_from_buffer(size_bytes, (void *)body, MHD_RESPMEM_MUST_COPY);
+
+	if (!response)
+		return NULL;
+	MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+	MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+	MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+	MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+	MHD_add_response_header(response, "Cross-Origin-Resource-Policy", "same-origin");
+	return response;
+}
+
+static enum MHD_Result answer_text(struct MHD_Connection *connection, unsigned status,
+				   const char *text)
+{
+	struct MHD_Response *response = response_new(text, strlen(text), "text/plain");
+
+	if (!response)
+		return MHD_NO;
+
+	enum MHD_Result result = MHD_queue_response(connection, status, response);
+
+	MHD_destroy_response(response);
+	return result;
+}
+
+static enum MHD_Result answer_document(struct routes *routes, struct MHD_Connection *connection,
+				       size_t index, const struct publication *latest)
+{
+	struct MHD_Response **response = &routes->cache[index].response;
+
+	if (!*response || routes->cache[index].number != latest->number) {
+		g_autoptr(GString) body = g_string_new(NULL);
+
+		g_clear_pointer(response, MHD_destroy_response);
+		documents[index].output(body, latest->series, &routes->options);
+		*response = response_new(body->str, body->len, documents[index].content_type);
+		routes->cache[index].number = latest->number;
+	}
+	return *response ? MHD_queue_response(connection, MHD_HTTP_OK, *response) : MHD_NO;
+}
+
+static enum MHD_Result answer_health(struct MHD_Connection *connection,
+				     const struct publication *latest)
+{
+	u64 patience_ns = MAX(STALE_INTERVALS * latest->interval_ns, (u64)STALE_MINIMUM_NS);
+
+	if (latest->interval_ns && monotonic_ns() - latest->time_ns > patience_ns)
+		return answer_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE,
+				   "reports have stopped\n");
+	return answer_text(connection, MHD_HTTP_OK, "ok\n");
+}
+
+enum MHD_Result routes_answer(struct routes *routes, struct MHD_Connection *connection,
+			      const char *method, const char *path)
+{
+	const char *host =
+		MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_HOST);
+	size_t index = 0;
+
+	/* A web page whose name was pointed at 127.0.0.1 could otherwise read our source lines. */
+	if (routes->loopback_only && host && !host_is_loopback(host))
+		return answer_text(connection, MHD_HTTP_FORBIDDEN,
+				   "this server is on loopback: ask for localhost or 127.0.0.1\n");
+	if (!g_str_equal(method, MHD_HTTP_METHOD_GET) && !g_str_equal(method, MHD_HTTP_METHOD_HEAD))
+		return answer_text(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "only GET and HEAD\n");
+	while (index < DOCUMENT_COUNT && !g_str_equal(path, documents[index].path))
+		index++;
+	if (index == DOCUMENT_COUNT && !g_str_equal(path, "/healthz"))
+		return answer_text(connection, MHD_HTTP_NOT_FOUND,
+				   "try /, /metrics, /debug/pprof/heap or /healthz\n");
+
+	struct publication latest = take_latest(routes);
+	g_autoptr(GPtrArray) series = latest.series;
+
+	if (!series)
+		return answer_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE,
+				   "waiting for the first report\n");
+	if (index == DOCUMENT_COUNT)
+		return answer_health(connection, &latest);
+	return answer_document(routes, connection, index, &latest);
+}
