@@ -1,5 +1,10 @@
-/* An x86-64 ELF file: its symbols and segments. Its contents are untrusted. */
+/*
+ * An x86-64 ELF file: its symbols and segments. Its contents are untrusted, and its owner may cut
+ * it short at any time, so it is read and never mapped. One thread at a time may use an object.
+ */
 #pragma once
+
+#include <elf.h>
 
 #include "base/base.h"
 
@@ -33,3 +38,22 @@ bool elf_file_offset_to_address(const struct elf_file *elf, u64 offset, u64 *add
 bool elf_file_read(struct elf_file *elf, u64 address, void *out, size_t size);
 /* Gives back the memory that reading the file has brought in. Everything still works after. */
 void elf_file_trim(struct elf_file *elf);
+
+/* The rest is for code that parses a part of the file itself. */
+
+bool elf_file_read_offset(const struct elf_file *elf, u64 offset, void *out, size_t size);
+/* A copy of that range with a zero byte after it, to be freed; NULL if it is not all there. */
+void *elf_file_load(const struct elf_file *elf, u64 offset, u64 size, u64 max_bytes);
+/* The first segment of that type, or NULL. */
+const Elf64_Phdr *elf_file_segment(const struct elf_file *elf, u32 type);
+/* The loaded segment whose bytes in the file include `address`, or NULL. */
+const Elf64_Phdr *elf_file_segment_at(const struct elf_file *elf, u64 address);
+/* A section that has bytes in the file. Section headers are optional, so it may well be absent. */
+bool elf_file_section(struct elf_file *elf, const char *name, Elf64_Shdr *out);
+bool elf_file_section_at(struct elf_file *elf, u32 index, Elf64_Shdr *out);
+/* The value of a DT_ tag, or 0. */
+u64 elf_file_dynamic(const struct elf_file *elf, s64 tag);
+/* As elf_file_open(), for a file of debug information, which need not be loadable. */
+int elf_file_open_debug(int fd, struct elf_file **out);
+/* Bytes as a build id is spelled, to be freed. */
+char *elf_hex(const u8 *bytes, size_t size);

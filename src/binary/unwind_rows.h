@@ -19,9 +19,11 @@ struct unwind_rows {
 	GArray *rules; /* struct unwind_rule, each once; the first is UNWIND_NONE */
 };
 
-/* Damaged entries become gaps. -ENOENT if the file has no unwind data. */
+/* Damaged entries become gaps. -ENOENT if the file has no unwind data, -E2BIG if far too much. */
 int unwind_rows_read(struct elf_file *elf, struct unwind_rows *out);
 void unwind_rows_clear(struct unwind_rows *rows);
 
 /* The bounds of the function that holds `address`, as its unwind entry gives them. */
 bool unwind_function_at(struct elf_file *elf, u64 address, struct elf_symbol *out);
+/* The rule at one address, without building the table. */
+struct unwind_rule unwind_rule_at(struct elf_file *elf, u64 address);

@@ -1,0 +1,48 @@
+/* The entries of .eh_frame, and the programs in them. For unwind_rows.c. */
+#pragma once
+
+#include "base/reader.h"
+#include "bpf/unwind_rule.h"
+
+/* Bytes of the file, and the address at which they are loaded. */
+struct eh_bytes {
+	const u8 *data;
+	u64 size, address;
+};
+
+/* A common information entry: what the entries of many functions share. */
+struct eh_common {
+	u64 code_alignment;
+	s64 data_alignment;
+	u64 return_register;
+	u8 pointer_encoding;
+	bool has_augmentation, is_signal_frame;
+	struct reader program;
+};
+
+/* One record of either kind, not yet parsed. */
+struct eh_record {
+	u64 common_address; /* 0 if it is itself a common entry */
+	u64 next_address;
+	struct reader body;
+};
+
+struct eh_function {
+	u64 address, size_bytes;
+	struct reader program;
+};
+
+/* False at the terminator, and for a record that does not lie within `bytes`. */
+bool eh_read_record(const struct eh_bytes *bytes, u64 address, struct eh_record *out);
+bool eh_read_common(const struct eh_bytes *bytes, u64 address, struct eh_common *out);
+bool eh_read_function(const struct eh_bytes *bytes, const struct eh_record *record,
+		      const struct eh_common *common, struct eh_function *out);
+/* `reader` lies within `bytes`. An encoding that needs more than the file fails the reader. */
+u64 eh_read_pointer(const struct eh_bytes *bytes, struct reader *reader, u8 encoding);
+
+/* Takes the rule that holds from `offset` in the function on. Offsets rise strictly, from 0. */
+typedef void eh_row_fn(u64 offset, const struct unwind_rule *rule, void *context);
+
+/* Where the program is damaged, the rest of the function gets UNWIND_NONE. */
+void eh_run(const struct eh_common *common, const struct eh_function *function, eh_row_fn *emit,
+	    void *context);

@@ -1,0 +1,18 @@
+/* Finding a binary's debug information within the target's root, and handing it to libdw. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "binary/elf_file.h"
+#include "target/root.h"
+
+struct debug_file;
+
+/* Never NULL. It reads headers only. `elf`, `path` and `root` (or NULL) must outlive it. */
+struct debug_file *debug_file_open(struct elf_file *elf, const char *path, struct root *root);
+void debug_file_close(struct debug_file *debug);
+
+/* The separate debug file, or NULL. */
+struct elf_file *debug_file_separate(const struct debug_file *debug);
+/* Loads the DWARF, which lives until `debug` closes; or gives NULL. Call it once. */
+Dwarf *debug_file_load(struct debug_file *debug, bool *is_too_large);
