@@ -6,3 +6,9 @@ enum exit_code command_watch(const struct options *options);
 enum exit_code command_report(const struct options *options);
 enum exit_code command_diff(const struct options *options);
 enum exit_code command_doctor(const struct options *options);
+
+/* A reader that has gone, as `head` does, has had all that it wanted. */
+static inline enum exit_code exit_code_of(int error)
+{
+	return error && error != -EPIPE ? EXIT_FAILED : EXIT_DONE;
+}

@@ -1,6 +1,7 @@
 /* The command line, parsed and checked. */
 #pragma once
 
+#include "cli/values.h"
 #include "model/view.h"
 #include "target/selector.h"
 
@@ -50,8 +51,20 @@ struct options {
 
 	enum format format;
 	const char *output_path, *record_path, *listen;
+	bool force; /* existing files may be overwritten */
+
+	/* For report and diff. */
+	const char *files[2];
+	u32 file_count;
+	struct moment at[2];
+	u32 at_count;
+
+	bool top_given, older_given;
+	bool owns_argv; /* `target.argv` was split from --command */
 };
 
 /* Logs one line and returns -EINVAL on bad usage. Strings point into `argv`. */
 int options_parse(int argc, char **argv, struct options *options);
 void options_clear(struct options *options);
+/* The text of --help. */
+void options_help(GString *out);

@@ -11,3 +11,8 @@ int presenter_open(const struct options *options, struct presenter **out);
 int presenter_show(struct presenter *presenter, const struct snapshot *snapshot);
 /* Writes the formats that are one document for a whole run, and frees the presenter. */
 int presenter_close(struct presenter *presenter);
+
+/* For a replay: a report that is only history. It is kept for timelines and --alert. */
+void presenter_skim(struct presenter *presenter, const struct snapshot *snapshot);
+/* Whether --output is the file at `path`. */
+bool presenter_writes_to(const struct presenter *presenter, const char *path);

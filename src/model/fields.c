@@ -147,7 +147,7 @@ SHAPE(gpu_account);
 static const struct field finding_fields[] = {
 	ENUM(finding, kind, finding_kind_names),
 	ENUM(finding, layer, layer_names),
-	FIELD(finding, pid),
+	FIELD(finding, pid, .zero_is_unknown = true),
 	FIELD(finding, device, OPTIONAL),
 	FIELD(finding, cgroup),
 	FIELD(finding, stack),
@@ -187,9 +187,9 @@ static const struct field frame_fields[] = {
 	FIELD(frame, function),
 	FIELD(frame, module),
 	FIELD(frame, file),
-	FIELD(frame, line),
+	FIELD(frame, line, .zero_is_unknown = true),
 	FIELD(frame, source),
-	FIELD(frame, offset),
+	FIELD(frame, offset, .zero_is_unknown = true),
 	ENUM(frame, origin, origin_names),
 	FIELD(frame, inlined),
 	FIELD(frame, inferred),
@@ -261,6 +261,8 @@ void field_set_number(const struct field *field, void *item, s64 number)
 
 bool field_is_unknown(const struct field *field, const void *item)
 {
+	if (field->zero_is_unknown)
+		return !field_number(field, item);
 	return field->optional && field_number(field, item) == UNKNOWN * field_scale(field);
 }
 
@@ -279,8 +281,7 @@ void field_set_pointer(const struct field *field, void *item, const void *pointe
 
 const struct field *shape_field(const struct shape *shape, const char *name)
 {
-	shape_for_each(field, shape)
-	{
+	for (EACH_FIELD(field, shape)) {
 		if (g_strcmp0(field->name, name) == 0)
 			return field;
 	}
@@ -290,8 +291,7 @@ const struct field *shape_field(const struct shape *shape, const char *name)
 void shape_reset(const struct shape *shape, void *item)
 {
 	memset(item, 0, shape->size);
-	shape_for_each(field, shape)
-	{
+	for (EACH_FIELD(field, shape)) {
 		if (field->optional)
 			field_set_number(field, item, UNKNOWN * field_scale(field));
 	}

@@ -24,7 +24,8 @@ struct field {
 	const char *name;
 	u32 offset;
 	enum field_type type;
-	bool optional;            /* UNKNOWN is not a value */
+	bool optional; /* UNKNOWN is not a value */
+	bool zero_is_unknown;
 	bool internal;            /* recorded, but left out of JSON */
 	bool key;                 /* a part of the item's identity */
 	u8 decimals;              /* that a double keeps */
@@ -39,9 +40,11 @@ struct shape {
 	u32 field_count;
 };
 
-#define shape_for_each(field, shape)                                                               \
-	for (const struct field *field = (shape)->fields;                                          \
-	     field < (shape)->fields + (shape)->field_count; field++)
+/* The head of a loop: `for (EACH_FIELD(field, shape))`. */
+#define EACH_FIELD(field, shape)                                                                   \
+	const struct field *field = (shape)->fields;                                               \
+	field < (shape)->fields + (shape)->field_count;                                            \
+	field++
 
 /* `snapshot_shape` has the snapshot's own scalars; `note_shape` is one `const char *`. */
 extern const struct shape snapshot_shape, accuracy_shape, account_shape, machine_shape, row_shape,

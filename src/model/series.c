@@ -36,8 +36,7 @@ static void copy_items(struct snapshot *owner, GArray *to, const GArray *from,
 	for (u32 i = 0; i < to->len; i++) {
 		void *item = to->data + i * shape->size;
 
-		shape_for_each(field, shape)
-		{
+		for (EACH_FIELD(field, shape)) {
 			if (field->type == FIELD_STRING)
 				field_set_pointer(
 					field, item,

@@ -175,6 +175,8 @@ GArray *view_groups(const struct snapshot *snapshot, const struct view_options *
 
 		if (!(options->layers & LAYER_BIT(row.layer)) || (row.bytes <= 0 && row.count <= 0))
 			continue;
+		if (row.pid == UNKNOWN)
+			continue;
 		struct slot *slot = table_put(&slots, keys[i], &added);
 
 		if (added) {

@@ -28,11 +28,13 @@ struct view_options {
 	bool verbose;
 	bool colour;
 	u32 columns; /* 0 in a pipe */
+	u32 lines;   /* that text should fit in; 0 for any number */
 };
 
 /*
  * A new array of struct row, by layer and then by rank, none of them empty. A merged row has
- * the stack and the pid of its largest member, and sums of the rest.
+ * the stack and the pid of its largest member, and sums of the rest. A row whose pid is UNKNOWN
+ * stands for stacks that saved JSON left out: it counts in totals, and is never listed.
  */
 GArray *view_rows(const struct snapshot *snapshot, const struct view_options *options);
 

@@ -1,0 +1,11 @@
+/* --alert: a warning each time that a group comes to hold more than a threshold. */
+#pragma once
+
+#include "model/view.h"
+
+struct alerts;
+
+struct alerts *alerts_open(s64 threshold_bytes, const struct view_options *view);
+void alerts_close(struct alerts *alerts);
+/* Logs a warning for each group that has crossed since the last call. Returns how many did. */
+u32 alerts_check(struct alerts *alerts, const struct snapshot *snapshot);

@@ -1,0 +1,13 @@
+/* Reaching files as the user who called sudo, so that root is never tricked into writing one. */
+#pragma once
+
+#include "base/base.h"
+
+struct caller_rights;
+
+/* Affects this thread only, until caller_rights_drop(). NULL if we do not run under sudo. */
+struct caller_rights *caller_rights_take(void);
+void caller_rights_drop(struct caller_rights *rights);
+
+typedef struct caller_rights CallerRights;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CallerRights, caller_rights_drop)

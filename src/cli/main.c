@@ -1,0 +1,74 @@
+#include <fcntl.h>
+#include <signal.h>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/sink.h"
+
+static void do_nothing(G_GNUC_UNUSED int signal_number)
+{
+}
+
+/* A failed write should return an error. SIG_IGN would pass on to the command that we start. */
+static void survive_write_signals(void)
+{
+	struct sigaction action = {.sa_handler = do_nothing, .sa_flags = SA_RESTART};
+
+	sigaction(SIGPIPE, &action, NULL);
+	sigaction(SIGXFSZ, &action, NULL);
+}
+
+/* Else the next file that we open would receive the reports or the messages. */
+static void occupy_closed_streams(void)
+{
+	int fd;
+
+	do
+		fd = open("/dev/null", O_RDONLY);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	close_fd(&fd);
+}
+
+static enum exit_code describe_self(enum command command)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	g_autoptr(Sink) sink = NULL;
+
+	if (command == COMMAND_HELP)
+		options_help(text);
+	else
+		g_string_append(text, "memleak-gpu " VERSION "\n");
+	return exit_code_of(sink_open(NULL, false, &sink) ?: sink_append(sink, text));
+}
+
+static enum exit_code run(const struct options *options)
+{
+	switch (options->command) {
+	case COMMAND_WATCH:
+		return command_watch(options);
+	case COMMAND_REPORT:
+		return command_report(options);
+	case COMMAND_DIFF:
+		return command_diff(options);
+	case COMMAND_DOCTOR:
+		return command_doctor(options);
+	default:
+		return describe_self(options->command);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	struct options options;
+
+	occupy_closed_streams();
+	survive_write_signals();
+	if (options_parse(argc, argv, &options))
+		return EXIT_USAGE;
+	log_set_verbose(options.view.verbose);
+
+	enum exit_code code = run(&options);
+
+	options_clear(&options);
+	return code;
+}

@@ -1,0 +1,303 @@
+#include "cli/option_table.h"
+
+#define FOR_READING (FOR_REPORT | FOR_DIFF)
+#define FOR_SHOWING (FOR_WATCH | FOR_READING)
+#define FOR_ALL (FOR_SHOWING | FOR_DOCTOR)
+#define FLAG(member) .flag = offsetof(struct options, member)
+#define A_SIZE "a size such as 4096, 100M or 1.5GiB"
+
+const char *const format_names[] = {"text", "json", "html", "pprof", "folded"};
+
+static bool parse_positive(const char *text, u32 most, u32 *out)
+{
+	u64 value;
+
+	if (!parse_count(text, most, &value) || !value)
+		return false;
+	*out = value;
+	return true;
+}
+
+static const char *set_pid(struct options *options, const char *value)
+{
+	options->target.kind = TARGET_PID;
+	return parse_positive(value, INT32_MAX, (u32 *)&options->target.pid) ? NULL
+									     : "one process id";
+}
+
+static const char *set_command(struct options *options, const char *value)
+{
+	options->target.kind = TARGET_COMMAND;
+	options->target.argv = split_command(value);
+	options->owns_argv = true;
+	return options->target.argv ? NULL : "a command, with every quote closed";
+}
+
+static const char *set_cgroup(struct options *options, const char *value)
+{
+	options->target.kind = TARGET_CGROUP;
+	options->target.name = value;
+	return NULL;
+}
+
+static const char *set_container(struct options *options, const char *value)
+{
+	options->target.kind = TARGET_CONTAINER;
+	options->target.name = value;
+	return NULL;
+}
+
+static const char *set_all(struct options *options, G_GNUC_UNUSED const char *value)
+{
+	options->target.kind = TARGET_ALL;
+	return NULL;
+}
+
+static const char *set_layers(struct options *options, const char *value)
+{
+	g_auto(GStrv) names = g_strsplit(value, ",", -1);
+
+	options->view.layers = 0;
+	for (char **name = names; *name; name++) {
+		int layer = name_index(layer_names, LAYER_COUNT, g_strstrip(*name));
+
+		if (layer < 0 && !g_str_equal(*name, "all"))
+			return "a list from heap,mmap,pages,gpu,pinned,tensor";
+		options->view.layers |= layer < 0 ? ALL_LAYERS : LAYER_BIT(layer);
+	}
+	return NULL;
+}
+
+static const char *set_min_size(struct options *options, const char *value)
+{
+	return parse_size(value, &options->min_size_bytes) ? NULL : A_SIZE;
+}
+
+static const char *set_max_size(struct options *options, const char *value)
+{
+	return parse_size(value, &options->max_size_bytes) ? NULL : A_SIZE;
+}
+
+static const char *set_alert(struct options *options, const char *value)
+{
+	return parse_size(value, &options->alert_bytes) && options->alert_bytes ? NULL : A_SIZE;
+}
+
+static const char *set_sample_rate(struct options *options, const char *value)
+{
+	return parse_positive(value, INT32_MAX, &options->sample_rate) ? NULL
+								       : "a whole number from 1";
+}
+
+static const char *set_max_blocks(struct options *options, const char *value)
+{
+	return parse_positive(value, 1 << 27, &options->max_blocks)
+		       ? NULL
+		       : "a whole number from 1 to 134217728";
+}
+
+static const char *set_max_overhead(struct options *options, const char *value)
+{
+	g_autofree char *number = g_strndup(value, strlen(value) - g_str_has_suffix(value, "%"));
+
+	return parse_decimal(number, &options->max_overhead_pct) && options->max_overhead_pct > 0
+		       ? NULL
+		       : "a percentage above 0";
+}
+
+static const char *set_object(struct options *options, const char *value)
+{
+	options->object = value;
+	return NULL;
+}
+
+static const char *set_prefix(struct options *options, const char *value)
+{
+	options->symbols_prefix = value;
+	return NULL;
+}
+
+static const char *set_top(struct options *options, const char *value)
+{
+	u64 top = 0;
+	bool valid = parse_count(value, UINT32_MAX, &top);
+
+	options->view.top = top;
+	options->top_given = true;
+	return valid ? NULL : "a whole number (0 for all)";
+}
+
+static const char *set_older(struct options *options, const char *value)
+{
+	options->older_given = true;
+	return parse_count(value, UINT32_MAX, &options->older_ms) ? NULL
+								  : "a number of milliseconds";
+}
+
+static const char *set_by(struct options *options, const char *value)
+{
+	int by = name_index(grouping_names, GROUPING_COUNT, value);
+
+	options->view.by = MAX(by, 0);
+	return by < 0 ? "stack, line, function, process or cgroup" : NULL;
+}
+
+static const char *set_sort(struct options *options, const char *value)
+{
+	int sort = name_index(sort_order_names, SORT_ORDER_COUNT, value);
+
+	options->view.sort = MAX(sort, 0);
+	return sort < 0 ? "size, count or growth" : NULL;
+}
+
+static const char *set_format(struct options *options, const char *value)
+{
+	int format = name_index(format_names, FORMAT_COUNT, value);
+
+	options->format = MAX(format, 0);
+	return format < 0 ? "text, json, html, pprof or folded" : NULL;
+}
+
+static const char *set_output(struct options *options, const char *value)
+{
+	bool is_stdout = g_str_equal(value, "-") || g_str_equal(value, "/dev/stdout");
+
+	options->output_path = is_stdout ? NULL : value;
+	return NULL;
+}
+
+static const char *set_record(struct options *options, const char *value)
+{
+	options->record_path = value;
+	return g_str_equal(value, "-") ? "the name of a file" : NULL;
+}
+
+static const char *set_listen(struct options *options, const char *value)
+{
+	const char *colon = strrchr(value, ':');
+	u64 port;
+
+	options->listen = value;
+	return parse_count(colon ? colon + 1 : value, UINT16_MAX, &port)
+		       ? NULL
+		       : "[ADDR:]PORT, such as 9464 or 127.0.0.1:9464";
+}
+
+static const char *set_at(struct options *options, const char *value)
+{
+	if (options->at_count == G_N_ELEMENTS(options->at))
+		return "to be given at most twice";
+	return parse_moment(value, &options->at[options->at_count++])
+		       ? NULL
+		       : "a time such as 90s, 1h30m, -10m, 03:15, 2026-12-25T03:15, first or last";
+}
+
+/* The parser asks whether these were given. */
+static const char *set_nothing(G_GNUC_UNUSED struct options *options,
+			       G_GNUC_UNUSED const char *value)
+{
+	return NULL;
+}
+
+const struct option_spec option_table[] = {
+	{"pid", 'p', "PID", FOR_ALL, "a process, its threads and its descendants", .set = set_pid,
+	 .heading = "Target"},
+	{"command", 'c', "CMD", FOR_WATCH,
+	 "start CMD as the user who called sudo; or: -- CMD ARG...", .set = set_command},
+	{"cgroup", 0, "PATH", FOR_SHOWING, "every process in a cgroup and below it",
+	 .set = set_cgroup},
+	{"container", 0, "ID", FOR_SHOWING, "a container, by a prefix of its id",
+	 .set = set_container},
+	{"all", 0, NULL, FOR_WATCH, "the whole machine", .set = set_all},
+	{"no-children", 0, NULL, FOR_SHOWING, "with -p or -c: leave out the descendants",
+	 FLAG(target.no_children)},
+
+	{"layers", 0, "LIST", FOR_SHOWING, "any of heap,mmap,pages,gpu,pinned,tensor (all)",
+	 .set = set_layers, .heading = "What to track"},
+	{"min-size", 'z', "SIZE", FOR_SHOWING, "only allocations of at least SIZE",
+	 .set = set_min_size},
+	{"max-size", 'Z', "SIZE", FOR_SHOWING, "only allocations of at most SIZE",
+	 .set = set_max_size},
+	{"sample-rate", 's', "N", FOR_WATCH, "track one allocation in N", .set = set_sample_rate},
+	{"max-overhead", 0, "PCT", FOR_WATCH, "slow the target by at most PCT percent (5)",
+	 .set = set_max_overhead},
+	{"exact", 0, NULL, FOR_WATCH, "count every allocation, whatever it costs", FLAG(exact)},
+	{"max-blocks", 0, "N", FOR_WATCH, "beyond N live blocks, degrade to sampling",
+	 .set = set_max_blocks},
+	{"obj", 'O', "FILE", FOR_WATCH, "probe the allocator in this library or program",
+	 .set = set_object},
+	{"symbols-prefix", 'S', "PREFIX", FOR_WATCH, "of the allocator's functions, such as je_",
+	 .set = set_prefix},
+	{"no-holders", 0, NULL, FOR_WATCH, "do not look for Python containers that grow",
+	 FLAG(no_holders)},
+
+	{"top", 'T', "N", FOR_SHOWING, "rows per layer; 0 for all (10)", .set = set_top,
+	 .heading = "What to show"},
+	{"older", 'o', "MS", FOR_SHOWING, "list only blocks older than MS milliseconds (500)",
+	 .set = set_older},
+	{"by", 0, "GROUP", FOR_SHOWING, "stack, line, function, process or cgroup (stack)",
+	 .set = set_by},
+	{"sort", 0, "ORDER", FOR_SHOWING, "size, count or growth (size)", .set = set_sort},
+	{"peak", 0, NULL, FOR_SHOWING, "what was held at the high-water mark", FLAG(view.peak)},
+	{"show-allocs", 'a', NULL, FOR_WATCH | FOR_REPORT,
+	 "list each block's address, size and age", FLAG(view.show_allocs)},
+	{"combined-only", 'C', NULL, FOR_SHOWING, "only sums per stack, over blocks of any age",
+	 FLAG(view.keep_young)},
+	{"trace", 't', NULL, FOR_WATCH, "print each allocation and free", FLAG(trace)},
+	{"at", 0, "TIME", FOR_READING, "in a recording: 90s, -10m, 03:15, first, last",
+	 .set = set_at},
+	{"verbose", 'v', NULL, FOR_ALL, "every frame, and details of any failure",
+	 FLAG(view.verbose)},
+
+	{"format", 0, "FORMAT", FOR_SHOWING, "text, json, html, pprof or folded (text)",
+	 .set = set_format, .heading = "Where it goes"},
+	{"json", 0, NULL, FOR_SHOWING, "the same as --format json", .set = set_nothing},
+	{"output", 0, "FILE", FOR_SHOWING, "write reports to FILE, not to stdout",
+	 .set = set_output},
+	{"record", 0, "FILE", FOR_WATCH, "also keep every report in FILE", .set = set_record},
+	{"force", 0, NULL, FOR_SHOWING, "let --output and --record overwrite a file", FLAG(force)},
+	{"listen", 0, "[ADDR:]PORT", FOR_WATCH, "serve /, /metrics and /debug/pprof/heap",
+	 .set = set_listen},
+	{"alert", 0, "SIZE", FOR_WATCH | FOR_REPORT, "warn when one group has grown by SIZE",
+	 .set = set_alert},
+	{"fail-on-leak", 0, NULL, FOR_WATCH | FOR_REPORT,
+	 "exit 3 if the last report has a leak finding", FLAG(fail_on_leak)},
+
+	{"help", 'h', NULL, FOR_ALL, "show this help", .set = set_nothing, .heading = "About"},
+	{"version", 'V', NULL, FOR_ALL, "show the version", .set = set_nothing},
+
+	{"percpu", 'P', .set = set_nothing},
+	{"wa-missing-free", 'F', .set = set_nothing},
+	{0},
+};
+
+void options_help(GString *out)
+{
+	g_string_append(
+		out,
+		"Usage: memleak-gpu TARGET [options] [INTERVAL [COUNT]]\n"
+		"       memleak-gpu report FILE [options]     show a recording; needs no root\n"
+		"       memleak-gpu diff OLD [NEW] [options]  what changed between two moments\n"
+		"       memleak-gpu doctor [-p PID]           what works here, and how to fix the "
+		"rest\n"
+		"\n"
+		"Says which line holds a job's memory, host or GPU, and whether it is a leak.\n"
+		"Reports every INTERVAL seconds (5), COUNT times (no end).\n");
+	for (const struct option_spec *spec = option_table; spec->help; spec++) {
+		g_autofree char *usage = g_strjoin(" ", spec->name, spec->value, NULL);
+
+		if (spec->heading)
+			g_string_append_printf(out, "\n%s:\n", spec->heading);
+		if (spec->letter)
+			g_string_append_printf(out, "  -%c, ", spec->letter);
+		else
+			g_string_append(out, "      ");
+		g_string_append_printf(out, "--%-21s %s\n", usage, spec->help);
+	}
+	g_string_append(
+		out, "\nExamples:\n"
+		     "  sudo memleak-gpu -p 812\n"
+		     "  sudo memleak-gpu --record night.rec -- python train.py\n"
+		     "  memleak-gpu report night.rec --format html --output night.html\n"
+		     "\nSizes: 4096, 100M, 1.5GiB. Exit: 0 done, 1 failed, 2 bad usage, 3 leak.\n");
+}

@@ -1,0 +1,27 @@
+/* Every option, once: the parser, --help and the tests of the manual all read this table. */
+#pragma once
+
+#include "cli/options.h"
+
+#define FOR_WATCH (1U << COMMAND_WATCH)
+#define FOR_REPORT (1U << COMMAND_REPORT)
+#define FOR_DIFF (1U << COMMAND_DIFF)
+#define FOR_DOCTOR (1U << COMMAND_DOCTOR)
+
+struct option_spec {
+	const char *name;
+	char letter;       /* or 0 */
+	const char *value; /* its name in the help; NULL for a switch */
+	u32 commands;      /* that take it; 0 for a mode of bcc's memleak that is not offered */
+	const char *help;  /* NULL to leave it out of the help */
+	/* Returns NULL, or what the value should have been. Without it, a switch sets `flag`. */
+	const char *(*set)(struct options *options, const char *value);
+	size_t flag;         /* the offset of a bool in struct options */
+	const char *heading; /* of the section of the help that starts here */
+};
+
+/* Ends with an entry that has no name. It has at most 64 entries. */
+extern const struct option_spec option_table[];
+
+#define FORMAT_COUNT (FORMAT_FOLDED + 1)
+extern const char *const format_names[FORMAT_COUNT];

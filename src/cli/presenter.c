@@ -1,0 +1,120 @@
+#include "cli/presenter.h"
+
+#include "base/log.h"
+#include "cli/alerts.h"
+#include "cli/sink.h"
+#include "output/output.h"
+#include "serve/server.h"
+
+static const struct {
+	output_fn *write;
+	bool is_document; /* one for the whole run, not one for each report */
+} formats[] = {
+	[FORMAT_TEXT] = {output_text, false},    [FORMAT_JSON] = {output_json, false},
+	[FORMAT_HTML] = {output_html, true},     [FORMAT_PPROF] = {output_pprof, true},
+	[FORMAT_FOLDED] = {output_folded, true},
+};
+
+struct presenter {
+	const struct options *options;
+	GPtrArray *series;
+	struct sink *output;
+	bool document_is_due;
+	struct alerts *alerts;
+	struct server *server;
+};
+
+static void presenter_free(struct presenter *presenter)
+{
+	if (presenter->server)
+		server_close(presenter->server);
+	alerts_close(presenter->alerts);
+	sink_close(presenter->output);
+	g_ptr_array_unref(presenter->series);
+	g_free(presenter);
+}
+
+static int open_output(struct presenter *presenter)
+{
+	const struct options *options = presenter->options;
+	struct view_options view;
+	int error = sink_open(options->output_path, options->force, &presenter->output);
+
+	if (error)
+		return error;
+	sink_describe(presenter->output, &view);
+	if (options->format == FORMAT_PPROF && view.columns)
+		return log_error(-EINVAL, "pprof is a binary format; add --output FILE");
+	return 0;
+}
+
+int presenter_open(const struct options *options, struct presenter **out)
+{
+	struct presenter *presenter = g_new0(struct presenter, 1);
+
+	presenter->options = options;
+	presenter->series = series_new();
+	if (options->alert_bytes)
+		presenter->alerts = alerts_open((s64)options->alert_bytes, &options->view);
+
+	int error = open_output(presenter);
+
+	if (!error && options->listen)
+		error = server_open(options->listen, &options->view, &presenter->server);
+	if (error)
+		presenter_free(presenter);
+	else
+		*out = presenter;
+	return error;
+}
+
+static int write_output(struct presenter *presenter)
+{
+	const struct options *options = presenter->options;
+	struct view_options view = options->view;
+	g_autoptr(GString) data = g_string_new(NULL);
+	bool is_document = formats[options->format].is_document;
+
+	sink_describe(presenter->output, &view);
+	if (options->top_given || view.verbose || view.show_allocs)
+		view.lines = 0;
+	formats[options->format].write(data, presenter->series, &view);
+	presenter->document_is_due = false;
+	log_progress_end();
+	return is_document && sink_is_file(presenter->output)
+		       ? sink_replace(presenter->output, data)
+		       : sink_append(presenter->output, data);
+}
+
+void presenter_skim(struct presenter *presenter, const struct snapshot *snapshot)
+{
+	series_add(presenter->series, snapshot);
+	if (presenter->alerts)
+		alerts_check(presenter->alerts, snapshot);
+}
+
+int presenter_show(struct presenter *presenter, const struct snapshot *snapshot)
+{
+	presenter_skim(presenter, snapshot);
+	if (presenter->server)
+		server_publish(presenter->server, presenter->series);
+	presenter->document_is_due =
+		formats[presenter->options->format].is_document && !sink_is_file(presenter->output);
+	return presenter->document_is_due ? 0 : write_output(presenter);
+}
+
+bool presenter_writes_to(const struct presenter *presenter, const char *path)
+{
+	return sink_is_at(presenter->output, path);
+}
+
+int presenter_close(struct presenter *presenter)
+{
+	if (!presenter)
+		return 0;
+
+	int error = presenter->document_is_due ? write_output(presenter) : 0;
+
+	presenter_free(presenter);
+	return error;
+}

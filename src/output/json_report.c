@@ -1,0 +1,154 @@
+#include "output/json.h"
+#include "output/output.h"
+
+struct writer {
+	GString *out;
+	const struct snapshot *snapshot;
+	const struct view_options *options;
+	u32 layers;
+	GHashTable *frames;
+	GHashTable *cgroups; /* by pid */
+};
+
+static void write_object(GString *out, const char *key, const struct shape *shape, const void *item)
+{
+	json_open(out, key, '{');
+	json_members(out, shape, item);
+	g_string_append_c(out, '}');
+}
+
+static void write_array(GString *out, const char *key, const struct shape *shape,
+			const GArray *items)
+{
+	json_open(out, key, '[');
+	for (u32 i = 0; i < items->len; i++)
+		write_object(out, NULL, shape, items->data + i * shape->size);
+	g_string_append_c(out, ']');
+}
+
+static void write_totals(const struct writer *writer)
+{
+	GString *out = writer->out;
+
+	json_open(out, "totals", '[');
+	for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
+		if (!(writer->layers & LAYER_BIT(layer)))
+			continue;
+
+		struct total total = view_total(writer->snapshot, layer, writer->options);
+
+		json_open(out, NULL, '{');
+		json_text(out, "layer", layer_names[layer]);
+		json_integer(out, "bytes", total.bytes);
+		json_integer(out, "count", total.count);
+		g_string_append_c(out, '}');
+	}
+	g_string_append_c(out, ']');
+}
+
+static void write_processes(const struct writer *writer)
+{
+	GString *out = writer->out;
+
+	json_open(out, "processes", '[');
+	array_for_each(const struct process, process, writer->snapshot->processes) {
+		json_open(out, NULL, '{');
+		json_members(out, &process_shape, process);
+		json_open(out, "layers", '{');
+		for (enum layer layer = 0; layer < LAYER_COUNT; layer++)
+			if (writer->layers & LAYER_BIT(layer))
+				write_object(out, layer_names[layer], &layer_state_shape,
+					     &process->layers[layer]);
+		g_string_append(out, "}}");
+	}
+	g_string_append_c(out, ']');
+}
+
+/* Leaves the object open. */
+static void start_row(const struct writer *writer, const struct row *row)
+{
+	json_open(writer->out, NULL, '{');
+	json_members(writer->out, &row_shape, row);
+	json_text(writer->out, "cgroup",
+		  g_hash_table_lookup(writer->cgroups, GINT_TO_POINTER(row->pid)));
+	json_stack(writer->out, writer->frames, row->stack);
+}
+
+static void write_stacks(const struct writer *writer)
+{
+	const struct view_options *options = writer->options;
+	g_autoptr(GArray) groups = view_groups(writer->snapshot, options);
+	g_autoptr(GArray) blocks =
+		options->show_allocs ? view_blocks(writer->snapshot, groups, options->by) : NULL;
+	GString *out = writer->out;
+	u32 next = 0;
+
+	json_open(out, "stacks", '[');
+	for (u32 i = 0; i < groups->len; i++) {
+		start_row(writer, &g_array_index(groups, struct group, i).row);
+		if (blocks) {
+			const struct block *all = (const void *)blocks->data;
+
+			json_open(out, "allocations", '[');
+			for (; next < blocks->len && all[next].row == i; next++)
+				write_object(out, NULL, &block_shape, &all[next]);
+			g_string_append_c(out, ']');
+		}
+		g_string_append_c(out, '}');
+	}
+	g_string_append_c(out, ']');
+}
+
+static void write_findings(const struct writer *writer)
+{
+	GString *out = writer->out;
+
+	json_open(out, "findings", '[');
+	array_for_each(const struct finding, finding, writer->snapshot->findings) {
+		json_open(out, NULL, '{');
+		json_members(out, &finding_shape, finding);
+		json_stack(out, writer->frames, finding->stack);
+		json_open(out, "top_stacks", '[');
+		for (u32 i = 0; i < finding->top_row_count; i++) {
+			start_row(writer, &finding->top_rows[i]);
+			g_string_append_c(out, '}');
+		}
+		g_string_append(out, "]}");
+	}
+	g_string_append_c(out, ']');
+}
+
+void output_json(GString *out, const GPtrArray *series, const struct view_options *options)
+{
+	const struct snapshot *snapshot = series_latest(series);
+	g_autoptr(GHashTable) frames = json_frame_cache_new();
+	g_autoptr(GHashTable) cgroups = g_hash_table_new(NULL, NULL);
+	struct writer writer = {out,    snapshot, options, snapshot->layers & options->layers,
+				frames, cgroups};
+
+	array_for_each(const struct process, process, snapshot->processes)
+		g_hash_table_insert(cgroups, GINT_TO_POINTER(process->pid),
+				    (void *)process->cgroup);
+	g_string_append(out, "{\"schema\":1");
+	json_time(out, "time", snapshot->unix_time_ms);
+	json_members(out, &snapshot_shape, snapshot);
+	json_text(out, "by", grouping_names[options->by]);
+	json_literal(out, "peak", options->peak ? "true" : "false");
+	write_object(out, "accuracy", &accuracy_shape, &snapshot->accuracy);
+	if (snapshot->account.known)
+		write_object(out, "account", &account_shape, &snapshot->account);
+	else
+		json_literal(out, "account", "null");
+	write_array(out, "gpu_accounts", &gpu_account_shape, snapshot->gpu_accounts);
+	write_object(out, "machine", &machine_shape, &snapshot->machine);
+	write_totals(&writer);
+	write_processes(&writer);
+	write_array(out, "cgroups", &cgroup_shape, snapshot->cgroups);
+	write_stacks(&writer);
+	write_findings(&writer);
+	write_array(out, "holders", &holder_shape, snapshot->holders);
+	json_open(out, "notes", '[');
+	for (u32 i = 0; i < snapshot->notes->len; i++)
+		json_text(out, NULL, snapshot->notes->pdata[i]);
+	g_string_append(out, "]}\n");
+}

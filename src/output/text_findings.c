@@ -1,0 +1,177 @@
+#include "base/text.h"
+#include "output/describe.h"
+#include "output/text_parts.h"
+
+#define TEXT_COLUMN 9
+#define MOST_HOLDERS 3
+
+static void write_label(struct screen *screen, const char *label)
+{
+	screen_styled(screen, STYLE_DIM, "  %s", label);
+	screen_pad(screen, TEXT_COLUMN);
+}
+
+static void write_item(struct screen *screen, const char *label, const char *text)
+{
+	if (!text)
+		return;
+	write_label(screen, label);
+	screen_printf(screen, "%s", text);
+	screen_wrap(screen, TEXT_COLUMN);
+}
+
+static void write_verdict(struct screen *screen, const struct finding *finding)
+{
+	enum finding_kind kind = finding->kind;
+	bool benign = kind == FINDING_PLATEAU || kind == FINDING_PEAK;
+	bool grave = kind == FINDING_LEAK || kind >= FINDING_OOM_FORECAST;
+
+	screen_styled(screen,
+		      grave    ? STYLE_ALARM
+		      : benign ? STYLE_BOLD
+			       : STYLE_CAUTION,
+		      "%s", finding_kind_names[kind]);
+	screen_printf(screen, ": %s", finding->message ?: format_size(finding->bytes).text);
+}
+
+static void write_place(struct text_report *report, const struct finding *finding)
+{
+	const struct frame *lead = finding->stack ? finding->stack->lead : NULL;
+	const struct snapshot *snapshot = report->snapshot;
+	struct screen *screen = &report->screen;
+
+	if (lead) {
+		write_label(screen, "at");
+		screen_style(screen, STYLE_PLACE);
+		describe_frame(screen->line, lead, report->options);
+		screen_style(screen, STYLE_PLAIN);
+		report->marks |= lead->inferred ? MARK_INFERRED : 0;
+	}
+	if (finding->pid && (snapshot->processes->len != 1 || snapshot->by_container)) {
+		if (lead)
+			screen_printf(screen, ", of ");
+		else
+			write_label(screen, "in");
+		describe_process(screen->line, snapshot, finding->pid);
+		if (snapshot->by_container && finding->cgroup) {
+			screen_printf(screen, " in ");
+			describe_cgroup(screen->line, snapshot, finding->cgroup);
+		}
+	}
+	if (screen->line->len)
+		screen_wrap(screen, TEXT_COLUMN);
+	text_source(screen, lead, TEXT_COLUMN);
+	if (lead && report->options->verbose)
+		report->marks |= text_frames(screen, finding->stack, TEXT_COLUMN + 2);
+}
+
+static void write_top_rows(struct text_report *report, const struct finding *finding)
+{
+	struct screen *screen = &report->screen;
+
+	for (u32 i = 0; i < finding->top_row_count; i++) {
+		const struct row *row = &finding->top_rows[i];
+
+		write_label(screen, i ? "" : "held");
+		screen_printf(screen, "%c%8s  %-6s  ", row->estimated ? '~' : ' ',
+			      format_size(row->bytes).text, layer_names[row->layer]);
+		screen_style(screen, STYLE_PLACE);
+		if (row->stack->lead)
+			describe_frame(screen->line, row->stack->lead, report->options);
+		else
+			screen_printf(screen, "[no stack]");
+		screen_end(screen);
+	}
+}
+
+static void write_holders(struct text_report *report, pid_t pid)
+{
+	struct screen *screen = &report->screen;
+	u32 shown = 0, most = report->detail->callers ? MOST_HOLDERS : 1;
+
+	array_for_each(const struct holder, holder, report->snapshot->holders) {
+		if (holder->pid != pid || shown == most)
+			continue;
+		write_label(screen, shown ? "or" : "holder");
+		screen_styled(screen, STYLE_BOLD, "`%s`", holder->name ?: "?");
+		screen_printf(screen, " (%s%s%s) gained %" PRId64 " item%s while this grew %s",
+			      holder->type ?: "container", holder->item_types ? " of " : "",
+			      holder->item_types ?: "", holder->gained_items,
+			      holder->gained_items == 1 ? "" : "s",
+			      format_size(holder->gained_bytes).text);
+		screen_styled(screen, STYLE_DIM, "; now %" PRId64 ", %+.3g/s%s", holder->items,
+			      holder->growth_items_per_s,
+			      shown++ ? "" : " (a correlation, not proof)");
+		screen_wrap(screen, TEXT_COLUMN);
+	}
+}
+
+/* Holders belong to a process, so they go with its first finding about growth. */
+static bool takes_holders(const GArray *findings, const struct finding *finding)
+{
+	array_for_each(const struct finding, other, findings)
+		if (other->pid == finding->pid && other->kind <= FINDING_PLATEAU)
+			return other == finding;
+	return false;
+}
+
+static void write_finding(struct text_report *report, const struct finding *finding)
+{
+	struct screen *screen = &report->screen;
+
+	write_verdict(screen, finding);
+	screen_wrap(screen, 2);
+	write_place(report, finding);
+	write_top_rows(report, finding);
+	if (takes_holders(report->snapshot->findings, finding))
+		write_holders(report, finding->pid);
+	write_item(screen, "why", finding->evidence);
+	write_item(screen, "next", finding->advice);
+}
+
+static void write_all_clear(struct text_report *report)
+{
+	struct screen *screen = &report->screen;
+
+	if (report->snapshot->still_watching) {
+		screen_styled(screen, STYLE_BOLD, "still watching");
+		screen_printf(screen, ": too little history yet to tell a leak from warm-up.");
+	} else {
+		screen_styled(screen, STYLE_GOOD, "no leak found");
+		screen_printf(screen, " in %s of watching.",
+			      format_duration(report->snapshot->elapsed_s).text);
+	}
+	screen_wrap(screen, 2);
+}
+
+void text_findings(struct text_report *report)
+{
+	const GArray *findings = report->snapshot->findings;
+	const struct detail *detail = report->detail;
+	struct screen *screen = &report->screen;
+	bool alarming = false;
+	u32 index = 0;
+
+	array_for_each(const struct finding, finding, findings)
+		alarming |= finding->kind == FINDING_LEAK || finding->kind >= FINDING_OOM_FORECAST;
+	text_gap(report);
+	array_for_each(const struct finding, finding, findings) {
+		if (index < detail->findings) {
+			if (index && !report->options->lines)
+				text_gap(report);
+			write_finding(report, finding);
+		} else if (index - detail->findings < detail->list_items) {
+			write_verdict(screen, finding);
+			screen_end(screen);
+			report->marks |= MARK_FOLDED_ROWS;
+		} else {
+			screen_styled(screen, STYLE_DIM, "and %u more findings",
+				      findings->len - index);
+			screen_end(screen);
+			break;
+		}
+		index++;
+	}
+	if (!alarming)
+		write_all_clear(report);
+}

@@ -1,0 +1,63 @@
+#include "base/table.h"
+#include "output/text_parts.h"
+
+/* Rows beyond this rank in their layer are not in the outlines of older reports. */
+#define MOST_SPARKLINES 32
+
+struct trend {
+	u64 key;
+	u32 index;
+	s64 bytes[SPARKLINE_CELLS];
+};
+
+static void add_report(struct table *trends, const struct snapshot *snapshot, enum grouping by,
+		       u32 cell)
+{
+	g_autofree u64 *keys = view_keys(snapshot, by);
+
+	for (u32 i = 0; i < snapshot->rows->len; i++) {
+		struct trend *trend = table_find(trends, keys[i]);
+
+		if (trend)
+			trend->bytes[cell] =
+				view_add(trend->bytes[cell],
+					 g_array_index(snapshot->rows, struct row, i).bytes);
+	}
+}
+
+/* Scaled from zero, so that a small wobble does not look like growth. */
+static char *sparkline(const s64 *bytes, u32 cells)
+{
+	static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+	GString *line = g_string_new(NULL);
+	s64 most = 1;
+
+	for (u32 i = 0; i < cells; i++)
+		most = MAX(most, bytes[i]);
+	for (u32 i = 0; i < cells; i++)
+		g_string_append(line, bars[(int)(7.99 * (double)MAX(bytes[i], 0) / (double)most)]);
+	return g_string_free(line, FALSE);
+}
+
+GPtrArray *text_history(const GPtrArray *series, const GArray *groups,
+			const struct view_options *options)
+{
+	GPtrArray *history = g_ptr_array_new_with_free_func(g_free);
+	struct table trends = TABLE_OF(struct trend);
+	u32 cells = MIN(series->len, SPARKLINE_CELLS), seen[LAYER_COUNT] = {0};
+
+	g_ptr_array_set_size(history, (int)groups->len);
+	for (u32 i = 0; options->columns && i < groups->len; i++) {
+		const struct group *group = &g_array_index(groups, struct group, i);
+
+		if (seen[group->row.layer]++ < MOST_SPARKLINES && !group->row.windowed)
+			((struct trend *)table_put(&trends, group->key, NULL))->index = i;
+	}
+	for (u32 cell = 0; trends.count && cell < cells; cell++)
+		add_report(&trends, series->pdata[cell * (series->len - 1) / MAX(cells - 1, 1)],
+			   options->by, cell);
+	table_for_each(const struct trend, trend, &trends)
+		history->pdata[trend->index] = sparkline(trend->bytes, cells);
+	table_clear(&trends);
+	return history;
+}

@@ -1,0 +1,221 @@
+#include <math.h>
+
+#include "base/text.h"
+#include "output/describe.h"
+#include "output/text_parts.h"
+
+/* On a terminal, a row below this share of its layer is folded. */
+#define SIGNIFICANT_SHARE 0.01
+#define SIZE_COLUMNS 11
+#define RATE_COLUMNS 14
+#define ROOMY_COLUMNS 72
+
+static const char *const count_nouns[] = {"block", "mapping", "page", "block", "block", "tensor"};
+
+static bool is_roomy(const struct view_options *options)
+{
+	return !options->columns || options->columns >= ROOMY_COLUMNS;
+}
+
+/* Where a row's description starts, and the lines under it. */
+static u32 place_column(const struct view_options *options)
+{
+	return SIZE_COLUMNS + (is_roomy(options) ? RATE_COLUMNS : 0) +
+	       (options->columns ? SPARKLINE_CELLS + 1 : 0) + 2;
+}
+
+static void write_count(struct screen *screen, s64 count, enum layer layer)
+{
+	screen_printf(screen, "%" PRId64 " %s%s", count, count_nouns[layer], count == 1 ? "" : "s");
+}
+
+static void write_measures(struct text_report *report, const struct row *row, const char *sparkline)
+{
+	struct screen *screen = &report->screen;
+	g_autofree char *size =
+		g_strconcat(row->estimated ? "~" : "", format_size(row->bytes).text, NULL);
+	bool moves = fabs(row->growth_bytes_per_s) >= 1 && !row->windowed && !report->options->peak;
+	g_autofree char *rate = g_strconcat(row->growth_bytes_per_s > 0 ? "+" : "",
+					    format_rate(row->growth_bytes_per_s).text, NULL);
+
+	screen_styled(screen, STYLE_BOLD, "%*s", SIZE_COLUMNS, size);
+	if (is_roomy(report->options))
+		screen_printf(screen, "%*s", RATE_COLUMNS, moves ? rate : "");
+	if (sparkline)
+		screen_styled(screen, STYLE_PLACE, " %s", sparkline);
+	screen_pad(screen, place_column(report->options));
+}
+
+static void write_tags(struct text_report *report, const struct group *group)
+{
+	struct screen *screen = &report->screen;
+	const struct row *row = &group->row;
+
+	screen_style(screen, STYLE_DIM);
+	screen_printf(screen, "  (%s", row->windowed ? "windowed, " : "");
+	if (row->on_device) {
+		describe_device(screen->line, row->device);
+		screen_printf(screen, ", ");
+	}
+	if (row->kind != MEMORY_PLAIN)
+		screen_printf(screen, "%s, ", memory_kind_phrases[row->kind]);
+	if (report->snapshot->processes->len > 1 && report->options->by != BY_PROCESS) {
+		if (group->one_pid)
+			screen_printf(screen, "pid %d, ", row->pid);
+		else
+			screen_printf(screen, "several pids, ");
+	}
+	if (row->estimated && row->error_bytes)
+		screen_printf(screen, "%s%s, ", report->options->columns ? "±" : "+/-",
+			      format_size(row->error_bytes).text);
+	write_count(screen, row->count, row->layer);
+	screen_printf(screen, ")");
+}
+
+static void write_stack(struct text_report *report, const struct stack *stack)
+{
+	const struct view_options *options = report->options;
+	u32 indent = options->columns ? SIZE_COLUMNS + 2 : place_column(options);
+
+	if (options->by == BY_STACK || options->by == BY_LINE)
+		text_source(&report->screen, stack->lead, indent);
+	if (options->by != BY_STACK)
+		return;
+	if (!options->lines)
+		report->marks |= text_frames(&report->screen, stack, indent + 2);
+	else if (report->detail->callers)
+		text_callers(&report->screen, stack, indent);
+	if (options->lines && stack->depth > 1)
+		report->marks |= MARK_FOLDED_FRAMES;
+}
+
+static void write_row(struct text_report *report, u32 index)
+{
+	const struct group *group = &g_array_index(report->groups, struct group, index);
+	const struct row *row = &group->row;
+	struct screen *screen = &report->screen;
+
+	write_measures(report, row, report->history->pdata[index]);
+	screen_style(screen, STYLE_PLACE);
+	describe_group(screen->line, report->snapshot, group, report->options);
+
+	size_t untagged = screen->line->len;
+
+	write_tags(report, group);
+	if (report->options->columns &&
+	    screen_width(screen->line->str) > report->options->columns) {
+		g_autofree char *tags = g_strdup(screen->line->str + untagged);
+
+		/* The tags move under the place, ahead of the source text, rather than get cut. */
+		g_string_truncate(screen->line, untagged);
+		if (report->detail->callers) {
+			screen_end(screen);
+			screen_pad(screen, place_column(report->options) - 2);
+		}
+		g_string_append(screen->line, tags);
+	}
+	screen_end(screen);
+	write_stack(report, row->stack);
+	report->marks |=
+		(row->estimated ? MARK_ESTIMATED : 0) | (row->windowed ? MARK_WINDOWED : 0);
+	if (row->stack->lead && row->stack->lead->inferred && report->options->by < BY_PROCESS)
+		report->marks |= MARK_INFERRED;
+}
+
+static void write_blocks(struct screen *screen, const GArray *blocks, u32 *next, u32 index)
+{
+	for (; *next < blocks->len; ++*next) {
+		const struct block *block = &g_array_index(blocks, struct block, *next);
+
+		if (block->row > index)
+			break;
+		if (block->row < index)
+			continue;
+		screen_printf(screen, "%*s  addr = 0x%" PRIx64 " size = %" PRId64 " age = %s",
+			      SIZE_COLUMNS, format_size(block->size_bytes).text, block->address,
+			      block->size_bytes, format_duration(block->age_s).text);
+		screen_end(screen);
+	}
+}
+
+/* How many of the layer's `count` groups, which start at `groups`, to show. */
+static u32 rows_to_show(const struct text_report *report, const struct group *groups, u32 count,
+			struct total total)
+{
+	const struct view_options *options = report->options;
+	u32 most = MIN(MIN(count, options->top ?: count), report->detail->rows), shown = most;
+
+	while (options->lines && options->sort == SORT_SIZE && shown > 1 &&
+	       (double)groups[shown - 1].row.bytes < SIGNIFICANT_SHARE * (double)total.bytes)
+		shown--;
+	return shown;
+}
+
+static void write_heading(struct text_report *report, enum layer layer, struct total total,
+			  const struct group *groups, u32 count, u32 shown)
+{
+	struct screen *screen = &report->screen;
+	s64 listed_bytes = 0, hidden_bytes = 0;
+	bool estimated = false;
+
+	for (u32 i = 0; i < count; i++) {
+		s64 *sum = i < shown ? &listed_bytes : &hidden_bytes;
+
+		*sum = view_add(*sum, groups[i].row.bytes);
+		estimated |= groups[i].row.estimated;
+	}
+
+	s64 young_bytes = total.bytes - listed_bytes - hidden_bytes;
+
+	screen_styled(screen, STYLE_BOLD, "%s", layer_names[layer]);
+	screen_printf(screen, ": %s%s in ", estimated ? "~" : "", format_size(total.bytes).text);
+	write_count(screen, total.count, layer);
+	screen_printf(screen, "%s", report->options->peak ? " at the peak" : "");
+	screen_style(screen, STYLE_DIM);
+	if (shown < count)
+		screen_printf(screen, "; %s in %u more row%s", format_size(hidden_bytes).text,
+			      count - shown, count - shown == 1 ? "" : "s");
+	if (young_bytes > total.bytes / 100)
+		screen_printf(screen, "; %s too new to list", format_size(young_bytes).text);
+	screen_end(screen);
+	if (shown < count)
+		report->marks |= MARK_FOLDED_ROWS;
+}
+
+void text_layers(struct text_report *report)
+{
+	const struct view_options *options = report->options;
+	const struct group *groups = (const void *)report->groups->data;
+	g_autoptr(GArray) blocks =
+		options->show_allocs ? view_blocks(report->snapshot, report->groups, options->by)
+				     : array_new(struct block);
+	u32 first = 0, next_block = 0, layers_shown = 0;
+
+	for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
+		struct total total = view_total(report->snapshot, layer, options);
+		u32 count = 0;
+
+		while (first + count < report->groups->len &&
+		       groups[first + count].row.layer == layer)
+			count++;
+		if (!(options->layers & LAYER_BIT(layer)) || (!count && total.bytes <= 0))
+			continue;
+
+		const struct group *own = count ? groups + first : NULL;
+		u32 shown = rows_to_show(report, own, count, total);
+
+		if (!layers_shown++ || !options->lines)
+			text_gap(report);
+		write_heading(report, layer, total, own, count, shown);
+		for (u32 i = first; i < first + shown; i++) {
+			write_row(report, i);
+			write_blocks(&report->screen, blocks, &next_block, i);
+		}
+		first += count;
+	}
+	if (!layers_shown) {
+		text_gap(report);
+		screen_printf(&report->screen, "Nothing allocated since attach is outstanding.");
+		screen_wrap(&report->screen, 0);
+	}
+}

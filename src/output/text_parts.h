@@ -1,0 +1,49 @@
+/* The parts of a text report. */
+#pragma once
+
+#include "model/series.h"
+#include "output/screen.h"
+
+/* How much a report says. A terminal gets the fullest that fits. */
+struct detail {
+	u32 rows;       /* per layer, at most */
+	u32 findings;   /* told in full; the next ones get a line each */
+	u32 list_items; /* containers, GPU accounts, one-line findings and notes */
+	bool callers;   /* under each row */
+	bool spaced;    /* a blank line between the parts */
+};
+
+struct text_report {
+	struct screen screen;
+	const struct snapshot *snapshot;
+	const struct view_options *options;
+	const struct detail *detail;
+	GArray *groups;     /* struct group: every one, not just the top */
+	GPtrArray *history; /* see text_history() */
+	u32 marks;          /* enum mark: what the rows so far need explained */
+};
+
+enum mark {
+	MARK_ESTIMATED = 1 << 0,
+	MARK_WINDOWED = 1 << 1,
+	MARK_INFERRED = 1 << 2,
+	MARK_FOLDED_FRAMES = 1 << 3,
+	MARK_FOLDED_ROWS = 1 << 4,
+};
+
+/* A blank line, where there is room for one. */
+void text_gap(struct text_report *report);
+void text_containers(struct text_report *report);
+void text_findings(struct text_report *report);
+void text_layers(struct text_report *report);
+/* The sparkline of each of the top groups, by index; empty in a pipe. */
+GPtrArray *text_history(const GPtrArray *series, const GArray *groups,
+			const struct view_options *options);
+#define SPARKLINE_CELLS 8
+
+/* The source text of a frame, if it has any, on a line of its own. */
+void text_source(struct screen *screen, const struct frame *frame, u32 indent);
+/* The frames of a stack, a line each, folded unless verbose. Returns the marks that it used. */
+u32 text_frames(struct screen *screen, const struct stack *stack, u32 indent);
+/* The user's frames that led to the lead, on one line. */
+void text_callers(struct screen *screen, const struct stack *stack, u32 indent);

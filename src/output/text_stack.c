@@ -1,0 +1,132 @@
+#include "output/describe.h"
+#include "output/text_parts.h"
+
+#define MOST_LIBRARIES 3
+/* Where none of a stack is the user's, this many frames from its lead outward are shown. */
+#define LIBRARY_FRAMES 6
+
+void text_source(struct screen *screen, const struct frame *frame, u32 indent)
+{
+	if (!frame || !frame->source)
+		return;
+	screen_pad(screen, indent);
+	screen_styled(screen, STYLE_DIM, "| ");
+	screen_printf(screen, "%s", frame->source);
+	screen_end(screen);
+}
+
+static u32 lead_index(const struct stack *stack)
+{
+	u32 index = 0;
+
+	while (index < stack->depth && stack->frames[index] != stack->lead)
+		index++;
+	return index;
+}
+
+static bool is_worth_showing(const struct stack *stack, u32 index, u32 lead)
+{
+	const struct frame *frame = stack->frames[index];
+
+	if (frame->origin == ORIGIN_USER || index == lead)
+		return true;
+	return stack->lead->origin != ORIGIN_USER && frame->origin == stack->lead->origin &&
+	       frame->kind == stack->lead->kind && index > lead && index < lead + LIBRARY_FRAMES;
+}
+
+static void write_frame(struct screen *screen, const struct frame *frame, u32 indent)
+{
+	screen_pad(screen, indent);
+	screen_style(screen, frame->origin == ORIGIN_USER ? STYLE_PLAIN : STYLE_DIM);
+	describe_frame(screen->line, frame, screen->options);
+	screen_wrap(screen, indent + 4);
+}
+
+/* One line for frames [from, to). The interpreter's own are not worth even that. */
+static void write_fold(struct screen *screen, const struct stack *stack, u32 from, u32 to,
+		       u32 indent)
+{
+	g_autoptr(GPtrArray) libraries = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(GString) name = g_string_new(NULL);
+
+	for (u32 i = from; i < to && libraries->len <= MOST_LIBRARIES; i++) {
+		describe_library(g_string_truncate(name, 0), stack->frames[i]);
+		if (stack->frames[i]->origin != ORIGIN_INTERPRETER &&
+		    !g_ptr_array_find_with_equal_func(libraries, name->str, g_str_equal, NULL))
+			g_ptr_array_add(libraries, g_strdup(name->str));
+	}
+	if (!libraries->len)
+		return;
+	if (to - from == 1) {
+		write_frame(screen, stack->frames[from], indent);
+		return;
+	}
+	screen_pad(screen, indent);
+	screen_style(screen, STYLE_DIM);
+	screen_printf(screen, "... %u frames in ", to - from);
+	for (u32 i = 0; i < libraries->len; i++)
+		g_string_append_printf(screen->line, "%s%s", i ? ", " : "",
+				       i < MOST_LIBRARIES ? (char *)libraries->pdata[i] : "others");
+	screen_end(screen);
+}
+
+u32 text_frames(struct screen *screen, const struct stack *stack, u32 indent)
+{
+	u32 lead = lead_index(stack), hidden_from = 0, marks = 0;
+
+	for (u32 i = 0; i <= stack->depth; i++) {
+		if (i < stack->depth && !screen->options->verbose &&
+		    !is_worth_showing(stack, i, lead)) {
+			marks |= MARK_FOLDED_FRAMES;
+			continue;
+		}
+		write_fold(screen, stack, hidden_from, i, indent);
+		hidden_from = i + 1;
+		if (i < stack->depth) {
+			write_frame(screen, stack->frames[i], indent);
+			marks |= stack->frames[i]->inferred ? MARK_INFERRED : 0;
+		}
+	}
+	if (stack->truncated && stack->depth) {
+		screen_pad(screen, indent);
+		screen_styled(screen, STYLE_DIM, "... truncated: its outer frames are unknown");
+		screen_end(screen);
+	}
+	return marks;
+}
+
+/* The outermost named call between the allocator and the lead: what tells two rows of a line apart.
+ */
+static const struct frame *callee_of(const struct stack *stack, u32 lead)
+{
+	for (u32 i = lead; i-- > 0;)
+		if (stack->frames[i]->origin != ORIGIN_INTERPRETER && stack->frames[i]->function)
+			return stack->frames[i];
+	return NULL;
+}
+
+void text_callers(struct screen *screen, const struct stack *stack, u32 indent)
+{
+	u32 lead = lead_index(stack), callers = 0;
+
+	for (u32 i = lead + 1; i < stack->depth; i++) {
+		if (!is_worth_showing(stack, i, lead))
+			continue;
+		screen_pad(screen, indent);
+		screen_style(screen, STYLE_DIM);
+		screen_printf(screen, callers++ ? " < " : "from ");
+		describe_frame(screen->line, stack->frames[i], screen->options);
+	}
+
+	const struct frame *callee = stack->depth ? callee_of(stack, lead) : NULL;
+
+	if (!callers && !callee)
+		return;
+	screen_pad(screen, indent);
+	screen_style(screen, STYLE_DIM);
+	if (callee) {
+		screen_printf(screen, callers ? "; calls " : "calls ");
+		describe_function(screen->line, callee);
+	}
+	screen_end(screen);
+}
