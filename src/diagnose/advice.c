@@ -1,0 +1,177 @@
+#include "diagnose/advice.h"
+
+#define MAX_MARKS 5
+
+/* Applies to a stack with a function, module or file whose name holds one of the marks. */
+struct rule {
+	const char *marks[MAX_MARKS];
+	const char *advice;
+};
+
+/* The first that applies is used, so the specific come before the general. */
+static const struct rule leak_rules[] = {
+	{{"pthread_create", "allocate_stack"},
+	 "Threads are started and their stacks never released. Join or detach each one, or use a "
+	 "pool of fixed size."},
+	{{"matplotlib/"},
+	 "pyplot keeps every figure until it is closed. Call plt.close(figure), or reuse one."},
+	{{"/keras/"},
+	 "Keras models or graphs stay alive. Drop every reference to a finished model (lists, "
+	 "histories, callbacks) before keras.backend.clear_session(), or give each its own "
+	 "process."},
+	{{"polymorphic_function", "func_graph.py"},
+	 "A tf.function is traced again and again, and keeps each graph. Create it once, and pass "
+	 "tensors of fixed shape or give it an input_signature."},
+	{{"torch/_dynamo/", "torch/_inductor/", "jax/_src/compiler"},
+	 "Code is compiled again and again, and each result is cached. Pad inputs to a few shapes, "
+	 "and compile once, outside the loop."},
+	{{"dnnl::", "ideep::", "mkldnn"},
+	 "oneDNN caches a primitive for each input shape. Pad inputs to a few shapes, or lower "
+	 "ONEDNN_PRIMITIVE_CACHE_CAPACITY and LRU_CACHE_CAPACITY."},
+	{{"torch::autograd::", "libtorch", "libc10"},
+	 "Tensors made here stay alive, in a container or in the autograd graph of a result that "
+	 "is "
+	 "kept. Keep loss.item() or tensor.detach() in place of the tensor, and evaluate under "
+	 "torch.no_grad()."},
+	{{"lru_cache"},
+	 "An lru_cache keeps these results, and their arguments. Give it a maxsize, and keep it "
+	 "off methods, where it holds on to self."},
+	{{"/logging/"},
+	 "The logging module keeps every logger and handler. Create them once, not per call."},
+	{{"/asyncio/queues.py", "/queue.py", "/concurrent/futures/"},
+	 "Work or results pile up faster than they are taken. Bound the queue, and drop each "
+	 "future "
+	 "once it is done."},
+	{{"_multiarray_umath"},
+	 "Arrays made here stay alive. Look for a container that collects them, and for slices: a "
+	 "view keeps its whole base array until you .copy() it."},
+};
+
+static bool frame_has(const struct frame *frame, const char *mark)
+{
+	return (frame->function && strstr(frame->function, mark)) ||
+	       (frame->module && strstr(frame->module, mark)) ||
+	       (frame->file && strstr(frame->file, mark));
+}
+
+static bool stack_has(const struct stack *stack, const char *const marks[MAX_MARKS])
+{
+	for (u32 i = 0; stack && i < stack->depth; i++)
+		for (int j = 0; j < MAX_MARKS && marks[j]; j++)
+			if (frame_has(stack->frames[i], marks[j]))
+				return true;
+	return false;
+}
+
+bool stack_fills_gpu_cache(const struct stack *stack)
+{
+	static const char *const marks[MAX_MARKS] = {"libc10_cuda", "CUDACachingAllocator",
+						     "BFCAllocator"};
+
+	return stack_has(stack, marks);
+}
+
+static const char *advice_by_memory(const struct cause *cause)
+{
+	if (!cause->stack || !cause->stack->depth)
+		return "No stack was seen for this growth. Run again with all layers and --exact, "
+		       "or start the job under this tool.";
+	if (cause->layer == LAYER_PINNED)
+		return "Page-locked memory cannot be swapped out. Free it with cudaFreeHost or "
+		       "cudaHostUnregister, or reuse one staging buffer.";
+	if (cause->layer == LAYER_GPU && !stack_fills_gpu_cache(cause->stack))
+		return "This comes straight from the driver, so emptying a framework's cache will "
+		       "not help. Free it, or destroy the handle or plan that owns it, on every "
+		       "path.";
+	if (cause->preallocated)
+		return "If this is a buffer of fixed size, growth ends when it is full: check that "
+		       "all of it fits. Otherwise attach earlier, to see who allocates it.";
+	if (cause->memory == MEMORY_THREAD_STACK)
+		return leak_rules[0].advice;
+	if (cause->memory == MEMORY_SHARED)
+		return "Shared memory stays until it is unmapped everywhere and its file is "
+		       "unlinked. Close and unlink each segment, or copy the data out of it.";
+	return NULL;
+}
+
+static const char *leak_advice(const struct cause *cause)
+{
+	const char *advice = advice_by_memory(cause);
+
+	if (advice)
+		return advice;
+	for (size_t i = 0; i < G_N_ELEMENTS(leak_rules); i++)
+		if (stack_has(cause->stack, leak_rules[i].marks))
+			return leak_rules[i].advice;
+	if (cause->stack->lead->kind == FRAME_PYTHON)
+		return "Objects made here are still referenced. Find the list, dict, cache or "
+		       "callback that collects them, and bound or clear it.";
+	if (cause->memory == MEMORY_OWN_MAPPING)
+		return "Call munmap for these mappings on every path, with their whole length, or "
+		       "reuse them.";
+	return "Free these blocks on every path, errors included, or bound the container that "
+	       "collects them.";
+}
+
+static const char *fragmentation_advice(const struct process *process)
+{
+	const char *allocator = process->allocator ?: "";
+
+	if (strstr(allocator, "jemalloc"))
+		return "Have jemalloc return pages sooner: "
+		       "MALLOC_CONF=background_thread:true,dirty_decay_ms:1000.";
+	if (strstr(allocator, "tcmalloc"))
+		return "Have tcmalloc return pages sooner: TCMALLOC_RELEASE_RATE=10, or call "
+		       "MallocExtension_ReleaseFreeMemory().";
+	if (strstr(allocator, "glibc"))
+		return "Call malloc_trim(0) now and then, or set MALLOC_MMAP_THRESHOLD_=65536 so "
+		       "that "
+		       "large blocks go back when freed. Better: reuse the large buffer, and keep "
+		       "small results in one preallocated array.";
+	return "Reuse the large buffer, and keep small long-lived results in one preallocated "
+	       "array.";
+}
+
+static const char *gpu_cache_advice(const struct cause *cause)
+{
+	const struct gpu_account *account = &subject_device(cause->subject, cause->device)->account;
+
+	if (account->releasable_bytes == UNKNOWN)
+		return "Try torch.cuda.empty_cache(). If little comes back, live tensors pin the "
+		       "segments: set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
+	if (account->releasable_bytes >= account->cached_bytes / 2)
+		return "torch.cuda.empty_cache() would help: most of the cache is in segments with "
+		       "no live tensor. Call it after the large phase, if others need the GPU.";
+	if (account->expandable_segments)
+		return "Expandable segments are already on, so torch.cuda.empty_cache() can unmap "
+		       "the free pages inside them. Call it after the large phase.";
+	return "empty_cache() would not help much, as live tensors pin most segments. Set "
+	       "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or pad inputs to a few sizes.";
+}
+
+const char *advice_for(const struct cause *cause)
+{
+	switch (cause->kind) {
+	case FINDING_LEAK:
+		return leak_advice(cause);
+	case FINDING_FRAGMENTATION:
+		return fragmentation_advice(&cause->subject->process);
+	case FINDING_COPY_ON_WRITE:
+		return cause->subject->process.python
+			       ? "Reading a Python object writes its reference count. Keep shared "
+				 "data in a NumPy array, a tensor or an Arrow table, not in a list "
+				 "or dict, and call gc.freeze() before forking."
+			       : "Keep what is written after the fork apart from what is only "
+				 "read, "
+				 "or put it in a MAP_SHARED mapping.";
+	case FINDING_PLATEAU:
+		return "Nothing to fix if this size is expected; otherwise shrink the cache or "
+		       "buffer filled here. Watch for longer to rule out a leak in rare steps.";
+	case FINDING_PEAK:
+		return "Set the memory limit by this peak, or hold less at once: a shorter queue, "
+		       "smaller batches, or dropping the old object first. --peak lists what was "
+		       "held.";
+	default:
+		return gpu_cache_advice(cause);
+	}
+}

@@ -1,0 +1,196 @@
+#include "diagnose/causes.h"
+
+#define MAX_CAUSES_PER_PROCESS 4
+/* Beyond this many candidates in a process, the smallest are not looked at. */
+#define MAX_CANDIDATES 64
+
+struct cause cause_from_group(enum finding_kind kind, const struct group *group)
+{
+	return (struct cause){
+		.kind = kind,
+		.layer = group->key.layer,
+		.memory = group->kind,
+		.role = group->key.role,
+		.subject = group->key.subject,
+		.pid = group->key.subject->process.pid,
+		.on_device = group->key.on_device,
+		.device = group->key.device,
+		.stack = group->stack,
+		.bytes = group->bytes,
+		.seen_by = LAYER_BIT(group->key.layer),
+	};
+}
+
+double cause_amount(const struct cause *cause)
+{
+	return cause->bytes_per_s > 0 ? cause->bytes_per_s : cause->bytes;
+}
+
+/* The nearer a layer is to the program's own request, the better it knows who asked. */
+static int authority(const struct cause *cause)
+{
+	static const int by_layer[LAYER_COUNT] = {
+		[LAYER_PAGES] = 1,  [LAYER_MMAP] = 2, [LAYER_HEAP] = 3,
+		[LAYER_PINNED] = 4, [LAYER_GPU] = 4,  [LAYER_TENSOR] = 5,
+	};
+
+	return cause->role == ROLE_BACKING ? 0 : by_layer[cause->layer] + 5 * cause->on_device;
+}
+
+static int by_importance(const void *left, const void *right)
+{
+	const struct cause *a = left, *b = right;
+	double weight_a = cause_amount(a) / (a->untouched ? 16 : 1);
+	double weight_b = cause_amount(b) / (b->untouched ? 16 : 1);
+
+	return COMPARE(b->bytes_per_s > 0, a->bytes_per_s > 0) ?: COMPARE(weight_b, weight_a) ?:
+	       COMPARE(a->pid, b->pid) ?: COMPARE(authority(b), authority(a));
+}
+
+static bool is_merged(const struct cause *cause)
+{
+	return !cause->subject;
+}
+
+static void drop_merged(GArray *causes)
+{
+	u32 kept = 0;
+
+	array_for_each(struct cause, cause, causes)
+		if (!is_merged(cause))
+			g_array_index(causes, struct cause, kept++) = *cause;
+	g_array_set_size(causes, kept);
+}
+
+/* Offers each pair to `merge`, the more important first. It returns whether it took the second. */
+static void merge_pairs(GArray *causes, bool (*merge)(struct cause *, const struct cause *))
+{
+	g_array_sort(causes, by_importance);
+	for (u32 i = 0; i < causes->len; i++) {
+		struct cause *kept = &g_array_index(causes, struct cause, i);
+
+		for (u32 j = i + 1; j < causes->len && !is_merged(kept); j++) {
+			struct cause *other = &g_array_index(causes, struct cause, j);
+
+			if (!is_merged(other) && merge(kept, other))
+				other->subject = NULL;
+		}
+	}
+	drop_merged(causes);
+}
+
+static bool merge_same_line(struct cause *kept, const struct cause *other)
+{
+	u32 seen_by = kept->seen_by | other->seen_by;
+
+	if (kept->kind != other->kind || !same_line(kept->stack, other->stack) ||
+	    (kept->on_device && other->on_device && kept->device != other->device))
+		return false;
+	if (authority(other) > authority(kept) && cause_amount(other) >= cause_amount(kept) * 0.6)
+		*kept = *other;
+	else if (other->on_device && !kept->on_device)
+		return false;
+	kept->seen_by = seen_by;
+	return true;
+}
+
+/* Whether the memory of `lower` could be what the blocks of `upper` lie in. */
+static bool could_underlie(const struct cause *lower, const struct cause *upper)
+{
+	if (lower->kind != upper->kind || lower->on_device != upper->on_device ||
+	    lower->device != upper->device || authority(lower) >= authority(upper) ||
+	    upper->layer == LAYER_PAGES || upper->untouched)
+		return false;
+	if (lower->layer == LAYER_HEAP || lower->layer == LAYER_PINNED ||
+	    (lower->layer == LAYER_GPU && lower->role != ROLE_BACKING))
+		return false;
+	if (lower->memory == MEMORY_PYTHON_ARENA)
+		return false;
+	return upper->layer != LAYER_MMAP || lower->memory != MEMORY_HEAP;
+}
+
+/* First touch can blame the innocent: blocks that have no pages of their own explain others'. */
+static void explain_by_allocators(GArray *seen)
+{
+	array_for_each(struct cause, upper, seen) {
+		double spare = is_merged(upper) ? 0 : cause_amount(upper);
+
+		array_for_each(struct cause, lower, seen) {
+			if (is_merged(lower) || !could_underlie(lower, upper) ||
+			    cause_amount(lower) > 2 * spare)
+				continue;
+			/* A line that its own layers agree on is a cause of its own. */
+			if ((upper->seen_by & LAYER_BIT(lower->layer)) && !upper->first_touch &&
+			    cause_amount(lower) > cause_amount(upper) / 2 &&
+			    lower->memory != MEMORY_HEAP && !lower->on_device)
+				continue;
+			spare -= cause_amount(lower);
+			upper->seen_by |= lower->seen_by;
+			if (lower->layer == LAYER_PAGES && !upper->first_touch &&
+			    cause_amount(lower) > cause_amount(upper) / 2)
+				upper->first_touch = lower->stack;
+			lower->subject = NULL;
+		}
+	}
+	drop_merged(seen);
+}
+
+static bool same_function(const struct stack *a, const struct stack *b)
+{
+	return a && b && a->lead && b->lead && a->lead->function == b->lead->function &&
+	       a->lead->file == b->lead->file;
+}
+
+/* An object is seldom one block: its small parts grow beside it, on neighbouring lines. */
+static bool merge_minor(struct cause *kept, const struct cause *other)
+{
+	double share = cause_amount(other) / cause_amount(kept);
+
+	if (kept->on_device != other->on_device || kept->device != other->device ||
+	    kept->untouched || share > (same_function(kept->stack, other->stack) ? 0.2 : 0.05))
+		return false;
+	if (kept->kind == FINDING_FRAGMENTATION && other->kind == FINDING_LEAK)
+		kept->suspect = kept->suspect ?: other->stack;
+	else if (kept->kind == other->kind)
+		kept->other_lines++;
+	return true;
+}
+
+void causes_merge_layers(GArray *seen, GArray *causes)
+{
+	g_array_sort(seen, by_importance);
+	g_array_set_size(seen, MIN(seen->len, MAX_CANDIDATES));
+	merge_pairs(seen, merge_same_line);
+	explain_by_allocators(seen);
+	merge_pairs(seen, merge_minor);
+	g_array_append_vals(causes, seen->data, MIN(seen->len, MAX_CAUSES_PER_PROCESS));
+}
+
+static bool are_relatives(const struct process *a, const struct process *b)
+{
+	return a->pid != b->pid &&
+	       (a->parent_pid == b->parent_pid || a->parent_pid == b->pid ||
+		b->parent_pid == a->pid) &&
+	       g_strcmp0(a->cgroup, b->cgroup) == 0;
+}
+
+static bool merge_siblings(struct cause *kept, const struct cause *other)
+{
+	if (kept->kind != other->kind || kept->on_device != other->on_device ||
+	    kept->device != other->device || (kept->bytes_per_s > 0) != (other->bytes_per_s > 0) ||
+	    !same_line(kept->stack, other->stack) ||
+	    !are_relatives(&kept->subject->process, &other->subject->process))
+		return false;
+	/* Peaks need not coincide, so their sum would be a figure that never occurred. */
+	if (kept->kind != FINDING_PEAK)
+		kept->bytes += other->bytes;
+	kept->bytes_per_s += other->bytes_per_s;
+	kept->other_processes += 1 + other->other_processes;
+	return true;
+}
+
+void causes_rank(GArray *causes)
+{
+	merge_pairs(causes, merge_siblings);
+	g_array_sort(causes, by_importance);
+}

@@ -1,0 +1,46 @@
+/* Why memory is held: the findings, before they are put into words. */
+#pragma once
+
+#include "diagnose/groups.h"
+
+struct cause {
+	enum finding_kind kind;
+	enum layer layer;
+	enum memory_kind memory;
+	enum role role;
+	struct subject *subject;
+	pid_t pid;
+	bool on_device;
+	s32 device;
+	const struct stack *stack; /* or NULL */
+
+	s64 bytes;
+	double bytes_per_s;              /* 0 unless it is still growing */
+	double since_s;                  /* when it was first seen, levelled off or peaked */
+	struct climb climb;              /* the evidence for growth */
+	u32 seen_by;                     /* LAYER_BIT of each layer that agrees */
+	u32 other_lines;                 /* smaller ones that were folded into it */
+	u32 other_processes;             /* siblings with the same cause */
+	bool spread;                     /* over many lines, of which `stack` is the largest */
+	bool untouched;                  /* address space that is mostly not resident */
+	bool preallocated;               /* pages of blocks that are older than the growth */
+	const struct stack *first_touch; /* another line that the pages layer blames; or NULL */
+	const struct stack *suspect;     /* another line that may be what keeps it; or NULL */
+};
+
+/* A cause with the place and the size of a group. */
+struct cause cause_from_group(enum finding_kind kind, const struct group *group);
+/* What causes of one kind are compared by: the rate while they grow, else the size. */
+double cause_amount(const struct cause *cause);
+
+/* Each of these appends the causes in one process to an array of struct cause. */
+void find_growth(const struct groups *groups, struct subject *subject, GArray *causes);
+void find_plateaus(const struct groups *groups, struct subject *subject, GArray *causes);
+void find_peaks(const struct groups *groups, struct subject *subject, GArray *causes);
+void find_copies(const struct groups *groups, struct subject *subject, GArray *causes);
+void find_gpu_caches(const struct groups *groups, struct subject *subject, GArray *causes);
+
+/* Turns what the layers of one process saw, all growing or all not, into one entry per cause. */
+void causes_merge_layers(GArray *seen, GArray *causes);
+/* Joins the causes that sibling processes share, and puts the most important first. */
+void causes_rank(GArray *causes);

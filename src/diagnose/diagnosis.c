@@ -1,0 +1,109 @@
+#include "diagnose/diagnosis.h"
+
+#include "diagnose/forecast.h"
+#include "diagnose/wording.h"
+
+/* Every cause that grows is reported; of the others, the largest. */
+#define MAX_SETTLED_FINDINGS 32
+
+struct diagnosis {
+	struct groups groups;
+	struct forecasts forecasts;
+	double began_s;
+};
+
+struct diagnosis *diagnosis_open(void)
+{
+	struct diagnosis *diagnosis = g_new0(struct diagnosis, 1);
+
+	groups_init(&diagnosis->groups);
+	forecasts_init(&diagnosis->forecasts);
+	return diagnosis;
+}
+
+void diagnosis_close(struct diagnosis *diagnosis)
+{
+	if (!diagnosis)
+		return;
+	forecasts_clear(&diagnosis->forecasts);
+	groups_clear(&diagnosis->groups);
+	g_free(diagnosis);
+}
+
+void diagnosis_observe(struct diagnosis *diagnosis, const struct snapshot *sample)
+{
+	if (!diagnosis->groups.sample)
+		diagnosis->began_s = sample->elapsed_s;
+	groups_observe(&diagnosis->groups, sample);
+	forecasts_observe(&diagnosis->forecasts, sample);
+}
+
+static void fill_row_rates(const struct groups *groups, struct snapshot *snapshot)
+{
+	for (u32 i = 0; i < MIN(snapshot->rows->len, groups->by_row->len); i++) {
+		const struct group *group = groups->by_row->pdata[i];
+
+		g_array_index(snapshot->rows, struct row, i).growth_bytes_per_s =
+			group ? group_rate(groups, group) : 0;
+	}
+}
+
+static GArray *find_causes(const struct groups *groups)
+{
+	GArray *causes = array_new(struct cause);
+	g_autoptr(GArray) own = array_new(struct cause);
+	struct subject *subject;
+	GHashTableIter iter;
+
+	g_hash_table_iter_init(&iter, groups->subjects);
+	while (g_hash_table_iter_next(&iter, NULL, (void **)&subject)) {
+		g_array_set_size(own, 0);
+		find_growth(groups, subject, own);
+		find_plateaus(groups, subject, own);
+		find_peaks(groups, subject, own);
+		find_copies(groups, subject, own);
+		find_gpu_caches(groups, subject, own);
+		g_array_append_vals(causes, own->data, own->len);
+	}
+	causes_rank(causes);
+	return causes;
+}
+
+/* A kill before a failed allocation, and the latest first. */
+static int by_gravity(const void *left, const void *right)
+{
+	const struct finding *a = left, *b = right;
+
+	return COMPARE(b->kind == FINDING_OOM_KILL, a->kind == FINDING_OOM_KILL)
+		       ?: COMPARE(b->elapsed_s, a->elapsed_s);
+}
+
+static void add_findings(const struct groups *groups, const GArray *causes, u32 from, u32 to,
+			 struct snapshot *snapshot)
+{
+	for (u32 i = from; i < MIN(to, causes->len); i++) {
+		struct finding finding = finding_from_cause(
+			groups, &g_array_index(causes, struct cause, i), snapshot);
+
+		g_array_append_val(snapshot->findings, finding);
+	}
+}
+
+/* The order: what has happened, what grows, where that leads, and what is merely large. */
+void diagnosis_conclude(struct diagnosis *diagnosis, struct snapshot *snapshot)
+{
+	const struct groups *groups = &diagnosis->groups;
+	g_autoptr(GArray) causes = find_causes(groups);
+	g_autoptr(GArray) forecasts = forecasts_conclude(&diagnosis->forecasts, causes, snapshot);
+	u32 growing = 0;
+
+	while (growing < causes->len &&
+	       g_array_index(causes, struct cause, growing).bytes_per_s > 0)
+		growing++;
+	fill_row_rates(groups, snapshot);
+	g_array_sort(snapshot->findings, by_gravity);
+	add_findings(groups, causes, 0, growing, snapshot);
+	g_array_append_vals(snapshot->findings, forecasts->data, forecasts->len);
+	add_findings(groups, causes, growing, growing + MAX_SETTLED_FINDINGS, snapshot);
+	snapshot->still_watching = !growing && groups->now_s - diagnosis->began_s < FIRST_VERDICT_S;
+}

@@ -1,0 +1,281 @@
+#include "diagnose/forecast.h"
+
+#include "base/text.h"
+
+#define LEAST_CGROUP_RISE_BYTES (8 * LEAST_RISE_BYTES)
+/* A finding looks no further ahead than this many times the growth that was seen, nor a week. */
+#define MAX_EXTRAPOLATION 300
+#define HORIZON_S (7 * 24 * 3600.0)
+
+struct cgroup_state {
+	u64 sample;
+	s64 limit_bytes;
+	struct history own;
+	struct trend charged; /* all that counts against the limit, which may be an ancestor's */
+};
+
+/* The growth that presses on one limit. */
+struct pressure {
+	const struct cause *largest; /* or NULL */
+	double bytes_per_s;
+	double seen_s;
+};
+
+struct outlook {
+	const struct forecasts *forecasts;
+	const GArray *causes;
+	struct snapshot *snapshot;
+	GArray *findings;
+};
+
+static void cgroup_state_free(void *data)
+{
+	struct cgroup_state *state = data;
+
+	history_clear(&state->own);
+	trend_clear(&state->charged);
+	g_free(state);
+}
+
+void forecasts_init(struct forecasts *forecasts)
+{
+	*forecasts = (struct forecasts){
+		.cgroups =
+			g_hash_table_new_full(g_str_hash, g_str_equal, g_free, cgroup_state_free),
+	};
+}
+
+void forecasts_clear(struct forecasts *forecasts)
+{
+	g_hash_table_unref(forecasts->cgroups);
+}
+
+static bool has_limit(const struct cgroup *cgroup)
+{
+	return cgroup->limit_bytes > 0 && cgroup->headroom_bytes != UNKNOWN;
+}
+
+static gboolean is_gone(void *path G_GNUC_UNUSED, void *state, void *forecasts)
+{
+	return ((struct cgroup_state *)state)->sample != ((struct forecasts *)forecasts)->sample;
+}
+
+void forecasts_observe(struct forecasts *forecasts, const struct snapshot *sample)
+{
+	forecasts->sample++;
+	array_for_each(const struct cgroup, cgroup, sample->cgroups) {
+		struct cgroup_state *state = g_hash_table_lookup(forecasts->cgroups, cgroup->path);
+		s64 charged_bytes = cgroup->limit_bytes - cgroup->headroom_bytes;
+
+		if (!state) {
+			state = g_new0(struct cgroup_state, 1);
+			g_hash_table_insert(forecasts->cgroups, g_strdup(cgroup->path), state);
+		}
+		if (state->limit_bytes != cgroup->limit_bytes)
+			trend_clear(&state->charged);
+		state->sample = forecasts->sample;
+		state->limit_bytes = cgroup->limit_bytes;
+		if (cgroup->unreclaimable_bytes != UNKNOWN)
+			history_add(&state->own, sample->elapsed_s, cgroup->unreclaimable_bytes,
+				    cgroup->unreclaimable_bytes);
+		if (has_limit(cgroup))
+			trend_add(&state->charged, sample->elapsed_s, charged_bytes, charged_bytes,
+				  LEAST_CGROUP_RISE_BYTES);
+	}
+	g_hash_table_foreach_remove(forecasts->cgroups, is_gone, forecasts);
+}
+
+static void add_pressure(struct pressure *pressure, const struct cause *cause)
+{
+	if (cause->bytes_per_s <= 0 || cause->subject->process.exited)
+		return;
+	pressure->largest = pressure->largest ?: cause;
+	pressure->bytes_per_s += cause->bytes_per_s;
+	pressure->seen_s = MAX(pressure->seen_s,
+			       MAX(cause->climb.to_s - cause->climb.from_s, SHORTEST_WINDOW_S));
+}
+
+static bool takes_host_memory(const struct cause *cause)
+{
+	return !cause->on_device && !cause->untouched;
+}
+
+/* Returns the finding, for the caller to add to, or NULL if the limit is too far off. */
+static struct finding *forecast(struct outlook *outlook, const struct pressure *pressure,
+				double headroom_bytes, const char *limit, const char *advice)
+{
+	const struct cause *cause = pressure->largest;
+	struct snapshot *snapshot = outlook->snapshot;
+
+	if (pressure->bytes_per_s <= 0)
+		return NULL;
+
+	double seconds = MAX(headroom_bytes, 0) / pressure->bytes_per_s;
+
+	if (seconds > MIN(MAX_EXTRAPOLATION * pressure->seen_s, HORIZON_S))
+		return NULL;
+
+	struct finding finding = {
+		.kind = FINDING_OOM_FORECAST,
+		.layer = cause ? cause->layer : LAYER_PAGES,
+		.pid = cause ? cause->pid : 0,
+		.device = cause ? cause->device : UNKNOWN,
+		.cgroup = cause ? snapshot_string(snapshot, cause->subject->process.cgroup) : NULL,
+		.stack = cause ? cause->stack : NULL,
+		.bytes = MAX(headroom_bytes, 0),
+		.growth_bytes_per_s = pressure->bytes_per_s,
+		.seconds_to_limit = seconds,
+		.elapsed_s = snapshot->elapsed_s,
+		.message = snapshot_printf(snapshot, "At this rate, %s in about %s.", limit,
+					   format_duration(seconds).text),
+		.evidence = snapshot_printf(snapshot,
+					    "%s is left, and use has grown by %s over the last %s.",
+					    format_size(MAX(headroom_bytes, 0)).text,
+					    format_rate(pressure->bytes_per_s).text,
+					    format_duration(pressure->seen_s).text),
+		.advice = advice,
+	};
+
+	g_array_append_val(outlook->findings, finding);
+	return &g_array_index(outlook->findings, struct finding, outlook->findings->len - 1);
+}
+
+static void forecast_cgroup(struct outlook *outlook, struct cgroup *cgroup)
+{
+	struct snapshot *snapshot = outlook->snapshot;
+	const struct cgroup_state *state =
+		g_hash_table_lookup(outlook->forecasts->cgroups, cgroup->path);
+	struct pressure pressure = {0};
+
+	cgroup->seconds_to_limit = UNKNOWN;
+	if (!state)
+		return;
+	array_for_each(const struct cause, cause, outlook->causes)
+		if (takes_host_memory(cause) &&
+		    g_strcmp0(cause->subject->process.cgroup, cgroup->path) == 0)
+			add_pressure(&pressure, cause);
+	cgroup->growth_bytes_per_s =
+		history_rate(&state->own, snapshot->elapsed_s - MAX(RECENT_S, pressure.seen_s));
+
+	/* The cgroup's own count also has what no process maps, such as files in tmpfs. */
+	if (state->charged.rising && (pressure.largest || snapshot->by_container)) {
+		pressure.bytes_per_s = state->charged.climb.bytes_per_s;
+		pressure.seen_s = state->charged.climb.to_s - state->charged.climb.from_s;
+	}
+	if (!has_limit(cgroup) || pressure.bytes_per_s <= 0)
+		return;
+
+	/* It is the top of a swing that meets the limit. */
+	double from_s = snapshot->elapsed_s - pressure.seen_s / 3;
+	double swing_bytes = history_fall_since(&state->charged.history, from_s);
+	double high_bytes =
+		MIN(history_high_since(&state->charged.history, from_s, pressure.bytes_per_s),
+		    history_latest(&state->charged.history) + swing_bytes);
+	double headroom_bytes = MAX(cgroup->limit_bytes - high_bytes, 0);
+	g_autofree char *limit =
+		g_strdup_printf("%s reaches its limit of %s", cgroup->name ?: cgroup->path,
+				format_size(cgroup->limit_bytes).text);
+	struct finding *finding = forecast(
+		outlook, &pressure, headroom_bytes, limit,
+		"Save a checkpoint, then stop the growth or raise the cgroup's memory limit.");
+
+	cgroup->seconds_to_limit = headroom_bytes / pressure.bytes_per_s;
+	if (finding)
+		finding->cgroup = cgroup->path;
+}
+
+static bool meets_own_limit_first(const struct snapshot *snapshot, const struct cause *cause)
+{
+	const struct cgroup *cgroup = snapshot_cgroup(snapshot, cause->subject->process.cgroup);
+
+	return cgroup && has_limit(cgroup) &&
+	       cgroup->headroom_bytes <= snapshot->machine.available_bytes;
+}
+
+static void forecast_machine(struct outlook *outlook)
+{
+	const struct machine *machine = &outlook->snapshot->machine;
+	struct pressure resident = {0}, committed = {0};
+	bool unlimited = false;
+
+	array_for_each(const struct cause, cause, outlook->causes) {
+		if (cause->bytes_per_s <= 0)
+			continue;
+		if (takes_host_memory(cause)) {
+			add_pressure(&resident, cause);
+			unlimited |= !meets_own_limit_first(outlook->snapshot, cause);
+		}
+		/* The fork was charged for every page that it might copy. */
+		if (!cause->on_device && !cause->preallocated &&
+		    cause->kind != FINDING_COPY_ON_WRITE)
+			add_pressure(&committed, cause);
+	}
+	if (unlimited && machine->available_bytes != UNKNOWN)
+		forecast(outlook, &resident, machine->available_bytes,
+			 "the machine runs out of memory",
+			 "Save a checkpoint and stop the growth. A cgroup limit on this job would "
+			 "protect the others.");
+	if (machine->commit_limit_bytes != UNKNOWN && machine->committed_bytes != UNKNOWN)
+		forecast(outlook, &committed,
+			 machine->commit_limit_bytes - machine->committed_bytes,
+			 "the machine reaches its commit limit",
+			 "Allocations will then fail, even with memory free. Stop the growth, add "
+			 "swap or raise vm.overcommit_ratio.");
+}
+
+static void forecast_device(struct outlook *outlook, const struct gpu_account *account)
+{
+	struct pressure pressure = {0};
+	double headroom_bytes = account->device_total_bytes - account->device_used_bytes;
+
+	array_for_each(const struct cause, cause, outlook->causes)
+		if (cause->on_device && cause->device == account->device)
+			add_pressure(&pressure, cause);
+	if (!pressure.largest)
+		return;
+
+	/* Tensors first use up the part of the cache that is idle even at the top of a step. */
+	const struct device_state *device =
+		subject_device(pressure.largest->subject, account->device);
+
+	if (device && pressure.largest->layer == LAYER_TENSOR)
+		headroom_bytes += history_floor_since(&device->cached,
+						      outlook->snapshot->elapsed_s - RECENT_S / 3);
+
+	g_autofree char *limit = g_strdup_printf("GPU %d fills its %s", account->device,
+						 format_size(account->device_total_bytes).text);
+
+	forecast(outlook, &pressure, headroom_bytes, limit,
+		 "Save a checkpoint and stop the growth: allocations on this GPU will then fail.");
+}
+
+static void forecast_devices(struct outlook *outlook)
+{
+	g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
+
+	array_for_each(const struct gpu_account, account, outlook->snapshot->gpu_accounts)
+		if (account->device != UNKNOWN && account->device_total_bytes > 0 &&
+		    account->device_used_bytes != UNKNOWN &&
+		    g_hash_table_add(done, GINT_TO_POINTER(account->device)))
+			forecast_device(outlook, account);
+}
+
+static int by_time_left(const void *left, const void *right)
+{
+	const struct finding *a = left, *b = right;
+
+	return COMPARE(a->seconds_to_limit, b->seconds_to_limit);
+}
+
+GArray *forecasts_conclude(const struct forecasts *forecasts, const GArray *causes,
+			   struct snapshot *snapshot)
+{
+	struct outlook outlook = {forecasts, causes, snapshot, array_new(struct finding)};
+
+	array_for_each(struct cgroup, cgroup, snapshot->cgroups)
+		forecast_cgroup(&outlook, cgroup);
+	forecast_machine(&outlook);
+	forecast_devices(&outlook);
+	g_array_sort(outlook.findings, by_time_left);
+	return outlook.findings;
+}

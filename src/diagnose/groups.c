@@ -1,0 +1,390 @@
+#include "diagnose/groups.h"
+
+#include <math.h>
+
+#include "diagnose/subject.h"
+
+#define LOWEST_BAR_BYTES (32 * KIB)
+#define BAR_REST_S 30.0
+/* An empty group keeps its history this long, so that a cycle is recognised when it returns. */
+#define ABSENCE_S 600.0
+
+static guint key_hash(const void *data)
+{
+	const struct group_key *key = data;
+	u64 small = (u64)key->line << 32 | key->scope << 24 | key->layer << 16 | key->role << 8 |
+		    key->kind;
+
+	return hash_mix(hash_mix((uintptr_t)key->subject + key->device, (uintptr_t)key->site),
+			small);
+}
+
+static gboolean key_equal(const void *left, const void *right)
+{
+	const struct group_key *a = left, *b = right;
+
+	return a->subject == b->subject && a->site == b->site && a->line == b->line &&
+	       a->device == b->device && a->scope == b->scope && a->layer == b->layer &&
+	       a->role == b->role && a->kind == b->kind && a->on_device == b->on_device;
+}
+
+/* With the frame's line number, this tells a line from others. The catalog interns strings. */
+static const void *line_site(const struct frame *lead)
+{
+	if (lead->line && lead->file)
+		return lead->file;
+	return lead->function ? (const void *)lead->function : lead;
+}
+
+bool same_line(const struct stack *a, const struct stack *b)
+{
+	return a && b && a->lead && b->lead && a->lead->line == b->lead->line &&
+	       line_site(a->lead) == line_site(b->lead);
+}
+
+static enum role role_of(const struct subject *subject, const struct row *row)
+{
+	if (row->windowed || subject->process.layers[row->layer].mode == MODE_WINDOWED)
+		return ROLE_SURVIVOR;
+	switch (row->kind) {
+	case MEMORY_FILE:
+		return ROLE_FILE;
+	case MEMORY_HEAP_FREED:
+		return ROLE_FREED;
+	case MEMORY_COPY_ON_WRITE:
+		return ROLE_COPIED;
+	case MEMORY_HEAP:
+	case MEMORY_PYTHON_ARENA:
+		return row->layer == LAYER_MMAP ? ROLE_BACKING : ROLE_LIVE;
+	default:
+		return ROLE_LIVE;
+	}
+}
+
+static struct group *add_group(struct groups *groups, const struct group_key *key,
+			       struct group *parent)
+{
+	struct group *group = g_new0(struct group, 1);
+
+	group->key = *key;
+	group->parent = parent;
+	if (parent)
+		parent->members++;
+	g_hash_table_add(groups->by_key, group);
+	group->next = key->subject->groups;
+	key->subject->groups = group;
+	return group;
+}
+
+static struct group *find_line(struct groups *groups, struct group_key key,
+			       const struct frame *lead)
+{
+	key.scope = SCOPE_TOTAL;
+	key.site = NULL;
+	key.kind = 0;
+
+	struct group *total = g_hash_table_lookup(groups->by_key, &key);
+
+	total = total ?: add_group(groups, &key, NULL);
+	key.scope = SCOPE_LINE;
+	key.site = lead ? line_site(lead) : NULL;
+	key.line = lead ? lead->line : 0;
+	return g_hash_table_lookup(groups->by_key, &key) ?: add_group(groups, &key, total);
+}
+
+static struct group *find_stack(struct groups *groups, struct subject *subject,
+				const struct row *row)
+{
+	struct group_key key = {
+		.subject = subject,
+		.site = row->stack,
+		.device = row->on_device ? row->device : UNKNOWN,
+		.scope = SCOPE_STACK,
+		.layer = row->layer,
+		.role = role_of(subject, row),
+		.kind = row->kind,
+		.on_device = row->on_device,
+	};
+
+	return g_hash_table_lookup(groups->by_key, &key)
+		       ?: add_group(groups, &key, find_line(groups, key, row->stack->lead));
+}
+
+static void begin_sample(const struct groups *groups, struct group *group)
+{
+	if (group->sample == groups->sample)
+		return;
+	group->sample = groups->sample;
+	group->bytes = group->floor_bytes = group->peak_bytes = group->error_bytes = 0;
+	group->largest_bytes = group->largest_peak_bytes = 0;
+	group->estimated = false;
+}
+
+static void count_row(const struct groups *groups, struct group *group, const struct row *row)
+{
+	for (; group; group = group->parent) {
+		begin_sample(groups, group);
+		group->seen_s = groups->now_s;
+		group->bytes += row->bytes;
+		group->floor_bytes += MIN(row->floor_bytes, row->bytes);
+		group->peak_bytes += row->peak_bytes;
+		group->error_bytes = MAX(group->error_bytes, row->error_bytes);
+		group->estimated |= row->estimated;
+		if (row->bytes > group->largest_bytes || !group->stack) {
+			group->largest_bytes = row->bytes;
+			group->stack = row->stack;
+			group->kind = row->kind;
+		}
+		if (row->peak_bytes > group->largest_peak_bytes) {
+			group->largest_peak_bytes = row->peak_bytes;
+			group->peak_stack = row->stack;
+		}
+	}
+}
+
+static void drop_trend(struct groups *groups, struct group *group)
+{
+	if (!group->trend)
+		return;
+	trend_clear(group->trend);
+	g_clear_pointer(&group->trend, g_free);
+	group->leak_since_s = 0;
+	groups->trend_count -= group->key.scope != SCOPE_TOTAL;
+}
+
+static void free_group(struct groups *groups, struct group *group)
+{
+	drop_trend(groups, group);
+	if (group->parent)
+		group->parent->members--;
+	g_hash_table_remove(groups->by_key, group);
+	g_free(group);
+}
+
+/* Removes the groups of the layers in `layers`, and any that have nothing left to remember. */
+static void sweep(struct groups *groups, struct subject *subject, u32 layers)
+{
+	for (struct group **link = &subject->groups; *link;) {
+		struct group *group = *link;
+		bool spent = !group->members && !group->trend && group->seen_s < groups->now_s;
+
+		if (spent || (layers & LAYER_BIT(group->key.layer))) {
+			*link = group->next;
+			free_group(groups, group);
+		} else {
+			link = &group->next;
+		}
+	}
+}
+
+static s64 bar_for(const struct groups *groups, const struct group *group)
+{
+	return group->key.scope == SCOPE_STACK ? 8 * groups->bar_bytes : groups->bar_bytes;
+}
+
+static bool deserves_trend(const struct groups *groups, const struct group *group)
+{
+	if (group->key.role == ROLE_SURVIVOR || group->key.role == ROLE_FILE)
+		return false;
+	if (group->key.scope == SCOPE_TOTAL)
+		return true;
+	return groups->trend_count < MAX_TRENDS && group->bytes >= bar_for(groups, group);
+}
+
+/* Exact counts in a small process can be judged on less. */
+static double least_rise(const struct group *group)
+{
+	if (group->estimated)
+		return MAX(LEAST_RISE_BYTES, 2.0 * group->error_bytes);
+	return CLAMP(group->key.subject->process.rss_bytes / 128.0, LEAST_RISE_BYTES / 8,
+		     LEAST_RISE_BYTES);
+}
+
+static void update_trend(struct groups *groups, struct group *group)
+{
+	bool outranked = groups->bar_moved_s == groups->now_s && group->key.scope != SCOPE_TOTAL &&
+			 group->bytes < bar_for(groups, group);
+
+	if (outranked || groups->now_s - group->seen_s > ABSENCE_S) {
+		drop_trend(groups, group);
+		return;
+	}
+	if (!group->trend && deserves_trend(groups, group)) {
+		group->trend = g_new0(struct trend, 1);
+		groups->trend_count += group->key.scope != SCOPE_TOTAL;
+		history_add(&group->trend->history, groups->previous_s,
+			    MIN(group->previous_bytes, group->floor_bytes), group->previous_bytes);
+	}
+	if (group->trend)
+		trend_add(group->trend, groups->now_s, group->floor_bytes, group->bytes,
+			  least_rise(group));
+}
+
+static void finish_sample(struct groups *groups, struct group *group, double fade)
+{
+	begin_sample(groups, group);
+	group->steepest = NULL;
+	group->leaking_bytes_per_s = 0;
+	update_trend(groups, group);
+	/* This sample's floor may have come before its peak, so it is set against older tops. */
+	group->fall_bytes = MAX(group->fall_bytes, group->top_bytes - group->floor_bytes);
+	group->top_bytes = MAX(group->top_bytes, MAX(group->bytes, group->peak_bytes));
+	group->fall_bytes = MAX(group->fall_bytes, group->top_bytes - group->bytes);
+	group->drift_bytes = group->drift_bytes * fade + (group->bytes - group->previous_bytes);
+	group->previous_bytes = group->bytes;
+}
+
+static void move_bar(struct groups *groups)
+{
+	if (groups->trend_count >= MAX_TRENDS) {
+		groups->bar_bytes *= 2;
+		groups->bar_moved_s = groups->now_s;
+	} else if (groups->trend_count < MAX_TRENDS / 2 && groups->bar_bytes > LOWEST_BAR_BYTES &&
+		   groups->now_s - groups->bar_moved_s > BAR_REST_S) {
+		groups->bar_bytes /= 2;
+		groups->bar_moved_s = groups->now_s;
+	}
+}
+
+static void forget_subject(struct groups *groups, struct subject *subject)
+{
+	sweep(groups, subject, ALL_LAYERS);
+	subject_free(subject);
+}
+
+static void observe_process(struct groups *groups, const struct process *process)
+{
+	struct subject *subject = groups_subject(groups, process->pid);
+	u32 restarted = 0;
+
+	if (subject && subject->process.serial != process->serial) {
+		/* One that has ended may be listed beside the one that took its pid. */
+		if (process->exited)
+			return;
+		forget_subject(groups, g_steal_pointer(&subject));
+	}
+	if (!subject) {
+		subject = subject_new(groups->now_s);
+		g_hash_table_insert(groups->subjects, GINT_TO_POINTER(process->pid), subject);
+		restarted = ALL_LAYERS;
+	}
+	for (int layer = 0; layer < LAYER_COUNT; layer++) {
+		const struct layer_state *old = &subject->process.layers[layer];
+		const struct layer_state *new = &process->layers[layer];
+
+		if (old->generation != new->generation ||
+		    (old->mode == MODE_WINDOWED) != (new->mode == MODE_WINDOWED))
+			restarted |= LAYER_BIT(layer);
+		if (restarted & LAYER_BIT(layer))
+			subject->older_bytes[layer] =
+				MAX(process->rss_bytes, process->resident_bytes);
+	}
+	if (restarted)
+		sweep(groups, subject, restarted);
+	subject->process = *process;
+	subject->sample = groups->sample;
+}
+
+static gboolean forget_if_gone(void *pid G_GNUC_UNUSED, void *value, void *data)
+{
+	struct groups *groups = data;
+	struct subject *subject = value;
+
+	if (subject->sample == groups->sample)
+		return FALSE;
+	forget_subject(groups, subject);
+	return TRUE;
+}
+
+static void observe_rows(struct groups *groups, const struct snapshot *sample)
+{
+	struct subject *subject = NULL;
+
+	g_ptr_array_set_size(groups->by_row, 0);
+	array_for_each(const struct row, row, sample->rows) {
+		if (!subject || subject->process.pid != row->pid)
+			subject = groups_subject(groups, row->pid);
+
+		struct group *group = subject ? find_stack(groups, subject, row) : NULL;
+
+		count_row(groups, group, row);
+		g_ptr_array_add(groups->by_row, group);
+	}
+}
+
+void groups_observe(struct groups *groups, const struct snapshot *sample)
+{
+	groups->sample++;
+	groups->layers = sample->layers;
+	groups->previous_s = groups->now_s;
+	groups->now_s = MAX(sample->elapsed_s, groups->now_s);
+
+	double step_s = groups->now_s - groups->previous_s, fade = exp(-2 * step_s / RECENT_S);
+	struct subject *subject;
+	GHashTableIter iter;
+
+	groups->drift_s = groups->drift_s * fade + step_s;
+	array_for_each(const struct process, process, sample->processes)
+		observe_process(groups, process);
+	g_hash_table_foreach_remove(groups->subjects, forget_if_gone, groups);
+	observe_rows(groups, sample);
+	move_bar(groups);
+	g_hash_table_iter_init(&iter, groups->subjects);
+	while (g_hash_table_iter_next(&iter, NULL, (void **)&subject)) {
+		for (struct group *group = subject->groups; group; group = group->next)
+			finish_sample(groups, group, fade);
+		sweep(groups, subject, 0);
+	}
+	subjects_observe(groups, sample);
+}
+
+void groups_init(struct groups *groups)
+{
+	*groups = (struct groups){
+		.subjects = g_hash_table_new(NULL, NULL),
+		.by_key = g_hash_table_new(key_hash, key_equal),
+		.by_row = g_ptr_array_new(),
+		.bar_bytes = LOWEST_BAR_BYTES,
+		.bar_moved_s = -BAR_REST_S,
+	};
+}
+
+void groups_clear(struct groups *groups)
+{
+	groups->sample++;
+	g_hash_table_foreach_remove(groups->subjects, forget_if_gone, groups);
+	g_hash_table_unref(groups->subjects);
+	g_hash_table_unref(groups->by_key);
+	g_ptr_array_unref(groups->by_row);
+	history_clear(&groups->committed);
+}
+
+struct subject *groups_subject(const struct groups *groups, pid_t pid)
+{
+	return g_hash_table_lookup(groups->subjects, GINT_TO_POINTER(pid));
+}
+
+struct group *subject_total(const struct groups *groups, struct subject *subject, enum layer layer,
+			    enum role role)
+{
+	struct group_key key = {
+		.subject = subject,
+		.device = UNKNOWN,
+		.scope = SCOPE_TOTAL,
+		.layer = layer,
+		.role = role,
+	};
+
+	return g_hash_table_lookup(groups->by_key, &key);
+}
+
+double group_rate(const struct groups *groups, const struct group *group)
+{
+	if (group->key.role == ROLE_SURVIVOR)
+		return 0;
+	if (group->trend && group->trend->rising)
+		return group->trend->climb.bytes_per_s;
+	if (group->trend && group->trend->history.count > 4)
+		return history_rate(&group->trend->history, groups->now_s - RECENT_S);
+	return groups->drift_s > 0 ? group->drift_bytes / groups->drift_s : 0;
+}

@@ -1,0 +1,129 @@
+/* What is remembered of each process: its totals, and its rows summed by stack, line and layer. */
+#pragma once
+
+#include "diagnose/verdict.h"
+#include "model/snapshot.h"
+
+/* At most this many lines and stacks have a history. The largest get them. */
+#define MAX_TRENDS 2048
+/* The least rise that estimates, and processes of ordinary size, are judged on. */
+#define LEAST_RISE_BYTES (1.0 * MIB)
+/* Growth rates look this far back, unless a leak gives a better figure. */
+#define RECENT_S 15.0
+
+enum scope {
+	SCOPE_STACK,
+	SCOPE_LINE,
+	SCOPE_TOTAL,
+};
+
+/* What a row's growth would mean. Rows of different roles are never summed. */
+enum role {
+	ROLE_LIVE,
+	ROLE_FREED,    /* pages in the allocator's free blocks */
+	ROLE_COPIED,   /* pages copied on write */
+	ROLE_BACKING,  /* what an allocator took from the system, to hand out in pieces */
+	ROLE_SURVIVOR, /* seen in a window only */
+	ROLE_FILE,
+};
+
+struct group_key {
+	struct subject *subject;
+	const void *site; /* the stack, or what names the line; NULL in a total */
+	u32 line;
+	s32 device;
+	u8 scope, layer, role;
+	u8 kind; /* of a stack only */
+	bool on_device;
+};
+
+struct group {
+	struct group_key key;
+	struct group *parent; /* a stack's line, a line's total */
+	struct group *next;
+	u32 members;
+	const struct stack *stack; /* of a line or a total: its largest member's */
+	enum memory_kind kind;     /* likewise */
+	const struct stack *peak_stack;
+	struct trend *trend; /* NULL while the group is small */
+
+	u64 sample; /* the last one that had it; the sums below are from then */
+	double seen_s;
+	bool estimated;
+	s64 bytes, floor_bytes, peak_bytes, error_bytes;
+	s64 largest_bytes, largest_peak_bytes; /* of one member */
+
+	s64 previous_bytes;
+	s64 top_bytes, fall_bytes;  /* the most that it has held, and has released */
+	double drift_bytes;         /* recent changes, fading with age */
+	double leak_since_s;        /* 0 unless it is rising and the whole rises with it */
+	struct group *steepest;     /* of a line: its fastest leaking stack, or NULL */
+	double leaking_bytes_per_s; /* of a line: the sum over its leaking stacks */
+};
+
+/* One process on one GPU, by the framework's and the driver's own counts. */
+struct device_state {
+	struct gpu_account account;
+	struct trend tensors;
+	struct history cached, driver, nvml;
+};
+
+/* Pages that a process and its forked children have copied from each other. */
+struct family {
+	struct history copied;
+	s64 lowest_resident_bytes;
+	s64 stale_bytes; /* the parent's copies from children that have gone */
+	u32 children;
+	bool has_forked;
+	/* Summed afresh for each sample. */
+	s64 resident_bytes, copied_bytes, largest_bytes;
+	u32 copiers;
+	double bytes_per_s;
+	/* Kept from the last sample with many copies, as workers come and go. */
+	const struct stack *stack;
+	pid_t pid;
+	u32 workers;
+};
+
+struct subject {
+	struct process process; /* as last seen; its strings last as long as that sample */
+	u64 sample;
+	double first_seen_s;
+	struct group *groups; /* a list, in which each comes before its parent */
+	GArray *devices;      /* struct device_state */
+	struct trend resident;
+	struct trend unshared; /* RSS less file pages, which a fork does not move */
+	struct history mapped;
+	s64 older_bytes[LAYER_COUNT]; /* resident when the layer began: the most that can turn over
+				       */
+	struct family family;
+};
+
+struct groups {
+	GHashTable *subjects; /* by pid */
+	GHashTable *by_key;
+	GPtrArray *by_row; /* the group of each row of the last sample; NULL if it has no process */
+	struct history committed;
+	u64 sample;
+	u32 layers;
+	double now_s, previous_s;
+	double drift_s; /* the time over which `drift_bytes` built up, fading likewise */
+	u32 trend_count;
+	s64 bar_bytes; /* what a line must hold to be given a history */
+	double bar_moved_s;
+};
+
+void groups_init(struct groups *groups);
+void groups_clear(struct groups *groups);
+void groups_observe(struct groups *groups, const struct snapshot *sample);
+
+/* NULL if absent. */
+struct subject *groups_subject(const struct groups *groups, pid_t pid);
+struct device_state *subject_device(const struct subject *subject, s32 device);
+/* The host total of one role in one layer. */
+struct group *subject_total(const struct groups *groups, struct subject *subject, enum layer layer,
+			    enum role role);
+
+double group_rate(const struct groups *groups, const struct group *group);
+/* Whether two stacks lead with the same line. A stack that is empty or NULL matches none. */
+bool same_line(const struct stack *a, const struct stack *b);

@@ -1,0 +1,262 @@
+/* Memory that is, or was, held without being a leak: plateaus, peaks, copies and caches. */
+#include "diagnose/advice.h"
+#include "diagnose/causes.h"
+
+#define LEAST_PLATEAU_BYTES (8 * MIB)
+#define LEAST_HOLES_BYTES (32 * MIB)
+#define LEAST_PEAK_BYTES (16 * MIB)
+#define LEAST_COPIED_BYTES (16 * MIB)
+#define LEAST_CACHED_BYTES (64 * MIB)
+/* How long something must have lasted to be called a state. */
+#define SETTLED_S 5.0
+
+static bool is_old_enough(const struct groups *groups, const struct subject *subject)
+{
+	return groups->now_s - subject->first_seen_s >= FIRST_VERDICT_S;
+}
+
+/* Address space and cache segments are held by design; their pages and tensors are judged. */
+static bool is_worth_naming(const struct groups *groups, const struct group *group)
+{
+	const struct device_state *device = subject_device(group->key.subject, group->key.device);
+
+	if (group->key.layer == LAYER_GPU && device && device->account.tensor_bytes != UNKNOWN)
+		return !stack_fills_gpu_cache(group->stack);
+	return group->key.layer != LAYER_MMAP || !(groups->layers & LAYER_BIT(LAYER_PAGES));
+}
+
+static double gain_bytes(const struct history *history, double from_s)
+{
+	return history->count
+		       ? history_floor_since(history, from_s) - history->points[0].floor_bytes
+		       : 0;
+}
+
+/* By how much the whole that a group belongs to has grown; the group's size if nothing says. */
+static double gain_of_whole(const struct group *group, double from_s)
+{
+	const struct subject *subject = group->key.subject;
+	const struct device_state *device = subject_device(subject, group->key.device);
+
+	if (group->key.on_device && group->key.layer == LAYER_TENSOR && device &&
+	    device->tensors.history.count)
+		return gain_bytes(&device->tensors.history, from_s);
+	if (group->key.on_device || group->key.layer == LAYER_PINNED)
+		return group->bytes;
+	return MAX(gain_bytes(&subject->unshared.history, from_s),
+		   gain_bytes(&subject->resident.history, from_s));
+}
+
+static bool is_growing_cause(const GArray *causes, const struct group *group)
+{
+	array_for_each(const struct cause, cause, causes) {
+		if (cause->subject != group->key.subject || cause->bytes_per_s <= 0)
+			continue;
+		if (same_line(cause->stack, group->stack) ||
+		    same_line(cause->first_touch, group->stack) ||
+		    (cause->kind == FINDING_FRAGMENTATION && group->key.role == ROLE_FREED))
+			return true;
+	}
+	return false;
+}
+
+static void consider_plateau(const struct groups *groups, const struct group *group,
+			     const GArray *causes, GArray *seen)
+{
+	const struct history *history = &group->trend->history;
+	bool holes = group->key.role == ROLE_FREED;
+	double from_s = groups->now_s - SETTLED_S;
+	double level_bytes = history_floor_since(history, from_s);
+	double least_bytes = MAX(holes ? LEAST_HOLES_BYTES : LEAST_PLATEAU_BYTES,
+				 group->key.subject->process.rss_bytes / 50);
+	double since_s = level_since_s(history, level_bytes, level_bytes / 20);
+
+	if (level_bytes < least_bytes || gain_of_whole(group, from_s) < level_bytes / 2 ||
+	    history_floor_since(history, groups->now_s - SETTLED_S / 3) > level_bytes * 1.05 ||
+	    is_growing_cause(causes, group))
+		return;
+
+	struct cause cause =
+		cause_from_group(holes ? FINDING_FRAGMENTATION : FINDING_PLATEAU, group);
+
+	cause.bytes = level_bytes;
+	cause.since_s = since_s;
+	g_array_append_val(seen, cause);
+}
+
+static void consider_spread_plateau(const struct groups *groups, const struct group *total,
+				    const GArray *causes, GArray *seen)
+{
+	u32 count = seen->len;
+	s64 named_bytes = 0;
+
+	array_for_each(const struct cause, cause, seen)
+		if (cause->layer == total->key.layer && cause->device == total->key.device)
+			named_bytes += cause->bytes;
+	array_for_each(const struct cause, cause, causes)
+		if (cause->subject == total->key.subject)
+			named_bytes += cause->bytes;
+	if (named_bytes < total->floor_bytes / 4)
+		consider_plateau(groups, total, causes, seen);
+	if (seen->len > count)
+		g_array_index(seen, struct cause, count).spread =
+			total->largest_bytes < total->bytes / 2;
+}
+
+static bool may_be_plateau(const struct groups *groups, const struct group *group)
+{
+	return group->floor_bytes >= LEAST_PLATEAU_BYTES && group->trend && !group->trend->rising &&
+	       group->trend->suspected_s == 0 && !group->steepest && is_worth_naming(groups, group);
+}
+
+void find_plateaus(const struct groups *groups, struct subject *subject, GArray *causes)
+{
+	if (!is_old_enough(groups, subject))
+		return;
+
+	g_autoptr(GArray) seen = array_new(struct cause);
+
+	for (struct group *group = subject->groups; group; group = group->next) {
+		enum scope scope = group->key.role == ROLE_FREED ? SCOPE_TOTAL : SCOPE_LINE;
+
+		if ((group->key.role == ROLE_LIVE || group->key.role == ROLE_FREED) &&
+		    group->key.scope == scope && may_be_plateau(groups, group))
+			consider_plateau(groups, group, causes, seen);
+	}
+	for (struct group *group = subject->groups; group; group = group->next)
+		if (group->key.role == ROLE_LIVE && group->key.scope == SCOPE_TOTAL &&
+		    may_be_plateau(groups, group))
+			consider_spread_plateau(groups, group, causes, seen);
+	causes_merge_layers(seen, causes);
+}
+
+/* What a group held at its layer's high-water mark, and has let go of at some time. */
+static s64 passing_bytes(const struct group *group)
+{
+	return MIN(group->peak_bytes, group->fall_bytes);
+}
+
+static struct cause peak_cause(const struct group *total)
+{
+	struct cause cause = cause_from_group(FINDING_PEAK, total);
+	const struct group *best = NULL;
+
+	for (struct group *line = cause.subject->groups; line; line = line->next)
+		if (line->parent == total && (!best || passing_bytes(line) > passing_bytes(best)))
+			best = line;
+	cause.stack = best ? best->peak_stack : NULL;
+	cause.bytes = passing_bytes(total);
+	cause.spread = !best || passing_bytes(best) < cause.bytes / 2;
+	cause.since_s = cause.subject->process.layers[cause.layer].peak_elapsed_s;
+	return cause;
+}
+
+static bool is_notable_peak(const struct groups *groups, const struct group *total)
+{
+	struct subject *subject = total->key.subject;
+	const struct group *pages = subject_total(groups, subject, LAYER_PAGES, ROLE_LIVE);
+	s64 bytes = passing_bytes(total);
+
+	if (bytes < LEAST_PEAK_BYTES || !is_worth_naming(groups, total))
+		return false;
+	if (total->key.on_device || total->key.layer == LAYER_PINNED)
+		return bytes >= total->peak_bytes / 10;
+	/* Blocks that were never touched, or that reused resident pages, cost nothing more. */
+	if ((groups->layers & LAYER_BIT(LAYER_PAGES)) && (!pages || pages->top_bytes < bytes / 4))
+		return false;
+	return bytes >=
+	       history_floor_since(&subject->resident.history, groups->now_s - RECENT_S) / 10;
+}
+
+void find_peaks(const struct groups *groups, struct subject *subject, GArray *causes)
+{
+	if (!is_old_enough(groups, subject) && !subject->process.exited)
+		return;
+
+	g_autoptr(GArray) seen = array_new(struct cause);
+
+	for (struct group *total = subject->groups; total; total = total->next) {
+		if (total->key.scope != SCOPE_TOTAL || total->key.role != ROLE_LIVE ||
+		    !is_notable_peak(groups, total))
+			continue;
+
+		struct cause cause = peak_cause(total);
+
+		g_array_append_val(seen, cause);
+	}
+	causes_merge_layers(seen, causes);
+}
+
+void find_copies(const struct groups *groups, struct subject *subject, GArray *causes)
+{
+	const struct family *family = &subject->family;
+	double bytes = history_high_since(&family->copied, groups->now_s - RECENT_S, 0);
+
+	if (bytes < MAX(LEAST_COPIED_BYTES, subject->process.rss_bytes / 50) ||
+	    groups->now_s - subject->first_seen_s < SETTLED_S)
+		return;
+
+	/* Workers that come and go copy fast, and the sum over them stays where it was. */
+	double bytes_per_s = MIN(family->bytes_per_s,
+				 2 * history_rate(&family->copied, groups->now_s - 2 * RECENT_S));
+	bool growing = bytes_per_s * RECENT_S > MAX(LEAST_RISE_BYTES, bytes / 100) &&
+		       history_fall_since(&family->copied, groups->now_s - RECENT_S) < bytes / 2;
+	struct cause cause = {
+		.kind = FINDING_COPY_ON_WRITE,
+		.layer = LAYER_PAGES,
+		.memory = MEMORY_COPY_ON_WRITE,
+		.role = ROLE_COPIED,
+		.subject = subject,
+		.pid = groups_subject(groups, family->pid) ? family->pid : subject->process.pid,
+		.device = UNKNOWN,
+		.stack = family->stack,
+		.bytes = bytes,
+		.bytes_per_s = growing ? bytes_per_s : 0,
+		.since_s = history_start_s(&family->copied),
+		.other_processes = MAX(family->workers, 1) - 1,
+	};
+
+	g_array_append_val(causes, cause);
+}
+
+static const struct stack *largest_segment_stack(const struct subject *subject, s32 device)
+{
+	const struct group *largest = NULL;
+
+	for (struct group *line = subject->groups; line; line = line->next)
+		if (line->key.scope == SCOPE_LINE && line->key.layer == LAYER_GPU &&
+		    line->key.device == device && (!largest || line->bytes > largest->bytes) &&
+		    stack_fills_gpu_cache(line->stack))
+			largest = line;
+	return largest ? largest->stack : NULL;
+}
+
+/* Between two steps most of a healthy cache is idle, so it is the least idle moment that counts. */
+void find_gpu_caches(const struct groups *groups, struct subject *subject, GArray *causes)
+{
+	array_for_each(const struct device_state, device, subject->devices) {
+		const struct gpu_account *account = &device->account;
+		double from_s = groups->now_s - SHORTEST_WINDOW_S;
+		double idle_bytes = history_floor_since(&device->cached, from_s);
+
+		if (account->cached_bytes == UNKNOWN || account->tensor_bytes == UNKNOWN ||
+		    groups->now_s - history_start_s(&device->cached) < SETTLED_S ||
+		    idle_bytes < LEAST_CACHED_BYTES ||
+		    idle_bytes < history_high_since(&device->tensors.history, from_s, 0))
+			continue;
+
+		struct cause cause = {
+			.kind = FINDING_GPU_CACHE,
+			.layer = LAYER_GPU,
+			.subject = subject,
+			.pid = subject->process.pid,
+			.on_device = true,
+			.device = account->device,
+			.stack = largest_segment_stack(subject, account->device),
+			.bytes = account->cached_bytes,
+			.since_s = level_since_s(&device->cached, idle_bytes, idle_bytes / 20),
+		};
+
+		g_array_append_val(causes, cause);
+	}
+}

@@ -1,0 +1,282 @@
+#include "diagnose/verdict.h"
+
+#define SLICES 6
+#define WINDOW_RATIO 1.3
+/* A window must pass for this long before it counts. */
+#define CONFIRMATION_S 0.9
+/* With no suspicion, a history is looked at this often. */
+#define IDLE_CHECK_S 1.0
+/* Three steps could be chance, unless they are this many times the least rise. */
+#define LARGE_RISE 16
+
+/* For each point, the lowest one from there on: what has never been given back since. */
+struct envelope {
+	const struct history *history;
+	u16 lowest[HISTORY_MAX_POINTS];
+	double now_s;
+};
+
+static void envelope_build(struct envelope *envelope, const struct history *history)
+{
+	u32 best = history->count - 1;
+
+	envelope->history = history;
+	envelope->now_s = history_end_s(history);
+	for (u32 i = history->count; i-- > 0;) {
+		if (history->points[i].floor_bytes < history->points[best].floor_bytes)
+			best = i;
+		envelope->lowest[i] = best;
+	}
+}
+
+static const struct point *envelope_at(const struct envelope *envelope, double time_s)
+{
+	const struct history *history = envelope->history;
+
+	return &history->points[envelope->lowest[history_index(history, time_s)]];
+}
+
+struct pauses {
+	double longest_s; /* between two rises */
+	double present_s; /* since the last rise */
+};
+
+static struct pauses find_pauses(const struct envelope *envelope, const struct climb *climb)
+{
+	const struct history *history = envelope->history;
+	double step_bytes = (climb->top_bytes - climb->base_bytes) / 32;
+	double level_bytes = climb->base_bytes, rose_s = climb->from_s, longest_s = 0;
+
+	for (u32 i = history_index(history, climb->from_s); i < history->count; i++) {
+		double bytes = history->points[envelope->lowest[i]].floor_bytes;
+
+		if (bytes < level_bytes + step_bytes)
+			continue;
+		if (level_bytes > climb->base_bytes)
+			longest_s = MAX(longest_s, history->points[i].time_s - rose_s);
+		level_bytes = bytes;
+		rose_s = history->points[i].time_s;
+	}
+	return (struct pauses){longest_s, envelope->now_s - rose_s};
+}
+
+/* Noise lines up into a slope now and then, but seldom above all the floors just before it. */
+static bool above_earlier_floors(const struct history *history, double from_s, double bytes)
+{
+	double slice_s = (history_end_s(history) - from_s) / SLICES;
+
+	for (int i = 1; i <= SLICES && from_s - i * slice_s >= history_start_s(history); i++)
+		if (history_floor(history, from_s - i * slice_s, from_s - (i - 1) * slice_s) >=
+		    bytes)
+			return false;
+	return true;
+}
+
+/* The rule: from third to third the floor rises twice, evenly, in several steps, and goes on. */
+static bool judge_window(const struct envelope *envelope, double from_s, double least_bytes,
+			 struct climb *climb)
+{
+	const struct history *history = envelope->history;
+	double window_s = envelope->now_s - from_s;
+	const struct point *floors[SLICES];
+
+	for (int i = 0; i < SLICES; i++)
+		floors[i] = envelope_at(envelope, from_s + i * window_s / SLICES);
+
+	double first = floors[2]->floor_bytes - floors[0]->floor_bytes;
+	double second = floors[4]->floor_bytes - floors[2]->floor_bytes;
+	double rise = first + second;
+	int steps = 0;
+
+	if (rise < least_bytes || second < first / 2 || first < second / 3)
+		return false;
+	for (int i = 1; i < SLICES; i++)
+		steps += floors[i]->floor_bytes - floors[i - 1]->floor_bytes >= rise / 12;
+	if (steps < (rise >= LARGE_RISE * least_bytes ? 3 : 4))
+		return false;
+
+	const struct point *base = floors[0], *top = floors[SLICES - 1];
+
+	*climb = (struct climb){
+		.from_s = from_s,
+		.to_s = envelope->now_s,
+		.base_bytes = base->floor_bytes,
+		.top_bytes = top->floor_bytes,
+		.bytes_per_s = (top->floor_bytes - base->floor_bytes) /
+			       MAX(top->time_s - base->time_s, window_s / 2),
+		.noisy = history_fall_since(history, from_s) >= rise / 2,
+	};
+	/* Under large swings, every slice must show a trough that is higher than the last. */
+	if (climb->noisy &&
+	    (steps < SLICES - 1 || history_fall_since(history, from_s + window_s / 2) < rise / 4 ||
+	     !above_earlier_floors(history, from_s, floors[2]->floor_bytes)))
+		return false;
+
+	struct pauses pauses = find_pauses(envelope, climb);
+
+	return pauses.present_s <= MAX(1.5 * pauses.longest_s, window_s / 8);
+}
+
+/* A buffer that fills and empties passes for a leak once. After that it must outdo itself. */
+static bool repeats_a_cycle(const struct climb *cycle, const struct climb *climb)
+{
+	if (cycle->bytes_per_s <= 0)
+		return false;
+
+	double height_bytes = cycle->top_bytes - MIN(cycle->base_bytes, climb->base_bytes);
+	double period_s = MAX(cycle->to_s - cycle->from_s, height_bytes / cycle->bytes_per_s);
+
+	return climb->top_bytes < cycle->top_bytes + height_bytes / 4 &&
+	       climb->to_s - climb->from_s < 2 * period_s;
+}
+
+static bool is_news(const struct trend *trend, const struct climb *climb)
+{
+	double margin_bytes = (climb->top_bytes - climb->base_bytes) / 12;
+
+	/* A long window goes on passing for a while after a burst has ended. */
+	if (!trend->rising && trend->climb.bytes_per_s > 0 &&
+	    climb->top_bytes < trend->climb.top_bytes + margin_bytes)
+		return false;
+	return !repeats_a_cycle(&trend->given_back, climb);
+}
+
+/* Whether a shorter window shows that the growth has become much faster. */
+static bool overtakes(const struct climb *shorter, const struct climb *longer)
+{
+	return !longer->noisy && shorter->bytes_per_s > 1.5 * longer->bytes_per_s &&
+	       shorter->top_bytes - shorter->base_bytes >
+		       (longer->top_bytes - longer->base_bytes) / 2;
+}
+
+/* The longest window that passes. */
+static bool find_climb(const struct trend *trend, const struct envelope *envelope,
+		       double least_bytes, struct climb *best)
+{
+	double window_s = envelope->now_s - history_start_s(&trend->history);
+	bool found = false;
+
+	while (window_s >= SHORTEST_WINDOW_S) {
+		double from_s = envelope->now_s - window_s;
+		struct climb climb;
+
+		if (history_latest(&trend->history) - envelope_at(envelope, from_s)->floor_bytes <
+		    least_bytes)
+			break;
+		if (judge_window(envelope, from_s, least_bytes, &climb) && is_news(trend, &climb) &&
+		    (!found || overtakes(&climb, best))) {
+			*best = climb;
+			found = true;
+		}
+		if (window_s == SHORTEST_WINDOW_S)
+			break;
+		window_s = MAX(window_s / WINDOW_RATIO, SHORTEST_WINDOW_S);
+	}
+	return found;
+}
+
+static void begin_climb(struct trend *trend, const struct climb *climb)
+{
+	double rest_s = climb->from_s - trend->climb.to_s;
+	bool resumes = trend->climb.bytes_per_s > 0 && rest_s < 8 * (climb->to_s - climb->from_s);
+
+	trend->rest_s = resumes ? rest_s + SHORTEST_WINDOW_S / 2 : 0;
+	trend->crest_bytes = history_latest(&trend->history);
+	trend->rising = true;
+}
+
+/* A leak stays one through pauses like those it has made before, as between two epochs. */
+static void end_climb_if_stalled(struct trend *trend, const struct envelope *envelope)
+{
+	struct climb *climb = &trend->climb;
+	struct pauses pauses = find_pauses(envelope, climb);
+	double patience_s = MAX(2.5 * pauses.longest_s, 1.5 * trend->rest_s);
+
+	if (pauses.present_s <= MAX(patience_s, MAX((envelope->now_s - climb->from_s) / 5, 5)))
+		return;
+	trend->rising = false;
+	climb->to_s = envelope->now_s - pauses.present_s;
+	climb->top_bytes = envelope_at(envelope, climb->to_s)->floor_bytes;
+}
+
+static void end_climb_if_given_back(struct trend *trend, double floor_bytes)
+{
+	const struct climb *climb = &trend->climb;
+
+	trend->crest_bytes = MAX(trend->crest_bytes, floor_bytes);
+	if (climb->bytes_per_s <= 0 || floor_bytes >= (climb->base_bytes + climb->top_bytes) / 2)
+		return;
+	trend->given_back = *climb;
+	trend->given_back.top_bytes = trend->crest_bytes;
+	trend->climb = (struct climb){0};
+	trend->rising = false;
+	trend->suspected_s = 0;
+}
+
+static void revise(struct trend *trend, double least_bytes)
+{
+	struct envelope envelope;
+	struct climb climb;
+
+	envelope_build(&envelope, &trend->history);
+	if (!find_climb(trend, &envelope, least_bytes, &climb)) {
+		trend->suspected_s = 0;
+		if (trend->rising)
+			end_climb_if_stalled(trend, &envelope);
+		return;
+	}
+	if (trend->suspected_s == 0)
+		trend->suspected_s = envelope.now_s;
+	if (!trend->rising && envelope.now_s - trend->suspected_s >= CONFIRMATION_S)
+		begin_climb(trend, &climb);
+	if (trend->rising)
+		trend->climb = climb;
+}
+
+void trend_add(struct trend *trend, double time_s, double floor_bytes, double high_bytes,
+	       double least_bytes)
+{
+	history_add(&trend->history, time_s, floor_bytes, high_bytes);
+	end_climb_if_given_back(trend, floor_bytes);
+	if (time_s < trend->next_check_s ||
+	    time_s - history_start_s(&trend->history) < SHORTEST_WINDOW_S)
+		return;
+	revise(trend, least_bytes);
+	if (trend->rising || trend->suspected_s == 0)
+		trend->next_check_s = time_s + IDLE_CHECK_S;
+}
+
+void trend_clear(struct trend *trend)
+{
+	history_clear(&trend->history);
+	*trend = (struct trend){0};
+}
+
+bool climb_shows_in(const struct climb *climb, const struct history *whole, bool confirmed)
+{
+	double window_s = history_end_s(whole) - climb->from_s;
+
+	if (!whole->count || window_s <= 0)
+		return false;
+
+	struct thirds floors = history_thirds(whole, climb->from_s);
+	double first = floors.middle_bytes - floors.first_bytes;
+	double second = floors.last_bytes - floors.middle_bytes;
+	double expected = (climb->top_bytes - climb->base_bytes) * 4 / 5;
+
+	if (confirmed)
+		return first + second >= expected / 5;
+	if (first + second < expected * 2 / 5 || MIN(first, second) < expected / 10)
+		return false;
+	return history_fall_since(whole, climb->from_s) < (first + second) / 2 ||
+	       above_earlier_floors(whole, climb->from_s, floors.last_bytes);
+}
+
+double level_since_s(const struct history *history, double level_bytes, double slack_bytes)
+{
+	u32 i = history->count;
+
+	while (i > 0 && history->points[i - 1].floor_bytes >= level_bytes - slack_bytes)
+		i--;
+	return i < history->count ? history->points[i].time_s : history_end_s(history);
+}

@@ -1,0 +1,276 @@
+#include "diagnose/wording.h"
+
+#include "base/text.h"
+#include "diagnose/advice.h"
+
+static void append_line(GString *out, const struct stack *stack)
+{
+	const struct frame *lead = stack ? stack->lead : NULL;
+
+	if (lead && lead->file && lead->line) {
+		const char *slash = strrchr(lead->file, '/');
+
+		g_string_append_printf(out, "%s:%u", slash ? slash + 1 : lead->file, lead->line);
+	} else if (lead && (lead->function || lead->module)) {
+		g_string_append_printf(out, "%.80s", lead->function ?: lead->module);
+	} else {
+		g_string_append(out, "an unknown place");
+	}
+}
+
+static const char *memory_noun(const struct cause *cause)
+{
+	switch (cause->layer) {
+	case LAYER_TENSOR:
+		return "tensors";
+	case LAYER_GPU:
+		return "driver memory";
+	case LAYER_PINNED:
+		return "pinned host memory";
+	case LAYER_HEAP:
+		return "heap blocks";
+	default:
+		break;
+	}
+	switch (cause->memory) {
+	case MEMORY_HEAP:
+		return "heap memory";
+	case MEMORY_PYTHON_ARENA:
+		return "small Python objects";
+	case MEMORY_THREAD_STACK:
+		return "thread stacks";
+	case MEMORY_SHARED:
+		return "shared memory";
+	case MEMORY_OWN_MAPPING:
+		return "mapped memory";
+	default:
+		return "memory";
+	}
+}
+
+static void append_device(GString *out, const struct cause *cause)
+{
+	if (cause->on_device && cause->device != UNKNOWN)
+		g_string_append_printf(out, " on GPU %d", cause->device);
+	else if (cause->on_device)
+		g_string_append(out, " on a GPU");
+}
+
+static void append_origin(GString *out, const struct cause *cause)
+{
+	g_string_append(out, cause->spread ? " from many lines, led by " : " from ");
+	append_line(out, cause->stack);
+}
+
+/* "12.0 MiB of tensors on GPU 0 from train.py:7" */
+static void append_holding(GString *out, const struct cause *cause)
+{
+	g_string_append_printf(out, "%s of %s", format_size(cause->bytes).text, memory_noun(cause));
+	append_device(out, cause);
+	append_origin(out, cause);
+}
+
+static void write_message(GString *out, const struct groups *groups, const struct cause *cause)
+{
+	struct short_text size = format_size(cause->bytes);
+
+	switch (cause->kind) {
+	case FINDING_FRAGMENTATION:
+		g_string_append_printf(out, "%s is freed but still resident, left by blocks",
+				       size.text);
+		append_origin(out, cause);
+		break;
+	case FINDING_COPY_ON_WRITE:
+		g_string_append_printf(out, "%s shared by a fork was copied on write at ",
+				       size.text);
+		append_line(out, cause->stack);
+		break;
+	case FINDING_GPU_CACHE:
+		g_string_append_printf(out, "%s is reserved by the framework but unused",
+				       size.text);
+		append_device(out, cause);
+		break;
+	default:
+		append_holding(out, cause);
+	}
+	if (cause->other_processes)
+		g_string_append_printf(out,
+				       cause->kind == FINDING_PEAK
+					       ? " (in one of %u processes alike)"
+					       : " in %u processes",
+				       cause->other_processes + 1);
+	if (cause->bytes_per_s > 0)
+		g_string_append_printf(out, ", growing by %s",
+				       format_rate(cause->bytes_per_s).text);
+	else if (cause->kind == FINDING_PLATEAU)
+		g_string_append_printf(out, ", level for %s",
+				       format_duration(groups->now_s - cause->since_s).text);
+	else if (cause->kind == FINDING_PEAK)
+		g_string_append(out, " came and went");
+	g_string_append_c(out, '.');
+}
+
+static G_GNUC_PRINTF(2, 3) void add_sentence(GString *out, const char *format, ...)
+{
+	va_list args;
+
+	if (out->len)
+		g_string_append_c(out, ' ');
+	va_start(args, format);
+	g_string_append_vprintf(out, format, args);
+	va_end(args);
+}
+
+static void add_line_sentence(GString *out, const char *opening, const struct stack *stack)
+{
+	add_sentence(out, "%s ", opening);
+	append_line(out, stack);
+	g_string_append_c(out, '.');
+}
+
+static void describe_climb(GString *out, const struct cause *cause)
+{
+	const struct climb *climb = &cause->climb;
+
+	add_sentence(out, "Its floor rose by %s in %s%s.",
+		     format_size(climb->top_bytes - climb->base_bytes).text,
+		     format_duration((climb->to_s - climb->from_s) * 5 / 6).text,
+		     climb->noisy ? ", beneath larger temporaries" : " and did not come back down");
+}
+
+static void describe_leak(GString *out, const struct cause *cause)
+{
+	describe_climb(out, cause);
+	if (cause->untouched)
+		add_sentence(out,
+			     "Resident memory grew far less: most of this is untouched address "
+			     "space, or reuses pages that were already resident.");
+	else if (!cause->on_device && cause->layer != LAYER_PINNED && cause->stack)
+		add_sentence(out, "The process's resident memory rose with it.");
+	if (cause->first_touch)
+		add_line_sentence(out, "It reuses pages that were first touched at",
+				  cause->first_touch);
+	else if (cause->preallocated)
+		add_sentence(out, "Nothing new is allocated: older blocks are being filled.");
+	else if (cause->seen_by == LAYER_BIT(LAYER_PAGES) && cause->stack)
+		add_sentence(out, "This is the line that first touched the pages, estimated from "
+				  "a sample.");
+	if (cause->suspect)
+		add_line_sentence(out,
+				  "In brief windows, the blocks that survived came mostly from",
+				  cause->suspect);
+	if (cause->other_lines)
+		add_sentence(out, "%u smaller %s with it.", cause->other_lines,
+			     cause->other_lines == 1 ? "line grows" : "lines grow");
+}
+
+static void describe_fragmentation(GString *out, const struct cause *cause)
+{
+	s64 trimmable_bytes = cause->subject->process.trimmable_bytes;
+
+	if (cause->bytes_per_s > 0)
+		describe_climb(out, cause);
+	add_sentence(out, "The program freed these blocks; the allocator keeps their pages.");
+	if (trimmable_bytes != UNKNOWN)
+		add_sentence(out, "malloc_trim(0) would return %s.",
+			     format_size(trimmable_bytes).text);
+	if (cause->suspect)
+		add_line_sentence(out, "Small blocks pile up between the holes, from",
+				  cause->suspect);
+}
+
+static s64 recent_floor(const struct groups *groups, const struct cause *cause, enum role role)
+{
+	const struct group *total = subject_total(groups, cause->subject, LAYER_PAGES, role);
+
+	return total && total->trend
+		       ? history_floor_since(&total->trend->history, groups->now_s - RECENT_S / 3)
+		       : 0;
+}
+
+static void describe_peak(GString *out, const struct groups *groups, const struct cause *cause)
+{
+	const struct process *process = &cause->subject->process;
+	s64 live_bytes = recent_floor(groups, cause, ROLE_LIVE);
+	s64 freed_bytes = recent_floor(groups, cause, ROLE_FREED);
+
+	add_sentence(out, "The high-water mark came %s after attach.",
+		     format_duration(cause->since_s).text);
+	if (cause->on_device || !(groups->layers & LAYER_BIT(LAYER_PAGES)))
+		return;
+	add_sentence(out, "Between peaks, %s that is new since attach stays resident",
+		     format_size(live_bytes + freed_bytes).text);
+	if (freed_bytes >= LEAST_RISE_BYTES)
+		g_string_append_printf(out, ", of which %s is freed and kept by %s for reuse",
+				       format_size(freed_bytes).text,
+				       process->allocator ?: "the allocator");
+	g_string_append_c(out, '.');
+	if (process->trimmable_bytes >= LEAST_RISE_BYTES)
+		add_sentence(out, "malloc_trim(0) would now return %s.",
+			     format_size(process->trimmable_bytes).text);
+}
+
+static void describe_gpu_cache(GString *out, const struct cause *cause)
+{
+	const struct gpu_account *account = &subject_device(cause->subject, cause->device)->account;
+
+	add_sentence(out, "It has reserved %s for %s of live tensors.",
+		     format_size(account->tensor_bytes + account->cached_bytes).text,
+		     format_size(account->tensor_bytes).text);
+	if (account->releasable_bytes != UNKNOWN)
+		add_sentence(out, "%s lies in segments with no live tensor.",
+			     format_size(account->releasable_bytes).text);
+}
+
+static void write_evidence(GString *out, const struct groups *groups, const struct cause *cause)
+{
+	switch (cause->kind) {
+	case FINDING_LEAK:
+		describe_leak(out, cause);
+		break;
+	case FINDING_FRAGMENTATION:
+		describe_fragmentation(out, cause);
+		break;
+	case FINDING_COPY_ON_WRITE:
+		add_sentence(out, "Nothing is allocated and no RSS grows, but each write to a "
+				  "shared page makes a private copy. It ends, at worst, with a "
+				  "whole copy in each process.");
+		break;
+	case FINDING_PLATEAU:
+		add_sentence(out, "It grew after attach, and its floor has stopped rising.");
+		break;
+	case FINDING_PEAK:
+		describe_peak(out, groups, cause);
+		break;
+	default:
+		describe_gpu_cache(out, cause);
+	}
+	if (cause->stack && cause->stack->lead && cause->stack->lead->inferred)
+		add_sentence(out, "The line is inferred: a worker thread did this while a Python "
+				  "thread was there.");
+}
+
+struct finding finding_from_cause(const struct groups *groups, const struct cause *cause,
+				  struct snapshot *snapshot)
+{
+	g_autoptr(GString) message = g_string_new(NULL);
+	g_autoptr(GString) evidence = g_string_new(NULL);
+
+	write_message(message, groups, cause);
+	write_evidence(evidence, groups, cause);
+	return (struct finding){
+		.kind = cause->kind,
+		.layer = cause->layer,
+		.pid = cause->pid,
+		.device = cause->device,
+		.cgroup = snapshot_string(snapshot, cause->subject->process.cgroup),
+		.stack = cause->stack,
+		.bytes = cause->bytes,
+		.growth_bytes_per_s = cause->bytes_per_s,
+		.seconds_to_limit = UNKNOWN,
+		.elapsed_s = cause->since_s,
+		.message = snapshot_string(snapshot, message->str),
+		.evidence = snapshot_string(snapshot, evidence->str),
+		.advice = advice_for(cause),
+	};
+}

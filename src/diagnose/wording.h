@@ -1,0 +1,8 @@
+/* Puts a cause into words. */
+#pragma once
+
+#include "diagnose/causes.h"
+
+/* The finding's strings belong to `snapshot`. */
+struct finding finding_from_cause(const struct groups *groups, const struct cause *cause,
+				  struct snapshot *snapshot);
