@@ -4,6 +4,7 @@
 #include "cli/alerts.h"
 #include "cli/sink.h"
 #include "output/output.h"
+#include "record/recorder.h"
 #include "serve/server.h"
 
 static const struct {
@@ -20,6 +21,8 @@ struct presenter {
 	GPtrArray *series;
 	struct sink *output;
 	bool document_is_due;
+	struct sink *record;
+	struct recorder *recorder; /* NULL once it has failed */
 	struct alerts *alerts;
 	struct server *server;
 };
@@ -29,22 +32,24 @@ static void presenter_free(struct presenter *presenter)
 	if (presenter->server)
 		server_close(presenter->server);
 	alerts_close(presenter->alerts);
+	recorder_close(presenter->recorder);
+	sink_close(presenter->record);
 	sink_close(presenter->output);
 	g_ptr_array_unref(presenter->series);
 	g_free(presenter);
 }
 
-static int open_output(struct presenter *presenter)
+static int open_record(struct presenter *presenter)
 {
 	const struct options *options = presenter->options;
-	struct view_options view;
-	int error = sink_open(options->output_path, options->force, &presenter->output);
+	int error = sink_open(options->record_path, options->force, &presenter->record);
 
 	if (error)
 		return error;
-	sink_describe(presenter->output, &view);
-	if (options->format == FORMAT_PPROF && view.columns)
-		return log_error(-EINVAL, "pprof is a binary format; add --output FILE");
+	if (sink_is_at(presenter->output, options->record_path))
+		return log_error(-EINVAL,
+				 "the output and --record are the same file; give each its own");
+	presenter->recorder = recorder_open();
 	return 0;
 }
 
@@ -57,8 +62,10 @@ int presenter_open(const struct options *options, struct presenter **out)
 	if (options->alert_bytes)
 		presenter->alerts = alerts_open((s64)options->alert_bytes, &options->view);
 
-	int error = open_output(presenter);
+	int error = sink_open_output(options, &presenter->output);
 
+	if (!error && options->record_path)
+		error = open_record(presenter);
 	if (!error && options->listen)
 		error = server_open(options->listen, &options->view, &presenter->server);
 	if (error)
@@ -71,19 +78,31 @@ int presenter_open(const struct options *options, struct presenter **out)
 static int write_output(struct presenter *presenter)
 {
 	const struct options *options = presenter->options;
-	struct view_options view = options->view;
+	struct view_options view = sink_view(presenter->output, options);
 	g_autoptr(GString) data = g_string_new(NULL);
 	bool is_document = formats[options->format].is_document;
 
-	sink_describe(presenter->output, &view);
-	if (options->top_given || view.verbose || view.show_allocs)
-		view.lines = 0;
 	formats[options->format].write(data, presenter->series, &view);
 	presenter->document_is_due = false;
 	log_progress_end();
 	return is_document && sink_is_file(presenter->output)
 		       ? sink_replace(presenter->output, data)
 		       : sink_append(presenter->output, data);
+}
+
+static int write_record(struct presenter *presenter, const struct snapshot *snapshot)
+{
+	g_autoptr(GString) data = g_string_new(NULL);
+	int error = recorder_add(presenter->recorder, snapshot, data);
+
+	if (error)
+		log_error(error, "a report is too large for %s; leave out -a, or narrow it with -z",
+			  presenter->options->record_path);
+	else
+		error = sink_append(presenter->record, data);
+	if (error)
+		g_clear_pointer(&presenter->recorder, recorder_close);
+	return error;
 }
 
 void presenter_skim(struct presenter *presenter, const struct snapshot *snapshot)
@@ -95,17 +114,17 @@ void presenter_skim(struct presenter *presenter, const struct snapshot *snapshot
 
 int presenter_show(struct presenter *presenter, const struct snapshot *snapshot)
 {
+	int record_error = presenter->recorder ? write_record(presenter, snapshot) : 0;
+
 	presenter_skim(presenter, snapshot);
 	if (presenter->server)
 		server_publish(presenter->server, presenter->series);
 	presenter->document_is_due =
 		formats[presenter->options->format].is_document && !sink_is_file(presenter->output);
-	return presenter->document_is_due ? 0 : write_output(presenter);
-}
 
-bool presenter_writes_to(const struct presenter *presenter, const char *path)
-{
-	return sink_is_at(presenter->output, path);
+	int output_error = presenter->document_is_due ? 0 : write_output(presenter);
+
+	return record_error ?: output_error;
 }
 
 int presenter_close(struct presenter *presenter)

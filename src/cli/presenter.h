@@ -14,5 +14,3 @@ int presenter_close(struct presenter *presenter);
 
 /* For a replay: a report that is only history. It is kept for timelines and --alert. */
 void presenter_skim(struct presenter *presenter, const struct snapshot *snapshot);
-/* Whether --output is the file at `path`. */
-bool presenter_writes_to(const struct presenter *presenter, const char *path);

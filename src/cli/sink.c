@@ -183,17 +183,37 @@ bool sink_is_at(const struct sink *sink, const char *path)
 	       ours.st_ino == other.st_ino;
 }
 
-void sink_describe(const struct sink *sink, struct view_options *view)
+int sink_open_output(const struct options *options, struct sink **out)
 {
+	g_autoptr(Sink) sink = NULL;
+	int error = sink_open(options->output_path, options->force, &sink);
+
+	if (error)
+		return error;
+	for (u32 i = 0; i < options->file_count; i++)
+		if (sink_is_at(sink, options->files[i]))
+			return log_error(-EINVAL,
+					 "the output would overwrite %s, which is being read; "
+					 "choose another file",
+					 options->files[i]);
+	if (options->format == FORMAT_PPROF && isatty(sink->fd))
+		return log_error(-EINVAL, "pprof is a binary format; add --output FILE");
+	*out = g_steal_pointer(&sink);
+	return 0;
+}
+
+struct view_options sink_view(const struct sink *sink, const struct options *options)
+{
+	struct view_options view = options->view;
 	struct winsize size = {0};
 	const char *no_colour = g_getenv("NO_COLOR");
 
-	view->colour = false;
-	view->columns = view->lines = 0;
 	if (!isatty(sink->fd))
-		return;
+		return view;
 	ioctl(sink->fd, TIOCGWINSZ, &size);
-	view->colour = !(no_colour && *no_colour) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
-	view->columns = size.ws_col ? MAX(size.ws_col, NARROWEST_COLUMNS) : 80;
-	view->lines = size.ws_row ?: 24;
+	view.colour = !(no_colour && *no_colour) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+	view.columns = size.ws_col ? MAX(size.ws_col, NARROWEST_COLUMNS) : 80;
+	if (!options->top_given && !view.verbose && !view.show_allocs)
+		view.lines = size.ws_row ?: 24;
+	return view;
 }

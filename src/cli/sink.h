@@ -1,7 +1,7 @@
 /* A file or stdout to write to. Under sudo, a file is reached with the caller's rights. */
 #pragma once
 
-#include "model/view.h"
+#include "cli/options.h"
 
 struct sink;
 
@@ -10,6 +10,8 @@ struct sink;
  * stays as it is until the first write. Logs why it fails.
  */
 int sink_open(const char *path, bool overwrite, struct sink **out);
+/* The sink of --output, or stdout. It refuses a file that the command reads. */
+int sink_open_output(const struct options *options, struct sink **out);
 /* Removes a file that we made and never wrote to. */
 void sink_close(struct sink *sink);
 
@@ -21,8 +23,8 @@ bool sink_is_file(const struct sink *sink);
 int sink_replace(struct sink *sink, const GString *data);
 /* Whether `path` leads to the same regular file. */
 bool sink_is_at(const struct sink *sink, const char *path);
-/* Sets colour, columns and lines for what the sink is now: a terminal can be resized. */
-void sink_describe(const struct sink *sink, struct view_options *view);
+/* `options->view`, fitted to what the sink is now: a terminal can be resized. */
+struct view_options sink_view(const struct sink *sink, const struct options *options);
 
 typedef struct sink Sink;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sink, sink_close)

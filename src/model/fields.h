@@ -6,7 +6,6 @@
 
 #include "model/snapshot.h"
 
-/* Recordings store these values. */
 enum field_type {
 	FIELD_BOOL,
 	FIELD_S32,
@@ -17,7 +16,6 @@ enum field_type {
 	FIELD_ENUM,
 	FIELD_STRING,
 	FIELD_STACK,
-	FIELD_TYPE_COUNT,
 };
 
 struct field {

@@ -145,6 +145,18 @@ void describe_device(GString *out, s32 device)
 		g_string_append_printf(out, "GPU %d", device);
 }
 
+void describe_traits(GString *out, const struct row *row)
+{
+	if (row->windowed)
+		g_string_append(out, "windowed, ");
+	if (row->on_device) {
+		describe_device(out, row->device);
+		g_string_append(out, ", ");
+	}
+	if (row->kind != MEMORY_PLAIN)
+		g_string_append_printf(out, "%s, ", memory_kind_phrases[row->kind]);
+}
+
 void describe_group(GString *out, const struct snapshot *snapshot, const struct group *group,
 		    const struct view_options *options)
 {

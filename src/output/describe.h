@@ -15,6 +15,8 @@ void describe_process(GString *out, const struct snapshot *snapshot, pid_t pid);
 void describe_cgroup(GString *out, const struct snapshot *snapshot, const char *path);
 /* "GPU 0". */
 void describe_device(GString *out, s32 device);
+/* What sets a row apart within its layer, each with a comma after it: "windowed, GPU 0, ". */
+void describe_traits(GString *out, const struct row *row);
 /* What a group stands for under `options->by`. */
 void describe_group(GString *out, const struct snapshot *snapshot, const struct group *group,
 		    const struct view_options *options);

@@ -87,7 +87,7 @@ static void json_number(GString *out, const struct field *field, s64 number)
 		g_string_truncate(out, out->len - 1);
 }
 
-static void json_member(GString *out, const struct field *field, const void *item)
+void json_member(GString *out, const struct field *field, const void *item)
 {
 	if (field->type == FIELD_STRING) {
 		json_text(out, field->name, field_pointer(field, item));
@@ -119,6 +119,17 @@ void json_members(GString *out, const struct shape *shape, const void *item)
 			json_member(out, field, item);
 }
 
+void json_object_of(GString *out, const char *key, const struct shape *shape, const void *item)
+{
+	if (!item) {
+		json_literal(out, key, "null");
+		return;
+	}
+	json_open(out, key, '{');
+	json_members(out, shape, item);
+	g_string_append_c(out, '}');
+}
+
 GHashTable *json_frame_cache_new(void)
 {
 	return g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -129,10 +140,10 @@ static const char *frame_text(GHashTable *frame_cache, const struct frame *frame
 	char *text = g_hash_table_lookup(frame_cache, frame);
 
 	if (!text) {
-		GString *object = g_string_new("{");
+		GString *object = g_string_new(NULL);
 
-		json_members(object, &frame_shape, frame);
-		text = g_string_free(g_string_append_c(object, '}'), FALSE);
+		json_object_of(object, NULL, &frame_shape, frame);
+		text = g_string_free(object, FALSE);
 		g_hash_table_insert(frame_cache, (void *)frame, text);
 	}
 	return text;

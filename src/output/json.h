@@ -10,8 +10,11 @@ void json_text(GString *out, const char *key, const char *raw); /* NULL gives nu
 void json_integer(GString *out, const char *key, s64 value);
 void json_literal(GString *out, const char *key, const char *literal);
 void json_time(GString *out, const char *key, s64 unix_time_ms);
+void json_member(GString *out, const struct field *field, const void *item);
 /* The members of `item` that are neither internal nor a stack. */
 void json_members(GString *out, const struct shape *shape, const void *item);
+/* The same in braces, or null for a NULL `item`. */
+void json_object_of(GString *out, const char *key, const struct shape *shape, const void *item);
 
 /* Remembers the text of each frame, since stacks share most of theirs. */
 GHashTable *json_frame_cache_new(void);

@@ -10,19 +10,12 @@ struct writer {
 	GHashTable *cgroups; /* by pid */
 };
 
-static void write_object(GString *out, const char *key, const struct shape *shape, const void *item)
-{
-	json_open(out, key, '{');
-	json_members(out, shape, item);
-	g_string_append_c(out, '}');
-}
-
 static void write_array(GString *out, const char *key, const struct shape *shape,
 			const GArray *items)
 {
 	json_open(out, key, '[');
 	for (u32 i = 0; i < items->len; i++)
-		write_object(out, NULL, shape, items->data + i * shape->size);
+		json_object_of(out, NULL, shape, items->data + i * shape->size);
 	g_string_append_c(out, ']');
 }
 
@@ -57,8 +50,8 @@ static void write_processes(const struct writer *writer)
 		json_open(out, "layers", '{');
 		for (enum layer layer = 0; layer < LAYER_COUNT; layer++)
 			if (writer->layers & LAYER_BIT(layer))
-				write_object(out, layer_names[layer], &layer_state_shape,
-					     &process->layers[layer]);
+				json_object_of(out, layer_names[layer], &layer_state_shape,
+					       &process->layers[layer]);
 		g_string_append(out, "}}");
 	}
 	g_string_append_c(out, ']');
@@ -91,7 +84,7 @@ static void write_stacks(const struct writer *writer)
 
 			json_open(out, "allocations", '[');
 			for (; next < blocks->len && all[next].row == i; next++)
-				write_object(out, NULL, &block_shape, &all[next]);
+				json_object_of(out, NULL, &block_shape, &all[next]);
 			g_string_append_c(out, ']');
 		}
 		g_string_append_c(out, '}');
@@ -134,13 +127,11 @@ void output_json(GString *out, const GPtrArray *series, const struct view_option
 	json_members(out, &snapshot_shape, snapshot);
 	json_text(out, "by", grouping_names[options->by]);
 	json_literal(out, "peak", options->peak ? "true" : "false");
-	write_object(out, "accuracy", &accuracy_shape, &snapshot->accuracy);
-	if (snapshot->account.known)
-		write_object(out, "account", &account_shape, &snapshot->account);
-	else
-		json_literal(out, "account", "null");
+	json_object_of(out, "accuracy", &accuracy_shape, &snapshot->accuracy);
+	json_object_of(out, "account", &account_shape,
+		       snapshot->account.known ? &snapshot->account : NULL);
 	write_array(out, "gpu_accounts", &gpu_account_shape, snapshot->gpu_accounts);
-	write_object(out, "machine", &machine_shape, &snapshot->machine);
+	json_object_of(out, "machine", &machine_shape, &snapshot->machine);
 	write_totals(&writer);
 	write_processes(&writer);
 	write_array(out, "cgroups", &cgroup_shape, snapshot->cgroups);

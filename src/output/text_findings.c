@@ -20,7 +20,7 @@ static void write_item(struct screen *screen, const char *label, const char *tex
 	screen_wrap(screen, TEXT_COLUMN);
 }
 
-static void write_verdict(struct screen *screen, const struct finding *finding)
+void text_verdict(struct screen *screen, const struct finding *finding)
 {
 	enum finding_kind kind = finding->kind;
 	bool benign = kind == FINDING_PLATEAU || kind == FINDING_PEAK;
@@ -119,7 +119,7 @@ static void write_finding(struct text_report *report, const struct finding *find
 {
 	struct screen *screen = &report->screen;
 
-	write_verdict(screen, finding);
+	text_verdict(screen, finding);
 	screen_wrap(screen, 2);
 	write_place(report, finding);
 	write_top_rows(report, finding);
@@ -161,7 +161,7 @@ void text_findings(struct text_report *report)
 				text_gap(report);
 			write_finding(report, finding);
 		} else if (index - detail->findings < detail->list_items) {
-			write_verdict(screen, finding);
+			text_verdict(screen, finding);
 			screen_end(screen);
 			report->marks |= MARK_FOLDED_ROWS;
 		} else {

@@ -52,13 +52,8 @@ static void write_tags(struct text_report *report, const struct group *group)
 	const struct row *row = &group->row;
 
 	screen_style(screen, STYLE_DIM);
-	screen_printf(screen, "  (%s", row->windowed ? "windowed, " : "");
-	if (row->on_device) {
-		describe_device(screen->line, row->device);
-		screen_printf(screen, ", ");
-	}
-	if (row->kind != MEMORY_PLAIN)
-		screen_printf(screen, "%s, ", memory_kind_phrases[row->kind]);
+	screen_printf(screen, "  (");
+	describe_traits(screen->line, row);
 	if (report->snapshot->processes->len > 1 && report->options->by != BY_PROCESS) {
 		if (group->one_pid)
 			screen_printf(screen, "pid %d, ", row->pid);

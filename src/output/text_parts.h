@@ -41,6 +41,8 @@ GPtrArray *text_history(const GPtrArray *series, const GArray *groups,
 			const struct view_options *options);
 #define SPARKLINE_CELLS 8
 
+/* "leak: ...", without ending the line. */
+void text_verdict(struct screen *screen, const struct finding *finding);
 /* The source text of a frame, if it has any, on a line of its own. */
 void text_source(struct screen *screen, const struct frame *frame, u32 indent);
 /* The frames of a stack, a line each, folded unless verbose. Returns the marks that it used. */

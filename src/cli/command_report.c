@@ -1,0 +1,74 @@
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/presenter.h"
+#include "cli/replay.h"
+#include "model/series.h"
+
+static bool has_leak(const struct snapshot *snapshot)
+{
+	array_for_each(const struct finding, finding, snapshot->findings)
+		if (finding->kind == FINDING_LEAK)
+			return true;
+	return false;
+}
+
+/* JSON is a line for each report. The other formats show one, and use some before it as history. */
+static int replay(struct recording *recording, u32 last, const struct options *options,
+		  struct presenter *presenter, bool *leaks)
+{
+	bool shows_all = options->format == FORMAT_JSON && !options->at_count;
+	u32 stride = shows_all || options->alert_bytes ? 1 : last / (SERIES_CAPACITY - 1) + 1;
+	g_autoptr(Snapshot) latest = NULL;
+
+	for (u32 index = 0; index <= last; index++) {
+		bool is_wanted = index % stride == 0 || index + 1 >= last;
+		struct snapshot *snapshot =
+			is_wanted ? replay_read(recording, index, options) : NULL;
+		int error = 0;
+
+		if (!snapshot)
+			continue;
+		if (latest && shows_all)
+			error = presenter_show(presenter, latest);
+		else if (latest)
+			presenter_skim(presenter, latest);
+		snapshot_unref(latest);
+		latest = snapshot;
+		if (error)
+			return error;
+	}
+	if (!latest)
+		return log_error(-EBADMSG, "%s has no report that can be read", options->files[0]);
+	replay_explain(recording, latest, options);
+	*leaks = has_leak(latest);
+	return presenter_show(presenter, latest);
+}
+
+static int report(struct catalog *catalog, const struct options *options, bool *leaks)
+{
+	const char *path = options->files[0];
+	g_autoptr(Recording) recording = NULL;
+	struct presenter *presenter = NULL;
+	u32 last;
+	int error = recording_open(path, catalog, &recording);
+
+	error = error ?: replay_find(recording, path, &options->at[0], &last);
+	error = error ?: presenter_open(options, &presenter);
+	if (error)
+		return error;
+	error = replay(recording, last, options, presenter, leaks);
+
+	int closing_error = presenter_close(presenter);
+
+	return error ?: closing_error;
+}
+
+enum exit_code command_report(const struct options *options)
+{
+	struct catalog *catalog = catalog_open();
+	bool leaks = false;
+	enum exit_code code = exit_code_of(report(catalog, options, &leaks));
+
+	catalog_close(catalog);
+	return code == EXIT_DONE && leaks && options->fail_on_leak ? EXIT_LEAK : code;
+}

@@ -1,0 +1,148 @@
+#include "model/comparison.h"
+
+#include "base/table.h"
+
+struct place {
+	u64 key;
+	u32 index;
+};
+
+static u64 mix_text(u64 key, const char *text)
+{
+	for (; text && *text; text++)
+		key = hash_mix(key, (u8)*text);
+	return hash_mix(key, 0x100);
+}
+
+static u64 mix_frame(u64 key, const struct frame *frame, bool with_line, bool loose)
+{
+	const char *slash = loose && frame->file ? strrchr(frame->file, '/') : NULL;
+
+	key = hash_mix(hash_mix(key, (uintptr_t)frame->function), (uintptr_t)frame->module);
+	key = loose ? mix_text(key, slash ? slash + 1 : frame->file)
+		    : hash_mix(key, (uintptr_t)frame->file);
+	if (frame->function && !with_line)
+		return key;
+	if (loose && frame->source)
+		return hash_mix(key, (uintptr_t)frame->source);
+	return hash_mix(hash_mix(key, frame->line), loose && frame->function ? 0 : frame->offset);
+}
+
+static u64 match_key(const struct snapshot *snapshot, const struct row *row, enum grouping by,
+		     bool loose)
+{
+	const struct process *process =
+		by >= BY_PROCESS ? snapshot_process(snapshot, row->pid) : NULL;
+	u64 key = hash_mix(hash_mix(~0ULL, row->layer << 2 | row->on_device << 1 | row->windowed),
+			   row->device);
+
+	if (by == BY_STACK) {
+		key = hash_mix(key, row->kind);
+		for (u32 i = 0; i < row->stack->depth; i++)
+			key = mix_frame(key, row->stack->frames[i], true, loose);
+	} else if (by == BY_PROCESS) {
+		key = mix_text(hash_mix(key, loose ? 0 : row->pid), process ? process->comm : NULL);
+	} else if (by == BY_CGROUP) {
+		const char *path = process ? process->cgroup : NULL;
+		const struct cgroup *cgroup = loose ? snapshot_cgroup(snapshot, path) : NULL;
+
+		key = mix_text(key, cgroup && cgroup->name ? cgroup->name : path);
+	} else if (row->stack->lead) {
+		key = mix_frame(key, row->stack->lead, by == BY_LINE, loose);
+	}
+	return key | 1;
+}
+
+static bool is_one_sided(const struct change *change)
+{
+	return !change->held[!change->side].bytes && !change->held[!change->side].count;
+}
+
+static void absorb(struct change *into, const struct change *change)
+{
+	bool estimated = into->group.row.estimated || change->group.row.estimated;
+
+	if (change->side > into->side) {
+		into->group = change->group;
+		into->side = change->side;
+	}
+	into->group.row.estimated = estimated;
+	for (enum side side = OLD; side < SIDE_COUNT; side++) {
+		into->held[side].bytes = view_add(into->held[side].bytes, change->held[side].bytes);
+		into->held[side].count = view_add(into->held[side].count, change->held[side].count);
+	}
+}
+
+/* Merges changes that have the same key. A loose match only ever joins an old one to a new one. */
+static void join(GArray *changes, const struct comparison *comparison, enum grouping by, bool loose)
+{
+	struct table places = TABLE_OF(struct place);
+	struct change *all = (void *)changes->data;
+	u32 kept = 0;
+
+	for (u32 i = 0; i < changes->len; i++) {
+		const struct change change = all[i];
+		struct place *place = NULL;
+		bool added = true;
+
+		if (!loose || is_one_sided(&change))
+			place = table_put(&places,
+					  match_key(comparison->snapshots[change.side],
+						    &change.group.row, by, loose),
+					  &added);
+		if (!added && (!loose || all[place->index].side != change.side)) {
+			absorb(&all[place->index], &change);
+			continue;
+		}
+		if (place && added)
+			place->index = kept;
+		all[kept++] = change;
+	}
+	table_clear(&places);
+	g_array_set_size(changes, kept);
+}
+
+static int compare_changes(const void *left, const void *right, void *context)
+{
+	const struct change *a = left, *b = right;
+	struct total by_a = total_difference(a->held), by_b = total_difference(b->held);
+	const struct view_options *options = context;
+	int order = COMPARE(a->group.row.layer, b->group.row.layer);
+
+	if (!order && options->sort == SORT_COUNT)
+		order = COMPARE(ABS(by_b.count), ABS(by_a.count));
+	if (!order && options->sort == SORT_GROWTH)
+		order = COMPARE(by_b.bytes, by_a.bytes);
+	return order ?: COMPARE(ABS(by_b.bytes), ABS(by_a.bytes));
+}
+
+GArray *comparison_changes(const struct comparison *comparison, const struct view_options *options)
+{
+	GArray *changes = array_new(struct change);
+	struct view_options every_row = *options;
+	u32 seen[LAYER_COUNT] = {0}, kept = 0;
+
+	every_row.top = 0;
+	for (enum side side = OLD; side < SIDE_COUNT; side++) {
+		g_autoptr(GArray) groups = view_groups(comparison->snapshots[side], &every_row);
+
+		array_for_each(const struct group, group, groups) {
+			struct change change = {.group = *group, .side = side};
+
+			change.held[side] = (struct total){group->row.bytes, group->row.count};
+			g_array_append_val(changes, change);
+		}
+	}
+	join(changes, comparison, options->by, false);
+	if (!g_str_equal(comparison->paths[OLD], comparison->paths[NEW]))
+		join(changes, comparison, options->by, true);
+	g_array_sort_with_data(changes, compare_changes, &every_row);
+	array_for_each(const struct change, change, changes) {
+		struct total difference = total_difference(change->held);
+
+		if ((difference.bytes || difference.count) &&
+		    (!options->top || seen[change->group.row.layer]++ < options->top))
+			g_array_index(changes, struct change, kept++) = *change;
+	}
+	return g_array_set_size(changes, kept);
+}

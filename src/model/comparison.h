@@ -1,0 +1,33 @@
+/* What changed between two snapshots, which may come from different runs of a program. */
+#pragma once
+
+#include "model/view.h"
+
+enum side {
+	OLD,
+	NEW,
+	SIDE_COUNT,
+};
+
+struct change {
+	struct group group; /* a member: of the new side if it has any, else of the old */
+	enum side side;     /* that `group` is from */
+	struct total held[SIDE_COUNT];
+};
+
+struct comparison {
+	const char *paths[SIDE_COUNT];
+	const struct snapshot *snapshots[SIDE_COUNT];
+};
+
+/*
+ * A new array of struct change, by layer and then by rank, without what stayed the same. Stacks
+ * match by their names and lines, whatever the pid. Those left over match if only their folders
+ * or line numbers differ, as after a move or an edit. Both snapshots must use one catalog.
+ */
+GArray *comparison_changes(const struct comparison *comparison, const struct view_options *options);
+
+static inline struct total total_difference(const struct total *held)
+{
+	return (struct total){held[NEW].bytes - held[OLD].bytes, held[NEW].count - held[OLD].count};
+}

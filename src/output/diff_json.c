@@ -1,0 +1,79 @@
+#include "output/diff_output.h"
+#include "output/json.h"
+
+static void write_held(GString *out, const struct total *held)
+{
+	json_integer(out, "old_bytes", held[OLD].bytes);
+	json_integer(out, "new_bytes", held[NEW].bytes);
+	json_integer(out, "delta_bytes", total_difference(held).bytes);
+	json_integer(out, "old_count", held[OLD].count);
+	json_integer(out, "new_count", held[NEW].count);
+	json_integer(out, "delta_count", total_difference(held).count);
+}
+
+static void write_side(GString *out, const struct comparison *comparison, enum side side,
+		       GHashTable *frames)
+{
+	const struct snapshot *snapshot = comparison->snapshots[side];
+
+	json_open(out, side_name(side), '{');
+	json_text(out, "file", comparison->paths[side]);
+	json_time(out, "time", snapshot->unix_time_ms);
+	json_members(out, &snapshot_shape, snapshot);
+	json_object_of(out, "account", &account_shape,
+		       snapshot->account.known ? &snapshot->account : NULL);
+	json_open(out, "findings", '[');
+	array_for_each(const struct finding, finding, snapshot->findings) {
+		json_open(out, NULL, '{');
+		json_members(out, &finding_shape, finding);
+		json_stack(out, frames, finding->stack);
+		g_string_append_c(out, '}');
+	}
+	g_string_append(out, "]}");
+}
+
+static void write_change(GString *out, const struct comparison *comparison,
+			 const struct change *change, GHashTable *frames)
+{
+	const struct row *row = &change->group.row;
+	const struct process *process =
+		snapshot_process(comparison->snapshots[change->side], row->pid);
+
+	json_open(out, NULL, '{');
+	for (EACH_FIELD(field, &row_shape))
+		if ((field->key || field->type == FIELD_BOOL) && field->type != FIELD_STACK)
+			json_member(out, field, row);
+	json_text(out, "cgroup", process ? process->cgroup : NULL);
+	write_held(out, change->held);
+	json_stack(out, frames, row->stack);
+	g_string_append_c(out, '}');
+}
+
+void diff_json(GString *out, const struct comparison *comparison,
+	       const struct view_options *options)
+{
+	const struct snapshot *const *snapshots = comparison->snapshots;
+	g_autoptr(GArray) changes = comparison_changes(comparison, options);
+	g_autoptr(GHashTable) frames = json_frame_cache_new();
+
+	g_string_append(out, "{\"schema\":1");
+	json_text(out, "by", grouping_names[options->by]);
+	write_side(out, comparison, OLD, frames);
+	write_side(out, comparison, NEW, frames);
+	json_open(out, "totals", '[');
+	for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
+		if (!((snapshots[OLD]->layers | snapshots[NEW]->layers) & options->layers &
+		      LAYER_BIT(layer)))
+			continue;
+		json_open(out, NULL, '{');
+		json_text(out, "layer", layer_names[layer]);
+		write_held(out, (struct total[]){view_total(snapshots[OLD], layer, options),
+						 view_total(snapshots[NEW], layer, options)});
+		g_string_append_c(out, '}');
+	}
+	g_string_append_c(out, ']');
+	json_open(out, "stacks", '[');
+	array_for_each(const struct change, change, changes)
+		write_change(out, comparison, change, frames);
+	g_string_append(out, "]}\n");
+}

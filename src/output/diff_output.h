@@ -1,0 +1,14 @@
+/* The formats of a comparison. Each appends to `out`. */
+#pragma once
+
+#include "model/comparison.h"
+
+void diff_text(GString *out, const struct comparison *comparison,
+	       const struct view_options *options);
+void diff_json(GString *out, const struct comparison *comparison,
+	       const struct view_options *options);
+
+static inline const char *side_name(enum side side)
+{
+	return side == OLD ? "old" : "new";
+}

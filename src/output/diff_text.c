@@ -1,0 +1,111 @@
+#include "base/text.h"
+#include "output/describe.h"
+#include "output/diff_output.h"
+#include "output/text_parts.h"
+
+#define SIZE_COLUMNS 11
+#define MOST_FINDINGS 3
+
+static void write_difference(struct screen *screen, s64 bytes, bool estimated, int columns)
+{
+	g_autofree char *text = g_strconcat(estimated ? "~" : "", bytes > 0 ? "+" : "",
+					    format_size(bytes).text, NULL);
+
+	screen_styled(screen, bytes > 0 ? STYLE_CAUTION : STYLE_GOOD, "%*s", columns, text);
+}
+
+static void write_side(struct screen *screen, const struct comparison *comparison, enum side side)
+{
+	const struct snapshot *snapshot = comparison->snapshots[side];
+
+	screen_styled(screen, STYLE_BOLD, "%s: %s", side_name(side), comparison->paths[side]);
+	screen_printf(screen, " at ");
+	describe_time(screen->line, snapshot->unix_time_ms);
+	screen_printf(screen, ", %s since attach", format_duration(snapshot->elapsed_s).text);
+	screen_wrap(screen, 5);
+	for (u32 i = 0; i < MIN(snapshot->findings->len, MOST_FINDINGS); i++) {
+		screen_pad(screen, 5);
+		text_verdict(screen, &g_array_index(snapshot->findings, struct finding, i));
+		screen_wrap(screen, 7);
+	}
+	if (!snapshot->findings->len) {
+		screen_printf(screen, "     %s",
+			      snapshot->still_watching ? "still watching" : "no leak found");
+		screen_end(screen);
+	}
+}
+
+static void write_summary(struct screen *screen, const char *name, s64 old_bytes, s64 new_bytes)
+{
+	screen_end(screen);
+	screen_styled(screen, STYLE_BOLD, "%s", name);
+	screen_printf(screen, ": ");
+	write_difference(screen, new_bytes - old_bytes, false, 0);
+	screen_printf(screen, ", from %s to %s", format_size(old_bytes).text,
+		      format_size(new_bytes).text);
+	screen_wrap(screen, 2);
+}
+
+static void write_change(struct screen *screen, const struct comparison *comparison,
+			 const struct change *change)
+{
+	const struct view_options *options = screen->options;
+	const struct row *row = &change->group.row;
+	struct total difference = total_difference(change->held);
+
+	write_difference(screen, difference.bytes, row->estimated, SIZE_COLUMNS);
+	screen_printf(screen, "%*s ->%*s  ", SIZE_COLUMNS,
+		      format_size(change->held[OLD].bytes).text, SIZE_COLUMNS - 2,
+		      format_size(change->held[NEW].bytes).text);
+
+	u32 place_column = screen_width(screen->line->str);
+
+	screen_style(screen, STYLE_PLACE);
+	describe_group(screen->line, comparison->snapshots[change->side], &change->group, options);
+	screen_style(screen, STYLE_DIM);
+	screen_printf(screen, "  (");
+	describe_traits(screen->line, row);
+	screen_printf(screen, "count %+" PRId64 ")", difference.count);
+	screen_wrap(screen, options->columns > 2 * place_column ? place_column : SIZE_COLUMNS + 2);
+	if (options->by <= BY_LINE)
+		text_source(screen, row->stack->lead, SIZE_COLUMNS + 2);
+	if (options->by == BY_STACK && options->lines)
+		text_callers(screen, row->stack, SIZE_COLUMNS + 2);
+	else if (options->by == BY_STACK)
+		text_frames(screen, row->stack, SIZE_COLUMNS + 4);
+}
+
+void diff_text(GString *out, const struct comparison *comparison,
+	       const struct view_options *options)
+{
+	const struct snapshot *old = comparison->snapshots[OLD], *new = comparison->snapshots[NEW];
+	g_autoptr(GArray) changes = comparison_changes(comparison, options);
+	struct screen screen = screen_of(out, options);
+
+	write_side(&screen, comparison, OLD);
+	write_side(&screen, comparison, NEW);
+	if (old->account.known && new->account.known)
+		write_summary(&screen, "Host memory grown since attach", old->account.growth_bytes,
+			      new->account.growth_bytes);
+	for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
+		s64 old_bytes = view_total(old, layer, options).bytes;
+		s64 new_bytes = view_total(new, layer, options).bytes;
+
+		if (!(options->layers & LAYER_BIT(layer)) || (!old_bytes && !new_bytes))
+			continue;
+		write_summary(&screen, layer_names[layer], old_bytes, new_bytes);
+		if ((old->layers ^ new->layers) & LAYER_BIT(layer)) {
+			screen_printf(&screen, "  (only one of the two tracked this layer)");
+			screen_end(&screen);
+		}
+		array_for_each(const struct change, change, changes)
+			if (change->group.row.layer == layer)
+				write_change(&screen, comparison, change);
+	}
+	if (!changes->len) {
+		screen_end(&screen);
+		screen_printf(&screen, "No listed %s changed.", grouping_names[options->by]);
+		screen_end(&screen);
+	}
+	screen_clear(&screen);
+}

@@ -1,0 +1,8 @@
+#pragma once
+
+#include <zlib.h>
+
+#include "base/base.h"
+
+/* Opens a file, a pipe or "-" so that it can be rewound, undoing gzip and UTF-16. Logs why not. */
+int input_open(const char *path, gzFile *out);

@@ -1,0 +1,255 @@
+#include "record/json_snapshot.h"
+
+#include <math.h>
+
+#include "model/view.h"
+#include "record/sections.h"
+
+#define MOST_JSON_NOTES 1024
+
+struct parser {
+	struct snapshot *snapshot;
+	struct catalog *catalog;
+};
+
+/* NULL unless it is there and of that type. */
+static json_object *member(json_object *object, const char *key, json_type type)
+{
+	json_object *value = NULL;
+
+	json_object_object_get_ex(object, key, &value);
+	return json_object_is_type(value, type) ? value : NULL;
+}
+
+static const char *text_member(json_object *object, const char *key)
+{
+	return json_object_get_string(member(object, key, json_type_string));
+}
+
+static u32 length_of(json_object *array, u32 most)
+{
+	return array ? MIN(json_object_array_length(array), most) : 0;
+}
+
+/* Leaves the field as it is where the member is absent, null or of another type. */
+static void read_field(json_object *object, const struct field *field, void *item,
+		       struct snapshot *owner)
+{
+	json_object *integer = member(object, field->name, json_type_int);
+	json_object *number = integer ?: member(object, field->name, json_type_double);
+	const char *text = text_member(object, field->name);
+
+	if (field->type == FIELD_STRING) {
+		field_set_pointer(field, item, owner ? snapshot_string(owner, text) : text);
+	} else if (field->type == FIELD_ENUM) {
+		field_set_number(field, item,
+				 name_index(field->names, (int)field->name_count, text));
+	} else if (field->type == FIELD_BOOL) {
+		field_set_number(
+			field, item,
+			json_object_get_boolean(member(object, field->name, json_type_boolean)));
+	} else if (field->type == FIELD_U64 && integer) {
+		field_set_number(field, item, (s64)json_object_get_uint64(integer));
+	} else if (number) {
+		double value = json_object_get_double(number) * (double)field_scale(field);
+
+		field_set_number(field, item,
+				 isnan(value) ? 0
+					      : llround(CLAMP(value, -FIELD_LIMIT, FIELD_LIMIT)));
+	}
+}
+
+static void read_fields(json_object *object, const struct shape *shape, void *item,
+			struct snapshot *owner)
+{
+	for (EACH_FIELD(field, shape))
+		if (!field->internal && field->type != FIELD_STACK)
+			read_field(object, field, item, owner);
+}
+
+static const struct stack *read_stack(const struct parser *parser, json_object *object)
+{
+	json_object *array = member(object, "frames", json_type_array);
+	const struct frame *frames[MOST_STACK_DEPTH];
+	u32 depth = length_of(array, MOST_STACK_DEPTH);
+
+	for (u32 i = 0; i < depth; i++) {
+		json_object *frame = json_object_array_get_idx(array, i);
+		struct frame draft = {0};
+
+		read_fields(frame, &frame_shape, &draft, NULL);
+		frames[i] = catalog_frame(parser->catalog, &draft);
+	}
+	return catalog_stack(
+		parser->catalog, frames, depth,
+		json_object_get_boolean(member(object, "truncated", json_type_boolean)));
+}
+
+static void finish_row(const struct parser *parser, json_object *object, struct row *row)
+{
+	row->stack = read_stack(parser, object);
+	row->on_device |= row->layer == LAYER_GPU || row->device != UNKNOWN;
+}
+
+static void finish_listed_row(const struct parser *parser, json_object *object, void *item,
+			      u32 index)
+{
+	json_object *array = member(object, "allocations", json_type_array);
+	GArray *blocks = parser->snapshot->blocks;
+	u32 count = length_of(array, sections[SECTION_BLOCKS].most_items - blocks->len);
+
+	finish_row(parser, object, item);
+	for (u32 i = 0; i < count; i++) {
+		struct block block = {.row = index};
+
+		read_fields(json_object_array_get_idx(array, i), &block_shape, &block, NULL);
+		g_array_append_val(blocks, block);
+	}
+}
+
+static void finish_process(json_object *object, struct process *process)
+{
+	json_object *layers = member(object, "layers", json_type_object);
+
+	for (enum layer layer = 0; layer < LAYER_COUNT; layer++)
+		read_fields(member(layers, layer_names[layer], json_type_object),
+			    &layer_state_shape, &process->layers[layer], NULL);
+}
+
+static void finish_finding(const struct parser *parser, json_object *object,
+			   struct finding *finding)
+{
+	json_object *array = member(object, "top_stacks", json_type_array);
+	const struct stack *stack = read_stack(parser, object);
+
+	finding->stack = stack->depth || stack->truncated ? stack : NULL;
+	finding->top_row_count = length_of(array, MAX_TOP_ROWS);
+	for (u32 i = 0; i < finding->top_row_count; i++) {
+		json_object *row = json_object_array_get_idx(array, i);
+
+		shape_reset(&row_shape, &finding->top_rows[i]);
+		read_fields(row, &row_shape, &finding->top_rows[i], NULL);
+		finish_row(parser, row, &finding->top_rows[i]);
+	}
+}
+
+/* Whether it is an object, and no layer or kind of it is one that only a later version knows. */
+static bool is_understood(json_object *object, const struct shape *shape)
+{
+	for (EACH_FIELD(field, shape)) {
+		const char *name = text_member(object, field->name);
+
+		if (field->names && name &&
+		    name_index(field->names, (int)field->name_count, name) < 0)
+			return false;
+	}
+	return json_object_is_type(object, json_type_object);
+}
+
+static void read_array(const struct parser *parser, json_object *report,
+		       const struct section *section)
+{
+	const struct shape *shape = section->shape;
+	json_object *array =
+		member(report, shape == &row_shape ? "stacks" : section->name, json_type_array);
+	u32 length = section_resize(section, parser->snapshot, length_of(array, UINT32_MAX)),
+	    kept = 0;
+
+	for (u32 i = 0; i < length; i++) {
+		json_object *object = json_object_array_get_idx(array, i);
+		void *item = section_item(section, parser->snapshot, kept);
+
+		if (!is_understood(object, shape))
+			continue;
+		read_fields(object, shape, item, parser->snapshot);
+		if (shape == &row_shape)
+			finish_listed_row(parser, object, item, kept);
+		else if (shape == &process_shape)
+			finish_process(object, item);
+		else if (shape == &finding_shape)
+			finish_finding(parser, object, item);
+		kept++;
+	}
+	g_array_set_size(G_STRUCT_MEMBER(GArray *, parser->snapshot, section->array_offset), kept);
+	if (kept < length)
+		snapshot_note(parser->snapshot,
+			      "%u %s in the file were not understood, and are left out",
+			      length - kept, shape == &row_shape ? "stacks" : section->name);
+}
+
+/* JSON lists only the top stacks. One unlisted row for the rest keeps each layer's total right. */
+static void read_total(struct snapshot *snapshot, json_object *object)
+{
+	int layer = name_index(layer_names, LAYER_COUNT, text_member(object, "layer"));
+	struct row rest = {.pid = UNKNOWN, .device = UNKNOWN};
+
+	if (layer < 0)
+		return;
+	read_field(object, shape_field(&row_shape, "bytes"), &rest, NULL);
+	read_field(object, shape_field(&row_shape, "count"), &rest, NULL);
+
+	struct total listed = view_total(snapshot, layer, &(struct view_options){0});
+
+	rest.layer = layer;
+	rest.bytes -= listed.bytes;
+	rest.count -= listed.count;
+	snapshot->layers |= LAYER_BIT(layer);
+	if (rest.bytes > 0 || rest.count > 0)
+		g_array_append_val(snapshot->rows, rest);
+}
+
+int stamp_from_json(json_object *report, struct stamp *stamp)
+{
+	json_object *schema = member(report, "schema", json_type_int)
+				      ?: member(report, "schema", json_type_double);
+	const char *text = text_member(report, "time");
+	struct snapshot head = {0};
+
+	if (json_object_get_double(schema) > 1)
+		return -EPROTONOSUPPORT;
+	if (!schema || !text || !g_str_is_ascii(text))
+		return -EAGAIN;
+
+	g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
+	g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(text, utc);
+
+	if (!time)
+		return -EAGAIN;
+	read_fields(report, &snapshot_shape, &head, NULL);
+	*stamp = (struct stamp){g_date_time_to_unix(time) * 1000, head.elapsed_s};
+	return 0;
+}
+
+struct snapshot *snapshot_from_json(json_object *report, struct catalog *catalog)
+{
+	json_object *totals = member(report, "totals", json_type_array);
+	json_object *notes = member(report, "notes", json_type_array);
+	struct stamp stamp;
+
+	if (stamp_from_json(report, &stamp))
+		return NULL;
+
+	struct snapshot *snapshot = snapshot_new();
+	const struct parser parser = {snapshot, catalog};
+
+	snapshot->unix_time_ms = stamp.unix_time_ms;
+	snapshot->account.known = member(report, "account", json_type_object);
+	read_fields(report, &snapshot_shape, snapshot, snapshot);
+	for (u32 i = 0; i < length_of(notes, MOST_JSON_NOTES); i++)
+		snapshot_note(snapshot, "%s",
+			      json_object_get_string(json_object_array_get_idx(notes, i)) ?: "");
+	for (const struct section *section = sections + 1; section < sections + SECTION_COUNT;
+	     section++) {
+		if (section->place == PLACE_SNAPSHOT)
+			read_fields(member(report, section->name, json_type_object), section->shape,
+				    section_item(section, snapshot, 0), snapshot);
+		else if (section->place == PLACE_ARRAY && section->shape != &block_shape)
+			read_array(&parser, report, section);
+	}
+	array_for_each(const struct row, row, snapshot->rows)
+		snapshot->layers |= LAYER_BIT(row->layer);
+	for (u32 i = 0; i < length_of(totals, 2 * LAYER_COUNT); i++)
+		read_total(snapshot, json_object_array_get_idx(totals, i));
+	snapshot_mend(snapshot, catalog);
+	return snapshot;
+}

@@ -1,0 +1,170 @@
+#include "record/recording.h"
+
+#include "base/log.h"
+#include "record/chunks.h"
+#include "record/input.h"
+#include "record/source.h"
+
+#define MOST_REPORTS (1 << 24)
+#define HEADER_BYTES (RECORDING_MAGIC_BYTES + 4)
+#define SNIFF_BYTES 512
+
+struct recording {
+	const char *path;
+	struct catalog *catalog;
+	gzFile file;
+	const struct source_kind *kind;
+	void *source;
+	u32 stepped; /* reports that the source has passed */
+	u32 skipped; /* things between them that were no report */
+	GArray *stamps;
+};
+
+static int refuse_foreign(const struct recording *recording)
+{
+	return log_error(-EINVAL,
+			 "%s is neither a memleak-gpu recording nor saved --json output; "
+			 "make one with --record FILE",
+			 recording->path);
+}
+
+static int choose_kind(struct recording *recording)
+{
+	char start[SNIFF_BYTES];
+	int count = gzread(recording->file, start, sizeof(start));
+	u32 version;
+
+	if (count <= 0)
+		return log_error(-ENODATA, "%s is empty, so it has no report to show",
+				 recording->path);
+	if (memcmp(start, RECORDING_MAGIC, MIN(count, RECORDING_MAGIC_BYTES)) != 0) {
+		recording->kind = &saved_json_source;
+		return memchr(start, 0, count) ? refuse_foreign(recording) : 0;
+	}
+	recording->kind = &recorded_source;
+	if (count < HEADER_BYTES)
+		return 0;
+	memcpy(&version, start + RECORDING_MAGIC_BYTES, sizeof(version));
+	version = GUINT32_FROM_LE(version);
+	if (version > RECORDING_VERSION)
+		return log_error(
+			-EPROTONOSUPPORT,
+			"%s is a recording of format version %u, and this memleak-gpu reads up "
+			"to version %d; use a newer one",
+			recording->path, version, RECORDING_VERSION);
+	return version ? 0 : refuse_foreign(recording);
+}
+
+static void start_over(struct recording *recording)
+{
+	char header[HEADER_BYTES];
+
+	if (recording->source)
+		recording->kind->close(recording->source);
+	gzrewind(recording->file);
+	if (recording->kind == &recorded_source)
+		gzread(recording->file, header, sizeof(header));
+	recording->source = recording->kind->open(recording->file, recording->catalog);
+	recording->stepped = 0;
+}
+
+static int step(struct recording *recording, struct stamp *stamp)
+{
+	int error;
+
+	while ((error = recording->kind->next(recording->source, stamp)) == -EAGAIN)
+		recording->skipped++;
+	recording->stepped += !error;
+	return error;
+}
+
+/* `end` is why there are no more reports. */
+static int judge_end(const struct recording *recording, int end)
+{
+	u32 count = recording->stamps->len;
+	const char *trouble = end == -EBADMSG           ? "is damaged"
+			      : end == -E2BIG           ? "is beyond this reader's limits"
+			      : end == -EPROTONOSUPPORT ? "needs a newer version of memleak-gpu"
+							: "is cut short";
+
+	if (!count && end == -ENOENT && recording_is_json(recording))
+		return refuse_foreign(recording);
+	if (!count && end == -EPROTONOSUPPORT)
+		return log_error(end, "%s %s: its schema is later than ours", recording->path,
+				 trouble);
+	if (!count)
+		return log_error(-EBADMSG,
+				 "%s %s before the end of its first report, so there is "
+				 "nothing to show",
+				 recording->path, trouble);
+	if (end != -ENOENT)
+		log_warning("%s %s after report %u; showing it up to there", recording->path,
+			    trouble, count);
+	if (recording->skipped)
+		log_warning("%s: skipped %u piece%s of text that %s no whole report",
+			    recording->path, recording->skipped, recording->skipped == 1 ? "" : "s",
+			    recording->skipped == 1 ? "is" : "are");
+	return 0;
+}
+
+int recording_open(const char *path, struct catalog *catalog, struct recording **out)
+{
+	g_autoptr(Recording) recording = g_new0(struct recording, 1);
+	struct stamp stamp;
+
+	*recording = (struct recording){path, catalog, .stamps = array_new(struct stamp)};
+
+	int error = input_open(path, &recording->file) ?: choose_kind(recording);
+
+	if (error)
+		return error;
+	start_over(recording);
+	while (!(error = recording->stepped < MOST_REPORTS ? step(recording, &stamp) : -E2BIG))
+		g_array_append_val(recording->stamps, stamp);
+	error = judge_end(recording, error);
+	if (error)
+		return error;
+	start_over(recording);
+	*out = g_steal_pointer(&recording);
+	return 0;
+}
+
+void recording_close(struct recording *recording)
+{
+	if (!recording)
+		return;
+	if (recording->source)
+		recording->kind->close(recording->source);
+	if (recording->file)
+		gzclose(recording->file);
+	g_array_unref(recording->stamps);
+	g_free(recording);
+}
+
+const GArray *recording_stamps(const struct recording *recording)
+{
+	return recording->stamps;
+}
+
+bool recording_is_json(const struct recording *recording)
+{
+	return recording->kind == &saved_json_source;
+}
+
+struct snapshot *recording_read(struct recording *recording, u32 index)
+{
+	struct stamp stamp;
+	int error = 0;
+
+	if (recording->stepped > index + 1)
+		start_over(recording);
+	while (!error && recording->stepped <= index)
+		error = step(recording, &stamp);
+
+	struct snapshot *snapshot = error ? NULL : recording->kind->snapshot(recording->source);
+
+	if (!snapshot)
+		log_warning("%s: report %u is damaged, and is left out", recording->path,
+			    index + 1);
+	return snapshot;
+}
