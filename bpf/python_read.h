@@ -11,6 +11,8 @@
 #define PYTHON_OBJECT_SIZE 16
 #define PYTHON_STRING_HASH 24
 #define PYTHON_TYPE_NAME 24
+/* From 3.12, a frame with this owner or a later one marks a call of the eval loop. */
+#define PYTHON_OWNER_ENTRY 3
 
 #ifdef __bpf__
 #define PYTHON_INLINE static __always_inline

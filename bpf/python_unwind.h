@@ -6,8 +6,6 @@
 #define MAX_PYTHON_THREADS 8192
 /* Entry frames and trampolines take a step each without being recorded. */
 #define MAX_PYTHON_STEPS (3 * MAX_PYTHON_FRAMES + 2)
-/* From 3.12, a frame with this owner or a later one marks a call of the eval loop. */
-#define PYTHON_OWNER_ENTRY 3
 /* From 3.14, the low bits of a frame's references are flags. */
 #define PYTHON_REFERENCE_TAGS 3ULL
 

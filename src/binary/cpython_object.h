@@ -2,14 +2,8 @@
 #pragma once
 
 #include "base/remote.h"
+#include "binary/cpython_constants.h"
 #include "binary/cpython_layout.h"
-
-/* These offsets and flags hold in every version that we read. */
-#define CPYTHON_TYPE_FLAGS 168
-#define CPYTHON_STRING_STATE 32
-#define CPYTHON_BYTES_DATA 32
-#define CPYTHON_FLAG_BYTES (1ULL << 27)
-#define CPYTHON_FLAG_STRING (1ULL << 28)
 
 /*
  * Whether an object's first word is a count of references. In a freed one it is zero or the

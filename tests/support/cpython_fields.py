@@ -13,7 +13,8 @@ def expected_fields(minor):
         return old if minor <= last else "0"
 
     runtime, interpreter, thread = "_PyRuntimeState", "PyInterpreterState", "PyThreadState"
-    frame, code, function = since(11, "_PyInterpreterFrame", "PyFrameObject"), "PyCodeObject", "PyFunctionObject"
+    frame = since(11, "_PyInterpreterFrame", "PyFrameObject")
+    code, function = "PyCodeObject", "PyFunctionObject"
     holder = at("struct _gil_runtime_state", "last_holder")
     return {
         "stack.minor": "PY_MINOR_VERSION",
@@ -43,10 +44,9 @@ def expected_fields(minor):
         "stack.ascii_text": "sizeof(PyASCIIObject)",
         "compact_text": "sizeof(PyCompactUnicodeObject)",
         "interpreter_modules": at(interpreter, since(12, "imports.modules", "modules")),
-        "thread_dict": at(thread, "dict"),
-        "thread_context": at(thread, "context"),
         "frame_globals": at(frame, "f_globals"),
         "frame_variables": at(frame, since(11, "localsplus", "f_localsplus")),
+        "code_argument_count": at(code, "co_argcount"),
         "code_variable_names": at(code, since(11, "co_localsplusnames", "co_varnames")),
         "code_cell_names": until(10, at(code, "co_cellvars")),
         "code_free_names": until(10, at(code, "co_freevars")),

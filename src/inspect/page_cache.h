@@ -1,0 +1,19 @@
+/*
+ * A running process's memory, read in large pieces into a cache of fixed size. It leaves that
+ * memory as it is. It reads through /proc/PID/mem, because process_vm_readv() pins pages, which
+ * makes the kernel copy each one that is still shared after a fork.
+ */
+#pragma once
+
+#include "base/remote.h"
+
+struct page_cache;
+
+/* NULL if the process has gone. */
+struct page_cache *page_cache_open(pid_t pid, size_t size_bytes);
+void page_cache_close(struct page_cache *cache);
+
+/* Fails on a page that is not resident. What it gives may be as old as the cache. */
+struct remote page_cache_resident(struct page_cache *cache);
+/* Always fresh, and brings a page in if it must: for a few small reads. */
+struct remote page_cache_direct(struct page_cache *cache);
