@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# Prints the folder of an unpacked Debian kernel: vm-kernel.sh 6.1|6.12.
+# The package is downloaded on first use, and never installed.
+set -euo pipefail
+series=$1
+folder=${MEMLEAK_KERNELS:-/var/cache/memleak-gpu/kernels}/$series
+# What the guest needs to mount the host's folders and a container's root.
+modules=(virtio_pci 9pnet_virtio 9p overlay)
+
+# Copies a module after those that it depends on, numbered in the order of loading.
+add_module() {
+	local name=$1 file dependency
+	file=$(find package -name "${name//[-_]/[-_]}.ko*" -print -quit)
+	if [ -z "$file" ] || compgen -G "kernel/modules/*.$name.ko" >/dev/null; then
+		return 0 # built in, or there already
+	fi
+	xz -dcf "$file" >"$name.ko"
+	for dependency in $(tr '\0' '\n' <"$name.ko" | sed -n 's/^depends=//p' | tr , ' '); do
+		add_module "$dependency"
+	done
+	mv "$name.ko" "kernel/modules/$((++count)).$name.ko"
+}
+
+if [ ! -f "$folder/vmlinuz" ]; then
+	package=$(apt-cache search --names-only "^linux-image-${series//./\\.}\.[0-9]+[-+][0-9a-z.]+-amd64-unsigned$" |
+		cut -d' ' -f1 | sort -V | tail -1)
+	if [ -z "$package" ]; then
+		echo "apt has no Debian kernel $series; run apt-get update on Debian 12, or put vmlinuz and modules/ in $folder" >&2
+		exit 1
+	fi
+	mkdir -p "${folder%/*}"
+	work=$(mktemp -d "$folder.XXXXXX")
+	trap 'rm -rf "$work"' EXIT
+	cd "$work"
+	apt-get -qq -o APT::Sandbox::User=root download "$package" >&2
+	dpkg-deb -x ./*.deb package
+	mkdir -p kernel/modules
+	count=10
+	for module in "${modules[@]}"; do
+		add_module "$module"
+	done
+	mv package/boot/vmlinuz-* kernel/vmlinuz
+	mv -T kernel "$folder"
+fi
+echo "$folder"

@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Runs a command as root in a QEMU guest, and exits with its status: vm-run.sh 6.1|6.12 COMMAND...
+# The guest has pure cgroup v2 and no network. It sees /usr, /etc, this checkout and the folders in
+# VM_SHARE (separated by colons), and can change none of them. VM_APPEND adds kernel parameters.
+set -euo pipefail
+if [ $# -lt 2 ]; then
+	echo "usage: $0 6.1|6.12 COMMAND [ARGUMENT...]" >&2
+	exit 2
+fi
+checkout=$(realpath "$(dirname "$0")/..")
+if ! command -v qemu-system-x86_64 >/dev/null || ! busybox=$(command -v busybox) || ldd "$busybox" &>/dev/null; then
+	echo "a guest needs QEMU and a static BusyBox: apt-get install qemu-system-x86 busybox-static" >&2
+	exit 1
+fi
+kernel=$("$checkout/scripts/vm-kernel.sh" "$1")
+shift
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+mkdir "$work/initrd"
+cp -r "$kernel/modules" "$busybox" "$work/initrd/"
+cp "$checkout/scripts/vm-init.sh" "$work/initrd/init"
+{
+	echo "export PATH=/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8 MEMLEAK_PATIENCE=${MEMLEAK_PATIENCE:-600}"
+	printf 'cd %q &&' "$checkout"
+	printf ' %q' "$@"
+} >"$work/initrd/command"
+
+IFS=: read -ra folders <<<"/usr:/etc:$checkout${VM_SHARE:+:$VM_SHARE}"
+shares=()
+for i in "${!folders[@]}"; do
+	echo "share$i ${folders[i]}" >>"$work/initrd/shares"
+	shares+=(-virtfs "local,path=${folders[i]//,/,,},mount_tag=share$i,security_model=none,readonly=on,multidevs=remap")
+done
+(cd "$work/initrd" && find . | "$busybox" cpio -o -H newc 2>/dev/null) >"$work/initrd.cpio"
+
+timeout --foreground "${VM_TIMEOUT:-3600}" qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 2 -m 4G \
+	-nodefaults -nic none -display none -no-reboot "${shares[@]}" \
+	-kernel "$kernel/vmlinuz" -initrd "$work/initrd.cpio" \
+	-append "console=ttyS0 quiet panic=-1 mitigations=off cgroup_no_v1=all cryptomgr.notests memleak_gpu.guest ${VM_APPEND:-}" \
+	-serial "file:$work/console" -serial stdio -serial "file:$work/status" </dev/null || true
+
+status=$(tr -dc 0-9 <"$work/status")
+if [ -z "$status" ]; then
+	echo "the guest ended before the command did; its console said:" >&2
+	tail -40 "$work/console" >&2
+fi
+exit "${status:-1}"
