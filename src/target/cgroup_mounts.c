@@ -207,8 +207,9 @@ static bool visit_root_candidate(const char *folder, void *context)
  * With the host's cgroups mounted into a cgroup namespace, the kernel hides the names between
  * the mount and the namespace behind "..". They are those of the folder that holds ourselves.
  */
-static void find_namespace_root(struct hierarchy *hierarchy, const char *own_spelling, pid_t self)
+void hierarchy_find_namespace_root(struct hierarchy *hierarchy, const char *own_cgroups, pid_t self)
 {
+	g_autofree char *own_spelling = hierarchy_parse_path(hierarchy, own_cgroups);
 	struct root_search search = {(void *)hierarchy->mounts->data, own_spelling, self, NULL};
 
 	if (!hierarchy->mounts->len || !levels_above(search.mount->root))
@@ -253,16 +254,14 @@ static int compare_rank(const void *a, const void *b)
 	return rank(*(struct hierarchy *const *)a) - rank(*(struct hierarchy *const *)b);
 }
 
-GPtrArray *hierarchies_parse(const char *mountinfo, const char *own_cgroups, pid_t self)
+GPtrArray *hierarchies_parse(const char *mountinfo, const char *own_cgroups)
 {
 	GPtrArray *hierarchies = g_ptr_array_new_with_free_func(free_hierarchy);
 	g_auto(GStrv) mount_lines = g_strsplit(mountinfo ? mountinfo : "", "\n", 0);
 	g_autofree char *copy = g_strdup(own_cgroups);
 
 	for (char *rest = copy, *line, *controllers; (line = strsep(&rest, "\n"));) {
-		const char *own_spelling = split_line(line, &controllers);
-
-		if (!own_spelling || hierarchies->len == MAX_HIERARCHIES)
+		if (!split_line(line, &controllers) || hierarchies->len == MAX_HIERARCHIES)
 			continue;
 		struct hierarchy *hierarchy = g_new0(struct hierarchy, 1);
 
@@ -272,7 +271,6 @@ GPtrArray *hierarchies_parse(const char *mountinfo, const char *own_cgroups, pid
 		for (char **mount_line = mount_lines; *mount_line; mount_line++)
 			add_mount(hierarchy, *mount_line);
 		g_array_sort(hierarchy->mounts, compare_width);
-		find_namespace_root(hierarchy, own_spelling, self);
 		g_ptr_array_add(hierarchies, hierarchy);
 	}
 	g_ptr_array_sort(hierarchies, compare_rank);
@@ -283,6 +281,9 @@ GPtrArray *hierarchies_read(void)
 {
 	g_autofree char *mountinfo = textfile_read("/proc/self/mountinfo", NULL);
 	g_autofree char *own_cgroups = textfile_read("/proc/self/cgroup", NULL);
+	GPtrArray *hierarchies = hierarchies_parse(mountinfo, own_cgroups);
 
-	return hierarchies_parse(mountinfo, own_cgroups, getpid());
+	for (guint i = 0; i < hierarchies->len; i++)
+		hierarchy_find_namespace_root(hierarchies->pdata[i], own_cgroups, getpid());
+	return hierarchies;
 }

@@ -19,8 +19,10 @@ struct hierarchy {
 
 /* An array of struct hierarchy *, with the one that accounts for memory first. May be empty. */
 GPtrArray *hierarchies_read(void);
-/* The same, from the mountinfo and the cgroup file of process `self`. */
-GPtrArray *hierarchies_parse(const char *mountinfo, const char *own_cgroups, pid_t self);
+/* Its two steps, given the mountinfo and the cgroup file of process `self`. */
+GPtrArray *hierarchies_parse(const char *mountinfo, const char *own_cgroups);
+void hierarchy_find_namespace_root(struct hierarchy *hierarchy, const char *own_cgroups,
+				   pid_t self);
 
 static inline bool hierarchy_is_v2(const struct hierarchy *hierarchy)
 {
