@@ -101,7 +101,7 @@ void holders_close(struct holders *holders)
 
 void holders_add_process(struct holders *holders, pid_t pid, const struct cpython *python, u64 bias)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&holders->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&holders->lock);
 	struct subject *subject = g_atomic_rc_box_new0(struct subject);
 
 	subject->pid = pid;
@@ -112,7 +112,7 @@ void holders_add_process(struct holders *holders, pid_t pid, const struct cpytho
 
 void holders_remove_process(struct holders *holders, pid_t pid)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&holders->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&holders->lock);
 	struct subject *subject = g_hash_table_lookup(holders->subjects, GINT_TO_POINTER(pid));
 
 	/* What was found stays for the report on the process's end. */
@@ -209,7 +209,7 @@ static void serve(struct holders *holders, struct subject *subject)
 static void *run(void *data)
 {
 	struct holders *holders = data;
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&holders->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&holders->lock);
 
 	while (!holders->closing) {
 		struct subject *subject = g_queue_pop_head(&holders->queue);
@@ -332,7 +332,7 @@ static gboolean tidy(void *pid G_GNUC_UNUSED, void *data, void *context)
 
 void holders_update(struct holders *holders, struct snapshot *snapshot)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&holders->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&holders->lock);
 
 	g_hash_table_foreach_remove(holders->subjects, tidy, (void *[]){snapshot, holders});
 	holders->search_count = 0;
