@@ -23,7 +23,7 @@ struct candidate {
 	struct python_path path;
 	char type[64];
 	struct python_sample newest;
-	struct trend trend;
+	struct holder_trend trend;
 	u32 failed_polls, missed_scans;
 };
 
@@ -162,7 +162,8 @@ static bool locate(struct candidate *candidate, struct python_heap *heap,
 
 static bool is_alive(const struct candidate *candidate)
 {
-	return trend_is_growing(&candidate->trend) || trend_is_promising(&candidate->trend);
+	return holder_trend_is_growing(&candidate->trend) ||
+	       holder_trend_is_promising(&candidate->trend);
 }
 
 /* Those that stopped stay while there is room, so that a sawtooth's drops are not forgotten. */
@@ -191,7 +192,8 @@ static bool has_enough_siblings(const struct holder_search *search, struct pytho
 
 static void add_point(struct candidate *candidate, struct search_moment moment, s64 length)
 {
-	trend_add(&candidate->trend, (struct trend_point){moment.time_s, length, moment.bytes});
+	holder_trend_add(&candidate->trend,
+			 (struct holder_point){moment.time_s, length, moment.bytes});
 }
 
 static void adopt(struct holder_search *search, struct python_heap *heap,
@@ -312,7 +314,7 @@ void holder_search_poll(struct holder_search *search, struct python_heap *heap,
 /* The most of the finding's growth that the new items can account for, up to all of it. */
 static double share_of(const struct candidate *candidate)
 {
-	const struct trend *trend = &candidate->trend;
+	const struct holder_trend *trend = &candidate->trend;
 	double items = (double)(trend->last.length - trend->first.length);
 	double bytes = (double)(trend->last.bytes - trend->first.bytes);
 
@@ -327,8 +329,9 @@ static double share_of(const struct candidate *candidate)
  */
 static double score_of(const struct candidate *candidate)
 {
-	return trend_correlation(&candidate->trend) + MIN(share_of(candidate) / FAIR_SHARE, 1) +
-	       0.4 * candidate->path.in_user_code - 0.05 * MIN(candidate->path.steps, 6);
+	return holder_trend_correlation(&candidate->trend) +
+	       MIN(share_of(candidate) / FAIR_SHARE, 1) + 0.4 * candidate->path.in_user_code -
+	       0.05 * MIN(candidate->path.steps, 6);
 }
 
 static int by_score(const void *left, const void *right)
@@ -339,7 +342,7 @@ static int by_score(const void *left, const void *right)
 
 static struct holder holder_of(const struct candidate *candidate, GStringChunk *strings)
 {
-	const struct trend *trend = &candidate->trend;
+	const struct holder_trend *trend = &candidate->trend;
 	const char *item_types = candidate->newest.types;
 	s64 gained_items = trend->last.length - trend->first.length;
 
@@ -352,7 +355,7 @@ static struct holder holder_of(const struct candidate *candidate, GStringChunk *
 		.gained_bytes = trend->last.bytes - trend->first.bytes,
 		.growth_items_per_s =
 			(double)gained_items / MAX(trend->last.time_s - trend->first.time_s, 1e-3),
-		.correlation = trend_correlation(trend),
+		.correlation = holder_trend_correlation(trend),
 	};
 }
 
@@ -367,8 +370,8 @@ struct holder_results *holder_search_results(const struct holder_search *search)
 	array_for_each(struct candidate, candidate, search->candidates) {
 		bool is_light = search->latest.is_leak && share_of(candidate) < LEAST_SHARE;
 
-		if (!trend_is_growing(&candidate->trend))
-			undecided |= trend_is_promising(&candidate->trend) && !is_light;
+		if (!holder_trend_is_growing(&candidate->trend))
+			undecided |= holder_trend_is_promising(&candidate->trend) && !is_light;
 		else if (is_light)
 			results->saw_light = true;
 		else

@@ -10,7 +10,7 @@
 #define STOPPED_PAUSES 3
 #define MIN_STOPPED_S 3.0
 
-void trend_add(struct trend *trend, struct trend_point point)
+void holder_trend_add(struct holder_trend *trend, struct holder_point point)
 {
 	if (!trend->point_count++) {
 		trend->first = point;
@@ -37,7 +37,7 @@ void trend_add(struct trend *trend, struct trend_point point)
 	trend->joint_spread += length_step * ((double)point.bytes - trend->mean_bytes);
 }
 
-static bool keeps_rising(const struct trend *trend)
+static bool keeps_rising(const struct holder_trend *trend)
 {
 	s64 gain = trend->last.length - trend->first.length;
 
@@ -46,18 +46,18 @@ static bool keeps_rising(const struct trend *trend)
 		       MAX(STOPPED_PAUSES * trend->longest_pause_s, MIN_STOPPED_S);
 }
 
-bool trend_is_growing(const struct trend *trend)
+bool holder_trend_is_growing(const struct holder_trend *trend)
 {
 	return trend->point_count >= MIN_POINTS && trend->rise_count >= MIN_RISES &&
 	       keeps_rising(trend);
 }
 
-bool trend_is_promising(const struct trend *trend)
+bool holder_trend_is_promising(const struct holder_trend *trend)
 {
-	return !trend_is_growing(trend) && keeps_rising(trend);
+	return !holder_trend_is_growing(trend) && keeps_rising(trend);
 }
 
-double trend_correlation(const struct trend *trend)
+double holder_trend_correlation(const struct holder_trend *trend)
 {
 	double scale = sqrt(trend->length_spread * trend->bytes_spread);
 

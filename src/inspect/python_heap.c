@@ -152,7 +152,7 @@ static const struct python_type *find_type(struct python_heap *heap, u64 address
 static bool read_type_words(const struct python_heap *heap, u64 address, u64 words[TYPE_WORDS])
 {
 	return remote_read(&heap->memory, address, words, TYPE_WORDS * sizeof(u64)) &&
-	       cpython_is_alive(words[0]) && words[CPYTHON_TYPE_FLAGS / 8] & CPYTHON_FLAG_READY &&
+	       cpython_is_alive(words[0]) &&
 	       words[CPYTHON_TYPE_BASIC_SIZE / 8] - HEADER_BYTES < MAX_BASIC_BYTES &&
 	       words[CPYTHON_TYPE_ITEM_SIZE / 8] < MAX_BASIC_BYTES &&
 	       python_heap_word(heap, words[PYTHON_OBJECT_TYPE / 8] + CPYTHON_TYPE_FLAGS) &
