@@ -8,7 +8,7 @@
 
 static bool parse_host(const char *text, size_t length, struct address *address)
 {
-	*address = (struct address){0};
+	memset(address, 0, sizeof(*address));
 	if (length >= 2 && text[0] == '[' && text[length - 1] == ']') {
 		g_autofree char *inner = g_strndup(text + 1, length - 2);
 
