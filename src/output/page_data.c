@@ -245,6 +245,8 @@ static void put_summary(json_object *page, const struct snapshot *snapshot)
 
 json_object *page_data_new(const GPtrArray *series, const struct view_options *options)
 {
+	g_assert(series->len);
+
 	json_object *page = json_object_new_object();
 	struct writer writer = {page, page_stacks_open(page), series, series_latest(series),
 				options};

@@ -240,6 +240,8 @@ static void append_profile(GString *out, struct builder *builder, enum layer mai
 
 void output_pprof(GString *out, const GPtrArray *series, const struct view_options *options)
 {
+	g_assert(series->len);
+
 	g_autoptr(GPtrArray) owned = g_ptr_array_new_with_free_func(g_free);
 	g_autoptr(GPtrArray) strings = g_ptr_array_new(), sample_types = g_ptr_array_new();
 	g_autoptr(GPtrArray) samples = g_ptr_array_new(), mappings = g_ptr_array_new();
