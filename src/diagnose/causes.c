@@ -1,5 +1,7 @@
 #include "diagnose/causes.h"
 
+#include "diagnose/advice.h"
+
 #define MAX_CAUSES_PER_PROCESS 4
 /* Beyond this many candidates in a process, the smallest are not looked at. */
 #define MAX_CANDIDATES 64
@@ -79,9 +81,15 @@ static void merge_pairs(GArray *causes, bool (*merge)(struct cause *, const stru
 	drop_merged(causes);
 }
 
+static double touched_amount(const struct cause *cause)
+{
+	return cause->layer == LAYER_PAGES ? cause_amount(cause) : cause->touched;
+}
+
 static bool merge_same_line(struct cause *kept, const struct cause *other)
 {
 	u32 seen_by = kept->seen_by | other->seen_by;
+	double touched = MAX(touched_amount(kept), touched_amount(other));
 
 	if (kept->kind != other->kind || !same_line(kept->stack, other->stack) ||
 	    (kept->on_device && other->on_device && kept->device != other->device))
@@ -91,6 +99,7 @@ static bool merge_same_line(struct cause *kept, const struct cause *other)
 	else if (other->on_device && !kept->on_device)
 		return false;
 	kept->seen_by = seen_by;
+	kept->touched = touched;
 	return true;
 }
 
@@ -98,31 +107,25 @@ static bool merge_same_line(struct cause *kept, const struct cause *other)
 static bool could_underlie(const struct cause *lower, const struct cause *upper)
 {
 	if (lower->kind != upper->kind || lower->on_device != upper->on_device ||
-	    lower->device != upper->device || authority(lower) >= authority(upper) ||
-	    upper->layer == LAYER_PAGES || upper->untouched)
+	    lower->device != upper->device || authority(lower) >= authority(upper))
 		return false;
-	if (lower->layer == LAYER_HEAP || lower->layer == LAYER_PINNED ||
-	    (lower->layer == LAYER_GPU && lower->role != ROLE_BACKING))
-		return false;
-	if (lower->memory == MEMORY_PYTHON_ARENA)
-		return false;
-	return upper->layer != LAYER_MMAP || lower->memory != MEMORY_HEAP;
+	if (lower->layer == LAYER_GPU)
+		return stack_fills_gpu_cache(lower->stack);
+	if (upper->layer == LAYER_MMAP)
+		return lower->layer == LAYER_PAGES && lower->memory == upper->memory;
+	return upper->layer != LAYER_PAGES && lower->memory != MEMORY_PYTHON_ARENA &&
+	       (lower->layer == LAYER_PAGES || lower->layer == LAYER_MMAP);
 }
 
 /* First touch can blame the innocent: blocks that have no pages of their own explain others'. */
 static void explain_by_allocators(GArray *seen)
 {
 	array_for_each(struct cause, upper, seen) {
-		double spare = is_merged(upper) ? 0 : cause_amount(upper);
+		double spare = is_merged(upper) ? 0 : cause_amount(upper) - upper->touched;
 
 		array_for_each(struct cause, lower, seen) {
 			if (is_merged(lower) || !could_underlie(lower, upper) ||
 			    cause_amount(lower) > 2 * spare)
-				continue;
-			/* A line that its own layers agree on is a cause of its own. */
-			if ((upper->seen_by & LAYER_BIT(lower->layer)) && !upper->first_touch &&
-			    cause_amount(lower) > cause_amount(upper) / 2 &&
-			    lower->memory != MEMORY_HEAP && !lower->on_device)
 				continue;
 			spare -= cause_amount(lower);
 			upper->seen_by |= lower->seen_by;
@@ -147,7 +150,8 @@ static bool merge_minor(struct cause *kept, const struct cause *other)
 	double share = cause_amount(other) / cause_amount(kept);
 
 	if (kept->on_device != other->on_device || kept->device != other->device ||
-	    kept->untouched || share > (same_function(kept->stack, other->stack) ? 0.2 : 0.05))
+	    kept->untouched || (kept->on_device && kept->layer != other->layer) ||
+	    share > (same_function(kept->stack, other->stack) ? 0.2 : 0.05))
 		return false;
 	if (kept->kind == FINDING_FRAGMENTATION && other->kind == FINDING_LEAK)
 		kept->suspect = kept->suspect ?: other->stack;
@@ -185,6 +189,7 @@ static bool merge_siblings(struct cause *kept, const struct cause *other)
 	if (kept->kind != FINDING_PEAK)
 		kept->bytes += other->bytes;
 	kept->bytes_per_s += other->bytes_per_s;
+	kept->resident_bytes_per_s += other->resident_bytes_per_s;
 	kept->other_processes += 1 + other->other_processes;
 	return true;
 }

@@ -16,6 +16,8 @@ struct cause {
 
 	s64 bytes;
 	double bytes_per_s;              /* 0 unless it is still growing */
+	double resident_bytes_per_s;     /* the part of that which takes host memory */
+	double touched;                  /* the amount that the pages layer puts on the same line */
 	double since_s;                  /* when it was first seen, levelled off or peaked */
 	struct climb climb;              /* the evidence for growth */
 	u32 seen_by;                     /* LAYER_BIT of each layer that agrees */

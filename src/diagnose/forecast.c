@@ -85,19 +85,14 @@ void forecasts_observe(struct forecasts *forecasts, const struct snapshot *sampl
 	g_hash_table_foreach_remove(forecasts->cgroups, is_gone, forecasts);
 }
 
-static void add_pressure(struct pressure *pressure, const struct cause *cause)
+static void add_pressure(struct pressure *pressure, const struct cause *cause, double bytes_per_s)
 {
-	if (cause->bytes_per_s <= 0 || cause->subject->process.exited)
+	if (bytes_per_s <= 0 || cause->subject->process.exited)
 		return;
 	pressure->largest = pressure->largest ?: cause;
-	pressure->bytes_per_s += cause->bytes_per_s;
+	pressure->bytes_per_s += bytes_per_s;
 	pressure->seen_s = MAX(pressure->seen_s,
 			       MAX(cause->climb.to_s - cause->climb.from_s, SHORTEST_WINDOW_S));
-}
-
-static bool takes_host_memory(const struct cause *cause)
-{
-	return !cause->on_device && !cause->untouched;
 }
 
 /* Returns the finding, for the caller to add to, or NULL if the limit is too far off. */
@@ -151,9 +146,9 @@ static void forecast_cgroup(struct outlook *outlook, struct cgroup *cgroup)
 	if (!state)
 		return;
 	array_for_each(const struct cause, cause, outlook->causes)
-		if (takes_host_memory(cause) &&
+		if (cause->resident_bytes_per_s > 0 &&
 		    g_strcmp0(cause->subject->process.cgroup, cgroup->path) == 0)
-			add_pressure(&pressure, cause);
+			add_pressure(&pressure, cause, cause->resident_bytes_per_s);
 	cgroup->growth_bytes_per_s =
 		history_rate(&state->own, snapshot->elapsed_s - MAX(RECENT_S, pressure.seen_s));
 
@@ -199,16 +194,14 @@ static void forecast_machine(struct outlook *outlook)
 	bool unlimited = false;
 
 	array_for_each(const struct cause, cause, outlook->causes) {
-		if (cause->bytes_per_s <= 0)
-			continue;
-		if (takes_host_memory(cause)) {
-			add_pressure(&resident, cause);
+		if (cause->resident_bytes_per_s > 0) {
+			add_pressure(&resident, cause, cause->resident_bytes_per_s);
 			unlimited |= !meets_own_limit_first(outlook->snapshot, cause);
 		}
 		/* The fork was charged for every page that it might copy. */
 		if (!cause->on_device && !cause->preallocated &&
 		    cause->kind != FINDING_COPY_ON_WRITE)
-			add_pressure(&committed, cause);
+			add_pressure(&committed, cause, cause->bytes_per_s);
 	}
 	if (unlimited && machine->available_bytes != UNKNOWN)
 		forecast(outlook, &resident, machine->available_bytes,
@@ -230,7 +223,7 @@ static void forecast_device(struct outlook *outlook, const struct gpu_account *a
 
 	array_for_each(const struct cause, cause, outlook->causes)
 		if (cause->on_device && cause->device == account->device)
-			add_pressure(&pressure, cause);
+			add_pressure(&pressure, cause, cause->bytes_per_s);
 	if (!pressure.largest)
 		return;
 

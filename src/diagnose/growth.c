@@ -311,6 +311,16 @@ static void collect_unexplained(const struct trend *trend, struct cause cause, d
 	g_array_append_val(seen, cause);
 }
 
+/* Rows that rise with the total, and have no verdict yet, will soon name a line. */
+static double unjudged_rate(const struct groups *groups, const struct cause *host)
+{
+	double pages_per_s = host_rate(groups, host, LAYER_PAGES, ROLE_LIVE) +
+			     host_rate(groups, host, LAYER_PAGES, ROLE_FREED) +
+			     host_rate(groups, host, LAYER_PAGES, ROLE_COPIED);
+
+	return MAX(pages_per_s, host_rate(groups, host, LAYER_HEAP, ROLE_LIVE));
+}
+
 static void collect_unexplained_totals(const struct groups *groups, struct subject *subject,
 				       GArray *seen)
 {
@@ -323,17 +333,8 @@ static void collect_unexplained_totals(const struct groups *groups, struct subje
 	bool watches_host = groups->layers & (LAYER_BIT(LAYER_HEAP) | LAYER_BIT(LAYER_MMAP) |
 					      LAYER_BIT(LAYER_PAGES));
 
-	/* Rows that rise with the total but have no verdict yet will soon name a line. */
 	if (watches_host && subject->unshared.rising && subject->resident.rising)
-		collect_unexplained(
-			&subject->resident, host,
-			host_rate(groups, &host, LAYER_PAGES, ROLE_LIVE) +
-				host_rate(groups, &host, LAYER_PAGES, ROLE_FREED) +
-				host_rate(groups, &host, LAYER_PAGES, ROLE_COPIED) +
-				(groups->now_s < 2 * FIRST_VERDICT_S
-					 ? host_rate(groups, &host, LAYER_HEAP, ROLE_LIVE)
-					 : 0),
-			seen);
+		collect_unexplained(&subject->resident, host, unjudged_rate(groups, &host), seen);
 	if (subject->process.layers[LAYER_TENSOR].mode != MODE_WINDOWED)
 		return;
 	array_for_each(const struct device_state, device, subject->devices) {
@@ -348,6 +349,16 @@ static void collect_unexplained_totals(const struct groups *groups, struct subje
 	}
 }
 
+/* Blocks are often larger than the part of them that is touched. */
+static double resident_rate(const struct cause *cause)
+{
+	const struct subject *subject = cause->subject;
+	double whole_per_s = MAX(history_rate(&subject->unshared.history, cause->climb.from_s),
+				 history_rate(&subject->resident.history, cause->climb.from_s));
+
+	return cause->on_device ? 0 : CLAMP(whole_per_s, 0, cause->bytes_per_s);
+}
+
 void find_growth(const struct groups *groups, struct subject *subject, GArray *causes)
 {
 	g_autoptr(GArray) seen = array_new(struct cause);
@@ -357,5 +368,7 @@ void find_growth(const struct groups *groups, struct subject *subject, GArray *c
 	collect_totals(subject, seen);
 	cross_check_pages(groups, seen);
 	collect_unexplained_totals(groups, subject, seen);
+	array_for_each(struct cause, cause, seen)
+		cause->resident_bytes_per_s = resident_rate(cause);
 	causes_merge_layers(seen, causes);
 }

@@ -212,6 +212,7 @@ void find_copies(const struct groups *groups, struct subject *subject, GArray *c
 		.stack = family->stack,
 		.bytes = bytes,
 		.bytes_per_s = growing ? bytes_per_s : 0,
+		.resident_bytes_per_s = growing ? bytes_per_s : 0,
 		.since_s = history_start_s(&family->copied),
 		.other_processes = MAX(family->workers, 1) - 1,
 	};

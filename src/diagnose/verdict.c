@@ -41,23 +41,25 @@ struct pauses {
 	double present_s; /* since the last rise */
 };
 
+/* The newest samples are left out: one that is high may be only the top of a swing. */
 static struct pauses find_pauses(const struct envelope *envelope, const struct climb *climb)
 {
+	double until_s = envelope->now_s - (envelope->now_s - climb->from_s) / 12;
 	const struct history *history = envelope->history;
-	double step_bytes = (climb->top_bytes - climb->base_bytes) / 32;
+	double step_bytes = (climb->top_bytes - climb->base_bytes) / 16;
 	double level_bytes = climb->base_bytes, rose_s = climb->from_s, longest_s = 0;
 
 	for (u32 i = history_index(history, climb->from_s); i < history->count; i++) {
 		double bytes = history->points[envelope->lowest[i]].floor_bytes;
 
-		if (bytes < level_bytes + step_bytes)
+		if (bytes < level_bytes + step_bytes || history->points[i].time_s > until_s)
 			continue;
 		if (level_bytes > climb->base_bytes)
 			longest_s = MAX(longest_s, history->points[i].time_s - rose_s);
 		level_bytes = bytes;
 		rose_s = history->points[i].time_s;
 	}
-	return (struct pauses){longest_s, envelope->now_s - rose_s};
+	return (struct pauses){longest_s, until_s - rose_s};
 }
 
 /* Noise lines up into a slope now and then, but seldom above all the floors just before it. */
@@ -86,12 +88,16 @@ static bool judge_window(const struct envelope *envelope, double from_s, double 
 	double first = floors[2]->floor_bytes - floors[0]->floor_bytes;
 	double second = floors[4]->floor_bytes - floors[2]->floor_bytes;
 	double rise = first + second;
-	int steps = 0;
+	int steps = 0, even_steps = 0;
 
 	if (rise < least_bytes || second < first / 2 || first < second / 3)
 		return false;
-	for (int i = 1; i < SLICES; i++)
-		steps += floors[i]->floor_bytes - floors[i - 1]->floor_bytes >= rise / 12;
+	for (int i = 1; i < SLICES; i++) {
+		double step = floors[i]->floor_bytes - floors[i - 1]->floor_bytes;
+
+		steps += step >= rise / 12;
+		even_steps += step >= rise / 7 && step <= rise / 2.5;
+	}
 	if (steps < (rise >= LARGE_RISE * least_bytes ? 3 : 4))
 		return false;
 
@@ -106,10 +112,10 @@ static bool judge_window(const struct envelope *envelope, double from_s, double 
 			       MAX(top->time_s - base->time_s, window_s / 2),
 		.noisy = history_fall_since(history, from_s) >= rise / 2,
 	};
-	/* Under large swings, every slice must show a trough that is higher than the last. */
-	if (climb->noisy &&
-	    (steps < SLICES - 1 || history_fall_since(history, from_s + window_s / 2) < rise / 4 ||
-	     !above_earlier_floors(history, from_s, floors[2]->floor_bytes)))
+	/* Under large swings, the troughs of all the slices must lie near one rising line. */
+	if (climb->noisy && (even_steps < SLICES - 1 ||
+			     history_fall_since(history, from_s + window_s / 2) < rise / 4 ||
+			     !above_earlier_floors(history, from_s, floors[2]->floor_bytes)))
 		return false;
 
 	struct pauses pauses = find_pauses(envelope, climb);
@@ -192,7 +198,7 @@ static void end_climb_if_stalled(struct trend *trend, const struct envelope *env
 	struct pauses pauses = find_pauses(envelope, climb);
 	double patience_s = MAX(2.5 * pauses.longest_s, 1.5 * trend->rest_s);
 
-	if (pauses.present_s <= MAX(patience_s, MAX((envelope->now_s - climb->from_s) / 5, 5)))
+	if (pauses.present_s <= MAX(patience_s, MAX((envelope->now_s - climb->from_s) / 8, 4)))
 		return;
 	trend->rising = false;
 	climb->to_s = envelope->now_s - pauses.present_s;
@@ -213,6 +219,12 @@ static void end_climb_if_given_back(struct trend *trend, double floor_bytes)
 	trend->suspected_s = 0;
 }
 
+/* Troughs can line up by chance, so they must go on doing so. */
+static double confirmation_s(const struct climb *climb)
+{
+	return climb->noisy ? (climb->to_s - climb->from_s) / 10 : CONFIRMATION_S;
+}
+
 static void revise(struct trend *trend, double least_bytes)
 {
 	struct envelope envelope;
@@ -227,7 +239,7 @@ static void revise(struct trend *trend, double least_bytes)
 	}
 	if (trend->suspected_s == 0)
 		trend->suspected_s = envelope.now_s;
-	if (!trend->rising && envelope.now_s - trend->suspected_s >= CONFIRMATION_S)
+	if (!trend->rising && envelope.now_s - trend->suspected_s >= confirmation_s(&climb))
 		begin_climb(trend, &climb);
 	if (trend->rising)
 		trend->climb = climb;

@@ -148,8 +148,7 @@ static void describe_leak(GString *out, const struct cause *cause)
 	else if (!cause->on_device && cause->layer != LAYER_PINNED && cause->stack)
 		add_sentence(out, "The process's resident memory rose with it.");
 	if (cause->first_touch)
-		add_line_sentence(out, "It reuses pages that were first touched at",
-				  cause->first_touch);
+		add_line_sentence(out, "Its pages were first touched at", cause->first_touch);
 	else if (cause->preallocated)
 		add_sentence(out, "Nothing new is allocated: older blocks are being filled.");
 	else if (cause->seen_by == LAYER_BIT(LAYER_PAGES) && cause->stack)

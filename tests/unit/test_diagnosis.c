@@ -1,0 +1,550 @@
+/* Findings from made-up snapshots: each scene says what a job holds at a given time. */
+#include <math.h>
+
+#include "diagnose/diagnosis.h"
+#include "diagnose/groups.h"
+#include "unit.h"
+
+#define PID 100
+#define BASE_BYTES (300 * MIB)
+#define RATE (4.0 * MIB)
+
+struct stage {
+	struct catalog *catalog;
+	struct diagnosis *diagnosis;
+	struct snapshot *now;
+	double time_s;
+	u32 kinds_seen; /* a bit for each kind of finding in any report so far */
+};
+
+typedef void scene(struct stage *stage, double time_s);
+
+static int stage_open(void **state)
+{
+	struct stage *stage = g_new0(struct stage, 1);
+
+	stage->catalog = catalog_open();
+	stage->diagnosis = diagnosis_open();
+	*state = stage;
+	return 0;
+}
+
+static int stage_close(void **state)
+{
+	struct stage *stage = *state;
+
+	snapshot_unref(stage->now);
+	diagnosis_close(stage->diagnosis);
+	catalog_close(stage->catalog);
+	g_free(stage);
+	return 0;
+}
+
+static const struct stack *stack_at(struct stage *stage, u32 line, const char *function)
+{
+	struct frame native = {.origin = ORIGIN_LIBRARY, .function = function};
+	struct frame python = {
+		.kind = FRAME_PYTHON, .function = "step", .file = "/app/job.py", .line = line};
+	const struct frame *frames[] = {catalog_frame(stage->catalog, &native),
+					catalog_frame(stage->catalog, &python)};
+
+	return catalog_stack(stage->catalog, frames, 2, false);
+}
+
+#define APPEND(array, item)                                                                        \
+	(g_array_append_val(array, item), &g_array_index(array, typeof(item), (array)->len - 1))
+
+static struct process *add_process(struct stage *stage, pid_t pid, double grown_bytes)
+{
+	struct process process = {
+		.pid = pid,
+		.parent_pid = pid == PID ? 1 : PID,
+		.cgroup = "/job",
+		.allocator = "glibc",
+		.python = "3.11",
+		.rss_bytes = BASE_BYTES + grown_bytes,
+		.resident_bytes = BASE_BYTES + grown_bytes,
+	};
+
+	return APPEND(stage->now->processes, process);
+}
+
+/* A row of the process that was added last. */
+static struct row *add_row(struct stage *stage, enum layer layer, enum memory_kind kind, u32 line,
+			   double bytes)
+{
+	GArray *processes = stage->now->processes;
+	struct row row = {
+		.layer = layer,
+		.kind = kind,
+		.pid = g_array_index(processes, struct process, processes->len - 1).pid,
+		.device = UNKNOWN,
+		.stack = stack_at(stage, line, layer_names[layer]),
+		.estimated = layer == LAYER_PAGES,
+		.bytes = bytes,
+		.floor_bytes = bytes,
+		.peak_bytes = bytes,
+	};
+
+	return APPEND(stage->now->rows, row);
+}
+
+static void add_device_row(struct stage *stage, enum layer layer, u32 line, const char *function,
+			   double bytes)
+{
+	struct row *row = add_row(stage, layer, MEMORY_PLAIN, line, bytes);
+
+	row->stack = stack_at(stage, line, function);
+	row->on_device = true;
+	row->device = 0;
+}
+
+static struct gpu_account *add_gpu(struct stage *stage, double tensor_bytes, double cached_bytes)
+{
+	struct gpu_account account = {
+		.pid = PID,
+		.nvml_bytes = UNKNOWN,
+		.tensor_bytes = tensor_bytes,
+		.cached_bytes = cached_bytes,
+		.device_total_bytes = 8 * GIB,
+		.device_used_bytes = tensor_bytes + cached_bytes,
+	};
+
+	return APPEND(stage->now->gpu_accounts, account);
+}
+
+static void add_cgroup(struct stage *stage, double grown_bytes)
+{
+	struct cgroup cgroup = {
+		.path = "/job",
+		.usage_bytes = GIB,
+		.unreclaimable_bytes = BASE_BYTES + grown_bytes,
+		.limit_bytes = GIB,
+		.headroom_bytes = GIB - BASE_BYTES - grown_bytes,
+	};
+
+	g_array_append_val(stage->now->cgroups, cgroup);
+}
+
+/* Goes on until `until_s`, and returns the findings then. */
+static const struct finding *play(struct stage *stage, scene *fill, double until_s)
+{
+	while (stage->time_s <= until_s) {
+		snapshot_unref(stage->now);
+		stage->now = snapshot_new();
+		stage->now->elapsed_s = stage->time_s;
+		stage->now->layers = ALL_LAYERS;
+		fill(stage, stage->time_s);
+		diagnosis_observe(stage->diagnosis, stage->now);
+		diagnosis_conclude(stage->diagnosis, stage->now);
+		array_for_each(const struct finding, finding, stage->now->findings)
+			stage->kinds_seen |= 1U << finding->kind;
+		stage->time_s += 0.5;
+	}
+	return (const struct finding *)stage->now->findings->data;
+}
+
+#define assert_finding(finding, its_kind, its_layer, its_line)                                     \
+	do {                                                                                       \
+		assert_non_null(finding);                                                          \
+		assert_int_equal((finding)->kind, its_kind);                                       \
+		assert_int_equal((finding)->layer, its_layer);                                     \
+		assert_int_equal((finding)->stack->lead->line, its_line);                          \
+	} while (0)
+#define assert_count(stage, count) assert_int_equal((stage)->now->findings->len, count)
+#define assert_near(value, expected) assert_in_range(100.0 * (value) / (expected), 90, 110)
+#define assert_says(text, words) assert_non_null(strstr(text, words))
+
+static void tensor_leak(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, RATE * time_s);
+	add_row(stage, LAYER_TENSOR, MEMORY_PLAIN, 7, RATE * time_s)->stack =
+		stack_at(stage, 7, "torch::autograd::VariableType::mm");
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 7, RATE * time_s);
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 8, RATE * time_s / 25);
+	add_row(stage, LAYER_MMAP, MEMORY_HEAP, 7, RATE * time_s);
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 7, RATE * time_s);
+}
+
+TEST(one_leak_in_four_layers_is_one_finding)
+{
+	struct stage *stage = *state;
+
+	play(stage, tensor_leak, 5);
+	assert_true(stage->now->still_watching);
+	assert_count(stage, 0);
+	assert_near(g_array_index(stage->now->rows, struct row, 0).growth_bytes_per_s, RATE);
+
+	const struct finding *leak = play(stage, tensor_leak, 12);
+
+	assert_false(stage->now->still_watching);
+	assert_count(stage, 1);
+	assert_finding(leak, FINDING_LEAK, LAYER_TENSOR, 7);
+	assert_string_equal(leak->message,
+			    "48.0 MiB of tensors from job.py:7, growing by 4.00 MiB/s.");
+	assert_says(leak->advice, ".item()");
+}
+
+static void innocent_toucher(struct stage *stage, double time_s)
+{
+	struct process *process = add_process(stage, PID, RATE * time_s);
+
+	process->layers[LAYER_HEAP].mode = time_s < 5 ? MODE_WINDOWED : MODE_SAMPLED;
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 3, RATE * time_s);
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 9, RATE * MAX(time_s - 5, 0));
+}
+
+TEST(the_allocator_beats_first_touch_even_if_it_began_later)
+{
+	for (int time_s = 12; time_s < 30; time_s++) {
+		const struct finding *leak = play(*state, innocent_toucher, time_s);
+
+		assert_count((struct stage *)*state, 1);
+		assert_finding(leak, FINDING_LEAK, LAYER_HEAP, 9);
+		assert_says(leak->evidence, "first touched at job.py:3");
+	}
+}
+
+static void windowed_heap(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, RATE * time_s)->layers[LAYER_HEAP].mode = MODE_WINDOWED;
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 3, RATE * time_s);
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 9, 3 * RATE * time_s)->windowed = true;
+}
+
+TEST(survivors_of_windows_never_measure)
+{
+	const struct finding *leak = play(*state, windowed_heap, 20);
+
+	assert_count((struct stage *)*state, 1);
+	assert_finding(leak, FINDING_LEAK, LAYER_PAGES, 3);
+	assert_near(leak->growth_bytes_per_s, RATE);
+}
+
+static void two_leaks(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, 3 * RATE * time_s);
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 1, 2 * RATE * time_s);
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 1, 2 * RATE * time_s);
+	add_row(stage, LAYER_PAGES, MEMORY_PYTHON_ARENA, 2, RATE * time_s);
+}
+
+TEST(two_leaks_are_two_findings_the_faster_first)
+{
+	const struct finding *leaks = play(*state, two_leaks, 20);
+
+	assert_count((struct stage *)*state, 2);
+	assert_finding(&leaks[0], FINDING_LEAK, LAYER_HEAP, 1);
+	assert_finding(&leaks[1], FINDING_LEAK, LAYER_PAGES, 2);
+}
+
+static void turnover(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, 0);
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 1, RATE * MIN(time_s, 50));
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 1, RATE * MIN(time_s, 50));
+	add_device_row(stage, LAYER_TENSOR, 2, "empty", RATE * MIN(time_s, 50));
+	add_gpu(stage, GIB, 0);
+	add_cgroup(stage, 0);
+}
+
+static void file_cache(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, RATE * time_s)->resident_bytes = BASE_BYTES;
+	add_row(stage, LAYER_PAGES, MEMORY_FILE, 1, RATE * time_s);
+}
+
+TEST(turnover_is_no_finding)
+{
+	play(*state, turnover, 100);
+	assert_int_equal(((struct stage *)*state)->kinds_seen, 0);
+}
+
+TEST(file_cache_is_no_finding)
+{
+	play(*state, file_cache, 100);
+	assert_int_equal(((struct stage *)*state)->kinds_seen, 0);
+}
+
+static void untouched_blocks(struct stage *stage, double time_s)
+{
+	stage->now->account.committed_bytes = GIB + RATE * time_s;
+	stage->now->machine = (struct machine){8 * GIB, GIB, 4 * GIB, 3 * GIB + RATE * time_s};
+	add_process(stage, PID, 0);
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 1, RATE * time_s);
+	add_row(stage, LAYER_MMAP, MEMORY_HEAP, 1, RATE * time_s);
+}
+
+TEST(untouched_blocks_leak_towards_the_commit_limit_only)
+{
+	const struct finding *findings = play(*state, untouched_blocks, 20);
+
+	assert_count((struct stage *)*state, 2);
+	assert_finding(&findings[0], FINDING_LEAK, LAYER_HEAP, 1);
+	assert_says(findings[0].evidence, "untouched");
+	assert_says(findings[1].message, "commit limit");
+	assert_near(findings[1].seconds_to_limit, GIB / RATE - 20);
+}
+
+static void many_small_lines(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, 200 * 4 * KIB * time_s);
+	for (u32 line = 1; line <= 200; line++)
+		add_row(stage, LAYER_HEAP, MEMORY_PLAIN, line, (line == 77 ? 8 : 4) * KIB * time_s);
+}
+
+TEST(growth_spread_over_many_lines_is_still_a_leak)
+{
+	const struct finding *leak = play(*state, many_small_lines, 20);
+
+	assert_count((struct stage *)*state, 1);
+	assert_finding(leak, FINDING_LEAK, LAYER_HEAP, 77);
+	assert_says(leak->message, "many lines");
+}
+
+static void no_rows(struct stage *stage, double time_s)
+{
+	stage->now->layers = LAYER_BIT(LAYER_HEAP);
+	add_process(stage, PID, RATE * time_s);
+}
+
+TEST(growth_that_no_layer_sees_is_reported_without_a_stack)
+{
+	const struct finding *leak = play(*state, no_rows, 20);
+
+	assert_count((struct stage *)*state, 1);
+	assert_int_equal(leak->kind, FINDING_LEAK);
+	assert_null(leak->stack);
+}
+
+static void holes(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, RATE * time_s)->trimmable_bytes = RATE * time_s;
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP_FREED, 4, RATE * time_s);
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 5, RATE * time_s / 100);
+}
+
+TEST(holes_and_the_blocks_between_them_are_one_finding)
+{
+	const struct finding *finding = play(*state, holes, 100);
+
+	assert_int_equal(((struct stage *)*state)->kinds_seen, 1U << FINDING_FRAGMENTATION);
+	assert_finding(finding, FINDING_FRAGMENTATION, LAYER_PAGES, 4);
+	assert_says(finding->evidence, "would return 400 MiB");
+	assert_says(finding->evidence, "job.py:5");
+}
+
+static void copying_workers(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, 0);
+	for (pid_t pid = PID + 1; pid <= PID + 3; pid++) {
+		add_process(stage, pid, RATE * time_s)->rss_bytes = BASE_BYTES;
+		add_row(stage, LAYER_PAGES, MEMORY_COPY_ON_WRITE, 6, RATE * time_s);
+	}
+}
+
+TEST(copies_in_workers_are_one_finding)
+{
+	const struct finding *finding = play(*state, copying_workers, 30);
+
+	assert_int_equal(((struct stage *)*state)->kinds_seen, 1U << FINDING_COPY_ON_WRITE);
+	assert_count((struct stage *)*state, 1);
+	assert_finding(finding, FINDING_COPY_ON_WRITE, LAYER_PAGES, 6);
+	assert_int_not_equal(finding->pid, PID);
+	assert_near(finding->growth_bytes_per_s, 3 * RATE);
+}
+
+static void leaking_workers(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, 0);
+	for (pid_t pid = PID + 1; pid <= PID + 4; pid++) {
+		add_process(stage, pid, RATE * time_s)->cgroup = pid == PID + 4 ? "/other" : "/job";
+		add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 6, RATE * time_s);
+	}
+}
+
+TEST(siblings_share_a_finding_within_their_cgroup)
+{
+	const struct finding *leaks = play(*state, leaking_workers, 20);
+
+	assert_count((struct stage *)*state, 2);
+	assert_says(leaks[0].message, "in 3 processes");
+	assert_near(leaks[0].growth_bytes_per_s, 3 * RATE);
+	assert_string_equal(leaks[1].cgroup, "/other");
+}
+
+static void burst(struct stage *stage, double time_s)
+{
+	double bytes = RATE * MIN(time_s, 20);
+
+	add_process(stage, PID, bytes);
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 1, bytes);
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 1, bytes);
+	add_cgroup(stage, bytes);
+}
+
+TEST(a_leak_gets_a_forecast_and_loses_both_when_it_levels_off)
+{
+	struct stage *stage = *state;
+	const struct finding *findings = play(stage, burst, 20);
+	const struct cgroup *cgroup = snapshot_cgroup(stage->now, "/job");
+
+	assert_count(stage, 2);
+	assert_finding(&findings[0], FINDING_LEAK, LAYER_HEAP, 1);
+	assert_finding(&findings[1], FINDING_OOM_FORECAST, LAYER_HEAP, 1);
+	assert_near(findings[1].seconds_to_limit, (GIB - BASE_BYTES) / RATE - 20);
+	assert_near(cgroup->seconds_to_limit, findings[1].seconds_to_limit);
+	assert_near(cgroup->growth_bytes_per_s, RATE);
+
+	findings = play(stage, burst, 30);
+	assert_count(stage, 1);
+	assert_finding(findings, FINDING_PLATEAU, LAYER_HEAP, 1);
+	assert_near(findings->bytes, 20 * RATE);
+	assert_true(snapshot_cgroup(stage->now, "/job")->seconds_to_limit == UNKNOWN);
+}
+
+static void growing_neighbour(struct stage *stage, double time_s)
+{
+	stage->now->machine = (struct machine){8 * GIB, GIB - RATE * time_s, UNKNOWN, UNKNOWN};
+	add_process(stage, PID, 0);
+	add_cgroup(stage, RATE * time_s);
+}
+
+TEST(a_healthy_job_gets_no_forecast)
+{
+	play(*state, growing_neighbour, 60);
+	assert_int_equal(((struct stage *)*state)->kinds_seen, 0);
+}
+
+static void unseen_peak(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, 0);
+	if (time_s > 3) {
+		add_row(stage, LAYER_PAGES, MEMORY_HEAP, 2, 0)->peak_bytes = 600 * MIB;
+		add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 2, 0)->peak_bytes = 600 * MIB;
+	}
+}
+
+TEST(a_peak_between_samples_is_found)
+{
+	const struct finding *peak = play(*state, unseen_peak, 20);
+
+	assert_count((struct stage *)*state, 1);
+	assert_finding(peak, FINDING_PEAK, LAYER_HEAP, 2);
+	assert_int_equal(peak->bytes, 600 * MIB);
+}
+
+static void gpu_leaks(struct stage *stage, double time_s)
+{
+	double tensor_bytes = 10 * RATE * time_s;
+	double reserved_bytes = ceil(tensor_bytes / (20 * MIB)) * 20 * MIB;
+	struct finding failure = {.kind = FINDING_GPU_OOM};
+
+	add_process(stage, PID, 0);
+	add_device_row(stage, LAYER_TENSOR, 1, "empty", tensor_bytes);
+	add_device_row(stage, LAYER_GPU, 2, "CUDACachingAllocator::malloc", reserved_bytes);
+	add_device_row(stage, LAYER_GPU, 3, "cufftPlan", RATE * time_s);
+	add_gpu(stage, tensor_bytes, reserved_bytes - tensor_bytes);
+	g_array_append_val(stage->now->findings, failure);
+}
+
+TEST(gpu_leaks_inside_and_outside_the_framework_are_told_apart)
+{
+	const struct finding *findings = play(*state, gpu_leaks, 20);
+
+	assert_count((struct stage *)*state, 4);
+	assert_int_equal(findings[0].kind, FINDING_GPU_OOM);
+	assert_finding(&findings[1], FINDING_LEAK, LAYER_TENSOR, 1);
+	assert_finding(&findings[2], FINDING_LEAK, LAYER_GPU, 3);
+	assert_int_equal(findings[3].kind, FINDING_OOM_FORECAST);
+	assert_near(findings[3].seconds_to_limit, (8 * GIB - 200 * RATE) / (11 * RATE));
+}
+
+static void gpu_cache(struct stage *stage, double time_s)
+{
+	bool busy = time_s < 30 && fmod(time_s, 2) < 1;
+
+	add_process(stage, PID, 0);
+	add_gpu(stage, busy ? 4 * GIB : GIB, busy ? 0 : 3 * GIB)->releasable_bytes =
+		time_s < 50 ? 3 * GIB : 0;
+}
+
+TEST(a_cache_is_a_finding_once_no_step_uses_it)
+{
+	play(*state, gpu_cache, 30);
+	assert_int_equal(((struct stage *)*state)->kinds_seen, 0);
+
+	const struct finding *cache = play(*state, gpu_cache, 45);
+
+	assert_int_equal(cache->kind, FINDING_GPU_CACHE);
+	assert_says(cache->advice, "empty_cache() would help");
+	assert_says(play(*state, gpu_cache, 55)->advice, "expandable_segments");
+}
+
+static void exec_midway(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, RATE * time_s)->serial = time_s > 20;
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 1, RATE * time_s);
+}
+
+TEST(a_new_process_under_an_old_pid_starts_afresh)
+{
+	play(*state, exec_midway, 20);
+	assert_count((struct stage *)*state, 1);
+	play(*state, exec_midway, 22);
+	assert_count((struct stage *)*state, 0);
+}
+
+TEST(history_is_bounded_and_leaves_with_its_process)
+{
+	struct stage *stage = *state;
+	struct groups groups;
+
+	groups_init(&groups);
+	for (int sample = 0; sample < 12; sample++) {
+		snapshot_unref(stage->now);
+		stage->now = snapshot_new();
+		stage->now->elapsed_s = sample;
+		add_process(stage, PID + sample / 10, 0);
+		for (u32 line = 1; sample < 10 && line <= 2 * MAX_TRENDS; line++)
+			add_row(stage, LAYER_HEAP, MEMORY_PLAIN, line, line * KIB);
+		groups_observe(&groups, stage->now);
+		assert_in_range(groups.trend_count, 0, MAX_TRENDS);
+		if (sample == 9)
+			assert_non_null(((struct group *)groups.by_row->pdata[2 * MAX_TRENDS - 1])
+						->parent->trend);
+	}
+	assert_int_equal(groups.trend_count, 0);
+	assert_int_equal(g_hash_table_size(groups.by_key), 0);
+	assert_int_equal(g_hash_table_size(groups.subjects), 1);
+	groups_clear(&groups);
+}
+
+#define STAGED(test) cmocka_unit_test_setup_teardown(test, stage_open, stage_close)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		STAGED(one_leak_in_four_layers_is_one_finding),
+		STAGED(the_allocator_beats_first_touch_even_if_it_began_later),
+		STAGED(survivors_of_windows_never_measure),
+		STAGED(two_leaks_are_two_findings_the_faster_first),
+		STAGED(turnover_is_no_finding),
+		STAGED(file_cache_is_no_finding),
+		STAGED(untouched_blocks_leak_towards_the_commit_limit_only),
+		STAGED(growth_spread_over_many_lines_is_still_a_leak),
+		STAGED(growth_that_no_layer_sees_is_reported_without_a_stack),
+		STAGED(holes_and_the_blocks_between_them_are_one_finding),
+		STAGED(copies_in_workers_are_one_finding),
+		STAGED(siblings_share_a_finding_within_their_cgroup),
+		STAGED(a_leak_gets_a_forecast_and_loses_both_when_it_levels_off),
+		STAGED(a_healthy_job_gets_no_forecast),
+		STAGED(a_peak_between_samples_is_found),
+		STAGED(gpu_leaks_inside_and_outside_the_framework_are_told_apart),
+		STAGED(a_cache_is_a_finding_once_no_step_uses_it),
+		STAGED(a_new_process_under_an_old_pid_starts_afresh),
+		STAGED(history_is_bounded_and_leaves_with_its_process),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
