@@ -1,0 +1,20 @@
+"""A cache on a method has `self` in each key, so every client that was ever made stays alive,
+along with its buffer. Fix: cache per instance, or cache a plain function."""
+import functools, os, time
+
+MAX_CLIENTS = 10_000
+
+
+class Client:
+    def __init__(self):
+        self.buffer = b"\1" * 100_000  # ALLOCATES
+
+    @functools.lru_cache(maxsize=MAX_CLIENTS)
+    def version(self):
+        return self.buffer[0]
+
+
+print("ready", os.getpid(), flush=True)
+while True:
+    Client().version()  # CULPRIT
+    time.sleep(0.02)
