@@ -24,8 +24,8 @@ int glibc_arenas_free_pages(const struct remote *remote, u64 main_arena, GArray 
 
 /*
  * A walk costs one read for each arena and each chunk that it visits, and stops after this many
- * chunks, the largest first. It never visits the sorted bins of chunks too small to hold a page,
- * nor the fast bins and thread caches, so its answer is a lower bound.
+ * chunks: up to half of them unsorted ones, then the largest first. It never visits the bins of
+ * chunks too small to hold a page, nor the fast bins and thread caches: it gives a lower bound.
  */
 #define GLIBC_MAX_CHUNKS 32768
 

@@ -239,22 +239,26 @@ int glibc_arenas_walk(const struct remote *remote, u64 main_arena, GArray *trimm
 	g_autoptr(GArray) arenas = array_new(struct found_arena);
 	g_autoptr(GArray) ranges = array_new(struct address_range);
 	g_autoptr(GArray) thread_tops = array_new(struct address_range);
-	struct walk walk = {remote, ranges, GLIBC_MAX_CHUNKS};
+	struct walk walk = {remote, ranges, GLIBC_MAX_CHUNKS / 2};
 
 	if (!read_arenas(remote, main_arena, arenas))
 		return -EAGAIN;
 	array_for_each(struct found_arena, arena, arenas) {
 		bool is_main = arena == (void *)arenas->data;
 
+		/*
+		 * One malloc may sort the whole unsorted bin. So that its chunks are not missed on
+		 * their way, it comes first, and add_top() then reads the other bins afresh.
+		 */
+		if (!walk_bin(&walk, arena, UNSORTED_BIN))
+			return -EAGAIN;
 		add_top(remote, arena, is_main || trimmable == untrimmable ? ranges : thread_tops);
 	}
+	walk.chunks_left += GLIBC_MAX_CHUNKS / 2;
 	for (int bin = UNUSED_BIN - 1; bin >= FIRST_PAGE_BIN; bin--)
 		array_for_each(struct found_arena, arena, arenas)
 			if (!walk_bin(&walk, arena, bin))
 				return -EAGAIN;
-	array_for_each(struct found_arena, arena, arenas)
-		if (!walk_bin(&walk, arena, UNSORTED_BIN))
-			return -EAGAIN;
 	append_disjoint(trimmable, ranges);
 	append_disjoint(untrimmable, thread_tops);
 	return 0;

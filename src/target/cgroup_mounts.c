@@ -11,7 +11,7 @@ const char *cgroup_path_below(const char *path, const char *ancestor)
 {
 	size_t length = strcmp(ancestor, "/") ? strlen(ancestor) : 0;
 
-	if (strncmp(path, ancestor, length) || (path[length] && path[length] != '/'))
+	if (strncmp(path, ancestor, length) != 0 || (path[length] && path[length] != '/'))
 		return NULL;
 	const char *rest = path + length;
 
