@@ -1,4 +1,4 @@
-/* Machine code, reduced to what the choice of a probe site depends on. */
+/* Machine code, reduced to what probe sites and stack frames depend on. */
 #pragma once
 
 #include "binary/elf_file.h"
@@ -13,6 +13,21 @@ enum flow {
 	FLOW_ANYWHERE, /* to a computed address */
 };
 
+enum effect {
+	EFFECT_NONE,
+	EFFECT_MOVE_SP,      /* by `amount` */
+	EFFECT_PUSH_BP,      /* the same, and it stores the frame pointer */
+	EFFECT_SET_BP,       /* to the stack pointer */
+	EFFECT_SP_FROM_BP,   /* plus `amount` */
+	EFFECT_LOSE_SP,      /* any other write to the stack pointer */
+	EFFECT_CLEAR_BP,     /* to zero */
+	EFFECT_CALL,         /* of `target`, or of 0 if it is computed */
+	EFFECT_TAKE_ADDRESS, /* of `target` */
+	EFFECT_TRAP,
+	EFFECT_NAME_SIGRETURN, /* as the next system call */
+	EFFECT_SYSCALL,
+};
+
 /* Bit N of `writes` is integer argument N. */
 #define MAX_REGISTER_ARGUMENTS 6
 #define WRITES_SP (1u << MAX_REGISTER_ARGUMENTS)
@@ -20,8 +35,10 @@ enum flow {
 
 struct instruction {
 	u64 address, target;
+	s32 amount;
 	u8 size_bytes;
-	u8 flow; /* enum flow */
+	u8 effect; /* enum effect */
+	u8 flow;   /* enum flow */
 	u8 writes;
 	bool emulated;   /* by the kernel, when it is probed */
 	bool is_padding; /* it does nothing */
@@ -34,3 +51,5 @@ struct instruction {
  * decodes; what came before the trouble is kept.
  */
 bool instructions_decode(struct elf_file *elf, const struct elf_symbol *code, GArray *out);
+/* Where in a sorted array of them an instruction starts at `address`. `index` may be NULL. */
+bool instructions_find(GArray *code, u64 address, u32 *index);

@@ -1,6 +1,7 @@
 #include "binary/instruction.h"
 
 #include <capstone/capstone.h>
+#include <sys/syscall.h>
 
 #define MAX_CODE_BYTES MIB
 #define WRITES_DX (1u << 2)
@@ -135,6 +136,72 @@ static enum flow flow_of(const cs_insn *decoded, const struct switch_watch *watc
 									       : FLOW_ANYWHERE;
 }
 
+static bool is_register(const cs_x86_op *operand, x86_reg name)
+{
+	return operand->type == X86_OP_REG && operand->reg == name;
+}
+
+static enum effect effect_on_sp(u32 id, const cs_x86_op *source, s32 *amount)
+{
+	if ((id == X86_INS_ADD || id == X86_INS_SUB) && source->type == X86_OP_IMM) {
+		*amount = id == X86_INS_ADD ? source->imm : -source->imm;
+		return EFFECT_MOVE_SP;
+	}
+	if (id == X86_INS_MOV && is_register(source, X86_REG_RBP))
+		return EFFECT_SP_FROM_BP;
+	if (id != X86_INS_LEA || source->mem.index != X86_REG_INVALID)
+		return EFFECT_LOSE_SP;
+	*amount = source->mem.disp;
+	return source->mem.base == X86_REG_RSP   ? EFFECT_MOVE_SP
+	       : source->mem.base == X86_REG_RBP ? EFFECT_SP_FROM_BP
+						 : EFFECT_LOSE_SP;
+}
+
+/* Needs `out->writes`. Sets the amount or the target, where the effect has one. */
+static enum effect effect_of(const cs_insn *decoded, struct instruction *out)
+{
+	const cs_x86_op *first = &decoded->detail->x86.operands[0], *second = first + 1;
+
+	switch (decoded->id) {
+	case X86_INS_PUSH:
+	case X86_INS_POP:
+		out->amount = decoded->id == X86_INS_PUSH ? -8 : 8;
+		return out->is_push && is_register(first, X86_REG_RBP) ? EFFECT_PUSH_BP
+								       : EFFECT_MOVE_SP;
+	case X86_INS_LEAVE:
+		out->amount = 8;
+		return EFFECT_SP_FROM_BP;
+	case X86_INS_CALL:
+		out->target = first->type == X86_OP_IMM ? first->imm : 0;
+		return EFFECT_CALL;
+	case X86_INS_HLT:
+	case X86_INS_UD2:
+	case X86_INS_INT3:
+		return EFFECT_TRAP;
+	case X86_INS_SYSCALL:
+		return EFFECT_SYSCALL;
+	default:
+		break;
+	}
+	if (out->writes & WRITES_SP)
+		return effect_on_sp(decoded->id, second, &out->amount);
+	if (decoded->id == X86_INS_LEA && second->mem.base == X86_REG_RIP) {
+		out->target = decoded->address + decoded->size + second->mem.disp;
+		return EFFECT_TAKE_ADDRESS;
+	}
+	if (decoded->id == X86_INS_XOR && is_register(second, first->reg) &&
+	    (is_register(first, X86_REG_RBP) || is_register(first, X86_REG_EBP)))
+		return EFFECT_CLEAR_BP;
+	if (decoded->id != X86_INS_MOV)
+		return EFFECT_NONE;
+	if (is_register(first, X86_REG_RBP) && is_register(second, X86_REG_RSP))
+		return EFFECT_SET_BP;
+	return is_register(first, X86_REG_RAX) && second->type == X86_OP_IMM &&
+			       second->imm == SYS_rt_sigreturn
+		       ? EFFECT_NAME_SIGRETURN
+		       : EFFECT_NONE;
+}
+
 static bool decode_bytes(const u8 *bytes, size_t size, u64 address, GArray *out)
 {
 	struct switch_watch watch = {0};
@@ -165,6 +232,7 @@ static bool decode_bytes(const u8 *bytes, size_t size, u64 address, GArray *out)
 		};
 
 		instruction.flow = flow_of(decoded, &watch, &instruction.target);
+		instruction.effect = effect_of(decoded, &instruction);
 		watch_for_switch(&watch, decoded);
 		g_array_append_val(out, instruction);
 	}
@@ -196,4 +264,18 @@ bool instructions_decode(struct elf_file *elf, const struct elf_symbol *code, GA
 
 	return elf_file_read(elf, code->address, bytes, code->size_bytes) &&
 	       decode_bytes(bytes, code->size_bytes, code->address, out);
+}
+
+static int compare_addresses(const void *left, const void *right)
+{
+	const struct instruction *a = left, *b = right;
+
+	return COMPARE(a->address, b->address);
+}
+
+bool instructions_find(GArray *code, u64 address, u32 *index)
+{
+	struct instruction key = {.address = address};
+
+	return g_array_binary_search(code, &key, compare_addresses, index);
 }

@@ -34,20 +34,6 @@ static bool is_direct_jump(const struct instruction *instruction)
 	return instruction->flow == FLOW_JUMP || instruction->flow == FLOW_BRANCH;
 }
 
-static int compare_addresses(const void *left, const void *right)
-{
-	const struct instruction *a = left, *b = right;
-
-	return COMPARE(a->address, b->address);
-}
-
-static bool starts_instruction(const struct piece *piece, u64 address)
-{
-	struct instruction key = {.address = address};
-
-	return g_array_binary_search(piece->code, &key, compare_addresses, NULL);
-}
-
 static struct piece piece_decode(struct elf_file *elf, const struct elf_symbol *bounds)
 {
 	struct piece piece = {.bounds = *bounds, .code = array_new(struct instruction)};
@@ -55,7 +41,7 @@ static struct piece piece_decode(struct elf_file *elf, const struct elf_symbol *
 	piece.is_sound = instructions_decode(elf, bounds, piece.code);
 	array_for_each(struct instruction, at, piece.code)
 		if (is_direct_jump(at) && contains(bounds, at->target) &&
-		    !starts_instruction(&piece, at->target))
+		    !instructions_find(piece.code, at->target, NULL))
 			piece.is_sound = false;
 	return piece;
 }
@@ -68,7 +54,10 @@ static void reach_start(struct reach *reach, struct elf_file *elf,
 	/* Hand-written functions often have no size. */
 	if (!bounds.size_bytes && unwind_function_at(elf, bounds.address, &found))
 		bounds.size_bytes = found.address + found.size_bytes - bounds.address;
-	*reach = (struct reach){.elf = elf, .pieces = {piece_decode(elf, &bounds)}, .count = 1};
+	reach->elf = elf;
+	reach->pieces[0] = piece_decode(elf, &bounds);
+	reach->count = 1;
+	reach->lookups = 0;
 }
 
 static void reach_clear(struct reach *reach)
@@ -255,7 +244,7 @@ static bool follow_address(struct reach *reach, u64 target, const struct elf_sym
 			return false;
 		piece = reach_add(reach, &bounds);
 	}
-	if (!starts_instruction(piece, target))
+	if (!instructions_find(piece->code, target, NULL))
 		piece->is_sound = false;
 	return piece->is_sound;
 }

@@ -19,7 +19,10 @@ struct unwind_rows {
 	GArray *rules; /* struct unwind_rule, each once; the first is UNWIND_NONE */
 };
 
-/* Damaged entries become gaps. -ENOENT if the file has no unwind data, -E2BIG if far too much. */
+/*
+ * Damaged entries become gaps. For a small file with little unwind data, such as musl, rules come
+ * from its instructions. -ENOENT if there are no rows, -E2BIG if there are far too many.
+ */
 int unwind_rows_read(struct elf_file *elf, struct unwind_rows *out);
 void unwind_rows_clear(struct unwind_rows *rows);
 

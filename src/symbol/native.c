@@ -83,6 +83,9 @@ static void load(struct native_symbols *symbols)
 	symbols->all_functions = index_full_table(debug_file_separate(symbols->debug))
 					 ?: index_full_table(symbols->elf);
 	symbols->is_conda_package = is_in_conda_environment(symbols);
+	/* Its frames are folded away, and its line table alone takes 70 MiB in libdw. */
+	if (symbols->is_interpreter && !log_is_verbose())
+		return;
 
 	Dwarf *dwarf = debug_file_load(symbols->debug, &is_too_large);
 
