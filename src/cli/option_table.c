@@ -174,13 +174,8 @@ static const char *set_record(struct options *options, const char *value)
 
 static const char *set_listen(struct options *options, const char *value)
 {
-	const char *colon = strrchr(value, ':');
-	u64 port;
-
 	options->listen = value;
-	return parse_count(colon ? colon + 1 : value, UINT16_MAX, &port)
-		       ? NULL
-		       : "[ADDR:]PORT, such as 9464 or 127.0.0.1:9464";
+	return NULL;
 }
 
 static const char *set_at(struct options *options, const char *value)

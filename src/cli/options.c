@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "cli/option_table.h"
+#include "serve/address.h"
 
 #define SHORTEST_INTERVAL_S 0.01
 #define usage_error(...) log_error(-EINVAL, __VA_ARGS__)
@@ -236,13 +237,14 @@ static int interpret(struct parser *parser)
 	struct options *options = parser->options;
 	char **words = (char **)parser->words->pdata;
 	u32 count = parser->words->len;
+	struct address address;
 
 	options->command = was_given(parser, "help")      ? COMMAND_HELP
 			   : was_given(parser, "version") ? COMMAND_VERSION
 							  : command_named(parser->words);
 	if (options->command == COMMAND_HELP || options->command == COMMAND_VERSION)
 		return 0;
-	if (check_conflicts(parser))
+	if (check_conflicts(parser) || (options->listen && address_parse(options->listen, &address)))
 		return -EINVAL;
 	if (was_given(parser, "json"))
 		options->format = FORMAT_JSON;

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "cli/alerts.h"
 #include "cli/sink.h"
+#include "output/export.h"
 #include "output/output.h"
 #include "record/recorder.h"
 #include "serve/server.h"
@@ -127,6 +128,13 @@ int presenter_show(struct presenter *presenter, const struct snapshot *snapshot)
 	return record_error ?: output_error;
 }
 
+static void explain_folded(const struct snapshot *snapshot, const struct view_options *view)
+{
+	if (snapshot && __builtin_popcount(snapshot->layers & view->layers) > 1)
+		log_info("folded stacks show the %s layer; --layers picks another",
+			 layer_names[export_main_layer(snapshot, view)]);
+}
+
 int presenter_close(struct presenter *presenter)
 {
 	if (!presenter)
@@ -134,6 +142,8 @@ int presenter_close(struct presenter *presenter)
 
 	int error = presenter->document_is_due ? write_output(presenter) : 0;
 
+	if (!error && presenter->options->format == FORMAT_FOLDED)
+		explain_folded(series_latest(presenter->series), &presenter->options->view);
 	presenter_free(presenter);
 	return error;
 }

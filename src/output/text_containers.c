@@ -41,17 +41,29 @@ static int by_device(const void *left, const void *right)
 		       ((const struct gpu_account *)right)->device);
 }
 
-static void describe_gpus(GString *out, const struct snapshot *snapshot, const char *path)
+/* Arrays of struct gpu_account, by the path of their process's cgroup. */
+static GHashTable *accounts_by_cgroup(const struct snapshot *snapshot)
 {
-	g_autoptr(GArray) own = array_new(struct gpu_account);
-	s64 bytes = 0;
+	GHashTable *accounts = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_array_unref);
 
 	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts) {
 		const struct process *process = snapshot_process(snapshot, account->pid);
 
-		if (process && g_strcmp0(process->cgroup, path) == 0)
-			g_array_append_vals(own, account, 1);
+		if (!process || !process->cgroup)
+			continue;
+		if (!g_hash_table_contains(accounts, process->cgroup))
+			g_hash_table_insert(accounts, (void *)process->cgroup, array_new(struct gpu_account));
+		g_array_append_vals(g_hash_table_lookup(accounts, process->cgroup), account, 1);
 	}
+	return accounts;
+}
+
+static void describe_gpus(GString *out, GArray *own)
+{
+	s64 bytes = 0;
+
+	if (!own)
+		return;
 	g_array_sort(own, by_device);
 	for (u32 i = 0; i < own->len; i++) {
 		const struct gpu_account *account = &g_array_index(own, struct gpu_account, i);
@@ -83,7 +95,6 @@ static struct entry entry_of(const struct snapshot *snapshot, const struct cgrou
 		cells[COLUMN_MEMORY], "%s / %s",
 		cgroup->usage_bytes == UNKNOWN ? "?" : format_size(cgroup->usage_bytes).text,
 		cgroup->limit_bytes == UNKNOWN ? "none" : format_size(cgroup->limit_bytes).text);
-	describe_gpus(cells[COLUMN_GPU], snapshot, cgroup->path);
 	if (fabs(cgroup->growth_bytes_per_s) >= 1)
 		g_string_printf(cells[COLUMN_GROWTH], "%s%s",
 				cgroup->growth_bytes_per_s > 0 ? "+" : "",
@@ -171,10 +182,14 @@ void text_containers(struct text_report *report)
 
 	if (!snapshot->by_container || !snapshot->cgroups->len)
 		return;
+
+	g_autoptr(GHashTable) accounts = accounts_by_cgroup(snapshot);
+
 	g_array_set_clear_func(entries, entry_clear);
 	array_for_each(const struct cgroup, cgroup, snapshot->cgroups) {
 		struct entry entry = entry_of(snapshot, cgroup);
 
+		describe_gpus(entry.cells[COLUMN_GPU], g_hash_table_lookup(accounts, cgroup->path ?: ""));
 		g_array_append_val(entries, entry);
 	}
 	g_array_sort(entries, most_pressing_first);

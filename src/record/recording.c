@@ -6,7 +6,6 @@
 #include "record/source.h"
 
 #define MOST_REPORTS (1 << 24)
-#define HEADER_BYTES (RECORDING_MAGIC_BYTES + 4)
 #define SNIFF_BYTES 512
 
 struct recording {
@@ -42,7 +41,7 @@ static int choose_kind(struct recording *recording)
 		return memchr(start, 0, count) ? refuse_foreign(recording) : 0;
 	}
 	recording->kind = &recorded_source;
-	if (count < HEADER_BYTES)
+	if (count < RECORDING_HEADER_BYTES)
 		return 0;
 	memcpy(&version, start + RECORDING_MAGIC_BYTES, sizeof(version));
 	version = GUINT32_FROM_LE(version);
@@ -57,7 +56,7 @@ static int choose_kind(struct recording *recording)
 
 static void start_over(struct recording *recording)
 {
-	char header[HEADER_BYTES];
+	char header[RECORDING_HEADER_BYTES];
 
 	if (recording->source)
 		recording->kind->close(recording->source);
