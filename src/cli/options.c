@@ -62,6 +62,10 @@ static int unknown_option(const char *name)
 
 static int claim_target(struct parser *parser, const char *flag)
 {
+	if (parser->target_flag == flag)
+		return usage_error("--%s takes one target; for several processes, watch their "
+				   "parent or their --cgroup",
+				   flag);
 	if (parser->target_flag)
 		return usage_error("--%s and --%s each name a target; give just one",
 				   parser->target_flag, flag);
@@ -244,7 +248,8 @@ static int interpret(struct parser *parser)
 							  : command_named(parser->words);
 	if (options->command == COMMAND_HELP || options->command == COMMAND_VERSION)
 		return 0;
-	if (check_conflicts(parser) || (options->listen && address_parse(options->listen, &address)))
+	if (check_conflicts(parser) ||
+	    (options->listen && address_parse(options->listen, &address)))
 		return -EINVAL;
 	if (was_given(parser, "json"))
 		options->format = FORMAT_JSON;

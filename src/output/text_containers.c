@@ -44,7 +44,8 @@ static int by_device(const void *left, const void *right)
 /* Arrays of struct gpu_account, by the path of their process's cgroup. */
 static GHashTable *accounts_by_cgroup(const struct snapshot *snapshot)
 {
-	GHashTable *accounts = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_array_unref);
+	GHashTable *accounts =
+		g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_array_unref);
 
 	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts) {
 		const struct process *process = snapshot_process(snapshot, account->pid);
@@ -52,7 +53,8 @@ static GHashTable *accounts_by_cgroup(const struct snapshot *snapshot)
 		if (!process || !process->cgroup)
 			continue;
 		if (!g_hash_table_contains(accounts, process->cgroup))
-			g_hash_table_insert(accounts, (void *)process->cgroup, array_new(struct gpu_account));
+			g_hash_table_insert(accounts, (void *)process->cgroup,
+					    array_new(struct gpu_account));
 		g_array_append_vals(g_hash_table_lookup(accounts, process->cgroup), account, 1);
 	}
 	return accounts;
@@ -189,7 +191,8 @@ void text_containers(struct text_report *report)
 	array_for_each(const struct cgroup, cgroup, snapshot->cgroups) {
 		struct entry entry = entry_of(snapshot, cgroup);
 
-		describe_gpus(entry.cells[COLUMN_GPU], g_hash_table_lookup(accounts, cgroup->path ?: ""));
+		describe_gpus(entry.cells[COLUMN_GPU],
+			      g_hash_table_lookup(accounts, cgroup->path ?: ""));
 		g_array_append_val(entries, entry);
 	}
 	g_array_sort(entries, most_pressing_first);

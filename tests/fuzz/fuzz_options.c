@@ -15,7 +15,8 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	if (options.command == COMMAND_WATCH) {
 		g_assert_true(options.target.kind != TARGET_NONE && options.interval_s > 0);
 		g_assert_true(options.target.kind != TARGET_COMMAND || options.target.argv[0]);
-		g_assert_true(options.min_size_bytes <= options.max_size_bytes && options.view.layers);
+		g_assert_true(options.min_size_bytes <= options.max_size_bytes &&
+			      options.view.layers);
 	}
 	options_clear(&options);
 	return 0;

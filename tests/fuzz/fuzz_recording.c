@@ -52,12 +52,14 @@ static void pack_edited(struct reader edits, GString *out)
 		payloads[i] = g_string_new_len(originals[i]->str, (gssize)originals[i]->len);
 	while (reader_left(&edits)) {
 		GString *payload = payloads[reader_uint(&edits, 1) % (REPORTS + 1)];
-		size_t at = reader_uint(&edits, 2) % (payload->len + 1), sizes = reader_uint(&edits, 1);
+		size_t at = reader_uint(&edits, 2) % (payload->len + 1),
+		       sizes = reader_uint(&edits, 1);
 		const u8 *bytes = reader_take(&edits, sizes % 16);
 
 		g_string_erase(payload, (gssize)at, (gssize)MIN(sizes / 16, payload->len - at));
 		if (bytes)
-			g_string_insert_len(payload, (gssize)at, (const char *)bytes, (gssize)(sizes % 16));
+			g_string_insert_len(payload, (gssize)at, (const char *)bytes,
+					    (gssize)(sizes % 16));
 	}
 	for (u32 i = 0; i <= REPORTS; i++) {
 		chunk_write(writer, payloads[i], out);
@@ -69,11 +71,19 @@ static void pack_edited(struct reader edits, GString *out)
 static void write_formats(const GPtrArray *series, size_t variety)
 {
 	output_fn *const texts[] = {output_text, output_json, output_folded, output_metrics};
-	const struct comparison comparison = {{"a", "b"}, {series->pdata[0], series_latest(series)}};
+	const struct comparison comparison = {{"a", "b"},
+					      {series->pdata[0], series_latest(series)}};
 	const struct view_options options = {
-		ALL_LAYERS, 10, variety % GROUPING_COUNT, variety % SORT_ORDER_COUNT, .peak = variety % 7 == 0,
-		.show_allocs = true, .verbose = variety % 11 == 0, .colour = variety % 2,
-		.columns = variety % 2 * 40, .lines = variety % 4 == 1 ? 24 : 0,
+		ALL_LAYERS,
+		10,
+		variety % GROUPING_COUNT,
+		variety % SORT_ORDER_COUNT,
+		.peak = variety % 7 == 0,
+		.show_allocs = true,
+		.verbose = variety % 11 == 0,
+		.colour = variety % 2,
+		.columns = variety % 2 * 40,
+		.lines = variety % 4 == 1 ? 24 : 0,
 	};
 	g_autoptr(GString) out = g_string_new(NULL);
 

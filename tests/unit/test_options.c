@@ -33,13 +33,15 @@ TEST(defaults_are_those_of_the_interface)
 
 	assert_int_equal(options->target.pid, 812);
 	assert_true(options->interval_s == 5 && !options->count && options->max_overhead_pct == 5);
-	assert_true(options->view.top == 10 && options->older_ms == 500 && !options->view.keep_young);
+	assert_true(options->view.top == 10 && options->older_ms == 500 &&
+		    !options->view.keep_young);
 	assert_true(options->view.layers == ALL_LAYERS && options->max_size_bytes == UINT64_MAX);
 }
 
 TEST(options_stand_anywhere_and_in_any_spelling)
 {
-	auto_parsed parsed = parse("0.25 -atT3 --pid=7 4 -z 100mb --layers heap,gpu -o0 --json --by line");
+	auto_parsed parsed =
+		parse("0.25 -atT3 --pid=7 4 -z 100mb --layers heap,gpu -o0 --json --by line");
 	const struct options *options = &parsed.options;
 
 	assert_int_equal(parsed.error, 0);
@@ -80,9 +82,24 @@ TEST(sizes_read_as_people_type_them)
 		const char *text;
 		s64 bytes;
 	} cases[] = {
-		{"4096", 4096}, {"100M", 100 * MIB}, {"100mb", 100 * MIB}, {"1.5GiB", 3 * GIB / 2},
-		{"2 kB", 2048}, {".5k", 512}, {"7B", 7}, {"3Gi", 3 * GIB}, {"", -1}, {"M", -1}, {"-1", -1},
-		{"1.5", -1}, {"1,5G", -1}, {"1e3", -1}, {"0x10", -1}, {"nan", -1}, {"10X", -1}, {"99999P", -1},
+		{"4096", 4096},
+		{"100M", 100 * MIB},
+		{"100mb", 100 * MIB},
+		{"1.5GiB", 3 * GIB / 2},
+		{"2 kB", 2048},
+		{".5k", 512},
+		{"7B", 7},
+		{"3Gi", 3 * GIB},
+		{"", -1},
+		{"M", -1},
+		{"-1", -1},
+		{"1.5", -1},
+		{"1,5G", -1},
+		{"1e3", -1},
+		{"0x10", -1},
+		{"nan", -1},
+		{"10X", -1},
+		{"99999P", -1},
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
@@ -96,9 +113,13 @@ TEST(sizes_read_as_people_type_them)
 TEST(times_have_four_kinds)
 {
 	static const struct moment cases[] = {
-		{MOMENT_ELAPSED, 90, "90"}, {MOMENT_ELAPSED, 5400, "1h30m"}, {MOMENT_ELAPSED, 0, "first"},
-		{MOMENT_BEFORE_END, 600, "-10min"}, {MOMENT_BEFORE_END, 0, "last"},
-		{MOMENT_OF_DAY, 11700, "03:15"}, {MOMENT_UNIX, 1798192800, "2026-12-25T10:00:00Z"},
+		{MOMENT_ELAPSED, 90, "90"},
+		{MOMENT_ELAPSED, 5400, "1h30m"},
+		{MOMENT_ELAPSED, 0, "first"},
+		{MOMENT_BEFORE_END, 600, "-10min"},
+		{MOMENT_BEFORE_END, 0, "last"},
+		{MOMENT_OF_DAY, 11700, "03:15"},
+		{MOMENT_UNIX, 1798192800, "2026-12-25T10:00:00Z"},
 	};
 	struct moment moment;
 
@@ -113,14 +134,48 @@ TEST(times_have_four_kinds)
 TEST(bad_usage_is_refused)
 {
 	static const char *const cases[] = {
-		"", "5", "-p", "-p 0", "-p 1x", "-p 4294967297", "-p 1 -p 2", "-p 1 --all", "-p 1 -- a", "--",
-		"-c ' '", "-c \"a 'b\"", "-p 1 0", "-p 1 -1", "-p 1 1 0", "-p 1 1 1.5", "-p 1 1 1 1", "-p 1 --nope",
-		"-p 1 -q", "-p 1 --percpu", "-p 1 -F", "-p 1 --exact=1", "-p 1 --exact -s 2",
-		"-p 1 --exact --max-overhead 1", "-p 1 -z 2M -Z 1M", "-p 1 --json --format html",
-		"-p 1 --layers heap,", "-p 1 --by", "-p 1 --record --json", "-p 1 --output a --record a",
-		"-p 1 --at 5", "-p 1 --listen 99999", "-p 1 --max-overhead 0", "--all --no-children", "report",
-		"report a b", "report a --exact", "report a --at 1 --at 2", "diff a b c", "diff a b --format html",
-		"doctor a", "doctor --all",
+		"",
+		"5",
+		"-p",
+		"-p 0",
+		"-p 1x",
+		"-p 4294967297",
+		"-p 1 -p 2",
+		"-p 1 --all",
+		"-p 1 -- a",
+		"--",
+		"-c ' '",
+		"-c \"a 'b\"",
+		"-p 1 0",
+		"-p 1 -1",
+		"-p 1 1 0",
+		"-p 1 1 1.5",
+		"-p 1 1 1 1",
+		"-p 1 --nope",
+		"-p 1 -q",
+		"-p 1 --percpu",
+		"-p 1 -F",
+		"-p 1 --exact=1",
+		"-p 1 --exact -s 2",
+		"-p 1 --exact --max-overhead 1",
+		"-p 1 -z 2M -Z 1M",
+		"-p 1 --json --format html",
+		"-p 1 --layers heap,",
+		"-p 1 --by",
+		"-p 1 --record --json",
+		"-p 1 --output a --record a",
+		"-p 1 --at 5",
+		"-p 1 --listen 99999",
+		"-p 1 --max-overhead 0",
+		"--all --no-children",
+		"report",
+		"report a b",
+		"report a --exact",
+		"report a --at 1 --at 2",
+		"diff a b c",
+		"diff a b --format html",
+		"doctor a",
+		"doctor --all",
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {

@@ -53,7 +53,8 @@ static GString *record_samples(size_t *ends)
 	return file;
 }
 
-static void assert_same_json(const struct snapshot *a, const struct snapshot *b, struct view_options options)
+static void assert_same_json(const struct snapshot *a, const struct snapshot *b,
+			     struct view_options options)
 {
 	g_autofree char *left = rendered(output_json, a, options);
 	g_autofree char *right = rendered(output_json, b, options);
@@ -77,10 +78,14 @@ TEST(the_field_tables_leave_no_hole_in_a_struct)
 		const struct shape *shape;
 		size_t end;
 	} cases[] = {
-		{&row_shape, sizeof(struct row)}, {&block_shape, sizeof(struct block)},
-		{&account_shape, sizeof(struct account)}, {&accuracy_shape, sizeof(struct accuracy)},
-		{&machine_shape, sizeof(struct machine)}, {&cgroup_shape, sizeof(struct cgroup)},
-		{&holder_shape, sizeof(struct holder)}, {&gpu_account_shape, sizeof(struct gpu_account)},
+		{&row_shape, sizeof(struct row)},
+		{&block_shape, sizeof(struct block)},
+		{&account_shape, sizeof(struct account)},
+		{&accuracy_shape, sizeof(struct accuracy)},
+		{&machine_shape, sizeof(struct machine)},
+		{&cgroup_shape, sizeof(struct cgroup)},
+		{&holder_shape, sizeof(struct holder)},
+		{&gpu_account_shape, sizeof(struct gpu_account)},
 		{&layer_state_shape, sizeof(struct layer_state)},
 		{&process_shape, offsetof(struct process, layers)},
 		{&finding_shape, offsetof(struct finding, top_rows)},
@@ -93,7 +98,8 @@ TEST(the_field_tables_leave_no_hole_in_a_struct)
 		for (EACH_FIELD(field, cases[i].shape))
 			words |= 1ULL << field->offset / 8;
 		if (words != (1ULL << cases[i].end / 8) - 1)
-			fail_msg("struct %s has a member that fields.c lacks", cases[i].shape->name);
+			fail_msg("struct %s has a member that fields.c lacks",
+				 cases[i].shape->name);
 	}
 }
 
@@ -119,9 +125,13 @@ static struct snapshot *churning_report(struct catalog *catalog, u32 seed)
 
 		if (g_rand_int_range(random, 0, 10) < (int)(seed % 11))
 			continue;
-		add_row(snapshot, line % 2, 1, sample_stack(catalog, "f", line), g_rand_int_range(random, 1, 4));
+		add_row(snapshot, line % 2, 1, sample_stack(catalog, "f", line),
+			g_rand_int_range(random, 1, 4));
 		for (u32 n = g_rand_int_range(random, 0, 3); n; n--)
-			g_array_append_vals(snapshot->blocks, &(struct block){snapshot->rows->len - 1, line * 16 + n, n, seed}, 1);
+			g_array_append_vals(
+				snapshot->blocks,
+				&(struct block){snapshot->rows->len - 1, line * 16 + n, n, seed},
+				1);
 	}
 	return snapshot;
 }
@@ -190,7 +200,8 @@ static void put_name(GString *out, const char *name, u64 number)
 /* One row, among a table and fields that we have never heard of. */
 static struct opened open_from_the_future(const char *layer)
 {
-	g_autoptr(GString) schema = g_string_new("\3"), report = g_string_new(NULL), file = g_string_new(NULL);
+	g_autoptr(GString) schema = g_string_new("\3"), report = g_string_new(NULL),
+			   file = g_string_new(NULL);
 	struct chunk_writer *writer = chunk_writer_open();
 
 	put_name(schema, "frames", 1);

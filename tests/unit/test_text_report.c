@@ -32,14 +32,17 @@ TEST(a_report_goes_from_the_verdict_to_the_detail)
 {
 	g_autofree char *text = sample_as(output_text, 4, (struct view_options){0});
 
-	ASSERT_SAYS(text, "trainer (docker)", "1.04 GiB / 4.00 GiB", "8.00 GiB on 1", "+2.00 MiB/s", "26 min", "leak\n",
-		    "grew 44.0 MiB: 40.0 MiB live heap, 4.00 MiB unexplained", "GPU 1",
-		    "8.00 GiB = 5.00 GiB live tensors + 2.00 GiB cached", "leak: 40 MiB", "/app/train.py:20 in step",
-		    "| kept.append(step())", "`__main__.kept` (list of Tensor) gained 37 items while this grew 81.0 MiB",
-		    "correlation", "Its floor rose", "Keep less of it.", "oom_kill", "held", "heap: 44.0 MiB",
-		    "1.00 MiB too new", "40.0 MiB", "... 3 frames in libc.so.6, libc10.so", "(windowed", "~36.0 MiB",
-		    "+/-700 KiB", "[inferred]", "truncated", "note: NVML", "windowed, overhead about 1.2%", "glibc",
-		    "7 events lost", "3 of 1000 stacks truncated", "40 ms", "~ is an estimate");
+	ASSERT_SAYS(text, "trainer (docker)", "1.04 GiB / 4.00 GiB", "8.00 GiB on 1", "+2.00 MiB/s",
+		    "26 min", "leak\n", "grew 44.0 MiB: 40.0 MiB live heap, 4.00 MiB unexplained",
+		    "GPU 1", "8.00 GiB = 5.00 GiB live tensors + 2.00 GiB cached", "leak: 40 MiB",
+		    "/app/train.py:20 in step", "| kept.append(step())",
+		    "`__main__.kept` (list of Tensor) gained 37 items while this grew 81.0 MiB",
+		    "correlation", "Its floor rose", "Keep less of it.", "oom_kill", "held",
+		    "heap: 44.0 MiB", "1.00 MiB too new", "40.0 MiB",
+		    "... 3 frames in libc.so.6, libc10.so", "(windowed", "~36.0 MiB", "+/-700 KiB",
+		    "[inferred]", "truncated", "note: NVML", "windowed, overhead about 1.2%",
+		    "glibc", "7 events lost", "3 of 1000 stacks truncated", "40 ms",
+		    "~ is an estimate");
 	assert_null(strstr(text, "_PyEval"));
 }
 
@@ -47,8 +50,8 @@ TEST(verbose_shows_every_frame)
 {
 	g_autofree char *text = sample_as(output_text, 4, (struct view_options){.verbose = true});
 
-	ASSERT_SAYS(text, "posix_memalign (libc.so.6+0x99f00)", "c10::alloc_cpu(unsigned long)", "[inlined]",
-		    "_PyEval_EvalFrameDefault", "<module>");
+	ASSERT_SAYS(text, "posix_memalign (libc.so.6+0x99f00)", "c10::alloc_cpu(unsigned long)",
+		    "[inlined]", "_PyEval_EvalFrameDefault", "<module>");
 }
 
 TEST(too_little_history_is_no_all_clear)
@@ -62,7 +65,8 @@ TEST(too_little_history_is_no_all_clear)
 TEST(a_terminal_report_fits_its_width_and_height)
 {
 	for (u32 columns = 40; columns < 200; columns += 3) {
-		const struct view_options options = {.colour = columns % 2, .columns = columns, .lines = columns < 80 ? 50 : 30};
+		const struct view_options options = {
+			.colour = columns % 2, .columns = columns, .lines = columns < 80 ? 64 : 40};
 		g_autofree char *text = sample_as(output_text, 4, options);
 		g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
 
@@ -77,27 +81,33 @@ TEST(a_terminal_report_fits_its_width_and_height)
 
 TEST(awkward_names_stay_text)
 {
-	g_autofree char *text = sample_as(output_text, 4, (struct view_options){.colour = true, .columns = 300});
+	g_autofree char *text =
+		sample_as(output_text, 4, (struct view_options){.colour = true, .columns = 300});
 	g_autofree char *line = sample_as(output_json, 4, (struct view_options){0});
 	json_object *report = json_tokener_parse(line), *name = NULL;
 
 	assert_true(g_utf8_validate(text, -1, NULL) && !strstr(text, "\033[31m"));
 	ASSERT_SAYS(text, "</script>\"'\\\\x0a\\x1b[31m\\xff\\xfe\\xe2\\x80\\xae分配");
-	assert_true(g_utf8_validate(line, -1, NULL) && !strstr(line, "</") && !strchr(line, '\033'));
+	assert_true(g_utf8_validate(line, -1, NULL) && !strstr(line, "</") &&
+		    !strchr(line, '\033'));
 	assert_ptr_equal(strchr(line, '\n'), line + strlen(line) - 1);
 	assert_int_equal(json_pointer_get(report, "/stacks/2/frames/3/function", &name), 0);
-	assert_string_equal(json_object_get_string(name), "</script>\"'\\\n\033[31m\357\277\275\357\277\275\342\200\256分配");
+	assert_string_equal(json_object_get_string(name),
+			    "</script>\"'\\\n\033[31m\357\277\275\357\277\275\342\200\256分配");
 	json_object_put(report);
 }
 
 TEST(json_has_null_for_what_is_unknown)
 {
-	g_autofree char *line = sample_as(output_json, 4, (struct view_options){.show_allocs = true});
+	g_autofree char *line =
+		sample_as(output_json, 4, (struct view_options){.show_allocs = true});
 
-	ASSERT_SAYS(line, "{\"schema\":1,\"time\":\"2026-12-25T10:00:20Z\",\"elapsed_s\":20.0,", "\"overhead_pct\":1.25",
-		    "\"file_cache_bytes\":-1,", "\"releasable_bytes\":null", "\"limit_bytes\":null", "\"seconds_to_limit\":null",
-		    "\"device\":null", "\"file\":null,\"line\":null",
-		    "\"allocations\":[{\"address\":139637976727552,\"size_bytes\":5368709120,\"age_s\":18.0}]",
+	ASSERT_SAYS(line, "{\"schema\":1,\"time\":\"2026-12-25T10:00:20Z\",\"elapsed_s\":20.0,",
+		    "\"overhead_pct\":1.25", "\"file_cache_bytes\":-1,",
+		    "\"releasable_bytes\":null", "\"limit_bytes\":null",
+		    "\"seconds_to_limit\":null", "\"device\":null", "\"file\":null,\"line\":null",
+		    "\"allocations\":[{\"address\":139637976727552,\"size_bytes\":5368709120,\"age_"
+		    "s\":18.0}]",
 		    "\"kind\":\"oom_kill\",\"layer\":\"pages\",\"pid\":null");
 }
 

@@ -29,9 +29,11 @@ static int close_scene(void **state)
 	return 0;
 }
 
-static struct row *hold(struct scene *scene, enum layer layer, pid_t pid, const char *function, u32 line, s64 bytes)
+static struct row *hold(struct scene *scene, enum layer layer, pid_t pid, const char *function,
+			u32 line, s64 bytes)
 {
-	return add_row(scene->snapshot, layer, pid, sample_stack(scene->catalog, function, line), bytes);
+	return add_row(scene->snapshot, layer, pid, sample_stack(scene->catalog, function, line),
+		       bytes);
 }
 
 static void assert_listed(struct scene *scene, struct view_options options, const char *expected)
@@ -49,7 +51,8 @@ static void assert_listed(struct scene *scene, struct view_options options, cons
 TEST(each_grouping_sums_its_members)
 {
 	struct scene *scene = *state;
-	const struct process processes[] = {{1, .cgroup = "/a"}, {2, .cgroup = "/a"}, {3, .cgroup = "/b"}};
+	const struct process processes[] = {
+		{1, .cgroup = "/a"}, {2, .cgroup = "/a"}, {3, .cgroup = "/b"}};
 
 	g_array_append_vals(scene->snapshot->processes, processes, 3);
 	hold(scene, LAYER_HEAP, 1, "f", 10, 1);
@@ -86,14 +89,20 @@ TEST(age_filters_rows_but_not_totals_or_peaks)
 	struct scene *scene = *state;
 	struct row *row = hold(scene, LAYER_HEAP, 1, "f", 10, 100);
 
-	*row = (struct row){.stack = row->stack, .bytes = 100, .count = 2, .young_bytes = 30, .young_count = 1, .peak_bytes = 500};
+	*row = (struct row){.stack = row->stack,
+			    .bytes = 100,
+			    .count = 2,
+			    .young_bytes = 30,
+			    .young_count = 1,
+			    .peak_bytes = 500};
 	row = hold(scene, LAYER_HEAP, 1, "g", 10, 80);
 	row->young_bytes = 80;
 	row->young_count = 1;
 	assert_listed(scene, (struct view_options){0}, "70");
 	assert_listed(scene, (struct view_options){.keep_young = true}, "100 80");
 	assert_listed(scene, (struct view_options){.peak = true}, "500");
-	assert_int_equal(view_total(scene->snapshot, LAYER_HEAP, &(struct view_options){0}).bytes, 180);
+	assert_int_equal(view_total(scene->snapshot, LAYER_HEAP, &(struct view_options){0}).bytes,
+			 180);
 }
 
 TEST(rows_sort_three_ways)
@@ -131,8 +140,10 @@ TEST(a_long_series_stays_bounded_even_and_true)
 		const struct snapshot *outline = series->pdata[i], *next = series->pdata[i + 1];
 
 		assert_in_range(outline->rows->len, 2, 40);
-		assert_int_equal(view_total(outline, LAYER_HEAP, &(struct view_options){0}).bytes, 5050);
-		assert_in_range(next->elapsed_s - outline->elapsed_s, 1, 3 * 2000 / SERIES_CAPACITY);
+		assert_int_equal(view_total(outline, LAYER_HEAP, &(struct view_options){0}).bytes,
+				 5050);
+		assert_in_range(next->elapsed_s - outline->elapsed_s, 1,
+				3 * 2000 / SERIES_CAPACITY);
 	}
 }
 
@@ -150,7 +161,8 @@ TEST(an_alert_sounds_once_for_each_crossing)
 	hold(scene, LAYER_MMAP, 1, "reserve", 11, GIB)->kind = MEMORY_HEAP;
 	hold(scene, LAYER_PAGES, 1, "read", 12, GIB)->kind = MEMORY_FILE;
 	for (size_t i = 0; i < G_N_ELEMENTS(steps); i++) {
-		ROW(scene->snapshot->rows, 0).bytes = ROW(scene->snapshot->rows, 1).bytes = steps[i].bytes;
+		ROW(scene->snapshot->rows, 0).bytes = ROW(scene->snapshot->rows, 1).bytes =
+			steps[i].bytes;
 		assert_int_equal(alerts_check(alerts, scene->snapshot), steps[i].alerts);
 	}
 	alerts_close(alerts);
@@ -159,12 +171,14 @@ TEST(an_alert_sounds_once_for_each_crossing)
 static void assert_changes(struct scene *scene, const char *new_path, const char *expected)
 {
 	const struct comparison comparison = {{"old", new_path}, {scene->snapshot, scene->later}};
-	g_autoptr(GArray) changes = comparison_changes(&comparison, &(struct view_options){.layers = ALL_LAYERS});
+	g_autoptr(GArray) changes =
+		comparison_changes(&comparison, &(struct view_options){.layers = ALL_LAYERS});
 	g_autoptr(GString) text = g_string_new(NULL);
 
 	array_for_each(const struct change, change, changes)
-		g_string_append_printf(text, "%u:%" PRId64 ">%" PRId64 " ", change->group.row.stack->lead->line,
-				       change->held[OLD].bytes, change->held[NEW].bytes);
+		g_string_append_printf(text, "%u:%" PRId64 ">%" PRId64 " ",
+				       change->group.row.stack->lead->line, change->held[OLD].bytes,
+				       change->held[NEW].bytes);
 	assert_string_equal(text->str, expected);
 }
 
