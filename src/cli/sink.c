@@ -188,7 +188,7 @@ int sink_open_output(const struct options *options, struct sink **out)
 	g_autoptr(Sink) sink = NULL;
 	int error = sink_open(options->output_path, options->force, &sink);
 
-	if (error)
+	if (!sink)
 		return error;
 	for (u32 i = 0; i < options->file_count; i++)
 		if (sink_is_at(sink, options->files[i]))

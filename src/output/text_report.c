@@ -231,18 +231,19 @@ static void write_report(struct text_report *report)
 
 void output_text(GString *out, const GPtrArray *series, const struct view_options *options)
 {
+	const struct snapshot *snapshot = series->pdata[series->len - 1];
 	struct view_options every_row = *options;
 
 	every_row.top = 0;
 
-	g_autoptr(GArray) groups = view_groups(series_latest(series), &every_row);
+	g_autoptr(GArray) groups = view_groups(snapshot, &every_row);
 	g_autoptr(GPtrArray) history = text_history(series, groups, options);
 	size_t start = out->len;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(details); i++) {
 		struct text_report report = {
 			.screen = screen_of(g_string_truncate(out, start), options),
-			.snapshot = series_latest(series),
+			.snapshot = snapshot,
 			.options = options,
 			.detail = &details[i],
 			.groups = groups,

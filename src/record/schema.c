@@ -18,12 +18,13 @@ static int read_column(struct reader *reader, const struct shape *shape, struct 
 
 	if (name_count > MOST_ENUM_NAMES)
 		return -EBADMSG;
-	if (field && kind == cell_kind_of(field) && decimals == field->decimals)
-		column->field = field;
+	if (field && (kind != cell_kind_of(field) || decimals != field->decimals))
+		field = NULL;
+	column->field = field;
 	for (u32 i = 0; i < name_count; i++) {
 		g_autofree char *value = reader_text(reader);
 
-		if (!column->field || reader->failed)
+		if (!field || reader->failed)
 			continue;
 
 		int index = name_index(field->names, (int)field->name_count, value);

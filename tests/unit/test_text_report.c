@@ -106,8 +106,8 @@ TEST(json_has_null_for_what_is_unknown)
 		    "\"overhead_pct\":1.25", "\"file_cache_bytes\":-1,",
 		    "\"releasable_bytes\":null", "\"limit_bytes\":null",
 		    "\"seconds_to_limit\":null", "\"device\":null", "\"file\":null,\"line\":null",
-		    "\"allocations\":[{\"address\":139637976727552,\"size_bytes\":5368709120,\"age_"
-		    "s\":18.0}]",
+		    "\"allocations\":[{\"address\":139637976727552,",
+		    "\"size_bytes\":5368709120,\"age_s\":18.0}]",
 		    "\"kind\":\"oom_kill\",\"layer\":\"pages\",\"pid\":null");
 }
 
