@@ -87,7 +87,7 @@ void frames_clear(struct frames *frames)
 	g_free(frames->entries);
 }
 
-int frames_load(struct elf_file *elf, struct frames *out)
+static int load_bytes(struct elf_file *elf, struct frames *out)
 {
 	struct eh_bytes *bytes = &out->bytes;
 	Elf64_Shdr section;
@@ -114,6 +114,16 @@ int frames_load(struct elf_file *elf, struct frames *out)
 	bytes->data = elf_file_load(elf, offset, bytes->size, MAX_FRAME_BYTES);
 	if (!bytes->data)
 		return bytes->size > MAX_FRAME_BYTES ? -E2BIG : -ENOENT;
+	return 0;
+}
+
+int frames_load(struct elf_file *elf, struct frames *out)
+{
+	int error = load_bytes(elf, out);
+	u64 offset;
+
+	if (error)
+		return error;
 	if (out->index.count &&
 	    elf_file_address_to_offset(elf, out->index.entries_address, &offset))
 		out->entries = elf_file_load(elf, offset, out->index.count * sizeof(*out->entries),
@@ -217,13 +227,15 @@ static bool look_without_index(struct elf_file *elf, struct lookup *lookup)
 {
 	__attribute__((cleanup(frames_clear))) struct frames frames;
 	struct eh_function function;
+	struct eh_record record;
 
-	if (frames_load(elf, &frames) < 0)
+	if (load_bytes(elf, &frames) < 0)
 		return false;
-	for (u64 i = frames.index.count; i--;)
-		if (frames.index.base + frames.entries[i].function <= lookup->address)
-			return frames_function(&frames, i, &function) &&
-			       look_in(&frames.common, &function, lookup);
+	for (u64 at = frames.bytes.address; eh_read_record(&frames.bytes, at, &record);
+	     at = record.next_address)
+		if (read_function(&frames, &record, &function) &&
+		    look_in(&frames.common, &function, lookup))
+			return true;
 	return false;
 }
 

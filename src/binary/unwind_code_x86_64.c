@@ -33,14 +33,6 @@ static const struct instruction *instruction_at(const struct inference *inferenc
 	return &g_array_index(inference->code, struct instruction, index);
 }
 
-static struct step *step_at_address(const struct inference *inference, u64 address)
-{
-	u32 index;
-
-	return instructions_find(inference->code, address, &index) ? &inference->steps[index]
-								   : NULL;
-}
-
 static s32 moved(s32 depth, s32 amount)
 {
 	s64 result = (s64)depth - amount;
@@ -91,9 +83,9 @@ static void reach(struct inference *inference, struct step *step, struct frame_s
 	g_array_append_val(inference->pending, index);
 }
 
-static struct step *callee_of(const struct inference *inference, const struct instruction *at)
+static bool find_callee(const struct inference *inference, const struct instruction *at, u32 *index)
 {
-	return at->effect == EFFECT_CALL ? step_at_address(inference, at->target) : NULL;
+	return at->effect == EFFECT_CALL && instructions_find(inference->code, at->target, index);
 }
 
 static void follow_pending(struct inference *inference)
@@ -102,44 +94,48 @@ static void follow_pending(struct inference *inference)
 		u32 index = g_array_index(inference->pending, u32, i);
 		const struct instruction *at = instruction_at(inference, index);
 		struct frame_shape shape = shape_after(inference->steps[index].shape, at);
-		const struct step *callee = callee_of(inference, at);
 		u32 target;
+		bool stops = at->effect == EFFECT_TRAP || (find_callee(inference, at, &target) &&
+							   inference->steps[target].never_returns);
 
 		if ((at->flow == FLOW_JUMP || at->flow == FLOW_BRANCH) &&
 		    instructions_find(inference->code, at->target, &target))
 			reach(inference, &inference->steps[target], shape);
-		if ((at->flow == FLOW_NEXT || at->flow == FLOW_BRANCH) &&
-		    at->effect != EFFECT_TRAP && !(callee && callee->never_returns) &&
+		if ((at->flow == FLOW_NEXT || at->flow == FLOW_BRANCH) && !stops &&
 		    index + 1 < inference->code->len)
 			reach(inference, &inference->steps[index + 1], shape);
 	}
 	g_array_set_size(inference->pending, 0);
 }
 
-static void mark_entry(struct inference *inference, struct step *step)
+static void mark_entry(struct inference *inference, u64 address)
 {
-	if (!step)
+	u32 index;
+
+	if (!instructions_find(inference->code, address, &index))
 		return;
-	step->is_entry = true;
-	reach(inference, step, at_entry);
+	inference->steps[index].is_entry = true;
+	reach(inference, &inference->steps[index], at_entry);
 }
 
 static void mark_entries(struct inference *inference, const GArray *entries)
 {
-	struct step *callee = NULL;
+	bool follows_call = false;
+	u32 callee = 0;
 
 	array_for_each(const u64, address, entries)
-		mark_entry(inference, step_at_address(inference, *address));
+		mark_entry(inference, *address);
 	array_for_each(const struct instruction, at, inference->code)
 		if (at->effect == EFFECT_CALL || at->effect == EFFECT_TAKE_ADDRESS)
-			mark_entry(inference, step_at_address(inference, at->target));
+			mark_entry(inference, at->target);
 
 	/* A call that ends a function is to one that never returns, such as __stack_chk_fail. */
 	for (u32 i = 0; i < inference->code->len; i++) {
-		if (callee && inference->steps[i].is_entry)
-			callee->never_returns = true;
+		if (follows_call && inference->steps[i].is_entry)
+			inference->steps[callee].never_returns = true;
 		if (!instruction_at(inference, i)->is_padding || inference->steps[i].is_entry)
-			callee = callee_of(inference, instruction_at(inference, i));
+			follows_call =
+				find_callee(inference, instruction_at(inference, i), &callee);
 	}
 }
 
