@@ -25,6 +25,7 @@ struct driver_call {
 /* PyTorch's own totals for one device ordinal, as of its latest allocation or free. */
 struct cache_totals {
 	__u64 allocated_bytes, reserved_bytes;
+	__u64 time_ns;
 };
 
 _Static_assert(sizeof(struct driver_call) == 144, "shared with BPF");

@@ -1,5 +1,5 @@
 # `make lint FILES="a.c b.py"` checks just those files.
-FILES ?= $(shell find .ci bpf vmlinux src scripts tests packaging -type f)
+FILES ?= $(shell find .ci bpf vmlinux src scripts tests packaging -type f 2>/dev/null)
 LINT_C := $(filter %.c %.h %.cpp %.cu,$(FILES))
 LINT_PYTHON := $(filter %.py,$(FILES))
 LINT_TYPED := $(filter scripts/% tests/bench/%,$(LINT_PYTHON))

@@ -46,16 +46,15 @@ struct pt_regs {
 	unsigned long ip, cs, flags, sp, ss;
 };
 
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct pid_namespace;
-struct linux_binprm;
-struct mm_struct;
-
+/* Read whole, as an element of an array; unchanged since Linux 4.15. */
 struct upid {
 	int nr;
-	struct pid_namespace *ns;
+	__u64 namespace;
 };
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct mm_struct;
 
 struct pid {
 	unsigned int level;
@@ -70,8 +69,6 @@ struct return_instance {
 
 struct uprobe_task {
 	struct return_instance *return_instances;
-	unsigned long vaddr;
-	unsigned long xol_vaddr;
 };
 
 struct thread_struct {
@@ -89,15 +86,38 @@ typedef struct {
 struct signal_struct {
 	atomic_t live;
 	int nr_threads;
+	struct mm_struct *oom_mm;
+};
+
+struct super_block {
+	unsigned long s_magic;
+};
+
+struct inode {
+	unsigned short i_mode;
+	struct super_block *i_sb;
+};
+
+struct file {
+	struct inode *f_inode;
+};
+
+struct fdtable {
+	struct file **fd;
+};
+
+struct files_struct {
+	struct fdtable *fdt;
 };
 
 struct task_struct {
 	struct thread_info thread_info;
 	int pid;
 	int tgid;
-	struct mm_struct *mm;
+	int pagefault_disabled;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
+	struct files_struct *files;
 	struct signal_struct *signal;
 	struct uprobe_task *utask;
 	struct thread_struct thread;

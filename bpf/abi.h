@@ -1,0 +1,278 @@
+/* The records, limits and counters that both sides of the kernel boundary share. */
+#pragma once
+
+#include "bpf/driver_abi.h"
+#include "bpf/python_abi.h"
+#include "bpf/unwind_rule.h"
+
+#define MAX_PROCESSES 4096
+#define MAX_THREADS 65536
+#define MAX_NATIVE_FRAMES 256
+
+#define PAGE_BITS 12
+#define PAGE_BYTES (1ULL << PAGE_BITS)
+/* One page of each chunk is sampled. */
+#define CHUNK_BITS 16
+#define CHUNK_BYTES (1ULL << CHUNK_BITS)
+/* The most that one fault can bring in: a huge page. */
+#define REGION_BITS 21
+#define REGION_BYTES (1ULL << REGION_BITS)
+
+static inline __u64 abi_mix(__u64 seed, __u64 value)
+{
+	__u64 mixed = (seed ^ value) * 0x9e3779b97f4a7c15ULL;
+
+	return mixed ^ mixed >> 32;
+}
+
+/* The sampled page of the chunk that holds `address`. A fixed choice leaves no stale records. */
+static inline __u64 sampled_page(__u64 address)
+{
+	__u64 chunk = address >> CHUNK_BITS;
+	__u64 index = abi_mix(1, abi_mix(0, chunk)) >> (64 - (CHUNK_BITS - PAGE_BITS));
+
+	return chunk << CHUNK_BITS | index << PAGE_BITS;
+}
+
+/* Sources of events, each with its own cost. Those made of uprobes are shed in this order. */
+enum source {
+	SOURCE_HEAP,
+	SOURCE_HOST_TENSORS,
+	SOURCE_DEVICE_TENSORS,
+	SOURCE_DRIVER,
+	SOURCE_PAGES,
+	SOURCE_MAPPINGS,
+	SOURCE_COUNT,
+};
+
+#define BLOCK_SOURCE_COUNT SOURCE_DRIVER
+#define UPROBE_SOURCE_COUNT SOURCE_PAGES
+
+enum hook_shape {
+	SHAPE_ALLOC,          /* returns the block; the size is an argument */
+	SHAPE_CALLOC,         /* (count, size) */
+	SHAPE_REALLOC,        /* (block, size) */
+	SHAPE_REALLOCARRAY,   /* (block, count, size) */
+	SHAPE_POSIX_MEMALIGN, /* (&block, alignment, size), and 0 is success */
+	SHAPE_FREE,           /* the block is an argument */
+	SHAPE_ANNOUNCE,       /* (this, block, size), once the block exists */
+	SHAPE_CACHE_USAGE,    /* (block, signed size, allocated, reserved, device) */
+	SHAPE_CACHE_OOM,      /* (size, allocated, reserved, device) */
+	SHAPE_DRIVER,         /* see struct driver_call */
+	SHAPE_RETURN_SITE,    /* a `ret` of a function that may not have a return probe */
+};
+
+enum hook_flag {
+	HOOK_LEAF = 1,         /* it calls no other hook, so an unsampled call needs no return */
+	HOOK_STEPPED = 2,      /* the kernel single-steps this site */
+	HOOK_RETURN_SITES = 4, /* its return is seen by SHAPE_RETURN_SITE probes */
+	HOOK_METHOD = 8,       /* the first argument tells allocator instances apart */
+	HOOK_TAKES_STACK = 16, /* SHAPE_DRIVER only */
+};
+
+/* What a probe is for, carried in its attach cookie. */
+union hook {
+	__u64 cookie;
+	struct {
+		__u8 shape, source, flags;
+		__u8 argument;                      /* of the size, or of the block that is freed */
+		__u8 operation, outputs, structure; /* see struct driver_hook */
+		__u8 unused;
+	};
+};
+
+struct source_state {
+	/* Written by user space. */
+	__u32 generation;    /* names this run of the source's probes; 0 while they do not count */
+	__u8 interval_shift; /* a block is kept with a chance of size / 2^shift; 0 keeps all */
+	__u8 frees_only;     /* the later part of a window */
+	__u8 unused[2];
+	/* Written by BPF: what the process has paid. */
+	__u64 trap_ns, work_ns;
+};
+
+/* One slot of the `states` array, which user space maps. */
+struct process_state {
+	struct source_state sources[SOURCE_COUNT];
+	__u64 image;        /* changes whenever an address may come to mean other code */
+	__u64 threads_seen; /* a bit per hashed thread id: how many threads share the cost */
+	__u64 unwinds, truncated_unwinds;
+	__u64 last_python_thread;
+	__u32 unmaps;
+	__u32 slot;
+	struct cache_totals cache_totals[MAX_DEVICES];
+	struct python_process python;
+};
+
+/* The value of `watched`, by pid. A new child borrows its parent's slot until it has its own. */
+struct watch {
+	__u32 slot;
+	__u32 borrowed;
+};
+
+/* What a trap costs the target on this machine. */
+struct prices {
+	__u32 emulated_ns, stepped_ns, return_ns, fault_ns, syscall_ns;
+};
+
+/*
+ * Unwind tables lie in a store of 32-bit words. A table is a directory with one word per page of
+ * code, and a last one, each the index of that page's first row; then the rows. A row is an offset
+ * in its page and a rule number, and every page starts with one.
+ */
+#define STORE_PAGE_WORDS 1024
+#define STORE_SHARD_PAGES 1024
+#define STORE_SHARD_WORDS (STORE_PAGE_WORDS * STORE_SHARD_PAGES)
+#define STORE_MAX_SHARDS 256
+#define RULE_BITS 16
+#define MAX_RULES (1 << RULE_BITS)
+#define MAX_CODE_RANGES 2000
+
+struct code_range {
+	__u64 start; /* on a page boundary */
+	__u32 pages;
+	__u32 directory; /* the word for the page at `start` */
+};
+
+struct code_ranges {
+	__u64 count;
+	struct code_range ranges[MAX_CODE_RANGES]; /* by address */
+};
+
+struct block_key {
+	__u64 address;
+	__u64 generation;
+};
+
+struct block_value {
+	__u64 size_bytes, stack_id, time_ns;
+	/* The top byte is the interval shift; the rest a device ordinal or an allocator instance.
+	 */
+	__u64 detail;
+};
+
+#define DETAIL_SHIFT_AT 56
+
+enum drop {
+	DROP_BULK,    /* the ring had no room for a block, stack, fault or mapping */
+	DROP_CONTROL, /* nor for a fork, an exec, an exit or a kill */
+	DROP_DRIVER,  /* nor for a driver call */
+	DROP_BLOCK,   /* the map of live blocks refused one */
+	DROP_THREAD,  /* no room for a thread's state */
+	DROP_PROCESS, /* no room for a new child */
+	DROP_SCRATCH, /* every unwind buffer was in use */
+	DROP_COUNT,
+};
+
+enum event_type {
+	EVENT_STACK,
+	EVENT_ALLOC,
+	EVENT_FREE,
+	EVENT_FAULT,
+	EVENT_MAPPING,
+	EVENT_DRIVER,
+	EVENT_CACHE_OOM,
+	EVENT_FORK,
+	EVENT_EXEC,
+	EVENT_EXIT,
+	EVENT_OOM_KILL,
+	EVENT_CANDIDATE, /* a process, watched or not, may have joined or left the target */
+};
+
+enum event_flag {
+	FLAG_MOVING = 1,    /* free: the block is being reallocated */
+	FLAG_WRITE = 1,     /* fault */
+	FLAG_PRESENT = 2,   /* fault: the page was there, but write-protected */
+	FLAG_TRUNCATED = 1, /* stack */
+	FLAG_INFERRED = 2,  /* stack: the Python frames are another thread's */
+};
+
+struct event {
+	__u8 type, flags;
+	__u8 source;
+	__u8 unused;
+	__u32 pid; /* in our own pid namespace */
+};
+
+struct native_frame {
+	__u64 pc; /* inside the instruction: a return address less one */
+	__u64 sp;
+};
+
+/* The native frames follow, and then the Python frames. */
+struct stack_event {
+	struct event event;
+	__u64 stack_id;
+	__u32 native_depth, python_depth;
+};
+
+/* A free ends after the key. */
+struct block_event {
+	struct event event;
+	struct block_key key;
+	struct block_value value;
+};
+
+struct fault_event {
+	struct event event;
+	__u64 address, stack_id, time_ns;
+};
+
+enum mapping_call {
+	CALL_MMAP,
+	CALL_MUNMAP,
+	CALL_MREMAP,
+	CALL_BRK,      /* `address` is the new break */
+	CALL_DISCARD,  /* madvise() dropped the pages */
+	CALL_POPULATE, /* mlock() or madvise() brought them in, with no faults that we see */
+	CALL_SHMAT,    /* the size is not known */
+	CALL_SHMDT,
+};
+
+enum backing {
+	BACKING_NONE, /* anonymous memory, or a device */
+	BACKING_FILE,
+	BACKING_SHARED_MEMORY,
+};
+
+struct mapping_event {
+	struct event event;
+	__u64 address, size_bytes;
+	__u64 old_address, old_size_bytes;
+	__u64 stack_id, time_ns; /* no stack if the call was not sampled */
+	__u32 flags;
+	__u8 protection, call, interval_shift;
+	__u8 backing; /* enum backing */
+};
+
+struct driver_event {
+	struct event event;
+	__u64 stack_id;
+	struct driver_call call;
+};
+
+struct cache_oom_event {
+	struct event event;
+	__u64 stack_id, size_bytes, place;
+	struct cache_totals totals; /* zero unless the framework gave them */
+};
+
+struct process_event {
+	struct event event;
+	__u64 time_ns;
+	__u32 parent_pid; /* fork */
+	__u32 unused;
+};
+
+_Static_assert(sizeof(union hook) == 8, "a cookie");
+_Static_assert(sizeof(struct source_state) == 24, "shared with BPF");
+_Static_assert(sizeof(struct process_state) == 576 + sizeof(struct python_process),
+	       "shared with BPF");
+_Static_assert(sizeof(struct code_range) == 16, "shared with BPF");
+_Static_assert(sizeof(struct stack_event) == 24, "shared with BPF");
+_Static_assert(sizeof(struct block_event) == 56, "shared with BPF");
+_Static_assert(sizeof(struct fault_event) == 32, "shared with BPF");
+_Static_assert(sizeof(struct mapping_event) == 64, "shared with BPF");
+_Static_assert(sizeof(struct driver_event) == 160, "shared with BPF");
+_Static_assert(sizeof(struct cache_oom_event) == 56, "shared with BPF");
+_Static_assert(sizeof(struct process_event) == 24, "shared with BPF");

@@ -1,0 +1,260 @@
+/* The live blocks of the heap and tensor allocators. */
+#pragma once
+
+#include "bpf/stack.h"
+
+/* Only sampled blocks are here, so any other free costs one lookup and sends nothing. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, struct block_key);
+	__type(value, struct block_value);
+} blocks SEC(".maps");
+
+/* One hit of a uprobe. */
+struct hit {
+	union hook hook;
+	__u64 arguments[DRIVER_ARGUMENTS];
+	__u64 result;
+	struct origin origin;
+	__u32 generation;
+};
+
+static __always_inline struct source_state *source_of(struct process_state *state, union hook hook)
+{
+	return &state->sources[hook.source % UPROBE_SOURCE_COUNT];
+}
+
+static __always_inline __u64 chosen_argument(const struct hit *hit)
+{
+	__u8 index = hit->hook.argument;
+
+	return index == 0 ? hit->arguments[0] : index == 1 ? hit->arguments[1] : hit->arguments[2];
+}
+
+static __always_inline bool wants_block(const struct source_state *source, __u64 size_bytes,
+					__u8 interval_shift)
+{
+	if (source->frees_only || size_bytes < min_size_bytes || size_bytes > max_size_bytes)
+		return false;
+	if (sample_rate > 1 && bpf_get_prandom_u32() % sample_rate)
+		return false;
+	return sample(size_bytes, interval_shift);
+}
+
+static __always_inline void start_block_event(struct block_event *event, const struct hit *hit,
+					      __u8 type, __u64 address)
+{
+	event->event = (struct event){type, .source = hit->hook.source, .pid = hit->origin.pid};
+	event->key = (struct block_key){address, hit->generation};
+}
+
+static __always_inline void store_block(struct block_event *event)
+{
+	if (bpf_map_update_elem(&blocks, &event->key, &event->value, BPF_ANY))
+		count_drop(DROP_BLOCK);
+	else
+		send_bulk(event, sizeof(*event), false);
+}
+
+static __always_inline void add_block(struct process_state *state, const struct hit *hit,
+				      __u64 address, __u64 size_bytes, __u64 detail)
+{
+	struct block_event event;
+
+	start_block_event(&event, hit, EVENT_ALLOC, address);
+	event.value = (struct block_value){size_bytes, 0, bpf_ktime_get_ns(), detail};
+	capture_stack(state, &hit->origin, &event.value.stack_id);
+	store_block(&event);
+	charge_work(source_of(state, hit->hook), event.value.time_ns);
+}
+
+/* For hooks that are told of a block once it exists. */
+static __always_inline void announce_block(struct process_state *state, const struct hit *hit,
+					   __u64 address, __u64 size_bytes, __u64 place)
+{
+	struct source_state *source = source_of(state, hit->hook);
+	__u64 shift = source->interval_shift;
+
+	if (address && wants_block(source, size_bytes, shift))
+		add_block(state, hit, address, size_bytes, shift << DETAIL_SHIFT_AT | place);
+}
+
+#define FREE_WORK_NS 150
+
+/*
+ * At the function's entry: once the allocator has the block back, another thread may be given the
+ * same address. A block that is being reallocated leaves its record in `moving`.
+ */
+static __always_inline bool remove_block(struct process_state *state, const struct hit *hit,
+					 __u64 address, struct block_value *moving)
+{
+	struct {
+		struct event event;
+		struct block_key key;
+	} event = {{EVENT_FREE, moving ? FLAG_MOVING : 0, hit->hook.source, .pid = hit->origin.pid},
+		   {address, hit->generation}};
+	struct block_value *value = address ? bpf_map_lookup_elem(&blocks, &event.key) : NULL;
+
+	if (!value)
+		return false;
+	if (moving)
+		*moving = *value;
+	bpf_map_delete_elem(&blocks, &event.key);
+	send_bulk(&event, sizeof(event), false);
+	__sync_fetch_and_add(&source_of(state, hit->hook)->work_ns, FREE_WORK_NS);
+	return true;
+}
+
+/*
+ * Whether the hit comes from within a hooked call that has not returned, directly or by a tail
+ * jump. Only the outermost call counts. One that an exception or longjmp() left is not pending.
+ */
+static __always_inline bool is_nested(const struct pending *outer, const struct hit *hit)
+{
+	__u64 word = 0;
+
+	if (outer->sp < hit->origin.sp || outer->generation != hit->generation)
+		return false;
+	if (outer->sp == hit->origin.sp && outer->ip == hit->origin.pc)
+		return false;
+	if (!(outer->hook.flags & HOOK_RETURN_SITES))
+		return bpf_get_current_task_btf()->utask->return_instances != NULL;
+	bpf_probe_read_user(&word, sizeof(word), (void *)outer->sp);
+	return word == outer->return_address;
+}
+
+static __always_inline void begin_call(struct pending *call, const struct hit *hit)
+{
+	call->sp = hit->origin.sp;
+	call->ip = hit->origin.pc;
+	call->hook = hit->hook;
+	call->generation = hit->generation;
+	if (hit->hook.flags & HOOK_RETURN_SITES)
+		bpf_probe_read_user(&call->return_address, sizeof(call->return_address),
+				    (void *)call->sp);
+}
+
+/* Whether the hit, whose origin is now the caller's frame, is the return of this call. */
+static __always_inline bool end_call(struct pending *call, const struct hit *hit)
+{
+	if (call->sp + 8 != hit->origin.sp || call->generation != hit->generation)
+		return false;
+	call->sp = 0;
+	return true;
+}
+
+static __always_inline struct pending_block *pending_of(struct thread_state *thread,
+							union hook hook)
+{
+	return hook.source == SOURCE_HEAP ? &thread->heap : &thread->tensor;
+}
+
+/* Saturates, so that a request which must fail is not taken for one of size 0. */
+static __always_inline __u64 product(__u64 a, __u64 b)
+{
+	__u64 whole = a * b;
+
+	barrier_var(whole);
+	return (a | b) >> 32 && a && whole / a != b ? ~0ULL : whole;
+}
+
+static __always_inline __u64 requested_bytes(const struct hit *hit)
+{
+	switch (hit->hook.shape) {
+	case SHAPE_CALLOC:
+		return product(hit->arguments[0], hit->arguments[1]);
+	case SHAPE_REALLOCARRAY:
+		return product(hit->arguments[1], hit->arguments[2]);
+	default:
+		return chosen_argument(hit);
+	}
+}
+
+static __always_inline bool reallocates(union hook hook)
+{
+	return hook.shape == SHAPE_REALLOC || hook.shape == SHAPE_REALLOCARRAY;
+}
+
+/* Returns whether the call's return is needed. */
+__noinline int enter_allocation(struct process_state *state, const struct hit *hit)
+{
+	if (!state || !hit)
+		return false;
+	struct source_state *source = source_of(state, hit->hook);
+	__u64 size_bytes = requested_bytes(hit);
+	__u8 shift = source->interval_shift;
+	bool sampled = wants_block(source, size_bytes, shift);
+
+	if (!sampled && hit->hook.flags & HOOK_LEAF)
+		return false;
+	struct thread_state *thread = current_thread();
+
+	if (!thread)
+		return false;
+	struct pending_block *pending = pending_of(thread, hit->hook);
+
+	if (is_nested(&pending->call, hit))
+		return false;
+	begin_call(&pending->call, hit);
+	pending->call.sampled = sampled;
+	pending->call.interval_shift = shift;
+	pending->size_bytes = size_bytes;
+	pending->first_argument = hit->arguments[0];
+	pending->call.has_old = reallocates(hit->hook) &&
+				remove_block(state, hit, hit->arguments[0], &pending->old);
+	return true;
+}
+
+static __always_inline void restore_block(const struct hit *hit,
+					  const struct pending_block *pending)
+{
+	struct block_event event;
+
+	start_block_event(&event, hit, EVENT_ALLOC, pending->first_argument);
+	event.value = pending->old;
+	store_block(&event);
+}
+
+/* A framework's allocator has run out. `place` is as in a block's detail. */
+static __always_inline void report_failure(struct process_state *state, const struct hit *hit,
+					   __u64 size_bytes, __u64 place, const __u64 *totals)
+{
+	struct cache_oom_event event = {
+		{EVENT_CACHE_OOM, .pid = hit->origin.pid}, 0, size_bytes, place, {0}};
+
+	if (totals)
+		event.totals = (struct cache_totals){totals[0], totals[1], bpf_ktime_get_ns()};
+	capture_stack(state, &hit->origin, &event.stack_id);
+	send_vital(&event, sizeof(event), DROP_CONTROL, BPF_RB_FORCE_WAKEUP);
+}
+
+__noinline int leave_allocation(struct process_state *state, const struct hit *hit)
+{
+	struct thread_state *thread = find_thread();
+
+	if (!state || !hit || !thread)
+		return 0;
+	struct pending_block *pending = pending_of(thread, hit->hook);
+
+	if (!end_call(&pending->call, hit))
+		return 0;
+	union hook hook = pending->call.hook;
+	__u64 address = hit->result;
+	__u64 detail = (__u64)pending->call.interval_shift << DETAIL_SHIFT_AT;
+
+	if (hook.shape == SHAPE_POSIX_MEMALIGN) {
+		if ((int)hit->result)
+			return 0;
+		bpf_probe_read_user(&address, sizeof(address), (void *)pending->first_argument);
+	}
+	if (hook.flags & HOOK_METHOD)
+		detail |= pending->first_argument;
+	if (address && pending->call.sampled)
+		add_block(state, hit, address, pending->size_bytes, detail);
+	else if (!address && pending->call.has_old && pending->size_bytes)
+		restore_block(hit, pending);
+	else if (!address && hook.flags & HOOK_METHOD && pending->size_bytes)
+		report_failure(state, hit, pending->size_bytes, pending->first_argument, NULL);
+	return 0;
+}

@@ -1,0 +1,199 @@
+/* What every event source needs: whom we watch, the ring, sampling and the bill. */
+#pragma once
+
+#include "bpf/abi.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+/* Set before loading. */
+const volatile __u64 ring_bytes = 0;
+const volatile __u64 min_size_bytes = 0, max_size_bytes = 0;
+const volatile __u32 sample_rate = 0;
+const volatile __u32 scratch_count = 0;
+const volatile bool follow_children = false, report_candidates = false;
+const volatile bool want_pages = false, want_mappings = false, foreign_pids = false;
+
+/* Set after loading. */
+struct prices prices = {0};
+__u64 own_pid_namespace = 0;
+__u32 own_pid_level = 0;
+__u32 held_pid = 0;
+
+__u64 holds = 0;
+__u64 drops[DROP_COUNT] = {0};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 2 * MAX_PROCESSES);
+	__type(key, __u32);
+	__type(value, struct watch);
+} watched SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, MAX_PROCESSES);
+	__type(key, __u32);
+	__type(value, struct process_state);
+} states SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+} ring SEC(".maps");
+
+/* An allocator call that has not returned yet. */
+struct pending {
+	__u64 sp; /* where its return address is; 0 if there is no such call */
+	__u64 ip, return_address;
+	union hook hook;
+	__u32 generation;
+	__u8 sampled, interval_shift, has_old, unused;
+};
+
+struct pending_block {
+	struct pending call;
+	__u64 size_bytes;
+	__u64 first_argument;
+	struct block_value old; /* realloc: the record that goes back if the call fails */
+};
+
+struct thread_state {
+	struct pending_block heap, tensor;
+	struct pending driver;
+	struct driver_event driver_event;
+	struct python_thread_cache python;
+};
+
+/* Task storage would be neater, but it fails at random under preemption before Linux 6.2. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_THREADS);
+	__type(key, __u32);
+	__type(value, struct thread_state);
+} threads SEC(".maps");
+
+/* Too large for the stack. Never written. */
+__u64 blank_thread[sizeof(struct thread_state) / 8] = {0};
+
+static __always_inline void count_drop(enum drop drop)
+{
+	__sync_fetch_and_add(&drops[drop], 1);
+}
+
+/* The task's process id as our own /proc shows it, or 0. */
+static __always_inline __u32 pid_of(struct task_struct *task)
+{
+	struct upid number;
+
+	if (!foreign_pids)
+		return BPF_CORE_READ(task, tgid);
+	struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
+	void *numbers = (void *)pid + bpf_core_field_offset(pid->numbers);
+
+	if (BPF_CORE_READ(pid, level) < own_pid_level ||
+	    bpf_probe_read_kernel(&number, sizeof(number),
+				  numbers + own_pid_level * sizeof(number)))
+		return 0;
+	return number.namespace == own_pid_namespace ? number.nr : 0;
+}
+
+static __always_inline __u32 current_pid(void)
+{
+	if (foreign_pids)
+		return pid_of((struct task_struct *)bpf_get_current_task());
+	return bpf_get_current_pid_tgid() >> 32;
+}
+
+static __always_inline struct process_state *state_of(__u32 pid)
+{
+	struct watch *watch = bpf_map_lookup_elem(&watched, &pid);
+
+	return watch ? bpf_map_lookup_elem(&states, &watch->slot) : NULL;
+}
+
+static __always_inline struct thread_state *find_thread(void)
+{
+	__u32 tid = bpf_get_current_pid_tgid();
+
+	return bpf_map_lookup_elem(&threads, &tid);
+}
+
+static __always_inline struct thread_state *current_thread(void)
+{
+	__u32 tid = bpf_get_current_pid_tgid();
+	struct thread_state *thread = bpf_map_lookup_elem(&threads, &tid);
+
+	if (thread)
+		return thread;
+	bpf_map_update_elem(&threads, &tid, blank_thread, BPF_NOEXIST);
+	thread = bpf_map_lookup_elem(&threads, &tid);
+	if (!thread)
+		count_drop(DROP_THREAD);
+	return thread;
+}
+
+static __always_inline void charge_trap(struct process_state *state, struct source_state *source,
+					__u64 price_ns)
+{
+	__u64 bit = 1ULL << (bpf_get_current_pid_tgid() & 63);
+
+	if (!(state->threads_seen & bit))
+		state->threads_seen |= bit;
+	__sync_fetch_and_add(&source->trap_ns, price_ns);
+}
+
+static __always_inline void charge_work(struct source_state *source, __u64 since_ns)
+{
+	__u64 spent_ns = bpf_ktime_get_ns() - since_ns;
+
+	/* Anything longer was mostly spent preempted. */
+	__sync_fetch_and_add(&source->work_ns, spent_ns < 100000 ? spent_ns : 100000);
+}
+
+/* True with a chance of size / 2^shift. It needs no state, and large blocks always pass. */
+static __always_inline bool sample(__u64 size_bytes, __u8 shift)
+{
+	return !shift || (bpf_get_prandom_u32() & ((1ULL << (shift & 31)) - 1)) < (size_bytes ?: 1);
+}
+
+/*
+ * Sends a record that can be made good from a map or from /proc if it is lost. These leave the
+ * last eighth of the ring to those that cannot. A wake-up is an interrupt that the target pays
+ * for, so there is one only as each sixteenth fills; the reader also looks on a timer.
+ */
+static __always_inline bool send_bulk(void *record, __u64 size, bool urgent)
+{
+	__u64 used = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+	bool wake = urgent || (used ^ (used + size + 8)) >= ring_bytes / 16;
+
+	if (used < ring_bytes - ring_bytes / 8 &&
+	    !bpf_ringbuf_output(&ring, record, size, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
+		return true;
+	count_drop(DROP_BULK);
+	return false;
+}
+
+static __always_inline void send_vital(void *record, __u64 size, enum drop drop, __u64 wakeup)
+{
+	if (bpf_ringbuf_output(&ring, record, size, wakeup))
+		count_drop(drop);
+}
+
+#define SIGSTOP 19
+
+/*
+ * New code has been mapped. A command that we started waits here until its tables and probes are
+ * in place, so that none of its allocations is missed. Only while it has one thread: that thread
+ * is on its way out of a system call, so the stop interrupts nothing.
+ */
+static __always_inline void hold_for_new_code(__u32 pid)
+{
+	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+
+	if (pid == held_pid && BPF_CORE_READ(task, signal, nr_threads) == 1 &&
+	    !bpf_send_signal(SIGSTOP))
+		__sync_fetch_and_add(&holds, 1);
+}

@@ -1,0 +1,72 @@
+/* Page faults: who first touched a page, and who wrote to a shared one. */
+#pragma once
+
+#include "bpf/stack.h"
+
+#define FAULT_PRESENT 1
+#define FAULT_WRITE 2
+#define USER_ADDRESS_END (1ULL << 56)
+#define SEEN_REGION_ENTRIES (1 << 15)
+
+/* A hash of process and region, with the process's count of unmaps in the low 16 bits. */
+__u64 seen_regions[SEEN_REGION_ENTRIES] = {0};
+
+/*
+ * The tracepoint fires before the kernel decides how much to bring in. A huge page, or the pages
+ * around a file fault, give one fault that is unlikely to be on a sampled page. So the first
+ * fault in each region is recorded too, and it stands for pages that have no record of their own.
+ */
+static __always_inline bool wants_fault(struct process_state *state, __u32 pid, __u64 address,
+					__u64 error)
+{
+	__u64 region = address >> REGION_BITS << 2 | (error & (FAULT_PRESENT | FAULT_WRITE));
+	__u64 hash = abi_mix(state->image + pid, region);
+	__u64 *entry = &seen_regions[(hash >> 16) % SEEN_REGION_ENTRIES];
+	__u64 mark = (hash & ~0xffffULL) | (__u16)state->unmaps;
+	__u64 difference = *entry ^ mark;
+
+	if (difference)
+		*entry = mark;
+	else if ((address ^ sampled_page(address)) >= PAGE_BYTES)
+		return false;
+	return difference > 0xffff ||
+	       sample(CHUNK_BYTES, state->sources[SOURCE_PAGES].interval_shift);
+}
+
+static __always_inline int on_fault(__u64 address, __u64 error)
+{
+	__u32 pid = current_pid();
+	struct process_state *state = state_of(pid);
+
+	if (!state)
+		return 0;
+	charge_trap(state, &state->sources[SOURCE_PAGES], prices.fault_ns);
+	if ((error & (FAULT_PRESENT | FAULT_WRITE)) == FAULT_PRESENT ||
+	    !wants_fault(state, pid, address, error))
+		return 0;
+	__u8 flags =
+		(error & FAULT_WRITE ? FLAG_WRITE : 0) | (error & FAULT_PRESENT ? FLAG_PRESENT : 0);
+	struct fault_event event = {
+		{EVENT_FAULT, flags, .pid = pid}, address, 0, bpf_ktime_get_ns()};
+
+	capture_user_stack(state, pid, &event.stack_id);
+	send_bulk(&event, sizeof(event), false);
+	charge_work(&state->sources[SOURCE_PAGES], event.time_ns);
+	return 0;
+}
+
+SEC("raw_tp/page_fault_user")
+int fault_user(__u64 *arguments)
+{
+	return on_fault(arguments[0], arguments[2]);
+}
+
+/* The kernel touches a page for the process, as in read(). */
+SEC("raw_tp/page_fault_kernel")
+int fault_kernel(__u64 *arguments)
+{
+	/* With faults disabled no page is brought in. Our own failed reads come this way. */
+	if (arguments[0] >= USER_ADDRESS_END || bpf_get_current_task_btf()->pagefault_disabled)
+		return 0;
+	return on_fault(arguments[0], arguments[2]);
+}

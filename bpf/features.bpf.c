@@ -1,0 +1,41 @@
+/* Programs that do next to nothing, for learning what the kernel offers and what a trap costs. */
+#include "bpf/types.h"
+
+#include <bpf/bpf_helpers.h>
+
+__u64 hits = 0;
+
+SEC("uprobe")
+int count_single(void *context)
+{
+	hits++;
+	return 0;
+}
+
+SEC("uprobe")
+int count_multi(void *context)
+{
+	hits++;
+	return 0;
+}
+
+SEC("uprobe")
+int count_session(void *context)
+{
+	hits++;
+	return 1;
+}
+
+SEC("fexit/__x64_sys_shmdt")
+int count_fexit(void *context)
+{
+	return 0;
+}
+
+SEC("raw_tp/page_fault_user")
+int count_fault(void *context)
+{
+	return 0;
+}
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";

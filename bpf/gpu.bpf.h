@@ -1,0 +1,101 @@
+/* Calls into the CUDA driver, and what PyTorch's caching allocator says of itself. */
+#pragma once
+
+#include "bpf/blocks.bpf.h"
+
+/* c10::Device has its type in the first byte and its index in the second. */
+#define DEVICE_TYPE_CUDA 1
+
+static __always_inline bool is_cuda(__u64 device)
+{
+	return (__u8)device == DEVICE_TYPE_CUDA;
+}
+
+static __always_inline __u64 ordinal_of(__u64 device)
+{
+	return (__u8)(device >> 8);
+}
+
+__noinline int note_cache_usage(struct process_state *state, const struct hit *hit)
+{
+	if (!state || !hit || !is_cuda(hit->arguments[4]))
+		return 0;
+	__u64 ordinal = ordinal_of(hit->arguments[4]);
+	__s64 size_bytes = hit->arguments[1];
+
+	barrier_var(ordinal);
+	if (ordinal < MAX_DEVICES)
+		state->cache_totals[ordinal] = (struct cache_totals){
+			hit->arguments[2], hit->arguments[3], bpf_ktime_get_ns()};
+	if (size_bytes > 0)
+		announce_block(state, hit, hit->arguments[0], size_bytes, ordinal);
+	else
+		remove_block(state, hit, hit->arguments[0], NULL);
+	return 0;
+}
+
+__noinline int note_cache_oom(struct process_state *state, const struct hit *hit)
+{
+	if (state && hit && is_cuda(hit->arguments[3]))
+		report_failure(state, hit, hit->arguments[0], ordinal_of(hit->arguments[3]),
+			       &hit->arguments[1]);
+	return 0;
+}
+
+/* Returns whether the call's return is needed. */
+__noinline int enter_driver(const struct hit *hit)
+{
+	struct thread_state *thread = current_thread();
+
+	if (!hit || !thread || is_nested(&thread->driver, hit))
+		return false;
+	struct driver_call *call = &thread->driver_event.call;
+
+	begin_call(&thread->driver, hit);
+	__builtin_memset(call, 0, sizeof(*call));
+	__builtin_memcpy(call->arguments, hit->arguments, sizeof(call->arguments));
+	call->entry_ns = bpf_ktime_get_ns();
+	return true;
+}
+
+static __always_inline void copy_structure(struct driver_call *call, __u64 index)
+{
+	barrier_var(index);
+	if (index >= DRIVER_ARGUMENTS)
+		return;
+	__u64 address = call->arguments[index];
+	__u64 in_page = PAGE_BYTES - address % PAGE_BYTES;
+
+	/* A short structure may end where its mapping does. */
+	barrier_var(in_page);
+	if (bpf_probe_read_user(call->structure, DRIVER_STRUCT_BYTES, (void *)address) &&
+	    in_page < DRIVER_STRUCT_BYTES)
+		bpf_probe_read_user(call->structure, in_page, (void *)address);
+}
+
+__noinline int leave_driver(struct process_state *state, const struct hit *hit)
+{
+	struct thread_state *thread = find_thread();
+
+	if (!state || !hit || !thread || !end_call(&thread->driver, hit))
+		return 0;
+	union hook hook = thread->driver.hook;
+	struct driver_event *event = &thread->driver_event;
+	struct driver_call *call = &event->call;
+
+	event->event = (struct event){EVENT_DRIVER, .pid = hit->origin.pid};
+	event->stack_id = 0;
+	call->return_ns = bpf_ktime_get_ns();
+	call->tid = bpf_get_current_pid_tgid();
+	call->result = hit->result;
+	call->operation = hook.operation;
+	for (int i = 0; i < 2; i++)
+		if (hook.outputs & 1 << i)
+			bpf_probe_read_user(&call->outputs[i], 8, (void *)call->arguments[i]);
+	copy_structure(call, hook.structure - 1ULL);
+	if (hook.flags & HOOK_TAKES_STACK)
+		capture_stack(state, &hit->origin, &event->stack_id);
+	send_vital(event, sizeof(*event), DROP_DRIVER, BPF_RB_NO_WAKEUP);
+	charge_work(&state->sources[SOURCE_DRIVER], call->return_ns);
+	return 0;
+}

@@ -1,0 +1,274 @@
+/* One step up a native stack, by the tables that user space made from .eh_frame. */
+#pragma once
+
+#include "bpf/common.h"
+
+#define RULE_CACHE_ENTRIES (1 << 17)
+#define NO_RULE (-1)
+
+struct store_page {
+	__u32 words[STORE_PAGE_WORDS];
+};
+
+struct store_shard {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, STORE_SHARD_PAGES);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct store_page));
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, STORE_MAX_SHARDS);
+	__type(key, __u32);
+	__array(values, struct store_shard);
+} store SEC(".maps");
+
+/* By slot. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_PROCESSES);
+	__type(key, __u32);
+	__type(value, struct code_ranges);
+} code SEC(".maps");
+
+struct unwind_rule rules[MAX_RULES] = {0};
+/* A hash of image and pc, with the rule in its low bits. One word, so it is never torn. */
+__u64 rule_cache[RULE_CACHE_ENTRIES] = {0};
+
+/* A saved register is read only if a later frame needs it, which few do. */
+struct lazy_register {
+	__u64 value;
+	__u64 saved_at; /* if not 0, the value is there */
+};
+
+struct native_cursor {
+	__u64 pc, sp;
+	struct lazy_register bp, bx;
+	__u64 image;
+	__u64 word; /* for reads from the target */
+	__u32 slot;
+	/* The binary searches keep their state here, where the verifier does not follow it. */
+	__u32 low, high, key;
+};
+
+enum step {
+	STEP_MORE,
+	STEP_END,
+	STEP_FAILED,
+};
+
+static __always_inline __u32 store_word(__u32 index)
+{
+	__u32 shard_number = index / STORE_SHARD_WORDS;
+	__u32 page_number = index / STORE_PAGE_WORDS % STORE_SHARD_PAGES;
+	void *shard = bpf_map_lookup_elem(&store, &shard_number);
+	struct store_page *page = shard ? bpf_map_lookup_elem(shard, &page_number) : NULL;
+
+	return page ? page->words[index % STORE_PAGE_WORDS] : 0;
+}
+
+struct search {
+	struct native_cursor *cursor;
+	struct code_ranges *ranges;
+};
+
+static long narrow_ranges(__u32 round, struct search *search)
+{
+	struct native_cursor *cursor = search->cursor;
+	__u64 middle = (cursor->low + cursor->high) / 2;
+
+	barrier_var(middle);
+	if (middle == cursor->low || middle >= MAX_CODE_RANGES)
+		return 1;
+	if (search->ranges->ranges[middle].start <= cursor->pc)
+		cursor->low = middle;
+	else
+		cursor->high = middle;
+	return 0;
+}
+
+static long narrow_rows(__u32 round, struct search *search)
+{
+	struct native_cursor *cursor = search->cursor;
+	__u32 middle = (cursor->low + cursor->high) / 2;
+
+	if (middle == cursor->low)
+		return 1;
+	if (store_word(middle) <= cursor->key)
+		cursor->low = middle;
+	else
+		cursor->high = middle;
+	return 0;
+}
+
+/* The number of the rule for the cursor's pc, or NO_RULE if that is in no known code. */
+__noinline int search_rule(struct native_cursor *cursor)
+{
+	if (!cursor)
+		return NO_RULE;
+	__u32 slot = cursor->slot;
+	struct search search = {cursor, bpf_map_lookup_elem(&code, &slot)};
+
+	if (!search.ranges)
+		return NO_RULE;
+	cursor->low = 0;
+	cursor->high = search.ranges->count;
+	bpf_loop(16, narrow_ranges, &search, 0);
+
+	__u64 index = cursor->low;
+
+	barrier_var(index);
+	if (index >= MAX_CODE_RANGES)
+		return NO_RULE;
+	const struct code_range *range = &search.ranges->ranges[index];
+	__u64 page = (cursor->pc - range->start) >> PAGE_BITS;
+
+	if (page >= range->pages)
+		return NO_RULE;
+	cursor->low = store_word(range->directory + page);
+	cursor->high = store_word(range->directory + page + 1);
+	cursor->key = (cursor->pc % PAGE_BYTES) << RULE_BITS | (MAX_RULES - 1);
+	bpf_loop(16, narrow_rows, &search, 0);
+	return store_word(cursor->low) % MAX_RULES;
+}
+
+static __always_inline int find_rule(struct native_cursor *cursor)
+{
+	__u64 hash = abi_mix(cursor->image, cursor->pc);
+	__u64 *entry = &rule_cache[hash % RULE_CACHE_ENTRIES];
+	__u64 cached = *(volatile __u64 *)entry;
+
+	if ((cached ^ hash) < MAX_RULES)
+		return cached % MAX_RULES;
+	int rule = search_rule(cursor);
+
+	if (rule >= 0)
+		*entry = (hash & ~(MAX_RULES - 1ULL)) | rule;
+	return rule;
+}
+
+/* Zero if it cannot be read. */
+static __always_inline __u64 read_word(struct native_cursor *cursor, __u64 address)
+{
+	bpf_probe_read_user(&cursor->word, sizeof(cursor->word), (void *)address);
+	return cursor->word;
+}
+
+static __always_inline __u64 load_register(struct native_cursor *cursor, struct lazy_register *reg)
+{
+	if (reg->saved_at) {
+		reg->value = read_word(cursor, reg->saved_at);
+		reg->saved_at = 0;
+	}
+	return reg->value;
+}
+
+static __always_inline void restore_register(struct lazy_register *reg, __u8 saved, __s64 offset,
+					     __u64 cfa, __u64 bp)
+{
+	if (saved == SAVED_UNCHANGED)
+		return;
+	reg->value = 0;
+	reg->saved_at = saved == SAVED_AT_CFA  ? cfa + offset
+			: saved == SAVED_AT_BP ? bp + offset
+					       : 0;
+}
+
+/* A pending return probe, anybody's, has put a trampoline in place of a return address. */
+__noinline int undo_return_probe(struct native_cursor *cursor)
+{
+	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+	struct return_instance *instance = BPF_CORE_READ(task, utask, return_instances);
+
+	for (int i = 0; i < 8 && instance && cursor; i++) {
+		if (BPF_CORE_READ(instance, stack) == cursor->sp - 8) {
+			cursor->pc = BPF_CORE_READ(instance, orig_ret_vaddr) - 1;
+			return true;
+		}
+		instance = BPF_CORE_READ(instance, next);
+	}
+	return false;
+}
+
+/* Offsets in ucontext_t. */
+enum {
+	SIGNAL_BP = 120,
+	SIGNAL_BX = 128,
+	SIGNAL_SP = 160,
+	SIGNAL_IP = 168
+};
+
+static __always_inline enum step leave_signal_frame(struct native_cursor *cursor)
+{
+	__u64 context = cursor->sp;
+
+	cursor->bp.saved_at = context + SIGNAL_BP;
+	cursor->bx.saved_at = context + SIGNAL_BX;
+	cursor->sp = read_word(cursor, context + SIGNAL_SP);
+	cursor->pc = read_word(cursor, context + SIGNAL_IP);
+	return cursor->pc ? STEP_MORE : STEP_FAILED;
+}
+
+#define MAX_GUESSED_FRAME_BYTES (1 << 20)
+
+/* Moves the cursor to the caller, and leaves the frame that it has left in `frame`. */
+__noinline int native_step(struct native_cursor *cursor, struct native_frame *frame)
+{
+	if (!cursor || !frame)
+		return STEP_FAILED;
+	int number = find_rule(cursor);
+
+	if (number < 0 && undo_return_probe(cursor))
+		number = search_rule(cursor);
+	frame->pc = cursor->pc;
+	frame->sp = cursor->sp;
+
+	const struct unwind_rule *rule = &rules[(number < 0 ? 0 : number) & (MAX_RULES - 1)];
+	__u64 cfa, bp = 0;
+
+	switch (rule->kind) {
+	case UNWIND_SP:
+		cfa = cursor->sp + rule->cfa_offset;
+		break;
+	case UNWIND_BP:
+		bp = load_register(cursor, &cursor->bp);
+		cfa = bp + rule->cfa_offset;
+		break;
+	case UNWIND_BX:
+		cfa = load_register(cursor, &cursor->bx) + rule->cfa_offset;
+		break;
+	case UNWIND_DEREF_SP:
+		cfa = read_word(cursor, cursor->sp + rule->cfa_offset) + rule->cfa_addend;
+		break;
+	case UNWIND_DEREF_BP:
+		bp = load_register(cursor, &cursor->bp);
+		cfa = read_word(cursor, bp + rule->cfa_offset) + rule->cfa_addend;
+		break;
+	case UNWIND_PLT:
+		cfa = cursor->sp + ((int)(cursor->pc & 15) >= rule->cfa_offset ? 16 : 8);
+		break;
+	case UNWIND_SIGNAL:
+		return leave_signal_frame(cursor);
+	case UNWIND_END:
+		return STEP_END;
+	default:
+		bp = load_register(cursor, &cursor->bp);
+		if (bp - cursor->sp > MAX_GUESSED_FRAME_BYTES || bp & 7)
+			return STEP_FAILED;
+		cursor->bp.saved_at = bp;
+		cfa = bp + 16;
+	}
+	if (rule->bp_saved == SAVED_AT_BP || rule->bx_saved == SAVED_AT_BP)
+		bp = load_register(cursor, &cursor->bp);
+	restore_register(&cursor->bp, rule->bp_saved, rule->bp_offset, cfa, bp);
+	restore_register(&cursor->bx, rule->bx_saved, rule->bx_offset, cfa, bp);
+
+	if (cfa <= cursor->sp || read_word(cursor, cfa - 8) < PAGE_BYTES)
+		return STEP_FAILED;
+	cursor->pc = cursor->word - 1;
+	cursor->sp = cfa;
+	return STEP_MORE;
+}

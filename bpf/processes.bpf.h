@@ -1,0 +1,110 @@
+/* Forks, execs, exits, kills for want of memory, and moves between cgroups. */
+#pragma once
+
+#include "bpf/common.h"
+
+static __always_inline void send_process_event(__u8 type, __u32 pid, __u32 parent_pid)
+{
+	struct process_event event = {{type, .pid = pid}, bpf_ktime_get_ns(), parent_pid, 0};
+
+	send_vital(&event, sizeof(event), DROP_CONTROL, BPF_RB_FORCE_WAKEUP);
+}
+
+SEC("raw_tp/sched_process_fork")
+int process_fork(__u64 *arguments)
+{
+	__u32 parent_pid = current_pid();
+	struct watch *parent = follow_children ? bpf_map_lookup_elem(&watched, &parent_pid) : NULL;
+
+	if (!parent)
+		return 0;
+	__u32 pid = pid_of((struct task_struct *)arguments[1]);
+	struct watch child = {parent->slot, true};
+
+	if (!pid || pid == parent_pid)
+		return 0;
+	/* Every page is now write-protected, so a region's next write is news. */
+	struct process_state *state = bpf_map_lookup_elem(&states, &parent->slot);
+
+	if (state)
+		state->unmaps++;
+	if (bpf_map_update_elem(&watched, &pid, &child, BPF_ANY))
+		count_drop(DROP_PROCESS);
+	else
+		send_process_event(EVENT_FORK, pid, parent_pid);
+	return 0;
+}
+
+SEC("raw_tp/sched_process_exec")
+int process_exec(__u64 *arguments)
+{
+	__u32 pid = current_pid(), old_tid = arguments[1];
+	struct watch *watch = bpf_map_lookup_elem(&watched, &pid);
+
+	if (!watch) {
+		if (report_candidates && pid)
+			send_process_event(EVENT_CANDIDATE, pid, 0);
+		return 0;
+	}
+	/* The slot describes the old program, and its allocator probes no longer count. */
+	watch->borrowed = true;
+	bpf_map_delete_elem(&threads, &old_tid);
+	hold_for_new_code(pid);
+	send_process_event(EVENT_EXEC, pid, 0);
+	return 0;
+}
+
+SEC("raw_tp/sched_process_exit")
+int process_exit(void *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u32 pid = current_pid(), tid = bpf_get_current_pid_tgid();
+
+	bpf_map_delete_elem(&threads, &tid);
+	/* Several threads may see that none is left, but only one of them deletes the entry. */
+	if (task->signal->live.counter || bpf_map_delete_elem(&watched, &pid))
+		return 0;
+	if (task->signal->oom_mm)
+		send_process_event(EVENT_OOM_KILL, pid, 0);
+	send_process_event(EVENT_EXIT, pid, 0);
+	return 0;
+}
+
+/*
+ * The argument is the task since Linux 6.9, and a thread id in the first namespace before that.
+ * A victim that cannot be found by that id is still recognised at its exit.
+ */
+SEC("raw_tp/mark_victim")
+int process_oom_kill(__u64 *arguments)
+{
+	__u64 victim = arguments[0];
+	__u32 pid = victim >> 32 ? pid_of((struct task_struct *)victim) : foreign_pids ? 0 : victim;
+
+	if (bpf_map_lookup_elem(&watched, &pid))
+		send_process_event(EVENT_OOM_KILL, pid, 0);
+	return 0;
+}
+
+SEC("raw_tp/cgroup_attach_task")
+int process_move(__u64 *arguments)
+{
+	__u32 pid = pid_of((struct task_struct *)arguments[2]);
+
+	if (pid)
+		send_process_event(EVENT_CANDIDATE, pid, 0);
+	return 0;
+}
+
+/* Run once, by us and on ourselves, to learn which of a task's pids is the one that we see. */
+SEC("raw_tp")
+int find_own_namespace(void *context)
+{
+	struct pid *pid = BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), thread_pid);
+	void *numbers = (void *)pid + bpf_core_field_offset(pid->numbers);
+	struct upid number = {0};
+
+	own_pid_level = BPF_CORE_READ(pid, level);
+	bpf_probe_read_kernel(&number, sizeof(number), numbers + own_pid_level * sizeof(number));
+	own_pid_namespace = number.namespace;
+	return 0;
+}

@@ -1,0 +1,161 @@
+/* Capturing the current stack. It crosses the ring once; after that its id stands for it. */
+#pragma once
+
+#include "bpf/native_unwind_x86_64.h"
+#include "bpf/python_unwind.h"
+
+#define SENT_STACK_ENTRIES (1 << 18)
+
+/* Where to start unwinding. */
+struct origin {
+	__u64 pc, sp, bp, bx;
+	__u32 pid;
+};
+
+struct scratch {
+	__u64 busy;
+	__u64 hash;
+	struct native_cursor cursor;
+	struct python_stack python;
+	/* The record that is sent. The Python frames go right after the last native one. */
+	struct stack_event event;
+	struct native_frame frames[MAX_NATIVE_FRAMES];
+	struct python_frame room[MAX_PYTHON_FRAMES];
+};
+
+/* A pool, not one per CPU, since a uprobe's program can be preempted half-way. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__type(key, __u32);
+	__type(value, struct scratch);
+} scratches SEC(".maps");
+
+/* Direct-mapped: a collision only means that a stack is sent again. */
+__u64 sent_stacks[SENT_STACK_ENTRIES] = {0};
+
+static __always_inline struct scratch *scratch_at(__u32 index)
+{
+	return bpf_map_lookup_elem(&scratches, &index);
+}
+
+static __always_inline __u32 scratch_index(__u32 attempt)
+{
+	return (bpf_get_smp_processor_id() * 2 + attempt) % scratch_count;
+}
+
+static long try_claim(__u32 attempt, void *unused)
+{
+	struct scratch *scratch = scratch_at(scratch_index(attempt));
+
+	return attempt < scratch_count && scratch &&
+	       !__sync_val_compare_and_swap(&scratch->busy, 0, 1);
+}
+
+struct walk {
+	struct scratch *scratch;
+};
+
+static long walk_native(__u32 index, struct walk *walk)
+{
+	struct scratch *scratch = walk->scratch;
+	struct native_frame *frame = &scratch->frames[index % MAX_NATIVE_FRAMES];
+	int step = native_step(&scratch->cursor, frame);
+
+	scratch->event.native_depth = index + 1;
+	scratch->hash = abi_mix(scratch->hash, frame->pc);
+	if (step == STEP_END)
+		scratch->event.event.flags = 0;
+	return step != STEP_MORE;
+}
+
+static __always_inline void walk_python(struct process_state *state, struct scratch *scratch)
+{
+	struct thread_state *thread = state->python.runtime_address ? current_thread() : NULL;
+
+	scratch->event.python_depth = 0;
+	if (!thread)
+		return;
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	python_unwind(&state->python, &thread->python, task->thread.fsbase,
+		      &state->last_python_thread, &scratch->python);
+	scratch->event.python_depth = scratch->python.depth;
+	if (scratch->python.truncated)
+		scratch->event.event.flags |= FLAG_TRUNCATED;
+	if (scratch->python.inferred)
+		scratch->event.event.flags |= FLAG_INFERRED;
+	scratch->hash = abi_mix(scratch->hash, scratch->python.hash + scratch->python.inferred);
+}
+
+static __always_inline bool send_stack(struct scratch *scratch)
+{
+	__u64 natives = scratch->event.native_depth, pythons = scratch->event.python_depth;
+
+	barrier_var(natives);
+	barrier_var(pythons);
+	if (natives > MAX_NATIVE_FRAMES || pythons > MAX_PYTHON_FRAMES)
+		return false;
+	__u64 python_bytes = pythons * sizeof(struct python_frame);
+
+	bpf_probe_read_kernel(scratch->frames + natives, python_bytes, scratch->python.frames);
+	/* Python names must be read before their code objects die. */
+	return send_bulk(&scratch->event,
+			 sizeof(scratch->event) + natives * sizeof(struct native_frame) +
+				 python_bytes,
+			 pythons > 0);
+}
+
+/* Leaves the stack's id, or 0, in `stack_id`. */
+__noinline int capture_stack(struct process_state *state, const struct origin *origin,
+			     __u64 *stack_id)
+{
+	if (!state || !origin || !stack_id)
+		return 0;
+	*stack_id = 0;
+	/* One round more than the pool has buffers, so that the count tells failure apart. */
+	__u32 rounds = bpf_loop(scratch_count + 1, try_claim, NULL, 0);
+	struct walk walk = {scratch_at(scratch_index(rounds - 1))};
+	struct scratch *scratch = walk.scratch;
+
+	if (!scratch || rounds > scratch_count) {
+		count_drop(DROP_SCRATCH);
+		return 0;
+	}
+	scratch->cursor = (struct native_cursor){
+		.pc = origin->pc,
+		.sp = origin->sp,
+		.bp.value = origin->bp,
+		.bx.value = origin->bx,
+		.image = state->image,
+		.slot = state->slot,
+	};
+	scratch->hash = abi_mix(state->image, origin->pid);
+	scratch->event.event = (struct event){EVENT_STACK, FLAG_TRUNCATED, .pid = origin->pid};
+	bpf_loop(MAX_NATIVE_FRAMES, walk_native, &walk, 0);
+	walk_python(state, scratch);
+
+	__sync_fetch_and_add(&state->unwinds, 1);
+	if (scratch->event.event.flags & FLAG_TRUNCATED)
+		__sync_fetch_and_add(&state->truncated_unwinds, 1);
+
+	__u64 id = abi_mix(scratch->hash, scratch->event.event.flags) | 1ULL << 63;
+	__u64 *sent = &sent_stacks[id % SENT_STACK_ENTRIES];
+
+	*stack_id = scratch->event.stack_id = id;
+	if (*sent != id && send_stack(scratch))
+		*sent = id;
+	*(volatile __u64 *)&scratch->busy = 0;
+	return 0;
+}
+
+/* The stack of the code that entered the kernel, by a fault or by a system call. */
+static __always_inline void capture_user_stack(struct process_state *state, __u32 pid,
+					       __u64 *stack_id)
+{
+	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
+	/* In a system call, ip is already past the instruction; in a fault, orig_ax is -1. */
+	struct origin origin = {regs->ip - (regs->orig_ax != -1UL), regs->sp, regs->bp, regs->bx,
+				pid};
+
+	capture_stack(state, &origin, stack_id);
+}

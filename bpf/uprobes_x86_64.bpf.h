@@ -1,0 +1,126 @@
+/* The uprobe programs. The attach cookie says what each probe is for. */
+#pragma once
+
+#include "bpf/gpu.bpf.h"
+
+/* Fills in what entries and returns share, and bills the trap. NULL if the hit does not count. */
+static __always_inline struct process_state *begin_hit(struct pt_regs *regs, struct hit *hit,
+						       bool is_return)
+{
+	__u32 pid = current_pid();
+	struct watch *watch = bpf_map_lookup_elem(&watched, &pid);
+	/* A vfork() child shares its parent's probes, but its blocks are not the parent's. */
+	struct process_state *state =
+		watch && !watch->borrowed ? bpf_map_lookup_elem(&states, &watch->slot) : NULL;
+
+	if (!state)
+		return NULL;
+	hit->hook.cookie = bpf_get_attach_cookie(regs);
+	struct source_state *source = source_of(state, hit->hook);
+
+	charge_trap(state, source,
+		    is_return                        ? prices.return_ns
+		    : hit->hook.flags & HOOK_STEPPED ? prices.stepped_ns
+						     : prices.emulated_ns);
+	hit->generation = source->generation;
+	hit->result = regs->ax;
+	hit->origin = (struct origin){regs->ip, regs->sp, regs->bp, regs->bx, pid};
+	return hit->generation ? state : NULL;
+}
+
+static __always_inline void leave(struct process_state *state, const struct hit *hit)
+{
+	if (hit->hook.source == SOURCE_DRIVER)
+		leave_driver(state, hit);
+	else
+		leave_allocation(state, hit);
+}
+
+__noinline int note_announcement(struct process_state *state, const struct hit *hit)
+{
+	if (state && hit)
+		announce_block(state, hit, hit->arguments[1], hit->arguments[2], 0);
+	return 0;
+}
+
+/* Returns whether the call's return is needed. */
+static __always_inline bool on_entry(struct pt_regs *regs, struct hit *hit)
+{
+	struct process_state *state = begin_hit(regs, hit, false);
+
+	if (!state)
+		return false;
+	hit->arguments[0] = regs->di;
+	hit->arguments[1] = regs->si;
+	hit->arguments[2] = regs->dx;
+	hit->arguments[3] = regs->cx;
+	hit->arguments[4] = regs->r8;
+	hit->arguments[5] = regs->r9;
+
+	switch (hit->hook.shape) {
+	case SHAPE_FREE:
+		remove_block(state, hit, chosen_argument(hit), NULL);
+		return false;
+	case SHAPE_ANNOUNCE:
+		note_announcement(state, hit);
+		return false;
+	case SHAPE_CACHE_USAGE:
+		note_cache_usage(state, hit);
+		return false;
+	case SHAPE_CACHE_OOM:
+		note_cache_oom(state, hit);
+		return false;
+	case SHAPE_RETURN_SITE:
+		bpf_probe_read_user(&hit->origin.pc, 8, (void *)hit->origin.sp);
+		hit->origin.pc -= 1;
+		hit->origin.sp += 8;
+		leave(state, hit);
+		return false;
+	case SHAPE_DRIVER:
+		return enter_driver(hit);
+	default:
+		return enter_allocation(state, hit);
+	}
+}
+
+static __always_inline void on_return(struct pt_regs *regs, struct hit *hit)
+{
+	struct process_state *state = begin_hit(regs, hit, true);
+
+	hit->origin.pc -= 1;
+	if (state)
+		leave(state, hit);
+}
+
+SEC("uprobe")
+int probe_entry(struct pt_regs *regs)
+{
+	struct hit hit = {0};
+
+	on_entry(regs, &hit);
+	return 0;
+}
+
+SEC("uprobe")
+int probe_return(struct pt_regs *regs)
+{
+	struct hit hit = {0};
+
+	on_return(regs, &hit);
+	return 0;
+}
+
+/*
+ * Entry and return in one, where returning 1 from the entry saves the return's trap. Comparing
+ * addresses tells the two apart on every kernel, which the kfunc for it does not: its type changed.
+ */
+SEC("uprobe")
+int probe_session(struct pt_regs *regs)
+{
+	struct hit hit = {0};
+
+	if (regs->ip == bpf_get_func_ip(regs))
+		return on_entry(regs, &hit) ? 0 : 1;
+	on_return(regs, &hit);
+	return 0;
+}
