@@ -1,0 +1,87 @@
+#include "probe/allocator_table.h"
+
+#define THROWS HOOK_RETURN_SITES
+
+/* Where names share an address, the first row counts. */
+const struct hook_row heap_hooks[] = {
+	{"free", SHAPE_FREE, 0, 0},
+	{"malloc", SHAPE_ALLOC, 0, HOOK_LEAF},
+	{"calloc", SHAPE_CALLOC, 0, 0},
+	{"realloc", SHAPE_REALLOC, 1, 0},
+	{"reallocarray", SHAPE_REALLOCARRAY, 0, 0},
+	{"posix_memalign", SHAPE_POSIX_MEMALIGN, 2, 0},
+	{"aligned_alloc", SHAPE_ALLOC, 1, 0},
+	{"memalign", SHAPE_ALLOC, 1, 0},
+	{"valloc", SHAPE_ALLOC, 0, 0},
+	{"pvalloc", SHAPE_ALLOC, 0, 0},
+	{"cfree", SHAPE_FREE, 0, 0},
+	{"free_sized", SHAPE_FREE, 0, 0},
+	{"free_aligned_sized", SHAPE_FREE, 0, 0},
+	/* jemalloc's own interface. A block from malloc() may be freed through it. */
+	{"mallocx", SHAPE_ALLOC, 0, 0},
+	{"rallocx", SHAPE_REALLOC, 1, 0},
+	{"dallocx", SHAPE_FREE, 0, 0},
+	{"sdallocx", SHAPE_FREE, 0, 0},
+	{"tc_free_sized", SHAPE_FREE, 0, 0},
+	{0},
+};
+
+/*
+ * Only for an allocator that brings its own: the C++ runtime's call malloc() and free(). Even the
+ * nothrow forms of new may let an exception pass through their frame on the way to a handler.
+ */
+const struct hook_row operator_hooks[] = {
+	{"_ZdlPv", SHAPE_FREE, 0, 0},
+	{"_ZdaPv", SHAPE_FREE, 0, 0},
+	{"_ZdlPvm", SHAPE_FREE, 0, 0},
+	{"_ZdaPvm", SHAPE_FREE, 0, 0},
+	{"_ZdlPvRKSt9nothrow_t", SHAPE_FREE, 0, 0},
+	{"_ZdaPvRKSt9nothrow_t", SHAPE_FREE, 0, 0},
+	{"_ZdlPvSt11align_val_t", SHAPE_FREE, 0, 0},
+	{"_ZdaPvSt11align_val_t", SHAPE_FREE, 0, 0},
+	{"_ZdlPvmSt11align_val_t", SHAPE_FREE, 0, 0},
+	{"_ZdaPvmSt11align_val_t", SHAPE_FREE, 0, 0},
+	{"_ZdlPvSt11align_val_tRKSt9nothrow_t", SHAPE_FREE, 0, 0},
+	{"_ZdaPvSt11align_val_tRKSt9nothrow_t", SHAPE_FREE, 0, 0},
+	{"_Znwm", SHAPE_ALLOC, 0, THROWS},
+	{"_Znam", SHAPE_ALLOC, 0, THROWS},
+	{"_ZnwmRKSt9nothrow_t", SHAPE_ALLOC, 0, THROWS},
+	{"_ZnamRKSt9nothrow_t", SHAPE_ALLOC, 0, THROWS},
+	{"_ZnwmSt11align_val_t", SHAPE_ALLOC, 0, THROWS},
+	{"_ZnamSt11align_val_t", SHAPE_ALLOC, 0, THROWS},
+	{"_ZnwmSt11align_val_tRKSt9nothrow_t", SHAPE_ALLOC, 0, THROWS},
+	{"_ZnamSt11align_val_tRKSt9nothrow_t", SHAPE_ALLOC, 0, THROWS},
+	{0},
+};
+
+/* The others define glibc's names too, so glibc comes after them. */
+const struct heap_allocator heap_allocators[] = {
+	{"jemalloc", "mallctl"},           {"tcmalloc", "tc_malloc"},  {"mimalloc", "mi_malloc"},
+	{"glibc", "gnu_get_libc_version"}, {"glibc", "_int_malloc"},   {"musl", "__dls2b"},
+	{"musl", "__libc_malloc_impl"},    {"musl", "_dl_debug_addr"}, {0},
+};
+
+const struct framework frameworks[] = {
+	{"PyTorch",
+	 {"libc10.", "libc10-"},
+	 SOURCE_HOST_TENSORS,
+	 {{"_ZN3c1025ProfiledCPUMemoryReporter6DeleteEPv", SHAPE_FREE, 1, 0},
+	  {"_ZN3c1025ProfiledCPUMemoryReporter3NewEPvm", SHAPE_ANNOUNCE, 0, 0}}},
+	{"PyTorch",
+	 {"libc10.", "libc10-"},
+	 SOURCE_DEVICE_TENSORS,
+	 {{"_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", SHAPE_CACHE_USAGE, 0, 0},
+	  {"_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE", SHAPE_CACHE_USAGE, 0, 0},
+	  {"_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", SHAPE_CACHE_OOM, 0, 0},
+	  {"_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE", SHAPE_CACHE_OOM, 0, 0}}},
+	{"BFC",
+	 {"libtensorflow_framework", "xla_cuda_plugin", "xla_extension", "libjax_common"},
+	 SOURCE_DEVICE_TENSORS,
+	 {{"_ZN3tsl12BFCAllocator13DeallocateRawEPv", SHAPE_FREE, 1, 0},
+	  {"_ZN10tensorflow12BFCAllocator13DeallocateRawEPv", SHAPE_FREE, 1, 0},
+	  {"_ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE", SHAPE_ALLOC, 2,
+	   HOOK_METHOD},
+	  {"_ZN10tensorflow12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE", SHAPE_ALLOC,
+	   2, HOOK_METHOD}}},
+	{0},
+};

@@ -1,0 +1,12 @@
+/* Puts the probes of one plan into one process. */
+#pragma once
+
+#include "probe/allocators.h"
+#include "probe/kernel.h"
+
+/* Takes over a new link. Returns false if no more are wanted. */
+typedef bool link_receiver(int link_fd, void *context);
+
+/* Takes tens of milliseconds. Stops at the first error, and returns it. */
+int attach_plan(const struct kernel *kernel, pid_t pid, const struct plan *plan, enum source source,
+		link_receiver *receive, void *context);

@@ -1,0 +1,228 @@
+#include "probe/budget.h"
+
+#include <math.h>
+
+/* Prices are measured with warm caches, so plan to spend only this much of the budget. */
+#define MARGIN 0.6
+
+/* Credit, in seconds of allowance. Savings let a burst through without losing any record. */
+#define FIRST_CREDIT_S 0.6
+#define LOW_CREDIT_S 0.4
+#define MAX_CREDIT_S 4.0
+
+/* Shares of the allowance. */
+#define WINDOW_SHARE 0.2
+#define THINNED_SHARE 0.15
+
+#define RECENT_NS (100 * NS_PER_MS)
+#define OVERHEAD_NS (5 * NS_PER_S)
+#define THINNING_PERIOD_NS (50 * NS_PER_MS)
+#define WINDOW_GAP_NS (2 * NS_PER_S)
+#define WINDOW_NS NS_PER_S
+#define CALM_NS (5 * NS_PER_S)
+#define MAX_SHIFT 30
+
+static double credit_of(const struct budget *budget, double seconds)
+{
+	return budget->allowance * seconds * NS_PER_S;
+}
+
+void budget_start(struct budget *budget, double max_overhead_pct, bool with_savings, u64 now_ns)
+{
+	*budget = (struct budget){.allowance = max_overhead_pct / 100 * MARGIN, .last_ns = now_ns};
+	budget->credit_ns = credit_of(budget, with_savings ? MAX_CREDIT_S : FIRST_CREDIT_S);
+	for (int source = 0; source < SOURCE_COUNT; source++)
+		budget->sources[source].since_ns = now_ns;
+}
+
+static double share_of(const struct source_budget *source)
+{
+	return source->trap_share + source->work_share;
+}
+
+/* Windows are paid for by the gaps between them; everything else, from the credit. */
+static double steady_share(const struct budget *budget)
+{
+	double share = 0;
+
+	for (int i = 0; i < SOURCE_COUNT; i++)
+		share += level_is_windowed(budget->sources[i].level)
+				 ? 0
+				 : share_of(&budget->sources[i]);
+	return share;
+}
+
+static void enter(struct source_budget *source, enum level level, u64 now_ns)
+{
+	source->level = level;
+	source->interval_shift = level == LEVEL_EXACT ? 0 : SAMPLED_SHIFT;
+	source->since_ns = now_ns;
+}
+
+static void take_charges(struct budget *budget, const struct charge *charges, double elapsed_ns)
+{
+	double recent = 1 - exp(-elapsed_ns / RECENT_NS), kept = exp(-elapsed_ns / OVERHEAD_NS);
+
+	budget->overhead_sum *= kept;
+	budget->overhead_weight = budget->overhead_weight * kept + elapsed_ns;
+	budget->credit_ns += budget->allowance * elapsed_ns;
+	for (int i = 0; i < SOURCE_COUNT; i++) {
+		struct source_budget *source = &budget->sources[i];
+		double cost_ns = charges[i].trap_ns + charges[i].work_ns;
+
+		source->trap_share +=
+			(charges[i].trap_ns / elapsed_ns - source->trap_share) * recent;
+		source->work_share +=
+			(charges[i].work_ns / elapsed_ns - source->work_share) * recent;
+		budget->overhead_sum += cost_ns;
+		if (level_is_windowed(source->level))
+			source->spent_ns += cost_ns;
+		else
+			budget->credit_ns -= cost_ns;
+		if (i >= UPROBE_SOURCE_COUNT)
+			source->spent_ns += charges[i].work_ns;
+	}
+	budget->credit_ns = MIN(budget->credit_ns, credit_of(budget, MAX_CREDIT_S));
+}
+
+/* Faults and mappings are never given up: fewer of them get a stack. */
+static void thin(struct budget *budget, struct source_budget *source, u8 first_shift, u64 now_ns)
+{
+	double allowed_ns = budget->allowance * THINNED_SHARE * (double)(now_ns - source->since_ns);
+	double excess = source->spent_ns / allowed_ns;
+
+	if (now_ns - source->since_ns < THINNING_PERIOD_NS && budget->credit_ns > 0)
+		return;
+	if (excess > 1 && budget->credit_ns < credit_of(budget, MAX_CREDIT_S / 2))
+		source->interval_shift = MIN(
+			MAX(source->interval_shift, first_shift) + ceil(log2(excess)), MAX_SHIFT);
+	else if (excess < 0.4)
+		source->interval_shift =
+			source->interval_shift > first_shift + 1 ? source->interval_shift - 1 : 0;
+	source->spent_ns = 0;
+	source->since_ns = now_ns;
+}
+
+static void step_down(struct budget *budget, u64 now_ns)
+{
+	double share = steady_share(budget), negligible = budget->allowance / 20;
+	bool broke = budget->credit_ns <= 0;
+
+	for (int i = 0; i < BLOCK_SOURCE_COUNT && share > budget->allowance; i++) {
+		struct source_budget *source = &budget->sources[i];
+
+		if (level_is_windowed(source->level) || share_of(source) < negligible)
+			continue;
+		if (broke) {
+			share -= share_of(source);
+			enter(source, LEVEL_OFF, now_ns);
+			source->spent_ns = -budget->credit_ns;
+			source->sheds++;
+			/* What stays on starts afresh: the debt now delays the first window. */
+			budget->credit_ns = 0;
+		} else if (source->level == LEVEL_EXACT) {
+			share -= source->work_share;
+			enter(source, LEVEL_SAMPLED, now_ns);
+		}
+	}
+	if (broke && budget->credit_ns == 0)
+		budget->credit_ns = credit_of(budget, LOW_CREDIT_S / 4);
+}
+
+static double window_limit_ns(const struct budget *budget)
+{
+	return budget->allowance * WINDOW_SHARE * WINDOW_GAP_NS;
+}
+
+static void end_window(struct budget *budget, struct source_budget *source, u64 now_ns)
+{
+	bool calm = source->spent_ns < window_limit_ns(budget) &&
+		    steady_share(budget) + source->spent_ns / WINDOW_NS < budget->allowance;
+
+	/* A source that keeps flaring up has to stay calm for longer each time. */
+	source->calm_windows = calm ? source->calm_windows + 1 : 0;
+	if (source->calm_windows >= 1U << MIN(MAX(source->sheds, 1) - 1, 4)) {
+		source->calm_windows = 0;
+		enter(source, LEVEL_SAMPLED, now_ns);
+	} else {
+		enter(source, LEVEL_OFF, now_ns);
+	}
+}
+
+static void step_windows(struct budget *budget, struct source_budget *source,
+			 const struct charge *charge, u64 now_ns)
+{
+	double gap_ns = MAX(source->spent_ns / (budget->allowance * WINDOW_SHARE), WINDOW_GAP_NS);
+	double used = source->spent_ns / window_limit_ns(budget);
+
+	if (source->level == LEVEL_OFF) {
+		/* Jitter keeps windows from falling in step with the job. */
+		if (charge->closing || (double)(now_ns - source->since_ns) < gap_ns ||
+		    g_random_double() > 0.2)
+			return;
+		source->spent_ns = 0;
+		enter(source, LEVEL_RECORDING, now_ns);
+		return;
+	}
+	if (!charge->counting)
+		source->since_ns = now_ns;
+	double progress = MAX(used, (double)(now_ns - source->since_ns) / WINDOW_NS);
+
+	if (progress >= 1)
+		end_window(budget, source, now_ns);
+	else if (progress >= 1.0 / 3)
+		source->level = LEVEL_WATCHING;
+}
+
+static void step_up(struct budget *budget, struct source_budget *source, u64 now_ns)
+{
+	/* A stack for every block makes a source several times dearer than its traps. */
+	if (steady_share(budget) + 6 * source->trap_share > budget->allowance)
+		source->since_ns = now_ns;
+	else if (now_ns - source->since_ns > CALM_NS)
+		enter(source, LEVEL_EXACT, now_ns);
+}
+
+void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT], u64 now_ns)
+{
+	if (now_ns <= budget->last_ns)
+		return;
+	take_charges(budget, charges, (double)(now_ns - budget->last_ns));
+	budget->last_ns = now_ns;
+	if (!budget->allowance)
+		return;
+
+	thin(budget, &budget->sources[SOURCE_PAGES], CHUNK_BITS, now_ns);
+	thin(budget, &budget->sources[SOURCE_MAPPINGS], PAGE_BITS, now_ns);
+	if (budget->credit_ns < credit_of(budget, LOW_CREDIT_S))
+		step_down(budget, now_ns);
+	/* Driver calls and faults can run up a debt that nothing could be shed to repay. */
+	budget->credit_ns = MAX(budget->credit_ns, -credit_of(budget, FIRST_CREDIT_S));
+	for (int i = 0; i < BLOCK_SOURCE_COUNT; i++) {
+		if (level_is_windowed(budget->sources[i].level))
+			step_windows(budget, &budget->sources[i], &charges[i], now_ns);
+		else if (budget->sources[i].level == LEVEL_SAMPLED)
+			step_up(budget, &budget->sources[i], now_ns);
+	}
+}
+
+u64 budget_slack_ns(const struct budget *budget)
+{
+	double slack_ns = budget->allowance ? budget->credit_ns : NS_PER_S;
+
+	for (int i = 0; i < BLOCK_SOURCE_COUNT; i++) {
+		const struct source_budget *source = &budget->sources[i];
+
+		if (source->level > LEVEL_OFF)
+			slack_ns = MIN(slack_ns, (window_limit_ns(budget) - source->spent_ns) / 2);
+	}
+	return (u64)MAX(slack_ns, 0);
+}
+
+double budget_overhead_pct(const struct budget *budget)
+{
+	double share = budget->overhead_weight ? budget->overhead_sum / budget->overhead_weight : 0;
+
+	/* A share of the slowed run, turned into a slowdown. */
+	return 100 * share / (1 - MIN(share, 0.99));
+}

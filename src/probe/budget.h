@@ -1,0 +1,52 @@
+/* The policy that keeps one process's slowdown within bounds. It only decides; it does nothing. */
+#pragma once
+
+#include "base/base.h"
+#include "bpf/abi.h"
+
+/* The mean distance between sampled bytes: a stack that holds 20 MiB is then known to 3%. */
+#define SAMPLED_SHIFT 14
+
+enum level {
+	LEVEL_EXACT,
+	LEVEL_SAMPLED,
+	LEVEL_OFF,       /* between windows */
+	LEVEL_RECORDING, /* a window's first part */
+	LEVEL_WATCHING,  /* its second part: frees only */
+};
+
+struct source_budget {
+	enum level level;
+	u8 interval_shift;
+	double trap_share, work_share; /* of wall time, lately */
+	double spent_ns;               /* in this window, or in this period of thinning */
+	u64 since_ns;                  /* when that began */
+	u32 calm_windows, sheds;
+};
+
+struct budget {
+	double allowance; /* the share of wall time that probes may take; 0 for no limit */
+	double credit_ns;
+	double overhead_sum, overhead_weight;
+	u64 last_ns;
+	struct source_budget sources[SOURCE_COUNT];
+};
+
+/* What a source has cost the process since the last step, in wall time. */
+struct charge {
+	double trap_ns, work_ns;
+	bool counting; /* all of its probes are in place */
+	bool closing;  /* some that were given up are still in place */
+};
+
+/* A process that is only starting has nothing to lose yet, so it may spend its savings at once. */
+void budget_start(struct budget *budget, double max_overhead_pct, bool with_savings, u64 now_ns);
+void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT], u64 now_ns);
+/* How long the process could be left alone, even if it did nothing but hit probes. */
+u64 budget_slack_ns(const struct budget *budget);
+double budget_overhead_pct(const struct budget *budget);
+
+static inline bool level_is_windowed(enum level level)
+{
+	return level >= LEVEL_OFF;
+}

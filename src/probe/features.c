@@ -1,0 +1,282 @@
+#include "probe/features.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <fcntl.h>
+#include <link.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "features.skel.h"
+#include "probe/links.h"
+#include "probe/trial_x86_64.h"
+
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+#define LOCKDOWN "/sys/kernel/security/lockdown"
+#define SYSCALL_URETPROBE 335
+
+/* What our programs add to an empty one's cost, as a share of the trap that leads to them. */
+#define PROGRAM_SHARE 0.2
+
+struct trial {
+	struct features_bpf *object;
+	struct bpf_program *program;
+	struct closer *closer;
+	int self_fd;
+};
+
+static G_GNUC_PRINTF(2, 0) int print_libbpf(enum libbpf_print_level level, const char *format,
+					    va_list args)
+{
+	return level == LIBBPF_DEBUG || !log_is_verbose() ? 0 : vfprintf(stderr, format, args);
+}
+
+static int check_basics(void)
+{
+	g_autofree char *lockdown = NULL;
+	auto_fd int map_fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, NULL, 0, 0, PAGE_BYTES, NULL);
+	int tracing = libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_KPROBE, NULL);
+
+	if (map_fd == -ENOSYS)
+		return log_error(-ENOSYS,
+				 "this kernel has no BPF; boot one with CONFIG_BPF_SYSCALL=y");
+	if (map_fd == -EPERM || map_fd == -EACCES || tracing <= 0)
+		return log_error(-EPERM,
+				 geteuid() ? "no privilege to load BPF programs; run it with sudo"
+					   : "root is not permitted to load BPF programs here; "
+					     "in a container, add --privileged");
+	if (g_file_get_contents(LOCKDOWN, &lockdown, NULL, NULL) &&
+	    strstr(lockdown, "[confidentiality]"))
+		return log_error(-EPERM,
+				 "kernel lockdown forbids tracing; boot with lockdown=integrity");
+	if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_KPROBE, BPF_FUNC_loop, NULL) <= 0)
+		return log_error(
+			-ENOSYS,
+			"this kernel is too old: it lacks bpf_loop; use Linux 5.17 or later");
+	if (access(KERNEL_BTF, R_OK))
+		return log_error(-ENOENT,
+				 "the kernel has no BTF at " KERNEL_BTF "; boot one with "
+				 "CONFIG_DEBUG_INFO_BTF=y, or mount /sys in this container");
+	return 0;
+}
+
+/* Loads one program of the trial object, in place of the one that was loaded. */
+static bool load_trial(struct trial *trial, const char *name, int attach_type)
+{
+	struct bpf_program *program;
+
+	features_bpf__destroy(trial->object);
+	trial->object = features_bpf__open();
+	if (!trial->object)
+		return false;
+	trial->program = bpf_object__find_program_by_name(trial->object->obj, name);
+	bpf_object__for_each_program(program, trial->object->obj)
+		bpf_program__set_autoload(program, program == trial->program);
+	if (attach_type)
+		bpf_program__set_expected_attach_type(trial->program, attach_type);
+	return features_bpf__load(trial->object) == 0;
+}
+
+static int find_offset(struct dl_phdr_info *info, size_t size G_GNUC_UNUSED, void *data)
+{
+	u64 *address = data;
+
+	for (int i = 0; i < info->dlpi_phnum; i++) {
+		const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
+		u64 within = *address - info->dlpi_addr - segment->p_vaddr;
+
+		if (segment->p_type == PT_LOAD && within < segment->p_filesz) {
+			*address = segment->p_offset + within;
+			return 1;
+		}
+	}
+	return 0;
+}
+
+static int probe_own(const struct trial *trial, void (*function)(void), pid_t pid, bool at_return)
+{
+	u64 offset = (uintptr_t)function;
+	struct link_request request = {
+		trial->program, trial->self_fd, pid, at_return, 1, &offset, NULL};
+
+	dl_iterate_phdr(find_offset, &offset);
+	return link_open(&request);
+}
+
+static void *call_trial(void *unused G_GNUC_UNUSED)
+{
+	trial_emulated();
+	return NULL;
+}
+
+/*
+ * Leaves the probe in place and returns its link, if a call from another thread hits it just once.
+ * The first kernels with multi-links matched a thread where they were given a process.
+ */
+static int try_uprobe(struct trial *trial, const char *name, int attach_type)
+{
+	int fd = load_trial(trial, name, attach_type)
+			 ? probe_own(trial, trial_emulated, getpid(), false)
+			 : -1;
+
+	if (fd < 0)
+		return -1;
+	g_thread_join(g_thread_new("trial", call_trial, NULL));
+	if (trial->object->bss->hits == 1)
+		return fd;
+	close(fd);
+	return -1;
+}
+
+static int compare_u32(const void *a, const void *b)
+{
+	return COMPARE(*(const u32 *)a, *(const u32 *)b);
+}
+
+/* The median of short runs, most of which nothing interrupts. */
+static u32 time_calls_ns(void (*function)(void))
+{
+	enum {
+		RUNS = 15,
+		CALLS = 32
+	};
+	u32 runs_ns[RUNS];
+
+	for (int run = 0; run < RUNS; run++) {
+		u64 start_ns = monotonic_ns();
+
+		for (int call = 0; call < CALLS; call++)
+			function();
+		runs_ns[run] = (monotonic_ns() - start_ns) / CALLS;
+	}
+	qsort(runs_ns, RUNS, sizeof(runs_ns[0]), compare_u32);
+	return runs_ns[RUNS / 2];
+}
+
+/* With an entry probe on trial_emulated(). */
+static void measure_prices(struct trial *trial, struct prices *prices)
+{
+	u32 emulated_ns = time_calls_ns(trial_emulated);
+	int stepped_fd = probe_own(trial, trial_stepped, getpid(), false);
+	u32 stepped_ns = time_calls_ns(trial_stepped);
+	int return_fd = probe_own(trial, trial_emulated, getpid(), true);
+	u32 both_ns = time_calls_ns(trial_emulated);
+	u32 program_ns = emulated_ns * PROGRAM_SHARE;
+
+	*prices = (struct prices){
+		.emulated_ns = emulated_ns + program_ns,
+		.stepped_ns = MAX(stepped_ns, emulated_ns) + program_ns,
+		.return_ns = MAX(both_ns, emulated_ns) - emulated_ns + program_ns,
+		.fault_ns = program_ns / 2,
+		.syscall_ns = program_ns,
+	};
+	closer_add(trial->closer, stepped_fd, NULL);
+	closer_add(trial->closer, return_fd, NULL);
+}
+
+static void exit_unsafe(int signal_number G_GNUC_UNUSED)
+{
+	_exit(1);
+}
+
+static G_GNUC_NORETURN void run_under_seccomp(int go_fd)
+{
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYSCALL_URETPROBE, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog filter = {G_N_ELEMENTS(rules), rules};
+	char byte;
+
+	signal(SIGSYS, exit_unsafe);
+	signal(SIGILL, exit_unsafe);
+	if (read(go_fd, &byte, 1) < 0)
+		_exit(1);
+	/* A kernel that takes no filter cannot kill for one. */
+	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
+	trial_emulated();
+	_exit(0);
+}
+
+/* From Linux 6.11 a return probe makes a system call, which some kernels show to seccomp. */
+static bool survives_seccomp(struct trial *trial)
+{
+	int go[2], status = 1;
+
+	if (pipe2(go, O_CLOEXEC))
+		return false;
+	pid_t child = fork();
+
+	if (child == 0) {
+		close(go[1]);
+		run_under_seccomp(go[0]);
+	}
+	int link_fd = child > 0 ? probe_own(trial, trial_emulated, child, true) : -1;
+
+	close(go[0]);
+	close(go[1]);
+	while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
+		;
+	closer_add(trial->closer, link_fd, NULL);
+	return link_fd >= 0 && status == 0;
+}
+
+static void probe_uprobes(struct trial *trial, struct features *out)
+{
+	int fd = try_uprobe(trial, "count_multi", ATTACH_UPROBE_MULTI);
+
+	out->multi_links = fd >= 0;
+	if (fd < 0)
+		fd = try_uprobe(trial, "count_single", 0);
+	out->uprobes = fd >= 0;
+	if (!out->uprobes)
+		return;
+	measure_prices(trial, &out->prices);
+	out->safe_return_probes = survives_seccomp(trial);
+	closer_add(trial->closer, fd, NULL);
+
+	fd = out->multi_links ? try_uprobe(trial, "count_session", ATTACH_UPROBE_SESSION) : -1;
+	out->sessions = fd >= 0;
+	closer_add(trial->closer, fd, NULL);
+}
+
+static bool try_tracing(struct trial *trial, const char *name, const char *tracepoint)
+{
+	int fd = load_trial(trial, name, 0)
+			 ? bpf_raw_tracepoint_open(tracepoint, bpf_program__fd(trial->program))
+			 : -1;
+
+	closer_add(trial->closer, fd, NULL);
+	return fd >= 0;
+}
+
+int features_probe(struct closer *closer, struct features *out)
+{
+	libbpf_set_print(print_libbpf);
+	int error = check_basics();
+
+	if (error)
+		return error;
+	auto_fd int self_fd = open("/proc/self/exe", O_PATH | O_CLOEXEC);
+	struct trial trial = {.closer = closer, .self_fd = self_fd};
+
+	*out = (struct features){.prices = {.fault_ns = 50, .syscall_ns = 100}};
+	probe_uprobes(&trial, out);
+	out->fault_tracepoints = try_tracing(&trial, "count_fault", "page_fault_user");
+	out->function_tracing = try_tracing(&trial, "count_fexit", NULL);
+	features_bpf__destroy(trial.object);
+	log_debug("multi-links %d, sessions %d, safe return probes %d, function tracing %d; a trap "
+		  "costs %u ns, %u if stepped, and a return %u",
+		  out->multi_links, out->sessions, out->safe_return_probes, out->function_tracing,
+		  out->prices.emulated_ns, out->prices.stepped_ns, out->prices.return_ns);
+	return 0;
+}

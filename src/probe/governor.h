@@ -1,0 +1,45 @@
+/*
+ * Holds each process to its budget. It attaches and detaches uprobes and sets sampling rates, on
+ * threads of its own, since a hot target stalls for as long as a decision is late.
+ */
+#pragma once
+
+#include "probe/allocators.h"
+#include "probe/drain.h"
+
+struct governor;
+struct governed;
+
+#define EVENT_NOTICE 0xff
+
+/* Comes through the drain, in order with the events that it is about. */
+struct notice {
+	struct event event;
+	u32 slot;
+	u32 generation; /* of the blocks from now on; 0 if the source has stopped */
+	bool windowed;
+	s32 error; /* why its probes could not be attached, or 0 */
+	u64 time_ns;
+};
+
+/* `max_overhead_pct` is 0 for no limit. */
+struct governor *governor_open(struct kernel *kernel, struct drain *drain, struct closer *closer,
+			       double max_overhead_pct);
+/* After every process has been removed. */
+void governor_close(struct governor *governor);
+
+/* A child starts out with whatever its parent, which may be NULL, has had to give up. */
+struct governed *governor_add(struct governor *governor, pid_t pid, struct process_state *state,
+			      const struct governed *parent, bool is_starting);
+/* The state is not touched once this returns. */
+void governor_remove(struct governor *governor, struct governed *process);
+
+/* Starts attaching the plan's probes of that source, if the budget allows. */
+void governor_add_plan(struct governor *governor, struct governed *process, struct plan *plan,
+		       enum source source);
+/* Waits until no attachment is under way in the process. */
+void governor_settle(struct governor *governor, struct governed *process);
+
+/* Whatever the budget, sample blocks at least this thinly. */
+void governor_set_least_shift(struct governor *governor, u8 shift);
+double governor_overhead_pct(struct governor *governor, const struct governed *process);

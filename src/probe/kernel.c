@@ -1,0 +1,313 @@
+#include "probe/kernel.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <sys/mman.h>
+
+#include "base/log.h"
+#include "memleak.skel.h"
+#include "probe/links.h"
+
+/* Unwinds that can be under way at once, beyond those on a CPU: the preempted ones. */
+#define SPARE_SCRATCHES 256
+#define STATES_BYTES (MAX_PROCESSES * sizeof(struct process_state))
+#define BLOCK_BATCH 8192
+
+struct kernel {
+	struct memleak_bpf *object;
+	struct features features;
+	struct closer *closer;
+	GArray *link_fds;
+	struct process_state *states;
+	GQueue free_states; /* oldest first: a child may still be borrowing one that was just freed
+			     */
+	u64 images;
+};
+
+static bool is_wanted(const char *name, const struct kernel_options *options,
+		      const struct features *features)
+{
+	if (g_str_equal(name, "probe_session"))
+		return options->uprobes && features->sessions;
+	if (g_str_equal(name, "probe_return"))
+		return options->uprobes && !features->sessions;
+	if (g_str_equal(name, "probe_entry"))
+		return options->uprobes;
+	if (g_str_equal(name, "process_move"))
+		return options->report_candidates;
+	if (g_str_has_prefix(name, "fault_"))
+		return options->pages;
+	if (g_str_has_prefix(name, "wide_"))
+		return !features->function_tracing;
+	/* Whatever the layers, mmap() is how we learn of new code. */
+	if (g_str_has_prefix(name, "narrow_"))
+		return features->function_tracing &&
+		       (options->pages || options->mappings || g_str_equal(name, "narrow_mmap"));
+	return true;
+}
+
+static bool in_first_pid_namespace(void)
+{
+	g_autofree char *name = g_file_read_link("/proc/self/ns/pid", NULL);
+
+	/* The kernel gives the first namespace this fixed inode. */
+	return g_strcmp0(name, "pid:[4026531836]") == 0;
+}
+
+static void configure(struct memleak_bpf *object, const struct kernel_options *options,
+		      const struct features *features)
+{
+	struct bpf_program *program;
+
+	object->rodata->ring_bytes = options->ring_bytes;
+	object->rodata->min_size_bytes = options->min_size_bytes;
+	object->rodata->max_size_bytes = options->max_size_bytes;
+	object->rodata->sample_rate = options->sample_rate;
+	object->rodata->scratch_count = 2 * MAX(libbpf_num_possible_cpus(), 1) + SPARE_SCRATCHES;
+	object->rodata->follow_children = options->follow_children;
+	object->rodata->report_candidates = options->report_candidates;
+	object->rodata->want_pages = options->pages;
+	object->rodata->want_mappings = options->mappings;
+	object->rodata->foreign_pids = !in_first_pid_namespace();
+	bpf_map__set_max_entries(object->maps.ring, options->ring_bytes);
+	bpf_map__set_max_entries(object->maps.blocks, options->max_blocks);
+	bpf_map__set_max_entries(object->maps.scratches, object->rodata->scratch_count);
+
+	bpf_object__for_each_program(program, object->obj)
+		bpf_program__set_autoload(program,
+					  is_wanted(bpf_program__name(program), options, features));
+	if (features->multi_links) {
+		bpf_program__set_expected_attach_type(object->progs.probe_entry,
+						      ATTACH_UPROBE_MULTI);
+		bpf_program__set_expected_attach_type(object->progs.probe_return,
+						      ATTACH_UPROBE_MULTI);
+		bpf_program__set_expected_attach_type(object->progs.probe_session,
+						      ATTACH_UPROBE_SESSION);
+	}
+}
+
+static int attach_tracepoints(struct kernel *kernel)
+{
+	struct bpf_program *program;
+
+	bpf_object__for_each_program(program, kernel->object->obj) {
+		const char *point = strchr(bpf_program__section_name(program), '/');
+		bool by_name = bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT;
+
+		if (!point || !bpf_program__autoload(program))
+			continue;
+		int fd = bpf_raw_tracepoint_open(by_name ? point + 1 : NULL,
+						 bpf_program__fd(program));
+
+		if (fd < 0)
+			return log_error(fd, "cannot attach to %s: %s; try `memleak-gpu doctor`",
+					 point + 1, g_strerror(-fd));
+		g_array_append_val(kernel->link_fds, fd);
+	}
+	return 0;
+}
+
+static int load(struct kernel *kernel, const struct kernel_options *options)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run);
+	struct memleak_bpf *object = kernel->object = memleak_bpf__open();
+
+	if (!object)
+		return -errno;
+	configure(object, options, &kernel->features);
+	int error = memleak_bpf__load(object);
+
+	if (error)
+		return error;
+	object->bss->prices = kernel->features.prices;
+	void *states = mmap(NULL, STATES_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED,
+			    bpf_map__fd(object->maps.states), 0);
+
+	if (states == MAP_FAILED)
+		return -errno;
+	kernel->states = states;
+	for (int slot = 0; slot < MAX_PROCESSES; slot++)
+		g_queue_push_tail(&kernel->free_states, &kernel->states[slot]);
+	return bpf_prog_test_run_opts(bpf_program__fd(object->progs.find_own_namespace), &run);
+}
+
+int kernel_open(const struct kernel_options *options, const struct features *features,
+		struct closer *closer, struct kernel **out)
+{
+	struct kernel *kernel = g_new0(struct kernel, 1);
+
+	kernel->features = *features;
+	kernel->closer = closer;
+	kernel->link_fds = array_new(int);
+	int error = load(kernel, options);
+
+	if (error)
+		log_error(error, "the kernel refused our BPF programs: %s; %s", g_strerror(-error),
+			  error == -ENOMEM || error == -E2BIG ? "lower --max-blocks"
+							      : "--verbose shows why");
+	else
+		error = attach_tracepoints(kernel);
+	if (error)
+		kernel_close(kernel);
+	else
+		*out = kernel;
+	return error;
+}
+
+void kernel_close(struct kernel *kernel)
+{
+	if (!kernel)
+		return;
+	array_for_each(const int, fd, kernel->link_fds)
+		closer_add(kernel->closer, *fd, NULL);
+	g_array_unref(kernel->link_fds);
+	g_queue_clear(&kernel->free_states);
+	if (kernel->states)
+		munmap(kernel->states, STATES_BYTES);
+	memleak_bpf__destroy(kernel->object);
+	g_free(kernel);
+}
+
+const struct features *kernel_features(const struct kernel *kernel)
+{
+	return &kernel->features;
+}
+
+int kernel_ring_fd(const struct kernel *kernel)
+{
+	return bpf_map__fd(kernel->object->maps.ring);
+}
+
+struct process_state *kernel_new_state(struct kernel *kernel)
+{
+	struct process_state *state = g_queue_pop_head(&kernel->free_states);
+
+	if (state) {
+		*state = (struct process_state){.slot = state - kernel->states};
+		kernel_new_image(kernel, state);
+	}
+	return state;
+}
+
+void kernel_free_state(struct kernel *kernel, struct process_state *state)
+{
+	bpf_map_delete_elem(bpf_map__fd(kernel->object->maps.code), &state->slot);
+	g_queue_push_tail(&kernel->free_states, state);
+}
+
+void kernel_new_image(struct kernel *kernel, struct process_state *state)
+{
+	state->image = hash_mix(hash_mix(0, ++kernel->images), 0);
+}
+
+int kernel_set_code(struct kernel *kernel, struct process_state *state,
+		    const struct code_ranges *code)
+{
+	int error = -ENOMEM;
+
+	/* The map takes its elements from a small cache, which the kernel refills in a moment. */
+	for (int attempt = 0; attempt < 10 && error == -ENOMEM; attempt++) {
+		g_usleep(attempt * 500UL);
+		error = bpf_map_update_elem(bpf_map__fd(kernel->object->maps.code), &state->slot,
+					    code, BPF_ANY);
+	}
+	return error;
+}
+
+static int watched_fd(const struct kernel *kernel)
+{
+	return bpf_map__fd(kernel->object->maps.watched);
+}
+
+int kernel_watch(struct kernel *kernel, pid_t pid, const struct process_state *state, bool followed)
+{
+	struct watch watch = {.slot = state->slot};
+
+	return bpf_map_update_elem(watched_fd(kernel), &pid, &watch,
+				   followed ? BPF_EXIST : BPF_ANY);
+}
+
+void kernel_unwatch(struct kernel *kernel, pid_t pid)
+{
+	bpf_map_delete_elem(watched_fd(kernel), &pid);
+}
+
+bool kernel_is_watching(struct kernel *kernel, pid_t pid, const struct process_state *state)
+{
+	struct watch watch;
+
+	return !bpf_map_lookup_elem(watched_fd(kernel), &pid, &watch) &&
+	       watch.slot == state->slot && !watch.borrowed;
+}
+
+GArray *kernel_watched_pids(struct kernel *kernel)
+{
+	GArray *pids = array_new(pid_t);
+	pid_t pid;
+
+	/* The walk starts over whenever its place is deleted, hence the bound. */
+	while (pids->len < 4 * MAX_PROCESSES &&
+	       !bpf_map_get_next_key(watched_fd(kernel), pids->len ? &pid : NULL, &pid))
+		g_array_append_val(pids, pid);
+	return pids;
+}
+
+void kernel_hold(struct kernel *kernel, pid_t pid)
+{
+	kernel->object->bss->held_pid = pid;
+}
+
+u64 kernel_holds(const struct kernel *kernel)
+{
+	return __atomic_load_n(&kernel->object->bss->holds, __ATOMIC_ACQUIRE);
+}
+
+u64 kernel_drops(const struct kernel *kernel, enum drop drop)
+{
+	return __atomic_load_n(&kernel->object->bss->drops[drop], __ATOMIC_ACQUIRE);
+}
+
+void kernel_each_block(struct kernel *kernel, block_visitor *visit, void *context)
+{
+	g_autofree struct block_key *keys = g_new(struct block_key, BLOCK_BATCH);
+	g_autofree struct block_value *values = g_new(struct block_value, BLOCK_BATCH);
+	u32 bucket = 0;
+
+	for (int error = 0; !error;) {
+		u32 count = BLOCK_BATCH;
+
+		error = bpf_map_lookup_batch(bpf_map__fd(kernel->object->maps.blocks), &bucket,
+					     &bucket, keys, values, &count, NULL);
+		for (u32 i = 0; i < count && (!error || error == -ENOENT); i++)
+			visit(&keys[i], &values[i], context);
+	}
+}
+
+void kernel_delete_blocks(struct kernel *kernel, const struct block_key *keys, u32 count)
+{
+	for (u32 done = 0; done < count;) {
+		u32 batch = count - done;
+		int error = bpf_map_delete_batch(bpf_map__fd(kernel->object->maps.blocks),
+						 keys + done, &batch, NULL);
+
+		/* A batch stops at a key that is not there. */
+		done += batch + (error != 0);
+	}
+}
+
+const struct bpf_program *kernel_program(const struct kernel *kernel, enum uprobe_program which)
+{
+	return which == PROGRAM_ENTRY    ? kernel->object->progs.probe_entry
+	       : which == PROGRAM_RETURN ? kernel->object->progs.probe_return
+					 : kernel->object->progs.probe_session;
+}
+
+int kernel_store_fd(const struct kernel *kernel)
+{
+	return bpf_map__fd(kernel->object->maps.store);
+}
+
+struct unwind_rule *kernel_rules(struct kernel *kernel)
+{
+	return kernel->object->bss->rules;
+}

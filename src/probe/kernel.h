@@ -1,0 +1,63 @@
+/* Our programs and maps in the kernel. Closing this, or dying, leaves nothing behind. */
+#pragma once
+
+#include "probe/features.h"
+
+struct kernel;
+struct bpf_program;
+
+struct kernel_options {
+	bool uprobes, pages, mappings; /* which sources are wanted */
+	bool follow_children;
+	bool report_candidates; /* the target is a cgroup, which any process may join */
+	u64 min_size_bytes, max_size_bytes;
+	u32 sample_rate;
+	u32 max_blocks;
+	u32 ring_bytes;
+};
+
+/* Loads everything and attaches the tracepoints. Logs why it fails. */
+int kernel_open(const struct kernel_options *options, const struct features *features,
+		struct closer *closer, struct kernel **out);
+void kernel_close(struct kernel *kernel);
+const struct features *kernel_features(const struct kernel *kernel);
+int kernel_ring_fd(const struct kernel *kernel);
+
+/* A blank slot, or NULL if all are taken. BPF reads and writes it as we do. */
+struct process_state *kernel_new_state(struct kernel *kernel);
+void kernel_free_state(struct kernel *kernel, struct process_state *state);
+/* Forgets the stacks and the unwind rules that BPF has cached for the process. */
+void kernel_new_image(struct kernel *kernel, struct process_state *state);
+int kernel_set_code(struct kernel *kernel, struct process_state *state,
+		    const struct code_ranges *code);
+
+/* With `followed`, BPF has been watching since a fork or an exec: fails if it has since exited. */
+int kernel_watch(struct kernel *kernel, pid_t pid, const struct process_state *state,
+		 bool followed);
+void kernel_unwatch(struct kernel *kernel, pid_t pid);
+/* False once the process has exited, even if its pid is in use again. */
+bool kernel_is_watching(struct kernel *kernel, pid_t pid, const struct process_state *state);
+/* A new array of pid_t. */
+GArray *kernel_watched_pids(struct kernel *kernel);
+
+/* Stops `pid` whenever it maps new code while it has one thread; 0 for nobody. */
+void kernel_hold(struct kernel *kernel, pid_t pid);
+u64 kernel_holds(const struct kernel *kernel);
+u64 kernel_drops(const struct kernel *kernel, enum drop drop);
+
+typedef void block_visitor(const struct block_key *key, const struct block_value *value,
+			   void *context);
+void kernel_each_block(struct kernel *kernel, block_visitor *visit, void *context);
+void kernel_delete_blocks(struct kernel *kernel, const struct block_key *keys, u32 count);
+
+enum uprobe_program {
+	PROGRAM_ENTRY,
+	PROGRAM_RETURN,
+	PROGRAM_SESSION,
+};
+
+const struct bpf_program *kernel_program(const struct kernel *kernel, enum uprobe_program which);
+
+/* For the unwind store: the map of shards, and the MAX_RULES rules. */
+int kernel_store_fd(const struct kernel *kernel);
+struct unwind_rule *kernel_rules(struct kernel *kernel);

@@ -1,0 +1,121 @@
+#include "probe/links.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <linux/perf_event.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+
+#define CLOSER_THREADS 48
+#define UPROBE_PMU "/sys/bus/event_source/devices/uprobe/type"
+#define PERF_UPROBE_AT_RETURN 1
+#define MULTI_AT_RETURN 1
+
+/* The part of union bpf_attr that BPF_LINK_CREATE reads for a multi-link. */
+struct multi_link_attr {
+	u32 program_fd, target_fd, attach_type, link_flags;
+	u64 path, offsets, counter_offsets, cookies;
+	u32 count, flags, pid, unused;
+};
+
+bool link_takes_many(const struct bpf_program *program)
+{
+	return bpf_program__expected_attach_type(program) >= ATTACH_UPROBE_MULTI;
+}
+
+static int open_multi(const struct link_request *request, const char *path)
+{
+	struct multi_link_attr attr = {
+		.program_fd = bpf_program__fd(request->program),
+		.attach_type = bpf_program__expected_attach_type(request->program),
+		.path = (uintptr_t)path,
+		.offsets = (uintptr_t)request->offsets,
+		.cookies = (uintptr_t)request->cookies,
+		.count = request->count,
+		.flags = request->at_return ? MULTI_AT_RETURN : 0,
+		.pid = request->pid,
+	};
+	int fd = syscall(SYS_bpf, BPF_LINK_CREATE, &attr, sizeof(attr));
+
+	return fd < 0 ? -errno : fd;
+}
+
+static int open_single(const struct link_request *request, const char *path)
+{
+	g_autofree char *type = NULL;
+
+	if (!g_file_get_contents(UPROBE_PMU, &type, NULL, NULL))
+		return -EOPNOTSUPP;
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = strtoul(type, NULL, 10),
+		.config = request->at_return ? PERF_UPROBE_AT_RETURN : 0,
+		.uprobe_path = (uintptr_t)path,
+		.probe_offset = request->offsets[0],
+	};
+	/* The link keeps the event alive. */
+	auto_fd int event_fd =
+		syscall(SYS_perf_event_open, &attr, request->pid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+
+	if (event_fd < 0)
+		return -errno;
+	LIBBPF_OPTS(bpf_link_create_opts, options,
+		    .perf_event.bpf_cookie = request->cookies ? request->cookies[0] : 0);
+
+	return bpf_link_create(bpf_program__fd(request->program), event_fd, BPF_PERF_EVENT,
+			       &options);
+}
+
+int link_open(const struct link_request *request)
+{
+	/* By descriptor, since the file may be deleted or in another mount namespace. */
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", request->file_fd);
+
+	return link_takes_many(request->program) ? open_multi(request, path)
+						 : open_single(request, path);
+}
+
+struct closer {
+	GThreadPool *pool;
+};
+
+struct closing {
+	int fd;
+	int *pending;
+};
+
+static void close_one(void *data, void *unused G_GNUC_UNUSED)
+{
+	g_autofree struct closing *closing = data;
+
+	close(closing->fd);
+	if (closing->pending)
+		g_atomic_int_add(closing->pending, -1);
+}
+
+struct closer *closer_open(void)
+{
+	struct closer *closer = g_new0(struct closer, 1);
+
+	closer->pool = g_thread_pool_new(close_one, NULL, CLOSER_THREADS, FALSE, NULL);
+	return closer;
+}
+
+void closer_add(struct closer *closer, int fd, int *pending)
+{
+	struct closing closing = {fd, pending};
+
+	if (fd < 0)
+		return;
+	if (pending)
+		g_atomic_int_inc(pending);
+	g_thread_pool_push(closer->pool, g_memdup2(&closing, sizeof(closing)), NULL);
+}
+
+void closer_close(struct closer *closer)
+{
+	if (!closer)
+		return;
+	g_thread_pool_free(closer->pool, FALSE, TRUE);
+	g_free(closer);
+}

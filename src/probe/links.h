@@ -1,0 +1,33 @@
+/* Uprobe links, by whichever way the kernel offers, and closing many of them at once. */
+#pragma once
+
+#include "base/base.h"
+
+struct bpf_program;
+
+/* Attach types that libbpf 1.1 has no names for. */
+#define ATTACH_UPROBE_MULTI 48
+#define ATTACH_UPROBE_SESSION 57
+
+struct link_request {
+	const struct bpf_program *program;
+	int file_fd;
+	pid_t pid;
+	bool at_return;
+	u32 count;
+	const u64 *offsets, *cookies;
+};
+
+/* Whether one link of this program can hold several probes. If not, `count` must be 1. */
+bool link_takes_many(const struct bpf_program *program);
+/* Returns a descriptor; closing it removes the probes. */
+int link_open(const struct link_request *request);
+
+/* Each close waits tens of milliseconds for the kernel, and those waits can overlap. */
+struct closer;
+
+struct closer *closer_open(void);
+/* `pending`, if not NULL, is raised now and lowered, atomically, once `fd` is closed. */
+void closer_add(struct closer *closer, int fd, int *pending);
+/* Waits for all of them. */
+void closer_close(struct closer *closer);
