@@ -1,15 +1,34 @@
 #include "base/remote.h"
 
-#include <sys/uio.h>
+#include <fcntl.h>
 
-static bool read_process(const struct remote *self, u64 address, void *out, size_t size)
+static int open_memory(pid_t pid)
 {
-	struct iovec local = {out, size}, target = {(void *)(uintptr_t)address, size};
+	char path[32];
 
-	return process_vm_readv(self->pid, &local, 1, &target, 1, 0) == (ssize_t)size;
+	g_snprintf(path, sizeof(path), "/proc/%d/mem", pid);
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+static bool read_memory(const struct remote *self, u64 address, void *out, size_t size)
+{
+	auto_fd int own_fd = self->fd < 0 ? open_memory(self->pid) : -1;
+
+	return pread(MAX(self->fd, own_fd), out, size, (off_t)address) == (ssize_t)size;
 }
 
 struct remote remote_of_process(pid_t pid)
 {
-	return (struct remote){.read = read_process, .pid = pid};
+	return (struct remote){.read = read_memory, .pid = pid, .fd = -1};
+}
+
+struct remote remote_open(pid_t pid)
+{
+	return (struct remote){.read = read_memory, .pid = pid, .fd = open_memory(pid)};
+}
+
+void remote_close(struct remote *remote)
+{
+	close_fd(&remote->fd);
+	remote->fd = -1;
 }

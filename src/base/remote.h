@@ -8,10 +8,18 @@ struct remote {
 	/* Fills all of `out` and returns true, or returns false. */
 	bool (*read)(const struct remote *self, u64 address, void *out, size_t size);
 	pid_t pid;
+	int fd;
 	void *context;
 };
 
+/*
+ * Both read /proc/PID/mem. process_vm_readv() would pin the pages, and so make the kernel copy
+ * each one that is still shared after a fork. The first opens the file for each read.
+ */
 struct remote remote_of_process(pid_t pid);
+/* For many reads. It stays with the address space that the process has now. */
+struct remote remote_open(pid_t pid);
+void remote_close(struct remote *remote);
 
 static inline bool remote_read(const struct remote *from, u64 address, void *out, size_t size)
 {

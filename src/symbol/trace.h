@@ -1,9 +1,37 @@
-/* A stack as it was captured. Native frames are symbolised only when somebody asks. */
+/* Stacks as they were captured. Native frames are symbolised only when somebody asks. */
 #pragma once
 
+#include "base/table.h"
 #include "model/stack.h"
 
+struct native_symbols;
+
+/* A binary, as far as traces need it. It must outlive them, but its symbols need not. */
+struct code {
+	const char *name;               /* the file's, without its folder */
+	struct native_symbols *symbols; /* or NULL */
+	struct table sites;             /* private */
+	u64 used_ns;                    /* when `symbols` were last asked */
+};
+
+/* A place in a program: in a binary, on a line of Python, or unknown. */
+struct site;
 struct trace;
+
+/* Holds each site and each trace once, until it closes. */
+struct traces;
+
+struct traces *traces_open(struct catalog *catalog);
+void traces_close(struct traces *traces);
+
+/* `code` is NULL for an address that is in no binary. */
+struct site *traces_native_site(struct traces *traces, struct code *code, u64 file_offset);
+struct site *traces_frame_site(struct traces *traces, const struct frame *frame);
+/* Innermost first. */
+struct trace *traces_intern(struct traces *traces, struct site *const *sites, u32 depth,
+			    bool truncated);
+/* Stands for a stack that was lost or never taken. */
+struct trace *traces_empty(struct traces *traces);
 
 const struct stack *trace_stack(struct trace *trace);
 /* Whether a native frame lies in a binary whose file name starts with `prefix`. Cheap. */

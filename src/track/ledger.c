@@ -9,7 +9,14 @@ struct ledger *ledger_open(u32 sample_rate)
 	for (int pool = 0; pool < POOL_COUNT; pool++)
 		ledger->blocks[pool] = TABLE_OF(struct live_block);
 	ledger->sample_rate = MAX(sample_rate, 1);
+	ledger->max_size_bytes = UINT64_MAX;
 	return ledger;
+}
+
+void ledger_limit_sizes(struct ledger *ledger, u64 min_bytes, u64 max_bytes)
+{
+	ledger->min_size_bytes = min_bytes;
+	ledger->max_size_bytes = max_bytes;
 }
 
 void ledger_close(struct ledger *ledger)
@@ -95,7 +102,7 @@ void ledger_end_batch(struct ledger *ledger, u64 time_ns)
 struct amount ledger_weigh(const struct ledger *ledger, enum pool pool,
 			   const struct live_block *block)
 {
-	u64 rate = pool == POOL_GPU || pool == POOL_PINNED ? 1 : ledger->sample_rate;
+	u64 rate = pool <= POOL_DEVICE_TENSORS ? ledger->sample_rate : 1;
 	u64 size = block->size_bytes;
 
 	if (rate == 1 && (size >= block->interval_bytes))
@@ -124,7 +131,8 @@ void ledger_add(struct ledger *ledger, enum pool pool, const struct live_block *
 {
 	bool added;
 
-	if (!block->address)
+	if (!block->address || block->size_bytes < ledger->min_size_bytes ||
+	    block->size_bytes > ledger->max_size_bytes)
 		return;
 	struct live_block *entry = table_put(&ledger->blocks[pool], block->address, &added);
 

@@ -23,6 +23,7 @@ enum pool {
 	POOL_DEVICE_TENSORS,
 	POOL_GPU,
 	POOL_PINNED,
+	POOL_MAPPINGS,
 	POOL_COUNT,
 };
 
@@ -48,6 +49,8 @@ struct ledger;
 /* Heap and tensor blocks each stand for `sample_rate` of their kind. */
 struct ledger *ledger_open(u32 sample_rate);
 void ledger_close(struct ledger *ledger);
+/* Blocks of other sizes are ignored from now on. */
+void ledger_limit_sizes(struct ledger *ledger, u64 min_bytes, u64 max_bytes);
 
 /* The number of the owner's group, which is never NO_GROUP. */
 u32 ledger_group(struct ledger *ledger, const struct owner *owner);

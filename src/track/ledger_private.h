@@ -27,6 +27,7 @@ struct ledger {
 	struct table numbers; /* struct numbered, by owner */
 	struct table blocks[POOL_COUNT];
 	struct layer_total totals[LAYER_COUNT];
+	u64 min_size_bytes, max_size_bytes;
 	u32 sample_rate;
 	bool in_batch;
 };

@@ -1,0 +1,203 @@
+/* The live command: attach, then sample and report until it is time to stop. */
+#include <malloc.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/presenter.h"
+#include "diagnose/diagnosis.h"
+#include "target/spawn.h"
+#include "track/tracker.h"
+
+/* Jitter keeps samples from falling in step with a job's own rhythm. */
+#define SAMPLE_MIN_NS (350 * NS_PER_MS)
+#define SAMPLE_MAX_NS (650 * NS_PER_MS)
+
+struct watch_session {
+	const struct options *options;
+	struct target_options target;
+	struct spawn *spawn;
+	struct selector *selector;
+	struct catalog *catalog;
+	struct presenter *presenter;
+	struct holders *holders;
+	struct diagnosis *diagnosis;
+	struct tracker *tracker;
+	int signal_fd;
+	bool found_leak;
+};
+
+/* Every binary and every link is a descriptor. */
+static void raise_limits(void)
+{
+	struct rlimit files;
+
+	if (!getrlimit(RLIMIT_NOFILE, &files)) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+	/* Tables and debug information are large and short-lived: let them go back to the kernel.
+	 */
+	mallopt(M_MMAP_THRESHOLD, MIB);
+	mallopt(M_ARENA_MAX, 2);
+}
+
+/* Before any thread starts, so that each of them inherits the mask. */
+static int catch_signals(void)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+static int open_tracker(struct watch_session *session)
+{
+	const struct options *options = session->options;
+	struct tracker_options wanted = {
+		.target = session->target,
+		.layers = options->view.layers,
+		.max_overhead_pct = options->exact ? 0 : options->max_overhead_pct,
+		.min_size_bytes = options->min_size_bytes,
+		.max_size_bytes = options->max_size_bytes,
+		.sample_rate = options->sample_rate,
+		.max_blocks = options->max_blocks,
+		.object = options->object,
+		.symbols_prefix = options->symbols_prefix,
+		.trace = options->trace,
+	};
+
+	return tracker_open(&wanted, session->selector, session->catalog, session->holders,
+			    &session->tracker);
+}
+
+static int open_session(struct watch_session *session)
+{
+	int error = 0;
+
+	if (session->target.kind == TARGET_COMMAND) {
+		if ((error = spawn_open(session->target.argv, &session->spawn)))
+			return error;
+		session->target.pid = spawn_pid(session->spawn);
+	}
+	raise_limits();
+	session->signal_fd = catch_signals();
+	session->catalog = catalog_open();
+	session->diagnosis = diagnosis_open();
+	session->holders = session->options->no_holders ? NULL : holders_open();
+	error = selector_open(&session->target, &session->selector)
+			?: presenter_open(session->options, &session->presenter)
+			?: open_tracker(session)
+			?: session->spawn ? spawn_release(session->spawn) : 0;
+	if (error)
+		return error;
+	struct pollfd exec_event = {tracker_fd(session->tracker), POLLIN, 0};
+
+	poll(&exec_event, session->spawn ? 1 : 0, session->spawn ? 1000 : 0);
+	tracker_poll(session->tracker);
+	return tracker_check(session->tracker);
+}
+
+static int close_session(struct watch_session *session)
+{
+	g_clear_pointer(&session->holders, holders_close);
+	tracker_close(session->tracker);
+	int error = session->presenter ? presenter_close(session->presenter) : 0;
+
+	g_clear_pointer(&session->diagnosis, diagnosis_close);
+	g_clear_pointer(&session->selector, selector_close);
+	g_clear_pointer(&session->spawn, spawn_close);
+	catalog_close(session->catalog);
+	close_fd(&session->signal_fd);
+	return error;
+}
+
+static struct snapshot *take_sample(struct watch_session *session,
+				    const struct sample_options *options)
+{
+	struct snapshot *snapshot = tracker_sample(session->tracker, options);
+
+	diagnosis_observe(session->diagnosis, snapshot);
+	diagnosis_conclude(session->diagnosis, snapshot);
+	if (session->holders)
+		holders_update(session->holders, snapshot);
+	return snapshot;
+}
+
+static int report(struct watch_session *session, bool is_last)
+{
+	const struct options *options = session->options;
+	struct sample_options wanted = {options->older_ms * NS_PER_MS, options->view.show_allocs,
+					is_last};
+	g_autoptr(Snapshot) snapshot = take_sample(session, &wanted);
+
+	session->found_leak = false;
+	array_for_each(const struct finding, finding, snapshot->findings)
+		session->found_leak |= finding->kind == FINDING_LEAK;
+	return presenter_show(session->presenter, snapshot);
+}
+
+/* Takes events until `deadline_ns`. Returns false if it is time to stop. */
+static bool wait_until(struct watch_session *session, u64 deadline_ns)
+{
+	struct pollfd fds[] = {{session->signal_fd, POLLIN, 0},
+			       {tracker_fd(session->tracker), POLLIN, 0}};
+	u64 now_ns = monotonic_ns();
+
+	do {
+		if (tracker_is_done(session->tracker))
+			return false;
+		poll(fds, G_N_ELEMENTS(fds),
+		     (int)((MAX(deadline_ns, now_ns) - now_ns + NS_PER_MS - 1) / NS_PER_MS));
+		if (fds[0].revents)
+			return false;
+		tracker_poll(session->tracker);
+	} while ((now_ns = monotonic_ns()) < deadline_ns);
+	return !tracker_is_done(session->tracker);
+}
+
+static int run(struct watch_session *session)
+{
+	const struct sample_options plain = {0};
+	u64 interval_ns = (u64)(session->options->interval_s * NS_PER_S);
+	u64 report_ns = monotonic_ns() + interval_ns;
+
+	for (u64 reports = 1;;) {
+		u64 sample_ns =
+			monotonic_ns() + (u64)g_random_double_range(SAMPLE_MIN_NS, SAMPLE_MAX_NS);
+		/* A report is a sample too, so none is needed just before one. */
+		bool reports_next = report_ns < sample_ns + SAMPLE_MIN_NS / 2;
+
+		if (!wait_until(session, reports_next ? report_ns : sample_ns))
+			return report(session, true);
+		if (!reports_next) {
+			snapshot_unref(take_sample(session, &plain));
+			continue;
+		}
+		bool is_last = reports++ == session->options->count;
+		int error = report(session, is_last);
+
+		if (error || is_last)
+			return error;
+		report_ns = MAX(report_ns + interval_ns, monotonic_ns());
+	}
+}
+
+enum exit_code command_watch(const struct options *options)
+{
+	struct watch_session session = {
+		.options = options, .target = options->target, .signal_fd = -1};
+	int error = open_session(&session) ?: run(&session);
+	int close_error = close_session(&session);
+
+	if (!error && !close_error && options->fail_on_leak && session.found_leak)
+		return EXIT_LEAK;
+	return exit_code_of(error ?: close_error);
+}

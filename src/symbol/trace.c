@@ -1,0 +1,197 @@
+#include "symbol/trace.h"
+
+#include "base/clock.h"
+#include "symbol/native.h"
+
+struct site {
+	struct code *code;
+	u64 file_offset;
+	const struct frame **frames; /* once it is symbolised */
+	u32 frame_count;
+	u32 number;
+};
+
+/* Sites are held by number, which halves the size of the many deep traces. */
+struct trace {
+	struct traces *traces;
+	const struct stack *stack;
+	u32 depth;
+	bool truncated;
+	u32 sites[];
+};
+
+struct traces {
+	struct catalog *catalog;
+	GPtrArray *sites;
+	struct table sites_by_frame;
+	GHashTable *all;
+	struct site *unknown;
+	struct trace *empty;
+};
+
+struct site_entry {
+	u64 key;
+	struct site *site;
+};
+
+static guint trace_hash(const void *key)
+{
+	const struct trace *trace = key;
+	u64 hash = trace->truncated;
+
+	for (u32 i = 0; i < trace->depth; i++)
+		hash = hash_mix(hash, trace->sites[i]);
+	return hash;
+}
+
+static gboolean trace_equal(const void *left, const void *right)
+{
+	const struct trace *a = left, *b = right;
+
+	return a->depth == b->depth && a->truncated == b->truncated &&
+	       memcmp(a->sites, b->sites, a->depth * sizeof(a->sites[0])) == 0;
+}
+
+static void free_site(void *data)
+{
+	struct site *site = data;
+
+	g_free(site->frames);
+	g_free(site);
+}
+
+static struct site *find_site(struct traces *traces, struct table *table, u64 key)
+{
+	struct site_entry *entry = table_put(table, key, NULL);
+
+	if (!entry->site) {
+		entry->site = g_new0(struct site, 1);
+		entry->site->number = traces->sites->len;
+		g_ptr_array_add(traces->sites, entry->site);
+	}
+	return entry->site;
+}
+
+static void set_frames(struct site *site, const struct frame *const *frames, u32 count)
+{
+	site->frames = g_memdup2(frames, count * sizeof(frames[0]));
+	site->frame_count = count;
+}
+
+struct traces *traces_open(struct catalog *catalog)
+{
+	struct traces *traces = g_new0(struct traces, 1);
+	struct frame unknown = {.kind = FRAME_NATIVE, .origin = ORIGIN_RUNTIME};
+
+	traces->catalog = catalog;
+	traces->sites = g_ptr_array_new_with_free_func(free_site);
+	traces->sites_by_frame = TABLE_OF(struct site_entry);
+	traces->all = g_hash_table_new_full(trace_hash, trace_equal, g_free, NULL);
+	traces->unknown = traces_frame_site(traces, catalog_frame(catalog, &unknown));
+	traces->empty = traces_intern(traces, NULL, 0, true);
+	return traces;
+}
+
+void traces_close(struct traces *traces)
+{
+	if (!traces)
+		return;
+	g_hash_table_unref(traces->all);
+	table_clear(&traces->sites_by_frame);
+	g_ptr_array_unref(traces->sites);
+	g_free(traces);
+}
+
+struct site *traces_native_site(struct traces *traces, struct code *code, u64 file_offset)
+{
+	if (!code)
+		return traces->unknown;
+	code->sites.entry_size = sizeof(struct site_entry);
+	struct site *site = find_site(traces, &code->sites, file_offset + 1);
+
+	site->code = code;
+	site->file_offset = file_offset;
+	return site;
+}
+
+struct site *traces_frame_site(struct traces *traces, const struct frame *frame)
+{
+	struct site *site = find_site(traces, &traces->sites_by_frame, (uintptr_t)frame);
+
+	if (!site->frames)
+		set_frames(site, &frame, 1);
+	return site;
+}
+
+struct trace *traces_intern(struct traces *traces, struct site *const *sites, u32 depth,
+			    bool truncated)
+{
+	struct trace *draft = g_malloc(sizeof(*draft) + depth * sizeof(draft->sites[0]));
+
+	*draft = (struct trace){.traces = traces, .depth = depth, .truncated = truncated};
+	for (u32 i = 0; i < depth; i++)
+		draft->sites[i] = sites[i]->number;
+	struct trace *known = g_hash_table_lookup(traces->all, draft);
+
+	if (known) {
+		g_free(draft);
+		return known;
+	}
+	g_hash_table_add(traces->all, draft);
+	return draft;
+}
+
+struct trace *traces_empty(struct traces *traces)
+{
+	return traces->empty;
+}
+
+static struct site *site_of(const struct trace *trace, u32 index)
+{
+	return trace->traces->sites->pdata[trace->sites[index]];
+}
+
+static void symbolise(struct site *site, struct catalog *catalog)
+{
+	const struct frame *frames[MAX_INLINE_DEPTH];
+	struct frame bare = {
+		.origin = ORIGIN_LIBRARY, .module = site->code->name, .offset = site->file_offset};
+	u32 count = 1;
+
+	if (site->code->symbols)
+		count = native_symbols_resolve(site->code->symbols, site->file_offset, frames);
+	else
+		frames[0] = catalog_frame(catalog, &bare);
+	site->code->used_ns = monotonic_ns();
+	set_frames(site, frames, count);
+}
+
+const struct stack *trace_stack(struct trace *trace)
+{
+	if (trace->stack)
+		return trace->stack;
+	g_autoptr(GArray) frames =
+		g_array_sized_new(FALSE, FALSE, sizeof(struct frame *), 2 * trace->depth);
+
+	for (u32 i = 0; i < trace->depth; i++) {
+		struct site *site = site_of(trace, i);
+
+		if (!site->frames)
+			symbolise(site, trace->traces->catalog);
+		g_array_append_vals(frames, site->frames, site->frame_count);
+	}
+	trace->stack = catalog_stack(trace->traces->catalog, (const void *)frames->data,
+				     frames->len, trace->truncated);
+	return trace->stack;
+}
+
+bool trace_passes_through(const struct trace *trace, const char *prefix)
+{
+	for (u32 i = 0; i < trace->depth; i++) {
+		const struct code *code = site_of(trace, i)->code;
+
+		if (code && g_str_has_prefix(code->name, prefix))
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,36 @@
+/* One address space: what each range is for, and who has mapped what since attach. */
+#pragma once
+
+#include "bpf/abi.h"
+#include "target/proc.h"
+#include "track/ledger.h"
+
+struct mapping {
+	u64 start, end;
+	enum memory_kind kind;
+	struct trace *trace; /* NULL if it is from before attach, or its call was not sampled */
+	u64 time_ns;
+	u32 interval_bytes;
+};
+
+struct mappings;
+
+/* With a `ledger`, it keeps the mmap layer there. A forked child starts with its parent's ranges.
+ */
+struct mappings *mappings_open(struct ledger *ledger, const struct mappings *parent);
+void mappings_close(struct mappings *mappings);
+
+/*
+ * Drops what is no longer mapped and adds what no event told of. `unknown_is_heap` is for
+ * allocators whose memory cannot be told from other anonymous memory.
+ */
+void mappings_synchronise(struct mappings *mappings, pid_t pid, bool unknown_is_heap);
+
+/* Makes the event say which range came or went, where BPF could not. False if none did. */
+bool mappings_complete(struct mappings *mappings, pid_t pid, struct mapping_event *event);
+/* `trace` is NULL if the call was not sampled. */
+void mappings_apply(struct mappings *mappings, const struct mapping_event *event,
+		    struct trace *trace);
+
+/* NULL if nothing is known to be there. */
+const struct mapping *mappings_find(struct mappings *mappings, u64 address);

@@ -1,0 +1,36 @@
+/* The binaries that watched processes have mapped, each opened once. */
+#pragma once
+
+#include "binary/cpython.h"
+#include "probe/allocators.h"
+#include "probe/unwind_store.h"
+#include "symbol/trace.h"
+#include "target/proc.h"
+#include "target/root.h"
+
+struct module {
+	struct code code;
+	struct cpython *python; /* or NULL */
+	/* These are given up when no process has used the module for a while. Each may be NULL. */
+	struct elf_file *elf;
+	const struct unwind_table *table;
+	struct plan *plan;
+
+	bool loaded;
+	u32 users;
+	u64 idle_since_ns;
+};
+
+struct modules;
+
+struct modules *modules_open(struct kernel *kernel, struct catalog *catalog,
+			     const struct plan_options *options);
+void modules_close(struct modules *modules);
+
+/* NULL if the file cannot be opened. One that is not ELF gives a module with only a name. */
+struct module *modules_get(struct modules *modules, pid_t pid, const struct proc_mapping *mapping,
+			   struct root *root, bool is_executable);
+void module_put(struct module *module);
+
+/* Gives back the descriptors, tables and debug information that have not been needed lately. */
+void modules_tidy(struct modules *modules, u64 now_ns);

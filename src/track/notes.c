@@ -1,0 +1,138 @@
+/* What a report cannot see, and why. */
+#include "base/log.h"
+#include "base/text.h"
+#include "track/tracker_private.h"
+
+static const char *const source_names[UPROBE_SOURCE_COUNT] = {"heap", "CPU tensor", "GPU tensor",
+							      "CUDA driver"};
+
+static const char *const drop_causes[DROP_COUNT] = {
+	[DROP_BULK] = "the event buffer was full; live blocks were read back from the kernel, but "
+		      "some may have no stack, and peaks may be off",
+	[DROP_CONTROL] = "the event buffer was full; processes were found again through /proc",
+	[DROP_DRIVER] = "the event buffer was full; the gpu and pinned layers started afresh",
+	[DROP_BLOCK] =
+		"there was no room for more live blocks, so totals are too low; raise --max-blocks",
+	[DROP_THREAD] = "there was no room for more threads, so totals are too low",
+	[DROP_PROCESS] = "there was no room for more processes",
+	[DROP_SCRATCH] = "too many threads were unwinding at once, so some blocks have no stack",
+};
+
+void notes_describe(struct tracker *tracker, struct snapshot *snapshot)
+{
+	for (u32 i = 0; i < tracker->notes->len; i++)
+		snapshot_note(snapshot, "%s", (const char *)tracker->notes->pdata[i]);
+	for (int drop = 0; drop < DROP_COUNT; drop++) {
+		u64 count = kernel_drops(tracker->context.kernel, drop);
+
+		snapshot->accuracy.lost_events += count;
+		if (count)
+			snapshot_note(snapshot, "%" PRIu64 " events were lost: %s", count,
+				      drop_causes[drop]);
+	}
+	if (tracker->refused_processes)
+		snapshot_note(snapshot, "some processes are not watched: the limit is %d at once",
+			      MAX_PROCESSES);
+	if (tracker->least_shift)
+		snapshot_note(snapshot,
+			      "the limit of %u live blocks was reached, so new ones are sampled, "
+			      "one per %s; --max-blocks raises it",
+			      tracker->options.max_blocks,
+			      format_size(1LL << tracker->least_shift).text);
+}
+
+static char *explain_no_allocator(const struct tracker *tracker, const struct tracked *process)
+{
+	const struct module *program = process->image->executable;
+	const char *prefix = tracker->options.symbols_prefix;
+
+	if (tracker->options.object || prefix)
+		return g_strdup_printf(
+			"%s has no %smalloc and %sfree in %s; check --obj and --symbols-prefix",
+			process->status.comm, prefix ?: "", prefix ?: "",
+			tracker->options.object ?: "any library");
+	if (program && program->elf && elf_file_is_static(program->elf))
+		return g_strdup_printf("%s is a static binary without a malloc symbol, so its heap "
+				       "cannot be traced; "
+				       "build it unstripped, or use --layers pages,mmap",
+				       program->code.name);
+	return NULL;
+}
+
+static bool lacks_allocator(const struct tracker *tracker, const struct tracked *process)
+{
+	return tracker_has(tracker, LAYER_HEAP) && process->image->code->len &&
+	       !image_allocator(process->image);
+}
+
+void notes_describe_process(struct tracker *tracker, const struct tracked *process,
+			    struct snapshot *snapshot)
+{
+	const struct cpython *python = process->image->python;
+	g_autofree char *no_allocator =
+		lacks_allocator(tracker, process) ? explain_no_allocator(tracker, process) : NULL;
+
+	if (no_allocator)
+		snapshot_note(snapshot, "%s", no_allocator);
+	if (python && !python->supported)
+		snapshot_note(snapshot,
+			      "Python %s is not a version that we can read (3.9 to 3.14), so its "
+			      "stacks are native only",
+			      python->version);
+	for (int source = 0; source < UPROBE_SOURCE_COUNT; source++) {
+		const struct source_status *status = &process->sources[source];
+
+		if (status->error)
+			snapshot_note(snapshot, "the %s probes could not be attached to %s: %s",
+				      source_names[source], process->status.comm,
+				      g_strerror(-status->error));
+		else if (status->restarts && !status->windowed && tracker->processes->len < 8)
+			snapshot_note(
+				snapshot,
+				"%s blocks of pid %d count from %s after attach, when it became "
+				"quiet enough to follow",
+				source_names[source], process->pid,
+				format_duration(tracker_elapsed_s(tracker, status->since_ns)).text);
+	}
+	array_for_each(const struct mapped_code, mapped, process->image->code) {
+		const struct plan *plan = mapped->module ? mapped->module->plan : NULL;
+
+		for (u32 i = 0; plan && i < plan->skipped->len; i++)
+			snapshot_note(
+				snapshot,
+				"%s in %s cannot be probed safely, so its blocks may be missing",
+				(const char *)plan->skipped->pdata[i], mapped->module->code.name);
+	}
+}
+
+int tracker_check(struct tracker *tracker)
+{
+	const struct tracker_options *options = &tracker->options;
+	struct tracked *process = members_find(tracker, options->target.pid);
+	bool has_other_layers =
+		tracker_has(tracker, LAYER_PAGES) || tracker_has(tracker, LAYER_MMAP);
+
+	if (options->target.kind == TARGET_PID && tracker_is_done(tracker))
+		return log_error(-ESRCH, "process %d exited while we were attaching",
+				 options->target.pid);
+	if (!process)
+		return 0;
+	const struct module *allocator = image_allocator(process->image);
+	g_autofree char *problem =
+		lacks_allocator(tracker, process) ? explain_no_allocator(tracker, process) : NULL;
+
+	/* A command has not loaded its libraries yet. */
+	if (options->target.kind == TARGET_COMMAND &&
+	    !(process->image->executable && process->image->executable->elf &&
+	      elf_file_is_static(process->image->executable->elf)))
+		return 0;
+	if (problem && (!has_other_layers || options->object || options->symbols_prefix))
+		return log_error(-ENOENT, "%s", problem);
+	if (problem)
+		log_warning("%s", problem);
+	log_info("watching %s (pid %d)%s%s%s%s", process->status.comm, process->pid,
+		 allocator ? ", allocator " : "", allocator ? allocator->plan->allocator : "",
+		 process->image->python ? ", Python " : "",
+		 process->image->python ? process->image->python->version : "");
+	return 0;
+}

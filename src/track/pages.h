@@ -1,0 +1,43 @@
+/*
+ * The sampled pages of one address space. Events say who touched them and count them at once;
+ * a scan of pagemap then says which of them are really there.
+ */
+#pragma once
+
+#include "inspect/pagemap.h"
+#include "track/mappings.h"
+
+struct pages;
+
+/* Everything that `parent`, which may be NULL, has is shared with this process. */
+struct pages *pages_open(struct ledger *ledger, struct mappings *mappings, struct trace *no_trace,
+			 const struct pages *parent);
+void pages_close(struct pages *pages);
+
+void pages_fault(struct pages *pages, const struct fault_event *event, struct trace *trace);
+/* For a completed event. `trace` is NULL if the call was not sampled. */
+void pages_apply(struct pages *pages, const struct mapping_event *event, struct trace *trace);
+
+struct page_scan {
+	const struct frames *frames;
+	int pagemap_fd;
+	/* Anonymous frames that relatives have counted in this round, as a table of u64. */
+	struct table *claimed;
+	const struct pages *parent; /* if it has been scanned in this round */
+	/* The allocator's free pages, as struct address_range in order; NULL if not known. */
+	const GArray *trimmable, *untrimmable;
+	const struct proc_maps *survey; /* if set, also look where no event has pointed */
+	bool is_baseline;               /* what is there is from before attach */
+	u64 now_ns;
+};
+
+/* Estimates of resident bytes, by kind. */
+struct page_tally {
+	s64 bytes[MEMORY_KIND_COUNT];
+	s64 trimmable_bytes;
+};
+
+/* Tallies all pages, old and new, and corrects the ledger. False if the process has gone. */
+bool pages_scan(struct pages *pages, const struct page_scan *scan, struct page_tally *out);
+/* Whether the next scan should be a survey, since a call brought in pages that we cannot list. */
+bool pages_want_survey(const struct pages *pages);

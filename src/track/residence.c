@@ -1,0 +1,243 @@
+/* Scans the pages of each family of processes, as often as is cheap, and sums up the account. */
+#include "base/clock.h"
+#include "base/log.h"
+#include "inspect/glibc_arenas.h"
+#include "track/tracker_private.h"
+
+/* A scan holds the target's address-space lock too, so it gets this part of the budget. */
+#define SCAN_SHARE 0.5
+#define DEFAULT_BUDGET_PCT 5.0
+/* Reclaim and swap change what is resident with no event. */
+#define IDLE_RESCAN_NS (30 * NS_PER_S)
+#define SURVEY_AT_BYTES (4 * MIB)
+
+void residence_clear(struct residence *residence)
+{
+	g_clear_pointer(&residence->trimmable, g_array_unref);
+	g_clear_pointer(&residence->untrimmable, g_array_unref);
+}
+
+static void find_arena(struct tracked *process, u64 now_ns)
+{
+	const struct module *allocator = image_allocator(process->image);
+	struct residence *residence = &process->residence;
+	struct proc_maps maps;
+
+	if (!allocator || members_heap_is_opaque(process) || now_ns < residence->arena_due_ns ||
+	    proc_read_maps(process->pid, &maps))
+		return;
+	residence->arena_due_ns = now_ns + NS_PER_S;
+	array_for_each(const struct mapped_code, mapped, process->image->code) {
+		const struct proc_mapping *mapping = proc_maps_find(&maps, mapped->start);
+
+		if (mapped->module == allocator && mapping && !residence->main_arena)
+			residence->main_arena =
+				glibc_arenas_find(&process->image->memory, &maps, mapping->path);
+	}
+	proc_maps_clear(&maps);
+}
+
+/* A walk that fails leaves the last one's answer. */
+static void walk_heap(struct tracked *process, u64 now_ns)
+{
+	struct residence *residence = &process->residence;
+	g_autoptr(GArray) trimmable = array_new(struct address_range);
+	g_autoptr(GArray) untrimmable = array_new(struct address_range);
+
+	if (!residence->main_arena)
+		find_arena(process, now_ns);
+	if (!residence->main_arena ||
+	    glibc_arenas_walk(&process->image->memory, residence->main_arena, trimmable,
+			      untrimmable))
+		return;
+	residence_clear(residence);
+	residence->trimmable = g_steal_pointer(&trimmable);
+	residence->untrimmable = g_steal_pointer(&untrimmable);
+}
+
+static const struct pages *parent_pages(const GPtrArray *family, const struct tracked *process)
+{
+	for (u32 i = 0; i < family->len; i++) {
+		const struct tracked *relative = family->pdata[i];
+
+		if (relative->serial == process->parent_serial)
+			return relative->pages;
+	}
+	return NULL;
+}
+
+static void add_sums(struct baseline *sums, const struct residence *residence)
+{
+	sums->usage.resident_bytes += residence->usage.resident_bytes;
+	sums->usage.file_bytes += residence->usage.file_bytes;
+	for (int kind = 0; kind < MEMORY_KIND_COUNT; kind++)
+		sums->tally.bytes[kind] += residence->tally.bytes[kind];
+}
+
+static void scan_process(struct tracker *tracker, struct tracked *process, struct page_scan scan)
+{
+	struct residence *residence = &process->residence;
+	auto_fd int fd = pagemap_open(proc_live_thread(process->pid));
+	struct proc_maps maps;
+	struct proc_usage usage;
+	struct page_tally tally;
+	bool surveys = residence->needs_baseline || residence->needs_survey ||
+		       pages_want_survey(process->pages);
+
+	if (fd < 0 || (surveys && proc_read_maps(process->pid, &maps)))
+		return;
+	residence->fault_ns = process->state->sources[SOURCE_PAGES].trap_ns;
+	walk_heap(process, scan.now_ns);
+	scan.pagemap_fd = fd;
+	scan.trimmable = residence->trimmable;
+	scan.untrimmable = residence->untrimmable;
+	scan.survey = surveys ? &maps : NULL;
+	scan.is_baseline = residence->needs_baseline;
+	bool alive =
+		pages_scan(process->pages, &scan, &tally) && !proc_read_usage(process->pid, &usage);
+
+	if (surveys)
+		proc_maps_clear(&maps);
+	if (!alive)
+		return;
+	residence->usage = usage;
+	residence->tally = tally;
+	residence->scanned_ns = scan.now_ns;
+	if (!residence->known && (residence->needs_baseline || process->parent_serial))
+		residence->first_heap_bytes = tally.bytes[MEMORY_HEAP];
+	if (residence->needs_baseline)
+		add_sums(&tracker->baseline, residence);
+	residence->known = true;
+	residence->changed = residence->needs_baseline = residence->needs_survey = false;
+}
+
+static bool is_active(const struct tracked *process, u64 now_ns)
+{
+	const struct residence *residence = &process->residence;
+
+	return !residence->known || residence->changed || residence->needs_survey ||
+	       residence->fault_ns != process->state->sources[SOURCE_PAGES].trap_ns ||
+	       now_ns > residence->scanned_ns + IDLE_RESCAN_NS;
+}
+
+/* Relatives are scanned together, so that a frame that they share is counted once. */
+static void scan_family(struct tracker *tracker, const GPtrArray *family, u64 now_ns)
+{
+	struct table claimed = TABLE_OF(u64);
+	bool active = false;
+
+	for (u32 i = 0; i < family->len; i++)
+		active |= is_active(family->pdata[i], now_ns);
+	for (u32 i = 0; active && i < family->len; i++) {
+		struct page_scan scan = {.frames = &tracker->frames,
+					 .claimed = &claimed,
+					 .parent = parent_pages(family, family->pdata[i]),
+					 .now_ns = now_ns};
+
+		scan_process(tracker, family->pdata[i], scan);
+	}
+	table_clear(&claimed);
+}
+
+static void scan_all(struct tracker *tracker, u64 now_ns)
+{
+	g_autoptr(GHashTable) families =
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+	GHashTableIter each;
+
+	for_each_tracked(process, tracker) {
+		void *key = GUINT_TO_POINTER(process->family);
+
+		/* A command that has not been started yet is still a copy of ourselves. */
+		if (process->exited_ns || !process->image->code->len)
+			continue;
+		if (!g_hash_table_contains(families, key))
+			g_hash_table_insert(families, key, g_ptr_array_new());
+		g_ptr_array_add(g_hash_table_lookup(families, key), process);
+	}
+	g_hash_table_iter_init(&each, families);
+	for (void *family; g_hash_table_iter_next(&each, NULL, &family);)
+		scan_family(tracker, family, now_ns);
+}
+
+/* Pages can come with no fault that we see: pinned by a driver, or after mlockall(). */
+static void plan_survey(struct tracker *tracker, u64 now_ns, u64 pause_ns)
+{
+	struct account account;
+
+	residence_describe(tracker, false, &account);
+	if (now_ns < tracker->survey_due_ns ||
+	    account.unexplained_bytes < MAX(SURVEY_AT_BYTES, account.growth_bytes / 25))
+		return;
+	tracker->survey_due_ns = now_ns + MAX(4 * pause_ns, NS_PER_S);
+	for_each_tracked(process, tracker)
+		process->residence.needs_survey = true;
+}
+
+void residence_update(struct tracker *tracker, u64 now_ns, bool force)
+{
+	if (!tracker_has(tracker, LAYER_PAGES) || (now_ns < tracker->scan_due_ns && !force))
+		return;
+	double budget_pct = MIN(tracker->options.max_overhead_pct ?: DEFAULT_BUDGET_PCT,
+				4 * DEFAULT_BUDGET_PCT);
+	bool is_first = !tracker->scan_due_ns;
+	u64 cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	scan_all(tracker, now_ns);
+	cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+	u64 pause_ns = (u64)((double)cpu_ns * 100 / (budget_pct * SCAN_SHARE));
+
+	log_debug("scanned pages in %.1f ms", (double)cpu_ns / NS_PER_MS);
+	tracker->scan_due_ns = now_ns + pause_ns / (is_first ? 2 : 1);
+	plan_survey(tracker, now_ns, pause_ns);
+}
+
+/* Without a walk of the allocator, its growth beyond the blocks that we know to be live is free. */
+static s64 guess_freed_bytes(const struct tracked *process, s64 heap_growth_bytes)
+{
+	const struct source_status *heap = &process->sources[SOURCE_HEAP];
+
+	if (process->residence.trimmable || !heap->generation || heap->restarts)
+		return 0;
+	return MAX(heap_growth_bytes - ledger_total(process->ledger, LAYER_HEAP), 0);
+}
+
+void residence_describe(const struct tracker *tracker, bool with_exited, struct account *account)
+{
+	const struct baseline *before = &tracker->baseline;
+	struct baseline now = {0};
+	s64 growth[MEMORY_KIND_COUNT], committed_bytes = 0, guessed_bytes = 0;
+	bool sees_all_blocks =
+		!tracker->options.min_size_bytes && tracker->options.max_size_bytes == UINT64_MAX;
+
+	for_each_tracked(process, tracker) {
+		const struct residence *residence = &process->residence;
+
+		if (process->exited_ns && !with_exited)
+			continue;
+		add_sums(&now, residence);
+		committed_bytes += process->status.committed_bytes;
+		if (sees_all_blocks)
+			guessed_bytes +=
+				guess_freed_bytes(process, residence->tally.bytes[MEMORY_HEAP] -
+								   residence->first_heap_bytes);
+	}
+	for (int kind = 0; kind < MEMORY_KIND_COUNT; kind++)
+		growth[kind] = now.tally.bytes[kind] - before->tally.bytes[kind];
+	*account = (struct account){
+		.known = tracker_has(tracker, LAYER_PAGES),
+		.growth_bytes = now.usage.resident_bytes - before->usage.resident_bytes,
+		.live_heap_bytes = growth[MEMORY_HEAP] - guessed_bytes,
+		.freed_resident_bytes = growth[MEMORY_HEAP_FREED] + guessed_bytes,
+		.python_arena_bytes = growth[MEMORY_PYTHON_ARENA],
+		.own_mapping_bytes = growth[MEMORY_OWN_MAPPING] + growth[MEMORY_THREAD_STACK],
+		.copy_on_write_bytes = growth[MEMORY_COPY_ON_WRITE],
+		.shared_bytes = growth[MEMORY_SHARED],
+		.file_cache_bytes = now.usage.file_bytes - before->usage.file_bytes,
+		.before_attach_bytes = before->usage.resident_bytes,
+		.committed_bytes = committed_bytes,
+	};
+	account->unexplained_bytes = account->growth_bytes;
+	for (int kind = 0; kind < MEMORY_KIND_COUNT; kind++)
+		account->unexplained_bytes -= kind == MEMORY_FILE ? 0 : growth[kind];
+}

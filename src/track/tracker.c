@@ -1,0 +1,318 @@
+/* Setting a tracker up, and taking each event to the part that it is for. */
+#include <signal.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "probe/links.h"
+#include "track/tracker_private.h"
+
+#define DEFAULT_MAX_BLOCKS 800000
+#define EXACT_MAX_BLOCKS 3200000
+#define RING_BYTES (8 * MIB)
+#define EXACT_RING_BYTES (16 * MIB)
+/* Reading the whole map back is dear, so it takes at most one part in this many of our time. */
+#define RESYNC_PACE 4
+
+#define UPROBE_LAYERS (ALL_LAYERS & ~(LAYER_BIT(LAYER_PAGES) | LAYER_BIT(LAYER_MMAP)))
+
+static void handle_mapping(struct tracked *process, struct mapping_event event)
+{
+	struct trace *trace = event.stack_id ? image_trace(process->image, event.stack_id) : NULL;
+
+	process->image->stale |= event.protection & 4 && event.backing != BACKING_NONE;
+	if (!mappings_complete(process->mappings, process->pid, &event))
+		return;
+	process->residence.changed = true;
+	/* A range is cut whole and its ends put back, which is no drop in what their owners hold.
+	 */
+	if (event.call == CALL_MUNMAP && process->pages)
+		pages_apply(process->pages, &event, trace);
+	ledger_begin_batch(process->ledger);
+	mappings_apply(process->mappings, &event, trace);
+	if (event.call != CALL_MUNMAP && process->pages)
+		pages_apply(process->pages, &event, trace);
+	ledger_end_batch(process->ledger, event.time_ns);
+}
+
+static void handle_driver(struct tracker *tracker, struct tracked *process,
+			  const struct driver_event *event)
+{
+	struct gpu_tracker *gpu = blocks_gpu(tracker, process);
+	struct trace *trace = image_trace(process->image, event->stack_id);
+	u64 size_bytes;
+	s32 device;
+
+	if (gpu_tracker_is_oom(gpu, &event->call, trace, &device, &size_bytes))
+		incidents_gpu_oom(tracker, process, device, size_bytes, NULL, trace);
+	gpu_tracker_call(gpu, &event->call, trace);
+}
+
+static void handle_cache_oom(struct tracker *tracker, struct tracked *process,
+			     const struct cache_oom_event *event)
+{
+	struct owner place = {.device = UNKNOWN};
+
+	blocks_place(tracker, process, event->place, &place);
+	if (place.on_device)
+		incidents_gpu_oom(tracker, process, place.device, event->size_bytes,
+				  event->totals.time_ns ? &event->totals : NULL,
+				  image_trace(process->image, event->stack_id));
+}
+
+static void handle_own_event(struct tracker *tracker, struct tracked *process, const void *record)
+{
+	switch (((const struct event *)record)->type) {
+	case EVENT_STACK:
+		if (process->image->stale)
+			members_refresh(tracker, process);
+		image_add_stack(process->image, record);
+		break;
+	case EVENT_FAULT:
+		pages_fault(process->pages, record,
+			    image_trace(process->image,
+					((const struct fault_event *)record)->stack_id));
+		break;
+	case EVENT_MAPPING:
+		handle_mapping(process, *(const struct mapping_event *)record);
+		break;
+	case EVENT_DRIVER:
+		handle_driver(tracker, process, record);
+		break;
+	case EVENT_CACHE_OOM:
+		handle_cache_oom(tracker, process, record);
+		break;
+	default:
+		/* A notice may be about the program that the process ran before an exec. */
+		if (((const struct notice *)record)->slot == process->state->slot)
+			blocks_notice(tracker, process, record);
+	}
+}
+
+static void handle_event(const struct event *event, size_t size G_GNUC_UNUSED, void *context)
+{
+	struct tracker *tracker = context;
+	struct tracked *process = members_find(tracker, (pid_t)event->pid);
+
+	if (event->type == EVENT_ALLOC || event->type == EVENT_FREE)
+		blocks_handle(tracker, process, (const void *)event);
+	else if (event->type >= EVENT_FORK && event->type <= EVENT_CANDIDATE)
+		members_handle(tracker, (const void *)event);
+	else if (process)
+		handle_own_event(tracker, process, event);
+}
+
+/* BPF has stopped our command at new code. It goes on once that code's probes are live. */
+static void release_command(struct tracker *tracker, u64 holds)
+{
+	struct tracked *process = members_find(tracker, tracker->options.target.pid);
+
+	if (process) {
+		members_refresh(tracker, process);
+		governor_settle(tracker->governor, process->governed);
+		process->was_held = true;
+	}
+	tracker->released_holds = holds;
+	kill(tracker->options.target.pid, SIGCONT);
+}
+
+void tracker_poll(struct tracker *tracker)
+{
+	/* A hold is counted just before its event is sent, so one may be seen without the other. */
+	u64 holds = kernel_holds(tracker->context.kernel);
+
+	drain_deliver(tracker->drain, handle_event, tracker);
+	for_each_tracked(process, tracker)
+		if (process->image->stale && !process->exited_ns)
+			members_refresh(tracker, process);
+	blocks_enforce_limit(tracker);
+	if (holds != tracker->released_holds)
+		release_command(tracker, holds);
+	else if (holds != kernel_holds(tracker->context.kernel))
+		drain_wake(tracker->drain);
+}
+
+static bool has_new_drops(struct tracker *tracker, enum drop drop)
+{
+	u64 before = tracker->handled_drops[drop];
+
+	tracker->handled_drops[drop] = kernel_drops(tracker->context.kernel, drop);
+	return tracker->handled_drops[drop] != before;
+}
+
+/* A lost free must not become a leak. */
+void tracker_recover(struct tracker *tracker, u64 now_ns, bool force)
+{
+	if (has_new_drops(tracker, DROP_CONTROL))
+		members_reconcile(tracker, true);
+	if (has_new_drops(tracker, DROP_DRIVER)) {
+		tracker_poll(tracker);
+		for_each_tracked(process, tracker)
+			if (process->gpu)
+				gpu_tracker_forget(process->gpu);
+	}
+	if ((now_ns < tracker->resync_due_ns && !force) || !has_new_drops(tracker, DROP_BULK))
+		return;
+	/* Everything older than the loss must be in before the map's answer replaces it. */
+	tracker_poll(tracker);
+	blocks_resynchronise(tracker, now_ns);
+	for_each_tracked(process, tracker) {
+		if (process->exited_ns)
+			continue;
+		mappings_synchronise(process->mappings, process->pid,
+				     members_heap_is_opaque(process));
+		process->residence.needs_survey = true;
+	}
+	tracker->scan_due_ns = MIN(tracker->scan_due_ns, now_ns);
+	tracker->resync_due_ns = now_ns + RESYNC_PACE * (monotonic_ns() - now_ns);
+}
+
+static void drop_layers(struct tracker *tracker, u32 layers, const char *note)
+{
+	if (!(tracker->options.layers & layers))
+		return;
+	tracker->options.layers &= ~layers;
+	g_ptr_array_add(tracker->notes, (void *)note);
+	log_warning("%s", note);
+}
+
+static int open_kernel(struct tracker *tracker)
+{
+	struct tracker_options *options = &tracker->options;
+	bool exact = !options->max_overhead_pct;
+	struct features features;
+	int error = features_probe(tracker->closer, &features);
+
+	if (error)
+		return error;
+	if (!features.uprobes)
+		drop_layers(tracker, UPROBE_LAYERS,
+			    "uprobes cannot be attached here, so the heap, gpu, pinned and tensor "
+			    "layers are off");
+	if (!features.fault_tracepoints)
+		drop_layers(tracker, LAYER_BIT(LAYER_PAGES),
+			    "the kernel has no page-fault tracepoints, so the pages layer is off");
+	if (!options->layers)
+		return log_error(-EOPNOTSUPP,
+				 "none of those layers works here; try `memleak-gpu doctor`");
+	options->max_blocks = options->max_blocks ?: exact ? EXACT_MAX_BLOCKS : DEFAULT_MAX_BLOCKS;
+
+	struct kernel_options wanted = {
+		.uprobes = options->layers & UPROBE_LAYERS,
+		.pages = tracker_has(tracker, LAYER_PAGES),
+		.mappings = tracker_has(tracker, LAYER_MMAP),
+		.follow_children = !options->target.no_children,
+		.report_candidates = options->target.kind > TARGET_COMMAND,
+		.min_size_bytes = options->min_size_bytes,
+		.max_size_bytes = options->max_size_bytes,
+		.sample_rate = options->sample_rate,
+		/* Room for the blocks that come before sampling sets in, and for the sampled ones.
+		 */
+		.max_blocks = MIN(MAX(options->max_blocks * 5ULL / 4, 1 << 18), UINT32_MAX),
+		.ring_bytes = exact ? EXACT_RING_BYTES : RING_BYTES,
+	};
+
+	error = kernel_open(&wanted, &features, tracker->closer, &tracker->context.kernel);
+	if (!error && (error = drain_open(tracker->context.kernel, &tracker->drain)))
+		log_error(error, "cannot read events from the kernel: %s", g_strerror(-error));
+	return error;
+}
+
+static void attach(struct tracker *tracker)
+{
+	const struct target_options *target = &tracker->options.target;
+
+	if (target->kind == TARGET_COMMAND) {
+		members_await_exec(tracker, target->pid);
+		kernel_hold(tracker->context.kernel, target->pid);
+	} else {
+		/* The second pass finds the children of those that were not yet watched. */
+		members_reconcile(tracker, false);
+		members_reconcile(tracker, false);
+	}
+	for_each_tracked(process, tracker)
+		if (process->governed)
+			governor_settle(tracker->governor, process->governed);
+	tracker_poll(tracker);
+	tracker->start_ns = monotonic_ns();
+	residence_update(tracker, tracker->start_ns, true);
+}
+
+int tracker_open(const struct tracker_options *options, struct selector *selector,
+		 struct catalog *catalog, struct holders *holders, struct tracker **out)
+{
+	struct tracker *tracker = g_new0(struct tracker, 1);
+
+	tracker->options = *options;
+	tracker->selector = selector;
+	tracker->holders = holders;
+	tracker->closer = closer_open();
+	tracker->notes = g_ptr_array_new();
+	tracker->processes = g_ptr_array_new();
+	tracker->by_pid = g_hash_table_new(NULL, NULL);
+	frames_open(&tracker->frames);
+	int error = open_kernel(tracker);
+
+	if (error) {
+		tracker_close(tracker);
+		return error;
+	}
+	struct kernel *kernel = tracker->context.kernel;
+	struct plan_options planning = {kernel_features(kernel)->safe_return_probes,
+					options->object, options->symbols_prefix};
+
+	tracker->context.catalog = catalog;
+	tracker->context.modules = modules_open(kernel, catalog, &planning);
+	tracker->context.traces = traces_open(catalog);
+	tracker->governor =
+		governor_open(kernel, tracker->drain, tracker->closer, options->max_overhead_pct);
+	tracker->cgroups = cgroups_open();
+	tracker->gpus = gpus_open();
+	attach(tracker);
+	*out = tracker;
+	return 0;
+}
+
+void tracker_close(struct tracker *tracker)
+{
+	if (!tracker)
+		return;
+	struct kernel *kernel = tracker->context.kernel;
+
+	/* Should a last hold slip past, the command is woken by our exit. */
+	if (kernel)
+		kernel_hold(kernel, 0);
+	if (kernel && kernel_holds(kernel) != tracker->released_holds)
+		kill(tracker->options.target.pid, SIGCONT);
+	members_close(tracker);
+	governor_close(tracker->governor);
+	drain_close(tracker->drain);
+	traces_close(tracker->context.traces);
+	modules_close(tracker->context.modules);
+	kernel_close(kernel);
+	closer_close(tracker->closer);
+	g_clear_pointer(&tracker->gpus, gpus_close);
+	g_clear_pointer(&tracker->cgroups, cgroups_close);
+	frames_close(&tracker->frames);
+	g_queue_clear_full(&tracker->incidents, (GDestroyNotify)snapshot_unref);
+	g_hash_table_unref(tracker->by_pid);
+	g_ptr_array_unref(tracker->processes);
+	g_ptr_array_unref(tracker->notes);
+	g_free(tracker);
+}
+
+int tracker_fd(const struct tracker *tracker)
+{
+	return drain_fd(tracker->drain);
+}
+
+bool tracker_is_done(struct tracker *tracker)
+{
+	if (g_hash_table_size(tracker->by_pid))
+		return false;
+	if (tracker->options.target.kind > TARGET_COMMAND)
+		return selector_is_gone(tracker->selector);
+	/* A child whose fork is still in the ring is already in the map. */
+	g_autoptr(GArray) watched = kernel_watched_pids(tracker->context.kernel);
+
+	return !watched->len;
+}

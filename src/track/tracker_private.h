@@ -1,0 +1,162 @@
+/* The inside of a tracker, shared by the files that each do one of its jobs. */
+#pragma once
+
+#include "probe/governor.h"
+#include "target/cgroups.h"
+#include "track/gpu.h"
+#include "track/image.h"
+#include "track/pages.h"
+#include "track/tracker.h"
+
+#define KEPT_WINDOWS 8
+
+/* What we know of one source's uprobes in one process. */
+struct source_status {
+	bool planned; /* the process has something to probe */
+	bool windowed;
+	u32 generation; /* of its blocks; 0 while none are recorded */
+	u32 restarts;
+	u64 since_ns; /* when its probes went live; 0 until then */
+	int error;
+	GQueue survivors; /* a GArray for each recent window, oldest first */
+};
+
+/* What the last look at a process's pages found. */
+struct residence {
+	bool known;
+	bool needs_baseline, needs_survey;
+	struct proc_usage usage;
+	struct page_tally tally;
+	u64 scanned_ns, fault_ns; /* the latter as BPF had billed it then */
+	bool changed;             /* by something other than a fault */
+	s64 first_heap_bytes;
+	u64 main_arena, arena_due_ns;
+	GArray *trimmable, *untrimmable; /* NULL if the allocator cannot be walked */
+};
+
+/* One process, from its fork or exec to its next exec or its exit. */
+struct tracked {
+	pid_t pid;
+	u32 serial, parent_serial;
+	u32 family;  /* processes that may share anonymous pages have the same one */
+	u64 born_ns; /* of the fork or exec, or 0 if it was there before us */
+	u64 exited_ns;
+	bool oom_killed, holders_told, was_held;
+	u32 missed_samples;
+	struct proc_status status;
+	char *cgroup;
+	u64 cgroup_read_ns;
+	double overhead_pct;
+
+	struct process_state *state;
+	struct governed *governed; /* NULL once it has exited */
+	struct image *image;
+	struct ledger *ledger;
+	struct mappings *mappings;
+	struct pages *pages;     /* NULL without that layer */
+	struct gpu_tracker *gpu; /* NULL until it needs one */
+	struct source_status sources[UPROBE_SOURCE_COUNT];
+	struct residence residence;
+};
+
+/* The sums over all processes that an account starts from. */
+struct baseline {
+	struct proc_usage usage;
+	struct page_tally tally;
+};
+
+struct tracker {
+	struct tracker_options options;
+	struct selector *selector;
+	struct holders *holders;
+	struct closer *closer;
+	struct image_context context;
+	struct drain *drain;
+	struct governor *governor;
+	struct cgroups *cgroups;
+	struct gpus *gpus;
+	struct frames frames;
+	GPtrArray *notes; /* about the machine, for every report */
+	GQueue incidents; /* a snapshot with one finding each, oldest first */
+
+	GPtrArray
+		*processes; /* in order of arrival, so parents come first; some have just exited */
+	GHashTable *by_pid; /* the live ones */
+	struct tracked *last_found;
+	u32 serials;
+	u64 refused_processes;
+	u64 past_unwinds, past_truncated_unwinds; /* of processes that have gone */
+
+	u64 start_ns;
+	u64 members_due_ns, scan_due_ns, survey_due_ns, resync_due_ns;
+	u64 handled_drops[DROP_COUNT];
+	u64 released_holds;
+	struct baseline baseline;
+	u8 least_shift;
+	u64 next_limit_blocks;
+};
+
+#define for_each_tracked(process, tracker)                                                         \
+	for (struct tracked **at_##process = (struct tracked **)(tracker)->processes->pdata,       \
+			    *process;                                                              \
+	     at_##process &&                                                                       \
+	     at_##process <                                                                        \
+		     (struct tracked **)(tracker)->processes->pdata + (tracker)->processes->len && \
+	     (process = *at_##process);                                                            \
+	     at_##process++)
+
+static inline bool tracker_has(const struct tracker *tracker, enum layer layer)
+{
+	return tracker->options.layers & LAYER_BIT(layer);
+}
+
+static inline double tracker_elapsed_s(const struct tracker *tracker, u64 now_ns)
+{
+	return (double)(MAX(now_ns, tracker->start_ns) - tracker->start_ns) / NS_PER_S;
+}
+
+/* members.c: which processes are watched. */
+struct tracked *members_find(struct tracker *tracker, pid_t pid);
+void members_handle(struct tracker *tracker, const struct process_event *event);
+/* Adds the target's processes that are missing. `thorough` makes good events that were lost. */
+void members_reconcile(struct tracker *tracker, bool thorough);
+void members_await_exec(struct tracker *tracker, pid_t pid);
+/* Loads the code that the process has mapped since the last time, and probes it. */
+void members_refresh(struct tracker *tracker, struct tracked *process);
+void members_retire(struct tracker *tracker, struct tracked *process, u64 now_ns);
+/* Frees the processes that exited before `before_ns`. */
+void members_sweep(struct tracker *tracker, u64 before_ns);
+void members_close(struct tracker *tracker);
+bool members_heap_is_opaque(const struct tracked *process);
+
+/* blocks.c: the heap and tensor layers. */
+void blocks_handle(struct tracker *tracker, struct tracked *process,
+		   const struct block_event *event);
+void blocks_notice(struct tracker *tracker, struct tracked *process, const struct notice *notice);
+/* Takes the process's blocks out of the BPF map. */
+void blocks_release(struct tracker *tracker, struct tracked *process);
+void blocks_resynchronise(struct tracker *tracker, u64 now_ns);
+/* Samples more thinly as the BPF map fills. */
+void blocks_enforce_limit(struct tracker *tracker);
+struct gpu_tracker *blocks_gpu(struct tracker *tracker, struct tracked *process);
+/* Sets the device of an owner from the `place` that BPF gave. */
+void blocks_place(struct tracker *tracker, struct tracked *process, u64 place, struct owner *owner);
+
+/* residence.c: scans of pages, and the account. */
+void residence_update(struct tracker *tracker, u64 now_ns, bool force);
+void residence_describe(const struct tracker *tracker, bool with_exited, struct account *account);
+void residence_clear(struct residence *residence);
+
+/* incidents.c: what held the memory at the instant it ran out. */
+void incidents_oom_kill(struct tracker *tracker, struct tracked *process, u64 time_ns);
+void incidents_gpu_oom(struct tracker *tracker, struct tracked *process, s32 device, u64 size_bytes,
+		       const struct cache_totals *totals, struct trace *trace);
+void incidents_describe(const struct tracker *tracker, struct snapshot *snapshot);
+
+/* tracker.c */
+void tracker_recover(struct tracker *tracker, u64 now_ns, bool force);
+
+/* notes.c: what a report cannot see. */
+void notes_describe(struct tracker *tracker, struct snapshot *snapshot);
+void notes_describe_process(struct tracker *tracker, const struct tracked *process,
+			    struct snapshot *snapshot);
