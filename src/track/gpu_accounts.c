@@ -8,12 +8,6 @@ struct accounting {
 	u32 pytorch_devices;
 };
 
-/* 0 if PyTorch has not reported on the device. */
-static u64 counted_at_ns(const struct cache_totals *totals)
-{
-	return totals->reserved_bytes ? UINT64_MAX : 0;
-}
-
 /* empty_cache() fires no hook, so the totals still have the segments that it gave back. */
 static s64 reserved_now(const struct accounting *accounting, const struct device_usage *usage)
 {
@@ -23,7 +17,7 @@ static s64 reserved_now(const struct accounting *accounting, const struct device
 		bool is_ours = release->device == usage->device ||
 			       (release->device == UNKNOWN && accounting->pytorch_devices == 1);
 
-		if (release->time_ns < counted_at_ns(usage->totals))
+		if (release->time_ns < usage->totals->time_ns)
 			continue;
 		if (release->bytes == UNKNOWN || (release->device == UNKNOWN && !is_ours))
 			return UNKNOWN;
@@ -41,8 +35,8 @@ static void compact_releases(GArray *releases, const struct cache_totals totals[
 		u32 ahead = 0, i = first_alike;
 
 		for (u32 ordinal = 0; ordinal < MAX_DEVICES; ordinal++)
-			ahead += counted_at_ns(&totals[ordinal]) &&
-				 release->time_ns >= counted_at_ns(&totals[ordinal]);
+			ahead += totals[ordinal].time_ns &&
+				 release->time_ns >= totals[ordinal].time_ns;
 		if (!ahead)
 			continue;
 		if (ahead != previous_ahead)
@@ -273,7 +267,7 @@ void gpu_tracker_describe(struct gpu_tracker *tracker,
 	for (u32 ordinal = 0; ordinal < MAX_DEVICES; ordinal++) {
 		const struct cache_totals *own = &totals[ordinal];
 
-		if (!counted_at_ns(own) || own->reserved_bytes > MAX_BLOCK_BYTES ||
+		if (!own->time_ns || own->reserved_bytes > MAX_BLOCK_BYTES ||
 		    own->allocated_bytes > own->reserved_bytes)
 			continue;
 		gpu_usage_of(usages, gpu_tracker_device(tracker, ordinal))->totals = own;

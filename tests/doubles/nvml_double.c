@@ -1,0 +1,218 @@
+/*
+ * A test double of NVML, which reports the books of the double of libcuda. GPU_DOUBLE_QUIRK picks
+ * a behaviour of real machines: "wide" records, "mig" on GPU 0, "mps", or "no-driver".
+ * A negative size in the books is passed on as "not available".
+ */
+#include <dirent.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "double_machine.h"
+
+#if __has_include(<nvml.h>)
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
+#include <nvml.h>
+#else
+enum {
+	NVML_SUCCESS = 0,
+	NVML_ERROR_NOT_FOUND = 6,
+	NVML_ERROR_INSUFFICIENT_SIZE = 7,
+	NVML_ERROR_DRIVER_NOT_LOADED = 9,
+};
+
+typedef int nvmlReturn_t;
+typedef struct opaque *nvmlDevice_t;
+typedef struct {
+	unsigned long long total, free, used;
+} nvmlMemory_t;
+typedef struct {
+	unsigned pid;
+	unsigned long long usedGpuMemory;
+} nvmlProcessInfo_v1_t;
+typedef struct {
+	unsigned pid;
+	unsigned long long usedGpuMemory;
+	unsigned gpuInstanceId, computeInstanceId;
+} nvmlProcessInfo_t;
+#endif
+
+/* A handle is 1 + the GPU's number. */
+#define MIG_INSTANCE (DOUBLE_DEVICES + 1)
+#define MAX_PROCESSES 1024
+
+static bool has_quirk(const char *name)
+{
+	const char *quirk = getenv("GPU_DOUBLE_QUIRK");
+
+	return quirk && !strcmp(quirk, name);
+}
+
+static bool is_instance(nvmlDevice_t handle)
+{
+	return (uintptr_t)handle == MIG_INSTANCE;
+}
+
+static int number_of(nvmlDevice_t handle)
+{
+	return is_instance(handle) ? 0 : (int)(uintptr_t)handle - 1;
+}
+
+static long long held_by(const char *folder, const char *pid, int device)
+{
+	char path[4096];
+	long long bytes = 0, found = 0;
+	int number = 0;
+
+	snprintf(path, sizeof(path), "%s/%s", folder, pid);
+	FILE *books = fopen(path, "r");
+
+	while (books && fscanf(books, "%d %lld", &number, &bytes) == 2)
+		found = number == device ? bytes : found;
+	if (books)
+		fclose(books);
+	return found;
+}
+
+static unsigned read_books(nvmlDevice_t handle, nvmlProcessInfo_t processes[MAX_PROCESSES])
+{
+	const char *folder = getenv(DOUBLE_STATE_VARIABLE);
+	DIR *entries = folder ? opendir(folder) : NULL;
+	unsigned count = 0;
+
+	for (struct dirent *entry;
+	     entries && count < MAX_PROCESSES && (entry = readdir(entries));) {
+		unsigned pid = atoi(entry->d_name);
+		long long bytes = pid ? held_by(folder, entry->d_name, number_of(handle)) : 0;
+
+		if (bytes)
+			processes[count++] =
+				(nvmlProcessInfo_t){pid, bytes < 0 ? -1 : bytes, -1, -1};
+	}
+	if (entries)
+		closedir(entries);
+	return count;
+}
+
+static nvmlReturn_t list(nvmlDevice_t handle, unsigned *count, void *out, size_t record_bytes,
+			 bool mps)
+{
+	nvmlProcessInfo_t processes[MAX_PROCESSES];
+	unsigned capacity = *count;
+
+	*count = mps == has_quirk("mps") ? read_books(handle, processes) : 0;
+	if (*count > capacity)
+		return NVML_ERROR_INSUFFICIENT_SIZE;
+	for (unsigned i = 0; i < *count; i++)
+		memcpy((char *)out + i * record_bytes, &processes[i],
+		       record_bytes < sizeof(*processes) ? record_bytes : sizeof(*processes));
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t handle, unsigned *count,
+						  nvmlProcessInfo_v1_t *out)
+{
+	return list(handle, count, out, sizeof(*out), false);
+}
+
+#ifndef OLD_DRIVER
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t handle, unsigned *count,
+						     nvmlProcessInfo_t *out)
+{
+	return list(handle, count, out, has_quirk("wide") ? 32 : sizeof(*out), false);
+}
+
+nvmlReturn_t nvmlDeviceGetMPSComputeRunningProcesses_v3(nvmlDevice_t handle, unsigned *count,
+							nvmlProcessInfo_t *out)
+{
+	return list(handle, count, out, sizeof(*out), true);
+}
+
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t handle, unsigned *current, unsigned *pending)
+{
+	*current = *pending = has_quirk("mig") && !number_of(handle);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t handle, unsigned *count)
+{
+	*count = 7;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t handle, unsigned slot,
+						 nvmlDevice_t *out)
+{
+	*out = (nvmlDevice_t)MIG_INSTANCE;
+	return slot == 2 ? NVML_SUCCESS : NVML_ERROR_NOT_FOUND;
+}
+#endif
+
+nvmlReturn_t nvmlInit_v2(void)
+{
+	return has_quirk("no-driver") ? NVML_ERROR_DRIVER_NOT_LOADED : NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlShutdown(void)
+{
+	return NVML_SUCCESS;
+}
+
+const char *nvmlErrorString(nvmlReturn_t status)
+{
+	return status == NVML_ERROR_DRIVER_NOT_LOADED ? "Driver Not Loaded" : "Unknown Error";
+}
+
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count)
+{
+	*count = DOUBLE_DEVICES;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *out)
+{
+	*out = (nvmlDevice_t)(uintptr_t)(index + 1);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t handle, char *uuid, unsigned size)
+{
+	snprintf(uuid, size, "%s-d0b1e00%d-0000-0000-0000-00000000000%d",
+		 is_instance(handle) ? "MIG" : "GPU", number_of(handle), number_of(handle));
+	return NVML_SUCCESS;
+}
+
+/* Far from the minors of any real GPU that the machine may have. */
+nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t handle, unsigned *minor)
+{
+	*minor = 200 + number_of(handle);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t handle, nvmlMemory_t *out)
+{
+	nvmlProcessInfo_t processes[MAX_PROCESSES];
+
+	*out = (nvmlMemory_t){.total = DOUBLE_DEVICE_BYTES / (is_instance(handle) ? 2 : 1)};
+	for (unsigned count = read_books(handle, processes); count--;)
+		out->used += processes[count].usedGpuMemory == -1ULL
+				     ? 0
+				     : processes[count].usedGpuMemory;
+	out->free = out->total - out->used;
+	return NVML_SUCCESS;
+}
+
+/* PyTorch asks for these when it words its OOM message. */
+nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *bus, nvmlDevice_t *out)
+{
+	return nvmlDeviceGetHandleByIndex_v2(0, out);
+}
+
+#define NEVER_CALLED(name)                                                                         \
+	nvmlReturn_t never_##name(void) __asm__(#name) __attribute__((alias("nvmlShutdown")))
+
+NEVER_CALLED(nvmlDeviceGetNvLinkRemoteDeviceType);
+NEVER_CALLED(nvmlDeviceGetNvLinkRemotePciInfo_v2);
+NEVER_CALLED(nvmlSystemGetCudaDriverVersion_v2);

@@ -1,0 +1,469 @@
+/* The GPU tracker on made-up calls, with test doubles of traces and of NVML. */
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "probe/driver_table.h"
+#include "symbol/trace.h"
+#include "tests/unit/nvml_books.h"
+#include "tests/unit/unit.h"
+#include "track/gpu.h"
+
+#define BASE 0x7f0000000000ULL
+#define CONTEXT 0xc000
+
+/* A trace of one frame. These two functions take the place of the real ones at link time. */
+struct trace {
+	const char *module, *function;
+};
+
+static struct trace user = {"app", "main"}, pytorch = {"libc10_cuda.so", "malloc"};
+static struct trace bfc = {"libtensorflow_framework.so.2", "tsl::BFCAllocator::Extend()"};
+static struct trace exiting = {"libc.so.6", "exit"};
+
+static struct {
+	struct catalog *catalog;
+	struct gpus *gpus;
+	struct ledger *ledger;
+	struct gpu_tracker *tracker;
+	struct snapshot *snapshot;
+	struct cache_totals totals[MAX_DEVICES];
+	GPid child;
+	u64 now_ns;
+} the;
+
+const struct stack *trace_stack(struct trace *trace)
+{
+	const struct frame *frame = catalog_frame(
+		the.catalog, &(struct frame){.module = trace->module, .function = trace->function});
+
+	return catalog_stack(the.catalog, &frame, 1, false);
+}
+
+bool trace_passes_through(const struct trace *trace, const char *prefix)
+{
+	return g_str_has_prefix(trace->module, prefix);
+}
+
+static void track(pid_t pid, const char *library)
+{
+	g_autofree char *path = double_path(library);
+
+	the.catalog = catalog_open();
+	the.gpus = gpus_open_with(path);
+	the.ledger = ledger_open(1);
+	the.tracker = gpu_tracker_open(the.gpus, pid, the.ledger);
+}
+
+/* Tracks a child that has just this variable, and that NVML lists with `books`. */
+static void start(const char *variable, const char *books)
+{
+	char *command[] = {"/bin/sh", "-c", "kill -STOP $$", NULL};
+	char *environment[] = {(char *)variable, NULL};
+
+	assert_true(g_spawn_async(NULL, command, environment, G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL,
+				  &the.child, NULL));
+	assert_int_equal(waitpid(the.child, NULL, WUNTRACED), the.child);
+	write_books(the.child, books ? books : "");
+	track(the.child, books ? "libnvidia-ml.so.1" : "absent.so");
+}
+
+static void stop(void)
+{
+	gpu_tracker_close(the.tracker);
+	ledger_close(the.ledger);
+	gpus_close(the.gpus);
+	snapshot_unref(the.snapshot);
+	catalog_close(the.catalog);
+	if (the.child) {
+		kill(the.child, SIGKILL);
+		waitpid(the.child, NULL, 0);
+	}
+	memset(&the, 0, sizeof(the));
+}
+
+static int finish(void **state)
+{
+	if (the.tracker)
+		stop();
+	return close_books(state);
+}
+
+/* The call ends now. Unless it says otherwise, it began just before. */
+static void deliver(struct trace *trace, struct driver_call call)
+{
+	call.return_ns = the.now_ns += 10;
+	call.entry_ns = call.entry_ns ? call.entry_ns : call.return_ns - 1;
+	gpu_tracker_call(the.tracker, &call, trace);
+}
+
+#define CALL_FROM(trace, what, ...)                                                                \
+	deliver(trace, (struct driver_call){.operation = DRIVER_##what, __VA_ARGS__})
+#define CALL(what, ...) CALL_FROM(&user, what, __VA_ARGS__)
+
+static void use_ordinal(u32 ordinal)
+{
+	CALL(PRIMARY_RETAIN, .arguments = {0, ordinal}, .outputs = {CONTEXT + ordinal});
+	CALL(CONTEXT_SET, .arguments = {CONTEXT + ordinal});
+}
+
+static void allocate(struct trace *trace, u64 address, u64 size_bytes)
+{
+	CALL_FROM(trace, ALLOC, .arguments = {0, size_bytes}, .outputs = {address});
+}
+
+static void create(struct trace *trace, u64 handle, u64 size_bytes)
+{
+	CALL_FROM(trace, PHYSICAL_CREATE, .arguments = {0, size_bytes}, .outputs = {handle},
+		  .structure = {[8] = 1});
+}
+
+static void add_tensor(s32 device, u64 address, u64 size_bytes)
+{
+	struct owner owner = {
+		.trace = &user, .layer = LAYER_TENSOR, .device = device, .on_device = true};
+
+	ledger_add(the.ledger, POOL_DEVICE_TENSORS,
+		   &(struct live_block){address, size_bytes, the.now_ns,
+					ledger_group(the.ledger, &owner), 0});
+}
+
+static void set_totals(u32 ordinal, u64 allocated_bytes, u64 reserved_bytes)
+{
+	the.totals[ordinal] =
+		(struct cache_totals){allocated_bytes, reserved_bytes, the.now_ns += 10};
+}
+
+static s64 held(void)
+{
+	return ledger_total(the.ledger, LAYER_GPU);
+}
+
+static struct snapshot *new_snapshot(void)
+{
+	snapshot_unref(the.snapshot);
+	return the.snapshot = snapshot_new();
+}
+
+static struct gpu_account account_of(s32 device)
+{
+	gpu_tracker_describe(the.tracker, the.totals, new_snapshot());
+	array_for_each(const struct gpu_account, account, the.snapshot->gpu_accounts)
+		if (account->device == device)
+			return *account;
+	fail_msg("no account for device %d", device);
+	return (struct gpu_account){0};
+}
+
+static bool noted(const char *words)
+{
+	for (u32 i = 0; i < the.snapshot->notes->len; i++)
+		if (strstr(the.snapshot->notes->pdata[i], words))
+			return true;
+	return false;
+}
+
+TEST(a_late_free_spares_the_next_block_at_its_address)
+{
+	start(NULL, "");
+	allocate(&user, BASE, 100);
+	u64 entry_ns = the.now_ns + 1;
+
+	allocate(&user, BASE, 7);
+	CALL(FREE, .arguments = {BASE}, .entry_ns = entry_ns);
+	assert_int_equal(held(), 7);
+	CALL(FREE, .arguments = {BASE}, .result = 1);
+	assert_int_equal(held(), 7);
+	CALL(FREE, .arguments = {BASE});
+	assert_int_equal(held(), 0);
+}
+
+TEST(late_unmaps_and_releases_spare_their_successors)
+{
+	start(NULL, "");
+	create(&user, 0x10, 100);
+	CALL(MAP, .arguments = {BASE, 100, 0, 0x10});
+	u64 entry_ns = the.now_ns + 1;
+
+	create(&user, 0x10, 7);
+	assert_int_equal(held(), 107);
+	CALL(PHYSICAL_RELEASE, .arguments = {0x10}, .entry_ns = entry_ns);
+	CALL(MAP, .arguments = {BASE, 7, 0, 0x10});
+	CALL(UNMAP, .arguments = {BASE, 100}, .entry_ns = entry_ns);
+	CALL(PHYSICAL_RELEASE, .arguments = {0x10});
+	assert_int_equal(held(), 7);
+	CALL(UNMAP, .arguments = {BASE, 7});
+	assert_int_equal(held(), 0);
+}
+
+TEST(imported_memory_is_the_exporters)
+{
+	start(NULL, "");
+	CALL(MAP, .arguments = {BASE, MIB, 0, 0x99});
+	CALL(PHYSICAL_RETAIN, .arguments = {0, BASE}, .outputs = {0x99});
+	assert_int_equal(held(), 0);
+}
+
+TEST(a_release_frees_only_if_every_retain_was_seen)
+{
+	start(NULL, "");
+	allocate(&user, BASE, 100);
+	use_ordinal(0);
+	allocate(&user, BASE + MIB, 7);
+	CALL(PRIMARY_RELEASE, .arguments = {0});
+	assert_int_equal(held(), 107);
+	CALL_FROM(&exiting, PRIMARY_RESET, .arguments = {0});
+	assert_int_equal(held(), 107);
+	CALL(PRIMARY_RESET, .arguments = {0});
+	assert_int_equal(held(), 0);
+	gpu_tracker_describe(the.tracker, the.totals, new_snapshot());
+	assert_true(noted("a CUDA context ended"));
+}
+
+TEST(contexts_belong_to_threads)
+{
+	start(NULL, "");
+	use_ordinal(2);
+	CALL(ALLOC, .arguments = {0, 100}, .outputs = {BASE}, .tid = 5);
+	/* Enough threads to start a new generation. */
+	for (u32 tid = 10; tid < 10000; tid++)
+		CALL(CONTEXT_SET, .arguments = {CONTEXT + 2}, .tid = tid);
+	allocate(&user, BASE + MIB, 7);
+	assert_int_equal(account_of(2).driver_bytes, 7);
+	assert_int_equal(account_of(UNKNOWN).driver_bytes, 100);
+	assert_true(noted("has no device"));
+	gpu_tracker_follow_contexts(the.tracker, false);
+	allocate(&user, BASE + 2 * MIB, 20);
+	assert_int_equal(account_of(UNKNOWN).driver_bytes, 120);
+}
+
+TEST(ordinals_become_the_machines_numbers)
+{
+	static const struct {
+		const char *variable, *books;
+		s32 ordinal, device;
+	} cases[] = {
+		{NULL, NULL, 1, 1},
+		{"CUDA_VISIBLE_DEVICES=3, 1", NULL, 0, 3},
+		{"CUDA_VISIBLE_DEVICES=3,1", "1 9\n3 9", 1, 1},
+		{"CUDA_VISIBLE_DEVICES=GPU-d0b1e003,GPU-d0b1e002-0000", "", 1, 2},
+		{"CUDA_VISIBLE_DEVICES=MIG-GPU-d0b1e002-0000/1/0", "", 0, 2},
+		{"CUDA_VISIBLE_DEVICES=0", "2 9", 0, 2}, /* as under Slurm */
+		{NULL, "2 9\n3 9", 1, 3},                /* set by the program itself */
+		{"CUDA_VISIBLE_DEVICES=2", NULL, UNKNOWN, 2},
+		{NULL, "3 9", UNKNOWN, 3},
+		{NULL, "1 9\n3 9", UNKNOWN, UNKNOWN},
+		{"CUDA_VISIBLE_DEVICES=,,-1,\xff", "", 3, 3},
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		start(cases[i].variable, cases[i].books);
+		if (cases[i].ordinal != UNKNOWN)
+			use_ordinal(cases[i].ordinal);
+		allocate(&user, BASE, 7);
+		assert_int_equal(account_of(cases[i].device).driver_bytes, 7);
+		stop();
+	}
+}
+
+TEST(the_account_adds_up_to_nvml)
+{
+	start(NULL, "0 10000");
+	use_ordinal(0);
+	allocate(&user, BASE, 50);
+	allocate(&pytorch, BASE + 1000, 1000);
+	allocate(&pytorch, BASE + 2000, 2000);
+	allocate(&user, BASE + 4000, 400); /* a segment, though its stack does not say so */
+	add_tensor(0, BASE + 1500, 100);
+	add_tensor(0, BASE + 4000, 200);
+	set_totals(0, 300, 3400);
+	struct gpu_account account = account_of(0);
+
+	assert_int_equal(account.nvml_bytes, 10000);
+	assert_int_equal(account.tensor_bytes, 300);
+	assert_int_equal(account.cached_bytes, 3100);
+	assert_int_equal(account.releasable_bytes, 2000);
+	assert_int_equal(account.driver_bytes, 50);
+	assert_int_equal(account.rest_bytes, 6550);
+	assert_int_equal(account.device_total_bytes, DOUBLE_DEVICE_BYTES);
+	assert_false(account.expandable_segments);
+	assert_int_equal(the.snapshot->notes->len, 0);
+}
+
+TEST(empty_cache_shows_without_a_tensor_event)
+{
+	start(NULL, NULL);
+	use_ordinal(0);
+	for (u64 i = 0; i < 3; i++)
+		allocate(&pytorch, BASE + i * MIB, 1000);
+	set_totals(0, 10, 5000);
+	for (u64 i = 0; i < 3; i++) {
+		CALL_FROM(&pytorch, FREE, .arguments = {BASE + i * MIB});
+		assert_int_equal(account_of(0).cached_bytes, 3990 - i * 1000);
+	}
+	assert_true(noted("did not load"));
+	CALL_FROM(&pytorch, FREE, .arguments = {BASE + GIB});
+	assert_int_equal(account_of(0).cached_bytes, UNKNOWN);
+	set_totals(0, 20, 1500);
+	assert_int_equal(account_of(0).cached_bytes, 1480);
+	assert_int_equal(account_of(0).releasable_bytes, UNKNOWN);
+}
+
+TEST(a_tensor_spans_the_pages_of_an_expandable_segment)
+{
+	start(NULL, "");
+	for (u64 i = 0; i < 4; i++) {
+		create(&pytorch, 0x10 + i, 100);
+		CALL(MAP, .arguments = {BASE + i * 100, 100, 0, 0x10 + i});
+	}
+	add_tensor(0, BASE + 50, 200);
+	set_totals(0, 200, 400);
+	assert_int_equal(account_of(0).releasable_bytes, 100);
+	assert_true(account_of(0).expandable_segments);
+}
+
+TEST(a_tensor_tells_the_device_of_its_segment)
+{
+	start(NULL, "");
+	allocate(&bfc, BASE, 1000);
+	add_tensor(3, BASE, 300);
+	assert_int_equal(account_of(3).cached_bytes, 700);
+	assert_int_equal(account_of(3).driver_bytes, 0);
+	assert_int_equal(the.snapshot->gpu_accounts->len, 1);
+}
+
+TEST(mig_mps_and_pid_namespaces_are_named)
+{
+	g_setenv("GPU_DOUBLE_QUIRK", "mig", TRUE);
+	start("CUDA_VISIBLE_DEVICES=MIG-d0b1e000", "0 500");
+	allocate(&user, BASE, 7);
+	assert_int_equal(account_of(0).device_total_bytes, DOUBLE_DEVICE_BYTES / 2);
+	assert_int_equal(account_of(0).rest_bytes, 493);
+	assert_true(noted("split by MIG"));
+	stop();
+
+	g_setenv("GPU_DOUBLE_QUIRK", "mps", TRUE);
+	write_books(1, "1 500");
+	start(NULL, "");
+	use_ordinal(1);
+	allocate(&user, BASE, 7);
+	assert_int_equal(account_of(1).nvml_bytes, UNKNOWN);
+	assert_true(noted("does not list it"));
+	gpu_tracker_set_host_pid(the.tracker, 1);
+	assert_int_equal(account_of(1).nvml_bytes, 500);
+	assert_true(noted("under MPS"));
+}
+
+TEST(a_process_without_cuda_gets_no_account_and_no_note)
+{
+	start(NULL, NULL);
+	gpu_tracker_describe(the.tracker, the.totals, new_snapshot());
+	assert_int_equal(the.snapshot->gpu_accounts->len + the.snapshot->notes->len, 0);
+}
+
+TEST(bfc_instances_are_told_apart_by_name)
+{
+	static const struct {
+		const char *name;
+		s32 device;
+	} cases[] = {{"GPU_2_bfc", 2},
+		     {"GPU_collectivememory_1_bfc", 1},
+		     {"gpu_host_bfc", UNKNOWN},
+		     {"bfc_cpu_allocator_for_gpu", UNKNOWN}};
+	static u64 objects[G_N_ELEMENTS(cases)][256];
+
+	track(getpid(), "absent.so");
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		u64 *string = &objects[i][200], length = strlen(cases[i].name);
+		struct owner owner = {0};
+
+		string[0] = (uintptr_t)cases[i].name;
+		string[1] = string[2] = length;
+		if (length < 16)
+			string[0] = (uintptr_t)memcpy(&string[2], cases[i].name, length + 1);
+		gpu_tracker_place_bfc(the.tracker, (uintptr_t)objects[i], &owner);
+		assert_int_equal(owner.device, cases[i].device);
+		assert_int_equal(owner.on_device, cases[i].device != UNKNOWN);
+	}
+}
+
+TEST(an_oom_names_the_holders_once)
+{
+	struct driver_call call = {.operation = DRIVER_ALLOC, .arguments = {0, 600}, .result = 2};
+	s32 device = UNKNOWN;
+	u64 size_bytes = 0;
+
+	start(NULL, "1 5000");
+	use_ordinal(1);
+	allocate(&pytorch, BASE, 1000);
+	allocate(&user, BASE + MIB, 50);
+	add_tensor(1, BASE, 300);
+	add_tensor(2, BASE + GIB, 900);
+	set_totals(1, 300, 1000);
+	assert_false(gpu_tracker_is_oom(the.tracker, &call, &pytorch, &device, &size_bytes));
+	assert_false(gpu_tracker_is_oom(the.tracker, &call, &bfc, &device, &size_bytes));
+	assert_true(gpu_tracker_is_oom(the.tracker, &call, &user, &device, &size_bytes));
+	gpu_tracker_report_oom(the.tracker, device, size_bytes, &the.totals[1], &user,
+			       new_snapshot());
+	const struct finding *finding = &g_array_index(the.snapshot->findings, struct finding, 0);
+
+	assert_string_equal(finding->message,
+			    "GPU 1 ran out of memory: a request for 600 B failed.");
+	assert_non_null(strstr(finding->advice, "expandable_segments"));
+	assert_int_equal(finding->top_row_count, 2);
+	assert_int_equal(finding->top_rows[0].bytes, 300);
+	assert_int_equal(finding->top_rows[1].bytes, 50);
+}
+
+/* A target can pass anything. Whatever it is, the accounts and the ledger stay in step. */
+TEST(random_calls_keep_the_books_in_step)
+{
+	static const u64 values[] = {0, 1, 2, 3, 100, BASE, BASE + 100, 1ULL << 63, UINT64_MAX};
+	g_autoptr(GRand) random = g_rand_new_with_seed(4);
+
+	start(NULL, NULL);
+	for (u32 round = 0; round < 50000; round++) {
+		struct driver_call call = {.operation =
+						   g_rand_int(random) % DRIVER_OPERATION_COUNT};
+		s64 bytes = 0;
+
+		for (u32 i = 0; i < DRIVER_ARGUMENTS; i++) {
+			call.arguments[i] = values[g_rand_int(random) % G_N_ELEMENTS(values)];
+			call.outputs[i % 2] = values[g_rand_int(random) % G_N_ELEMENTS(values)];
+			memcpy(call.structure + 8 * i, &call.outputs[i % 2], 8);
+		}
+		deliver(&user, call);
+		if (round % 100)
+			continue;
+		gpu_tracker_describe(the.tracker, the.totals, new_snapshot());
+		array_for_each(const struct gpu_account, account, the.snapshot->gpu_accounts)
+			bytes += account->driver_bytes;
+		assert_int_equal(bytes, held());
+	}
+	gpu_tracker_forget(the.tracker);
+	assert_int_equal(held() + ledger_total(the.ledger, LAYER_PINNED), 0);
+}
+
+#define CASE(test) cmocka_unit_test_setup_teardown(test, open_books, finish)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		CASE(a_late_free_spares_the_next_block_at_its_address),
+		CASE(late_unmaps_and_releases_spare_their_successors),
+		CASE(imported_memory_is_the_exporters),
+		CASE(a_release_frees_only_if_every_retain_was_seen),
+		CASE(contexts_belong_to_threads),
+		CASE(ordinals_become_the_machines_numbers),
+		CASE(the_account_adds_up_to_nvml),
+		CASE(empty_cache_shows_without_a_tensor_event),
+		CASE(a_tensor_spans_the_pages_of_an_expandable_segment),
+		CASE(a_tensor_tells_the_device_of_its_segment),
+		CASE(mig_mps_and_pid_namespaces_are_named),
+		CASE(a_process_without_cuda_gets_no_account_and_no_note),
+		CASE(bfc_instances_are_told_apart_by_name),
+		CASE(an_oom_names_the_holders_once),
+		CASE(random_calls_keep_the_books_in_step),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
