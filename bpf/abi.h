@@ -184,6 +184,7 @@ enum event_flag {
 	FLAG_WRITE = 1,     /* fault */
 	FLAG_PRESENT = 2,   /* fault: the page was there, but write-protected */
 	FLAG_TRUNCATED = 1, /* stack */
+	FLAG_FAULTED = 4,   /* stack: it ends at a fault, not at a call */
 	FLAG_INFERRED = 2,  /* stack: the Python frames are another thread's */
 };
 

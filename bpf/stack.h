@@ -10,6 +10,7 @@
 struct origin {
 	__u64 pc, sp, bp, bx;
 	__u32 pid;
+	__u8 flags; /* of the stack event */
 };
 
 struct scratch {
@@ -64,7 +65,7 @@ static long walk_native(__u32 index, struct walk *walk)
 	scratch->event.native_depth = index + 1;
 	scratch->hash = abi_mix(scratch->hash, frame->pc);
 	if (step == STEP_END)
-		scratch->event.event.flags = 0;
+		scratch->event.event.flags &= ~FLAG_TRUNCATED;
 	return step != STEP_MORE;
 }
 
@@ -130,7 +131,8 @@ __noinline int capture_stack(struct process_state *state, const struct origin *o
 		.slot = state->slot,
 	};
 	scratch->hash = abi_mix(state->image, origin->pid);
-	scratch->event.event = (struct event){EVENT_STACK, FLAG_TRUNCATED, .pid = origin->pid};
+	scratch->event.event =
+		(struct event){EVENT_STACK, FLAG_TRUNCATED | origin->flags, .pid = origin->pid};
 	bpf_loop(MAX_NATIVE_FRAMES, walk_native, &walk, 0);
 	walk_python(state, scratch);
 
@@ -153,9 +155,10 @@ static __always_inline void capture_user_stack(struct process_state *state, __u3
 					       __u64 *stack_id)
 {
 	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
-	/* In a system call, ip is already past the instruction; in a fault, orig_ax is -1. */
-	struct origin origin = {regs->ip - (regs->orig_ax != -1UL), regs->sp, regs->bp, regs->bx,
-				pid};
+	bool faulted = regs->orig_ax == -1UL;
+	/* In a system call, ip is already past the instruction. */
+	struct origin origin = {regs->ip - !faulted,       regs->sp, regs->bp, regs->bx, pid,
+				faulted ? FLAG_FAULTED : 0};
 
 	capture_stack(state, &origin, stack_id);
 }

@@ -24,7 +24,7 @@ static __always_inline struct process_state *begin_hit(struct pt_regs *regs, str
 						     : prices.emulated_ns);
 	hit->generation = source->generation;
 	hit->result = regs->ax;
-	hit->origin = (struct origin){regs->ip, regs->sp, regs->bp, regs->bx, pid};
+	hit->origin = (struct origin){regs->ip, regs->sp, regs->bp, regs->bx, pid, 0};
 	return hit->generation ? state : NULL;
 }
 

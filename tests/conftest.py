@@ -1,7 +1,13 @@
 """Fixtures for every test, and the closing line that CI reads."""
+import os
+
 import pytest
 
 from support import harness
+
+# Under `sudo make test` the tool would act for the caller, who cannot use root's scratch folders.
+for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER"):
+    os.environ.pop(name, None)
 
 
 @pytest.fixture

@@ -34,8 +34,14 @@ int pagemap_open(pid_t pid)
 bool pagemap_read(int fd, u64 address, u64 *entries, u32 pages)
 {
 	ssize_t size = (ssize_t)(pages * sizeof(entries[0]));
+	ssize_t got = pread(fd, entries, size, (off_t)(address / PAGE_BYTES * sizeof(entries[0])));
+	u64 first;
 
-	return pread(fd, entries, size, (off_t)(address / PAGE_BYTES * sizeof(entries[0]))) == size;
+	/* The file ends where the address space does, and a fault can be at any address. */
+	if (got < 0 || (got < size && pread(fd, &first, sizeof(first), 0) <= 0))
+		return false;
+	memset((u8 *)entries + got, 0, size - got);
+	return true;
 }
 
 static u64 frame_after_reading(int fd, const volatile u8 *page)

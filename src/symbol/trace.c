@@ -9,6 +9,7 @@ struct site {
 	const struct frame **frames; /* once it is symbolised */
 	u32 frame_count;
 	u32 number;
+	bool faulted;
 };
 
 /* Sites are held by number, which halves the size of the many deep traces. */
@@ -102,15 +103,17 @@ void traces_close(struct traces *traces)
 	g_free(traces);
 }
 
-struct site *traces_native_site(struct traces *traces, struct code *code, u64 file_offset)
+struct site *traces_native_site(struct traces *traces, struct code *code, u64 file_offset,
+				bool faulted)
 {
 	if (!code)
 		return traces->unknown;
 	code->sites.entry_size = sizeof(struct site_entry);
-	struct site *site = find_site(traces, &code->sites, file_offset + 1);
+	struct site *site = find_site(traces, &code->sites, file_offset << 2 | faulted << 1 | 1);
 
 	site->code = code;
 	site->file_offset = file_offset;
+	site->faulted = faulted;
 	return site;
 }
 
@@ -162,6 +165,11 @@ static void symbolise(struct site *site, struct catalog *catalog)
 		count = native_symbols_resolve(site->code->symbols, site->file_offset, frames);
 	else
 		frames[0] = catalog_frame(catalog, &bare);
+	if (site->faulted && frames[0]->offset) {
+		bare = *frames[0];
+		bare.offset = 0;
+		frames[0] = catalog_frame(catalog, &bare);
+	}
 	site->code->used_ns = monotonic_ns();
 	set_frames(site, frames, count);
 }

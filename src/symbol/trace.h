@@ -24,8 +24,12 @@ struct traces;
 struct traces *traces_open(struct catalog *catalog);
 void traces_close(struct traces *traces);
 
-/* `code` is NULL for an address that is in no binary. */
-struct site *traces_native_site(struct traces *traces, struct code *code, u64 file_offset);
+/*
+ * `code` is NULL for an address that is in no binary. Where there are no lines, the instructions
+ * that `faulted` in one function become one frame: an unrolled loop would otherwise be dozens.
+ */
+struct site *traces_native_site(struct traces *traces, struct code *code, u64 file_offset,
+				bool faulted);
 struct site *traces_frame_site(struct traces *traces, const struct frame *frame);
 /* Innermost first. */
 struct trace *traces_intern(struct traces *traces, struct site *const *sites, u32 depth,

@@ -194,7 +194,7 @@ static u32 locate_natives(const struct image *image, const struct stack_event *e
 		u64 offset = module ? frames[i].pc - mapped->start + mapped->file_offset : 0;
 
 		sites[i] = traces_native_site(image->context->traces, module ? &module->code : NULL,
-					      offset);
+					      offset, !i && event->event.flags & FLAG_FAULTED);
 		places[i] = (struct native_place){frames[i].sp,
 						  module && module->python &&
 							  cpython_is_eval(module->python, offset)};
