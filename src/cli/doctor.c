@@ -22,7 +22,7 @@ void checkup_line(struct checkup *checkup, enum health health, const char *subje
 	va_list arguments;
 
 	checkup->counts[health]++;
-	printf("  %-5s %-15s ", marks[health], subject);
+	printf("  %-5s %-14s  ", marks[health], subject);
 	va_start(arguments, format);
 	print_text(format, arguments);
 	va_end(arguments);
@@ -32,18 +32,30 @@ void checkup_fix(const char *format, ...)
 {
 	va_list arguments;
 
-	printf("  %-5s %-15s fix: ", "", "");
+	printf("  %-5s %-14s  fix: ", "", "");
 	va_start(arguments, format);
 	print_text(format, arguments);
 	va_end(arguments);
 }
 
-enum exit_code command_doctor(const struct options *options G_GNUC_UNUSED)
+enum exit_code command_doctor(const struct options *options)
 {
 	struct checkup checkup = {0};
 
+	if (options->target.kind == TARGET_PID) {
+		struct selector *selector;
+
+		if (selector_open(&options->target, &selector))
+			return EXIT_FAILED;
+		selector_close(selector);
+	}
 	puts("This machine");
 	doctor_check_machine(&checkup);
+	doctor_check_gpus(&checkup);
+	if (options->target.kind == TARGET_PID) {
+		printf("\nProcess %d\n", options->target.pid);
+		doctor_check_process(&checkup, options->target.pid);
+	}
 	if (checkup.counts[HEALTH_BROKEN]) {
 		puts("\nmemleak-gpu cannot watch until the lines marked FAIL are fixed.");
 		return EXIT_FAILED;

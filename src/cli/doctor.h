@@ -13,6 +13,7 @@ enum health {
 
 struct checkup {
 	u32 counts[HEALTH_COUNT];
+	bool avoid_return_probes; /* for a process with a seccomp filter */
 };
 
 void checkup_line(struct checkup *checkup, enum health health, const char *subject,
@@ -21,3 +22,5 @@ void checkup_line(struct checkup *checkup, enum health health, const char *subje
 void checkup_fix(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 void doctor_check_machine(struct checkup *checkup);
+void doctor_check_gpus(struct checkup *checkup);
+void doctor_check_process(struct checkup *checkup, pid_t pid);

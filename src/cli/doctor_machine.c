@@ -2,6 +2,8 @@
 #include <sys/utsname.h>
 
 #include "cli/doctor.h"
+#include "probe/features.h"
+#include "probe/links.h"
 #include "target/cgroup_mounts.h"
 #include "target/textfile.h"
 
@@ -18,7 +20,7 @@ static bool is_in_namespace(const char *link, const char *name)
 	return !own || !strcmp(own, name);
 }
 
-static bool check_privileges(struct checkup *checkup)
+static void check_privileges(struct checkup *checkup)
 {
 	static const struct {
 		u64 any_of;
@@ -39,7 +41,6 @@ static bool check_privileges(struct checkup *checkup)
 	g_autofree char *status = textfile_read("/proc/self/status", NULL);
 	const char *field = textfile_field(status, "CapEff:");
 	u64 held = field ? g_ascii_strtoull(field, NULL, 16) : 0;
-	u32 broken = checkup->counts[HEALTH_BROKEN];
 	bool complete = true;
 
 	if (!held || !is_in_namespace("/proc/self/ns/user", HOST_USER_NAMESPACE)) {
@@ -47,7 +48,7 @@ static bool check_privileges(struct checkup *checkup)
 			     held ? "root only in a user namespace" : "none");
 		checkup_fix(held ? "run as the host's root, not in a rootless container"
 				 : "run with sudo");
-		return false;
+		return;
 	}
 	for (size_t i = 0; i < G_N_ELEMENTS(needs); i++) {
 		if (held & needs[i].any_of)
@@ -59,18 +60,16 @@ static bool check_privileges(struct checkup *checkup)
 	}
 	if (complete)
 		checkup_line(checkup, HEALTH_OK, "privileges", "all that are needed");
-	return checkup->counts[HEALTH_BROKEN] == broken;
 }
 
-static bool check_btf(struct checkup *checkup)
+static void check_btf(struct checkup *checkup)
 {
 	if (!access(BTF_PATH, R_OK)) {
 		checkup_line(checkup, HEALTH_OK, "BTF", BTF_PATH);
-		return true;
+		return;
 	}
 	checkup_line(checkup, HEALTH_BROKEN, "BTF", BTF_PATH " is missing");
 	checkup_fix("boot a kernel built with CONFIG_DEBUG_INFO_BTF=y; in a container, mount /sys");
-	return false;
 }
 
 static void check_lockdown(struct checkup *checkup)
@@ -128,6 +127,72 @@ static void check_pid_namespace(struct checkup *checkup)
 	checkup_fix("to watch others, run with --pid=host (Kubernetes: hostPID: true)");
 }
 
+static void check_uprobes(struct checkup *checkup, const struct features *features)
+{
+	if (!features->uprobes) {
+		checkup_line(checkup, HEALTH_LIMITED, "uprobes",
+			     "cannot be attached: no heap, gpu, pinned or tensor layer");
+		checkup_fix("grant CAP_SYS_ADMIN, and boot a kernel with CONFIG_UPROBE_EVENTS=y");
+		return;
+	}
+	checkup_line(checkup, HEALTH_OK, "uprobes",
+		     "a trap costs %u ns, or %u ns if single-stepped", features->prices.emulated_ns,
+		     features->prices.stepped_ns);
+	if (features->multi_links) {
+		checkup_line(checkup, HEALTH_OK, "attach mode",
+			     features->sessions ? "multi-links with sessions" : "multi-links");
+	} else {
+		checkup_line(checkup, HEALTH_LIMITED, "attach mode",
+			     "one perf event for each probe: slower to attach and detach");
+		checkup_fix("Linux 6.10 and later attach a process's probes all at once");
+	}
+	checkup->avoid_return_probes = !features->safe_return_probes;
+	if (features->safe_return_probes) {
+		checkup_line(checkup, HEALTH_OK, "return probes", "safe under seccomp");
+	} else {
+		checkup_line(checkup, HEALTH_LIMITED, "return probes",
+			     "a seccomp filter could kill for one, so dearer probes stand in");
+		checkup_fix("update the kernel");
+	}
+}
+
+static void check_tracepoints(struct checkup *checkup, const struct features *features)
+{
+	if (features->fault_tracepoints) {
+		checkup_line(checkup, HEALTH_OK, "page faults", "traceable");
+	} else {
+		checkup_line(checkup, HEALTH_LIMITED, "page faults",
+			     "not traceable: no pages layer, and no account of growth");
+		checkup_fix("boot a kernel with CONFIG_TRACEPOINTS=y");
+	}
+	if (features->function_tracing) {
+		checkup_line(checkup, HEALTH_OK, "system calls", "hooked one by one");
+	} else {
+		checkup_line(checkup, HEALTH_LIMITED, "system calls",
+			     "one hook for all, which slows every process's calls a little");
+		checkup_fix("boot a kernel with CONFIG_FUNCTION_TRACER=y");
+	}
+}
+
+static void check_features(struct checkup *checkup)
+{
+	struct closer *closer = closer_open();
+	struct features features;
+	int error = features_probe(closer, &features);
+
+	closer_close(closer);
+	if (!error) {
+		check_uprobes(checkup, &features);
+		check_tracepoints(checkup, &features);
+	} else if (error == -ENOSYS) {
+		checkup_line(checkup, HEALTH_BROKEN, "BPF", "missing or too old");
+		checkup_fix("boot Linux 5.17 or later, with CONFIG_BPF_SYSCALL=y");
+	} else {
+		checkup_line(checkup, HEALTH_BROKEN, "BPF", "refused: %s", g_strerror(-error));
+		checkup_fix("allow the bpf system call in this container's seccomp or LSM profile");
+	}
+}
+
 void doctor_check_machine(struct checkup *checkup)
 {
 	struct utsname system;
@@ -137,6 +202,8 @@ void doctor_check_machine(struct checkup *checkup)
 	check_privileges(checkup);
 	check_btf(checkup);
 	check_lockdown(checkup);
+	if (!checkup->counts[HEALTH_BROKEN])
+		check_features(checkup);
 	check_cgroups(checkup);
 	check_pid_namespace(checkup);
 }
