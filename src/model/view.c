@@ -27,6 +27,16 @@ static u64 place_key(const struct frame *lead, enum grouping by)
 	return by == BY_LINE || !lead->function ? hash_mix(key, lead->offset) : key;
 }
 
+static u64 user_frames_key(const struct stack *stack)
+{
+	u64 key = 0;
+
+	for (u32 i = 0; i < stack->depth; i++)
+		if (stack->frames[i]->origin == ORIGIN_USER)
+			key = hash_mix(key, place_key(stack->frames[i], BY_LINE));
+	return key ?: (uintptr_t)stack;
+}
+
 static u64 group_key(const struct row *row, enum grouping by, u64 cgroup_key)
 {
 	u64 key = hash_mix(~0ULL, row->layer << 2 | row->on_device << 1 | row->windowed);
@@ -40,6 +50,9 @@ static u64 group_key(const struct row *row, enum grouping by, u64 cgroup_key)
 		return hash_mix(key, row->pid) | 1;
 	case BY_CGROUP:
 		return hash_mix(key, cgroup_key) | 1;
+	case BY_USER_FRAMES:
+		key = hash_mix(hash_mix(key, row->kind), place_key(row->stack->lead, BY_LINE));
+		return hash_mix(hash_mix(key, cgroup_key), user_frames_key(row->stack)) | 1;
 	default:
 		/* The same path in two containers may be two different programs. */
 		return hash_mix(hash_mix(key, cgroup_key), place_key(row->stack->lead, by)) | 1;

@@ -9,6 +9,7 @@ enum grouping {
 	BY_FUNCTION,
 	BY_PROCESS,
 	BY_CGROUP,
+	BY_USER_FRAMES, /* stacks that look alike once folded; not offered by --by */
 };
 
 enum sort_order {

@@ -102,7 +102,12 @@ void describe_library(GString *out, const struct frame *frame)
 
 		text_append_printable(out, package);
 	} else {
-		text_append_printable(out, frame->module ?: "[unknown]");
+		const char *module = frame->module ?: "[unknown]",
+			   *version = strstr(module, ".so.");
+		g_autofree char *name = g_strndup(module, version ? version - module + strlen(".so")
+								  : strlen(module));
+
+		text_append_printable(out, name);
 	}
 }
 

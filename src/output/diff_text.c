@@ -75,6 +75,32 @@ static void write_change(struct screen *screen, const struct comparison *compari
 		text_frames(screen, row->stack, SIZE_COLUMNS + 4);
 }
 
+/* A terminal is spared the changes that are tiny beside the layer's first. */
+static void write_changes(struct screen *screen, const struct comparison *comparison,
+			  const GArray *changes, enum layer layer)
+{
+	bool folds = screen->options->lines && screen->options->sort == SORT_SIZE;
+	s64 largest_bytes = 0;
+	bool folded = false;
+
+	array_for_each(const struct change, change, changes) {
+		s64 bytes = ABS(total_difference(change->held).bytes);
+
+		if (change->group.row.layer != layer)
+			continue;
+		largest_bytes = MAX(largest_bytes, bytes);
+		if (folds && bytes < largest_bytes / 100)
+			folded = true;
+		else
+			write_change(screen, comparison, change);
+	}
+	if (folded) {
+		screen_pad(screen, SIZE_COLUMNS + 2);
+		screen_styled(screen, STYLE_DIM, "and far smaller changes; --top shows them");
+		screen_end(screen);
+	}
+}
+
 void diff_text(GString *out, const struct comparison *comparison,
 	       const struct view_options *options)
 {
@@ -98,9 +124,7 @@ void diff_text(GString *out, const struct comparison *comparison,
 			screen_printf(&screen, "  (only one of the two tracked this layer)");
 			screen_end(&screen);
 		}
-		array_for_each(const struct change, change, changes)
-			if (change->group.row.layer == layer)
-				write_change(&screen, comparison, change);
+		write_changes(&screen, comparison, changes, layer);
 	}
 	if (!changes->len) {
 		screen_end(&screen);

@@ -60,7 +60,7 @@ static void write_place(struct text_report *report, const struct finding *findin
 	}
 	if (screen->line->len)
 		screen_wrap(screen, TEXT_COLUMN);
-	text_source(screen, lead, TEXT_COLUMN);
+	text_quote(report, lead, TEXT_COLUMN);
 	if (lead && report->options->verbose)
 		report->marks |= text_frames(screen, finding->stack, TEXT_COLUMN + 2);
 }

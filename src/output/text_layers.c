@@ -6,7 +6,9 @@
 
 /* On a terminal, a row below this share of its layer is folded. */
 #define SIGNIFICANT_SHARE 0.01
-#define SIZE_COLUMNS 11
+#define EARLY_S 600
+#define LAYER_COLUMNS 6
+#define SIZE_COLUMNS 10
 #define RATE_COLUMNS 14
 #define ROOMY_COLUMNS 72
 
@@ -17,16 +19,35 @@ static bool is_roomy(const struct view_options *options)
 	return !options->columns || options->columns >= ROOMY_COLUMNS;
 }
 
-/* Where a row's description starts, and the lines under it. */
-static u32 place_column(const struct view_options *options)
+static u32 size_end_column(const struct text_report *report)
 {
-	return SIZE_COLUMNS + (is_roomy(options) ? RATE_COLUMNS : 0) +
-	       (options->columns ? SPARKLINE_CELLS + 1 : 0) + 2;
+	return (report->detail->headings ? 0 : LAYER_COLUMNS) + SIZE_COLUMNS;
 }
 
-static void write_count(struct screen *screen, s64 count, enum layer layer)
+/* Where a row's description starts. */
+static u32 place_column(const struct text_report *report)
 {
-	screen_printf(screen, "%" PRId64 " %s%s", count, count_nouns[layer], count == 1 ? "" : "s");
+	return size_end_column(report) + (is_roomy(report->options) ? RATE_COLUMNS : 0) +
+	       (report->options->columns ? SPARKLINE_CELLS + 2 : 2);
+}
+
+static void describe_count(GString *out, s64 count, enum layer layer)
+{
+	g_string_append_printf(out, "%" PRId64 " %s%s", count, count_nouns[layer],
+			       count == 1 ? "" : "s");
+}
+
+/* Early on, one unit of time keeps a column comparable. Slow leaks show later, and need hours. */
+static char *rate_text(const struct text_report *report, const struct row *row)
+{
+	double rate = CLAMP(row->growth_bytes_per_s, -1e18, 1e18);
+	const char *sign = rate > 0 ? "+" : "";
+
+	if (fabs(rate) < 1 || row->windowed || report->options->peak)
+		return g_strdup("");
+	if (report->snapshot->elapsed_s < EARLY_S)
+		return g_strconcat(sign, format_size(llround(rate)).text, "/s", NULL);
+	return g_strconcat(sign, format_rate(rate).text, NULL);
 }
 
 static void write_measures(struct text_report *report, const struct row *row, const char *sparkline)
@@ -34,46 +55,73 @@ static void write_measures(struct text_report *report, const struct row *row, co
 	struct screen *screen = &report->screen;
 	g_autofree char *size =
 		g_strconcat(row->estimated ? "~" : "", format_size(row->bytes).text, NULL);
-	bool moves = fabs(row->growth_bytes_per_s) >= 1 && !row->windowed && !report->options->peak;
-	g_autofree char *rate = g_strconcat(row->growth_bytes_per_s > 0 ? "+" : "",
-					    format_rate(row->growth_bytes_per_s).text, NULL);
+	g_autofree char *rate = rate_text(report, row);
 
+	if (!report->detail->headings)
+		screen_printf(screen, "%-*s", LAYER_COLUMNS, layer_names[row->layer]);
 	screen_styled(screen, STYLE_BOLD, "%*s", SIZE_COLUMNS, size);
 	if (is_roomy(report->options))
-		screen_printf(screen, "%*s", RATE_COLUMNS, moves ? rate : "");
+		screen_printf(screen, "%*s", RATE_COLUMNS, rate);
 	if (sparkline)
 		screen_styled(screen, STYLE_PLACE, " %s", sparkline);
-	screen_pad(screen, place_column(report->options));
+	screen_pad(screen, place_column(report));
 }
 
+/* Without `with_numbers`, just what sets the row apart; that may be nothing. */
+static void describe_tags(GString *out, const struct text_report *report, const struct group *group,
+			  bool with_numbers)
+{
+	const struct row *row = &group->row;
+
+	describe_traits(g_string_assign(out, " ("), row);
+	if (report->snapshot->processes->len > 1 && report->options->by != BY_PROCESS) {
+		if (group->one_pid)
+			g_string_append_printf(out, "pid %d, ", row->pid);
+		else
+			g_string_append(out, "several pids, ");
+	}
+	if (with_numbers && row->estimated && row->error_bytes)
+		g_string_append_printf(out, "%s%s, ", report->options->columns ? "±" : "+/-",
+				       format_size(row->error_bytes).text);
+	if (with_numbers)
+		describe_count(out, row->count, row->layer);
+	else
+		g_string_truncate(out, out->len - strlen(", "));
+	if (out->len)
+		g_string_append_c(out, ')');
+}
+
+static bool fits_after(const struct screen *screen, const GString *text)
+{
+	return !screen->options->columns ||
+	       screen_width(screen->line->str) + screen_width(text->str) <=
+		       screen->options->columns;
+}
+
+/* Tags that do not fit go on a line of their own, or else lose their numbers. */
 static void write_tags(struct text_report *report, const struct group *group)
 {
 	struct screen *screen = &report->screen;
-	const struct row *row = &group->row;
+	g_autoptr(GString) tags = g_string_new(NULL);
 
-	screen_style(screen, STYLE_DIM);
-	screen_printf(screen, "  (");
-	describe_traits(screen->line, row);
-	if (report->snapshot->processes->len > 1 && report->options->by != BY_PROCESS) {
-		if (group->one_pid)
-			screen_printf(screen, "pid %d, ", row->pid);
-		else
-			screen_printf(screen, "several pids, ");
+	describe_tags(tags, report, group, true);
+	if (!fits_after(screen, tags) && report->detail->callers) {
+		screen_end(screen);
+		screen_pad(screen, SIZE_COLUMNS + 1);
+	} else if (!fits_after(screen, tags)) {
+		describe_tags(tags, report, group, false);
 	}
-	if (row->estimated && row->error_bytes)
-		screen_printf(screen, "%s%s, ", report->options->columns ? "±" : "+/-",
-			      format_size(row->error_bytes).text);
-	write_count(screen, row->count, row->layer);
-	screen_printf(screen, ")");
+	screen_style(screen, STYLE_DIM);
+	g_string_append(screen->line, tags->str);
 }
 
 static void write_stack(struct text_report *report, const struct stack *stack)
 {
 	const struct view_options *options = report->options;
-	u32 indent = options->columns ? SIZE_COLUMNS + 2 : place_column(options);
+	u32 indent = size_end_column(report) + 2;
 
 	if (options->by == BY_STACK || options->by == BY_LINE)
-		text_source(&report->screen, stack->lead, indent);
+		text_quote(report, stack->lead, indent);
 	if (options->by != BY_STACK)
 		return;
 	if (!options->lines)
@@ -93,22 +141,7 @@ static void write_row(struct text_report *report, u32 index)
 	write_measures(report, row, report->history->pdata[index]);
 	screen_style(screen, STYLE_PLACE);
 	describe_group(screen->line, report->snapshot, group, report->options);
-
-	size_t untagged = screen->line->len;
-
 	write_tags(report, group);
-	if (report->options->columns &&
-	    screen_width(screen->line->str) > report->options->columns) {
-		g_autofree char *tags = g_strdup(screen->line->str + untagged);
-
-		/* The tags move under the place, ahead of the source text, rather than get cut. */
-		g_string_truncate(screen->line, untagged);
-		if (report->detail->callers) {
-			screen_end(screen);
-			screen_pad(screen, place_column(report->options) - 2);
-		}
-		g_string_append(screen->line, tags);
-	}
 	screen_end(screen);
 	write_stack(report, row->stack);
 	report->marks |=
@@ -164,7 +197,7 @@ static void write_heading(struct text_report *report, enum layer layer, struct t
 
 	screen_styled(screen, STYLE_BOLD, "%s", layer_names[layer]);
 	screen_printf(screen, ": %s%s in ", estimated ? "~" : "", format_size(total.bytes).text);
-	write_count(screen, total.count, layer);
+	describe_count(screen->line, total.count, layer);
 	screen_printf(screen, "%s", report->options->peak ? " at the peak" : "");
 	screen_style(screen, STYLE_DIM);
 	if (shown < count)
@@ -173,8 +206,6 @@ static void write_heading(struct text_report *report, enum layer layer, struct t
 	if (young_bytes > total.bytes / 100)
 		screen_printf(screen, "; %s too new to list", format_size(young_bytes).text);
 	screen_end(screen);
-	if (shown < count)
-		report->marks |= MARK_FOLDED_ROWS;
 }
 
 void text_layers(struct text_report *report)
@@ -201,7 +232,9 @@ void text_layers(struct text_report *report)
 
 		if (!layers_shown++ || !options->lines)
 			text_gap(report);
-		write_heading(report, layer, total, own, count, shown);
+		if (report->detail->headings || !shown)
+			write_heading(report, layer, total, own, count, shown);
+		report->marks |= shown < count ? MARK_FOLDED_ROWS : 0;
 		for (u32 i = first; i < first + shown; i++) {
 			write_row(report, i);
 			write_blocks(&report->screen, blocks, &next_block, i);

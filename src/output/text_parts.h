@@ -10,6 +10,7 @@ struct detail {
 	u32 findings;   /* told in full; the next ones get a line each */
 	u32 list_items; /* containers, GPU accounts, one-line findings and notes */
 	bool callers;   /* under each row */
+	bool headings;  /* a line for each layer, and not just its name before its rows */
 	bool spaced;    /* a blank line between the parts */
 };
 
@@ -20,6 +21,7 @@ struct text_report {
 	const struct detail *detail;
 	GArray *groups;     /* struct group: every one, not just the top */
 	GPtrArray *history; /* see text_history() */
+	GPtrArray *quoted;  /* the source texts shown so far */
 	u32 marks;          /* enum mark: what the rows so far need explained */
 };
 
@@ -45,6 +47,8 @@ GPtrArray *text_history(const GPtrArray *series, const GArray *groups,
 void text_verdict(struct screen *screen, const struct finding *finding);
 /* The source text of a frame, if it has any, on a line of its own. */
 void text_source(struct screen *screen, const struct frame *frame, u32 indent);
+/* The same, but a report that must fit a screen quotes each line once. */
+void text_quote(struct text_report *report, const struct frame *frame, u32 indent);
 /* The frames of a stack, a line each, folded unless verbose. Returns the marks that it used. */
 u32 text_frames(struct screen *screen, const struct stack *stack, u32 indent);
 /* The user's frames that led to the lead, on one line. */

@@ -9,9 +9,16 @@
 
 /* From the fullest to the tersest. */
 static const struct detail details[] = {
-	{ANY, ANY, ANY, true, true}, {5, 3, 12, true, true},  {3, 2, 8, true, true},
-	{2, 2, 6, true, true},       {3, 1, 5, false, true},  {2, 1, 4, false, true},
-	{1, 1, 3, false, true},      {1, 1, 2, false, false}, {0, 1, 2, false, false},
+	{ANY, ANY, ANY, .callers = true, .headings = true, .spaced = true},
+	{5, 3, 12, .callers = true, .headings = true, .spaced = true},
+	{3, 2, 8, .callers = true, .headings = true, .spaced = true},
+	{3, 1, 6, .callers = true, .headings = true, .spaced = true},
+	{3, 1, 5, .headings = true, .spaced = true},
+	{3, 1, 4, .spaced = true},
+	{2, 1, 3, .spaced = true},
+	{1, 1, 3, .spaced = true},
+	{1, 1, 2, .spaced = false},
+	{1, 1, 1, .spaced = false},
 };
 
 struct part {
@@ -186,11 +193,11 @@ static void write_legend(struct text_report *report)
 		enum mark mark;
 		const char *text;
 	} legend[] = {
-		{MARK_ESTIMATED, "~ is an estimate."},
+		{MARK_ESTIMATED, "Sizes with ~ are estimates."},
 		{MARK_WINDOWED, "Windowed rows outlived a short look, and may be freed by now."},
 		{MARK_INFERRED, "Inferred frames are borrowed from another thread."},
-		{MARK_FOLDED_ROWS, "-T N shows more rows."},
-		{MARK_FOLDED_FRAMES, "-v shows all frames."},
+		{MARK_FOLDED_ROWS, "--top shows more rows."},
+		{MARK_FOLDED_FRAMES, "--verbose shows all frames."},
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(legend); i++)
@@ -209,7 +216,7 @@ static void write_notes(struct text_report *report)
 		screen_styled(screen, STYLE_CAUTION, "note");
 		screen_printf(screen, ": %s", (const char *)notes->pdata[i]);
 		if (i + 1 == shown && shown < notes->len)
-			screen_printf(screen, " (-v shows %u more)", notes->len - shown);
+			screen_printf(screen, " (--verbose shows %u more)", notes->len - shown);
 		screen_wrap(screen, 2);
 	}
 }
@@ -235,12 +242,15 @@ void output_text(GString *out, const GPtrArray *series, const struct view_option
 	struct view_options every_row = *options;
 
 	every_row.top = 0;
+	if (options->lines && options->by == BY_STACK)
+		every_row.by = BY_USER_FRAMES;
 
 	g_autoptr(GArray) groups = view_groups(snapshot, &every_row);
-	g_autoptr(GPtrArray) history = text_history(series, groups, options);
+	g_autoptr(GPtrArray) history = text_history(series, groups, &every_row);
 	size_t start = out->len;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(details); i++) {
+		g_autoptr(GPtrArray) quoted = g_ptr_array_new();
 		struct text_report report = {
 			.screen = screen_of(g_string_truncate(out, start), options),
 			.snapshot = snapshot,
@@ -248,6 +258,7 @@ void output_text(GString *out, const GPtrArray *series, const struct view_option
 			.detail = &details[i],
 			.groups = groups,
 			.history = history,
+			.quoted = quoted,
 		};
 
 		write_report(&report);

@@ -2,6 +2,8 @@
 #include "output/text_parts.h"
 
 #define MOST_LIBRARIES 3
+#define MOST_CALLERS 12
+#define FUNCTION_COLUMNS 60
 /* Where none of a stack is the user's, this many frames from its lead outward are shown. */
 #define LIBRARY_FRAMES 6
 
@@ -13,6 +15,16 @@ void text_source(struct screen *screen, const struct frame *frame, u32 indent)
 	screen_styled(screen, STYLE_DIM, "| ");
 	screen_printf(screen, "%s", frame->source);
 	screen_end(screen);
+}
+
+void text_quote(struct text_report *report, const struct frame *frame, u32 indent)
+{
+	if (frame && report->options->lines) {
+		if (g_ptr_array_find(report->quoted, frame->source, NULL))
+			return;
+		g_ptr_array_add(report->quoted, (void *)frame->source);
+	}
+	text_source(&report->screen, frame, indent);
 }
 
 static u32 lead_index(const struct stack *stack)
@@ -42,7 +54,26 @@ static void write_frame(struct screen *screen, const struct frame *frame, u32 in
 	screen_wrap(screen, indent + 4);
 }
 
-/* One line for frames [from, to). The interpreter's own are not worth even that. */
+/* The innermost named function of a library, which often tells two rows of one line apart. */
+static void describe_innermost(GString *out, const struct stack *stack, u32 to)
+{
+	for (u32 i = 0; i < to; i++) {
+		const struct frame *frame = stack->frames[i];
+
+		if (frame->origin != ORIGIN_LIBRARY || !frame->function)
+			continue;
+
+		g_autoptr(GString) name = g_string_new(NULL);
+
+		describe_function(name, frame);
+		if (screen_width(name->str) > FUNCTION_COLUMNS)
+			continue;
+		g_string_append_printf(out, ", down to %s", name->str);
+		return;
+	}
+}
+
+/* One line for frames [from, to). An interpreter's own, or a thread's start, get not even that. */
 static void write_fold(struct screen *screen, const struct stack *stack, u32 from, u32 to,
 		       u32 indent)
 {
@@ -50,8 +81,10 @@ static void write_fold(struct screen *screen, const struct stack *stack, u32 fro
 	g_autoptr(GString) name = g_string_new(NULL);
 
 	for (u32 i = from; i < to && libraries->len <= MOST_LIBRARIES; i++) {
+		enum frame_origin origin = stack->frames[i]->origin;
+
 		describe_library(g_string_truncate(name, 0), stack->frames[i]);
-		if (stack->frames[i]->origin != ORIGIN_INTERPRETER &&
+		if ((origin == ORIGIN_LIBRARY || (origin == ORIGIN_RUNTIME && !from)) &&
 		    !g_ptr_array_find_with_equal_func(libraries, name->str, g_str_equal, NULL))
 			g_ptr_array_add(libraries, g_strdup(name->str));
 	}
@@ -64,9 +97,12 @@ static void write_fold(struct screen *screen, const struct stack *stack, u32 fro
 	screen_pad(screen, indent);
 	screen_style(screen, STYLE_DIM);
 	screen_printf(screen, "... %u frames in ", to - from);
-	for (u32 i = 0; i < libraries->len; i++)
+	for (u32 i = 0; i < MIN(libraries->len, MOST_LIBRARIES); i++)
 		g_string_append_printf(screen->line, "%s%s", i ? ", " : "",
-				       i < MOST_LIBRARIES ? (char *)libraries->pdata[i] : "others");
+				       (char *)libraries->pdata[i]);
+	screen_printf(screen, "%s", libraries->len > MOST_LIBRARIES ? " and others" : "");
+	if (!from)
+		describe_innermost(screen->line, stack, to);
 	screen_end(screen);
 }
 
@@ -95,21 +131,11 @@ u32 text_frames(struct screen *screen, const struct stack *stack, u32 indent)
 	return marks;
 }
 
-/* The outermost named call between the allocator and the lead: what tells two rows of a line apart.
- */
-static const struct frame *callee_of(const struct stack *stack, u32 lead)
-{
-	for (u32 i = lead; i-- > 0;)
-		if (stack->frames[i]->origin != ORIGIN_INTERPRETER && stack->frames[i]->function)
-			return stack->frames[i];
-	return NULL;
-}
-
 void text_callers(struct screen *screen, const struct stack *stack, u32 indent)
 {
 	u32 lead = lead_index(stack), callers = 0;
 
-	for (u32 i = lead + 1; i < stack->depth; i++) {
+	for (u32 i = lead + 1; i < stack->depth && callers < MOST_CALLERS; i++) {
 		if (!is_worth_showing(stack, i, lead))
 			continue;
 		screen_pad(screen, indent);
@@ -117,16 +143,6 @@ void text_callers(struct screen *screen, const struct stack *stack, u32 indent)
 		screen_printf(screen, callers++ ? " < " : "from ");
 		describe_frame(screen->line, stack->frames[i], screen->options);
 	}
-
-	const struct frame *callee = stack->depth ? callee_of(stack, lead) : NULL;
-
-	if (!callers && !callee)
-		return;
-	screen_pad(screen, indent);
-	screen_style(screen, STYLE_DIM);
-	if (callee) {
-		screen_printf(screen, callers ? "; calls " : "calls ");
-		describe_function(screen->line, callee);
-	}
-	screen_end(screen);
+	if (callers)
+		screen_end(screen);
 }

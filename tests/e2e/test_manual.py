@@ -32,7 +32,7 @@ def test_the_man_page_has_each_option_and_no_other():
 
 @pytest.mark.skipif(not shutil.which("groff"), reason="needs groff")
 def test_the_man_page_formats_without_a_warning():
-    assert subprocess.run(["groff", "-man", "-ww", "-z", MAN_PAGE], capture_output=True, check=True).stderr == b""
+    assert subprocess.check_output(["groff", "-man", "-ww", "-z", MAN_PAGE], stderr=subprocess.STDOUT) == b""
 
 
 def test_the_usage_page_has_each_option():

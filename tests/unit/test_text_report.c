@@ -39,10 +39,10 @@ TEST(a_report_goes_from_the_verdict_to_the_detail)
 		    "`__main__.kept` (list of Tensor) gained 37 items while this grew 81.0 MiB",
 		    "correlation", "Its floor rose", "Keep less of it.", "oom_kill", "held",
 		    "heap: 44.0 MiB", "1.00 MiB too new", "40.0 MiB",
-		    "... 3 frames in libc.so.6, libc10.so", "(windowed", "~36.0 MiB", "+/-700 KiB",
-		    "[inferred]", "truncated", "note: NVML", "windowed, overhead about 1.2%",
-		    "glibc", "7 events lost", "3 of 1000 stacks truncated", "40 ms",
-		    "~ is an estimate");
+		    "... 3 frames in libc.so, libc10.so, down to c10::alloc_cpu", "(windowed",
+		    "~36.0 MiB", "+/-700 KiB", "[inferred]", "truncated", "note: NVML",
+		    "windowed, overhead about 1.2%", "glibc", "7 events lost",
+		    "3 of 1000 stacks truncated", "40 ms", "~ are estimates");
 	assert_null(strstr(text, "_PyEval"));
 }
 
