@@ -1,8 +1,8 @@
 # `make lint FILES="a.c b.py"` checks just those files.
-FILES ?= $(shell find .ci bpf vmlinux src scripts tests packaging -type f 2>/dev/null)
+FILES ?= $(shell find .ci examples bpf vmlinux src scripts tests packaging -type f 2>/dev/null)
 LINT_C := $(filter %.c %.h %.cpp %.cu,$(FILES))
 LINT_PYTHON := $(filter %.py,$(FILES))
-LINT_TYPED := $(filter scripts/% tests/bench/%,$(LINT_PYTHON))
+LINT_TYPED := $(filter scripts/% examples/% tests/bench/%,$(LINT_PYTHON))
 LINT_SHELL := $(filter %.sh %.bash .ci/run,$(FILES))
 TIDY := $(addprefix tidy/,$(filter %.c %.cpp,$(FILES)))
 
@@ -11,6 +11,8 @@ tidy/bpf/%: TIDY_FLAGS = $(BPF_CFLAGS)
 # Programs that the tests watch leak and misbehave on purpose, and build on their own.
 TIDY_TARGETS := tidy/tests/cases/% tidy/tests/workloads/% tidy/tests/doubles/% tidy/tests/bench/%
 $(TIDY_TARGETS): TIDY_FLAGS = -I. $(if $(filter %.cpp,$@),-std=c++17 -fsized-deallocation)
+
+tidy/tests/bench/empty_probes.c: TIDY_FLAGS = $(PROJECT_CFLAGS)
 
 .PHONY: lint format $(TIDY)
 

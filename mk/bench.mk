@@ -1,0 +1,19 @@
+.PHONY: bench bench-programs
+
+$(BUILD)/bench/load: tests/bench/load.c
+$(BUILD)/bench/hot_churn: tests/cases/hot_churn.c
+$(BUILD)/bench/load $(BUILD)/bench/hot_churn:
+	$(call say,CC,$@)
+	@mkdir -p $(@D)
+	$(Q)$(CC) -O2 -g -pthread $< -o $@
+
+$(BUILD)/bench/empty_probes: $(BUILD)/obj/tests/bench/empty_probes.o $(BUILD)/obj/libmemleak.a
+	$(call say,LINK,$@)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+bench-programs: all $(addprefix $(BUILD)/bench/,load hot_churn empty_probes)
+
+bench: bench-programs ## measure (as root); PEER= names bcc's memleak, BENCH= picks parts
+	scripts/setup.sh bench
+	MEMLEAK_BUILD=$(abspath $(BUILD)) PEER=$(PEER) $(PYTHON) -B tests/bench/bench.py $(BENCH)

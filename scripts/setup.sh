@@ -1,0 +1,74 @@
+#!/usr/bin/env bash
+# Installs the packages that are missing, on Debian 12 or Ubuntu 24.04: setup.sh [build|test|bench].
+set -euo pipefail
+
+build=(make gcc libc6-dev clang pkg-config libbpf-dev libelf-dev libdw-dev zlib1g-dev libglib2.0-dev
+	libiberty-dev libcapstone-dev libjson-c-dev libmicrohttpd-dev libprotobuf-c-dev
+	protobuf-c-compiler python3)
+test=(g++ git binutils file clang-format clang-tidy libclang-rt-dev libcmocka-dev shellcheck flake8 mypy
+	python3-pytest python3-numpy python3-dev python3-yaml python3-greenlet valgrind musl-tools
+	libjemalloc2 libc6-dbg dwz runc golang-go dpkg-dev libcap2-bin util-linux man-db
+	liblzma-dev libbz2-dev libzstd-dev)
+# Not every release has these. A test that needs one is skipped without it.
+test_optional=(python3-torch libtcmalloc-minimal4 libtcmalloc-minimal4t64 libmimalloc2.0 chromium
+	chromium-driver python3-selenium prometheus)
+bench=(bpftrace heaptrack redis-server redis-tools libjemalloc2 python3-numpy)
+
+wanted=("${build[@]}")
+optional=()
+case "${1:-build}" in
+build) ;;
+test) wanted+=("${test[@]}") optional=("${test_optional[@]}") ;;
+bench) wanted+=("${bench[@]}") optional=(python3-torch) ;;
+*)
+	echo "usage: $0 [build|test|bench]" >&2
+	exit 2
+	;;
+esac
+
+if ! command -v apt-get >/dev/null; then
+	echo "$0: no apt-get here; install the equivalents of: bpftool ${wanted[*]}" >&2
+	exit 0
+fi
+# Ubuntu keeps bpftool with the tools of each kernel. Any version of it will do.
+if grep -qx 'ID=ubuntu' /etc/os-release; then
+	wanted+=(linux-tools-generic)
+else
+	wanted+=(bpftool)
+fi
+
+is_installed() {
+	[ "$(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null)" = installed ]
+}
+
+is_offered() {
+	apt-cache policy "$1" 2>/dev/null | grep 'Candidate: [0-9]' >/dev/null
+}
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+list_missing() {
+	for package in "${wanted[@]}"; do
+		is_installed "$package" || echo "$package"
+	done
+	for package in "${optional[@]}"; do
+		if ! is_installed "$package" && is_offered "$package"; then echo "$package"; fi
+	done
+}
+
+[ -n "$(list_missing)" ] || exit 0
+as_root apt-get update -qq >&2
+mapfile -t missing < <(list_missing)
+
+# The tests start these servers themselves, on loopback. Their packages would start them for good.
+servers=()
+for package in "${missing[@]}"; do
+	case $package in prometheus | redis-server) servers+=("$package.service") ;; esac
+done
+if [ ${#servers[@]} != 0 ] && [ -d /run/systemd/system ]; then
+	as_root systemctl mask "${servers[@]}" >&2
+	trap 'as_root systemctl unmask "${servers[@]}" >&2; as_root systemctl disable "${servers[@]}" >&2' EXIT
+fi
+as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
