@@ -20,7 +20,9 @@ struct known_cgroup {
 	struct memo memo;
 	struct cgroup_label label;
 	int lookups;
-	s64 limit_bytes;
+	/* A cgroup goes with its last process, and a post-mortem still wants these. */
+	s64 limit_bytes, member_uid;
+	u64 member_seen_ns, described_ns;
 };
 
 struct known_process {
@@ -128,7 +130,7 @@ static struct known_cgroup *know_cgroup(struct cgroups *cgroups, const char *pat
 
 	if (!known) {
 		known = g_new0(struct known_cgroup, 1);
-		known->limit_bytes = UNKNOWN;
+		known->limit_bytes = known->member_uid = UNKNOWN;
 		cgroup_label_parse(path, &known->label);
 		g_hash_table_insert(cgroups->by_path, g_strdup(path), known);
 	}
@@ -145,50 +147,60 @@ static struct known_cgroup *know_cgroup(struct cgroups *cgroups, const char *pat
 static void add_cgroup(struct cgroups *cgroups, struct snapshot *snapshot, GHashTable *round,
 		       const char *path)
 {
+	if (!path || !cgroups->memory)
+		return;
 	struct known_cgroup *known = know_cgroup(cgroups, path);
+
+	if (known->described_ns == cgroups->now_ns)
+		return;
+	known->described_ns = cgroups->now_ns;
 	struct cgroup cgroup = {
 		.path = snapshot_string(snapshot, path),
 		.container = snapshot_string(snapshot, known->label.container),
 		.runtime = known->label.runtime,
 		.name = snapshot_string(snapshot, known->label.name),
-		.user = user_name(cgroups, snapshot, known->label.uid),
+		.user = user_name(cgroups, snapshot,
+				  known->label.uid > 0 ? known->label.uid : known->member_uid),
 		.seconds_to_limit = UNKNOWN,
 	};
 
 	cgroup_memory_read(cgroups->memory, round, &cgroup);
-	/* A container's cgroup is removed when it dies, and its post-mortem still needs the limit.
-	 */
 	if (cgroup.usage_bytes == UNKNOWN && known->limit_bytes != UNKNOWN)
 		cgroup.limit_bytes = known->limit_bytes;
 	known->limit_bytes = cgroup.limit_bytes;
 	g_array_append_val(snapshot->cgroups, cgroup);
 }
 
+static void describe_process(struct cgroups *cgroups, struct snapshot *snapshot,
+			     struct process *process)
+{
+	s64 uid = uid_of(cgroups, process);
+
+	process->user = user_name(cgroups, snapshot, uid);
+	if (!process->cgroup)
+		return;
+	struct known_cgroup *known = know_cgroup(cgroups, process->cgroup);
+
+	process->container = snapshot_string(snapshot, known->label.container);
+	/* A job often starts as root, and does its work as somebody. */
+	if (uid != UNKNOWN &&
+	    (known->member_uid <= 0 || known->member_seen_ns != cgroups->now_ns)) {
+		known->member_uid = uid;
+		known->member_seen_ns = cgroups->now_ns;
+	}
+}
+
 void cgroups_describe(struct cgroups *cgroups, struct snapshot *snapshot)
 {
 	g_autoptr(GHashTable) round = cgroup_memory_round();
-	g_autoptr(GHashTable) positions = g_hash_table_new(g_str_hash, g_str_equal);
 
-	cgroups->now_ns = monotonic_ns();
-	array_for_each(struct process, process, snapshot->processes) {
-		void *position;
-
-		process->user = user_name(cgroups, snapshot, uid_of(cgroups, process));
-		if (!process->cgroup || !cgroups->memory)
-			continue;
-		if (!g_hash_table_lookup_extended(positions, process->cgroup, NULL, &position)) {
-			position = GUINT_TO_POINTER(snapshot->cgroups->len);
-			g_hash_table_insert(positions, (char *)process->cgroup, position);
-			add_cgroup(cgroups, snapshot, round, process->cgroup);
-		}
-		struct cgroup *cgroup = &g_array_index(snapshot->cgroups, struct cgroup,
-						       GPOINTER_TO_UINT(position));
-
-		process->container = cgroup->container;
-		/* A job often starts as root, and does its work as somebody. */
-		if (process->user && (!cgroup->user || !strcmp(cgroup->user, "root")))
-			cgroup->user = process->user;
-	}
+	cgroups->now_ns = MAX(monotonic_ns(), cgroups->now_ns + 1);
+	array_for_each(struct process, process, snapshot->processes)
+		describe_process(cgroups, snapshot, process);
+	array_for_each(const struct process, process, snapshot->processes)
+		add_cgroup(cgroups, snapshot, round, process->cgroup);
+	array_for_each(const struct finding, finding, snapshot->findings)
+		add_cgroup(cgroups, snapshot, round, finding->cgroup);
 	proc_read_machine(&snapshot->machine);
 	g_hash_table_foreach_remove(cgroups->by_path, is_forgotten, cgroups);
 	g_hash_table_foreach_remove(cgroups->by_pid, is_forgotten, cgroups);

@@ -14,5 +14,6 @@ char *cgroups_path_of(struct cgroups *cgroups, pid_t pid);
 /*
  * Given processes with their `pid` and `cgroup` set, fills their `container` and `user`,
  * `snapshot->cgroups` and `snapshot->machine`. Cheap enough to call twice a second.
+ * The cgroups of findings that are there already are described too, even if they have gone.
  */
 void cgroups_describe(struct cgroups *cgroups, struct snapshot *snapshot);

@@ -305,6 +305,24 @@ TEST(processes_share_the_description_of_their_cgroup)
 	assert_true(snapshot->machine.total_bytes > snapshot->machine.available_bytes);
 }
 
+TEST(the_cgroup_of_a_dead_process_keeps_its_names)
+{
+	struct cgroups *cgroups = cgroups_open();
+	g_autoptr(Snapshot) before = snapshot_new();
+	g_autoptr(Snapshot) after = snapshot_new();
+	struct process process = {.pid = getpid(), .cgroup = "/docker/" ID};
+	struct finding kill = {.kind = FINDING_OOM_KILL, .cgroup = process.cgroup};
+
+	g_array_append_val(before->processes, process);
+	g_array_append_val(after->findings, kill);
+	cgroups_describe(cgroups, before);
+	cgroups_describe(cgroups, after);
+	cgroups_close(cgroups);
+	assert_string_equal(snapshot_cgroup(after, kill.cgroup)->container, ID);
+	assert_string_equal(snapshot_cgroup(after, kill.cgroup)->user,
+			    snapshot_process(before, process.pid)->user);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -319,6 +337,7 @@ int main(void)
 		cmocka_unit_test(a_cgroup_is_found_however_it_is_spelled),
 		cmocka_unit_test(a_container_is_found_by_a_prefix_or_a_name),
 		cmocka_unit_test(processes_share_the_description_of_their_cgroup),
+		cmocka_unit_test(the_cgroup_of_a_dead_process_keeps_its_names),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
