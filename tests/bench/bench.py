@@ -1,0 +1,42 @@
+"""The benchmark. Run it as root on an idle machine; it prints the tables of docs/performance.md."""
+import argparse
+import os
+import platform
+import subprocess
+import sys
+from collections.abc import Callable
+
+import costs
+import fleet
+import slowdown
+from rig import HERE
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help="pair, start, slowdown, neighbours, scale, fleet, holders")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", default="", help="for slowdown: the loads whose name contains this")
+    parser.add_argument("--no-peers", action="store_true", help="for slowdown: only our two budgets")
+    options = parser.parse_args()
+    parts: dict[str, Callable[[], object]] = {
+        "pair": lambda: costs.pair(options.rounds),
+        "start": lambda: costs.start(options.rounds),
+        "slowdown": lambda: slowdown.measure(options.rounds, options.only, not options.no_peers),
+        "neighbours": lambda: slowdown.neighbours(options.rounds),
+        "scale": costs.scale,
+        "fleet": fleet.measure,
+        "holders": lambda: subprocess.run([sys.executable, HERE / "holders.py"], check=True),
+    }
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    if os.geteuid():
+        parser.error("run it as root")
+    print(f"Linux {platform.release()}, {os.cpu_count()} CPUs, {options.rounds} rounds: median (range)")
+    for name in options.parts or parts:
+        sys.stdout.flush()
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()

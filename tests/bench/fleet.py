@@ -1,0 +1,68 @@
+"""Many processes in one cgroup, and many that come and go."""
+import contextlib
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from rig import CASES, LOAD, TOOL, TORCH_PYTHON, Program, load, spread, table
+
+PYTHONS, OTHERS, SHORT_LIVED = 20, 180, 10_000
+IDLE_TORCH = """import os, time, torch
+print('ready', os.getpid(), flush=True)
+while True: torch.ones(1000).sum(); time.sleep(0.2)"""
+
+
+@contextlib.contextmanager
+def own_cgroup() -> Iterator[Path]:
+    """A new child of the cgroup that we are in."""
+    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    parent = "/sys/fs/cgroup/memory" + own["memory"] if "memory" in own else "/sys/fs/cgroup" + own[""]
+    path = Path(parent, f"memleak-bench-{os.getpid()}")
+    path.mkdir()
+    try:
+        yield path
+    finally:
+        while (path / "cgroup.procs").read_text():
+            time.sleep(0.1)
+        path.rmdir()
+
+
+def inside(cgroup: Path) -> list[str]:
+    return ["sh", "-c", f'echo $$ > {cgroup}/cgroup.procs && exec "$@"', "sh"]
+
+
+def measure() -> None:
+    with own_cgroup() as cgroup, contextlib.ExitStack() as running:
+        commands = [[TORCH_PYTHON, "-c", IDLE_TORCH]] * (PYTHONS - 1) + [[LOAD, "idle"]] * OTHERS
+        for program in [running.enter_context(Program(*inside(cgroup), *words)) for words in commands]:
+            program.wait_for("ready")
+        work = running.enter_context(load(*inside(cgroup), TORCH_PYTHON, CASES / "steady_training.py", "mlp"))
+        before = [work.ns_for(2) for _ in range(3)]
+        with Program(TOOL, "--json", "--cgroup", cgroup, 2) as tool:
+            live = tool.wait_for("{")[0]
+            cpu_s = tool.cpu_s()
+            during = [work.ns_for(2) for _ in range(5)]
+            cpu_pct = 100 * (tool.cpu_s() - cpu_s) / (time.monotonic() - live)
+            report, memory_mib = tool.report(time.monotonic()), tool.memory_mib()
+            levels = []
+            for _ in range(2):
+                loop = f"i=0; while [ $i -lt {SHORT_LIVED // 2} ]; do /bin/true; i=$((i + 1)); done"
+                subprocess.run([*inside(cgroup), "sh", "-c", loop], check=True)
+                tool.report(time.monotonic() + 3)
+                levels.append((tool.memory_mib(), tool.descriptors()))
+            lost = tool.report(time.monotonic())["accuracy"]["lost_events"]
+            tool.interrupt()
+        bare = statistics.median(before + [work.ns_for(2) for _ in range(3)])
+    table(f"{PYTHONS + OTHERS} processes, {PYTHONS} of them with PyTorch", ["figure", "value"], [
+        ["processes watched", len(report["processes"])],
+        ["seconds until the first report, at an interval of 2", f"{live - tool.started:.1f}"],
+        ["slowdown of the one that trains, %", spread([100 * (ns / bare - 1) for ns in during])],
+        ["greatest stated overhead, %", f"{report['accuracy']['overhead_pct']:.1f}"],
+        ["our CPU, % of a core", f"{cpu_pct:.1f}"],
+        ["our memory with BPF maps, MiB", f"{memory_mib:.0f}"],
+        *([f"MiB and descriptors after {count} short-lived processes", f"{mib:.0f}, {descriptors}"]
+          for count, (mib, descriptors) in zip((SHORT_LIVED // 2, SHORT_LIVED), levels)),
+        ["events lost", lost]])

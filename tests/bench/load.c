@@ -1,0 +1,150 @@
+/*
+ * Loads for the benchmark: load pair|threads|faults|syscalls|idle. Each but the last prints `ns N`,
+ * the time that one operation took, ten times a second. `COUNT SIZE` on stdin makes it keep blocks.
+ */
+#define _GNU_SOURCE
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+	THREADS = 8,
+	BATCH = 64,
+	SLOTS = 256,
+	FAULT_BYTES = 8 << 20,
+	PAGE = 4096
+};
+
+static struct {
+	_Alignas(64) volatile long operations;
+} counts[THREADS];
+
+static __thread void *volatile sink;
+
+static double now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+__attribute__((noinline)) static long pairs(void)
+{
+	for (int i = 0; i < BATCH; i++) {
+		sink = malloc(64);
+		free(sink);
+	}
+	return BATCH;
+}
+
+static long churn(void)
+{
+	static __thread void *slots[SLOTS];
+	static __thread unsigned state = 1;
+
+	for (int i = 0; i < BATCH; i++) {
+		state = state * 1103515245 + 12345;
+		void **slot = &slots[state >> 16 & (SLOTS - 1)];
+
+		free(*slot);
+		*slot = malloc(16 + (state >> 8 & 1023));
+	}
+	return BATCH;
+}
+
+static void touch_new_pages(size_t size)
+{
+	char *area = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	for (size_t at = 0; at < size; at += PAGE)
+		area[at] = 1;
+	munmap(area, size);
+}
+
+static long faults(void)
+{
+	touch_new_pages(FAULT_BYTES);
+	return FAULT_BYTES / PAGE;
+}
+
+static long syscalls(void)
+{
+	for (int i = 0; i < BATCH; i++)
+		syscall(SYS_getppid);
+	return BATCH;
+}
+
+static long idle(void)
+{
+	touch_new_pages(16 * PAGE);
+	sink = malloc(64);
+	free(sink);
+	usleep(200000);
+	return 0;
+}
+
+static long (*work)(void);
+
+static void *run(void *index)
+{
+	for (;;)
+		counts[(long)index].operations += work();
+	return NULL;
+}
+
+static void hold_blocks(void)
+{
+	char line[64], *rest;
+
+	if (!fgets(line, sizeof(line), stdin))
+		exit(0);
+	long count = strtol(line, &rest, 10), size = strtol(rest, NULL, 10);
+
+	for (long i = 0; i < count; i++)
+		sink = memset(malloc(size), 1, size);
+	printf("done\n");
+}
+
+static void choose(const char *name)
+{
+	work = !strcmp(name, "pair")       ? pairs
+	       : !strcmp(name, "threads")  ? churn
+	       : !strcmp(name, "faults")   ? faults
+	       : !strcmp(name, "syscalls") ? syscalls
+					   : idle;
+}
+
+int main(int argc, char **argv)
+{
+	struct pollfd input = {STDIN_FILENO, POLLIN, 0};
+	pthread_t thread;
+	long before = 0;
+
+	choose(argc > 1 ? argv[1] : "idle");
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	for (long i = 0; i < (work == churn ? THREADS : 1); i++)
+		pthread_create(&thread, NULL, run, (void *)i);
+	printf("ready %d\n", getpid());
+	for (double start = now();;) {
+		long total = 0;
+
+		if (poll(&input, 1, work == idle ? -1 : 100) > 0)
+			hold_blocks();
+		for (int i = 0; i < THREADS; i++)
+			total += counts[i].operations;
+		if (total == before)
+			continue;
+		double end = now();
+
+		printf("ns %.3f\n", (end - start) * 1e9 / (double)(total - before));
+		before = total;
+		start = end;
+	}
+}
