@@ -194,6 +194,11 @@ const char *elf_file_build_id(const struct elf_file *elf)
 	return elf->build_id;
 }
 
+u64 elf_file_entry(const struct elf_file *elf)
+{
+	return elf->header.e_entry;
+}
+
 bool elf_file_is_static(const struct elf_file *elf)
 {
 	return !elf_file_segment(elf, PT_INTERP) &&

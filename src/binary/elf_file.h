@@ -44,6 +44,8 @@ void elf_file_trim(struct elf_file *elf);
 bool elf_file_read_offset(const struct elf_file *elf, u64 offset, void *out, size_t size);
 /* A copy of that range with a zero byte after it, to be freed; NULL if it is not all there. */
 void *elf_file_load(const struct elf_file *elf, u64 offset, u64 size, u64 max_bytes);
+/* The address at which a program starts. */
+u64 elf_file_entry(const struct elf_file *elf);
 /* The first segment of that type, or NULL. */
 const Elf64_Phdr *elf_file_segment(const struct elf_file *elf, u32 type);
 /* The loaded segment whose bytes in the file include `address`, or NULL. */

@@ -93,6 +93,16 @@ static void add_functions(struct elf_file *elf, struct frames *frames, struct bu
 	}
 }
 
+static void keep_entry_only(GArray *gaps, u64 entry)
+{
+	u32 count = 0;
+
+	array_for_each(const struct elf_symbol, gap, gaps)
+		if (entry - gap->address < gap->size_bytes && gap->size_bytes <= MAX_INFERRED_BYTES)
+			g_array_index(gaps, struct elf_symbol, count++) = *gap;
+	g_array_set_size(gaps, count);
+}
+
 /* Stretches of .text that no row covers, as struct elf_symbol, if they are worth decoding. */
 static GArray *find_gaps(struct elf_file *elf, const GArray *rows, const Elf64_Shdr *text)
 {
@@ -111,9 +121,12 @@ static GArray *find_gaps(struct elf_file *elf, const GArray *rows, const Elf64_S
 			total_bytes += gap.size_bytes;
 		}
 	}
-	/* A static program may have musl in it. Go keeps frame pointers. */
+	/* A static program may have musl in it. Any other has musl's _start at most. */
 	if (total_bytes > MAX_INFERRED_BYTES || gaps->len > MAX_GAPS ||
-	    (total_bytes < text->sh_size / 2 && !elf_file_is_static(elf)) || elf_file_is_go(elf))
+	    (total_bytes < text->sh_size / 2 && !elf_file_is_static(elf)))
+		keep_entry_only(gaps, elf_file_segment(elf, PT_INTERP) ? elf_file_entry(elf) : 0);
+	/* Go keeps frame pointers. */
+	if (gaps->len && elf_file_is_go(elf))
 		g_array_set_size(gaps, 0);
 	return gaps;
 }
