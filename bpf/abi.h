@@ -34,6 +34,13 @@ static inline __u64 sampled_page(__u64 address)
 	return chunk << CHUNK_BITS | index << PAGE_BITS;
 }
 
+/* True for size / 2^shift of all random numbers. It needs no state, and large blocks always pass.
+ */
+static inline int is_sampled(__u64 size_bytes, __u8 shift, __u32 random)
+{
+	return (random & ((1ULL << (shift & 31)) - 1)) < (size_bytes ? size_bytes : 1);
+}
+
 /* Sources of events, each with its own cost. Those made of uprobes are shed in this order. */
 enum source {
 	SOURCE_HEAP,

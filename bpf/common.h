@@ -153,10 +153,9 @@ static __always_inline void charge_work(struct source_state *source, __u64 since
 	__sync_fetch_and_add(&source->work_ns, spent_ns < 100000 ? spent_ns : 100000);
 }
 
-/* True with a chance of size / 2^shift. It needs no state, and large blocks always pass. */
 static __always_inline bool sample(__u64 size_bytes, __u8 shift)
 {
-	return !shift || (bpf_get_prandom_u32() & ((1ULL << (shift & 31)) - 1)) < (size_bytes ?: 1);
+	return !shift || is_sampled(size_bytes, shift, bpf_get_prandom_u32());
 }
 
 /*

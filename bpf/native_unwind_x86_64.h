@@ -213,6 +213,14 @@ static __always_inline enum step leave_signal_frame(struct native_cursor *cursor
 }
 
 #define MAX_GUESSED_FRAME_BYTES (1 << 20)
+#define START_FRAME_BYTES 256
+
+/* The loader's entry and musl's start-up code have no unwind data, but are next to the arguments.
+ */
+static __always_inline bool is_program_start(const struct native_cursor *cursor)
+{
+	return bpf_get_current_task_btf()->mm->start_stack - cursor->sp < START_FRAME_BYTES;
+}
 
 /* Moves the cursor to the caller, and leaves the frame that it has left in `frame`. */
 __noinline int native_step(struct native_cursor *cursor, struct native_frame *frame)
@@ -255,6 +263,8 @@ __noinline int native_step(struct native_cursor *cursor, struct native_frame *fr
 	case UNWIND_END:
 		return STEP_END;
 	default:
+		if (is_program_start(cursor))
+			return STEP_END;
 		bp = load_register(cursor, &cursor->bp);
 		if (bp - cursor->sp > MAX_GUESSED_FRAME_BYTES || bp & 7)
 			return STEP_FAILED;

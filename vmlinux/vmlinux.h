@@ -54,7 +54,9 @@ struct upid {
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct mm_struct;
+struct mm_struct {
+	unsigned long start_stack;
+};
 
 struct pid {
 	unsigned int level;
@@ -115,6 +117,7 @@ struct task_struct {
 	int pid;
 	int tgid;
 	int pagefault_disabled;
+	struct mm_struct *mm;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	struct files_struct *files;

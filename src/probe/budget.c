@@ -27,10 +27,15 @@ static double credit_of(const struct budget *budget, double seconds)
 	return budget->allowance * seconds * NS_PER_S;
 }
 
-void budget_start(struct budget *budget, double max_overhead_pct, bool with_savings, u64 now_ns)
+void budget_start_spending(struct budget *budget, bool is_starting)
+{
+	budget->credit_ns = credit_of(budget, is_starting ? MAX_CREDIT_S : FIRST_CREDIT_S);
+}
+
+void budget_start(struct budget *budget, double max_overhead_pct, u64 now_ns)
 {
 	*budget = (struct budget){.allowance = max_overhead_pct / 100 * MARGIN, .last_ns = now_ns};
-	budget->credit_ns = credit_of(budget, with_savings ? MAX_CREDIT_S : FIRST_CREDIT_S);
+	budget_start_spending(budget, false);
 	for (int source = 0; source < SOURCE_COUNT; source++)
 		budget->sources[source].since_ns = now_ns;
 }

@@ -39,8 +39,10 @@ struct charge {
 	bool closing;  /* some that were given up are still in place */
 };
 
-/* A process that is only starting has nothing to lose yet, so it may spend its savings at once. */
-void budget_start(struct budget *budget, double max_overhead_pct, bool with_savings, u64 now_ns);
+void budget_start(struct budget *budget, double max_overhead_pct, u64 now_ns);
+/* Sets the credit for the first probes. A command that is only starting gets all that can be saved.
+ */
+void budget_start_spending(struct budget *budget, bool is_starting);
 void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT], u64 now_ns);
 /* How long the process could be left alone, even if it did nothing but hit probes. */
 u64 budget_slack_ns(const struct budget *budget);

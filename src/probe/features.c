@@ -4,11 +4,13 @@
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <link.h>
+#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -35,6 +37,22 @@ static G_GNUC_PRINTF(2, 0) int print_libbpf(enum libbpf_print_level level, const
 					    va_list args)
 {
 	return level == LIBBPF_DEBUG || !log_is_verbose() ? 0 : vfprintf(stderr, format, args);
+}
+
+/* Without these our programs load, but other users' processes cannot be read. */
+static void check_capabilities(void)
+{
+	struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+
+	if (syscall(SYS_capget, &header, sets))
+		return;
+	if (!(sets[0].effective & 1U << CAP_SYS_PTRACE))
+		log_warning("without CAP_SYS_PTRACE, other users' processes get no heap layer and "
+			    "no names");
+	if (!(sets[0].effective & (1U << CAP_DAC_READ_SEARCH | 1U << CAP_DAC_OVERRIDE)))
+		log_warning("without CAP_DAC_READ_SEARCH, other users' processes get no account "
+			    "and no lines");
 }
 
 static int check_basics(void)
@@ -266,6 +284,7 @@ int features_probe(struct closer *closer, struct features *out)
 
 	if (error)
 		return error;
+	check_capabilities();
 	auto_fd int self_fd = open("/proc/self/exe", O_PATH | O_CLOEXEC);
 	struct trial trial = {.closer = closer, .self_fd = self_fd};
 

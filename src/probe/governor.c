@@ -35,6 +35,7 @@ struct governed {
 	clockid_t cpu_clock;
 	u64 cpu_ns, cpu_read_ns;
 	double parallelism;
+	bool is_starting, has_plans;
 };
 
 struct governor {
@@ -305,10 +306,11 @@ struct governed *governor_add(struct governor *governor, pid_t pid, struct proce
 {
 	struct governed *process = g_new0(struct governed, 1);
 
-	*process = (struct governed){.pid = pid, .state = state, .parallelism = 1};
+	*process = (struct governed){
+		.pid = pid, .state = state, .parallelism = 1, .is_starting = is_starting};
 	if (clock_getcpuclockid(pid, &process->cpu_clock))
 		process->cpu_clock = CLOCK_MONOTONIC;
-	budget_start(&process->budget, governor->max_overhead_pct, is_starting, monotonic_ns());
+	budget_start(&process->budget, governor->max_overhead_pct, monotonic_ns());
 
 	g_mutex_lock(&governor->lock);
 	for (int i = 0; i < UPROBE_SOURCE_COUNT; i++) {
@@ -343,6 +345,10 @@ void governor_add_plan(struct governor *governor, struct governed *process, stru
 
 	g_mutex_lock(&governor->lock);
 	if (!g_ptr_array_find(set->plans, plan, NULL)) {
+		/* The time that its tables took to load earns nothing. */
+		if (!process->has_plans)
+			budget_start_spending(&process->budget, process->is_starting);
+		process->has_plans = true;
 		g_ptr_array_add(set->plans, plan_ref(plan));
 		apply(governor, set);
 		g_cond_signal(&governor->wake);

@@ -141,14 +141,15 @@ static struct tracked *arrive(struct tracker *tracker, pid_t pid, enum arrival h
 	}
 	if (!parent)
 		mappings_synchronise(process->mappings, pid, members_heap_is_opaque(process));
-	if (how == ARRIVED_BEFORE) {
-		find_family(tracker, process);
-		/* Code that came while we were reading the rest. */
-		process->image->stale = true;
-		process->residence.needs_baseline = true;
-		tracker->scan_due_ns = 0;
+	if (how != ARRIVED_BEFORE) {
+		add_probes(tracker, process);
+		return process;
 	}
-	add_probes(tracker, process);
+	find_family(tracker, process);
+	/* The next poll measures what it has, and only then probes it, with any code that is new.
+	 */
+	process->image->stale = process->residence.needs_baseline = true;
+	tracker->scan_due_ns = 0;
 	return process;
 }
 
@@ -164,6 +165,7 @@ void members_retire(struct tracker *tracker, struct tracked *process, u64 now_ns
 	if (process->holders_told)
 		holders_remove_process(tracker->holders, process->pid);
 	process->exited_ns = now_ns;
+	residence_close_books(process);
 	g_hash_table_remove(tracker->by_pid, GINT_TO_POINTER(process->pid));
 	tracker->last_found = NULL;
 	/* Its relatives' shares of the pages that it shared have changed. */
@@ -287,13 +289,11 @@ void members_handle(struct tracker *tracker, const struct process_event *event)
 
 static void add_missing(struct tracker *tracker, GArray *pids)
 {
-	array_for_each(const pid_t, pid, pids) {
-		/* A fork that is still in the ring says more about the child than /proc does. */
-		if (!members_find(tracker, *pid))
-			tracker_poll(tracker);
+	/* A fork that is still in the ring says more about the child than /proc does. */
+	tracker_poll(tracker);
+	array_for_each(const pid_t, pid, pids)
 		if (!members_find(tracker, *pid))
 			arrive(tracker, *pid, ARRIVED_BEFORE, NULL);
-	}
 	g_array_unref(pids);
 }
 
@@ -313,4 +313,5 @@ void members_reconcile(struct tracker *tracker, bool thorough)
 	if (thorough)
 		add_missing(tracker, kernel_watched_pids(kernel));
 	add_missing(tracker, selector_members(tracker->selector));
+	tracker_poll(tracker);
 }

@@ -42,7 +42,8 @@ struct pages *pages_open(struct ledger *ledger, struct mappings *mappings, struc
 {
 	struct pages *pages = g_new0(struct pages, 1);
 
-	*pages = (struct pages){TABLE_OF(struct region_entry), ledger, mappings, no_trace, false};
+	*pages = (struct pages){
+		TABLE_OF(struct region_entry), ledger, mappings, no_trace, false, {0}};
 	if (parent)
 		inherit(pages, parent);
 	return pages;
@@ -78,6 +79,12 @@ static struct amount chunk_amount(u32 sharers, int sign)
 			       (double)(sign * bytes * bytes)};
 }
 
+static void change(struct pages *pages, u32 group, struct amount amount, u64 time_ns)
+{
+	pages->unscanned_bytes[ledger_owner(pages->ledger, group)->kind] += amount.bytes;
+	ledger_change(pages->ledger, group, amount, time_ns);
+}
+
 void pages_count(struct pages *pages, struct slot *slot, struct trace *trace, enum memory_kind kind,
 		 u32 sharers, u64 time_ns)
 {
@@ -87,9 +94,9 @@ void pages_count(struct pages *pages, struct slot *slot, struct trace *trace, en
 	if (group == slot->group && sharers == slot->sharers)
 		return;
 	if (slot->group)
-		ledger_change(pages->ledger, slot->group, chunk_amount(slot->sharers, -1), time_ns);
+		change(pages, slot->group, chunk_amount(slot->sharers, -1), time_ns);
 	if (group)
-		ledger_change(pages->ledger, group, chunk_amount(sharers, 1), time_ns);
+		change(pages, group, chunk_amount(sharers, 1), time_ns);
 	slot->group = group;
 	slot->sharers = sharers;
 }
@@ -249,6 +256,11 @@ void pages_apply(struct pages *pages, const struct mapping_event *event, struct 
 	if (event->call == CALL_POPULATE ||
 	    (event->call == CALL_MMAP && event->flags & (MAP_POPULATE | MAP_LOCKED)))
 		populate(pages, start, end, trace);
+}
+
+s64 pages_unscanned_bytes(const struct pages *pages, enum memory_kind kind)
+{
+	return pages->unscanned_bytes[kind];
 }
 
 bool pages_want_survey(const struct pages *pages)

@@ -39,5 +39,7 @@ struct page_tally {
 
 /* Tallies all pages, old and new, and corrects the ledger. False if the process has gone. */
 bool pages_scan(struct pages *pages, const struct page_scan *scan, struct page_tally *out);
+/* By how much events have changed the ledger since the last scan. */
+s64 pages_unscanned_bytes(const struct pages *pages, enum memory_kind kind);
 /* Whether the next scan should be a survey, since a call brought in pages that we cannot list. */
 bool pages_want_survey(const struct pages *pages);

@@ -40,6 +40,7 @@ struct pages {
 	struct mappings *mappings;
 	struct trace *no_trace;
 	bool wants_survey;
+	s64 unscanned_bytes[MEMORY_KIND_COUNT];
 };
 
 static inline u64 region_start(const struct region_entry *entry)

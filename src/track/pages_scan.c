@@ -157,6 +157,8 @@ bool pages_scan(struct pages *pages, const struct page_scan *scan, struct page_t
 		entry->region->was_empty = is_empty;
 	}
 	ledger_end_batch(pages->ledger, scan->now_ns);
+	if (alive)
+		memset(pages->unscanned_bytes, 0, sizeof(pages->unscanned_bytes));
 	array_for_each(const u64, key, unused) {
 		struct region_entry *entry = table_find(&pages->regions, *key);
 

@@ -17,6 +17,19 @@ void residence_clear(struct residence *residence)
 	g_clear_pointer(&residence->untrimmable, g_array_unref);
 }
 
+void residence_close_books(struct tracked *process)
+{
+	struct residence *residence = &process->residence;
+
+	for (int kind = 0; process->pages && kind < MEMORY_KIND_COUNT; kind++) {
+		s64 bytes = MAX(pages_unscanned_bytes(process->pages, kind),
+				-residence->tally.bytes[kind]);
+
+		residence->tally.bytes[kind] += bytes;
+		residence->usage.resident_bytes += kind == MEMORY_FILE ? 0 : bytes;
+	}
+}
+
 static void find_arena(struct tracked *process, u64 now_ns)
 {
 	const struct module *allocator = image_allocator(process->image);

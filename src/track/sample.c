@@ -173,8 +173,8 @@ struct snapshot *tracker_sample(struct tracker *tracker, const struct sample_opt
 			describe_process(tracker, process, &query, snapshot);
 	}
 	residence_describe(tracker, has_ended, &snapshot->account);
-	cgroups_describe(tracker->cgroups, snapshot);
 	incidents_describe(tracker, snapshot);
+	cgroups_describe(tracker->cgroups, snapshot);
 	notes_describe(tracker, snapshot);
 	return snapshot;
 }

@@ -121,6 +121,8 @@ void tracker_poll(struct tracker *tracker)
 	u64 holds = kernel_holds(tracker->context.kernel);
 
 	drain_deliver(tracker->drain, handle_event, tracker);
+	if (!tracker->scan_due_ns)
+		residence_update(tracker, monotonic_ns(), true);
 	for_each_tracked(process, tracker)
 		if (process->image->stale && !process->exited_ns)
 			members_refresh(tracker, process);
@@ -234,7 +236,6 @@ static void attach(struct tracker *tracker)
 			governor_settle(tracker->governor, process->governed);
 	tracker_poll(tracker);
 	tracker->start_ns = monotonic_ns();
-	residence_update(tracker, tracker->start_ns, true);
 }
 
 int tracker_open(const struct tracker_options *options, struct selector *selector,

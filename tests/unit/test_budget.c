@@ -1,0 +1,155 @@
+/* The budget's policy, against a simulated process and a simulated clock. */
+#include "probe/budget.h"
+#include "unit.h"
+
+/* What a source would cost, as a multiple of the time that the job itself takes. */
+struct demand {
+	double traps, stacks;
+};
+
+struct simulation {
+	struct budget budget;
+	struct demand demands[SOURCE_COUNT];
+	u64 now_ns, detach_ns;
+	u64 attached_until_ns[SOURCE_COUNT];
+	double cost_ns;
+};
+
+static struct simulation start(double max_overhead_pct)
+{
+	struct simulation simulation = {.now_ns = 1, .detach_ns = NS_PER_MS};
+
+	g_random_set_seed(5);
+	budget_start(&simulation.budget, max_overhead_pct, simulation.now_ns);
+	return simulation;
+}
+
+static struct charge demand_of(struct simulation *simulation, enum source source)
+{
+	const struct source_budget *state = &simulation->budget.sources[source];
+	const struct demand *demand = &simulation->demands[source];
+	int thinning = source == SOURCE_PAGES  ? MAX(state->interval_shift - CHUNK_BITS, 0)
+		       : state->interval_shift ? 6
+					       : 0;
+
+	if (state->level != LEVEL_OFF)
+		simulation->attached_until_ns[source] = simulation->now_ns + simulation->detach_ns;
+	if (simulation->now_ns >= simulation->attached_until_ns[source])
+		return (struct charge){0};
+	return (struct charge){demand->traps, demand->stacks / (1 << thinning),
+			       state->level != LEVEL_OFF, state->level == LEVEL_OFF};
+}
+
+/* Returns the slowdown over that time, in percent. */
+static double run(struct simulation *simulation, double seconds)
+{
+	double cost_before_ns = simulation->cost_ns, span_ns = seconds * NS_PER_S;
+
+	for (u64 end_ns = simulation->now_ns + (u64)span_ns; simulation->now_ns < end_ns;) {
+		u64 tick_ns = CLAMP(budget_slack_ns(&simulation->budget) / 2, NS_PER_MS / 2,
+				    50 * NS_PER_MS);
+		struct charge charges[SOURCE_COUNT];
+		double stretch = 1;
+
+		for (int source = 0; source < SOURCE_COUNT; source++) {
+			charges[source] = demand_of(simulation, source);
+			stretch += charges[source].trap_ns + charges[source].work_ns;
+			tick_ns = charges[source].closing ? NS_PER_MS / 2 : tick_ns;
+		}
+		for (int source = 0; source < SOURCE_COUNT; source++) {
+			charges[source].trap_ns *= (double)tick_ns / stretch;
+			charges[source].work_ns *= (double)tick_ns / stretch;
+			simulation->cost_ns += charges[source].trap_ns + charges[source].work_ns;
+		}
+		budget_step(&simulation->budget, charges, simulation->now_ns += tick_ns);
+	}
+	return 100 * (span_ns / (span_ns - (simulation->cost_ns - cost_before_ns)) - 1);
+}
+
+static enum level level_of(const struct simulation *simulation, enum source source)
+{
+	return simulation->budget.sources[source].level;
+}
+
+TEST(any_demand_stays_within_the_budget_from_the_first_second)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(6);
+
+	for (int trial = 0; trial < 200; trial++) {
+		double budget_pct = trial % 2 ? 5 : 1;
+		struct simulation simulation = start(budget_pct);
+
+		for (int source = 0; source < BLOCK_SOURCE_COUNT; source++) {
+			double traps = 200.0 / (1 << g_rand_int_range(random, 0, 22));
+
+			simulation.demands[source] =
+				(struct demand){traps, traps * g_rand_double_range(random, 0, 4)};
+		}
+		simulation.demands[SOURCE_PAGES].stacks = g_rand_double_range(random, 0, 0.2);
+		assert_true(run(&simulation, 1) <= MAX(budget_pct, 2));
+		assert_true(run(&simulation, 30) <= budget_pct);
+	}
+}
+
+TEST(it_steps_down_no_further_than_it_must)
+{
+	struct simulation cheap = start(5), deep = start(5), hot = start(5);
+
+	cheap.demands[SOURCE_HEAP] = (struct demand){0.005, 0.015};
+	deep.demands[SOURCE_HEAP] = (struct demand){0.015, 0.1};
+	hot.demands[SOURCE_HEAP] = (struct demand){150, 300};
+	hot.demands[SOURCE_DEVICE_TENSORS] = (struct demand){0.002, 0.006};
+	run(&cheap, 20);
+	run(&deep, 20);
+	run(&hot, 20);
+	assert_int_equal(level_of(&cheap, SOURCE_HEAP), LEVEL_EXACT);
+	assert_int_equal(level_of(&deep, SOURCE_HEAP), LEVEL_SAMPLED);
+	assert_true(level_is_windowed(level_of(&hot, SOURCE_HEAP)));
+	assert_int_equal(level_of(&hot, SOURCE_DEVICE_TENSORS), LEVEL_EXACT);
+	assert_float_equal(budget_overhead_pct(&cheap.budget), 2.0, 0.05);
+}
+
+TEST(it_steps_up_when_the_job_calms)
+{
+	struct simulation simulation = start(5);
+
+	simulation.demands[SOURCE_HEAP] = (struct demand){10, 10};
+	run(&simulation, 10);
+	simulation.demands[SOURCE_HEAP] = (struct demand){0.001, 0.002};
+	run(&simulation, 15);
+	assert_int_equal(level_of(&simulation, SOURCE_HEAP), LEVEL_EXACT);
+}
+
+TEST(savings_carry_a_burst)
+{
+	struct simulation simulation = start(5);
+
+	run(&simulation, 5);
+	simulation.demands[SOURCE_HEAP] = (struct demand){50, 50};
+	run(&simulation, 0.06);
+	simulation.demands[SOURCE_HEAP] = (struct demand){0};
+	run(&simulation, 1);
+	assert_int_equal(level_of(&simulation, SOURCE_HEAP), LEVEL_EXACT);
+}
+
+TEST(slow_detaching_makes_windows_rarer)
+{
+	struct simulation simulation = start(5);
+
+	simulation.detach_ns = 400 * NS_PER_MS;
+	simulation.demands[SOURCE_HEAP] = (struct demand){150, 0};
+	assert_true(run(&simulation, 300) < 1.5);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(any_demand_stays_within_the_budget_from_the_first_second),
+		cmocka_unit_test(it_steps_down_no_further_than_it_must),
+		cmocka_unit_test(it_steps_up_when_the_job_calms),
+		cmocka_unit_test(savings_carry_a_burst),
+		cmocka_unit_test(slow_detaching_makes_windows_rarer),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,55 @@
+/* A ledger, and a few one-frame traces to hold memory in it. */
+#pragma once
+
+#include "symbol/trace.h"
+#include "track/ledger.h"
+
+enum {
+	LINES = 7
+};
+
+typedef struct traced {
+	struct catalog *catalog;
+	struct traces *traces;
+	struct trace *lines[LINES];
+	struct ledger *ledger;
+	struct process process;
+} Traced;
+
+static inline struct traced traced_open(void)
+{
+	struct traced fixture = {.catalog = catalog_open(), .ledger = ledger_open(1)};
+
+	fixture.traces = traces_open(fixture.catalog);
+	for (u32 i = 0; i < LINES; i++) {
+		struct frame frame = {.function = "work", .file = "job.c", .line = i + 1};
+		struct site *site =
+			traces_frame_site(fixture.traces, catalog_frame(fixture.catalog, &frame));
+
+		fixture.lines[i] = traces_intern(fixture.traces, &site, 1, false);
+	}
+	return fixture;
+}
+
+static inline void traced_close(struct traced *fixture)
+{
+	ledger_close(fixture->ledger);
+	traces_close(fixture->traces);
+	catalog_close(fixture->catalog);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Traced, traced_close)
+
+static inline struct snapshot *traced_sample(struct traced *fixture,
+					     const struct ledger_query *query)
+{
+	struct snapshot *snapshot = snapshot_new();
+
+	ledger_describe(fixture->ledger, query, &fixture->process, snapshot);
+	return snapshot;
+}
+
+static inline u32 line_of(const struct row *row)
+{
+	return row->stack->lead->line - 1;
+}
