@@ -49,7 +49,9 @@ static void add_return_sites(GArray *probes, const GArray *offsets, enum source 
 {
 	array_for_each(const u64, offset, offsets) {
 		struct probe probe = {
-			*offset, {.shape = SHAPE_RETURN_SITE, source, HOOK_STEPPED}, false};
+			*offset,
+			{.shape = SHAPE_RETURN_SITE, .source = source, .flags = HOOK_STEPPED},
+			false};
 
 		if (!has_probe_at(probes, *offset))
 			g_array_prepend_val(probes, probe);
@@ -92,8 +94,10 @@ static void add_rows(struct planner *planner, const struct hook_row *rows, enum 
 {
 	for (const struct hook_row *row = rows; row->symbol; row++) {
 		g_autofree char *name = g_strconcat(prefix, row->symbol, NULL);
-		union hook hook = {
-			.shape = row->shape, source, row->flags & flag_mask, row->argument};
+		union hook hook = {.shape = row->shape,
+				   .source = source,
+				   .flags = row->flags & flag_mask,
+				   .argument = row->argument};
 
 		add_hook(planner, name, hook, arguments_used(hook));
 	}
