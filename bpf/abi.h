@@ -168,6 +168,7 @@ enum drop {
 	DROP_THREAD,  /* no room for a thread's state */
 	DROP_PROCESS, /* no room for a new child */
 	DROP_SCRATCH, /* every unwind buffer was in use */
+	DROP_RETURN,  /* a call's return probe could have killed the target */
 	DROP_COUNT,
 };
 

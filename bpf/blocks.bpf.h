@@ -197,6 +197,7 @@ __noinline int enter_allocation(struct process_state *state, const struct hit *h
 	if (is_nested(&pending->call, hit))
 		return false;
 	begin_call(&pending->call, hit);
+	thread->stranded_since_ns = 0;
 	pending->call.sampled = sampled;
 	pending->call.interval_shift = shift;
 	pending->size_bytes = size_bytes;

@@ -64,6 +64,7 @@ struct thread_state {
 	struct pending driver;
 	struct driver_event driver_event;
 	struct python_thread_cache python;
+	__u64 stranded_since_ns; /* see would_strand_return() */
 };
 
 /* Task storage would be neater, but it fails at random under preemption before Linux 6.2. */

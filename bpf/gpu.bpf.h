@@ -52,6 +52,7 @@ __noinline int enter_driver(const struct hit *hit)
 	struct driver_call *call = &thread->driver_event.call;
 
 	begin_call(&thread->driver, hit);
+	thread->stranded_since_ns = 0;
 	__builtin_memset(call, 0, sizeof(*call));
 	__builtin_memcpy(call->arguments, hit->arguments, sizeof(call->arguments));
 	call->entry_ns = bpf_ktime_get_ns();

@@ -110,6 +110,27 @@ int probe_return(struct pt_regs *regs)
 	return 0;
 }
 
+#define STRANDED_PATIENCE_NS 1000000000ULL
+
+/*
+ * A new return probe makes the kernel forget those that are pending lower down, and it kills the
+ * process if one of them does return: as after a signal handler or a coroutine on a higher stack.
+ * A call that is nearby, or that stays pending for long, is one that longjmp() has left.
+ */
+static __always_inline bool would_strand_return(__u64 sp)
+{
+	__u64 pending_sp = bpf_get_current_task_btf()->utask->return_instances->stack;
+
+	if (!pending_sp || pending_sp + PAGE_BYTES >= sp)
+		return false;
+	struct thread_state *thread = current_thread();
+	__u64 now_ns = bpf_ktime_get_ns();
+
+	if (thread && !thread->stranded_since_ns)
+		thread->stranded_since_ns = now_ns;
+	return !thread || now_ns - thread->stranded_since_ns < STRANDED_PATIENCE_NS;
+}
+
 /*
  * Entry and return in one, where returning 1 from the entry saves the return's trap. Comparing
  * addresses tells the two apart on every kernel, which the kfunc for it does not: its type changed.
@@ -119,8 +140,12 @@ int probe_session(struct pt_regs *regs)
 {
 	struct hit hit = {0};
 
-	if (regs->ip == bpf_get_func_ip(regs))
+	if (regs->ip != bpf_get_func_ip(regs)) {
+		on_return(regs, &hit);
+		return 0;
+	}
+	if (!would_strand_return(regs->sp))
 		return on_entry(regs, &hit) ? 0 : 1;
-	on_return(regs, &hit);
-	return 0;
+	count_drop(DROP_RETURN);
+	return 1;
 }

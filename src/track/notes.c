@@ -7,13 +7,13 @@ static const char *const source_names[UPROBE_SOURCE_COUNT] = {"heap", "CPU tenso
 							      "CUDA driver"};
 
 static const char *const drop_causes[DROP_COUNT] = {
-	[DROP_BULK] = "the event buffer was full; live blocks were read back from the kernel, but "
-		      "some may have no stack, and peaks may be off",
+	[DROP_BULK] = "the event buffer was full; totals were recovered, but not all stacks",
 	[DROP_CONTROL] = "the event buffer was full; processes were found again through /proc",
 	[DROP_DRIVER] = "the event buffer was full; the gpu and pinned layers started afresh",
 	[DROP_BLOCK] =
 		"there was no room for more live blocks, so totals are too low; raise --max-blocks",
 	[DROP_THREAD] = "there was no room for more threads, so totals are too low",
+	[DROP_RETURN] = "calls that interrupted an allocator from another stack were left out",
 	[DROP_PROCESS] = "there was no room for more processes",
 	[DROP_SCRATCH] = "too many threads were unwinding at once, so some blocks have no stack",
 };

@@ -45,6 +45,17 @@ def test_return_probes_survive(lab, trick):
     assert target.step(trick)
 
 
+@pytest.mark.parametrize("trick", ["signal on a high stack", "preempted contexts on a high stack"])
+def test_an_allocator_entered_again_from_a_higher_stack(lab, trick):
+    """Only a session can decline its return probe, and only where no other process is probed."""
+    target = lab.start(compiled(TRICKS, "-static", name="stack_tricks-static"))
+    watcher = watch_exactly(lab, target, "--verbose")
+    if "sessions 1" not in watcher.stderr:
+        pytest.skip("needs uprobe sessions (Linux 6.13)")
+    target.step(trick)
+    assert leaked(watcher.finish(), source=TRICKS) == ONE_LEAK
+
+
 def test_a_seccomp_filter_from_before_attach(lab):
     target = lab.start(compiled(TRICKS))
     target.step("seccomp")
