@@ -197,8 +197,8 @@ static const char *set_nothing(G_GNUC_UNUSED struct options *options,
 const struct option_spec option_table[] = {
 	{"pid", 'p', "PID", FOR_ALL, "a process, its threads and its descendants", .set = set_pid,
 	 .heading = "Target"},
-	{"command", 'c', "CMD", FOR_WATCH,
-	 "start CMD as the user who called sudo; or: -- CMD ARG...", .set = set_command},
+	{"command", 'c', "CMD", FOR_WATCH, "start CMD as sudo's caller; or: -- CMD ARG...",
+	 .set = set_command},
 	{"cgroup", 0, "PATH", FOR_SHOWING, "every process in a cgroup and below it",
 	 .set = set_cgroup},
 	{"container", 0, "ID", FOR_SHOWING, "a container, by a prefix of its id",
@@ -228,7 +228,7 @@ const struct option_spec option_table[] = {
 
 	{"top", 'T', "N", FOR_SHOWING, "rows per layer; 0 for all (10)", .set = set_top,
 	 .heading = "What to show"},
-	{"older", 'o', "MS", FOR_SHOWING, "list only blocks older than MS milliseconds (500)",
+	{"older", 'o', "MS", FOR_SHOWING, "list only blocks older than MS ms (500)",
 	 .set = set_older},
 	{"by", 0, "GROUP", FOR_SHOWING, "stack, line, function, process or cgroup (stack)",
 	 .set = set_by},
@@ -287,7 +287,7 @@ void options_help(GString *out)
 			g_string_append_printf(out, "  -%c, ", spec->letter);
 		else
 			g_string_append(out, "      ");
-		g_string_append_printf(out, "--%-21s %s\n", usage, spec->help);
+		g_string_append_printf(out, "--%-21s  %s\n", usage, spec->help);
 	}
 	g_string_append(
 		out, "\nExamples:\n"

@@ -4,9 +4,9 @@
 #include "model/fields.h"
 #include "model/view.h"
 
-/* Rows that an outline keeps by name: for one process and layer, and over all of them. */
+/* How many of the largest rows of a layer to keep: for one process, and over all of them. */
 #define MOST_ROWS_EACH 32
-#define MOST_ROWS 1024
+#define MOST_ROWS 512
 
 static const struct stack remainder_stack = {.id = UINT32_MAX};
 
@@ -45,55 +45,76 @@ static void copy_items(struct snapshot *owner, GArray *to, const GArray *from,
 	}
 }
 
-static void add_to_remainder(GArray *rows, struct table *remainders, const struct row *row)
-{
-	u64 key = hash_mix(hash_mix(hash_mix(~0ULL, row->pid), row->device),
-			   row->kind << 8 | row->layer << 2 | row->on_device << 1 | row->windowed);
-	bool added;
-	struct tally *place = table_put(remainders, key | 1, &added);
-
-	if (added) {
-		struct row first = *row;
-
-		first.stack = &remainder_stack;
-		place->value = rows->len;
-		g_array_append_val(rows, first);
-	} else {
-		view_merge_row(&g_array_index(rows, struct row, place->value), row);
-	}
-}
-
 static int largest_first(const void *left, const void *right)
 {
-	const struct row *const *a = left, *const *b = right;
-
-	return COMPARE((*b)->bytes, (*a)->bytes);
+	return COMPARE(((const struct row *)right)->bytes, ((const struct row *)left)->bytes);
 }
 
-static void outline_rows(GArray *rows, const GArray *all)
+/* Moves the largest rows of `rest` to `kept`. */
+static void keep_largest(GArray *kept, GArray *rest)
 {
-	struct table kept = TABLE_OF(struct tally), remainders = TABLE_OF(struct tally);
-	g_autoptr(GPtrArray) order = g_ptr_array_sized_new(all->len);
-	u32 kept_in_layer[LAYER_COUNT] = {0};
+	struct table tallies = TABLE_OF(struct tally);
+	u32 kept_in_layer[LAYER_COUNT] = {0}, left = 0;
 
-	array_for_each(struct row, row, all)
-		g_ptr_array_add(order, row);
-	g_ptr_array_sort(order, largest_first);
-	for (u32 i = 0; i < order->len; i++) {
-		const struct row *row = order->pdata[i];
+	g_array_sort(rest, largest_first);
+	array_for_each(const struct row, row, rest) {
 		struct tally *own =
-			table_put(&kept, (u64)(u32)row->pid << 8 | (row->layer + 1), NULL);
+			table_put(&tallies, (u64)(u32)row->pid << 8 | (row->layer + 1), NULL);
 
 		if (own->value < MOST_ROWS_EACH && kept_in_layer[row->layer] < MOST_ROWS) {
 			own->value++;
 			kept_in_layer[row->layer]++;
-			g_array_append_vals(rows, row, 1);
+			g_array_append_vals(kept, row, 1);
 		} else {
-			add_to_remainder(rows, &remainders, row);
+			g_array_index(rest, struct row, left++) = *row;
 		}
 	}
-	table_clear(&kept);
-	table_clear(&remainders);
+	g_array_set_size(rest, left);
+	table_clear(&tallies);
+}
+
+static u64 fold_key(const struct row *row)
+{
+	const struct frame *lead = row->stack->lead;
+	enum grouping by = lead && lead->origin == ORIGIN_USER ? BY_USER_FRAMES : BY_LINE;
+
+	return hash_mix(hash_mix(view_key(row, by, 0), row->pid), row->kind) | 1;
+}
+
+/* Merges rows that a report shows as one. Each sum gets the stack of its last, smallest member. */
+static void fold(GArray *rows)
+{
+	struct table places = TABLE_OF(struct tally);
+	u32 count = 0;
+
+	array_for_each(const struct row, row, rows) {
+		bool added;
+		struct tally *place = table_put(&places, fold_key(row), &added);
+
+		if (added) {
+			place->value = count;
+			g_array_index(rows, struct row, count++) = *row;
+		} else {
+			view_merge_row(&g_array_index(rows, struct row, place->value), row);
+			g_array_index(rows, struct row, place->value).stack = row->stack;
+		}
+	}
+	g_array_set_size(rows, count);
+	table_clear(&places);
+}
+
+/* A line can hold much through many small stacks: dropping them would make it seem to grow. */
+static void outline_rows(GArray *rows, const GArray *all)
+{
+	g_autoptr(GArray) rest = g_array_append_vals(array_new(struct row), all->data, all->len);
+
+	keep_largest(rows, rest);
+	fold(rest);
+	keep_largest(rows, rest);
+	array_for_each(struct row, row, rest)
+		row->stack = &remainder_stack;
+	fold(rest);
+	g_array_append_vals(rows, rest->data, rest->len);
 }
 
 static struct snapshot *outline_of(const struct snapshot *whole)

@@ -5,8 +5,9 @@
 
 /*
  * A series is a GPtrArray of struct snapshot, oldest first. All but the last keep only the
- * largest rows of each process and layer, and one row with an empty stack for the remainder,
- * so their totals still hold. A copy shares the snapshots and can go to another thread.
+ * largest rows of each process and layer, the largest sums of the rest by line, and one row with
+ * an empty stack for the remainder, so their totals still hold.
+ * A copy shares the snapshots and can go to another thread.
  * That empty stack belongs to no catalog, and its id is UINT32_MAX.
  */
 #define SERIES_CAPACITY 180

@@ -37,7 +37,7 @@ static u64 user_frames_key(const struct stack *stack)
 	return key ?: (uintptr_t)stack;
 }
 
-static u64 group_key(const struct row *row, enum grouping by, u64 cgroup_key)
+u64 view_key(const struct row *row, enum grouping by, u64 cgroup_key)
 {
 	u64 key = hash_mix(~0ULL, row->layer << 2 | row->on_device << 1 | row->windowed);
 
@@ -79,7 +79,7 @@ u64 *view_keys(const struct snapshot *snapshot, enum grouping by)
 	array_for_each(const struct row, row, snapshot->rows) {
 		const struct slot *slot = table_find(&cgroups, pid_key(row->pid));
 
-		*next++ = group_key(row, by, slot ? slot->value : 0);
+		*next++ = view_key(row, by, slot ? slot->value : 0);
 	}
 	table_clear(&cgroups);
 	return keys;
@@ -89,6 +89,8 @@ static struct row as_shown(const struct row *row, const struct view_options *opt
 {
 	struct row shown = *row;
 
+	/* As a recording keeps it, so that sums and ranks come out the same from one. */
+	shown.growth_bytes_per_s = round(row->growth_bytes_per_s);
 	if (options->peak) {
 		shown.bytes = row->peak_bytes;
 		shown.count = row->peak_count;
@@ -129,7 +131,7 @@ static int compare_groups(const void *left, const void *right, void *context)
 	if (!order && options->sort == SORT_COUNT)
 		order = COMPARE(b->count, a->count);
 	if (!order && options->sort == SORT_GROWTH)
-		order = COMPARE(round(b->growth_bytes_per_s), round(a->growth_bytes_per_s));
+		order = COMPARE(b->growth_bytes_per_s, a->growth_bytes_per_s);
 	order = order ?: COMPARE(b->bytes, a->bytes) ?: compare_identities(a, b);
 	order = order ?: COMPARE(a->device, b->device) ?: COMPARE(a->kind, b->kind);
 	return order ?: COMPARE(a->windowed, b->windowed);

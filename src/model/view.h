@@ -57,6 +57,8 @@ struct group {
 
 /* Like view_rows(), but of struct group. */
 GArray *view_groups(const struct snapshot *snapshot, const struct view_options *options);
+/* The key of a row's group. `cgroup_key` is any number that stands for its cgroup. */
+u64 view_key(const struct row *row, enum grouping by, u64 cgroup_key);
 /* A new array with the key of the group that each row of the snapshot belongs to. */
 u64 *view_keys(const struct snapshot *snapshot, enum grouping by);
 

@@ -158,7 +158,9 @@ void describe_traits(GString *out, const struct row *row)
 		describe_device(out, row->device);
 		g_string_append(out, ", ");
 	}
-	if (row->kind != MEMORY_PLAIN)
+	if (row->kind == MEMORY_FILE && row->layer == LAYER_MMAP)
+		g_string_append(out, "files, ");
+	else if (row->kind != MEMORY_PLAIN)
 		g_string_append_printf(out, "%s, ", memory_kind_phrases[row->kind]);
 }
 

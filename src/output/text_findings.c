@@ -165,7 +165,7 @@ void text_findings(struct text_report *report)
 			screen_end(screen);
 			report->marks |= MARK_FOLDED_ROWS;
 		} else {
-			screen_styled(screen, STYLE_DIM, "and %u more findings",
+			screen_styled(screen, STYLE_DIM, "and %u more; --top shows every finding",
 				      findings->len - index);
 			screen_end(screen);
 			break;

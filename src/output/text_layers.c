@@ -6,6 +6,8 @@
 
 /* On a terminal, a row below this share of its layer is folded. */
 #define SIGNIFICANT_SHARE 0.01
+#define SHORTEST_PLACE 16
+#define WRAPPER_RATIO 50
 #define EARLY_S 600
 #define LAYER_COLUMNS 6
 #define SIZE_COLUMNS 10
@@ -74,7 +76,7 @@ static void describe_tags(GString *out, const struct text_report *report, const 
 	const struct row *row = &group->row;
 
 	describe_traits(g_string_assign(out, " ("), row);
-	if (report->snapshot->processes->len > 1 && report->options->by != BY_PROCESS) {
+	if (report->names_pids) {
 		if (group->one_pid)
 			g_string_append_printf(out, "pid %d, ", row->pid);
 		else
@@ -98,7 +100,8 @@ static bool fits_after(const struct screen *screen, const GString *text)
 		       screen->options->columns;
 }
 
-/* Tags that do not fit go on a line of their own, or else lose their numbers. */
+/* Tags that do not fit go on a line of their own, or else lose their numbers and shorten the place.
+ */
 static void write_tags(struct text_report *report, const struct group *group)
 {
 	struct screen *screen = &report->screen;
@@ -110,6 +113,10 @@ static void write_tags(struct text_report *report, const struct group *group)
 		screen_pad(screen, SIZE_COLUMNS + 1);
 	} else if (!fits_after(screen, tags)) {
 		describe_tags(tags, report, group, false);
+		if (screen_width(tags->str) + place_column(report) + SHORTEST_PLACE <=
+		    report->options->columns)
+			screen_cut(screen->line,
+				   report->options->columns - screen_width(tags->str));
 	}
 	screen_style(screen, STYLE_DIM);
 	g_string_append(screen->line, tags->str);
@@ -208,6 +215,23 @@ static void write_heading(struct text_report *report, enum layer layer, struct t
 	screen_end(screen);
 }
 
+/* A wrapper such as a shell holds next to nothing, and is no reason to crowd a terminal with pids.
+ */
+static bool needs_pids(const struct text_report *report)
+{
+	const struct snapshot *snapshot = report->snapshot;
+	s64 most_bytes = 0;
+	u32 large = 0;
+
+	if (report->options->by == BY_PROCESS || snapshot->processes->len < 2)
+		return false;
+	array_for_each(const struct process, process, snapshot->processes)
+		most_bytes = MAX(most_bytes, process->rss_bytes);
+	array_for_each(const struct process, process, snapshot->processes)
+		large += process->exited || process->rss_bytes >= most_bytes / WRAPPER_RATIO;
+	return large > 1 || snapshot->by_container || !report->options->lines;
+}
+
 void text_layers(struct text_report *report)
 {
 	const struct view_options *options = report->options;
@@ -217,6 +241,7 @@ void text_layers(struct text_report *report)
 				     : array_new(struct block);
 	u32 first = 0, next_block = 0, layers_shown = 0;
 
+	report->names_pids = needs_pids(report);
 	for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
 		struct total total = view_total(report->snapshot, layer, options);
 		u32 count = 0;

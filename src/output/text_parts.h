@@ -22,7 +22,8 @@ struct text_report {
 	GArray *groups;     /* struct group: every one, not just the top */
 	GPtrArray *history; /* see text_history() */
 	GPtrArray *quoted;  /* the source texts shown so far */
-	u32 marks;          /* enum mark: what the rows so far need explained */
+	bool names_pids;
+	u32 marks; /* enum mark: what the rows so far need explained */
 };
 
 enum mark {

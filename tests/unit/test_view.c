@@ -139,12 +139,34 @@ TEST(a_long_series_stays_bounded_even_and_true)
 	for (u32 i = 0; i + 1 < series->len; i++) {
 		const struct snapshot *outline = series->pdata[i], *next = series->pdata[i + 1];
 
-		assert_in_range(outline->rows->len, 2, 40);
+		assert_in_range(outline->rows->len, 2, 70);
 		assert_int_equal(view_total(outline, LAYER_HEAP, &(struct view_options){0}).bytes,
 				 5050);
 		assert_in_range(next->elapsed_s - outline->elapsed_s, 1,
 				3 * 2000 / SERIES_CAPACITY);
 	}
+}
+
+TEST(an_outline_keeps_a_line_that_has_many_small_stacks)
+{
+	struct scene *scene = *state;
+	const struct stack *base = sample_stack(scene->catalog, "f", 10);
+	const struct view_options by_line = {ALL_LAYERS, .by = BY_LINE};
+	g_autoptr(GPtrArray) series = series_new();
+
+	for (u32 i = 0; i < 500; i++) {
+		const struct frame callee = {.origin = ORIGIN_LIBRARY, .offset = i};
+		const struct frame *frames[] = {catalog_frame(scene->catalog, &callee), base->lead};
+
+		add_row(scene->snapshot, LAYER_HEAP, 1,
+			catalog_stack(scene->catalog, frames, 2, false), 2);
+	}
+	series_add(series, scene->snapshot);
+	series_add(series, scene->later);
+
+	g_autoptr(GArray) rows = view_rows(series->pdata[0], &by_line);
+
+	assert_true(rows->len == 1 && ROW(rows, 0).bytes == 1000);
 }
 
 TEST(an_alert_sounds_once_for_each_crossing)
@@ -209,6 +231,7 @@ int main(void)
 		IN_SCENE(age_filters_rows_but_not_totals_or_peaks),
 		IN_SCENE(rows_sort_three_ways),
 		IN_SCENE(a_long_series_stays_bounded_even_and_true),
+		IN_SCENE(an_outline_keeps_a_line_that_has_many_small_stacks),
 		IN_SCENE(an_alert_sounds_once_for_each_crossing),
 		IN_SCENE(stacks_match_across_a_restart_and_an_edit),
 	};
