@@ -26,37 +26,65 @@ static const char *text_member(json_object *object, const char *key)
 	return json_object_get_string(member(object, key, json_type_string));
 }
 
+static bool flag_member(json_object *object, const char *key)
+{
+	return json_object_get_boolean(member(object, key, json_type_boolean));
+}
+
 static u32 length_of(json_object *array, u32 most)
 {
 	return array ? MIN(json_object_array_length(array), most) : 0;
 }
 
-/* Leaves the field as it is where the member is absent, null or of another type. */
+/* Some tools write numbers as text. NaN for anything that is neither. */
+static double number_of(json_object *value)
+{
+	if (json_object_is_type(value, json_type_int) ||
+	    json_object_is_type(value, json_type_double))
+		return json_object_get_double(value);
+	if (!json_object_is_type(value, json_type_string))
+		return NAN;
+
+	const char *text = json_object_get_string(value);
+	char *end;
+	double number = g_ascii_strtod(text, &end);
+
+	return *text && !*end ? number : NAN;
+}
+
+/* Leaves the field as it is where the member is absent or is no number, and notes the latter. */
+static void read_number(json_object *object, const struct field *field, void *item,
+			struct snapshot *owner)
+{
+	json_object *value = NULL;
+	bool present = json_object_object_get_ex(object, field->name, &value);
+	double number = number_of(value) * (double)field_scale(field);
+
+	if (field->type == FIELD_U64 && json_object_is_type(value, json_type_int))
+		field_set_number(field, item, (s64)json_object_get_uint64(value));
+	else if (fabs(number) <= FIELD_LIMIT)
+		field_set_number(field, item, llround(number));
+	else if (owner && present && (value || !(field->optional || field->zero_is_unknown)))
+		snapshot_note(owner,
+			      "a value of \"%s\" in the file is no usable number, and is ignored",
+			      field->name);
+}
+
+/* Strings are copied into `owner`, unless that is NULL. */
 static void read_field(json_object *object, const struct field *field, void *item,
 		       struct snapshot *owner)
 {
-	json_object *integer = member(object, field->name, json_type_int);
-	json_object *number = integer ?: member(object, field->name, json_type_double);
 	const char *text = text_member(object, field->name);
 
-	if (field->type == FIELD_STRING) {
+	if (field->type == FIELD_STRING)
 		field_set_pointer(field, item, owner ? snapshot_string(owner, text) : text);
-	} else if (field->type == FIELD_ENUM) {
+	else if (field->type == FIELD_ENUM)
 		field_set_number(field, item,
 				 name_index(field->names, (int)field->name_count, text));
-	} else if (field->type == FIELD_BOOL) {
-		field_set_number(
-			field, item,
-			json_object_get_boolean(member(object, field->name, json_type_boolean)));
-	} else if (field->type == FIELD_U64 && integer) {
-		field_set_number(field, item, (s64)json_object_get_uint64(integer));
-	} else if (number) {
-		double value = json_object_get_double(number) * (double)field_scale(field);
-
-		field_set_number(field, item,
-				 isnan(value) ? 0
-					      : llround(CLAMP(value, -FIELD_LIMIT, FIELD_LIMIT)));
-	}
+	else if (field->type == FIELD_BOOL)
+		field_set_number(field, item, flag_member(object, field->name));
+	else
+		read_number(object, field, item, owner);
 }
 
 static void read_fields(json_object *object, const struct shape *shape, void *item,
@@ -80,9 +108,7 @@ static const struct stack *read_stack(const struct parser *parser, json_object *
 		read_fields(frame, &frame_shape, &draft, NULL);
 		frames[i] = catalog_frame(parser->catalog, &draft);
 	}
-	return catalog_stack(
-		parser->catalog, frames, depth,
-		json_object_get_boolean(member(object, "truncated", json_type_boolean)));
+	return catalog_stack(parser->catalog, frames, depth, flag_member(object, "truncated"));
 }
 
 static void finish_row(const struct parser *parser, json_object *object, struct row *row)
@@ -102,7 +128,8 @@ static void finish_listed_row(const struct parser *parser, json_object *object, 
 	for (u32 i = 0; i < count; i++) {
 		struct block block = {.row = index};
 
-		read_fields(json_object_array_get_idx(array, i), &block_shape, &block, NULL);
+		read_fields(json_object_array_get_idx(array, i), &block_shape, &block,
+			    parser->snapshot);
 		g_array_append_val(blocks, block);
 	}
 }
@@ -128,7 +155,7 @@ static void finish_finding(const struct parser *parser, json_object *object,
 		json_object *row = json_object_array_get_idx(array, i);
 
 		shape_reset(&row_shape, &finding->top_rows[i]);
-		read_fields(row, &row_shape, &finding->top_rows[i], NULL);
+		read_fields(row, &row_shape, &finding->top_rows[i], parser->snapshot);
 		finish_row(parser, row, &finding->top_rows[i]);
 	}
 }
@@ -185,8 +212,8 @@ static void read_total(struct snapshot *snapshot, json_object *object)
 
 	if (layer < 0)
 		return;
-	read_field(object, shape_field(&row_shape, "bytes"), &rest, NULL);
-	read_field(object, shape_field(&row_shape, "count"), &rest, NULL);
+	read_field(object, shape_field(&row_shape, "bytes"), &rest, snapshot);
+	read_field(object, shape_field(&row_shape, "count"), &rest, snapshot);
 
 	struct total listed = view_total(snapshot, layer, &(struct view_options){0});
 
@@ -200,14 +227,13 @@ static void read_total(struct snapshot *snapshot, json_object *object)
 
 int stamp_from_json(json_object *report, struct stamp *stamp)
 {
-	json_object *schema = member(report, "schema", json_type_int)
-				      ?: member(report, "schema", json_type_double);
+	double schema = number_of(json_object_object_get(report, "schema"));
 	const char *text = text_member(report, "time");
 	struct snapshot head = {0};
 
-	if (json_object_get_double(schema) > 1)
+	if (schema > 1)
 		return -EPROTONOSUPPORT;
-	if (!schema || !text || !g_str_is_ascii(text))
+	if (schema != 1 || !text || !g_str_is_ascii(text))
 		return -EAGAIN;
 
 	g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
