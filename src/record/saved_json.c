@@ -3,7 +3,8 @@
 
 /* json-c takes about ten times a text's size in memory. */
 #define MOST_REPORT_BYTES (256 * MIB)
-#define OWN_START "{\"schema\":1,\"time\":\""
+#define OPENING "{\"schema\":"
+#define OWN_START OPENING "1,\"time\":\""
 #define AFTER_STAMP ",\"by_container\":"
 
 struct saved_json {
@@ -35,7 +36,8 @@ static bool is_line_end(int character)
 
 /*
  * Finds objects by their braces, not by lines: jq may have indented them, and a watched command
- * prints to the same stdout. A brace that opens a line starts a new one, whatever came before.
+ * prints to the same stdout. A brace that opens a line, or our own opening, starts a new one,
+ * whatever came before.
  */
 static int read_object(gzFile file, GString *text)
 {
@@ -57,6 +59,12 @@ static int read_object(gzFile file, GString *text)
 		in_string ^= character == '"' && !escaped;
 		escaped = in_string && character == '\\' && !escaped;
 		depth += in_string ? 0 : (character == '{') - (character == '}');
+		if (character == ':' && text->len > strlen(OPENING) &&
+		    g_str_equal(text->str + text->len - strlen(OPENING), OPENING)) {
+			g_string_assign(text, OPENING);
+			in_string = false;
+			depth = 1;
+		}
 		if (!depth)
 			return 0;
 		previous = character;
