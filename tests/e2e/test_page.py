@@ -70,10 +70,10 @@ def test_timeline_has_kinds_limits_and_kills(page):
     page.open(server_night())
     assert page.texts("#chart .alarm") == ["limit of 1.00 GiB", "OOM kill"]
     page.one("#chart-tabs button", "Host memory").click()
-    assert "Live heap\n400 MiB" in page.texts("#legend p")
-    assert "Unexplained\n-4.00 MiB" in page.texts("#legend p")
+    assert "Live heap\n~400 MiB" in page.texts("#legend p")
+    assert "Unexplained\n~ -4.00 MiB" in page.texts("#legend p")
     webdriver.ActionChains(page.browser).move_to_element(page.one("#chart text", "60 s")).perform()
-    assert "Live heap\n280 MiB" in page.texts("#legend p")
+    assert "Live heap\n~280 MiB" in page.texts("#legend p")
     page.one("#chart-tabs button", "GPU 0").click()
     assert page.texts("#chart .alarm") == ["limit of 16.0 GiB"]
 

@@ -65,7 +65,7 @@ def server_report(step, name="score"):
               {"layer": "pages", **where, "bytes": leaked, "count": 9, "estimated": True, "frames": leaking}]
     findings = [{"kind": "leak", "layer": "heap", **where, "bytes": leaked, "growth_bytes_per_s": 3 * MIB,
                  "message": f"{name} keeps growing", "evidence": "Its floor rose twice.",
-                 "advice": "Call `.item()`.", "frames": leaking},
+                 "advice": "Call .item().", "frames": leaking},
                 {"kind": "oom_forecast", "layer": "pages", **where, "bytes": GIB, "seconds_to_limit": 170,
                  "message": "The limit is near.", "frames": []},
                 {"kind": "oom_kill", "layer": "heap", "pid": 900, "cgroup": "/jobs/a", "bytes": GIB,

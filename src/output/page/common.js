@@ -47,7 +47,7 @@ function formatDuration(seconds) {
 const formatCount = (count) => count.toLocaleString("en-US");
 const formatShare = (part, whole) => `${(whole > 0 ? (100 * part) / whole : 0).toFixed(1)}%`;
 const counted = (count, noun, plural = `${noun}s`) => `${formatCount(count)} ${count === 1 ? noun : plural}`;
-const sizeOf = (item) => (item.estimated ? "~" : "") + formatSize(item.bytes);
+const sizeOf = (item) => (!item.estimated ? "" : item.bytes < 0 ? "~ " : "~") + formatSize(item.bytes);
 const processName = (item) => (item.comm ? `${item.comm} (pid ${item.pid})` : `pid ${item.pid}`);
 const deviceName = (device) => (device < 0 ? "unknown GPU" : `GPU ${device}`);
 const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);

@@ -17,9 +17,9 @@ function badge(kind) {
   return html("span", { class: `badge ${tone}` }, title);
 }
 
-// Advice marks code with backticks.
-const prose = (text) => text.split("`").map((piece, index) => (index % 2 ? html("code", {}, piece) : piece));
-const sentence = (text) => prose(text.replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1)));
+// Sets calls, environment variables and flags in advice as code.
+const CODE = /((?<!\S)(?:[\w.]+\(\w*\)|[A-Z_]{4,}=\S*\w|--[a-z-]+))/;
+const prose = (text) => text.split(CODE).map((piece, index) => (index % 2 ? html("code", {}, piece) : piece));
 
 function sparkline(history) {
   const most = Math.max(...history), end = report.timeline.at(-1).t;
@@ -50,19 +50,19 @@ function holdersOf(finding) {
 function findingFacts(finding) {
   const holders = holdersOf(finding);
   const facts = [
-    ["Evidence", finding.evidence && sentence(finding.evidence)],
+    ["Evidence", finding.evidence],
     ["Likely holder", holders.length &&
       [holders.map(describeHolder), html("p", { class: "quiet" }, "They grew together: a correlation, not a proof.")]],
-    ["Next step", finding.advice && sentence(finding.advice)],
+    ["Next step", finding.advice && prose(finding.advice)],
   ];
   return html("dl", {}, facts.map(([name, value]) => value && [html("dt", {}, name), html("dd", {}, value)]));
 }
 
-function findingFigures(finding) {
+function findingFigures(finding, repeatsLine) {
   const cgroup = report.by_container && report.cgroups.find((other) => other.path === finding.cgroup);
   const forecast = finding.seconds_to_limit !== undefined;
   const lines = [
-    [finding.growth && formatRate(finding.growth), finding.node && `${finding.layer} layer`,
+    [finding.growth && formatRate(finding.growth), finding.node && !forecast && `${finding.layer} layer`,
       finding.device !== undefined && deviceName(finding.device)],
     [finding.pid && processName(finding)],
     [report.by_container && (cgroup?.name ?? finding.cgroup)],
@@ -70,14 +70,17 @@ function findingFigures(finding) {
   return html("aside", {},
     html("p", { class: "figure" }, forecast ? `in ~${formatDuration(finding.seconds_to_limit)}` : sizeOf(finding)),
     lines.map((parts) => html("p", { class: "quiet" }, parts.filter(Boolean).join(" · "))),
-    finding.history && sparkline(finding.history));
+    !repeatsLine && finding.history && sparkline(finding.history));
 }
 
-function findingCard(finding) {
-  const lead = report.frames[finding.lead];
+function findingCard(finding, index) {
+  // A forecast names the line of the leak behind it, which is often the card above.
+  const above = report.findings[index - 1];
+  const repeatsLine = finding.kind === "oom_forecast" && above?.pid === finding.pid && above.lead === finding.lead;
+  const lead = !repeatsLine && report.frames[finding.lead];
   return html("article", { class: `card finding ${FINDING_KINDS[finding.kind][1]}` },
     html("div", { class: "story" },
-      html("h3", {}, badge(finding.kind), html("span", {}, prose(finding.message ?? ""))),
+      html("h3", {}, badge(finding.kind), html("span", {}, finding.message)),
       lead && html("div", { class: "place" },
         html("code", { class: "where" }, placeOf(lead) ? `${placeOf(lead)} in ${lead.name}` : lead.name,
           lead.inferred && " (inferred from another thread)"),
@@ -85,7 +88,7 @@ function findingCard(finding) {
       findingFacts(finding),
       finding.top_rows.length && topRowsTable(finding.top_rows),
       lead && stackDetails(finding, `Whole stack, ${counted(framesOf(finding).length, "frame")}`)),
-    findingFigures(finding));
+    findingFigures(finding, repeatsLine));
 }
 
 function showFindings() {

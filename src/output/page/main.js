@@ -28,7 +28,7 @@ function showNotes() {
     report.committed !== undefined && `Committed address space is ${formatSize(report.committed)}.`,
     `Only memory allocated since attach has a stack. Made by memleak-gpu ${report.version}.`,
   ];
-  byId("notes").append(html("ul", {}, notes.map((note) => note && html("li", {}, prose(note)))));
+  byId("notes").append(html("ul", {}, notes.map((note) => note && html("li", {}, note))));
 }
 
 function followTheme() {

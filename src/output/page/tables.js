@@ -9,7 +9,9 @@ const MEMORY_KINDS = {
 const textColumn = (title, value, cell = value, style = "text") => ({ title, value, cell, style, direction: 1 });
 const numberColumn = (title, value, cell) => ({ title, value, cell, style: "number", direction: -1 });
 const sizeColumn = (title, key) => numberColumn(title, (item) => item[key], (item) => formatSize(item[key]));
-const growthColumn = () => numberColumn("Growth", (item) => item.growth, (item) => formatRate(item.growth));
+// A rate that has not moved a page in the whole run is noise.
+const growthColumn = () => numberColumn("Growth", (item) => item.growth,
+  (item) => formatRate(Math.abs(item.growth) * report.elapsed_s >= 4096 ? item.growth : 0));
 
 function compareValues(a, b, direction) {
   if (a === undefined || b === undefined) return (a === undefined) - (b === undefined);

@@ -30,17 +30,20 @@ function pointsOf(read) {
   });
 }
 
+// What is counted since attach was zero then.
+const fromAttach = (points) => (points[0]?.t > 0 ? [{ t: 0, values: {}, total: 0 }, ...points] : points);
+
 function hostChart() {
   const last = report.timeline.at(-1).host;
   return {
-    title: "Host memory", totalTitle: "Growth", parts: HOST_PARTS, stacked: true,
-    points: pointsOf(({ host }) =>
-      host && { values: host, total: host.growth, ceiling: host.growth + host.room, limit: host.limit }),
+    title: "Host memory", totalTitle: "Growth", parts: HOST_PARTS, stacked: true, estimated: true,
+    points: fromAttach(pointsOf(({ host }) =>
+      host && { values: host, total: host.growth, ceiling: host.growth + host.room, limit: host.limit })),
     hasEvent: (event) => event.kind === "oom_kill",
     caption: [
       "Resident memory gained since attach; its split is estimated from sampled pages.",
       report.before_attach !== undefined && `${formatSize(report.before_attach)} was there before.`,
-      report.file_cache > 0 && `${formatSize(report.file_cache)} of reclaimable file cache is left out.`,
+      report.file_cache >= 1 << 20 && `${formatSize(report.file_cache)} of reclaimable file cache is left out.`,
       last?.room !== undefined &&
         `${formatSize(last.room)} is free of the ${last.cgroup ? "cgroup" : "machine"}'s ${formatSize(last.limit)}.`,
     ].filter(Boolean).join(" "),
@@ -75,7 +78,7 @@ function cgroupChart({ path, name }) {
 function layersChart() {
   return {
     title: "By layer", parts: report.layers.map(({ name }) => [name, name, LAYER_COLOURS[name]]),
-    points: pointsOf((point) => ({ values: point.layers })),
+    points: fromAttach(pointsOf((point) => ({ values: point.layers }))),
     hasEvent: () => true,
     caption: "Allocated since attach and still held. Layers overlap, so they are not stacked.",
   };
@@ -158,12 +161,13 @@ function eventMarks(events, { x, end }) {
 }
 
 function showLegend(chart, point) {
+  const isEstimate = (key) => chart.estimated || report.layers.some((layer) => layer.name === key && layer.estimated);
   byId("legend").replaceChildren(
     html("p", { class: "total" }, html("span", {}, `${chart.totalTitle ?? "Held"} at ${formatDuration(point.t)}`),
       html("span", {}, chart.stacked && formatSize(point.total))),
     ...chart.parts.map(([key, title, colour]) => html("p", { class: point.values[key] ? undefined : "nothing" },
       html("span", { class: "swatch", style: { background: `var(--${colour})` } }), title,
-      html("span", {}, formatSize(point.values[key])))));
+      html("span", {}, sizeOf({ bytes: point.values[key], estimated: point.values[key] && isEstimate(key) })))));
 }
 
 function drawChart(chart) {
