@@ -1,0 +1,71 @@
+# Add this file to `rule_files` in prometheus.yml. See docs/monitoring.md.
+groups:
+  - name: memleak-gpu
+    rules:
+      # A finding already rests on a history of growth, so this needs no `for`.
+      - alert: MemoryLeak
+        expr: memleak_gpu_finding_bytes{kind="leak"} > 32 * 1024 * 1024
+        labels:
+          severity: info
+        annotations:
+          summary: >-
+            {{ or $labels.name $labels.cgroup }} has leaked {{ humanize1024 $value }}B
+            ({{ $labels.layer }}) at {{ or $labels.site "an unknown line" }}
+          description: http://{{ $labels.instance }}/ has the evidence and the next step.
+
+      # By cgroup, so that the wait does not start again when another line takes the lead.
+      - alert: MemoryKeepsGrowing
+        expr: >-
+          max without (kind, layer, device, site)
+          (memleak_gpu_finding_bytes{kind=~"leak|fragmentation|copy_on_write"}) > 256 * 1024 * 1024
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.name $labels.cgroup }} has grown for half an hour,
+            by {{ humanize1024 $value }}B from one cause
+          description: http://{{ $labels.instance }}/ has the evidence and the next step.
+
+      - alert: MemoryRunningOut
+        expr: min without (kind, layer, site) (memleak_gpu_finding_time_to_limit_seconds) < 3600
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            {{ or $labels.name $labels.cgroup $labels.instance }} will run out of
+            {{ if $labels.device }}memory on GPU {{ $labels.device }}{{ else }}memory{{ end }}
+            in {{ humanizeDuration $value }}
+
+      - alert: OutOfMemory
+        expr: time() - memleak_gpu_finding_timestamp_seconds{kind=~"oom_kill|gpu_oom"} < 900
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ or $labels.name $labels.cgroup }} ran out of memory ({{ $labels.kind }})
+            at {{ or $labels.site "an unknown line" }}
+
+      - alert: MemleakGpuLosingEvents
+        expr: rate(memleak_gpu_lost_events_total[5m]) > 0
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: memleak-gpu on {{ $labels.instance }} keeps losing events, so its figures may be low
+
+      - alert: MemleakGpuStalled
+        expr: time() - memleak_gpu_report_timestamp_seconds > 600
+        labels:
+          severity: warning
+        annotations:
+          summary: memleak-gpu on {{ $labels.instance }} has made no report for {{ humanizeDuration $value }}
+
+      - alert: MemleakGpuDown
+        expr: up == 0 and on (job, instance) last_over_time(memleak_gpu_build_info[1d])
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: memleak-gpu on {{ $labels.instance }} does not answer
