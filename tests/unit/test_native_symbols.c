@@ -202,6 +202,25 @@ TEST(a_name_that_doubles_at_each_step_is_cut)
 	assert_true(g_str_has_prefix(name, "f(A<int, int>") && g_str_has_suffix(name, "..."));
 }
 
+TEST(a_name_that_nests_without_end_fits_the_stack)
+{
+	static const char *const shapes[][2] = {
+		{"_Z1f", "P"},  {"_Z1f", "F"},    {"_Z", "Z"},
+		{"_Z1fI", "J"}, {"_Z1fIX", "ng"}, {"_RINvC1a1b", "R"},
+	};
+
+	for (u32 i = 0; i < G_N_ELEMENTS(shapes); i++) {
+		g_autoptr(GString) symbol = g_string_new(shapes[i][0]);
+
+		while (symbol->len < MAX_SYMBOL_NAME_BYTES - 8)
+			g_string_append(symbol, shapes[i][1]);
+
+		g_autofree char *name = demangle(g_string_append(symbol, "iE")->str);
+
+		assert_true(g_str_has_suffix(name, "..."));
+	}
+}
+
 TEST(code_is_sorted_by_whose_it_is)
 {
 	static const struct {
@@ -244,6 +263,7 @@ int main(void)
 		cmocka_unit_test(exports_are_found_in_their_default_version),
 		cmocka_unit_test(names_read_as_they_were_written),
 		cmocka_unit_test(a_name_that_doubles_at_each_step_is_cut),
+		cmocka_unit_test(a_name_that_nests_without_end_fits_the_stack),
 		cmocka_unit_test(code_is_sorted_by_whose_it_is),
 	};
 	g_autofree char *source = g_canonicalize_filename("tests/workloads/symbols.cpp", NULL);
