@@ -15,9 +15,13 @@ die() {
 	exit "${2:-1}"
 }
 
+[ -x "$build/portable/memleak-gpu" ] ||
+	die "$build/portable is missing; run 'make portable' on a machine that can build, and copy it here"
 case "$*" in
 "")
-	[ -e /dev/nvidiactl ] || die "this machine has no NVIDIA GPU (no /dev/nvidiactl); nothing was checked"
+	# Device nodes alone prove nothing, so ask the driver for a context.
+	why=$(timeout 20 "$build/portable/cuda-driver" load init 2>&1 </dev/null) ||
+		die "this machine has no NVIDIA GPU that CUDA can use ($why); nothing was checked"
 	;;
 --doubles)
 	[ -e "$build/doubles/torch.py" ] ||
@@ -27,8 +31,6 @@ case "$*" in
 	die "usage: [PYTHON=PATH] $0 [--doubles]" 2
 	;;
 esac
-[ -x "$build/portable/memleak-gpu" ] ||
-	die "$build/portable is missing; run 'make portable' on a machine that can build, and copy it here"
 [ "$(id -u)" = 0 ] || die "loading BPF programs needs root; run this with sudo"
 command -v "$python" >/dev/null || die "no $python; set PYTHON to an interpreter that has PyTorch"
 

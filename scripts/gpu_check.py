@@ -16,7 +16,7 @@ from typing import Any, Callable, Dict, Iterator
 
 WORKLOADS = Path(__file__).resolve().parent.parent / "tests" / "workloads"
 MIB, GIB = 1 << 20, 1 << 30
-CHECK_LIMIT_S = 75  # six of these stay under 8 minutes
+CHECK_LIMIT_S = 70  # six of these stay under 8 minutes
 SETTLE_S, VERDICT_S = 10, 40
 NVML_TOLERANCE_BYTES = 8 * MIB
 BUDGET_PCT = 5

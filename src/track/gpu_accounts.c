@@ -218,11 +218,15 @@ static void add_account(const struct accounting *accounting, const struct device
 		count_pytorch(accounting, usage, &account);
 	else if (usage->has_tensors)
 		count_bfc(accounting, usage, &account);
+	else if (accounting->pytorch_devices && usage->device == UNKNOWN) /* the totals have them */
+		account.driver_bytes -= usage->segment_bytes[FRAMEWORK_PYTORCH];
 	else if (usage->segment_bytes[FRAMEWORK_PYTORCH])
 		snapshot_note(accounting->snapshot,
 			      "pid %d: PyTorch's tensors are not seen (the tensor layer is off, or "
 			      "its backend is cudaMallocAsync); they count as driver memory",
 			      account.pid);
+	if (usage->device == UNKNOWN && !account.driver_bytes && !usage->has_tensors)
+		return;
 	if (!ask_nvml(accounting, &account))
 		explain_missing_total(accounting, account.device);
 	if (account.nvml_bytes != UNKNOWN)
@@ -276,7 +280,10 @@ void gpu_tracker_describe(struct gpu_tracker *tracker,
 	note_blind_spots(tracker, snapshot);
 	if (!tracker->uses_cuda)
 		return;
-	gpu_measure_usage(tracker, usages);
+	/* So far there are entries only for PyTorch's devices. */
+	gpu_measure_usage(tracker, usages,
+			  usages->len == 1 ? g_array_index(usages, struct device_usage, 0).device
+					   : UNKNOWN);
 	accounting.reading = nvml_read(tracker->gpus->nvml, false);
 	for (const struct nvml_use *use = NULL;
 	     (use = gpu_next_use(tracker, accounting.reading, use));)

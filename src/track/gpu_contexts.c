@@ -75,6 +75,17 @@ s32 gpu_context_ordinal(const struct gpu_contexts *contexts, u64 context)
 	return known ? known->ordinal : UNKNOWN;
 }
 
+void gpu_context_locate(struct gpu_tracker *tracker, u64 context, s32 device)
+{
+	struct table *known = &tracker->contexts.known;
+
+	/* Frameworks work in primary contexts. */
+	for (s32 ordinal = 0; context && ordinal < MAX_DEVICES; ordinal++)
+		if (tracker->devices.resolved[ordinal] == device && !table_find(known, context))
+			*(struct context *)table_put(known, context, NULL) = (struct context){
+				.handle = context, .ordinal = ordinal, .primary = true};
+}
+
 static void pop(struct thread *thread)
 {
 	memmove(thread->stack, thread->stack + 1, sizeof(thread->stack) - sizeof(u64));

@@ -91,7 +91,7 @@ void gpu_tracker_report_oom(struct gpu_tracker *tracker, s32 device, u64 size_by
 	g_autoptr(GArray) usages = array_new(struct device_usage);
 
 	gpu_usage_of(usages, device)->totals = totals;
-	gpu_measure_usage(tracker, usages);
+	gpu_measure_usage(tracker, usages, UNKNOWN);
 	const struct device_usage *usage = gpu_usage_of(usages, device);
 	struct holder_filter filter = {device, usage->has_tensors};
 	g_autofree char *gpu =

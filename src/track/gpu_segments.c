@@ -74,8 +74,26 @@ static void occupy(struct gpu_tracker *tracker, struct segment *segment,
 	segment->occupied = true;
 	if (block->framework == FRAMEWORK_NONE)
 		block->framework = usage->totals ? FRAMEWORK_PYTORCH : FRAMEWORK_BFC;
-	if (block->device == UNKNOWN && usage->device != UNKNOWN)
-		gpu_block_move(tracker, block, usage->device);
+	if (block->device != UNKNOWN || usage->device == UNKNOWN)
+		return;
+	gpu_block_move(tracker, block, usage->device);
+	gpu_context_locate(tracker, block->context, usage->device);
+}
+
+/* Gives a device to those blocks for which one has become known. */
+static void place_strays(struct gpu_tracker *tracker, s32 pytorch_device)
+{
+	table_for_each(struct gpu_block, block, &tracker->blocks) {
+		if (block->on_host || block->device != UNKNOWN)
+			continue;
+		s32 ordinal = gpu_context_ordinal(&tracker->contexts, block->context);
+		s32 device = gpu_tracker_device(tracker, ordinal);
+
+		if (device == UNKNOWN && block->framework == FRAMEWORK_PYTORCH)
+			device = pytorch_device;
+		if (device != UNKNOWN)
+			gpu_block_move(tracker, block, device);
+	}
 }
 
 static void add_tensor(struct gpu_tracker *tracker, GArray *segments,
@@ -99,7 +117,7 @@ static void add_tensor(struct gpu_tracker *tracker, GArray *segments,
 	}
 }
 
-void gpu_measure_usage(struct gpu_tracker *tracker, GArray *usages)
+void gpu_measure_usage(struct gpu_tracker *tracker, GArray *usages, s32 pytorch_device)
 {
 	g_autoptr(GArray) segments = list_segments(tracker);
 	const struct table *tensors = ledger_blocks(tracker->ledger, POOL_DEVICE_TENSORS);
@@ -110,6 +128,7 @@ void gpu_measure_usage(struct gpu_tracker *tracker, GArray *usages)
 		if (owner->on_device)
 			add_tensor(tracker, segments, tensor, gpu_usage_of(usages, owner->device));
 	}
+	place_strays(tracker, pytorch_device);
 	array_for_each(const struct segment, segment, segments)
 		if (!segment->occupied && segment->block->framework == FRAMEWORK_PYTORCH)
 			gpu_usage_of(usages, segment->block->device)->empty_segment_bytes +=

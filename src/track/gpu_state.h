@@ -153,6 +153,8 @@ void gpu_contexts_call(struct gpu_tracker *tracker, const struct driver_call *ca
 /* The thread's context, or 0 if it is unknown. */
 u64 gpu_context_of_thread(struct gpu_contexts *contexts, u32 tid);
 s32 gpu_context_ordinal(const struct gpu_contexts *contexts, u64 context);
+/* A framework has a tensor on `device` in that context, which is from before attach. */
+void gpu_context_locate(struct gpu_tracker *tracker, u64 context, s32 device);
 
 /* gpu_devices.c */
 void gpu_devices_open(struct gpu_devices *devices);
@@ -183,5 +185,8 @@ struct device_usage {
 
 /* Adds an entry if there is none. Valid until the next new entry. */
 struct device_usage *gpu_usage_of(GArray *usages, s32 device);
-/* Adds the blocks and tensors to an array of struct device_usage that already has the totals. */
-void gpu_measure_usage(struct gpu_tracker *tracker, GArray *usages);
+/*
+ * Adds the blocks and tensors to an array of struct device_usage that already has the totals.
+ * `pytorch_device` is the only device on which PyTorch has reported since attach, or UNKNOWN.
+ */
+void gpu_measure_usage(struct gpu_tracker *tracker, GArray *usages, s32 pytorch_device);

@@ -41,7 +41,7 @@ int cudaGetDevice(int *device)
 int cudaSetDevice(int device)
 {
 	current_device = device;
-	return 0;
+	return bind_context();
 }
 
 int cudaMalloc(CUdeviceptr *out, size_t size)

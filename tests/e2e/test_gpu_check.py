@@ -8,14 +8,13 @@ import pytest
 from support.harness import BUILD, PATIENCE_S, SYSTEM_PYTHON, TESTS, conda_env, needs_root
 
 
-def gpu_check(*arguments):
+def gpu_check(*arguments, **variables):
     return subprocess.run([TESTS.parent / "scripts/gpu-check.sh", *arguments], capture_output=True, text=True,
-                          env={**os.environ, "PYTHON": SYSTEM_PYTHON}, timeout=4 * PATIENCE_S)
+                          env={**os.environ, "PYTHON": SYSTEM_PYTHON, **variables}, timeout=4 * PATIENCE_S)
 
 
-@pytest.mark.skipif(os.path.exists("/dev/nvidiactl"), reason="this machine has a GPU")
 def test_without_a_gpu_it_says_so_and_fails():
-    result = gpu_check()
+    result = gpu_check(CUDA_VISIBLE_DEVICES="")  # hides the GPUs of a machine that has some
     assert (result.returncode, result.stdout) == (1, "")
     assert "no NVIDIA GPU" in result.stderr
 

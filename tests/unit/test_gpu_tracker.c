@@ -331,6 +331,22 @@ TEST(a_tensor_tells_the_device_of_its_segment)
 	assert_int_equal(the.snapshot->gpu_accounts->len, 1);
 }
 
+TEST(a_tensor_tells_the_device_of_an_older_context)
+{
+	start(NULL, "");
+	CALL(CONTEXT_SET, .arguments = {CONTEXT});
+	allocate(&pytorch, BASE, 1000);
+	allocate(&pytorch, BASE + MIB, 2000);
+	allocate(&user, BASE + 2 * MIB, 50);
+	CALL_FROM(&pytorch, ALLOC, .arguments = {0, 700}, .outputs = {BASE + GIB}, .tid = 5);
+	add_tensor(1, BASE, 300);
+	set_totals(0, 0, 700);
+	set_totals(1, 300, 3000);
+	assert_int_equal(account_of(1).releasable_bytes, 2000);
+	assert_int_equal(account_of(1).driver_bytes, 50);
+	assert_int_equal(the.snapshot->gpu_accounts->len, 2);
+}
+
 TEST(mig_mps_and_pid_namespaces_are_named)
 {
 	g_setenv("GPU_DOUBLE_QUIRK", "mig", TRUE);
@@ -458,6 +474,7 @@ int main(void)
 		CASE(empty_cache_shows_without_a_tensor_event),
 		CASE(a_tensor_spans_the_pages_of_an_expandable_segment),
 		CASE(a_tensor_tells_the_device_of_its_segment),
+		CASE(a_tensor_tells_the_device_of_an_older_context),
 		CASE(mig_mps_and_pid_namespaces_are_named),
 		CASE(a_process_without_cuda_gets_no_account_and_no_note),
 		CASE(bfc_instances_are_told_apart_by_name),
