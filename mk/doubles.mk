@@ -3,6 +3,7 @@
 MEMLEAK_ENVS ?= /var/cache/memleak-gpu/envs
 CUDA_HOME ?= /usr/local/cuda
 LIBTORCH := $(MEMLEAK_ENVS)/libtorch-cuda
+TENSORFLOW := $(MEMLEAK_ENVS)/tensorflow
 CONDA_CUDA_HEADERS := targets/x86_64-linux/include
 NVIDIA_INCLUDES := $(addprefix -isystem ,$(wildcard $(CUDA_HOME)/include \
 	$(MEMLEAK_ENVS)/cuda-compat/$(CONDA_CUDA_HEADERS) $(LIBTORCH)/$(CONDA_CUDA_HEADERS)))
@@ -38,8 +39,15 @@ $(DOUBLES)/libtorch_allocator.so: tests/doubles/torch_allocator.cpp
 		-isystem $(LIBTORCH)/$(CONDA_CUDA_HEADERS) $< -L$(LIBTORCH)/lib -lc10_cuda -lc10 \
 		-Wl,-rpath,$(LIBTORCH)/lib -o $@
 
-$(DOUBLES)/torch.py: tests/doubles/torch_double.py $(DOUBLES)/libtorch_allocator.so
-	$(Q)cp $< $@
+# Under site-packages, its frames count as a library's.
+$(DOUBLES)/site-packages/torch.py: tests/doubles/torch_double.py $(DOUBLES)/libtorch_allocator.so
+	$(Q)install -D -m 644 $< $@
+
+$(DOUBLES)/bfc-on-device: tests/workloads/bfc_on_device.cpp $(DOUBLES)/libcuda.so.1
+	$(call say,CXX,$@)
+	$(Q)$(CXX) -std=c++17 -g1 -DNDEBUG $(NVIDIA_INCLUDES) -isystem $(TENSORFLOW)/include \
+		$(addprefix -isystem ,$(wildcard $(TENSORFLOW)/lib/python3.??/site-packages/tensorflow/include)) \
+		$^ -L$(TENSORFLOW)/lib -ltensorflow_framework -Wl,-rpath,$(TENSORFLOW)/lib -o $@
 
 %/cuda-driver: tests/workloads/cuda_driver.c $(DOUBLE_HEADERS)
 	$(call say,CC,$@)
@@ -47,7 +55,8 @@ $(DOUBLES)/torch.py: tests/doubles/torch_double.py $(DOUBLES)/libtorch_allocator
 	$(Q)$(CC) $(DOUBLE_CFLAGS) $< -ldl -o $@
 
 doubles: $(NVML_DOUBLES) $(addprefix $(DOUBLES)/,libcuda.so.1 libcudart.so.12 cuda-driver) \
-	$(if $(wildcard $(LIBTORCH)/lib/libc10_cuda.so),$(DOUBLES)/torch.py)
+	$(if $(wildcard $(LIBTORCH)/lib/libc10_cuda.so),$(DOUBLES)/site-packages/torch.py) \
+	$(if $(wildcard $(TENSORFLOW)/lib/libtensorflow_framework.so),$(DOUBLES)/bfc-on-device)
 
 test-programs: doubles
 $(BUILD)/unit/test_nvml $(BUILD)/unit/test_gpu_tracker: | $(NVML_DOUBLES)

@@ -24,7 +24,7 @@ case "$*" in
 		die "this machine has no NVIDIA GPU that CUDA can use ($why); nothing was checked"
 	;;
 --doubles)
-	[ -e "$build/doubles/torch.py" ] ||
+	[ -e "$build/doubles/site-packages/torch.py" ] ||
 		die "the test doubles are missing; run scripts/conda-envs.sh, then 'make doubles'"
 	;;
 *)

@@ -76,7 +76,7 @@ class Checker:
         self.environment = dict(os.environ)
         if doubles_state:
             doubles = str(build / "doubles")
-            self.environment.update(LD_LIBRARY_PATH=doubles, PYTHONPATH=doubles,
+            self.environment.update(LD_LIBRARY_PATH=doubles, PYTHONPATH=f"{doubles}/site-packages",
                                     GPU_DOUBLE_STATE=doubles_state)
         self.passed = self.failed = 0
 

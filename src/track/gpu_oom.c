@@ -38,12 +38,30 @@ static bool holds_device_memory(const struct owner *owner, const void *context)
 	       gpu_framework_of(owner->trace) == FRAMEWORK_NONE;
 }
 
-static const char *describe_state(struct gpu_tracker *tracker, const struct device_usage *usage,
+/* Each field may be UNKNOWN. */
+struct room {
+	s64 total_bytes, others_bytes;
+};
+
+/* Not from a fresh reading: a program that probes for the largest size fails many times. */
+static struct room room_on(struct gpu_tracker *tracker, s32 device)
+{
+	const struct nvml_reading *reading = nvml_read(tracker->gpus->nvml, false);
+
+	for (const struct nvml_use *use = NULL; (use = gpu_next_use(tracker, reading, use));) {
+		const struct nvml_unit *unit = gpu_unit_of(reading, use);
+
+		if (unit->device == device && unit->total_bytes != UNKNOWN && use->bytes != UNKNOWN)
+			return (struct room){unit->total_bytes,
+					     MAX(unit->used_bytes - use->bytes, 0)};
+	}
+	return (struct room){UNKNOWN, UNKNOWN};
+}
+
+static const char *describe_state(const struct device_usage *usage, struct room room,
 				  struct snapshot *incidents)
 {
 	const struct cache_totals *totals = usage->totals;
-	/* Not a fresh reading: a program that probes for the largest size fails many times. */
-	const struct nvml_reading *reading = nvml_read(tracker->gpus->nvml, false);
 	g_autoptr(GString) text = g_string_new(NULL);
 
 	if (totals)
@@ -56,30 +74,29 @@ static const char *describe_state(struct gpu_tracker *tracker, const struct devi
 	else
 		g_string_printf(text, "The process held %s from the driver since attach",
 				format_size(usage->block_bytes).text);
-	for (const struct nvml_use *use = NULL; (use = gpu_next_use(tracker, reading, use));) {
-		const struct nvml_unit *unit = gpu_unit_of(reading, use);
-
-		if (unit->device != usage->device || unit->total_bytes == UNKNOWN ||
-		    use->bytes == UNKNOWN)
-			continue;
+	if (room.total_bytes != UNKNOWN)
 		g_string_append_printf(text, "; the GPU has %s, of which others used %s",
-				       format_size(unit->total_bytes).text,
-				       format_size(MAX(unit->used_bytes - use->bytes, 0)).text);
-		break;
-	}
+				       format_size(room.total_bytes).text,
+				       format_size(room.others_bytes).text);
 	return snapshot_printf(incidents, "%s.", text->str);
 }
 
 static const char *advise(const struct gpu_tracker *tracker, const struct device_usage *usage,
-			  u64 size_bytes)
+			  struct room room, u64 size_bytes)
 {
 	const struct cache_totals *totals = usage->totals;
 	bool expandable = usage->has_expandable_segments || tracker->asked_for_expandable_segments;
 
+	if (room.total_bytes != UNKNOWN && size_bytes > (u64)room.total_bytes)
+		return "This one request is larger than the whole GPU: check its shape, or split "
+		       "the work into pieces.";
 	if (totals && !expandable && totals->reserved_bytes > totals->allocated_bytes &&
 	    totals->reserved_bytes - totals->allocated_bytes >= size_bytes)
 		return "The cache had enough free bytes, but not in one piece: run with "
 		       "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
+	if (room.others_bytes > room.total_bytes / 4)
+		return "Other processes hold much of this GPU: move one of the jobs to another, or "
+		       "free what the top holders no longer need.";
 	return "Free what the top holders no longer need before this point, or ask for less at "
 	       "once, such as with a smaller batch.";
 }
@@ -93,6 +110,7 @@ void gpu_tracker_report_oom(struct gpu_tracker *tracker, s32 device, u64 size_by
 	gpu_usage_of(usages, device)->totals = totals;
 	gpu_measure_usage(tracker, usages, UNKNOWN);
 	const struct device_usage *usage = gpu_usage_of(usages, device);
+	struct room room = room_on(tracker, device);
 	struct holder_filter filter = {device, usage->has_tensors};
 	g_autofree char *gpu =
 		device == UNKNOWN ? g_strdup("A GPU") : g_strdup_printf("GPU %d", device);
@@ -105,8 +123,8 @@ void gpu_tracker_report_oom(struct gpu_tracker *tracker, s32 device, u64 size_by
 		.stack = trace_stack(trace),
 		.bytes = MIN(size_bytes, INT64_MAX),
 		.seconds_to_limit = UNKNOWN,
-		.evidence = describe_state(tracker, usage, incidents),
-		.advice = advise(tracker, usage, size_bytes),
+		.evidence = describe_state(usage, room, incidents),
+		.advice = advise(tracker, usage, room, size_bytes),
 	};
 
 	finding.message =

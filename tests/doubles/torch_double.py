@@ -10,7 +10,7 @@ from pathlib import Path
 __version__ = "test double"
 uint8 = "uint8"
 
-_allocator = ctypes.CDLL(str(Path(__file__).with_name("libtorch_allocator.so")))
+_allocator = ctypes.CDLL(str(Path(__file__).parent.parent / "libtorch_allocator.so"))
 _allocator.allocate.argtypes = ctypes.c_int, ctypes.c_size_t
 _allocator.allocate.restype = ctypes.c_void_p
 _allocator.release.argtypes = ctypes.c_void_p,

@@ -6,8 +6,8 @@ import pytest
 
 from support import gpu
 from support.gpu import findings, settles, total
-from support.harness import (MIB, SYSTEM_PYTHON, WORKLOADS, conda_env, conda_python, held_at, needs_root,
-                             passes_through, stacks)
+from support.harness import (MIB, SYSTEM_PYTHON, WORKLOADS, conda_env, conda_python, held_at, marked_lines,
+                             needs_root, passes_through, stacks)
 
 pytestmark = needs_root
 CUDA_SOURCE, CPU_SOURCE = WORKLOADS / "cuda_tensors.py", WORKLOADS / "cpu_tensors.py"
@@ -17,7 +17,7 @@ both_allocators = pytest.mark.parametrize("expandable", [False, True], ids=["seg
 def attach_to_cuda(lab, *options, expandable=False, warm=False):
     conda_env("libtorch-cuda")
     target = lab.start(SYSTEM_PYTHON, CUDA_SOURCE, env=gpu.environment(
-        lab, PYTHONPATH=str(gpu.DOUBLES), CUDA_VISIBLE_DEVICES="1,3",
+        lab, PYTHONPATH=str(gpu.DOUBLES / "site-packages"), CUDA_VISIBLE_DEVICES="1,3",
         PYTORCH_CUDA_ALLOC_CONF=f"expandable_segments:{expandable}"))
     if warm:
         target.step("warm")
@@ -93,6 +93,7 @@ def test_a_tensor_leak_is_one_finding_at_its_python_line(lab):
     target.send("leak")
     finding, = findings(watcher.until(lambda report: findings(report, "leak")), "leak")
     assert finding["layer"] == "tensor" and passes_through(finding, CUDA_SOURCE, "LEAK")
+    assert f"cuda_tensors.py:{min(marked_lines(CUDA_SOURCE, 'LEAK'))}" in finding["message"]
 
 
 def test_large_blocks_are_listed_with_their_age(lab):
@@ -121,3 +122,19 @@ def test_host_tensors_have_exact_bytes_at_their_python_line(lab, framework, envi
     assert report["gpu_accounts"] == [] and "BFC" not in str(report["notes"])
     target.step("drop")
     settles(watcher, lambda report: total(report, "tensor"), 0)
+
+
+def test_bfc_on_a_device_gets_an_account_and_an_oom(lab):
+    conda_env("tensorflow")
+    source = WORKLOADS / "bfc_on_device.cpp"
+    target = lab.start(gpu.DOUBLES / "bfc-on-device", env=gpu.environment(lab))
+    watcher = gpu.watch(lab, target, "--exact", "--layers", "tensor,gpu")
+    target.step("100")
+    pool_bytes = int(target.step("300").split()[1])
+    report = settles(watcher, allocated_and_reserved, [[400 * MIB, pool_bytes]])
+    assert held_at(report, "tensor", source, "ALLOCATES") == (400 * MIB, 2)
+    assert [(account["device"], account["driver_bytes"]) for account in report["gpu_accounts"]] == [(1, 0)]
+    target.step("20000")
+    finding, = findings(watcher.finish(), "gpu_oom")
+    assert (finding["bytes"], finding["device"], finding["layer"]) == (20000 * MIB, 1, "tensor")
+    assert "larger than the whole GPU" in finding["advice"]

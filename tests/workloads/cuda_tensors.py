@@ -11,47 +11,47 @@ DEVICES = range(min(torch.cuda.device_count(), 2))
 kept = []
 
 
-def tensor(size, device=0):
-    return torch.empty(size, dtype=torch.uint8, device=f"cuda:{device}")
+def on(device):
+    return {"dtype": torch.uint8, "device": f"cuda:{device}"}
 
 
 def warm():
     for device in DEVICES:
-        kept.append(tensor(3 * MIB, device))
+        kept.append(torch.empty(3 * MIB, **on(device)))
 
 
 def hold():
     for device in DEVICES:
-        kept.append(tensor((200 + 100 * device) * MIB, device))  # LARGE
-        kept.extend([tensor(4096, device) for _ in range(10)])  # SMALL
-        tensor(64 * MIB, device)  # TEMPORARY
+        kept.append(torch.empty((200 + 100 * device) * MIB, **on(device)))  # LARGE
+        kept.extend([torch.empty(4096, **on(device)) for _ in range(10)])  # SMALL
+        torch.empty(64 * MIB, **on(device))  # TEMPORARY
 
 
 def spike():
-    tensor(4096 * MIB)
+    torch.empty(4096 * MIB, **on(0))
 
 
 def splinter():
     """Leaves a small tensor in each of several large segments."""
-    large = [tensor(1024 * MIB) for _ in range(4)]
+    large = [torch.empty(1024 * MIB, **on(0)) for _ in range(4)]
     del large
     for _ in range(4):
-        large = tensor(1000 * MIB)
-        kept.append((tensor(20 * MIB), large))
+        large = torch.empty(1000 * MIB, **on(0))
+        kept.append((torch.empty(20 * MIB, **on(0)), large))
     kept[-4:] = [small for small, _ in kept[-4:]]
 
 
 def overflow():
     try:
-        tensor(1 << 40)  # OVERFLOW
+        torch.empty(1 << 40, **on(0))  # OVERFLOW
     except torch.cuda.OutOfMemoryError:
         print("caught", flush=True)
 
 
 def leak():
     while True:
-        kept.append(tensor(4 * MIB))  # LEAK
-        tensor(32 * MIB)
+        kept.append(torch.empty(4 * MIB, **on(0)))  # LEAK
+        torch.empty(32 * MIB, **on(0))
         time.sleep(0.1)
 
 
