@@ -19,6 +19,7 @@ bool gpu_tracker_is_oom(struct gpu_tracker *tracker, const struct driver_call *c
 		return false;
 	*device = gpu_device_of(tracker, request.place.ordinal);
 	*size_bytes = request.block.size_bytes;
+	tracker->refused_by_driver = trace;
 	return true;
 }
 
@@ -114,7 +115,7 @@ void gpu_tracker_report_oom(struct gpu_tracker *tracker, s32 device, u64 size_by
 	struct holder_filter filter = {device, usage->has_tensors};
 	g_autofree char *gpu =
 		device == UNKNOWN ? g_strdup("A GPU") : g_strdup_printf("GPU %d", device);
-	bool by_framework = totals || gpu_framework_of(trace) == FRAMEWORK_BFC;
+	bool by_framework = g_steal_pointer(&tracker->refused_by_driver) != trace || totals;
 	struct finding finding = {
 		.kind = FINDING_GPU_OOM,
 		.layer = by_framework ? LAYER_TENSOR : LAYER_GPU,

@@ -96,6 +96,7 @@ struct gpu_tracker {
 	GArray *releases;           /* struct segment_release */
 	struct gpu_contexts contexts;
 	struct gpu_devices devices;
+	const struct trace *refused_by_driver; /* from gpu_tracker_is_oom() until its report */
 	bool uses_cuda;
 	bool asked_for_expandable_segments;
 	/* What the notes tell. */

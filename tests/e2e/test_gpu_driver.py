@@ -140,7 +140,7 @@ def test_a_failed_allocation_names_its_line_and_the_holders(lab):
     target, watcher = attach(lab, "load")
     after(target, watcher, "init allocate overflow", ALL_ROWS)
     finding, = findings(watcher.until(lambda report: findings(report, "gpu_oom")), "gpu_oom")
-    assert (finding["bytes"], finding["device"], finding["pid"]) == (1024 * GIB, 0, target.pid)
+    assert (finding["bytes"], finding["device"], finding["layer"]) == (1024 * GIB, 0, "gpu")
     assert passes_through(finding, SOURCE, "overflow")
     assert passes_through(finding["top_stacks"][0], SOURCE, "plain")
 
