@@ -19,7 +19,7 @@ struct driver_call {
 	__u32 tid;
 	__s32 result;
 	__u32 operation; /* from the hook's row in the table */
-	__u32 unused;
+	__u32 host_pid;  /* in the first pid namespace */
 };
 
 /* PyTorch's own totals for one device ordinal, as of its latest allocation or free. */

@@ -11,13 +11,19 @@
 /* A hash of process and region, with the process's count of unmaps in the low 16 bits. */
 __u64 seen_regions[SEEN_REGION_ENTRIES] = {0};
 
+enum novelty {
+	REGION_KNOWN,
+	REGION_REUSED, /* something has been unmapped since its last fault */
+	REGION_NEW,
+};
+
 /*
  * The tracepoint fires before the kernel decides how much to bring in. A huge page, or the pages
  * around a file fault, give one fault that is unlikely to be on a sampled page. So the first
  * fault in each region is recorded too, and it stands for pages that have no record of their own.
  */
-static __always_inline bool wants_fault(struct process_state *state, __u32 pid, __u64 address,
-					__u64 error)
+static __always_inline enum novelty visit_region(const struct process_state *state, __u32 pid,
+						 __u64 address, __u64 error)
 {
 	__u64 region = address >> REGION_BITS << 2 | (error & (FAULT_PRESENT | FAULT_WRITE));
 	__u64 hash = abi_mix(state->image + pid, region);
@@ -25,12 +31,10 @@ static __always_inline bool wants_fault(struct process_state *state, __u32 pid, 
 	__u64 mark = (hash & ~0xffffULL) | (__u16)state->unmaps;
 	__u64 difference = *entry ^ mark;
 
-	if (difference)
-		*entry = mark;
-	else if ((address ^ sampled_page(address)) >= PAGE_BYTES)
-		return false;
-	return difference > 0xffff ||
-	       sample(CHUNK_BYTES, state->sources[SOURCE_PAGES].interval_shift);
+	if (!difference)
+		return REGION_KNOWN;
+	*entry = mark;
+	return difference > 0xffff ? REGION_NEW : REGION_REUSED;
 }
 
 static __always_inline int on_fault(__u64 address, __u64 error)
@@ -38,20 +42,28 @@ static __always_inline int on_fault(__u64 address, __u64 error)
 	__u32 pid = current_pid();
 	struct process_state *state = state_of(pid);
 
-	if (!state)
+	if (!state || (error & (FAULT_PRESENT | FAULT_WRITE)) == FAULT_PRESENT)
 		return 0;
-	charge_trap(state, &state->sources[SOURCE_PAGES], prices.fault_ns);
-	if ((error & (FAULT_PRESENT | FAULT_WRITE)) == FAULT_PRESENT ||
-	    !wants_fault(state, pid, address, error))
+	struct source_state *source = &state->sources[SOURCE_PAGES];
+	enum novelty novelty = visit_region(state, pid, address, error);
+	bool is_sampled_page = (address ^ sampled_page(address)) < PAGE_BYTES;
+
+	if (novelty == REGION_KNOWN && !is_sampled_page)
 		return 0;
 	__u8 flags =
 		(error & FAULT_WRITE ? FLAG_WRITE : 0) | (error & FAULT_PRESENT ? FLAG_PRESENT : 0);
 	struct fault_event event = {
 		{EVENT_FAULT, flags, .pid = pid}, address, 0, bpf_ktime_get_ns()};
 
-	capture_user_stack(state, pid, &event.stack_id);
-	send_bulk(&event, sizeof(event), false);
-	charge_work(&state->sources[SOURCE_PAGES], event.time_ns);
+	/* A sampled page pays for its whole chunk, which keeps the other faults free of atomics. */
+	charge_trap(state, source,
+		    prices.fault_ns * (is_sampled_page ? CHUNK_BYTES / PAGE_BYTES : 1));
+	if (novelty == REGION_NEW || sample(CHUNK_BYTES, source->interval_shift))
+		capture_user_stack(state, pid, &event.stack_id);
+	if (event.stack_id || is_sampled_page)
+		send_bulk(&event, sizeof(event), false);
+	if (event.stack_id)
+		charge_work(source, event.time_ns);
 	return 0;
 }
 

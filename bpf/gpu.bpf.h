@@ -88,6 +88,7 @@ __noinline int leave_driver(struct process_state *state, const struct hit *hit)
 	event->stack_id = 0;
 	call->return_ns = bpf_ktime_get_ns();
 	call->tid = bpf_get_current_pid_tgid();
+	call->host_pid = bpf_get_current_pid_tgid() >> 32;
 	call->result = hit->result;
 	call->operation = hook.operation;
 	for (int i = 0; i < 2; i++)

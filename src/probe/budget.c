@@ -6,8 +6,8 @@
 #define MARGIN 0.6
 
 /* Credit, in seconds of allowance. Savings let a burst through without losing any record. */
-#define FIRST_CREDIT_S 0.6
-#define LOW_CREDIT_S 0.4
+#define FIRST_CREDIT_S 0.4
+#define LOW_CREDIT_S 0.25
 #define MAX_CREDIT_S 4.0
 
 /* Shares of the allowance. */

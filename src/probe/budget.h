@@ -4,8 +4,8 @@
 #include "base/base.h"
 #include "bpf/abi.h"
 
-/* The mean distance between sampled bytes: a stack that holds 20 MiB is then known to 3%. */
-#define SAMPLED_SHIFT 14
+/* The mean distance between sampled bytes: a stack that holds 20 MiB is then known to 2%. */
+#define SAMPLED_SHIFT 13
 
 enum level {
 	LEVEL_EXACT,

@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "symbol/trace.h"
-#include "track/memory_kind.h"
 
 #ifndef MREMAP_DONTUNMAP
 #define MREMAP_DONTUNMAP 4
@@ -14,6 +14,7 @@ struct mappings {
 	struct ledger *ledger;
 	const struct mapping *last_found;
 	u64 program_break;
+	u64 synchronised_ns; /* the break is as of then or later */
 	/* What the last sampled call of each size was for stands in for those that are not. */
 	enum memory_kind kind_by_size[64];
 };
@@ -126,32 +127,36 @@ void mappings_close(struct mappings *mappings)
 	g_free(mappings);
 }
 
-static void fill_gaps(struct mappings *mappings, pid_t pid, const struct proc_mapping *mapped,
-		      bool unknown_is_heap)
+static void fill_gaps(struct mappings *mappings, const struct proc_mapping *mapped,
+		      const struct kind_hints *hints)
 {
 	for (u64 at = mapped->start; at < mapped->end;) {
 		const struct mapping *next = first_after(mappings, at);
 		u64 gap_end = next ? MIN(next->start, mapped->end) : mapped->end;
 		u64 resume = next ? next->end : mapped->end;
 
-		if (at < gap_end)
-			insert(mappings, (struct mapping){at, gap_end,
-							  .kind = memory_kind_of_mapping(
-								  pid, mapped, unknown_is_heap)});
+		while (at < gap_end) {
+			struct mapping part = {.start = at, .end = gap_end};
+
+			part.kind = memory_kind_of_range(hints, mapped, at, &part.end);
+			insert(mappings, part);
+			at = part.end;
+		}
 		at = resume;
 	}
 }
 
-void mappings_synchronise(struct mappings *mappings, pid_t pid, bool unknown_is_heap)
+void mappings_synchronise(struct mappings *mappings, const struct kind_hints *hints)
 {
 	struct proc_maps maps;
 	u64 previous_end = 0;
 
-	if (proc_read_maps(pid, &maps))
+	mappings->synchronised_ns = monotonic_ns();
+	if (proc_read_maps(hints->pid, &maps))
 		return;
 	array_for_each(const struct proc_mapping, mapped, maps.mappings) {
 		cut(mappings, previous_end, mapped->start, NULL);
-		fill_gaps(mappings, pid, mapped, unknown_is_heap);
+		fill_gaps(mappings, mapped, hints);
 		previous_end = mapped->end;
 		if (g_str_equal(mapped->path, "[heap]"))
 			mappings->program_break = mapped->end;
@@ -163,6 +168,8 @@ static bool complete_brk(struct mappings *mappings, struct mapping_event *event)
 {
 	u64 before = mappings->program_break, now = page_ceiling(event->address);
 
+	if (event->time_ns < mappings->synchronised_ns && before)
+		return false;
 	mappings->program_break = now;
 	event->address = MIN(before, now);
 	event->size_bytes = MAX(before, now) - event->address;

@@ -1,9 +1,8 @@
 /* One address space: what each range is for, and who has mapped what since attach. */
 #pragma once
 
-#include "bpf/abi.h"
-#include "target/proc.h"
 #include "track/ledger.h"
+#include "track/memory_kind.h"
 
 struct mapping {
 	u64 start, end;
@@ -20,11 +19,8 @@ struct mappings;
 struct mappings *mappings_open(struct ledger *ledger, const struct mappings *parent);
 void mappings_close(struct mappings *mappings);
 
-/*
- * Drops what is no longer mapped and adds what no event told of. `unknown_is_heap` is for
- * allocators whose memory cannot be told from other anonymous memory.
- */
-void mappings_synchronise(struct mappings *mappings, pid_t pid, bool unknown_is_heap);
+/* Drops what is no longer mapped and adds what no event told of. */
+void mappings_synchronise(struct mappings *mappings, const struct kind_hints *hints);
 
 /* Makes the event say which range came or went, where BPF could not. False if none did. */
 bool mappings_complete(struct mappings *mappings, pid_t pid, struct mapping_event *event);

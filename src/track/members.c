@@ -60,6 +60,14 @@ bool members_heap_is_opaque(const struct tracked *process)
 	return module && !g_str_equal(module->plan->allocator, "glibc");
 }
 
+void members_read_mappings(struct tracked *process)
+{
+	struct kind_hints hints = {process->pid, &process->image->memory, process->image->python,
+				   members_heap_is_opaque(process)};
+
+	mappings_synchronise(process->mappings, &hints);
+}
+
 static struct tracked *create(struct tracker *tracker, pid_t pid, const struct tracked *parent,
 			      bool is_starting)
 {
@@ -139,8 +147,8 @@ static struct tracked *arrive(struct tracker *tracker, pid_t pid, enum arrival h
 		members_retire(tracker, process, monotonic_ns());
 		return NULL;
 	}
-	if (!parent)
-		mappings_synchronise(process->mappings, pid, members_heap_is_opaque(process));
+	if (how == ARRIVED_BEFORE ? !process->pages : !parent)
+		members_read_mappings(process);
 	if (how != ARRIVED_BEFORE) {
 		add_probes(tracker, process);
 		return process;

@@ -7,6 +7,7 @@
 
 /* glibc aligns the heaps of its threads' arenas to their greatest size. */
 #define GLIBC_HEAP_BYTES (64 * MIB)
+#define GLIBC_IS_MMAPPED 2
 /* An arena is this since CPython 3.10, and a quarter of it before. */
 #define PYTHON_ARENA_BYTES MIB
 /* An allocator's own frames lie this close to its system call. */
@@ -80,17 +81,67 @@ static enum memory_kind kind_of_file(pid_t pid, const struct proc_mapping *mappi
 	return !fstatfs(fd, &system) && system.f_type == TMPFS_MAGIC ? MEMORY_SHARED : MEMORY_FILE;
 }
 
-enum memory_kind memory_kind_of_mapping(pid_t pid, const struct proc_mapping *mapping,
-					bool unknown_is_heap)
+/* The size of the block that glibc has mapped at `start`, by its header; or 0. */
+static u64 glibc_chunk_bytes(const struct remote *memory, u64 start)
+{
+	u64 header[2];
+
+	if (!remote_read(memory, start, header, sizeof(header)) || header[0] ||
+	    header[1] % PAGE_BYTES != GLIBC_IS_MMAPPED)
+		return 0;
+	return header[1] - GLIBC_IS_MMAPPED;
+}
+
+/* The size of CPython's arena at `start`, by the header of its first pool; or 0. */
+static u64 python_arena_bytes(const struct remote *memory, u64 start)
+{
+	static const struct {
+		u64 pool_bytes, arena_bytes;
+	} layouts[] = {{16 * KIB, PYTHON_ARENA_BYTES}, {4 * KIB, PYTHON_ARENA_BYTES / 4}};
+	struct {
+		u64 links[4];
+		u32 arena, size_class, next_offset, last_offset;
+	} pool;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(layouts); i++) {
+		u64 pool_bytes = layouts[i].pool_bytes;
+
+		if (remote_read(memory, (start + pool_bytes - 1) & -pool_bytes, &pool,
+				sizeof(pool)) &&
+		    pool.size_class < 32 &&
+		    pool.last_offset == pool_bytes - 16ULL * (pool.size_class + 1))
+			return layouts[i].arena_bytes;
+	}
+	return 0;
+}
+
+static bool narrow(u64 start, u64 size_bytes, u64 *end)
+{
+	if (!size_bytes || size_bytes > *end - start)
+		return false;
+	*end = start + size_bytes;
+	return true;
+}
+
+enum memory_kind memory_kind_of_range(const struct kind_hints *hints,
+				      const struct proc_mapping *mapping, u64 start, u64 *end)
 {
 	if (mapping->inode || mapping->shared)
-		return kind_of_file(pid, mapping);
+		return kind_of_file(hints->pid, mapping);
 	if (g_str_equal(mapping->path, "[stack]"))
 		return MEMORY_THREAD_STACK;
-	if (g_str_equal(mapping->path, "[heap]") || unknown_is_heap)
+	if (g_str_equal(mapping->path, "[heap]"))
 		return MEMORY_HEAP;
-	/* Such a heap is a writable start and a reserved rest, which ends on the boundary. */
-	u64 edge = mapping->writable ? mapping->start : mapping->end;
-
-	return edge % GLIBC_HEAP_BYTES == 0 ? MEMORY_HEAP : MEMORY_OWN_MAPPING;
+	/* The heap of a glibc thread is a writable start and a reserved rest, within such bounds.
+	 */
+	if (!mapping->writable)
+		return hints->unknown_is_heap || mapping->end % GLIBC_HEAP_BYTES == 0
+			       ? MEMORY_HEAP
+			       : MEMORY_OWN_MAPPING;
+	if (narrow(start, glibc_chunk_bytes(hints->memory, start), end))
+		return MEMORY_HEAP;
+	if (hints->has_python && narrow(start, python_arena_bytes(hints->memory, start), end))
+		return MEMORY_PYTHON_ARENA;
+	return hints->unknown_is_heap || start % GLIBC_HEAP_BYTES == 0 ? MEMORY_HEAP
+								       : MEMORY_OWN_MAPPING;
 }

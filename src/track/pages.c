@@ -109,10 +109,10 @@ void pages_fault(struct pages *pages, const struct fault_event *event, struct tr
 	     was_present = event->event.flags & FLAG_PRESENT;
 
 	region->was_empty = false;
-	if (was_present)
-		region->copy_trace = trace;
-	else
-		region->touch_trace = trace;
+	struct trace **newest = was_present ? &region->copy_trace : &region->touch_trace;
+
+	*newest = trace ?: *newest;
+	trace = *newest ?: pages->no_trace;
 	if (sampled_page(event->address) != (event->address & ~(PAGE_BYTES - 1)))
 		return;
 	if (was_present && slot->state >= SLOT_TOUCHED && !slot->is_file) {

@@ -14,8 +14,9 @@ struct pages *pages_open(struct ledger *ledger, struct mappings *mappings, struc
 			 const struct pages *parent);
 void pages_close(struct pages *pages);
 
+/* For each of these, `trace` is NULL if the budget allowed no stack. */
 void pages_fault(struct pages *pages, const struct fault_event *event, struct trace *trace);
-/* For a completed event. `trace` is NULL if the call was not sampled. */
+/* For a completed event. */
 void pages_apply(struct pages *pages, const struct mapping_event *event, struct trace *trace);
 
 struct page_scan {

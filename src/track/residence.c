@@ -101,6 +101,8 @@ static void scan_process(struct tracker *tracker, struct tracked *process, struc
 		return;
 	residence->fault_ns = process->state->sources[SOURCE_PAGES].trap_ns;
 	walk_heap(process, scan.now_ns);
+	if (residence->needs_baseline)
+		members_read_mappings(process);
 	scan.pagemap_fd = fd;
 	scan.trimmable = residence->trimmable;
 	scan.untrimmable = residence->untrimmable;
@@ -116,6 +118,7 @@ static void scan_process(struct tracker *tracker, struct tracked *process, struc
 	residence->usage = usage;
 	residence->tally = tally;
 	residence->scanned_ns = scan.now_ns;
+	residence->private_rss_bytes = process->status.private_rss_bytes;
 	if (!residence->known && (residence->needs_baseline || process->parent_serial))
 		residence->first_heap_bytes = tally.bytes[MEMORY_HEAP];
 	if (residence->needs_baseline)
@@ -130,6 +133,8 @@ static bool is_active(const struct tracked *process, u64 now_ns)
 
 	return !residence->known || residence->changed || residence->needs_survey ||
 	       residence->fault_ns != process->state->sources[SOURCE_PAGES].trap_ns ||
+	       llabs(process->status.private_rss_bytes - residence->private_rss_bytes) >=
+		       (s64)CHUNK_BYTES ||
 	       now_ns > residence->scanned_ns + IDLE_RESCAN_NS;
 }
 

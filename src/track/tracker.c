@@ -1,5 +1,6 @@
 /* Setting a tracker up, and taking each event to the part that it is for. */
 #include <signal.h>
+#include <sys/mman.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -15,21 +16,28 @@
 
 #define UPROBE_LAYERS (ALL_LAYERS & ~(LAYER_BIT(LAYER_PAGES) | LAYER_BIT(LAYER_MMAP)))
 
+/* NULL if the budget allowed no stack. */
+static struct trace *sampled_trace(const struct tracked *process, u64 stack_id)
+{
+	return stack_id ? image_trace(process->image, stack_id) : NULL;
+}
+
 static void handle_mapping(struct tracked *process, struct mapping_event event)
 {
-	struct trace *trace = event.stack_id ? image_trace(process->image, event.stack_id) : NULL;
+	struct trace *trace = sampled_trace(process, event.stack_id);
 
-	process->image->stale |= event.protection & 4 && event.backing != BACKING_NONE;
+	process->image->stale |= event.protection & PROT_EXEC && event.backing != BACKING_NONE;
 	if (!mappings_complete(process->mappings, process->pid, &event))
 		return;
 	process->residence.changed = true;
-	/* A range is cut whole and its ends put back, which is no drop in what their owners hold.
-	 */
-	if (event.call == CALL_MUNMAP && process->pages)
+	/* Pages that move, and the ends of a range that is cut, are never gone. */
+	bool moves = event.call == CALL_MREMAP;
+
+	if (process->pages && !moves)
 		pages_apply(process->pages, &event, trace);
 	ledger_begin_batch(process->ledger);
 	mappings_apply(process->mappings, &event, trace);
-	if (event.call != CALL_MUNMAP && process->pages)
+	if (process->pages && moves)
 		pages_apply(process->pages, &event, trace);
 	ledger_end_batch(process->ledger, event.time_ns);
 }
@@ -42,6 +50,7 @@ static void handle_driver(struct tracker *tracker, struct tracked *process,
 	u64 size_bytes;
 	s32 device;
 
+	gpu_tracker_set_host_pid(gpu, (pid_t)event->call.host_pid);
 	if (gpu_tracker_is_oom(gpu, &event->call, trace, &device, &size_bytes))
 		incidents_gpu_oom(tracker, process, device, size_bytes, NULL, trace);
 	gpu_tracker_call(gpu, &event->call, trace);
@@ -69,8 +78,7 @@ static void handle_own_event(struct tracker *tracker, struct tracked *process, c
 		break;
 	case EVENT_FAULT:
 		pages_fault(process->pages, record,
-			    image_trace(process->image,
-					((const struct fault_event *)record)->stack_id));
+			    sampled_trace(process, ((const struct fault_event *)record)->stack_id));
 		break;
 	case EVENT_MAPPING:
 		handle_mapping(process, *(const struct mapping_event *)record);
@@ -160,8 +168,7 @@ void tracker_recover(struct tracker *tracker, u64 now_ns, bool force)
 	for_each_tracked(process, tracker) {
 		if (process->exited_ns)
 			continue;
-		mappings_synchronise(process->mappings, process->pid,
-				     members_heap_is_opaque(process));
+		members_read_mappings(process);
 		process->residence.needs_survey = true;
 	}
 	tracker->scan_due_ns = MIN(tracker->scan_due_ns, now_ns);

@@ -29,7 +29,7 @@ struct residence {
 	struct page_tally tally;
 	u64 scanned_ns, fault_ns; /* the latter as BPF had billed it then */
 	bool changed;             /* by something other than a fault */
-	s64 first_heap_bytes;
+	s64 private_rss_bytes, first_heap_bytes;
 	u64 main_arena, arena_due_ns;
 	GArray *trimmable, *untrimmable; /* NULL if the allocator cannot be walked */
 };
@@ -128,6 +128,7 @@ void members_retire(struct tracker *tracker, struct tracked *process, u64 now_ns
 /* Frees the processes that exited before `before_ns`. */
 void members_sweep(struct tracker *tracker, u64 before_ns);
 void members_close(struct tracker *tracker);
+void members_read_mappings(struct tracked *process);
 bool members_heap_is_opaque(const struct tracked *process);
 
 /* blocks.c: the heap and tensor layers. */

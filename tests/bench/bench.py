@@ -9,12 +9,14 @@ from collections.abc import Callable
 import costs
 import fleet
 import slowdown
+import soak
 from rig import HERE
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="pair, start, slowdown, neighbours, scale, fleet, holders")
+    parser.add_argument("parts", nargs="*",
+                        help="pair, start, slowdown, neighbours, scale, fleet, holders; soak only if named")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", default="", help="for slowdown: the loads whose name contains this")
     parser.add_argument("--no-peers", action="store_true", help="for slowdown: only our two budgets")
@@ -26,6 +28,7 @@ def main() -> None:
         "neighbours": lambda: slowdown.neighbours(options.rounds),
         "scale": costs.scale,
         "fleet": fleet.measure,
+        "soak": soak.measure,
         "holders": lambda: subprocess.run([sys.executable, HERE / "holders.py"], check=True),
     }
     if unknown := set(options.parts) - set(parts):
@@ -33,7 +36,7 @@ def main() -> None:
     if os.geteuid():
         parser.error("run it as root")
     print(f"Linux {platform.release()}, {os.cpu_count()} CPUs, {options.rounds} rounds: median (range)")
-    for name in options.parts or parts:
+    for name in options.parts or [name for name in parts if name != "soak"]:
         sys.stdout.flush()
         parts[name]()
 

@@ -131,7 +131,7 @@ TEST(sampling_has_no_bias_and_knows_its_error)
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(sizes); i++) {
-		double sum = 0, squares = 0, stated = 0;
+		double sum = 0, squares = 0, stated = 0, stated_squares = 0;
 
 		for (int run = 0; run < RUNS; run++) {
 			double error = sampled_over_true(random, sizes[i], &stated) - 1;
@@ -139,7 +139,9 @@ TEST(sampling_has_no_bias_and_knows_its_error)
 			assert_true(fabs(error) < 0.1);
 			sum += error;
 			squares += error * error;
+			stated_squares += stated * stated;
 		}
+		stated = sqrt(stated_squares / RUNS);
 		assert_true(fabs(sum / RUNS) < 3 * stated / sqrt(RUNS));
 		assert_true(fabs(log(sqrt(squares / RUNS) / stated)) < log(1.5));
 	}
