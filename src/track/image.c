@@ -2,6 +2,9 @@
 
 #include "base/log.h"
 
+/* Code that is compiled again and again has new ids each time, so ids are forgotten in the end. */
+#define MAX_STACK_IDS 390000
+
 struct stack_entry {
 	u64 stack_id;
 	struct trace *trace;
@@ -102,6 +105,7 @@ void image_close(struct image *image)
 	remote_close(&image->memory);
 	release_code(image->code);
 	table_clear(&image->stacks);
+	table_clear(&image->older_stacks);
 	g_free(image);
 }
 
@@ -204,6 +208,17 @@ static u32 locate_natives(const struct image *image, const struct stack_event *e
 	return kept;
 }
 
+/* A new image makes BPF send the stacks that are still in use again. */
+static void make_room_for_stack(struct image *image)
+{
+	if (image->stacks.count < MAX_STACK_IDS)
+		return;
+	table_clear(&image->older_stacks);
+	image->older_stacks = image->stacks;
+	image->stacks = TABLE_OF(struct stack_entry);
+	kernel_new_image(image->context->kernel, image->state);
+}
+
 void image_add_stack(struct image *image, const struct stack_event *event)
 {
 	const struct python_frame *pythons =
@@ -228,6 +243,7 @@ void image_add_stack(struct image *image, const struct stack_event *event)
 		if (native < native_count)
 			sites[depth++] = natives[native];
 	}
+	make_room_for_stack(image);
 	struct stack_entry *entry = table_put(&image->stacks, event->stack_id, NULL);
 
 	entry->trace = traces_intern(image->context->traces, sites, depth,
@@ -236,7 +252,8 @@ void image_add_stack(struct image *image, const struct stack_event *event)
 
 struct trace *image_trace(const struct image *image, u64 stack_id)
 {
-	const struct stack_entry *entry = table_find(&image->stacks, stack_id);
+	const struct stack_entry *entry =
+		table_find(&image->stacks, stack_id) ?: table_find(&image->older_stacks, stack_id);
 
 	return entry ? entry->trace : traces_empty(image->context->traces);
 }

@@ -31,8 +31,8 @@ struct image {
 	const struct cpython *python; /* or NULL */
 	u64 python_bias;
 	struct python_symbols *python_symbols;
-	struct table stacks; /* by the id that BPF gave each */
-	bool stale;          /* code has been mapped since the last refresh */
+	struct table stacks, older_stacks; /* by the id that BPF gave each */
+	bool stale;                        /* code has been mapped since the last refresh */
 };
 
 /* Starts with the code of `parent`, if it is not NULL, as a forked child does. */

@@ -157,7 +157,7 @@ static struct tracked *arrive(struct tracker *tracker, pid_t pid, enum arrival h
 	/* The next poll measures what it has, and only then probes it, with any code that is new.
 	 */
 	process->image->stale = process->residence.needs_baseline = true;
-	tracker->scan_due_ns = 0;
+	tracker->has_newcomers = process->pages;
 	return process;
 }
 

@@ -127,6 +127,13 @@ static void scan_process(struct tracker *tracker, struct tracked *process, struc
 	residence->changed = residence->needs_baseline = residence->needs_survey = false;
 }
 
+typedef bool scan_reason(const struct tracked *process, u64 now_ns);
+
+static bool is_new(const struct tracked *process, u64 now_ns G_GNUC_UNUSED)
+{
+	return process->residence.needs_baseline;
+}
+
 static bool is_active(const struct tracked *process, u64 now_ns)
 {
 	const struct residence *residence = &process->residence;
@@ -139,13 +146,14 @@ static bool is_active(const struct tracked *process, u64 now_ns)
 }
 
 /* Relatives are scanned together, so that a frame that they share is counted once. */
-static void scan_family(struct tracker *tracker, const GPtrArray *family, u64 now_ns)
+static void scan_family(struct tracker *tracker, const GPtrArray *family, scan_reason *needs_scan,
+			u64 now_ns)
 {
 	struct table claimed = TABLE_OF(u64);
 	bool active = false;
 
 	for (u32 i = 0; i < family->len; i++)
-		active |= is_active(family->pdata[i], now_ns);
+		active |= needs_scan(family->pdata[i], now_ns);
 	for (u32 i = 0; active && i < family->len; i++) {
 		struct page_scan scan = {.frames = &tracker->frames,
 					 .claimed = &claimed,
@@ -157,7 +165,7 @@ static void scan_family(struct tracker *tracker, const GPtrArray *family, u64 no
 	table_clear(&claimed);
 }
 
-static void scan_all(struct tracker *tracker, u64 now_ns)
+static void scan_all(struct tracker *tracker, scan_reason *needs_scan, u64 now_ns)
 {
 	g_autoptr(GHashTable) families =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
@@ -175,7 +183,7 @@ static void scan_all(struct tracker *tracker, u64 now_ns)
 	}
 	g_hash_table_iter_init(&each, families);
 	for (void *family; g_hash_table_iter_next(&each, NULL, &family);)
-		scan_family(tracker, family, now_ns);
+		scan_family(tracker, family, needs_scan, now_ns);
 }
 
 /* Pages can come with no fault that we see: pinned by a driver, or after mlockall(). */
@@ -192,21 +200,27 @@ static void plan_survey(struct tracker *tracker, u64 now_ns, u64 pause_ns)
 		process->residence.needs_survey = true;
 }
 
+void residence_measure_newcomers(struct tracker *tracker)
+{
+	if (tracker->has_newcomers)
+		scan_all(tracker, is_new, monotonic_ns());
+	tracker->has_newcomers = false;
+}
+
 void residence_update(struct tracker *tracker, u64 now_ns, bool force)
 {
 	if (!tracker_has(tracker, LAYER_PAGES) || (now_ns < tracker->scan_due_ns && !force))
 		return;
 	double budget_pct = MIN(tracker->options.max_overhead_pct ?: DEFAULT_BUDGET_PCT,
 				4 * DEFAULT_BUDGET_PCT);
-	bool is_first = !tracker->scan_due_ns;
 	u64 cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
-	scan_all(tracker, now_ns);
+	scan_all(tracker, is_active, now_ns);
 	cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 	u64 pause_ns = (u64)((double)cpu_ns * 100 / (budget_pct * SCAN_SHARE));
 
 	log_debug("scanned pages in %.1f ms", (double)cpu_ns / NS_PER_MS);
-	tracker->scan_due_ns = now_ns + pause_ns / (is_first ? 2 : 1);
+	tracker->scan_due_ns = now_ns + pause_ns;
 	plan_survey(tracker, now_ns, pause_ns);
 }
 

@@ -129,8 +129,7 @@ void tracker_poll(struct tracker *tracker)
 	u64 holds = kernel_holds(tracker->context.kernel);
 
 	drain_deliver(tracker->drain, handle_event, tracker);
-	if (!tracker->scan_due_ns)
-		residence_update(tracker, monotonic_ns(), true);
+	residence_measure_newcomers(tracker);
 	for_each_tracked(process, tracker)
 		if (process->image->stale && !process->exited_ns)
 			members_refresh(tracker, process);

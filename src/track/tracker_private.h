@@ -88,8 +88,8 @@ struct tracker {
 	u64 past_unwinds, past_truncated_unwinds; /* of processes that have gone */
 
 	u64 start_ns;
-	u64 scan_due_ns; /* 0 while a process waits for its first scan */
-	u64 members_due_ns, survey_due_ns, resync_due_ns;
+	bool has_newcomers; /* whose memory from before attach is yet to be measured */
+	u64 members_due_ns, scan_due_ns, survey_due_ns, resync_due_ns;
 	u64 handled_drops[DROP_COUNT];
 	u64 released_holds;
 	struct baseline baseline;
@@ -145,6 +145,7 @@ struct gpu_tracker *blocks_gpu(struct tracker *tracker, struct tracked *process)
 void blocks_place(struct tracker *tracker, struct tracked *process, u64 place, struct owner *owner);
 
 /* residence.c: scans of pages, and the account. */
+void residence_measure_newcomers(struct tracker *tracker);
 void residence_update(struct tracker *tracker, u64 now_ns, bool force);
 void residence_describe(const struct tracker *tracker, bool with_exited, struct account *account);
 /* For a process that has exited: adds what events have said since its last scan. */
