@@ -10,7 +10,7 @@ struct rule {
 
 /* The first that applies is used, so the specific come before the general. */
 static const struct rule leak_rules[] = {
-	{{"pthread_create", "allocate_stack"},
+	{{"allocate_stack", "_dl_allocate_tls"},
 	 "Threads are started and their stacks never released. Join or detach each one, or use a "
 	 "pool of fixed size."},
 	{{"matplotlib/"},
@@ -38,10 +38,9 @@ static const struct rule leak_rules[] = {
 	 "off methods, where it holds on to self."},
 	{{"/logging/"},
 	 "The logging module keeps every logger and handler. Create them once, not per call."},
-	{{"/asyncio/queues.py", "/queue.py", "/concurrent/futures/"},
-	 "Work or results pile up faster than they are taken. Bound the queue, and drop each "
-	 "future "
-	 "once it is done."},
+	{{"/asyncio/queues.py", "/queue.py", "/concurrent/futures/", "/multiprocessing/pool.py"},
+	 "This runs under a queue or pool, where work or results can pile up faster than they are "
+	 "taken. Bound the queue or feed it in slices, and drop each result once it is used."},
 	{{"_multiarray_umath"},
 	 "Arrays made here stay alive. Look for a container that collects them, and for slices: a "
 	 "view keeps its whole base array until you .copy() it."},

@@ -144,6 +144,17 @@ static bool same_function(const struct stack *a, const struct stack *b)
 	       a->lead->file == b->lead->file;
 }
 
+/* How large a cause may be, against a larger one, and still count as a part of it. */
+static double minor_share(const struct cause *kept, const struct cause *other)
+{
+	if (!same_function(kept->stack, other->stack))
+		return 0.05;
+	/* First touch alone is too weak to tell two causes in one function apart. */
+	return other->seen_by == LAYER_BIT(LAYER_PAGES) && other->memory != MEMORY_PYTHON_ARENA
+		       ? 1
+		       : 0.2;
+}
+
 /* An object is seldom one block: its small parts grow beside it, on neighbouring lines. */
 static bool merge_minor(struct cause *kept, const struct cause *other)
 {
@@ -151,12 +162,12 @@ static bool merge_minor(struct cause *kept, const struct cause *other)
 
 	if (kept->on_device != other->on_device || kept->device != other->device ||
 	    kept->untouched || (kept->on_device && kept->layer != other->layer) ||
-	    share > (same_function(kept->stack, other->stack) ? 0.2 : 0.05))
+	    share > minor_share(kept, other))
 		return false;
 	if (kept->kind == FINDING_FRAGMENTATION && other->kind == FINDING_LEAK)
 		kept->suspect = kept->suspect ?: other->stack;
-	else if (kept->kind == other->kind)
-		kept->other_lines++;
+	else if (kept->kind == other->kind && !same_line(kept->stack, other->stack))
+		kept->companion = kept->companion ?: other->stack;
 	return true;
 }
 

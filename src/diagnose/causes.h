@@ -21,12 +21,12 @@ struct cause {
 	double since_s;                  /* when it was first seen, levelled off or peaked */
 	struct climb climb;              /* the evidence for growth */
 	u32 seen_by;                     /* LAYER_BIT of each layer that agrees */
-	u32 other_lines;                 /* smaller ones that were folded into it */
 	u32 other_processes;             /* siblings with the same cause */
 	bool spread;                     /* over many lines, of which `stack` is the largest */
 	bool untouched;                  /* address space that is mostly not resident */
 	bool preallocated;               /* pages of blocks that are older than the growth */
 	const struct stack *first_touch; /* another line that the pages layer blames; or NULL */
+	const struct stack *companion;   /* the largest other line that was folded in; or NULL */
 	const struct stack *suspect;     /* another line that may be what keeps it; or NULL */
 };
 

@@ -135,6 +135,17 @@ static struct finding *forecast(struct outlook *outlook, const struct pressure *
 	return &g_array_index(outlook->findings, struct finding, outlook->findings->len - 1);
 }
 
+static char *describe_limit(const struct cgroup *cgroup)
+{
+	struct short_text size = format_size(cgroup->limit_bytes);
+
+	if (!cgroup->name && cgroup->container)
+		return g_strdup_printf("container %.12s reaches its limit of %s", cgroup->container,
+				       size.text);
+	return g_strdup_printf("%s reaches its limit of %s", cgroup->name ?: cgroup->path,
+			       size.text);
+}
+
 static void forecast_cgroup(struct outlook *outlook, struct cgroup *cgroup)
 {
 	struct snapshot *snapshot = outlook->snapshot;
@@ -167,9 +178,7 @@ static void forecast_cgroup(struct outlook *outlook, struct cgroup *cgroup)
 		MIN(history_high_since(&state->charged.history, from_s, pressure.bytes_per_s),
 		    history_latest(&state->charged.history) + swing_bytes);
 	double headroom_bytes = MAX(cgroup->limit_bytes - high_bytes, 0);
-	g_autofree char *limit =
-		g_strdup_printf("%s reaches its limit of %s", cgroup->name ?: cgroup->path,
-				format_size(cgroup->limit_bytes).text);
+	g_autofree char *limit = describe_limit(cgroup);
 	struct finding *finding = forecast(
 		outlook, &pressure, headroom_bytes, limit,
 		"Save a checkpoint, then stop the growth or raise the cgroup's memory limit.");

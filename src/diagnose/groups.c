@@ -92,8 +92,9 @@ static struct group *find_line(struct groups *groups, struct group_key key,
 	return g_hash_table_lookup(groups->by_key, &key) ?: add_group(groups, &key, total);
 }
 
+/* Rows mostly keep their order, so `guess`, from the last sample, saves most look-ups. */
 static struct group *find_stack(struct groups *groups, struct subject *subject,
-				const struct row *row)
+				const struct row *row, struct group *guess)
 {
 	struct group_key key = {
 		.subject = subject,
@@ -106,6 +107,8 @@ static struct group *find_stack(struct groups *groups, struct subject *subject,
 		.on_device = row->on_device,
 	};
 
+	if (guess && key_equal(&guess->key, &key))
+		return guess;
 	return g_hash_table_lookup(groups->by_key, &key)
 		       ?: add_group(groups, &key, find_line(groups, key, row->stack->lead));
 }
@@ -116,8 +119,18 @@ static void begin_sample(const struct groups *groups, struct group *group)
 		return;
 	group->sample = groups->sample;
 	group->bytes = group->floor_bytes = group->peak_bytes = group->error_bytes = 0;
-	group->largest_bytes = group->largest_peak_bytes = 0;
+	group->largest_bytes = group->largest_peak_bytes = group->kind_lead_bytes = 0;
 	group->estimated = false;
+}
+
+/* A running vote, which finds the kind that has the majority if any does. */
+static void vote_on_kind(struct group *group, const struct row *row)
+{
+	group->kind_lead_bytes += row->kind == group->kind ? row->bytes : -row->bytes;
+	if (group->kind_lead_bytes < 0) {
+		group->kind_lead_bytes = -group->kind_lead_bytes;
+		group->kind = row->kind;
+	}
 }
 
 static void count_row(const struct groups *groups, struct group *group, const struct row *row)
@@ -133,8 +146,8 @@ static void count_row(const struct groups *groups, struct group *group, const st
 		if (row->bytes > group->largest_bytes || !group->stack) {
 			group->largest_bytes = row->bytes;
 			group->stack = row->stack;
-			group->kind = row->kind;
 		}
+		vote_on_kind(group, row);
 		if (row->peak_bytes > group->largest_peak_bytes) {
 			group->largest_peak_bytes = row->peak_bytes;
 			group->peak_stack = row->stack;
@@ -161,20 +174,29 @@ static void free_group(struct groups *groups, struct group *group)
 	g_free(group);
 }
 
-/* Removes the groups of the layers in `layers`, and any that have nothing left to remember. */
+/* Removes the groups of `layers`; or, given none, those that have nothing left to remember. */
 static void sweep(struct groups *groups, struct subject *subject, u32 layers)
 {
+	struct group **judged = &subject->judged;
+
+	if (layers)
+		g_ptr_array_set_size(groups->by_row, 0);
 	for (struct group **link = &subject->groups; *link;) {
 		struct group *group = *link;
 		bool spent = !group->members && !group->trend && group->seen_s < groups->now_s;
 
-		if (spent || (layers & LAYER_BIT(group->key.layer))) {
+		if (layers ? layers & LAYER_BIT(group->key.layer) : spent) {
 			*link = group->next;
 			free_group(groups, group);
-		} else {
-			link = &group->next;
+			continue;
+		}
+		link = &group->next;
+		if (group->trend || group->key.scope != SCOPE_STACK) {
+			*judged = group;
+			judged = &group->next_judged;
 		}
 	}
+	*judged = NULL;
 }
 
 static s64 bar_for(const struct groups *groups, const struct group *group)
@@ -212,11 +234,10 @@ static void update_trend(struct groups *groups, struct group *group)
 	if (!group->trend && deserves_trend(groups, group)) {
 		group->trend = g_new0(struct trend, 1);
 		groups->trend_count += group->key.scope != SCOPE_TOTAL;
-		history_add(&group->trend->history, groups->previous_s,
-			    MIN(group->previous_bytes, group->floor_bytes), group->previous_bytes);
 	}
+	/* The floor of something that grows is what it held as the interval began. */
 	if (group->trend)
-		trend_add(group->trend, groups->now_s, group->floor_bytes, group->bytes,
+		trend_add(group->trend, groups->previous_s, group->floor_bytes, group->bytes,
 			  least_rise(group));
 }
 
@@ -300,15 +321,15 @@ static void observe_rows(struct groups *groups, const struct snapshot *sample)
 {
 	struct subject *subject = NULL;
 
-	g_ptr_array_set_size(groups->by_row, 0);
-	array_for_each(const struct row, row, sample->rows) {
+	g_ptr_array_set_size(groups->by_row, sample->rows->len);
+	for (u32 i = 0; i < sample->rows->len; i++) {
+		const struct row *row = &g_array_index(sample->rows, struct row, i);
+		void **group = &groups->by_row->pdata[i];
 		if (!subject || subject->process.pid != row->pid)
 			subject = groups_subject(groups, row->pid);
 
-		struct group *group = subject ? find_stack(groups, subject, row) : NULL;
-
-		count_row(groups, group, row);
-		g_ptr_array_add(groups->by_row, group);
+		*group = subject ? find_stack(groups, subject, row, *group) : NULL;
+		count_row(groups, *group, row);
 	}
 }
 

@@ -40,10 +40,11 @@ struct group_key {
 struct group {
 	struct group_key key;
 	struct group *parent; /* a stack's line, a line's total */
-	struct group *next;
+	struct group *next, *next_judged;
 	u32 members;
 	const struct stack *stack; /* of a line or a total: its largest member's */
-	enum memory_kind kind;     /* likewise */
+	enum memory_kind kind;     /* of most of its bytes */
+	s64 kind_lead_bytes;
 	const struct stack *peak_stack;
 	struct trend *trend; /* NULL while the group is small */
 
@@ -90,6 +91,7 @@ struct subject {
 	u64 sample;
 	double first_seen_s;
 	struct group *groups; /* a list, in which each comes before its parent */
+	struct group *judged; /* the same, less the many stacks that have no history */
 	GArray *devices;      /* struct device_state */
 	struct trend resident;
 	struct trend unshared; /* RSS less file pages, which a fork does not move */

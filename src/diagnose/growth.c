@@ -73,7 +73,7 @@ static bool can_leak(const struct groups *groups, const struct group *group)
 
 static void confirm_leaks(const struct groups *groups, struct subject *subject)
 {
-	for (struct group *group = subject->groups; group; group = group->next) {
+	for (struct group *group = subject->judged; group; group = group->next_judged) {
 		if (!group->trend || !group->trend->rising || !can_leak(groups, group) ||
 		    !is_real_growth(groups, group)) {
 			group->leak_since_s = 0;
@@ -99,7 +99,7 @@ static const struct group *fastest_member(const struct group *parent, double fro
 	const struct group *best = parent;
 	double best_bytes_per_s = 0;
 
-	for (struct group *group = parent->key.subject->groups; group; group = group->next) {
+	for (struct group *group = parent->key.subject->judged; group; group = group->next_judged) {
 		if (group->parent != parent || !group->trend)
 			continue;
 
@@ -132,7 +132,10 @@ static struct cause growing_cause(const struct group *group, const struct group 
 		source = fastest_member(source, cause.climb.from_s);
 	source = source->steepest ?: fastest_member(source, cause.climb.from_s);
 	cause.stack = source->stack;
-	cause.memory = source->kind;
+	/* A stack that is most of the growth knows its kind better than all that the line holds. */
+	if (source->trend &&
+	    history_rate(&source->trend->history, cause.climb.from_s) > cause.bytes_per_s / 2)
+		cause.memory = source->kind;
 	cause.untouched = !cause.on_device && cause.layer != LAYER_PINNED &&
 			  cause.layer != LAYER_GPU &&
 			  !shows_in_resident(cause.subject, &cause.climb, true);
@@ -152,7 +155,7 @@ static double rate_of_lines(const GArray *seen, const struct group *total)
 
 static void collect_lines(struct subject *subject, GArray *seen)
 {
-	for (struct group *group = subject->groups; group; group = group->next) {
+	for (struct group *group = subject->judged; group; group = group->next_judged) {
 		if (group->key.scope != SCOPE_LINE || (!group->leak_since_s && !group->steepest))
 			continue;
 		/* Which line once touched a hole matters less than that there are holes. */
@@ -169,7 +172,7 @@ static void collect_lines(struct subject *subject, GArray *seen)
 /* Growth that is spread over many lines shows in the total alone. */
 static void collect_totals(struct subject *subject, GArray *seen)
 {
-	for (struct group *total = subject->groups; total; total = total->next) {
+	for (struct group *total = subject->judged; total; total = total->next_judged) {
 		if (total->key.scope != SCOPE_TOTAL || total->leak_since_s == 0 ||
 		    rate_of_lines(seen, total) >= total->trend->climb.bytes_per_s / 2)
 			continue;
@@ -193,7 +196,7 @@ static bool is_allocator_line(const struct group *group)
 /* An allocator layer may have begun later than the pages, and have no verdict of its own yet. */
 static void ask_allocators(const struct groups *groups, const struct cause *pages, GArray *seen)
 {
-	for (struct group *line = pages->subject->groups; line; line = line->next) {
+	for (struct group *line = pages->subject->judged; line; line = line->next_judged) {
 		if (!is_allocator_line(line) || line->leak_since_s > 0 || line->steepest)
 			continue;
 
@@ -251,7 +254,7 @@ static void consult_windows(struct cause *cause)
 {
 	const struct group *largest = NULL;
 
-	for (struct group *line = cause->subject->groups; line; line = line->next) {
+	for (struct group *line = cause->subject->judged; line; line = line->next_judged) {
 		if (line->key.scope != SCOPE_LINE || line->key.role != ROLE_SURVIVOR ||
 		    line->key.on_device != cause->on_device || !line->bytes)
 			continue;
@@ -356,7 +359,9 @@ static double resident_rate(const struct cause *cause)
 	double whole_per_s = MAX(history_rate(&subject->unshared.history, cause->climb.from_s),
 				 history_rate(&subject->resident.history, cause->climb.from_s));
 
-	return cause->on_device ? 0 : CLAMP(whole_per_s, 0, cause->bytes_per_s);
+	if (cause->on_device)
+		return 0;
+	return whole_per_s > cause->bytes_per_s * 0.8 ? cause->bytes_per_s : MAX(whole_per_s, 0);
 }
 
 void find_growth(const struct groups *groups, struct subject *subject, GArray *causes)

@@ -116,14 +116,14 @@ void find_plateaus(const struct groups *groups, struct subject *subject, GArray 
 
 	g_autoptr(GArray) seen = array_new(struct cause);
 
-	for (struct group *group = subject->groups; group; group = group->next) {
+	for (struct group *group = subject->judged; group; group = group->next_judged) {
 		enum scope scope = group->key.role == ROLE_FREED ? SCOPE_TOTAL : SCOPE_LINE;
 
 		if ((group->key.role == ROLE_LIVE || group->key.role == ROLE_FREED) &&
 		    group->key.scope == scope && may_be_plateau(groups, group))
 			consider_plateau(groups, group, causes, seen);
 	}
-	for (struct group *group = subject->groups; group; group = group->next)
+	for (struct group *group = subject->judged; group; group = group->next_judged)
 		if (group->key.role == ROLE_LIVE && group->key.scope == SCOPE_TOTAL &&
 		    may_be_plateau(groups, group))
 			consider_spread_plateau(groups, group, causes, seen);
@@ -141,7 +141,7 @@ static struct cause peak_cause(const struct group *total)
 	struct cause cause = cause_from_group(FINDING_PEAK, total);
 	const struct group *best = NULL;
 
-	for (struct group *line = cause.subject->groups; line; line = line->next)
+	for (struct group *line = cause.subject->judged; line; line = line->next_judged)
 		if (line->parent == total && (!best || passing_bytes(line) > passing_bytes(best)))
 			best = line;
 	cause.stack = best ? best->peak_stack : NULL;
@@ -175,7 +175,7 @@ void find_peaks(const struct groups *groups, struct subject *subject, GArray *ca
 
 	g_autoptr(GArray) seen = array_new(struct cause);
 
-	for (struct group *total = subject->groups; total; total = total->next) {
+	for (struct group *total = subject->judged; total; total = total->next_judged) {
 		if (total->key.scope != SCOPE_TOTAL || total->key.role != ROLE_LIVE ||
 		    !is_notable_peak(groups, total))
 			continue;
@@ -224,7 +224,7 @@ static const struct stack *largest_segment_stack(const struct subject *subject, 
 {
 	const struct group *largest = NULL;
 
-	for (struct group *line = subject->groups; line; line = line->next)
+	for (struct group *line = subject->judged; line; line = line->next_judged)
 		if (line->key.scope == SCOPE_LINE && line->key.layer == LAYER_GPU &&
 		    line->key.device == device && (!largest || line->bytes > largest->bytes) &&
 		    stack_fills_gpu_cache(line->stack))

@@ -119,7 +119,7 @@ static const struct group *largest_line(const struct subject *subject, const str
 {
 	const struct group *largest = total;
 
-	for (struct group *group = subject->groups; group; group = group->next)
+	for (struct group *group = subject->judged; group; group = group->next_judged)
 		if (group->parent == total && (largest == total || group->bytes > largest->bytes))
 			largest = group;
 	return largest;

@@ -8,6 +8,8 @@
 #define IDLE_CHECK_S 1.0
 /* Three steps could be chance, unless they are this many times the least rise. */
 #define LARGE_RISE 16
+/* A queue that has been full before may take this long to fill again. */
+#define REFILL_S 40.0
 
 /* For each point, the lowest one from there on: what has never been given back since. */
 struct envelope {
@@ -103,6 +105,9 @@ static bool judge_window(const struct envelope *envelope, double from_s, double 
 
 	const struct point *base = floors[0], *top = floors[SLICES - 1];
 
+	if (top->time_s - base->time_s < SHORTEST_WINDOW_S * 0.75)
+		return false;
+
 	*climb = (struct climb){
 		.from_s = from_s,
 		.to_s = envelope->now_s,
@@ -136,6 +141,22 @@ static bool repeats_a_cycle(const struct climb *cycle, const struct climb *climb
 	       climb->to_s - climb->from_s < 2 * period_s;
 }
 
+/* A short climb to a height that was reached and left a moment ago is one more swing. */
+static bool refills(const struct history *history, const struct climb *climb)
+{
+	double window_s = climb->to_s - climb->from_s, high_bytes = climb->base_bytes;
+
+	if (climb->noisy || window_s > REFILL_S)
+		return false;
+	for (u32 i = history_index(history, climb->from_s - 4 * REFILL_S);
+	     history->points[i].time_s < climb->from_s; i++)
+		high_bytes = MAX(high_bytes, history->points[i].high_bytes);
+
+	double swings = (high_bytes - climb->base_bytes) / (climb->top_bytes - climb->base_bytes);
+
+	return swings >= 0.75 && swings <= 8;
+}
+
 static bool is_news(const struct trend *trend, const struct climb *climb)
 {
 	double margin_bytes = (climb->top_bytes - climb->base_bytes) / 12;
@@ -144,7 +165,7 @@ static bool is_news(const struct trend *trend, const struct climb *climb)
 	if (!trend->rising && trend->climb.bytes_per_s > 0 &&
 	    climb->top_bytes < trend->climb.top_bytes + margin_bytes)
 		return false;
-	return !repeats_a_cycle(&trend->given_back, climb);
+	return !repeats_a_cycle(&trend->given_back, climb) && !refills(&trend->history, climb);
 }
 
 /* Whether a shorter window shows that the growth has become much faster. */

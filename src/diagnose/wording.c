@@ -158,9 +158,8 @@ static void describe_leak(GString *out, const struct cause *cause)
 		add_line_sentence(out,
 				  "In brief windows, the blocks that survived came mostly from",
 				  cause->suspect);
-	if (cause->other_lines)
-		add_sentence(out, "%u smaller %s with it.", cause->other_lines,
-			     cause->other_lines == 1 ? "line grows" : "lines grow");
+	if (cause->companion)
+		add_line_sentence(out, "Less grows with it at", cause->companion);
 }
 
 static void describe_fragmentation(GString *out, const struct cause *cause)
@@ -173,7 +172,7 @@ static void describe_fragmentation(GString *out, const struct cause *cause)
 	if (trimmable_bytes != UNKNOWN)
 		add_sentence(out, "malloc_trim(0) would return %s.",
 			     format_size(trimmable_bytes).text);
-	if (cause->suspect)
+	if (cause->suspect && !same_line(cause->suspect, cause->stack))
 		add_line_sentence(out, "Small blocks pile up between the holes, from",
 				  cause->suspect);
 }
@@ -198,7 +197,8 @@ static void describe_peak(GString *out, const struct groups *groups, const struc
 	if (cause->on_device || !(groups->layers & LAYER_BIT(LAYER_PAGES)))
 		return;
 	add_sentence(out, "Between peaks, %s that is new since attach stays resident",
-		     format_size(live_bytes + freed_bytes).text);
+		     live_bytes + freed_bytes ? format_size(live_bytes + freed_bytes).text
+					      : "nothing");
 	if (freed_bytes >= LEAST_RISE_BYTES)
 		g_string_append_printf(out, ", of which %s is freed and kept by %s for reuse",
 				       format_size(freed_bytes).text,

@@ -15,8 +15,9 @@ void *release_queue;
 
 __attribute__((noinline)) static void *get_buffer(void)
 {
-	long p = syscall(SYS_mmap, 0L, (long)BUFFER, (long)(PROT_READ | PROT_WRITE),
-			 (long)(MAP_PRIVATE | MAP_ANONYMOUS), -1L, 0L); /* CULPRIT */
+	long protection = PROT_READ | PROT_WRITE, flags = MAP_PRIVATE | MAP_ANONYMOUS;
+	long p = syscall(SYS_mmap, 0L, (long)BUFFER, protection, flags, -1L, 0L); /* CULPRIT */
+
 	return p == -1 ? NULL : (void *)p;
 }
 

@@ -179,6 +179,23 @@ TEST(a_slow_sawtooth_passes_for_a_leak_only_once)
 	}
 }
 
+TEST(a_queue_that_once_fills_slowly_is_no_leak)
+{
+	struct trend trend = {0};
+	static const int fill_s[] = {1, 2, 6, 1, 14, 2, 25, 9};
+	int sample = 0;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(fill_s); i++) {
+		for (int tick = -6; tick <= 2 * fill_s[i]; tick++) {
+			double bytes = 300.0 * MIB * MAX(tick, 0) / fill_s[i];
+
+			trend_add(&trend, sample++ * 0.5, bytes, bytes, LEAST_BYTES);
+			assert_false(trend.rising);
+		}
+	}
+	trend_clear(&trend);
+}
+
 TEST(thinning_keeps_extremes_and_stays_bounded_for_weeks)
 {
 	struct history history = {0};
@@ -209,6 +226,7 @@ int main(void)
 		cmocka_unit_test(noise_seldom_raises_an_alarm),
 		cmocka_unit_test(quick_sawtooths_seldom_raise_an_alarm),
 		cmocka_unit_test(a_slow_sawtooth_passes_for_a_leak_only_once),
+		cmocka_unit_test(a_queue_that_once_fills_slowly_is_no_leak),
 		cmocka_unit_test(thinning_keeps_extremes_and_stays_bounded_for_weeks),
 	};
 
