@@ -24,7 +24,7 @@ struct entry {
 	GString *cells[COLUMN_COUNT];
 };
 
-static const char *const titles[] = {"container", "user",    "memory / limit", "GPU memory",
+static const char *const titles[] = {"container", "user",    "memory/limit", "GPU: memory",
 				     "growth",    "full in", "verdict"};
 
 static s64 gpu_bytes(const struct gpu_account *account)
@@ -73,11 +73,25 @@ static void describe_gpus(GString *out, GArray *own)
 		bytes = view_add(bytes, gpu_bytes(account));
 		if (i + 1 < own->len && account[1].device == account->device)
 			continue;
-		g_string_append_printf(out, "%s%s", out->len ? ", " : "", format_size(bytes).text);
+		g_string_append(out, out->len ? ", " : "");
 		if (account->device != UNKNOWN)
-			g_string_append_printf(out, " on %d", account->device);
+			g_string_append_printf(out, "%d: ", account->device);
+		g_string_append(out, format_size(bytes).text);
 		bytes = 0;
 	}
+}
+
+/* "1.04/4.00 GiB" where the two have the same unit. */
+static void describe_usage(GString *out, const struct cgroup *cgroup)
+{
+	struct short_text limit = format_size(cgroup->limit_bytes);
+	const char *unit = limit.text + strcspn(limit.text, " ");
+
+	g_string_append(
+		out, cgroup->usage_bytes == UNKNOWN ? "?" : format_size(cgroup->usage_bytes).text);
+	if (cgroup->limit_bytes != UNKNOWN && g_str_has_suffix(out->str, unit))
+		g_string_truncate(out, out->len - strlen(unit));
+	g_string_append_printf(out, "/%s", cgroup->limit_bytes == UNKNOWN ? "none" : limit.text);
 }
 
 static struct entry entry_of(const struct snapshot *snapshot, const struct cgroup *cgroup)
@@ -93,10 +107,7 @@ static struct entry entry_of(const struct snapshot *snapshot, const struct cgrou
 		entry.rank++;
 	describe_cgroup(cells[COLUMN_NAME], snapshot, cgroup->path);
 	text_append_printable(cells[COLUMN_USER], cgroup->user ?: "");
-	g_string_printf(
-		cells[COLUMN_MEMORY], "%s / %s",
-		cgroup->usage_bytes == UNKNOWN ? "?" : format_size(cgroup->usage_bytes).text,
-		cgroup->limit_bytes == UNKNOWN ? "none" : format_size(cgroup->limit_bytes).text);
+	describe_usage(cells[COLUMN_MEMORY], cgroup);
 	if (fabs(cgroup->growth_bytes_per_s) >= 1)
 		g_string_printf(cells[COLUMN_GROWTH], "%s%s",
 				cgroup->growth_bytes_per_s > 0 ? "+" : "",

@@ -90,6 +90,8 @@ static void write_holders(struct text_report *report, pid_t pid)
 	u32 shown = 0, most = report->detail->callers ? MOST_HOLDERS : 1;
 
 	array_for_each(const struct holder, holder, report->snapshot->holders) {
+		double rate = holder->growth_items_per_s;
+
 		if (holder->pid != pid || shown == most)
 			continue;
 		write_label(screen, shown ? "or" : "holder");
@@ -99,9 +101,11 @@ static void write_holders(struct text_report *report, pid_t pid)
 			      holder->item_types ?: "", holder->gained_items,
 			      holder->gained_items == 1 ? "" : "s",
 			      format_size(holder->gained_bytes).text);
-		screen_styled(screen, STYLE_DIM, "; now %" PRId64 ", %+.3g/s%s", holder->items,
-			      holder->growth_items_per_s,
-			      shown++ ? "" : " (a correlation, not proof)");
+		screen_styled(screen, STYLE_DIM, "; now %" PRId64 ", %+.*f/s%s", holder->items,
+			      rate >= 100 ? 0
+			      : rate >= 1 ? 1
+					  : 3,
+			      rate, shown++ ? "" : " (a correlation, not proof)");
 		screen_wrap(screen, TEXT_COLUMN);
 	}
 }

@@ -45,6 +45,8 @@ GPtrArray *text_history(const GPtrArray *series, const GArray *groups,
 	GPtrArray *history = g_ptr_array_new_with_free_func(g_free);
 	struct table trends = TABLE_OF(struct trend);
 	u32 cells = MIN(series->len, SPARKLINE_CELLS), seen[LAYER_COUNT] = {0};
+	/* While there is room, the first cell is the moment of attach, when nothing was held. */
+	u32 blank = cells < SPARKLINE_CELLS;
 
 	g_ptr_array_set_size(history, (int)groups->len);
 	for (u32 i = 0; options->columns && i < groups->len; i++) {
@@ -55,9 +57,9 @@ GPtrArray *text_history(const GPtrArray *series, const GArray *groups,
 	}
 	for (u32 cell = 0; trends.count && cell < cells; cell++)
 		add_report(&trends, series->pdata[cell * (series->len - 1) / MAX(cells - 1, 1)],
-			   options->by, cell);
+			   options->by, blank + cell);
 	table_for_each(const struct trend, trend, &trends)
-		history->pdata[trend->index] = sparkline(trend->bytes, cells);
+		history->pdata[trend->index] = sparkline(trend->bytes, blank + cells);
 	table_clear(&trends);
 	return history;
 }

@@ -79,7 +79,7 @@ static void describe_tags(GString *out, const struct text_report *report, const 
 	if (report->names_pids) {
 		if (group->one_pid)
 			g_string_append_printf(out, "pid %d, ", row->pid);
-		else
+		else if (with_numbers)
 			g_string_append(out, "several pids, ");
 	}
 	if (with_numbers && row->estimated && row->error_bytes)

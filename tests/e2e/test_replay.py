@@ -161,7 +161,7 @@ def test_a_recording_gives_each_document(tmp_path, name, mark):
 def test_a_terminal_gets_one_screen_and_a_pipe_plain_lines():
     plain = on_terminal("report", FIXTURE, NO_COLOR="1")
     assert len(plain.splitlines()) < 24 and max(map(len, plain.splitlines())) <= 80
-    assert "\033" not in plain and re.search("▂.*█ +autograd_sum.py", plain)
+    assert "\033" not in plain and re.search("▁.*█ +autograd_sum.py", plain)
     assert re.sub("\033\\[[0-9;]*m", "", coloured := on_terminal("report", FIXTURE)) == plain != coloured
     assert len(on_terminal("report", FIXTURE, "-T", "10").splitlines()) > 24
     assert re.fullmatch("[ -~\n]+", run_tool("report", FIXTURE).stdout)
