@@ -51,7 +51,8 @@ def recorded():
 def test_format_1_still_reads_the_same(recorded):
     last = recorded[-1]
     top = stacks(last, "heap")[0]
-    assert (len(recorded), last["time"], top["bytes"], top["count"]) == (6, "2026-12-25T07:38:05Z", 183762944, 701)
+    assert (len(recorded), last["time"]) == (6, "2026-12-25T07:38:05Z")
+    assert (top["bytes"], top["count"]) == (701 * 256 * 1024, 701)
     assert passes_through(top, CASES / "autograd_sum.py", "ALLOCATES")
     assert last["findings"][0]["kind"] == "leak"
     assert run_tool("report", FIXTURE, "--fail-on-leak").returncode == 3
