@@ -54,7 +54,7 @@ struct row {
 
 	bool on_device;
 	bool estimated;
-	bool windowed; /* survived a window: not known to be alive, and not a measure of growth */
+	bool windowed; /* survived a window, and may be freed by now; its growth is extrapolated */
 	s64 bytes, count;
 	s64 young_bytes, young_count; /* the part younger than --older */
 	s64 error_bytes;              /* one standard error of `bytes`; 0 if exact */

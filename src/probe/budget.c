@@ -11,7 +11,9 @@
 #define MAX_CREDIT_S 4.0
 
 /* Shares of the allowance. */
-#define WINDOW_SHARE 0.2
+#define HEAP_WINDOW_SHARE 0.15
+/* A window on tensors can span several steps of a job, and then it tells what each one keeps. */
+#define TENSOR_WINDOW_SHARE 0.35
 #define THINNED_SHARE 0.15
 
 #define RECENT_NS (100 * NS_PER_MS)
@@ -21,6 +23,7 @@
 #define WINDOW_NS NS_PER_S
 #define CALM_NS (5 * NS_PER_S)
 #define MAX_SHIFT 30
+#define MAX_TENSOR_SHIFT 22
 
 static double credit_of(const struct budget *budget, double seconds)
 {
@@ -84,6 +87,8 @@ static void take_charges(struct budget *budget, const struct charge *charges, do
 			source->spent_ns += cost_ns;
 		else
 			budget->credit_ns -= cost_ns;
+		if (source->level == LEVEL_RECORDING && charges[i].counting)
+			source->recorded_ns += MAX(elapsed_ns - cost_ns, 0);
 		if (i >= UPROBE_SOURCE_COUNT)
 			source->spent_ns += charges[i].work_ns;
 	}
@@ -108,6 +113,21 @@ static void thin(struct budget *budget, struct source_budget *source, u8 first_s
 	source->since_ns = now_ns;
 }
 
+/*
+ * Tensors are large, so sampling at the usual rate leaves nearly all of them a stack. Where their
+ * traps alone are affordable, a rougher estimate beats none. Returns the share that it saves.
+ */
+static double thin_tensors(struct budget *budget, struct source_budget *source, u64 now_ns)
+{
+	if (source->interval_shift >= MAX_TENSOR_SHIFT || source->trap_share > budget->allowance)
+		return 0;
+	if (now_ns - source->since_ns > THINNING_PERIOD_NS / 4) {
+		source->interval_shift++;
+		source->since_ns = now_ns;
+	}
+	return source->work_share;
+}
+
 static void step_down(struct budget *budget, u64 now_ns)
 {
 	double share = steady_share(budget), negligible = budget->allowance / 20;
@@ -128,20 +148,28 @@ static void step_down(struct budget *budget, u64 now_ns)
 		} else if (source->level == LEVEL_EXACT) {
 			share -= source->work_share;
 			enter(source, LEVEL_SAMPLED, now_ns);
+		} else if (i != SOURCE_HEAP) {
+			share -= thin_tensors(budget, source, now_ns);
 		}
 	}
 	if (broke && budget->credit_ns == 0)
 		budget->credit_ns = credit_of(budget, LOW_CREDIT_S / 4);
 }
 
-static double window_limit_ns(const struct budget *budget)
+static double window_share(const struct budget *budget, const struct source_budget *source)
 {
-	return budget->allowance * WINDOW_SHARE * WINDOW_GAP_NS;
+	return budget->allowance *
+	       (source == &budget->sources[SOURCE_HEAP] ? HEAP_WINDOW_SHARE : TENSOR_WINDOW_SHARE);
+}
+
+static double window_limit_ns(const struct budget *budget, const struct source_budget *source)
+{
+	return window_share(budget, source) * WINDOW_GAP_NS;
 }
 
 static void end_window(struct budget *budget, struct source_budget *source, u64 now_ns)
 {
-	bool calm = source->spent_ns < window_limit_ns(budget) &&
+	bool calm = source->spent_ns < window_limit_ns(budget, source) &&
 		    steady_share(budget) + source->spent_ns / WINDOW_NS < budget->allowance;
 
 	/* A source that keeps flaring up has to stay calm for longer each time. */
@@ -157,15 +185,15 @@ static void end_window(struct budget *budget, struct source_budget *source, u64 
 static void step_windows(struct budget *budget, struct source_budget *source,
 			 const struct charge *charge, u64 now_ns)
 {
-	double gap_ns = MAX(source->spent_ns / (budget->allowance * WINDOW_SHARE), WINDOW_GAP_NS);
-	double used = source->spent_ns / window_limit_ns(budget);
+	double gap_ns = MAX(source->spent_ns / window_share(budget, source), WINDOW_GAP_NS);
+	double used = source->spent_ns / window_limit_ns(budget, source);
 
 	if (source->level == LEVEL_OFF) {
 		/* Jitter keeps windows from falling in step with the job. */
 		if (charge->closing || (double)(now_ns - source->since_ns) < gap_ns ||
 		    g_random_double() > 0.2)
 			return;
-		source->spent_ns = 0;
+		source->spent_ns = source->recorded_ns = 0;
 		enter(source, LEVEL_RECORDING, now_ns);
 		return;
 	}
@@ -182,10 +210,17 @@ static void step_windows(struct budget *budget, struct source_budget *source,
 static void step_up(struct budget *budget, struct source_budget *source, u64 now_ns)
 {
 	/* A stack for every block makes a source several times dearer than its traps. */
-	if (steady_share(budget) + 6 * source->trap_share > budget->allowance)
-		source->since_ns = now_ns;
-	else if (now_ns - source->since_ns > CALM_NS)
+	bool affords_exact = steady_share(budget) + 6 * source->trap_share < budget->allowance;
+	bool affords_more = source->interval_shift > SAMPLED_SHIFT &&
+			    steady_share(budget) + source->work_share < budget->allowance;
+
+	if (now_ns - source->since_ns <= CALM_NS)
+		return;
+	if (affords_exact)
 		enter(source, LEVEL_EXACT, now_ns);
+	else if (affords_more)
+		source->interval_shift--;
+	source->since_ns = now_ns;
 }
 
 void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT], u64 now_ns)
@@ -219,7 +254,8 @@ u64 budget_slack_ns(const struct budget *budget)
 		const struct source_budget *source = &budget->sources[i];
 
 		if (source->level > LEVEL_OFF)
-			slack_ns = MIN(slack_ns, (window_limit_ns(budget) - source->spent_ns) / 2);
+			slack_ns = MIN(slack_ns,
+				       (window_limit_ns(budget, source) - source->spent_ns) / 2);
 	}
 	return (u64)MAX(slack_ns, 0);
 }

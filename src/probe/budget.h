@@ -21,6 +21,7 @@ struct source_budget {
 	double trap_share, work_share; /* of wall time, lately */
 	double spent_ns;               /* in this window, or in this period of thinning */
 	u64 since_ns;                  /* when that began */
+	double recorded_ns;            /* how much of the job's own time this window has recorded */
 	u32 calm_windows, sheds;
 };
 

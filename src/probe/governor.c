@@ -73,6 +73,7 @@ static void announce(struct probe_set *set, u32 generation, int error)
 		.windowed = set->windowed = level_is_windowed(level_of(set)),
 		.error = error,
 		.time_ns = monotonic_ns(),
+		.recorded_ns = (u64)set->process->budget.sources[set->source].recorded_ns,
 	};
 
 	/* No event may come before the notice that begins its generation. */

@@ -20,6 +20,7 @@ struct notice {
 	bool windowed;
 	s32 error; /* why its probes could not be attached, or 0 */
 	u64 time_ns;
+	u64 recorded_ns; /* of the job's own time, by a window that has just ended */
 };
 
 /* `max_overhead_pct` is 0 for no limit. */

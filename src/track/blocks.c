@@ -18,6 +18,11 @@ struct survivor {
 	struct amount amount;
 };
 
+struct window {
+	struct table survivors;
+	u64 recorded_ns; /* 0 for what was live when the source was given up */
+};
+
 struct gpu_tracker *blocks_gpu(struct tracker *tracker, struct tracked *process)
 {
 	if (!process->gpu)
@@ -44,6 +49,7 @@ static void add_block(struct tracker *tracker, struct tracked *process, enum sou
 		.layer = source == SOURCE_HEAP ? LAYER_HEAP : LAYER_TENSOR,
 		.device = UNKNOWN,
 		.windowed = process->sources[source].windowed,
+		.on_trial = process->sources[source].windowed,
 	};
 
 	if (source == SOURCE_DEVICE_TENSORS)
@@ -116,41 +122,53 @@ void blocks_release(struct tracker *tracker, struct tracked *process)
 		release_source(tracker, process, source);
 }
 
-static void withdraw_survivors(struct ledger *ledger, GArray *window)
+void blocks_forget_windows(struct tracked *process, enum source source, u32 keep)
 {
-	array_for_each(const struct survivor, survivor, window)
-		ledger_change(ledger, survivor->group,
-			      (struct amount){-survivor->amount.bytes,
-					      -survivor->amount.milli_count,
-					      -survivor->amount.variance},
-			      0);
-	g_array_unref(window);
+	for (GQueue *windows = &process->sources[source].windows; windows->length > keep;) {
+		g_autofree struct window *window = g_queue_pop_head(windows);
+
+		table_for_each(const struct survivor, survivor, &window->survivors)
+			ledger_change(process->ledger, survivor->group,
+				      amount_negated(survivor->amount), 0);
+		table_clear(&window->survivors);
+	}
+}
+
+double blocks_recorded_s(const struct tracked *process, enum source source)
+{
+	double seconds = 0;
+
+	for (const GList *link = process->sources[source].windows.head; link; link = link->next)
+		seconds += (double)((const struct window *)link->data)->recorded_ns / NS_PER_S;
+	return seconds;
 }
 
 /* Their frees will go unseen from now on, so all that can be said is that they got this far. */
-static void keep_survivors(struct tracked *process, enum source source)
+static void keep_survivors(struct tracked *process, enum source source, u64 recorded_ns)
 {
 	struct ledger *ledger = process->ledger;
-	struct table sums = TABLE_OF(struct survivor);
-	GArray *window = array_new(struct survivor);
+	struct window window = {TABLE_OF(struct survivor), recorded_ns};
+
+	/* What was live when the source was given up says nothing of a rate. */
+	if (blocks_recorded_s(process, source) == 0)
+		blocks_forget_windows(process, source, 0);
 
 	table_for_each(const struct live_block, block, ledger_blocks(ledger, (enum pool)source)) {
 		struct owner owner = *ledger_owner(ledger, block->group);
 		struct amount amount = ledger_weigh(ledger, (enum pool)source, block);
 
 		owner.windowed = true;
-		struct survivor *sum = table_put(&sums, ledger_group(ledger, &owner), NULL);
+		owner.on_trial = false;
+		struct survivor *sum =
+			table_put(&window.survivors, ledger_group(ledger, &owner), NULL);
 
 		sum->amount.bytes += amount.bytes;
 		sum->amount.milli_count += amount.milli_count;
 		sum->amount.variance += amount.variance;
 	}
-	table_for_each(const struct survivor, sum, &sums) {
+	table_for_each(const struct survivor, sum, &window.survivors)
 		ledger_change(ledger, sum->group, sum->amount, 0);
-		g_array_append_vals(window, sum, 1);
-	}
-	table_clear(&sums);
-	g_queue_push_tail(&process->sources[source].survivors, window);
+	g_queue_push_tail(&process->sources[source].windows, g_memdup2(&window, sizeof(window)));
 }
 
 void blocks_notice(struct tracker *tracker, struct tracked *process, const struct notice *notice)
@@ -160,12 +178,11 @@ void blocks_notice(struct tracker *tracker, struct tracked *process, const struc
 	bool is_continuous = notice->generation && !notice->windowed;
 
 	if (status->generation && source < BLOCK_SOURCE_COUNT) {
-		keep_survivors(process, source);
+		keep_survivors(process, source, status->windowed ? MAX(notice->recorded_ns, 1) : 0);
 		release_source(tracker, process, source);
 		ledger_remove_all(process->ledger, (enum pool)source);
 	}
-	while (status->survivors.length > (is_continuous ? 0 : KEPT_WINDOWS))
-		withdraw_survivors(process->ledger, g_queue_pop_head(&status->survivors));
+	blocks_forget_windows(process, source, is_continuous ? 0 : KEPT_WINDOWS);
 	if (status->windowed != notice->windowed) {
 		status->restarts++;
 		log_debug("process %d, source %d: %s", process->pid, source,

@@ -121,10 +121,7 @@ struct amount ledger_weigh(const struct ledger *ledger, enum pool pool,
 
 static void withdraw(struct ledger *ledger, enum pool pool, const struct live_block *block)
 {
-	struct amount held = ledger_weigh(ledger, pool, block);
-
-	ledger_change(ledger, block->group,
-		      (struct amount){-held.bytes, -held.milli_count, -held.variance}, 0);
+	ledger_change(ledger, block->group, amount_negated(ledger_weigh(ledger, pool, block)), 0);
 }
 
 void ledger_add(struct ledger *ledger, enum pool pool, const struct live_block *block)

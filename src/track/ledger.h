@@ -14,6 +14,7 @@ struct owner {
 	s32 device;
 	bool on_device;
 	bool windowed;
+	bool on_trial; /* in a window that has not ended: not reported yet */
 };
 
 /* Blocks in different pools may share an address. */
@@ -41,6 +42,11 @@ struct amount {
 	s64 milli_count; /* a sampled block stands for a fractional number of them */
 	double variance;
 };
+
+static inline struct amount amount_negated(struct amount amount)
+{
+	return (struct amount){-amount.bytes, -amount.milli_count, -amount.variance};
+}
 
 #define NO_GROUP 0
 

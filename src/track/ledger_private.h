@@ -49,6 +49,6 @@ static inline u64 owner_key(const struct owner *owner, const void *stack)
 
 	key = key << 3 | owner->layer;
 	key = key << 4 | owner->kind;
-	key = key << 10 | ((owner->device + 1) & 0x3ff);
-	return key << 3 | owner->on_device << 2 | owner->windowed << 1 | 1;
+	key = key << 9 | ((owner->device + 1) & 0x1ff);
+	return key << 4 | owner->on_trial << 3 | owner->on_device << 2 | owner->windowed << 1 | 1;
 }

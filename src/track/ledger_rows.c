@@ -60,7 +60,7 @@ static void append_rows(struct ledger *ledger, pid_t pid,
 		bool added;
 
 		group->row = 0;
-		if (!row.bytes && !row.count && !row.peak_bytes)
+		if (group->owner.on_trial || (!row.bytes && !row.count && !row.peak_bytes))
 			continue;
 		if (accept && !accept(&group->owner, context))
 			continue;

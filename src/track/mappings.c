@@ -45,7 +45,7 @@ static void insert(struct mappings *mappings, struct mapping range)
 	g_tree_insert(mappings->ranges, g_memdup2(&range, sizeof(range)), NULL);
 	if (!range.trace || !mappings->ledger)
 		return;
-	struct owner owner = {range.trace, LAYER_MMAP, range.kind, UNKNOWN, false, false};
+	struct owner owner = {range.trace, LAYER_MMAP, range.kind, .device = UNKNOWN};
 	struct live_block block = {range.start, range.end - range.start, range.time_ns,
 				   ledger_group(mappings->ledger, &owner), range.interval_bytes};
 

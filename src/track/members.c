@@ -186,8 +186,7 @@ static void destroy(struct tracker *tracker, struct tracked *process)
 	tracker->past_unwinds += process->state->unwinds;
 	tracker->past_truncated_unwinds += process->state->truncated_unwinds;
 	for (int source = 0; source < UPROBE_SOURCE_COUNT; source++)
-		g_queue_clear_full(&process->sources[source].survivors,
-				   (GDestroyNotify)g_array_unref);
+		blocks_forget_windows(process, source, 0);
 	residence_clear(&process->residence);
 	g_clear_pointer(&process->gpu, gpu_tracker_close);
 	pages_close(process->pages);

@@ -88,7 +88,7 @@ static void change(struct pages *pages, u32 group, struct amount amount, u64 tim
 void pages_count(struct pages *pages, struct slot *slot, struct trace *trace, enum memory_kind kind,
 		 u32 sharers, u64 time_ns)
 {
-	struct owner owner = {trace, LAYER_PAGES, kind, UNKNOWN, false, false};
+	struct owner owner = {trace, LAYER_PAGES, kind, .device = UNKNOWN};
 	u32 group = trace ? ledger_group(pages->ledger, &owner) : NO_GROUP;
 
 	if (group == slot->group && sharers == slot->sharers)

@@ -80,6 +80,19 @@ static void admit_estimates(struct process *process, const GArray *rows, u32 fir
 	}
 }
 
+static void extrapolate_windows(const struct tracked *process, GArray *rows, u32 first_row)
+{
+	for (u32 i = first_row; i < rows->len; i++) {
+		struct row *row = &g_array_index(rows, struct row, i);
+		enum source source = row->layer == LAYER_HEAP ? SOURCE_HEAP
+				     : row->on_device         ? SOURCE_DEVICE_TENSORS
+							      : SOURCE_HOST_TENSORS;
+		double seconds = row->windowed ? blocks_recorded_s(process, source) : 0;
+
+		row->growth_bytes_per_s = seconds > 0 ? (double)row->bytes / seconds : 0;
+	}
+}
+
 static void describe_process(struct tracker *tracker, struct tracked *process,
 			     const struct ledger_query *query, struct snapshot *snapshot)
 {
@@ -111,6 +124,7 @@ static void describe_process(struct tracker *tracker, struct tracked *process,
 	describe_modes(tracker, process, &out);
 	ledger_describe(process->ledger, query, &out, snapshot);
 	admit_estimates(&out, snapshot->rows, first_row);
+	extrapolate_windows(process, snapshot->rows, first_row);
 	g_array_append_val(snapshot->processes, out);
 	if (process->gpu)
 		gpu_tracker_describe(process->gpu, process->state->cache_totals, snapshot);

@@ -18,7 +18,7 @@ struct source_status {
 	u32 restarts;
 	u64 since_ns; /* when its probes went live; 0 until then */
 	int error;
-	GQueue survivors; /* a GArray for each recent window, oldest first */
+	GQueue windows; /* what survived each recent one, oldest first */
 };
 
 /* What the last look at a process's pages found. */
@@ -137,6 +137,9 @@ void blocks_handle(struct tracker *tracker, struct tracked *process,
 void blocks_notice(struct tracker *tracker, struct tracked *process, const struct notice *notice);
 /* Takes the process's blocks out of the BPF map. */
 void blocks_release(struct tracker *tracker, struct tracked *process);
+void blocks_forget_windows(struct tracked *process, enum source source, u32 keep);
+/* How much of the job's time the recent windows recorded, or 0. */
+double blocks_recorded_s(const struct tracked *process, enum source source);
 void blocks_resynchronise(struct tracker *tracker, u64 now_ns);
 /* Samples more thinly as the BPF map fills. */
 void blocks_enforce_limit(struct tracker *tracker);
