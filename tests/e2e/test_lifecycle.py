@@ -5,8 +5,8 @@ import signal
 import pytest
 
 from support.harness import compiled, needs_root, run_tool, stacks
-from support.heap import (EXACT, ON_DEMAND, ONE_LEAK, fresh_report, functions, leaked, number, pids,
-                          start_on_demand, watch_exactly)
+from support.heap import (EXACT, ON_DEMAND, ONE_LEAK, await_probes, fresh_report, functions, leaked, number,
+                          pids, start_on_demand, watch_exactly)
 
 pytestmark = needs_root
 
@@ -23,8 +23,7 @@ def test_a_new_child_has_its_own_blocks_until_it_exits(lab):
     target, watcher = start_on_demand(lab)
     target.step("hold")
     child = number(target.step("fork"))
-    watcher.until(lambda report: child in pids(report))
-    fresh_report(watcher)
+    await_probes(watcher, child)
     target.step("release")
     target.step("leak")
     report = fresh_report(watcher)
@@ -63,7 +62,7 @@ def test_exec_forgets_the_old_blocks_and_sees_the_new(lab):
     target.step("hold")
     target.send("exec")
     target.expect("ready")
-    fresh_report(watcher)
+    await_probes(watcher, target.pid)
     target.step("leak")
     report = watcher.finish()
     assert leaked(report) == ONE_LEAK and report["totals"][0]["bytes"] == ONE_LEAK[0]

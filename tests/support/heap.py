@@ -71,3 +71,9 @@ def fresh_report(watcher):
     for _ in range(watcher.lines.qsize() + 1):
         watcher.report()
     return watcher.report()
+
+
+def await_probes(watcher, pid):
+    """After a fork or an exec: a report gives the gap once the new probes are live."""
+    watcher.until(lambda report: any(process["pid"] == pid and process.get("attach_gap_s") is not None
+                                     for process in report["processes"]))
