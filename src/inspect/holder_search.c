@@ -12,6 +12,8 @@
 #define MAX_FAILED_POLLS 6
 #define MAX_MISSED_SCANS 2
 #define SCANS_TO_GIVE_UP 3
+/* How long a library's container waits for one of the user's that may be a step behind it. */
+#define LIBRARY_RISES 5
 #define SAMPLE_EVERY_POLLS 8
 /* Items whose size is known must account for this much of a leak to be named, or to rank well. */
 #define LEAST_SHARE 0.005
@@ -359,6 +361,16 @@ static struct holder holder_of(const struct candidate *candidate, GStringChunk *
 	};
 }
 
+static bool should_wait(const struct holder_search *search, const struct candidate *leader)
+{
+	if (leader->path.in_user_code || leader->trend.rise_count >= LIBRARY_RISES)
+		return false;
+	array_for_each(const struct candidate, candidate, search->candidates)
+		if (candidate->path.in_user_code && holder_trend_is_promising(&candidate->trend))
+			return true;
+	return false;
+}
+
 struct holder_results *holder_search_results(const struct holder_search *search)
 {
 	struct holder_results *results = g_new0(struct holder_results, 1);
@@ -378,6 +390,8 @@ struct holder_results *holder_search_results(const struct holder_search *search)
 			g_ptr_array_add(ranked, candidate);
 	}
 	g_ptr_array_sort(ranked, by_score);
+	if (ranked->len && should_wait(search, ranked->pdata[0]))
+		return results;
 	results->count = MIN(ranked->len, MAX_HOLDERS_PER_PROCESS);
 	for (u32 i = 0; i < results->count; i++)
 		results->holders[i] = holder_of(ranked->pdata[i], results->strings);

@@ -166,13 +166,13 @@ static void expand(struct walk *walk, const struct scan_node *node)
 	}
 	walk->parent = out->nodes->len;
 	visit_node(walk->heap, node, &object, &visitor);
-	if (length > 0) {
+	if (length >= 0) {
 		struct scan_container container = {walk->parent, object.type->kind, length};
 
 		g_array_append_val(out->containers, container);
 	}
 	/* Most objects are on the way to nothing. */
-	if (length > 0 || walk->pending->len > pending_before)
+	if (length >= 0 || walk->pending->len > pending_before)
 		g_array_append_val(out->nodes, *node);
 }
 

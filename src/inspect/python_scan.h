@@ -27,7 +27,7 @@ struct scan_container {
 
 struct python_scan {
 	GArray *nodes;      /* struct scan_node, those nearest to a root first */
-	GArray *containers; /* struct scan_container, in that order; none is empty */
+	GArray *containers; /* struct scan_container, in that order */
 	u64 object_count;
 	bool partial; /* it stopped at a limit */
 };

@@ -9,7 +9,7 @@ void *volatile kept;
 
 __attribute__((noinline)) void PyEval_EvalCode(void)
 {
-	kept = malloc(100000); /* ALLOCATES */
+	kept = malloc(100000);
 }
 
 int main(void)

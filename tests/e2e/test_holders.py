@@ -1,5 +1,6 @@
 """The variable that keeps the memory, found in running interpreters."""
 import shlex
+import shutil
 
 import pytest
 
@@ -44,7 +45,9 @@ def roots(tmp_path_factory):
         return path if (path := ENVS / name / "bin/python").exists() else SYSTEM_PYTHON
 
     with harness.Lab(tmp_path_factory.mktemp("roots")) as lab:
-        parent = start_together(lab, ([python(name), SCRIPT, kind] for kind, (name, *_) in ROOTS.items()))
+        # Each runs a copy, since processes that leak at the same line share one finding.
+        parent = start_together(lab, ([python(name), shutil.copy(SCRIPT, lab.folder / f"{kind}.py"), kind]
+                                      for kind, (name, *_) in ROOTS.items()))
         pids = {kind: int(pid) for _, kind, pid in (parent.expect("ready").split() for _ in ROOTS)}
         reports = []
 
@@ -72,7 +75,7 @@ def test_bounded_containers_are_not_blamed_for_a_native_leak(roots):
 
 @pytest.mark.parametrize("case, environment, name, item_types", [
     ("small_objects.py", None, "__main__.fresh_blocks", "int"),
-    ("heap_holes.py", None, "__main__.peaks", "Tensor"),
+    ("heap_holes.py", "torch", "__main__.peaks", "Tensor"),
     ("keras_loop.py", "tensorflow", "__main__.tried", "Sequential"),
 ])
 def test_cases(lab, case, environment, name, item_types):

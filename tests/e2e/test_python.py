@@ -103,12 +103,11 @@ def test_a_shared_libpython(lab):
 
 
 def test_an_unknown_version_gets_native_stacks_and_one_line(lab):
-    source = TESTS / "doubles/future_python.c"
-    target = lab.start(harness.compiled(source, "-rdynamic"))
+    target = lab.start(harness.compiled(TESTS / "doubles/future_python.c", "-rdynamic"))
     watcher = lab.watch(target, *EXACT_HEAP, interval_s=0.2)
     target.step()
     stack = stack_of(watcher, 100_000)
-    assert harness.passes_through(stack, source, "ALLOCATES") and not python_frames(stack)
+    assert [frame["function"] for frame in stack["frames"][:2]] == ["PyEval_EvalCode", "main"]
     watcher.finish()
     assert len([line for line in watcher.stderr.splitlines() if "3.99" in line]) == 1
 

@@ -126,7 +126,7 @@ static char *describe(struct python_heap *heap, const struct python_scan *scan,
 	struct python_object object;
 	struct python_path path;
 
-	if (!python_scan_path(heap, scan, container->node, &path))
+	if (!container->length || !python_scan_path(heap, scan, container->node, &path))
 		return g_strdup("");
 	g_autofree char *name = path.name;
 

@@ -118,6 +118,26 @@ static void the_container_that_tracks_the_leak_comes_first(void **state)
 	assert_float_equal(first->correlation, 1, 1e-6);
 }
 
+static void a_library_does_not_get_in_first_by_one_step(void **state)
+{
+	struct scene *scene = *state;
+	struct cpython_double *image = scene->image;
+	u64 modules = double_get(image, image->interpreter + image->python.layout.interpreter_modules);
+	u64 library = double_dict(image), registry = double_list(image, scene->tensor);
+	u64 tried = add_list(scene, "tried", scene->tensor);
+
+	double_put(image, library, "registry", registry);
+	double_put(image, modules, "library", library);
+	for (int step = 1; step <= 12; step++) {
+		set_length(scene, registry, (step + 1) / 3);
+		set_length(scene, tried, step / 3);
+		look(scene, step);
+		if (scene->results->count)
+			assert_string_equal(scene->results->holders[0].name, "__main__.tried");
+	}
+	assert_int_equal(scene->results->count, 2);
+}
+
 static void numbers_do_not_explain_megabytes(void **state)
 {
 	struct scene *scene = *state;
@@ -177,6 +197,7 @@ int main(void)
 		cmocka_unit_test_setup_teardown(numbers_do_not_explain_megabytes, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(a_bad_read_is_never_reported, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(a_library_does_not_get_in_first_by_one_step, set_up, tear_down),
 		cmocka_unit_test(reading_brings_in_no_page),
 	};
 
