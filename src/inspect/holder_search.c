@@ -268,32 +268,28 @@ void holder_search_compare(struct holder_search *search, struct python_heap *hea
 	search->last_scan = now;
 }
 
-static s64 length_at(struct python_heap *heap, u64 address, enum object_kind kind,
-		     struct python_object *out)
-{
-	return python_heap_object_of(heap, address, kind, out) ? python_length(heap, out) : -1;
-}
-
 static void poll_candidate(struct candidate *candidate, struct python_heap *heap,
 			   struct search_moment now)
 {
 	struct python_object object;
-	struct python_edge edge;
-	s64 length = length_at(heap, candidate->node.address, candidate->kind, &object);
+	u64 address = candidate->node.address;
+	s64 length = python_heap_object_of(heap, address, candidate->kind, &object)
+			     ? python_length(heap, &object)
+			     : -1;
 
 	/* It may have been replaced, and its address given to another. */
 	if (length < candidate->trend.last.length && candidate->parent.address &&
-	    (length < 0 || is_alive(candidate)) &&
-	    python_scan_follow(heap, &candidate->parent, candidate->node.edge,
-			       candidate->node.address, &edge)) {
-		length = length_at(heap, edge.child, candidate->kind, &object);
-		if (length >= 0)
-			candidate->node.address = edge.child;
+	    (length < 0 || is_alive(candidate))) {
+		length = python_scan_refetch(heap, &candidate->parent, candidate->node.edge,
+					     candidate->kind, &address);
+		candidate->node.address = address;
 	}
 	candidate->failed_polls = length < 0 ? candidate->failed_polls + 1 : 0;
 	if (length < 0)
 		return;
 	add_point(candidate, now, length);
+	if (!python_heap_object_of(heap, address, candidate->kind, &object))
+		return;
 	g_strlcpy(candidate->type, python_type_label(object.type), sizeof(candidate->type));
 	if (is_alive(candidate) &&
 	    (!*candidate->newest.types || candidate->trend.point_count % SAMPLE_EVERY_POLLS == 0)) {
@@ -382,8 +378,8 @@ struct holder_results *holder_search_results(const struct holder_search *search)
 	array_for_each(struct candidate, candidate, search->candidates) {
 		bool is_light = search->latest.is_leak && share_of(candidate) < LEAST_SHARE;
 
-		if (!holder_trend_is_growing(&candidate->trend))
-			undecided |= holder_trend_is_promising(&candidate->trend) && !is_light;
+		if (!holder_trend_is_growing(&candidate->trend) || !*candidate->type)
+			undecided |= is_alive(candidate) && !is_light;
 		else if (is_light)
 			results->saw_light = true;
 		else

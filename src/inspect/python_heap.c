@@ -232,3 +232,11 @@ bool python_heap_object_of(struct python_heap *heap, u64 address, enum object_ki
 {
 	return python_heap_object(heap, address, out) && out->type->kind == kind;
 }
+
+enum object_kind python_heap_last_kind(struct python_heap *heap, u64 address)
+{
+	const struct python_type *type =
+		find_type(heap, python_heap_word(heap, address + PYTHON_OBJECT_TYPE), 0);
+
+	return type ? type->kind : OBJECT_INVALID;
+}

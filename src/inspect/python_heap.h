@@ -69,6 +69,8 @@ bool python_heap_object(struct python_heap *heap, u64 address, struct python_obj
 /* The same, and false too if it is of another kind. */
 bool python_heap_object_of(struct python_heap *heap, u64 address, enum object_kind kind,
 			   struct python_object *out);
+/* Of an object that may have been freed, since a free list leaves the type in place. */
+enum object_kind python_heap_last_kind(struct python_heap *heap, u64 address);
 /* A C string, cut to fit. */
 bool python_heap_text(const struct python_heap *heap, u64 address, char *out, size_t size);
 /* A str, cut to the length of a name; to be freed. NULL if it is none. */

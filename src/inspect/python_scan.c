@@ -15,6 +15,8 @@
 #define MAX_INTERPRETERS 64
 #define MAX_THREADS 4096
 #define MAX_FRAMES 2048
+#define MAX_REFETCHES 32
+#define REFETCH_ATTEMPTS 4
 #define MAX_ROOT_READS (256 << 10)
 /* A running thread tears its chain of frames, so each chain is read this many times. */
 #define CHAIN_READS 3
@@ -23,6 +25,8 @@
  * so that `module.object.field` names a container sooner than a local that refers to it for now.
  */
 #define FRAME_LEVEL 2
+/* Enough for the modules that start-up imports, __main__ among them. */
+#define EARLY_NODES 256
 
 /* A bit for every 16 bytes, the least that an object takes. */
 struct seen_page {
@@ -36,7 +40,7 @@ struct walk {
 	struct table seen;
 	GArray *pending; /* struct scan_node: the next level */
 	u32 parent;
-	u64 edge_count, root_reads;
+	u64 edge_count, root_reads, refetches;
 };
 
 static u32 edge_hash(const struct python_edge *edge)
@@ -150,6 +154,31 @@ static void visit_node(struct python_heap *heap, const struct scan_node *node,
 		python_visit_dict(heap, node->address, EDGE_ATTRIBUTE, visitor);
 }
 
+static void add_container(struct python_scan *out, const struct scan_node *node,
+			  enum object_kind kind, s64 length)
+{
+	struct scan_container container = {out->nodes->len, kind, length};
+
+	g_array_append_val(out->containers, container);
+	g_array_append_val(out->nodes, *node);
+}
+
+/* After `x = x + [item]`, the list that `x` was has died by the time that we come to it. */
+static void add_successor(struct walk *walk, struct scan_node node)
+{
+	u64 address = node.address;
+
+	if (node.parent == NO_PARENT || python_heap_last_kind(walk->heap, address) != OBJECT_LIST ||
+	    walk->refetches++ >= MAX_REFETCHES)
+		return;
+	s64 length = python_scan_refetch(walk->heap, python_scan_node(walk->out, node.parent),
+					 node.edge, OBJECT_LIST, &address);
+
+	node.address = address;
+	if (length >= 0)
+		add_container(walk->out, &node, OBJECT_LIST, length);
+}
+
 static void expand(struct walk *walk, const struct scan_node *node)
 {
 	struct python_visitor visitor = {push_child, walk, END_ITEMS, END_ITEMS};
@@ -159,21 +188,32 @@ static void expand(struct walk *walk, const struct scan_node *node)
 	s64 length = -1;
 
 	if (node->role != ROLE_FRAME) {
-		if (!python_heap_object(walk->heap, node->address, &object))
+		if (!python_heap_object(walk->heap, node->address, &object)) {
+			add_successor(walk, *node);
 			return;
+		}
 		out->object_count++;
 		length = python_length(walk->heap, &object);
 	}
 	walk->parent = out->nodes->len;
 	visit_node(walk->heap, node, &object, &visitor);
-	if (length >= 0) {
-		struct scan_container container = {walk->parent, object.type->kind, length};
-
-		g_array_append_val(out->containers, container);
-	}
-	/* Most objects are on the way to nothing. */
-	if (length >= 0 || walk->pending->len > pending_before)
+	if (length >= 0)
+		add_container(out, node, object.type->kind, length);
+	else if (walk->pending->len > pending_before) /* most objects are on the way to nothing */
 		g_array_append_val(out->nodes, *node);
+}
+
+/* Takes the lists among the newest pending nodes at once, before their variables get new ones. */
+static void expand_lists(struct walk *walk, u32 first)
+{
+	for (u32 i = walk->pending->len; i-- > first;) {
+		struct scan_node node = g_array_index(walk->pending, struct scan_node, i);
+
+		if (python_heap_last_kind(walk->heap, node.address) == OBJECT_LIST) {
+			g_array_index(walk->pending, struct scan_node, i).address = 0;
+			expand(walk, &node);
+		}
+	}
 }
 
 static int by_address(const void *left, const void *right)
@@ -212,7 +252,13 @@ void python_scan_run(struct python_heap *heap, const int *cancelled, struct pyth
 				out->partial = true;
 				break;
 			}
-			expand(&walk, node);
+			u32 first_child = walk.pending->len;
+
+			if (node->address)
+				expand(&walk, node);
+			if (node->role == ROLE_FRAME ||
+			    (depth == 1 && out->nodes->len < EARLY_NODES))
+				expand_lists(&walk, first_child);
 		}
 	}
 	g_array_unref(walk.pending);
@@ -250,4 +296,31 @@ bool python_scan_follow(struct python_heap *heap, const struct scan_node *parent
 		visit_node(heap, parent, &object, &visitor);
 	*out = wanted.found;
 	return wanted.found.child;
+}
+
+s64 python_scan_refetch(const struct python_heap *heap, const struct scan_node *parent, u32 edge,
+			enum object_kind kind, u64 *address)
+{
+	struct python_heap fresh =
+		python_heap_open(heap->layout, heap->runtime_address, heap->direct, heap->direct);
+	struct python_edge before = {.child = *address}, after;
+	struct python_object object;
+	s64 length = -1;
+
+	for (u32 attempt = 0; length < 0 && attempt < REFETCH_ATTEMPTS; attempt++) {
+		if (python_heap_object_of(&fresh, before.child, kind, &object))
+			length = python_length(&fresh, &object);
+		if (!python_scan_follow(&fresh, parent, edge, before.child, &after)) {
+			length = -1;
+			break;
+		}
+		/* The length counts only if the edge led there both before and after. */
+		if (after.child != before.child || !attempt)
+			length = -1;
+		before = after;
+	}
+	if (length >= 0)
+		*address = before.child;
+	python_heap_close(&fresh);
+	return length;
 }

@@ -45,6 +45,13 @@ static inline const struct scan_node *python_scan_node(const struct python_scan 
 bool python_scan_follow(struct python_heap *heap, const struct scan_node *parent, u32 edge,
 			u64 child, struct python_edge *out);
 
+/*
+ * The length of the container that a node's edge leads to now, or -1. For a variable that gets a
+ * new container so often that a cached page and a later read do not agree.
+ */
+s64 python_scan_refetch(const struct python_heap *heap, const struct scan_node *parent, u32 edge,
+			enum object_kind kind, u64 *address);
+
 struct python_path {
 	char *name; /* to be freed */
 	u32 steps;

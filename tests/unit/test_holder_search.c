@@ -122,7 +122,8 @@ static void a_library_does_not_get_in_first_by_one_step(void **state)
 {
 	struct scene *scene = *state;
 	struct cpython_double *image = scene->image;
-	u64 modules = double_get(image, image->interpreter + image->python.layout.interpreter_modules);
+	u64 modules =
+		double_get(image, image->interpreter + image->python.layout.interpreter_modules);
 	u64 library = double_dict(image), registry = double_list(image, scene->tensor);
 	u64 tried = add_list(scene, "tried", scene->tensor);
 
@@ -197,7 +198,8 @@ int main(void)
 		cmocka_unit_test_setup_teardown(numbers_do_not_explain_megabytes, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(a_bad_read_is_never_reported, set_up, tear_down),
-		cmocka_unit_test_setup_teardown(a_library_does_not_get_in_first_by_one_step, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(a_library_does_not_get_in_first_by_one_step, set_up,
+						tear_down),
 		cmocka_unit_test(reading_brings_in_no_page),
 	};
 
