@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 from support.containers import NOBODY, TENANT, TENANT_BLOCK, Host, in_guest
-from support.harness import MIB, PATIENCE_S, TOOL, Watcher, compiled, needs_root, passes_through, run_tool, stacks
+from support.harness import (MIB, PATIENCE_S, TOOL, Watcher, compiled, needs_root, passes_through, run_tool,
+                             stacks)
 
 pytestmark = needs_root
 EXACT = ("--exact", "-o", 0, "-T", 100)
@@ -37,10 +38,14 @@ def processes(report):
     return {process["pid"]: process for process in report["processes"]}
 
 
-def until_probed(watcher, *pids):
-    return watcher.until(lambda report: all(
-        processes(report).get(pid, {}).get("comm", "").startswith("tenant")
-        and processes(report)[pid].get("allocator") for pid in pids))
+def until_probed(watcher, tenant, pid):
+    """A newcomer is listed a moment before its allocator is probed."""
+    watcher.until(lambda report: tenant.step("0") and any(
+        stack["pid"] == pid and passes_through(stack, TENANT, "PING") for stack in stacks(report, "heap")))
+
+
+def limits(report):
+    return {cgroup["path"]: cgroup["limit_bytes"] for cgroup in report["cgroups"]}
 
 
 def finding(report, kind):
@@ -53,7 +58,7 @@ def test_three_containers_each_get_their_own_leak(lab, host):
     watcher = lab.tool("--cgroup", host.cgroup.folder, *EXACT, 0.5)
     watcher.report()
     late = host.run(new_id())
-    until_probed(watcher, late.host_pid)
+    until_probed(watcher, late, late.host_pid)
     blocks = {first: 30, musl: 50, late: 70}
     outsider.step("90")
     for container, count in blocks.items():
@@ -77,7 +82,7 @@ def test_a_container_is_chosen_by_its_id_and_watched_to_its_end(lab, host):
     chosen, other = host.run(new_id(shared + "a")), host.run(new_id(shared + "b"))
     ambiguous = run_tool("--container", shared)
     assert ambiguous.returncode == 1 and len(ambiguous.stderr.splitlines()) == 1
-    assert "ambiguous" in ambiguous.stderr and chosen.id[:12] in ambiguous.stderr and other.id[:12] in ambiguous.stderr
+    assert all(word in ambiguous.stderr for word in ("ambiguous", chosen.id[:12], other.id[:12]))
 
     watcher = lab.tool("--container", shared + "a", *EXACT, 0.5)
     watcher.report()
@@ -99,7 +104,7 @@ def test_processes_are_followed_as_they_join_and_leave(lab, host):
     tenant = lab.start(compiled(TENANT))
     tenant.step("3")
     inside.add(tenant.pid)
-    until_probed(watcher, tenant.pid)
+    until_probed(watcher, tenant, tenant.pid)
     tenant.step("5")
     watcher.until(lambda report: leaked_blocks(report) == {tenant.pid: 5})
     outside.add(tenant.pid)
@@ -110,19 +115,19 @@ def test_processes_are_followed_as_they_join_and_leave(lab, host):
     assert "has been removed" in watcher.stderr
 
 
-@pytest.mark.parametrize("flag, message", [("--cgroup", "no such cgroup"), ("--container", "no such container")])
-def test_a_missing_target_gets_one_line(flag, message):
-    result = run_tool(flag, new_id())
+@pytest.mark.parametrize("kind", ["cgroup", "container"])
+def test_a_missing_target_gets_one_line(kind):
+    result = run_tool(f"--{kind}", new_id())
     assert (result.returncode, result.stdout) == (1, "")
-    assert message in result.stderr and len(result.stderr.splitlines()) == 1
+    assert f"no such {kind}" in result.stderr and len(result.stderr.splitlines()) == 1
 
 
 def test_the_tool_runs_in_a_pid_namespace(lab):
     script = 'exec 3<&0; "$0" <&3 & read -r _ <"$1"; shift; exec "$@" -p $!'
     go = lab.folder / "go"
     os.mkfifo(go)
-    watcher = lab.spawn("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script, compiled(TENANT), go,
-                        TOOL, "--json", *EXACT, 0.5, kind=Watcher)
+    watcher = lab.spawn("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script, compiled(TENANT),
+                        go, TOOL, "--json", *EXACT, 0.5, kind=Watcher)
     inner_pid = int(watcher.expect("ready").split()[1])
     go.write_text("\n")
     watcher.report()
@@ -135,13 +140,13 @@ def test_the_tool_runs_in_a_cgroup_namespace(lab, host):
     ours, theirs = (host.cgroup.child(name).create() for name in ("ours", "theirs"))
     theirs.limit(64 * MIB)
     tenant = lab.start(*theirs.command(compiled(TENANT)))
-    watcher = lab.spawn(*ours.command("unshare", "--cgroup", TOOL, "--json", "--cgroup", "/../theirs", *EXACT, 0.5),
-                        kind=Watcher)
+    command = ours.command("unshare", "--cgroup", TOOL, "--json", "--cgroup", "/../theirs", *EXACT, 0.5)
+    watcher = lab.spawn(*command, kind=Watcher)
     watcher.report()
     tenant.step("4")
     report = watcher.finish()
     assert leaked_blocks(report) == {tenant.pid: 4}
-    assert [(cgroup["path"], cgroup["limit_bytes"]) for cgroup in report["cgroups"]] == [(theirs.path, 64 * MIB)]
+    assert limits(report) == {theirs.path: 64 * MIB}
 
 
 @pytest.mark.parametrize("source", ["readable", "private", "fifo"])
@@ -180,6 +185,7 @@ def test_an_oom_kill_is_forecast_and_then_explained(lab, host):
     kill = finding(death, "oom_kill")
     assert (kill["pid"], kill["cgroup"]) == (tenant.pid, job.path)
     assert passes_through(kill, TENANT, "CULPRIT")
+    assert limits(death) == {job.path: 100 * MIB}
 
 
 @in_guest
@@ -189,7 +195,7 @@ def test_all_watches_the_whole_machine(lab, host):
     watcher = lab.tool("--all", *EXACT, 1)
     watcher.report()
     late = host.run(new_id(), libc="musl")
-    until_probed(watcher, late.host_pid)
+    until_probed(watcher, late, late.host_pid)
     plain.step("10")
     container.step("20")
     late.step("30")

@@ -31,7 +31,8 @@ def test_a_working_machine_passes():
 
 @pytest.mark.parametrize("wrapper, subject, fix", [
     (["setpriv", "--bounding-set=-all", "--inh-caps=-all"], "privileges", "sudo"),
-    (["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "-"], "BTF", "CONFIG_"),
+    (["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "-"],
+     "BTF", "CONFIG_"),
 ], ids=["no privilege", "no BTF"])
 def test_what_is_broken_is_named(wrapper, subject, fix):
     result = subprocess.run([*wrapper, TOOL, "doctor"], capture_output=True, text=True)

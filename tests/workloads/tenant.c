@@ -39,6 +39,7 @@ int main(void)
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	printf("ready %d\n", getpid());
 	while (fgets(line, sizeof(line), stdin)) {
+		last_block = malloc(1); /* PING */
 		if (!strcmp(line, "steadily\n"))
 			leak_steadily();
 		for (long left = strtol(line, NULL, 10); left > 0; left--)
