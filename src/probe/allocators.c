@@ -12,6 +12,7 @@ struct planner {
 	struct elf_file *elf;
 	const struct plan_options *options;
 	struct plan *plan;
+	bool adding_extra;
 	bool (*find)(struct elf_file *elf, const char *name, struct elf_symbol *out);
 };
 
@@ -51,6 +52,7 @@ static void add_return_sites(GArray *probes, const GArray *offsets, enum source 
 		struct probe probe = {
 			*offset,
 			{.shape = SHAPE_RETURN_SITE, .source = source, .flags = HOOK_STEPPED},
+			false,
 			false};
 
 		if (!has_probe_at(probes, *offset))
@@ -81,7 +83,8 @@ static void add_hook(struct planner *planner, const char *name, union hook hook,
 		add_return_sites(probes, returns, hook.source);
 	}
 	hook.flags |= site.emulated ? 0 : HOOK_STEPPED;
-	struct probe probe = {site.file_offset, hook, with_return && !returns->len};
+	struct probe probe = {site.file_offset, hook, with_return && !returns->len,
+			      planner->adding_extra};
 
 	if (hook.shape == SHAPE_FREE)
 		g_array_prepend_val(probes, probe);
@@ -187,6 +190,7 @@ static void plan_driver(struct planner *planner)
 			.structure = row->structure,
 		};
 
+		planner->adding_extra = row->switches_context;
 		add_hook(planner, row->symbol, hook, row->argument_count);
 	}
 }
@@ -196,7 +200,7 @@ struct plan *plan_open(struct elf_file *elf, const char *path, bool is_executabl
 {
 	g_autofree char *file_name = g_path_get_basename(path);
 	struct plan *plan = g_atomic_rc_box_new0(struct plan);
-	struct planner planner = {elf, options, plan, NULL};
+	struct planner planner = {elf, options, plan, false, NULL};
 
 	plan->file_fd = -1;
 	plan->skipped = g_ptr_array_new_with_free_func(g_free);

@@ -14,6 +14,7 @@ struct probe {
 	u64 file_offset;
 	union hook hook;
 	bool with_return_probe;
+	bool is_extra; /* no block is missed without it, so it may be given up alone */
 };
 
 /* Reference counted, and immutable: threads that attach share it. */

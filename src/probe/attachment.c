@@ -16,7 +16,7 @@ static const struct pass plain_passes[] = {
 	{PROGRAM_ENTRY, false}, {PROGRAM_RETURN, true}, {PROGRAM_ENTRY, true}};
 
 static int attach_pass(struct link_request request, const GArray *probes, const struct pass *pass,
-		       link_receiver *receive, void *context)
+		       bool extras, link_receiver *receive, void *context)
 {
 	g_autofree u64 *offsets = g_new(u64, probes->len), *cookies = g_new(u64, probes->len);
 	u32 count = 0;
@@ -24,7 +24,8 @@ static int attach_pass(struct link_request request, const GArray *probes, const 
 	array_for_each(const struct probe, probe, probes) {
 		offsets[count] = probe->file_offset;
 		cookies[count] = probe->hook.cookie;
-		count += probe->with_return_probe == pass->with_return_probe;
+		count += probe->with_return_probe == pass->with_return_probe &&
+			 probe->is_extra == extras;
 	}
 	request.at_return = pass->program == PROGRAM_RETURN;
 	request.count = link_takes_many(request.program) ? count : 1;
@@ -35,7 +36,7 @@ static int attach_pass(struct link_request request, const GArray *probes, const 
 
 		if (fd < 0)
 			return fd;
-		if (!receive(fd, context))
+		if (!receive(fd, extras, context))
 			return -ECANCELED;
 	}
 	return 0;
@@ -49,14 +50,17 @@ int attach_plan(const struct kernel *kernel, pid_t pid, const struct plan *plan,
 	size_t count = sessions ? G_N_ELEMENTS(session_passes) : G_N_ELEMENTS(plain_passes);
 	int error = 0;
 
-	for (size_t i = 0; i < count && !error; i++) {
+	/* Extras get links of their own. */
+	for (size_t i = 0; i < 2 * count && !error; i++) {
+		const struct pass *pass = &passes[i % count];
 		struct link_request request = {
-			.program = kernel_program(kernel, passes[i].program),
+			.program = kernel_program(kernel, pass->program),
 			.file_fd = plan->file_fd,
 			.pid = pid,
 		};
 
-		error = attach_pass(request, plan->probes[source], &passes[i], receive, context);
+		error = attach_pass(request, plan->probes[source], pass, i >= count, receive,
+				    context);
 	}
 	return error;
 }

@@ -5,7 +5,7 @@
 #include "probe/kernel.h"
 
 /* Takes over a new link. Returns false if no more are wanted. */
-typedef bool link_receiver(int link_fd, void *context);
+typedef bool link_receiver(int link_fd, bool is_extra, void *context);
 
 /* Takes tens of milliseconds. Stops at the first error, and returns it. */
 int attach_plan(const struct kernel *kernel, pid_t pid, const struct plan *plan, enum source source,

@@ -21,6 +21,7 @@
 #define THINNING_PERIOD_NS (50 * NS_PER_MS)
 #define WINDOW_GAP_NS (2 * NS_PER_S)
 #define WINDOW_NS NS_PER_S
+#define DEBT_SLACK_NS (10 * NS_PER_MS)
 #define CALM_NS (5 * NS_PER_S)
 #define MAX_SHIFT 30
 #define MAX_TENSOR_SHIFT 22
@@ -132,6 +133,9 @@ static void step_down(struct budget *budget, u64 now_ns)
 {
 	double share = steady_share(budget), negligible = budget->allowance / 20;
 	bool broke = budget->credit_ns <= 0;
+
+	budget->without_extras |= share > budget->allowance &&
+				  share_of(&budget->sources[SOURCE_DRIVER]) > budget->allowance / 2;
 
 	for (int i = 0; i < BLOCK_SOURCE_COUNT && share > budget->allowance; i++) {
 		struct source_budget *source = &budget->sources[i];
@@ -248,7 +252,10 @@ void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT
 
 u64 budget_slack_ns(const struct budget *budget)
 {
-	double slack_ns = budget->allowance ? budget->credit_ns : NS_PER_S;
+	/* A debt that outlasts a step is one that nothing could be shed for, so haste is no use. */
+	double slack_ns = !budget->allowance      ? NS_PER_S
+			  : budget->credit_ns < 0 ? DEBT_SLACK_NS
+						  : budget->credit_ns;
 
 	for (int i = 0; i < BLOCK_SOURCE_COUNT; i++) {
 		const struct source_budget *source = &budget->sources[i];

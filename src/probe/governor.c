@@ -18,7 +18,7 @@ struct probe_set {
 	struct governed *process;
 	enum source source;
 	GPtrArray *plans;
-	GArray *link_fds;
+	GArray *link_fds, *extra_fds;
 	u32 attached_plans;
 	u32 detachments; /* lets a worker see that its links are no longer wanted */
 	u32 worker_detachments;
@@ -64,30 +64,42 @@ static struct source_state *state_of(const struct probe_set *set)
 	return &set->process->state->sources[set->source];
 }
 
-static void announce(struct probe_set *set, u32 generation, int error)
+static void send_notice(struct probe_set *set, u32 generation, int error)
 {
 	struct notice notice = {
 		.event = {EVENT_NOTICE, .source = set->source, .pid = set->process->pid},
 		.slot = set->process->state->slot,
 		.generation = generation,
 		.windowed = set->windowed = level_is_windowed(level_of(set)),
+		.without_extras = set->process->budget.without_extras,
 		.error = error,
 		.time_ns = monotonic_ns(),
 		.recorded_ns = (u64)set->process->budget.sources[set->source].recorded_ns,
 	};
 
-	/* No event may come before the notice that begins its generation. */
-	__atomic_store_n(&state_of(set)->generation, 0, __ATOMIC_SEQ_CST);
 	drain_inject(set->governor->drain, &notice, sizeof(notice));
+}
+
+/* No event may come before the notice that begins its generation. */
+static void announce(struct probe_set *set, u32 generation, int error)
+{
+	__atomic_store_n(&state_of(set)->generation, 0, __ATOMIC_SEQ_CST);
+	send_notice(set, generation, error);
 	__atomic_store_n(&state_of(set)->generation, generation, __ATOMIC_SEQ_CST);
+}
+
+static void close_links(struct probe_set *set, GArray *fds)
+{
+	array_for_each(const int, fd, fds)
+		closer_add(set->governor->closer, *fd, &set->closing);
+	g_array_set_size(fds, 0);
 }
 
 static void detach(struct probe_set *set)
 {
 	state_of(set)->generation = 0;
-	array_for_each(const int, fd, set->link_fds)
-		closer_add(set->governor->closer, *fd, &set->closing);
-	g_array_set_size(set->link_fds, 0);
+	close_links(set, set->link_fds);
+	close_links(set, set->extra_fds);
 	set->attached_plans = 0;
 	set->detachments++;
 }
@@ -98,7 +110,7 @@ static bool wants_more(const struct probe_set *set)
 	       set->attached_plans < set->plans->len;
 }
 
-static bool receive_link(int fd, void *context)
+static bool receive_link(int fd, bool is_extra, void *context)
 {
 	struct probe_set *set = context;
 	struct governor *governor = set->governor;
@@ -107,7 +119,7 @@ static bool receive_link(int fd, void *context)
 	bool wanted = set->worker_detachments == set->detachments;
 
 	if (wanted)
-		g_array_append_val(set->link_fds, fd);
+		g_array_append_val(is_extra ? set->extra_fds : set->link_fds, fd);
 	else
 		closer_add(governor->closer, fd, &set->closing);
 	g_mutex_unlock(&governor->lock);
@@ -163,6 +175,10 @@ static void apply(struct governor *governor, struct probe_set *set)
 	} else if (state_of(set)->generation && set->windowed != level_is_windowed(level)) {
 		announce(set, ++governor->generations, 0);
 	}
+	if (set->process->budget.without_extras && set->extra_fds->len && !set->attaching) {
+		send_notice(set, state_of(set)->generation, 0);
+		close_links(set, set->extra_fds);
+	}
 	if (wants_more(set) && !set->attaching) {
 		set->attaching = true;
 		g_thread_pool_push(governor->attachers, set, NULL);
@@ -212,8 +228,7 @@ static u64 govern(struct governor *governor, struct governed *process, u64 now_n
 			continue;
 		}
 		apply(governor, &process->sets[i]);
-		can_shed |= i < BLOCK_SOURCE_COUNT &&
-			    (process->sets[i].link_fds->len || process->sets[i].attaching);
+		can_shed |= (process->sets[i].link_fds->len || process->sets[i].attaching);
 	}
 	return can_shed ? budget_slack_ns(&process->budget) : MAX_TICK_NS;
 }
@@ -234,6 +249,7 @@ static void free_process(void *data)
 	for (int i = 0; i < UPROBE_SOURCE_COUNT; i++) {
 		g_ptr_array_unref(process->sets[i].plans);
 		g_array_unref(process->sets[i].link_fds);
+		g_array_unref(process->sets[i].extra_fds);
 	}
 	g_free(process);
 }
@@ -321,6 +337,7 @@ struct governed *governor_add(struct governor *governor, pid_t pid, struct proce
 			.source = i,
 			.plans = g_ptr_array_new_with_free_func((GDestroyNotify)plan_unref),
 			.link_fds = array_new(int),
+			.extra_fds = array_new(int),
 		};
 		if (parent && level_is_windowed(parent->budget.sources[i].level))
 			process->budget.sources[i].level = LEVEL_OFF;

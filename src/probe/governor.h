@@ -18,6 +18,7 @@ struct notice {
 	u32 slot;
 	u32 generation; /* of the blocks from now on; 0 if the source has stopped */
 	bool windowed;
+	bool without_extras;
 	s32 error; /* why its probes could not be attached, or 0 */
 	u64 time_ns;
 	u64 recorded_ns; /* of the job's own time, by a window that has just ended */

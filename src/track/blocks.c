@@ -177,7 +177,10 @@ void blocks_notice(struct tracker *tracker, struct tracked *process, const struc
 	struct source_status *status = &process->sources[source];
 	bool is_continuous = notice->generation && !notice->windowed;
 
-	if (status->generation && source < BLOCK_SOURCE_COUNT) {
+	if (source == SOURCE_DRIVER) {
+		status->without_extras = notice->without_extras;
+		gpu_tracker_follow_contexts(blocks_gpu(tracker, process), !notice->without_extras);
+	} else if (status->generation) {
 		keep_survivors(process, source, status->windowed ? MAX(notice->recorded_ns, 1) : 0);
 		release_source(tracker, process, source);
 		ledger_remove_all(process->ledger, (enum pool)source);

@@ -82,6 +82,11 @@ void notes_describe_process(struct tracker *tracker, const struct tracked *proce
 	for (int source = 0; source < UPROBE_SOURCE_COUNT; source++) {
 		const struct source_status *status = &process->sources[source];
 
+		if (status->without_extras)
+			snapshot_note(snapshot,
+				      "pid %d switches CUDA contexts too often to follow, so a "
+				      "driver block's device may be unknown",
+				      process->pid);
 		if (status->error)
 			snapshot_note(snapshot, "the %s probes could not be attached to %s: %s",
 				      source_names[source], process->status.comm,

@@ -13,7 +13,7 @@
 /* What we know of one source's uprobes in one process. */
 struct source_status {
 	bool planned; /* the process has something to probe */
-	bool windowed;
+	bool windowed, without_extras;
 	u32 generation; /* of its blocks; 0 while none are recorded */
 	u32 restarts;
 	u64 since_ns; /* when its probes went live; 0 until then */

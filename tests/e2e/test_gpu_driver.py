@@ -71,6 +71,15 @@ def test_virtual_memory_lives_until_unmapped_and_released(lab):
     after(target, watcher, "release_retained", {})
 
 
+def test_context_switches_are_given_up_and_bytes_stay_exact(lab):
+    target, watcher = attach(lab, "load")
+    target.step("init")
+    target.step("switch_often")
+    watcher.until(lambda report: any("switches CUDA contexts" in note for note in report["notes"]))
+    target.step("allocate")
+    settles(watcher, lambda report: total(report, "gpu"), ALL_ROWS["gpu", 0])
+
+
 def test_pools_and_properties_name_the_place(lab):
     target, watcher = attach(lab, "load")
     after(target, watcher, "init place", {**on_devices({1: 23, 2: 8}), ("pinned", None): 96 * MIB})

@@ -58,6 +58,12 @@ static void init(void)
 	OK(cuCtxSetCurrent(primary[0]));
 }
 
+static void switch_often(void)
+{
+	for (int i = 0; i < 1000000; i++)
+		OK(cuCtxSetCurrent(primary[0]));
+}
+
 static void init_second(void)
 {
 	OK(cuDevicePrimaryCtxRetain(&primary[1], 1));
@@ -338,6 +344,7 @@ static const struct {
 	COMMAND(load),
 	COMMAND(init),
 	COMMAND(init_second),
+	COMMAND(switch_often),
 	COMMAND(allocate),
 	COMMAND(free_all),
 	COMMAND(fail),
