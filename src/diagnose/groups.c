@@ -120,6 +120,7 @@ static void begin_sample(const struct groups *groups, struct group *group)
 	group->sample = groups->sample;
 	group->bytes = group->floor_bytes = group->peak_bytes = group->error_bytes = 0;
 	group->largest_bytes = group->largest_peak_bytes = group->kind_lead_bytes = 0;
+	group->surviving_bytes_per_s = 0;
 	group->estimated = false;
 }
 
@@ -143,6 +144,7 @@ static void count_row(const struct groups *groups, struct group *group, const st
 		group->peak_bytes += row->peak_bytes;
 		group->error_bytes = MAX(group->error_bytes, row->error_bytes);
 		group->estimated |= row->estimated;
+		group->surviving_bytes_per_s += row->windowed ? row->growth_bytes_per_s : 0;
 		if (row->bytes > group->largest_bytes || !group->stack) {
 			group->largest_bytes = row->bytes;
 			group->stack = row->stack;
@@ -402,7 +404,7 @@ struct group *subject_total(const struct groups *groups, struct subject *subject
 double group_rate(const struct groups *groups, const struct group *group)
 {
 	if (group->key.role == ROLE_SURVIVOR)
-		return 0;
+		return group->surviving_bytes_per_s;
 	if (group->trend && group->trend->rising)
 		return group->trend->climb.bytes_per_s;
 	if (group->trend && group->trend->history.count > 4)

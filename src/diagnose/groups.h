@@ -53,6 +53,7 @@ struct group {
 	bool estimated;
 	s64 bytes, floor_bytes, peak_bytes, error_bytes;
 	s64 largest_bytes, largest_peak_bytes; /* of one member */
+	double surviving_bytes_per_s;          /* what windows suggest */
 
 	s64 previous_bytes;
 	s64 top_bytes, fall_bytes;  /* the most that it has held, and has released */

@@ -1,6 +1,7 @@
 /* What keeps growing: leaks, and fragmentation. */
 #include "diagnose/advice.h"
 #include "diagnose/causes.h"
+#include "diagnose/survivors.h"
 
 static const struct history *total_history(const struct group *group)
 {
@@ -250,25 +251,35 @@ static void explain_pages_without_blocks(const struct groups *groups, struct cau
 		cause->preallocated = !climb_shows_in(&cause->climb, &cause->subject->mapped, true);
 }
 
-static void consult_windows(struct cause *cause)
+static bool is_heap_pages(const struct cause *cause)
 {
-	const struct group *largest = NULL;
+	return cause->layer == LAYER_PAGES && cause->kind == FINDING_LEAK &&
+	       cause->memory == MEMORY_HEAP;
+}
 
-	for (struct group *line = cause->subject->judged; line; line = line->next_judged) {
-		if (line->key.scope != SCOPE_LINE || line->key.role != ROLE_SURVIVOR ||
-		    line->key.on_device != cause->on_device || !line->bytes)
-			continue;
-		if (same_line(line->stack, cause->stack)) {
-			cause->seen_by |= LAYER_BIT(line->key.layer);
-			return;
+/* First touch may spread one leak over many lines. If windows know the line, it takes them all. */
+static void ask_windows(const struct groups *groups, struct subject *subject, GArray *seen)
+{
+	const struct group *total = subject_total(groups, subject, LAYER_PAGES, ROLE_LIVE);
+
+	if (!total || total->leak_since_s == 0)
+		return;
+	struct cause whole = growing_cause(total, total);
+
+	array_for_each(const struct cause, other, seen)
+		if (other->layer == LAYER_PAGES && other->role == ROLE_LIVE &&
+		    !is_heap_pages(other)) {
+			whole.bytes -= other->bytes;
+			whole.bytes_per_s -= other->bytes_per_s;
 		}
-		if (!largest || line->bytes > largest->bytes)
-			largest = line;
-	}
-	if (largest && cause->stack)
-		cause->suspect = largest->stack;
-	else if (largest)
-		cause->stack = largest->stack;
+	whole.memory = MEMORY_HEAP;
+	if (whole.bytes <= 0 || whole.bytes_per_s < whole.climb.bytes_per_s / 2 ||
+	    !survivors_claim(&whole))
+		return;
+	for (u32 i = seen->len; i-- > 0;)
+		if (is_heap_pages(&g_array_index(seen, struct cause, i)))
+			g_array_remove_index(seen, i);
+	g_array_append_val(seen, whole);
 }
 
 static void cross_check_pages(const struct groups *groups, GArray *seen)
@@ -281,9 +292,9 @@ static void cross_check_pages(const struct groups *groups, GArray *seen)
 		if (cause->layer != LAYER_PAGES || cause->kind != FINDING_LEAK ||
 		    cause->memory == MEMORY_PYTHON_ARENA)
 			continue;
-		if (cause->memory == MEMORY_HEAP) {
+		if (cause->memory == MEMORY_HEAP && !cause->from_windows) {
 			explain_pages_without_blocks(groups, cause);
-			consult_windows(cause);
+			survivors_corroborate(cause);
 		}
 		if (!asked &&
 		    cause->bytes_per_s >= host_rate(groups, cause, LAYER_PAGES, ROLE_LIVE) / 2) {
@@ -310,7 +321,8 @@ static void collect_unexplained(const struct trend *trend, struct cause cause, d
 	cause.bytes_per_s = trend->climb.bytes_per_s;
 	cause.bytes = history_latest(&trend->history) - trend->climb.base_bytes;
 	cause.since_s = trend->climb.from_s;
-	consult_windows(&cause);
+	if (!survivors_claim(&cause))
+		survivors_corroborate(&cause);
 	g_array_append_val(seen, cause);
 }
 
@@ -371,6 +383,7 @@ void find_growth(const struct groups *groups, struct subject *subject, GArray *c
 	confirm_leaks(groups, subject);
 	collect_lines(subject, seen);
 	collect_totals(subject, seen);
+	ask_windows(groups, subject, seen);
 	cross_check_pages(groups, seen);
 	collect_unexplained_totals(groups, subject, seen);
 	array_for_each(struct cause, cause, seen)

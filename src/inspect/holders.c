@@ -249,7 +249,8 @@ static void note_moment(struct subject *subject, const struct snapshot *snapshot
 	const struct stack *stack = is_leak ? finding->stack : NULL;
 	s64 bytes = measure(snapshot, finding, stack);
 
-	if (stack && !bytes) {
+	/* A line that windows have named need not have touched the pages that it holds. */
+	if (stack && (!bytes || (finding->layer == LAYER_PAGES && bytes < finding->bytes / 2))) {
 		stack = NULL;
 		bytes = measure(snapshot, finding, NULL);
 	}

@@ -158,7 +158,7 @@ def baseline(pid: int) -> contextlib.AbstractContextManager[Program]:
 
 def peer(pid: int) -> contextlib.AbstractContextManager[Program]:
     command = ["stdbuf", "-oL", os.environ["PEER"], "-p", pid, "-O", allocator_of(pid), 3600]
-    return tracer(command, "Tracing")
+    return tracer(command, "Attaching to pid")
 
 
 def spread(values: Sequence[float], form: str = ".1f") -> str:

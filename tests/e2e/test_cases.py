@@ -8,7 +8,7 @@ from support.verdicts import first_finding, kinds, never_leaks
 pytestmark = harness.needs_root
 MARKERS = ("CULPRIT", "ALLOCATES", "FAULTS")
 # Under Debian's PyTorch the heap of heap_holes.py is laid out so that it hardly grows.
-ENVIRONMENTS = {"keras_loop.py": "tensorflow", "heap_holes.py": "torch"}
+ENVIRONMENTS = {"keras_loop.py": "tensorflow", "heap_holes.py": "torch", "kept_features.py": "torch"}
 
 
 def start(lab, name, *arguments):
@@ -55,7 +55,8 @@ def test_a_leak_is_one_finding_at_a_marked_line(lab, names):
         assert kinds(report).count("leak") == 1, (name, report["findings"])
 
 
-@pytest.mark.parametrize("name, advice", [("keras_loop.py", "clear_session"), ("hot_churn.c", "Free")])
+@pytest.mark.parametrize("name, advice", [("keras_loop.py", "clear_session"), ("hot_churn.c", "Free"),
+                                          ("kept_features.py", "detach")])
 def test_a_leak_in_a_job_too_hot_to_count(lab, name, advice):
     check_growth(lab.watch(start(lab, name)), name, "leak", advice)
 

@@ -75,5 +75,5 @@ def fresh_report(watcher):
 
 def await_probes(watcher, pid):
     """After a fork or an exec: a report gives the gap once the new probes are live."""
-    watcher.until(lambda report: any(process["pid"] == pid and process.get("attach_gap_s") is not None
+    watcher.until(lambda report: any(process["pid"] == pid and process.get("attach_gap_s")
                                      for process in report["processes"]))

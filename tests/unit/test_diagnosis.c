@@ -205,11 +205,19 @@ TEST(the_allocator_beats_first_touch_even_if_it_began_later)
 	}
 }
 
+static void add_survivors(struct stage *stage, enum layer layer, u32 line, double bytes_per_s)
+{
+	struct row *row = add_row(stage, layer, MEMORY_PLAIN, line, bytes_per_s / 10);
+
+	row->windowed = true;
+	row->growth_bytes_per_s = bytes_per_s;
+}
+
 static void windowed_heap(struct stage *stage, double time_s)
 {
 	add_process(stage, PID, RATE * time_s)->layers[LAYER_HEAP].mode = MODE_WINDOWED;
 	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 3, RATE * time_s);
-	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 9, 3 * RATE * time_s)->windowed = true;
+	add_survivors(stage, LAYER_HEAP, 9, 40 * RATE);
 }
 
 TEST(survivors_of_windows_never_measure)
@@ -219,6 +227,27 @@ TEST(survivors_of_windows_never_measure)
 	assert_count((struct stage *)*state, 1);
 	assert_finding(leak, FINDING_LEAK, LAYER_PAGES, 3);
 	assert_near(leak->growth_bytes_per_s, RATE);
+}
+
+static void windowed_tensors(struct stage *stage, double time_s)
+{
+	struct process *process = add_process(stage, PID, RATE * time_s);
+
+	process->layers[LAYER_HEAP].mode = process->layers[LAYER_TENSOR].mode = MODE_WINDOWED;
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 3, RATE * time_s * 0.6);
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 4, RATE * time_s * 0.4);
+	add_survivors(stage, LAYER_HEAP, 7, RATE);
+	add_survivors(stage, LAYER_TENSOR, 9, 1.5 * RATE);
+}
+
+TEST(survivors_at_the_same_rate_beat_first_touch)
+{
+	const struct finding *leak = play(*state, windowed_tensors, 20);
+
+	assert_count((struct stage *)*state, 1);
+	assert_finding(leak, FINDING_LEAK, LAYER_PAGES, 9);
+	assert_near(leak->growth_bytes_per_s, RATE);
+	assert_says(leak->evidence, "first touched at job.py:3");
 }
 
 static void two_leaks(struct stage *stage, double time_s)
@@ -528,6 +557,7 @@ int main(void)
 		STAGED(one_leak_in_four_layers_is_one_finding),
 		STAGED(the_allocator_beats_first_touch_even_if_it_began_later),
 		STAGED(survivors_of_windows_never_measure),
+		STAGED(survivors_at_the_same_rate_beat_first_touch),
 		STAGED(two_leaks_are_two_findings_the_faster_first),
 		STAGED(turnover_is_no_finding),
 		STAGED(file_cache_is_no_finding),
