@@ -57,12 +57,13 @@ def start(rounds: int) -> None:
 
 def scale() -> None:
     rows = []
-    for label, request, flags in (
-            ("1 million live blocks", "1000000 16", ["--exact", "--max-blocks", 1_200_000]),
-            ("10 million live blocks", "10000000 16", ["--exact", "--max-blocks", 12_000_000]),
-            ("10 million, default limit", "10000000 16", ["--exact"]),
-            ("1 GiB target", f"1024 {MIB}", []),
-            ("10 GiB target", f"10240 {MIB}", [])):
+    targets: tuple[tuple[str, str, list[object]], ...] = (
+        ("1 million live blocks", "1000000 16", ["--exact", "--max-blocks", 1_200_000]),
+        ("10 million live blocks", "10000000 16", ["--exact", "--max-blocks", 12_000_000]),
+        ("10 million, default limit", "10000000 16", ["--exact"]),
+        ("1 GiB target", f"1024 {MIB}", []),
+        ("10 GiB target", f"10240 {MIB}", []))
+    for label, request, flags in targets:
         with load(LOAD, "idle") as work, ours(work.pid, *flags, 2) as (tool, _):
             cpu_s = tool.cpu_s()
             work.ask(request)

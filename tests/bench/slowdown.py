@@ -11,7 +11,7 @@ from rig import BUILD, CASES, CONDA_TORCH, HERE, LOAD, TORCH_PYTHON, Command, Pr
 from rig import baseline, load, ours, peer, spread, table
 
 BARE_S, BUDGETED_S, HEAVY_S = 2, 4, 1
-BUDGETS = {"default": [], "1% budget": ["--max-overhead", "1"]}
+BUDGETS: dict[str, list[str]] = {"default": [], "1% budget": ["--max-overhead", "1"]}
 Results = dict[str, list[float]]
 
 

@@ -1,6 +1,7 @@
 """ThreadPool.imap reads its input as fast as it can, whatever the workers manage, so decoded
 images pile up in its task queue. The growth is in a thread that the program never started."""
-import os, time
+import os
+import time
 from multiprocessing.pool import ThreadPool
 
 MAX_IMAGES = 4000

@@ -1,6 +1,7 @@
 """An evaluation loop keeps each batch's targets. They came from a DataLoader worker, so each is
 a shared-memory file that stays mapped, and no allocator sees it. Fix: keep targets.clone()."""
-import os, time
+import os
+import time
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 

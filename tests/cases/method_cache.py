@@ -1,6 +1,8 @@
 """A cache on a method has `self` in each key, so every client that was ever made stays alive,
 along with its buffer. Fix: cache per instance, or cache a plain function."""
-import functools, os, time
+import functools
+import os
+import time
 
 MAX_CLIENTS = 10_000
 

@@ -1,6 +1,7 @@
 """Only the first few samples of each clip are kept, but a NumPy slice is a view, and a view
 keeps the whole array behind it. Fix: .copy()."""
-import os, time
+import os
+import time
 import numpy as np
 
 MAX_KEPT = 1000
