@@ -15,6 +15,8 @@
 /* How long a library's container waits for one of the user's that may be a step behind it. */
 #define LIBRARY_RISES 5
 #define SAMPLE_EVERY_POLLS 8
+/* A scan takes time, so the list that it saw at an address may not be the one it was led to. */
+#define DOUBTED_POINTS 5
 /* Items whose size is known must account for this much of a leak to be named, or to rank well. */
 #define LEAST_SHARE 0.005
 #define FAIR_SHARE 0.2
@@ -27,6 +29,7 @@ struct candidate {
 	struct python_sample newest;
 	struct holder_trend trend;
 	u32 failed_polls, missed_scans;
+	bool is_replaced; /* its variable gets new lists, whose addresses soon go to others */
 };
 
 struct remembered {
@@ -136,14 +139,18 @@ static struct candidate *find_candidate(const struct holder_search *search,
 {
 	const struct scan_node *node = python_scan_node(scan, container->node);
 	struct scan_node parent = parent_of(scan, node);
+	struct candidate *moved = NULL;
 
-	array_for_each(struct candidate, candidate, search->candidates)
-		if (candidate->kind == container->kind &&
-		    (candidate->node.address == node->address ||
-		     (container->kind == OBJECT_LIST && candidate->node.edge == node->edge &&
-		      candidate->parent.address == parent.address)))
+	array_for_each(struct candidate, candidate, search->candidates) {
+		if (candidate->kind != container->kind)
+			continue;
+		if (container->kind == OBJECT_LIST && candidate->node.edge == node->edge &&
+		    candidate->parent.address == parent.address)
 			return candidate;
-	return NULL;
+		if (candidate->node.address == node->address && !candidate->is_replaced)
+			moved = candidate;
+	}
+	return moved;
 }
 
 /* Gives a candidate the place and the name that it has in this scan. */
@@ -278,10 +285,16 @@ static void poll_candidate(struct candidate *candidate, struct python_heap *heap
 			     : -1;
 
 	/* It may have been replaced, and its address given to another. */
-	if (length < candidate->trend.last.length && candidate->parent.address &&
-	    (length < 0 || is_alive(candidate))) {
+	bool has_shrunk =
+		length < candidate->trend.last.length && (length < 0 || is_alive(candidate));
+	bool is_doubted = candidate->kind == OBJECT_LIST &&
+			  (candidate->is_replaced || candidate->trend.point_count < DOUBTED_POINTS);
+
+	if (candidate->parent.address && (has_shrunk || is_doubted)) {
 		length = python_scan_refetch(heap, &candidate->parent, candidate->node.edge,
 					     candidate->kind, &address);
+		candidate->is_replaced |= candidate->kind == OBJECT_LIST &&
+					  (length < 0 || address != candidate->node.address);
 		candidate->node.address = address;
 	}
 	candidate->failed_polls = length < 0 ? candidate->failed_polls + 1 : 0;
@@ -367,6 +380,16 @@ static bool should_wait(const struct holder_search *search, const struct candida
 	return false;
 }
 
+/* A global that keeps getting new lists is met twice: in its module, and from a frame. */
+static bool is_listed(const struct holder_results *results, const struct candidate *candidate)
+{
+	for (u32 i = 0; i < results->count; i++)
+		if (candidate->is_replaced &&
+		    g_str_equal(results->holders[i].name, candidate->path.name))
+			return true;
+	return false;
+}
+
 struct holder_results *holder_search_results(const struct holder_search *search)
 {
 	struct holder_results *results = g_new0(struct holder_results, 1);
@@ -388,9 +411,10 @@ struct holder_results *holder_search_results(const struct holder_search *search)
 	g_ptr_array_sort(ranked, by_score);
 	if (ranked->len && should_wait(search, ranked->pdata[0]))
 		return results;
-	results->count = MIN(ranked->len, MAX_HOLDERS_PER_PROCESS);
-	for (u32 i = 0; i < results->count; i++)
-		results->holders[i] = holder_of(ranked->pdata[i], results->strings);
+	for (u32 i = 0; i < ranked->len && results->count < MAX_HOLDERS_PER_PROCESS; i++)
+		if (!is_listed(results, ranked->pdata[i]))
+			results->holders[results->count++] =
+				holder_of(ranked->pdata[i], results->strings);
 	if (!results->count && !undecided)
 		results->fruitless_s = search->latest.time_s - search->first_scan.time_s;
 	return results;

@@ -42,8 +42,10 @@ struct pages *pages_open(struct ledger *ledger, struct mappings *mappings, struc
 {
 	struct pages *pages = g_new0(struct pages, 1);
 
-	*pages = (struct pages){
-		TABLE_OF(struct region_entry), ledger, mappings, no_trace, false, {0}};
+	*pages = (struct pages){.regions = TABLE_OF(struct region_entry),
+				.ledger = ledger,
+				.mappings = mappings,
+				.no_trace = no_trace};
 	if (parent)
 		inherit(pages, parent);
 	return pages;
@@ -111,8 +113,10 @@ void pages_fault(struct pages *pages, const struct fault_event *event, struct tr
 	region->was_empty = false;
 	struct trace **newest = was_present ? &region->copy_trace : &region->touch_trace;
 
+	if (trace && !was_present)
+		pages->touch_trace = trace;
 	*newest = trace ?: *newest;
-	trace = *newest ?: pages->no_trace;
+	trace = *newest ?: pages->touch_trace ?: pages->no_trace;
 	if (sampled_page(event->address) != (event->address & ~(PAGE_BYTES - 1)))
 		return;
 	if (was_present && slot->state >= SLOT_TOUCHED && !slot->is_file) {
@@ -167,6 +171,20 @@ static void clear_slot(struct pages *pages, struct slot *slot, u64 address G_GNU
 {
 	pages_count(pages, slot, NULL, MEMORY_PLAIN, 0, 0);
 	*slot = (struct slot){0};
+}
+
+/* Under pressure the next faults here may have no stack, and must not get that of the old pages. */
+static void clear_range(struct pages *pages, u64 start, u64 end)
+{
+	each_slot(pages, start, end, clear_slot, NULL);
+	if (end - start > MAX_MARKED_BYTES)
+		return;
+	for (u64 middle = start + REGION_BYTES / 2; middle < end; middle += REGION_BYTES) {
+		struct region *region = pages_find_region(pages, middle);
+
+		if (region)
+			region->touch_trace = region->copy_trace = NULL;
+	}
 }
 
 static void mark_slot(struct pages *pages G_GNUC_UNUSED, struct slot *slot,
@@ -252,7 +270,7 @@ void pages_apply(struct pages *pages, const struct mapping_event *event, struct 
 	if (event->call == CALL_MREMAP)
 		remap(pages, event);
 	else if (event->call != CALL_POPULATE)
-		each_slot(pages, start, end, clear_slot, NULL);
+		clear_range(pages, start, end);
 	if (event->call == CALL_POPULATE ||
 	    (event->call == CALL_MMAP && event->flags & (MAP_POPULATE | MAP_LOCKED)))
 		populate(pages, start, end, trace);

@@ -39,6 +39,7 @@ struct pages {
 	struct ledger *ledger;
 	struct mappings *mappings;
 	struct trace *no_trace;
+	struct trace *touch_trace; /* the newest anywhere, for a region that has none */
 	bool wants_survey;
 	s64 unscanned_bytes[MEMORY_KIND_COUNT];
 };

@@ -11,7 +11,7 @@ import termios
 
 import pytest
 
-from support.harness import CASES, PATIENCE_S, TESTS, TOOL, passes_through, run_tool, stacks
+from support.harness import PATIENCE_S, TESTS, TOOL, run_tool, stacks
 
 FIXTURE = TESTS / "fixtures" / "format-1.rec"
 
@@ -53,7 +53,7 @@ def test_format_1_still_reads_the_same(recorded):
     top = stacks(last, "heap")[0]
     assert (len(recorded), last["time"]) == (6, "2026-12-25T07:38:05Z")
     assert (top["bytes"], top["count"]) == (701 * 256 * 1024, 701)
-    assert passes_through(top, CASES / "autograd_sum.py", "ALLOCATES")
+    assert ("score", 13) in [(frame["function"], frame["line"]) for frame in top["frames"]]
     assert last["findings"][0]["kind"] == "leak"
     assert run_tool("report", FIXTURE, "--fail-on-leak").returncode == 3
     assert run_tool("report", FIXTURE, "--fail-on-leak", "--at", "first").returncode == 0
