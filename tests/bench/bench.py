@@ -16,15 +16,15 @@ from rig import HERE
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*",
-                        help="pair, start, slowdown, neighbours, scale, fleet, holders; soak only if named")
+                        help="pair, start, slowdown, peers, neighbours, scale, fleet, holders; or soak")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--only", default="", help="for slowdown: the loads whose name contains this")
-    parser.add_argument("--no-peers", action="store_true", help="for slowdown: only our two budgets")
+    parser.add_argument("--only", default="", help="for slowdown and peers: loads with this in their name")
     options = parser.parse_args()
     parts: dict[str, Callable[[], object]] = {
         "pair": lambda: costs.pair(options.rounds),
         "start": lambda: costs.start(options.rounds),
-        "slowdown": lambda: slowdown.measure(options.rounds, options.only, not options.no_peers),
+        "slowdown": lambda: slowdown.budgeted(options.rounds, options.only),
+        "peers": lambda: slowdown.unlimited(options.rounds, options.only),
         "neighbours": lambda: slowdown.neighbours(options.rounds),
         "scale": costs.scale,
         "fleet": fleet.measure,

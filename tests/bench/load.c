@@ -1,9 +1,9 @@
 /*
- * Loads for the benchmark: load pair|threads|faults|syscalls|idle. Each but the last prints `ns N`,
- * the time that one operation took, ten times a second. `COUNT SIZE` on stdin makes it keep blocks.
+ * Loads for the benchmark: load pair|threads|faults|syscalls|idle [MS]. Each but the last prints
+ * `ns N`, the time that one operation took, every MS (100). `COUNT SIZE` on stdin makes it keep
+ * blocks.
  */
 #define _GNU_SOURCE
-#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +15,7 @@
 
 enum {
 	THREADS = 8,
-	BATCH = 64,
+	BATCH = 256,
 	SLOTS = 256,
 	FAULT_BYTES = 8 << 20,
 	PAGE = 4096
@@ -24,6 +24,8 @@ enum {
 static struct {
 	_Alignas(64) volatile long operations;
 } counts[THREADS];
+
+static double period_s = 0.1;
 
 static __thread void *volatile sink;
 
@@ -92,10 +94,31 @@ static long idle(void)
 
 static long (*work)(void);
 
+static void print_rate(void)
+{
+	static double start;
+	static long before;
+	double end = now();
+	long total = 0;
+
+	if (end - start < period_s)
+		return;
+	for (int i = 0; i < THREADS; i++)
+		total += counts[i].operations;
+	if (before)
+		printf("ns %.3f\n", (end - start) * 1e9 / (double)(total - before));
+	before = total;
+	start = end;
+}
+
+/* The first thread keeps the time itself, so that a period holds whole batches. */
 static void *run(void *index)
 {
-	for (;;)
+	for (;;) {
 		counts[(long)index].operations += work();
+		if (!index && work != idle)
+			print_rate();
+	}
 	return NULL;
 }
 
@@ -123,28 +146,15 @@ static void choose(const char *name)
 
 int main(int argc, char **argv)
 {
-	struct pollfd input = {STDIN_FILENO, POLLIN, 0};
 	pthread_t thread;
-	long before = 0;
 
 	choose(argc > 1 ? argv[1] : "idle");
+	if (argc > 2)
+		period_s = strtod(argv[2], NULL) / 1000;
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	for (long i = 0; i < (work == churn ? THREADS : 1); i++)
 		pthread_create(&thread, NULL, run, (void *)i);
 	printf("ready %d\n", getpid());
-	for (double start = now();;) {
-		long total = 0;
-
-		if (poll(&input, 1, work == idle ? -1 : 100) > 0)
-			hold_blocks();
-		for (int i = 0; i < THREADS; i++)
-			total += counts[i].operations;
-		if (total == before)
-			continue;
-		double end = now();
-
-		printf("ns %.3f\n", (end - start) * 1e9 / (double)(total - before));
-		before = total;
-		start = end;
-	}
+	for (;;)
+		hold_blocks();
 }

@@ -87,6 +87,11 @@ class Program:
         start = self.wait_for("ns ", time.monotonic())[0]
         return self.ns_between(start, start + seconds - 0.05)
 
+    def all_ns_for(self, seconds: float) -> list[float]:
+        start = time.monotonic()
+        time.sleep(seconds)
+        return [float(text.split()[1]) for at, text in self.lines if at > start and text.startswith("ns ")]
+
     def cpu_s(self) -> float:
         fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
@@ -157,7 +162,9 @@ def baseline(pid: int) -> contextlib.AbstractContextManager[Program]:
 
 
 def peer(pid: int) -> contextlib.AbstractContextManager[Program]:
-    command = ["stdbuf", "-oL", os.environ["PEER"], "-p", pid, "-O", allocator_of(pid), 3600]
+    # It cuts this path at 31 bytes, and finds a bare name in the library path.
+    library = Path(allocator_of(pid)).name
+    command = ["stdbuf", "-oL", os.environ["PEER"], "-p", pid, "-O", library, 3600]
     return tracer(command, "Attaching to pid")
 
 

@@ -1,4 +1,4 @@
-"""How much each tool slows each load. Every figure is against bare runs just before and after it."""
+"""How much each tool slows each load. docs/performance.md gives the method."""
 import collections
 import os
 import shutil
@@ -9,6 +9,7 @@ import time
 
 from rig import BUILD, CASES, CONDA_TORCH, HERE, LOAD, TORCH_PYTHON, Command, Program
 from rig import baseline, load, ours, peer, spread, table
+from twins import twins
 
 BARE_S, BUDGETED_S, HEAVY_S = 2, 4, 1
 BUDGETS: dict[str, list[str]] = {"default": [], "1% budget": ["--max-overhead", "1"]}
@@ -18,8 +19,8 @@ Results = dict[str, list[float]]
 def loads(scratch: str, wrapper: Command = ()) -> dict[str, Command]:
     training = [*wrapper, TORCH_PYTHON, CASES / "steady_training.py"]
     return {
-        "training, mlp": [*training, "mlp"],
-        "training, transformer": [*training, "transformer"],
+        "training, mlp": [*training, "mlp", 0.1],
+        "training, transformer": [*training, "transformer", 0.1],
         "hot_churn.c": [*wrapper, BUILD / "bench" / "hot_churn"],
         "8 threads allocating": [*wrapper, LOAD, "threads"],
         "page faults": [*wrapper, LOAD, "faults"],
@@ -31,25 +32,31 @@ def pid_of(work: Program) -> int:
     return int(work.wait_for("ready")[1].split()[1])
 
 
-def budgeted_round(work: Program, results: Results) -> None:
-    before = work.ns_for(BARE_S)
+def budgeted_round(work: Program, twin: Program, results: Results) -> None:
+    def ratio(start: float, seconds: float) -> float:
+        return work.ns_between(start, start + seconds) / twin.ns_between(start, start + seconds)
+
+    def bare() -> tuple[float, float]:
+        start = time.monotonic() + 0.2
+        return ratio(start, BARE_S), work.ns_between(start, start + BARE_S)
+
+    before, before_ns = bare()
     for name, flags in BUDGETS.items():
         with ours(pid_of(work), *flags, 3600) as (tool, live):
-            cpu_s = tool.cpu_s()
-            whole, first = work.ns_between(live, live + BUDGETED_S), work.ns_between(live, live + 1)
-            results[f"{name} cpu"].append(100 * (tool.cpu_s() - cpu_s) / (time.monotonic() - live))
-        after = work.ns_for(BARE_S)
-        bare = (before + after) / 2
-        results[name].append(100 * (whole / bare - 1))
-        results[f"{name} first"].append(100 * (first / bare - 1))
+            whole, first = ratio(live, BUDGETED_S), ratio(live, 1)
+        after, after_ns = bare()
+        results[name].append(100 * (2 * whole / (before + after) - 1))
+        results[f"{name} first"].append(100 * (2 * first / (before + after) - 1))
+        results[f"{name} alone"].append(
+            100 * (2 * work.ns_between(live, live + BUDGETED_S) / (before_ns + after_ns) - 1))
         results[f"{name} stated"].append(tool.report()["accuracy"]["overhead_pct"])
         results["noise"].append(100 * (after / before - 1))
-        results["bare"].append(after)
-        before = after
+        before, before_ns = after, after_ns
 
 
 def heavy_round(work: Program, results: Results) -> None:
-    bare = work.ns_for(BARE_S)
+    bare = work.ns_for(HEAVY_S)
+    results["bare"].append(bare)
     with ours(pid_of(work), "--exact", 3600):
         results["exact"].append(work.ns_for(HEAVY_S) / bare)
     with baseline(pid_of(work)):
@@ -72,47 +79,53 @@ def restarted(name: str, scratch: str, results: Results) -> None:
             results[tool].append(work.ns_for(BARE_S) / statistics.median(results["bare"]))
 
 
-def measure(rounds: int, only: str, with_peers: bool) -> None:
+def budgeted(rounds: int, only: str) -> None:
     everything: dict[str, Results] = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, command in loads(scratch).items():
+            if only in name:
+                everything[name] = collections.defaultdict(list)
+                with twins(command) as (work, twin):
+                    for _ in range(rounds):
+                        budgeted_round(work, twin, everything[name])
+    for budget in BUDGETS:
+        table(f"Slowdown in percent, {budget}",
+              ["load", "against its twin", "first second", "stated", "twins, both bare", "against itself"],
+              [[name, *(spread(results[key]) for key in
+                        (budget, f"{budget} first", f"{budget} stated", "noise", f"{budget} alone"))]
+               for name, results in everything.items()])
+
+
+def unlimited(rounds: int, only: str) -> None:
+    tools, rows = ["exact", "bpftrace", "bcc", "heaptrack", "memray"], []
     with tempfile.TemporaryDirectory() as scratch:
         for name, command in loads(scratch).items():
             if only not in name:
                 continue
-            results = everything[name] = collections.defaultdict(list)
+            results: Results = collections.defaultdict(list)
             with load(*command) as work:
-                for number in range(rounds):
-                    budgeted_round(work, results)
-                    if with_peers and number % 3 == 0:
-                        heavy_round(work, results)
-            if with_peers:
-                restarted(name, scratch, results)
-
-    for budget in BUDGETS:
-        table(f"Slowdown in percent, {budget}",
-              ["load", "measured", "first second", "stated", "our CPU, % of a core", "bare against bare"],
-              [[name, *(spread(results[key]) for key in
-                        (budget, f"{budget} first", f"{budget} stated", f"{budget} cpu", "noise"))]
-               for name, results in everything.items()])
-    if with_peers:
-        tools = ["exact", "bpftrace", "bcc", "heaptrack", "memray"]
-        table("Times slower, with every allocation traced", ["load", "ours, --exact", *tools[1:]],
-              [[name, *(spread(results[tool], ".2f") if results[tool] else "not run" for tool in tools)]
-               for name, results in everything.items()])
+                for _ in range(min(rounds, 3)):
+                    heavy_round(work, results)
+            restarted(name, scratch, results)
+            rows.append([name, *(spread(results[tool], ".1f") if results[tool] else "not run"
+                                 for tool in tools)])
+    table("Times slower, with every allocation traced", ["load", "ours, --exact", *tools[1:]], rows)
 
 
 def neighbours(rounds: int) -> None:
-    """A process that is not watched, beside a quiet one whose probes are all attached."""
+    """A process that is not watched, beside a quiet one whose probes are all attached.
+
+    It pays the same at every moment, and noise only ever adds time, so the fastest moments are compared.
+    """
     rows = []
     for name, kind in (("allocate", "pair"), ("fault", "faults"), ("make system calls", "syscalls")):
-        losses, added_ns = [], []
-        with load(LOAD, "idle") as watched, load(LOAD, kind) as work:
-            before = work.ns_for(1)
-            for _ in range(rounds):
+        bare_ns, beside_ns = [], []
+        with load(LOAD, "idle") as watched, load(LOAD, kind, 5) as work:
+            for _ in range(2 * rounds):
+                bare_ns += work.all_ns_for(1)
                 with ours(watched.pid, 3600):
-                    during = work.ns_for(1.5)
-                after = work.ns_for(1.5)
-                losses.append(100 * (2 * during / (before + after) - 1))
-                added_ns.append(during - (before + after) / 2)
-                before = after
-        rows.append([name, spread(losses), spread(added_ns)])
-    table("An unwatched neighbour", ["it does nothing but", "slowdown, %", "ns added to each"], rows)
+                    beside_ns += work.all_ns_for(1)
+        bare, beside = (statistics.quantiles(values, n=20)[0] for values in (bare_ns, beside_ns))
+        rows.append([name, f"{bare:.1f}", f"{beside:.1f}", f"{100 * (beside / bare - 1):.1f}"])
+    table("An unwatched neighbour", ["it does nothing but", "ns each, bare", "beside us", "slowdown, %"],
+          rows)

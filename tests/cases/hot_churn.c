@@ -1,5 +1,5 @@
 /* The worst case for probes: tens of millions of malloc/free pairs a second, with a leak of
- * 8 MB/s hidden among them. Prints nanoseconds per pair once a second. Build: gcc -O2 -g */
+ * 8 MB/s hidden among them. Prints nanoseconds per pair ten times a second. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,7 +39,7 @@ int main(void)
 	for (double began = now();;) {
 		double start = now(), t;
 		long pairs = 0;
-		for (; (t = now()) - start < 1; pairs += BATCH) {
+		for (; (t = now()) - start < 0.1; pairs += BATCH) {
 			for (int i = 0; i < BATCH; i++) {
 				state = state * 1103515245 + 12345;
 				void **slot = &slots[state >> 16 & (SLOTS - 1)];
@@ -49,7 +49,7 @@ int main(void)
 			for (; records < MAX_RECORDS && records < (t - began) * 1000; records++)
 				remember();
 		}
-		printf("ns %.1f\n", (t - start) * 1e9 / pairs);
+		printf("ns %.2f\n", (t - start) * 1e9 / pairs);
 		fflush(stdout);
 	}
 }
