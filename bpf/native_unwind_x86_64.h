@@ -222,6 +222,16 @@ static __always_inline bool is_program_start(const struct native_cursor *cursor)
 	return bpf_get_current_task_btf()->mm->start_stack - cursor->sp < START_FRAME_BYTES;
 }
 
+/* Assembly often has no unwind data and no frame, as in OpenBLAS: its return address is on top. */
+__noinline int leave_leaf(struct native_cursor *cursor)
+{
+	if (!cursor)
+		return STEP_FAILED;
+	cursor->pc = read_word(cursor, cursor->sp) - 1;
+	cursor->sp += 8;
+	return search_rule(cursor) > 0 ? STEP_MORE : STEP_FAILED;
+}
+
 /* Moves the cursor to the caller, and leaves the frame that it has left in `frame`. */
 __noinline int native_step(struct native_cursor *cursor, struct native_frame *frame)
 {
@@ -267,7 +277,7 @@ __noinline int native_step(struct native_cursor *cursor, struct native_frame *fr
 			return STEP_END;
 		bp = load_register(cursor, &cursor->bp);
 		if (bp - cursor->sp > MAX_GUESSED_FRAME_BYTES || bp & 7)
-			return STEP_FAILED;
+			return leave_leaf(cursor);
 		cursor->bp.saved_at = bp;
 		cfa = bp + 16;
 	}

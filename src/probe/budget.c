@@ -14,7 +14,9 @@
 #define HEAP_WINDOW_SHARE 0.15
 /* A window on tensors can span several steps of a job, and then it tells what each one keeps. */
 #define TENSOR_WINDOW_SHARE 0.35
+#define FREE_WINDOW_SHARE 0.35
 #define THINNED_SHARE 0.15
+#define FAULT_SHARE 0.7
 
 #define RECENT_NS (100 * NS_PER_MS)
 #define OVERHEAD_NS (5 * NS_PER_S)
@@ -23,6 +25,8 @@
 #define WINDOW_NS NS_PER_S
 #define DEBT_SLACK_NS (10 * NS_PER_MS)
 #define CALM_NS (5 * NS_PER_S)
+/* A fault is itself dear, so the hook is never more than this of a job's time. */
+#define MAX_FAULT_COST_SHARE 0.25
 #define MAX_SHIFT 30
 #define MAX_TENSOR_SHIFT 22
 
@@ -40,8 +44,14 @@ void budget_start(struct budget *budget, double max_overhead_pct, u64 now_ns)
 {
 	*budget = (struct budget){.allowance = max_overhead_pct / 100 * MARGIN, .last_ns = now_ns};
 	budget_start_spending(budget, false);
+	budget->fault_credit_ns = credit_of(budget, FAULT_SHARE * LOW_CREDIT_S);
 	for (int source = 0; source < SOURCE_COUNT; source++)
 		budget->sources[source].since_ns = now_ns;
+}
+
+void budget_expect_faults(struct budget *budget)
+{
+	budget->fault_credit_ns = credit_of(budget, MAX_CREDIT_S);
 }
 
 static double share_of(const struct source_budget *source)
@@ -49,10 +59,29 @@ static double share_of(const struct source_budget *source)
 	return source->trap_share + source->work_share;
 }
 
+static double window_share(const struct budget *budget, const struct source_budget *source)
+{
+	return budget->allowance *
+	       (source == &budget->sources[SOURCE_HEAP] ? HEAP_WINDOW_SHARE : TENSOR_WINDOW_SHARE);
+}
+
+/* What the credit does not earn: the hook on faults, and windows beyond what the margin covers. */
+static double reserved_share(const struct budget *budget)
+{
+	bool follows_faults = !level_is_windowed(budget->faults.level);
+	double windows = follows_faults ? 0 : window_share(budget, &budget->faults);
+
+	for (int i = 0; i < BLOCK_SOURCE_COUNT; i++)
+		if (level_is_windowed(budget->sources[i].level))
+			windows += window_share(budget, &budget->sources[i]);
+	return MAX(windows - FREE_WINDOW_SHARE * budget->allowance, 0) +
+	       follows_faults * MIN(budget->faults.trap_share, FAULT_SHARE * budget->allowance);
+}
+
 /* Windows are paid for by the gaps between them; everything else, from the credit. */
 static double steady_share(const struct budget *budget)
 {
-	double share = 0;
+	double share = reserved_share(budget);
 
 	for (int i = 0; i < SOURCE_COUNT; i++)
 		share += level_is_windowed(budget->sources[i].level)
@@ -68,19 +97,35 @@ static void enter(struct source_budget *source, enum level level, u64 now_ns)
 	source->since_ns = now_ns;
 }
 
+static void take_fault_charge(struct budget *budget, double cost_ns, double elapsed_ns,
+			      double recent)
+{
+	struct source_budget *faults = &budget->faults;
+
+	budget->overhead_sum += cost_ns;
+	faults->trap_share += (cost_ns / elapsed_ns - faults->trap_share) * recent;
+	if (level_is_windowed(faults->level))
+		faults->spent_ns += cost_ns;
+	else
+		budget->fault_credit_ns = MIN(budget->fault_credit_ns - cost_ns +
+						      FAULT_SHARE * budget->allowance * elapsed_ns,
+					      credit_of(budget, MAX_CREDIT_S));
+}
+
 static void take_charges(struct budget *budget, const struct charge *charges, double elapsed_ns)
 {
 	double recent = 1 - exp(-elapsed_ns / RECENT_NS), kept = exp(-elapsed_ns / OVERHEAD_NS);
 
 	budget->overhead_sum *= kept;
 	budget->overhead_weight = budget->overhead_weight * kept + elapsed_ns;
-	budget->credit_ns += budget->allowance * elapsed_ns;
+	take_fault_charge(budget, charges[SOURCE_PAGES].trap_ns, elapsed_ns, recent);
+	budget->credit_ns += (budget->allowance - reserved_share(budget)) * elapsed_ns;
 	for (int i = 0; i < SOURCE_COUNT; i++) {
 		struct source_budget *source = &budget->sources[i];
-		double cost_ns = charges[i].trap_ns + charges[i].work_ns;
+		double trap_ns = i == SOURCE_PAGES ? 0 : charges[i].trap_ns;
+		double cost_ns = trap_ns + charges[i].work_ns;
 
-		source->trap_share +=
-			(charges[i].trap_ns / elapsed_ns - source->trap_share) * recent;
+		source->trap_share += (trap_ns / elapsed_ns - source->trap_share) * recent;
 		source->work_share +=
 			(charges[i].work_ns / elapsed_ns - source->work_share) * recent;
 		budget->overhead_sum += cost_ns;
@@ -96,7 +141,7 @@ static void take_charges(struct budget *budget, const struct charge *charges, do
 	budget->credit_ns = MIN(budget->credit_ns, credit_of(budget, MAX_CREDIT_S));
 }
 
-/* Faults and mappings are never given up: fewer of them get a stack. */
+/* Under pressure, fewer faults and mappings get a stack. */
 static void thin(struct budget *budget, struct source_budget *source, u8 first_shift, u64 now_ns)
 {
 	double allowed_ns = budget->allowance * THINNED_SHARE * (double)(now_ns - source->since_ns);
@@ -129,6 +174,14 @@ static double thin_tensors(struct budget *budget, struct source_budget *source, 
 	return source->work_share;
 }
 
+static void shed_faults(struct budget *budget, u64 now_ns)
+{
+	enter(&budget->faults, LEVEL_OFF, now_ns);
+	budget->faults.spent_ns = MAX(-budget->fault_credit_ns, 0);
+	budget->faults.sheds++;
+	budget->fault_credit_ns = credit_of(budget, LOW_CREDIT_S);
+}
+
 static void step_down(struct budget *budget, u64 now_ns)
 {
 	double share = steady_share(budget), negligible = budget->allowance / 20;
@@ -142,7 +195,14 @@ static void step_down(struct budget *budget, u64 now_ns)
 
 		if (level_is_windowed(source->level) || share_of(source) < negligible)
 			continue;
-		if (broke) {
+		/* A scan finds pages without their faults, but nothing else finds a GPU's tensors.
+		 */
+		if (broke && i == SOURCE_DEVICE_TENSORS &&
+		    !level_is_windowed(budget->faults.level) &&
+		    budget->faults.trap_share > window_share(budget, &budget->faults)) {
+			shed_faults(budget, now_ns);
+			budget->credit_ns = 0;
+		} else if (broke) {
 			share -= share_of(source);
 			enter(source, LEVEL_OFF, now_ns);
 			source->spent_ns = -budget->credit_ns;
@@ -158,12 +218,6 @@ static void step_down(struct budget *budget, u64 now_ns)
 	}
 	if (broke && budget->credit_ns == 0)
 		budget->credit_ns = credit_of(budget, LOW_CREDIT_S / 4);
-}
-
-static double window_share(const struct budget *budget, const struct source_budget *source)
-{
-	return budget->allowance *
-	       (source == &budget->sources[SOURCE_HEAP] ? HEAP_WINDOW_SHARE : TENSOR_WINDOW_SHARE);
 }
 
 static double window_limit_ns(const struct budget *budget, const struct source_budget *source)
@@ -236,11 +290,15 @@ void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT
 	if (!budget->allowance)
 		return;
 
+	if (level_is_windowed(budget->faults.level))
+		step_windows(budget, &budget->faults, &charges[SOURCE_PAGES], now_ns);
+	else if (budget->fault_credit_ns < 0)
+		shed_faults(budget, now_ns);
 	thin(budget, &budget->sources[SOURCE_PAGES], CHUNK_BITS, now_ns);
 	thin(budget, &budget->sources[SOURCE_MAPPINGS], PAGE_BITS, now_ns);
 	if (budget->credit_ns < credit_of(budget, LOW_CREDIT_S))
 		step_down(budget, now_ns);
-	/* Driver calls and faults can run up a debt that nothing could be shed to repay. */
+	/* Driver calls and mappings can run up a debt that nothing could be shed to repay. */
 	budget->credit_ns = MAX(budget->credit_ns, -credit_of(budget, FIRST_CREDIT_S));
 	for (int i = 0; i < BLOCK_SOURCE_COUNT; i++) {
 		if (level_is_windowed(budget->sources[i].level))
@@ -265,6 +323,18 @@ u64 budget_slack_ns(const struct budget *budget)
 				       (window_limit_ns(budget, source) - source->spent_ns) / 2);
 	}
 	return (u64)MAX(slack_ns, 0);
+}
+
+u64 budget_fault_slack_ns(const struct budget *budget)
+{
+	const struct source_budget *faults = &budget->faults;
+	double left_ns = level_is_windowed(faults->level)
+				 ? window_limit_ns(budget, faults) - faults->spent_ns
+				 : budget->fault_credit_ns;
+
+	return budget->allowance && faults->level != LEVEL_OFF
+		       ? (u64)MAX(left_ns / MAX_FAULT_COST_SHARE, 0)
+		       : NS_PER_S;
 }
 
 double budget_overhead_pct(const struct budget *budget)

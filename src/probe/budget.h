@@ -32,6 +32,10 @@ struct budget {
 	u64 last_ns;
 	bool without_extras; /* the driver's context switches have been given up, for good */
 	struct source_budget sources[SOURCE_COUNT];
+	/* The bare hook on page faults, which has savings of its own: a burst of them sheds nothing
+	 * else. */
+	struct source_budget faults;
+	double fault_credit_ns;
 };
 
 /* What a source has cost the process since the last step, in wall time. */
@@ -42,12 +46,15 @@ struct charge {
 };
 
 void budget_start(struct budget *budget, double max_overhead_pct, u64 now_ns);
-/* Sets the credit for the first probes. A command that is only starting gets all that can be saved.
- */
+/* Sets the credit for the first probes. A command that is starting gets all that can be saved. */
 void budget_start_spending(struct budget *budget, bool is_starting);
+/* Lets a process that has only just begun take the faults that its start needs. */
+void budget_expect_faults(struct budget *budget);
 void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT], u64 now_ns);
 /* How long the process could be left alone, even if it did nothing but hit probes. */
 u64 budget_slack_ns(const struct budget *budget);
+/* The same, if it did nothing but fault. */
+u64 budget_fault_slack_ns(const struct budget *budget);
 double budget_overhead_pct(const struct budget *budget);
 
 static inline bool level_is_windowed(enum level level)

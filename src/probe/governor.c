@@ -5,12 +5,15 @@
 #include "base/clock.h"
 #include "probe/attachment.h"
 #include "probe/budget.h"
+#include "probe/fault_switch.h"
 #include "probe/links.h"
 
 #define ATTACH_THREADS 4
 #define MIN_TICK_NS (NS_PER_MS / 2)
 #define MAX_TICK_NS (50 * NS_PER_MS)
 #define CPU_PERIOD_NS (20 * NS_PER_MS)
+/* A process that turns up later than this after attach is taken to have just begun. */
+#define NEWCOMER_NS (2 * NS_PER_S)
 
 /* The uprobes of one source in one process. */
 struct probe_set {
@@ -42,7 +45,9 @@ struct governor {
 	struct kernel *kernel;
 	struct drain *drain;
 	struct closer *closer;
+	struct fault_switch *faults;
 	double max_overhead_pct;
+	u64 opened_ns;
 	GThread *thread;
 	GThreadPool *attachers;
 
@@ -220,6 +225,7 @@ static u64 govern(struct governor *governor, struct governed *process, u64 now_n
 			i < UPROBE_SOURCE_COUNT && g_atomic_int_get(&process->sets[i].closing);
 		*billed = now;
 	}
+	charges[SOURCE_PAGES].counting = fault_switch_is_on(governor->faults);
 	budget_step(&process->budget, charges, now_ns);
 	for (int i = 0; i < SOURCE_COUNT; i++) {
 		if (i >= UPROBE_SOURCE_COUNT) {
@@ -230,7 +236,8 @@ static u64 govern(struct governor *governor, struct governed *process, u64 now_n
 		apply(governor, &process->sets[i]);
 		can_shed |= (process->sets[i].link_fds->len || process->sets[i].attaching);
 	}
-	return can_shed ? budget_slack_ns(&process->budget) : MAX_TICK_NS;
+	return MIN(can_shed ? budget_slack_ns(&process->budget) : MAX_TICK_NS,
+		   budget_fault_slack_ns(&process->budget));
 }
 
 static bool is_busy(struct governed *process, bool with_closing)
@@ -262,6 +269,7 @@ static void *run(void *context)
 	g_mutex_lock(&governor->lock);
 	while (!governor->stopping || governor->processes->len) {
 		u64 now_ns = monotonic_ns(), tick_ns = governor->stopping ? 0 : MAX_TICK_NS;
+		bool affords_faults = true;
 
 		for (u32 i = governor->processes->len; i-- > 0;) {
 			struct governed *process = governor->processes->pdata[i];
@@ -270,10 +278,13 @@ static void *run(void *context)
 				u64 slack_ns = govern(governor, process, now_ns);
 
 				tick_ns = MIN(tick_ns, slack_ns / 2);
+				affords_faults &= process->budget.faults.level != LEVEL_OFF;
 			} else if (!is_busy(process, true)) {
 				g_ptr_array_remove_index_fast(governor->processes, i);
 			}
 		}
+		if (!governor->stopping)
+			fault_switch_want(governor->faults, affords_faults);
 		/* With many processes, a round itself takes time. */
 		tick_ns = MAX(tick_ns, MIN_TICK_NS + governor->processes->len * 10000ULL);
 		g_cond_wait_until(&governor->wake, &governor->lock, (s64)(now_ns + tick_ns) / 1000);
@@ -290,7 +301,9 @@ struct governor *governor_open(struct kernel *kernel, struct drain *drain, struc
 	*governor = (struct governor){.kernel = kernel,
 				      .drain = drain,
 				      .closer = closer,
-				      .max_overhead_pct = max_overhead_pct};
+				      .faults = fault_switch_open(kernel),
+				      .max_overhead_pct = max_overhead_pct,
+				      .opened_ns = monotonic_ns()};
 	g_mutex_init(&governor->lock);
 	g_cond_init(&governor->wake);
 	g_cond_init(&governor->settled);
@@ -311,6 +324,7 @@ void governor_close(struct governor *governor)
 	g_mutex_unlock(&governor->lock);
 	g_thread_join(governor->thread);
 	g_thread_pool_free(governor->attachers, FALSE, TRUE);
+	fault_switch_close(governor->faults);
 	g_ptr_array_unref(governor->processes);
 	g_cond_clear(&governor->settled);
 	g_cond_clear(&governor->wake);
@@ -328,6 +342,8 @@ struct governed *governor_add(struct governor *governor, pid_t pid, struct proce
 	if (clock_getcpuclockid(pid, &process->cpu_clock))
 		process->cpu_clock = CLOCK_MONOTONIC;
 	budget_start(&process->budget, governor->max_overhead_pct, monotonic_ns());
+	if (parent || is_starting || monotonic_ns() - governor->opened_ns > NEWCOMER_NS)
+		budget_expect_faults(&process->budget);
 
 	g_mutex_lock(&governor->lock);
 	for (int i = 0; i < UPROBE_SOURCE_COUNT; i++) {
@@ -388,6 +404,11 @@ void governor_set_least_shift(struct governor *governor, u8 shift)
 	governor->least_shift = shift;
 	g_cond_signal(&governor->wake);
 	g_mutex_unlock(&governor->lock);
+}
+
+u64 governor_fault_gap_ns(struct governor *governor)
+{
+	return fault_switch_gap_ns(governor->faults);
 }
 
 double governor_overhead_pct(struct governor *governor, const struct governed *process)

@@ -44,4 +44,6 @@ void governor_settle(struct governor *governor, struct governed *process);
 
 /* Whatever the budget, sample blocks at least this thinly. */
 void governor_set_least_shift(struct governor *governor, u8 shift);
+/* The latest time at which page faults went unseen, to keep some process within budget; or 0. */
+u64 governor_fault_gap_ns(struct governor *governor);
 double governor_overhead_pct(struct governor *governor, const struct governed *process);

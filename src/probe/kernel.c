@@ -17,7 +17,7 @@ struct kernel {
 	struct memleak_bpf *object;
 	struct features features;
 	struct closer *closer;
-	GArray *link_fds;
+	GArray *link_fds, *fault_fds;
 	struct process_state *states;
 	GQueue free_states; /* oldest first: a child may still be borrowing one that was just freed
 			     */
@@ -86,7 +86,7 @@ static void configure(struct memleak_bpf *object, const struct kernel_options *o
 	}
 }
 
-static int attach_tracepoints(struct kernel *kernel)
+static int attach_tracepoints(struct kernel *kernel, GArray *fds)
 {
 	struct bpf_program *program;
 
@@ -94,7 +94,9 @@ static int attach_tracepoints(struct kernel *kernel)
 		const char *point = strchr(bpf_program__section_name(program), '/');
 		bool by_name = bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT;
 
-		if (!point || !bpf_program__autoload(program))
+		if (!point || !bpf_program__autoload(program) ||
+		    g_str_has_prefix(bpf_program__name(program), "fault_") !=
+			    (fds == kernel->fault_fds))
 			continue;
 		int fd = bpf_raw_tracepoint_open(by_name ? point + 1 : NULL,
 						 bpf_program__fd(program));
@@ -102,9 +104,25 @@ static int attach_tracepoints(struct kernel *kernel)
 		if (fd < 0)
 			return log_error(fd, "cannot attach to %s: %s; try `memleak-gpu doctor`",
 					 point + 1, g_strerror(-fd));
-		g_array_append_val(kernel->link_fds, fd);
+		g_array_append_val(fds, fd);
 	}
 	return 0;
+}
+
+void kernel_detach_faults(struct kernel *kernel)
+{
+	array_for_each(const int, fd, kernel->fault_fds)
+		close(*fd);
+	g_array_set_size(kernel->fault_fds, 0);
+}
+
+int kernel_attach_faults(struct kernel *kernel)
+{
+	int error = attach_tracepoints(kernel, kernel->fault_fds);
+
+	if (error)
+		kernel_detach_faults(kernel);
+	return error;
 }
 
 static int load(struct kernel *kernel, const struct kernel_options *options)
@@ -139,6 +157,7 @@ int kernel_open(const struct kernel_options *options, const struct features *fea
 	kernel->features = *features;
 	kernel->closer = closer;
 	kernel->link_fds = array_new(int);
+	kernel->fault_fds = array_new(int);
 	int error = load(kernel, options);
 
 	if (error)
@@ -146,7 +165,8 @@ int kernel_open(const struct kernel_options *options, const struct features *fea
 			  error == -ENOMEM || error == -E2BIG ? "lower --max-blocks"
 							      : "--verbose shows why");
 	else
-		error = attach_tracepoints(kernel);
+		error = attach_tracepoints(kernel, kernel->link_fds)
+				?: kernel_attach_faults(kernel);
 	if (error)
 		kernel_close(kernel);
 	else
@@ -158,6 +178,8 @@ void kernel_close(struct kernel *kernel)
 {
 	if (!kernel)
 		return;
+	g_array_append_vals(kernel->link_fds, kernel->fault_fds->data, kernel->fault_fds->len);
+	g_array_unref(kernel->fault_fds);
 	array_for_each(const int, fd, kernel->link_fds)
 		closer_add(kernel->closer, *fd, NULL);
 	g_array_unref(kernel->link_fds);

@@ -89,6 +89,8 @@ static void extend(struct mappings *mappings, struct mapping range)
 {
 	const struct mapping *before = mappings_find(mappings, range.start - 1);
 
+	if (before && (!range.trace || range.trace == before->trace))
+		range.touch_trace = before->touch_trace;
 	if (before && before->end == range.start && before->trace == range.trace &&
 	    before->kind == range.kind && !before->interval_bytes && !range.interval_bytes) {
 		range.time_ns = before->time_ns;
@@ -101,7 +103,7 @@ static gboolean inherit(void *key, void *value G_GNUC_UNUSED, void *context)
 {
 	struct mapping range = *(const struct mapping *)key;
 
-	range.trace = NULL;
+	range.trace = range.touch_trace = NULL;
 	insert(context, range);
 	return FALSE;
 }
@@ -287,4 +289,12 @@ const struct mapping *mappings_find(struct mappings *mappings, u64 address)
 	if (!found || address < found->start || address >= found->end)
 		found = mappings->last_found = first_after(mappings, address);
 	return found && found->start <= address ? found : NULL;
+}
+
+void mappings_note_touch(struct mappings *mappings, u64 address, struct trace *trace)
+{
+	struct mapping *mapping = (struct mapping *)mappings_find(mappings, address);
+
+	if (mapping)
+		mapping->touch_trace = trace;
 }

@@ -8,6 +8,7 @@ struct mapping {
 	u64 start, end;
 	enum memory_kind kind;
 	struct trace *trace; /* NULL if it is from before attach, or its call was not sampled */
+	struct trace *touch_trace; /* of the newest fault in it, or NULL */
 	u64 time_ns;
 	u32 interval_bytes;
 };
@@ -30,3 +31,4 @@ void mappings_apply(struct mappings *mappings, const struct mapping_event *event
 
 /* NULL if nothing is known to be there. */
 const struct mapping *mappings_find(struct mappings *mappings, u64 address);
+void mappings_note_touch(struct mappings *mappings, u64 address, struct trace *trace);

@@ -33,6 +33,11 @@ void notes_describe(struct tracker *tracker, struct snapshot *snapshot)
 	if (tracker->refused_processes)
 		snapshot_note(snapshot, "some processes are not watched: the limit is %d at once",
 			      MAX_PROCESSES);
+	if (governor_fault_gap_ns(tracker->governor))
+		snapshot_note(snapshot,
+			      "page faults were too frequent to follow all the time, so some pages "
+			      "are put on the line that mapped them or touched their neighbours; a "
+			      "larger --max-overhead follows more");
 	if (tracker->least_shift)
 		snapshot_note(snapshot,
 			      "the limit of %u live blocks was reached, so new ones are sampled, "

@@ -103,6 +103,18 @@ void pages_count(struct pages *pages, struct slot *slot, struct trace *trace, en
 	slot->sharers = sharers;
 }
 
+/* A fault in another mapping says nothing: the busiest line would be blamed for every other. */
+struct trace *pages_infer_toucher(struct pages *pages, const struct region *region, u64 address)
+{
+	const struct mapping *mapping = mappings_find(pages->mappings, address);
+
+	if (!mapping)
+		return region->touch_trace ?: pages->no_trace;
+	if (!mapping->touch_trace)
+		return mapping->trace ?: pages->no_trace;
+	return region->touch_trace ?: mapping->touch_trace;
+}
+
 void pages_fault(struct pages *pages, const struct fault_event *event, struct trace *trace)
 {
 	struct region *region = pages_make_region(pages, event->address);
@@ -114,9 +126,11 @@ void pages_fault(struct pages *pages, const struct fault_event *event, struct tr
 	struct trace **newest = was_present ? &region->copy_trace : &region->touch_trace;
 
 	if (trace && !was_present)
-		pages->touch_trace = trace;
+		mappings_note_touch(pages->mappings, event->address, trace);
 	*newest = trace ?: *newest;
-	trace = *newest ?: pages->touch_trace ?: pages->no_trace;
+	if (!trace)
+		trace = was_present ? *newest ?: pages->no_trace
+				    : pages_infer_toucher(pages, region, event->address);
 	if (sampled_page(event->address) != (event->address & ~(PAGE_BYTES - 1)))
 		return;
 	if (was_present && slot->state >= SLOT_TOUCHED && !slot->is_file) {

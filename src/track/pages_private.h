@@ -39,7 +39,6 @@ struct pages {
 	struct ledger *ledger;
 	struct mappings *mappings;
 	struct trace *no_trace;
-	struct trace *touch_trace; /* the newest anywhere, for a region that has none */
 	bool wants_survey;
 	s64 unscanned_bytes[MEMORY_KIND_COUNT];
 };
@@ -58,6 +57,8 @@ struct region *pages_find_region(const struct pages *pages, u64 address);
 struct region *pages_make_region(struct pages *pages, u64 address);
 /* What a page at that address is, given whether it is anonymous. */
 enum memory_kind pages_kind_at(struct pages *pages, u64 address, bool is_anonymous);
+/* Who probably touched a page whose fault had no stack, went unseen, or never was. */
+struct trace *pages_infer_toucher(struct pages *pages, const struct region *region, u64 address);
 /* Moves a slot's bytes to the group of `trace` and `kind`, or with no trace, out of the ledger. */
 void pages_count(struct pages *pages, struct slot *slot, struct trace *trace, enum memory_kind kind,
 		 u32 sharers, u64 time_ns);

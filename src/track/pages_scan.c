@@ -58,15 +58,6 @@ static struct trace *find_copier(const struct scanner *scanner, const struct reg
 	return region->copy_trace ?: theirs->copy_trace ?: scanner->pages->no_trace;
 }
 
-/* For a page that came with no fault on it. */
-static struct trace *infer_toucher(struct pages *pages, const struct region *region, u64 address)
-{
-	const struct mapping *mapping =
-		region->touch_trace ? NULL : mappings_find(pages->mappings, address);
-
-	return region->touch_trace ?: mapping && mapping->trace ? mapping->trace : pages->no_trace;
-}
-
 static void scan_slot(const struct scanner *scanner, struct region *region, u64 address, u64 entry)
 {
 	const struct page_scan *scan = scanner->scan;
@@ -91,7 +82,7 @@ static void scan_slot(const struct scanner *scanner, struct region *region, u64 
 		owner = is_anonymous ? find_copier(scanner, region, slot, address) : NULL;
 		kind = owner ? MEMORY_COPY_ON_WRITE : kind;
 	} else if (slot->state != SLOT_OLD) {
-		owner = slot->trace = slot->trace ?: infer_toucher(pages, region, address);
+		owner = slot->trace = slot->trace ?: pages_infer_toucher(pages, region, address);
 		slot->state = SLOT_TOUCHED;
 	}
 	bool is_trimmable = is_within(scan->trimmable, address);

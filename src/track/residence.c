@@ -94,7 +94,8 @@ static void scan_process(struct tracker *tracker, struct tracked *process, struc
 	struct proc_maps maps;
 	struct proc_usage usage;
 	struct page_tally tally;
-	bool surveys = residence->needs_baseline || residence->needs_survey ||
+	bool missed_faults = governor_fault_gap_ns(tracker->governor) > residence->scanned_ns;
+	bool surveys = residence->needs_baseline || residence->needs_survey || missed_faults ||
 		       pages_want_survey(process->pages);
 
 	if (fd < 0 || (surveys && proc_read_maps(process->pid, &maps)))

@@ -152,6 +152,14 @@ def test_leaks_that_are_easy_to_miss_or_to_misplace(lab):
     assert watchers[-1].wait() == 3
 
 
+def test_a_leak_among_faults_too_frequent_to_follow(lab):
+    watcher = lab.watch(lab.start(SYSTEM_PYTHON, VERDICTS, "faulting"))
+    report, _ = first_finding(watcher, ["leak"], VERDICTS, "FAULTING")
+    assert any("page faults were too frequent" in note for note in report["notes"])
+    watcher.until(lambda later: abs(later["account"]["unexplained_bytes"])
+                  <= later["account"]["growth_bytes"] / 10)
+
+
 def test_turnover_and_a_burst_are_no_leaks(lab):
     targets = [lab.start(SYSTEM_PYTHON, VERDICTS, name) for name in ("turnover", "burst")]
     turnover, burst = [lab.watch(target, "--fail-on-leak") for target in targets]

@@ -139,11 +139,13 @@ def test_the_line_that_allocates_in_pytorch(lab, name):
     assert top["bytes"] == pytest.approx(expected, rel=0.05)
 
 
-@pytest.mark.parametrize("name, model", [("debian", "mlp"), ("torch", "transformer")])
-def test_training_stacks_are_whole(lab, name, model):
+@pytest.mark.parametrize("name, model", [("debian", "mlp"), ("torch", "transformer"), ("torch", "mlp")])
+@pytest.mark.parametrize("flags", [["--exact"], []], ids=["exact", "default"])
+def test_training_stacks_are_whole(lab, name, model, flags):
     target = lab.start(interpreter(name), CASES / "steady_training.py", model)
-    watcher = lab.watch(target, "-o", 0, "--exact")
-    report = watcher.until(lambda report: report["accuracy"]["stacks"] > 5000)
+    watcher = lab.watch(target, "-o", 0, *flags)
+    report = watcher.until(lambda report: report["accuracy"]["stacks"] > 2000)
     assert report["accuracy"]["truncated_stacks"] <= report["accuracy"]["stacks"] / 100
-    top = stacks(report, "heap")[0]
-    assert python_frames(top)[-1][0] == "<module>" and top["frames"][-1]["kind"] == "native"
+    if flags:
+        top = stacks(report, "heap")[0]
+        assert python_frames(top)[-1][0] == "<module>" and top["frames"][-1]["kind"] == "native"

@@ -32,12 +32,14 @@ static struct charge demand_of(struct simulation *simulation, enum source source
 		       : state->interval_shift ? 6
 					       : 0;
 
-	if (state->level != LEVEL_OFF)
+	enum level level = source == SOURCE_PAGES ? simulation->budget.faults.level : state->level;
+
+	if (level != LEVEL_OFF)
 		simulation->attached_until_ns[source] = simulation->now_ns + simulation->detach_ns;
 	if (simulation->now_ns >= simulation->attached_until_ns[source])
 		return (struct charge){0};
-	return (struct charge){demand->traps, demand->stacks / (1 << thinning),
-			       state->level != LEVEL_OFF, state->level == LEVEL_OFF};
+	return (struct charge){demand->traps, demand->stacks / (1 << thinning), level != LEVEL_OFF,
+			       level == LEVEL_OFF};
 }
 
 /* Returns the slowdown over that time, in percent. */
@@ -46,8 +48,10 @@ static double run(struct simulation *simulation, double seconds)
 	double cost_before_ns = simulation->cost_ns, span_ns = seconds * NS_PER_S;
 
 	for (u64 end_ns = simulation->now_ns + (u64)span_ns; simulation->now_ns < end_ns;) {
-		u64 tick_ns = CLAMP(budget_slack_ns(&simulation->budget) / 2, NS_PER_MS / 2,
-				    50 * NS_PER_MS);
+		u64 tick_ns = CLAMP(MIN(budget_slack_ns(&simulation->budget),
+					budget_fault_slack_ns(&simulation->budget)) /
+					    2,
+				    NS_PER_MS / 2, 50 * NS_PER_MS);
 		struct charge charges[SOURCE_COUNT];
 		double stretch = 1;
 
@@ -85,10 +89,29 @@ TEST(any_demand_stays_within_the_budget_from_the_first_second)
 			simulation.demands[source] =
 				(struct demand){traps, traps * g_rand_double_range(random, 0, 4)};
 		}
-		simulation.demands[SOURCE_PAGES].stacks = g_rand_double_range(random, 0, 0.2);
+		simulation.demands[SOURCE_PAGES] =
+			(struct demand){0.2 / (1 << g_rand_int_range(random, 0, 9)),
+					g_rand_double_range(random, 0, 0.2)};
 		assert_true(run(&simulation, 1) <= MAX(budget_pct, 2));
 		assert_true(run(&simulation, 30) <= budget_pct);
 	}
+}
+
+TEST(faults_are_given_up_alone_and_only_if_they_go_on)
+{
+	struct simulation job = start(5);
+
+	job.demands[SOURCE_HEAP] = (struct demand){0.001, 0.003};
+	run(&job, 10);
+	job.demands[SOURCE_PAGES].traps = 0.1;
+	run(&job, 1);
+	assert_int_equal(job.budget.faults.level, LEVEL_EXACT);
+	run(&job, 3);
+	assert_true(level_is_windowed(job.budget.faults.level));
+	assert_int_equal(level_of(&job, SOURCE_HEAP), LEVEL_EXACT);
+	job.demands[SOURCE_PAGES].traps = 0.001;
+	run(&job, 10);
+	assert_false(level_is_windowed(job.budget.faults.level));
 }
 
 TEST(it_steps_down_no_further_than_it_must)
@@ -145,6 +168,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(any_demand_stays_within_the_budget_from_the_first_second),
+		cmocka_unit_test(faults_are_given_up_alone_and_only_if_they_go_on),
 		cmocka_unit_test(it_steps_down_no_further_than_it_must),
 		cmocka_unit_test(it_steps_up_when_the_job_calms),
 		cmocka_unit_test(savings_carry_a_burst),

@@ -1,5 +1,6 @@
 """Growth that is easy to misjudge: verdict_traps.py NAME."""
 import collections
+import mmap
 import os
 import sys
 import time
@@ -45,6 +46,17 @@ def reuse():
         scratch = b"\1" * 100_000  # SCRATCH
         del scratch
         kept.append(b"\2" * 90_000)  # REUSE
+
+
+def faulting():
+    """So many faults that most go unseen. The leak is a mapping, which no allocator knows."""
+    for _ in ticks(0):
+        for size in [8 * MIB] * 4:
+            with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as scratch:
+                scratch.madvise(mmap.MADV_NOHUGEPAGE)
+                scratch[::4096] = bytes(size // 4096)
+        kept.append(mmap.mmap(-1, 200_000, mmap.MAP_PRIVATE))  # FAULTING
+        kept[-1].write(bytes(200_000))  # FAULTING
 
 
 def turnover():
