@@ -1,12 +1,9 @@
-#include "probe/governor.h"
-
+/* Bills each process, and steps its budget. */
 #include <sys/resource.h>
 
 #include "base/clock.h"
-#include "probe/attachment.h"
-#include "probe/budget.h"
 #include "probe/fault_switch.h"
-#include "probe/links.h"
+#include "probe/governor_private.h"
 
 #define ATTACH_THREADS 4
 #define MIN_TICK_NS (NS_PER_MS / 2)
@@ -14,181 +11,6 @@
 #define CPU_PERIOD_NS (20 * NS_PER_MS)
 /* A process that turns up later than this after attach is taken to have just begun. */
 #define NEWCOMER_NS (2 * NS_PER_S)
-
-/* The uprobes of one source in one process. */
-struct probe_set {
-	struct governor *governor;
-	struct governed *process;
-	enum source source;
-	GPtrArray *plans;
-	GArray *link_fds, *extra_fds;
-	u32 attached_plans;
-	u32 detachments; /* lets a worker see that its links are no longer wanted */
-	u32 worker_detachments;
-	bool attaching, failed, windowed;
-	int closing;
-};
-
-struct governed {
-	pid_t pid;
-	struct process_state *state; /* NULL once it is removed */
-	struct budget budget;
-	struct probe_set sets[UPROBE_SOURCE_COUNT];
-	struct source_state billed[SOURCE_COUNT];
-	clockid_t cpu_clock;
-	u64 cpu_ns, cpu_read_ns;
-	double parallelism;
-	bool is_starting, has_plans;
-};
-
-struct governor {
-	struct kernel *kernel;
-	struct drain *drain;
-	struct closer *closer;
-	struct fault_switch *faults;
-	double max_overhead_pct;
-	u64 opened_ns;
-	GThread *thread;
-	GThreadPool *attachers;
-
-	GMutex lock; /* of all that follows, and of every process */
-	GCond wake, settled;
-	GPtrArray *processes;
-	u32 generations;
-	u8 least_shift;
-	bool stopping;
-};
-
-static enum level level_of(const struct probe_set *set)
-{
-	return set->process->budget.sources[set->source].level;
-}
-
-static struct source_state *state_of(const struct probe_set *set)
-{
-	return &set->process->state->sources[set->source];
-}
-
-static void send_notice(struct probe_set *set, u32 generation, int error)
-{
-	struct notice notice = {
-		.event = {EVENT_NOTICE, .source = set->source, .pid = set->process->pid},
-		.slot = set->process->state->slot,
-		.generation = generation,
-		.windowed = set->windowed = level_is_windowed(level_of(set)),
-		.without_extras = set->process->budget.without_extras,
-		.error = error,
-		.time_ns = monotonic_ns(),
-		.recorded_ns = (u64)set->process->budget.sources[set->source].recorded_ns,
-	};
-
-	drain_inject(set->governor->drain, &notice, sizeof(notice));
-}
-
-/* No event may come before the notice that begins its generation. */
-static void announce(struct probe_set *set, u32 generation, int error)
-{
-	__atomic_store_n(&state_of(set)->generation, 0, __ATOMIC_SEQ_CST);
-	send_notice(set, generation, error);
-	__atomic_store_n(&state_of(set)->generation, generation, __ATOMIC_SEQ_CST);
-}
-
-static void close_links(struct probe_set *set, GArray *fds)
-{
-	array_for_each(const int, fd, fds)
-		closer_add(set->governor->closer, *fd, &set->closing);
-	g_array_set_size(fds, 0);
-}
-
-static void detach(struct probe_set *set)
-{
-	state_of(set)->generation = 0;
-	close_links(set, set->link_fds);
-	close_links(set, set->extra_fds);
-	set->attached_plans = 0;
-	set->detachments++;
-}
-
-static bool wants_more(const struct probe_set *set)
-{
-	return set->process->state && !set->failed && level_of(set) != LEVEL_OFF &&
-	       set->attached_plans < set->plans->len;
-}
-
-static bool receive_link(int fd, bool is_extra, void *context)
-{
-	struct probe_set *set = context;
-	struct governor *governor = set->governor;
-
-	g_mutex_lock(&governor->lock);
-	bool wanted = set->worker_detachments == set->detachments;
-
-	if (wanted)
-		g_array_append_val(is_extra ? set->extra_fds : set->link_fds, fd);
-	else
-		closer_add(governor->closer, fd, &set->closing);
-	g_mutex_unlock(&governor->lock);
-	return wanted;
-}
-
-static void attach_worker(void *data, void *context)
-{
-	struct probe_set *set = data;
-	struct governor *governor = context;
-
-	g_mutex_lock(&governor->lock);
-	while (wants_more(set)) {
-		const struct plan *plan = set->plans->pdata[set->attached_plans];
-
-		set->worker_detachments = set->detachments;
-		g_mutex_unlock(&governor->lock);
-		int error = attach_plan(governor->kernel, set->process->pid, plan, set->source,
-					receive_link, set);
-
-		g_mutex_lock(&governor->lock);
-		if (set->worker_detachments != set->detachments)
-			continue;
-		if (error) {
-			set->failed = true;
-			detach(set);
-			announce(set, 0, error);
-		} else if (++set->attached_plans == set->plans->len && !state_of(set)->generation) {
-			announce(set, ++governor->generations, 0);
-		}
-	}
-	set->attaching = false;
-	g_cond_broadcast(&governor->settled);
-	g_mutex_unlock(&governor->lock);
-}
-
-/* Makes the probes agree with the budget. */
-static void apply(struct governor *governor, struct probe_set *set)
-{
-	enum level level = level_of(set);
-	u8 shift = set->process->budget.sources[set->source].interval_shift;
-
-	state_of(set)->interval_shift =
-		MAX(shift, set->source < BLOCK_SOURCE_COUNT ? governor->least_shift : 0);
-	state_of(set)->frees_only = level == LEVEL_WATCHING;
-	if (!set->plans->len || set->failed)
-		return;
-	if (level == LEVEL_OFF &&
-	    (set->link_fds->len || !set->windowed ||
-	     (set->attaching && set->worker_detachments == set->detachments))) {
-		detach(set);
-		announce(set, 0, 0);
-	} else if (state_of(set)->generation && set->windowed != level_is_windowed(level)) {
-		announce(set, ++governor->generations, 0);
-	}
-	if (set->process->budget.without_extras && set->extra_fds->len && !set->attaching) {
-		send_notice(set, state_of(set)->generation, 0);
-		close_links(set, set->extra_fds);
-	}
-	if (wants_more(set) && !set->attaching) {
-		set->attaching = true;
-		g_thread_pool_push(governor->attachers, set, NULL);
-	}
-}
 
 /* Threads that hit probes side by side each lose only their part of the total. */
 static void measure_parallelism(struct governed *process, u64 now_ns)
@@ -220,6 +42,8 @@ static u64 govern(struct governor *governor, struct governed *process, u64 now_n
 
 		charges[i].trap_ns = (double)(now.trap_ns - billed->trap_ns) / process->parallelism;
 		charges[i].work_ns = (double)(now.work_ns - billed->work_ns) / process->parallelism;
+		if (i < UPROBE_SOURCE_COUNT && now.trap_ns != billed->trap_ns)
+			charges[i].trap_ns *= probe_set_crowding(&process->sets[i]);
 		charges[i].counting = now.generation;
 		charges[i].closing =
 			i < UPROBE_SOURCE_COUNT && g_atomic_int_get(&process->sets[i].closing);
@@ -233,7 +57,7 @@ static u64 govern(struct governor *governor, struct governed *process, u64 now_n
 				process->budget.sources[i].interval_shift;
 			continue;
 		}
-		apply(governor, &process->sets[i]);
+		probe_set_apply(&process->sets[i]);
 		can_shed |= (process->sets[i].link_fds->len || process->sets[i].attaching);
 	}
 	return MIN(can_shed ? budget_slack_ns(&process->budget) : MAX_TICK_NS,
@@ -307,9 +131,10 @@ struct governor *governor_open(struct kernel *kernel, struct drain *drain, struc
 	g_mutex_init(&governor->lock);
 	g_cond_init(&governor->wake);
 	g_cond_init(&governor->settled);
+	governor->sharers = g_hash_table_new(NULL, NULL);
 	governor->processes = g_ptr_array_new_with_free_func(free_process);
 	governor->attachers =
-		g_thread_pool_new(attach_worker, governor, ATTACH_THREADS, FALSE, NULL);
+		g_thread_pool_new(probe_set_attach_worker, governor, ATTACH_THREADS, FALSE, NULL);
 	governor->thread = g_thread_new("governor", run, governor);
 	return governor;
 }
@@ -325,6 +150,7 @@ void governor_close(struct governor *governor)
 	g_thread_join(governor->thread);
 	g_thread_pool_free(governor->attachers, FALSE, TRUE);
 	fault_switch_close(governor->faults);
+	g_hash_table_unref(governor->sharers);
 	g_ptr_array_unref(governor->processes);
 	g_cond_clear(&governor->settled);
 	g_cond_clear(&governor->wake);
@@ -367,7 +193,7 @@ void governor_remove(struct governor *governor, struct governed *process)
 {
 	g_mutex_lock(&governor->lock);
 	for (int i = 0; i < UPROBE_SOURCE_COUNT; i++)
-		detach(&process->sets[i]);
+		probe_set_detach(&process->sets[i]);
 	process->state = NULL;
 	g_mutex_unlock(&governor->lock);
 }
@@ -384,7 +210,7 @@ void governor_add_plan(struct governor *governor, struct governed *process, stru
 			budget_start_spending(&process->budget, process->is_starting);
 		process->has_plans = true;
 		g_ptr_array_add(set->plans, plan_ref(plan));
-		apply(governor, set);
+		probe_set_apply(set);
 		g_cond_signal(&governor->wake);
 	}
 	g_mutex_unlock(&governor->lock);

@@ -1,6 +1,7 @@
 """The cost of one malloc/free pair, of starting, and of large targets."""
 import collections
 import os
+import signal
 import statistics
 import time
 
@@ -17,6 +18,8 @@ def pair(rounds: int) -> None:
             ns["bare"].append(work.ns_for(0.5))
             with tracer([BUILD / "bench" / "empty_probes", work.pid, allocator_of(work.pid)], "live"):
                 ns["our probes, empty programs"].append(work.ns_for(1))
+            with tracer([BUILD / "bench" / "empty_probes", work.pid, allocator_of(work.pid), "r"], "live"):
+                ns["the same, taking malloc's return"].append(work.ns_for(1))
             # Reaching the limit of live blocks is the one way to stay sampled at this rate.
             with ours(work.pid, "--exact", "--max-blocks", HELD_BLOCKS, 3600) as (tool, _):
                 work.ask(f"{HELD_BLOCKS + 100} 16")
@@ -64,13 +67,16 @@ def scale() -> None:
         ("1 GiB target", f"1024 {MIB}", []),
         ("10 GiB target", f"10240 {MIB}", []))
     for label, request, flags in targets:
-        with load(LOAD, "idle") as work, ours(work.pid, *flags, 2) as (tool, _):
+        with load(LOAD, "idle") as work, ours(work.pid, *flags, 3600) as (tool, _):
             cpu_s = tool.cpu_s()
             work.ask(request)
-            report = tool.report(time.monotonic() + 1)
+            time.sleep(1)
+            memory_mib = tool.memory_mib()
+            tool.process.send_signal(signal.SIGINT)
+            report = tool.report()
             cpu_s = tool.cpu_s() - cpu_s
             heap = next(total["bytes"] for total in report["totals"] if total["layer"] == "heap")
             count, size = map(int, request.split())
-            rows.append([label, f"{cpu_s:.2f}", f"{tool.memory_mib():.0f}", report["accuracy"]["mode"],
+            rows.append([label, f"{cpu_s:.2f}", f"{memory_mib:.0f}", report["accuracy"]["mode"],
                          report["accuracy"]["lost_events"], f"{heap / (count * size):.3f}"])
     table("Large targets", ["target", "our CPU, s", "our memory, MiB", "mode", "lost", "heap / truth"], rows)

@@ -1,4 +1,7 @@
-/* Puts our heap probes into a process with programs that do nothing: empty_probes PID LIBC. */
+/*
+ * Puts our heap probes into a process with programs that do nothing: empty_probes PID LIBC [r].
+ * With `r` every return is taken, as it must be to count every block.
+ */
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -25,7 +28,7 @@ int main(int argc, char **argv)
 	struct elf_file *libc;
 	int failures = 0;
 
-	if (argc != 3 || features_probe(closer_open(), &features) ||
+	if (argc < 3 || features_probe(closer_open(), &features) ||
 	    elf_file_open(open(argv[2], O_RDONLY), &libc))
 		return 1;
 	const struct plan *plan = plan_open(libc, argv[2], false, &options);
@@ -43,7 +46,7 @@ int main(int argc, char **argv)
 		features.multi_links ? object->progs.count_multi : object->progs.count_single;
 
 	array_for_each(const struct probe, probe, plan->probes[SOURCE_HEAP]) {
-		bool in_session = probe->with_return_probe && features.sessions;
+		bool in_session = probe->with_return_probe && features.sessions && argc == 3;
 
 		failures += attach(in_session ? object->progs.count_session : plain, plan, pid,
 				   probe, false);

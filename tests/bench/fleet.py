@@ -7,7 +7,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from rig import CASES, LOAD, TOOL, TORCH_PYTHON, Program, load, spread, table
+from rig import CASES, LOAD, TOOL, TORCH_PYTHON, Program, spread, table
+from twins import twins
 
 PYTHONS, OTHERS, SHORT_LIVED = 20, 180, 10_000
 IDLE_TORCH = """import os, time, torch
@@ -39,12 +40,18 @@ def measure() -> None:
         commands = [[TORCH_PYTHON, "-c", IDLE_TORCH]] * (PYTHONS - 1) + [[LOAD, "idle"]] * OTHERS
         for program in [running.enter_context(Program(*inside(cgroup), *words)) for words in commands]:
             program.wait_for("ready")
-        work = running.enter_context(load(*inside(cgroup), TORCH_PYTHON, CASES / "steady_training.py", "mlp"))
-        before = [work.ns_for(2) for _ in range(3)]
+        training = [TORCH_PYTHON, CASES / "steady_training.py", "transformer", 0.1]
+        work, twin = running.enter_context(twins([*inside(cgroup), *training], training))
+
+        def ratio() -> float:
+            start = time.monotonic()
+            return work.ns_between(start, start + 3) / twin.ns_between(start, start + 3)
+
+        before = [ratio() for _ in range(3)]
         with Program(TOOL, "--json", "--cgroup", cgroup, 2) as tool:
             live = tool.wait_for("{")[0]
             cpu_s = tool.cpu_s()
-            during = [work.ns_for(2) for _ in range(5)]
+            during = [ratio() for _ in range(5)]
             cpu_pct = 100 * (tool.cpu_s() - cpu_s) / (time.monotonic() - live)
             report, memory_mib = tool.report(time.monotonic()), tool.memory_mib()
             levels = []
@@ -55,11 +62,11 @@ def measure() -> None:
                 levels.append((tool.memory_mib(), tool.descriptors()))
             lost = tool.report(time.monotonic())["accuracy"]["lost_events"]
             tool.interrupt()
-        bare = statistics.median(before + [work.ns_for(2) for _ in range(3)])
+        bare = statistics.median(before + [ratio() for _ in range(3)])
     table(f"{PYTHONS + OTHERS} processes, {PYTHONS} of them with PyTorch", ["figure", "value"], [
         ["processes watched", len(report["processes"])],
         ["seconds until the first report, at an interval of 2", f"{live - tool.started:.1f}"],
-        ["slowdown of the one that trains, %", spread([100 * (ns / bare - 1) for ns in during])],
+        ["slowdown of the one that trains, against its twin, %", spread([100 * (each / bare - 1) for each in during])],
         ["greatest stated overhead, %", f"{report['accuracy']['overhead_pct']:.1f}"],
         ["our CPU, % of a core", f"{cpu_pct:.1f}"],
         ["our memory with BPF maps, MiB", f"{memory_mib:.0f}"],

@@ -85,7 +85,7 @@ def budgeted(rounds: int, only: str) -> None:
         for name, command in loads(scratch).items():
             if only in name:
                 everything[name] = collections.defaultdict(list)
-                with twins(command) as (work, twin):
+                with twins(command, command) as (work, twin):
                     for _ in range(rounds):
                         budgeted_round(work, twin, everything[name])
     for budget in BUDGETS:

@@ -34,8 +34,8 @@ def keep_swapping(first: list[int], second: list[int], stop: threading.Event) ->
 
 
 @contextlib.contextmanager
-def twins(command: Command) -> Iterator[tuple[Program, Program]]:
-    with Program(*command) as first, Program(*command) as second:
+def twins(command: Command, twin_command: Command) -> Iterator[tuple[Program, Program]]:
+    with Program(*command) as first, Program(*twin_command) as second:
         first.wait_for("ns ")
         second.wait_for("ns ")
         stop = threading.Event()

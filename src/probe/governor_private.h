@@ -1,0 +1,59 @@
+/* Shared by the code that decides, and the code that makes the probes agree with it. */
+#pragma once
+
+#include "probe/budget.h"
+#include "probe/governor.h"
+
+/* The uprobes of one source in one process. */
+struct probe_set {
+	struct governor *governor;
+	struct governed *process;
+	enum source source;
+	GPtrArray *plans;
+	GArray *link_fds, *extra_fds;
+	u32 attached_plans;
+	u32 detachments; /* lets a worker see that its links are no longer wanted */
+	u32 worker_detachments;
+	bool attaching, failed, windowed;
+	int closing;
+};
+
+struct governed {
+	pid_t pid;
+	struct process_state *state; /* NULL once it is removed */
+	struct budget budget;
+	struct probe_set sets[UPROBE_SOURCE_COUNT];
+	struct source_state billed[SOURCE_COUNT];
+	clockid_t cpu_clock;
+	u64 cpu_ns, cpu_read_ns;
+	double parallelism;
+	bool is_starting, has_plans;
+};
+
+struct governor {
+	struct kernel *kernel;
+	struct drain *drain;
+	struct closer *closer;
+	struct fault_switch *faults;
+	double max_overhead_pct;
+	u64 opened_ns;
+	GThread *thread;
+	GThreadPool *attachers;
+
+	GMutex lock; /* of all that follows, and of every process */
+	GCond wake, settled;
+	GPtrArray *processes;
+	GHashTable *sharers; /* by a plan's probes of one source: how many processes have them */
+	u32 generations;
+	u8 least_shift;
+	bool stopping;
+};
+
+/* These need the governor's lock. */
+void probe_set_apply(struct probe_set *set);
+void probe_set_detach(struct probe_set *set);
+/* How much dearer a trap is for the other processes that are probed in the same library. */
+double probe_set_crowding(const struct probe_set *set);
+
+/* The job of the governor's `attachers`. */
+void probe_set_attach_worker(void *set, void *governor);
