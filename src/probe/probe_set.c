@@ -6,7 +6,7 @@
 
 /* Each hit asks every link on that instruction whether it is for this process. Of a trap's price:
  */
-#define OTHER_LINK_SHARE 0.05
+#define OTHER_LINK_SHARE 0.1
 
 static enum level level_of(const struct probe_set *set)
 {
