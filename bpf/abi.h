@@ -104,6 +104,7 @@ struct process_state {
 	__u64 image;        /* changes whenever an address may come to mean other code */
 	__u64 threads_seen; /* a bit per hashed thread id: how many threads share the cost */
 	__u64 unwinds, truncated_unwinds;
+	__u64 wide_hook_ns; /* what the hooks on every system call have cost it, by a sample */
 	__u64 last_python_thread;
 	__u32 unmaps;
 	__u32 slot;
@@ -119,7 +120,7 @@ struct watch {
 
 /* What a trap costs the target on this machine. */
 struct prices {
-	__u32 emulated_ns, stepped_ns, return_ns, fault_ns, syscall_ns;
+	__u32 emulated_ns, stepped_ns, return_ns, fault_ns, syscall_ns, wide_hook_ns;
 };
 
 /*
@@ -275,7 +276,7 @@ struct process_event {
 
 _Static_assert(sizeof(union hook) == 8, "a cookie");
 _Static_assert(sizeof(struct source_state) == 24, "shared with BPF");
-_Static_assert(sizeof(struct process_state) == 576 + sizeof(struct python_process),
+_Static_assert(sizeof(struct process_state) == 584 + sizeof(struct python_process),
 	       "shared with BPF");
 _Static_assert(sizeof(struct code_range) == 16, "shared with BPF");
 _Static_assert(sizeof(struct stack_event) == 24, "shared with BPF");

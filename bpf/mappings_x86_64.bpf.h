@@ -181,6 +181,32 @@ NARROW_HOOK(mlock, SYS_MLOCK)
 NARROW_HOOK(mlock2, SYS_MLOCK2)
 NARROW_HOOK(mlockall, SYS_MLOCKALL)
 
+/* A prime, so as not to fall in step with a loop of calls. */
+#define CALLS_PER_BILL 61
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u32);
+} unbilled_calls SEC(".maps");
+
+/* Finding the process each time would add to the cost that is being counted. */
+static __always_inline void bill_wide_hooks(void)
+{
+	__u32 zero = 0, *calls = bpf_map_lookup_elem(&unbilled_calls, &zero);
+
+	if (!calls || ++*calls < CALLS_PER_BILL)
+		return;
+	*calls = 0;
+	struct process_state *state = state_of(current_pid());
+
+	if (!state)
+		return;
+	note_thread(state);
+	__sync_fetch_and_add(&state->wide_hook_ns, (__u64)CALLS_PER_BILL * prices.wide_hook_ns);
+}
+
 /* Without function tracing, these two run on every system call of the machine. */
 SEC("tp_btf/sys_enter")
 int wide_enter(__u64 *arguments)
@@ -207,6 +233,7 @@ int wide_exit(__u64 *arguments)
 	case SYS_MLOCKALL:
 		return on_syscall(regs, regs->orig_ax, arguments[1]);
 	default:
+		bill_wide_hooks();
 		return 0;
 	}
 }

@@ -54,6 +54,11 @@ void budget_expect_faults(struct budget *budget)
 	budget->fault_credit_ns = credit_of(budget, MAX_CREDIT_S);
 }
 
+void budget_admit(struct budget *budget, double cost_ns)
+{
+	budget->overhead_sum += cost_ns;
+}
+
 static double share_of(const struct source_budget *source)
 {
 	return source->trap_share + source->work_share;

@@ -50,6 +50,8 @@ void budget_start(struct budget *budget, double max_overhead_pct, u64 now_ns);
 void budget_start_spending(struct budget *budget, bool is_starting);
 /* Lets a process that has only just begun take the faults that its start needs. */
 void budget_expect_faults(struct budget *budget);
+/* A cost that no shedding would reduce. It is stated, and takes nothing from the credit. */
+void budget_admit(struct budget *budget, double cost_ns);
 void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT], u64 now_ns);
 /* How long the process could be left alone, even if it did nothing but hit probes. */
 u64 budget_slack_ns(const struct budget *budget);

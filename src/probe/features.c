@@ -25,8 +25,9 @@
 
 /* What our programs add to an empty one's cost, as a share of the trap that leads to them. */
 #define PROGRAM_SHARE 0.2
-/* What the tracepoint adds to a page fault, which is too noisy to time in a moment. */
+/* What a tracepoint adds to a page fault and to a system call: too noisy to time in a moment. */
 #define FAULT_SHARE 0.3
+#define WIDE_HOOK_SHARE 0.15
 
 struct trial {
 	struct features_bpf *object;
@@ -195,6 +196,7 @@ static void measure_prices(struct trial *trial, struct prices *prices)
 		.return_ns = MAX(both_ns, emulated_ns) - emulated_ns + program_ns,
 		.fault_ns = emulated_ns * FAULT_SHARE,
 		.syscall_ns = program_ns,
+		.wide_hook_ns = emulated_ns * WIDE_HOOK_SHARE,
 	};
 	closer_add(trial->closer, stepped_fd, NULL);
 	closer_add(trial->closer, return_fd, NULL);
@@ -290,7 +292,8 @@ int features_probe(struct closer *closer, struct features *out)
 	auto_fd int self_fd = open("/proc/self/exe", O_PATH | O_CLOEXEC);
 	struct trial trial = {.closer = closer, .self_fd = self_fd};
 
-	*out = (struct features){.prices = {.fault_ns = 200, .syscall_ns = 100}};
+	*out = (struct features){
+		.prices = {.fault_ns = 200, .syscall_ns = 100, .wide_hook_ns = 100}};
 	probe_uprobes(&trial, out);
 	out->fault_tracepoints = try_tracing(&trial, "count_fault", "page_fault_user");
 	out->function_tracing = try_tracing(&trial, "count_fexit", NULL);

@@ -34,9 +34,13 @@ static void measure_parallelism(struct governed *process, u64 now_ns)
 static u64 govern(struct governor *governor, struct governed *process, u64 now_ns)
 {
 	struct charge charges[SOURCE_COUNT] = {0};
+	u64 wide_hook_ns = process->state->wide_hook_ns;
 	bool can_shed = false;
 
 	measure_parallelism(process, now_ns);
+	budget_admit(&process->budget,
+		     (double)(wide_hook_ns - process->billed_wide_hook_ns) / process->parallelism);
+	process->billed_wide_hook_ns = wide_hook_ns;
 	for (int i = 0; i < SOURCE_COUNT; i++) {
 		struct source_state now = process->state->sources[i], *billed = &process->billed[i];
 

@@ -24,6 +24,7 @@ struct governed {
 	struct budget budget;
 	struct probe_set sets[UPROBE_SOURCE_COUNT];
 	struct source_state billed[SOURCE_COUNT];
+	u64 billed_wide_hook_ns;
 	clockid_t cpu_clock;
 	u64 cpu_ns, cpu_read_ns;
 	double parallelism;

@@ -79,6 +79,14 @@ void notes_describe_process(struct tracker *tracker, const struct tracked *proce
 
 	if (no_allocator)
 		snapshot_note(snapshot, "%s", no_allocator);
+	if (tracker->options.max_overhead_pct &&
+	    process->overhead_pct > tracker->options.max_overhead_pct &&
+	    (double)process->state->wide_hook_ns / NS_PER_S >
+		    snapshot->elapsed_s * tracker->options.max_overhead_pct / 400)
+		snapshot_note(snapshot,
+			      "pid %d is over budget: on this kernel we slow every system call a "
+			      "little, and it makes many; see `memleak-gpu doctor`",
+			      process->pid);
 	if (python && !python->supported)
 		snapshot_note(snapshot,
 			      "Python %s is not a version that we can read (3.9 to 3.14), so its "

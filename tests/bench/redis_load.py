@@ -12,14 +12,14 @@ def commands_processed(connection: socket.socket) -> int:
     return int(connection.recv(1 << 16).split(b"total_commands_processed:")[1].split()[0])
 
 
-def main(folder: Path, wrapper: list[str]) -> None:
+def main(folder: Path, pipeline: str, wrapper: list[str]) -> None:
     path = folder / "socket"
     subprocess.Popen([*wrapper, "redis-server", "--port", "0", "--unixsocket", path, "--save", "",
                       "--pidfile", folder / "pid"], stdout=subprocess.DEVNULL, cwd=folder)
     while not (path.exists() and (folder / "pid").exists()):
         time.sleep(0.1)
     subprocess.Popen(["redis-benchmark", "-s", path, "-q", "-t", "set", "-r", "10000", "-d", "200",
-                      "-c", "8", "-P", "64", "-n", "1000000000"], stdout=subprocess.DEVNULL)
+                      "-c", "8", "-P", pipeline, "-n", "1000000000"], stdout=subprocess.DEVNULL)
     time.sleep(1)
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(str(path))
@@ -33,4 +33,4 @@ def main(folder: Path, wrapper: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(tempfile.mkdtemp(dir=sys.argv[1])), sys.argv[2:])
+    main(Path(tempfile.mkdtemp(dir=sys.argv[1])), sys.argv[2], sys.argv[3:])

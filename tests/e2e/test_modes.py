@@ -1,7 +1,8 @@
 """Stepping between exact, sampled and windowed. How fast that is belongs to the benchmark."""
 import pytest
 
-from support.harness import MIB, WORKLOADS, compiled, held_at, needs_root, passes_through, stacks
+from support.harness import MIB, SYSTEM_PYTHON, WORKLOADS, compiled, held_at, needs_root, passes_through
+from support.harness import run_tool, stacks
 
 pytestmark = needs_root
 SOURCE = WORKLOADS / "changing_pace.c"
@@ -47,3 +48,12 @@ def test_past_the_limit_of_blocks_sampled_bytes_are_within_a_tenth(lab):
         assert stack["estimated"] and 0 < stack["error_bytes"] < MIB
         assert stack["bytes"] == pytest.approx(24 * MIB, rel=0.1)
         assert stack["count"] == pytest.approx(24 * MIB / size, rel=0.1)
+
+
+def test_hooks_on_every_system_call_are_admitted(lab):
+    if "one hook for all" not in run_tool("doctor").stdout:
+        pytest.skip("this kernel lets us hook system calls one by one")
+    target = lab.start(SYSTEM_PYTHON, "-c", "import os; print('ready', flush=True)\nwhile 1: os.getppid()")
+    watcher = lab.watch(target, "--max-overhead", 0.5)
+    report = watcher.until(lambda report: any("over budget" in note for note in report["notes"]))
+    assert report["accuracy"]["overhead_pct"] > 0.5
