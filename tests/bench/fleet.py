@@ -66,7 +66,8 @@ def measure() -> None:
     table(f"{PYTHONS + OTHERS} processes, {PYTHONS} of them with PyTorch", ["figure", "value"], [
         ["processes watched", len(report["processes"])],
         ["seconds until the first report, at an interval of 2", f"{live - tool.started:.1f}"],
-        ["slowdown of the one that trains, against its twin, %", spread([100 * (each / bare - 1) for each in during])],
+        ["slowdown of the one that trains, against its twin, %",
+         spread([100 * (each / bare - 1) for each in during])],
         ["greatest stated overhead, %", f"{report['accuracy']['overhead_pct']:.1f}"],
         ["our CPU, % of a core", f"{cpu_pct:.1f}"],
         ["our memory with BPF maps, MiB", f"{memory_mib:.0f}"],
