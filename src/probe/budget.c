@@ -11,11 +11,11 @@
 #define MAX_CREDIT_S 4.0
 
 /* Shares of the allowance. */
-#define HEAP_WINDOW_SHARE 0.15
+#define WINDOW_SHARE 0.15
 /* A window on tensors can span several steps of a job, and then it tells what each one keeps. */
-#define TENSOR_WINDOW_SHARE 0.35
-#define FREE_WINDOW_SHARE 0.35
-#define THINNED_SHARE 0.15
+#define TENSOR_WINDOW_SHARE 0.3
+#define FREE_WINDOW_SHARE 0.15
+#define THINNED_SHARE 0.08
 #define FAULT_SHARE 0.7
 
 #define RECENT_NS (100 * NS_PER_MS)
@@ -66,8 +66,10 @@ static double share_of(const struct source_budget *source)
 
 static double window_share(const struct budget *budget, const struct source_budget *source)
 {
-	return budget->allowance *
-	       (source == &budget->sources[SOURCE_HEAP] ? HEAP_WINDOW_SHARE : TENSOR_WINDOW_SHARE);
+	bool is_tensors = source == &budget->sources[SOURCE_HOST_TENSORS] ||
+			  source == &budget->sources[SOURCE_DEVICE_TENSORS];
+
+	return budget->allowance * (is_tensors ? TENSOR_WINDOW_SHARE : WINDOW_SHARE);
 }
 
 /* What the credit does not earn: the hook on faults, and windows beyond what the margin covers. */

@@ -11,7 +11,7 @@ print("ready", os.getpid(), flush=True)
 recent, kept = collections.deque(maxlen=200), []
 for step in range(10 ** 9):
     recent.append(torch.ones(1000 + step % 50 * 1000))
-    kept.append(bytes(2000))
+    kept += [b"x" * 200_000] if step % 50 == 0 else []  # a leak, in few blocks: each costs us memory
     mmap.mmap(-1, 1 << 16).write(b"x")
     eval(compile("bytearray(200000)", "<generated>", "eval"))
     thread = threading.Thread(target=bytearray, args=(100000,))
