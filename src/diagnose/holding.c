@@ -201,6 +201,11 @@ void find_copies(const struct groups *groups, struct subject *subject, GArray *c
 				 2 * history_rate(&family->copied, groups->now_s - 2 * RECENT_S));
 	bool growing = bytes_per_s * RECENT_S > MAX(LEAST_RISE_BYTES, bytes / 100) &&
 		       history_fall_since(&family->copied, groups->now_s - RECENT_S) < bytes / 2;
+
+	/* Scans of a large family come seconds apart, so at first no rate may be known. */
+	if (!growing && groups->now_s - subject->first_seen_s < FIRST_VERDICT_S &&
+	    !subject->process.exited)
+		return;
 	struct cause cause = {
 		.kind = FINDING_COPY_ON_WRITE,
 		.layer = LAYER_PAGES,

@@ -8,7 +8,7 @@ import tempfile
 import time
 
 from rig import BUILD, CASES, CONDA_TORCH, HERE, LOAD, TORCH_PYTHON, Command, Program
-from rig import baseline, load, ours, peer, spread, table
+from rig import allocator_of, baseline, load, ours, peer, spread, table
 from twins import twins
 
 BARE_S, BUDGETED_S, HEAVY_S = 2, 4, 1
@@ -62,7 +62,8 @@ def heavy_round(work: Program, results: Results) -> None:
         results["exact"].append(work.ns_for(HEAVY_S) / bare)
     with baseline(pid_of(work)):
         results["bpftrace"].append(work.ns_for(HEAVY_S) / bare)
-    if os.environ.get("PEER"):
+    # It insists on a probe for mmap in the allocator's library, which jemalloc does not define.
+    if os.environ.get("PEER") and "jemalloc" not in allocator_of(pid_of(work)):
         with peer(pid_of(work)):
             results["bcc"].append(work.ns_for(HEAVY_S) / bare)
 
