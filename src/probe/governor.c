@@ -31,7 +31,7 @@ static void measure_parallelism(struct governed *process, u64 now_ns)
 }
 
 /* Returns how long the process can be left alone. */
-static u64 govern(struct governor *governor, struct governed *process, u64 now_ns)
+static u64 govern(struct governed *process, bool sees_faults, u64 now_ns)
 {
 	struct charge charges[SOURCE_COUNT] = {0};
 	u64 wide_hook_ns = process->state->wide_hook_ns;
@@ -53,7 +53,7 @@ static u64 govern(struct governor *governor, struct governed *process, u64 now_n
 			i < UPROBE_SOURCE_COUNT && g_atomic_int_get(&process->sets[i].closing);
 		*billed = now;
 	}
-	charges[SOURCE_PAGES].counting = fault_switch_is_on(governor->faults);
+	charges[SOURCE_PAGES].counting = sees_faults;
 	budget_step(&process->budget, charges, now_ns);
 	for (int i = 0; i < SOURCE_COUNT; i++) {
 		if (i >= UPROBE_SOURCE_COUNT) {
@@ -97,13 +97,13 @@ static void *run(void *context)
 	g_mutex_lock(&governor->lock);
 	while (!governor->stopping || governor->processes->len) {
 		u64 now_ns = monotonic_ns(), tick_ns = governor->stopping ? 0 : MAX_TICK_NS;
-		bool affords_faults = true;
+		bool sees_faults = fault_switch_is_on(governor->faults), affords_faults = true;
 
 		for (u32 i = governor->processes->len; i-- > 0;) {
 			struct governed *process = governor->processes->pdata[i];
 
 			if (process->state) {
-				u64 slack_ns = govern(governor, process, now_ns);
+				u64 slack_ns = govern(process, sees_faults, now_ns);
 
 				tick_ns = MIN(tick_ns, slack_ns / 2);
 				affords_faults &= process->budget.faults.level != LEVEL_OFF;

@@ -24,6 +24,11 @@ struct kernel {
 	u64 images;
 };
 
+static bool is_on_faults(const char *name)
+{
+	return g_str_has_prefix(name, "fault_");
+}
+
 static bool is_wanted(const char *name, const struct kernel_options *options,
 		      const struct features *features)
 {
@@ -35,7 +40,7 @@ static bool is_wanted(const char *name, const struct kernel_options *options,
 		return options->uprobes;
 	if (g_str_equal(name, "process_move"))
 		return options->report_candidates;
-	if (g_str_has_prefix(name, "fault_"))
+	if (is_on_faults(name))
 		return options->pages;
 	if (g_str_has_prefix(name, "wide_"))
 		return !features->function_tracing;
@@ -86,8 +91,10 @@ static void configure(struct memleak_bpf *object, const struct kernel_options *o
 	}
 }
 
-static int attach_tracepoints(struct kernel *kernel, GArray *fds)
+/* The programs on page faults, or all the others. */
+static int attach_tracepoints(struct kernel *kernel, bool of_faults)
 {
+	GArray *fds = of_faults ? kernel->fault_fds : kernel->link_fds;
 	struct bpf_program *program;
 
 	bpf_object__for_each_program(program, kernel->object->obj) {
@@ -95,8 +102,7 @@ static int attach_tracepoints(struct kernel *kernel, GArray *fds)
 		bool by_name = bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT;
 
 		if (!point || !bpf_program__autoload(program) ||
-		    g_str_has_prefix(bpf_program__name(program), "fault_") !=
-			    (fds == kernel->fault_fds))
+		    is_on_faults(bpf_program__name(program)) != of_faults)
 			continue;
 		int fd = bpf_raw_tracepoint_open(by_name ? point + 1 : NULL,
 						 bpf_program__fd(program));
@@ -118,7 +124,7 @@ void kernel_detach_faults(struct kernel *kernel)
 
 int kernel_attach_faults(struct kernel *kernel)
 {
-	int error = attach_tracepoints(kernel, kernel->fault_fds);
+	int error = attach_tracepoints(kernel, true);
 
 	if (error)
 		kernel_detach_faults(kernel);
@@ -165,8 +171,7 @@ int kernel_open(const struct kernel_options *options, const struct features *fea
 			  error == -ENOMEM || error == -E2BIG ? "lower --max-blocks"
 							      : "--verbose shows why");
 	else
-		error = attach_tracepoints(kernel, kernel->link_fds)
-				?: kernel_attach_faults(kernel);
+		error = attach_tracepoints(kernel, false) ?: kernel_attach_faults(kernel);
 	if (error)
 		kernel_close(kernel);
 	else
