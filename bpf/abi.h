@@ -93,7 +93,8 @@ struct source_state {
 	__u32 generation;    /* names this run of the source's probes; 0 while they do not count */
 	__u8 interval_shift; /* a block is kept with a chance of size / 2^shift; 0 keeps all */
 	__u8 frees_only;     /* the later part of a window */
-	__u8 unused[2];
+	__u8 muted;          /* SOURCE_MAPPINGS: only new code is reported */
+	__u8 unused;
 	/* Written by BPF: what the process has paid. */
 	__u64 trap_ns, work_ns;
 };
@@ -104,7 +105,7 @@ struct process_state {
 	__u64 image;        /* changes whenever an address may come to mean other code */
 	__u64 threads_seen; /* a bit per hashed thread id: how many threads share the cost */
 	__u64 unwinds, truncated_unwinds;
-	__u64 wide_hook_ns; /* what the hooks on every system call have cost it, by a sample */
+
 	__u64 last_python_thread;
 	__u32 unmaps;
 	__u32 slot;
@@ -276,7 +277,7 @@ struct process_event {
 
 _Static_assert(sizeof(union hook) == 8, "a cookie");
 _Static_assert(sizeof(struct source_state) == 24, "shared with BPF");
-_Static_assert(sizeof(struct process_state) == 584 + sizeof(struct python_process),
+_Static_assert(sizeof(struct process_state) == 576 + sizeof(struct python_process),
 	       "shared with BPF");
 _Static_assert(sizeof(struct code_range) == 16, "shared with BPF");
 _Static_assert(sizeof(struct stack_event) == 24, "shared with BPF");

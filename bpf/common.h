@@ -136,18 +136,13 @@ static __always_inline struct thread_state *current_thread(void)
 	return thread;
 }
 
-static __always_inline void note_thread(struct process_state *state)
+static __always_inline void charge_trap(struct process_state *state, struct source_state *source,
+					__u64 price_ns)
 {
 	__u64 bit = 1ULL << (bpf_get_current_pid_tgid() & 63);
 
 	if (!(state->threads_seen & bit))
 		state->threads_seen |= bit;
-}
-
-static __always_inline void charge_trap(struct process_state *state, struct source_state *source,
-					__u64 price_ns)
-{
-	note_thread(state);
 	__sync_fetch_and_add(&source->trap_ns, price_ns);
 }
 

@@ -31,8 +31,9 @@ static __always_inline enum novelty visit_region(const struct process_state *sta
 	__u64 mark = (hash & ~0xffffULL) | (__u16)state->unmaps;
 	__u64 difference = *entry ^ mark;
 
+	/* An unmap may have gone unseen. Whoever fills the region anew starts at its first page. */
 	if (!difference)
-		return REGION_KNOWN;
+		return address % REGION_BYTES < PAGE_BYTES ? REGION_REUSED : REGION_KNOWN;
 	*entry = mark;
 	return difference > 0xffff ? REGION_NEW : REGION_REUSED;
 }

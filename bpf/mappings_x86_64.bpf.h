@@ -114,14 +114,18 @@ __noinline int note_syscall(struct process_state *state, const struct syscall *c
 		return 0;
 	struct source_state *source = &state->sources[SOURCE_MAPPINGS];
 
-	charge_trap(state, source, prices.syscall_ns);
+	/* A muted hook stays in place, so no window would repay it: it goes on the general bill. */
+	if (source->muted)
+		__sync_fetch_and_add(&source->work_ns, prices.syscall_ns / 4);
+	else
+		charge_trap(state, source, prices.syscall_ns);
 	if (call->result >= (__u64)-MAX_ERRNO || !describe_call(call, &event))
 		return 0;
 	bool is_code = event.protection & PROT_EXEC && !(event.flags & MAP_ANONYMOUS);
 	bool releases =
 		event.call == CALL_MUNMAP || event.call == CALL_DISCARD || event.call == CALL_SHMDT;
 
-	if (!is_code && !want_pages && !want_mappings)
+	if (!is_code && (source->muted || (!want_pages && !want_mappings)))
 		return 0;
 	if (releases || event.call == CALL_BRK || event.call == CALL_MREMAP ||
 	    event.flags & MAP_FIXED)
@@ -136,7 +140,8 @@ __noinline int note_syscall(struct process_state *state, const struct syscall *c
 	} else {
 		send_bulk(&event, sizeof(event), false);
 	}
-	charge_work(source, event.time_ns);
+	if (event.stack_id)
+		charge_work(source, event.time_ns);
 	return 0;
 }
 
@@ -201,10 +206,9 @@ static __always_inline void bill_wide_hooks(void)
 	*calls = 0;
 	struct process_state *state = state_of(current_pid());
 
-	if (!state)
-		return;
-	note_thread(state);
-	__sync_fetch_and_add(&state->wide_hook_ns, (__u64)CALLS_PER_BILL * prices.wide_hook_ns);
+	if (state)
+		charge_trap(state, &state->sources[SOURCE_MAPPINGS],
+			    (__u64)CALLS_PER_BILL * prices.wide_hook_ns);
 }
 
 /* Without function tracing, these two run on every system call of the machine. */

@@ -251,14 +251,15 @@ static void explain_pages_without_blocks(const struct groups *groups, struct cau
 		cause->preallocated = !climb_shows_in(&cause->climb, &cause->subject->mapped, true);
 }
 
-static bool is_heap_pages(const struct cause *cause)
+static bool is_leak_of_pages(const struct cause *cause, enum memory_kind memory)
 {
 	return cause->layer == LAYER_PAGES && cause->kind == FINDING_LEAK &&
-	       cause->memory == MEMORY_HEAP;
+	       cause->memory == memory;
 }
 
 /* First touch may spread one leak over many lines. If windows know the line, it takes them all. */
-static void ask_windows(const struct groups *groups, struct subject *subject, GArray *seen)
+static void ask_windows(const struct groups *groups, struct subject *subject,
+			enum memory_kind memory, GArray *seen)
 {
 	const struct group *total = subject_total(groups, subject, LAYER_PAGES, ROLE_LIVE);
 
@@ -268,16 +269,16 @@ static void ask_windows(const struct groups *groups, struct subject *subject, GA
 
 	array_for_each(const struct cause, other, seen)
 		if (other->layer == LAYER_PAGES && other->role == ROLE_LIVE &&
-		    !is_heap_pages(other)) {
+		    !is_leak_of_pages(other, memory)) {
 			whole.bytes -= other->bytes;
 			whole.bytes_per_s -= other->bytes_per_s;
 		}
-	whole.memory = MEMORY_HEAP;
+	whole.memory = memory;
 	if (whole.bytes <= 0 || whole.bytes_per_s < whole.climb.bytes_per_s / 2 ||
 	    !survivors_claim(&whole))
 		return;
 	for (u32 i = seen->len; i-- > 0;)
-		if (is_heap_pages(&g_array_index(seen, struct cause, i)))
+		if (is_leak_of_pages(&g_array_index(seen, struct cause, i), memory))
 			g_array_remove_index(seen, i);
 	g_array_append_val(seen, whole);
 }
@@ -289,8 +290,11 @@ static void cross_check_pages(const struct groups *groups, GArray *seen)
 	for (u32 i = 0, count = seen->len; i < count; i++) {
 		struct cause *cause = &g_array_index(seen, struct cause, i);
 
-		if (cause->layer != LAYER_PAGES || cause->kind != FINDING_LEAK ||
-		    cause->memory == MEMORY_PYTHON_ARENA)
+		if (cause->layer != LAYER_PAGES || cause->kind != FINDING_LEAK)
+			continue;
+		if (cause->stack && !cause->stack->lead)
+			survivors_name_unseen(cause);
+		if (cause->memory == MEMORY_PYTHON_ARENA)
 			continue;
 		if (cause->memory == MEMORY_HEAP && !cause->from_windows) {
 			explain_pages_without_blocks(groups, cause);
@@ -378,12 +382,15 @@ static double resident_rate(const struct cause *cause)
 
 void find_growth(const struct groups *groups, struct subject *subject, GArray *causes)
 {
+	static const enum memory_kind windowed_kinds[] = {MEMORY_HEAP, MEMORY_OWN_MAPPING,
+							  MEMORY_SHARED, MEMORY_THREAD_STACK};
 	g_autoptr(GArray) seen = array_new(struct cause);
 
 	confirm_leaks(groups, subject);
 	collect_lines(subject, seen);
 	collect_totals(subject, seen);
-	ask_windows(groups, subject, seen);
+	for (size_t i = 0; i < G_N_ELEMENTS(windowed_kinds); i++)
+		ask_windows(groups, subject, windowed_kinds[i], seen);
 	cross_check_pages(groups, seen);
 	collect_unexplained_totals(groups, subject, seen);
 	array_for_each(struct cause, cause, seen)

@@ -88,7 +88,9 @@ static void observe_totals(const struct groups *groups, struct subject *subject)
 	if (process->rss_bytes > 0)
 		trend_add(&subject->unshared, groups->now_s, unshared_bytes, unshared_bytes,
 			  LEAST_TOTAL_RISE_BYTES);
-	if (groups->layers & LAYER_BIT(LAYER_MMAP))
+	if (process->layers[LAYER_MMAP].mode == MODE_WINDOWED)
+		history_clear(&subject->mapped);
+	else if (groups->layers & LAYER_BIT(LAYER_MMAP))
 		add_known(&subject->mapped, groups->now_s,
 			  total_bytes(groups, subject, LAYER_MMAP, ROLE_LIVE) +
 				  total_bytes(groups, subject, LAYER_MMAP, ROLE_BACKING));

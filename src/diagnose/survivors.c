@@ -2,11 +2,28 @@
 
 /* A window sees a few steps of a job at most, so the rate that it suggests is rough. */
 #define RATE_TOLERANCE 3
+/* Windows on faults see more of a leak's pages than this. A line with fewer is another matter. */
+#define LEAST_SEEN_SHARE 0.005
+
+static bool is_mapped_directly(enum memory_kind kind)
+{
+	return kind == MEMORY_OWN_MAPPING || kind == MEMORY_THREAD_STACK || kind == MEMORY_SHARED;
+}
+
+/* Whoever happens to make malloc map more memory is no suspect. */
+static bool could_hold(const struct group *line, const struct cause *cause)
+{
+	if (line->key.layer == LAYER_MMAP)
+		return line->kind != MEMORY_HEAP &&
+		       (cause->memory == line->kind ||
+			(cause->memory == MEMORY_PLAIN && is_mapped_directly(line->kind)));
+	return cause->memory == MEMORY_HEAP || cause->memory == MEMORY_PLAIN;
+}
 
 static bool has_survivors(const struct group *line, const struct cause *cause)
 {
 	return line->key.scope == SCOPE_LINE && line->key.role == ROLE_SURVIVOR && line->bytes &&
-	       line->key.on_device == cause->on_device &&
+	       could_hold(line, cause) && line->key.on_device == cause->on_device &&
 	       (!cause->on_device || line->key.device == cause->device);
 }
 
@@ -51,8 +68,44 @@ void survivors_corroborate(struct cause *cause)
 		if (!largest || line->bytes > largest->bytes)
 			largest = line;
 	}
-	if (largest && cause->stack)
+	if (largest && cause->stack && cause->stack->lead) {
 		cause->suspect = largest->stack;
-	else if (largest)
+	} else if (largest) {
 		cause->stack = largest->stack;
+		cause->seen_by |= LAYER_BIT(largest->key.layer);
+	}
+}
+
+/* What a line's pages gained in both of the last two thirds of the climb, or 0. */
+static double steady_gain_bytes(const struct group *line, const struct cause *cause)
+{
+	if (line->key.scope != SCOPE_LINE || line->key.layer != LAYER_PAGES ||
+	    line->key.role != ROLE_LIVE || line->kind != cause->memory || !line->trend ||
+	    !line->stack->lead)
+		return 0;
+	struct thirds floors = history_thirds(&line->trend->history, cause->climb.from_s);
+
+	return floors.first_bytes < floors.middle_bytes && floors.middle_bytes < floors.last_bytes
+		       ? floors.last_bytes - floors.first_bytes
+		       : 0;
+}
+
+void survivors_name_unseen(struct cause *cause)
+{
+	const struct group *best = NULL;
+	double best_bytes = 0, all_bytes = 0;
+
+	for (struct group *line = cause->subject->judged; line; line = line->next_judged) {
+		double bytes = steady_gain_bytes(line, cause);
+
+		all_bytes += bytes;
+		if (bytes > best_bytes) {
+			best_bytes = bytes;
+			best = line;
+		}
+	}
+	if (best && best_bytes > all_bytes / 2 && best_bytes > cause->bytes * LEAST_SEEN_SHARE)
+		cause->stack = best->stack;
+	else
+		survivors_corroborate(cause);
 }

@@ -10,3 +10,5 @@
 bool survivors_claim(struct cause *cause);
 /* Notes the layer that agrees with the cause's line, or else the line with the most survivors. */
 void survivors_corroborate(struct cause *cause);
+/* For pages whose faults went unseen: takes a line from those that were seen, or from windows. */
+void survivors_name_unseen(struct cause *cause);

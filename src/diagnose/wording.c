@@ -148,7 +148,7 @@ static void describe_leak(GString *out, const struct cause *cause)
 	else if (!cause->on_device && cause->layer != LAYER_PINNED && cause->stack)
 		add_sentence(out, "The process's resident memory rose with it.");
 	if (cause->from_windows)
-		add_sentence(out, "The job allocates too often to count every block; in brief "
+		add_sentence(out, "The job is too busy for every block to be counted; in brief "
 				  "windows, this line's blocks survived at about that rate.");
 	if (cause->first_touch)
 		add_line_sentence(out, "Its pages were first touched at", cause->first_touch);

@@ -7,6 +7,7 @@
 
 /* Credit, in seconds of allowance. Savings let a burst through without losing any record. */
 #define FIRST_CREDIT_S 0.4
+#define FIRST_SAVINGS_S 0.1
 #define LOW_CREDIT_S 0.25
 #define MAX_CREDIT_S 4.0
 
@@ -16,7 +17,9 @@
 #define TENSOR_WINDOW_SHARE 0.3
 #define FREE_WINDOW_SHARE 0.15
 #define THINNED_SHARE 0.08
-#define FAULT_SHARE 0.7
+#define FAULT_SHARE 0.6
+/* A server's clients make as many calls as it does, and a hook on every call slows them too. */
+#define CALL_SHARE 0.25
 
 #define RECENT_NS (100 * NS_PER_MS)
 #define OVERHEAD_NS (5 * NS_PER_S)
@@ -25,14 +28,25 @@
 #define WINDOW_NS NS_PER_S
 #define DEBT_SLACK_NS (10 * NS_PER_MS)
 #define CALM_NS (5 * NS_PER_S)
-/* A fault is itself dear, so the hook is never more than this of a job's time. */
-#define MAX_FAULT_COST_SHARE 0.25
+/* Entering the kernel is itself dear, so a hook is never more than this of a job's time. */
+#define MAX_HOOK_COST_SHARE 0.3
 #define MAX_SHIFT 30
 #define MAX_TENSOR_SHIFT 22
 
 static double credit_of(const struct budget *budget, double seconds)
 {
 	return budget->allowance * seconds * NS_PER_S;
+}
+
+static bool is_hook(enum source source)
+{
+	return source >= UPROBE_SOURCE_COUNT;
+}
+
+/* The share of wall time that a hook may take for good. */
+static double hook_share(const struct budget *budget, enum source source)
+{
+	return budget->allowance * (source == SOURCE_PAGES ? FAULT_SHARE : CALL_SHARE);
 }
 
 void budget_start_spending(struct budget *budget, bool is_starting)
@@ -44,19 +58,17 @@ void budget_start(struct budget *budget, double max_overhead_pct, u64 now_ns)
 {
 	*budget = (struct budget){.allowance = max_overhead_pct / 100 * MARGIN, .last_ns = now_ns};
 	budget_start_spending(budget, false);
-	budget->fault_credit_ns = credit_of(budget, FAULT_SHARE * LOW_CREDIT_S);
-	for (int source = 0; source < SOURCE_COUNT; source++)
-		budget->sources[source].since_ns = now_ns;
+	for (int i = 0; i < SOURCE_COUNT; i++)
+		budget->sources[i] =
+			(struct source_budget){.since_ns = now_ns,
+					       .thinned_ns = now_ns,
+					       .savings_ns = credit_of(budget, FIRST_SAVINGS_S)};
 }
 
-void budget_expect_faults(struct budget *budget)
+void budget_expect_start(struct budget *budget)
 {
-	budget->fault_credit_ns = credit_of(budget, MAX_CREDIT_S);
-}
-
-void budget_admit(struct budget *budget, double cost_ns)
-{
-	budget->overhead_sum += cost_ns;
+	for (int i = UPROBE_SOURCE_COUNT; i < SOURCE_COUNT; i++)
+		budget->sources[i].savings_ns = credit_of(budget, MAX_CREDIT_S);
 }
 
 static double share_of(const struct source_budget *source)
@@ -72,17 +84,20 @@ static double window_share(const struct budget *budget, const struct source_budg
 	return budget->allowance * (is_tensors ? TENSOR_WINDOW_SHARE : WINDOW_SHARE);
 }
 
-/* What the credit does not earn: the hook on faults, and windows beyond what the margin covers. */
+/* What the credit does not earn: the hooks, and windows beyond what the margin covers. */
 static double reserved_share(const struct budget *budget)
 {
-	bool follows_faults = !level_is_windowed(budget->faults.level);
-	double windows = follows_faults ? 0 : window_share(budget, &budget->faults);
+	double windows = 0, hooks = 0;
 
-	for (int i = 0; i < BLOCK_SOURCE_COUNT; i++)
-		if (level_is_windowed(budget->sources[i].level))
-			windows += window_share(budget, &budget->sources[i]);
-	return MAX(windows - FREE_WINDOW_SHARE * budget->allowance, 0) +
-	       follows_faults * MIN(budget->faults.trap_share, FAULT_SHARE * budget->allowance);
+	for (int i = 0; i < SOURCE_COUNT; i++) {
+		const struct source_budget *source = &budget->sources[i];
+
+		if (level_is_windowed(source->level))
+			windows += window_share(budget, source);
+		else if (is_hook(i))
+			hooks += MIN(source->trap_share, hook_share(budget, i));
+	}
+	return MAX(windows - FREE_WINDOW_SHARE * budget->allowance, 0) + hooks;
 }
 
 /* Windows are paid for by the gaps between them; everything else, from the credit. */
@@ -90,33 +105,38 @@ static double steady_share(const struct budget *budget)
 {
 	double share = reserved_share(budget);
 
-	for (int i = 0; i < SOURCE_COUNT; i++)
-		share += level_is_windowed(budget->sources[i].level)
-				 ? 0
-				 : share_of(&budget->sources[i]);
+	for (int i = 0; i < SOURCE_COUNT; i++) {
+		const struct source_budget *source = &budget->sources[i];
+
+		if (is_hook(i))
+			share += source->work_share;
+		else if (!level_is_windowed(source->level))
+			share += share_of(source);
+	}
 	return share;
 }
 
-static void enter(struct source_budget *source, enum level level, u64 now_ns)
+static void enter(struct budget *budget, struct source_budget *source, enum level level, u64 now_ns)
 {
 	source->level = level;
-	source->interval_shift = level == LEVEL_EXACT ? 0 : SAMPLED_SHIFT;
+	if (!is_hook(source - budget->sources))
+		source->interval_shift = level == LEVEL_EXACT ? 0 : SAMPLED_SHIFT;
 	source->since_ns = now_ns;
 }
 
-static void take_fault_charge(struct budget *budget, double cost_ns, double elapsed_ns,
-			      double recent)
+static void take_hook_charge(struct budget *budget, enum source index, const struct charge *charge,
+			     double elapsed_ns)
 {
-	struct source_budget *faults = &budget->faults;
+	struct source_budget *hook = &budget->sources[index];
 
-	budget->overhead_sum += cost_ns;
-	faults->trap_share += (cost_ns / elapsed_ns - faults->trap_share) * recent;
-	if (level_is_windowed(faults->level))
-		faults->spent_ns += cost_ns;
+	budget->credit_ns -= charge->work_ns;
+	hook->stacks_ns += charge->work_ns;
+	if (level_is_windowed(hook->level))
+		hook->spent_ns += charge->trap_ns;
 	else
-		budget->fault_credit_ns = MIN(budget->fault_credit_ns - cost_ns +
-						      FAULT_SHARE * budget->allowance * elapsed_ns,
-					      credit_of(budget, MAX_CREDIT_S));
+		hook->savings_ns = MIN(hook->savings_ns - charge->trap_ns +
+					       hook_share(budget, index) * elapsed_ns,
+				       credit_of(budget, MAX_CREDIT_S));
 }
 
 static void take_charges(struct budget *budget, const struct charge *charges, double elapsed_ns)
@@ -125,25 +145,25 @@ static void take_charges(struct budget *budget, const struct charge *charges, do
 
 	budget->overhead_sum *= kept;
 	budget->overhead_weight = budget->overhead_weight * kept + elapsed_ns;
-	take_fault_charge(budget, charges[SOURCE_PAGES].trap_ns, elapsed_ns, recent);
+
 	budget->credit_ns += (budget->allowance - reserved_share(budget)) * elapsed_ns;
 	for (int i = 0; i < SOURCE_COUNT; i++) {
 		struct source_budget *source = &budget->sources[i];
-		double trap_ns = i == SOURCE_PAGES ? 0 : charges[i].trap_ns;
-		double cost_ns = trap_ns + charges[i].work_ns;
+		double cost_ns = charges[i].trap_ns + charges[i].work_ns;
 
-		source->trap_share += (trap_ns / elapsed_ns - source->trap_share) * recent;
+		source->trap_share +=
+			(charges[i].trap_ns / elapsed_ns - source->trap_share) * recent;
 		source->work_share +=
 			(charges[i].work_ns / elapsed_ns - source->work_share) * recent;
 		budget->overhead_sum += cost_ns;
-		if (level_is_windowed(source->level))
+		if (is_hook(i))
+			take_hook_charge(budget, i, &charges[i], elapsed_ns);
+		else if (level_is_windowed(source->level))
 			source->spent_ns += cost_ns;
 		else
 			budget->credit_ns -= cost_ns;
 		if (source->level == LEVEL_RECORDING && charges[i].counting)
 			source->recorded_ns += MAX(elapsed_ns - cost_ns, 0);
-		if (i >= UPROBE_SOURCE_COUNT)
-			source->spent_ns += charges[i].work_ns;
 	}
 	budget->credit_ns = MIN(budget->credit_ns, credit_of(budget, MAX_CREDIT_S));
 }
@@ -151,10 +171,11 @@ static void take_charges(struct budget *budget, const struct charge *charges, do
 /* Under pressure, fewer faults and mappings get a stack. */
 static void thin(struct budget *budget, struct source_budget *source, u8 first_shift, u64 now_ns)
 {
-	double allowed_ns = budget->allowance * THINNED_SHARE * (double)(now_ns - source->since_ns);
-	double excess = source->spent_ns / allowed_ns;
+	double allowed_ns =
+		budget->allowance * THINNED_SHARE * (double)(now_ns - source->thinned_ns);
+	double excess = source->stacks_ns / allowed_ns;
 
-	if (now_ns - source->since_ns < THINNING_PERIOD_NS && budget->credit_ns > 0)
+	if (now_ns - source->thinned_ns < THINNING_PERIOD_NS && budget->credit_ns > 0)
 		return;
 	if (excess > 1 && budget->credit_ns < credit_of(budget, MAX_CREDIT_S / 2))
 		source->interval_shift = MIN(
@@ -162,8 +183,8 @@ static void thin(struct budget *budget, struct source_budget *source, u8 first_s
 	else if (excess < 0.4)
 		source->interval_shift =
 			source->interval_shift > first_shift + 1 ? source->interval_shift - 1 : 0;
-	source->spent_ns = 0;
-	source->since_ns = now_ns;
+	source->stacks_ns = 0;
+	source->thinned_ns = now_ns;
 }
 
 /*
@@ -181,12 +202,29 @@ static double thin_tensors(struct budget *budget, struct source_budget *source, 
 	return source->work_share;
 }
 
-static void shed_faults(struct budget *budget, u64 now_ns)
+static void shed_hook(struct budget *budget, struct source_budget *hook, u64 now_ns)
 {
-	enter(&budget->faults, LEVEL_OFF, now_ns);
-	budget->faults.spent_ns = MAX(-budget->fault_credit_ns, 0);
-	budget->faults.sheds++;
-	budget->fault_credit_ns = credit_of(budget, LOW_CREDIT_S);
+	enter(budget, hook, LEVEL_OFF, now_ns);
+	hook->spent_ns = MAX(-hook->savings_ns, 0);
+	hook->sheds++;
+	hook->savings_ns = credit_of(budget, LOW_CREDIT_S);
+}
+
+/* Returns whether any hook cost more than its windows would. */
+static bool shed_dear_hooks(struct budget *budget, u64 now_ns)
+{
+	bool any = false;
+
+	for (int i = UPROBE_SOURCE_COUNT; i < SOURCE_COUNT; i++) {
+		struct source_budget *hook = &budget->sources[i];
+
+		if (!level_is_windowed(hook->level) &&
+		    hook->trap_share > window_share(budget, hook)) {
+			shed_hook(budget, hook, now_ns);
+			any = true;
+		}
+	}
+	return any;
 }
 
 static void step_down(struct budget *budget, u64 now_ns)
@@ -202,23 +240,19 @@ static void step_down(struct budget *budget, u64 now_ns)
 
 		if (level_is_windowed(source->level) || share_of(source) < negligible)
 			continue;
-		/* A scan finds pages without their faults, but nothing else finds a GPU's tensors.
-		 */
-		if (broke && i == SOURCE_DEVICE_TENSORS &&
-		    !level_is_windowed(budget->faults.level) &&
-		    budget->faults.trap_share > window_share(budget, &budget->faults)) {
-			shed_faults(budget, now_ns);
+		/* A scan finds pages without hooks, but nothing else finds a GPU's tensors. */
+		if (broke && i == SOURCE_DEVICE_TENSORS && shed_dear_hooks(budget, now_ns)) {
 			budget->credit_ns = 0;
 		} else if (broke) {
 			share -= share_of(source);
-			enter(source, LEVEL_OFF, now_ns);
+			enter(budget, source, LEVEL_OFF, now_ns);
 			source->spent_ns = -budget->credit_ns;
 			source->sheds++;
 			/* What stays on starts afresh: the debt now delays the first window. */
 			budget->credit_ns = 0;
 		} else if (source->level == LEVEL_EXACT) {
 			share -= source->work_share;
-			enter(source, LEVEL_SAMPLED, now_ns);
+			enter(budget, source, LEVEL_SAMPLED, now_ns);
 		} else if (i != SOURCE_HEAP) {
 			share -= thin_tensors(budget, source, now_ns);
 		}
@@ -241,9 +275,9 @@ static void end_window(struct budget *budget, struct source_budget *source, u64 
 	source->calm_windows = calm ? source->calm_windows + 1 : 0;
 	if (source->calm_windows >= 1U << MIN(MAX(source->sheds, 1) - 1, 4)) {
 		source->calm_windows = 0;
-		enter(source, LEVEL_SAMPLED, now_ns);
+		enter(budget, source, LEVEL_SAMPLED, now_ns);
 	} else {
-		enter(source, LEVEL_OFF, now_ns);
+		enter(budget, source, LEVEL_OFF, now_ns);
 	}
 }
 
@@ -259,7 +293,7 @@ static void step_windows(struct budget *budget, struct source_budget *source,
 		    g_random_double() > 0.2)
 			return;
 		source->spent_ns = source->recorded_ns = 0;
-		enter(source, LEVEL_RECORDING, now_ns);
+		enter(budget, source, LEVEL_RECORDING, now_ns);
 		return;
 	}
 	if (!charge->counting)
@@ -282,7 +316,7 @@ static void step_up(struct budget *budget, struct source_budget *source, u64 now
 	if (now_ns - source->since_ns <= CALM_NS)
 		return;
 	if (affords_exact)
-		enter(source, LEVEL_EXACT, now_ns);
+		enter(budget, source, LEVEL_EXACT, now_ns);
 	else if (affords_more)
 		source->interval_shift--;
 	source->since_ns = now_ns;
@@ -297,12 +331,15 @@ void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT
 	if (!budget->allowance)
 		return;
 
-	if (level_is_windowed(budget->faults.level))
-		step_windows(budget, &budget->faults, &charges[SOURCE_PAGES], now_ns);
-	else if (budget->fault_credit_ns < 0)
-		shed_faults(budget, now_ns);
-	thin(budget, &budget->sources[SOURCE_PAGES], CHUNK_BITS, now_ns);
-	thin(budget, &budget->sources[SOURCE_MAPPINGS], PAGE_BITS, now_ns);
+	for (int i = UPROBE_SOURCE_COUNT; i < SOURCE_COUNT; i++) {
+		struct source_budget *hook = &budget->sources[i];
+
+		if (level_is_windowed(hook->level))
+			step_windows(budget, hook, &charges[i], now_ns);
+		else if (hook->savings_ns < 0)
+			shed_hook(budget, hook, now_ns);
+		thin(budget, hook, i == SOURCE_PAGES ? CHUNK_BITS : PAGE_BITS, now_ns);
+	}
 	if (budget->credit_ns < credit_of(budget, LOW_CREDIT_S))
 		step_down(budget, now_ns);
 	/* Driver calls and mappings can run up a debt that nothing could be shed to repay. */
@@ -332,16 +369,20 @@ u64 budget_slack_ns(const struct budget *budget)
 	return (u64)MAX(slack_ns, 0);
 }
 
-u64 budget_fault_slack_ns(const struct budget *budget)
+u64 budget_hook_slack_ns(const struct budget *budget)
 {
-	const struct source_budget *faults = &budget->faults;
-	double left_ns = level_is_windowed(faults->level)
-				 ? window_limit_ns(budget, faults) - faults->spent_ns
-				 : budget->fault_credit_ns;
+	double slack_ns = NS_PER_S;
 
-	return budget->allowance && faults->level != LEVEL_OFF
-		       ? (u64)MAX(left_ns / MAX_FAULT_COST_SHARE, 0)
-		       : NS_PER_S;
+	for (int i = UPROBE_SOURCE_COUNT; budget->allowance && i < SOURCE_COUNT; i++) {
+		const struct source_budget *hook = &budget->sources[i];
+		double left_ns = level_is_windowed(hook->level)
+					 ? window_limit_ns(budget, hook) - hook->spent_ns
+					 : hook->savings_ns;
+
+		if (hook->level != LEVEL_OFF)
+			slack_ns = MIN(slack_ns, left_ns / MAX_HOOK_COST_SHARE);
+	}
+	return (u64)MAX(slack_ns, 0);
 }
 
 double budget_overhead_pct(const struct budget *budget)

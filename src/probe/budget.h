@@ -19,10 +19,17 @@ struct source_budget {
 	enum level level;
 	u8 interval_shift;
 	double trap_share, work_share; /* of wall time, lately */
-	double spent_ns;               /* in this window, or in this period of thinning */
+	double spent_ns;               /* in this window */
 	u64 since_ns;                  /* when that began */
 	double recorded_ns;            /* how much of the job's own time this window has recorded */
 	u32 calm_windows, sheds;
+	/*
+	 * For faults and mappings the level is that of the bare hook, which has savings of its own:
+	 * a burst sheds nothing else. Their stacks come from the general credit, and are thinned.
+	 */
+	double savings_ns;
+	double stacks_ns; /* since the last thinning */
+	u64 thinned_ns;
 };
 
 struct budget {
@@ -32,10 +39,6 @@ struct budget {
 	u64 last_ns;
 	bool without_extras; /* the driver's context switches have been given up, for good */
 	struct source_budget sources[SOURCE_COUNT];
-	/* The bare hook on page faults, which has savings of its own: a burst of them sheds nothing
-	 * else. */
-	struct source_budget faults;
-	double fault_credit_ns;
 };
 
 /* What a source has cost the process since the last step, in wall time. */
@@ -48,15 +51,13 @@ struct charge {
 void budget_start(struct budget *budget, double max_overhead_pct, u64 now_ns);
 /* Sets the credit for the first probes. A command that is starting gets all that can be saved. */
 void budget_start_spending(struct budget *budget, bool is_starting);
-/* Lets a process that has only just begun take the faults that its start needs. */
-void budget_expect_faults(struct budget *budget);
-/* A cost that no shedding would reduce. It is stated, and takes nothing from the credit. */
-void budget_admit(struct budget *budget, double cost_ns);
+/* Lets a process that has only just begun make the faults and calls that its start needs. */
+void budget_expect_start(struct budget *budget);
 void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT], u64 now_ns);
 /* How long the process could be left alone, even if it did nothing but hit probes. */
 u64 budget_slack_ns(const struct budget *budget);
-/* The same, if it did nothing but fault. */
-u64 budget_fault_slack_ns(const struct budget *budget);
+/* The same, if it did nothing but fault or make system calls. */
+u64 budget_hook_slack_ns(const struct budget *budget);
 double budget_overhead_pct(const struct budget *budget);
 
 static inline bool level_is_windowed(enum level level)

@@ -195,7 +195,7 @@ static void measure_prices(struct trial *trial, struct prices *prices)
 		.stepped_ns = MAX(stepped_ns, emulated_ns) + program_ns,
 		.return_ns = MAX(both_ns, emulated_ns) - emulated_ns + program_ns,
 		.fault_ns = emulated_ns * FAULT_SHARE,
-		.syscall_ns = program_ns,
+		.syscall_ns = 2 * program_ns, /* it always sends an event */
 		.wide_hook_ns = emulated_ns * WIDE_HOOK_SHARE,
 	};
 	closer_add(trial->closer, stepped_fd, NULL);
@@ -293,7 +293,7 @@ int features_probe(struct closer *closer, struct features *out)
 	struct trial trial = {.closer = closer, .self_fd = self_fd};
 
 	*out = (struct features){
-		.prices = {.fault_ns = 200, .syscall_ns = 100, .wide_hook_ns = 100}};
+		.prices = {.fault_ns = 200, .syscall_ns = 200, .wide_hook_ns = 100}};
 	probe_uprobes(&trial, out);
 	out->fault_tracepoints = try_tracing(&trial, "count_fault", "page_fault_user");
 	out->function_tracing = try_tracing(&trial, "count_fexit", NULL);

@@ -2,8 +2,8 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
-#include "probe/fault_switch.h"
 #include "probe/governor_private.h"
+#include "probe/hook_switch.h"
 
 #define ATTACH_THREADS 4
 #define MIN_TICK_NS (NS_PER_MS / 2)
@@ -34,13 +34,11 @@ static void measure_parallelism(struct governed *process, u64 now_ns)
 static u64 govern(struct governed *process, bool sees_faults, u64 now_ns)
 {
 	struct charge charges[SOURCE_COUNT] = {0};
-	u64 wide_hook_ns = process->state->wide_hook_ns;
+
 	bool can_shed = false;
 
 	measure_parallelism(process, now_ns);
-	budget_admit(&process->budget,
-		     (double)(wide_hook_ns - process->billed_wide_hook_ns) / process->parallelism);
-	process->billed_wide_hook_ns = wide_hook_ns;
+
 	for (int i = 0; i < SOURCE_COUNT; i++) {
 		struct source_state now = process->state->sources[i], *billed = &process->billed[i];
 
@@ -54,6 +52,7 @@ static u64 govern(struct governed *process, bool sees_faults, u64 now_ns)
 		*billed = now;
 	}
 	charges[SOURCE_PAGES].counting = sees_faults;
+	charges[SOURCE_MAPPINGS].counting = !process->state->sources[SOURCE_MAPPINGS].muted;
 	budget_step(&process->budget, charges, now_ns);
 	for (int i = 0; i < SOURCE_COUNT; i++) {
 		if (i >= UPROBE_SOURCE_COUNT) {
@@ -65,7 +64,63 @@ static u64 govern(struct governed *process, bool sees_faults, u64 now_ns)
 		can_shed |= (process->sets[i].link_fds->len || process->sets[i].attaching);
 	}
 	return MIN(can_shed ? budget_slack_ns(&process->budget) : MAX_TICK_NS,
-		   budget_fault_slack_ns(&process->budget));
+		   budget_hook_slack_ns(&process->budget));
+}
+
+/* The level at which a hook that serves every process keeps each of them within budget. */
+static enum level common_level(const struct governor *governor, enum source source)
+{
+	enum level common = LEVEL_EXACT;
+
+	for (u32 i = 0; i < governor->processes->len && common != LEVEL_OFF; i++) {
+		const struct governed *process = governor->processes->pdata[i];
+
+		if (process->state && level_is_windowed(process->budget.sources[source].level))
+			common = process->budget.sources[source].level;
+	}
+	return common;
+}
+
+/* No event may come after the notice that mutes, nor before the one that ends that. */
+static void announce_mappings(struct governor *governor, struct governed *process, bool muted,
+			      bool windowed)
+{
+	u8 *is_muted = &process->state->sources[SOURCE_MAPPINGS].muted;
+
+	if (*is_muted == muted && process->mappings_windowed == windowed)
+		return;
+	struct notice notice = {
+		.event = {EVENT_NOTICE, .source = SOURCE_MAPPINGS, .pid = process->pid},
+		.slot = process->state->slot,
+		.generation = !muted,
+		.windowed = process->mappings_windowed = windowed,
+		.time_ns = monotonic_ns(),
+	};
+
+	if (muted)
+		__atomic_store_n(is_muted, true, __ATOMIC_SEQ_CST);
+	drain_inject(governor->drain, &notice, sizeof(notice));
+	__atomic_store_n(is_muted, muted, __ATOMIC_SEQ_CST);
+}
+
+/* Hooks on single calls are muted for one process. Those on every call go for all at once. */
+static void steer_mappings(struct governor *governor)
+{
+	bool is_wide = !kernel_features(governor->kernel)->function_tracing;
+	enum level common = common_level(governor, SOURCE_MAPPINGS);
+	bool attached = hook_switch_is_on(governor->calls);
+
+	for (u32 i = 0; i < governor->processes->len; i++) {
+		struct governed *process = governor->processes->pdata[i];
+		enum level level =
+			is_wide ? common : process->budget.sources[SOURCE_MAPPINGS].level;
+		bool muted = level == LEVEL_OFF || !attached;
+
+		if (process->state)
+			announce_mappings(governor, process, muted,
+					  muted || level_is_windowed(level));
+	}
+	hook_switch_want(governor->calls, !is_wide || common != LEVEL_OFF);
 }
 
 static bool is_busy(struct governed *process, bool with_closing)
@@ -97,7 +152,7 @@ static void *run(void *context)
 	g_mutex_lock(&governor->lock);
 	while (!governor->stopping || governor->processes->len) {
 		u64 now_ns = monotonic_ns(), tick_ns = governor->stopping ? 0 : MAX_TICK_NS;
-		bool sees_faults = fault_switch_is_on(governor->faults), affords_faults = true;
+		bool sees_faults = hook_switch_is_on(governor->faults);
 
 		for (u32 i = governor->processes->len; i-- > 0;) {
 			struct governed *process = governor->processes->pdata[i];
@@ -106,13 +161,16 @@ static void *run(void *context)
 				u64 slack_ns = govern(process, sees_faults, now_ns);
 
 				tick_ns = MIN(tick_ns, slack_ns / 2);
-				affords_faults &= process->budget.faults.level != LEVEL_OFF;
+
 			} else if (!is_busy(process, true)) {
 				g_ptr_array_remove_index_fast(governor->processes, i);
 			}
 		}
-		if (!governor->stopping)
-			fault_switch_want(governor->faults, affords_faults);
+		if (!governor->stopping) {
+			hook_switch_want(governor->faults,
+					 common_level(governor, SOURCE_PAGES) != LEVEL_OFF);
+			steer_mappings(governor);
+		}
 		/* With many processes, a round itself takes time. */
 		tick_ns = MAX(tick_ns, MIN_TICK_NS + governor->processes->len * 10000ULL);
 		g_cond_wait_until(&governor->wake, &governor->lock, (s64)(now_ns + tick_ns) / 1000);
@@ -129,7 +187,8 @@ struct governor *governor_open(struct kernel *kernel, struct drain *drain, struc
 	*governor = (struct governor){.kernel = kernel,
 				      .drain = drain,
 				      .closer = closer,
-				      .faults = fault_switch_open(kernel),
+				      .faults = hook_switch_open(kernel, SOURCE_PAGES),
+				      .calls = hook_switch_open(kernel, SOURCE_MAPPINGS),
 				      .max_overhead_pct = max_overhead_pct,
 				      .opened_ns = monotonic_ns()};
 	g_mutex_init(&governor->lock);
@@ -153,7 +212,8 @@ void governor_close(struct governor *governor)
 	g_mutex_unlock(&governor->lock);
 	g_thread_join(governor->thread);
 	g_thread_pool_free(governor->attachers, FALSE, TRUE);
-	fault_switch_close(governor->faults);
+	hook_switch_close(governor->faults);
+	hook_switch_close(governor->calls);
 	g_hash_table_unref(governor->sharers);
 	g_ptr_array_unref(governor->processes);
 	g_cond_clear(&governor->settled);
@@ -173,7 +233,7 @@ struct governed *governor_add(struct governor *governor, pid_t pid, struct proce
 		process->cpu_clock = CLOCK_MONOTONIC;
 	budget_start(&process->budget, governor->max_overhead_pct, monotonic_ns());
 	if (parent || is_starting || monotonic_ns() - governor->opened_ns > NEWCOMER_NS)
-		budget_expect_faults(&process->budget);
+		budget_expect_start(&process->budget);
 
 	g_mutex_lock(&governor->lock);
 	for (int i = 0; i < UPROBE_SOURCE_COUNT; i++) {
@@ -238,7 +298,7 @@ void governor_set_least_shift(struct governor *governor, u8 shift)
 
 u64 governor_fault_gap_ns(struct governor *governor)
 {
-	return fault_switch_gap_ns(governor->faults);
+	return hook_switch_gap_ns(governor->faults);
 }
 
 double governor_overhead_pct(struct governor *governor, const struct governed *process)

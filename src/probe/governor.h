@@ -12,7 +12,10 @@ struct governed;
 
 #define EVENT_NOTICE 0xff
 
-/* Comes through the drain, in order with the events that it is about. */
+/*
+ * Comes through the drain, in order with the events that it is about. It is for a source of
+ * uprobes, or for SOURCE_MAPPINGS.
+ */
 struct notice {
 	struct event event;
 	u32 slot;

@@ -24,7 +24,7 @@ struct governed {
 	struct budget budget;
 	struct probe_set sets[UPROBE_SOURCE_COUNT];
 	struct source_state billed[SOURCE_COUNT];
-	u64 billed_wide_hook_ns;
+	bool mappings_windowed; /* as of the last notice */
 	clockid_t cpu_clock;
 	u64 cpu_ns, cpu_read_ns;
 	double parallelism;
@@ -35,7 +35,7 @@ struct governor {
 	struct kernel *kernel;
 	struct drain *drain;
 	struct closer *closer;
-	struct fault_switch *faults;
+	struct hook_switch *faults, *calls;
 	double max_overhead_pct;
 	u64 opened_ns;
 	GThread *thread;

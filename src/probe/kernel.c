@@ -17,16 +17,19 @@ struct kernel {
 	struct memleak_bpf *object;
 	struct features features;
 	struct closer *closer;
-	GArray *link_fds, *fault_fds;
+	GArray *link_fds[SOURCE_COUNT + 1]; /* by source_of() */
 	struct process_state *states;
 	GQueue free_states; /* oldest first: a child may still be borrowing one that was just freed
 			     */
 	u64 images;
 };
 
-static bool is_on_faults(const char *name)
+/* The source whose budget can detach a program, or SOURCE_COUNT if it stays. */
+static enum source source_of(const char *name)
 {
-	return g_str_has_prefix(name, "fault_");
+	return g_str_has_prefix(name, "fault_")  ? SOURCE_PAGES
+	       : g_str_has_prefix(name, "wide_") ? SOURCE_MAPPINGS
+						 : SOURCE_COUNT;
 }
 
 static bool is_wanted(const char *name, const struct kernel_options *options,
@@ -40,9 +43,9 @@ static bool is_wanted(const char *name, const struct kernel_options *options,
 		return options->uprobes;
 	if (g_str_equal(name, "process_move"))
 		return options->report_candidates;
-	if (is_on_faults(name))
+	if (source_of(name) == SOURCE_PAGES)
 		return options->pages;
-	if (g_str_has_prefix(name, "wide_"))
+	if (source_of(name) == SOURCE_MAPPINGS)
 		return !features->function_tracing;
 	/* Whatever the layers, mmap() is how we learn of new code. */
 	if (g_str_has_prefix(name, "narrow_"))
@@ -91,10 +94,8 @@ static void configure(struct memleak_bpf *object, const struct kernel_options *o
 	}
 }
 
-/* The programs on page faults, or all the others. */
-static int attach_tracepoints(struct kernel *kernel, bool of_faults)
+static int attach_tracepoints(struct kernel *kernel, enum source source)
 {
-	GArray *fds = of_faults ? kernel->fault_fds : kernel->link_fds;
 	struct bpf_program *program;
 
 	bpf_object__for_each_program(program, kernel->object->obj) {
@@ -102,7 +103,7 @@ static int attach_tracepoints(struct kernel *kernel, bool of_faults)
 		bool by_name = bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT;
 
 		if (!point || !bpf_program__autoload(program) ||
-		    is_on_faults(bpf_program__name(program)) != of_faults)
+		    source_of(bpf_program__name(program)) != source)
 			continue;
 		int fd = bpf_raw_tracepoint_open(by_name ? point + 1 : NULL,
 						 bpf_program__fd(program));
@@ -110,24 +111,24 @@ static int attach_tracepoints(struct kernel *kernel, bool of_faults)
 		if (fd < 0)
 			return log_error(fd, "cannot attach to %s: %s; try `memleak-gpu doctor`",
 					 point + 1, g_strerror(-fd));
-		g_array_append_val(fds, fd);
+		g_array_append_val(kernel->link_fds[source], fd);
 	}
 	return 0;
 }
 
-void kernel_detach_faults(struct kernel *kernel)
+void kernel_detach_hooks(struct kernel *kernel, enum source source)
 {
-	array_for_each(const int, fd, kernel->fault_fds)
+	array_for_each(const int, fd, kernel->link_fds[source])
 		close(*fd);
-	g_array_set_size(kernel->fault_fds, 0);
+	g_array_set_size(kernel->link_fds[source], 0);
 }
 
-int kernel_attach_faults(struct kernel *kernel)
+int kernel_attach_hooks(struct kernel *kernel, enum source source)
 {
-	int error = attach_tracepoints(kernel, true);
+	int error = attach_tracepoints(kernel, source);
 
 	if (error)
-		kernel_detach_faults(kernel);
+		kernel_detach_hooks(kernel, source);
 	return error;
 }
 
@@ -162,16 +163,16 @@ int kernel_open(const struct kernel_options *options, const struct features *fea
 
 	kernel->features = *features;
 	kernel->closer = closer;
-	kernel->link_fds = array_new(int);
-	kernel->fault_fds = array_new(int);
+	for (int source = 0; source <= SOURCE_COUNT; source++)
+		kernel->link_fds[source] = array_new(int);
 	int error = load(kernel, options);
 
 	if (error)
 		log_error(error, "the kernel refused our BPF programs: %s; %s", g_strerror(-error),
 			  error == -ENOMEM || error == -E2BIG ? "lower --max-blocks"
 							      : "--verbose shows why");
-	else
-		error = attach_tracepoints(kernel, false) ?: kernel_attach_faults(kernel);
+	for (int source = SOURCE_COUNT; !error && source >= UPROBE_SOURCE_COUNT; source--)
+		error = attach_tracepoints(kernel, source);
 	if (error)
 		kernel_close(kernel);
 	else
@@ -183,11 +184,11 @@ void kernel_close(struct kernel *kernel)
 {
 	if (!kernel)
 		return;
-	g_array_append_vals(kernel->link_fds, kernel->fault_fds->data, kernel->fault_fds->len);
-	g_array_unref(kernel->fault_fds);
-	array_for_each(const int, fd, kernel->link_fds)
-		closer_add(kernel->closer, *fd, NULL);
-	g_array_unref(kernel->link_fds);
+	for (int source = 0; source <= SOURCE_COUNT; source++) {
+		array_for_each(const int, fd, kernel->link_fds[source])
+			closer_add(kernel->closer, *fd, NULL);
+		g_array_unref(kernel->link_fds[source]);
+	}
 	g_queue_clear(&kernel->free_states);
 	if (kernel->states)
 		munmap(kernel->states, STATES_BYTES);

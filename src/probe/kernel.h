@@ -22,9 +22,12 @@ int kernel_open(const struct kernel_options *options, const struct features *fea
 void kernel_close(struct kernel *kernel);
 const struct features *kernel_features(const struct kernel *kernel);
 int kernel_ring_fd(const struct kernel *kernel);
-/* These wait for the kernel. One thread at a time may call them. */
-int kernel_attach_faults(struct kernel *kernel);
-void kernel_detach_faults(struct kernel *kernel);
+/*
+ * The hooks that every process of the machine pays for: on faults for SOURCE_PAGES, and on every
+ * system call for SOURCE_MAPPINGS. These wait for the kernel. One thread per source may call them.
+ */
+int kernel_attach_hooks(struct kernel *kernel, enum source source);
+void kernel_detach_hooks(struct kernel *kernel, enum source source);
 
 /* A blank slot, or NULL if all are taken. BPF reads and writes it as we do. */
 struct process_state *kernel_new_state(struct kernel *kernel);

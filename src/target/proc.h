@@ -17,6 +17,7 @@ struct proc_status {
 	s64 rss_bytes;
 	s64 private_rss_bytes; /* RssAnon + RssShmem + VmSwap: shared pages count in full */
 	s64 committed_bytes;   /* VmData + VmStk */
+	s64 code_bytes;        /* VmExe + VmLib */
 };
 
 int proc_read_status(pid_t pid, struct proc_status *out);

@@ -56,6 +56,7 @@ int proc_parse_status(const char *text, struct proc_status *out)
 		.private_rss_bytes = bytes_of(text, "RssAnon:", 0) +
 				     bytes_of(text, "RssShmem:", 0) + bytes_of(text, "VmSwap:", 0),
 		.committed_bytes = bytes_of(text, "VmData:", 0) + bytes_of(text, "VmStk:", 0),
+		.code_bytes = bytes_of(text, "VmExe:", 0) + bytes_of(text, "VmLib:", 0),
 	};
 	copy_name(text + strlen("Name:\t"), out->comm, sizeof(out->comm));
 	return 0;

@@ -1,7 +1,6 @@
-/* The heap and tensor layers: block events, windows, and the BPF map behind them. */
+/* The heap and tensor layers: block events and the BPF map behind them. */
 #include <stdio.h>
 
-#include "base/log.h"
 #include "probe/budget.h"
 #include "track/tracker_private.h"
 
@@ -11,17 +10,6 @@
 
 G_STATIC_ASSERT((int)SOURCE_HEAP == POOL_HEAP && (int)SOURCE_HOST_TENSORS == POOL_HOST_TENSORS &&
 		(int)SOURCE_DEVICE_TENSORS == POOL_DEVICE_TENSORS);
-
-/* What one group held at the end of a window. */
-struct survivor {
-	u64 group;
-	struct amount amount;
-};
-
-struct window {
-	struct table survivors;
-	u64 recorded_ns; /* 0 for what was live when the source was given up */
-};
 
 struct gpu_tracker *blocks_gpu(struct tracker *tracker, struct tracked *process)
 {
@@ -122,79 +110,21 @@ void blocks_release(struct tracker *tracker, struct tracked *process)
 		release_source(tracker, process, source);
 }
 
-void blocks_forget_windows(struct tracked *process, enum source source, u32 keep)
-{
-	for (GQueue *windows = &process->sources[source].windows; windows->length > keep;) {
-		g_autofree struct window *window = g_queue_pop_head(windows);
-
-		table_for_each(const struct survivor, survivor, &window->survivors)
-			ledger_change(process->ledger, survivor->group,
-				      amount_negated(survivor->amount), 0);
-		table_clear(&window->survivors);
-	}
-}
-
-double blocks_recorded_s(const struct tracked *process, enum source source)
-{
-	double seconds = 0;
-
-	for (const GList *link = process->sources[source].windows.head; link; link = link->next)
-		seconds += (double)((const struct window *)link->data)->recorded_ns / NS_PER_S;
-	return seconds;
-}
-
-/* Their frees will go unseen from now on, so all that can be said is that they got this far. */
-static void keep_survivors(struct tracked *process, enum source source, u64 recorded_ns)
-{
-	struct ledger *ledger = process->ledger;
-	struct window window = {TABLE_OF(struct survivor), recorded_ns};
-
-	/* What was live when the source was given up says nothing of a rate. */
-	if (blocks_recorded_s(process, source) == 0)
-		blocks_forget_windows(process, source, 0);
-
-	table_for_each(const struct live_block, block, ledger_blocks(ledger, (enum pool)source)) {
-		struct owner owner = *ledger_owner(ledger, block->group);
-		struct amount amount = ledger_weigh(ledger, (enum pool)source, block);
-
-		owner.windowed = true;
-		owner.on_trial = false;
-		struct survivor *sum =
-			table_put(&window.survivors, ledger_group(ledger, &owner), NULL);
-
-		sum->amount.bytes += amount.bytes;
-		sum->amount.milli_count += amount.milli_count;
-		sum->amount.variance += amount.variance;
-	}
-	table_for_each(const struct survivor, sum, &window.survivors)
-		ledger_change(ledger, sum->group, sum->amount, 0);
-	g_queue_push_tail(&process->sources[source].windows, g_memdup2(&window, sizeof(window)));
-}
-
 void blocks_notice(struct tracker *tracker, struct tracked *process, const struct notice *notice)
 {
 	enum source source = notice->event.source;
 	struct source_status *status = &process->sources[source];
-	bool is_continuous = notice->generation && !notice->windowed;
 
 	if (source == SOURCE_DRIVER) {
 		status->without_extras = notice->without_extras;
 		gpu_tracker_follow_contexts(blocks_gpu(tracker, process), !notice->without_extras);
 	} else if (status->generation) {
-		keep_survivors(process, source, status->windowed ? MAX(notice->recorded_ns, 1) : 0);
+		windows_keep_survivors(process, source,
+				       status->windowed ? MAX(notice->recorded_ns, 1) : 0);
 		release_source(tracker, process, source);
 		ledger_remove_all(process->ledger, (enum pool)source);
 	}
-	blocks_forget_windows(process, source, is_continuous ? 0 : KEPT_WINDOWS);
-	if (status->windowed != notice->windowed) {
-		status->restarts++;
-		log_debug("process %d, source %d: %s", process->pid, source,
-			  notice->windowed ? "windowed" : "continuous");
-	}
-	if (is_continuous)
-		status->since_ns = notice->time_ns;
-	status->generation = notice->generation;
-	status->windowed = notice->windowed;
+	windows_note(process, notice);
 	status->error = notice->error == -ESRCH ? 0 : notice->error;
 }
 

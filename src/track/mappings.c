@@ -9,12 +9,16 @@
 #define MREMAP_DONTUNMAP 4
 #endif
 
+/* A range that has lasted this long is taken to be no temporary. */
+#define SETTLED_NS (5 * NS_PER_S)
+
 struct mappings {
 	GTree *ranges; /* struct mapping, which is its own key, by its end */
 	struct ledger *ledger;
 	const struct mapping *last_found;
 	u64 program_break;
 	u64 synchronised_ns; /* the break is as of then or later */
+	bool windowed;
 	/* What the last sampled call of each size was for stands in for those that are not. */
 	enum memory_kind kind_by_size[64];
 };
@@ -45,7 +49,12 @@ static void insert(struct mappings *mappings, struct mapping range)
 	g_tree_insert(mappings->ranges, g_memdup2(&range, sizeof(range)), NULL);
 	if (!range.trace || !mappings->ledger)
 		return;
-	struct owner owner = {range.trace, LAYER_MMAP, range.kind, .device = UNKNOWN};
+	struct owner owner = {range.trace,
+			      LAYER_MMAP,
+			      range.kind,
+			      .device = UNKNOWN,
+			      .windowed = mappings->windowed,
+			      .on_trial = mappings->windowed};
 	struct live_block block = {range.start, range.end - range.start, range.time_ns,
 				   ledger_group(mappings->ledger, &owner), range.interval_bytes};
 
@@ -115,6 +124,7 @@ struct mappings *mappings_open(struct ledger *ledger, const struct mappings *par
 
 	mappings->ranges = g_tree_new_full(compare_ends, NULL, g_free, NULL);
 	mappings->ledger = ledger;
+	mappings->windowed = false;
 	mappings->last_found = NULL;
 	if (parent)
 		g_tree_foreach(parent->ranges, inherit, mappings);
@@ -129,6 +139,21 @@ void mappings_close(struct mappings *mappings)
 	g_free(mappings);
 }
 
+/* The range before a gap may have grown into it, as a heap does and a block that is reallocated. */
+static u64 grow_into_gap(struct mappings *mappings, const struct proc_mapping *mapped,
+			 const struct kind_hints *hints, struct mapping gap)
+{
+	const struct mapping *before = mappings_find(mappings, gap.start - 1);
+
+	if (!before || before->start < mapped->start || before->kind != MEMORY_HEAP ||
+	    memory_kind_of_range(hints, mapped, before->start, &gap.end) != MEMORY_HEAP ||
+	    gap.end <= gap.start)
+		return gap.start;
+	gap.kind = MEMORY_HEAP;
+	extend(mappings, gap);
+	return gap.end;
+}
+
 static void fill_gaps(struct mappings *mappings, const struct proc_mapping *mapped,
 		      const struct kind_hints *hints)
 {
@@ -137,9 +162,14 @@ static void fill_gaps(struct mappings *mappings, const struct proc_mapping *mapp
 		u64 gap_end = next ? MIN(next->start, mapped->end) : mapped->end;
 		u64 resume = next ? next->end : mapped->end;
 
-		while (at < gap_end) {
-			struct mapping part = {.start = at, .end = gap_end};
+		struct mapping part = {
+			.start = at, .end = gap_end, .time_ns = mappings->synchronised_ns};
 
+		if (at < gap_end)
+			at = grow_into_gap(mappings, mapped, hints, part);
+		while (at < gap_end) {
+			part.start = at;
+			part.end = gap_end;
 			part.kind = memory_kind_of_range(hints, mapped, at, &part.end);
 			insert(mappings, part);
 			at = part.end;
@@ -148,22 +178,69 @@ static void fill_gaps(struct mappings *mappings, const struct proc_mapping *mapp
 	}
 }
 
-void mappings_synchronise(struct mappings *mappings, const struct kind_hints *hints)
+/* The kernel puts a new range where the last one was freed, so a leak takes a temporary's place. */
+static void drop_replaced(struct mappings *mappings, const struct proc_mapping *mapped,
+			  const struct kind_hints *hints, u64 since_ns)
+{
+	const struct mapping *range;
+
+	for (u64 at = mapped->start; (range = first_after(mappings, at)) &&
+				     range->start < mapped->end && at < mapped->end;) {
+		u64 start = MAX(range->start, mapped->start), end = mapped->end;
+
+		at = MIN(range->end, mapped->end);
+		if (!range->trace && range->time_ns >= since_ns &&
+		    range->kind != MEMORY_THREAD_STACK &&
+		    (memory_kind_of_range(hints, mapped, start, &end) != range->kind || end < at))
+			cut(mappings, start, at, NULL);
+	}
+}
+
+void mappings_synchronise(struct mappings *mappings, const struct kind_hints *hints, bool after_gap)
 {
 	struct proc_maps maps;
-	u64 previous_end = 0;
+	u64 previous_end = 0, young_ns = MAX(mappings->synchronised_ns, SETTLED_NS) - SETTLED_NS;
 
 	mappings->synchronised_ns = monotonic_ns();
 	if (proc_read_maps(hints->pid, &maps))
 		return;
 	array_for_each(const struct proc_mapping, mapped, maps.mappings) {
 		cut(mappings, previous_end, mapped->start, NULL);
+		if (after_gap)
+			drop_replaced(mappings, mapped, hints, young_ns);
 		fill_gaps(mappings, mapped, hints);
 		previous_end = mapped->end;
 		if (g_str_equal(mapped->path, "[heap]"))
 			mappings->program_break = mapped->end;
 	}
 	proc_maps_clear(&maps);
+}
+
+void mappings_set_windowed(struct mappings *mappings, bool windowed)
+{
+	mappings->windowed = windowed;
+	/* It may have moved unseen. The next call says where to. */
+	mappings->program_break = 0;
+}
+
+bool mappings_are_windowed(const struct mappings *mappings)
+{
+	return mappings->windowed;
+}
+
+void mappings_disown(struct mappings *mappings, u64 since_ns)
+{
+	for (GTreeNode *node = g_tree_node_first(mappings->ranges); node;
+	     node = g_tree_node_next(node)) {
+		struct mapping *range = g_tree_node_key(node);
+
+		if (!range->trace || range->time_ns < since_ns)
+			continue;
+		if (mappings->ledger)
+			ledger_remove(mappings->ledger, POOL_MAPPINGS, range->start);
+		range->trace = NULL;
+		range->interval_bytes = 0;
+	}
 }
 
 static bool complete_brk(struct mappings *mappings, struct mapping_event *event)

@@ -20,8 +20,17 @@ struct mappings;
 struct mappings *mappings_open(struct ledger *ledger, const struct mappings *parent);
 void mappings_close(struct mappings *mappings);
 
-/* Drops what is no longer mapped and adds what no event told of. */
-void mappings_synchronise(struct mappings *mappings, const struct kind_hints *hints);
+/*
+ * Drops what is no longer mapped and adds what no event told of. `after_gap` also checks that young
+ * ranges have not given way to others.
+ */
+void mappings_synchronise(struct mappings *mappings, const struct kind_hints *hints,
+			  bool after_gap);
+/* Whether calls are seen only in windows from now on. */
+void mappings_set_windowed(struct mappings *mappings, bool windowed);
+bool mappings_are_windowed(const struct mappings *mappings);
+/* The ranges that were made from `since_ns` on stay, but are nobody's. */
+void mappings_disown(struct mappings *mappings, u64 since_ns);
 
 /* Makes the event say which range came or went, where BPF could not. False if none did. */
 bool mappings_complete(struct mappings *mappings, pid_t pid, struct mapping_event *event);

@@ -60,14 +60,6 @@ bool members_heap_is_opaque(const struct tracked *process)
 	return module && !g_str_equal(module->plan->allocator, "glibc");
 }
 
-void members_read_mappings(struct tracked *process)
-{
-	struct kind_hints hints = {process->pid, &process->image->memory, process->image->python,
-				   members_heap_is_opaque(process)};
-
-	mappings_synchronise(process->mappings, &hints);
-}
-
 static struct tracked *create(struct tracker *tracker, pid_t pid, const struct tracked *parent,
 			      bool is_starting)
 {
@@ -82,6 +74,7 @@ static struct tracked *create(struct tracker *tracker, pid_t pid, const struct t
 	process->family = parent ? parent->family : process->serial;
 	process->parent_serial = parent ? parent->serial : 0;
 	process->state = state;
+	process->space.has_gap = parent && parent->space.has_gap;
 	process->governed = governor_add(tracker->governor, pid, state,
 					 parent ? parent->governed : NULL, is_starting);
 	process->image = image_open(&tracker->context, pid, state, parent ? parent->image : NULL);
@@ -148,7 +141,7 @@ static struct tracked *arrive(struct tracker *tracker, pid_t pid, enum arrival h
 		return NULL;
 	}
 	if (how == ARRIVED_BEFORE ? !process->pages : !parent)
-		members_read_mappings(process);
+		space_read(process);
 	if (how != ARRIVED_BEFORE) {
 		add_probes(tracker, process);
 		return process;
@@ -185,8 +178,8 @@ static void destroy(struct tracker *tracker, struct tracked *process)
 {
 	tracker->past_unwinds += process->state->unwinds;
 	tracker->past_truncated_unwinds += process->state->truncated_unwinds;
-	for (int source = 0; source < UPROBE_SOURCE_COUNT; source++)
-		blocks_forget_windows(process, source, 0);
+	for (int source = 0; source < SOURCE_COUNT; source++)
+		windows_forget(process, source, 0);
 	residence_clear(&process->residence);
 	g_clear_pointer(&process->gpu, gpu_tracker_close);
 	pages_close(process->pages);

@@ -115,6 +115,19 @@ static u64 python_arena_bytes(const struct remote *memory, u64 start)
 	return 0;
 }
 
+/* glibc keeps a thread's control block at the top of its stack. It points at itself, twice. */
+static bool ends_in_thread(const struct remote *memory, u64 end)
+{
+	u64 words[PAGE_BYTES / sizeof(u64)], first = end - sizeof(words);
+
+	if (!remote_read(memory, first, words, sizeof(words)))
+		return false;
+	for (size_t i = 0; i + 2 < G_N_ELEMENTS(words); i++)
+		if (words[i] == first + i * sizeof(u64) && words[i + 2] == words[i])
+			return true;
+	return false;
+}
+
 static bool narrow(u64 start, u64 size_bytes, u64 *end)
 {
 	if (!size_bytes || size_bytes > *end - start)
@@ -142,6 +155,8 @@ enum memory_kind memory_kind_of_range(const struct kind_hints *hints,
 		return MEMORY_HEAP;
 	if (hints->has_python && narrow(start, python_arena_bytes(hints->memory, start), end))
 		return MEMORY_PYTHON_ARENA;
+	if (start == mapping->start && ends_in_thread(hints->memory, mapping->end))
+		return MEMORY_THREAD_STACK;
 	return hints->unknown_is_heap || start % GLIBC_HEAP_BYTES == 0 ? MEMORY_HEAP
 								       : MEMORY_OWN_MAPPING;
 }

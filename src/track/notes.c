@@ -3,8 +3,8 @@
 #include "base/text.h"
 #include "track/tracker_private.h"
 
-static const char *const source_names[UPROBE_SOURCE_COUNT] = {"heap", "CPU tensor", "GPU tensor",
-							      "CUDA driver"};
+static const char *const source_names[SOURCE_COUNT] = {"heap", "CPU tensor", "GPU tensor",
+						       "CUDA driver", [SOURCE_MAPPINGS] = "mapped"};
 
 static const char *const drop_causes[DROP_COUNT] = {
 	[DROP_BULK] = "the event buffer was full; totals were recovered, but not all stacks",
@@ -79,20 +79,17 @@ void notes_describe_process(struct tracker *tracker, const struct tracked *proce
 
 	if (no_allocator)
 		snapshot_note(snapshot, "%s", no_allocator);
-	if (tracker->options.max_overhead_pct &&
-	    process->overhead_pct > tracker->options.max_overhead_pct &&
-	    (double)process->state->wide_hook_ns / NS_PER_S >
-		    snapshot->elapsed_s * tracker->options.max_overhead_pct / 400)
-		snapshot_note(snapshot,
-			      "pid %d is over budget: on this kernel we slow every system call a "
-			      "little, and it makes many; see `memleak-gpu doctor`",
-			      process->pid);
+	if (process->sources[SOURCE_MAPPINGS].windowed)
+		snapshot_note(snapshot, "system calls are too frequent to follow all the time, so "
+					"mappings are seen "
+					"in brief windows and new libraries a little late; a "
+					"larger --max-overhead follows more");
 	if (python && !python->supported)
 		snapshot_note(snapshot,
 			      "Python %s is not a version that we can read (3.9 to 3.14), so its "
 			      "stacks are native only",
 			      python->version);
-	for (int source = 0; source < UPROBE_SOURCE_COUNT; source++) {
+	for (int source = 0; source < SOURCE_COUNT; source++) {
 		const struct source_status *status = &process->sources[source];
 
 		if (status->without_extras)

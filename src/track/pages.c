@@ -115,6 +115,14 @@ struct trace *pages_infer_toucher(struct pages *pages, const struct region *regi
 	return region->touch_trace ?: mapping->touch_trace;
 }
 
+/* The huge page that was here has gone, by a call that we did not see. */
+static void forget_inferences(struct region *region)
+{
+	for (u32 i = 0; i < REGION_SLOTS; i++)
+		if (region->slots[i].is_inferred)
+			region->slots[i].trace = NULL;
+}
+
 void pages_fault(struct pages *pages, const struct fault_event *event, struct trace *trace)
 {
 	struct region *region = pages_make_region(pages, event->address);
@@ -122,11 +130,18 @@ void pages_fault(struct pages *pages, const struct fault_event *event, struct tr
 	bool writes = event->event.flags & FLAG_WRITE,
 	     was_present = event->event.flags & FLAG_PRESENT;
 
+	bool misses_calls = mappings_are_windowed(pages->mappings);
+
 	region->was_empty = false;
 	struct trace **newest = was_present ? &region->copy_trace : &region->touch_trace;
 
-	if (trace && !was_present)
+	if (trace && !was_present) {
 		mappings_note_touch(pages->mappings, event->address, trace);
+		region->touch_address = event->address;
+		if (misses_calls && event->address % REGION_BYTES < PAGE_BYTES &&
+		    region->slots[0].state == SLOT_TOUCHED)
+			forget_inferences(region);
+	}
 	*newest = trace ?: *newest;
 	if (!trace)
 		trace = was_present ? *newest ?: pages->no_trace
@@ -145,9 +160,22 @@ void pages_fault(struct pages *pages, const struct fault_event *event, struct tr
 	slot->trace = trace;
 	slot->state = writes ? SLOT_TOUCHED : SLOT_READ;
 	slot->is_file = kind == MEMORY_FILE && !was_present;
+	slot->is_inferred = false;
+	bool is_own = writes && kind != MEMORY_FILE && (mapping || !misses_calls);
 	/* Whether any other fault gave the process memory of its own, only a scan can tell. */
-	pages_count(pages, slot, writes && kind != MEMORY_FILE ? trace : NULL, kind, 1,
-		    event->time_ns);
+	pages_count(pages, slot, is_own ? trace : NULL, kind, 1, event->time_ns);
+}
+
+void pages_tell_mappings(struct pages *pages)
+{
+	table_for_each(const struct region_entry, entry, &pages->regions) {
+		struct region *region = entry->region;
+
+		if (region->touch_address && region->touch_trace)
+			mappings_note_touch(pages->mappings, region->touch_address,
+					    region->touch_trace);
+		region->touch_address = 0;
+	}
 }
 
 typedef void slot_visitor(struct pages *pages, struct slot *slot, u64 address, void *context);

@@ -19,6 +19,9 @@ void pages_fault(struct pages *pages, const struct fault_event *event, struct tr
 /* For a completed event. */
 void pages_apply(struct pages *pages, const struct mapping_event *event, struct trace *trace);
 
+/* After mappings have been read from /proc: tells them of the faults that came before. */
+void pages_tell_mappings(struct pages *pages);
+
 struct page_scan {
 	const struct frames *frames;
 	int pagemap_fd;

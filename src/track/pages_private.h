@@ -19,12 +19,14 @@ struct slot {
 	u32 group;           /* where it is counted, or NO_GROUP */
 	u16 sharers;         /* it is counted as a chunk divided by this */
 	u8 state;
-	bool is_file; /* so that a write makes a private copy */
+	bool is_file : 1;     /* so that a write makes a private copy */
+	bool is_inferred : 1; /* no fault of its own was seen */
 };
 
 struct region {
 	/* The newest faults here. They stand for pages without a record of their own. */
 	struct trace *touch_trace, *copy_trace;
+	u64 touch_address;
 	struct slot slots[REGION_SLOTS];
 	bool was_empty; /* at the last scan, and no fault has come since */
 };

@@ -82,6 +82,7 @@ static void scan_slot(const struct scanner *scanner, struct region *region, u64 
 		owner = is_anonymous ? find_copier(scanner, region, slot, address) : NULL;
 		kind = owner ? MEMORY_COPY_ON_WRITE : kind;
 	} else if (slot->state != SLOT_OLD) {
+		slot->is_inferred |= !slot->trace;
 		owner = slot->trace = slot->trace ?: pages_infer_toucher(pages, region, address);
 		slot->state = SLOT_TOUCHED;
 	}

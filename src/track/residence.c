@@ -95,15 +95,18 @@ static void scan_process(struct tracker *tracker, struct tracked *process, struc
 	struct proc_usage usage;
 	struct page_tally tally;
 	bool missed_faults = governor_fault_gap_ns(tracker->governor) > residence->scanned_ns;
+	bool missed_calls = process->space.has_gap;
 	bool surveys = residence->needs_baseline || residence->needs_survey || missed_faults ||
-		       pages_want_survey(process->pages);
+		       missed_calls || pages_want_survey(process->pages);
 
 	if (fd < 0 || (surveys && proc_read_maps(process->pid, &maps)))
 		return;
 	residence->fault_ns = process->state->sources[SOURCE_PAGES].trap_ns;
 	walk_heap(process, scan.now_ns);
-	if (residence->needs_baseline)
-		members_read_mappings(process);
+	if (residence->needs_baseline || missed_calls)
+		space_read(process);
+	if (missed_calls && !missed_faults)
+		pages_tell_mappings(process->pages);
 	scan.pagemap_fd = fd;
 	scan.trimmable = residence->trimmable;
 	scan.untrimmable = residence->untrimmable;

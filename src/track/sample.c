@@ -23,6 +23,7 @@ static void read_process(struct tracker *tracker, struct tracked *process, u64 n
 	}
 	process->status = status;
 	process->missed_samples = 0;
+	space_check_code(process);
 	if (now_ns < process->cgroup_read_ns + CGROUP_PERIOD_NS && process->cgroup_read_ns)
 		return;
 	char *cgroup = cgroups_path_of(tracker->cgroups, process->pid);
@@ -55,15 +56,22 @@ static void describe_modes(const struct tracker *tracker, const struct tracked *
 {
 	struct layer_state host = state_of_source(tracker, process, SOURCE_HOST_TENSORS);
 	struct layer_state device = state_of_source(tracker, process, SOURCE_DEVICE_TENSORS);
+	const struct source_status *calls = &process->sources[SOURCE_MAPPINGS];
 	bool uses_device = process->state->sources[SOURCE_DEVICE_TENSORS].trap_ns;
 
 	out->layers[LAYER_HEAP] = state_of_source(tracker, process, SOURCE_HEAP);
 	/* No page stands behind a GPU tensor, so the layer is judged by how those are followed. */
 	out->layers[LAYER_TENSOR] = uses_device ? device : host;
 	out->layers[LAYER_PAGES].mode = MODE_SAMPLED;
-	out->layers[LAYER_MMAP].mode =
-		process->state->sources[SOURCE_MAPPINGS].interval_shift ? MODE_SAMPLED : MODE_EXACT;
+	out->layers[LAYER_MMAP] = (struct layer_state){
+		.mode = calls->windowed                                           ? MODE_WINDOWED
+			: process->state->sources[SOURCE_MAPPINGS].interval_shift ? MODE_SAMPLED
+										  : MODE_EXACT,
+		.generation = calls->restarts,
+	};
 	out->mode = MAX(out->layers[LAYER_HEAP].mode, MAX(host.mode, device.mode));
+	if (calls->windowed && tracker_has(tracker, LAYER_MMAP))
+		out->mode = MODE_WINDOWED;
 }
 
 /* A layer that is exact again stays an estimate for as long as a sampled block lives. */
@@ -84,10 +92,11 @@ static void extrapolate_windows(const struct tracked *process, GArray *rows, u32
 {
 	for (u32 i = first_row; i < rows->len; i++) {
 		struct row *row = &g_array_index(rows, struct row, i);
-		enum source source = row->layer == LAYER_HEAP ? SOURCE_HEAP
-				     : row->on_device         ? SOURCE_DEVICE_TENSORS
-							      : SOURCE_HOST_TENSORS;
-		double seconds = row->windowed ? blocks_recorded_s(process, source) : 0;
+		enum source source = row->layer == LAYER_HEAP   ? SOURCE_HEAP
+				     : row->layer == LAYER_MMAP ? SOURCE_MAPPINGS
+				     : row->on_device           ? SOURCE_DEVICE_TENSORS
+								: SOURCE_HOST_TENSORS;
+		double seconds = row->windowed ? windows_recorded_s(process, source) : 0;
 
 		row->growth_bytes_per_s = seconds > 0 ? (double)row->bytes / seconds : 0;
 	}

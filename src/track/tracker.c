@@ -1,6 +1,5 @@
 /* Setting a tracker up, and taking each event to the part that it is for. */
 #include <signal.h>
-#include <sys/mman.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -15,32 +14,6 @@
 #define RESYNC_PACE 4
 
 #define UPROBE_LAYERS (ALL_LAYERS & ~(LAYER_BIT(LAYER_PAGES) | LAYER_BIT(LAYER_MMAP)))
-
-/* NULL if the budget allowed no stack. */
-static struct trace *sampled_trace(const struct tracked *process, u64 stack_id)
-{
-	return stack_id ? image_trace(process->image, stack_id) : NULL;
-}
-
-static void handle_mapping(struct tracked *process, struct mapping_event event)
-{
-	struct trace *trace = sampled_trace(process, event.stack_id);
-
-	process->image->stale |= event.protection & PROT_EXEC && event.backing != BACKING_NONE;
-	if (!mappings_complete(process->mappings, process->pid, &event))
-		return;
-	process->residence.changed = true;
-	/* Pages that move, and the ends of a range that is cut, are never gone. */
-	bool moves = event.call == CALL_MREMAP;
-
-	if (process->pages && !moves)
-		pages_apply(process->pages, &event, trace);
-	ledger_begin_batch(process->ledger);
-	mappings_apply(process->mappings, &event, trace);
-	if (process->pages && moves)
-		pages_apply(process->pages, &event, trace);
-	ledger_end_batch(process->ledger, event.time_ns);
-}
 
 static void handle_driver(struct tracker *tracker, struct tracked *process,
 			  const struct driver_event *event)
@@ -72,6 +45,7 @@ static void handle_own_event(struct tracker *tracker, struct tracked *process, c
 {
 	switch (((const struct event *)record)->type) {
 	case EVENT_STACK:
+		space_check_code(process);
 		if (process->image->stale)
 			members_refresh(tracker, process);
 		image_add_stack(process->image, record);
@@ -81,7 +55,7 @@ static void handle_own_event(struct tracker *tracker, struct tracked *process, c
 			    sampled_trace(process, ((const struct fault_event *)record)->stack_id));
 		break;
 	case EVENT_MAPPING:
-		handle_mapping(process, *(const struct mapping_event *)record);
+		space_handle(process, *(const struct mapping_event *)record);
 		break;
 	case EVENT_DRIVER:
 		handle_driver(tracker, process, record);
@@ -91,7 +65,11 @@ static void handle_own_event(struct tracker *tracker, struct tracked *process, c
 		break;
 	default:
 		/* A notice may be about the program that the process ran before an exec. */
-		if (((const struct notice *)record)->slot == process->state->slot)
+		if (((const struct notice *)record)->slot != process->state->slot)
+			break;
+		if (((const struct event *)record)->source == SOURCE_MAPPINGS)
+			space_notice(process, record);
+		else
 			blocks_notice(tracker, process, record);
 	}
 }
@@ -167,7 +145,7 @@ void tracker_recover(struct tracker *tracker, u64 now_ns, bool force)
 	for_each_tracked(process, tracker) {
 		if (process->exited_ns)
 			continue;
-		members_read_mappings(process);
+		space_read(process);
 		process->residence.needs_survey = true;
 	}
 	tracker->scan_due_ns = MIN(tracker->scan_due_ns, now_ns);

@@ -8,9 +8,7 @@
 #include "track/pages.h"
 #include "track/tracker.h"
 
-#define KEPT_WINDOWS 8
-
-/* What we know of one source's uprobes in one process. */
+/* What we know of one source in one process. */
 struct source_status {
 	bool planned; /* the process has something to probe */
 	bool windowed, without_extras;
@@ -19,6 +17,14 @@ struct source_status {
 	u64 since_ns; /* when its probes went live; 0 until then */
 	int error;
 	GQueue windows; /* what survived each recent one, oldest first */
+};
+
+/* How far the mappings and the code that we know can be trusted. */
+struct space {
+	bool has_gap;  /* calls have gone unseen since the mappings were last read */
+	u64 window_ns; /* when the open window began */
+	u64 code_checked_ns;
+	s64 code_bytes;
 };
 
 /* What the last look at a process's pages found. */
@@ -55,7 +61,8 @@ struct tracked {
 	struct mappings *mappings;
 	struct pages *pages;     /* NULL without that layer */
 	struct gpu_tracker *gpu; /* NULL until it needs one */
-	struct source_status sources[UPROBE_SOURCE_COUNT];
+	struct source_status sources[SOURCE_COUNT];
+	struct space space;
 	struct residence residence;
 };
 
@@ -111,6 +118,12 @@ static inline bool tracker_has(const struct tracker *tracker, enum layer layer)
 	return tracker->options.layers & LAYER_BIT(layer);
 }
 
+/* NULL if the budget allowed no stack. */
+static inline struct trace *sampled_trace(const struct tracked *process, u64 stack_id)
+{
+	return stack_id ? image_trace(process->image, stack_id) : NULL;
+}
+
 static inline double tracker_elapsed_s(const struct tracker *tracker, u64 now_ns)
 {
 	return (double)(MAX(now_ns, tracker->start_ns) - tracker->start_ns) / NS_PER_S;
@@ -128,7 +141,7 @@ void members_retire(struct tracker *tracker, struct tracked *process, u64 now_ns
 /* Frees the processes that exited before `before_ns`. */
 void members_sweep(struct tracker *tracker, u64 before_ns);
 void members_close(struct tracker *tracker);
-void members_read_mappings(struct tracked *process);
+
 bool members_heap_is_opaque(const struct tracked *process);
 
 /* blocks.c: the heap and tensor layers. */
@@ -137,15 +150,29 @@ void blocks_handle(struct tracker *tracker, struct tracked *process,
 void blocks_notice(struct tracker *tracker, struct tracked *process, const struct notice *notice);
 /* Takes the process's blocks out of the BPF map. */
 void blocks_release(struct tracker *tracker, struct tracked *process);
-void blocks_forget_windows(struct tracked *process, enum source source, u32 keep);
-/* How much of the job's time the recent windows recorded, or 0. */
-double blocks_recorded_s(const struct tracked *process, enum source source);
+
 void blocks_resynchronise(struct tracker *tracker, u64 now_ns);
 /* Samples more thinly as the BPF map fills. */
 void blocks_enforce_limit(struct tracker *tracker);
 struct gpu_tracker *blocks_gpu(struct tracker *tracker, struct tracked *process);
 /* Sets the device of an owner from the `place` that BPF gave. */
 void blocks_place(struct tracker *tracker, struct tracked *process, u64 place, struct owner *owner);
+
+/* space.c: mapping calls, and the gaps in which they go unseen. */
+void space_handle(struct tracked *process, struct mapping_event event);
+void space_notice(struct tracked *process, const struct notice *notice);
+void space_read(struct tracked *process);
+/* Where no call would tell of new code, marks the image stale if there is some. */
+void space_check_code(struct tracked *process);
+
+/* windows.c: survivors. */
+/* `recorded_ns` is 0 for what was live when the source was given up. */
+void windows_keep_survivors(struct tracked *process, enum source source, u64 recorded_ns);
+/* Takes on the source's new state. */
+void windows_note(struct tracked *process, const struct notice *notice);
+void windows_forget(struct tracked *process, enum source source, u32 keep);
+/* How much of the job's time the recent windows recorded, or 0. */
+double windows_recorded_s(const struct tracked *process, enum source source);
 
 /* residence.c: scans of pages, and the account. */
 void residence_measure_newcomers(struct tracker *tracker);

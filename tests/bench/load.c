@@ -1,7 +1,7 @@
 /*
- * Loads for the benchmark: load pair|threads|faults|syscalls|idle [MS]. Each but the last prints
- * `ns N`, the time that one operation took, every MS (100). `COUNT SIZE` on stdin makes it keep
- * blocks.
+ * Loads for the benchmark: load pair|threads|faults|syscalls|maps|idle [MS]. Each but the last
+ * prints `ns N`, the time that one operation took, every MS (100). `COUNT SIZE` on stdin makes it
+ * keep blocks.
  */
 #define _GNU_SOURCE
 #include <pthread.h>
@@ -83,6 +83,13 @@ static long syscalls(void)
 	return BATCH;
 }
 
+static long maps(void)
+{
+	for (int i = 0; i < BATCH; i++)
+		touch_new_pages(PAGE);
+	return BATCH;
+}
+
 static long idle(void)
 {
 	touch_new_pages(16 * PAGE);
@@ -141,6 +148,7 @@ static void choose(const char *name)
 	       : !strcmp(name, "threads")  ? churn
 	       : !strcmp(name, "faults")   ? faults
 	       : !strcmp(name, "syscalls") ? syscalls
+	       : !strcmp(name, "maps")     ? maps
 					   : idle;
 }
 

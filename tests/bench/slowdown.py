@@ -24,6 +24,8 @@ def loads(scratch: str, wrapper: Command = ()) -> dict[str, Command]:
         "hot_churn.c": [*wrapper, BUILD / "bench" / "hot_churn"],
         "8 threads allocating": [*wrapper, LOAD, "threads"],
         "page faults": [*wrapper, LOAD, "faults"],
+        "system calls": [*wrapper, LOAD, "syscalls"],
+        "mmap and munmap": [*wrapper, LOAD, "maps"],
         "redis, pipelined": [sys.executable, HERE / "redis_load.py", scratch, 64, *wrapper],
         "redis, one command at a time": [sys.executable, HERE / "redis_load.py", scratch, 1, *wrapper],
     }

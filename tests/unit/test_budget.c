@@ -32,7 +32,7 @@ static struct charge demand_of(struct simulation *simulation, enum source source
 		       : state->interval_shift ? 6
 					       : 0;
 
-	enum level level = source == SOURCE_PAGES ? simulation->budget.faults.level : state->level;
+	enum level level = state->level;
 
 	if (level != LEVEL_OFF)
 		simulation->attached_until_ns[source] = simulation->now_ns + simulation->detach_ns;
@@ -49,7 +49,7 @@ static double run(struct simulation *simulation, double seconds)
 
 	for (u64 end_ns = simulation->now_ns + (u64)span_ns; simulation->now_ns < end_ns;) {
 		u64 tick_ns = CLAMP(MIN(budget_slack_ns(&simulation->budget),
-					budget_fault_slack_ns(&simulation->budget)) /
+					budget_hook_slack_ns(&simulation->budget)) /
 					    2,
 				    NS_PER_MS / 2, 50 * NS_PER_MS);
 		struct charge charges[SOURCE_COUNT];
@@ -92,26 +92,30 @@ TEST(any_demand_stays_within_the_budget_from_the_first_second)
 		simulation.demands[SOURCE_PAGES] =
 			(struct demand){0.2 / (1 << g_rand_int_range(random, 0, 9)),
 					g_rand_double_range(random, 0, 0.2)};
+		simulation.demands[SOURCE_MAPPINGS].traps =
+			0.4 / (1 << g_rand_int_range(random, 0, 9));
 		assert_true(run(&simulation, 1) <= MAX(budget_pct, 2));
 		assert_true(run(&simulation, 30) <= budget_pct);
 	}
 }
 
-TEST(faults_are_given_up_alone_and_only_if_they_go_on)
+TEST(a_hook_is_given_up_alone_and_only_if_its_events_go_on)
 {
-	struct simulation job = start(5);
+	for (enum source hook = SOURCE_PAGES; hook <= SOURCE_MAPPINGS; hook++) {
+		struct simulation job = start(5);
 
-	job.demands[SOURCE_HEAP] = (struct demand){0.001, 0.003};
-	run(&job, 10);
-	job.demands[SOURCE_PAGES].traps = 0.1;
-	run(&job, 1);
-	assert_int_equal(job.budget.faults.level, LEVEL_EXACT);
-	run(&job, 3);
-	assert_true(level_is_windowed(job.budget.faults.level));
-	assert_int_equal(level_of(&job, SOURCE_HEAP), LEVEL_EXACT);
-	job.demands[SOURCE_PAGES].traps = 0.001;
-	run(&job, 10);
-	assert_false(level_is_windowed(job.budget.faults.level));
+		job.demands[SOURCE_HEAP] = (struct demand){0.001, 0.003};
+		run(&job, 15);
+		job.demands[hook].traps = 0.1;
+		run(&job, 1);
+		assert_int_equal(level_of(&job, hook), LEVEL_EXACT);
+		run(&job, 3);
+		for (enum source source = 0; source < SOURCE_COUNT; source++)
+			assert_int_equal(level_of(&job, source) != LEVEL_EXACT, source == hook);
+		job.demands[hook].traps = 0.001;
+		run(&job, 10);
+		assert_false(level_is_windowed(level_of(&job, hook)));
+	}
 }
 
 TEST(it_steps_down_no_further_than_it_must)
@@ -168,7 +172,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(any_demand_stays_within_the_budget_from_the_first_second),
-		cmocka_unit_test(faults_are_given_up_alone_and_only_if_they_go_on),
+		cmocka_unit_test(a_hook_is_given_up_alone_and_only_if_its_events_go_on),
 		cmocka_unit_test(it_steps_down_no_further_than_it_must),
 		cmocka_unit_test(it_steps_up_when_the_job_calms),
 		cmocka_unit_test(savings_carry_a_burst),

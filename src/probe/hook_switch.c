@@ -1,9 +1,10 @@
-#include "probe/fault_switch.h"
+#include "probe/hook_switch.h"
 
 #include "base/clock.h"
 
-struct fault_switch {
+struct hook_switch {
 	struct kernel *kernel;
+	enum source source;
 	GThreadPool *worker;
 
 	GMutex lock; /* of all that follows */
@@ -13,7 +14,7 @@ struct fault_switch {
 
 static void catch_up(void *data, void *context G_GNUC_UNUSED)
 {
-	struct fault_switch *hooks = data;
+	struct hook_switch *hooks = data;
 
 	g_mutex_lock(&hooks->lock);
 	bool wanted = hooks->wanted, was_on = hooks->on;
@@ -23,8 +24,8 @@ static void catch_up(void *data, void *context G_GNUC_UNUSED)
 	if (wanted == was_on)
 		return;
 	if (!wanted) {
-		kernel_detach_faults(hooks->kernel);
-	} else if (kernel_attach_faults(hooks->kernel) == 0) {
+		kernel_detach_hooks(hooks->kernel, hooks->source);
+	} else if (kernel_attach_hooks(hooks->kernel, hooks->source) == 0) {
 		g_mutex_lock(&hooks->lock);
 		hooks->on = true;
 		hooks->resumed_ns = monotonic_ns();
@@ -32,24 +33,25 @@ static void catch_up(void *data, void *context G_GNUC_UNUSED)
 	}
 }
 
-struct fault_switch *fault_switch_open(struct kernel *kernel)
+struct hook_switch *hook_switch_open(struct kernel *kernel, enum source source)
 {
-	struct fault_switch *hooks = g_new(struct fault_switch, 1);
+	struct hook_switch *hooks = g_new(struct hook_switch, 1);
 
-	*hooks = (struct fault_switch){.kernel = kernel, .wanted = true, .on = true};
+	*hooks = (struct hook_switch){
+		.kernel = kernel, .source = source, .wanted = true, .on = true};
 	g_mutex_init(&hooks->lock);
 	hooks->worker = g_thread_pool_new(catch_up, NULL, 1, FALSE, NULL);
 	return hooks;
 }
 
-void fault_switch_close(struct fault_switch *hooks)
+void hook_switch_close(struct hook_switch *hooks)
 {
 	g_thread_pool_free(hooks->worker, TRUE, TRUE);
 	g_mutex_clear(&hooks->lock);
 	g_free(hooks);
 }
 
-void fault_switch_want(struct fault_switch *hooks, bool attached)
+void hook_switch_want(struct hook_switch *hooks, bool attached)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&hooks->lock);
 
@@ -58,14 +60,14 @@ void fault_switch_want(struct fault_switch *hooks, bool attached)
 	hooks->wanted = attached;
 }
 
-bool fault_switch_is_on(struct fault_switch *hooks)
+bool hook_switch_is_on(struct hook_switch *hooks)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&hooks->lock);
 
 	return hooks->on;
 }
 
-u64 fault_switch_gap_ns(struct fault_switch *hooks)
+u64 hook_switch_gap_ns(struct hook_switch *hooks)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&hooks->lock);
 

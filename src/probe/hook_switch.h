@@ -1,0 +1,15 @@
+/* Attaches and detaches hooks that serve every process, without making anyone wait. */
+#pragma once
+
+#include "probe/kernel.h"
+
+struct hook_switch;
+
+/* The hooks are attached at first. */
+struct hook_switch *hook_switch_open(struct kernel *kernel, enum source source);
+void hook_switch_close(struct hook_switch *hooks);
+
+void hook_switch_want(struct hook_switch *hooks, bool attached);
+bool hook_switch_is_on(struct hook_switch *hooks);
+/* The latest time at which an event would have gone unseen, or 0 if there has been none. */
+u64 hook_switch_gap_ns(struct hook_switch *hooks);
