@@ -105,7 +105,13 @@ static __always_inline __u32 current_pid(void)
 {
 	if (foreign_pids)
 		return pid_of((struct task_struct *)bpf_get_current_task());
-	return bpf_get_current_pid_tgid() >> 32;
+	return bpf_get_current_task_btf()->tgid;
+}
+
+/* Newer kernels inline this helper, but not the one that gives the ids. */
+static __always_inline __u32 current_tid(void)
+{
+	return bpf_get_current_task_btf()->pid;
 }
 
 static __always_inline struct process_state *state_of(__u32 pid)
@@ -117,14 +123,14 @@ static __always_inline struct process_state *state_of(__u32 pid)
 
 static __always_inline struct thread_state *find_thread(void)
 {
-	__u32 tid = bpf_get_current_pid_tgid();
+	__u32 tid = current_tid();
 
 	return bpf_map_lookup_elem(&threads, &tid);
 }
 
 static __always_inline struct thread_state *current_thread(void)
 {
-	__u32 tid = bpf_get_current_pid_tgid();
+	__u32 tid = current_tid();
 	struct thread_state *thread = bpf_map_lookup_elem(&threads, &tid);
 
 	if (thread)
@@ -139,7 +145,7 @@ static __always_inline struct thread_state *current_thread(void)
 static __always_inline void charge_trap(struct process_state *state, struct source_state *source,
 					__u64 price_ns)
 {
-	__u64 bit = 1ULL << (bpf_get_current_pid_tgid() & 63);
+	__u64 bit = 1ULL << (current_tid() & 63);
 
 	if (!(state->threads_seen & bit))
 		state->threads_seen |= bit;

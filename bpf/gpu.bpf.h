@@ -87,8 +87,8 @@ __noinline int leave_driver(struct process_state *state, const struct hit *hit)
 	event->event = (struct event){EVENT_DRIVER, .pid = hit->origin.pid};
 	event->stack_id = 0;
 	call->return_ns = bpf_ktime_get_ns();
-	call->tid = bpf_get_current_pid_tgid();
-	call->host_pid = bpf_get_current_pid_tgid() >> 32;
+	call->tid = current_tid();
+	call->host_pid = bpf_get_current_task_btf()->tgid;
 	call->result = hit->result;
 	call->operation = hook.operation;
 	for (int i = 0; i < 2; i++)

@@ -5,6 +5,8 @@
 
 #define RULE_CACHE_ENTRIES (1 << 17)
 #define NO_RULE (-1)
+/* A read from the target costs about the same for this much as for one word. */
+#define EXCERPT_WORDS 128
 
 struct store_page {
 	__u32 words[STORE_PAGE_WORDS];
@@ -52,6 +54,9 @@ struct native_cursor {
 	__u32 slot;
 	/* The binary searches keep their state here, where the verifier does not follow it. */
 	__u32 low, high, key;
+	/* A copy of the part of the stack that the walk has reached. */
+	__u64 excerpt_start, excerpt_bytes;
+	__u64 excerpt[EXCERPT_WORDS];
 };
 
 enum step {
@@ -135,26 +140,36 @@ __noinline int search_rule(struct native_cursor *cursor)
 	return store_word(cursor->low) % MAX_RULES;
 }
 
-static __always_inline int find_rule(struct native_cursor *cursor)
+static __always_inline bool is_in_excerpt(const struct native_cursor *cursor, __u64 address)
 {
-	__u64 hash = abi_mix(cursor->image, cursor->pc);
-	__u64 *entry = &rule_cache[hash % RULE_CACHE_ENTRIES];
-	__u64 cached = *(volatile __u64 *)entry;
-
-	if ((cached ^ hash) < MAX_RULES)
-		return cached % MAX_RULES;
-	int rule = search_rule(cursor);
-
-	if (rule >= 0)
-		*entry = (hash & ~(MAX_RULES - 1ULL)) | rule;
-	return rule;
+	return address - cursor->excerpt_start < cursor->excerpt_bytes && !(address & 7);
 }
 
 /* Zero if it cannot be read. */
 static __always_inline __u64 read_word(struct native_cursor *cursor, __u64 address)
 {
+	if (is_in_excerpt(cursor, address))
+		return cursor->excerpt[(address - cursor->excerpt_start) / 8 % EXCERPT_WORDS];
 	bpf_probe_read_user(&cursor->word, sizeof(cursor->word), (void *)address);
 	return cursor->word;
+}
+
+/* Also copies what lies above it, where the next frames are. The next page may not be mapped. */
+static __always_inline __u64 read_return_address(struct native_cursor *cursor, __u64 address)
+{
+	if (!is_in_excerpt(cursor, address) && !(address & 7)) {
+		/* Saved registers lie just below. */
+		__u64 start = address % PAGE_BYTES < 56 ? address : address - 56;
+		__u64 bytes = PAGE_BYTES - start % PAGE_BYTES;
+
+		barrier_var(bytes);
+		if (bytes > sizeof(cursor->excerpt))
+			bytes = sizeof(cursor->excerpt);
+		cursor->excerpt_start = start;
+		cursor->excerpt_bytes = bytes;
+		bpf_probe_read_user(cursor->excerpt, bytes, (void *)start);
+	}
+	return read_word(cursor, address);
 }
 
 static __always_inline __u64 load_register(struct native_cursor *cursor, struct lazy_register *reg)
@@ -191,6 +206,34 @@ __noinline int undo_return_probe(struct native_cursor *cursor)
 		instance = BPF_CORE_READ(instance, next);
 	}
 	return false;
+}
+
+static __always_inline __u64 rule_hash(const struct native_cursor *cursor)
+{
+	return abi_mix(cursor->image, cursor->pc);
+}
+
+/* Rule 0, which is to guess, if the pc is in no known code. */
+__noinline int learn_rule(struct native_cursor *cursor)
+{
+	int rule = search_rule(cursor);
+
+	if (rule < 0 && undo_return_probe(cursor))
+		rule = search_rule(cursor);
+	if (rule < 0 || !cursor)
+		return 0;
+	__u64 hash = rule_hash(cursor);
+
+	rule_cache[hash % RULE_CACHE_ENTRIES] = (hash & ~(MAX_RULES - 1ULL)) | rule;
+	return rule;
+}
+
+static __always_inline __u32 find_rule(struct native_cursor *cursor)
+{
+	__u64 hash = rule_hash(cursor);
+	__u64 cached = *(volatile __u64 *)&rule_cache[hash % RULE_CACHE_ENTRIES];
+
+	return (cached ^ hash) < MAX_RULES ? cached % MAX_RULES : learn_rule(cursor);
 }
 
 /* Offsets in ucontext_t. */
@@ -232,19 +275,26 @@ __noinline int leave_leaf(struct native_cursor *cursor)
 	return search_rule(cursor) > 0 ? STEP_MORE : STEP_FAILED;
 }
 
-/* Moves the cursor to the caller, and leaves the frame that it has left in `frame`. */
-__noinline int native_step(struct native_cursor *cursor, struct native_frame *frame)
+static __always_inline enum step leave_frame(struct native_cursor *cursor,
+					     const struct unwind_rule *rule, __u64 cfa, __u64 bp)
 {
-	if (!cursor || !frame)
+	__u64 return_address = cfa > cursor->sp ? read_return_address(cursor, cfa - 8) : 0;
+
+	if (return_address < PAGE_BYTES)
 		return STEP_FAILED;
-	int number = find_rule(cursor);
+	restore_register(&cursor->bp, rule->bp_saved, rule->bp_offset, cfa, bp);
+	restore_register(&cursor->bx, rule->bx_saved, rule->bx_offset, cfa, bp);
+	cursor->pc = return_address - 1;
+	cursor->sp = cfa;
+	return STEP_MORE;
+}
 
-	if (number < 0 && undo_return_probe(cursor))
-		number = search_rule(cursor);
-	frame->pc = cursor->pc;
-	frame->sp = cursor->sp;
-
-	const struct unwind_rule *rule = &rules[(number < 0 ? 0 : number) & (MAX_RULES - 1)];
+/* The step for any rule. */
+__noinline int follow_rule(struct native_cursor *cursor, __u32 number)
+{
+	if (!cursor)
+		return STEP_FAILED;
+	const struct unwind_rule *rule = &rules[number % MAX_RULES];
 	__u64 cfa, bp = 0;
 
 	switch (rule->kind) {
@@ -283,12 +333,27 @@ __noinline int native_step(struct native_cursor *cursor, struct native_frame *fr
 	}
 	if (rule->bp_saved == SAVED_AT_BP || rule->bx_saved == SAVED_AT_BP)
 		bp = load_register(cursor, &cursor->bp);
-	restore_register(&cursor->bp, rule->bp_saved, rule->bp_offset, cfa, bp);
-	restore_register(&cursor->bx, rule->bx_saved, rule->bx_offset, cfa, bp);
+	return leave_frame(cursor, rule, cfa, bp);
+}
 
-	if (cfa <= cursor->sp || read_word(cursor, cfa - 8) < PAGE_BYTES)
-		return STEP_FAILED;
-	cursor->pc = cursor->word - 1;
-	cursor->sp = cfa;
-	return STEP_MORE;
+/*
+ * Moves the cursor to the caller, and leaves the frame that it has left in `frame`. The usual frame
+ * takes no call: with the kernel's defences against speculation, each return is a mispredicted one.
+ */
+static __always_inline enum step native_step(struct native_cursor *cursor,
+					     struct native_frame *frame)
+{
+	__u32 number = find_rule(cursor);
+	const struct unwind_rule *rule = &rules[number % MAX_RULES];
+
+	frame->pc = cursor->pc;
+	frame->sp = cursor->sp;
+	if (rule->kind == UNWIND_END)
+		return STEP_END;
+	if (rule->bp_saved == SAVED_AT_BP || rule->bx_saved == SAVED_AT_BP ||
+	    (rule->kind != UNWIND_SP && rule->kind != UNWIND_BP))
+		return follow_rule(cursor, number);
+	__u64 base = rule->kind == UNWIND_SP ? cursor->sp : load_register(cursor, &cursor->bp);
+
+	return leave_frame(cursor, rule, base + rule->cfa_offset, 0);
 }

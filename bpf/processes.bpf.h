@@ -58,7 +58,7 @@ SEC("raw_tp/sched_process_exit")
 int process_exit(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u32 pid = current_pid(), tid = bpf_get_current_pid_tgid();
+	__u32 pid = current_pid(), tid = current_tid();
 
 	bpf_map_delete_elem(&threads, &tid);
 	/* Several threads may see that none is left, but only one of them deletes the entry. */

@@ -5,6 +5,8 @@
 #include "bpf/python_unwind.h"
 
 #define SENT_STACK_ENTRIES (1 << 18)
+/* More would save calls, but the verifier goes through each of them at every start. */
+#define FRAMES_PER_TURN 8
 
 /* Where to start unwinding. */
 struct origin {
@@ -44,29 +46,54 @@ static __always_inline __u32 scratch_index(__u32 attempt)
 	return (bpf_get_smp_processor_id() * 2 + attempt) % scratch_count;
 }
 
-static long try_claim(__u32 attempt, void *unused)
+static long try_claim(__u32 attempt, __u32 *claimed)
 {
-	struct scratch *scratch = scratch_at(scratch_index(attempt));
+	__u32 index = scratch_index(attempt);
+	struct scratch *scratch = scratch_at(index);
 
-	return attempt < scratch_count && scratch &&
-	       !__sync_val_compare_and_swap(&scratch->busy, 0, 1);
+	if (!scratch || __sync_val_compare_and_swap(&scratch->busy, 0, 1))
+		return 0;
+	*claimed = index;
+	return 1;
+}
+
+/* NULL if all are in use. */
+static __always_inline struct scratch *claim_scratch(void)
+{
+	struct scratch *scratch = scratch_at(scratch_index(0));
+
+	if (scratch && !__sync_val_compare_and_swap(&scratch->busy, 0, 1))
+		return scratch;
+	__u32 claimed = scratch_count;
+
+	bpf_loop(scratch_count, try_claim, &claimed, 0);
+	return scratch_at(claimed);
 }
 
 struct walk {
 	struct scratch *scratch;
 };
 
-static long walk_native(__u32 index, struct walk *walk)
+/* Returns whether there is more to walk. */
+__noinline int walk_some_frames(struct scratch *scratch)
 {
-	struct scratch *scratch = walk->scratch;
-	struct native_frame *frame = &scratch->frames[index % MAX_NATIVE_FRAMES];
-	int step = native_step(&scratch->cursor, frame);
+	for (int i = 0; i < FRAMES_PER_TURN && scratch; i++) {
+		struct native_frame *frame =
+			&scratch->frames[scratch->event.native_depth++ % MAX_NATIVE_FRAMES];
+		enum step step = native_step(&scratch->cursor, frame);
 
-	scratch->event.native_depth = index + 1;
-	scratch->hash = abi_mix(scratch->hash, frame->pc);
-	if (step == STEP_END)
-		scratch->event.event.flags &= ~FLAG_TRUNCATED;
-	return step != STEP_MORE;
+		scratch->hash = abi_mix(scratch->hash, frame->pc);
+		if (step == STEP_END)
+			scratch->event.event.flags &= ~FLAG_TRUNCATED;
+		if (step != STEP_MORE)
+			return false;
+	}
+	return true;
+}
+
+static long walk_native(__u32 turn, struct walk *walk)
+{
+	return !walk_some_frames(walk->scratch);
 }
 
 static __always_inline void walk_python(struct process_state *state, struct scratch *scratch)
@@ -113,27 +140,26 @@ __noinline int capture_stack(struct process_state *state, const struct origin *o
 	if (!state || !origin || !stack_id)
 		return 0;
 	*stack_id = 0;
-	/* One round more than the pool has buffers, so that the count tells failure apart. */
-	__u32 rounds = bpf_loop(scratch_count + 1, try_claim, NULL, 0);
-	struct walk walk = {scratch_at(scratch_index(rounds - 1))};
+	struct walk walk = {claim_scratch()};
 	struct scratch *scratch = walk.scratch;
 
-	if (!scratch || rounds > scratch_count) {
+	if (!scratch) {
 		count_drop(DROP_SCRATCH);
 		return 0;
 	}
-	scratch->cursor = (struct native_cursor){
-		.pc = origin->pc,
-		.sp = origin->sp,
-		.bp.value = origin->bp,
-		.bx.value = origin->bx,
-		.image = state->image,
-		.slot = state->slot,
-	};
+	scratch->cursor.pc = origin->pc;
+	scratch->cursor.sp = origin->sp;
+	scratch->cursor.bp = (struct lazy_register){origin->bp, 0};
+	scratch->cursor.bx = (struct lazy_register){origin->bx, 0};
+	scratch->cursor.image = state->image;
+	scratch->cursor.slot = state->slot;
+	scratch->cursor.excerpt_bytes = 0;
+	scratch->event.native_depth = 0;
 	scratch->hash = abi_mix(state->image, origin->pid);
 	scratch->event.event =
 		(struct event){EVENT_STACK, FLAG_TRUNCATED | origin->flags, .pid = origin->pid};
-	bpf_loop(MAX_NATIVE_FRAMES, walk_native, &walk, 0);
+	if (walk_some_frames(scratch))
+		bpf_loop(MAX_NATIVE_FRAMES / FRAMES_PER_TURN - 1, walk_native, &walk, 0);
 	walk_python(state, scratch);
 
 	__sync_fetch_and_add(&state->unwinds, 1);
