@@ -12,27 +12,28 @@ HELD_BLOCKS = 50_000
 
 
 def pair(rounds: int) -> None:
+    """Every pair costs the same and noise only ever adds time, so a round counts its fastest spells."""
     ns: dict[str, list[float]] = collections.defaultdict(list)
-    with load(LOAD, "pair") as work:
+    with load(LOAD, "pair", 5) as work:
         for _ in range(rounds):
-            ns["bare"].append(work.ns_for(0.5))
+            ns["bare"].append(work.fastest_ns_for(0.5))
             with tracer([BUILD / "bench" / "empty_probes", work.pid, allocator_of(work.pid)], "live"):
-                ns["our probes, empty programs"].append(work.ns_for(1))
+                ns["our probes, empty programs"].append(work.fastest_ns_for(2))
             with tracer([BUILD / "bench" / "empty_probes", work.pid, allocator_of(work.pid), "r"], "live"):
-                ns["the same, taking malloc's return"].append(work.ns_for(1))
+                ns["the same, taking malloc's return"].append(work.fastest_ns_for(2))
             # Reaching the limit of live blocks is the one way to stay sampled at this rate.
             with ours(work.pid, "--exact", "--max-blocks", HELD_BLOCKS, 3600) as (tool, _):
                 work.ask(f"{HELD_BLOCKS + 100} 16")
-                ns["ours, sampled"].append(work.ns_for(1))
+                ns["ours, sampled"].append(work.fastest_ns_for(2))
             assert tool.report()["accuracy"]["mode"] == "sampled"
             with ours(work.pid, "--exact", 3600) as (tool, _):
-                ns["ours, --exact"].append(work.ns_for(1))
+                ns["ours, --exact"].append(work.fastest_ns_for(2))
             assert tool.report()["accuracy"]["lost_events"] == 0
             with baseline(work.pid):
-                ns["bpftrace baseline"].append(work.ns_for(1))
+                ns["bpftrace baseline"].append(work.fastest_ns_for(2))
             if os.environ.get("PEER"):
                 with peer(work.pid):
-                    ns["bcc's memleak"].append(work.ns_for(1))
+                    ns["bcc's memleak"].append(work.fastest_ns_for(2))
     table("One malloc/free pair", ["traced by", "ns"], [[name, spread(ns[name], ".0f")] for name in ns])
     middle = {name: statistics.median(values) for name, values in ns.items()}
     print(f"\nsampled / empty programs: {middle['ours, sampled'] / middle['our probes, empty programs']:.2f}")

@@ -92,6 +92,9 @@ class Program:
         time.sleep(seconds)
         return [float(text.split()[1]) for at, text in self.lines if at > start and text.startswith("ns ")]
 
+    def fastest_ns_for(self, seconds: float) -> float:
+        return statistics.quantiles(self.all_ns_for(seconds), n=20)[0]
+
     def cpu_s(self) -> float:
         fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
