@@ -8,6 +8,8 @@
 #define MAX_PROCESSES 4096
 #define MAX_THREADS 65536
 #define MAX_NATIVE_FRAMES 256
+/* CPUs beyond these share their bills. */
+#define BILLED_CPUS 256
 
 #define PAGE_BITS 12
 #define PAGE_BYTES (1ULL << PAGE_BITS)

@@ -19,7 +19,7 @@ const volatile bool want_pages = false, want_mappings = false, foreign_pids = fa
 struct prices prices = {0};
 __u64 own_pid_namespace = 0;
 __u32 own_pid_level = 0;
-__u32 held_pid = 0;
+__u32 own_pid = 0, held_pid = 0;
 
 __u64 holds = 0;
 __u64 drops[DROP_COUNT] = {0};
@@ -150,6 +150,27 @@ static __always_inline void charge_trap(struct process_state *state, struct sour
 	if (!(state->threads_seen & bit))
 		state->threads_seen |= bit;
 	__sync_fetch_and_add(&source->trap_ns, price_ns);
+}
+
+/* A prime, so as not to fall in step with a loop. */
+#define EVENTS_PER_BILL 31
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, SOURCE_COUNT);
+	__type(key, __u32);
+	__type(value, __u32);
+} unbilled_events SEC(".maps");
+
+/* One frequent event pays for those before it, which keeps the others free of atomics. */
+static __always_inline bool is_turn_to_bill(__u32 source)
+{
+	__u32 *events = bpf_map_lookup_elem(&unbilled_events, &source);
+
+	if (!events || ++*events < EVENTS_PER_BILL)
+		return false;
+	*events = 0;
+	return true;
 }
 
 static __always_inline void charge_work(struct source_state *source, __u64 since_ns)

@@ -43,9 +43,14 @@ static __always_inline int on_fault(__u64 address, __u64 error)
 	__u32 pid = current_pid();
 	struct process_state *state = state_of(pid);
 
-	if (!state || (error & (FAULT_PRESENT | FAULT_WRITE)) == FAULT_PRESENT)
+	if (!state)
 		return 0;
 	struct source_state *source = &state->sources[SOURCE_PAGES];
+
+	if (is_turn_to_bill(SOURCE_PAGES))
+		charge_trap(state, source, (__u64)EVENTS_PER_BILL * prices.fault_ns);
+	if ((error & (FAULT_PRESENT | FAULT_WRITE)) == FAULT_PRESENT)
+		return 0;
 	enum novelty novelty = visit_region(state, pid, address, error);
 	bool is_sampled_page = (address ^ sampled_page(address)) < PAGE_BYTES;
 
@@ -56,9 +61,6 @@ static __always_inline int on_fault(__u64 address, __u64 error)
 	struct fault_event event = {
 		{EVENT_FAULT, flags, .pid = pid}, address, 0, bpf_ktime_get_ns()};
 
-	/* A sampled page pays for its whole chunk, which keeps the other faults free of atomics. */
-	charge_trap(state, source,
-		    prices.fault_ns * (is_sampled_page ? CHUNK_BYTES / PAGE_BYTES : 1));
 	if (novelty == REGION_NEW || sample(CHUNK_BYTES, source->interval_shift))
 		capture_user_stack(state, pid, &event.stack_id);
 	if (event.stack_id || is_sampled_page)

@@ -186,29 +186,22 @@ NARROW_HOOK(mlock, SYS_MLOCK)
 NARROW_HOOK(mlock2, SYS_MLOCK2)
 NARROW_HOOK(mlockall, SYS_MLOCKALL)
 
-/* A prime, so as not to fall in step with a loop of calls. */
-#define CALLS_PER_BILL 61
-
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, __u32);
-} unbilled_calls SEC(".maps");
+/* What the hooks on every call have cost each CPU, whoever ran there, other than ourselves. */
+__u64 wide_hook_ns[BILLED_CPUS] = {0};
 
 /* Finding the process each time would add to the cost that is being counted. */
 static __always_inline void bill_wide_hooks(void)
 {
-	__u32 zero = 0, *calls = bpf_map_lookup_elem(&unbilled_calls, &zero);
-
-	if (!calls || ++*calls < CALLS_PER_BILL)
+	if (!is_turn_to_bill(SOURCE_MAPPINGS))
 		return;
-	*calls = 0;
-	struct process_state *state = state_of(current_pid());
+	__u64 cost_ns = (__u64)EVENTS_PER_BILL * prices.wide_hook_ns;
+	__u32 pid = current_pid();
+	struct process_state *state = state_of(pid);
 
+	if (pid != own_pid)
+		wide_hook_ns[bpf_get_smp_processor_id() % BILLED_CPUS] += cost_ns;
 	if (state)
-		charge_trap(state, &state->sources[SOURCE_MAPPINGS],
-			    (__u64)CALLS_PER_BILL * prices.wide_hook_ns);
+		charge_trap(state, &state->sources[SOURCE_MAPPINGS], cost_ns);
 }
 
 /* Without function tracing, these two run on every system call of the machine. */

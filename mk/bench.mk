@@ -7,12 +7,13 @@ $(BUILD)/bench/load $(BUILD)/bench/hot_churn:
 	@mkdir -p $(@D)
 	$(Q)$(CC) -O2 -g -pthread $< -o $@
 
-$(BUILD)/bench/empty_probes: $(BUILD)/obj/tests/bench/empty_probes.o $(BUILD)/obj/libmemleak.a
+$(BUILD)/bench/empty_probes $(BUILD)/bench/shared_hooks: $(BUILD)/bench/%: \
+		$(BUILD)/obj/tests/bench/%.o $(BUILD)/obj/libmemleak.a
 	$(call say,LINK,$@)
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
-bench-programs: all $(addprefix $(BUILD)/bench/,load hot_churn empty_probes)
+bench-programs: all $(addprefix $(BUILD)/bench/,load hot_churn empty_probes shared_hooks)
 
 bench: bench-programs ## measure (as root); PEER= names bcc's memleak, BENCH= picks parts
 	scripts/setup.sh bench

@@ -18,8 +18,8 @@
 #define FREE_WINDOW_SHARE 0.15
 #define THINNED_SHARE 0.08
 #define FAULT_SHARE 0.6
-/* A server's clients make as many calls as it does, and a hook on every call slows them too. */
 #define CALL_SHARE 0.25
+#define LONE_CALL_SHARE 0.75
 
 #define RECENT_NS (100 * NS_PER_MS)
 #define OVERHEAD_NS (5 * NS_PER_S)
@@ -46,7 +46,9 @@ static bool is_hook(enum source source)
 /* The share of wall time that a hook may take for good. */
 static double hook_share(const struct budget *budget, enum source source)
 {
-	return budget->allowance * (source == SOURCE_PAGES ? FAULT_SHARE : CALL_SHARE);
+	return budget->allowance * (source == SOURCE_PAGES ? FAULT_SHARE
+				    : budget->calls_only   ? LONE_CALL_SHARE
+							   : CALL_SHARE);
 }
 
 void budget_start_spending(struct budget *budget, bool is_starting)

@@ -37,6 +37,7 @@ struct budget {
 	double credit_ns;
 	double overhead_sum, overhead_weight;
 	u64 last_ns;
+	bool calls_only;     /* it is of a CPU, whose only cost is the hook on every system call */
 	bool without_extras; /* the driver's context switches have been given up, for good */
 	struct source_budget sources[SOURCE_COUNT];
 };

@@ -67,10 +67,21 @@ static u64 govern(struct governed *process, bool sees_faults, u64 now_ns)
 		   budget_hook_slack_ns(&process->budget));
 }
 
+/* A job is also slowed when those that it waits for are, and strangers never asked to be. */
+static u64 govern_cpus(struct governor *governor, u64 now_ns)
+{
+	struct charge charges[SOURCE_COUNT] = {
+		[SOURCE_MAPPINGS] = {.trap_ns = (double)kernel_take_wide_hook_ns(governor->kernel),
+				     .counting = hook_switch_is_on(governor->calls)}};
+
+	budget_step(&governor->busiest_cpu, charges, now_ns);
+	return budget_hook_slack_ns(&governor->busiest_cpu);
+}
+
 /* The level at which a hook that serves every process keeps each of them within budget. */
 static enum level common_level(const struct governor *governor, enum source source)
 {
-	enum level common = LEVEL_EXACT;
+	enum level common = governor->busiest_cpu.sources[source].level;
 
 	for (u32 i = 0; i < governor->processes->len && common != LEVEL_OFF; i++) {
 		const struct governed *process = governor->processes->pdata[i];
@@ -154,6 +165,9 @@ static void *run(void *context)
 		u64 now_ns = monotonic_ns(), tick_ns = governor->stopping ? 0 : MAX_TICK_NS;
 		bool sees_faults = hook_switch_is_on(governor->faults);
 
+		u64 cpu_slack_ns = govern_cpus(governor, now_ns);
+
+		tick_ns = MIN(tick_ns, cpu_slack_ns / 2);
 		for (u32 i = governor->processes->len; i-- > 0;) {
 			struct governed *process = governor->processes->pdata[i];
 
@@ -191,6 +205,8 @@ struct governor *governor_open(struct kernel *kernel, struct drain *drain, struc
 				      .calls = hook_switch_open(kernel, SOURCE_MAPPINGS),
 				      .max_overhead_pct = max_overhead_pct,
 				      .opened_ns = monotonic_ns()};
+	budget_start(&governor->busiest_cpu, max_overhead_pct, governor->opened_ns);
+	governor->busiest_cpu.calls_only = true;
 	g_mutex_init(&governor->lock);
 	g_cond_init(&governor->wake);
 	g_cond_init(&governor->settled);

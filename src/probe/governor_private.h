@@ -44,6 +44,7 @@ struct governor {
 	GMutex lock; /* of all that follows, and of every process */
 	GCond wake, settled;
 	GPtrArray *processes;
+	struct budget busiest_cpu;
 	GHashTable *sharers; /* by a plan's probes of one source: how many processes have them */
 	u32 generations;
 	u8 least_shift;

@@ -22,6 +22,7 @@ struct kernel {
 	GQueue free_states; /* oldest first: a child may still be borrowing one that was just freed
 			     */
 	u64 images;
+	u64 wide_hook_ns[BILLED_CPUS]; /* as last taken */
 };
 
 /* The source whose budget can detach a program, or SOURCE_COUNT if it stays. */
@@ -145,6 +146,7 @@ static int load(struct kernel *kernel, const struct kernel_options *options)
 	if (error)
 		return error;
 	object->bss->prices = kernel->features.prices;
+	object->bss->own_pid = getpid();
 	void *states = mmap(NULL, STATES_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED,
 			    bpf_map__fd(object->maps.states), 0);
 
@@ -293,6 +295,20 @@ u64 kernel_holds(const struct kernel *kernel)
 u64 kernel_drops(const struct kernel *kernel, enum drop drop)
 {
 	return __atomic_load_n(&kernel->object->bss->drops[drop], __ATOMIC_ACQUIRE);
+}
+
+u64 kernel_take_wide_hook_ns(struct kernel *kernel)
+{
+	u64 most_ns = 0;
+
+	for (int cpu = 0; cpu < BILLED_CPUS; cpu++) {
+		u64 cost_ns =
+			__atomic_load_n(&kernel->object->bss->wide_hook_ns[cpu], __ATOMIC_RELAXED);
+
+		most_ns = MAX(most_ns, cost_ns - kernel->wide_hook_ns[cpu]);
+		kernel->wide_hook_ns[cpu] = cost_ns;
+	}
+	return most_ns;
 }
 
 void kernel_each_block(struct kernel *kernel, block_visitor *visit, void *context)

@@ -51,6 +51,9 @@ void kernel_hold(struct kernel *kernel, pid_t pid);
 u64 kernel_holds(const struct kernel *kernel);
 u64 kernel_drops(const struct kernel *kernel, enum drop drop);
 
+/* The most that the hooks on every system call have cost any one CPU since the last time. */
+u64 kernel_take_wide_hook_ns(struct kernel *kernel);
+
 typedef void block_visitor(const struct block_key *key, const struct block_value *value,
 			   void *context);
 void kernel_each_block(struct kernel *kernel, block_visitor *visit, void *context);

@@ -80,10 +80,11 @@ void notes_describe_process(struct tracker *tracker, const struct tracked *proce
 	if (no_allocator)
 		snapshot_note(snapshot, "%s", no_allocator);
 	if (process->sources[SOURCE_MAPPINGS].windowed)
-		snapshot_note(snapshot, "system calls are too frequent to follow all the time, so "
-					"mappings are seen "
-					"in brief windows and new libraries a little late; a "
-					"larger --max-overhead follows more");
+		snapshot_note(snapshot,
+			      "system calls are too frequent here to follow all the time, so "
+			      "mappings are seen "
+			      "in brief windows and new libraries a little late; a "
+			      "larger --max-overhead follows more");
 	if (python && !python->supported)
 		snapshot_note(snapshot,
 			      "Python %s is not a version that we can read (3.9 to 3.14), so its "

@@ -101,7 +101,7 @@ static void scan_process(struct tracker *tracker, struct tracked *process, struc
 
 	if (fd < 0 || (surveys && proc_read_maps(process->pid, &maps)))
 		return;
-	residence->fault_ns = process->state->sources[SOURCE_PAGES].trap_ns;
+
 	walk_heap(process, scan.now_ns);
 	if (residence->needs_baseline || missed_calls)
 		space_read(process);
@@ -143,7 +143,7 @@ static bool is_active(const struct tracked *process, u64 now_ns)
 	const struct residence *residence = &process->residence;
 
 	return !residence->known || residence->changed || residence->needs_survey ||
-	       residence->fault_ns != process->state->sources[SOURCE_PAGES].trap_ns ||
+
 	       llabs(process->status.private_rss_bytes - residence->private_rss_bytes) >=
 		       (s64)CHUNK_BYTES ||
 	       now_ns > residence->scanned_ns + IDLE_RESCAN_NS;

@@ -51,6 +51,7 @@ static void handle_own_event(struct tracker *tracker, struct tracked *process, c
 		image_add_stack(process->image, record);
 		break;
 	case EVENT_FAULT:
+		process->residence.changed = true;
 		pages_fault(process->pages, record,
 			    sampled_trace(process, ((const struct fault_event *)record)->stack_id));
 		break;

@@ -33,8 +33,8 @@ struct residence {
 	bool needs_baseline, needs_survey;
 	struct proc_usage usage;
 	struct page_tally tally;
-	u64 scanned_ns, fault_ns; /* the latter as BPF had billed it then */
-	bool changed;             /* by something other than a fault */
+	u64 scanned_ns;
+	bool changed; /* an event has come since */
 	s64 private_rss_bytes, first_heap_bytes;
 	u64 main_arena, arena_due_ns;
 	GArray *trimmable, *untrimmable; /* NULL if the allocator cannot be walked */

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 
+import hooks
 from rig import BUILD, CASES, CONDA_TORCH, HERE, LOAD, TORCH_PYTHON, Command, Program
 from rig import allocator_of, baseline, load, ours, peer, spread, table
 from twins import twins
@@ -35,7 +36,7 @@ def pid_of(work: Program) -> int:
     return int(work.wait_for("ready")[1].split()[1])
 
 
-def budgeted_round(work: Program, twin: Program, results: Results) -> None:
+def budgeted_round(work: Program, twin: Program, hook_costs: dict[str, float], results: Results) -> None:
     def ratio(start: float, seconds: float) -> float:
         return work.ns_between(start, start + seconds) / twin.ns_between(start, start + seconds)
 
@@ -45,11 +46,13 @@ def budgeted_round(work: Program, twin: Program, results: Results) -> None:
 
     before, before_ns = bare()
     for name, flags in BUDGETS.items():
-        with ours(pid_of(work), *flags, 3600) as (tool, live):
+        with ours(pid_of(work), *flags, 3600) as (tool, live), hooks.looks_at(tool) as looks:
             whole, first = ratio(live, BUDGETED_S), ratio(live, 1)
         after, after_ns = bare()
-        results[name].append(100 * (2 * whole / (before + after) - 1))
-        results[f"{name} first"].append(100 * (2 * first / (before + after) - 1))
+        shared, shared_first = (hooks.paid_pct(hook_costs, looks, live + span) for span in (BUDGETED_S, 1))
+        results[name].append(100 * (2 * whole / (before + after) - 1) + shared)
+        results[f"{name} first"].append(100 * (2 * first / (before + after) - 1) + shared_first)
+        results[f"{name} hooks"].append(shared)
         results[f"{name} alone"].append(
             100 * (2 * work.ns_between(live, live + BUDGETED_S) / (before_ns + after_ns) - 1))
         results[f"{name} stated"].append(tool.report()["accuracy"]["overhead_pct"])
@@ -85,18 +88,23 @@ def restarted(name: str, scratch: str, results: Results) -> None:
 
 def budgeted(rounds: int, only: str) -> None:
     everything: dict[str, Results] = {}
+    costs: dict[str, dict[str, float]] = {}
     with tempfile.TemporaryDirectory() as scratch:
         for name, command in loads(scratch).items():
             if only in name:
                 everything[name] = collections.defaultdict(list)
                 with twins(command, command) as (work, twin):
+                    costs[name] = hooks.costs_pct(twin, 6 * rounds)
                     for _ in range(rounds):
-                        budgeted_round(work, twin, everything[name])
+                        budgeted_round(work, twin, costs[name], everything[name])
+    table("Slowdown in percent while a machine-wide hook is attached", ["load", "on faults", "on every call"],
+          [[name, f"{cost['faults']:.1f}", f"{cost['calls']:.1f}"] for name, cost in costs.items()])
     for budget in BUDGETS:
         table(f"Slowdown in percent, {budget}",
-              ["load", "against its twin", "first second", "stated", "twins, both bare", "against itself"],
+              ["load", "slowdown", "first second", "stated", "of it, hooks", "twins, bare", "against itself"],
               [[name, *(spread(results[key]) for key in
-                        (budget, f"{budget} first", f"{budget} stated", "noise", f"{budget} alone"))]
+                        (budget, f"{budget} first", f"{budget} stated", f"{budget} hooks", "noise",
+                         f"{budget} alone"))]
                for name, results in everything.items()])
 
 

@@ -86,11 +86,12 @@ def test_mappings_are_windowed_and_followed_again_once_calls_calm(lab):
     assert not held_at(report, "mmap", CALLER, "CHURNS")[0]
 
 
-def test_hooks_on_every_system_call_are_given_up(lab):
+@pytest.mark.parametrize("caller", ["target", "neighbour"])
+def test_hooks_on_every_system_call_are_given_up(lab, caller):
     if "one hook for all" not in run_tool("doctor").stdout:
         pytest.skip("this kernel lets us hook system calls one by one")
     target = lab.start(SYSTEM_PYTHON, "-c", "import os; print('ready', flush=True)\nwhile 1: os.getppid()")
-    watcher = lab.watch(target)
+    watcher = lab.watch(target if caller == "target" else lab.start(compiled(SOURCE)))
     watcher.until(mappings_in("windowed"))
     watcher.until(lambda _: "sys_exit" not in tracepoints_of(watcher))
     assert "sched_process_exit" in tracepoints_of(watcher)
