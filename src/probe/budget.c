@@ -394,3 +394,9 @@ double budget_overhead_pct(const struct budget *budget)
 	/* A share of the slowed run, turned into a slowdown. */
 	return 100 * share / (1 - MIN(share, 0.99));
 }
+
+bool budget_is_in_use(const struct budget *budget)
+{
+	return budget->allowance &&
+	       budget->overhead_sum > budget->overhead_weight * budget->allowance / 10;
+}

@@ -60,6 +60,8 @@ u64 budget_slack_ns(const struct budget *budget);
 /* The same, if it did nothing but fault or make system calls. */
 u64 budget_hook_slack_ns(const struct budget *budget);
 double budget_overhead_pct(const struct budget *budget);
+/* Whether enough of it is being spent for a closer reckoning to be worth its cost. */
+bool budget_is_in_use(const struct budget *budget);
 
 static inline bool level_is_windowed(enum level level)
 {

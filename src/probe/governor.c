@@ -8,27 +8,8 @@
 #define ATTACH_THREADS 4
 #define MIN_TICK_NS (NS_PER_MS / 2)
 #define MAX_TICK_NS (50 * NS_PER_MS)
-#define CPU_PERIOD_NS (20 * NS_PER_MS)
 /* A process that turns up later than this after attach is taken to have just begun. */
 #define NEWCOMER_NS (2 * NS_PER_S)
-
-/* Threads that hit probes side by side each lose only their part of the total. */
-static void measure_parallelism(struct governed *process, u64 now_ns)
-{
-	if (now_ns - process->cpu_read_ns < CPU_PERIOD_NS)
-		return;
-	int threads = __builtin_popcountll(
-		__atomic_exchange_n(&process->state->threads_seen, 0, __ATOMIC_RELAXED));
-	u64 cpu_ns = threads > 1 ? clock_ns(process->cpu_clock) : 0;
-	double busy_cpus = process->cpu_ns && cpu_ns > process->cpu_ns
-				   ? (double)(cpu_ns - process->cpu_ns) /
-					     (double)(now_ns - process->cpu_read_ns)
-				   : 1;
-
-	process->parallelism = CLAMP(busy_cpus, 1, MAX(threads, 1));
-	process->cpu_ns = cpu_ns;
-	process->cpu_read_ns = now_ns;
-}
 
 /* Returns how long the process can be left alone. */
 static u64 govern(struct governed *process, bool sees_faults, u64 now_ns)
@@ -37,13 +18,16 @@ static u64 govern(struct governed *process, bool sees_faults, u64 now_ns)
 
 	bool can_shed = false;
 
-	measure_parallelism(process, now_ns);
+	pace_measure(&process->pace, &process->state->threads_seen,
+		     budget_is_in_use(&process->budget), now_ns);
 
 	for (int i = 0; i < SOURCE_COUNT; i++) {
 		struct source_state now = process->state->sources[i], *billed = &process->billed[i];
 
-		charges[i].trap_ns = (double)(now.trap_ns - billed->trap_ns) / process->parallelism;
-		charges[i].work_ns = (double)(now.work_ns - billed->work_ns) / process->parallelism;
+		charges[i].trap_ns =
+			(double)(now.trap_ns - billed->trap_ns) / process->pace.parallelism;
+		charges[i].work_ns =
+			(double)(now.work_ns - billed->work_ns) / process->pace.parallelism;
 		if (i < UPROBE_SOURCE_COUNT && now.trap_ns != billed->trap_ns)
 			charges[i].trap_ns *= probe_set_crowding(&process->sets[i]);
 		charges[i].counting = now.generation;
@@ -65,73 +49,6 @@ static u64 govern(struct governed *process, bool sees_faults, u64 now_ns)
 	}
 	return MIN(can_shed ? budget_slack_ns(&process->budget) : MAX_TICK_NS,
 		   budget_hook_slack_ns(&process->budget));
-}
-
-/* A job is also slowed when those that it waits for are, and strangers never asked to be. */
-static u64 govern_cpus(struct governor *governor, u64 now_ns)
-{
-	struct charge charges[SOURCE_COUNT] = {
-		[SOURCE_MAPPINGS] = {.trap_ns = (double)kernel_take_wide_hook_ns(governor->kernel),
-				     .counting = hook_switch_is_on(governor->calls)}};
-
-	budget_step(&governor->busiest_cpu, charges, now_ns);
-	return budget_hook_slack_ns(&governor->busiest_cpu);
-}
-
-/* The level at which a hook that serves every process keeps each of them within budget. */
-static enum level common_level(const struct governor *governor, enum source source)
-{
-	enum level common = governor->busiest_cpu.sources[source].level;
-
-	for (u32 i = 0; i < governor->processes->len && common != LEVEL_OFF; i++) {
-		const struct governed *process = governor->processes->pdata[i];
-
-		if (process->state && level_is_windowed(process->budget.sources[source].level))
-			common = process->budget.sources[source].level;
-	}
-	return common;
-}
-
-/* No event may come after the notice that mutes, nor before the one that ends that. */
-static void announce_mappings(struct governor *governor, struct governed *process, bool muted,
-			      bool windowed)
-{
-	u8 *is_muted = &process->state->sources[SOURCE_MAPPINGS].muted;
-
-	if (*is_muted == muted && process->mappings_windowed == windowed)
-		return;
-	struct notice notice = {
-		.event = {EVENT_NOTICE, .source = SOURCE_MAPPINGS, .pid = process->pid},
-		.slot = process->state->slot,
-		.generation = !muted,
-		.windowed = process->mappings_windowed = windowed,
-		.time_ns = monotonic_ns(),
-	};
-
-	if (muted)
-		__atomic_store_n(is_muted, true, __ATOMIC_SEQ_CST);
-	drain_inject(governor->drain, &notice, sizeof(notice));
-	__atomic_store_n(is_muted, muted, __ATOMIC_SEQ_CST);
-}
-
-/* Hooks on single calls are muted for one process. Those on every call go for all at once. */
-static void steer_mappings(struct governor *governor)
-{
-	bool is_wide = !kernel_features(governor->kernel)->function_tracing;
-	enum level common = common_level(governor, SOURCE_MAPPINGS);
-	bool attached = hook_switch_is_on(governor->calls);
-
-	for (u32 i = 0; i < governor->processes->len; i++) {
-		struct governed *process = governor->processes->pdata[i];
-		enum level level =
-			is_wide ? common : process->budget.sources[SOURCE_MAPPINGS].level;
-		bool muted = level == LEVEL_OFF || !attached;
-
-		if (process->state)
-			announce_mappings(governor, process, muted,
-					  muted || level_is_windowed(level));
-	}
-	hook_switch_want(governor->calls, !is_wide || common != LEVEL_OFF);
 }
 
 static bool is_busy(struct governed *process, bool with_closing)
@@ -165,7 +82,7 @@ static void *run(void *context)
 		u64 now_ns = monotonic_ns(), tick_ns = governor->stopping ? 0 : MAX_TICK_NS;
 		bool sees_faults = hook_switch_is_on(governor->faults);
 
-		u64 cpu_slack_ns = govern_cpus(governor, now_ns);
+		u64 cpu_slack_ns = shared_hooks_govern(governor, now_ns);
 
 		tick_ns = MIN(tick_ns, cpu_slack_ns / 2);
 		for (u32 i = governor->processes->len; i-- > 0;) {
@@ -180,11 +97,8 @@ static void *run(void *context)
 				g_ptr_array_remove_index_fast(governor->processes, i);
 			}
 		}
-		if (!governor->stopping) {
-			hook_switch_want(governor->faults,
-					 common_level(governor, SOURCE_PAGES) != LEVEL_OFF);
-			steer_mappings(governor);
-		}
+		if (!governor->stopping)
+			shared_hooks_apply(governor);
 		/* With many processes, a round itself takes time. */
 		tick_ns = MAX(tick_ns, MIN_TICK_NS + governor->processes->len * 10000ULL);
 		g_cond_wait_until(&governor->wake, &governor->lock, (s64)(now_ns + tick_ns) / 1000);
@@ -243,10 +157,8 @@ struct governed *governor_add(struct governor *governor, pid_t pid, struct proce
 {
 	struct governed *process = g_new0(struct governed, 1);
 
-	*process = (struct governed){
-		.pid = pid, .state = state, .parallelism = 1, .is_starting = is_starting};
-	if (clock_getcpuclockid(pid, &process->cpu_clock))
-		process->cpu_clock = CLOCK_MONOTONIC;
+	*process = (struct governed){.pid = pid, .state = state, .is_starting = is_starting};
+	pace_start(&process->pace, pid);
 	budget_start(&process->budget, governor->max_overhead_pct, monotonic_ns());
 	if (parent || is_starting || monotonic_ns() - governor->opened_ns > NEWCOMER_NS)
 		budget_expect_start(&process->budget);
@@ -264,6 +176,8 @@ struct governed *governor_add(struct governor *governor, pid_t pid, struct proce
 		if (parent && level_is_windowed(parent->budget.sources[i].level))
 			process->budget.sources[i].level = LEVEL_OFF;
 	}
+	if (is_starting)
+		governor->command_started_ns = monotonic_ns();
 	g_ptr_array_add(governor->processes, process);
 	g_mutex_unlock(&governor->lock);
 	return process;

@@ -3,6 +3,7 @@
 
 #include "probe/budget.h"
 #include "probe/governor.h"
+#include "probe/pace.h"
 
 /* The uprobes of one source in one process. */
 struct probe_set {
@@ -25,9 +26,7 @@ struct governed {
 	struct probe_set sets[UPROBE_SOURCE_COUNT];
 	struct source_state billed[SOURCE_COUNT];
 	bool mappings_windowed; /* as of the last notice */
-	clockid_t cpu_clock;
-	u64 cpu_ns, cpu_read_ns;
-	double parallelism;
+	struct pace pace;
 	bool is_starting, has_plans;
 };
 
@@ -45,6 +44,7 @@ struct governor {
 	GCond wake, settled;
 	GPtrArray *processes;
 	struct budget busiest_cpu;
+	u64 command_started_ns;
 	GHashTable *sharers; /* by a plan's probes of one source: how many processes have them */
 	u32 generations;
 	u8 least_shift;
@@ -56,6 +56,10 @@ void probe_set_apply(struct probe_set *set);
 void probe_set_detach(struct probe_set *set);
 /* How much dearer a trap is for the other processes that are probed in the same library. */
 double probe_set_crowding(const struct probe_set *set);
+
+/* Bills the busiest CPU, and returns how long it can be left alone. */
+u64 shared_hooks_govern(struct governor *governor, u64 now_ns);
+void shared_hooks_apply(struct governor *governor);
 
 /* The job of the governor's `attachers`. */
 void probe_set_attach_worker(void *set, void *governor);

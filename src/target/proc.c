@@ -39,20 +39,41 @@ static bool has_exited(pid_t thread)
 	return proc_read_identity(thread, &identity) || identity.main_thread_exited;
 }
 
-pid_t proc_live_thread(pid_t pid)
+pid_t proc_find_thread(pid_t pid, bool (*accept)(pid_t thread, void *context), void *context)
 {
-	if (!has_exited(pid))
-		return pid;
 	g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
 	g_autoptr(GDir) threads = g_dir_open(path, 0, NULL);
 
 	for (const char *name; threads && (name = g_dir_read_name(threads));) {
 		pid_t thread = textfile_number(name, pid);
 
-		if (thread != pid && !has_exited(thread))
+		if (accept(thread, context))
 			return thread;
 	}
-	return pid;
+	return 0;
+}
+
+static bool is_live(pid_t thread, void *unused G_GNUC_UNUSED)
+{
+	return !has_exited(thread);
+}
+
+pid_t proc_live_thread(pid_t pid)
+{
+	return has_exited(pid) ? proc_find_thread(pid, is_live, NULL) ?: pid : pid;
+}
+
+int proc_read_waited_ns(pid_t pid, pid_t thread, u64 *out)
+{
+	g_autofree char *name = g_strdup_printf("task/%d/schedstat", thread);
+	g_autofree char *text = proc_read_file(pid, name);
+
+	if (!text)
+		return -errno;
+	const char *second = strchr(text, ' ');
+
+	*out = second ? g_ascii_strtoull(second, NULL, 10) : 0;
+	return second ? 0 : -EINVAL;
 }
 
 /* For the files about an address space, which fail or are empty for a thread that has left it. */

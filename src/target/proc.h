@@ -36,6 +36,10 @@ int proc_read_identity(pid_t pid, struct proc_identity *out);
 
 /* `pid`, or another of its threads if the main one has exited: the id to read memory through. */
 pid_t proc_live_thread(pid_t pid);
+/* The first thread that is accepted, or 0. */
+pid_t proc_find_thread(pid_t pid, bool (*accept)(pid_t thread, void *context), void *context);
+/* How long a thread has been ready to run but without a CPU, in all. */
+int proc_read_waited_ns(pid_t pid, pid_t thread, u64 *out);
 
 /* The text of /proc/PID/`name`, to be freed; or NULL, with errno set. */
 char *proc_read_file(pid_t pid, const char *name);

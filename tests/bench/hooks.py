@@ -7,17 +7,19 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from rig import BUILD, Program, load
+from rig import BUILD, Command, Program, load
 
 TRACEPOINTS = {"faults": "page_fault_user", "calls": "sys_exit"}
 LOOK_S = 0.04
 Looks = list[tuple[float, str]]
 
 
-def costs_pct(work: Program, cycles: int) -> dict[str, float]:
-    """Switches each hook on and off faster than the machine's speed drifts."""
+def costs_pct(command: Command, cycles: int) -> dict[str, float]:
+    """Switches each hook on and off faster than the machine's speed drifts. The load has a twin's CPUs."""
     ratios: dict[str, list[float]] = {hook: [] for hook in TRACEPOINTS}
-    with load(BUILD / "bench" / "shared_hooks") as switch:
+    cpus = sorted(os.sched_getaffinity(0))
+    half = ",".join(map(str, cpus[:len(cpus) // 2]))
+    with load("taskset", "-c", half, *command) as work, load(BUILD / "bench" / "shared_hooks") as switch:
         def ns_with(hook: str) -> float:
             switch.ask(hook)
             began = work.wait_for("ns ", time.monotonic())[0]
@@ -27,7 +29,8 @@ def costs_pct(work: Program, cycles: int) -> dict[str, float]:
             faults, bare, calls = map(ns_with, ("faults", "none", "calls"))
             ratios["faults"].append(faults / bare)
             ratios["calls"].append(calls / bare)
-    return {hook: 100 * (statistics.median(values) - 1) for hook, values in ratios.items()}
+    # No hook makes a load faster, so noise may count against us but never for us.
+    return {hook: max(0, 100 * (statistics.median(values) - 1)) for hook, values in ratios.items()}
 
 
 def describe_links(pid: int) -> str:

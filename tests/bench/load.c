@@ -1,7 +1,7 @@
 /*
- * Loads for the benchmark: load pair|threads|faults|syscalls|maps|idle [MS]. Each but the last
- * prints `ns N`, the time that one operation took, every MS (100). `COUNT SIZE` on stdin makes it
- * keep blocks.
+ * Loads for the benchmark: load pair|mixed|threads|faults|syscalls|maps|idle [MS]. Each but the
+ * last prints `ns N`, the time that one operation took, every MS (100). `COUNT SIZE` on stdin makes
+ * it keep blocks.
  */
 #define _GNU_SOURCE
 #include <pthread.h>
@@ -17,6 +17,8 @@ enum {
 	THREADS = 8,
 	BATCH = 256,
 	SLOTS = 256,
+	TABLE_WORDS = 1 << 16,
+	LOOKUPS = 100000,
 	FAULT_BYTES = 8 << 20,
 	PAGE = 4096
 };
@@ -44,6 +46,21 @@ __attribute__((noinline)) static long pairs(void)
 		free(sink);
 	}
 	return BATCH;
+}
+
+/* Allocates about as often as the default budget can follow, so that all of it is spent. */
+static long mixed(void)
+{
+	static volatile unsigned table[TABLE_WORDS];
+	static unsigned state = 1;
+
+	for (int i = 0; i < LOOKUPS; i++) {
+		state = state * 1103515245 + 12345;
+		table[state >> 8 & (TABLE_WORDS - 1)] += state;
+	}
+	sink = malloc(64);
+	free(sink);
+	return 1;
 }
 
 static long churn(void)
@@ -145,6 +162,7 @@ static void hold_blocks(void)
 static void choose(const char *name)
 {
 	work = !strcmp(name, "pair")       ? pairs
+	       : !strcmp(name, "mixed")    ? mixed
 	       : !strcmp(name, "threads")  ? churn
 	       : !strcmp(name, "faults")   ? faults
 	       : !strcmp(name, "syscalls") ? syscalls

@@ -14,6 +14,7 @@ from twins import twins
 
 BARE_S, BUDGETED_S, HEAVY_S = 2, 4, 1
 BUDGETS: dict[str, list[str]] = {"default": [], "1% budget": ["--max-overhead", "1"]}
+BESIDE_A_HOG = 'exec 3<&0; "$@" <&3 & while :; do :; done'
 Results = dict[str, list[float]]
 
 
@@ -22,6 +23,8 @@ def loads(scratch: str, wrapper: Command = ()) -> dict[str, Command]:
     return {
         "training, mlp": [*training, "mlp", 0.1],
         "training, transformer": [*training, "transformer", 0.1],
+        "mixed work": [*wrapper, LOAD, "mixed"],
+        "mixed work, on half a CPU": ["sh", "-c", BESIDE_A_HOG, "sh", LOAD, "mixed"],
         "hot_churn.c": [*wrapper, BUILD / "bench" / "hot_churn"],
         "8 threads allocating": [*wrapper, LOAD, "threads"],
         "page faults": [*wrapper, LOAD, "faults"],
@@ -93,8 +96,8 @@ def budgeted(rounds: int, only: str) -> None:
         for name, command in loads(scratch).items():
             if only in name:
                 everything[name] = collections.defaultdict(list)
+                costs[name] = hooks.costs_pct(command, 6 * rounds)
                 with twins(command, command) as (work, twin):
-                    costs[name] = hooks.costs_pct(twin, 6 * rounds)
                     for _ in range(rounds):
                         budgeted_round(work, twin, costs[name], everything[name])
     table("Slowdown in percent while a machine-wide hook is attached", ["load", "on faults", "on every call"],
@@ -112,7 +115,7 @@ def unlimited(rounds: int, only: str) -> None:
     tools, rows = ["exact", "bpftrace", "bcc", "heaptrack", "memray"], []
     with tempfile.TemporaryDirectory() as scratch:
         for name, command in loads(scratch).items():
-            if only not in name:
+            if only not in name or BESIDE_A_HOG in command:
                 continue
             results: Results = collections.defaultdict(list)
             with load(*command) as work:

@@ -1,0 +1,22 @@
+/* How much wall time a process loses for the CPU time that our probes take from its threads. */
+#pragma once
+
+#include <time.h>
+
+#include "base/base.h"
+#include "bpf/types.h"
+
+struct pace {
+	pid_t pid;
+	clockid_t cpu_clock;
+	u64 cpu_ns, cpu_read_ns;
+	u64 recent_threads; /* those that hit probes since `waited_read_ns`, a bit per hashed id */
+	pid_t thread;       /* the one of them that stands for all */
+	u64 waited_ns, waited_read_ns;
+	double waiting_share; /* of that thread's time, spent ready to run but without a CPU */
+	double parallelism;   /* what to divide CPU time by */
+};
+
+void pace_start(struct pace *pace, pid_t pid);
+/* Takes and clears the bits that BPF has set. Waiting is measured only if the bill `matters`. */
+void pace_measure(struct pace *pace, __u64 *threads_seen, bool matters, u64 now_ns);
