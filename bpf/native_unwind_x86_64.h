@@ -266,10 +266,8 @@ static __always_inline bool is_program_start(const struct native_cursor *cursor)
 }
 
 /* Assembly often has no unwind data and no frame, as in OpenBLAS: its return address is on top. */
-__noinline int leave_leaf(struct native_cursor *cursor)
+static __always_inline enum step leave_leaf(struct native_cursor *cursor)
 {
-	if (!cursor)
-		return STEP_FAILED;
 	cursor->pc = read_word(cursor, cursor->sp) - 1;
 	cursor->sp += 8;
 	return search_rule(cursor) > 0 ? STEP_MORE : STEP_FAILED;

@@ -6,6 +6,7 @@ VM_TESTS ?= $(addprefix tests/e2e/, \
 	test_safety.py::test_a_seccomp_filter_from_before_attach \
 	test_lifecycle.py::test_exec_forgets_the_old_blocks_and_sees_the_new \
 	test_pages.py::test_pages_keep_their_line_when_mremap_moves_them \
+	test_modes.py::test_mappings_are_windowed_and_followed_again_once_calls_calm \
 	test_gpu_driver.py::test_each_row_counts_exact_bytes_at_its_line \
 	'test_python.py::test_frames_of_each_version[debian]' \
 	test_containers.py::test_an_oom_kill_is_forecast_and_then_explained)

@@ -34,7 +34,9 @@ for i in "${!folders[@]}"; do
 done
 (cd "$work/initrd" && find . | "$busybox" cpio -o -H newc 2>/dev/null) >"$work/initrd.cpio"
 
-timeout --foreground "${VM_TIMEOUT:-3600}" qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 2 -m 4G \
+# With a thread for each CPU, QEMU can run a stale copy of code that the guest kernel is patching, as
+# it does for a tracepoint. The kernel then panics at a breakpoint that is no longer there.
+timeout --foreground "${VM_TIMEOUT:-3600}" qemu-system-x86_64 -accel tcg,thread=single -cpu Nehalem -smp 2 -m 4G \
 	-nodefaults -nic none -display none -no-reboot "${shares[@]}" \
 	-kernel "$kernel/vmlinuz" -initrd "$work/initrd.cpio" \
 	-append "console=ttyS0 quiet panic=-1 mitigations=off cgroup_no_v1=all cryptomgr.notests memleak_gpu.guest ${VM_APPEND:-}" \
@@ -43,6 +45,6 @@ timeout --foreground "${VM_TIMEOUT:-3600}" qemu-system-x86_64 -accel tcg -cpu Ne
 status=$(tr -dc 0-9 <"$work/status")
 if [ -z "$status" ]; then
 	echo "the guest ended before the command did; its console said:" >&2
-	tail -40 "$work/console" >&2
+	tail -80 "$work/console" >&2
 fi
 exit "${status:-1}"

@@ -171,8 +171,9 @@ int kernel_open(const struct kernel_options *options, const struct features *fea
 
 	if (error)
 		log_error(error, "the kernel refused our BPF programs: %s; %s", g_strerror(-error),
-			  error == -ENOMEM || error == -E2BIG ? "lower --max-blocks"
-							      : "--verbose shows why");
+			  error == -ENOMEM || error == -E2BIG
+				  ? "lower --max-blocks, or see why with --verbose"
+				  : "--verbose shows why");
 	for (int source = SOURCE_COUNT; !error && source >= UPROBE_SOURCE_COUNT; source--)
 		error = attach_tracepoints(kernel, source);
 	if (error)
