@@ -130,17 +130,19 @@ def unlimited(rounds: int, only: str) -> None:
 def neighbours(rounds: int) -> None:
     """A process that is not watched, beside a quiet one whose probes are all attached.
 
-    It pays the same at every moment, and noise only ever adds time, so the fastest moments are compared.
+    Noise only ever adds time, so its fastest spells show what it pays always. Those miss windows.
     """
     rows = []
     for name, kind in (("allocate", "pair"), ("fault", "faults"), ("make system calls", "syscalls")):
-        bare_ns, beside_ns = [], []
+        costs = hooks.costs_pct([LOAD, kind, 20], 20 * rounds)
+        bare_ns, beside_ns, paid = [], [], []
         with load(LOAD, "idle") as watched, load(LOAD, kind, 5) as work:
-            for _ in range(2 * rounds):
-                bare_ns += work.all_ns_for(1)
-                with ours(watched.pid, 3600):
-                    beside_ns += work.all_ns_for(1)
+            for _ in range(rounds):
+                bare_ns += work.all_ns_for(BUDGETED_S)
+                with ours(watched.pid, 3600) as (tool, _), hooks.looks_at(tool) as looks:
+                    beside_ns += work.all_ns_for(BUDGETED_S)
+                paid.append(hooks.paid_pct(costs, looks, time.monotonic()))
         bare, beside = (statistics.quantiles(values, n=20)[0] for values in (bare_ns, beside_ns))
-        rows.append([name, f"{bare:.1f}", f"{beside:.1f}", f"{100 * (beside / bare - 1):.1f}"])
-    table("An unwatched neighbour", ["it does nothing but", "ns each, bare", "beside us", "slowdown, %"],
-          rows)
+        rows.append([name, f"{bare:.1f}", f"{100 * (beside / bare - 1):.1f}", spread(paid)])
+    table("What an unwatched neighbour loses",
+          ["it does nothing but", "ns each, bare", "in its fastest spells, %", "to the hooks, %"], rows)
