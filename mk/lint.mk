@@ -12,7 +12,7 @@ tidy/bpf/%: TIDY_FLAGS = $(BPF_CFLAGS)
 TIDY_TARGETS := tidy/tests/cases/% tidy/tests/workloads/% tidy/tests/doubles/% tidy/tests/bench/%
 $(TIDY_TARGETS): TIDY_FLAGS = -I. $(if $(filter %.cpp,$@),-std=c++17 -fsized-deallocation)
 
-tidy/tests/bench/empty_probes.c: TIDY_FLAGS = $(PROJECT_CFLAGS)
+tidy/tests/bench/empty_probes.c tidy/tests/bench/shared_hooks.c: TIDY_FLAGS = $(PROJECT_CFLAGS)
 
 .PHONY: lint format $(TIDY)
 

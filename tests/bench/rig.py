@@ -87,13 +87,11 @@ class Program:
         start = self.wait_for("ns ", time.monotonic())[0]
         return self.ns_between(start, start + seconds - 0.05)
 
-    def all_ns_for(self, seconds: float) -> list[float]:
+    def fastest_ns_for(self, seconds: float) -> float:
         start = time.monotonic()
         time.sleep(seconds)
-        return [float(text.split()[1]) for at, text in self.lines if at > start and text.startswith("ns ")]
-
-    def fastest_ns_for(self, seconds: float) -> float:
-        return statistics.quantiles(self.all_ns_for(seconds), n=20)[0]
+        spells = [float(text.split()[1]) for at, text in self.lines if at > start and text.startswith("ns ")]
+        return statistics.quantiles(spells, n=20)[0]
 
     def cpu_s(self) -> float:
         fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()

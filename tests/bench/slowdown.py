@@ -12,7 +12,7 @@ from rig import BUILD, CASES, CONDA_TORCH, HERE, LOAD, TORCH_PYTHON, Command, Pr
 from rig import allocator_of, baseline, load, ours, peer, spread, table
 from twins import twins
 
-BARE_S, BUDGETED_S, HEAVY_S = 2, 4, 1
+BARE_S, BUDGETED_S, HEAVY_S, NEIGHBOUR_S = 2, 4, 1, 2.5
 BUDGETS: dict[str, list[str]] = {"default": [], "1% budget": ["--max-overhead", "1"]}
 BESIDE_A_HOG = 'exec 3<&0; "$@" <&3 & while :; do :; done'
 Results = dict[str, list[float]]
@@ -135,14 +135,15 @@ def neighbours(rounds: int) -> None:
     rows = []
     for name, kind in (("allocate", "pair"), ("fault", "faults"), ("make system calls", "syscalls")):
         costs = hooks.costs_pct([LOAD, kind, 20], 20 * rounds)
-        bare_ns, beside_ns, paid = [], [], []
+        lost, paid = [], []
         with load(LOAD, "idle") as watched, load(LOAD, kind, 5) as work:
-            for _ in range(rounds):
-                bare_ns += work.all_ns_for(BUDGETED_S)
+            bare_ns = [work.fastest_ns_for(NEIGHBOUR_S)]
+            for _ in range(3 * rounds):
                 with ours(watched.pid, 3600) as (tool, _), hooks.looks_at(tool) as looks:
-                    beside_ns += work.all_ns_for(BUDGETED_S)
+                    beside_ns = work.fastest_ns_for(NEIGHBOUR_S)
                 paid.append(hooks.paid_pct(costs, looks, time.monotonic()))
-        bare, beside = (statistics.quantiles(values, n=20)[0] for values in (bare_ns, beside_ns))
-        rows.append([name, f"{bare:.1f}", f"{100 * (beside / bare - 1):.1f}", spread(paid)])
+                bare_ns.append(work.fastest_ns_for(NEIGHBOUR_S))
+                lost.append(100 * (beside_ns / statistics.mean(bare_ns[-2:]) - 1))
+        rows.append([name, f"{statistics.median(bare_ns):.1f}", spread(lost), spread(paid)])
     table("What an unwatched neighbour loses",
           ["it does nothing but", "ns each, bare", "in its fastest spells, %", "to the hooks, %"], rows)
