@@ -1,36 +1,53 @@
 """The machine-wide hooks, which slow both twins: what they cost a load, and when they are attached."""
 import contextlib
+import math
 import os
+import random
 import statistics
 import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from rig import BUILD, Command, Program, load
+from rig import BUILD, Program, load
 
 TRACEPOINTS = {"faults": "page_fault_user", "calls": "sys_exit"}
 LOOK_S = 0.04
 Looks = list[tuple[float, str]]
 
 
-def costs_pct(command: Command, cycles: int) -> dict[str, float]:
-    """Switches each hook on and off faster than the machine's speed drifts. The load has a twin's CPUs."""
-    ratios: dict[str, list[float]] = {hook: [] for hook in TRACEPOINTS}
-    cpus = sorted(os.sched_getaffinity(0))
-    half = ",".join(map(str, cpus[:len(cpus) // 2]))
-    with load("taskset", "-c", half, *command) as work, load(BUILD / "bench" / "shared_hooks") as switch:
-        def ns_with(hook: str) -> float:
-            switch.ask(hook)
-            began = work.wait_for("ns ", time.monotonic())[0]
-            return float(work.wait_for("ns ", began)[1].split()[1])
+class Prices:
+    """What each hook costs a load, from switching it faster than the machine's speed drifts."""
 
-        for _ in range(cycles):
-            faults, bare, calls = map(ns_with, ("faults", "none", "calls"))
-            ratios["faults"].append(faults / bare)
-            ratios["calls"].append(calls / bare)
-    # No hook makes a load faster, so noise may count against us but never for us.
-    return {hook: max(0, 100 * (statistics.median(values) - 1)) for hook, values in ratios.items()}
+    def __init__(self, *copies: Program) -> None:
+        self.copies = copies
+        self.ratios: dict[str, list[float]] = {hook: [] for hook in TRACEPOINTS}
+        self.random = random.Random(1)
+
+    def _ns_with(self, switch: Program, hook: str) -> float:
+        switch.ask(hook)
+        asked = time.monotonic()
+        return statistics.geometric_mean(
+            float(copy.wait_for("ns ", copy.wait_for("ns ", asked)[0])[1].split()[1]) for copy in self.copies)
+
+    def sample(self, cycles: int) -> None:
+        """The order is shuffled, or noise that has a period could fall on the same hook each time."""
+        with load(BUILD / "bench" / "shared_hooks") as switch:
+            for _ in range(cycles):
+                first, last = self.random.sample(list(TRACEPOINTS), 2)
+                ns = {hook: self._ns_with(switch, hook) for hook in (first, "none", last)}
+                for hook, ratios in self.ratios.items():
+                    ratios.append(ns[hook] / ns["none"])
+            switch.ask("none")
+
+    def pct(self, hook: str) -> float:
+        """No hook makes a load faster, so noise may count against us but never for us."""
+        return max(0, 100 * (statistics.median(self.ratios[hook]) - 1))
+
+    def paid_pct(self, looks: Looks, until: float = math.inf) -> float:
+        """Each hook's cost, times the share of the time for which it was attached."""
+        return sum(self.pct(hook) * statistics.mean(name in links for at, links in looks if at < until)
+                   for hook, name in TRACEPOINTS.items())
 
 
 def describe_links(pid: int) -> str:
@@ -58,9 +75,3 @@ def looks_at(tool: Program) -> Iterator[Looks]:
     finally:
         stop.set()
         looker.join()
-
-
-def paid_pct(costs: dict[str, float], looks: Looks, until: float) -> float:
-    """Each hook's cost, times the share of the time for which it was attached."""
-    return sum(costs[hook] * statistics.mean(name in links for at, links in looks if at < until)
-               for hook, name in TRACEPOINTS.items())

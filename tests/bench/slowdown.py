@@ -15,7 +15,9 @@ from twins import twins
 BARE_S, BUDGETED_S, HEAVY_S, NEIGHBOUR_S = 2, 4, 1, 2.5
 BUDGETS: dict[str, list[str]] = {"default": [], "1% budget": ["--max-overhead", "1"]}
 BESIDE_A_HOG = 'exec 3<&0; "$@" <&3 & while :; do :; done'
+HOOK_CYCLES = 12
 Results = dict[str, list[float]]
+Watches = dict[str, list[tuple[float, hooks.Looks]]]
 
 
 def loads(scratch: str, wrapper: Command = ()) -> dict[str, Command]:
@@ -39,7 +41,7 @@ def pid_of(work: Program) -> int:
     return int(work.wait_for("ready")[1].split()[1])
 
 
-def budgeted_round(work: Program, twin: Program, hook_costs: dict[str, float], results: Results) -> None:
+def budgeted_round(work: Program, twin: Program, results: Results, watches: Watches) -> None:
     def ratio(start: float, seconds: float) -> float:
         return work.ns_between(start, start + seconds) / twin.ns_between(start, start + seconds)
 
@@ -52,15 +54,32 @@ def budgeted_round(work: Program, twin: Program, hook_costs: dict[str, float], r
         with ours(pid_of(work), *flags, 3600) as (tool, live), hooks.looks_at(tool) as looks:
             whole, first = ratio(live, BUDGETED_S), ratio(live, 1)
         after, after_ns = bare()
-        shared, shared_first = (hooks.paid_pct(hook_costs, looks, live + span) for span in (BUDGETED_S, 1))
-        results[name].append(100 * (2 * whole / (before + after) - 1) + shared)
-        results[f"{name} first"].append(100 * (2 * first / (before + after) - 1) + shared_first)
-        results[f"{name} hooks"].append(shared)
+        watches[name].append((live, looks))
+        results[name].append(100 * (2 * whole / (before + after) - 1))
+        results[f"{name} first"].append(100 * (2 * first / (before + after) - 1))
         results[f"{name} alone"].append(
             100 * (2 * work.ns_between(live, live + BUDGETED_S) / (before_ns + after_ns) - 1))
         results[f"{name} stated"].append(tool.report()["accuracy"]["overhead_pct"])
         results["noise"].append(100 * (after / before - 1))
         before, before_ns = after, after_ns
+
+
+def budgeted_load(command: Command, rounds: int) -> tuple[Results, hooks.Prices]:
+    """Twins cannot show what both pay, so the hooks are priced apart and added."""
+    results: Results = collections.defaultdict(list)
+    watches: Watches = collections.defaultdict(list)
+    with twins(command, command) as (work, twin):
+        prices = hooks.Prices(work, twin)
+        for _ in range(rounds):
+            prices.sample(HOOK_CYCLES)
+            budgeted_round(work, twin, results, watches)
+    for name in BUDGETS:
+        for number, (live, looks) in enumerate(watches[name]):
+            shared = prices.paid_pct(looks, live + BUDGETED_S)
+            results[f"{name} hooks"].append(shared)
+            results[name][number] += shared
+            results[f"{name} first"][number] += prices.paid_pct(looks, live + 1)
+    return results, prices
 
 
 def heavy_round(work: Program, results: Results) -> None:
@@ -91,17 +110,13 @@ def restarted(name: str, scratch: str, results: Results) -> None:
 
 def budgeted(rounds: int, only: str) -> None:
     everything: dict[str, Results] = {}
-    costs: dict[str, dict[str, float]] = {}
+    prices: dict[str, hooks.Prices] = {}
     with tempfile.TemporaryDirectory() as scratch:
         for name, command in loads(scratch).items():
             if only in name:
-                everything[name] = collections.defaultdict(list)
-                costs[name] = hooks.costs_pct(command, 6 * rounds)
-                with twins(command, command) as (work, twin):
-                    for _ in range(rounds):
-                        budgeted_round(work, twin, costs[name], everything[name])
+                everything[name], prices[name] = budgeted_load(command, rounds)
     table("Slowdown in percent while a machine-wide hook is attached", ["load", "on faults", "on every call"],
-          [[name, f"{cost['faults']:.1f}", f"{cost['calls']:.1f}"] for name, cost in costs.items()])
+          [[name, *(f"{prices[name].pct(hook):.1f}" for hook in hooks.TRACEPOINTS)] for name in prices])
     for budget in BUDGETS:
         table(f"Slowdown in percent, {budget}",
               ["load", "slowdown", "first second", "stated", "of it, hooks", "twins, bare", "against itself"],
@@ -134,14 +149,15 @@ def neighbours(rounds: int) -> None:
     """
     rows = []
     for name, kind in (("allocate", "pair"), ("fault", "faults"), ("make system calls", "syscalls")):
-        costs = hooks.costs_pct([LOAD, kind, 20], 20 * rounds)
         lost, paid = [], []
         with load(LOAD, "idle") as watched, load(LOAD, kind, 5) as work:
+            prices = hooks.Prices(work)
+            prices.sample(5 * HOOK_CYCLES * rounds)
             bare_ns = [work.fastest_ns_for(NEIGHBOUR_S)]
             for _ in range(3 * rounds):
                 with ours(watched.pid, 3600) as (tool, _), hooks.looks_at(tool) as looks:
                     beside_ns = work.fastest_ns_for(NEIGHBOUR_S)
-                paid.append(hooks.paid_pct(costs, looks, time.monotonic()))
+                paid.append(prices.paid_pct(looks))
                 bare_ns.append(work.fastest_ns_for(NEIGHBOUR_S))
                 lost.append(100 * (beside_ns / statistics.mean(bare_ns[-2:]) - 1))
         rows.append([name, f"{statistics.median(bare_ns):.1f}", spread(lost), spread(paid)])
