@@ -2,11 +2,13 @@
 
 #include <math.h>
 
-/* Prices are measured with warm caches, so plan to spend only this much of the budget. */
-#define MARGIN 0.6
+/* Prices are measured with warm caches. Amid a job's own work, it loses this much more. */
+#define COLD_FACTOR 1.5
+/* So plan to spend only this much of the budget, which leaves a quarter of it for bursts. */
+#define MARGIN (0.75 / COLD_FACTOR)
 
 /* Credit, in seconds of allowance. Savings let a burst through without losing any record. */
-#define FIRST_CREDIT_S 0.4
+#define FIRST_CREDIT_S 0.35
 #define FIRST_SAVINGS_S 0.1
 #define LOW_CREDIT_S 0.25
 #define MAX_CREDIT_S 4.0
@@ -19,7 +21,7 @@
 #define THINNED_SHARE 0.08
 #define FAULT_SHARE 0.6
 #define CALL_SHARE 0.25
-#define LONE_CALL_SHARE 0.75
+#define LONE_CALL_SHARE 0.6
 
 #define RECENT_NS (100 * NS_PER_MS)
 #define OVERHEAD_NS (5 * NS_PER_S)
@@ -392,7 +394,7 @@ double budget_overhead_pct(const struct budget *budget)
 	double share = budget->overhead_weight ? budget->overhead_sum / budget->overhead_weight : 0;
 
 	/* A share of the slowed run, turned into a slowdown. */
-	return 100 * share / (1 - MIN(share, 0.99));
+	return 100 * COLD_FACTOR * share / (1 - MIN(share, 0.99));
 }
 
 bool budget_is_in_use(const struct budget *budget)

@@ -27,7 +27,7 @@
 #define PROGRAM_SHARE 0.2
 /* What a tracepoint adds to a page fault and to a system call: too noisy to time in a moment. */
 #define FAULT_SHARE 0.3
-#define WIDE_HOOK_SHARE 0.15
+#define WIDE_HOOK_SHARE 0.3
 
 struct trial {
 	struct features_bpf *object;

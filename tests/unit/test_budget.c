@@ -95,7 +95,8 @@ TEST(any_demand_stays_within_the_budget_from_the_first_second)
 		simulation.demands[SOURCE_MAPPINGS].traps =
 			0.4 / (1 << g_rand_int_range(random, 0, 9));
 		assert_true(run(&simulation, 1) <= MAX(budget_pct, 2));
-		assert_true(run(&simulation, 30) <= budget_pct);
+		/* A real job loses half as much again as it is billed. */
+		assert_true(1.5 * run(&simulation, 30) <= budget_pct);
 	}
 }
 
@@ -133,7 +134,7 @@ TEST(it_steps_down_no_further_than_it_must)
 	assert_int_equal(level_of(&deep, SOURCE_HEAP), LEVEL_SAMPLED);
 	assert_true(level_is_windowed(level_of(&hot, SOURCE_HEAP)));
 	assert_int_equal(level_of(&hot, SOURCE_DEVICE_TENSORS), LEVEL_EXACT);
-	assert_float_equal(budget_overhead_pct(&cheap.budget), 2.0, 0.05);
+	assert_float_equal(budget_overhead_pct(&cheap.budget), 3.0, 0.05);
 }
 
 TEST(it_steps_up_when_the_job_calms)
