@@ -45,14 +45,6 @@ static bool is_hook(enum source source)
 	return source >= UPROBE_SOURCE_COUNT;
 }
 
-/* The share of wall time that a hook may take for good. */
-static double hook_share(const struct budget *budget, enum source source)
-{
-	return budget->allowance * (source == SOURCE_PAGES ? FAULT_SHARE
-				    : budget->calls_only   ? LONE_CALL_SHARE
-							   : CALL_SHARE);
-}
-
 void budget_start_spending(struct budget *budget, bool is_starting)
 {
 	budget->credit_ns = credit_of(budget, is_starting ? MAX_CREDIT_S : FIRST_CREDIT_S);
@@ -88,20 +80,35 @@ static double window_share(const struct budget *budget, const struct source_budg
 	return budget->allowance * (is_tensors ? TENSOR_WINDOW_SHARE : WINDOW_SHARE);
 }
 
-/* What the credit does not earn: the hooks, and windows beyond what the margin covers. */
+/* What windows take beyond what the margin covers. */
+static double all_windows_share(const struct budget *budget)
+{
+	double share = -FREE_WINDOW_SHARE * budget->allowance;
+
+	for (int i = 0; i < SOURCE_COUNT; i++)
+		if (level_is_windowed(budget->sources[i].level))
+			share += window_share(budget, &budget->sources[i]);
+	return MAX(share, 0);
+}
+
+/* The share of wall time that a hook may take for good. */
+static double hook_share(const struct budget *budget, enum source source)
+{
+	if (source == SOURCE_PAGES)
+		return MIN(budget->allowance * FAULT_SHARE,
+			   budget->allowance - all_windows_share(budget));
+	return budget->allowance * (budget->calls_only ? LONE_CALL_SHARE : CALL_SHARE);
+}
+
+/* What the credit does not earn: the hooks, and the windows. */
 static double reserved_share(const struct budget *budget)
 {
-	double windows = 0, hooks = 0;
+	double share = all_windows_share(budget);
 
-	for (int i = 0; i < SOURCE_COUNT; i++) {
-		const struct source_budget *source = &budget->sources[i];
-
-		if (level_is_windowed(source->level))
-			windows += window_share(budget, source);
-		else if (is_hook(i))
-			hooks += MIN(source->trap_share, hook_share(budget, i));
-	}
-	return MAX(windows - FREE_WINDOW_SHARE * budget->allowance, 0) + hooks;
+	for (int i = UPROBE_SOURCE_COUNT; i < SOURCE_COUNT; i++)
+		if (!level_is_windowed(budget->sources[i].level))
+			share += MIN(budget->sources[i].trap_share, hook_share(budget, i));
+	return share;
 }
 
 /* Windows are paid for by the gaps between them; everything else, from the credit. */
