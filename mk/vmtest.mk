@@ -13,7 +13,7 @@ VM_TESTS ?= $(addprefix tests/e2e/, \
 
 .PHONY: vmtest
 
-vmtest: all $(BUILD)/doubles/cuda-driver ## run the core tests in QEMU guests on Debian's KERNELS (6.1 6.12)
+vmtest: all doubles ## run the core tests in QEMU guests on Debian's KERNELS (6.1 6.12)
 	$(Q)failed=; for kernel in $(KERNELS); do \
 		echo "Linux $$kernel"; \
 		VM_SHARE="$(filter-out $(CURDIR)/%,$(abspath $(BUILD)))" scripts/vm-run.sh $$kernel \
