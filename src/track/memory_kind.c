@@ -92,6 +92,18 @@ static u64 glibc_chunk_bytes(const struct remote *memory, u64 start)
 	return header[1] - GLIBC_IS_MMAPPED;
 }
 
+/* Any mapping can happen to be aligned as a thread's heap is, so its header has to fit too. */
+static bool starts_glibc_heap(const struct remote *memory, u64 start)
+{
+	struct {
+		u64 arena, previous, size_bytes, writable_bytes;
+	} heap;
+
+	return start % GLIBC_HEAP_BYTES == 0 && remote_read(memory, start, &heap, sizeof(heap)) &&
+	       heap.arena && heap.size_bytes && heap.size_bytes <= heap.writable_bytes &&
+	       heap.writable_bytes <= GLIBC_HEAP_BYTES && heap.writable_bytes % PAGE_BYTES == 0;
+}
+
 /* The size of CPython's arena at `start`, by the header of its first pool; or 0. */
 static u64 python_arena_bytes(const struct remote *memory, u64 start)
 {
@@ -157,6 +169,7 @@ enum memory_kind memory_kind_of_range(const struct kind_hints *hints,
 		return MEMORY_PYTHON_ARENA;
 	if (start == mapping->start && ends_in_thread(hints->memory, mapping->end))
 		return MEMORY_THREAD_STACK;
-	return hints->unknown_is_heap || start % GLIBC_HEAP_BYTES == 0 ? MEMORY_HEAP
-								       : MEMORY_OWN_MAPPING;
+	return hints->unknown_is_heap || starts_glibc_heap(hints->memory, start)
+		       ? MEMORY_HEAP
+		       : MEMORY_OWN_MAPPING;
 }
