@@ -199,17 +199,18 @@ static void drop_replaced(struct mappings *mappings, const struct proc_mapping *
 void mappings_synchronise(struct mappings *mappings, const struct kind_hints *hints, bool after_gap)
 {
 	struct proc_maps maps;
-	u64 previous_end = 0, young_ns = MAX(mappings->synchronised_ns, SETTLED_NS) - SETTLED_NS;
+	struct kind_hints local = *hints;
+	u64 young_ns = MAX(mappings->synchronised_ns, SETTLED_NS) - SETTLED_NS;
 
 	mappings->synchronised_ns = monotonic_ns();
 	if (proc_read_maps(hints->pid, &maps))
 		return;
 	array_for_each(const struct proc_mapping, mapped, maps.mappings) {
-		cut(mappings, previous_end, mapped->start, NULL);
+		cut(mappings, local.before ? local.before->end : 0, mapped->start, NULL);
 		if (after_gap)
-			drop_replaced(mappings, mapped, hints, young_ns);
-		fill_gaps(mappings, mapped, hints);
-		previous_end = mapped->end;
+			drop_replaced(mappings, mapped, &local, young_ns);
+		fill_gaps(mappings, mapped, &local);
+		local.before = mapped;
 		if (g_str_equal(mapped->path, "[heap]"))
 			mappings->program_break = mapped->end;
 	}

@@ -140,6 +140,24 @@ static bool ends_in_thread(const struct remote *memory, u64 end)
 	return false;
 }
 
+/*
+ * A thread's heap is a writable start and a reserved rest. Its header is looked for only in plain
+ * memory, since reading a device's mapping can move pages.
+ */
+static bool is_rest_of_glibc_heap(const struct kind_hints *hints,
+				  const struct proc_mapping *mapping, u64 start, u64 *end)
+{
+	const struct proc_mapping *used = hints->before;
+	u64 base = start - start % GLIBC_HEAP_BYTES;
+
+	if (!used || !used->writable || used->inode || used->shared ||
+	    used->end != mapping->start || base < used->start || base >= used->end ||
+	    !starts_glibc_heap(hints->memory, base))
+		return false;
+	*end = MIN(*end, base + GLIBC_HEAP_BYTES);
+	return true;
+}
+
 static bool narrow(u64 start, u64 size_bytes, u64 *end)
 {
 	if (!size_bytes || size_bytes > *end - start)
@@ -157,10 +175,8 @@ enum memory_kind memory_kind_of_range(const struct kind_hints *hints,
 		return MEMORY_THREAD_STACK;
 	if (g_str_equal(mapping->path, "[heap]"))
 		return MEMORY_HEAP;
-	/* The heap of a glibc thread is a writable start and a reserved rest, within such bounds.
-	 */
 	if (!mapping->writable)
-		return hints->unknown_is_heap || mapping->end % GLIBC_HEAP_BYTES == 0
+		return hints->unknown_is_heap || is_rest_of_glibc_heap(hints, mapping, start, end)
 			       ? MEMORY_HEAP
 			       : MEMORY_OWN_MAPPING;
 	if (narrow(start, glibc_chunk_bytes(hints->memory, start), end))

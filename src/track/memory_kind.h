@@ -14,6 +14,7 @@ struct kind_hints {
 	bool has_python;
 	bool unknown_is_heap; /* the allocator's memory cannot be told from other anonymous memory
 			       */
+	const struct proc_mapping *before; /* the mapping below the one in question, if any */
 };
 
 /*

@@ -53,7 +53,7 @@ void space_read(struct tracked *process)
 {
 	const struct source_status *status = &process->sources[SOURCE_MAPPINGS];
 	struct kind_hints hints = {process->pid, &process->image->memory, process->image->python,
-				   members_heap_is_opaque(process)};
+				   members_heap_is_opaque(process), NULL};
 
 	mappings_synchronise(process->mappings, &hints, process->space.has_gap);
 	process->space.has_gap = status->windowed && !status->generation;
