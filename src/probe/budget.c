@@ -23,6 +23,8 @@
 #define CALL_SHARE 0.25
 #define LONE_CALL_SHARE 0.6
 
+/* The first credit is an advance on this span's earnings, so that the budget holds for it too. */
+#define REPAYING_NS NS_PER_S
 #define RECENT_NS (100 * NS_PER_MS)
 #define OVERHEAD_NS (5 * NS_PER_S)
 #define THINNING_PERIOD_NS (50 * NS_PER_MS)
@@ -48,6 +50,7 @@ static bool is_hook(enum source source)
 void budget_start_spending(struct budget *budget, bool is_starting)
 {
 	budget->credit_ns = credit_of(budget, is_starting ? MAX_CREDIT_S : FIRST_CREDIT_S);
+	budget->repaying_ns = is_starting ? 0 : REPAYING_NS;
 }
 
 void budget_start(struct budget *budget, double max_overhead_pct, u64 now_ns)
@@ -153,7 +156,10 @@ static void take_hook_charge(struct budget *budget, enum source index, const str
 static void take_charges(struct budget *budget, const struct charge *charges, double elapsed_ns)
 {
 	double recent = 1 - exp(-elapsed_ns / RECENT_NS), kept = exp(-elapsed_ns / OVERHEAD_NS);
+	double repaying_ns = MIN(budget->repaying_ns, elapsed_ns);
 
+	budget->repaying_ns -= repaying_ns;
+	budget->credit_ns -= credit_of(budget, FIRST_CREDIT_S) * repaying_ns / REPAYING_NS;
 	budget->overhead_sum *= kept;
 	budget->overhead_weight = budget->overhead_weight * kept + elapsed_ns;
 

@@ -35,6 +35,7 @@ struct source_budget {
 struct budget {
 	double allowance; /* the share of wall time that probes may take; 0 for no limit */
 	double credit_ns;
+	double repaying_ns; /* how much longer it takes to earn the first credit */
 	double overhead_sum, overhead_weight;
 	u64 last_ns;
 	bool calls_only;     /* it is of a CPU, whose only cost is the hook on every system call */

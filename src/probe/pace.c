@@ -33,7 +33,9 @@ static void measure_waiting(struct pace *pace, u64 now_ns)
 		double share = (double)(waited_ns - pace->waited_ns) /
 			       (double)(now_ns - pace->waited_read_ns);
 
-		pace->waiting_share += (MIN(share, 1) - pace->waiting_share) / 2;
+		pace->waiting_share +=
+			(MIN(share, 1) - pace->waiting_share) / (pace->has_waiting ? 2 : 1);
+		pace->has_waiting = true;
 	}
 	pace->thread = thread;
 	pace->waited_ns = waited_ns;

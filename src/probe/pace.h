@@ -14,6 +14,7 @@ struct pace {
 	pid_t thread;       /* the one of them that stands for all */
 	u64 waited_ns, waited_read_ns;
 	double waiting_share; /* of that thread's time, spent ready to run but without a CPU */
+	bool has_waiting;     /* that share has been measured once, so the next is averaged in */
 	double parallelism;   /* what to divide CPU time by */
 };
 

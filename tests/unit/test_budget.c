@@ -94,9 +94,23 @@ TEST(any_demand_stays_within_the_budget_from_the_first_second)
 					g_rand_double_range(random, 0, 0.2)};
 		simulation.demands[SOURCE_MAPPINGS].traps =
 			0.4 / (1 << g_rand_int_range(random, 0, 9));
-		assert_true(run(&simulation, 1) <= MAX(budget_pct, 2));
 		/* A real job loses half as much again as it is billed. */
+		assert_true(1.5 * run(&simulation, 1) <= MAX(budget_pct, 2));
 		assert_true(1.5 * run(&simulation, 30) <= budget_pct);
+	}
+}
+
+/* The dearest first second is that of a job which only just uses up its credit. */
+TEST(the_first_credit_does_not_add_to_the_first_second)
+{
+	for (int traps = 1; traps <= 60; traps++) {
+		for (int faults = 0; faults <= 20; faults++) {
+			struct simulation simulation = start(5);
+
+			simulation.demands[SOURCE_HEAP].traps = traps / 1000.0;
+			simulation.demands[SOURCE_PAGES].traps = faults / 1000.0;
+			assert_true(1.5 * run(&simulation, 1) <= 5);
+		}
 	}
 }
 
@@ -173,6 +187,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(any_demand_stays_within_the_budget_from_the_first_second),
+		cmocka_unit_test(the_first_credit_does_not_add_to_the_first_second),
 		cmocka_unit_test(a_hook_is_given_up_alone_and_only_if_its_events_go_on),
 		cmocka_unit_test(it_steps_down_no_further_than_it_must),
 		cmocka_unit_test(it_steps_up_when_the_job_calms),
