@@ -13,6 +13,7 @@ from rig import BUILD, Program, load
 
 TRACEPOINTS = {"faults": "page_fault_user", "calls": "sys_exit"}
 LOOK_S = 0.04
+GOOD_ERROR_PCT, MAX_CYCLES = 0.6, 300
 Looks = list[tuple[float, str]]
 
 
@@ -39,6 +40,18 @@ class Prices:
                 for hook, ratios in self.ratios.items():
                     ratios.append(ns[hook] / ns["none"])
             switch.ask("none")
+
+    def error_pct(self) -> float:
+        """The standard error of the less certain price, by resampling."""
+        def resampled(ratios: list[float]) -> list[float]:
+            return [statistics.median(self.random.choices(ratios, k=len(ratios))) for _ in range(200)]
+
+        return 100 * max(statistics.stdev(resampled(ratios)) for ratios in self.ratios.values())
+
+    def refine(self, cycles: int) -> None:
+        """Goes on for a noisy load. When it stops depends on the error alone, never on the price."""
+        while self.error_pct() > GOOD_ERROR_PCT and len(self.ratios["faults"]) < MAX_CYCLES:
+            self.sample(cycles)
 
     def pct(self, hook: str) -> float:
         """No hook makes a load faster, so noise may count against us but never for us."""

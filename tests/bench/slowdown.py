@@ -73,6 +73,7 @@ def budgeted_load(command: Command, rounds: int) -> tuple[Results, hooks.Prices]
         for _ in range(rounds):
             prices.sample(HOOK_CYCLES)
             budgeted_round(work, twin, results, watches)
+        prices.refine(HOOK_CYCLES)
     for name in BUDGETS:
         for number, (live, looks) in enumerate(watches[name]):
             shared = prices.paid_pct(looks, live + BUDGETED_S)
@@ -115,8 +116,10 @@ def budgeted(rounds: int, only: str) -> None:
         for name, command in loads(scratch).items():
             if only in name:
                 everything[name], prices[name] = budgeted_load(command, rounds)
-    table("Slowdown in percent while a machine-wide hook is attached", ["load", "on faults", "on every call"],
-          [[name, *(f"{prices[name].pct(hook):.1f}" for hook in hooks.TRACEPOINTS)] for name in prices])
+    table("Slowdown in percent while a machine-wide hook is attached",
+          ["load", "on faults", "on every call", "standard error"],
+          [[name, *(f"{price.pct(hook):.1f}" for hook in hooks.TRACEPOINTS), f"{price.error_pct():.1f}"]
+           for name, price in prices.items()])
     for budget in BUDGETS:
         table(f"Slowdown in percent, {budget}",
               ["load", "slowdown", "first second", "stated", "of it, hooks", "twins, bare", "against itself"],
