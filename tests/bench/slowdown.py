@@ -109,13 +109,7 @@ def restarted(name: str, scratch: str, results: Results) -> None:
             results[tool].append(work.ns_for(BARE_S) / statistics.median(results["bare"]))
 
 
-def budgeted(rounds: int, only: str) -> None:
-    everything: dict[str, Results] = {}
-    prices: dict[str, hooks.Prices] = {}
-    with tempfile.TemporaryDirectory() as scratch:
-        for name, command in loads(scratch).items():
-            if only in name:
-                everything[name], prices[name] = budgeted_load(command, rounds)
+def print_budgeted(everything: dict[str, Results], prices: dict[str, hooks.Prices]) -> None:
     table("Slowdown in percent while a machine-wide hook is attached",
           ["load", "on faults", "on every call", "standard error"],
           [[name, *(f"{price.pct(hook):.1f}" for hook in hooks.TRACEPOINTS), f"{price.error_pct():.1f}"]
@@ -127,6 +121,20 @@ def budgeted(rounds: int, only: str) -> None:
                         (budget, f"{budget} first", f"{budget} stated", f"{budget} hooks", "noise",
                          f"{budget} alone"))]
                for name, results in everything.items()])
+
+
+def budgeted(rounds: int, only: str) -> None:
+    """A load that fails, or Ctrl-C, still leaves the figures of the loads before it."""
+    everything: dict[str, Results] = {}
+    prices: dict[str, hooks.Prices] = {}
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, command in loads(scratch).items():
+                if only in name:
+                    everything[name], prices[name] = budgeted_load(command, rounds)
+                    print(f"{name}: {spread(everything[name]['default'])}% slower", file=sys.stderr)
+    finally:
+        print_budgeted(everything, prices)
 
 
 def unlimited(rounds: int, only: str) -> None:
