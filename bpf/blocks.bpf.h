@@ -177,7 +177,7 @@ static __always_inline bool reallocates(union hook hook)
 }
 
 /* Returns whether the call's return is needed. */
-__noinline int enter_allocation(struct process_state *state, const struct hit *hit)
+GLOBAL_FUNCTION int enter_allocation(struct process_state *state, const struct hit *hit)
 {
 	if (!state || !hit)
 		return false;
@@ -230,7 +230,7 @@ static __always_inline void report_failure(struct process_state *state, const st
 	send_vital(&event, sizeof(event), DROP_CONTROL, BPF_RB_FORCE_WAKEUP);
 }
 
-__noinline int leave_allocation(struct process_state *state, const struct hit *hit)
+GLOBAL_FUNCTION int leave_allocation(struct process_state *state, const struct hit *hit)
 {
 	struct thread_state *thread = find_thread();
 

@@ -16,7 +16,7 @@ static __always_inline __u64 ordinal_of(__u64 device)
 	return (__u8)(device >> 8);
 }
 
-__noinline int note_cache_usage(struct process_state *state, const struct hit *hit)
+GLOBAL_FUNCTION int note_cache_usage(struct process_state *state, const struct hit *hit)
 {
 	if (!state || !hit || !is_cuda(hit->arguments[4]))
 		return 0;
@@ -34,7 +34,7 @@ __noinline int note_cache_usage(struct process_state *state, const struct hit *h
 	return 0;
 }
 
-__noinline int note_cache_oom(struct process_state *state, const struct hit *hit)
+GLOBAL_FUNCTION int note_cache_oom(struct process_state *state, const struct hit *hit)
 {
 	if (state && hit && is_cuda(hit->arguments[3]))
 		report_failure(state, hit, hit->arguments[0], ordinal_of(hit->arguments[3]),
@@ -43,7 +43,7 @@ __noinline int note_cache_oom(struct process_state *state, const struct hit *hit
 }
 
 /* Returns whether the call's return is needed. */
-__noinline int enter_driver(const struct hit *hit)
+GLOBAL_FUNCTION int enter_driver(const struct hit *hit)
 {
 	struct thread_state *thread = current_thread();
 
@@ -74,7 +74,7 @@ static __always_inline void copy_structure(struct driver_call *call, __u64 index
 		bpf_probe_read_user(call->structure, in_page, (void *)address);
 }
 
-__noinline int leave_driver(struct process_state *state, const struct hit *hit)
+GLOBAL_FUNCTION int leave_driver(struct process_state *state, const struct hit *hit)
 {
 	struct thread_state *thread = find_thread();
 

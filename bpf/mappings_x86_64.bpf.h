@@ -106,7 +106,7 @@ static __always_inline bool describe_call(const struct syscall *call, struct map
 /* The kernel's own heap growth is at least this, and its size is not known here. */
 #define TYPICAL_BRK_BYTES (128 << 10)
 
-__noinline int note_syscall(struct process_state *state, const struct syscall *call, __u32 pid)
+GLOBAL_FUNCTION int note_syscall(struct process_state *state, const struct syscall *call, __u32 pid)
 {
 	struct mapping_event event = {.event = {EVENT_MAPPING, .pid = pid}};
 

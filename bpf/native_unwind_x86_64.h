@@ -110,7 +110,7 @@ static long narrow_rows(__u32 round, struct search *search)
 }
 
 /* The number of the rule for the cursor's pc, or NO_RULE if that is in no known code. */
-__noinline int search_rule(struct native_cursor *cursor)
+GLOBAL_FUNCTION int search_rule(struct native_cursor *cursor)
 {
 	if (!cursor)
 		return NO_RULE;
@@ -193,7 +193,7 @@ static __always_inline void restore_register(struct lazy_register *reg, __u8 sav
 }
 
 /* A pending return probe, anybody's, has put a trampoline in place of a return address. */
-__noinline int undo_return_probe(struct native_cursor *cursor)
+GLOBAL_FUNCTION int undo_return_probe(struct native_cursor *cursor)
 {
 	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
 	struct return_instance *instance = BPF_CORE_READ(task, utask, return_instances);
@@ -214,7 +214,7 @@ static __always_inline __u64 rule_hash(const struct native_cursor *cursor)
 }
 
 /* Rule 0, which is to guess, if the pc is in no known code. */
-__noinline int learn_rule(struct native_cursor *cursor)
+GLOBAL_FUNCTION int learn_rule(struct native_cursor *cursor)
 {
 	int rule = search_rule(cursor);
 
@@ -288,7 +288,7 @@ static __always_inline enum step leave_frame(struct native_cursor *cursor,
 }
 
 /* The step for any rule. */
-__noinline int follow_rule(struct native_cursor *cursor, __u32 number)
+GLOBAL_FUNCTION int follow_rule(struct native_cursor *cursor, __u32 number)
 {
 	if (!cursor)
 		return STEP_FAILED;

@@ -257,9 +257,9 @@ PYTHON_INLINE void python_walk_run(struct python_walk *walk, __u64 *last_active)
  */
 #ifdef __bpf__
 
-__noinline int python_unwind(const struct python_process *process,
-			     struct python_thread_cache *cache, __u64 thread_pointer,
-			     __u64 *last_active, struct python_stack *out)
+GLOBAL_FUNCTION int python_unwind(const struct python_process *process,
+				  struct python_thread_cache *cache, __u64 thread_pointer,
+				  __u64 *last_active, struct python_stack *out)
 {
 	if (!process || !cache || !last_active || !out)
 		return 0;

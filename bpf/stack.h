@@ -75,7 +75,7 @@ struct walk {
 };
 
 /* Returns whether there is more to walk. */
-__noinline int walk_some_frames(struct scratch *scratch)
+GLOBAL_FUNCTION int walk_some_frames(struct scratch *scratch)
 {
 	for (int i = 0; i < FRAMES_PER_TURN && scratch; i++) {
 		struct native_frame *frame =
@@ -134,8 +134,8 @@ static __always_inline bool send_stack(struct scratch *scratch)
 }
 
 /* Leaves the stack's id, or 0, in `stack_id`. */
-__noinline int capture_stack(struct process_state *state, const struct origin *origin,
-			     __u64 *stack_id)
+GLOBAL_FUNCTION int capture_stack(struct process_state *state, const struct origin *origin,
+				  __u64 *stack_id)
 {
 	if (!state || !origin || !stack_id)
 		return 0;

@@ -3,6 +3,12 @@
 
 #ifdef __bpf__
 #include "vmlinux/vmlinux.h"
+
+/*
+ * A function that the verifier checks once, apart from its callers. It must be weak: otherwise
+ * clang 18 and later assume its range of results in the callers, where the verifier assumes none.
+ */
+#define GLOBAL_FUNCTION __attribute__((noinline, weak))
 #else
 #include <linux/types.h>
 #endif

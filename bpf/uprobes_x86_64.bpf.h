@@ -36,7 +36,7 @@ static __always_inline void leave(struct process_state *state, const struct hit 
 		leave_allocation(state, hit);
 }
 
-__noinline int note_announcement(struct process_state *state, const struct hit *hit)
+GLOBAL_FUNCTION int note_announcement(struct process_state *state, const struct hit *hit)
 {
 	if (state && hit)
 		announce_block(state, hit, hit->arguments[1], hit->arguments[2], 0);
