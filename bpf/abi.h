@@ -43,6 +43,20 @@ static inline int is_sampled(__u64 size_bytes, __u8 shift, __u32 random)
 	return (random & ((1ULL << (shift & 31)) - 1)) < (size_bytes ? size_bytes : 1);
 }
 
+/* Sizes fall into 64 classes, two for each power of two from 512 bytes on. */
+static inline __u32 size_class(__u64 size_bytes)
+{
+	__u64 rest = size_bytes >> 8;
+	__u32 halvings = 0;
+
+	for (__u32 step = 16; step; step /= 2)
+		if (rest >> step >= 2) {
+			rest >>= step;
+			halvings += step;
+		}
+	return rest < 2 ? 0 : rest > 3 ? 63 : 2 * halvings + (rest & 1);
+}
+
 /* Sources of events, each with its own cost. Those made of uprobes are shed in this order. */
 enum source {
 	SOURCE_HEAP,
@@ -66,7 +80,7 @@ enum hook_shape {
 	SHAPE_FREE,           /* the block is an argument */
 	SHAPE_ANNOUNCE,       /* (this, block, size), once the block exists */
 	SHAPE_CACHE_USAGE,    /* (block, signed size, allocated, reserved, device) */
-	SHAPE_CACHE_OOM,      /* (size, allocated, reserved, device) */
+	SHAPE_CACHE_OOM,      /* (size, allocated, reserved, device); as a method, (this, size) */
 	SHAPE_DRIVER,         /* see struct driver_call */
 	SHAPE_RETURN_SITE,    /* a `ret` of a function that may not have a return probe */
 };
@@ -77,6 +91,7 @@ enum hook_flag {
 	HOOK_RETURN_SITES = 4, /* its return is seen by SHAPE_RETURN_SITE probes */
 	HOOK_METHOD = 8,       /* the first argument tells allocator instances apart */
 	HOOK_TAKES_STACK = 16, /* SHAPE_DRIVER only */
+	HOOK_THINNED = 32, /* SHAPE_DRIVER only: under pressure, a sample of calls gets a stack */
 };
 
 /* What a probe is for, carried in its attach cookie. */
@@ -97,6 +112,7 @@ struct source_state {
 	__u8 frees_only;     /* the later part of a window */
 	__u8 muted;          /* SOURCE_MAPPINGS: only new code is reported */
 	__u8 unused;
+	__u64 skipped_classes; /* a bit for each size_class() whose tensors are not recorded */
 	/* Written by BPF: what the process has paid. */
 	__u64 trap_ns, work_ns;
 };
@@ -278,14 +294,14 @@ struct process_event {
 };
 
 _Static_assert(sizeof(union hook) == 8, "a cookie");
-_Static_assert(sizeof(struct source_state) == 24, "shared with BPF");
-_Static_assert(sizeof(struct process_state) == 576 + sizeof(struct python_process),
+_Static_assert(sizeof(struct source_state) == 32, "shared with BPF");
+_Static_assert(sizeof(struct process_state) == 624 + sizeof(struct python_process),
 	       "shared with BPF");
 _Static_assert(sizeof(struct code_range) == 16, "shared with BPF");
 _Static_assert(sizeof(struct stack_event) == 24, "shared with BPF");
 _Static_assert(sizeof(struct block_event) == 56, "shared with BPF");
 _Static_assert(sizeof(struct fault_event) == 32, "shared with BPF");
 _Static_assert(sizeof(struct mapping_event) == 64, "shared with BPF");
-_Static_assert(sizeof(struct driver_event) == 160, "shared with BPF");
+_Static_assert(sizeof(struct driver_event) == 168, "shared with BPF");
 _Static_assert(sizeof(struct cache_oom_event) == 56, "shared with BPF");
 _Static_assert(sizeof(struct process_event) == 24, "shared with BPF");

@@ -20,6 +20,9 @@ struct driver_call {
 	__s32 result;
 	__u32 operation; /* from the hook's row in the table */
 	__u32 host_pid;  /* in the first pid namespace */
+	/* If not 0, the call had a chance of its size over 2^shift of being given a stack. */
+	__u32 interval_shift;
+	__u32 was_passed_over; /* it did not get one */
 };
 
 /* PyTorch's own totals for one device ordinal, as of its latest allocation or free. */
@@ -28,4 +31,4 @@ struct cache_totals {
 	__u64 time_ns;
 };
 
-_Static_assert(sizeof(struct driver_call) == 144, "shared with BPF");
+_Static_assert(sizeof(struct driver_call) == 152, "shared with BPF");

@@ -179,6 +179,7 @@ static void plan_driver(struct planner *planner)
 {
 	planner->find = elf_file_find_export;
 	planner->plan->framework = "CUDA driver";
+	planner->plan->is_driver = true;
 	for (const struct driver_hook *row = driver_hooks; row < driver_hooks + driver_hook_count;
 	     row++) {
 		union hook hook = {

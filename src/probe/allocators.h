@@ -22,6 +22,7 @@ struct plan {
 	int file_fd;
 	const char *allocator; /* of the heap: "glibc", "jemalloc"; or NULL */
 	const char *framework; /* "PyTorch", "BFC", "CUDA driver"; or NULL */
+	bool is_driver;        /* else its probes of SOURCE_DRIVER are a framework's OOM hooks */
 	/* struct probe, by source. Frees and returns come first, so that no block's end is missed.
 	 */
 	GArray *probes[UPROBE_SOURCE_COUNT];

@@ -15,6 +15,17 @@ enum level {
 	LEVEL_WATCHING,  /* its second part: frees only */
 };
 
+/*
+ * What windows on a job's GPU tensors must cover, as learnt from its allocator's own counters.
+ * All zeros if nothing is known, and then a window is as short as any other.
+ */
+struct aim {
+	u64 record_ns; /* how long a window records new tensors: one step of the job, or more */
+	u64 watch_ns;  /* how long it then watches their frees */
+	u64 skipped_classes; /* a bit for each size_class() that does not pile up */
+	bool is_seeking; /* a device's floor is rising, so windows are worth more of the budget */
+};
+
 struct source_budget {
 	enum level level;
 	u8 interval_shift;
@@ -23,6 +34,8 @@ struct source_budget {
 	u64 since_ns;                  /* when that began */
 	double recorded_ns;            /* how much of the job's own time this window has recorded */
 	u32 calm_windows, sheds;
+	struct aim aim;        /* for the next window */
+	struct aim window_aim; /* of the open window; all zeros outside one */
 	/*
 	 * For faults and mappings the level is that of the bare hook, which has savings of its own:
 	 * a burst sheds nothing else. Their stacks come from the general credit, and are thinned.

@@ -218,6 +218,13 @@ void governor_settle(struct governor *governor, struct governed *process)
 	g_mutex_unlock(&governor->lock);
 }
 
+void governor_aim(struct governor *governor, struct governed *process, const struct aim *aim)
+{
+	g_mutex_lock(&governor->lock);
+	process->budget.sources[SOURCE_DEVICE_TENSORS].aim = *aim;
+	g_mutex_unlock(&governor->lock);
+}
+
 void governor_set_least_shift(struct governor *governor, u8 shift)
 {
 	g_mutex_lock(&governor->lock);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "probe/allocators.h"
+#include "probe/budget.h"
 #include "probe/drain.h"
 
 struct governor;
@@ -44,6 +45,9 @@ void governor_add_plan(struct governor *governor, struct governed *process, stru
 		       enum source source);
 /* Waits until no attachment is under way in the process. */
 void governor_settle(struct governor *governor, struct governed *process);
+
+/* Says what the process's next windows on GPU tensors must cover. */
+void governor_aim(struct governor *governor, struct governed *process, const struct aim *aim);
 
 /* Whatever the budget, sample blocks at least this thinly. */
 void governor_set_least_shift(struct governor *governor, u8 shift);

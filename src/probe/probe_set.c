@@ -153,6 +153,8 @@ void probe_set_apply(struct probe_set *set)
 	state_of(set)->interval_shift =
 		MAX(shift, set->source < BLOCK_SOURCE_COUNT ? governor->least_shift : 0);
 	state_of(set)->frees_only = level == LEVEL_WATCHING;
+	state_of(set)->skipped_classes =
+		set->process->budget.sources[set->source].window_aim.skipped_classes;
 	if (!set->plans->len || set->failed)
 		return;
 	if (level == LEVEL_OFF &&

@@ -17,10 +17,11 @@ struct tracked *members_find(struct tracker *tracker, pid_t pid)
 	return tracker->last_found;
 }
 
-static bool wants_source(const struct tracker *tracker, enum source source)
+static bool wants_source(const struct tracker *tracker, const struct plan *plan, enum source source)
 {
 	if (source == SOURCE_DRIVER)
-		return tracker_has(tracker, LAYER_GPU) || tracker_has(tracker, LAYER_PINNED);
+		return tracker_has(tracker, LAYER_GPU) || tracker_has(tracker, LAYER_PINNED) ||
+		       (tracker_has(tracker, LAYER_TENSOR) && !plan->is_driver);
 	return tracker_has(tracker, source == SOURCE_HEAP ? LAYER_HEAP : LAYER_TENSOR);
 }
 
@@ -32,7 +33,7 @@ static void add_probes(struct tracker *tracker, struct tracked *process)
 		struct plan *plan = mapped->module ? mapped->module->plan : NULL;
 
 		for (int source = 0; plan && source < UPROBE_SOURCE_COUNT; source++) {
-			if (!plan->probes[source]->len || !wants_source(tracker, source))
+			if (!plan->probes[source]->len || !wants_source(tracker, plan, source))
 				continue;
 			process->sources[source].planned = true;
 			governor_add_plan(tracker->governor, process->governed, plan, source);

@@ -136,7 +136,7 @@ static void describe_process(struct tracker *tracker, struct tracked *process,
 	extrapolate_windows(process, snapshot->rows, first_row);
 	g_array_append_val(snapshot->processes, out);
 	if (process->gpu)
-		gpu_tracker_describe(process->gpu, process->state->cache_totals, snapshot);
+		devices_describe(tracker, process, query->with_blocks, snapshot);
 	notes_describe_process(tracker, process, snapshot);
 	snapshot->accuracy.mode = MAX(snapshot->accuracy.mode, out.mode);
 	snapshot->accuracy.overhead_pct = MAX(snapshot->accuracy.overhead_pct, out.overhead_pct);

@@ -158,6 +158,10 @@ struct gpu_tracker *blocks_gpu(struct tracker *tracker, struct tracked *process)
 /* Sets the device of an owner from the `place` that BPF gave. */
 void blocks_place(struct tracker *tracker, struct tracked *process, u64 place, struct owner *owner);
 
+/* devices.c: adds a process's GPU accounts to a sample, and aims its windows by them. */
+void devices_describe(struct tracker *tracker, struct tracked *process, bool with_segments,
+		      struct snapshot *snapshot);
+
 /* space.c: mapping calls, and the gaps in which they go unseen. */
 void space_handle(struct tracked *process, struct mapping_event event);
 void space_notice(struct tracked *process, const struct notice *notice);
