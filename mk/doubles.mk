@@ -2,11 +2,12 @@
 # NVIDIA's headers where those are installed.
 MEMLEAK_ENVS ?= /var/cache/memleak-gpu/envs
 CUDA_HOME ?= /usr/local/cuda
-LIBTORCH := $(MEMLEAK_ENVS)/libtorch-cuda
+TORCH := $(MEMLEAK_ENVS)/torch-cuda
+OLD_TORCHES := $(wildcard $(MEMLEAK_ENVS)/libtorch-2.*)
 TENSORFLOW := $(MEMLEAK_ENVS)/tensorflow
 CONDA_CUDA_HEADERS := targets/x86_64-linux/include
 NVIDIA_INCLUDES := $(addprefix -isystem ,$(wildcard $(CUDA_HOME)/include \
-	$(MEMLEAK_ENVS)/cuda-compat/$(CONDA_CUDA_HEADERS) $(LIBTORCH)/$(CONDA_CUDA_HEADERS)))
+	$(MEMLEAK_ENVS)/cuda-compat/$(CONDA_CUDA_HEADERS) $(TORCH)/$(CONDA_CUDA_HEADERS)))
 DOUBLE_CFLAGS := -O2 -g -Wall -Werror -pthread $(NVIDIA_INCLUDES)
 DOUBLE_HEADERS := $(wildcard tests/doubles/*.h)
 DOUBLES := $(BUILD)/doubles
@@ -23,25 +24,46 @@ endef
 $(DOUBLES)/libcuda.so.1: tests/doubles/libcuda_double.c $(DOUBLE_HEADERS)
 	$(call link_double,-ldl)
 
-$(DOUBLES)/libcudart.so.12: tests/doubles/libcudart_double.c $(DOUBLES)/libcuda.so.1
-	$(call link_double,-Xlinker --default-symver)
-
 $(DOUBLES)/libnvidia-ml.so.1: tests/doubles/nvml_double.c $(DOUBLE_HEADERS)
 	$(call link_double)
 
 $(DOUBLES)/libnvidia-ml-old.so: tests/doubles/nvml_double.c $(DOUBLE_HEADERS)
 	$(call link_double,-DOLD_DRIVER)
 
-$(DOUBLES)/libtorch_allocator.so: tests/doubles/torch_allocator.cpp
-	$(call say,CXX,$@)
-	@mkdir -p $(@D)
-	$(Q)$(CXX) -std=c++17 -O1 -shared -fPIC -isystem $(LIBTORCH)/include \
-		-isystem $(LIBTORCH)/$(CONDA_CUDA_HEADERS) $< -L$(LIBTORCH)/lib -lc10_cuda -lc10 \
-		-Wl,-rpath,$(LIBTORCH)/lib -o $@
+# All of NVIDIA's libraries that PyTorch for CUDA links to, so that the whole of it runs with no GPU.
+NULL_CUDA := $(addprefix $(DOUBLES)/torch/lib,cuda.so.1 cudart.so.12 cublas.so.12 cublasLt.so.12 \
+	cudnn.so.9 cudss.so.0 cufft.so.11 cufile.so.0 cupti.so.12 curand.so.10 cusolver.so.11 \
+	cusparse.so.12 magma.so nccl.so.2 nvrtc.so.12)
+CUDA_CALLERS := $(addprefix $(TORCH)/lib/lib,c10_cuda.so caffe2_nvrtc.so torch_cpu.so torch_cuda.so \
+	torch_cuda_linalg.so torch_python.so) $(OLD_TORCHES:%=%/lib/libc10_cuda.so)
 
-# Under site-packages, its frames count as a library's.
-$(DOUBLES)/site-packages/torch.py: tests/doubles/torch_double.py $(DOUBLES)/libtorch_allocator.so
-	$(Q)install -D -m 644 $< $@
+$(DOUBLES)/torch/libcuda.so.1: tests/doubles/libcuda_torch_double.c tests/doubles/libcuda_double.c
+$(DOUBLES)/torch/libcudart.so.12: tests/doubles/libcudart_double.c $(DOUBLES)/torch/libcuda.so.1
+$(DOUBLES)/torch/libcublasLt.so.12: tests/doubles/libcublaslt_double.c
+# Except in libcuda, NVIDIA's symbols have their library's name as their version.
+$(NULL_CUDA): tests/doubles/null_stubs.sh $(DOUBLE_HEADERS) $(CUDA_CALLERS)
+	$(call say,CC,$@)
+	@mkdir -p $(@D)
+	$(Q)tests/doubles/null_stubs.sh $(@F) $(CUDA_CALLERS) > $@.c
+	$(Q)$(CC) -isystem $(TORCH)/$(CONDA_CUDA_HEADERS) $(DOUBLE_CFLAGS) -shared -fPIC -fno-builtin \
+		-Wl,-soname,$(@F) $(if $(filter libcuda.so.1,$(@F)),,-Xlinker --default-symver) $@.c \
+		$(filter-out %/libcuda_double.c,$(filter %.c %/libcuda.so.1,$^)) -o $@
+
+$(DOUBLES)/torch/libcuda.so: $(DOUBLES)/torch/libcuda.so.1
+	$(Q)ln -sf $(<F) $@
+
+$(DOUBLES)/torch/libsleeping_pool.so: tests/workloads/sleeping_pool.c $(DOUBLES)/torch/libcuda.so.1
+	$(call link_double)
+
+# The caching allocator of an older libtorch, by itself.
+$(DOUBLES)/torch/allocator-%: tests/workloads/torch_allocator.cpp $(NULL_CUDA)
+	$(call say,CXX,$@)
+	$(Q)$(CXX) -std=c++17 -O1 -isystem $(MEMLEAK_ENVS)/libtorch-$*/include \
+		-isystem $(TORCH)/$(CONDA_CUDA_HEADERS) $< -L$(MEMLEAK_ENVS)/libtorch-$*/lib -lc10_cuda -lc10 \
+		-Wl,-rpath,$(MEMLEAK_ENVS)/libtorch-$*/lib,--allow-shlib-undefined -o $@
+
+TORCH_DOUBLES := $(NULL_CUDA) $(DOUBLES)/torch/libcuda.so $(DOUBLES)/torch/libsleeping_pool.so \
+	$(OLD_TORCHES:$(MEMLEAK_ENVS)/libtorch-%=$(DOUBLES)/torch/allocator-%)
 
 $(DOUBLES)/bfc-on-device: tests/workloads/bfc_on_device.cpp $(DOUBLES)/libcuda.so.1
 	$(call say,CXX,$@)
@@ -54,8 +76,8 @@ $(DOUBLES)/bfc-on-device: tests/workloads/bfc_on_device.cpp $(DOUBLES)/libcuda.s
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(DOUBLE_CFLAGS) $< -ldl -o $@
 
-doubles: $(NVML_DOUBLES) $(addprefix $(DOUBLES)/,libcuda.so.1 libcudart.so.12 cuda-driver) \
-	$(if $(wildcard $(LIBTORCH)/lib/libc10_cuda.so),$(DOUBLES)/site-packages/torch.py) \
+doubles: $(NVML_DOUBLES) $(addprefix $(DOUBLES)/,libcuda.so.1 cuda-driver) \
+	$(if $(wildcard $(TORCH)/lib/libc10_cuda.so),$(TORCH_DOUBLES)) \
 	$(if $(wildcard $(TENSORFLOW)/lib/libtensorflow_framework.so),$(DOUBLES)/bfc-on-device)
 
 test-programs: doubles

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Makes the conda-forge environments that some tests need, if micromamba is installed.
-# They take about 10 GB, in $MEMLEAK_ENVS. Without one, its tests are skipped by name.
+# They take about 14 GB, in $MEMLEAK_ENVS. Without one, its tests are skipped by name.
 set -euo pipefail
 envs=${MEMLEAK_ENVS:-/var/cache/memleak-gpu/envs}
 
@@ -9,15 +9,21 @@ if ! command -v micromamba >/dev/null; then
 	exit 0
 fi
 
+conda_forge() {
+	local action=$1 prefix=$2
+	shift 2
+	if ! micromamba "$action" -y -q -p "$prefix" --override-channels -c conda-forge "$@" >&2; then
+		rm -rf "$prefix"
+		echo "$0: could not create $prefix; its tests will be skipped" >&2
+	fi
+}
+
 create() {
 	local prefix=$envs/$1
 	shift
 	[ ! -d "$prefix/conda-meta" ] || return 0
 	echo "creating $prefix" >&2
-	if ! micromamba create -y -q -p "$prefix" --override-channels -c conda-forge "$@" >&2; then
-		rm -rf "$prefix"
-		echo "$0: could not create $prefix; its tests will be skipped" >&2
-	fi
+	conda_forge create "$prefix" "$@"
 }
 
 mkdir -p "$envs"
@@ -27,6 +33,16 @@ done
 create torch python=3.12 'pytorch=*=cpu*' numpy memray
 create tensorflow python=3.11 'tensorflow=*=cpu*'
 create cuda-compat cuda-compat cuda-nvml-dev
-# PyTorch's real CUDA allocator, without the gigabytes of CUDA libraries that it would bring.
-CONDA_OVERRIDE_CUDA=12.9 create libtorch-cuda --no-deps 'libtorch=2.10.0=cuda129_mkl*' \
-	'cuda-cudart-dev_linux-64=12.9' 'cuda-crt-dev_linux-64=12.9' libstdcxx libgcc
+
+# PyTorch for CUDA, without NVIDIA's libraries: the test doubles stand in for those, and would lose
+# to real ones on its RPATH. So what its CPU side needs is named here.
+export CONDA_OVERRIDE_CUDA=12.9
+create torch-cuda python=3.13 numpy filelock fsspec jinja2 networkx sympy typing_extensions \
+	setuptools mkl=2025.3 'libblas=*=*mkl' libprotobuf=6.33.5 libabseil=20260107 fmt=12.1 sleef libuv
+if [ -d "$envs/torch-cuda/conda-meta" ] && [ ! -e "$envs/torch-cuda/lib/libc10_cuda.so" ]; then
+	conda_forge install "$envs/torch-cuda" --no-deps 'pytorch=2.10.0=cuda129_mkl_py313*' \
+		'libtorch=2.10.0=cuda129_mkl*' cuda-cudart-dev_linux-64=12.9 cuda-crt-dev_linux-64=12.9
+fi
+# Older layouts of its caching allocator. The tests take every libtorch-2.* that they find.
+create libtorch-2.1 --no-deps 'libtorch=2.1.*=cuda120*' libnuma
+create libtorch-2.5 --no-deps 'libtorch=2.5.1=cuda126*'

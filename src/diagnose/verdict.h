@@ -1,7 +1,7 @@
 /* Whether a quantity keeps rising. Only floors count, so temporaries of any size do not. */
 #pragma once
 
-#include "diagnose/history.h"
+#include "model/history.h"
 
 #define SHORTEST_WINDOW_S 10.0
 /* By now a clear leak has been found. */

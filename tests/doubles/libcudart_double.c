@@ -1,22 +1,44 @@
 /*
- * A test double of libcudart 12, on top of the double of libcuda: just enough for PyTorch's real
- * caching allocator, with and without expandable segments. The real libcudart needs a real driver.
+ * A test double of libcudart 12, on top of the double of libcuda, under which the whole of PyTorch
+ * runs with no GPU. Memory calls keep books; nothing is computed, and the device reads as zeros.
+ * Only the calls that must give an answer are here: null_stubs.sh makes the rest succeed.
  */
+#if __has_include(<cuda_runtime_api.h>) /* the linter runs without CUDA's headers */
+#include <stdbool.h>
+#include <cuda_runtime_api.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cuda_api.h"
 #include "double_machine.h"
 
-#define NOT_SUPPORTED 801
-#define PROPERTIES_BYTES 1032   /* struct cudaDeviceProp */
-#define TOTAL_MEMORY_OFFSET 288 /* its totalGlobalMem */
+static const struct cudaDeviceProp properties = {
+	.name = "Null GPU (a test double)",
+	.major = 8,
+	.totalGlobalMem = DOUBLE_DEVICE_BYTES,
+	.multiProcessorCount = 108,
+	.warpSize = 32,
+	.maxThreadsPerBlock = 1024,
+	.maxThreadsPerMultiProcessor = 2048,
+	.maxBlocksPerMultiProcessor = 32,
+	.maxThreadsDim = {1024, 1024, 64},
+	.maxGridSize = {2147483647, 65535, 65535},
+	.regsPerBlock = 65536,
+	.regsPerMultiprocessor = 65536,
+	.sharedMemPerBlock = 48 << 10,
+	.sharedMemPerBlockOptin = 163 << 10,
+	.sharedMemPerMultiprocessor = 164 << 10,
+	.l2CacheSize = 40 << 20,
+	.unifiedAddressing = 1,
+};
 
 static CUcontext contexts[DOUBLE_DEVICES];
 static __thread int current_device;
 static __thread CUcontext bound;
+static __thread cudaError_t last_error;
 
-static int bind_context(void)
+/* The driver's and the runtime's codes agree for the errors that the double returns. */
+static cudaError_t bind_context(void)
 {
 	CUcontext *context = &contexts[current_device];
 	int result = *context ? 0 : cuDevicePrimaryCtxRetain(context, current_device);
@@ -24,52 +46,191 @@ static int bind_context(void)
 	if (result || bound == *context)
 		return result;
 	bound = *context;
-	return cuCtxSetCurrent(bound);
+	return (int)cuCtxSetCurrent(bound);
 }
 
-int cudaGetDeviceCount(int *count)
+static cudaError_t remember(cudaError_t error)
 {
-	return cuDeviceGetCount(count);
+	last_error = error ?: last_error;
+	return error;
 }
 
-int cudaGetDevice(int *device)
+cudaError_t cudaGetLastError(void)
 {
-	*device = current_device;
-	return 0;
+	cudaError_t error = last_error;
+
+	last_error = cudaSuccess;
+	return error;
 }
 
-int cudaSetDevice(int device)
+#define IN_CONTEXT(call) remember(bind_context() ?: (cudaError_t)(call))
+#define ANSWERS(name, value, ...)                                                                  \
+	cudaError_t name(__VA_ARGS__)                                                              \
+	{                                                                                          \
+		*out = value;                                                                      \
+		return cudaSuccess;                                                                \
+	}
+
+ANSWERS(cudaGetDevice, current_device, int *out)
+ANSWERS(cudaGetDeviceProperties_v2, properties, struct cudaDeviceProp *out, int device)
+ANSWERS(cudaDriverGetVersion, CUDART_VERSION, int *out)
+ANSWERS(cudaRuntimeGetVersion, CUDART_VERSION, int *out)
+ANSWERS(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, 2, int *out, const void *kernel,
+	int threads, size_t shared_bytes, unsigned flags)
+/* The caching allocator keeps a pool per stream, so streams must differ. */
+ANSWERS(cudaStreamCreateWithPriority, malloc(1), cudaStream_t *out, unsigned flags, int priority)
+ANSWERS(cudaEventCreateWithFlags, (cudaEvent_t)1, cudaEvent_t *out, unsigned flags)
+
+/* One graph is captured at a time, and it has no nodes. */
+static bool is_capturing;
+static cudaStream_t captured_stream;
+static unsigned long long captures;
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMode mode)
+{
+	is_capturing = true;
+	captured_stream = stream;
+	captures++;
+	return cudaSuccess;
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph)
+{
+	is_capturing = false;
+	*graph = (cudaGraph_t)1;
+	return cudaSuccess;
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureStatus *out)
+{
+	*out = is_capturing && stream == captured_stream ? cudaStreamCaptureStatusActive
+							 : cudaStreamCaptureStatusNone;
+	return cudaSuccess;
+}
+
+cudaError_t cudaStreamGetCaptureInfo_v2(cudaStream_t stream, enum cudaStreamCaptureStatus *out,
+					unsigned long long *id, cudaGraph_t *graph,
+					const cudaGraphNode_t **dependencies, size_t *count)
+{
+	if (id)
+		*id = captures;
+	return cudaStreamIsCapturing(stream, out);
+}
+
+cudaError_t cudaGetDeviceCount(int *count)
+{
+	return (int)cuDeviceGetCount(count);
+}
+
+cudaError_t cudaSetDevice(int device)
 {
 	current_device = device;
 	return bind_context();
 }
 
-int cudaMalloc(CUdeviceptr *out, size_t size)
+cudaError_t cudaDeviceGetAttribute(int *out, enum cudaDeviceAttr attribute, int device)
 {
-	int result = bind_context();
-
-	return result ? result : cuMemAlloc_v2(out, size);
+	switch (attribute) {
+	case cudaDevAttrComputeCapabilityMajor:
+		*out = properties.major;
+		break;
+	case cudaDevAttrMemoryPoolsSupported:
+		*out = 1;
+		break;
+	case cudaDevAttrMultiProcessorCount:
+		*out = properties.multiProcessorCount;
+		break;
+	case cudaDevAttrMaxGridDimX:
+		*out = properties.maxGridSize[0];
+		break;
+	case cudaDevAttrMaxSharedMemoryPerBlock:
+		*out = properties.sharedMemPerBlock;
+		break;
+	case cudaDevAttrMaxSharedMemoryPerBlockOptin:
+		*out = properties.sharedMemPerBlockOptin;
+		break;
+	default:
+		*out = 0;
+	}
+	return cudaSuccess;
 }
 
-int cudaFree(CUdeviceptr block)
+cudaError_t cudaDeviceGetStreamPriorityRange(int *least, int *greatest)
 {
-	return cuMemFree_v2(block);
+	*least = 0;
+	*greatest = -5;
+	return cudaSuccess;
 }
 
-int cudaMemGetInfo(size_t *available, size_t *total)
+cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *out, const void *kernel)
 {
-	int result = bind_context();
-
-	return result ? result : cuMemGetInfo_v2(available, total);
+	*out = (struct cudaFuncAttributes){.maxThreadsPerBlock = properties.maxThreadsPerBlock,
+					   .numRegs = 32,
+					   .ptxVersion = 10 * properties.major,
+					   .binaryVersion = 10 * properties.major};
+	return cudaSuccess;
 }
 
-int cudaGetDeviceProperties_v2(char *properties, int device)
+/* A thread's first launch gives it a context; without one PyTorch warns in backward(). */
+cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments,
+			     size_t shared_bytes, cudaStream_t stream)
 {
-	size_t total = DOUBLE_DEVICE_BYTES;
+	return bind_context();
+}
 
-	memset(properties, 0, PROPERTIES_BYTES);
-	memcpy(properties + TOTAL_MEMORY_OFFSET, &total, sizeof(total));
-	return 0;
+cudaError_t cudaMalloc(void **out, size_t size)
+{
+	return IN_CONTEXT(cuMemAlloc_v2((CUdeviceptr *)out, size));
+}
+
+cudaError_t cudaFree(void *block)
+{
+	return IN_CONTEXT(cuMemFree_v2((CUdeviceptr)block));
+}
+
+cudaError_t cudaMallocAsync(void **out, size_t size, cudaStream_t stream)
+{
+	return IN_CONTEXT(cuMemAllocAsync((CUdeviceptr *)out, size, stream));
+}
+
+cudaError_t cudaFreeAsync(void *block, cudaStream_t stream)
+{
+	return IN_CONTEXT(cuMemFreeAsync((CUdeviceptr)block, stream));
+}
+
+cudaError_t cudaHostAlloc(void **out, size_t size, unsigned flags)
+{
+	return IN_CONTEXT(cuMemHostAlloc(out, size, flags));
+}
+
+cudaError_t cudaFreeHost(void *block)
+{
+	return IN_CONTEXT(cuMemFreeHost(block));
+}
+
+cudaError_t cudaMemGetInfo(size_t *available, size_t *total)
+{
+	return IN_CONTEXT(cuMemGetInfo_v2(available, total));
+}
+
+cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *out, const void *address)
+{
+	*out = (struct cudaPointerAttributes){.device = current_device};
+	cuPointerGetAttribute(&out->type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, (CUdeviceptr)address);
+	return cudaSuccess;
+}
+
+cudaError_t cudaMemcpy(void *to, const void *from, size_t size, enum cudaMemcpyKind kind)
+{
+	if (kind == cudaMemcpyDeviceToHost)
+		memset(to, 0, size);
+	return cudaSuccess;
+}
+
+cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, enum cudaMemcpyKind kind,
+			    cudaStream_t stream)
+{
+	return cudaMemcpy(to, from, size, kind);
 }
 
 static int succeed(void)
@@ -77,85 +238,31 @@ static int succeed(void)
 	return 0;
 }
 
-/* PyTorch insists on several driver functions whose effect no test looks at. */
-int cudaGetDriverEntryPoint(const char *name, void **function, unsigned long long flags,
-			    int *status)
+cudaError_t cudaGetDriverEntryPoint(const char *name, void **function, unsigned long long flags,
+				    enum cudaDriverEntryPointQueryResult *status)
 {
-	bind_context();
 	if (cuGetProcAddress_v2(name, function, 0, flags, NULL))
 		*function = succeed;
 	if (status)
-		*status = 0;
-	return 0;
+		*status = cudaDriverEntryPointSuccess;
+	return bind_context();
 }
 
-int cudaGetDriverEntryPointByVersion(const char *name, void **function, unsigned version,
-				     unsigned long long flags, int *status)
+cudaError_t cudaGetDriverEntryPointByVersion(const char *name, void **function, unsigned version,
+					     unsigned long long flags,
+					     enum cudaDriverEntryPointQueryResult *status)
 {
 	return cudaGetDriverEntryPoint(name, function, flags, status);
 }
 
-int cudaDriverGetVersion(int *version)
-{
-	*version = 12090;
-	return 0;
-}
-
-int cudaStreamIsCapturing(void *stream, int *status)
-{
-	*status = 0;
-	return 0;
-}
-
-int cudaDeviceGetStreamPriorityRange(int *least, int *greatest)
-{
-	*least = *greatest = 0;
-	return 0;
-}
-
-const char *cudaGetErrorString(int error)
+const char *cudaGetErrorString(cudaError_t error)
 {
 	return "an error of the test double of libcudart";
 }
 
-const char *cudaGetErrorName(int error)
+const char *cudaGetErrorName(cudaError_t error)
 {
 	return cudaGetErrorString(error);
 }
 
-static int refuse(void)
-{
-	return NOT_SUPPORTED;
-}
-
-#define SAME_AS(body, name) int name(void) __attribute__((alias(#body)))
-
-SAME_AS(succeed, cudaDeviceSynchronize);
-SAME_AS(succeed, cudaGetLastError);
-SAME_AS(succeed, cudaStreamSynchronize);
-SAME_AS(succeed, cudaThreadExchangeStreamCaptureMode);
-SAME_AS(refuse, cudaDeviceEnablePeerAccess);
-SAME_AS(refuse, cudaDeviceGetDefaultMemPool);
-SAME_AS(refuse, cudaEventCreateWithFlags);
-SAME_AS(refuse, cudaEventDestroy);
-SAME_AS(refuse, cudaEventElapsedTime);
-SAME_AS(refuse, cudaEventQuery);
-SAME_AS(refuse, cudaEventRecord);
-SAME_AS(refuse, cudaEventSynchronize);
-SAME_AS(refuse, cudaFreeAsync);
-SAME_AS(refuse, cudaGraphNodeGetDependencies);
-SAME_AS(refuse, cudaIpcCloseMemHandle);
-SAME_AS(refuse, cudaIpcGetMemHandle);
-SAME_AS(refuse, cudaIpcOpenMemHandle);
-SAME_AS(refuse, cudaMallocAsync);
-SAME_AS(refuse, cudaMemPoolGetAttribute);
-SAME_AS(refuse, cudaMemPoolSetAccess);
-SAME_AS(refuse, cudaMemPoolSetAttribute);
-SAME_AS(refuse, cudaMemPoolTrimTo);
-SAME_AS(refuse, cudaMemcpy);
-SAME_AS(refuse, cudaMemcpyAsync);
-SAME_AS(refuse, cudaMemcpyPeerAsync);
-SAME_AS(refuse, cudaStreamCreateWithPriority);
-SAME_AS(refuse, cudaStreamGetCaptureInfo_v2);
-SAME_AS(refuse, cudaStreamQuery);
-SAME_AS(refuse, cudaStreamWaitEvent);
+#endif

@@ -1,4 +1,4 @@
-#include "diagnose/history.h"
+#include "model/history.h"
 
 /* Thinning leaves no gap wider than a point's age divided by this. */
 #define AGE_PER_GAP 10

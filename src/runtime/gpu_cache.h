@@ -1,0 +1,48 @@
+/*
+ * What a framework's allocator of GPU memory says of itself, whichever framework that is.
+ *
+ * Such an allocator takes large *segments* from the driver, which are then *reserved*. It cuts them
+ * into *blocks*, and those that hold a tensor are *allocated*. The rest is its cache.
+ */
+#pragma once
+
+#include "base/base.h"
+
+/* No address space holds more, so a larger size is garbage. */
+#define MAX_CACHE_BYTES (1LL << 47)
+/* An allocator with more blocks than this is read for its counters only. */
+#define MAX_CACHE_BLOCKS (1U << 18)
+
+struct cache_counters {
+	s64 allocated_bytes, reserved_bytes;
+	s64 peak_bytes;         /* the most ever allocated, or since the program last reset it */
+	u64 allocations;        /* how many blocks have been handed out */
+	u64 handed_out_bytes;   /* the sum of their sizes; 0 if the allocator does not count it */
+	u64 stamp;              /* differs once anything has been allocated, freed or given back */
+};
+
+/* What one walk over an allocator's blocks found. */
+struct cache_listing {
+	struct cache_counters counters; /* as the walk ended */
+	/*
+	 * The allocator stood still meanwhile, and its blocks add up to its counters to the byte.
+	 * Otherwise they add up roughly, which is enough to compare sizes but not to list segments.
+	 */
+	bool exact;
+	s64 allocated_bytes;
+	s64 releasable_bytes;   /* what the framework could give back to the driver */
+	s64 private_idle_bytes; /* free, but kept for a CUDA graph or another private pool */
+	bool has_expandable_segments;
+	GArray *sizes;    /* u64, of each tensor's block, as the allocator's hook would report it */
+	GArray *segments; /* struct gpu_segment by address, without pid and device; may be empty */
+};
+
+void cache_listing_open(struct cache_listing *listing);
+void cache_listing_clear(struct cache_listing *listing);
+
+/*
+ * Holds the sums of a walk against the counters from before and after it, and sets `exact`.
+ * False if they do not add up even roughly: the walk is then to be dropped.
+ */
+bool cache_listing_adds_up(struct cache_listing *listing, const struct cache_counters *before,
+			   s64 reserved_bytes);

@@ -1,0 +1,210 @@
+/*
+ * Finds every block of a device. Active ones are in a hash set. Free ones are in the std::set at the
+ * start of a pool: two pools lie in the allocator itself, and two in each private pool. We try
+ * every container that has the right shape, and keep the items that are blocks of this device.
+ */
+#include "runtime/torch/blocks.h"
+
+#include "base/table.h"
+#include "runtime/cxx/objects.h"
+
+/* More than the objects take. What follows them in the heap fails the checks, or is a repeat. */
+#define DEVICE_ALLOCATOR_BYTES (6 * KIB)
+#define PRIVATE_POOL_BYTES 768
+#define MAX_PRIVATE_POOLS 4096
+/* A pool has its sets, a flag for small blocks, and then a pointer to its private pool or NULL. */
+#define SET_WORDS 6
+#define MAX_POOL_SETS 3
+#define BLOCK_SET_ENTRY_WORDS 2
+#define POOL_MAP_ENTRY_WORDS 4
+#define BLOCK_ALIGNMENT 256
+
+/* The members of a Block from its size on. They start at word 6 in 2.1, and may move. */
+struct block_fields {
+	u64 size_bytes, requested_bytes, pool, address;
+	u8 allocated, mapped;
+	u64 previous, next;
+};
+
+#define FIRST_FIELDS_WORD 5
+#define LAST_FIELDS_WORD 9
+
+struct pool {
+	u64 address;
+	bool is_small, is_private, is_kept;
+};
+
+struct collector {
+	const struct remote *from;
+	u32 ordinal;
+	struct table pools; /* struct pool */
+	struct table seen;  /* the records of blocks */
+	GArray *blocks;
+	u32 reads_left;
+};
+
+static bool are_block_fields(const struct block_fields *fields)
+{
+	return fields->size_bytes && fields->size_bytes <= MAX_CACHE_BYTES &&
+	       fields->requested_bytes <= MAX_CACHE_BYTES && fields->pool && fields->address &&
+	       fields->address <= UINT64_MAX - MAX_CACHE_BYTES &&
+	       (fields->size_bytes | fields->address) % BLOCK_ALIGNMENT == 0 &&
+	       fields->allocated <= 1 && fields->mapped == 1;
+}
+
+/* `free_in` is the pool whose set holds the block, or 0 for an active one. */
+static bool add_block(struct collector *collector, u64 object, u64 free_in)
+{
+	u64 words[LAST_FIELDS_WORD + sizeof(struct block_fields) / WORD_BYTES];
+	struct block_fields fields;
+
+	if (!object || !collector->reads_left)
+		return false;
+	collector->reads_left--;
+	if (!remote_read(collector->from, object, words, sizeof(words)) ||
+	    (u8)words[0] != collector->ordinal)
+		return false;
+	for (u32 at = FIRST_FIELDS_WORD; at <= LAST_FIELDS_WORD; at++) {
+		memcpy(&fields, &words[at], sizeof(fields));
+		const struct pool *pool =
+			are_block_fields(&fields) ? table_find(&collector->pools, fields.pool) : NULL;
+		bool added;
+
+		if (!pool || (free_in && free_in != fields.pool))
+			continue;
+		struct torch_block block = {
+			.object = object,
+			.previous = fields.previous,
+			.next = fields.next,
+			.address = fields.address,
+			.size_bytes = fields.size_bytes,
+			.allocated = fields.allocated,
+			.active = !free_in || fields.allocated,
+			.pool = fields.pool,
+		};
+
+		table_put(&collector->seen, object, &added);
+		if (added)
+			g_array_append_val(collector->blocks, block);
+		return true;
+	}
+	return false;
+}
+
+/* A container of something else is given up after this many items. One may have just been freed. */
+#define TRIAL_ITEMS 4
+
+static bool holds_blocks(struct collector *collector, const GArray *items, u64 free_in)
+{
+	array_for_each(const u64, item, items)
+		if (add_block(collector, *item, free_in))
+			return true;
+	return false;
+}
+
+static void add_free_blocks(struct collector *collector, const struct cxx_object *object, u32 at)
+{
+	g_autoptr(GArray) items = array_new(u64);
+	u64 pool = object->address + at * WORD_BYTES;
+
+	cxx_set_items(collector->from, object, at, TRIAL_ITEMS, items);
+	if (!holds_blocks(collector, items, pool))
+		return;
+	g_array_set_size(items, 0);
+	cxx_set_items(collector->from, object, at, collector->reads_left, items);
+	array_for_each(const u64, item, items)
+		add_block(collector, *item, pool);
+}
+
+static void add_active_blocks(struct collector *collector, const struct cxx_object *object, u32 at)
+{
+	g_autoptr(GArray) items = array_new(u64);
+
+	cxx_flat_table_items(collector->from, object, at, BLOCK_SET_ENTRY_WORDS, TRIAL_ITEMS, items);
+	if (!holds_blocks(collector, items, 0))
+		return;
+	g_array_set_size(items, 0);
+	cxx_flat_table_items(collector->from, object, at, BLOCK_SET_ENTRY_WORDS,
+			     collector->reads_left, items);
+	array_for_each(const u64, item, items)
+		add_block(collector, *item, 0);
+}
+
+/*
+ * Adds the pools in `object` that belong to `owner`, a private pool or 0, with their free blocks.
+ * Returns whether there is any.
+ */
+static bool add_pools(struct collector *collector, const struct cxx_object *object, u64 owner)
+{
+	bool found = false;
+
+	for (u32 at = 0; at < object->count; at++) {
+		u32 flag = at;
+		bool added;
+
+		while (flag < at + MAX_POOL_SETS * SET_WORDS &&
+		       cxx_is_set_at(collector->from, object, flag))
+			flag += SET_WORDS;
+		if (flag == at || flag + 2 > object->count || (u8)object->words[flag] > 1 ||
+		    object->words[flag + 1] != owner)
+			continue;
+		struct pool *pool =
+			table_put(&collector->pools, object->address + at * WORD_BYTES, &added);
+
+		pool->is_small = (u8)object->words[flag];
+		pool->is_private = owner;
+		/* A private pool that no graph uses any more is also in a table of those to free. */
+		pool->is_kept = owner && added;
+		if (added)
+			add_free_blocks(collector, object, at);
+		found = true;
+		at = flag;
+	}
+	return found;
+}
+
+static void add_private_pools(struct collector *collector, const struct cxx_object *allocator)
+{
+	for (u32 at = 0, pools_left = MAX_PRIVATE_POOLS; at < allocator->count && pools_left; at++) {
+		g_autoptr(GArray) items = array_new(u64);
+		u32 misses = 0;
+
+		cxx_flat_table_items(collector->from, allocator, at, POOL_MAP_ENTRY_WORDS, pools_left,
+				     items);
+		for (u32 i = 0; i < items->len && misses < TRIAL_ITEMS; i++, pools_left--) {
+			u64 address = g_array_index(items, u64, i);
+			g_auto(CxxObject) object =
+				cxx_object_read(collector->from, address, PRIVATE_POOL_BYTES);
+
+			misses += !address || !add_pools(collector, &object, address);
+		}
+	}
+}
+
+GArray *torch_collect_blocks(const struct remote *from, const struct torch_device *device)
+{
+	g_auto(CxxObject) allocator = cxx_object_read(from, device->address, DEVICE_ALLOCATOR_BYTES);
+	struct collector collector = {
+		.from = from,
+		.ordinal = device->ordinal,
+		.pools = TABLE_OF(struct pool),
+		.seen = TABLE_OF(u64),
+		.blocks = array_new(struct torch_block),
+		.reads_left = MAX_CACHE_BLOCKS,
+	};
+
+	add_pools(&collector, &allocator, 0);
+	add_private_pools(&collector, &allocator);
+	for (u32 at = 0; at < allocator.count; at++)
+		add_active_blocks(&collector, &allocator, at);
+	array_for_each(struct torch_block, block, collector.blocks) {
+		const struct pool *pool = table_find(&collector.pools, block->pool);
+
+		block->is_small = pool->is_small;
+		block->is_private = pool->is_private;
+		block->is_kept = pool->is_kept;
+	}
+	table_clear(&collector.pools);
+	table_clear(&collector.seen);
+	return collector.blocks;
+}

@@ -1,0 +1,95 @@
+/* Joins a device's blocks into segments, as torch.cuda.memory_snapshot() does. */
+#include "model/snapshot.h"
+#include "runtime/torch/blocks.h"
+
+/* An expandable segment is mapped and given back in pages of these sizes. */
+#define SMALL_PAGE_BYTES (2 * MIB)
+#define LARGE_PAGE_BYTES (20 * MIB)
+
+static int by_address(const void *left, const void *right)
+{
+	return COMPARE(((const struct torch_block *)left)->address,
+		       ((const struct torch_block *)right)->address);
+}
+
+static bool follows(const struct torch_block *block, const struct torch_block *before)
+{
+	return block->previous == before->object && before->next == block->object &&
+	       block->address == before->address + before->size_bytes;
+}
+
+/* What empty_cache() would give back of a free block. */
+static s64 releasable_bytes(const struct torch_block *block, const struct gpu_segment *segment)
+{
+	if (!segment->expandable)
+		return block->previous || block->next ? 0 : (s64)block->size_bytes;
+	u64 page_bytes = block->is_small ? SMALL_PAGE_BYTES : LARGE_PAGE_BYTES;
+	u64 start = block->address - segment->address;
+	u64 first_page = (start + page_bytes - 1) / page_bytes;
+	u64 end_page = (start + block->size_bytes) / page_bytes;
+
+	return (s64)((MAX(end_page, first_page) - first_page) * page_bytes);
+}
+
+static void add_segment(struct cache_listing *listing, const struct torch_block *blocks, u32 count)
+{
+	/* Where an expandable segment's mapped blocks end, an unmapped one follows. */
+	struct gpu_segment segment = {
+		.address = blocks[0].address,
+		.block_count = count,
+		.expandable = blocks[count - 1].next != 0,
+		.private_pool = blocks[0].is_private,
+	};
+
+	for (const struct torch_block *block = blocks; block < blocks + count; block++) {
+		s64 size_bytes = (s64)block->size_bytes;
+
+		segment.size_bytes += size_bytes;
+		segment.active_bytes += block->active ? size_bytes : 0;
+		if (block->allocated) {
+			segment.allocated_bytes += size_bytes;
+			g_array_append_val(listing->sizes, block->size_bytes);
+		} else if (block->is_kept) {
+			listing->private_idle_bytes += size_bytes;
+		} else if (!block->active) {
+			listing->releasable_bytes += releasable_bytes(block, &segment);
+		}
+	}
+	listing->allocated_bytes += segment.allocated_bytes;
+	listing->has_expandable_segments |= segment.expandable;
+	g_array_append_val(listing->segments, segment);
+}
+
+bool torch_list_blocks(const struct remote *from, const struct torch_device *device,
+		       struct cache_listing *out)
+{
+	struct cache_counters before;
+	s64 reserved_bytes = 0;
+
+	if (!torch_read_counters(from, device, &before))
+		return false;
+	g_autoptr(GArray) array = torch_collect_blocks(from, device);
+
+	if (!torch_read_counters(from, device, &out->counters))
+		return false;
+	g_array_sort(array, by_address);
+	const struct torch_block *blocks = (const void *)array->data;
+
+	for (u32 first = 0, end = 1; first < array->len; end++) {
+		reserved_bytes += (s64)blocks[end - 1].size_bytes;
+		if (reserved_bytes > MAX_CACHE_BYTES)
+			return false;
+		if (end < array->len && follows(&blocks[end], &blocks[end - 1]))
+			continue;
+		add_segment(out, blocks + first, end - first);
+		first = end;
+	}
+	if (!cache_listing_adds_up(out, &before, reserved_bytes))
+		return false;
+	/* A block that was missed, or split as we read, cuts its segment in two. */
+	if (!out->exact) {
+		g_array_set_size(out->segments, 0);
+		out->has_expandable_segments = false;
+	}
+	return true;
+}
