@@ -115,6 +115,7 @@ struct source_state {
 	__u64 skipped_classes; /* a bit for each size_class() whose tensors are not recorded */
 	/* Written by BPF: what the process has paid. */
 	__u64 trap_ns, work_ns;
+	__u64 requests; /* SOURCE_DEVICE_TENSORS: how many tensors were asked for */
 };
 
 /* One slot of the `states` array, which user space maps. */
@@ -294,8 +295,8 @@ struct process_event {
 };
 
 _Static_assert(sizeof(union hook) == 8, "a cookie");
-_Static_assert(sizeof(struct source_state) == 32, "shared with BPF");
-_Static_assert(sizeof(struct process_state) == 624 + sizeof(struct python_process),
+_Static_assert(sizeof(struct source_state) == 40, "shared with BPF");
+_Static_assert(sizeof(struct process_state) == 672 + sizeof(struct python_process),
 	       "shared with BPF");
 _Static_assert(sizeof(struct code_range) == 16, "shared with BPF");
 _Static_assert(sizeof(struct stack_event) == 24, "shared with BPF");

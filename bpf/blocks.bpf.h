@@ -32,9 +32,20 @@ static __always_inline __u64 chosen_argument(const struct hit *hit)
 	return index == 0 ? hit->arguments[0] : index == 1 ? hit->arguments[1] : hit->arguments[2];
 }
 
-static __always_inline bool wants_block(const struct source_state *source, __u64 size_bytes,
+/* Whether a window that is aimed at other sizes passes this one over. */
+GLOBAL_FUNCTION int is_skipped(__u64 skipped_classes, __u64 size_bytes)
+{
+	return skipped_classes >> (size_class(size_bytes) & 63) & 1;
+}
+
+static __always_inline bool wants_block(struct source_state *source, union hook hook, __u64 size_bytes,
 					__u8 interval_shift)
 {
+	if (hook.source == SOURCE_DEVICE_TENSORS) {
+		__sync_fetch_and_add(&source->requests, 1);
+		if (source->skipped_classes && is_skipped(source->skipped_classes, size_bytes))
+			return false;
+	}
 	if (source->frees_only || size_bytes < min_size_bytes || size_bytes > max_size_bytes)
 		return false;
 	if (sample_rate > 1 && bpf_get_prandom_u32() % sample_rate)
@@ -76,7 +87,7 @@ static __always_inline void announce_block(struct process_state *state, const st
 	struct source_state *source = source_of(state, hit->hook);
 	__u64 shift = source->interval_shift;
 
-	if (address && wants_block(source, size_bytes, shift))
+	if (address && wants_block(source, hit->hook, size_bytes, shift))
 		add_block(state, hit, address, size_bytes, shift << DETAIL_SHIFT_AT | place);
 }
 
@@ -184,7 +195,7 @@ GLOBAL_FUNCTION int enter_allocation(struct process_state *state, const struct h
 	struct source_state *source = source_of(state, hit->hook);
 	__u64 size_bytes = requested_bytes(hit);
 	__u8 shift = source->interval_shift;
-	bool sampled = wants_block(source, size_bytes, shift);
+	bool sampled = wants_block(source, hit->hook, size_bytes, shift);
 
 	if (!sampled && hit->hook.flags & HOOK_LEAF)
 		return false;
@@ -202,6 +213,7 @@ GLOBAL_FUNCTION int enter_allocation(struct process_state *state, const struct h
 	pending->call.interval_shift = shift;
 	pending->size_bytes = size_bytes;
 	pending->first_argument = hit->arguments[0];
+	pending->attributes = hit->arguments[3];
 	pending->call.has_old = reallocates(hit->hook) &&
 				remove_block(state, hit, hit->arguments[0], &pending->old);
 	return true;
@@ -230,6 +242,17 @@ static __always_inline void report_failure(struct process_state *state, const st
 	send_vital(&event, sizeof(event), DROP_CONTROL, BPF_RB_FORCE_WAKEUP);
 }
 
+/*
+ * BFC's callers ask for scratch space that they can do without, and say so in the first member of
+ * the attributes, `retry_on_failure`.
+ */
+static __always_inline bool was_needed(const struct pending_block *pending)
+{
+	__u8 is_retried = true;
+
+	return bpf_probe_read_user(&is_retried, 1, (void *)pending->attributes) || is_retried;
+}
+
 GLOBAL_FUNCTION int leave_allocation(struct process_state *state, const struct hit *hit)
 {
 	struct thread_state *thread = find_thread();
@@ -255,7 +278,7 @@ GLOBAL_FUNCTION int leave_allocation(struct process_state *state, const struct h
 		add_block(state, hit, address, pending->size_bytes, detail);
 	else if (!address && pending->call.has_old && pending->size_bytes)
 		restore_block(hit, pending);
-	else if (!address && hook.flags & HOOK_METHOD && pending->size_bytes)
+	else if (!address && hook.flags & HOOK_METHOD && pending->size_bytes && was_needed(pending))
 		report_failure(state, hit, pending->size_bytes, pending->first_argument, NULL);
 	return 0;
 }

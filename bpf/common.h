@@ -56,6 +56,7 @@ struct pending_block {
 	struct pending call;
 	__u64 size_bytes;
 	__u64 first_argument;
+	__u64 attributes; /* BFC: where the AllocationAttributes are */
 	struct block_value old; /* realloc: the record that goes back if the call fails */
 };
 
@@ -186,6 +187,11 @@ static __always_inline bool sample(__u64 size_bytes, __u8 shift)
 	return !shift || is_sampled(size_bytes, shift, bpf_get_prandom_u32());
 }
 
+static __always_inline bool fills_a_sixteenth(__u64 used_bytes, __u64 record_bytes)
+{
+	return (used_bytes ^ (used_bytes + record_bytes + 8)) >= ring_bytes / 16;
+}
+
 /*
  * Sends a record that can be made good from a map or from /proc if it is lost. These leave the
  * last eighth of the ring to those that cannot. A wake-up is an interrupt that the target pays
@@ -194,7 +200,7 @@ static __always_inline bool sample(__u64 size_bytes, __u8 shift)
 static __always_inline bool send_bulk(void *record, __u64 size, bool urgent)
 {
 	__u64 used = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
-	bool wake = urgent || (used ^ (used + size + 8)) >= ring_bytes / 16;
+	bool wake = urgent || fills_a_sixteenth(used, size);
 
 	if (used < ring_bytes - ring_bytes / 8 &&
 	    !bpf_ringbuf_output(&ring, record, size, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))

@@ -36,7 +36,11 @@ GLOBAL_FUNCTION int note_cache_usage(struct process_state *state, const struct h
 
 GLOBAL_FUNCTION int note_cache_oom(struct process_state *state, const struct hit *hit)
 {
-	if (state && hit && is_cuda(hit->arguments[3]))
+	if (!state || !hit)
+		return 0;
+	if (hit->hook.flags & HOOK_METHOD)
+		report_failure(state, hit, hit->arguments[1], hit->arguments[0], NULL);
+	else if (is_cuda(hit->arguments[3]))
 		report_failure(state, hit, hit->arguments[0], ordinal_of(hit->arguments[3]),
 			       &hit->arguments[1]);
 	return 0;
@@ -74,6 +78,16 @@ static __always_inline void copy_structure(struct driver_call *call, __u64 index
 		bpf_probe_read_user(call->structure, in_page, (void *)address);
 }
 
+#define DRIVER_EVENT_NS 300
+
+/* With cudaMallocAsync these come fast enough to fill the ring before the reader's timer fires. */
+static __always_inline void send_driver_event(struct driver_event *event)
+{
+	bool wake = fills_a_sixteenth(bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA), sizeof(*event));
+
+	send_vital(event, sizeof(*event), DROP_DRIVER, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
 GLOBAL_FUNCTION int leave_driver(struct process_state *state, const struct hit *hit)
 {
 	struct thread_state *thread = find_thread();
@@ -95,9 +109,20 @@ GLOBAL_FUNCTION int leave_driver(struct process_state *state, const struct hit *
 		if (hook.outputs & 1 << i)
 			bpf_probe_read_user(&call->outputs[i], 8, (void *)call->arguments[i]);
 	copy_structure(call, hook.structure - 1ULL);
-	if (hook.flags & HOOK_TAKES_STACK)
+	struct source_state *source = &state->sources[SOURCE_DRIVER];
+
+	/* The thinned calls have their size as the second argument. One that failed keeps its stack. */
+	if (hook.flags & HOOK_THINNED && !call->result) {
+		call->interval_shift = source->interval_shift;
+		call->was_passed_over = !sample(call->arguments[1], call->interval_shift);
+	}
+	if (hook.flags & HOOK_TAKES_STACK && !call->was_passed_over)
 		capture_stack(state, &hit->origin, &event->stack_id);
-	send_vital(event, sizeof(*event), DROP_DRIVER, BPF_RB_NO_WAKEUP);
-	charge_work(&state->sources[SOURCE_DRIVER], call->return_ns);
+	send_driver_event(event);
+	/* Work is what thinning can save. The rest is a part of the call's fixed price. */
+	if (event->stack_id)
+		charge_work(source, call->return_ns);
+	else
+		__sync_fetch_and_add(&source->trap_ns, DRIVER_EVENT_NS);
 	return 0;
 }

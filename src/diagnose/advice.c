@@ -1,6 +1,6 @@
 #include "diagnose/advice.h"
 
-#define MAX_MARKS 5
+#define MAX_MARKS 7
 
 /* Applies to a stack with a function, module or file whose name holds one of the marks. */
 struct rule {
@@ -22,7 +22,9 @@ static const struct rule leak_rules[] = {
 	{{"polymorphic_function", "func_graph.py"},
 	 "A tf.function is traced again and again, and keeps each graph. Create it once, and pass "
 	 "tensors of fixed shape or give it an input_signature."},
-	{{"torch/_dynamo/", "torch/_inductor/", "jax/_src/compiler"},
+	/* Only the compilers' own files: checkpointed and compiled code also runs under _dynamo. */
+	{{"_dynamo/convert_frame", "_dynamo/symbolic_convert", "_dynamo/output_graph", "_dynamo/guards",
+	  "_inductor/scheduler", "_inductor/codegen/", "jax/_src/compiler"},
 	 "Code is compiled again and again, and each result is cached. Pad inputs to a few shapes, "
 	 "and compile once, outside the loop."},
 	{{"dnnl::", "ideep::", "mkldnn"},
@@ -33,6 +35,9 @@ static const struct rule leak_rules[] = {
 	 "is "
 	 "kept. Keep loss.item() or tensor.detach() in place of the tensor, and evaluate under "
 	 "torch.no_grad()."},
+	{{"BFCAllocator"},
+	 "Arrays made here stay alive. Look for a list or a metric that collects results, and keep "
+	 "float(value) or a NumPy copy in place of each."},
 	{{"lru_cache"},
 	 "An lru_cache keeps these results, and their arguments. Give it a maxsize, and keep it "
 	 "off methods, where it holds on to self."},
@@ -70,11 +75,30 @@ bool stack_fills_gpu_cache(const struct stack *stack)
 	return stack_has(stack, marks);
 }
 
+bool stack_is_in_pytorch(const struct stack *stack)
+{
+	static const char *const marks[MAX_MARKS] = {"libtorch", "libc10"};
+
+	return stack_has(stack, marks);
+}
+
+bool is_bfc_account(const struct gpu_account *account)
+{
+	return g_strcmp0(account->allocator, GPU_ALLOCATOR_BFC) == 0;
+}
+
 static const char *advice_by_memory(const struct cause *cause)
 {
+	if (cause->on_device && !cause->stack)
+		return "Keep watching: stacks are taken as often as the budget allows, until a line "
+		       "accounts for this rate. A larger --max-overhead finds it sooner.";
 	if (!cause->stack || !cause->stack->depth)
 		return "No stack was seen for this growth. Run again with all layers and --exact, "
 		       "or start the job under this tool.";
+	if (cause->layer == LAYER_PINNED && stack_is_in_pytorch(cause->stack))
+		return "PyTorch keeps each pinned block for reuse, even once its tensor is gone. Drop "
+		       "the tensors pinned here, and pin a few fixed sizes or reuse one staging "
+		       "tensor.";
 	if (cause->layer == LAYER_PINNED)
 		return "Page-locked memory cannot be swapped out. Free it with cudaFreeHost or "
 		       "cudaHostUnregister, or reuse one staging buffer.";
@@ -135,6 +159,10 @@ static const char *gpu_cache_advice(const struct cause *cause)
 {
 	const struct gpu_account *account = &subject_device(cause->subject, cause->device)->account;
 
+	if (is_bfc_account(account))
+		return "JAX and TensorFlow take most of a GPU at the start, and never give it back. If "
+		       "others need it, set XLA_PYTHON_CLIENT_PREALLOCATE=false for JAX, or "
+		       "TF_FORCE_GPU_ALLOW_GROWTH=true for TensorFlow.";
 	if (account->releasable_bytes == UNKNOWN)
 		return "Try torch.cuda.empty_cache(). If little comes back, live tensors pin the "
 		       "segments: set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";

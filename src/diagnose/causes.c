@@ -92,6 +92,7 @@ static bool merge_same_line(struct cause *kept, const struct cause *other)
 	double touched = MAX(touched_amount(kept), touched_amount(other));
 
 	if (kept->kind != other->kind || !same_line(kept->stack, other->stack) ||
+	    (kept->kind == FINDING_LEAK && kept->on_device != other->on_device) ||
 	    (kept->on_device && other->on_device && kept->device != other->device))
 		return false;
 	if (authority(other) > authority(kept) && cause_amount(other) >= cause_amount(kept) * 0.6)
@@ -171,6 +172,34 @@ static bool merge_minor(struct cause *kept, const struct cause *other)
 	return true;
 }
 
+/* Whether a leak on the host is the other half of one on a device. */
+static bool is_host_side(const struct cause *host, const struct cause *device)
+{
+	if (host->on_device || host->kind != FINDING_LEAK || host->layer == LAYER_PINNED ||
+	    host->seen_by & LAYER_BIT(LAYER_TENSOR) || !device->on_device ||
+	    device->kind != FINDING_LEAK)
+		return false;
+	if (same_line(host->stack, device->stack))
+		return true;
+	/* An autograd graph's nodes lie in freed blocks that any of PyTorch's code touched first. */
+	return device->layer == LAYER_TENSOR && host->memory != MEMORY_PYTHON_ARENA &&
+	       stack_is_in_pytorch(host->stack);
+}
+
+/* Each tensor on a device has records on the host, and a kept graph has more of those than data. */
+static void fold_host_sides(GArray *seen)
+{
+	array_for_each(struct cause, device, seen)
+		array_for_each(struct cause, host, seen) {
+			if (is_merged(host) || is_merged(device) || !is_host_side(host, device))
+				continue;
+			device->host_bytes_per_s += host->bytes_per_s;
+			device->resident_bytes_per_s += host->resident_bytes_per_s;
+			host->subject = NULL;
+		}
+	drop_merged(seen);
+}
+
 void causes_merge_layers(GArray *seen, GArray *causes)
 {
 	g_array_sort(seen, by_importance);
@@ -178,6 +207,7 @@ void causes_merge_layers(GArray *seen, GArray *causes)
 	merge_pairs(seen, merge_same_line);
 	explain_by_allocators(seen);
 	merge_pairs(seen, merge_minor);
+	fold_host_sides(seen);
 	g_array_append_vals(causes, seen->data, MIN(seen->len, MAX_CAUSES_PER_PROCESS));
 }
 
@@ -201,6 +231,7 @@ static bool merge_siblings(struct cause *kept, const struct cause *other)
 		kept->bytes += other->bytes;
 	kept->bytes_per_s += other->bytes_per_s;
 	kept->resident_bytes_per_s += other->resident_bytes_per_s;
+	kept->host_bytes_per_s += other->host_bytes_per_s;
 	kept->other_processes += 1 + other->other_processes;
 	return true;
 }

@@ -17,6 +17,7 @@ struct cause {
 	s64 bytes;
 	double bytes_per_s;              /* 0 unless it is still growing */
 	double resident_bytes_per_s;     /* the part of that which takes host memory */
+	double host_bytes_per_s; /* of a leak on a device: the host memory that grows with it */
 	double touched;                  /* the amount that the pages layer puts on the same line */
 	double since_s;                  /* when it was first seen, levelled off or peaked */
 	struct climb climb;              /* the evidence for growth */
@@ -42,6 +43,16 @@ void find_plateaus(const struct groups *groups, struct subject *subject, GArray 
 void find_peaks(const struct groups *groups, struct subject *subject, GArray *causes);
 void find_copies(const struct groups *groups, struct subject *subject, GArray *causes);
 void find_gpu_caches(const struct groups *groups, struct subject *subject, GArray *causes);
+
+/* Adds the leaks that a device's floors show and that `seen` does not explain yet. */
+void find_device_growth(const struct groups *groups, struct subject *subject, GArray *seen);
+/* Driver blocks count from attach, so they also rise when new ones replace old. This tells. */
+bool driver_climb_is_real(const struct device_state *device, const struct climb *climb,
+			  bool confirmed);
+/* How fast a device's floors are rising, whether or not there is a verdict yet; or 0. */
+double device_floor_rise(const struct device_state *device);
+/* Whether too few of the job's steps have been seen to call its floor level. */
+bool device_is_too_new(const struct device_state *device);
 
 /* Turns what the layers of one process saw, all growing or all not, into one entry per cause. */
 void causes_merge_layers(GArray *seen, GArray *causes);

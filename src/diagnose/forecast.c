@@ -241,7 +241,7 @@ static void forecast_device(struct outlook *outlook, const struct gpu_account *a
 		subject_device(pressure.largest->subject, account->device);
 
 	if (device && pressure.largest->layer == LAYER_TENSOR)
-		headroom_bytes += history_floor_since(&device->cached,
+		headroom_bytes += history_floor_since(&device->spare,
 						      outlook->snapshot->elapsed_s - RECENT_S / 3);
 
 	g_autofree char *limit = g_strdup_printf("GPU %d fills its %s", account->device,

@@ -2,12 +2,15 @@
 
 #include <math.h>
 
+#include "diagnose/advice.h"
 #include "diagnose/subject.h"
 
 #define LOWEST_BAR_BYTES (32 * KIB)
 #define BAR_REST_S 30.0
 /* An empty group keeps its history this long, so that a cycle is recognised when it returns. */
 #define ABSENCE_S 600.0
+/* The caller of mmap() is within this many frames of the system call. */
+#define MMAP_CALLER_DEPTH 3
 
 static guint key_hash(const void *data)
 {
@@ -42,8 +45,18 @@ bool same_line(const struct stack *a, const struct stack *b)
 	       line_site(a->lead) == line_site(b->lead);
 }
 
+static bool is_mapped_by_gpu_driver(const struct stack *stack)
+{
+	for (u32 i = 0; i < MIN(stack->depth, MMAP_CALLER_DEPTH); i++)
+		if (g_str_has_prefix(stack->frames[i]->module ?: "", "libcuda.so"))
+			return true;
+	return false;
+}
+
 static enum role role_of(const struct subject *subject, const struct row *row)
 {
+	if (row->layer == LAYER_MMAP && is_mapped_by_gpu_driver(row->stack))
+		return ROLE_DEVICE_SPACE;
 	if (row->windowed || subject->process.layers[row->layer].mode == MODE_WINDOWED)
 		return ROLE_SURVIVOR;
 	switch (row->kind) {
@@ -118,6 +131,7 @@ static void begin_sample(const struct groups *groups, struct group *group)
 	if (group->sample == groups->sample)
 		return;
 	group->sample = groups->sample;
+	group->count = 0;
 	group->bytes = group->floor_bytes = group->peak_bytes = group->error_bytes = 0;
 	group->largest_bytes = group->largest_peak_bytes = group->kind_lead_bytes = 0;
 	group->surviving_bytes_per_s = 0;
@@ -140,6 +154,7 @@ static void count_row(const struct groups *groups, struct group *group, const st
 		begin_sample(groups, group);
 		group->seen_s = groups->now_s;
 		group->bytes += row->bytes;
+		group->count += row->count;
 		group->floor_bytes += MIN(row->floor_bytes, row->bytes);
 		group->peak_bytes += row->peak_bytes;
 		group->error_bytes = MAX(group->error_bytes, row->error_bytes);
@@ -208,7 +223,7 @@ static s64 bar_for(const struct groups *groups, const struct group *group)
 
 static bool deserves_trend(const struct groups *groups, const struct group *group)
 {
-	if (group->key.role == ROLE_SURVIVOR || group->key.role == ROLE_FILE)
+	if (group->key.role == ROLE_SURVIVOR || group->key.role == ROLE_FILE || group->key.role == ROLE_DEVICE_SPACE)
 		return false;
 	if (group->key.scope == SCOPE_TOTAL)
 		return true;
@@ -399,6 +414,14 @@ struct group *subject_total(const struct groups *groups, struct subject *subject
 	};
 
 	return g_hash_table_lookup(groups->by_key, &key);
+}
+
+bool group_is_cache_segments(const struct group *group)
+{
+	const struct device_state *device = subject_device(group->key.subject, group->key.device);
+
+	return group->key.layer == LAYER_GPU && device && device->account.tensor_bytes != UNKNOWN &&
+	       stack_fills_gpu_cache(group->stack);
 }
 
 double group_rate(const struct groups *groups, const struct group *group)

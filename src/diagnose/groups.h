@@ -25,6 +25,7 @@ enum role {
 	ROLE_BACKING,  /* what an allocator took from the system, to hand out in pieces */
 	ROLE_SURVIVOR, /* seen in a window only */
 	ROLE_FILE,
+	ROLE_DEVICE_SPACE, /* addresses that the GPU's driver reserves, with no host memory behind them */
 };
 
 struct group_key {
@@ -51,7 +52,7 @@ struct group {
 	u64 sample; /* the last one that had it; the sums below are from then */
 	double seen_s;
 	bool estimated;
-	s64 bytes, floor_bytes, peak_bytes, error_bytes;
+	s64 bytes, count, floor_bytes, peak_bytes, error_bytes;
 	s64 largest_bytes, largest_peak_bytes; /* of one member */
 	double surviving_bytes_per_s;          /* what windows suggest */
 
@@ -66,8 +67,9 @@ struct group {
 /* One process on one GPU, by the framework's and the driver's own counts. */
 struct device_state {
 	struct gpu_account account;
-	struct trend tensors;
-	struct history cached, driver, nvml;
+	struct trend tensors, driver;
+	struct history spare; /* what the framework's cache had left at each peak */
+	struct history nvml, managed;
 };
 
 /* Pages that a process and its forked children have copied from each other. */
@@ -127,6 +129,8 @@ struct device_state *subject_device(const struct subject *subject, s32 device);
 struct group *subject_total(const struct groups *groups, struct subject *subject, enum layer layer,
 			    enum role role);
 
+/* Whether it is what a framework's cache took from the driver. The tensors in that are judged. */
+bool group_is_cache_segments(const struct group *group);
 double group_rate(const struct groups *groups, const struct group *group);
 /* Whether two stacks lead with the same line. A stack that is empty or NULL matches none. */
 bool same_line(const struct stack *a, const struct stack *b);

@@ -1,5 +1,4 @@
 /* What keeps growing: leaks, and fragmentation. */
-#include "diagnose/advice.h"
 #include "diagnose/causes.h"
 #include "diagnose/survivors.h"
 
@@ -27,10 +26,7 @@ static bool shows_on_device(const struct group *group, const struct climb *climb
 	if (group->key.layer == LAYER_TENSOR)
 		return !device->tensors.history.count ||
 		       climb_shows_in(climb, &device->tensors.history, confirmed);
-	/* Segments of a framework's cache are judged by the tensors in them. */
-	if (device->account.tensor_bytes != UNKNOWN && stack_fills_gpu_cache(group->stack))
-		return false;
-	return !device->nvml.count || climb_shows_in(climb, &device->nvml, confirmed);
+	return !group_is_cache_segments(group) && driver_climb_is_real(device, climb, confirmed);
 }
 
 /* Blocks that nobody touches raise the committed address space, and little else. */
@@ -340,7 +336,7 @@ static double unjudged_rate(const struct groups *groups, const struct cause *hos
 	return MAX(pages_per_s, host_rate(groups, host, LAYER_HEAP, ROLE_LIVE));
 }
 
-static void collect_unexplained_totals(const struct groups *groups, struct subject *subject,
+static void collect_unexplained_total(const struct groups *groups, struct subject *subject,
 				       GArray *seen)
 {
 	struct cause host = {
@@ -354,18 +350,6 @@ static void collect_unexplained_totals(const struct groups *groups, struct subje
 
 	if (watches_host && subject->unshared.rising && subject->resident.rising)
 		collect_unexplained(&subject->resident, host, unjudged_rate(groups, &host), seen);
-	if (subject->process.layers[LAYER_TENSOR].mode != MODE_WINDOWED)
-		return;
-	array_for_each(const struct device_state, device, subject->devices) {
-		struct cause tensors = {
-			.subject = subject,
-			.layer = LAYER_TENSOR,
-			.on_device = true,
-			.device = device->account.device,
-		};
-
-		collect_unexplained(&device->tensors, tensors, 0, seen);
-	}
 }
 
 /* Blocks are often larger than the part of them that is touched. */
@@ -392,7 +376,8 @@ void find_growth(const struct groups *groups, struct subject *subject, GArray *c
 	for (size_t i = 0; i < G_N_ELEMENTS(windowed_kinds); i++)
 		ask_windows(groups, subject, windowed_kinds[i], seen);
 	cross_check_pages(groups, seen);
-	collect_unexplained_totals(groups, subject, seen);
+	collect_unexplained_total(groups, subject, seen);
+	find_device_growth(groups, subject, seen);
 	array_for_each(struct cause, cause, seen)
 		cause->resident_bytes_per_s = resident_rate(cause);
 	causes_merge_layers(seen, causes);

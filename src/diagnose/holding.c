@@ -9,6 +9,8 @@
 #define LEAST_CACHED_BYTES (64 * MIB)
 /* How long something must have lasted to be called a state. */
 #define SETTLED_S 5.0
+/* A cache must have been too large at the peak of this many steps. */
+#define CACHE_STEPS 3
 
 static bool is_old_enough(const struct groups *groups, const struct subject *subject)
 {
@@ -18,10 +20,8 @@ static bool is_old_enough(const struct groups *groups, const struct subject *sub
 /* Address space and cache segments are held by design; their pages and tensors are judged. */
 static bool is_worth_naming(const struct groups *groups, const struct group *group)
 {
-	const struct device_state *device = subject_device(group->key.subject, group->key.device);
-
-	if (group->key.layer == LAYER_GPU && device && device->account.tensor_bytes != UNKNOWN)
-		return !stack_fills_gpu_cache(group->stack);
+	if (group_is_cache_segments(group))
+		return false;
 	return group->key.layer != LAYER_MMAP || !(groups->layers & LAYER_BIT(LAYER_PAGES));
 }
 
@@ -237,16 +237,17 @@ static const struct stack *largest_segment_stack(const struct subject *subject, 
 	return largest ? largest->stack : NULL;
 }
 
-/* Between two steps most of a healthy cache is idle, so it is the least idle moment that counts. */
+/* Between two steps most of a healthy cache is idle, so it is each step's peak that counts. */
 void find_gpu_caches(const struct groups *groups, struct subject *subject, GArray *causes)
 {
 	array_for_each(const struct device_state, device, subject->devices) {
 		const struct gpu_account *account = &device->account;
-		double from_s = groups->now_s - SHORTEST_WINDOW_S;
-		double idle_bytes = history_floor_since(&device->cached, from_s);
+		double steps_s = CACHE_STEPS * account->step_s;
+		double from_s = groups->now_s - MAX(SHORTEST_WINDOW_S, steps_s);
+		double idle_bytes = history_floor_since(&device->spare, from_s);
 
 		if (account->cached_bytes == UNKNOWN || account->tensor_bytes == UNKNOWN ||
-		    groups->now_s - history_start_s(&device->cached) < SETTLED_S ||
+		    groups->now_s - history_start_s(&device->spare) < MAX(SETTLED_S, steps_s) ||
 		    idle_bytes < LEAST_CACHED_BYTES ||
 		    idle_bytes < history_high_since(&device->tensors.history, from_s, 0))
 			continue;
@@ -259,8 +260,8 @@ void find_gpu_caches(const struct groups *groups, struct subject *subject, GArra
 			.on_device = true,
 			.device = account->device,
 			.stack = largest_segment_stack(subject, account->device),
-			.bytes = account->cached_bytes,
-			.since_s = level_since_s(&device->cached, idle_bytes, idle_bytes / 20),
+			.bytes = account->cached_bytes - MAX(account->private_pool_bytes, 0),
+			.since_s = level_since_s(&device->spare, idle_bytes, idle_bytes / 20),
 		};
 
 		g_array_append_val(causes, cause);

@@ -17,8 +17,9 @@ void subject_free(struct subject *subject)
 {
 	array_for_each(struct device_state, device, subject->devices) {
 		trend_clear(&device->tensors);
-		history_clear(&device->cached);
-		history_clear(&device->driver);
+		trend_clear(&device->driver);
+		history_clear(&device->spare);
+		history_clear(&device->managed);
 		history_clear(&device->nvml);
 	}
 	g_array_unref(subject->devices);
@@ -43,6 +44,26 @@ static void add_known(struct history *history, double now_s, s64 bytes)
 		history_add(history, now_s, bytes, bytes);
 }
 
+static double known_or(s64 bytes, s64 other_bytes)
+{
+	return (double)(bytes == UNKNOWN ? other_bytes : bytes);
+}
+
+/* A floor that is read from outside is exact, and so is judged on less than a probe's last word. */
+static void observe_tensors(struct device_state *device, double now_s)
+{
+	const struct gpu_account *account = &device->account;
+	double high_bytes = known_or(account->tensor_high_bytes, account->tensor_bytes);
+	double spare_bytes = (double)(account->tensor_bytes + account->cached_bytes) - high_bytes -
+			     known_or(account->private_pool_bytes, 0);
+
+	trend_add(&device->tensors, now_s, known_or(account->tensor_floor_bytes, account->tensor_bytes),
+		  high_bytes,
+		  account->tensor_floor_bytes == UNKNOWN ? LEAST_TOTAL_RISE_BYTES : LEAST_RISE_BYTES);
+	if (account->cached_bytes != UNKNOWN)
+		history_add(&device->spare, now_s, spare_bytes, spare_bytes);
+}
+
 static void observe_device(const struct groups *groups, const struct gpu_account *account)
 {
 	struct subject *subject = groups_subject(groups, account->pid);
@@ -59,10 +80,12 @@ static void observe_device(const struct groups *groups, const struct gpu_account
 
 	device->account = *account;
 	if (account->tensor_bytes != UNKNOWN)
-		trend_add(&device->tensors, groups->now_s, account->tensor_bytes,
-			  account->tensor_bytes, LEAST_TOTAL_RISE_BYTES);
-	add_known(&device->cached, groups->now_s, account->cached_bytes);
-	add_known(&device->driver, groups->now_s, account->driver_bytes);
+		observe_tensors(device, groups->now_s);
+	if (account->driver_bytes != UNKNOWN)
+		trend_add(&device->driver, groups->now_s,
+			  known_or(account->driver_floor_bytes, account->driver_bytes),
+			  (double)account->driver_bytes, LEAST_TOTAL_RISE_BYTES);
+	add_known(&device->managed, groups->now_s, account->managed_bytes);
 	add_known(&device->nvml, groups->now_s, account->nvml_bytes);
 }
 

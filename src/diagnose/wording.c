@@ -62,12 +62,27 @@ static void append_origin(GString *out, const struct cause *cause)
 	append_line(out, cause->stack);
 }
 
+static bool is_still_sought(const struct cause *cause)
+{
+	return cause->kind == FINDING_LEAK && cause->on_device && !cause->stack;
+}
+
+static s64 piling_block_bytes(const struct cause *cause)
+{
+	const struct device_state *device = subject_device(cause->subject, cause->device);
+
+	return device && cause->on_device && cause->layer == LAYER_TENSOR ? device->account.piling_block_bytes : UNKNOWN;
+}
+
 /* "12.0 MiB of tensors on GPU 0 from train.py:7" */
 static void append_holding(GString *out, const struct cause *cause)
 {
 	g_string_append_printf(out, "%s of %s", format_size(cause->bytes).text, memory_noun(cause));
 	append_device(out, cause);
-	append_origin(out, cause);
+	if (!is_still_sought(cause))
+		append_origin(out, cause);
+	else if (piling_block_bytes(cause) != UNKNOWN)
+		g_string_append_printf(out, " in blocks of %s", format_size(piling_block_bytes(cause)).text);
 }
 
 static void write_message(GString *out, const struct groups *groups, const struct cause *cause)
@@ -107,6 +122,8 @@ static void write_message(GString *out, const struct groups *groups, const struc
 				       format_duration(groups->now_s - cause->since_s).text);
 	else if (cause->kind == FINDING_PEAK)
 		g_string_append(out, " came and went");
+	if (is_still_sought(cause))
+		g_string_append(out, "; its line is still being sought");
 	g_string_append_c(out, '.');
 }
 
@@ -147,6 +164,10 @@ static void describe_leak(GString *out, const struct cause *cause)
 			     "space, or reuses pages that were already resident.");
 	else if (!cause->on_device && cause->layer != LAYER_PINNED && cause->stack)
 		add_sentence(out, "The process's resident memory rose with it.");
+	if (cause->stack && piling_block_bytes(cause) != UNKNOWN)
+		add_sentence(out, "Blocks of %s pile up fastest.", format_size(piling_block_bytes(cause)).text);
+	if (cause->host_bytes_per_s > 0)
+		add_sentence(out, "Host memory grows with it, by %s.", format_rate(cause->host_bytes_per_s).text);
 	if (cause->from_windows)
 		add_sentence(out, "The job is too busy for every block to be counted; in brief "
 				  "windows, this line's blocks survived at about that rate.");
@@ -219,7 +240,9 @@ static void describe_gpu_cache(GString *out, const struct cause *cause)
 	add_sentence(out, "It has reserved %s for %s of live tensors.",
 		     format_size(account->tensor_bytes + account->cached_bytes).text,
 		     format_size(account->tensor_bytes).text);
-	if (account->releasable_bytes != UNKNOWN)
+	if (account->step_s != UNKNOWN && account->tensor_high_bytes > account->tensor_bytes)
+		add_sentence(out, "They peak at no more than %s in each step.", format_size(account->tensor_high_bytes).text);
+	if (account->releasable_bytes != UNKNOWN && !is_bfc_account(account))
 		add_sentence(out, "%s lies in segments with no live tensor.",
 			     format_size(account->releasable_bytes).text);
 }

@@ -141,8 +141,30 @@ static const struct field gpu_account_fields[] = {
 	FIELD(gpu_account, expandable_segments),
 	FIELD(gpu_account, device_total_bytes, OPTIONAL),
 	FIELD(gpu_account, device_used_bytes, OPTIONAL),
+	FIELD(gpu_account, allocator),
+	FIELD(gpu_account, private_pool_bytes, OPTIONAL),
+	FIELD(gpu_account, unmapped_bytes, OPTIONAL),
+	FIELD(gpu_account, tensor_floor_bytes, OPTIONAL),
+	FIELD(gpu_account, tensor_high_bytes, OPTIONAL),
+	FIELD(gpu_account, step_s, OPTIONAL, .decimals = 3),
+	FIELD(gpu_account, piling_block_bytes, OPTIONAL),
+	FIELD(gpu_account, managed_bytes, OPTIONAL),
+	FIELD(gpu_account, driver_floor_bytes, OPTIONAL, INTERNAL),
 };
 SHAPE(gpu_account);
+
+static const struct field gpu_segment_fields[] = {
+	FIELD(gpu_segment, pid, KEY),
+	FIELD(gpu_segment, device, OPTIONAL, KEY),
+	FIELD(gpu_segment, address, KEY),
+	FIELD(gpu_segment, size_bytes),
+	FIELD(gpu_segment, allocated_bytes),
+	FIELD(gpu_segment, active_bytes),
+	FIELD(gpu_segment, block_count),
+	FIELD(gpu_segment, expandable),
+	FIELD(gpu_segment, private_pool),
+};
+SHAPE(gpu_segment);
 
 static const struct field finding_fields[] = {
 	ENUM(finding, kind, finding_kind_names),

@@ -29,6 +29,7 @@ struct snapshot *snapshot_new(void)
 	snapshot->processes = array_new(struct process);
 	snapshot->cgroups = array_new(struct cgroup);
 	snapshot->gpu_accounts = array_new(struct gpu_account);
+	snapshot->gpu_segments = array_new(struct gpu_segment);
 	snapshot->findings = array_new(struct finding);
 	snapshot->holders = array_new(struct holder);
 	snapshot->notes = g_ptr_array_new();
@@ -50,6 +51,7 @@ static void snapshot_clear(void *data)
 	g_array_unref(snapshot->processes);
 	g_array_unref(snapshot->cgroups);
 	g_array_unref(snapshot->gpu_accounts);
+	g_array_unref(snapshot->gpu_segments);
 	g_array_unref(snapshot->findings);
 	g_array_unref(snapshot->holders);
 	g_ptr_array_unref(snapshot->notes);

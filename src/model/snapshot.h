@@ -133,7 +133,10 @@ struct machine {
 	s64 committed_bytes;
 };
 
-/* One process on one GPU: nvml = tensor + cached + driver + rest. Each may be UNKNOWN. */
+/*
+ * One process on one GPU: nvml = tensor + cached - unmapped + driver + rest. Each may be UNKNOWN.
+ * A job's tensors swing with each step. The *floor* is what stays between two steps.
+ */
 struct gpu_account {
 	pid_t pid;
 	s32 device;
@@ -142,9 +145,34 @@ struct gpu_account {
 	s64 cached_bytes;     /* reserved by the framework, and not in use */
 	s64 driver_bytes;     /* from the driver since attach, outside the framework */
 	s64 rest_bytes;       /* the context, or from before attach */
-	s64 releasable_bytes; /* the part of `cached_bytes` in segments with no live tensor */
+	s64 releasable_bytes; /* the part of `cached_bytes` that emptying the cache would return */
 	bool expandable_segments;
 	s64 device_total_bytes, device_used_bytes;
+
+	const char *allocator;  /* the framework's: "pytorch", "bfc"; or NULL */
+	s64 private_pool_bytes; /* the part of `cached_bytes` that CUDA graphs and pools keep */
+	s64 unmapped_bytes;     /* reserved by the framework, but given back behind its back */
+	s64 tensor_floor_bytes; /* the least `tensor_bytes` over the last step */
+	s64 tensor_high_bytes;  /* at least the most, since the sample before this one */
+	double step_s;          /* how long one swing of `tensor_bytes` takes */
+	s64 piling_block_bytes; /* while the floor rises: the size of block that gains most */
+	s64 managed_bytes;      /* the part of `driver_bytes` that moves between host and GPU */
+	s64 driver_floor_bytes; /* the least `driver_bytes` since the sample before this one */
+};
+
+#define GPU_ALLOCATOR_PYTORCH "pytorch"
+#define GPU_ALLOCATOR_BFC "bfc"
+
+/* What a framework took from the driver in one piece, as torch.cuda.memory_snapshot() lists it. */
+struct gpu_segment {
+	pid_t pid;
+	s32 device;
+	u64 address;
+	s64 size_bytes;
+	s64 allocated_bytes;
+	s64 active_bytes; /* allocated, or freed while another stream still uses it */
+	s64 block_count;
+	bool expandable, private_pool;
 };
 
 enum finding_kind {
@@ -204,7 +232,7 @@ struct snapshot {
 	double elapsed_s;
 	u32 layers;          /* LAYER_BIT of each one that is on */
 	bool by_container;   /* the target is a cgroup, a container or the machine */
-	bool still_watching; /* too little history for a verdict */
+	bool still_watching; /* no verdict yet: too little history, or a floor that rises */
 	struct accuracy accuracy;
 	struct account account;
 	struct machine machine;
@@ -213,6 +241,7 @@ struct snapshot {
 	GArray *processes;    /* struct process */
 	GArray *cgroups;      /* struct cgroup */
 	GArray *gpu_accounts; /* struct gpu_account */
+	GArray *gpu_segments; /* struct gpu_segment; listed along with `blocks` */
 	GArray *findings;     /* struct finding, most important first */
 	GArray *holders;      /* struct holder, likeliest first */
 	GPtrArray *notes;     /* const char *: what this report cannot see, and why */

@@ -131,6 +131,8 @@ void output_json(GString *out, const GPtrArray *series, const struct view_option
 	json_object_of(out, "account", &account_shape,
 		       snapshot->account.known ? &snapshot->account : NULL);
 	write_array(out, "gpu_accounts", &gpu_account_shape, snapshot->gpu_accounts);
+	if (options->show_allocs)
+		write_array(out, "gpu_segments", &gpu_segment_shape, snapshot->gpu_segments);
 	json_object_of(out, "machine", &machine_shape, &snapshot->machine);
 	write_totals(&writer);
 	write_processes(&writer);

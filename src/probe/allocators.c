@@ -30,11 +30,12 @@ static u32 arguments_used(union hook hook)
 	case SHAPE_ANNOUNCE:
 		return 3;
 	case SHAPE_CACHE_OOM:
-		return 4;
+		return hook.flags & HOOK_METHOD ? 2 : 4;
 	case SHAPE_CACHE_USAGE:
 		return 5;
 	default:
-		return hook.argument + 1;
+		/* BFC's attributes follow its size. */
+		return hook.argument + (hook.flags & HOOK_METHOD ? 2 : 1);
 	}
 }
 
@@ -185,7 +186,7 @@ static void plan_driver(struct planner *planner)
 		union hook hook = {
 			.shape = SHAPE_DRIVER,
 			.source = SOURCE_DRIVER,
-			.flags = row->takes_stack ? HOOK_TAKES_STACK : 0,
+			.flags = (row->takes_stack ? HOOK_TAKES_STACK : 0) | (row->is_thinned ? HOOK_THINNED : 0),
 			.operation = row->operation,
 			.outputs = row->outputs,
 			.structure = row->structure,

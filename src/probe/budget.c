@@ -17,6 +17,11 @@
 #define WINDOW_SHARE 0.15
 /* A window on tensors can span several steps of a job, and then it tells what each one keeps. */
 #define TENSOR_WINDOW_SHARE 0.3
+/* Aimed windows get much while they seek the line of a rising floor, and little otherwise. */
+#define SEEKING_WINDOW_SHARE 0.6
+#define AIMED_WINDOW_SHARE 0.1
+/* With cudaMallocAsync the driver's stacks are all that names a line. */
+#define DRIVER_STACKS_SHARE 0.4
 #define FREE_WINDOW_SHARE 0.15
 #define THINNED_SHARE 0.08
 #define FAULT_SHARE 0.6
@@ -34,6 +39,13 @@
 #define CALM_NS (5 * NS_PER_S)
 /* Entering the kernel is itself dear, so a hook is never more than this of a job's time. */
 #define MAX_HOOK_COST_SHARE 0.3
+/* An aimed window is cut short once it has cost what seeking earns in this time. */
+#define MAX_AIMED_WINDOW_NS (90 * NS_PER_S)
+#define RECORDING_PART (2.0 / 3)
+/* It also ends once it has taken this many times as long as planned, as when the job pauses. */
+#define STALLED_FACTOR 8
+/* To follow all of a job's tensors costs up to this many times what an aimed window does. */
+#define UNAIMED_FACTOR 3
 #define MAX_SHIFT 30
 #define MAX_TENSOR_SHIFT 22
 
@@ -75,11 +87,19 @@ static double share_of(const struct source_budget *source)
 	return source->trap_share + source->work_share;
 }
 
+static bool is_aimed(const struct aim *aim)
+{
+	return aim->record_ns;
+}
+
 static double window_share(const struct budget *budget, const struct source_budget *source)
 {
 	bool is_tensors = source == &budget->sources[SOURCE_HOST_TENSORS] ||
 			  source == &budget->sources[SOURCE_DEVICE_TENSORS];
 
+	if (is_aimed(&source->aim))
+		return budget->allowance *
+		       (source->aim.is_seeking ? SEEKING_WINDOW_SHARE : AIMED_WINDOW_SHARE);
 	return budget->allowance * (is_tensors ? TENSOR_WINDOW_SHARE : WINDOW_SHARE);
 }
 
@@ -133,8 +153,11 @@ static double steady_share(const struct budget *budget)
 static void enter(struct budget *budget, struct source_budget *source, enum level level, u64 now_ns)
 {
 	source->level = level;
+	source->window_aim = level == LEVEL_RECORDING ? source->aim : (struct aim){0};
+	/* A pile may be of the smallest tensors, so every block of its sizes is recorded. */
 	if (!is_hook(source - budget->sources))
-		source->interval_shift = level == LEVEL_EXACT ? 0 : SAMPLED_SHIFT;
+		source->interval_shift =
+			level == LEVEL_EXACT || source->window_aim.skipped_classes ? 0 : SAMPLED_SHIFT;
 	source->since_ns = now_ns;
 }
 
@@ -151,6 +174,19 @@ static void take_hook_charge(struct budget *budget, enum source index, const str
 		hook->savings_ns = MIN(hook->savings_ns - charge->trap_ns +
 					       hook_share(budget, index) * elapsed_ns,
 				       credit_of(budget, MAX_CREDIT_S));
+}
+
+static void take_progress(struct source_budget *source, const struct charge *charge, double elapsed_ns)
+{
+	double requests_per_s = source->window_aim.requests_per_s;
+	double own_ns = MAX(elapsed_ns - charge->trap_ns - charge->work_ns, 0);
+
+	if (requests_per_s > 0)
+		own_ns = (double)charge->requests / requests_per_s * NS_PER_S;
+	if (source->level == LEVEL_RECORDING)
+		source->recorded_ns += own_ns;
+	else if (source->level == LEVEL_WATCHING)
+		source->watched_ns += own_ns;
 }
 
 static void take_charges(struct budget *budget, const struct charge *charges, double elapsed_ns)
@@ -179,17 +215,18 @@ static void take_charges(struct budget *budget, const struct charge *charges, do
 			source->spent_ns += cost_ns;
 		else
 			budget->credit_ns -= cost_ns;
-		if (source->level == LEVEL_RECORDING && charges[i].counting)
-			source->recorded_ns += MAX(elapsed_ns - cost_ns, 0);
+		if (charges[i].counting)
+			take_progress(source, &charges[i], elapsed_ns);
 	}
+	budget->sources[SOURCE_DRIVER].stacks_ns += charges[SOURCE_DRIVER].work_ns;
 	budget->credit_ns = MIN(budget->credit_ns, credit_of(budget, MAX_CREDIT_S));
 }
 
-/* Under pressure, fewer faults and mappings get a stack. */
-static void thin(struct budget *budget, struct source_budget *source, u8 first_shift, u64 now_ns)
+/* Under pressure, fewer faults, mappings and stream-ordered blocks get a stack. */
+static void thin(struct budget *budget, struct source_budget *source, double share, u8 first_shift, u64 now_ns)
 {
 	double allowed_ns =
-		budget->allowance * THINNED_SHARE * (double)(now_ns - source->thinned_ns);
+		budget->allowance * share * (double)(now_ns - source->thinned_ns);
 	double excess = source->stacks_ns / allowed_ns;
 
 	if (now_ns - source->thinned_ns < THINNING_PERIOD_NS && budget->credit_ns > 0)
@@ -206,11 +243,11 @@ static void thin(struct budget *budget, struct source_budget *source, u8 first_s
 
 /*
  * Tensors are large, so sampling at the usual rate leaves nearly all of them a stack. Where their
- * traps alone are affordable, a rougher estimate beats none. Returns the share that it saves.
+ * traps alone are affordable, a rougher estimate beats none, unless windows can be aimed. Returns the share that it saves.
  */
 static double thin_tensors(struct budget *budget, struct source_budget *source, u64 now_ns)
 {
-	if (source->interval_shift >= MAX_TENSOR_SHIFT || source->trap_share > budget->allowance)
+	if (source->interval_shift >= MAX_TENSOR_SHIFT || source->trap_share > budget->allowance || is_aimed(&source->aim))
 		return 0;
 	if (now_ns - source->since_ns > THINNING_PERIOD_NS / 4) {
 		source->interval_shift++;
@@ -283,10 +320,18 @@ static double window_limit_ns(const struct budget *budget, const struct source_b
 	return window_share(budget, source) * WINDOW_GAP_NS;
 }
 
+static bool was_calm(const struct budget *budget, const struct source_budget *source)
+{
+	if (is_aimed(&source->window_aim))
+		return steady_share(budget) + UNAIMED_FACTOR * source->spent_ns /
+				MAX(source->recorded_ns + source->watched_ns, 1) < budget->allowance;
+	return source->spent_ns < window_limit_ns(budget, source) &&
+	       steady_share(budget) + source->spent_ns / WINDOW_NS < budget->allowance;
+}
+
 static void end_window(struct budget *budget, struct source_budget *source, u64 now_ns)
 {
-	bool calm = source->spent_ns < window_limit_ns(budget, source) &&
-		    steady_share(budget) + source->spent_ns / WINDOW_NS < budget->allowance;
+	bool calm = was_calm(budget, source);
 
 	/* A source that keeps flaring up has to stay calm for longer each time. */
 	source->calm_windows = calm ? source->calm_windows + 1 : 0;
@@ -298,6 +343,31 @@ static void end_window(struct budget *budget, struct source_budget *source, u64 
 	}
 }
 
+/* How much longer the present part of an aimed window may last, in the job's time or in cost. */
+static double aimed_part_left_ns(const struct budget *budget, const struct source_budget *source)
+{
+	double limit_ns = budget->allowance * SEEKING_WINDOW_SHARE * MAX_AIMED_WINDOW_NS;
+	const struct aim *aim = &source->window_aim;
+
+	if (source->level == LEVEL_RECORDING)
+		return MIN((double)aim->record_ns - source->recorded_ns,
+			   limit_ns * RECORDING_PART - source->spent_ns);
+	return MIN((double)aim->watch_ns - source->watched_ns, limit_ns - source->spent_ns);
+}
+
+static void step_aimed_window(struct budget *budget, struct source_budget *source, u64 now_ns)
+{
+	const struct aim *aim = &source->window_aim;
+	bool has_stalled = now_ns - source->since_ns > WINDOW_NS + STALLED_FACTOR * (aim->record_ns + aim->watch_ns);
+
+	if (aimed_part_left_ns(budget, source) > 0 && !has_stalled)
+		return;
+	if (source->level == LEVEL_RECORDING)
+		source->level = LEVEL_WATCHING;
+	else
+		end_window(budget, source, now_ns);
+}
+
 static void step_windows(struct budget *budget, struct source_budget *source,
 			 const struct charge *charge, u64 now_ns)
 {
@@ -306,11 +376,15 @@ static void step_windows(struct budget *budget, struct source_budget *source,
 
 	if (source->level == LEVEL_OFF) {
 		/* Jitter keeps windows from falling in step with the job. */
-		if (charge->closing || (double)(now_ns - source->since_ns) < gap_ns ||
+		if (charge->closing || source->aim.is_resting || (double)(now_ns - source->since_ns) < gap_ns ||
 		    g_random_double() > 0.2)
 			return;
-		source->spent_ns = source->recorded_ns = 0;
+		source->spent_ns = source->recorded_ns = source->watched_ns = 0;
 		enter(budget, source, LEVEL_RECORDING, now_ns);
+		return;
+	}
+	if (is_aimed(&source->window_aim)) {
+		step_aimed_window(budget, source, now_ns);
 		return;
 	}
 	if (!charge->counting)
@@ -355,8 +429,9 @@ void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT
 			step_windows(budget, hook, &charges[i], now_ns);
 		else if (hook->savings_ns < 0)
 			shed_hook(budget, hook, now_ns);
-		thin(budget, hook, i == SOURCE_PAGES ? CHUNK_BITS : PAGE_BITS, now_ns);
+		thin(budget, hook, THINNED_SHARE, i == SOURCE_PAGES ? CHUNK_BITS : PAGE_BITS, now_ns);
 	}
+	thin(budget, &budget->sources[SOURCE_DRIVER], DRIVER_STACKS_SHARE, SAMPLED_SHIFT, now_ns);
 	if (budget->credit_ns < credit_of(budget, LOW_CREDIT_S))
 		step_down(budget, now_ns);
 	/* Driver calls and mappings can run up a debt that nothing could be shed to repay. */
@@ -379,7 +454,9 @@ u64 budget_slack_ns(const struct budget *budget)
 	for (int i = 0; i < BLOCK_SOURCE_COUNT; i++) {
 		const struct source_budget *source = &budget->sources[i];
 
-		if (source->level > LEVEL_OFF)
+		if (is_aimed(&source->window_aim))
+			slack_ns = MIN(slack_ns, aimed_part_left_ns(budget, source));
+		else if (source->level > LEVEL_OFF)
 			slack_ns = MIN(slack_ns,
 				       (window_limit_ns(budget, source) - source->spent_ns) / 2);
 	}

@@ -23,7 +23,13 @@ struct aim {
 	u64 record_ns; /* how long a window records new tensors: one step of the job, or more */
 	u64 watch_ns;  /* how long it then watches their frees */
 	u64 skipped_classes; /* a bit for each size_class() that does not pile up */
-	bool is_seeking; /* a device's floor is rising, so windows are worth more of the budget */
+	/*
+	 * The job's usual pace, by which those times are measured: probes delay one job and merely
+	 * shorten another's wait for its GPU. If it is 0, they are wall time less what probes cost.
+	 */
+	double requests_per_s;
+	bool is_seeking; /* a floor rises and no line is known, so windows get more of the budget */
+	bool is_resting; /* the job is busy and its floors are level, so it gets no window */
 };
 
 struct source_budget {
@@ -33,6 +39,7 @@ struct source_budget {
 	double spent_ns;               /* in this window */
 	u64 since_ns;                  /* when that began */
 	double recorded_ns;            /* how much of the job's own time this window has recorded */
+	double watched_ns;             /* and how much it has then watched, if it is aimed */
 	u32 calm_windows, sheds;
 	struct aim aim;        /* for the next window */
 	struct aim window_aim; /* of the open window; all zeros outside one */
@@ -59,6 +66,7 @@ struct budget {
 /* What a source has cost the process since the last step, in wall time. */
 struct charge {
 	double trap_ns, work_ns;
+	u64 requests;  /* for GPU tensors */
 	bool counting; /* all of its probes are in place */
 	bool closing;  /* some that were given up are still in place */
 };

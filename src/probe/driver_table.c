@@ -5,6 +5,7 @@
 #include "probe/driver_table.h"
 
 #define STACK .takes_stack = true
+#define THINNED_STACK STACK, .is_thinned = true
 #define OUTPUT .outputs = 1
 #define TWO_OUTPUTS .outputs = 3
 #define STRUCTURE(argument) .structure = ((argument) + 1)
@@ -21,10 +22,10 @@ const struct driver_hook driver_hooks[] = {
 	HOOK(cuMemAllocPitch_v2, ALLOC_PITCH, 4, STACK, TWO_OUTPUTS),
 	HOOK(cuMemFree_v2, FREE, 1, STACK),
 
-	HOOK(cuMemAllocAsync, ALLOC_ASYNC, 3, STACK, OUTPUT),
-	HOOK(cuMemAllocAsync_ptsz, ALLOC_ASYNC_PTSZ, 3, STACK, OUTPUT),
-	HOOK(cuMemAllocFromPoolAsync, ALLOC_FROM_POOL, 4, STACK, OUTPUT),
-	HOOK(cuMemAllocFromPoolAsync_ptsz, ALLOC_FROM_POOL_PTSZ, 4, STACK, OUTPUT),
+	HOOK(cuMemAllocAsync, ALLOC_ASYNC, 3, THINNED_STACK, OUTPUT),
+	HOOK(cuMemAllocAsync_ptsz, ALLOC_ASYNC_PTSZ, 3, THINNED_STACK, OUTPUT),
+	HOOK(cuMemAllocFromPoolAsync, ALLOC_FROM_POOL, 4, THINNED_STACK, OUTPUT),
+	HOOK(cuMemAllocFromPoolAsync_ptsz, ALLOC_FROM_POOL_PTSZ, 4, THINNED_STACK, OUTPUT),
 	HOOK(cuMemFreeAsync, FREE, 1),
 	HOOK(cuMemFreeAsync_ptsz, FREE, 1),
 

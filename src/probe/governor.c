@@ -30,6 +30,7 @@ static u64 govern(struct governed *process, bool sees_faults, u64 now_ns)
 			(double)(now.work_ns - billed->work_ns) / process->pace.parallelism;
 		if (i < UPROBE_SOURCE_COUNT && now.trap_ns != billed->trap_ns)
 			charges[i].trap_ns *= probe_set_crowding(&process->sets[i]);
+		charges[i].requests = now.requests - billed->requests;
 		charges[i].counting = now.generation;
 		charges[i].closing =
 			i < UPROBE_SOURCE_COUNT && g_atomic_int_get(&process->sets[i].closing);

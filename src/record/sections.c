@@ -50,6 +50,7 @@ const struct section sections[] = {
 	TOP_ROW(4),
 	ARRAY(holders, holder, MOST_OTHERS, false),
 	{"notes", &note_shape, PLACE_NOTES, 0, 0, MOST_OTHERS, false},
+	ARRAY(gpu_segments, gpu_segment, MOST_ROWS, false),
 };
 
 static GArray *array_of(const struct section *section, const struct snapshot *snapshot)

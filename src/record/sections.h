@@ -27,7 +27,7 @@ enum {
 	SECTION_SNAPSHOT,
 	SECTION_ROWS,
 	SECTION_BLOCKS,
-	SECTION_COUNT = 23,
+	SECTION_COUNT = 24,
 };
 
 extern const struct section sections[SECTION_COUNT];

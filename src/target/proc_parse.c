@@ -4,6 +4,7 @@
 #include "target/textfile.h"
 
 #define PF_EXITING 0x00000004
+#define PF_FORKNOEXEC 0x00000040
 #define PF_KTHREAD 0x00200000
 
 /* Columns of /proc/PID/stat, numbered as in proc(5). */
@@ -79,6 +80,7 @@ int proc_parse_identity(const char *text, struct proc_identity *out)
 		.parent_pid = textfile_number(columns[STAT_PARENT], 0),
 		.start_ticks = textfile_number(columns[STAT_START_TIME], 0),
 		.kernel_thread = textfile_number(columns[STAT_FLAGS], 0) & PF_KTHREAD,
+		.has_only_forked = textfile_number(columns[STAT_FLAGS], 0) & PF_FORKNOEXEC,
 		.exiting = textfile_number(columns[STAT_FLAGS], 0) & PF_EXITING,
 		.main_thread_exited = exited,
 		.zombie = exited && textfile_number(columns[STAT_THREADS], 0) <= 1,

@@ -1,8 +1,59 @@
 /* Joins a process's GPU books to its code, its hooks and its windows, once a sample. */
+#include "base/clock.h"
 #include "track/tracker_private.h"
 
-void devices_describe(struct tracker *tracker G_GNUC_UNUSED, struct tracked *process,
-		      bool with_segments G_GNUC_UNUSED, struct snapshot *snapshot)
+static u64 find_torch_allocator(const struct image *image)
 {
-	gpu_tracker_describe(process->gpu, process->state->cache_totals, snapshot);
+	array_for_each(const struct mapped_code, mapped, image->code) {
+		const struct module *module = mapped->module;
+		struct elf_symbol symbol;
+		u64 address;
+
+		if (module && module->elf && g_str_has_prefix(module->code.name, TORCH_CUDA_LIBRARY) &&
+		    elf_file_find_export(module->elf, TORCH_ALLOCATOR_SYMBOL, &symbol) &&
+		    elf_file_offset_to_address(module->elf, mapped->file_offset, &address))
+			return mapped->start - address + symbol.address;
+	}
+	return 0;
+}
+
+/* BPF writes the totals at any time, so they are checked and used only as a copy. */
+static void copy_totals(const struct process_state *state, struct cache_totals out[MAX_DEVICES])
+{
+	const volatile struct cache_totals *live = state->cache_totals;
+
+	for (u32 i = 0; i < MAX_DEVICES; i++)
+		out[i] = (struct cache_totals){live[i].allocated_bytes, live[i].reserved_bytes,
+					       live[i].time_ns};
+}
+
+static void aim_windows(struct tracker *tracker, struct tracked *process)
+{
+	struct source_status *status = &process->sources[SOURCE_DEVICE_TENSORS];
+	const GArray *caches = gpu_tracker_caches(process->gpu);
+	struct haul caught = windows_haul(process, SOURCE_DEVICE_TENSORS);
+	struct aim aim;
+
+	if (!caches->len || !process->governed)
+		return;
+	if (aiming_update(&process->aiming, (double)monotonic_ns() / NS_PER_S, caches,
+			  status->has_new_window ? &caught : NULL, &aim))
+		windows_forget(process, SOURCE_DEVICE_TENSORS, 0);
+	status->has_new_window = false;
+	governor_aim(tracker->governor, process->governed, &aim);
+}
+
+void devices_describe(struct tracker *tracker, struct tracked *process, bool with_segments,
+		      struct snapshot *snapshot)
+{
+	struct cache_totals totals[MAX_DEVICES];
+
+	if (!process->torch_symbol_address)
+		process->torch_symbol_address = find_torch_allocator(process->image);
+	gpu_tracker_use_torch(process->gpu, process->torch_symbol_address);
+	copy_totals(process->state, totals);
+	gpu_tracker_describe(process->gpu, totals, snapshot);
+	if (with_segments)
+		gpu_tracker_list_segments(process->gpu, snapshot);
+	aim_windows(tracker, process);
 }

@@ -8,6 +8,7 @@ struct gpus *gpus_open_with(const char *nvml_library)
 	struct gpus *gpus = g_new0(struct gpus, 1);
 
 	gpus->nvml = nvml_open(nvml_library);
+	gpus->meter = meter_open();
 	return gpus;
 }
 
@@ -18,8 +19,10 @@ struct gpus *gpus_open(void)
 
 void gpus_close(struct gpus *gpus)
 {
-	if (gpus)
-		nvml_close(gpus->nvml);
+	if (!gpus)
+		return;
+	meter_close(gpus->meter);
+	nvml_close(gpus->nvml);
 	g_free(gpus);
 }
 
@@ -58,6 +61,8 @@ struct gpu_tracker *gpu_tracker_open(struct gpus *gpus, pid_t pid, struct ledger
 	tracker->asked_for_expandable_segments =
 		asks_for_expandable_segments(pid, "PYTORCH_CUDA_ALLOC_CONF") ||
 		asks_for_expandable_segments(pid, "PYTORCH_ALLOC_CONF");
+	tracker->stream_levels = TABLE_OF(struct stream_level);
+	gpu_caches_open(&tracker->caches, pid);
 	gpu_virtual_open(tracker);
 	gpu_contexts_open(&tracker->contexts);
 	gpu_devices_open(&tracker->devices);
@@ -70,6 +75,7 @@ static void drop_records(struct gpu_tracker *tracker)
 	table_clear(&tracker->blocks);
 	table_clear(&tracker->pools);
 	table_clear(&tracker->captures);
+	table_clear(&tracker->stream_levels);
 	gpu_virtual_forget(tracker);
 	gpu_contexts_forget(&tracker->contexts);
 }
@@ -80,7 +86,9 @@ void gpu_tracker_close(struct gpu_tracker *tracker)
 		return;
 	drop_records(tracker);
 	table_clear(&tracker->bfc_instances);
+	gpu_caches_close(&tracker->caches);
 	g_tree_unref(tracker->mappings);
+	g_array_unref(tracker->holes);
 	g_array_unref(tracker->releases);
 	g_free(tracker);
 }
@@ -135,8 +143,36 @@ static enum pool pool_of(const struct gpu_block *block)
 	return block->on_host ? POOL_PINNED : POOL_GPU;
 }
 
+static struct stream_level *stream_level_of(struct gpu_tracker *tracker, s32 device)
+{
+	return table_put(&tracker->stream_levels, (u64)(device - UNKNOWN) + 1, NULL);
+}
+
+/* `sign` is 1 as the block comes to its device, and -1 as it leaves. */
+static void count_if_stream_ordered(struct gpu_tracker *tracker, const struct gpu_block *block, int sign)
+{
+	if (!block->stream_ordered || block->on_host)
+		return;
+	struct stream_level *level = stream_level_of(tracker, block->device);
+
+	level->bytes += sign * (s64)block->size_bytes;
+	level->floor_bytes = MIN(level->floor_bytes, level->bytes);
+}
+
+s64 gpu_take_stream_dip(struct gpu_tracker *tracker, s32 device)
+{
+	struct stream_level *level = stream_level_of(tracker, device);
+	s64 dip_bytes = level->bytes - level->floor_bytes;
+
+	level->floor_bytes = level->bytes;
+	return dip_bytes;
+}
+
 static void enter_in_ledger(struct gpu_tracker *tracker, const struct gpu_block *block)
 {
+	count_if_stream_ordered(tracker, block, 1);
+	if (block->was_passed_over)
+		return;
 	struct owner owner = {
 		.trace = block->trace,
 		.layer = block->on_host ? LAYER_PINNED : LAYER_GPU,
@@ -148,6 +184,7 @@ static void enter_in_ledger(struct gpu_tracker *tracker, const struct gpu_block 
 		.size_bytes = block->size_bytes,
 		.time_ns = block->time_ns,
 		.group = ledger_group(tracker->ledger, &owner),
+		.interval_bytes = block->interval_bytes,
 	};
 
 	if (block->is_array)
@@ -164,7 +201,8 @@ void gpu_block_add(struct gpu_tracker *tracker, const struct driver_call *call, 
 	draft.context = gpu_context_of_thread(&tracker->contexts, call->tid);
 	draft.on_host = place.on_host;
 	draft.device = place.on_host ? UNKNOWN : gpu_device_of(tracker, place.ordinal);
-	draft.framework = place.on_host ? FRAMEWORK_NONE : gpu_framework_of(draft.trace);
+	/* With cudaMallocAsync, each block is a tensor and the driver keeps the cache. */
+	draft.framework = place.on_host || draft.stream_ordered ? FRAMEWORK_NONE : gpu_framework_of(draft.trace);
 	if (draft.dies_with_context && !draft.context)
 		tracker->contexts.missed_some = true;
 	*(struct gpu_block *)table_put(&tracker->blocks, draft.key, NULL) = draft;
@@ -182,12 +220,14 @@ void gpu_block_remove(struct gpu_tracker *tracker, u64 key, u64 time_ns)
 
 		g_array_append_val(tracker->releases, release);
 	}
+	count_if_stream_ordered(tracker, block, -1);
 	ledger_remove(tracker->ledger, pool_of(block), key);
 	table_remove(&tracker->blocks, block);
 }
 
 void gpu_block_move(struct gpu_tracker *tracker, struct gpu_block *block, s32 device)
 {
+	count_if_stream_ordered(tracker, block, -1);
 	block->device = device;
 	enter_in_ledger(tracker, block);
 }

@@ -2,9 +2,26 @@
 #pragma once
 
 #include "bpf/driver_abi.h"
+#include "runtime/gauge.h"
 #include "track/ledger.h"
 
-/* What all processes share: the machine's devices, and NVML if it is there. */
+/* Whose caching allocator something belongs to. */
+enum framework {
+	FRAMEWORK_NONE,
+	FRAMEWORK_PYTORCH,
+	FRAMEWORK_BFC,
+};
+
+/* A framework's allocator on one device, which is read from outside. */
+struct gpu_cache {
+	enum framework framework;
+	u64 key; /* PyTorch's ordinal, or the address of a BFC instance */
+	s32 device;
+	struct gauge *gauge;
+	struct gauge_reading reading; /* as of the last gpu_tracker_describe() */
+};
+
+/* What all processes share: the machine's devices, NVML if it is there, and the meter. */
 struct gpus;
 
 /* Loads nothing until a process uses a GPU. */
@@ -34,9 +51,15 @@ s32 gpu_tracker_device(struct gpu_tracker *tracker, u32 ordinal);
 /* Sets `device` and `on_device` for a block from the BFC allocator at `instance`. Cached. */
 void gpu_tracker_place_bfc(struct gpu_tracker *tracker, u64 instance, struct owner *owner);
 
+/* Says where TORCH_ALLOCATOR_SYMBOL is in the process; 0 if it has none. */
+void gpu_tracker_use_torch(struct gpu_tracker *tracker, u64 symbol_address);
+
 /* Adds the process's accounts, and notes on what they cannot show. Called twice a second. */
 void gpu_tracker_describe(struct gpu_tracker *tracker,
 			  const struct cache_totals totals[MAX_DEVICES], struct snapshot *snapshot);
+/* These tell what that call read. The second gives an array of struct gpu_cache. */
+void gpu_tracker_list_segments(const struct gpu_tracker *tracker, struct snapshot *snapshot);
+const GArray *gpu_tracker_caches(const struct gpu_tracker *tracker);
 
 /*
  * An allocation has just failed: adds a gpu_oom finding to `incidents`, with the top holders on

@@ -1,4 +1,4 @@
-/* For each device: NVML's total = tensors + cached + driver memory outside the framework + rest. */
+/* For each device: NVML's total = tensors + cached - unmapped + other driver memory + rest. */
 #include "track/gpu_state.h"
 
 struct accounting {
@@ -79,6 +79,7 @@ static void count_pytorch(const struct accounting *accounting, const struct devi
 {
 	s64 reserved = reserved_now(accounting, usage);
 
+	account->allocator = GPU_ALLOCATOR_PYTORCH;
 	account->tensor_bytes = usage->totals->allocated_bytes;
 	account->driver_bytes -= usage->segment_bytes[FRAMEWORK_PYTORCH];
 	account->expandable_segments = usage->has_expandable_segments ||
@@ -100,6 +101,7 @@ static void count_bfc(const struct accounting *accounting, const struct device_u
 {
 	s64 regions = usage->segment_bytes[FRAMEWORK_BFC];
 
+	account->allocator = GPU_ALLOCATOR_BFC;
 	account->tensor_bytes = usage->tensor_bytes;
 	account->driver_bytes -= regions;
 	account->releasable_bytes = 0; /* BFC keeps its regions */
@@ -110,6 +112,55 @@ static void count_bfc(const struct accounting *accounting, const struct device_u
 			      "pid %d: the framework reserved GPU memory before attach; its older "
 			      "tensors and its free space there count as \"rest\"",
 			      account->pid);
+}
+
+static void add_known(s64 *sum, s64 bytes)
+{
+	*sum = MAX(*sum, 0) + bytes;
+}
+
+static void count_listing(const struct cache_listing *listing, s64 cached_bytes, struct gpu_account *account)
+{
+	/* A busy job has moved on since it was listed. */
+	s64 private_bytes = MIN(listing->private_idle_bytes, cached_bytes);
+
+	add_known(&account->private_pool_bytes, private_bytes);
+	add_known(&account->releasable_bytes, MIN(listing->releasable_bytes, cached_bytes - private_bytes));
+}
+
+/* One device can have several allocators: two frameworks', or one more for collectives. */
+static void count_gauged(const struct accounting *accounting, const struct device_usage *usage,
+			 struct gpu_account *account)
+{
+	const struct gpu_tracker *tracker = accounting->tracker;
+	bool is_counted[FRAMEWORK_BFC + 1] = {false};
+
+	array_for_each(const struct gpu_cache, cache, tracker->caches.all) {
+		const struct gauge_reading *reading = &cache->reading;
+		s64 cached_bytes = reading->counters.reserved_bytes - reading->counters.allocated_bytes;
+
+		if (cache->device != usage->device)
+			continue;
+		add_known(&account->tensor_bytes, reading->counters.allocated_bytes);
+		add_known(&account->cached_bytes, cached_bytes);
+		add_known(&account->tensor_floor_bytes, reading->pulse.floor_bytes);
+		add_known(&account->tensor_high_bytes, reading->pulse.high_bytes);
+		if (reading->listing)
+			count_listing(reading->listing, cached_bytes, account);
+		if (reading->pulse.step_s > 0)
+			account->step_s = MAX(account->step_s, reading->pulse.step_s);
+		if (reading->pile.block_bytes)
+			account->piling_block_bytes = reading->pile.block_bytes;
+		account->expandable_segments |= reading->exact_listing && reading->exact_listing->has_expandable_segments;
+		if (!is_counted[cache->framework])
+			account->driver_bytes -= usage->segment_bytes[cache->framework];
+		is_counted[cache->framework] = true;
+	}
+	account->allocator = is_counted[FRAMEWORK_PYTORCH] ? GPU_ALLOCATOR_PYTORCH : GPU_ALLOCATOR_BFC;
+	account->unmapped_bytes = usage->unmapped_bytes;
+	if (is_counted[FRAMEWORK_PYTORCH])
+		account->expandable_segments |=
+			usage->has_expandable_segments || tracker->asked_for_expandable_segments;
 }
 
 static void note_sharing(const struct accounting *accounting, const struct nvml_use *use)
@@ -179,11 +230,32 @@ static void explain_missing_total(const struct accounting *accounting, s32 devic
 			      pid);
 }
 
+static bool has_private_segments(const struct gpu_tracker *tracker, s32 device)
+{
+	array_for_each(const struct gpu_cache, cache, tracker->caches.all) {
+		if (cache->device != device || !cache->reading.exact_listing)
+			continue;
+		array_for_each(const struct gpu_segment, segment, cache->reading.exact_listing->segments)
+			if (segment->private_pool)
+				return true;
+	}
+	return false;
+}
+
+static void note_possible_sleep(const struct accounting *accounting, struct gpu_account *account)
+{
+	account->unmapped_bytes = UNKNOWN;
+	snapshot_note(accounting->snapshot,
+		      "pid %d: NVML's total for GPU %d is less than PyTorch counts; if that lasts, a "
+		      "memory pool was unmapped before attach, as a server does when it sleeps",
+		      account->pid, account->device);
+}
+
 static void count_rest(const struct accounting *accounting, const struct device_usage *usage,
 		       struct gpu_account *account)
 {
 	s64 rest = account->nvml_bytes - MAX(account->tensor_bytes, 0) -
-		   MAX(account->cached_bytes, 0) - account->driver_bytes;
+		   MAX(account->cached_bytes, 0) + MAX(account->unmapped_bytes, 0) - account->driver_bytes;
 
 	if (rest >= 0)
 		account->rest_bytes = rest;
@@ -193,6 +265,8 @@ static void count_rest(const struct accounting *accounting, const struct device_
 			"pid %d: NVML's total may leave out managed memory, which moves between "
 			"host and GPU",
 			account->pid);
+	else if (rest < 0 && has_private_segments(accounting->tracker, account->device))
+		note_possible_sleep(accounting, account);
 	else if (rest < 0)
 		snapshot_note(
 			accounting->snapshot,
@@ -212,21 +286,36 @@ static void add_account(const struct accounting *accounting, const struct device
 		.driver_bytes = usage->block_bytes,
 		.rest_bytes = UNKNOWN,
 		.releasable_bytes = UNKNOWN,
+		.private_pool_bytes = UNKNOWN,
+		.unmapped_bytes = UNKNOWN,
+		.tensor_floor_bytes = UNKNOWN,
+		.tensor_high_bytes = UNKNOWN,
+		.step_s = UNKNOWN,
+		.piling_block_bytes = UNKNOWN,
+		.managed_bytes = usage->managed_bytes,
 	};
 
-	if (usage->totals)
+	if (usage->gauged)
+		count_gauged(accounting, usage, &account);
+	else if (usage->totals)
 		count_pytorch(accounting, usage, &account);
 	else if (usage->has_tensors)
 		count_bfc(accounting, usage, &account);
 	else if (accounting->pytorch_devices && usage->device == UNKNOWN) /* the totals have them */
 		account.driver_bytes -= usage->segment_bytes[FRAMEWORK_PYTORCH];
+	else if (accounting->tracker->caches.is_async)
+		snapshot_note(accounting->snapshot,
+			      "pid %d: PyTorch's backend is cudaMallocAsync, so its tensors count as "
+			      "driver memory, and those from before attach as \"rest\"",
+			      account.pid);
 	else if (usage->segment_bytes[FRAMEWORK_PYTORCH])
 		snapshot_note(accounting->snapshot,
-			      "pid %d: PyTorch's tensors are not seen (the tensor layer is off, or "
-			      "its backend is cudaMallocAsync); they count as driver memory",
+			      "pid %d: PyTorch's tensors are not seen; they count as driver memory",
 			      account.pid);
 	if (usage->device == UNKNOWN && !account.driver_bytes && !usage->has_tensors)
 		return;
+	account.driver_floor_bytes =
+		MAX(account.driver_bytes - gpu_take_stream_dip(accounting->tracker, usage->device), 0);
 	if (!ask_nvml(accounting, &account))
 		explain_missing_total(accounting, account.device);
 	if (account.nvml_bytes != UNKNOWN)
@@ -262,28 +351,42 @@ static int compare_usages(const void *a, const void *b)
 		       (u32)((const struct device_usage *)b)->device);
 }
 
+/* Makes an entry for each device on which PyTorch has memory. */
+static void add_pytorch_devices(struct gpu_tracker *tracker, const struct cache_totals totals[MAX_DEVICES], GArray *usages)
+{
+	for (u32 ordinal = 0; ordinal < MAX_DEVICES; ordinal++) {
+		const struct cache_totals *own = &totals[ordinal];
+
+		if (own->time_ns && own->reserved_bytes <= MAX_BLOCK_BYTES &&
+		    own->allocated_bytes <= own->reserved_bytes)
+			gpu_usage_of(usages, gpu_tracker_device(tracker, ordinal))->totals = own;
+	}
+	array_for_each(const struct gpu_cache, cache, tracker->caches.all)
+		if (cache->framework == FRAMEWORK_PYTORCH)
+			gpu_usage_of(usages, cache->device)->gauged = FRAMEWORK_PYTORCH;
+}
+
 void gpu_tracker_describe(struct gpu_tracker *tracker,
 			  const struct cache_totals totals[MAX_DEVICES], struct snapshot *snapshot)
 {
 	g_autoptr(GArray) usages = array_new(struct device_usage);
 	struct accounting accounting = {.tracker = tracker, .snapshot = snapshot};
 
-	for (u32 ordinal = 0; ordinal < MAX_DEVICES; ordinal++) {
-		const struct cache_totals *own = &totals[ordinal];
-
-		if (!own->time_ns || own->reserved_bytes > MAX_BLOCK_BYTES ||
-		    own->allocated_bytes > own->reserved_bytes)
-			continue;
-		gpu_usage_of(usages, gpu_tracker_device(tracker, ordinal))->totals = own;
-		accounting.pytorch_devices++;
-	}
+	gpu_caches_read(tracker, totals, snapshot);
+	add_pytorch_devices(tracker, totals, usages);
+	accounting.pytorch_devices = usages->len;
 	note_blind_spots(tracker, snapshot);
 	if (!tracker->uses_cuda)
 		return;
-	/* So far there are entries only for PyTorch's devices. */
-	gpu_measure_usage(tracker, usages,
-			  usages->len == 1 ? g_array_index(usages, struct device_usage, 0).device
-					   : UNKNOWN);
+	s32 pytorch_device =
+		usages->len == 1 ? g_array_index(usages, struct device_usage, 0).device : UNKNOWN;
+
+	array_for_each(const struct gpu_cache, cache, tracker->caches.all) {
+		struct device_usage *usage = gpu_usage_of(usages, cache->device);
+
+		usage->gauged = usage->gauged ?: cache->framework;
+	}
+	gpu_measure_usage(tracker, usages, pytorch_device);
 	accounting.reading = nvml_read(tracker->gpus->nvml, false);
 	for (const struct nvml_use *use = NULL;
 	     (use = gpu_next_use(tracker, accounting.reading, use));)

@@ -43,7 +43,7 @@ static void read_stream_ordered(struct gpu_tracker *tracker, const struct driver
 	if (pool)
 		request->place = pool->place;
 	request->block.dies_with_context = false;
-	request->stream_ordered = true;
+	request->block.stream_ordered = true;
 	request->captured = table_find(&tracker->captures, stream);
 }
 
@@ -108,6 +108,8 @@ static void allocate(struct gpu_tracker *tracker, const struct driver_call *call
 	    !request.block.size_bytes || request.block.size_bytes > MAX_BLOCK_BYTES)
 		return;
 	request.block.trace = trace;
+	request.block.interval_bytes = call->interval_shift ? 1U << (call->interval_shift & 31) : 0;
+	request.block.was_passed_over = call->was_passed_over;
 	if (request.captured)
 		tracker->saw_graph_memory = true;
 	else if (request.block.is_physical)

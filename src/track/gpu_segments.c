@@ -73,7 +73,7 @@ static void occupy(struct gpu_tracker *tracker, struct segment *segment,
 
 	segment->occupied = true;
 	if (block->framework == FRAMEWORK_NONE)
-		block->framework = usage->totals ? FRAMEWORK_PYTORCH : FRAMEWORK_BFC;
+		block->framework = usage->gauged ?: usage->totals ? FRAMEWORK_PYTORCH : FRAMEWORK_BFC;
 	if (block->device != UNKNOWN || usage->device == UNKNOWN)
 		return;
 	gpu_block_move(tracker, block, usage->device);
@@ -117,6 +117,33 @@ static void add_tensor(struct gpu_tracker *tracker, GArray *segments,
 	}
 }
 
+static s64 overlap_bytes(const GArray *ranges, u64 start, u64 end)
+{
+	s64 bytes = 0;
+
+	array_for_each(const struct address_range, range, ranges)
+		if (range->start < end && range->end > start)
+			bytes += (s64)(MIN(end, range->end) - MAX(start, range->start));
+	return bytes;
+}
+
+/* So is a block within a segment that the framework lists, as one that is mapped again after a sleep. */
+static void add_listed_segments(struct gpu_tracker *tracker, GArray *segments,
+				const struct cache_listing *listing, struct device_usage *usage)
+{
+	array_for_each(const struct gpu_segment, listed, listing->segments) {
+		u64 end = listed->address + listed->size_bytes;
+
+		/* Only a pool with an allocator of its own can be unmapped by others. */
+		if (!listed->private_pool)
+			continue;
+		usage->unmapped_bytes += overlap_bytes(tracker->holes, listed->address, end);
+		for (u32 i = first_ending_after(segments, listed->address);
+		     i < segments->len && g_array_index(segments, struct segment, i).start < end; i++)
+			occupy(tracker, &g_array_index(segments, struct segment, i), usage);
+	}
+}
+
 void gpu_measure_usage(struct gpu_tracker *tracker, GArray *usages, s32 pytorch_device)
 {
 	g_autoptr(GArray) segments = list_segments(tracker);
@@ -128,6 +155,10 @@ void gpu_measure_usage(struct gpu_tracker *tracker, GArray *usages, s32 pytorch_
 		if (owner->on_device)
 			add_tensor(tracker, segments, tensor, gpu_usage_of(usages, owner->device));
 	}
+	array_for_each(const struct gpu_cache, cache, tracker->caches.all)
+		if (cache->reading.exact_listing)
+			add_listed_segments(tracker, segments, cache->reading.exact_listing,
+					    gpu_usage_of(usages, cache->device));
 	place_strays(tracker, pytorch_device);
 	array_for_each(const struct segment, segment, segments)
 		if (!segment->occupied && segment->block->framework == FRAMEWORK_PYTORCH)

@@ -13,13 +13,6 @@
 /* A larger size is garbage: no address space holds it. */
 #define MAX_BLOCK_BYTES (1ULL << 47)
 
-/* The caching allocator that a block from the driver is a segment of. */
-enum framework {
-	FRAMEWORK_NONE,
-	FRAMEWORK_PYTORCH,
-	FRAMEWORK_BFC,
-};
-
 /* An ordinal is the process's own number for a GPU; a device is the machine's. */
 struct place {
 	bool on_host;
@@ -40,7 +33,10 @@ struct gpu_block {
 	u64 context; /* 0 if unknown */
 	struct trace *trace;
 	s32 device;
-	enum framework framework;
+	u32 interval_bytes; /* a smaller block had a chance of size / interval of a stack; or 0 */
+	enum framework framework; /* whose segment it is */
+	bool was_passed_over; /* it got no stack, and those that did stand for it in the ledger */
+	bool stream_ordered;
 	bool on_host;
 	bool dies_with_context;
 	bool managed;
@@ -79,8 +75,28 @@ struct gpu_devices {
 	bool guessed;
 };
 
+struct gpu_caches {
+	GArray *all; /* struct gpu_cache */
+	u64 torch_symbol_address, search_due_ns;
+	bool is_async;    /* PyTorch uses its cudaMallocAsync backend */
+	bool may_be_copy; /* of the parent's allocator, made by a fork */
+	u64 first_allocations[MAX_DEVICES];
+	u32 misses; /* samples in a row at which a hook knew of an allocator that we could not read */
+};
+
+/* The stream-ordered blocks of one device, which come and go as fast as tensors do. */
+struct stream_level {
+	u64 key; /* from the device */
+	s64 bytes, floor_bytes;
+};
+
+struct address_range {
+	u64 start, end;
+};
+
 struct gpus {
 	struct nvml *nvml;
+	struct meter *meter;
 };
 
 struct gpu_tracker {
@@ -94,6 +110,9 @@ struct gpu_tracker {
 	struct table captures;      /* streams that are being captured into a graph */
 	struct table bfc_instances; /* struct placed */
 	GArray *releases;           /* struct segment_release */
+	struct table stream_levels;
+	GArray *holes; /* struct address_range: unmapped, and not by a framework */
+	struct gpu_caches caches;
 	struct gpu_contexts contexts;
 	struct gpu_devices devices;
 	const struct trace *refused_by_driver; /* from gpu_tracker_is_oom() until its report */
@@ -123,11 +142,20 @@ enum framework gpu_framework_of(struct trace *trace);
 /* Whether a native function's name matches the glob. This symbolises the trace. */
 bool gpu_trace_calls(struct trace *trace, const char *pattern);
 
+/* How far the device's stream-ordered blocks have been below their present sum since the last call. */
+s64 gpu_take_stream_dip(struct gpu_tracker *tracker, s32 device);
+
+/* gpu_caches.c */
+void gpu_caches_open(struct gpu_caches *caches, pid_t pid);
+void gpu_caches_close(struct gpu_caches *caches);
+/* Looks for allocators that are new, reads them all, and notes those that cannot be read. */
+void gpu_caches_read(struct gpu_tracker *tracker, const struct cache_totals totals[MAX_DEVICES],
+		     struct snapshot *snapshot);
+
 /* gpu_calls.c: what a call asks for, whether or not it got it. */
 struct gpu_request {
 	struct gpu_block block;
 	struct place place;
-	bool stream_ordered;
 	bool captured;
 };
 
@@ -181,7 +209,9 @@ struct device_usage {
 	s64 placed_tensor_bytes; /* those of them that lie in a segment that we know */
 	bool has_tensors, tensors_sampled;
 	bool has_expandable_segments;
-	const struct cache_totals *totals; /* PyTorch's, or NULL */
+	const struct cache_totals *totals; /* from PyTorch's hook, or NULL */
+	enum framework gauged; /* whose allocator is read from outside */
+	s64 unmapped_bytes;    /* of the segments that it lists */
 };
 
 /* Adds an entry if there is none. Valid until the next new entry. */

@@ -3,6 +3,8 @@
 
 /* Handles are opaque, so their keys are kept apart from addresses. */
 #define PHYSICAL_TAG (1ULL << 63)
+/* Beyond this many, the oldest holes are forgotten. */
+#define MAX_HOLES 4096
 
 struct handle {
 	u64 value;
@@ -20,12 +22,14 @@ void gpu_virtual_open(struct gpu_tracker *tracker)
 {
 	tracker->handles = TABLE_OF(struct handle);
 	tracker->mappings = g_tree_new_full(compare_starts, NULL, NULL, g_free);
+	tracker->holes = array_new(struct address_range);
 }
 
 void gpu_virtual_forget(struct gpu_tracker *tracker)
 {
 	table_clear(&tracker->handles);
 	g_tree_remove_all(tracker->mappings);
+	g_array_set_size(tracker->holes, 0);
 }
 
 static void add_reference(struct gpu_tracker *tracker, u64 key)
@@ -107,6 +111,33 @@ static u64 unmap(struct gpu_tracker *tracker, const struct driver_call *call, u6
 	return bytes;
 }
 
+static void fill_holes(GArray *holes, u64 start, u64 end)
+{
+	for (u32 i = holes->len; i-- > 0;) {
+		struct address_range hole = g_array_index(holes, struct address_range, i);
+		struct address_range rests[] = {{hole.start, start}, {end, hole.end}};
+
+		if (hole.start >= end || hole.end <= start)
+			continue;
+		g_array_remove_index(holes, i);
+		for (size_t side = 0; side < G_N_ELEMENTS(rests); side++)
+			if (rests[side].start < rests[side].end)
+				g_array_append_val(holes, rests[side]);
+	}
+}
+
+/* A server that sleeps unmaps a framework's segments, and the framework goes on counting them. */
+static void dig_hole(GArray *holes, u64 start, u64 end)
+{
+	struct address_range hole = {start, end};
+
+	fill_holes(holes, start, end);
+	if (start < end)
+		g_array_append_val(holes, hole);
+	if (holes->len > MAX_HOLES)
+		g_array_remove_range(holes, 0, holes->len - MAX_HOLES);
+}
+
 /* A handle that we do not know is from before attach, or imported: its exporter holds it. */
 static void map(struct gpu_tracker *tracker, const struct driver_call *call)
 {
@@ -119,6 +150,7 @@ static void map(struct gpu_tracker *tracker, const struct driver_call *call)
 
 	/* The unmap that made room for this one may not have returned yet. */
 	unmap(tracker, call, call->return_ns);
+	fill_holes(tracker->holes, mapping.start, mapping.end);
 	if (!handle || mapping.end <= mapping.start)
 		return;
 	mapping.block = handle->block;
@@ -147,6 +179,14 @@ static void release(struct gpu_tracker *tracker, const struct driver_call *call)
 		table_remove(&tracker->handles, handle);
 }
 
+static void take_unmap(struct gpu_tracker *tracker, const struct driver_call *call, struct trace *trace)
+{
+	if (unmap(tracker, call, call->entry_ns) < call->arguments[1])
+		gpu_block_missed(tracker, call, trace);
+	if (gpu_framework_of(trace) == FRAMEWORK_NONE)
+		dig_hole(tracker->holes, call->arguments[0], call->arguments[0] + call->arguments[1]);
+}
+
 void gpu_virtual_call(struct gpu_tracker *tracker, const struct driver_call *call,
 		      struct trace *trace)
 {
@@ -156,6 +196,6 @@ void gpu_virtual_call(struct gpu_tracker *tracker, const struct driver_call *cal
 		retain(tracker, call);
 	else if (call->operation == DRIVER_PHYSICAL_RELEASE)
 		release(tracker, call);
-	else if (unmap(tracker, call, call->entry_ns) < call->arguments[1])
-		gpu_block_missed(tracker, call, trace);
+	else
+		take_unmap(tracker, call, trace);
 }

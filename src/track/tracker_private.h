@@ -3,6 +3,7 @@
 
 #include "probe/governor.h"
 #include "target/cgroups.h"
+#include "track/aiming.h"
 #include "track/gpu.h"
 #include "track/image.h"
 #include "track/pages.h"
@@ -17,6 +18,7 @@ struct source_status {
 	u64 since_ns; /* when its probes went live; 0 until then */
 	int error;
 	GQueue windows; /* what survived each recent one, oldest first */
+	bool has_new_window; /* since the last sample */
 };
 
 /* How far the mappings and the code that we know can be trusted. */
@@ -61,6 +63,8 @@ struct tracked {
 	struct mappings *mappings;
 	struct pages *pages;     /* NULL without that layer */
 	struct gpu_tracker *gpu; /* NULL until it needs one */
+	u64 torch_symbol_address; /* of its CUDA allocator; 0 until that library is loaded */
+	struct aiming aiming;
 	struct source_status sources[SOURCE_COUNT];
 	struct space space;
 	struct residence residence;
@@ -177,6 +181,7 @@ void windows_note(struct tracked *process, const struct notice *notice);
 void windows_forget(struct tracked *process, enum source source, u32 keep);
 /* How much of the job's time the recent windows recorded, or 0. */
 double windows_recorded_s(const struct tracked *process, enum source source);
+struct haul windows_haul(const struct tracked *process, enum source source);
 
 /* residence.c: scans of pages, and the account. */
 void residence_measure_newcomers(struct tracker *tracker);

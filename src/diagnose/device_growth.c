@@ -1,0 +1,144 @@
+/*
+ * Leaks on a GPU. The floor of a device's tensors, or of its other driver memory, is known at any
+ * pace and says whether there is a leak. Rows only say where, and may take longer to do so.
+ */
+#include "diagnose/advice.h"
+#include "diagnose/causes.h"
+
+/* Lines are named only if together they gain within this factor of what the floor does. */
+#define RATE_TOLERANCE 2.0
+/* One block that survives a window may be chance. */
+#define LEAST_SURVIVORS 2
+/* A line with less than this share of the growth is a part of another line's leak. */
+#define LEAST_LINE_SHARE 0.25
+/* A floor can be called level only after this many steps, and seen to rise only after this long. */
+#define LEAST_LEVEL_STEPS 5
+#define LEAST_RISE_S 3.0
+
+static bool is_in_same_place(const struct cause *a, const struct cause *b)
+{
+	return a->subject == b->subject && a->on_device == b->on_device && a->device == b->device &&
+	       a->layer == b->layer;
+}
+
+/* What a line gains while the floor of `whole` climbs, or 0 if there is too little to say. */
+static double line_rate(const struct group *line, const struct cause *whole)
+{
+	if (line->key.scope != SCOPE_LINE || line->key.layer != whole->layer ||
+	    !line->key.on_device || line->key.device != whole->device || !line->stack->lead)
+		return 0;
+	if (line->key.role == ROLE_SURVIVOR)
+		return line->count >= LEAST_SURVIVORS ? line->surviving_bytes_per_s : 0;
+	if (!line->trend || group_is_cache_segments(line))
+		return 0;
+	const struct history *history = &line->trend->history;
+	double from_s = MAX(whole->climb.from_s, history_start_s(history));
+	struct thirds floors = history_thirds(history, from_s);
+
+	return floors.first_bytes < floors.middle_bytes && floors.middle_bytes < floors.last_bytes
+		       ? history_rate(history, from_s)
+		       : 0;
+}
+
+static void add_share(struct cause cause, const struct group *line, double share, GArray *seen)
+{
+	cause.stack = line->stack;
+	cause.from_windows = line->key.role == ROLE_SURVIVOR;
+	cause.bytes = (s64)((double)cause.bytes * share);
+	cause.bytes_per_s *= share;
+	g_array_append_val(seen, cause);
+}
+
+/* Divides a leak among the lines that account for it. False if none do. */
+static bool name_lines(struct cause whole, GArray *seen)
+{
+	const struct group *first = whole.subject->judged, *fastest = NULL;
+	double all_per_s = 0, major_per_s = 0;
+
+	for (const struct group *line = first; line; line = line->next_judged) {
+		all_per_s += line_rate(line, &whole);
+		if (line_rate(line, &whole) > (fastest ? line_rate(fastest, &whole) : 0))
+			fastest = line;
+	}
+	if (!fastest || all_per_s < whole.bytes_per_s / RATE_TOLERANCE ||
+	    all_per_s > whole.bytes_per_s * RATE_TOLERANCE)
+		return false;
+	double least_per_s = all_per_s * LEAST_LINE_SHARE;
+
+	for (const struct group *line = first; line; line = line->next_judged)
+		if (line_rate(line, &whole) >= least_per_s)
+			major_per_s += line_rate(line, &whole);
+	whole.spread = major_per_s < all_per_s / RATE_TOLERANCE;
+	if (whole.spread)
+		add_share(whole, fastest, 1, seen);
+	for (const struct group *line = first; line && !whole.spread; line = line->next_judged)
+		if (line_rate(line, &whole) >= least_per_s)
+			add_share(whole, line, line_rate(line, &whole) / major_per_s, seen);
+	return true;
+}
+
+static void judge_floor(const struct trend *trend, struct cause cause, GArray *seen)
+{
+	double known_per_s = 0;
+
+	cause.climb = trend->climb;
+	cause.bytes_per_s = trend->climb.bytes_per_s;
+	cause.bytes = (s64)(history_latest(&trend->history) - trend->climb.base_bytes);
+	cause.since_s = trend->climb.from_s;
+	cause.seen_by = LAYER_BIT(cause.layer);
+	array_for_each(const struct cause, other, seen)
+		if (is_in_same_place(other, &cause))
+			known_per_s += other->bytes_per_s;
+	if (known_per_s >= cause.bytes_per_s / RATE_TOLERANCE)
+		return;
+	/* What the rows have named so far is a small part of the whole, which replaces it. */
+	for (u32 i = seen->len; i-- > 0;)
+		if (is_in_same_place(&g_array_index(seen, struct cause, i), &cause))
+			g_array_remove_index(seen, i);
+	if (!name_lines(cause, seen))
+		g_array_append_val(seen, cause);
+}
+
+bool driver_climb_is_real(const struct device_state *device, const struct climb *climb,
+			  bool confirmed)
+{
+	/* NVML's total leaves out managed memory, wherever its pages are. */
+	return !device->nvml.count || climb_shows_in(climb, &device->nvml, confirmed) ||
+	       climb_shows_in(climb, &device->managed, confirmed);
+}
+
+void find_device_growth(const struct groups *groups, struct subject *subject, GArray *seen)
+{
+	array_for_each(const struct device_state, device, subject->devices) {
+		struct cause cause = {
+			.kind = FINDING_LEAK,
+			.layer = LAYER_TENSOR,
+			.subject = subject,
+			.pid = subject->process.pid,
+			.on_device = true,
+			.device = device->account.device,
+		};
+
+		if (device->tensors.rising && groups->layers & (LAYER_BIT(LAYER_TENSOR) | LAYER_BIT(LAYER_GPU)))
+			judge_floor(&device->tensors, cause, seen);
+		cause.layer = LAYER_GPU;
+		if (device->driver.rising && driver_climb_is_real(device, &device->driver.climb, true))
+			judge_floor(&device->driver, cause, seen);
+	}
+}
+
+double device_floor_rise(const struct device_state *device)
+{
+	double least_s = MAX(LEAST_RISE_S, (LEAST_LEVEL_STEPS - 1) * device->account.step_s);
+
+	return history_recent_rise(&device->tensors.history, least_s) +
+	       history_recent_rise(&device->driver.history, least_s);
+}
+
+bool device_is_too_new(const struct device_state *device)
+{
+	const struct history *history = &device->tensors.history;
+
+	return history_end_s(history) - history_start_s(history) <
+	       LEAST_LEVEL_STEPS * device->account.step_s;
+}

@@ -1,0 +1,89 @@
+/* Compares two listings of a device's blocks, size by size. */
+#include "runtime/piles.h"
+
+#include "bpf/abi.h"
+
+/* The gains of a comparison must be within this factor of the floor's. */
+#define GAIN_TOLERANCE 2.0
+/* One block more may be chance. */
+#define LEAST_GAINED_BLOCKS 2
+/* A class with less than this share of the gain is not worth its stacks. */
+#define LEAST_CLASS_SHARE (1.0 / 32)
+#define SIZE_CLASSES 64
+
+struct size_count {
+	u64 size_bytes;
+	s64 count;
+};
+
+void piles_clear(struct piles *piles)
+{
+	table_clear(&piles->counts);
+	*piles = (struct piles){0};
+}
+
+static struct table count_sizes(const GArray *sizes)
+{
+	struct table counts = TABLE_OF(struct size_count);
+
+	array_for_each(const u64, size_bytes, sizes)
+		((struct size_count *)table_put(&counts, MAX(*size_bytes, 1), NULL))->count++;
+	return counts;
+}
+
+/*
+ * An allocator hands out a block that is a little too large rather than split it, so one tensor's
+ * block varies in size from step to step. Within a class, such gains and losses cancel.
+ */
+static void compare(struct piles *piles, const struct table *counts, double elapsed_s,
+		    double expected_bytes)
+{
+	double by_class[SIZE_CLASSES] = {0}, gained_bytes = 0, most_bytes = 0;
+	struct pile pile = {0};
+
+	table_for_each(const struct size_count, before, &piles->counts)
+		by_class[size_class(before->size_bytes)] -=
+			(double)before->count * (double)before->size_bytes;
+	table_for_each(const struct size_count, now, counts)
+		by_class[size_class(now->size_bytes)] += (double)now->count * (double)now->size_bytes;
+	for (int i = 0; i < SIZE_CLASSES; i++)
+		gained_bytes += MAX(by_class[i], 0);
+	if (gained_bytes < expected_bytes / GAIN_TOLERANCE ||
+	    gained_bytes > expected_bytes * GAIN_TOLERANCE)
+		return;
+	for (int i = 0; i < SIZE_CLASSES; i++)
+		pile.classes |= (u64)(by_class[i] >= gained_bytes * LEAST_CLASS_SHARE) << i;
+	table_for_each(const struct size_count, now, counts) {
+		const struct size_count *before = table_find(&piles->counts, now->size_bytes);
+		s64 blocks = now->count - (before ? before->count : 0);
+		double bytes = MIN((double)blocks * (double)now->size_bytes,
+				   by_class[size_class(now->size_bytes)]);
+
+		if (blocks < LEAST_GAINED_BLOCKS || bytes <= most_bytes)
+			continue;
+		most_bytes = bytes;
+		pile.block_bytes = (s64)now->size_bytes;
+		pile.blocks_per_s = (double)blocks / elapsed_s;
+	}
+	if (pile.block_bytes)
+		piles->found = pile;
+}
+
+void piles_add(struct piles *piles, double now_s, const struct cache_listing *listing,
+	       double rise_bytes_per_s)
+{
+	struct table counts = count_sizes(listing->sizes);
+	double elapsed_s = now_s - piles->base_s;
+
+	/* The floor has only risen since, so a listing with less is nearer to a trough. */
+	if (piles->base_s == 0 || listing->allocated_bytes < piles->base_bytes) {
+		table_clear(&piles->counts);
+		piles->counts = counts;
+		piles->base_bytes = listing->allocated_bytes;
+		piles->base_s = now_s;
+		return;
+	}
+	if (elapsed_s > 0)
+		compare(piles, &counts, elapsed_s, rise_bytes_per_s * elapsed_s);
+	table_clear(&counts);
+}

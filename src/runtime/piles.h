@@ -1,0 +1,29 @@
+/*
+ * Which sizes of block pile up on a device: those of which a later listing has more than an earlier
+ * one. Both must be from the same point of a step, so a comparison counts only if what it finds is
+ * about what the floor gained meanwhile. This file does no I/O and reads no clock.
+ */
+#pragma once
+
+#include "base/table.h"
+#include "runtime/gpu_cache.h"
+
+/* All zeros until a comparison has counted. */
+struct pile {
+	u64 classes;         /* a bit for each size_class() that gains */
+	s64 block_bytes;     /* the size that gains most */
+	double blocks_per_s; /* of that size */
+};
+
+/* All zeros is an empty one. */
+struct piles {
+	struct table counts; /* of each size, in the earlier listing */
+	s64 base_bytes;
+	double base_s;
+	struct pile found;
+};
+
+void piles_clear(struct piles *piles);
+/* `rise_bytes_per_s` is that of the device's floor. */
+void piles_add(struct piles *piles, double now_s, const struct cache_listing *listing,
+	       double rise_bytes_per_s);
