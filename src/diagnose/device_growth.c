@@ -7,13 +7,15 @@
 
 /* Lines are named only if together they gain within this factor of what the floor does. */
 #define RATE_TOLERANCE 2.0
-/* One block that survives a window may be chance. */
+/* One block that survives a window may be chance, unless nothing else did. */
 #define LEAST_SURVIVORS 2
 /* A line with less than this share of the growth is a part of another line's leak. */
 #define LEAST_LINE_SHARE 0.25
 /* A floor can be called level only after this many steps, and seen to rise only after this long. */
 #define LEAST_LEVEL_STEPS 5
 #define LEAST_RISE_S 3.0
+/* A sample can miss its trough, so the present floor is the lowest of the last few. */
+#define LATEST_S 1.0
 
 static bool is_in_same_place(const struct cause *a, const struct cause *b)
 {
@@ -28,7 +30,7 @@ static double line_rate(const struct group *line, const struct cause *whole)
 	    !line->key.on_device || line->key.device != whole->device || !line->stack->lead)
 		return 0;
 	if (line->key.role == ROLE_SURVIVOR)
-		return line->count >= LEAST_SURVIVORS ? line->surviving_bytes_per_s : 0;
+		return line->count >= MIN(LEAST_SURVIVORS, line->parent->count) ? line->surviving_bytes_per_s : 0;
 	if (!line->trend || group_is_cache_segments(line))
 		return 0;
 	const struct history *history = &line->trend->history;
@@ -77,14 +79,15 @@ static bool name_lines(struct cause whole, GArray *seen)
 	return true;
 }
 
-static void judge_floor(const struct trend *trend, struct cause cause, GArray *seen)
+static void judge_floor(const struct device_floor *floor, struct cause cause, GArray *seen)
 {
+	const struct trend *trend = &floor->trend;
 	double known_per_s = 0;
 
 	cause.climb = trend->climb;
 	cause.bytes_per_s = trend->climb.bytes_per_s;
-	cause.bytes = (s64)(history_latest(&trend->history) - trend->climb.base_bytes);
-	cause.since_s = trend->climb.from_s;
+	cause.bytes = (s64)MAX(history_floor_since(&trend->history, history_end_s(&trend->history) - LATEST_S) - floor->base_bytes, 0);
+	cause.since_s = floor->since_s;
 	cause.seen_by = LAYER_BIT(cause.layer);
 	array_for_each(const struct cause, other, seen)
 		if (is_in_same_place(other, &cause))
@@ -119,10 +122,10 @@ void find_device_growth(const struct groups *groups, struct subject *subject, GA
 			.device = device->account.device,
 		};
 
-		if (device->tensors.rising && groups->layers & (LAYER_BIT(LAYER_TENSOR) | LAYER_BIT(LAYER_GPU)))
+		if (device->tensors.trend.rising && groups->layers & (LAYER_BIT(LAYER_TENSOR) | LAYER_BIT(LAYER_GPU)))
 			judge_floor(&device->tensors, cause, seen);
 		cause.layer = LAYER_GPU;
-		if (device->driver.rising && driver_climb_is_real(device, &device->driver.climb, true))
+		if (device->driver.trend.rising && driver_climb_is_real(device, &device->driver.trend.climb, true))
 			judge_floor(&device->driver, cause, seen);
 	}
 }
@@ -131,13 +134,13 @@ double device_floor_rise(const struct device_state *device)
 {
 	double least_s = MAX(LEAST_RISE_S, (LEAST_LEVEL_STEPS - 1) * device->account.step_s);
 
-	return history_recent_rise(&device->tensors.history, least_s) +
-	       history_recent_rise(&device->driver.history, least_s);
+	return history_recent_rise(&device->tensors.trend.history, least_s) +
+	       history_recent_rise(&device->driver.trend.history, least_s);
 }
 
 bool device_is_too_new(const struct device_state *device)
 {
-	const struct history *history = &device->tensors.history;
+	const struct history *history = &device->tensors.trend.history;
 
 	return history_end_s(history) - history_start_s(history) <
 	       LEAST_LEVEL_STEPS * device->account.step_s;

@@ -64,10 +64,17 @@ struct group {
 	double leaking_bytes_per_s; /* of a line: the sum over its leaking stacks */
 };
 
+/* What stays on a GPU between two steps. The rest means something only while the trend is rising. */
+struct device_floor {
+	struct trend trend;
+	double base_bytes; /* before the rise */
+	double since_s;    /* of the verdict */
+};
+
 /* One process on one GPU, by the framework's and the driver's own counts. */
 struct device_state {
 	struct gpu_account account;
-	struct trend tensors, driver;
+	struct device_floor tensors, driver;
 	struct history spare; /* what the framework's cache had left at each peak */
 	struct history nvml, managed;
 };

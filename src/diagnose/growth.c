@@ -24,8 +24,8 @@ static bool shows_on_device(const struct group *group, const struct climb *climb
 	if (!device)
 		return true;
 	if (group->key.layer == LAYER_TENSOR)
-		return !device->tensors.history.count ||
-		       climb_shows_in(climb, &device->tensors.history, confirmed);
+		return !device->tensors.trend.history.count ||
+		       climb_shows_in(climb, &device->tensors.trend.history, confirmed);
 	return !group_is_cache_segments(group) && driver_climb_is_real(device, climb, confirmed);
 }
 

@@ -39,8 +39,8 @@ static double gain_of_whole(const struct group *group, double from_s)
 	const struct device_state *device = subject_device(subject, group->key.device);
 
 	if (group->key.on_device && group->key.layer == LAYER_TENSOR && device &&
-	    device->tensors.history.count)
-		return gain_bytes(&device->tensors.history, from_s);
+	    device->tensors.trend.history.count)
+		return gain_bytes(&device->tensors.trend.history, from_s);
 	if (group->key.on_device || group->key.layer == LAYER_PINNED)
 		return group->bytes;
 	return MAX(gain_bytes(&subject->unshared.history, from_s),
@@ -52,6 +52,10 @@ static bool is_growing_cause(const GArray *causes, const struct group *group)
 	array_for_each(const struct cause, cause, causes) {
 		if (cause->subject != group->key.subject || cause->bytes_per_s <= 0)
 			continue;
+		/* Pages whose faults went unseen for a while, and the host's half of a leak on a GPU. */
+		if (cause->resident_bytes_per_s > 0 && !group->key.on_device &&
+		    (!group->stack->lead || (cause->on_device && stack_is_in_pytorch(group->stack))))
+			return true;
 		if (same_line(cause->stack, group->stack) ||
 		    same_line(cause->first_touch, group->stack) ||
 		    (cause->kind == FINDING_FRAGMENTATION && group->key.role == ROLE_FREED))
@@ -249,7 +253,7 @@ void find_gpu_caches(const struct groups *groups, struct subject *subject, GArra
 		if (account->cached_bytes == UNKNOWN || account->tensor_bytes == UNKNOWN ||
 		    groups->now_s - history_start_s(&device->spare) < MAX(SETTLED_S, steps_s) ||
 		    idle_bytes < LEAST_CACHED_BYTES ||
-		    idle_bytes < history_high_since(&device->tensors.history, from_s, 0))
+		    idle_bytes < history_high_since(&device->tensors.trend.history, from_s, 0))
 			continue;
 
 		struct cause cause = {

@@ -35,8 +35,7 @@ static struct table count_sizes(const GArray *sizes)
  * An allocator hands out a block that is a little too large rather than split it, so one tensor's
  * block varies in size from step to step. Within a class, such gains and losses cancel.
  */
-static void compare(struct piles *piles, const struct table *counts, double elapsed_s,
-		    double expected_bytes)
+static void compare(struct piles *piles, const struct table *counts, double expected_bytes)
 {
 	double by_class[SIZE_CLASSES] = {0}, gained_bytes = 0, most_bytes = 0;
 	struct pile pile = {0};
@@ -63,7 +62,7 @@ static void compare(struct piles *piles, const struct table *counts, double elap
 			continue;
 		most_bytes = bytes;
 		pile.block_bytes = (s64)now->size_bytes;
-		pile.blocks_per_s = (double)blocks / elapsed_s;
+		pile.share = bytes / gained_bytes;
 	}
 	if (pile.block_bytes)
 		piles->found = pile;
@@ -84,6 +83,6 @@ void piles_add(struct piles *piles, double now_s, const struct cache_listing *li
 		return;
 	}
 	if (elapsed_s > 0)
-		compare(piles, &counts, elapsed_s, rise_bytes_per_s * elapsed_s);
+		compare(piles, &counts, rise_bytes_per_s * elapsed_s);
 	table_clear(&counts);
 }

@@ -12,7 +12,7 @@
 struct pile {
 	u64 classes;         /* a bit for each size_class() that gains */
 	s64 block_bytes;     /* the size that gains most */
-	double blocks_per_s; /* of that size */
+	double share; /* of the whole gain, that is of that size */
 };
 
 /* All zeros is an empty one. */

@@ -45,8 +45,8 @@ static struct overview overview_of(const GArray *caches)
 		all.rise_bytes_per_s += pulse->rise_bytes_per_s;
 		all.classes |= pile->classes;
 		all.lacks_pile |= pulse->rise_bytes_per_s > 0 && !pile->classes;
-		if (pile->blocks_per_s > 0)
-			all.block_interval_s = MAX(all.block_interval_s, 1 / pile->blocks_per_s);
+		if (pile->block_bytes && pulse->rise_bytes_per_s > 0)
+			all.block_interval_s = MAX(all.block_interval_s, (double)pile->block_bytes / (pulse->rise_bytes_per_s * pile->share));
 	}
 	all.step_s = all.step_s > 0 ? MAX(all.step_s, SHORTEST_STEP_S) : ASSUMED_STEP_S;
 	return all;
@@ -72,12 +72,11 @@ static void follow_rise(struct aiming *aiming, double now_s, const struct overvi
 static bool learn(struct aiming *aiming, const struct haul *caught)
 {
 	aiming->has_found = false;
-	if (caught->blocks < LEAST_CAUGHT_BLOCKS ||
-	    caught->bytes_per_s < aiming->rise_bytes_per_s / RATE_TOLERANCE)
+	if (caught->bytes_per_s < aiming->rise_bytes_per_s / RATE_TOLERANCE)
 		return ++aiming->misses == MISSES_BEFORE_WIDENING;
 	if (caught->bytes_per_s > aiming->rise_bytes_per_s * RATE_TOLERANCE)
 		return aiming->longer_watches++ < MAX_DOUBLINGS;
-	aiming->has_found = true;
+	aiming->has_found = caught->blocks >= LEAST_CAUGHT_BLOCKS;
 	return false;
 }
 

@@ -1,5 +1,6 @@
 /* Joins a process's GPU books to its code, its hooks and its windows, once a sample. */
 #include "base/clock.h"
+#include "base/log.h"
 #include "track/tracker_private.h"
 
 static u64 find_torch_allocator(const struct image *image)
@@ -36,6 +37,10 @@ static void aim_windows(struct tracker *tracker, struct tracked *process)
 
 	if (!caches->len || !process->governed)
 		return;
+	if (status->has_new_window)
+		log_debug("process %d: %.0f GPU tensors survived %.2f s of windows, at %.0f B/s; its floors "
+			  "rise at %.0f B/s", process->pid, caught.blocks, windows_recorded_s(process, SOURCE_DEVICE_TENSORS),
+			  caught.bytes_per_s, process->aiming.rise_bytes_per_s);
 	if (aiming_update(&process->aiming, (double)monotonic_ns() / NS_PER_S, caches,
 			  status->has_new_window ? &caught : NULL, &aim))
 		windows_forget(process, SOURCE_DEVICE_TENSORS, 0);
