@@ -43,6 +43,8 @@ struct python_thread_cache {
 	__u64 thread_state; /* this thread's own, or zero */
 	__u64 interpreter;  /* the one that `thread_state` belongs to */
 	__u64 main_state;
+	__u64 backward_state; /* the one that was last found waiting for a backward pass */
+	__u64 runs_backward;  /* set by the caller: this is one of PyTorch's autograd threads */
 	__u64 searched_epoch; /* while the lists have this epoch, a search would find nothing new */
 
 	/* The rest lasts for one unwind. It is here because the verifier then need not track it. */
@@ -74,7 +76,7 @@ struct python_stack {
 };
 
 _Static_assert(sizeof(struct python_process) == 72, "crosses the kernel boundary");
-_Static_assert(sizeof(struct python_thread_cache) == 392, "crosses the kernel boundary");
+_Static_assert(sizeof(struct python_thread_cache) == 408, "crosses the kernel boundary");
 _Static_assert(sizeof(struct python_frame) == 24, "crosses the kernel boundary");
 _Static_assert(sizeof(struct python_stack) == 16 + 24 * MAX_PYTHON_FRAMES,
 	       "crosses the kernel boundary");

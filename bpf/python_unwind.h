@@ -223,6 +223,59 @@ PYTHON_INLINE bool python_borrow(struct python_walk *walk, __u64 state)
 	       python_follow(walk);
 }
 
+/* The first bytes of the names of PyTorch's functions that wait for a backward pass. */
+#define PYTHON_NAME_ENGINE 0x5f656e69676e655fULL   /* _engine_run_backward */
+#define PYTHON_NAME_BACKWARD 0x647261776b636162ULL /* backward, before 2.3 */
+#define PYTHON_NAME_GRAD 0x0064617267ULL           /* grad, likewise; with its terminator */
+#define PYTHON_NAME_GRAD_MASK 0xffffffffffULL
+
+PYTHON_INLINE bool python_waits_for_backward(const struct python_reader *reader, __u64 state)
+{
+	const struct python_layout *layout = &reader->process->layout;
+
+	if (!state || !python_read_piece(reader, state, reader->process->thread_bytes))
+		return false;
+	__u64 code = python_read_word(reader, python_top_frame(reader) + layout->frame_code) &
+		     ~PYTHON_REFERENCE_TAGS;
+	__u64 name = python_read_word(reader, python_read_word(reader, code + layout->code_name) +
+						      layout->ascii_text);
+
+	return name == PYTHON_NAME_ENGINE || name == PYTHON_NAME_BACKWARD ||
+	       (name & PYTHON_NAME_GRAD_MASK) == PYTHON_NAME_GRAD;
+}
+
+/* Tries the state that was found last time, and then each of the interpreter's. */
+static long python_backward_turn(__u32 turn, void *context)
+{
+	const struct python_reader *reader = &((const struct python_walk *)context)->reader;
+	const struct python_layout *layout = &reader->process->layout;
+	struct python_thread_cache *cache = reader->cache;
+
+	if (python_waits_for_backward(reader, cache->backward_state))
+		return 1;
+	cache->backward_state = python_read_word(
+		reader, turn ? cache->backward_state + layout->thread_next
+			     : cache->cursor_interpreter + layout->interpreter_threads);
+	return !cache->backward_state;
+}
+
+/*
+ * Whose frames a thread without any borrows. An autograd thread works for the one that called
+ * backward(), which sleeps meanwhile, so any thread that has run lately is the wrong one.
+ */
+PYTHON_INLINE bool python_borrow_likeliest(struct python_walk *walk, __u64 last_active)
+{
+	struct python_thread_cache *cache = walk->reader.cache;
+
+	if (cache->runs_backward) {
+		python_loop(MAX_PYTHON_THREADS, python_backward_turn, walk);
+		return python_borrow(walk, cache->backward_state);
+	}
+	return python_borrow(walk, last_active) ||
+	       python_borrow(walk, python_gil_holder(&walk->reader)) ||
+	       python_borrow(walk, cache->main_state);
+}
+
 PYTHON_INLINE void python_walk_run(struct python_walk *walk, __u64 *last_active)
 {
 	struct python_thread_cache *cache = walk->reader.cache;
@@ -238,10 +291,7 @@ PYTHON_INLINE void python_walk_run(struct python_walk *walk, __u64 *last_active)
 	    (python_search(walk) && python_follow(walk))) {
 		if (*last_active != cache->thread_state)
 			*last_active = cache->thread_state;
-	} else if (cache->cursor_interpreter &&
-		   (python_borrow(walk, *last_active) ||
-		    python_borrow(walk, python_gil_holder(&walk->reader)) ||
-		    python_borrow(walk, cache->main_state))) {
+	} else if (cache->cursor_interpreter && python_borrow_likeliest(walk, *last_active)) {
 		out->inferred = true;
 	} else {
 		out->truncated = false;

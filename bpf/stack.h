@@ -96,6 +96,17 @@ static long walk_native(__u32 turn, struct walk *walk)
 	return !walk_some_frames(walk->scratch);
 }
 
+/* PyTorch names them pt_autograd_N. */
+#define AUTOGRAD_NAME_START 0x676f7475615f7470ULL /* "pt_autog" */
+
+static __always_inline bool is_autograd_thread(void)
+{
+	__u64 name[2] = {0};
+
+	bpf_get_current_comm(name, sizeof(name));
+	return name[0] == AUTOGRAD_NAME_START;
+}
+
 static __always_inline void walk_python(struct process_state *state, struct scratch *scratch)
 {
 	struct thread_state *thread = state->python.runtime_address ? current_thread() : NULL;
@@ -105,6 +116,7 @@ static __always_inline void walk_python(struct process_state *state, struct scra
 		return;
 	struct task_struct *task = bpf_get_current_task_btf();
 
+	thread->python.runs_backward = is_autograd_thread();
 	python_unwind(&state->python, &thread->python, task->thread.fsbase,
 		      &state->last_python_thread, &scratch->python);
 	scratch->event.python_depth = scratch->python.depth;

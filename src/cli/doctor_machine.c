@@ -1,8 +1,9 @@
+/* Whether this machine lets us watch: its privileges, its kernel, and our own programs in it. */
 #include <linux/capability.h>
 #include <sys/utsname.h>
 
 #include "cli/doctor.h"
-#include "probe/features.h"
+#include "probe/kernel.h"
 #include "probe/links.h"
 #include "target/cgroup_mounts.h"
 #include "target/textfile.h"
@@ -174,14 +175,39 @@ static void check_tracepoints(struct checkup *checkup, const struct features *fe
 	}
 }
 
+/* The verifier may refuse what one compiler made of our programs, and accept the small trial ones. */
+static void check_programs(struct checkup *checkup, const struct features *features, struct closer *closer)
+{
+	struct kernel_options everything = {
+		.uprobes = features->uprobes,
+		.pages = features->fault_tracepoints,
+		.mappings = true,
+		.follow_children = true,
+		.report_candidates = true,
+		.max_size_bytes = UINT64_MAX,
+		.max_blocks = 1,
+		.ring_bytes = MIB,
+	};
+	struct kernel *kernel = NULL;
+	int error = kernel_open(&everything, features, closer, &kernel);
+
+	kernel_close(kernel);
+	if (!error) {
+		checkup_line(checkup, HEALTH_OK, "our programs", "the kernel loads them");
+		return;
+	}
+	checkup_line(checkup, HEALTH_BROKEN, "our programs", "the kernel refuses them: %s", g_strerror(-error));
+	checkup_fix("see why with --verbose; a build with another version of clang may load");
+}
+
 static void check_features(struct checkup *checkup)
 {
 	struct closer *closer = closer_open();
 	struct features features;
 	int error = features_probe(closer, &features);
 
-	closer_close(closer);
 	if (!error) {
+		check_programs(checkup, &features, closer);
 		check_uprobes(checkup, &features);
 		check_tracepoints(checkup, &features);
 	} else if (error == -ENOSYS) {
@@ -191,6 +217,7 @@ static void check_features(struct checkup *checkup)
 		checkup_line(checkup, HEALTH_BROKEN, "BPF", "refused: %s", g_strerror(-error));
 		checkup_fix("allow the bpf system call in this container's seccomp or LSM profile");
 	}
+	closer_close(closer);
 }
 
 void doctor_check_machine(struct checkup *checkup)

@@ -141,6 +141,7 @@ static const struct field gpu_account_fields[] = {
 	FIELD(gpu_account, expandable_segments),
 	FIELD(gpu_account, device_total_bytes, OPTIONAL),
 	FIELD(gpu_account, device_used_bytes, OPTIONAL),
+	FIELD(gpu_account, device_reserved_bytes, OPTIONAL),
 	FIELD(gpu_account, allocator),
 	FIELD(gpu_account, private_pool_bytes, OPTIONAL),
 	FIELD(gpu_account, unmapped_bytes, OPTIONAL),

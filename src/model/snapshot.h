@@ -148,6 +148,7 @@ struct gpu_account {
 	s64 releasable_bytes; /* the part of `cached_bytes` that emptying the cache would return */
 	bool expandable_segments;
 	s64 device_total_bytes, device_used_bytes;
+	s64 device_reserved_bytes; /* by the driver: neither used nor free */
 
 	const char *allocator;  /* the framework's: "pytorch", "bfc"; or NULL */
 	s64 private_pool_bytes; /* the part of `cached_bytes` that CUDA graphs and pools keep */

@@ -95,29 +95,46 @@ const struct frame *catalog_frame(struct catalog *catalog, const struct frame *d
 	return frame;
 }
 
-/* Lower is better: the user's own line, then any line that a person could open. */
-static int lead_rank(const struct frame *frame)
-{
-	bool python = frame->kind == FRAME_PYTHON;
+/* From the best to the worst: the user's own line, then any line that a person could open. */
+enum lead_rank {
+	RANK_OWN_LINE,
+	RANK_OWN_STRING, /* given to `python -c` or exec(), so there is no file to open */
+	RANK_LIBRARY_LINE,
+	RANK_OWN_FUNCTION,
+	RANK_LIBRARY_FUNCTION,
+	RANK_PLUMBING,
+};
 
-	switch (frame->origin) {
-	case ORIGIN_USER:
-		return frame->line ? 0 : 2;
-	case ORIGIN_LIBRARY:
-		return python ? 1 : 3;
-	default:
-		return 4;
-	}
+/* multiprocessing starts a spawned worker with a `python -c` of its own. */
+static bool starts_worker(const struct stack *stack, u32 index)
+{
+	while (index-- > 0)
+		if (stack->frames[index]->kind == FRAME_PYTHON)
+			return strstr(stack->frames[index]->file ?: "", "/multiprocessing/");
+	return false;
+}
+
+static enum lead_rank lead_rank(const struct stack *stack, u32 index)
+{
+	const struct frame *frame = stack->frames[index];
+
+	if (frame->origin == ORIGIN_LIBRARY)
+		return frame->kind == FRAME_PYTHON ? RANK_LIBRARY_LINE : RANK_LIBRARY_FUNCTION;
+	if (frame->origin != ORIGIN_USER)
+		return RANK_PLUMBING;
+	if (g_strcmp0(frame->file, "<string>") == 0)
+		return starts_worker(stack, index) ? RANK_PLUMBING : RANK_OWN_STRING;
+	return frame->line ? RANK_OWN_LINE : RANK_OWN_FUNCTION;
 }
 
 static const struct frame *choose_lead(const struct stack *stack)
 {
-	const struct frame *lead = NULL;
+	u32 best = 0;
 
-	for (u32 i = 0; i < stack->depth; i++)
-		if (!lead || lead_rank(stack->frames[i]) < lead_rank(lead))
-			lead = stack->frames[i];
-	return lead;
+	for (u32 i = 1; i < stack->depth; i++)
+		if (lead_rank(stack, i) < lead_rank(stack, best))
+			best = i;
+	return stack->depth ? stack->frames[best] : NULL;
 }
 
 const struct stack *catalog_stack(struct catalog *catalog, const struct frame *const *frames,

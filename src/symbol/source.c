@@ -66,6 +66,15 @@ static const char *const python_packages[] = {
 	NULL,
 };
 
+/* Inductor names each file that it writes "c" and 51 letters of a hash, in any cache folder. */
+#define TEN_LETTERS "??????????"
+static const char *const generated_code[] = {
+	"*/torchinductor_*/*",
+	"*/[a-z2-7][a-z2-7]/c?" TEN_LETTERS TEN_LETTERS TEN_LETTERS TEN_LETTERS TEN_LETTERS ".*",
+	"*/.triton/cache/*",
+	NULL,
+};
+
 /* Names in angle brackets are code that a library made, but for what a person typed. */
 static const char *const python_typed[] = {
 	"<string>", "<stdin>*", "<console>", "<python-input-*", "<ipython-input-*", NULL,
@@ -77,7 +86,7 @@ static const char *const runtime_modules[] = {
 	"libdl[.-]*",     "librt[.-]*",   "libm.so*",      "libm-[0-9]*",
 	"libstdc++.so*",  "libc++.so*",   "libc++abi.so*", "libgcc_s[.-]*",
 	"libgomp[.-]*",   "libomp[.-]*",  "libiomp5[.-]*", "libjemalloc*",
-	"libtcmalloc*",   "libmimalloc*", "libcuda.so*",   "\\[vdso]",
+	"libtcmalloc*",   "libmimalloc*", "libcuda.so*", "libcudart[.-]*",   "\\[vdso]",
 	"linux-vdso.so*", NULL,
 };
 
@@ -161,7 +170,7 @@ enum frame_origin source_origin_of_python(const char *file)
 		return ORIGIN_LIBRARY;
 	if (file[0] == '<')
 		return matches(file, python_typed) ? ORIGIN_USER : ORIGIN_LIBRARY;
-	return matches(file, python_packages) ? ORIGIN_LIBRARY : ORIGIN_USER;
+	return matches(file, python_packages) || matches(file, generated_code) ? ORIGIN_LIBRARY : ORIGIN_USER;
 }
 
 enum frame_origin source_origin_of_native(const char *module_path, const char *file)
@@ -172,7 +181,7 @@ enum frame_origin source_origin_of_native(const char *module_path, const char *f
 	    matches(file, runtime_sources))
 		return ORIGIN_RUNTIME;
 	if (matches(module_path, library_modules) || matches(module_path, python_packages) ||
-	    matches(file, library_sources) || matches(file, python_packages))
+	    matches(module_path, generated_code) || matches(file, library_sources) || matches(file, python_packages))
 		return ORIGIN_LIBRARY;
 	return ORIGIN_USER;
 }

@@ -14,6 +14,16 @@
 #define MAX_RECORDS 65536
 #define WIDE_RECORD_BYTES 32
 #define UNWRITTEN 0xa5
+/* Kubernetes on GKE and CUDA's images keep it here, on a library path that sudo drops. */
+#define CONTAINER_LIBRARY_FOLDER "/usr/local/nvidia/lib64"
+
+/* nvmlMemory_v2_t. Unlike the first version, its `used` leaves out what the driver reserves. */
+struct memory_v2 {
+	u32 version;
+	u64 total_bytes, reserved_bytes, free_bytes, used_bytes;
+};
+
+#define MEMORY_V2_VERSION (sizeof(struct memory_v2) | 2 << 24)
 
 /* Each version of a function that lists processes has its own record. */
 struct lister {
@@ -30,6 +40,7 @@ struct functions {
 	int (*uuid)(void *device, char *uuid, unsigned size);
 	int (*minor)(void *device, unsigned *minor);
 	int (*memory)(void *device, u64 total_free_used[3]);
+	int (*memory_v2)(void *device, struct memory_v2 *memory); /* from driver 510 */
 	int (*mig_mode)(void *device, unsigned *current, unsigned *pending);
 	int (*mig_count)(void *device, unsigned *count);
 	int (*mig_handle)(void *device, unsigned index, void **instance);
@@ -94,9 +105,12 @@ static struct lister find_lister(void *library, const char *name)
 
 static bool load(struct nvml *nvml)
 {
+	g_autofree char *in_container = g_build_filename(CONTAINER_LIBRARY_FOLDER, nvml->library, NULL);
 	void *library = dlopen(nvml->library, RTLD_NOW | RTLD_LOCAL);
 	struct functions *call = &nvml->call;
 
+	if (!library && !access(in_container, F_OK))
+		library = dlopen(in_container, RTLD_NOW | RTLD_LOCAL);
 	if (!library)
 		return fail(nvml, "NVML, which comes with the NVIDIA driver, did not load",
 			    dlerror());
@@ -109,6 +123,7 @@ static bool load(struct nvml *nvml)
 		.uuid = dlsym(library, "nvmlDeviceGetUUID"),
 		.minor = dlsym(library, "nvmlDeviceGetMinorNumber"),
 		.memory = dlsym(library, "nvmlDeviceGetMemoryInfo"),
+		.memory_v2 = dlsym(library, "nvmlDeviceGetMemoryInfo_v2"),
 		.mig_mode = dlsym(library, "nvmlDeviceGetMigMode"),
 		.mig_count = dlsym(library, "nvmlDeviceGetMaxMigDeviceCount"),
 		.mig_handle = dlsym(library, "nvmlDeviceGetMigDeviceHandleByIndex"),
@@ -226,19 +241,31 @@ static int list_uses(struct nvml *nvml, u32 unit, bool through_mps)
 	return 0;
 }
 
+static void read_memory(const struct functions *call, struct nvml_unit *unit)
+{
+	struct memory_v2 memory = {.version = MEMORY_V2_VERSION};
+	u64 first[3] = {0};
+
+	if (!call->memory_v2 || call->memory_v2(unit->handle, &memory)) {
+		if (call->memory(unit->handle, first))
+			return;
+		memory = (struct memory_v2){.total_bytes = first[0], .used_bytes = first[2]};
+	}
+	if ((s64)memory.total_bytes <= 0 || memory.used_bytes > memory.total_bytes)
+		return;
+	unit->total_bytes = (s64)memory.total_bytes;
+	unit->used_bytes = (s64)memory.used_bytes;
+	unit->reserved_bytes = (s64)MIN(memory.reserved_bytes, memory.total_bytes - memory.used_bytes);
+}
+
 static void read_unit(struct nvml *nvml, u32 index)
 {
 	struct nvml_unit *unit = &g_array_index(nvml->reading.units, struct nvml_unit, index);
-	u64 memory[3] = {0};
 
 	unit->total_bytes = unit->used_bytes = UNKNOWN;
 	if (!unit->handle || unit->is_split)
 		return;
-	if (!nvml->call.memory(unit->handle, memory) && (s64)memory[0] > 0 &&
-	    memory[2] <= memory[0]) {
-		unit->total_bytes = memory[0];
-		unit->used_bytes = memory[2];
-	}
+	read_memory(&nvml->call, unit);
 	int status = list_uses(nvml, index, false);
 
 	if (status)

@@ -14,6 +14,7 @@ struct nvml_unit {
 	bool is_split; /* a whole GPU in MIG mode */
 	char uuid[96];
 	s64 total_bytes, used_bytes; /* or UNKNOWN */
+	s64 reserved_bytes;          /* by the driver: neither used nor free */
 };
 
 /* One process on one unit. */

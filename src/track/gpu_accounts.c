@@ -206,6 +206,7 @@ static bool ask_nvml(const struct accounting *accounting, struct gpu_account *ac
 	}
 	account->device_total_bytes = unit ? unit->total_bytes : UNKNOWN;
 	account->device_used_bytes = unit ? unit->used_bytes : UNKNOWN;
+	account->device_reserved_bytes = unit && unit->total_bytes != UNKNOWN ? unit->reserved_bytes : UNKNOWN;
 	return listed;
 }
 

@@ -196,9 +196,18 @@ CUresult cuMemAlloc_v2(CUdeviceptr *out, size_t size)
 	return allocate_in_context(out, size);
 }
 
+/* Its pages start out on no device, so NVML does not count them. */
 CUresult cuMemAllocManaged(CUdeviceptr *out, size_t size, unsigned flags)
 {
-	return cuMemAlloc_v2(out, size);
+	CUresult result = cuMemAlloc_v2(out, size);
+
+	pthread_mutex_lock(&lock);
+	if (!result) {
+		charge(current()->ordinal, -size);
+		find(*out)->ordinal = HOST;
+	}
+	pthread_mutex_unlock(&lock);
+	return result;
 }
 
 CUresult cuMemAllocPitch_v2(CUdeviceptr *out, size_t *pitch, size_t width, size_t height,

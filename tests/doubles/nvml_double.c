@@ -18,6 +18,7 @@
 #else
 enum {
 	NVML_SUCCESS = 0,
+	NVML_ERROR_INVALID_ARGUMENT = 2,
 	NVML_ERROR_NOT_FOUND = 6,
 	NVML_ERROR_INSUFFICIENT_SIZE = 7,
 	NVML_ERROR_DRIVER_NOT_LOADED = 9,
@@ -28,6 +29,11 @@ typedef struct opaque *nvmlDevice_t;
 typedef struct {
 	unsigned long long total, free, used;
 } nvmlMemory_t;
+typedef struct {
+	unsigned version;
+	unsigned long long total, reserved, free, used;
+} nvmlMemory_v2_t;
+#define nvmlMemory_v2 (sizeof(nvmlMemory_v2_t) | 2 << 24)
 typedef struct {
 	unsigned pid;
 	unsigned long long usedGpuMemory;
@@ -191,11 +197,12 @@ nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t handle, unsigned *minor)
 	return NVML_SUCCESS;
 }
 
+/* As nvml.h says, this version counts what the driver reserves as used. */
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t handle, nvmlMemory_t *out)
 {
 	nvmlProcessInfo_t processes[MAX_PROCESSES];
 
-	*out = (nvmlMemory_t){.total = DOUBLE_DEVICE_BYTES / (is_instance(handle) ? 2 : 1)};
+	*out = (nvmlMemory_t){.total = DOUBLE_DEVICE_BYTES / (is_instance(handle) ? 2 : 1), .used = DOUBLE_RESERVED_BYTES};
 	for (unsigned count = read_books(handle, processes); count--;)
 		out->used += processes[count].usedGpuMemory == -1ULL
 				     ? 0
@@ -203,6 +210,20 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t handle, nvmlMemory_t *out)
 	out->free = out->total - out->used;
 	return NVML_SUCCESS;
 }
+
+#ifndef OLD_DRIVER
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t handle, nvmlMemory_v2_t *out)
+{
+	nvmlMemory_t first;
+
+	if (out->version != nvmlMemory_v2)
+		return NVML_ERROR_INVALID_ARGUMENT;
+	nvmlDeviceGetMemoryInfo(handle, &first);
+	*out = (nvmlMemory_v2_t){out->version, first.total, DOUBLE_RESERVED_BYTES, first.free,
+				 first.used - DOUBLE_RESERVED_BYTES};
+	return NVML_SUCCESS;
+}
+#endif
 
 /* PyTorch asks for these when it words its OOM message. */
 nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *bus, nvmlDevice_t *out)

@@ -1,11 +1,15 @@
 """`memleak-gpu doctor` on this machine, and on what it cannot watch."""
+import os
 import re
+import shutil
 import subprocess
 
 import pytest
 
 from support.containers import TENANT
-from support.harness import CASES, SYSTEM_PYTHON, TOOL, compiled, needs_root, run_tool
+from support.gpu import DOUBLES
+from support.harness import (BUILD, CASES, SYSTEM_PYTHON, TESTS, TOOL, Watcher, compiled, needs_root,
+                             passes_through, run_tool)
 
 pytestmark = needs_root
 
@@ -25,7 +29,8 @@ def test_a_working_machine_passes():
     result = run_tool("doctor")
     found = checks(result)
     assert (result.returncode, result.stderr) == (0, "")
-    assert [found[subject][0] for subject in ("privileges", "BTF", "uprobes", "page faults")] == ["ok"] * 4
+    assert [found[subject][0] for subject in ("privileges", "BTF", "our programs", "uprobes", "page faults")] == [
+        "ok"] * 5
     assert {"lockdown", "attach mode", "cgroups", "NVIDIA driver", "NVML"} <= set(found)
 
 
@@ -39,6 +44,40 @@ def test_what_is_broken_is_named(wrapper, subject, fix):
     assert result.returncode == 1
     assert [name for name, (mark, _) in checks(result).items() if mark == "FAIL"] == [subject]
     assert fix in result.stdout
+
+
+def test_programs_that_the_verifier_refuses_fail_the_check(tmp_path):
+    """Spoils the licence of the real programs, and leaves the small trial ones as they are."""
+    program = bytearray(TOOL.read_bytes())
+    for start in (match.start() for match in re.finditer(rb"\x7fELF.{14}\xf7\x00", program, re.S)):
+        end = start + int.from_bytes(program[start + 40:start + 48], "little")  # its section headers
+        if b"capture_stack" in program[start:end]:
+            program[start:end] = program[start:end].replace(b"GPL\0", b"XXX\0")
+    spoilt = tmp_path / "memleak-gpu"
+    spoilt.write_bytes(program)
+    spoilt.chmod(0o755)
+    result = subprocess.run([spoilt, "doctor"], capture_output=True, text=True)
+    assert result.returncode == 1
+    assert [name for name, (mark, _) in checks(result).items() if mark == "FAIL"] == ["our programs"]
+
+
+@pytest.mark.skipif(not shutil.which("clang-19"), reason="needs clang-19")
+def test_a_build_with_a_newer_clang_loads_and_unwinds(lab):
+    build = BUILD / "clang-19"
+    subprocess.run(["make", "-s", f"-j{os.cpu_count()}", f"BUILD={build}", "CLANG=clang-19", "CFLAGS=-O0"],
+                   cwd=TESTS.parent, check=True, capture_output=True)
+    tool, source = build / "memleak-gpu", CASES / "kept_features.py"
+    assert checks(subprocess.run([tool, "doctor"], capture_output=True, text=True))["our programs"][0] == "ok"
+    watcher = lab.spawn(tool, "--json", "-p", lab.start(SYSTEM_PYTHON, source).pid, 0.5, kind=Watcher)
+    watcher.until(lambda report: any(passes_through(stack, source, "CULPRIT") for stack in report["stacks"]))
+
+
+def test_nvml_is_found_where_containers_mount_it():
+    script = ('mount -t tmpfs none /usr/local && mkdir -p /usr/local/nvidia/lib64 && '
+              'cp "$1" /usr/local/nvidia/lib64 && exec env -u LD_LIBRARY_PATH "$2" doctor')
+    result = subprocess.run(["unshare", "--mount", "sh", "-c", script, "-", DOUBLES / "libnvidia-ml.so.1", TOOL],
+                            capture_output=True, text=True)
+    assert checks(result)["NVML"][0] == "ok"
 
 
 def test_a_stripped_static_program_has_no_allocator(lab):

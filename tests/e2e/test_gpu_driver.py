@@ -154,11 +154,12 @@ def test_a_failed_allocation_names_its_line_and_the_holders(lab):
     assert passes_through(finding["top_stacks"][0], SOURCE, "plain")
 
 
-def test_a_leak_outside_any_framework(lab):
+@pytest.mark.parametrize("command, marker", [("leak", "kept"), ("leak_managed", "managed leak")])
+def test_a_leak_outside_any_framework(lab, command, marker):
     target, watcher = attach(lab, "load", "init")
-    target.send("leak")
-    leaks = findings(watcher.until(lambda report: findings(report, "leak")), "leak")
-    assert leaks[0]["layer"] == "gpu" and passes_through(leaks[0], SOURCE, "kept")
+    target.send(command)
+    leak, = findings(watcher.until(lambda report: findings(report, "leak")), "leak")
+    assert leak["layer"] == "gpu" and passes_through(leak, SOURCE, marker)
 
 
 def unprobed_hooks(pid, library):

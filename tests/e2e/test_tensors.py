@@ -1,4 +1,4 @@
-"""The tensor layer, on the frameworks' real allocators. PyTorch's CUDA one runs on a double of libcudart."""
+"""The tensor layer, on the frameworks' real allocators. Their GPUs are test doubles."""
 import json
 import os
 
@@ -11,16 +11,13 @@ from support.harness import (MIB, SYSTEM_PYTHON, WORKLOADS, conda_env, conda_pyt
 
 pytestmark = needs_root
 CUDA_SOURCE, CPU_SOURCE = WORKLOADS / "cuda_tensors.py", WORKLOADS / "cpu_tensors.py"
+BFC_SOURCE = WORKLOADS / "bfc_on_device.cpp"
 both_allocators = pytest.mark.parametrize("expandable", [False, True], ids=["segments", "expandable"])
 
 
-def attach_to_cuda(lab, *options, expandable=False, warm=False):
-    conda_env("libtorch-cuda")
-    target = lab.start(SYSTEM_PYTHON, CUDA_SOURCE, env=gpu.environment(
-        lab, PYTHONPATH=str(gpu.DOUBLES / "site-packages"), CUDA_VISIBLE_DEVICES="1,3",
-        PYTORCH_CUDA_ALLOC_CONF=f"expandable_segments:{expandable}"))
-    if warm:
-        target.step("warm")
+def attach_to_cuda(lab, *options, expandable=False):
+    target = gpu.start_pytorch(lab, CUDA_SOURCE, CUDA_VISIBLE_DEVICES="1,3",
+                               PYTORCH_CUDA_ALLOC_CONF=f"expandable_segments:{expandable}")
     return target, gpu.watch(lab, target, "--layers", "tensor,gpu", *options)
 
 
@@ -50,12 +47,6 @@ def test_cuda_totals_equal_pytorchs_own_on_two_devices(lab, expandable):
     assert [account["expandable_segments"] for account in report["gpu_accounts"]] == [expandable] * 2
     settles(watcher, lambda report: [(account["driver_bytes"], account["rest_bytes"])
                                      for account in report["gpu_accounts"]], [(0, gpu.CONTEXT_BYTES)] * 2)
-
-
-def test_a_late_attach_gets_the_totals_from_one_event(lab):
-    target, watcher = attach_to_cuda(lab, warm=True)
-    report = agree_after(target, watcher, "hold")
-    assert [account["device"] for account in report["gpu_accounts"]] == [1, 3]
 
 
 @both_allocators
@@ -124,17 +115,37 @@ def test_host_tensors_have_exact_bytes_at_their_python_line(lab, framework, envi
     settles(watcher, lambda report: total(report, "tensor"), 0)
 
 
-def test_bfc_on_a_device_gets_an_account_and_an_oom(lab):
+def start_bfc(lab):
     conda_env("tensorflow")
-    source = WORKLOADS / "bfc_on_device.cpp"
-    target = lab.start(gpu.DOUBLES / "bfc-on-device", env=gpu.environment(lab))
+    return lab.start(gpu.DOUBLES / "bfc-on-device", env=gpu.environment(lab))
+
+
+def test_bfc_on_a_device_gets_an_account_and_an_oom(lab):
+    target = start_bfc(lab)
+    target.step("keep 60")
     watcher = gpu.watch(lab, target, "--exact", "--layers", "tensor,gpu")
-    target.step("100")
-    pool_bytes = int(target.step("300").split()[1])
-    report = settles(watcher, allocated_and_reserved, [[400 * MIB, pool_bytes]])
-    assert held_at(report, "tensor", source, "ALLOCATES") == (400 * MIB, 2)
+    target.step("keep 100")
+    own = [int(word) for word in target.step("keep 300").split()[1:]]
+    report = settles(watcher, allocated_and_reserved, [own])
+    assert held_at(report, "tensor", BFC_SOURCE, "ALLOCATES") == (400 * MIB, 2)
     assert [(account["device"], account["driver_bytes"]) for account in report["gpu_accounts"]] == [(1, 0)]
-    target.step("20000")
+    target.step("keep 20000")
+    target.step("scratch 30000")
     finding, = findings(watcher.finish(), "gpu_oom")
     assert (finding["bytes"], finding["device"], finding["layer"]) == (20000 * MIB, 1, "tensor")
     assert "larger than the whole GPU" in finding["advice"]
+
+
+def test_a_busy_bfc_job_gets_its_oom_and_its_leak_and_no_all_clear(lab):
+    target = start_bfc(lab)
+    target.send("train 1")
+    watcher = lab.tool("-p", target.pid, 0.5, env=gpu.environment(lab))
+
+    def has_both(report):
+        assert report["still_watching"] or findings(report, "leak")
+        return findings(report, "gpu_oom") and any(leak["frames"] for leak in findings(report, "leak"))
+
+    report = watcher.until(has_both)
+    leak, = findings(report, "leak")
+    assert report["accuracy"]["mode"] == "windowed"
+    assert passes_through(leak, BFC_SOURCE, "ALLOCATES") and "torch" not in leak["advice"]

@@ -1,7 +1,7 @@
 """Runs workloads and the tool on the test doubles of NVIDIA's libraries. Nothing here touches a GPU."""
 import os
 
-from support.harness import BUILD
+from support.harness import BUILD, conda_python
 
 DOUBLES = BUILD / "doubles"
 CONTEXT_BYTES = 300 << 20  # as in doubles/double_machine.h
@@ -14,6 +14,12 @@ def environment(lab, **extra):
     inherited = {name: value for name, value in os.environ.items()
                  if not name.startswith(("CUDA_", "PYTORCH_"))}
     return {**inherited, "LD_LIBRARY_PATH": str(DOUBLES), "GPU_DOUBLE_STATE": str(books), **extra}
+
+
+def start_pytorch(lab, script, *arguments, **variables):
+    """Starts a script on the whole CUDA build of PyTorch, with doubles for all of NVIDIA's libraries."""
+    return lab.start(conda_python("torch-cuda"), script, *arguments,
+                     env=environment(lab, LD_LIBRARY_PATH=f"{DOUBLES}/torch:{DOUBLES}", **variables))
 
 
 def watch(lab, target, *arguments, **variables):

@@ -182,6 +182,25 @@ TEST(slow_detaching_makes_windows_rarer)
 	assert_true(run(&simulation, 300) < 1.5);
 }
 
+TEST(an_aimed_window_spans_its_steps_and_is_paid_for_by_its_gap)
+{
+	struct simulation simulation = start(5);
+	struct source_budget *tensors = &simulation.budget.sources[SOURCE_DEVICE_TENSORS];
+
+	simulation.demands[SOURCE_DEVICE_TENSORS] = (struct demand){0.15, 0.5};
+	tensors->aim = (struct aim){NS_PER_S, NS_PER_S / 2, .is_resting = true};
+	run(&simulation, 1);
+	assert_true(run(&simulation, 60) == 0);
+
+	tensors->aim.is_resting = false;
+	tensors->aim.is_seeking = true;
+	run(&simulation, 4);
+	assert_int_equal(tensors->level, LEVEL_OFF);
+	assert_in_range(tensors->recorded_ns, NS_PER_S, NS_PER_S * 1.01);
+	assert_in_range(tensors->watched_ns, NS_PER_S / 2, NS_PER_S * 0.51);
+	assert_true(1.5 * run(&simulation, 600) <= 5);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -190,6 +209,7 @@ int main(void)
 		cmocka_unit_test(a_hook_is_given_up_alone_and_only_if_its_events_go_on),
 		cmocka_unit_test(it_steps_down_no_further_than_it_must),
 		cmocka_unit_test(it_steps_up_when_the_job_calms),
+		cmocka_unit_test(an_aimed_window_spans_its_steps_and_is_paid_for_by_its_gap),
 		cmocka_unit_test(savings_carry_a_burst),
 		cmocka_unit_test(slow_detaching_makes_windows_rarer),
 	};

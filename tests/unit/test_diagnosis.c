@@ -1,159 +1,5 @@
-/* Findings from made-up snapshots: each scene says what a job holds at a given time. */
-#include <math.h>
-
-#include "diagnose/diagnosis.h"
-#include "diagnose/groups.h"
-#include "unit.h"
-
-#define PID 100
-#define BASE_BYTES (300 * MIB)
-#define RATE (4.0 * MIB)
-
-struct stage {
-	struct catalog *catalog;
-	struct diagnosis *diagnosis;
-	struct snapshot *now;
-	double time_s;
-	u32 kinds_seen; /* a bit for each kind of finding in any report so far */
-};
-
-typedef void scene(struct stage *stage, double time_s);
-
-static int stage_open(void **state)
-{
-	struct stage *stage = g_new0(struct stage, 1);
-
-	stage->catalog = catalog_open();
-	stage->diagnosis = diagnosis_open();
-	*state = stage;
-	return 0;
-}
-
-static int stage_close(void **state)
-{
-	struct stage *stage = *state;
-
-	snapshot_unref(stage->now);
-	diagnosis_close(stage->diagnosis);
-	catalog_close(stage->catalog);
-	g_free(stage);
-	return 0;
-}
-
-static const struct stack *stack_at(struct stage *stage, u32 line, const char *function)
-{
-	struct frame native = {.origin = ORIGIN_LIBRARY, .function = function};
-	struct frame python = {
-		.kind = FRAME_PYTHON, .function = "step", .file = "/app/job.py", .line = line};
-	const struct frame *frames[] = {catalog_frame(stage->catalog, &native),
-					catalog_frame(stage->catalog, &python)};
-
-	return catalog_stack(stage->catalog, frames, 2, false);
-}
-
-#define APPEND(array, item)                                                                        \
-	(g_array_append_val(array, item), &g_array_index(array, typeof(item), (array)->len - 1))
-
-static struct process *add_process(struct stage *stage, pid_t pid, double grown_bytes)
-{
-	struct process process = {
-		.pid = pid,
-		.parent_pid = pid == PID ? 1 : PID,
-		.cgroup = "/job",
-		.allocator = "glibc",
-		.python = "3.11",
-		.rss_bytes = BASE_BYTES + grown_bytes,
-		.resident_bytes = BASE_BYTES + grown_bytes,
-	};
-
-	return APPEND(stage->now->processes, process);
-}
-
-/* A row of the process that was added last. */
-static struct row *add_row(struct stage *stage, enum layer layer, enum memory_kind kind, u32 line,
-			   double bytes)
-{
-	GArray *processes = stage->now->processes;
-	struct row row = {
-		.layer = layer,
-		.kind = kind,
-		.pid = g_array_index(processes, struct process, processes->len - 1).pid,
-		.device = UNKNOWN,
-		.stack = stack_at(stage, line, layer_names[layer]),
-		.estimated = layer == LAYER_PAGES,
-		.bytes = bytes,
-		.floor_bytes = bytes,
-		.peak_bytes = bytes,
-	};
-
-	return APPEND(stage->now->rows, row);
-}
-
-static void add_device_row(struct stage *stage, enum layer layer, u32 line, const char *function,
-			   double bytes)
-{
-	struct row *row = add_row(stage, layer, MEMORY_PLAIN, line, bytes);
-
-	row->stack = stack_at(stage, line, function);
-	row->on_device = true;
-	row->device = 0;
-}
-
-static struct gpu_account *add_gpu(struct stage *stage, double tensor_bytes, double cached_bytes)
-{
-	struct gpu_account account = {
-		.pid = PID,
-		.nvml_bytes = UNKNOWN,
-		.tensor_bytes = tensor_bytes,
-		.cached_bytes = cached_bytes,
-		.device_total_bytes = 8 * GIB,
-		.device_used_bytes = tensor_bytes + cached_bytes,
-	};
-
-	return APPEND(stage->now->gpu_accounts, account);
-}
-
-static void add_cgroup(struct stage *stage, double grown_bytes)
-{
-	struct cgroup cgroup = {
-		.path = "/job",
-		.usage_bytes = GIB,
-		.unreclaimable_bytes = BASE_BYTES + grown_bytes,
-		.limit_bytes = GIB,
-		.headroom_bytes = GIB - BASE_BYTES - grown_bytes,
-	};
-
-	g_array_append_val(stage->now->cgroups, cgroup);
-}
-
-/* Goes on until `until_s`, and returns the findings then. */
-static const struct finding *play(struct stage *stage, scene *fill, double until_s)
-{
-	while (stage->time_s <= until_s) {
-		snapshot_unref(stage->now);
-		stage->now = snapshot_new();
-		stage->now->elapsed_s = stage->time_s;
-		stage->now->layers = ALL_LAYERS;
-		fill(stage, stage->time_s);
-		diagnosis_observe(stage->diagnosis, stage->now);
-		diagnosis_conclude(stage->diagnosis, stage->now);
-		array_for_each(const struct finding, finding, stage->now->findings)
-			stage->kinds_seen |= 1U << finding->kind;
-		stage->time_s += 0.5;
-	}
-	return (const struct finding *)stage->now->findings->data;
-}
-
-#define assert_finding(finding, its_kind, its_layer, its_line)                                     \
-	do {                                                                                       \
-		assert_non_null(finding);                                                          \
-		assert_int_equal((finding)->kind, its_kind);                                       \
-		assert_int_equal((finding)->layer, its_layer);                                     \
-		assert_int_equal((finding)->stack->lead->line, its_line);                          \
-	} while (0)
-#define assert_count(stage, count) assert_int_equal((stage)->now->findings->len, count)
-#define assert_near(value, expected) assert_in_range(100.0 * (value) / (expected), 90, 110)
-#define assert_says(text, words) assert_non_null(strstr(text, words))
+/* Findings about host memory, from made-up snapshots. */
+#include "diagnosis_stage.h"
 
 static void tensor_leak(struct stage *stage, double time_s)
 {
@@ -463,53 +309,6 @@ TEST(a_peak_between_samples_is_found)
 	assert_int_equal(peak->bytes, 600 * MIB);
 }
 
-static void gpu_leaks(struct stage *stage, double time_s)
-{
-	double tensor_bytes = 10 * RATE * time_s;
-	double reserved_bytes = ceil(tensor_bytes / (20 * MIB)) * 20 * MIB;
-	struct finding failure = {.kind = FINDING_GPU_OOM};
-
-	add_process(stage, PID, 0);
-	add_device_row(stage, LAYER_TENSOR, 1, "empty", tensor_bytes);
-	add_device_row(stage, LAYER_GPU, 2, "CUDACachingAllocator::malloc", reserved_bytes);
-	add_device_row(stage, LAYER_GPU, 3, "cufftPlan", RATE * time_s);
-	add_gpu(stage, tensor_bytes, reserved_bytes - tensor_bytes);
-	g_array_append_val(stage->now->findings, failure);
-}
-
-TEST(gpu_leaks_inside_and_outside_the_framework_are_told_apart)
-{
-	const struct finding *findings = play(*state, gpu_leaks, 20);
-
-	assert_count((struct stage *)*state, 4);
-	assert_int_equal(findings[0].kind, FINDING_GPU_OOM);
-	assert_finding(&findings[1], FINDING_LEAK, LAYER_TENSOR, 1);
-	assert_finding(&findings[2], FINDING_LEAK, LAYER_GPU, 3);
-	assert_int_equal(findings[3].kind, FINDING_OOM_FORECAST);
-	assert_near(findings[3].seconds_to_limit, (8 * GIB - 200 * RATE) / (11 * RATE));
-}
-
-static void gpu_cache(struct stage *stage, double time_s)
-{
-	bool busy = time_s < 30 && fmod(time_s, 2) < 1;
-
-	add_process(stage, PID, 0);
-	add_gpu(stage, busy ? 4 * GIB : GIB, busy ? 0 : 3 * GIB)->releasable_bytes =
-		time_s < 50 ? 3 * GIB : 0;
-}
-
-TEST(a_cache_is_a_finding_once_no_step_uses_it)
-{
-	play(*state, gpu_cache, 30);
-	assert_int_equal(((struct stage *)*state)->kinds_seen, 0);
-
-	const struct finding *cache = play(*state, gpu_cache, 45);
-
-	assert_int_equal(cache->kind, FINDING_GPU_CACHE);
-	assert_says(cache->advice, "empty_cache() would help");
-	assert_says(play(*state, gpu_cache, 55)->advice, "expandable_segments");
-}
-
 static void exec_midway(struct stage *stage, double time_s)
 {
 	add_process(stage, PID, RATE * time_s)->serial = time_s > 20;
@@ -549,8 +348,6 @@ TEST(history_is_bounded_and_leaves_with_its_process)
 	groups_clear(&groups);
 }
 
-#define STAGED(test) cmocka_unit_test_setup_teardown(test, stage_open, stage_close)
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -570,8 +367,6 @@ int main(void)
 		STAGED(a_leak_gets_a_forecast_and_loses_both_when_it_levels_off),
 		STAGED(a_healthy_job_gets_no_forecast),
 		STAGED(a_peak_between_samples_is_found),
-		STAGED(gpu_leaks_inside_and_outside_the_framework_are_told_apart),
-		STAGED(a_cache_is_a_finding_once_no_step_uses_it),
 		STAGED(a_new_process_under_an_old_pid_starts_afresh),
 		STAGED(history_is_bounded_and_leaves_with_its_process),
 	};

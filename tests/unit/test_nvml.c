@@ -57,6 +57,25 @@ TEST(a_fresh_reading_is_not_the_cached_one)
 	nvml_close(nvml);
 }
 
+TEST(what_the_driver_reserves_is_not_used)
+{
+	static const struct {
+		const char *library;
+		s64 used_bytes, reserved_bytes;
+	} drivers[] = {{"libnvidia-ml.so.1", GIB, DOUBLE_RESERVED_BYTES},
+		       {"libnvidia-ml-old.so", GIB + DOUBLE_RESERVED_BYTES, 0}};
+
+	write_books(7, "0 1073741824");
+	for (size_t i = 0; i < G_N_ELEMENTS(drivers); i++) {
+		struct nvml *nvml = open_double(drivers[i].library, "");
+		struct nvml_unit unit = g_array_index(nvml_read(nvml, false)->units, struct nvml_unit, 0);
+
+		assert_int_equal(unit.used_bytes, drivers[i].used_bytes);
+		assert_int_equal(unit.reserved_bytes, drivers[i].reserved_bytes);
+		nvml_close(nvml);
+	}
+}
+
 TEST(says_why_there_is_nothing)
 {
 	static const char *const cases[][2] = {{"absent.so", "did not load"},
@@ -80,6 +99,7 @@ int main(void)
 		WITH_BOOKS(reads_every_size_of_record),
 		WITH_BOOKS(all_ones_is_unknown),
 		WITH_BOOKS(a_fresh_reading_is_not_the_cached_one),
+		WITH_BOOKS(what_the_driver_reserves_is_not_used),
 		WITH_BOOKS(says_why_there_is_nothing),
 	};
 

@@ -30,7 +30,37 @@ struct DeviceMemory : tsl::SubAllocator {
 	}
 };
 
-/* Each line of input is a size in MiB to allocate and keep. */
+static void keep(tsl::BFCAllocator &bfc, size_t mebibytes)
+{
+	bfc.AllocateRaw(256, mebibytes << 20); // ALLOCATES
+}
+
+/* As cuDNN's autotuner asks: it can do without. */
+static void ask_for_scratch(tsl::BFCAllocator &bfc, size_t mebibytes)
+{
+	tsl::AllocationAttributes optional;
+
+	optional.retry_on_failure = false;
+	bfc.AllocateRaw(256, mebibytes << 20, optional);
+}
+
+/* 2,000 activations a step, and one result that is kept. The 100th step asks for too much. */
+static void train(tsl::BFCAllocator &bfc, size_t mebibytes)
+{
+	for (int step = 0;; step++, usleep(50 * 1000)) {
+		std::vector<void *> activations;
+
+		for (int i = 0; i < 2000; i++)
+			activations.push_back(bfc.AllocateRaw(256, i % 2 ? 1 << 20 : 1 << 16));
+		keep(bfc, mebibytes);
+		for (void *activation : activations)
+			bfc.DeallocateRaw(activation);
+		if (step == 100)
+			bfc.AllocateRaw(256, 1ULL << 39);
+	}
+}
+
+/* Each line of input is a command and a size in MiB. */
 int main()
 {
 	tsl::BFCAllocator::Options options;
@@ -42,9 +72,11 @@ int main()
 	cuDevicePrimaryCtxRetain(&context, 1);
 	cuCtxSetCurrent(context);
 	std::cout << "ready " << getpid() << std::endl;
-	for (size_t mebibytes; std::cin >> mebibytes;) {
-		bfc.AllocateRaw(256, mebibytes << 20); // ALLOCATES
-		std::cout << "done " << *bfc.GetStats()->pool_bytes << std::endl;
+	size_t mebibytes = 0;
+
+	for (std::string command; std::cin >> command >> mebibytes;) {
+		(command == "keep" ? keep : command == "train" ? train : ask_for_scratch)(bfc, mebibytes);
+		std::cout << "done " << bfc.GetStats()->bytes_in_use << ' ' << *bfc.GetStats()->pool_bytes << std::endl;
 	}
 }
 #endif

@@ -332,6 +332,12 @@ static void leak(void)
 		keep();
 }
 
+static void leak_managed(void)
+{
+	for (;; usleep(100 * 1000))
+		OK(cuMemAllocManaged(&scratch, 4 * MIB, CU_MEM_ATTACH_GLOBAL)); /* managed leak */
+}
+
 #define COMMAND(name)                                                                              \
 	{                                                                                          \
 #name, name                                                                        \
@@ -364,6 +370,7 @@ static const struct {
 	COMMAND(keep),
 	COMMAND(churn),
 	COMMAND(leak),
+	COMMAND(leak_managed),
 };
 
 static void run(const char *name)

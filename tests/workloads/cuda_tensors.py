@@ -1,6 +1,8 @@
 """Allocates CUDA tensors on command. After each one it prints PyTorch's own totals for each device."""
+import ctypes
 import json
 import os
+import random
 import sys
 import time
 
@@ -55,8 +57,70 @@ def leak():
         time.sleep(0.1)
 
 
-COMMANDS = {"warm": warm, "hold": hold, "spike": spike, "splinter": splinter, "overflow": overflow,
-            "leak": leak, "drop": kept.clear, "empty_cache": torch.cuda.empty_cache}
+def scatter():
+    """Leaves blocks of many sizes with holes between them, some on a second stream."""
+    sizes = random.Random(1)
+    for device in DEVICES:
+        for stream in (torch.cuda.default_stream(device), torch.cuda.Stream(device)):
+            with torch.cuda.stream(stream):
+                made = [torch.empty(sizes.randint(1, 1024 << sizes.randrange(16)), **on(device))
+                        for _ in range(200)]
+            kept.extend(sizes.sample(made, 100))
+    del made
+    torch.cuda.empty_cache()
+    kept.pop()
+
+
+def snapshot():
+    print("segments", json.dumps([
+        [segment["device"], segment["address"], segment["total_size"], segment["allocated_size"],
+         segment["active_size"], len(segment["blocks"]), segment["is_expandable"]]
+        for segment in torch.cuda.memory_snapshot()]), flush=True)
+
+
+def capture():
+    """A CUDA graph whose temporaries leave 4 GiB idle in its pool."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        spike()
+    kept.append(graph)
+
+
+def fork():
+    """As a data loader's worker, the child inherits a copy of the allocator and no GPU memory."""
+    if not os.fork():
+        time.sleep(1e6)
+
+
+def fill_pool():
+    allocator = torch.cuda.CUDAPluggableAllocator("libsleeping_pool.so", "pool_allocate", "pool_free")
+    pool = torch.cuda.MemPool(allocator.allocator())
+    with torch.cuda.use_mem_pool(pool):
+        kept.extend([allocator, pool, *(torch.empty(512 * MIB, **on(0)) for _ in range(4))])
+
+
+def call_pool(name):
+    return lambda: getattr(ctypes.CDLL("libsleeping_pool.so"), name)()
+
+
+def leak_pinned():
+    while True:
+        kept.append(torch.empty(4 * MIB, dtype=torch.uint8, pin_memory=True))  # PINNED
+        time.sleep(0.1)
+
+
+def peak_briefly():
+    """Each step needs the whole cache, for a few milliseconds."""
+    while True:
+        spike()
+        time.sleep(0.7)
+
+
+COMMANDS = {"drop": kept.clear, "empty_cache": torch.cuda.empty_cache,
+            "sleep": call_pool("pool_sleep"), "wake": call_pool("pool_wake"),
+            **{command.__name__: command for command in (
+                warm, hold, spike, splinter, overflow, leak, scatter, snapshot, capture, fork, fill_pool,
+                leak_pinned, peak_briefly)}}
 
 print("ready", os.getpid(), flush=True)
 for line in sys.stdin:
