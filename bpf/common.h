@@ -19,9 +19,8 @@ const volatile bool want_pages = false, want_mappings = false, foreign_pids = fa
 struct prices prices = {0};
 __u64 own_pid_namespace = 0;
 __u32 own_pid_level = 0;
-__u32 own_pid = 0, held_pid = 0;
+__u32 own_pid = 0;
 
-__u64 holds = 0;
 __u64 drops[DROP_COUNT] = {0};
 
 struct {
@@ -213,20 +212,4 @@ static __always_inline void send_vital(void *record, __u64 size, enum drop drop,
 {
 	if (bpf_ringbuf_output(&ring, record, size, wakeup))
 		count_drop(drop);
-}
-
-#define SIGSTOP 19
-
-/*
- * New code has been mapped. A command that we started waits here until its tables and probes are
- * in place, so that none of its allocations is missed. Only while it has one thread: that thread
- * is on its way out of a system call, so the stop interrupts nothing.
- */
-static __always_inline void hold_for_new_code(__u32 pid)
-{
-	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
-
-	if (pid == held_pid && BPF_CORE_READ(task, signal, nr_threads) == 1 &&
-	    !bpf_send_signal(SIGSTOP))
-		__sync_fetch_and_add(&holds, 1);
 }

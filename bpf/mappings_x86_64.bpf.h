@@ -34,18 +34,23 @@ enum {
 
 struct syscall {
 	__u64 number, result;
-	__u64 arguments[5];
+	__u64 arguments[6];
 };
 
-static __always_inline enum backing backing_of(__u32 flags, __u32 fd)
+static __always_inline struct inode *inode_of(__u32 fd)
 {
 	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
 	struct file *file = NULL;
 
+	bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(task, files, fdt, fd) + fd);
+	return BPF_CORE_READ(file, f_inode);
+}
+
+static __always_inline enum backing backing_of(__u32 flags, __u32 fd)
+{
 	if (flags & MAP_ANONYMOUS)
 		return flags & MAP_SHARED ? BACKING_SHARED_MEMORY : BACKING_NONE;
-	bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(task, files, fdt, fd) + fd);
-	struct inode *inode = BPF_CORE_READ(file, f_inode);
+	struct inode *inode = inode_of(fd);
 
 	if ((BPF_CORE_READ(inode, i_mode) & S_IFMT) != S_IFREG)
 		return BACKING_NONE;
@@ -135,7 +140,7 @@ GLOBAL_FUNCTION int note_syscall(struct process_state *state, const struct sysca
 	if (!releases && sample(event.size_bytes ?: TYPICAL_BRK_BYTES, event.interval_shift))
 		capture_user_stack(state, pid, &event.stack_id);
 	if (is_code) {
-		hold_for_new_code(pid);
+		place_library(pid, inode_of(call->arguments[4]), call->result - call->arguments[5]);
 		send_vital(&event, sizeof(event), DROP_CONTROL, BPF_RB_FORCE_WAKEUP);
 	} else {
 		send_bulk(&event, sizeof(event), false);
@@ -153,7 +158,8 @@ static __always_inline int on_syscall(const struct pt_regs *regs, __u64 number, 
 
 	if (!state || bpf_get_current_task_btf()->thread_info.status & TS_COMPAT)
 		return 0;
-	struct syscall call = {number, result, {regs->di, regs->si, regs->dx, regs->r10, regs->r8}};
+	struct syscall call = {
+		number, result, {regs->di, regs->si, regs->dx, regs->r10, regs->r8, regs->r9}};
 
 	note_syscall(state, &call, pid);
 	return 0;

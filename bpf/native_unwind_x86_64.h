@@ -1,10 +1,11 @@
 /* One step up a native stack, by the tables that user space made from .eh_frame. */
 #pragma once
 
-#include "bpf/common.h"
+#include "bpf/command.h"
 
 #define RULE_CACHE_ENTRIES (1 << 17)
 #define NO_RULE (-1)
+#define NO_PAGE (~0U)
 /* A read from the target costs about the same for this much as for one word. */
 #define EXCERPT_WORDS 128
 
@@ -109,6 +110,28 @@ static long narrow_rows(__u32 round, struct search *search)
 	return 0;
 }
 
+/* The store's word for the page of the cursor's pc, or NO_PAGE. */
+static __always_inline __u32 find_page(struct search *search)
+{
+	struct native_cursor *cursor = search->cursor;
+
+	if (!search->ranges)
+		return NO_PAGE;
+	cursor->low = 0;
+	cursor->high = search->ranges->count;
+	bpf_loop(16, narrow_ranges, search, 0);
+
+	__u64 index = cursor->low;
+
+	barrier_var(index);
+	if (index >= MAX_CODE_RANGES)
+		return NO_PAGE;
+	const struct code_range *range = &search->ranges->ranges[index];
+	__u64 page = (cursor->pc - range->start) >> PAGE_BITS;
+
+	return page < range->pages ? range->directory + page : NO_PAGE;
+}
+
 /* The number of the rule for the cursor's pc, or NO_RULE if that is in no known code. */
 GLOBAL_FUNCTION int search_rule(struct native_cursor *cursor)
 {
@@ -117,24 +140,13 @@ GLOBAL_FUNCTION int search_rule(struct native_cursor *cursor)
 	__u32 slot = cursor->slot;
 	struct search search = {cursor, bpf_map_lookup_elem(&code, &slot)};
 
-	if (!search.ranges)
+	cursor->key = find_page(&search);
+	if (cursor->key == NO_PAGE)
+		find_foreseen_page(slot, cursor->pc, &cursor->key);
+	if (cursor->key == NO_PAGE)
 		return NO_RULE;
-	cursor->low = 0;
-	cursor->high = search.ranges->count;
-	bpf_loop(16, narrow_ranges, &search, 0);
-
-	__u64 index = cursor->low;
-
-	barrier_var(index);
-	if (index >= MAX_CODE_RANGES)
-		return NO_RULE;
-	const struct code_range *range = &search.ranges->ranges[index];
-	__u64 page = (cursor->pc - range->start) >> PAGE_BITS;
-
-	if (page >= range->pages)
-		return NO_RULE;
-	cursor->low = store_word(range->directory + page);
-	cursor->high = store_word(range->directory + page + 1);
+	cursor->low = store_word(cursor->key);
+	cursor->high = store_word(cursor->key + 1);
 	cursor->key = (cursor->pc % PAGE_BYTES) << RULE_BITS | (MAX_RULES - 1);
 	bpf_loop(16, narrow_rows, &search, 0);
 	return store_word(cursor->low) % MAX_RULES;

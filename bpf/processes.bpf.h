@@ -1,7 +1,8 @@
-/* Forks, execs, exits, kills for want of memory, and moves between cgroups. */
+/* Forks, execs, exits, kills for want of memory, moves between cgroups, and the command's signals.
+ */
 #pragma once
 
-#include "bpf/common.h"
+#include "bpf/command.h"
 
 static __always_inline void send_process_event(__u8 type, __u32 pid, __u32 parent_pid)
 {
@@ -35,10 +36,32 @@ int process_fork(__u64 *arguments)
 	return 0;
 }
 
+/* The command is watched from here on. Returns whether its slot is ready for this program. */
+static __always_inline bool start_command(__u32 pid)
+{
+	struct watch watch = {command.slot, !place_program()};
+	struct process_event event = {
+		{EVENT_EXEC, FLAG_FORESEEN, .pid = pid}, bpf_ktime_get_ns(), 0, 0};
+
+	command.awaits_exec = false;
+	if (bpf_map_update_elem(&watched, &pid, &watch, BPF_ANY))
+		count_drop(DROP_PROCESS);
+	if (watch.borrowed)
+		return false;
+	send_vital(&event, sizeof(event), DROP_CONTROL, BPF_RB_FORCE_WAKEUP);
+	return true;
+}
+
 SEC("raw_tp/sched_process_exec")
 int process_exec(__u64 *arguments)
 {
 	__u32 pid = current_pid(), old_tid = arguments[1];
+
+	if (pid && pid == command.pid) {
+		if (command.awaits_exec && start_command(pid))
+			return 0;
+		command.file_count = 0;
+	}
 	struct watch *watch = bpf_map_lookup_elem(&watched, &pid);
 
 	if (!watch) {
@@ -49,7 +72,6 @@ int process_exec(__u64 *arguments)
 	/* The slot describes the old program, and its allocator probes no longer count. */
 	watch->borrowed = true;
 	bpf_map_delete_elem(&threads, &old_tid);
-	hold_for_new_code(pid);
 	send_process_event(EVENT_EXEC, pid, 0);
 	return 0;
 }
@@ -92,6 +114,19 @@ int process_move(__u64 *arguments)
 
 	if (pid)
 		send_process_event(EVENT_CANDIDATE, pid, 0);
+	return 0;
+}
+
+/* Tells a signal that was for the whole job, such as Ctrl-C, from one that was for us alone. */
+SEC("raw_tp/signal_generate")
+int command_signal(__u64 *arguments)
+{
+	__u64 number = (__u32)arguments[0];
+
+	barrier_var(number);
+	if (number < sizeof(command.signalled_ns) / sizeof(command.signalled_ns[0]) &&
+	    pid_of((struct task_struct *)arguments[2]) == command.pid)
+		command.signalled_ns[number] = bpf_ktime_get_ns();
 	return 0;
 }
 

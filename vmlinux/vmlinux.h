@@ -55,7 +55,8 @@ struct upid {
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct mm_struct {
-	unsigned long start_stack;
+	unsigned long start_code, start_stack;
+	struct file *exe_file;
 };
 
 struct pid {
@@ -87,7 +88,6 @@ typedef struct {
 
 struct signal_struct {
 	atomic_t live;
-	int nr_threads;
 	struct mm_struct *oom_mm;
 };
 
@@ -97,6 +97,8 @@ struct super_block {
 
 struct inode {
 	unsigned short i_mode;
+	unsigned long i_ino;
+	long long i_size;
 	struct super_block *i_sb;
 };
 

@@ -1,3 +1,4 @@
+/* The entry point: sets the process up, and runs the command that the arguments name. */
 #include <fcntl.h>
 #include <signal.h>
 
@@ -12,10 +13,12 @@ static void do_nothing(G_GNUC_UNUSED int signal_number)
 /* A failed write should return an error. SIG_IGN would pass on to the command that we start. */
 static void survive_write_signals(void)
 {
-	struct sigaction action = {.sa_handler = do_nothing, .sa_flags = SA_RESTART};
+	static const int numbers[] = {SIGPIPE, SIGXFSZ};
+	struct sigaction action = {.sa_handler = do_nothing, .sa_flags = SA_RESTART}, given;
 
-	sigaction(SIGPIPE, &action, NULL);
-	sigaction(SIGXFSZ, &action, NULL);
+	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
+		if (!sigaction(numbers[i], NULL, &given) && given.sa_handler != SIG_IGN)
+			sigaction(numbers[i], &action, NULL);
 }
 
 /* Else the next file that we open would receive the reports or the messages. */

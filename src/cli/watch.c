@@ -72,6 +72,7 @@ static int open_tracker(struct watch_session *session)
 		.object = options->object,
 		.symbols_prefix = options->symbols_prefix,
 		.trace = options->trace,
+		.command_files = session->spawn ? spawn_files(session->spawn) : NULL,
 	};
 
 	return tracker_open(&wanted, session->selector, session->catalog, session->holders,

@@ -123,11 +123,6 @@ int drain_fd(const struct drain *drain)
 	return drain->ready_fd;
 }
 
-void drain_wake(struct drain *drain)
-{
-	eventfd_write(drain->ready_fd, 1);
-}
-
 void drain_inject(struct drain *drain, const void *record, size_t size)
 {
 	g_mutex_lock(&drain->lock);

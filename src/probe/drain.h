@@ -13,8 +13,6 @@ void drain_close(struct drain *drain);
 
 /* Readable while events wait. */
 int drain_fd(const struct drain *drain);
-/* Makes it readable, so that the caller comes round again. */
-void drain_wake(struct drain *drain);
 /* Adds a record of our own, after every event that BPF has sent so far. Any thread may call it. */
 void drain_inject(struct drain *drain, const void *record, size_t size);
 

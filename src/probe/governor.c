@@ -177,8 +177,6 @@ struct governed *governor_add(struct governor *governor, pid_t pid, struct proce
 		if (parent && level_is_windowed(parent->budget.sources[i].level))
 			process->budget.sources[i].level = LEVEL_OFF;
 	}
-	if (is_starting)
-		governor->command_started_ns = monotonic_ns();
 	g_ptr_array_add(governor->processes, process);
 	g_mutex_unlock(&governor->lock);
 	return process;
@@ -216,6 +214,13 @@ void governor_settle(struct governor *governor, struct governed *process)
 	g_mutex_lock(&governor->lock);
 	while (is_busy(process, false))
 		g_cond_wait(&governor->settled, &governor->lock);
+	g_mutex_unlock(&governor->lock);
+}
+
+void governor_expect_command(struct governor *governor)
+{
+	g_mutex_lock(&governor->lock);
+	governor->command_started_ns = monotonic_ns();
 	g_mutex_unlock(&governor->lock);
 }
 

@@ -46,6 +46,9 @@ void governor_add_plan(struct governor *governor, struct governed *process, stru
 /* Waits until no attachment is under way in the process. */
 void governor_settle(struct governor *governor, struct governed *process);
 
+/* Keeps the hooks on system calls in place for a command's start, whatever strangers do. */
+void governor_expect_command(struct governor *governor);
+
 /* Says what the process's next windows on GPU tensors must cover. */
 void governor_aim(struct governor *governor, struct governed *process, const struct aim *aim);
 

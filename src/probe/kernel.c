@@ -44,6 +44,8 @@ static bool is_wanted(const char *name, const struct kernel_options *options,
 		return options->uprobes;
 	if (g_str_equal(name, "process_move"))
 		return options->report_candidates;
+	if (g_str_equal(name, "command_signal"))
+		return options->has_command;
 	if (source_of(name) == SOURCE_PAGES)
 		return options->pages;
 	if (source_of(name) == SOURCE_MAPPINGS)
@@ -283,14 +285,9 @@ GArray *kernel_watched_pids(struct kernel *kernel)
 	return pids;
 }
 
-void kernel_hold(struct kernel *kernel, pid_t pid)
+struct command_state *kernel_command(struct kernel *kernel)
 {
-	kernel->object->bss->held_pid = pid;
-}
-
-u64 kernel_holds(const struct kernel *kernel)
-{
-	return __atomic_load_n(&kernel->object->bss->holds, __ATOMIC_ACQUIRE);
+	return &kernel->object->bss->command;
 }
 
 u64 kernel_drops(const struct kernel *kernel, enum drop drop)

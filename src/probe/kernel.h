@@ -8,7 +8,7 @@ struct bpf_program;
 
 struct kernel_options {
 	bool uprobes, pages, mappings; /* which sources are wanted */
-	bool follow_children;
+	bool follow_children, has_command;
 	bool report_candidates; /* the target is a cgroup, which any process may join */
 	u64 min_size_bytes, max_size_bytes;
 	u32 sample_rate;
@@ -46,9 +46,8 @@ bool kernel_is_watching(struct kernel *kernel, pid_t pid, const struct process_s
 /* A new array of pid_t. */
 GArray *kernel_watched_pids(struct kernel *kernel);
 
-/* Stops `pid` whenever it maps new code while it has one thread; 0 for nobody. */
-void kernel_hold(struct kernel *kernel, pid_t pid);
-u64 kernel_holds(const struct kernel *kernel);
+/* BPF reads and writes it as we do. */
+struct command_state *kernel_command(struct kernel *kernel);
 u64 kernel_drops(const struct kernel *kernel, enum drop drop);
 
 /* The most that the hooks on every system call have cost any one CPU since the last time. */

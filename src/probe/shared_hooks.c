@@ -13,7 +13,7 @@ u64 shared_hooks_govern(struct governor *governor, u64 now_ns)
 		[SOURCE_MAPPINGS] = {.trap_ns = (double)kernel_take_wide_hook_ns(governor->kernel),
 				     .counting = hook_switch_is_on(governor->calls)}};
 
-	/* Only these hooks can hold a command that we have started until its probes are in. */
+	/* Only these hooks tell where the libraries of a command that is starting are mapped. */
 	if (governor->command_started_ns &&
 	    now_ns < governor->command_started_ns + COMMAND_START_NS)
 		charges[SOURCE_MAPPINGS].trap_ns = 0;

@@ -1,14 +1,15 @@
+/* The child that becomes the command: its user, its wait before exec, and its end. */
 #include "target/spawn.h"
 
 #include <grp.h>
 #include <pwd.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/log.h"
+#include "target/program.h"
 
 #define EXIT_NOT_RUN 127
 
@@ -17,6 +18,7 @@ struct spawn {
 	int channel; /* the child sends an errno once it is ready, and another if its exec fails */
 	bool running;
 	char *program;
+	GPtrArray *files;
 };
 
 static bool id_from_environment(const char *name, u32 *out)
@@ -55,14 +57,10 @@ static int become_caller(void)
 	return 0;
 }
 
-static void reset_signals(void)
+static void become_caller_or_exit(void *unused G_GNUC_UNUSED)
 {
-	sigset_t none;
-
-	for (int number = 1; number < NSIG; number++)
-		signal(number, SIG_DFL);
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
+	if (become_caller())
+		_exit(EXIT_NOT_RUN);
 }
 
 static bool send_word(int channel, int word)
@@ -77,11 +75,8 @@ static bool receive_word(int channel, int *word)
 
 static G_GNUC_NORETURN void run_child(int channel, char **argv)
 {
-	reset_signals();
 	int error = become_caller(), go;
 
-	/* A change of user clears this, so it comes after. */
-	prctl(PR_SET_PDEATHSIG, SIGCONT);
 	if (send_word(channel, error) && !error && receive_word(channel, &go)) {
 		execvp(argv[0], argv);
 		send_word(channel, -errno);
@@ -116,15 +111,31 @@ int spawn_open(char **argv, struct spawn **out)
 			error, "cannot run %s as the user in SUDO_UID: %s; unset it to run as root",
 			argv[0], g_strerror(-error));
 	}
+	/* The command has inherited what we were given. Ignoring this would lose us its status. */
+	signal(SIGCHLD, SIG_DFL);
 	*out = g_new(struct spawn, 1);
-	**out = (struct spawn){
-		.pid = pid, .channel = g_steal_fd(&ours), .program = g_strdup(argv[0])};
+	**out = (struct spawn){.pid = pid,
+			       .channel = g_steal_fd(&ours),
+			       .program = g_strdup(argv[0]),
+			       .files = program_files(argv[0], become_caller_or_exit)};
 	return 0;
 }
 
 pid_t spawn_pid(const struct spawn *spawn)
 {
 	return spawn->pid;
+}
+
+const GPtrArray *spawn_files(const struct spawn *spawn)
+{
+	return spawn->files;
+}
+
+bool spawn_has_ended(const struct spawn *spawn)
+{
+	siginfo_t end = {0};
+
+	return waitid(P_PID, spawn->pid, &end, WEXITED | WNOHANG | WNOWAIT) || end.si_pid;
 }
 
 static const char *exec_advice(const char *program, int error)
@@ -176,6 +187,7 @@ void spawn_close(struct spawn *spawn)
 		kill(spawn->pid, SIGKILL);
 		waitpid(spawn->pid, NULL, 0);
 	}
+	g_ptr_array_unref(spawn->files);
 	g_free(spawn->program);
 	g_free(spawn);
 }

@@ -7,11 +7,14 @@ struct spawn;
 
 /*
  * Forks a child that waits, before its exec, for spawn_release(); it exits if we die first.
- * The child gets SIGCONT when we die, so that it is never left stopped. Call this before any
- * thread starts. Logs why it fails.
+ * After its exec it never waits for us. It inherits our signal mask and the signals that we ignore,
+ * so call this before those change, and before any thread starts. Logs why it fails.
  */
 int spawn_open(char **argv, struct spawn **out);
 pid_t spawn_pid(const struct spawn *spawn);
+/* The paths of what it will map as it starts; see program_files(). */
+const GPtrArray *spawn_files(const struct spawn *spawn);
+bool spawn_has_ended(const struct spawn *spawn);
 /* Lets the child exec, and waits until it has. Logs why the exec failed. */
 int spawn_release(struct spawn *spawn);
 /* Reaps the child if it has ended, and says so if it failed. One that still runs is left alone. */

@@ -1,6 +1,8 @@
+/* Keeps the list of a process's code current, and turns the stacks from BPF into traces. */
 #include "track/image.h"
 
 #include "base/log.h"
+#include "track/foreseen.h"
 
 /* Code that is compiled again and again has new ids each time, so ids are forgotten in the end. */
 #define MAX_STACK_IDS 390000
@@ -101,12 +103,23 @@ void image_close(struct image *image)
 	if (!image)
 		return;
 	g_clear_pointer(&image->python_symbols, python_symbols_close);
+	g_clear_pointer(&image->foreseen, foreseen_close);
 	g_clear_pointer(&image->root, root_unref);
 	remote_close(&image->memory);
 	release_code(image->code);
 	table_clear(&image->stacks);
 	table_clear(&image->older_stacks);
 	g_free(image);
+}
+
+void image_reopen(struct image *image)
+{
+	g_clear_pointer(&image->python_symbols, python_symbols_close);
+	image->python = NULL;
+	image->state->python = (struct python_process){0};
+	remote_close(&image->memory);
+	image->memory = remote_open(proc_live_thread(image->pid));
+	image->stale = true;
 }
 
 static bool is_same(const struct mapped_code *known, const struct mapped_code *found)
@@ -136,7 +149,7 @@ static bool identify(struct image *image, const struct proc_mapping *mapping, co
 	}
 	if (is_executable)
 		image->executable = found->module;
-	return known && !is_same(known, found);
+	return known && known->inode && !is_same(known, found);
 }
 
 static bool has_lost_code(const GArray *before, const GArray *now)
@@ -147,19 +160,38 @@ static bool has_lost_code(const GArray *before, const GArray *now)
 	return false;
 }
 
-int image_refresh(struct image *image)
+static int compare_starts(const void *a, const void *b)
+{
+	return COMPARE(((const struct mapped_code *)a)->start,
+		       ((const struct mapped_code *)b)->start);
+}
+
+/* A command may have ended, and taken its mappings with it, before we could read them. */
+static void add_foreseen(const struct foreseen *foreseen, GArray *code)
+{
+	g_autoptr(GArray) listed = array_new(struct mapped_code);
+
+	foreseen_list(foreseen, listed);
+	array_for_each(const struct mapped_code, mapped, listed) {
+		if (code_at(code, mapped->start) || code_at(code, mapped->end - 1)) {
+			module_put(mapped->module);
+			continue;
+		}
+		g_array_append_vals(code, mapped, 1);
+		g_array_sort(code, compare_starts);
+	}
+}
+
+/* Returns whether any of it takes the place of other code. */
+static bool read_code(struct image *image, GArray *code)
 {
 	g_autofree char *link = g_strdup_printf("/proc/%d/exe", proc_live_thread(image->pid));
 	g_autofree char *program = g_file_read_link(link, NULL);
 	struct proc_maps maps;
 	bool changed = false;
-	int error = proc_read_maps(image->pid, &maps);
 
-	image->stale = false;
-	if (error)
-		return error;
-	GArray *code = array_new(struct mapped_code);
-
+	if (proc_read_maps(image->pid, &maps))
+		return false;
 	array_for_each(const struct proc_mapping, mapping, maps.mappings) {
 		struct mapped_code found;
 
@@ -171,7 +203,24 @@ int image_refresh(struct image *image)
 	proc_maps_clear(&maps);
 	if (!image->code->len)
 		log_progress_end();
+	return changed;
+}
+
+int image_refresh(struct image *image)
+{
+	GArray *code = array_new(struct mapped_code);
+	bool changed = read_code(image, code);
+
+	image->stale = false;
 	/* An exiting process shows no mappings, but its last stacks are still to be read. */
+	if (!code->len && image->foreseen) {
+		array_for_each(const struct mapped_code, mapped, image->code)
+			if (mapped->module)
+				mapped->module->users++;
+		g_array_append_vals(code, image->code->data, image->code->len);
+	}
+	if (image->foreseen)
+		add_foreseen(image->foreseen, code);
 	if (!code->len) {
 		release_code(code);
 		return -ESRCH;

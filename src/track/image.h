@@ -28,6 +28,7 @@ struct image {
 	struct remote memory;
 	GArray *code; /* struct mapped_code, by address */
 	struct module *executable;
+	struct foreseen *foreseen;    /* of a command that we started, or NULL */
 	const struct cpython *python; /* or NULL */
 	u64 python_bias;
 	struct python_symbols *python_symbols;
@@ -40,6 +41,8 @@ struct image *image_open(const struct image_context *context, pid_t pid,
 			 struct process_state *state, const struct image *parent);
 void image_close(struct image *image);
 
+/* Takes up the process afresh, as it is now: it may have become another program. */
+void image_reopen(struct image *image);
 /* Reads the process's mappings, loads what is new, and tells BPF. */
 int image_refresh(struct image *image);
 

@@ -1,13 +1,13 @@
 /* Which processes are watched: arrivals by fork, exec or discovery, and departures. */
 #include "base/clock.h"
 #include "base/log.h"
+#include "track/foreseen.h"
 #include "track/tracker_private.h"
 
 enum arrival {
 	ARRIVED_BEFORE, /* it was found running */
 	ARRIVED_BY_FORK,
 	ARRIVED_BY_EXEC,
-	ARRIVED_WAITING, /* our own child, before its exec */
 };
 
 struct tracked *members_find(struct tracker *tracker, pid_t pid)
@@ -25,20 +25,32 @@ static bool wants_source(const struct tracker *tracker, const struct plan *plan,
 	return tracker_has(tracker, source == SOURCE_HEAP ? LAYER_HEAP : LAYER_TENSOR);
 }
 
+static void add_module(struct tracker *tracker, struct tracked *process,
+		       const struct module *module)
+{
+	struct plan *plan = module ? module->plan : NULL;
+
+	for (int source = 0; plan && source < UPROBE_SOURCE_COUNT; source++) {
+		struct source_status *status = &process->sources[source];
+
+		if (!plan->probes[source]->len || !wants_source(tracker, plan, source))
+			continue;
+		if (!status->planned)
+			status->mapped_ns = process->space.code_mapped_ns;
+		status->planned = true;
+		governor_add_plan(tracker->governor, process->governed, plan, source);
+	}
+}
+
 static void add_probes(struct tracker *tracker, struct tracked *process)
 {
 	const struct image *image = process->image;
 
-	array_for_each(const struct mapped_code, mapped, image->code) {
-		struct plan *plan = mapped->module ? mapped->module->plan : NULL;
-
-		for (int source = 0; plan && source < UPROBE_SOURCE_COUNT; source++) {
-			if (!plan->probes[source]->len || !wants_source(tracker, plan, source))
-				continue;
-			process->sources[source].planned = true;
-			governor_add_plan(tracker->governor, process->governed, plan, source);
-		}
-	}
+	for (u32 i = 0; image->foreseen && i < image->foreseen->modules->len; i++)
+		add_module(tracker, process, image->foreseen->modules->pdata[i]);
+	array_for_each(const struct mapped_code, mapped, image->code)
+		add_module(tracker, process, mapped->module);
+	process->space.code_mapped_ns = 0;
 	if (process->sources[SOURCE_DRIVER].planned)
 		blocks_gpu(tracker, process);
 	if (tracker->holders && image->python_symbols && !process->holders_told) {
@@ -123,8 +135,10 @@ static struct tracked *arrive(struct tracker *tracker, pid_t pid, enum arrival h
 			  pid == tracker->options.target.pid;
 
 	/* One that has come and gone holds nothing. Its exit is already in the ring. */
-	if (!is_alive(pid))
+	if (!is_alive(pid)) {
+		tracker->missed_command |= is_command;
 		return NULL;
+	}
 	struct tracked *process = create(tracker, pid, parent, is_command);
 
 	if (!process) {
@@ -133,12 +147,12 @@ static struct tracked *arrive(struct tracker *tracker, pid_t pid, enum arrival h
 		return NULL;
 	}
 	/* Its tables must be in place before BPF looks at it. */
-	if (!parent && how != ARRIVED_WAITING)
+	if (!parent)
 		image_refresh(process->image);
-	process->image->stale &= how != ARRIVED_WAITING;
 	if (kernel_watch(kernel, pid, process->state, followed) || (!followed && !is_alive(pid))) {
 		kernel_unwatch(kernel, pid);
 		members_retire(tracker, process, monotonic_ns());
+		tracker->missed_command |= is_command;
 		return NULL;
 	}
 	if (how == ARRIVED_BEFORE ? !process->pages : !parent)
@@ -157,7 +171,25 @@ static struct tracked *arrive(struct tracker *tracker, pid_t pid, enum arrival h
 
 void members_await_exec(struct tracker *tracker, pid_t pid)
 {
-	arrive(tracker, pid, ARRIVED_WAITING, NULL);
+	struct tracked *process = create(tracker, pid, NULL, true);
+	struct image *image = process->image;
+
+	/* Until its exec it is a copy of ourselves, which BPF does not watch. */
+	image->stale = false;
+	image->foreseen = foreseen_open(image, tracker->options.command_files);
+	if (image->foreseen->modules->len)
+		image->executable = image->foreseen->modules->pdata[0];
+	add_probes(tracker, process);
+}
+
+/* Its probes have followed it into the program that they were meant for. */
+static void start_command(struct tracker *tracker, struct tracked *process, u64 time_ns)
+{
+	process->born_ns = time_ns;
+	proc_read_status(process->pid, &process->status);
+	image_reopen(process->image);
+	members_refresh(tracker, process);
+	space_read(process);
 }
 
 void members_retire(struct tracker *tracker, struct tracked *process, u64 now_ns)
@@ -271,6 +303,10 @@ void members_handle(struct tracker *tracker, const struct process_event *event)
 			       members_find(tracker, (pid_t)event->parent_pid));
 		break;
 	case EVENT_EXEC:
+		if (process && event->event.flags & FLAG_FORESEEN) {
+			start_command(tracker, process, event->time_ns);
+			break;
+		}
 		if (process)
 			forget(tracker, process);
 		follow(tracker, event, ARRIVED_BY_EXEC, NULL);

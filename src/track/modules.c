@@ -82,28 +82,37 @@ static void load(struct modules *modules, struct module *module, int fd, const c
 struct module *modules_get(struct modules *modules, pid_t pid, const struct proc_mapping *mapping,
 			   struct root *root, bool is_executable)
 {
-	auto_fd int fd = proc_open_mapping(pid, mapping);
+	int fd = proc_open_mapping(pid, mapping);
+
+	if (fd >= 0)
+		return modules_get_file(modules, fd, mapping->path, root, is_executable);
+	log_debug("cannot open %s of process %d: %s", mapping->path, pid, g_strerror(-fd));
+	return NULL;
+}
+
+struct module *modules_get_file(struct modules *modules, int file_fd, const char *path,
+				struct root *root, bool is_executable)
+{
+	auto_fd int fd = file_fd;
 	struct stat file;
 
-	if (fd < 0 || fstat(fd, &file)) {
-		log_debug("cannot open %s of process %d: %s", mapping->path, pid, g_strerror(-fd));
+	if (fstat(fd, &file))
 		return NULL;
-	}
 	/* By the file itself, not by its build id, which anybody can forge: probes depend on it. */
-	g_autofree char *key = g_strdup_printf("%lx %lx %lx %lx.%lx %d %s", file.st_dev,
-					       file.st_ino, file.st_size, file.st_mtim.tv_sec,
-					       file.st_mtim.tv_nsec, is_executable, mapping->path);
+	g_autofree char *key =
+		g_strdup_printf("%lx %lx %lx %lx.%lx %d %s", file.st_dev, file.st_ino, file.st_size,
+				file.st_mtim.tv_sec, file.st_mtim.tv_nsec, is_executable, path);
 	struct module *module = g_hash_table_lookup(modules->by_file, key);
 
 	if (!module) {
-		g_autofree char *name = g_path_get_basename(mapping->path);
+		g_autofree char *name = g_path_get_basename(path);
 
 		module = g_new0(struct module, 1);
 		module->code.name = catalog_string(modules->catalog, name);
 		g_hash_table_insert(modules->by_file, g_steal_pointer(&key), module);
 	}
 	if (!module->loaded)
-		load(modules, module, g_steal_fd(&fd), mapping->path, root, is_executable);
+		load(modules, module, g_steal_fd(&fd), path, root, is_executable);
 	module->users++;
 	return module;
 }

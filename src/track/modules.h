@@ -30,6 +30,9 @@ void modules_close(struct modules *modules);
 /* NULL if the file cannot be opened. One that is not ELF gives a module with only a name. */
 struct module *modules_get(struct modules *modules, pid_t pid, const struct proc_mapping *mapping,
 			   struct root *root, bool is_executable);
+/* The same for an open file, whose descriptor it takes over. */
+struct module *modules_get_file(struct modules *modules, int file_fd, const char *path,
+				struct root *root, bool is_executable);
 void module_put(struct module *module);
 
 /* Gives back the descriptors, tables and debug information that have not been needed lately. */

@@ -30,6 +30,9 @@ void notes_describe(struct tracker *tracker, struct snapshot *snapshot)
 			snapshot_note(snapshot, "%" PRIu64 " events were lost: %s", count,
 				      drop_causes[drop]);
 	}
+	if (tracker->missed_command)
+		snapshot_note(snapshot, "the command became another program, which ended before it "
+					"could be probed; start that program directly");
 	if (tracker->refused_processes)
 		snapshot_note(snapshot, "some processes are not watched: the limit is %d at once",
 			      MAX_PROCESSES);

@@ -102,12 +102,26 @@ static void extrapolate_windows(const struct tracked *process, GArray *rows, u32
 	}
 }
 
+/* The longest that an allocator was in the process before its probes were. */
+static double attach_gap_s(const struct tracked *process)
+{
+	u64 gap_ns = 0;
+
+	for (int source = 0; source < UPROBE_SOURCE_COUNT; source++) {
+		const struct source_status *status = &process->sources[source];
+		u64 due_ns = MAX(process->born_ns, status->mapped_ns);
+
+		if (due_ns && status->since_ns > due_ns && !status->restarts)
+			gap_ns = MAX(gap_ns, status->since_ns - due_ns);
+	}
+	return (double)gap_ns / NS_PER_S;
+}
+
 static void describe_process(struct tracker *tracker, struct tracked *process,
 			     const struct ledger_query *query, struct snapshot *snapshot)
 {
 	const struct module *allocator = image_allocator(process->image);
 	const struct residence *residence = &process->residence;
-	const struct source_status *heap = &process->sources[SOURCE_HEAP];
 	u32 first_row = snapshot->rows->len;
 	struct process out = {
 		.pid = process->pid,
@@ -121,15 +135,13 @@ static void describe_process(struct tracker *tracker, struct tracked *process,
 				  : NULL,
 		.exited = process->exited_ns,
 		.overhead_pct = process->overhead_pct,
+		.attach_gap_s = attach_gap_s(process),
 		.rss_bytes = process->status.rss_bytes,
 		.resident_bytes = residence->known ? residence->usage.resident_bytes : UNKNOWN,
 		.trimmable_bytes =
 			residence->trimmable ? residence->tally.trimmable_bytes : UNKNOWN,
 	};
 
-	if (process->born_ns && heap->since_ns > process->born_ns && !heap->restarts &&
-	    !process->was_held)
-		out.attach_gap_s = (double)(heap->since_ns - process->born_ns) / NS_PER_S;
 	describe_modes(tracker, process, &out);
 	ledger_describe(process->ledger, query, &out, snapshot);
 	admit_estimates(&out, snapshot->rows, first_row);

@@ -10,7 +10,10 @@ void space_handle(struct tracked *process, struct mapping_event event)
 {
 	struct trace *trace = sampled_trace(process, event.stack_id);
 
-	process->image->stale |= event.protection & PROT_EXEC && event.backing != BACKING_NONE;
+	if (event.protection & PROT_EXEC && event.backing != BACKING_NONE) {
+		process->image->stale = true;
+		process->space.code_mapped_ns = process->space.code_mapped_ns ?: event.time_ns;
+	}
 	if (!mappings_complete(process->mappings, process->pid, &event))
 		return;
 	process->residence.changed = true;

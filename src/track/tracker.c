@@ -1,6 +1,4 @@
 /* Setting a tracker up, and taking each event to the part that it is for. */
-#include <signal.h>
-
 #include "base/clock.h"
 #include "base/log.h"
 #include "probe/links.h"
@@ -88,35 +86,14 @@ static void handle_event(const struct event *event, size_t size G_GNUC_UNUSED, v
 		handle_own_event(tracker, process, event);
 }
 
-/* BPF has stopped our command at new code. It goes on once that code's probes are live. */
-static void release_command(struct tracker *tracker, u64 holds)
-{
-	struct tracked *process = members_find(tracker, tracker->options.target.pid);
-
-	if (process) {
-		members_refresh(tracker, process);
-		governor_settle(tracker->governor, process->governed);
-		process->was_held = true;
-	}
-	tracker->released_holds = holds;
-	kill(tracker->options.target.pid, SIGCONT);
-}
-
 void tracker_poll(struct tracker *tracker)
 {
-	/* A hold is counted just before its event is sent, so one may be seen without the other. */
-	u64 holds = kernel_holds(tracker->context.kernel);
-
 	drain_deliver(tracker->drain, handle_event, tracker);
 	residence_measure_newcomers(tracker);
 	for_each_tracked(process, tracker)
 		if (process->image->stale && !process->exited_ns)
 			members_refresh(tracker, process);
 	blocks_enforce_limit(tracker);
-	if (holds != tracker->released_holds)
-		release_command(tracker, holds);
-	else if (holds != kernel_holds(tracker->context.kernel))
-		drain_wake(tracker->drain);
 }
 
 static bool has_new_drops(struct tracker *tracker, enum drop drop)
@@ -188,6 +165,7 @@ static int open_kernel(struct tracker *tracker)
 		.pages = tracker_has(tracker, LAYER_PAGES),
 		.mappings = tracker_has(tracker, LAYER_MMAP),
 		.follow_children = !options->target.no_children,
+		.has_command = options->target.kind == TARGET_COMMAND,
 		.report_candidates = options->target.kind > TARGET_COMMAND,
 		.min_size_bytes = options->min_size_bytes,
 		.max_size_bytes = options->max_size_bytes,
@@ -210,7 +188,6 @@ static void attach(struct tracker *tracker)
 
 	if (target->kind == TARGET_COMMAND) {
 		members_await_exec(tracker, target->pid);
-		kernel_hold(tracker->context.kernel, target->pid);
 	} else {
 		/* The second pass finds the children of those that were not yet watched. */
 		members_reconcile(tracker, false);
@@ -220,6 +197,8 @@ static void attach(struct tracker *tracker)
 		if (process->governed)
 			governor_settle(tracker->governor, process->governed);
 	tracker_poll(tracker);
+	if (target->kind == TARGET_COMMAND)
+		governor_expect_command(tracker->governor);
 	tracker->start_ns = monotonic_ns();
 }
 
@@ -264,11 +243,6 @@ void tracker_close(struct tracker *tracker)
 		return;
 	struct kernel *kernel = tracker->context.kernel;
 
-	/* Should a last hold slip past, the command is woken by our exit. */
-	if (kernel)
-		kernel_hold(kernel, 0);
-	if (kernel && kernel_holds(kernel) != tracker->released_holds)
-		kill(tracker->options.target.pid, SIGCONT);
 	members_close(tracker);
 	governor_close(tracker->governor);
 	drain_close(tracker->drain);
@@ -289,6 +263,13 @@ void tracker_close(struct tracker *tracker)
 int tracker_fd(const struct tracker *tracker)
 {
 	return drain_fd(tracker->drain);
+}
+
+u64 tracker_command_signalled_ns(const struct tracker *tracker, int signal_number)
+{
+	const struct command_state *command = kernel_command(tracker->context.kernel);
+
+	return __atomic_load_n(&command->signalled_ns[signal_number], __ATOMIC_RELAXED);
 }
 
 bool tracker_is_done(struct tracker *tracker)

@@ -13,6 +13,7 @@ struct tracker_options {
 	u32 max_blocks; /* 0 for the default */
 	const char *object, *symbols_prefix;
 	bool trace;
+	const GPtrArray *command_files; /* for a command: see program_files() */
 };
 
 struct tracker;
@@ -30,6 +31,8 @@ int tracker_fd(const struct tracker *tracker);
 void tracker_poll(struct tracker *tracker);
 /* Whether the last process has gone, and no other can come. */
 bool tracker_is_done(struct tracker *tracker);
+/* When the command was last sent that signal, by anybody; or 0. */
+u64 tracker_command_signalled_ns(const struct tracker *tracker, int signal_number);
 /* Says, in one line, why nothing can be learnt of the target with these options. */
 int tracker_check(struct tracker *tracker);
 

@@ -15,7 +15,8 @@ struct source_status {
 	bool windowed, without_extras;
 	u32 generation; /* of its blocks; 0 while none are recorded */
 	u32 restarts;
-	u64 since_ns; /* when its probes went live; 0 until then */
+	u64 mapped_ns; /* when its library was loaded, if we saw that */
+	u64 since_ns;  /* when its probes went live; 0 until then */
 	int error;
 	GQueue windows; /* what survived each recent one, oldest first */
 	bool has_new_window; /* since the last sample */
@@ -23,8 +24,9 @@ struct source_status {
 
 /* How far the mappings and the code that we know can be trusted. */
 struct space {
-	bool has_gap;  /* calls have gone unseen since the mappings were last read */
-	u64 window_ns; /* when the open window began */
+	bool has_gap;       /* calls have gone unseen since the mappings were last read */
+	u64 window_ns;      /* when the open window began */
+	u64 code_mapped_ns; /* when the oldest code that we have not read yet was mapped; or 0 */
 	u64 code_checked_ns;
 	s64 code_bytes;
 };
@@ -49,7 +51,7 @@ struct tracked {
 	u32 family;  /* processes that may share anonymous pages have the same one */
 	u64 born_ns; /* of the fork or exec, or 0 if it was there before us */
 	u64 exited_ns;
-	bool oom_killed, holders_told, was_held;
+	bool oom_killed, holders_told;
 	u32 missed_samples;
 	struct proc_status status;
 	char *cgroup;
@@ -102,7 +104,7 @@ struct tracker {
 	bool has_newcomers; /* whose memory from before attach is yet to be measured */
 	u64 members_due_ns, scan_due_ns, survey_due_ns, resync_due_ns;
 	u64 handled_drops[DROP_COUNT];
-	u64 released_holds;
+	bool missed_command; /* it became another program, which ended before we could look */
 	struct baseline baseline;
 	u8 least_shift;
 	u64 next_limit_blocks;

@@ -196,7 +196,7 @@ TEST(an_orphan_stays_a_member)
 	selector_close(alone);
 }
 
-TEST(a_command_waits_and_starts_with_default_signals)
+TEST(a_command_waits_and_inherits_the_state_of_signals)
 {
 	char *argv[] = {"sleep", "600", NULL};
 	struct proc_status status;
@@ -219,8 +219,8 @@ TEST(a_command_waits_and_starts_with_default_signals)
 	spawn_close(spawn);
 	assert_int_equal(waitpid(pid, NULL, WNOHANG), 0);
 	end(pid);
-	assert_non_null(strstr(text, "SigBlk:\t0000000000000000"));
-	assert_int_equal(strtoull(strstr(text, "SigIgn:") + 7, NULL, 16) & 1 << (SIGPIPE - 1), 0);
+	assert_non_null(strstr(text, "SigBlk:\t0000000000000200"));
+	assert_true(strtoull(strstr(text, "SigIgn:") + 7, NULL, 16) & 1 << (SIGPIPE - 1));
 }
 
 TEST(a_command_runs_as_the_caller_of_sudo)
@@ -278,7 +278,7 @@ int main(void)
 		cmocka_unit_test(a_process_lives_while_any_thread_does),
 		cmocka_unit_test(a_kernel_thread_is_refused),
 		cmocka_unit_test(an_orphan_stays_a_member),
-		cmocka_unit_test(a_command_waits_and_starts_with_default_signals),
+		cmocka_unit_test(a_command_waits_and_inherits_the_state_of_signals),
 		cmocka_unit_test(a_command_runs_as_the_caller_of_sudo),
 		cmocka_unit_test(a_missing_command_is_named),
 	};

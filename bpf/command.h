@@ -1,0 +1,86 @@
+/*
+ * The command that we start. Its tables and probes are made ready before its exec, but nobody knows
+ * then where its code will be. That is noted here as it is mapped, so it never has to wait for us.
+ */
+#pragma once
+
+#include "bpf/common.h"
+
+struct command_state command = {0};
+
+static __always_inline bool is_foreseen(const struct foreseen_file *file, const struct inode *inode)
+{
+	return file->inode == BPF_CORE_READ(inode, i_ino) &&
+	       file->size_bytes == (__u64)BPF_CORE_READ(inode, i_size);
+}
+
+/* At the command's exec. Returns whether it runs the program that we expected. */
+static __always_inline bool place_program(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+
+	if (!command.file_count || !is_foreseen(&command.files[0], task->mm->exe_file->f_inode))
+		return false;
+	command.files[0].base = task->mm->start_code - command.files[0].anchor_offset;
+	command.files[1].base = regs->ip - command.files[1].anchor_offset;
+	return true;
+}
+
+struct placing {
+	const struct inode *inode;
+	__u64 base;
+};
+
+static __always_inline struct foreseen_file *foreseen_at(__u64 index)
+{
+	barrier_var(index);
+	return index < MAX_FORESEEN_FILES ? &command.files[index] : NULL;
+}
+
+static long place_if_foreseen(__u32 index, struct placing *placing)
+{
+	struct foreseen_file *file = foreseen_at(index);
+
+	if (!file || file->base || !is_foreseen(file, placing->inode))
+		return 0;
+	file->base = placing->base;
+	return 1;
+}
+
+/* A process has mapped a file's code so that the file's start would be at `base`. */
+static __always_inline void place_library(__u32 pid, const struct inode *inode, __u64 base)
+{
+	struct placing placing = {inode, base};
+
+	if (pid == command.pid)
+		bpf_loop(command.file_count, place_if_foreseen, &placing, 0);
+}
+
+struct foreseen_search {
+	__u64 pc;
+	__u32 *directory;
+};
+
+static long search_foreseen(__u32 index, struct foreseen_search *search)
+{
+	const struct foreseen_file *file = foreseen_at(index);
+
+	if (!file || !file->base)
+		return 0;
+	__u64 page = (search->pc - file->base - file->range.start) >> PAGE_BITS;
+
+	if (page >= file->range.pages)
+		return 0;
+	*search->directory = file->range.directory + page;
+	return 1;
+}
+
+/* Sets `directory` to the store's word for the page of `pc`, if that is in a foreseen file. */
+static __always_inline void find_foreseen_page(__u32 slot, __u64 pc, __u32 *directory)
+{
+	struct foreseen_search search = {pc, directory};
+
+	if (slot == command.slot)
+		bpf_loop(command.file_count, search_foreseen, &search, 0);
+}
