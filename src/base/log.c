@@ -1,24 +1,65 @@
+/* Formats messages, and writes them to stderr: at once, or through an outlet. */
 #include "base/log.h"
 
-#include <stdio.h>
-
+#include "base/outlet.h"
 #include "base/text.h"
 
 #define ERASE_LINE "\r\033[K"
 #define PROGRESS_COLUMNS 70
 
-/* Set once at start-up. libbpf's print callback has no context argument to carry it. */
+struct deferred_log {
+	struct outlet *outlet;
+	u64 dropped_lines; /* since that was last said */
+};
+
+/* Set once at start-up. libbpf's print callback has no context argument to carry them. */
 static bool verbose_log;
+static struct deferred_log *deferred_log;
+
+static int write_to_stderr(void *context, const GString *text)
+{
+	struct deferred_log *log = context;
+
+	/* There is nowhere to report a failure, and the next line may fare better. */
+	write_whole(STDERR_FILENO, text);
+	if (!log || outlet_is_full(log->outlet))
+		return 0;
+	u64 dropped = __atomic_exchange_n(&log->dropped_lines, 0, __ATOMIC_RELAXED);
+	g_autoptr(GString) warning = dropped ? g_string_new(NULL) : NULL;
+
+	if (warning) {
+		g_string_printf(warning,
+				"memleak-gpu: warning: %" PRIu64
+				" lines were left out, since stderr was not read fast enough\n",
+				dropped);
+		write_whole(STDERR_FILENO, warning);
+	}
+	return 0;
+}
+
+/* Takes `text` over. */
+static void emit(GString *text, void (*send)(struct outlet *, GString *))
+{
+	if (deferred_log && !outlet_is_full(deferred_log->outlet)) {
+		send(deferred_log->outlet, text);
+		return;
+	}
+	if (deferred_log)
+		__atomic_add_fetch(&deferred_log->dropped_lines, 1, __ATOMIC_RELAXED);
+	else
+		write_to_stderr(NULL, text);
+	g_string_free(text, TRUE);
+}
 
 static G_GNUC_PRINTF(2, 0) void write_line(const char *level, const char *format, va_list args)
 {
 	g_autofree char *message = g_strdup_vprintf(format, args);
-	g_autoptr(GString) line = g_string_new(isatty(STDERR_FILENO) ? ERASE_LINE : "");
+	GString *line = g_string_new(isatty(STDERR_FILENO) ? ERASE_LINE : "");
 
 	g_string_append_printf(line, "memleak-gpu: %s", level);
 	text_append_printable(line, message);
 	g_string_append_c(line, '\n');
-	fputs(line->str, stderr);
+	emit(line, outlet_send_in_order);
 }
 
 #define WRITE_LINE(level, format)                                                                  \
@@ -65,13 +106,41 @@ void log_progress(const char *format, ...)
 	text_append_printable(line, message);
 	g_autofree char *fitted =
 		g_utf8_substring(line->str, 0, MIN(g_utf8_strlen(line->str, -1), PROGRESS_COLUMNS));
-	fprintf(stderr, ERASE_LINE "%s", fitted);
+	emit(g_string_append(g_string_new(ERASE_LINE), fitted), outlet_send_in_order);
 }
 
 void log_progress_end(void)
 {
 	if (isatty(STDERR_FILENO))
-		fputs(ERASE_LINE, stderr);
+		emit(g_string_new(ERASE_LINE), outlet_send_in_order);
+}
+
+void log_raw_list(const char *format, va_list args)
+{
+	GString *text = g_string_new(NULL);
+
+	g_string_append_vprintf(text, format, args);
+	emit(text, outlet_send);
+}
+
+void log_raw(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	log_raw_list(format, args);
+	va_end(args);
+}
+
+void log_defer(void)
+{
+	deferred_log = g_new0(struct deferred_log, 1);
+	deferred_log->outlet = outlet_open(write_to_stderr, deferred_log);
+}
+
+size_t log_backlog_bytes(void)
+{
+	return deferred_log ? outlet_backlog_bytes(deferred_log->outlet) : 0;
 }
 
 void log_set_verbose(bool verbose)

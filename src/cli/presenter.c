@@ -1,6 +1,8 @@
+/* Formats each report for every destination, and hands it to the thread that writes there. */
 #include "cli/presenter.h"
 
 #include "base/log.h"
+#include "base/outlet.h"
 #include "cli/alerts.h"
 #include "cli/sink.h"
 #include "output/export.h"
@@ -17,16 +19,77 @@ static const struct {
 	[FORMAT_FOLDED] = {output_folded, true},
 };
 
+struct destination {
+	struct sink *sink;
+	struct outlet *outlet; /* NULL in a replay, which may as well wait for its reader */
+	bool is_replaced;      /* each text takes the place of the one before */
+	u64 skipped_reports;
+};
+
 struct presenter {
 	const struct options *options;
 	GPtrArray *series;
-	struct sink *output;
-	bool document_is_due;
-	struct sink *record;
+	struct destination *output, *record; /* there may be no record */
+	bool document_is_due, is_finished;
 	struct recorder *recorder; /* NULL once it has failed */
 	struct alerts *alerts;
 	struct server *server;
 };
+
+static int write_text(void *context, const GString *data)
+{
+	struct destination *to = context;
+
+	return to->is_replaced ? sink_replace(to->sink, data) : sink_append(to->sink, data);
+}
+
+static struct destination *destination_open(struct sink *sink, const struct options *options)
+{
+	struct destination *to = g_new0(struct destination, 1);
+
+	to->sink = sink;
+	if (options->command == COMMAND_WATCH)
+		to->outlet = outlet_open(write_text, to);
+	return to;
+}
+
+static void destination_close(struct destination *to)
+{
+	if (to && outlet_close(to->outlet)) {
+		sink_close(to->sink);
+		g_free(to);
+	}
+}
+
+static int destination_error(const struct destination *to)
+{
+	return to && to->outlet ? outlet_error(to->outlet) : 0;
+}
+
+static size_t destination_backlog_bytes(const struct destination *to)
+{
+	return to && to->outlet ? outlet_backlog_bytes(to->outlet) : 0;
+}
+
+/* Takes `data` over. */
+static int destination_send(struct destination *to, GString *data)
+{
+	g_autoptr(GString) text = data;
+
+	if (!to->outlet)
+		return write_text(to, text);
+	outlet_send_in_order(to->outlet, g_steal_pointer(&text));
+	return destination_error(to);
+}
+
+/* Whether this report must be left out, since too many before it are still unwritten. */
+static bool destination_skips(struct destination *to, bool is_last)
+{
+	bool skips = !is_last && to->outlet && outlet_is_full(to->outlet);
+
+	to->skipped_reports += skips;
+	return skips;
+}
 
 static void presenter_free(struct presenter *presenter)
 {
@@ -34,20 +97,35 @@ static void presenter_free(struct presenter *presenter)
 		server_close(presenter->server);
 	alerts_close(presenter->alerts);
 	recorder_close(presenter->recorder);
-	sink_close(presenter->record);
-	sink_close(presenter->output);
+	destination_close(presenter->record);
+	destination_close(presenter->output);
 	g_ptr_array_unref(presenter->series);
 	g_free(presenter);
+}
+
+static int open_output(struct presenter *presenter)
+{
+	const struct options *options = presenter->options;
+	struct sink *sink;
+	int error = sink_open_output(options, &sink);
+
+	if (error)
+		return error;
+	presenter->output = destination_open(sink, options);
+	presenter->output->is_replaced = formats[options->format].is_document && sink_is_file(sink);
+	return 0;
 }
 
 static int open_record(struct presenter *presenter)
 {
 	const struct options *options = presenter->options;
-	int error = sink_open(options->record_path, options->force, &presenter->record);
+	struct sink *sink;
+	int error = sink_open(options->record_path, options->force, &sink);
 
 	if (error)
 		return error;
-	if (sink_is_at(presenter->output, options->record_path))
+	presenter->record = destination_open(sink, options);
+	if (sink_is_at(presenter->output->sink, options->record_path))
 		return log_error(-EINVAL,
 				 "the output and --record are the same file; give each its own");
 	presenter->recorder = recorder_open();
@@ -63,7 +141,7 @@ int presenter_open(const struct options *options, struct presenter **out)
 	if (options->alert_bytes)
 		presenter->alerts = alerts_open((s64)options->alert_bytes, &options->view);
 
-	int error = sink_open_output(options, &presenter->output);
+	int error = open_output(presenter);
 
 	if (!error && options->record_path)
 		error = open_record(presenter);
@@ -79,16 +157,13 @@ int presenter_open(const struct options *options, struct presenter **out)
 static int write_output(struct presenter *presenter)
 {
 	const struct options *options = presenter->options;
-	struct view_options view = sink_view(presenter->output, options);
-	g_autoptr(GString) data = g_string_new(NULL);
-	bool is_document = formats[options->format].is_document;
+	struct view_options view = sink_view(presenter->output->sink, options);
+	GString *data = g_string_new(NULL);
 
 	formats[options->format].write(data, presenter->series, &view);
 	presenter->document_is_due = false;
 	log_progress_end();
-	return is_document && sink_is_file(presenter->output)
-		       ? sink_replace(presenter->output, data)
-		       : sink_append(presenter->output, data);
+	return destination_send(presenter->output, data);
 }
 
 static int write_record(struct presenter *presenter, const struct snapshot *snapshot)
@@ -100,7 +175,7 @@ static int write_record(struct presenter *presenter, const struct snapshot *snap
 		log_error(error, "a report is too large for %s; leave out -a, or narrow it with -z",
 			  presenter->options->record_path);
 	else
-		error = sink_append(presenter->record, data);
+		error = destination_send(presenter->record, g_steal_pointer(&data));
 	if (error)
 		g_clear_pointer(&presenter->recorder, recorder_close);
 	return error;
@@ -113,19 +188,49 @@ void presenter_skim(struct presenter *presenter, const struct snapshot *snapshot
 		alerts_check(presenter->alerts, snapshot);
 }
 
-int presenter_show(struct presenter *presenter, const struct snapshot *snapshot)
+static int show(struct presenter *presenter, const struct snapshot *snapshot, bool is_last)
 {
-	int record_error = presenter->recorder ? write_record(presenter, snapshot) : 0;
+	bool records = presenter->recorder && !destination_skips(presenter->record, is_last);
+	int record_error = records ? write_record(presenter, snapshot) : 0;
 
 	presenter_skim(presenter, snapshot);
 	if (presenter->server)
 		server_publish(presenter->server, presenter->series);
 	presenter->document_is_due =
-		formats[presenter->options->format].is_document && !sink_is_file(presenter->output);
+		formats[presenter->options->format].is_document && !presenter->output->is_replaced;
 
-	int output_error = presenter->document_is_due ? 0 : write_output(presenter);
+	bool writes = !presenter->document_is_due && !destination_skips(presenter->output, is_last);
+	int output_error = writes ? write_output(presenter) : 0;
 
 	return record_error ?: output_error;
+}
+
+int presenter_show(struct presenter *presenter, const struct snapshot *snapshot)
+{
+	return show(presenter, snapshot, true);
+}
+
+int presenter_show_live(struct presenter *presenter, struct snapshot *snapshot, bool is_last)
+{
+	if (presenter->output->skipped_reports)
+		snapshot_note(snapshot,
+			      "%" PRIu64 " reports were left out of the output, which was not read "
+			      "fast enough",
+			      presenter->output->skipped_reports);
+	if (presenter->record && presenter->record->skipped_reports)
+		snapshot_note(snapshot,
+			      "%" PRIu64
+			      " reports were left out of the recording, which could not be "
+			      "written fast enough",
+			      presenter->record->skipped_reports);
+	return show(presenter, snapshot, is_last) ?: destination_error(presenter->record)
+						  ?: destination_error(presenter->output);
+}
+
+size_t presenter_backlog_bytes(const struct presenter *presenter)
+{
+	return destination_backlog_bytes(presenter->output) +
+	       destination_backlog_bytes(presenter->record);
 }
 
 static void explain_folded(const struct snapshot *snapshot, const struct view_options *view)
@@ -135,15 +240,24 @@ static void explain_folded(const struct snapshot *snapshot, const struct view_op
 			 layer_names[export_main_layer(snapshot, view)]);
 }
 
+int presenter_finish(struct presenter *presenter)
+{
+	int error = presenter->document_is_due ? write_output(presenter) : 0;
+
+	if (!error && presenter->options->format == FORMAT_FOLDED && !presenter->is_finished)
+		explain_folded(series_latest(presenter->series), &presenter->options->view);
+	presenter->is_finished = true;
+	return error;
+}
+
 int presenter_close(struct presenter *presenter)
 {
 	if (!presenter)
 		return 0;
 
-	int error = presenter->document_is_due ? write_output(presenter) : 0;
+	int error = presenter_finish(presenter) ?: destination_error(presenter->record)
+						?: destination_error(presenter->output);
 
-	if (!error && presenter->options->format == FORMAT_FOLDED)
-		explain_folded(series_latest(presenter->series), &presenter->options->view);
 	presenter_free(presenter);
 	return error;
 }

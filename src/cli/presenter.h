@@ -9,7 +9,16 @@ struct presenter;
 int presenter_open(const struct options *options, struct presenter **out);
 /* -EPIPE, which is not logged, means that the reader has gone. */
 int presenter_show(struct presenter *presenter, const struct snapshot *snapshot);
-/* Writes the formats that are one document for a whole run, and frees the presenter. */
+/*
+ * The same while watching, when no destination may hold us up. One that is too far behind misses
+ * the report, unless `is_last`, and a note in later snapshots counts those.
+ */
+int presenter_show_live(struct presenter *presenter, struct snapshot *snapshot, bool is_last);
+/* How much is still to be written, which is only ever so while watching. */
+size_t presenter_backlog_bytes(const struct presenter *presenter);
+/* Writes the formats that are one document for a whole run. */
+int presenter_finish(struct presenter *presenter);
+/* Finishes, and frees the presenter. A backlog is given up. */
 int presenter_close(struct presenter *presenter);
 
 /* For a replay: a report that is only history. It is kept for timelines and --alert. */

@@ -1,13 +1,13 @@
 #include "cli/sink.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "base/outlet.h"
 #include "cli/caller.h"
 
 #define OPEN_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY)
@@ -79,21 +79,6 @@ void sink_close(struct sink *sink)
 	g_free(sink);
 }
 
-static int write_all(int fd, const GString *data)
-{
-	for (size_t done = 0; done < data->len;) {
-		ssize_t count = write(fd, data->str + done, data->len - done);
-
-		if (count >= 0)
-			done += count;
-		else if (errno == EAGAIN)
-			poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
-		else if (errno != EINTR)
-			return -errno;
-	}
-	return 0;
-}
-
 static int write_failed(const struct sink *sink, int error)
 {
 	bool full = error == -ENOSPC || error == -EDQUOT || error == -EFBIG;
@@ -118,7 +103,7 @@ int sink_append(struct sink *sink, const GString *data)
 {
 	int error = sink->is_file && !sink->size_bytes ? cut_to_size(sink) : 0;
 
-	error = error ?: write_all(sink->fd, data);
+	error = error ?: write_whole(sink->fd, data);
 	if (error) {
 		if (sink->is_file)
 			cut_to_size(sink);
@@ -146,7 +131,7 @@ static int swap_in(struct sink *sink, const GString *data)
 	if (fd < 0)
 		return -errno;
 
-	int error = write_all(fd, data);
+	int error = write_whole(fd, data);
 
 	if (!error && (fstat(sink->fd, &status) || fchmod(fd, status.st_mode & 0777) ||
 		       rename(draft_path, path)))

@@ -1,14 +1,13 @@
 /* The live command: attach, then sample and report until it is time to stop. */
 #include <malloc.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/presenter.h"
+#include "cli/signals.h"
 #include "diagnose/diagnosis.h"
 #include "target/spawn.h"
 #include "track/tracker.h"
@@ -16,6 +15,11 @@
 /* Jitter keeps samples from falling in step with a job's own rhythm. */
 #define SAMPLE_MIN_NS (350 * NS_PER_MS)
 #define SAMPLE_MAX_NS (650 * NS_PER_MS)
+/* A signal that the command got within this much of our getting it was for the whole job. */
+#define SAME_SIGNAL_NS (100 * NS_PER_MS)
+/* Once we are told to end, a reader that takes nothing for this long is given up. */
+#define READER_PATIENCE_NS (2 * NS_PER_S)
+#define BACKLOG_POLL_MS 5
 
 struct watch_session {
 	const struct options *options;
@@ -28,6 +32,9 @@ struct watch_session {
 	struct diagnosis *diagnosis;
 	struct tracker *tracker;
 	int signal_fd;
+	u64 signals_clear_ns; /* when no signal was last waiting */
+	bool told_to_end;
+	bool ends_with_command; /* it has had a signal, and its descendants may outlive it */
 	bool found_leak;
 };
 
@@ -44,18 +51,6 @@ static void raise_limits(void)
 	 */
 	mallopt(M_MMAP_THRESHOLD, MIB);
 	mallopt(M_ARENA_MAX, 2);
-}
-
-/* Before any thread starts, so that each of them inherits the mask. */
-static int catch_signals(void)
-{
-	sigset_t signals;
-
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGTERM);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 
 static int open_tracker(struct watch_session *session)
@@ -79,6 +74,16 @@ static int open_tracker(struct watch_session *session)
 			    &session->tracker);
 }
 
+/* Ctrl-Z may have stopped the child before its exec. The shell then waits for us to stop too. */
+static int release_command(struct watch_session *session)
+{
+	signals_allow_stop(true);
+	int error = spawn_release(session->spawn);
+
+	signals_allow_stop(false);
+	return error;
+}
+
 static int open_session(struct watch_session *session)
 {
 	int error = 0;
@@ -89,14 +94,16 @@ static int open_session(struct watch_session *session)
 		session->target.pid = spawn_pid(session->spawn);
 	}
 	raise_limits();
-	session->signal_fd = catch_signals();
+	session->signal_fd = signals_catch(session->spawn);
+	session->signals_clear_ns = monotonic_ns();
+	log_defer();
 	session->catalog = catalog_open();
 	session->diagnosis = diagnosis_open();
 	session->holders = session->options->no_holders ? NULL : holders_open();
 	error = selector_open(&session->target, &session->selector)
 			?: presenter_open(session->options, &session->presenter)
 			?: open_tracker(session)
-			?: session->spawn ? spawn_release(session->spawn) : 0;
+			?: session->spawn ? release_command(session) : 0;
 	if (error)
 		return error;
 	struct pollfd exec_event = {tracker_fd(session->tracker), POLLIN, 0};
@@ -106,16 +113,58 @@ static int open_session(struct watch_session *session)
 	return tracker_check(session->tracker);
 }
 
+static size_t backlog_bytes(const struct watch_session *session)
+{
+	return log_backlog_bytes() +
+	       (session->presenter ? presenter_backlog_bytes(session->presenter) : 0);
+}
+
+/* With the probes gone, a pager may take all the time that it likes, unless we are told to end. */
+static void await_readers(struct watch_session *session)
+{
+	struct pollfd signals = {session->signal_fd, POLLIN, 0};
+	struct caught_signal caught;
+	u64 progress_ns = monotonic_ns();
+
+	for (size_t before = SIZE_MAX, left; (left = backlog_bytes(session)); before = left) {
+		if (left < before)
+			progress_ns = monotonic_ns();
+		if (session->told_to_end && monotonic_ns() > progress_ns + READER_PATIENCE_NS)
+			return;
+		poll(&signals, 1, BACKLOG_POLL_MS);
+		if (!signals_take(session->signal_fd, &caught))
+			continue;
+		session->told_to_end |= !caught.suspends;
+		if (caught.suspends) {
+			signals_prepare_stop(caught.number);
+			signals_stop(caught.number);
+		}
+	}
+}
+
+static int close_presenter(struct watch_session *session)
+{
+	int error = presenter_finish(session->presenter);
+
+	await_readers(session);
+	if (presenter_backlog_bytes(session->presenter))
+		log_warning("the last reports were not written, since nothing was reading them");
+	int close_error = presenter_close(g_steal_pointer(&session->presenter));
+
+	return error ?: close_error;
+}
+
 static int close_session(struct watch_session *session)
 {
 	g_clear_pointer(&session->holders, holders_close);
 	tracker_close(session->tracker);
-	int error = session->presenter ? presenter_close(session->presenter) : 0;
+	int error = session->presenter ? close_presenter(session) : 0;
 
 	g_clear_pointer(&session->diagnosis, diagnosis_close);
 	g_clear_pointer(&session->selector, selector_close);
 	g_clear_pointer(&session->spawn, spawn_close);
 	catalog_close(session->catalog);
+	await_readers(session);
 	close_fd(&session->signal_fd);
 	return error;
 }
@@ -142,7 +191,50 @@ static int report(struct watch_session *session, bool is_last)
 	session->found_leak = false;
 	array_for_each(const struct finding, finding, snapshot->findings)
 		session->found_leak |= finding->kind == FINDING_LEAK;
-	return presenter_show(session->presenter, snapshot);
+	return presenter_show_live(session->presenter, snapshot, is_last);
+}
+
+/* Nobody would hold the probes to their budget while we are stopped, so they come off first. */
+static void suspend(struct watch_session *session, int signal_number)
+{
+	signals_prepare_stop(signal_number);
+	tracker_suspend(session->tracker);
+	signals_stop(signal_number);
+	tracker_resume(session->tracker);
+}
+
+/* As with time(1), such a signal is the command's to answer: it may save its work, or carry on. */
+static bool is_for_command(struct watch_session *session, const struct caught_signal *caught)
+{
+	if (!session->spawn || spawn_has_ended(session->spawn))
+		return false;
+	if (caught->from_terminal)
+		return true;
+	/* The sender may be going through the job's processes one by one. */
+	g_usleep(SAME_SIGNAL_NS / 1000);
+	return tracker_command_signalled_ns(session->tracker, caught->number) + SAME_SIGNAL_NS >
+	       session->signals_clear_ns;
+}
+
+static void answer_signals(struct watch_session *session)
+{
+	struct caught_signal caught;
+
+	while (signals_take(session->signal_fd, &caught)) {
+		if (caught.suspends)
+			suspend(session, caught.number);
+		else if (is_for_command(session, &caught))
+			session->ends_with_command = true;
+		else
+			session->told_to_end = true;
+	}
+	session->signals_clear_ns = monotonic_ns();
+}
+
+static bool is_over(struct watch_session *session)
+{
+	session->told_to_end |= session->ends_with_command && spawn_has_ended(session->spawn);
+	return session->told_to_end || tracker_is_done(session->tracker);
 }
 
 /* Takes events until `deadline_ns`. Returns false if it is time to stop. */
@@ -153,15 +245,14 @@ static bool wait_until(struct watch_session *session, u64 deadline_ns)
 	u64 now_ns = monotonic_ns();
 
 	do {
-		if (tracker_is_done(session->tracker))
+		if (is_over(session))
 			return false;
 		poll(fds, G_N_ELEMENTS(fds),
 		     (int)((MAX(deadline_ns, now_ns) - now_ns + NS_PER_MS - 1) / NS_PER_MS));
-		if (fds[0].revents)
-			return false;
+		answer_signals(session);
 		tracker_poll(session->tracker);
 	} while ((now_ns = monotonic_ns()) < deadline_ns);
-	return !tracker_is_done(session->tracker);
+	return !is_over(session);
 }
 
 static int run(struct watch_session *session)

@@ -8,7 +8,6 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -39,7 +38,9 @@ struct trial {
 static G_GNUC_PRINTF(2, 0) int print_libbpf(enum libbpf_print_level level, const char *format,
 					    va_list args)
 {
-	return level == LIBBPF_DEBUG || !log_is_verbose() ? 0 : vfprintf(stderr, format, args);
+	if (level != LIBBPF_DEBUG && log_is_verbose())
+		log_raw_list(format, args);
+	return 0;
 }
 
 /* Without these our programs load, but other users' processes cannot be read. */

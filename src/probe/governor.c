@@ -10,6 +10,7 @@
 #define MAX_TICK_NS (50 * NS_PER_MS)
 /* A process that turns up later than this after attach is taken to have just begun. */
 #define NEWCOMER_NS (2 * NS_PER_S)
+#define DETACH_POLL_US 1000
 
 /* Returns how long the process can be left alone. */
 static u64 govern(struct governed *process, bool sees_faults, u64 now_ns)
@@ -214,6 +215,48 @@ void governor_settle(struct governor *governor, struct governed *process)
 	g_mutex_lock(&governor->lock);
 	while (is_busy(process, false))
 		g_cond_wait(&governor->settled, &governor->lock);
+	g_mutex_unlock(&governor->lock);
+}
+
+static bool is_changing_probes(const struct governor *governor)
+{
+	for (u32 i = 0; i < governor->processes->len; i++)
+		if (is_busy(governor->processes->pdata[i], true))
+			return true;
+	return hook_switch_is_busy(governor->faults) || hook_switch_is_busy(governor->calls);
+}
+
+/* Under the lock, with the governor suspended. Returns once the kernel has taken the probes out. */
+static void take_probes_off(struct governor *governor, u32 sources)
+{
+	for (u32 i = 0; i < governor->processes->len; i++) {
+		struct governed *process = governor->processes->pdata[i];
+
+		for (int source = 0; process->state && source < UPROBE_SOURCE_COUNT; source++)
+			if (sources & 1U << source)
+				probe_set_restart(&process->sets[source]);
+	}
+	while (is_changing_probes(governor)) {
+		g_mutex_unlock(&governor->lock);
+		g_usleep(DETACH_POLL_US);
+		g_mutex_lock(&governor->lock);
+	}
+}
+
+void governor_suspend(struct governor *governor)
+{
+	g_mutex_lock(&governor->lock);
+	governor->suspended = true;
+	shared_hooks_apply(governor);
+	take_probes_off(governor, ~0U);
+	g_mutex_unlock(&governor->lock);
+}
+
+void governor_resume(struct governor *governor)
+{
+	g_mutex_lock(&governor->lock);
+	governor->suspended = false;
+	g_cond_signal(&governor->wake);
 	g_mutex_unlock(&governor->lock);
 }
 

@@ -46,6 +46,10 @@ void governor_add_plan(struct governor *governor, struct governed *process, stru
 /* Waits until no attachment is under way in the process. */
 void governor_settle(struct governor *governor, struct governed *process);
 
+/* Returns once every uprobe, and every hook that the budget can detach, is out of the kernel. */
+void governor_suspend(struct governor *governor);
+void governor_resume(struct governor *governor);
+
 /* Keeps the hooks on system calls in place for a command's start, whatever strangers do. */
 void governor_expect_command(struct governor *governor);
 

@@ -15,7 +15,9 @@ struct probe_set {
 	u32 attached_plans;
 	u32 detachments; /* lets a worker see that its links are no longer wanted */
 	u32 worker_detachments;
-	bool attaching, failed, windowed;
+	bool attaching, windowed;
+	u32 failures; /* to attach, in a row */
+	u64 retry_ns; /* no attempt comes before this */
 	int closing;
 };
 
@@ -48,12 +50,14 @@ struct governor {
 	GHashTable *sharers; /* by a plan's probes of one source: how many processes have them */
 	u32 generations;
 	u8 least_shift;
-	bool stopping;
+	bool stopping, suspended;
 };
 
 /* These need the governor's lock. */
 void probe_set_apply(struct probe_set *set);
 void probe_set_detach(struct probe_set *set);
+/* Takes the probes off, so that they go on afresh. The source's blocks are forgotten. */
+void probe_set_restart(struct probe_set *set);
 /* How much dearer a trap is for the other processes that are probed in the same library. */
 double probe_set_crowding(const struct probe_set *set);
 

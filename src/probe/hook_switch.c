@@ -1,6 +1,10 @@
+/* A worker that makes the hooks agree with what is wanted, and tries again if that fails. */
 #include "probe/hook_switch.h"
 
 #include "base/clock.h"
+#include "base/log.h"
+
+#define RETRY_AFTER_NS NS_PER_S
 
 struct hook_switch {
 	struct kernel *kernel;
@@ -9,7 +13,9 @@ struct hook_switch {
 
 	GMutex lock; /* of all that follows */
 	bool wanted, on;
+	u32 jobs; /* given to the worker, and not finished */
 	u64 resumed_ns;
+	u64 retry_ns; /* 0 unless the last attempt to attach failed */
 };
 
 static void catch_up(void *data, void *context G_GNUC_UNUSED)
@@ -21,16 +27,25 @@ static void catch_up(void *data, void *context G_GNUC_UNUSED)
 
 	hooks->on &= wanted;
 	g_mutex_unlock(&hooks->lock);
-	if (wanted == was_on)
-		return;
-	if (!wanted) {
+
+	int error = wanted && !was_on ? kernel_attach_hooks(hooks->kernel, hooks->source) : 0;
+
+	if (was_on && !wanted)
 		kernel_detach_hooks(hooks->kernel, hooks->source);
-	} else if (kernel_attach_hooks(hooks->kernel, hooks->source) == 0) {
-		g_mutex_lock(&hooks->lock);
+	g_mutex_lock(&hooks->lock);
+	bool is_news = error && !hooks->retry_ns;
+
+	hooks->retry_ns = error ? monotonic_ns() + RETRY_AFTER_NS : 0;
+	if (wanted && !was_on && !error) {
 		hooks->on = true;
 		hooks->resumed_ns = monotonic_ns();
-		g_mutex_unlock(&hooks->lock);
 	}
+	hooks->jobs--;
+	g_mutex_unlock(&hooks->lock);
+	if (is_news)
+		log_warning("cannot attach the hooks on %s again: %s; we will keep trying",
+			    hooks->source == SOURCE_PAGES ? "page faults" : "system calls",
+			    g_strerror(-error));
 }
 
 struct hook_switch *hook_switch_open(struct kernel *kernel, enum source source)
@@ -55,9 +70,20 @@ void hook_switch_want(struct hook_switch *hooks, bool attached)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&hooks->lock);
 
-	if (hooks->wanted != attached)
+	bool retries = hooks->retry_ns && !hooks->jobs && monotonic_ns() >= hooks->retry_ns;
+
+	if (hooks->wanted != attached || retries) {
+		hooks->jobs++;
 		g_thread_pool_push(hooks->worker, hooks, NULL);
+	}
 	hooks->wanted = attached;
+}
+
+bool hook_switch_is_busy(struct hook_switch *hooks)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&hooks->lock);
+
+	return hooks->jobs;
 }
 
 bool hook_switch_is_on(struct hook_switch *hooks)

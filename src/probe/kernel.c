@@ -97,7 +97,7 @@ static void configure(struct memleak_bpf *object, const struct kernel_options *o
 	}
 }
 
-static int attach_tracepoints(struct kernel *kernel, enum source source)
+static int attach_tracepoints(struct kernel *kernel, enum source source, const char **failed_point)
 {
 	struct bpf_program *program;
 
@@ -111,9 +111,10 @@ static int attach_tracepoints(struct kernel *kernel, enum source source)
 		int fd = bpf_raw_tracepoint_open(by_name ? point + 1 : NULL,
 						 bpf_program__fd(program));
 
-		if (fd < 0)
-			return log_error(fd, "cannot attach to %s: %s; try `memleak-gpu doctor`",
-					 point + 1, g_strerror(-fd));
+		if (fd < 0) {
+			*failed_point = point + 1;
+			return fd;
+		}
 		g_array_append_val(kernel->link_fds[source], fd);
 	}
 	return 0;
@@ -128,7 +129,8 @@ void kernel_detach_hooks(struct kernel *kernel, enum source source)
 
 int kernel_attach_hooks(struct kernel *kernel, enum source source)
 {
-	int error = attach_tracepoints(kernel, source);
+	const char *failed_point;
+	int error = attach_tracepoints(kernel, source, &failed_point);
 
 	if (error)
 		kernel_detach_hooks(kernel, source);
@@ -164,6 +166,7 @@ int kernel_open(const struct kernel_options *options, const struct features *fea
 		struct closer *closer, struct kernel **out)
 {
 	struct kernel *kernel = g_new0(struct kernel, 1);
+	const char *failed_point = NULL;
 
 	kernel->features = *features;
 	kernel->closer = closer;
@@ -177,7 +180,9 @@ int kernel_open(const struct kernel_options *options, const struct features *fea
 				  ? "lower --max-blocks, or see why with --verbose"
 				  : "--verbose shows why");
 	for (int source = SOURCE_COUNT; !error && source >= UPROBE_SOURCE_COUNT; source--)
-		error = attach_tracepoints(kernel, source);
+		if ((error = attach_tracepoints(kernel, source, &failed_point)))
+			log_error(error, "cannot attach to %s: %s; try `memleak-gpu doctor`",
+				  failed_point, g_strerror(-error));
 	if (error)
 		kernel_close(kernel);
 	else

@@ -7,6 +7,8 @@
 /* Each hit asks every link on that instruction whether it is for this process. Of a trap's price:
  */
 #define OTHER_LINK_SHARE 0.1
+/* The wait before another attempt to attach doubles this many times, from a second. */
+#define MAX_RETRY_DOUBLINGS 6
 
 static enum level level_of(const struct probe_set *set)
 {
@@ -90,10 +92,19 @@ void probe_set_detach(struct probe_set *set)
 	set->detachments++;
 }
 
+void probe_set_restart(struct probe_set *set)
+{
+	bool was_counting = state_of(set)->generation;
+
+	probe_set_detach(set);
+	if (was_counting)
+		announce(set, 0, 0);
+}
+
 static bool wants_more(const struct probe_set *set)
 {
-	return set->process->state && !set->failed && level_of(set) != LEVEL_OFF &&
-	       set->attached_plans < set->plans->len;
+	return set->process->state && !set->governor->suspended && level_of(set) != LEVEL_OFF &&
+	       set->attached_plans < set->plans->len && monotonic_ns() >= set->retry_ns;
 }
 
 static bool receive_link(int fd, bool is_extra, void *context)
@@ -130,13 +141,18 @@ void probe_set_attach_worker(void *data, void *context)
 		if (set->worker_detachments != set->detachments)
 			continue;
 		if (error) {
-			set->failed = true;
+			set->retry_ns = monotonic_ns() +
+					(NS_PER_S << MIN(set->failures, MAX_RETRY_DOUBLINGS));
+			set->failures++;
 			probe_set_detach(set);
 			announce(set, 0, error);
 			continue;
 		}
 		add_sharer(set, set->attached_plans++, 1);
-		if (set->attached_plans == set->plans->len && !state_of(set)->generation)
+		if (set->attached_plans < set->plans->len)
+			continue;
+		set->failures = 0;
+		if (!state_of(set)->generation)
 			announce(set, ++governor->generations, 0);
 	}
 	set->attaching = false;
@@ -155,7 +171,7 @@ void probe_set_apply(struct probe_set *set)
 	state_of(set)->frees_only = level == LEVEL_WATCHING;
 	state_of(set)->skipped_classes =
 		set->process->budget.sources[set->source].window_aim.skipped_classes;
-	if (!set->plans->len || set->failed)
+	if (!set->plans->len || monotonic_ns() < set->retry_ns)
 		return;
 	if (level == LEVEL_OFF &&
 	    (set->link_fds->len || !set->windowed ||

@@ -24,7 +24,8 @@ u64 shared_hooks_govern(struct governor *governor, u64 now_ns)
 /* The level at which a hook that serves every process keeps each of them within budget. */
 static enum level common_level(const struct governor *governor, enum source source)
 {
-	enum level common = governor->busiest_cpu.sources[source].level;
+	enum level common =
+		governor->suspended ? LEVEL_OFF : governor->busiest_cpu.sources[source].level;
 
 	for (u32 i = 0; i < governor->processes->len && common != LEVEL_OFF; i++) {
 		const struct governed *process = governor->processes->pdata[i];
@@ -68,7 +69,7 @@ static void steer_mappings(struct governor *governor)
 		struct governed *process = governor->processes->pdata[i];
 		enum level level =
 			is_wide ? common : process->budget.sources[SOURCE_MAPPINGS].level;
-		bool muted = level == LEVEL_OFF || !attached;
+		bool muted = level == LEVEL_OFF || !attached || governor->suspended;
 
 		if (process->state)
 			announce_mappings(governor, process, muted,

@@ -1,6 +1,5 @@
 /* The heap and tensor layers: block events and the BPF map behind them. */
-#include <stdio.h>
-
+#include "base/log.h"
 #include "probe/budget.h"
 #include "track/tracker_private.h"
 
@@ -55,11 +54,10 @@ static void trace_event(const struct block_event *event)
 		layer_names[event->event.source == SOURCE_HEAP ? LAYER_HEAP : LAYER_TENSOR];
 
 	if (event->event.type == EVENT_ALLOC)
-		fprintf(stderr, "%u %s alloc size=%llu address=0x%llx\n", event->event.pid, layer,
+		log_raw("%u %s alloc size=%llu address=0x%llx\n", event->event.pid, layer,
 			event->value.size_bytes, event->key.address);
 	else
-		fprintf(stderr, "%u %s free address=0x%llx\n", event->event.pid, layer,
-			event->key.address);
+		log_raw("%u %s free address=0x%llx\n", event->event.pid, layer, event->key.address);
 }
 
 void blocks_handle(struct tracker *tracker, struct tracked *process,
@@ -110,6 +108,14 @@ void blocks_release(struct tracker *tracker, struct tracked *process)
 		release_source(tracker, process, source);
 }
 
+void blocks_forget_driver(struct tracked *process)
+{
+	if (!process->gpu)
+		return;
+	gpu_tracker_forget(process->gpu);
+	process->gpu_restarts++;
+}
+
 void blocks_notice(struct tracker *tracker, struct tracked *process, const struct notice *notice)
 {
 	enum source source = notice->event.source;
@@ -118,6 +124,8 @@ void blocks_notice(struct tracker *tracker, struct tracked *process, const struc
 	if (source == SOURCE_DRIVER) {
 		status->without_extras = notice->without_extras;
 		gpu_tracker_follow_contexts(blocks_gpu(tracker, process), !notice->without_extras);
+		if (status->generation && !notice->generation)
+			blocks_forget_driver(process);
 	} else if (status->generation) {
 		windows_keep_survivors(process, source,
 				       status->windowed ? MAX(notice->recorded_ns, 1) : 0);

@@ -30,6 +30,12 @@ void notes_describe(struct tracker *tracker, struct snapshot *snapshot)
 			snapshot_note(snapshot, "%" PRIu64 " events were lost: %s", count,
 				      drop_causes[drop]);
 	}
+	if (tracker->suspended_ns)
+		snapshot_note(
+			snapshot,
+			"memleak-gpu was suspended for %s with its probes off, so blocks count "
+			"from when it went on, and pages from that time have only a likely line",
+			format_duration((double)tracker->suspended_ns / NS_PER_S).text);
 	if (tracker->missed_command)
 		snapshot_note(snapshot, "the command became another program, which ended before it "
 					"could be probed; start that program directly");
@@ -107,11 +113,11 @@ void notes_describe_process(struct tracker *tracker, const struct tracked *proce
 				      g_strerror(-status->error));
 		else if (status->restarts && !status->windowed && tracker->processes->len < 8)
 			snapshot_note(
-				snapshot,
-				"%s blocks of pid %d count from %s after attach, when it became "
-				"quiet enough to follow",
+				snapshot, "%s blocks of pid %d count from %s after attach, when %s",
 				source_names[source], process->pid,
-				format_duration(tracker_elapsed_s(tracker, status->since_ns)).text);
+				format_duration(tracker_elapsed_s(tracker, status->since_ns)).text,
+				status->was_reattached ? "its probes were attached again"
+						       : "it became quiet enough to follow");
 	}
 	array_for_each(const struct mapped_code, mapped, process->image->code) {
 		const struct plan *plan = mapped->module ? mapped->module->plan : NULL;

@@ -14,7 +14,12 @@ static void read_process(struct tracker *tracker, struct tracked *process, u64 n
 	struct proc_status status;
 
 	process->overhead_pct = governor_overhead_pct(tracker->governor, process->governed);
-	if (proc_read_status(process->pid, &status) || !status.rss_bytes) {
+	int error = proc_read_status(process->pid, &status);
+
+	/* Our own want of descriptors or memory says nothing of the process. */
+	if (error == -EMFILE || error == -ENFILE || error == -ENOMEM)
+		return;
+	if (error || !status.rss_bytes) {
 		if (++process->missed_samples >= MAX_MISSED_SAMPLES) {
 			kernel_unwatch(tracker->context.kernel, process->pid);
 			members_retire(tracker, process, now_ns);
@@ -33,45 +38,6 @@ static void read_process(struct tracker *tracker, struct tracked *process, u64 n
 		g_free(process->cgroup);
 		process->cgroup = cgroup;
 	}
-}
-
-static struct layer_state state_of_source(const struct tracker *tracker,
-					  const struct tracked *process, enum source source)
-{
-	const struct source_status *status = &process->sources[source];
-	bool sampled =
-		process->state->sources[source].interval_shift || tracker->options.sample_rate > 1;
-
-	return (struct layer_state){
-		.mode = !status->planned   ? MODE_EXACT
-			: status->windowed ? MODE_WINDOWED
-			: sampled          ? MODE_SAMPLED
-					   : MODE_EXACT,
-		.generation = status->restarts,
-	};
-}
-
-static void describe_modes(const struct tracker *tracker, const struct tracked *process,
-			   struct process *out)
-{
-	struct layer_state host = state_of_source(tracker, process, SOURCE_HOST_TENSORS);
-	struct layer_state device = state_of_source(tracker, process, SOURCE_DEVICE_TENSORS);
-	const struct source_status *calls = &process->sources[SOURCE_MAPPINGS];
-	bool uses_device = process->state->sources[SOURCE_DEVICE_TENSORS].trap_ns;
-
-	out->layers[LAYER_HEAP] = state_of_source(tracker, process, SOURCE_HEAP);
-	/* No page stands behind a GPU tensor, so the layer is judged by how those are followed. */
-	out->layers[LAYER_TENSOR] = uses_device ? device : host;
-	out->layers[LAYER_PAGES].mode = MODE_SAMPLED;
-	out->layers[LAYER_MMAP] = (struct layer_state){
-		.mode = calls->windowed                                           ? MODE_WINDOWED
-			: process->state->sources[SOURCE_MAPPINGS].interval_shift ? MODE_SAMPLED
-										  : MODE_EXACT,
-		.generation = calls->restarts,
-	};
-	out->mode = MAX(out->layers[LAYER_HEAP].mode, MAX(host.mode, device.mode));
-	if (calls->windowed && tracker_has(tracker, LAYER_MMAP))
-		out->mode = MODE_WINDOWED;
 }
 
 /* A layer that is exact again stays an estimate for as long as a sampled block lives. */
@@ -110,9 +76,10 @@ static double attach_gap_s(const struct tracked *process)
 	for (int source = 0; source < UPROBE_SOURCE_COUNT; source++) {
 		const struct source_status *status = &process->sources[source];
 		u64 due_ns = MAX(process->born_ns, status->mapped_ns);
+		u64 live_ns = status->since_ns ?: process->exited_ns;
 
-		if (due_ns && status->since_ns > due_ns && !status->restarts)
-			gap_ns = MAX(gap_ns, status->since_ns - due_ns);
+		if (status->planned && due_ns && live_ns > due_ns && !status->restarts)
+			gap_ns = MAX(gap_ns, live_ns - due_ns);
 	}
 	return (double)gap_ns / NS_PER_S;
 }
@@ -142,7 +109,7 @@ static void describe_process(struct tracker *tracker, struct tracked *process,
 			residence->trimmable ? residence->tally.trimmable_bytes : UNKNOWN,
 	};
 
-	describe_modes(tracker, process, &out);
+	modes_describe(tracker, process, &out);
 	ledger_describe(process->ledger, query, &out, snapshot);
 	admit_estimates(&out, snapshot->rows, first_row);
 	extrapolate_windows(process, snapshot->rows, first_row);

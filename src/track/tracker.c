@@ -112,8 +112,7 @@ void tracker_recover(struct tracker *tracker, u64 now_ns, bool force)
 	if (has_new_drops(tracker, DROP_DRIVER)) {
 		tracker_poll(tracker);
 		for_each_tracked(process, tracker)
-			if (process->gpu)
-				gpu_tracker_forget(process->gpu);
+			blocks_forget_driver(process);
 	}
 	if ((now_ns < tracker->resync_due_ns && !force) || !has_new_drops(tracker, DROP_BULK))
 		return;
@@ -263,6 +262,18 @@ void tracker_close(struct tracker *tracker)
 int tracker_fd(const struct tracker *tracker)
 {
 	return drain_fd(tracker->drain);
+}
+
+void tracker_suspend(struct tracker *tracker)
+{
+	tracker->suspended_at_ns = monotonic_ns();
+	governor_suspend(tracker->governor);
+}
+
+void tracker_resume(struct tracker *tracker)
+{
+	tracker->suspended_ns += monotonic_ns() - tracker->suspended_at_ns;
+	governor_resume(tracker->governor);
 }
 
 u64 tracker_command_signalled_ns(const struct tracker *tracker, int signal_number)

@@ -29,6 +29,9 @@ void tracker_close(struct tracker *tracker);
 /* Readable while events wait. */
 int tracker_fd(const struct tracker *tracker);
 void tracker_poll(struct tracker *tracker);
+/* Takes the probes off, and puts them back. The layers that they feed then start afresh. */
+void tracker_suspend(struct tracker *tracker);
+void tracker_resume(struct tracker *tracker);
 /* Whether the last process has gone, and no other can come. */
 bool tracker_is_done(struct tracker *tracker);
 /* When the command was last sent that signal, by anybody; or 0. */

@@ -15,8 +15,9 @@ struct source_status {
 	bool windowed, without_extras;
 	u32 generation; /* of its blocks; 0 while none are recorded */
 	u32 restarts;
-	u64 mapped_ns; /* when its library was loaded, if we saw that */
-	u64 since_ns;  /* when its probes went live; 0 until then */
+	bool was_reattached; /* the last restart was not for the budget's sake */
+	u64 mapped_ns;       /* when its library was loaded, if we saw that */
+	u64 since_ns;        /* when its probes went live; 0 until then */
 	int error;
 	GQueue windows; /* what survived each recent one, oldest first */
 	bool has_new_window; /* since the last sample */
@@ -67,6 +68,7 @@ struct tracked {
 	struct gpu_tracker *gpu; /* NULL until it needs one */
 	u64 torch_symbol_address; /* of its CUDA allocator; 0 until that library is loaded */
 	struct aiming aiming;
+	u32 gpu_restarts;
 	struct source_status sources[SOURCE_COUNT];
 	struct space space;
 	struct residence residence;
@@ -101,6 +103,7 @@ struct tracker {
 	u64 past_unwinds, past_truncated_unwinds; /* of processes that have gone */
 
 	u64 start_ns;
+	u64 suspended_at_ns, suspended_ns; /* when we last were, and for how long in all */
 	bool has_newcomers; /* whose memory from before attach is yet to be measured */
 	u64 members_due_ns, scan_due_ns, survey_due_ns, resync_due_ns;
 	u64 handled_drops[DROP_COUNT];
@@ -157,6 +160,8 @@ void blocks_notice(struct tracker *tracker, struct tracked *process, const struc
 /* Takes the process's blocks out of the BPF map. */
 void blocks_release(struct tracker *tracker, struct tracked *process);
 
+/* After driver calls have gone unseen: the gpu and pinned layers start afresh. */
+void blocks_forget_driver(struct tracked *process);
 void blocks_resynchronise(struct tracker *tracker, u64 now_ns);
 /* Samples more thinly as the BPF map fills. */
 void blocks_enforce_limit(struct tracker *tracker);
@@ -167,6 +172,10 @@ void blocks_place(struct tracker *tracker, struct tracked *process, u64 place, s
 /* devices.c: adds a process's GPU accounts to a sample, and aims its windows by them. */
 void devices_describe(struct tracker *tracker, struct tracked *process, bool with_segments,
 		      struct snapshot *snapshot);
+
+/* modes.c: how closely each layer of a process is followed, and when it last started afresh. */
+void modes_describe(const struct tracker *tracker, const struct tracked *process,
+		    struct process *out);
 
 /* space.c: mapping calls, and the gaps in which they go unseen. */
 void space_handle(struct tracked *process, struct mapping_event event);

@@ -94,8 +94,14 @@ void windows_note(struct tracked *process, const struct notice *notice)
 	bool is_continuous = notice->generation && !notice->windowed;
 
 	windows_forget(process, source, is_continuous ? 0 : KEPT_WINDOWS);
-	if (status->windowed != notice->windowed) {
+	if (status->generation && !notice->generation && !notice->windowed && !status->windowed) {
+		windows_forget(process, source, 0);
 		status->restarts++;
+		status->was_reattached = true;
+		status->since_ns = notice->time_ns;
+	} else if (status->windowed != notice->windowed) {
+		status->restarts++;
+		status->was_reattached = false;
 		log_debug("process %d, source %d: %s", process->pid, source,
 			  notice->windowed ? "windowed" : "continuous");
 	}

@@ -1,12 +1,9 @@
 """Stepping between exact, sampled and windowed. How fast that is belongs to the benchmark."""
-import contextlib
-import re
-from pathlib import Path
-
 import pytest
 
 from support.harness import MIB, SYSTEM_PYTHON, WORKLOADS, compiled, held_at, needs_root, passes_through
 from support.harness import run_tool, stacks
+from support.processes import tracepoints_of
 from support.verdicts import first_finding, kinds
 
 pytestmark = needs_root
@@ -57,14 +54,6 @@ def test_past_the_limit_of_blocks_sampled_bytes_are_within_a_tenth(lab):
 
 def mappings_in(mode):
     return lambda report: report["processes"][0]["layers"]["mmap"]["mode"] == mode
-
-
-def tracepoints_of(watcher):
-    names = []
-    for info in Path(f"/proc/{watcher.pid}/fdinfo").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            names += re.findall(r"tp_name:\s*(\w+)", info.read_text())
-    return names
 
 
 def watch_with_gaps(lab, *arguments):

@@ -20,6 +20,7 @@ from support.harness import (BUILD, PATIENCE_S, SYSTEM_PYTHON, TESTS, TOOL, WORK
                              needs_root)
 from support.heap import (EXACT, ON_DEMAND, ONE_LEAK, fresh_report, leaked, number, pids, program,
                           start_on_demand, watch_exactly)
+from support.processes import patched_files
 
 pytestmark = needs_root
 TRICKS = WORKLOADS / "stack_tricks.c"
@@ -96,19 +97,6 @@ def is_loaded(kind, identifier):
     request = ctypes.create_string_buffer(struct.pack("III", int(identifier) - 1, 0, 0), 12)
     result = ctypes.CDLL(None).syscall(SYS_BPF, NEXT_ID_COMMANDS[kind], request, len(request))
     return result == 0 and struct.unpack("III", request)[1] == int(identifier)
-
-
-def patched_files(pid):
-    """The allocator libraries whose code in the process differs from their file: a probe does that."""
-    pattern = r"^(\w+)-(\w+) r-xp (\w+) \S+ \d+ +(/.*/libc(?:10)?\.so.*)$"
-    patched = set()
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        for *numbers, path in re.findall(pattern, Path(f"/proc/{pid}/maps").read_text(), re.MULTILINE):
-            start, end, offset = (int(text, 16) for text in numbers)
-            code = Path(path).read_bytes()[offset:offset + end - start]
-            if os.pread(memory.fileno(), len(code), start) != code:
-                patched.add(path)
-    return patched
 
 
 def wait_until_gone(find):
