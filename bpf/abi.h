@@ -83,6 +83,7 @@ enum hook_shape {
 	SHAPE_CACHE_OOM,      /* (size, allocated, reserved, device); as a method, (this, size) */
 	SHAPE_DRIVER,         /* see struct driver_call */
 	SHAPE_RETURN_SITE,    /* a `ret` of a function that may not have a return probe */
+	SHAPE_CLEARING_EXIT,  /* its tail call of memset(block, 0, size), which returns the block */
 };
 
 enum hook_flag {
@@ -102,6 +103,10 @@ union hook {
 		__u8 argument;                      /* of the size, or of the block that is freed */
 		__u8 operation, outputs, structure; /* see struct driver_hook */
 		__u8 unused;
+	};
+	struct {
+		__u32 shared_fields; /* a return probe needs only the first four of those above */
+		__u32 owner_pid;     /* of the process that it was attached for */
 	};
 };
 
@@ -209,7 +214,8 @@ enum drop {
 	DROP_THREAD,  /* no room for a thread's state */
 	DROP_PROCESS, /* no room for a new child */
 	DROP_SCRATCH, /* every unwind buffer was in use */
-	DROP_RETURN,  /* a call's return probe could have killed the target */
+	DROP_RETURN,  /* a call interrupted another from a different stack */
+	DROP_SKIPPED, /* the kernel did not run a hook; counted there, not in `drops` */
 	DROP_COUNT,
 };
 

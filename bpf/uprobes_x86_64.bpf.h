@@ -43,6 +43,18 @@ GLOBAL_FUNCTION int note_announcement(struct process_state *state, const struct 
 	return 0;
 }
 
+/* Whether a handler on the signal stack has interrupted a call whose record it would replace. */
+static __always_inline bool interrupts_allocation(const struct hit *hit)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+	__u64 start = task->sas_ss_sp, size_bytes = task->sas_ss_size;
+	struct thread_state *thread = hit->origin.sp - start < size_bytes ? find_thread() : NULL;
+	const struct pending *call = thread ? &pending_of(thread, hit->hook)->call : NULL;
+
+	return call && call->sp && call->sp - start >= size_bytes &&
+	       call->generation == hit->generation;
+}
+
 /* Returns whether the call's return is needed. */
 static __always_inline bool on_entry(struct pt_regs *regs, struct hit *hit)
 {
@@ -70,6 +82,11 @@ static __always_inline bool on_entry(struct pt_regs *regs, struct hit *hit)
 	case SHAPE_CACHE_OOM:
 		note_cache_oom(state, hit);
 		return false;
+	case SHAPE_CLEARING_EXIT:
+		if ((int)hit->arguments[1])
+			return false;
+		hit->result = hit->arguments[0];
+		/* fall through */
 	case SHAPE_RETURN_SITE:
 		bpf_probe_read_user(&hit->origin.pc, 8, (void *)hit->origin.sp);
 		hit->origin.pc -= 1;
@@ -79,7 +96,10 @@ static __always_inline bool on_entry(struct pt_regs *regs, struct hit *hit)
 	case SHAPE_DRIVER:
 		return enter_driver(hit);
 	default:
-		return enter_allocation(state, hit);
+		if (!interrupts_allocation(hit))
+			return enter_allocation(state, hit);
+		count_drop(DROP_RETURN);
+		return false;
 	}
 }
 
@@ -104,9 +124,11 @@ int probe_entry(struct pt_regs *regs)
 SEC("uprobe")
 int probe_return(struct pt_regs *regs)
 {
+	union hook hook = {.cookie = bpf_get_attach_cookie(regs)};
 	struct hit hit = {0};
 
-	on_return(regs, &hit);
+	if (hook.owner_pid == current_pid())
+		on_return(regs, &hit);
 	return 0;
 }
 

@@ -124,6 +124,7 @@ struct task_struct {
 	struct pid *thread_pid;
 	struct files_struct *files;
 	struct signal_struct *signal;
+	unsigned long sas_ss_sp, sas_ss_size;
 	struct uprobe_task *utask;
 	struct thread_struct thread;
 };

@@ -30,6 +30,8 @@ bool elf_file_is_go(const struct elf_file *elf);
 bool elf_file_find_export(struct elf_file *elf, const char *name, struct elf_symbol *out);
 /* The same, then .symtab, which costs a pass over that table. */
 bool elf_file_find(struct elf_file *elf, const char *name, struct elf_symbol *out);
+/* Whether it needs that symbol from another file. Costs a pass over the names of .dynsym. */
+bool elf_file_imports(struct elf_file *elf, const char *name);
 
 bool elf_file_address_to_offset(const struct elf_file *elf, u64 address, u64 *offset);
 /* For an offset in an executable segment, or in the page at which one starts. */

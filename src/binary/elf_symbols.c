@@ -316,3 +316,25 @@ bool elf_symbols_slot_target(struct elf_file *elf, u64 slot_address, struct elf_
 	*out = bounds_of(&symbol);
 	return true;
 }
+
+bool elf_file_imports(struct elf_file *elf, const char *name)
+{
+	struct name_search search = {0};
+	struct elf_symbol_table table;
+
+	if (!elf_symbols_dynamic(elf, &table))
+		return false;
+	find_spellings(elf, &table, name, &search);
+
+	g_autofree Elf64_Sym *symbols =
+		search.name_count ? elf_file_load(elf, table.offset, table.count * sizeof(*symbols),
+						  MAX_SYMBOLS * sizeof(*symbols))
+				  : NULL;
+
+	for (u64 i = 0; symbols && i < table.count; i++)
+		for (u32 copy = 0; copy < search.name_count; copy++)
+			if (symbols[i].st_name == search.names[copy] &&
+			    symbols[i].st_shndx == SHN_UNDEF)
+				return true;
+	return false;
+}

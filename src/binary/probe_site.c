@@ -296,3 +296,26 @@ int probe_site_returns(struct elf_file *elf, const struct elf_symbol *function, 
 	}
 	return is_complete ? 0 : -ENOTSUP;
 }
+
+static bool jumps_out(struct reach *reach, const struct instruction *instruction)
+{
+	u64 slot_address;
+
+	return (instruction->flow == FLOW_SLOT ||
+		(instruction->flow == FLOW_JUMP && !reach_find(reach, instruction->target) &&
+		 is_stub(reach->elf, instruction->target, &slot_address)));
+}
+
+void probe_site_exits(struct elf_file *elf, const struct elf_symbol *function, GArray *offsets)
+{
+	auto_reach struct reach reach;
+	u64 offset;
+
+	reach_start(&reach, elf, function);
+	for (u32 i = 0; i < reach.count; i++)
+		array_for_each(struct instruction, at, reach.pieces[i].code)
+			if (reach.pieces[i].is_sound && !follow(&reach, at) &&
+			    jumps_out(&reach, at) &&
+			    elf_file_address_to_offset(elf, at->address, &offset))
+				g_array_append_val(offsets, offset);
+}

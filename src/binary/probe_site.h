@@ -22,5 +22,8 @@ int probe_site_entry(struct elf_file *elf, const struct elf_symbol *function, u3
  */
 int probe_site_returns(struct elf_file *elf, const struct elf_symbol *function, GArray *offsets);
 
+/* The same for each tail jump through a slot whose target is not known until it is loaded. */
+void probe_site_exits(struct elf_file *elf, const struct elf_symbol *function, GArray *offsets);
+
 /* Appends the struct elf_symbol of the function and of each part split off it, such as .cold. */
 void probe_site_parts(struct elf_file *elf, const struct elf_symbol *function, GArray *parts);

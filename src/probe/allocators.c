@@ -61,6 +61,23 @@ static void add_return_sites(GArray *probes, const GArray *offsets, enum source 
 	}
 }
 
+/* calloc() may leave by a jump to memset(), whose own `ret` is chosen only when it is loaded. */
+static void add_clearing_exits(GArray *probes, struct elf_file *elf,
+			       const struct elf_symbol *function)
+{
+	g_autoptr(GArray) exits = array_new(u64);
+
+	probe_site_exits(elf, function, exits);
+	array_for_each(const u64, offset, exits) {
+		struct probe probe = {
+			.file_offset = *offset,
+			.hook = {.shape = SHAPE_CLEARING_EXIT, .source = SOURCE_HEAP}};
+
+		if (!has_probe_at(probes, *offset))
+			g_array_prepend_val(probes, probe);
+	}
+}
+
 static void add_hook(struct planner *planner, const char *name, union hook hook, u32 argument_count)
 {
 	g_autoptr(GArray) returns = array_new(u64);
@@ -82,6 +99,8 @@ static void add_hook(struct planner *planner, const char *name, union hook hook,
 			return;
 		}
 		add_return_sites(probes, returns, hook.source);
+		if (hook.shape == SHAPE_CALLOC)
+			add_clearing_exits(probes, planner->elf, &function);
 	}
 	hook.flags |= site.emulated ? 0 : HOOK_STEPPED;
 	struct probe probe = {site.file_offset, hook, with_return && !returns->len,

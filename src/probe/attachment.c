@@ -1,3 +1,4 @@
+/* Opens the links for one source of one plan, in an order that misses no block's end. */
 #include "probe/attachment.h"
 
 #include "probe/links.h"
@@ -15,15 +16,25 @@ static const struct pass session_passes[] = {{PROGRAM_ENTRY, false}, {PROGRAM_SE
 static const struct pass plain_passes[] = {
 	{PROGRAM_ENTRY, false}, {PROGRAM_RETURN, true}, {PROGRAM_ENTRY, true}};
 
-static int attach_pass(struct link_request request, const GArray *probes, const struct pass *pass,
-		       bool extras, link_receiver *receive, void *context)
+/* Each return probe that is a perf event runs for every process, so it says whose it is. */
+static u64 cookie_of(const struct probe *probe, const struct pass *pass, pid_t pid)
+{
+	union hook hook = probe->hook;
+
+	if (pass->program == PROGRAM_RETURN)
+		hook.owner_pid = pid;
+	return hook.cookie;
+}
+
+static int attach_pass(struct link_request request, pid_t pid, const GArray *probes,
+		       const struct pass *pass, bool extras, link_receiver *receive, void *context)
 {
 	g_autofree u64 *offsets = g_new(u64, probes->len), *cookies = g_new(u64, probes->len);
 	u32 count = 0;
 
 	array_for_each(const struct probe, probe, probes) {
 		offsets[count] = probe->file_offset;
-		cookies[count] = probe->hook.cookie;
+		cookies[count] = cookie_of(probe, pass, pid);
 		count += probe->with_return_probe == pass->with_return_probe &&
 			 probe->is_extra == extras;
 	}
@@ -42,10 +53,29 @@ static int attach_pass(struct link_request request, const GArray *probes, const 
 	return 0;
 }
 
-int attach_plan(const struct kernel *kernel, pid_t pid, const struct plan *plan, enum source source,
-		link_receiver *receive, void *context)
+/*
+ * A multi-link puts breakpoints in the address space of the main thread, which has none once it has
+ * exited. A bare perf event puts them in any thread's, and the link then sees their hits.
+ */
+static int plant_breakpoints(pid_t thread, const struct plan *plan, enum source source,
+			     link_receiver *receive, void *context)
+{
+	array_for_each(const struct probe, probe, plan->probes[source]) {
+		int fd = breakpoint_open(plan->file_fd, probe->file_offset, thread);
+
+		if (fd < 0)
+			return fd;
+		if (!receive(fd, probe->is_extra, context))
+			return -ECANCELED;
+	}
+	return 0;
+}
+
+int attach_plan(const struct kernel *kernel, pid_t pid, pid_t thread, const struct plan *plan,
+		enum source source, link_receiver *receive, void *context)
 {
 	bool sessions = kernel_features(kernel)->sessions;
+	bool multi_links = kernel_features(kernel)->multi_links;
 	const struct pass *passes = sessions ? session_passes : plain_passes;
 	size_t count = sessions ? G_N_ELEMENTS(session_passes) : G_N_ELEMENTS(plain_passes);
 	int error = 0;
@@ -56,11 +86,13 @@ int attach_plan(const struct kernel *kernel, pid_t pid, const struct plan *plan,
 		struct link_request request = {
 			.program = kernel_program(kernel, pass->program),
 			.file_fd = plan->file_fd,
-			.pid = pid,
+			.pid = multi_links ? pid : thread,
 		};
 
-		error = attach_pass(request, plan->probes[source], pass, i >= count, receive,
+		error = attach_pass(request, pid, plan->probes[source], pass, i >= count, receive,
 				    context);
 	}
+	if (!error && multi_links && thread != pid)
+		error = plant_breakpoints(thread, plan, source, receive, context);
 	return error;
 }

@@ -11,6 +11,8 @@
 /* A process that turns up later than this after attach is taken to have just begun. */
 #define NEWCOMER_NS (2 * NS_PER_S)
 #define DETACH_POLL_US 1000
+/* With many busy processes, some probe may always be on its way in or out. */
+#define DETACH_PATIENCE_NS (10 * NS_PER_S)
 
 /* Returns how long the process can be left alone. */
 static u64 govern(struct governed *process, bool sees_faults, u64 now_ns)
@@ -159,7 +161,8 @@ struct governed *governor_add(struct governor *governor, pid_t pid, struct proce
 {
 	struct governed *process = g_new0(struct governed, 1);
 
-	*process = (struct governed){.pid = pid, .state = state, .is_starting = is_starting};
+	*process = (struct governed){
+		.pid = pid, .thread = pid, .state = state, .is_starting = is_starting};
 	pace_start(&process->pace, pid);
 	budget_start(&process->budget, governor->max_overhead_pct, monotonic_ns());
 	if (parent || is_starting || monotonic_ns() - governor->opened_ns > NEWCOMER_NS)
@@ -226,21 +229,62 @@ static bool is_changing_probes(const struct governor *governor)
 	return hook_switch_is_busy(governor->faults) || hook_switch_is_busy(governor->calls);
 }
 
-/* Under the lock, with the governor suspended. Returns once the kernel has taken the probes out. */
-static void take_probes_off(struct governor *governor, u32 sources)
+/* Under the lock. Returns once the kernel has taken out the probes that were given up. */
+static void await_detachment(struct governor *governor)
 {
-	for (u32 i = 0; i < governor->processes->len; i++) {
-		struct governed *process = governor->processes->pdata[i];
+	u64 deadline_ns = monotonic_ns() + DETACH_PATIENCE_NS;
 
-		for (int source = 0; process->state && source < UPROBE_SOURCE_COUNT; source++)
-			if (sources & 1U << source)
-				probe_set_restart(&process->sets[source]);
-	}
-	while (is_changing_probes(governor)) {
+	while (is_changing_probes(governor) && monotonic_ns() < deadline_ns) {
 		g_mutex_unlock(&governor->lock);
 		g_usleep(DETACH_POLL_US);
 		g_mutex_lock(&governor->lock);
 	}
+}
+
+static void restart_probes(struct governed *process)
+{
+	for (int source = 0; process->state && source < UPROBE_SOURCE_COUNT; source++)
+		probe_set_restart(&process->sets[source]);
+}
+
+void governor_set_thread(struct governor *governor, struct governed *process, pid_t thread)
+{
+	g_mutex_lock(&governor->lock);
+	if (process->thread != thread)
+		restart_probes(process);
+	process->thread = thread;
+	g_mutex_unlock(&governor->lock);
+}
+
+static bool replace_in_set(struct probe_set *set, const struct plan *old, struct plan *plan)
+{
+	u32 index;
+
+	if (!set->process->state || !g_ptr_array_find(set->plans, old, &index))
+		return false;
+	probe_set_restart(set);
+	plan_unref(set->plans->pdata[index]);
+	set->plans->pdata[index] = plan_ref(plan);
+	return true;
+}
+
+void governor_replace_plan(struct governor *governor, const struct plan *old, struct plan *plan)
+{
+	bool was_in_use = false;
+
+	g_mutex_lock(&governor->lock);
+	for (u32 i = 0; i < governor->processes->len; i++) {
+		struct governed *process = governor->processes->pdata[i];
+
+		for (int source = 0; source < UPROBE_SOURCE_COUNT; source++)
+			was_in_use |= replace_in_set(&process->sets[source], old, plan);
+		/* Its links may still be on their way out. */
+		was_in_use |= !process->state;
+	}
+	g_cond_signal(&governor->wake);
+	if (was_in_use)
+		await_detachment(governor);
+	g_mutex_unlock(&governor->lock);
 }
 
 void governor_suspend(struct governor *governor)
@@ -248,7 +292,9 @@ void governor_suspend(struct governor *governor)
 	g_mutex_lock(&governor->lock);
 	governor->suspended = true;
 	shared_hooks_apply(governor);
-	take_probes_off(governor, ~0U);
+	for (u32 i = 0; i < governor->processes->len; i++)
+		restart_probes(governor->processes->pdata[i]);
+	await_detachment(governor);
 	g_mutex_unlock(&governor->lock);
 }
 

@@ -43,6 +43,10 @@ void governor_remove(struct governor *governor, struct governed *process);
 /* Starts attaching the plan's probes of that source, if the budget allows. */
 void governor_add_plan(struct governor *governor, struct governed *process, struct plan *plan,
 		       enum source source);
+/* In every process, whose blocks then start afresh. Returns once the old probes are out. */
+void governor_replace_plan(struct governor *governor, const struct plan *old, struct plan *plan);
+/* The thread that its probes depend on, which must be alive. A change attaches them afresh. */
+void governor_set_thread(struct governor *governor, struct governed *process, pid_t thread);
 /* Waits until no attachment is under way in the process. */
 void governor_settle(struct governor *governor, struct governed *process);
 

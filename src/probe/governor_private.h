@@ -22,7 +22,7 @@ struct probe_set {
 };
 
 struct governed {
-	pid_t pid;
+	pid_t pid, thread;
 	struct process_state *state; /* NULL once it is removed */
 	struct budget budget;
 	struct probe_set sets[UPROBE_SOURCE_COUNT];

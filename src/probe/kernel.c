@@ -295,8 +295,31 @@ struct command_state *kernel_command(struct kernel *kernel)
 	return &kernel->object->bss->command;
 }
 
+/*
+ * The kernel skips a hook while the same one is under way on that CPU, as when it was preempted.
+ * Hooks on faults are left out: their own reads of a target set them off, and scans find any page.
+ */
+static u64 count_skipped(const struct kernel *kernel)
+{
+	struct bpf_program *program;
+	u64 skipped = 0;
+
+	bpf_object__for_each_program(program, kernel->object->obj) {
+		struct bpf_prog_info info = {0};
+		u32 size = sizeof(info);
+
+		if (bpf_program__autoload(program) &&
+		    source_of(bpf_program__name(program)) != SOURCE_PAGES &&
+		    !bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size))
+			skipped += info.recursion_misses;
+	}
+	return skipped;
+}
+
 u64 kernel_drops(const struct kernel *kernel, enum drop drop)
 {
+	if (drop == DROP_SKIPPED)
+		return count_skipped(kernel);
 	return __atomic_load_n(&kernel->object->bss->drops[drop], __ATOMIC_ACQUIRE);
 }
 

@@ -1,3 +1,4 @@
+/* The system calls behind each kind of link, and the pool that closes them. */
 #include "probe/links.h"
 
 #include <bpf/bpf.h>
@@ -40,25 +41,29 @@ static int open_multi(const struct link_request *request, const char *path)
 	return fd < 0 ? -errno : fd;
 }
 
-static int open_single(const struct link_request *request, const char *path)
+static int open_event(const char *path, u64 offset, pid_t thread, struct perf_event_attr attr)
 {
 	g_autofree char *type = NULL;
 
 	if (!g_file_get_contents(UPROBE_PMU, &type, NULL, NULL))
 		return -EOPNOTSUPP;
-	struct perf_event_attr attr = {
-		.size = sizeof(attr),
-		.type = strtoul(type, NULL, 10),
-		.config = request->at_return ? PERF_UPROBE_AT_RETURN : 0,
-		.uprobe_path = (uintptr_t)path,
-		.probe_offset = request->offsets[0],
-	};
+	attr.size = sizeof(attr);
+	attr.type = strtoul(type, NULL, 10);
+	attr.uprobe_path = (uintptr_t)path;
+	attr.probe_offset = offset;
+	int fd = syscall(SYS_perf_event_open, &attr, thread, -1, -1, PERF_FLAG_FD_CLOEXEC);
+
+	return fd < 0 ? -errno : fd;
+}
+
+static int open_single(const struct link_request *request, const char *path)
+{
+	struct perf_event_attr attr = {.config = request->at_return ? PERF_UPROBE_AT_RETURN : 0};
 	/* The link keeps the event alive. */
-	auto_fd int event_fd =
-		syscall(SYS_perf_event_open, &attr, request->pid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	auto_fd int event_fd = open_event(path, request->offsets[0], request->pid, attr);
 
 	if (event_fd < 0)
-		return -errno;
+		return event_fd;
 	LIBBPF_OPTS(bpf_link_create_opts, options,
 		    .perf_event.bpf_cookie = request->cookies ? request->cookies[0] : 0);
 
@@ -66,10 +71,22 @@ static int open_single(const struct link_request *request, const char *path)
 			       &options);
 }
 
+/* By descriptor, since the file may be deleted or in another mount namespace. */
+static char *path_of(int file_fd)
+{
+	return g_strdup_printf("/proc/self/fd/%d", file_fd);
+}
+
+int breakpoint_open(int file_fd, u64 offset, pid_t thread)
+{
+	g_autofree char *path = path_of(file_fd);
+
+	return open_event(path, offset, thread, (struct perf_event_attr){.disabled = true});
+}
+
 int link_open(const struct link_request *request)
 {
-	/* By descriptor, since the file may be deleted or in another mount namespace. */
-	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", request->file_fd);
+	g_autofree char *path = path_of(request->file_fd);
 
 	return link_takes_many(request->program) ? open_multi(request, path)
 						 : open_single(request, path);

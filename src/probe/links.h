@@ -22,6 +22,8 @@ struct link_request {
 bool link_takes_many(const struct bpf_program *program);
 /* Returns a descriptor; closing it removes the probes. */
 int link_open(const struct link_request *request);
+/* The same for a breakpoint with no program, in the address space of `thread`. */
+int breakpoint_open(int file_fd, u64 offset, pid_t thread);
 
 /* Each close waits tens of milliseconds for the kernel, and those waits can overlap. */
 struct closer;

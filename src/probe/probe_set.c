@@ -130,13 +130,15 @@ void probe_set_attach_worker(void *data, void *context)
 
 	g_mutex_lock(&governor->lock);
 	while (wants_more(set)) {
-		const struct plan *plan = set->plans->pdata[set->attached_plans];
+		struct plan *plan = plan_ref(set->plans->pdata[set->attached_plans]);
+		pid_t thread = set->process->thread;
 
 		set->worker_detachments = set->detachments;
 		g_mutex_unlock(&governor->lock);
-		int error = attach_plan(governor->kernel, set->process->pid, plan, set->source,
-					receive_link, set);
+		int error = attach_plan(governor->kernel, set->process->pid, thread, plan,
+					set->source, receive_link, set);
 
+		plan_unref(plan);
 		g_mutex_lock(&governor->lock);
 		if (set->worker_detachments != set->detachments)
 			continue;

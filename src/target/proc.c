@@ -90,8 +90,11 @@ static char *read_memory_entry(pid_t pid, const char *name, size_t *size)
 static int read_thread_status(pid_t thread, struct proc_status *out)
 {
 	g_autofree char *text = proc_read_file(thread, "status");
+	int error = text ? proc_parse_status(text, out) : -errno;
 
-	return text ? proc_parse_status(text, out) : -errno;
+	if (!error)
+		out->live_thread = thread;
+	return error;
 }
 
 int proc_read_status(pid_t pid, struct proc_status *out)

@@ -10,6 +10,7 @@ struct proc_status {
 	char comm[64];
 	char state;
 	pid_t tgid, parent_pid;
+	pid_t live_thread; /* the process itself, unless its main thread has exited */
 	uid_t uid;
 	gid_t gid;
 	u32 threads;

@@ -17,53 +17,10 @@ struct tracked *members_find(struct tracker *tracker, pid_t pid)
 	return tracker->last_found;
 }
 
-static bool wants_source(const struct tracker *tracker, const struct plan *plan, enum source source)
-{
-	if (source == SOURCE_DRIVER)
-		return tracker_has(tracker, LAYER_GPU) || tracker_has(tracker, LAYER_PINNED) ||
-		       (tracker_has(tracker, LAYER_TENSOR) && !plan->is_driver);
-	return tracker_has(tracker, source == SOURCE_HEAP ? LAYER_HEAP : LAYER_TENSOR);
-}
-
-static void add_module(struct tracker *tracker, struct tracked *process,
-		       const struct module *module)
-{
-	struct plan *plan = module ? module->plan : NULL;
-
-	for (int source = 0; plan && source < UPROBE_SOURCE_COUNT; source++) {
-		struct source_status *status = &process->sources[source];
-
-		if (!plan->probes[source]->len || !wants_source(tracker, plan, source))
-			continue;
-		if (!status->planned)
-			status->mapped_ns = process->space.code_mapped_ns;
-		status->planned = true;
-		governor_add_plan(tracker->governor, process->governed, plan, source);
-	}
-}
-
-static void add_probes(struct tracker *tracker, struct tracked *process)
-{
-	const struct image *image = process->image;
-
-	for (u32 i = 0; image->foreseen && i < image->foreseen->modules->len; i++)
-		add_module(tracker, process, image->foreseen->modules->pdata[i]);
-	array_for_each(const struct mapped_code, mapped, image->code)
-		add_module(tracker, process, mapped->module);
-	process->space.code_mapped_ns = 0;
-	if (process->sources[SOURCE_DRIVER].planned)
-		blocks_gpu(tracker, process);
-	if (tracker->holders && image->python_symbols && !process->holders_told) {
-		holders_add_process(tracker->holders, process->pid, image->python,
-				    image->python_bias);
-		process->holders_told = true;
-	}
-}
-
 void members_refresh(struct tracker *tracker, struct tracked *process)
 {
 	if (!image_refresh(process->image))
-		add_probes(tracker, process);
+		probing_update(tracker, process);
 }
 
 bool members_heap_is_opaque(const struct tracked *process)
@@ -103,6 +60,9 @@ static struct tracked *create(struct tracker *tracker, pid_t pid, const struct t
 	process->cgroup = cgroups_path_of(tracker->cgroups, pid);
 	if (proc_read_status(pid, &process->status) && parent)
 		process->status = parent->status;
+	else if (process->status.live_thread)
+		governor_set_thread(tracker->governor, process->governed,
+				    process->status.live_thread);
 	g_ptr_array_add(tracker->processes, process);
 	g_hash_table_insert(tracker->by_pid, GINT_TO_POINTER(pid), process);
 	return process;
@@ -158,7 +118,7 @@ static struct tracked *arrive(struct tracker *tracker, pid_t pid, enum arrival h
 	if (how == ARRIVED_BEFORE ? !process->pages : !parent)
 		space_read(process);
 	if (how != ARRIVED_BEFORE) {
-		add_probes(tracker, process);
+		probing_update(tracker, process);
 		return process;
 	}
 	find_family(tracker, process);
@@ -179,7 +139,7 @@ void members_await_exec(struct tracker *tracker, pid_t pid)
 	image->foreseen = foreseen_open(image, tracker->options.command_files);
 	if (image->foreseen->modules->len)
 		image->executable = image->foreseen->modules->pdata[0];
-	add_probes(tracker, process);
+	probing_update(tracker, process);
 }
 
 /* Its probes have followed it into the program that they were meant for. */

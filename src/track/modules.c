@@ -1,3 +1,4 @@
+/* Loads each binary once: its unwind table, its probes and its symbols. */
 #include "track/modules.h"
 
 #include <malloc.h>
@@ -62,6 +63,22 @@ void modules_close(struct modules *modules)
 	g_free(modules);
 }
 
+static bool calls(struct elf_file *elf, const char *name)
+{
+	struct elf_symbol unused;
+
+	return elf_file_imports(elf, name) ||
+	       (elf_file_is_static(elf) && elf_file_find(elf, name, &unused));
+}
+
+/* By a handler's own stack, or by coroutines that a timer preempts. */
+static bool switches_stacks(struct elf_file *elf)
+{
+	return calls(elf, "sigaltstack") ||
+	       (calls(elf, "swapcontext") &&
+		(calls(elf, "setitimer") || calls(elf, "timer_create")));
+}
+
 static void load(struct modules *modules, struct module *module, int fd, const char *path,
 		 struct root *root, bool is_executable)
 {
@@ -74,6 +91,11 @@ static void load(struct modules *modules, struct module *module, int fd, const c
 	module->plan = plan_open(module->elf, path, is_executable, &modules->options);
 	if (!module->python)
 		module->python = cpython_open(module->elf);
+	module->path = catalog_string(modules->catalog, path);
+	module->is_executable = is_executable;
+	module->has_return_probes = modules->options.return_probes;
+	/* CPython's handlers do not allocate: Python's own run later, on the usual stack. */
+	module->switches_stacks = !module->python && switches_stacks(module->elf);
 	module->code.symbols = native_symbols_open(modules->catalog, module->elf, path, root,
 						   module->python != NULL);
 	elf_file_trim(module->elf);
@@ -115,6 +137,16 @@ struct module *modules_get_file(struct modules *modules, int file_fd, const char
 		load(modules, module, g_steal_fd(&fd), path, root, is_executable);
 	module->users++;
 	return module;
+}
+
+struct plan *modules_avoid_return_probes(struct modules *modules, struct module *module)
+{
+	struct plan_options options = modules->options;
+	struct plan *old = module->plan;
+
+	options.return_probes = module->has_return_probes = false;
+	module->plan = plan_open(module->elf, module->path, module->is_executable, &options);
+	return old;
 }
 
 void module_put(struct module *module)

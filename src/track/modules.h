@@ -16,7 +16,10 @@ struct module {
 	const struct unwind_table *table;
 	struct plan *plan;
 
-	bool loaded;
+	const char *path;
+	bool loaded, is_executable;
+	bool switches_stacks;   /* a signal may take its thread to another stack */
+	bool has_return_probes; /* `plan` may have some */
 	u32 users;
 	u64 idle_since_ns;
 };
@@ -33,6 +36,8 @@ struct module *modules_get(struct modules *modules, pid_t pid, const struct proc
 /* The same for an open file, whose descriptor it takes over. */
 struct module *modules_get_file(struct modules *modules, int file_fd, const char *path,
 				struct root *root, bool is_executable);
+/* Gives it a plan that sees returns at each `ret`. The caller gets the old one's reference. */
+struct plan *modules_avoid_return_probes(struct modules *modules, struct module *module);
 void module_put(struct module *module);
 
 /* Gives back the descriptors, tables and debug information that have not been needed lately. */

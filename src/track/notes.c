@@ -14,6 +14,8 @@ static const char *const drop_causes[DROP_COUNT] = {
 		"there was no room for more live blocks, so totals are too low; raise --max-blocks",
 	[DROP_THREAD] = "there was no room for more threads, so totals are too low",
 	[DROP_RETURN] = "calls that interrupted an allocator from another stack were left out",
+	[DROP_SKIPPED] = "the kernel skipped a hook that it had preempted, in any process; "
+			 "mappings were read again from /proc, so some have no stack",
 	[DROP_PROCESS] = "there was no room for more processes",
 	[DROP_SCRATCH] = "too many threads were unwinding at once, so some blocks have no stack",
 };
@@ -82,6 +84,7 @@ static bool lacks_allocator(const struct tracker *tracker, const struct tracked 
 void notes_describe_process(struct tracker *tracker, const struct tracked *process,
 			    struct snapshot *snapshot)
 {
+	const struct features *features = kernel_features(tracker->context.kernel);
 	const struct cpython *python = process->image->python;
 	g_autofree char *no_allocator =
 		lacks_allocator(tracker, process) ? explain_no_allocator(tracker, process) : NULL;
@@ -94,6 +97,13 @@ void notes_describe_process(struct tracker *tracker, const struct tracked *proce
 			      "mappings are seen "
 			      "in brief windows and new libraries a little late; a "
 			      "larger --max-overhead follows more");
+	/* The kernels that came between those two features match a link by the main thread. */
+	if (process->status.live_thread && process->status.live_thread != process->pid &&
+	    !process->exited_ns && features->multi_links && !features->sessions)
+		snapshot_note(snapshot,
+			      "the main thread of pid %d has exited, and this kernel may hide the "
+			      "others' allocations; the pages and mmap layers are not affected",
+			      process->pid);
 	if (python && !python->supported)
 		snapshot_note(snapshot,
 			      "Python %s is not a version that we can read (3.9 to 3.14), so its "

@@ -26,6 +26,7 @@ static void read_process(struct tracker *tracker, struct tracked *process, u64 n
 		}
 		return;
 	}
+	probing_follow_thread(tracker, process, status.live_thread);
 	process->status = status;
 	process->missed_samples = 0;
 	space_check_code(process);

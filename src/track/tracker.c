@@ -10,6 +10,8 @@
 #define EXACT_RING_BYTES (16 * MIB)
 /* Reading the whole map back is dear, so it takes at most one part in this many of our time. */
 #define RESYNC_PACE 4
+/* The same for skipped hooks, which may never cease. */
+#define REREAD_PACE 100
 
 #define UPROBE_LAYERS (ALL_LAYERS & ~(LAYER_BIT(LAYER_PAGES) | LAYER_BIT(LAYER_MMAP)))
 
@@ -104,11 +106,35 @@ static bool has_new_drops(struct tracker *tracker, enum drop drop)
 	return tracker->handled_drops[drop] != before;
 }
 
+static void read_spaces_again(struct tracker *tracker)
+{
+	for_each_tracked(process, tracker) {
+		if (process->exited_ns)
+			continue;
+		space_read(process);
+		process->residence.needs_survey = true;
+	}
+}
+
+/* Any hook may have been skipped, so processes, their code and their mappings are all read again.
+ */
+static void recover_skipped(struct tracker *tracker, u64 now_ns, bool force)
+{
+	if ((now_ns < tracker->reread_due_ns && !force) || !has_new_drops(tracker, DROP_SKIPPED))
+		return;
+	members_reconcile(tracker, true);
+	for_each_tracked(process, tracker)
+		process->space.has_gap = true;
+	read_spaces_again(tracker);
+	tracker->reread_due_ns = now_ns + REREAD_PACE * (monotonic_ns() - now_ns);
+}
+
 /* A lost free must not become a leak. */
 void tracker_recover(struct tracker *tracker, u64 now_ns, bool force)
 {
 	if (has_new_drops(tracker, DROP_CONTROL))
 		members_reconcile(tracker, true);
+	recover_skipped(tracker, now_ns, force);
 	if (has_new_drops(tracker, DROP_DRIVER)) {
 		tracker_poll(tracker);
 		for_each_tracked(process, tracker)
@@ -119,12 +145,7 @@ void tracker_recover(struct tracker *tracker, u64 now_ns, bool force)
 	/* Everything older than the loss must be in before the map's answer replaces it. */
 	tracker_poll(tracker);
 	blocks_resynchronise(tracker, now_ns);
-	for_each_tracked(process, tracker) {
-		if (process->exited_ns)
-			continue;
-		space_read(process);
-		process->residence.needs_survey = true;
-	}
+	read_spaces_again(tracker);
 	tracker->scan_due_ns = MIN(tracker->scan_due_ns, now_ns);
 	tracker->resync_due_ns = now_ns + RESYNC_PACE * (monotonic_ns() - now_ns);
 }

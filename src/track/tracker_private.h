@@ -105,7 +105,7 @@ struct tracker {
 	u64 start_ns;
 	u64 suspended_at_ns, suspended_ns; /* when we last were, and for how long in all */
 	bool has_newcomers; /* whose memory from before attach is yet to be measured */
-	u64 members_due_ns, scan_due_ns, survey_due_ns, resync_due_ns;
+	u64 members_due_ns, scan_due_ns, survey_due_ns, resync_due_ns, reread_due_ns;
 	u64 handled_drops[DROP_COUNT];
 	bool missed_command; /* it became another program, which ended before we could look */
 	struct baseline baseline;
@@ -152,6 +152,11 @@ void members_sweep(struct tracker *tracker, u64 before_ns);
 void members_close(struct tracker *tracker);
 
 bool members_heap_is_opaque(const struct tracked *process);
+
+/* probing.c: which probes a process gets. */
+void probing_update(struct tracker *tracker, struct tracked *process);
+/* At each sample, with the live thread of its new status, before that replaces the old one. */
+void probing_follow_thread(struct tracker *tracker, struct tracked *process, pid_t thread);
 
 /* blocks.c: the heap and tensor layers. */
 void blocks_handle(struct tracker *tracker, struct tracked *process,

@@ -59,6 +59,12 @@ def test_malloc_family_of_a_preloaded_allocator(lab, allocator):
     check_kept(lab, lab.start(compiled(FAMILY), env=preloading(allocator)), FAMILY, allocator)
 
 
+@pytest.mark.parametrize("allocator", PRELOADS)
+def test_malloc_family_of_a_program_that_may_have_no_return_probes(lab, allocator):
+    binary = compiled(FAMILY, "-Wl,-u,sigaltstack", name="family-with-signal-stack")
+    check_kept(lab, lab.start(binary, env=preloading(allocator)), FAMILY, allocator)
+
+
 @pytest.mark.parametrize("allocator, compiler, linking", [
     ("musl", "musl-gcc", "-pie"), ("musl", "musl-gcc", "-static"), ("glibc", "gcc", "-static")])
 def test_malloc_family_however_libc_is_linked(lab, allocator, compiler, linking):

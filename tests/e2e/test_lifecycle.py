@@ -7,6 +7,8 @@ import pytest
 from support.harness import compiled, needs_root, run_tool, stacks
 from support.heap import (EXACT, ON_DEMAND, ONE_LEAK, await_probes, fresh_report, functions, leaked, number,
                           pids, start_on_demand, watch_exactly)
+from support.processes import state_of
+from support.web import wait_for
 
 pytestmark = needs_root
 
@@ -17,6 +19,37 @@ def test_blocks_outlive_the_thread_that_made_them(lab):
     report = watcher.finish()
     assert leaked(report, target.pid) == ONE_LEAK
     assert "run_thread" in functions(report["stacks"][0]) and report["accuracy"]["truncated_stacks"] == 0
+
+
+def hand_over(target):
+    target.send("hand over")
+    target.expect("ready")
+    wait_for(lambda: state_of(target.pid) == "Z")
+
+
+def test_a_process_whose_main_thread_has_gone(lab):
+    target = lab.start(compiled(ON_DEMAND))
+    hand_over(target)
+    watcher = watch_exactly(lab, target)
+    target.step("leak")
+    report = watcher.finish()
+    if not leaked(report)[0] and any("may hide" in note for note in report["notes"]):
+        pytest.skip("this kernel matches a multi-link by the main thread alone")
+    assert leaked(report) == ONE_LEAK
+
+
+def test_probes_are_renewed_each_time_that_their_thread_goes(lab):
+    target, watcher = start_on_demand(lab)
+    renewals = set()
+
+    def is_renewed(report):
+        return {note for note in report["notes"] if "attached again" in note} - renewals
+
+    for _ in range(2):
+        hand_over(target)
+        watcher.until(is_renewed)
+        watcher.until(lambda report: target.step("leak") and leaked(report)[0])
+        renewals |= is_renewed(fresh_report(watcher))
 
 
 def test_a_new_child_has_its_own_blocks_until_it_exits(lab):

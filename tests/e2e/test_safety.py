@@ -18,12 +18,14 @@ import pytest
 
 from support.harness import (BUILD, PATIENCE_S, SYSTEM_PYTHON, TESTS, TOOL, WORKLOADS, Lab, compiled, held_at,
                              needs_root)
-from support.heap import (EXACT, ON_DEMAND, ONE_LEAK, fresh_report, leaked, number, pids, program,
-                          start_on_demand, watch_exactly)
+from support.heap import (EXACT, ON_DEMAND, ONE_LEAK, await_probes, fresh_report, leaked, number, pids,
+                          program, start_on_demand, watch_exactly)
 from support.processes import patched_files
 
 pytestmark = needs_root
 TRICKS = WORKLOADS / "stack_tricks.c"
+# Built so that its symbols do not show that it switches stacks, which keeps its return probes.
+DISGUISED = ("-DDISGUISED",)
 ROUNDS = int(os.environ.get("MEMLEAK_ROUNDS", 3))
 SYS_BPF = 321
 NEXT_ID_COMMANDS = {"prog": 11, "map": 12, "link": 31}
@@ -38,27 +40,54 @@ def python_with(module):
 
 @pytest.mark.parametrize("trick", ["seccomp", "longjmp", "signal", "signal on a low stack", "contexts",
                                    "contexts on a high stack", "preempted contexts"])
-def test_return_probes_survive(lab, trick):
-    target = lab.start(compiled(TRICKS))
+@pytest.mark.parametrize("flags", [DISGUISED, ()], ids=["return probes", "probes at ret"])
+def test_return_probes_survive(lab, trick, flags):
+    target = lab.start(compiled(TRICKS, *flags, name="stack_tricks" + "-disguised" * bool(flags)))
     watcher = watch_exactly(lab, target)
     target.step(trick)
     assert leaked(watcher.finish(), source=TRICKS) == ONE_LEAK
     assert target.step(trick)
 
 
-@pytest.mark.parametrize("trick", ["signal on a high stack", "preempted contexts on a high stack"])
-def test_an_allocator_entered_again_from_a_higher_stack(lab, trick):
-    """Only a session can decline its return probe, and only where no other process is probed."""
-    target = lab.start(compiled(TRICKS, "-static", name="stack_tricks-static"))
-    watcher = watch_exactly(lab, target, "--verbose")
-    if "sessions 1" not in watcher.stderr:
-        pytest.skip("needs uprobe sessions (Linux 6.13)")
+HIGH_TRICKS = ["signal on a high stack", "preempted contexts on a high stack"]
+
+
+@pytest.mark.parametrize("linking", ["-pie", "-static"])
+@pytest.mark.parametrize("trick", HIGH_TRICKS)
+def test_an_allocator_entered_again_from_a_higher_stack(lab, trick, linking):
+    """With an idle child, whose return probes the kernel would arm in the parent too."""
+    target = lab.start(compiled(TRICKS, linking, name=f"stack_tricks{linking}"))
+    target.step("fork")
+    watcher = watch_exactly(lab, target)
+    assert len(pids(watcher.report())) == 2
     target.step(trick)
     assert leaked(watcher.finish(), source=TRICKS) == ONE_LEAK
 
 
+def test_such_a_program_is_safe_beside_one_that_was_watched_first(lab):
+    shell = lab.start("sh", "-c", 'echo ready; read _; "$0"; exit', compiled(TRICKS))
+    watcher = watch_exactly(lab, shell)
+    shell.send()
+    await_probes(watcher, number(shell.expect("ready")))
+    shell.step(HIGH_TRICKS[0])
+    report = watcher.finish()
+    assert leaked(report, source=TRICKS) == ONE_LEAK
+    assert any(f"pid {shell.pid} count from" in note for note in report["notes"])
+    assert any("interrupted an allocator" in note for note in report["notes"])
+
+
+def test_return_probes_are_declined_where_we_could_not_tell(lab):
+    """Only a session can decline its return probe, and only where no other process is probed."""
+    target = lab.start(compiled(TRICKS, *DISGUISED, name="stack_tricks-disguised"))
+    watcher = watch_exactly(lab, target, "--verbose")
+    if "sessions 1" not in watcher.stderr:
+        pytest.skip("needs uprobe sessions (Linux 6.13)")
+    target.step(HIGH_TRICKS[0])
+    assert leaked(watcher.finish(), source=TRICKS) == ONE_LEAK
+
+
 def test_a_seccomp_filter_from_before_attach(lab):
-    target = lab.start(compiled(TRICKS))
+    target = lab.start(compiled(TRICKS, *DISGUISED, name="stack_tricks-disguised"))
     target.step("seccomp")
     watcher = watch_exactly(lab, target)
     target.step()

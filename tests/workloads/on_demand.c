@@ -151,6 +151,22 @@ static long fork_child(void)
 	return getpid();
 }
 
+static long step(const char *line);
+
+static void *serve_in_thread(void *unused)
+{
+	exit(serve(step));
+}
+
+/* Another thread says `ready`, and answers from then on. */
+static long end_this_thread(void)
+{
+	pthread_t thread;
+
+	require(!pthread_create(&thread, NULL, serve_in_thread, NULL));
+	pthread_exit(NULL);
+}
+
 static long exec_self(void)
 {
 	return execl("/proc/self/exe", "on_demand", NULL);
@@ -177,6 +193,7 @@ static const struct {
 	{"release", release},
 	{"churn", churn},
 	{"fork", fork_child},
+	{"hand over", end_this_thread},
 	{"exec", exec_self},
 	{"exit", exit_now},
 };

@@ -8,10 +8,16 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <ucontext.h>
 
 #include "steps.h"
+
+#ifdef DISGUISED
+#define sigaltstack(...) syscall(SYS_sigaltstack, __VA_ARGS__)
+#define setitimer(...) syscall(SYS_setitimer, __VA_ARGS__)
+#endif
 
 enum {
 	SIGNALS = 500,
@@ -112,6 +118,11 @@ static long step(const char *line)
 	char high_stack[STACK_BYTES];
 	char *stack = strstr(line, "high") ? high_stack : low_stack;
 
+	if (strstr(line, "fork")) {
+		if (!fork())
+			_exit(pause());
+		return 0;
+	}
 	require(!sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = STACK_BYTES}, NULL));
 	if (strstr(line, "context"))
 		start_coroutine(stack);
