@@ -49,6 +49,8 @@ char *proc_read_file(pid_t pid, const char *name);
 /* From smaps_rollup, which walks the page tables: about 10 ms per GiB. */
 struct proc_usage {
 	s64 resident_bytes; /* Pss_Anon + Pss_Shmem + SwapPss */
+	s64 shared_bytes; /* the last two of those */
+	s64 anonymous_bytes; /* each anonymous page in full, whoever else has it */
 	s64 file_bytes;     /* Pss_File */
 };
 

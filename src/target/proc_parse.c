@@ -94,8 +94,9 @@ int proc_parse_usage(const char *text, struct proc_usage *out)
 
 	if (anonymous_bytes == UNKNOWN)
 		return -EINVAL;
-	out->resident_bytes =
-		anonymous_bytes + bytes_of(text, "Pss_Shmem:", 0) + bytes_of(text, "SwapPss:", 0);
+	out->shared_bytes = bytes_of(text, "Pss_Shmem:", 0) + bytes_of(text, "SwapPss:", 0);
+	out->resident_bytes = anonymous_bytes + out->shared_bytes;
+	out->anonymous_bytes = bytes_of(text, "Anonymous:", anonymous_bytes);
 	out->file_bytes = bytes_of(text, "Pss_File:", 0);
 	return 0;
 }

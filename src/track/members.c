@@ -41,7 +41,7 @@ static struct tracked *create(struct tracker *tracker, pid_t pid, const struct t
 
 	process->pid = pid;
 	process->serial = ++tracker->serials;
-	process->family = parent ? parent->family : process->serial;
+	account_join(process, parent);
 	process->parent_serial = parent ? parent->serial : 0;
 	process->state = state;
 	process->space.has_gap = parent && parent->space.has_gap;
@@ -74,7 +74,7 @@ static void find_family(struct tracker *tracker, struct tracked *process)
 	const struct tracked *parent = members_find(tracker, process->status.parent_pid);
 
 	if (parent && parent->image->executable == process->image->executable) {
-		process->family = parent->family;
+		account_join(process, parent);
 		process->parent_serial = parent->serial;
 	}
 }
@@ -125,6 +125,7 @@ static struct tracked *arrive(struct tracker *tracker, pid_t pid, enum arrival h
 	/* The next poll measures what it has, and only then probes it, with any code that is new.
 	 */
 	process->image->stale = process->residence.needs_baseline = true;
+	process->residence.joined_late = tracker->start_ns;
 	tracker->has_newcomers = process->pages;
 	return process;
 }
@@ -159,10 +160,11 @@ void members_retire(struct tracker *tracker, struct tracked *process, u64 now_ns
 	if (process->holders_told)
 		holders_remove_process(tracker->holders, process->pid);
 	process->exited_ns = now_ns;
-	residence_close_books(process);
+	account_leave(tracker, process);
 	g_hash_table_remove(tracker->by_pid, GINT_TO_POINTER(process->pid));
 	tracker->last_found = NULL;
-	/* Its relatives' shares of the pages that it shared have changed. */
+	/* Others' shares of the pages that it had have changed. */
+	tracker->shares_settle_ns = MAX(tracker->shares_settle_ns, process->family->settles_ns);
 	for_each_tracked(relative, tracker)
 		relative->residence.changed |= relative->family == process->family;
 }
@@ -174,6 +176,7 @@ static void destroy(struct tracker *tracker, struct tracked *process)
 	for (int source = 0; source < SOURCE_COUNT; source++)
 		windows_forget(process, source, 0);
 	residence_clear(&process->residence);
+	account_forget(process);
 	g_clear_pointer(&process->gpu, gpu_tracker_close);
 	pages_close(process->pages);
 	mappings_close(process->mappings);
@@ -224,6 +227,8 @@ static void follow(struct tracker *tracker, const struct process_event *event, e
 {
 	pid_t pid = (pid_t)event->event.pid;
 
+	if (parent)
+		account_unsettle(parent, monotonic_ns());
 	if (!selector_contains(tracker->selector, pid)) {
 		/* One that is exiting is in no cgroup, and BPF forgets it by itself. */
 		kernel_unwatch(tracker->context.kernel, pid);

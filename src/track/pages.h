@@ -38,7 +38,7 @@ struct page_scan {
 /* Estimates of resident bytes, by kind. */
 struct page_tally {
 	s64 bytes[MEMORY_KIND_COUNT];
-	s64 trimmable_bytes;
+	s64 anonymous_bytes, trimmable_bytes; /* parts of those */
 };
 
 /* Tallies all pages, old and new, and corrects the ledger. False if the process has gone. */

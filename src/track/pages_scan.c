@@ -92,6 +92,7 @@ static void scan_slot(const struct scanner *scanner, struct region *region, u64 
 	    (is_trimmable || is_within(scan->untrimmable, address)))
 		kind = MEMORY_HEAP_FREED;
 	scanner->tally->bytes[kind] += (s64)CHUNK_BYTES / sharers;
+	scanner->tally->anonymous_bytes += is_anonymous ? (s64)CHUNK_BYTES : 0;
 	scanner->tally->trimmable_bytes += is_trimmable ? (s64)CHUNK_BYTES : 0;
 	pages_count(pages, slot, owner, kind, sharers, scan->now_ns);
 }

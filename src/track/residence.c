@@ -1,4 +1,4 @@
-/* Scans the pages of each family of processes, as often as is cheap, and sums up the account. */
+/* Scans the pages of each family of processes, as often as is cheap. */
 #include "base/clock.h"
 #include "base/log.h"
 #include "inspect/glibc_arenas.h"
@@ -10,24 +10,12 @@
 /* Reclaim and swap change what is resident with no event. */
 #define IDLE_RESCAN_NS (30 * NS_PER_S)
 #define SURVEY_AT_BYTES (4 * MIB)
+#define MANY_SHARED_BYTES ((s64)MIB)
 
 void residence_clear(struct residence *residence)
 {
 	g_clear_pointer(&residence->trimmable, g_array_unref);
 	g_clear_pointer(&residence->untrimmable, g_array_unref);
-}
-
-void residence_close_books(struct tracked *process)
-{
-	struct residence *residence = &process->residence;
-
-	for (int kind = 0; process->pages && kind < MEMORY_KIND_COUNT; kind++) {
-		s64 bytes = MAX(pages_unscanned_bytes(process->pages, kind),
-				-residence->tally.bytes[kind]);
-
-		residence->tally.bytes[kind] += bytes;
-		residence->usage.resident_bytes += kind == MEMORY_FILE ? 0 : bytes;
-	}
 }
 
 static void find_arena(struct tracked *process, u64 now_ns)
@@ -79,15 +67,8 @@ static const struct pages *parent_pages(const GPtrArray *family, const struct tr
 	return NULL;
 }
 
-static void add_sums(struct baseline *sums, const struct residence *residence)
-{
-	sums->usage.resident_bytes += residence->usage.resident_bytes;
-	sums->usage.file_bytes += residence->usage.file_bytes;
-	for (int kind = 0; kind < MEMORY_KIND_COUNT; kind++)
-		sums->tally.bytes[kind] += residence->tally.bytes[kind];
-}
-
-static void scan_process(struct tracker *tracker, struct tracked *process, struct page_scan scan)
+/* Returns false if the process has gone. */
+static bool scan_process(struct tracker *tracker, struct tracked *process, struct page_scan scan)
 {
 	struct residence *residence = &process->residence;
 	auto_fd int fd = pagemap_open(proc_live_thread(process->pid));
@@ -100,7 +81,7 @@ static void scan_process(struct tracker *tracker, struct tracked *process, struc
 		       missed_calls || pages_want_survey(process->pages);
 
 	if (fd < 0 || (surveys && proc_read_maps(process->pid, &maps)))
-		return;
+		return false;
 
 	walk_heap(process, scan.now_ns);
 	if (residence->needs_baseline || missed_calls)
@@ -118,17 +99,18 @@ static void scan_process(struct tracker *tracker, struct tracked *process, struc
 	if (surveys)
 		proc_maps_clear(&maps);
 	if (!alive)
-		return;
+		return false;
+	if (llabs(usage.shared_bytes - residence->usage.shared_bytes) >= MANY_SHARED_BYTES)
+		tracker->shares_settle_ns = MAX(tracker->shares_settle_ns, scan.now_ns);
 	residence->usage = usage;
 	residence->tally = tally;
 	residence->scanned_ns = scan.now_ns;
 	residence->private_rss_bytes = process->status.private_rss_bytes;
 	if (!residence->known && (residence->needs_baseline || process->parent_serial))
 		residence->first_heap_bytes = tally.bytes[MEMORY_HEAP];
-	if (residence->needs_baseline)
-		add_sums(&tracker->baseline, residence);
 	residence->known = true;
-	residence->changed = residence->needs_baseline = residence->needs_survey = false;
+	residence->changed = residence->needs_survey = false;
+	return true;
 }
 
 typedef bool scan_reason(const struct tracked *process, u64 now_ns);
@@ -141,18 +123,28 @@ static bool is_new(const struct tracked *process, u64 now_ns G_GNUC_UNUSED)
 static bool is_active(const struct tracked *process, u64 now_ns)
 {
 	const struct residence *residence = &process->residence;
+	const struct family *family = process->family;
 
 	return !residence->known || residence->changed || residence->needs_survey ||
-
+	       (family->scanned_ns <= family->settles_ns && now_ns > family->settles_ns) ||
 	       llabs(process->status.private_rss_bytes - residence->private_rss_bytes) >=
 		       (s64)CHUNK_BYTES ||
 	       now_ns > residence->scanned_ns + IDLE_RESCAN_NS;
+}
+
+/* Its part of a page changes, with no event of its own, as others map that page or let it go. */
+static bool shares_with_strangers(const struct tracked *process, u64 now_ns)
+{
+	return process->residence.scanned_ns < now_ns &&
+	       (process->residence.usage.shared_bytes >= MANY_SHARED_BYTES ||
+		llabs(process->family->correction_bytes) >= 8 * MANY_SHARED_BYTES);
 }
 
 /* Relatives are scanned together, so that a frame that they share is counted once. */
 static void scan_family(struct tracker *tracker, const GPtrArray *family, scan_reason *needs_scan,
 			u64 now_ns)
 {
+	g_autoptr(GPtrArray) scanned = g_ptr_array_new();
 	struct table claimed = TABLE_OF(u64);
 	bool active = false;
 
@@ -164,8 +156,11 @@ static void scan_family(struct tracker *tracker, const GPtrArray *family, scan_r
 					 .parent = parent_pages(family, family->pdata[i]),
 					 .now_ns = now_ns};
 
-		scan_process(tracker, family->pdata[i], scan);
+		if (scan_process(tracker, family->pdata[i], scan))
+			g_ptr_array_add(scanned, family->pdata[i]);
 	}
+	if (scanned->len)
+		account_count(tracker, scanned, now_ns);
 	table_clear(&claimed);
 }
 
@@ -176,7 +171,7 @@ static void scan_all(struct tracker *tracker, scan_reason *needs_scan, u64 now_n
 	GHashTableIter each;
 
 	for_each_tracked(process, tracker) {
-		void *key = GUINT_TO_POINTER(process->family);
+		void *key = process->family;
 
 		/* A command that has not been started yet is still a copy of ourselves. */
 		if (process->exited_ns || !process->image->code->len)
@@ -195,7 +190,7 @@ static void plan_survey(struct tracker *tracker, u64 now_ns, u64 pause_ns)
 {
 	struct account account;
 
-	residence_describe(tracker, false, &account);
+	account_describe(tracker, false, &account);
 	if (now_ns < tracker->survey_due_ns ||
 	    account.unexplained_bytes < MAX(SURVEY_AT_BYTES, account.growth_bytes / 25))
 		return;
@@ -213,6 +208,7 @@ void residence_measure_newcomers(struct tracker *tracker)
 
 void residence_update(struct tracker *tracker, u64 now_ns, bool force)
 {
+	account_correct(tracker);
 	if (!tracker_has(tracker, LAYER_PAGES) || (now_ns < tracker->scan_due_ns && !force))
 		return;
 	double budget_pct = MIN(tracker->options.max_overhead_pct ?: DEFAULT_BUDGET_PCT,
@@ -220,60 +216,14 @@ void residence_update(struct tracker *tracker, u64 now_ns, bool force)
 	u64 cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
 	scan_all(tracker, is_active, now_ns);
+	if (tracker->shares_settle_ns)
+		scan_all(tracker, shares_with_strangers, now_ns);
+	if (now_ns >= tracker->shares_settle_ns)
+		tracker->shares_settle_ns = 0;
 	cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 	u64 pause_ns = (u64)((double)cpu_ns * 100 / (budget_pct * SCAN_SHARE));
 
 	log_debug("scanned pages in %.1f ms", (double)cpu_ns / NS_PER_MS);
 	tracker->scan_due_ns = now_ns + pause_ns;
 	plan_survey(tracker, now_ns, pause_ns);
-}
-
-/* Without a walk of the allocator, its growth beyond the blocks that we know to be live is free. */
-static s64 guess_freed_bytes(const struct tracked *process, s64 heap_growth_bytes)
-{
-	const struct source_status *heap = &process->sources[SOURCE_HEAP];
-
-	if (process->residence.trimmable || !heap->generation || heap->restarts)
-		return 0;
-	return MAX(heap_growth_bytes - ledger_total(process->ledger, LAYER_HEAP), 0);
-}
-
-void residence_describe(const struct tracker *tracker, bool with_exited, struct account *account)
-{
-	const struct baseline *before = &tracker->baseline;
-	struct baseline now = {0};
-	s64 growth[MEMORY_KIND_COUNT], committed_bytes = 0, guessed_bytes = 0;
-	bool sees_all_blocks =
-		!tracker->options.min_size_bytes && tracker->options.max_size_bytes == UINT64_MAX;
-
-	for_each_tracked(process, tracker) {
-		const struct residence *residence = &process->residence;
-
-		if (process->exited_ns && !with_exited)
-			continue;
-		add_sums(&now, residence);
-		committed_bytes += process->status.committed_bytes;
-		if (sees_all_blocks)
-			guessed_bytes +=
-				guess_freed_bytes(process, residence->tally.bytes[MEMORY_HEAP] -
-								   residence->first_heap_bytes);
-	}
-	for (int kind = 0; kind < MEMORY_KIND_COUNT; kind++)
-		growth[kind] = now.tally.bytes[kind] - before->tally.bytes[kind];
-	*account = (struct account){
-		.known = tracker_has(tracker, LAYER_PAGES),
-		.growth_bytes = now.usage.resident_bytes - before->usage.resident_bytes,
-		.live_heap_bytes = growth[MEMORY_HEAP] - guessed_bytes,
-		.freed_resident_bytes = growth[MEMORY_HEAP_FREED] + guessed_bytes,
-		.python_arena_bytes = growth[MEMORY_PYTHON_ARENA],
-		.own_mapping_bytes = growth[MEMORY_OWN_MAPPING] + growth[MEMORY_THREAD_STACK],
-		.copy_on_write_bytes = growth[MEMORY_COPY_ON_WRITE],
-		.shared_bytes = growth[MEMORY_SHARED],
-		.file_cache_bytes = now.usage.file_bytes - before->usage.file_bytes,
-		.before_attach_bytes = before->usage.resident_bytes,
-		.committed_bytes = committed_bytes,
-	};
-	account->unexplained_bytes = account->growth_bytes;
-	for (int kind = 0; kind < MEMORY_KIND_COUNT; kind++)
-		account->unexplained_bytes -= kind == MEMORY_FILE ? 0 : growth[kind];
 }

@@ -175,7 +175,7 @@ struct snapshot *tracker_sample(struct tracker *tracker, const struct sample_opt
 				       : true)
 			describe_process(tracker, process, &query, snapshot);
 	}
-	residence_describe(tracker, has_ended, &snapshot->account);
+	account_describe(tracker, has_ended, &snapshot->account);
 	incidents_describe(tracker, snapshot);
 	cgroups_describe(tracker->cgroups, snapshot);
 	notes_describe(tracker, snapshot);

@@ -32,12 +32,30 @@ struct space {
 	s64 code_bytes;
 };
 
+/* What some processes hold, as the account counts it. */
+struct sums {
+	s64 resident_bytes, file_bytes;
+	s64 kind_bytes[MEMORY_KIND_COUNT];
+};
+
+/* Processes that may share anonymous pages, since a fork relates them. See account.c. */
+struct family {
+	struct sums counted; /* by its last scan */
+	u64 scanned_ns;
+	u64 settles_ns; /* when the kernel will have finished its last fork, exec or exit */
+	s64 correction_bytes, next_correction_bytes;
+};
+
 /* What the last look at a process's pages found. */
 struct residence {
 	bool known;
 	bool needs_baseline, needs_survey;
 	struct proc_usage usage;
 	struct page_tally tally;
+	struct sums counted; /* its part of the family's */
+	struct sums brought; /* what it had when it joined late; that goes when it goes */
+	bool joined_late;
+	bool awaits_correction; /* its family has not been measured at rest since its baseline */
 	u64 scanned_ns;
 	bool changed; /* an event has come since */
 	s64 private_rss_bytes, first_heap_bytes;
@@ -49,7 +67,7 @@ struct residence {
 struct tracked {
 	pid_t pid;
 	u32 serial, parent_serial;
-	u32 family;  /* processes that may share anonymous pages have the same one */
+	struct family *family;
 	u64 born_ns; /* of the fork or exec, or 0 if it was there before us */
 	u64 exited_ns;
 	bool oom_killed, holders_told;
@@ -72,12 +90,6 @@ struct tracked {
 	struct source_status sources[SOURCE_COUNT];
 	struct space space;
 	struct residence residence;
-};
-
-/* The sums over all processes that an account starts from. */
-struct baseline {
-	struct proc_usage usage;
-	struct page_tally tally;
 };
 
 struct tracker {
@@ -108,7 +120,8 @@ struct tracker {
 	u64 members_due_ns, scan_due_ns, survey_due_ns, resync_due_ns, reread_due_ns;
 	u64 handled_drops[DROP_COUNT];
 	bool missed_command; /* it became another program, which ended before we could look */
-	struct baseline baseline;
+	struct sums baseline; /* what was there at attach */
+	u64 shares_settle_ns; /* until then, those who share memory are all scanned; or 0 */
 	u8 least_shift;
 	u64 next_limit_blocks;
 };
@@ -199,13 +212,24 @@ void windows_forget(struct tracked *process, enum source source, u32 keep);
 double windows_recorded_s(const struct tracked *process, enum source source);
 struct haul windows_haul(const struct tracked *process, enum source source);
 
-/* residence.c: scans of pages, and the account. */
+/* residence.c: scans of pages. */
 void residence_measure_newcomers(struct tracker *tracker);
 void residence_update(struct tracker *tracker, u64 now_ns, bool force);
-void residence_describe(const struct tracker *tracker, bool with_exited, struct account *account);
-/* For a process that has exited: adds what events have said since its last scan. */
-void residence_close_books(struct tracked *process);
 void residence_clear(struct residence *residence);
+
+/* account.c: how much host memory has grown. */
+/* Puts the process in the family of `relative`, or with NULL in a new one. */
+void account_join(struct tracked *process, const struct tracked *relative);
+void account_forget(struct tracked *process);
+/* At a fork by the process: for a while the kernel's figures for its family will not add up. */
+void account_unsettle(const struct tracked *process, u64 now_ns);
+/* Once `exited_ns` is set. */
+void account_leave(struct tracker *tracker, struct tracked *process);
+/* For the members of one family that have just been scanned, eldest first. */
+void account_count(struct tracker *tracker, const GPtrArray *scanned, u64 now_ns);
+/* Call it once the events from during the last scans are in: they say who was at rest. */
+void account_correct(struct tracker *tracker);
+void account_describe(const struct tracker *tracker, bool with_exited, struct account *account);
 
 /* incidents.c: what held the memory at the instant it ran out. */
 void incidents_oom_kill(struct tracker *tracker, struct tracked *process, u64 time_ns);
