@@ -257,12 +257,18 @@ static int watched_fd(const struct kernel *kernel)
 	return bpf_map__fd(kernel->object->maps.watched);
 }
 
-int kernel_watch(struct kernel *kernel, pid_t pid, const struct process_state *state, bool followed)
+void kernel_expect(struct kernel *kernel, pid_t pid)
+{
+	struct watch no_slot = {.slot = MAX_PROCESSES, .borrowed = true};
+
+	bpf_map_update_elem(watched_fd(kernel), &pid, &no_slot, BPF_NOEXIST);
+}
+
+int kernel_watch(struct kernel *kernel, pid_t pid, const struct process_state *state)
 {
 	struct watch watch = {.slot = state->slot};
 
-	return bpf_map_update_elem(watched_fd(kernel), &pid, &watch,
-				   followed ? BPF_EXIST : BPF_ANY);
+	return bpf_map_update_elem(watched_fd(kernel), &pid, &watch, BPF_EXIST);
 }
 
 void kernel_unwatch(struct kernel *kernel, pid_t pid)

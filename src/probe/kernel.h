@@ -37,9 +37,10 @@ void kernel_new_image(struct kernel *kernel, struct process_state *state);
 int kernel_set_code(struct kernel *kernel, struct process_state *state,
 		    const struct code_ranges *code);
 
-/* With `followed`, BPF has been watching since a fork or an exec: fails if it has since exited. */
-int kernel_watch(struct kernel *kernel, pid_t pid, const struct process_state *state,
-		 bool followed);
+/* From now on BPF reports the process's forks, execs and exit, as it does for a new child. */
+void kernel_expect(struct kernel *kernel, pid_t pid);
+/* For a process that is expected, or whose fork or exec was reported. Fails if it has exited. */
+int kernel_watch(struct kernel *kernel, pid_t pid, const struct process_state *state);
 void kernel_unwatch(struct kernel *kernel, pid_t pid);
 /* False once the process has exited, even if its pid is in use again. */
 bool kernel_is_watching(struct kernel *kernel, pid_t pid, const struct process_state *state);

@@ -90,12 +90,16 @@ static struct tracked *arrive(struct tracker *tracker, pid_t pid, enum arrival h
 			      const struct tracked *parent)
 {
 	struct kernel *kernel = tracker->context.kernel;
-	bool followed = how == ARRIVED_BY_FORK || how == ARRIVED_BY_EXEC;
 	bool is_command = tracker->options.target.kind == TARGET_COMMAND &&
 			  pid == tracker->options.target.pid;
 
-	/* One that has come and gone holds nothing. Its exit is already in the ring. */
+	/* What we are about to read is wrong after an exec, so from now on we must hear of one. */
+	if (how == ARRIVED_BEFORE)
+		kernel_expect(kernel, pid);
+	/* One that has come and gone holds nothing. If BPF knew it, its exit is in the ring. */
 	if (!is_alive(pid)) {
+		if (how == ARRIVED_BEFORE)
+			kernel_unwatch(kernel, pid);
 		tracker->missed_command |= is_command;
 		return NULL;
 	}
@@ -109,7 +113,7 @@ static struct tracked *arrive(struct tracker *tracker, pid_t pid, enum arrival h
 	/* Its tables must be in place before BPF looks at it. */
 	if (!parent)
 		image_refresh(process->image);
-	if (kernel_watch(kernel, pid, process->state, followed) || (!followed && !is_alive(pid))) {
+	if (kernel_watch(kernel, pid, process->state) || (how == ARRIVED_BEFORE && !is_alive(pid))) {
 		kernel_unwatch(kernel, pid);
 		members_retire(tracker, process, monotonic_ns());
 		tracker->missed_command |= is_command;

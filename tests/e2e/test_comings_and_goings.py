@@ -35,7 +35,7 @@ def cgroup(lab):
 
 
 def test_python_jobs_that_start_in_a_watched_cgroup_all_get_their_line(lab, cgroup):
-    watcher, chance = lab.tool("--cgroup", cgroup.folder, "-o", 0, "-T", 0, 0.3), random.Random(1)
+    watcher, chance = lab.tool("--cgroup", cgroup.folder, "-T", 3 * JOBS_AT_ONCE, 0.5), random.Random(1)
     watcher.report()
     with contextlib.ExitStack() as load:
         for _ in os.sched_getaffinity(0):
