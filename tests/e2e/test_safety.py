@@ -7,6 +7,7 @@ import ctypes
 import os
 import random
 import re
+import shutil
 import signal
 import struct
 import subprocess
@@ -52,11 +53,18 @@ def test_return_probes_survive(lab, trick, flags):
 HIGH_TRICKS = ["signal on a high stack", "preempted contexts on a high stack"]
 
 
+@pytest.fixture
+def own_libc(tmp_path):
+    """An environment with a copy of libc, in which no other tracer on this machine has return probes."""
+    shutil.copy(subprocess.check_output(["gcc", "-print-file-name=libc.so.6"], text=True).strip(), tmp_path)
+    return {**os.environ, "LD_LIBRARY_PATH": str(tmp_path)}
+
+
 @pytest.mark.parametrize("linking", ["-pie", "-static"])
 @pytest.mark.parametrize("trick", HIGH_TRICKS)
-def test_an_allocator_entered_again_from_a_higher_stack(lab, trick, linking):
+def test_an_allocator_entered_again_from_a_higher_stack(lab, own_libc, trick, linking):
     """With an idle child, whose return probes the kernel would arm in the parent too."""
-    target = lab.start(compiled(TRICKS, linking, name=f"stack_tricks{linking}"))
+    target = lab.start(compiled(TRICKS, linking, name=f"stack_tricks{linking}"), env=own_libc)
     target.step("fork")
     watcher = watch_exactly(lab, target)
     assert len(pids(watcher.report())) == 2
@@ -64,8 +72,8 @@ def test_an_allocator_entered_again_from_a_higher_stack(lab, trick, linking):
     assert leaked(watcher.finish(), source=TRICKS) == ONE_LEAK
 
 
-def test_such_a_program_is_safe_beside_one_that_was_watched_first(lab):
-    shell = lab.start("sh", "-c", 'echo ready; read _; "$0"; exit', compiled(TRICKS))
+def test_such_a_program_is_safe_beside_one_that_was_watched_first(lab, own_libc):
+    shell = lab.start("sh", "-c", 'echo ready; read _; "$0"; exit', compiled(TRICKS), env=own_libc)
     watcher = watch_exactly(lab, shell)
     shell.send()
     await_probes(watcher, number(shell.expect("ready")))
@@ -76,9 +84,9 @@ def test_such_a_program_is_safe_beside_one_that_was_watched_first(lab):
     assert any("interrupted an allocator" in note for note in report["notes"])
 
 
-def test_return_probes_are_declined_where_we_could_not_tell(lab):
+def test_return_probes_are_declined_where_we_could_not_tell(lab, own_libc):
     """Only a session can decline its return probe, and only where no other process is probed."""
-    target = lab.start(compiled(TRICKS, *DISGUISED, name="stack_tricks-disguised"))
+    target = lab.start(compiled(TRICKS, *DISGUISED, name="stack_tricks-disguised"), env=own_libc)
     watcher = watch_exactly(lab, target, "--verbose")
     if "sessions 1" not in watcher.stderr:
         pytest.skip("needs uprobe sessions (Linux 6.13)")
