@@ -34,15 +34,16 @@ struct placing {
 
 static __always_inline struct foreseen_file *foreseen_at(__u64 index)
 {
+	/* A mask, since the compiler may move a comparison after the arithmetic. */
 	barrier_var(index);
-	return index < MAX_FORESEEN_FILES ? &command.files[index] : NULL;
+	return &command.files[index % MAX_FORESEEN_FILES];
 }
 
 static long place_if_foreseen(__u32 index, struct placing *placing)
 {
 	struct foreseen_file *file = foreseen_at(index);
 
-	if (!file || file->base || !is_foreseen(file, placing->inode))
+	if (file->base || !is_foreseen(file, placing->inode))
 		return 0;
 	file->base = placing->base;
 	return 1;
@@ -55,32 +56,4 @@ static __always_inline void place_library(__u32 pid, const struct inode *inode, 
 
 	if (pid == command.pid)
 		bpf_loop(command.file_count, place_if_foreseen, &placing, 0);
-}
-
-struct foreseen_search {
-	__u64 pc;
-	__u32 *directory;
-};
-
-static long search_foreseen(__u32 index, struct foreseen_search *search)
-{
-	const struct foreseen_file *file = foreseen_at(index);
-
-	if (!file || !file->base)
-		return 0;
-	__u64 page = (search->pc - file->base - file->range.start) >> PAGE_BITS;
-
-	if (page >= file->range.pages)
-		return 0;
-	*search->directory = file->range.directory + page;
-	return 1;
-}
-
-/* Sets `directory` to the store's word for the page of `pc`, if that is in a foreseen file. */
-static __always_inline void find_foreseen_page(__u32 slot, __u64 pc, __u32 *directory)
-{
-	struct foreseen_search search = {pc, directory};
-
-	if (slot == command.slot)
-		bpf_loop(command.file_count, search_foreseen, &search, 0);
 }

@@ -110,46 +110,73 @@ static long narrow_rows(__u32 round, struct search *search)
 	return 0;
 }
 
-/* The store's word for the page of the cursor's pc, or NO_PAGE. */
-static __always_inline __u32 find_page(struct search *search)
+/* Sets the cursor's key to the store's word for the page of its pc, if that is in known code. */
+GLOBAL_FUNCTION int find_page(struct native_cursor *cursor)
 {
-	struct native_cursor *cursor = search->cursor;
+	if (!cursor)
+		return false;
+	__u32 slot = cursor->slot;
+	struct search search = {cursor, bpf_map_lookup_elem(&code, &slot)};
 
-	if (!search->ranges)
-		return NO_PAGE;
+	if (!search.ranges)
+		return false;
 	cursor->low = 0;
-	cursor->high = search->ranges->count;
-	bpf_loop(16, narrow_ranges, search, 0);
+	cursor->high = search.ranges->count;
+	bpf_loop(16, narrow_ranges, &search, 0);
 
 	__u64 index = cursor->low;
 
 	barrier_var(index);
 	if (index >= MAX_CODE_RANGES)
-		return NO_PAGE;
-	const struct code_range *range = &search->ranges->ranges[index];
+		return false;
+	const struct code_range *range = &search.ranges->ranges[index];
 	__u64 page = (cursor->pc - range->start) >> PAGE_BITS;
 
-	return page < range->pages ? range->directory + page : NO_PAGE;
+	cursor->key = range->directory + page;
+	return page < range->pages;
 }
 
-/* The number of the rule for the cursor's pc, or NO_RULE if that is in no known code. */
-GLOBAL_FUNCTION int search_rule(struct native_cursor *cursor)
+static long search_foreseen(__u32 index, struct search *search)
 {
-	if (!cursor)
-		return NO_RULE;
-	__u32 slot = cursor->slot;
-	struct search search = {cursor, bpf_map_lookup_elem(&code, &slot)};
+	const struct foreseen_file *file = foreseen_at(index);
+	__u64 page = (search->cursor->pc - file->base - file->range.start) >> PAGE_BITS;
 
-	cursor->key = find_page(&search);
-	if (cursor->key == NO_PAGE)
-		find_foreseen_page(slot, cursor->pc, &cursor->key);
-	if (cursor->key == NO_PAGE)
+	if (!file->base || page >= file->range.pages)
+		return 0;
+	search->cursor->key = file->range.directory + page;
+	return 1;
+}
+
+/* The same for a file of the command that user space has not yet seen mapped. */
+GLOBAL_FUNCTION int find_foreseen_page(struct native_cursor *cursor)
+{
+	struct search search = {.cursor = cursor};
+
+	if (!cursor || cursor->slot != command.slot)
+		return false;
+	cursor->key = NO_PAGE;
+	bpf_loop(command.file_count, search_foreseen, &search, 0);
+	return cursor->key != NO_PAGE;
+}
+
+/* The number of the rule for the cursor's pc, whose page has been found. */
+GLOBAL_FUNCTION int search_page(struct native_cursor *cursor)
+{
+	struct search search = {.cursor = cursor};
+
+	if (!cursor)
 		return NO_RULE;
 	cursor->low = store_word(cursor->key);
 	cursor->high = store_word(cursor->key + 1);
 	cursor->key = (cursor->pc % PAGE_BYTES) << RULE_BITS | (MAX_RULES - 1);
 	bpf_loop(16, narrow_rows, &search, 0);
 	return store_word(cursor->low) % MAX_RULES;
+}
+
+/* NO_RULE if the pc is in no known code. Its steps are apart to keep each one's frame small. */
+static __always_inline int search_rule(struct native_cursor *cursor)
+{
+	return find_page(cursor) || find_foreseen_page(cursor) ? search_page(cursor) : NO_RULE;
 }
 
 static __always_inline bool is_in_excerpt(const struct native_cursor *cursor, __u64 address)
