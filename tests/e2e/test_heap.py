@@ -60,7 +60,10 @@ def test_malloc_family_of_a_preloaded_allocator(lab, allocator):
 
 
 @pytest.mark.parametrize("allocator", PRELOADS)
-def test_malloc_family_of_a_program_that_may_have_no_return_probes(lab, allocator):
+@pytest.mark.parametrize("company", ["alone", "beside another tracer"])
+def test_malloc_family_of_a_program_that_may_have_no_return_probes(lab, allocator, company):
+    if company != "alone":
+        start_on_demand(lab, env=preloading(allocator))
     binary = compiled(FAMILY, "-Wl,-u,sigaltstack", name="family-with-signal-stack")
     check_kept(lab, lab.start(binary, env=preloading(allocator)), FAMILY, allocator)
 

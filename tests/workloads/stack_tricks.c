@@ -56,6 +56,8 @@ static void interrupt_allocations(void (*handler)(int), int flags)
 {
 	void *block;
 
+	/* A handler must not meet an allocator that is only half set up. */
+	free(keep(malloc(1)));
 	signals = 0;
 	sigaction(SIGALRM, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, NULL);
 	if (!sigsetjmp(escape, 1))
