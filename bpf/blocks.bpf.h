@@ -131,6 +131,9 @@ static __always_inline bool is_nested(const struct pending *outer, const struct 
 		return false;
 	if (!(outer->hook.flags & HOOK_RETURN_SITES))
 		return bpf_get_current_task_btf()->utask->return_instances != NULL;
+	/* Another tracer's return probe has put a trampoline in place of the address. */
+	if (bpf_get_current_task_btf()->utask->return_instances->stack == outer->sp)
+		return true;
 	bpf_probe_read_user(&word, sizeof(word), (void *)outer->sp);
 	return word == outer->return_address;
 }
