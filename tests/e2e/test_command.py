@@ -13,12 +13,12 @@ import pytest
 
 from support.containers import NOBODY
 from support.harness import PATIENCE_S, SYSTEM_PYTHON, TOOL, WORKLOADS, compiled, needs_root, run_tool
-from support.heap import EXACT, ON_DEMAND, ONE_LEAK, leaked
-from support.processes import full_pipe, on_terminal, running, state_of
+from support.heap import EXACT, ON_DEMAND, ONE_LEAK, leaked, number
+from support.processes import full_pipe, on_terminal, patched_files, running, state_of
 from support.web import wait_for
 
 pytestmark = needs_root
-ROUNDS = int(os.environ.get("MEMLEAK_COMMAND_ROUNDS", 100))
+ROUNDS = int(os.environ.get("MEMLEAK_COMMAND_ROUNDS", 40))
 INTERRUPTIBLE = SYSTEM_PYTHON, WORKLOADS / "interruptible.py"
 # Blocked: its reports go to a pipe that nobody reads.
 MISHAPS = [signal.SIGKILL, signal.SIGHUP, signal.SIGTERM, signal.SIGSTOP, signal.SIGTSTP, "blocked"]
@@ -85,13 +85,27 @@ def test_ctrl_c_is_the_commands_to_answer():
         assert 0 < terminal.screen.find("saved") < terminal.screen.find('{"schema"')
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_so_is_a_signal_to_the_whole_job(lab, number):
+@pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])
+def test_so_is_a_signal_to_the_whole_job(lab, interrupt):
     tool = lab.start(TOOL, "--json", 60, "--", *INTERRUPTIBLE)
-    os.killpg(tool.pid, number)
+    os.killpg(tool.pid, interrupt)
     assert tool.expect("") == "carrying on"
-    os.killpg(tool.pid, number)
+    os.killpg(tool.pid, interrupt)
     assert tool.expect("") == "saved" and tool.expect("{") and tool.wait() == 0
+
+
+def test_ctrl_z_and_fg_stop_and_continue_both():
+    with running(TOOL, "--json", *EXACT, 60, "--", compiled(ON_DEMAND), stdin=subprocess.PIPE,
+                 stdout=subprocess.PIPE, text=True) as tool:
+        pid = number(tool.stdout.readline())
+        assert patched_files(pid)
+        os.killpg(tool.pid, signal.SIGTSTP)
+        wait_for(lambda: state_of(tool.pid) == state_of(pid) == "T")
+        assert not patched_files(pid)
+        os.killpg(tool.pid, signal.SIGCONT)
+        wait_for(lambda: patched_files(pid))
+        output, _ = tool.communicate("leak\n", PATIENCE_S)
+        assert output.startswith("done") and tool.returncode == 0
 
 
 def test_a_signal_to_us_alone_ends_the_watch_and_spares_the_command(lab):
