@@ -78,7 +78,7 @@ struct walk {
 GLOBAL_FUNCTION int walk_some_frames(struct scratch *scratch)
 {
 	for (int i = 0; i < FRAMES_PER_TURN && scratch; i++) {
-		/* Else the addresses of its fields are kept on the stack, which old kernels lack. */
+		/* Else its fields' addresses are spilled, and Linux 6.1 has no room. */
 		barrier_var(scratch);
 		struct native_frame *frame =
 			&scratch->frames[scratch->event.native_depth++ % MAX_NATIVE_FRAMES];

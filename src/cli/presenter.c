@@ -190,7 +190,8 @@ void presenter_skim(struct presenter *presenter, const struct snapshot *snapshot
 
 static int show(struct presenter *presenter, const struct snapshot *snapshot, bool is_last)
 {
-	bool records = presenter->recorder && !destination_skips(presenter->record, is_last);
+	bool records = presenter->record && presenter->recorder &&
+		       !destination_skips(presenter->record, is_last);
 	int record_error = records ? write_record(presenter, snapshot) : 0;
 
 	presenter_skim(presenter, snapshot);

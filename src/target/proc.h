@@ -29,7 +29,7 @@ struct proc_identity {
 	u64 start_ticks; /* tells apart two processes that had the same pid */
 	bool kernel_thread;
 	bool has_only_forked; /* it has run no program of its own since its fork */
-	bool exiting; /* the main thread has begun to exit */
+	bool exiting;         /* the main thread has begun to exit */
 	bool main_thread_exited;
 	bool zombie; /* every thread has exited */
 };
@@ -48,10 +48,10 @@ char *proc_read_file(pid_t pid, const char *name);
 
 /* From smaps_rollup, which walks the page tables: about 10 ms per GiB. */
 struct proc_usage {
-	s64 resident_bytes; /* Pss_Anon + Pss_Shmem + SwapPss */
-	s64 shared_bytes; /* the last two of those */
+	s64 resident_bytes;  /* Pss_Anon + Pss_Shmem + SwapPss */
+	s64 shared_bytes;    /* the last two of those */
 	s64 anonymous_bytes; /* each anonymous page in full, whoever else has it */
-	s64 file_bytes;     /* Pss_File */
+	s64 file_bytes;      /* Pss_File */
 };
 
 int proc_read_usage(pid_t pid, struct proc_usage *out);

@@ -24,7 +24,8 @@ static void add_sums(struct sums *to, const struct sums *from)
 void account_join(struct tracked *process, const struct tracked *relative)
 {
 	account_forget(process);
-	process->family = relative ? g_rc_box_acquire(relative->family) : g_rc_box_new0(struct family);
+	process->family =
+		relative ? g_rc_box_acquire(relative->family) : g_rc_box_new0(struct family);
 }
 
 void account_forget(struct tracked *process)
@@ -88,11 +89,13 @@ static void count_process(struct residence *residence, bool is_eldest)
 	const struct proc_usage *usage = &residence->usage;
 
 	residence->counted = (struct sums){
-		.resident_bytes = usage->shared_bytes + (is_eldest ? usage->anonymous_bytes
-								   : residence->tally.anonymous_bytes),
+		.resident_bytes =
+			usage->shared_bytes +
+			(is_eldest ? usage->anonymous_bytes : residence->tally.anonymous_bytes),
 		.file_bytes = usage->file_bytes,
 	};
-	memcpy(residence->counted.kind_bytes, residence->tally.bytes, sizeof(residence->tally.bytes));
+	memcpy(residence->counted.kind_bytes, residence->tally.bytes,
+	       sizeof(residence->tally.bytes));
 }
 
 void account_count(struct tracker *tracker, const GPtrArray *scanned, u64 now_ns)
@@ -161,7 +164,8 @@ void account_describe(const struct tracker *tracker, bool with_exited, struct ac
 			continue;
 		bool is_first = g_hash_table_add(families, process->family);
 
-		/* One that has gone counts until the next scan: its relatives may have its pages. */
+		/* One that has gone counts until the next scan: its relatives may have its pages.
+		 */
 		if (with_exited || is_first)
 			add_sums(&now, with_exited ? &process->residence.counted
 						   : &process->family->counted);

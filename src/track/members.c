@@ -113,7 +113,8 @@ static struct tracked *arrive(struct tracker *tracker, pid_t pid, enum arrival h
 	/* Its tables must be in place before BPF looks at it. */
 	if (!parent)
 		image_refresh(process->image);
-	if (kernel_watch(kernel, pid, process->state) || (how == ARRIVED_BEFORE && !is_alive(pid))) {
+	if (kernel_watch(kernel, pid, process->state) ||
+	    (how == ARRIVED_BEFORE && !is_alive(pid))) {
 		kernel_unwatch(kernel, pid);
 		members_retire(tracker, process, monotonic_ns());
 		tracker->missed_command |= is_command;

@@ -19,7 +19,7 @@ struct source_status {
 	u64 mapped_ns;       /* when its library was loaded, if we saw that */
 	u64 since_ns;        /* when its probes went live; 0 until then */
 	int error;
-	GQueue windows; /* what survived each recent one, oldest first */
+	GQueue windows;      /* what survived each recent one, oldest first */
 	bool has_new_window; /* since the last sample */
 };
 
@@ -82,8 +82,8 @@ struct tracked {
 	struct image *image;
 	struct ledger *ledger;
 	struct mappings *mappings;
-	struct pages *pages;     /* NULL without that layer */
-	struct gpu_tracker *gpu; /* NULL until it needs one */
+	struct pages *pages;      /* NULL without that layer */
+	struct gpu_tracker *gpu;  /* NULL until it needs one */
 	u64 torch_symbol_address; /* of its CUDA allocator; 0 until that library is loaded */
 	struct aiming aiming;
 	u32 gpu_restarts;
@@ -119,7 +119,7 @@ struct tracker {
 	bool has_newcomers; /* whose memory from before attach is yet to be measured */
 	u64 members_due_ns, scan_due_ns, survey_due_ns, resync_due_ns, reread_due_ns;
 	u64 handled_drops[DROP_COUNT];
-	bool missed_command; /* it became another program, which ended before we could look */
+	bool missed_command;  /* it became another program, which ended before we could look */
 	struct sums baseline; /* what was there at attach */
 	u64 shares_settle_ns; /* until then, those who share memory are all scanned; or 0 */
 	u8 least_shift;

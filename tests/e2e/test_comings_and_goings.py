@@ -1,7 +1,7 @@
 """Names and the account stay right while processes fork, exec, exit and join a cgroup.
 
-MEMLEAK_JOBS sets how many Python jobs start in the cgroup, and MEMLEAK_MIXES how many bursts of random
-changes the account must follow.
+MEMLEAK_JOBS sets how many Python jobs start in the cgroup, MEMLEAK_MIXES how many bursts of random
+changes the account must follow, and MEMLEAK_SEED which ones.
 """
 import contextlib
 import os
