@@ -1,3 +1,4 @@
+/* Gives one thread the file-system identity of sudo's caller, and takes it back. */
 #include "cli/caller.h"
 
 #include <grp.h>

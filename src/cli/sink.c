@@ -1,3 +1,4 @@
+/* Opens, appends to and replaces the files that we write. A path is looked up only once. */
 #include "cli/sink.h"
 
 #include <fcntl.h>
@@ -6,15 +7,16 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "base/location.h"
 #include "base/log.h"
 #include "base/outlet.h"
 #include "cli/caller.h"
 
-#define OPEN_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY)
 #define NARROWEST_COLUMNS 40
 
 struct sink {
 	const char *path;
+	struct location location;
 	int fd;
 	bool is_file, created, written;
 	off_t size_bytes;
@@ -23,23 +25,22 @@ struct sink {
 static int open_or_create(struct sink *sink)
 {
 	g_autoptr(CallerRights) rights = caller_rights_take();
+	int fd = location_find(sink->path, &sink->location)
+			 ?: location_create(&sink->location, 0666);
 
-	sink->fd = open(sink->path, OPEN_FLAGS | O_CREAT | O_EXCL, 0666);
-	sink->created = sink->fd >= 0;
-	/* Without O_NONBLOCK, a FIFO that nobody reads would hang us here. */
-	if (sink->fd < 0 && errno == EEXIST)
-		sink->fd = open(sink->path, OPEN_FLAGS | O_NONBLOCK);
-	if (sink->fd >= 0)
+	sink->created = fd >= 0;
+	if (fd == -EEXIST)
+		fd = location_open(&sink->location, O_WRONLY);
+	sink->fd = MAX(fd, -1);
+	if (fd >= 0)
 		return 0;
-
-	int error = errno;
-
-	return log_error(-error, "cannot write %s: %s; %s", sink->path, g_strerror(error),
-			 error == EACCES && rights
+	return log_error(fd, "cannot write %s: %s; %s", sink->path,
+			 location_problem(&sink->location, fd),
+			 fd == -EACCES && rights
 				 ? "files are made as the user who called sudo, so choose a place "
 				   "where that user can write"
-			 : error == ENXIO ? "start its reader first"
-					  : "choose another path");
+			 : fd == -ENXIO ? "start its reader first"
+					: "choose another path");
 }
 
 int sink_open(const char *path, bool overwrite, struct sink **out)
@@ -47,7 +48,7 @@ int sink_open(const char *path, bool overwrite, struct sink **out)
 	g_autoptr(Sink) sink = g_new0(struct sink, 1);
 	struct stat status;
 
-	*sink = (struct sink){.path = path, .fd = STDOUT_FILENO};
+	*sink = (struct sink){.path = path, .location = LOCATION_NONE, .fd = STDOUT_FILENO};
 	if (path) {
 		int error = open_or_create(sink);
 
@@ -72,10 +73,11 @@ void sink_close(struct sink *sink)
 	if (sink->created && !sink->written) {
 		G_GNUC_UNUSED g_autoptr(CallerRights) rights = caller_rights_take();
 
-		unlink(sink->path);
+		unlinkat(sink->location.folder_fd, sink->location.name, 0);
 	}
 	if (sink->path)
 		close_fd(&sink->fd);
+	location_clear(&sink->location);
 	g_free(sink);
 }
 
@@ -122,22 +124,22 @@ bool sink_is_file(const struct sink *sink)
 static int swap_in(struct sink *sink, const GString *data)
 {
 	G_GNUC_UNUSED g_autoptr(CallerRights) rights = caller_rights_take();
-	g_autofree char *real_path = realpath(sink->path, NULL);
-	const char *path = real_path ?: sink->path;
-	g_autofree char *draft_path = g_strconcat(path, ".XXXXXX", NULL);
-	auto_fd int fd = mkostemp(draft_path, O_CLOEXEC);
+	const struct location *place = &sink->location;
+	g_autofree char *draft_name = g_strdup_printf("%s.%08x", place->name, g_random_int());
+	struct location draft = {.folder_fd = place->folder_fd, .name = draft_name};
+	auto_fd int fd = location_create(&draft, 0600);
 	struct stat status;
 
 	if (fd < 0)
-		return -errno;
+		return fd;
 
 	int error = write_whole(fd, data);
 
 	if (!error && (fstat(sink->fd, &status) || fchmod(fd, status.st_mode & 0777) ||
-		       rename(draft_path, path)))
+		       renameat(place->folder_fd, draft_name, place->folder_fd, place->name)))
 		error = -errno;
 	if (error) {
-		unlink(draft_path);
+		unlinkat(place->folder_fd, draft_name, 0);
 		return error;
 	}
 	close(sink->fd);
@@ -154,7 +156,7 @@ int sink_replace(struct sink *sink, const GString *data)
 		return 0;
 	if (error == -ENOSPC || error == -EDQUOT || error == -EFBIG)
 		return write_failed(sink, error);
-	/* The folder is not ours to change, or the file is a mount point. */
+	/* The folder is not ours to change, or the file is a mount point or a descriptor. */
 	sink->size_bytes = 0;
 	return sink_append(sink, data);
 }

@@ -1,4 +1,7 @@
-/* A file or stdout to write to. Under sudo, a file is reached with the caller's rights. */
+/*
+ * A file or stdout to write to. Under sudo, a file is reached with the caller's rights. No other
+ * user can lead us to another file: see base/location.h.
+ */
 #pragma once
 
 #include "cli/options.h"
