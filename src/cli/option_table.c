@@ -1,3 +1,4 @@
+/* The table of options, what each does with its value, and the help that is made from it. */
 #include "cli/option_table.h"
 
 #define FOR_READING (FOR_REPORT | FOR_DIFF)
@@ -178,6 +179,12 @@ static const char *set_listen(struct options *options, const char *value)
 	return NULL;
 }
 
+static const char *set_token_file(struct options *options, const char *value)
+{
+	options->token_path = value;
+	return NULL;
+}
+
 static const char *set_at(struct options *options, const char *value)
 {
 	if (options->at_count == G_N_ELEMENTS(options->at))
@@ -251,8 +258,10 @@ const struct option_spec option_table[] = {
 	 .set = set_output},
 	{"record", 0, "FILE", FOR_WATCH, "also keep every report in FILE", .set = set_record},
 	{"force", 0, NULL, FOR_SHOWING, "let --output and --record overwrite a file", FLAG(force)},
-	{"listen", 0, "[ADDR:]PORT", FOR_WATCH, "serve /, /metrics and /debug/pprof/heap",
+	{"listen", 0, "[ADDR:]PORT", FOR_WATCH, "serve the page and /metrics; or on unix:PATH",
 	 .set = set_listen},
+	{"token-file", 0, "FILE", FOR_WATCH, "serve only to clients with the token in FILE",
+	 .set = set_token_file},
 	{"alert", 0, "SIZE", FOR_WATCH | FOR_REPORT, "warn when one group has grown by SIZE",
 	 .set = set_alert},
 	{"fail-on-leak", 0, NULL, FOR_WATCH | FOR_REPORT,

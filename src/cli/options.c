@@ -1,3 +1,4 @@
+/* Reads the arguments by the table of options, and refuses those that do not go together. */
 #include "cli/options.h"
 
 #include "base/log.h"
@@ -233,6 +234,8 @@ static int check_conflicts(const struct parser *parser)
 		return usage_error("--no-children needs -p or -c");
 	if (options->output_path && g_strcmp0(options->output_path, options->record_path) == 0)
 		return usage_error("--output and --record name the same file; give each its own");
+	if (options->token_path && !options->listen)
+		return usage_error("--token-file needs --listen");
 	return 0;
 }
 

@@ -50,7 +50,7 @@ struct options {
 	bool fail_on_leak;
 
 	enum format format;
-	const char *output_path, *record_path, *listen;
+	const char *output_path, *record_path, *listen, *token_path;
 	bool force; /* existing files may be overwritten */
 
 	/* For report and diff. */

@@ -1,10 +1,11 @@
+/* Parses and prints the addresses of --listen, and listens on those that are TCP. */
 #include "serve/address.h"
 
 #include <arpa/inet.h>
 
 #include "base/log.h"
 
-#define BACKLOG 128
+#define UNIX_PREFIX "unix:"
 
 static bool parse_host(const char *text, size_t length, struct address *address)
 {
@@ -31,15 +32,32 @@ static const char *port_separator(const char *text)
 	return colon && !strchr(colon, ']') ? colon : NULL;
 }
 
+static int parse_path(const char *text, const char *path, struct address *address)
+{
+	*address = (struct address){.local.sun_family = AF_UNIX};
+	if (*path && g_strlcpy(address->local.sun_path, path, sizeof(address->local.sun_path)) <
+			     sizeof(address->local.sun_path))
+		return 0;
+	return log_error(-EINVAL,
+			 "--listen '%s' needs a path of 1 to %zu bytes; "
+			 "write it like unix:/run/memleak-gpu.sock",
+			 text, sizeof(address->local.sun_path) - 1);
+}
+
 int address_parse(const char *text, struct address *address)
 {
+	if (g_str_has_prefix(text, UNIX_PREFIX))
+		return parse_path(text, text + strlen(UNIX_PREFIX), address);
+	if (text[0] == '/')
+		return parse_path(text, text, address);
+
 	const char *colon = port_separator(text);
 	guint64 port;
 
 	if (!g_ascii_string_to_unsigned(colon ? colon + 1 : text, 10, 0, UINT16_MAX, &port, NULL))
 		return log_error(-EINVAL,
 				 "--listen '%s' does not end with a port up to 65535; "
-				 "write it like 9464 or 0.0.0.0:9464",
+				 "write it like 9464, 0.0.0.0:9464 or unix:PATH",
 				 text);
 	if (!parse_host(text, colon ? colon - text : 0, address))
 		return log_error(-EINVAL,
@@ -57,6 +75,8 @@ char *address_format(const struct address *address)
 {
 	char host[INET6_ADDRSTRLEN];
 
+	if (address->any.sa_family == AF_UNIX)
+		return g_strconcat(UNIX_PREFIX, address->local.sun_path, NULL);
 	if (address->any.sa_family == AF_INET6) {
 		inet_ntop(AF_INET6, &address->v6.sin6_addr, host, sizeof(host));
 		return g_strdup_printf("[%s]:%u", host, ntohs(address->v6.sin6_port));
@@ -71,6 +91,8 @@ bool address_is_loopback(const struct address *address)
 
 	if (address->any.sa_family == AF_INET)
 		return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+	if (address->any.sa_family == AF_UNIX)
+		return false;
 	return IN6_IS_ADDR_LOOPBACK(v6) ||
 	       (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
 }
@@ -107,7 +129,7 @@ int address_listen(struct address *address)
 	auto_fd int fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) ||
-	    bind(fd, &address->any, size) || listen(fd, BACKLOG) ||
+	    bind(fd, &address->any, size) || listen(fd, SOMAXCONN) ||
 	    getsockname(fd, &address->any, &size))
 		return explain_failure(address, errno);
 	return g_steal_fd(&fd);

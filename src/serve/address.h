@@ -2,6 +2,7 @@
 #pragma once
 
 #include <netinet/in.h>
+#include <sys/un.h>
 
 #include "base/base.h"
 
@@ -10,15 +11,19 @@ struct address {
 		struct sockaddr any;
 		struct sockaddr_in v4;
 		struct sockaddr_in6 v6;
+		struct sockaddr_un local;
 	};
 };
 
-/* Reads [ADDR:]PORT, where ADDR is IPv4, IPv6 in brackets or "localhost". Logs why it fails. */
+/*
+ * Reads [ADDR:]PORT, where ADDR is IPv4, IPv6 in brackets or "localhost"; or unix:PATH, where an
+ * absolute PATH may stand alone. Logs why it fails.
+ */
 int address_parse(const char *text, struct address *address);
 /* A new string that address_parse() reads. */
 char *address_format(const struct address *address);
 bool address_is_loopback(const struct address *address);
-/* Returns a listening socket, and fills in the port if it was 0. Logs why it fails. */
+/* Returns a listening TCP socket, and fills in the port if it was 0. Logs why it fails. */
 int address_listen(struct address *address);
 
 /* Whether the value of a Host header names this machine's loopback. */

@@ -1,8 +1,10 @@
+/* Decides who is answered, and renders each document from the latest report. */
 #include "serve/routes.h"
 
 #include "base/clock.h"
 #include "output/output.h"
 #include "serve/address.h"
+#include "serve/token.h"
 
 /* Health fails once this many reports are overdue, but never sooner than the minimum. */
 #define STALE_INTERVALS 5
@@ -28,6 +30,7 @@ struct publication {
 struct routes {
 	struct view_options options;
 	bool loopback_only;
+	char *token; /* or NULL */
 
 	GMutex lock; /* held only to copy or replace `latest` */
 	struct publication latest;
@@ -38,12 +41,14 @@ struct routes {
 	} cache[DOCUMENT_COUNT];
 };
 
-struct routes *routes_open(const struct view_options *options, bool loopback_only)
+struct routes *routes_open(const struct view_options *options, bool loopback_only,
+			   const char *token)
 {
 	struct routes *routes = g_new0(struct routes, 1);
 
 	routes->options = *options;
 	routes->loopback_only = loopback_only;
+	routes->token = g_strdup(token);
 	g_mutex_init(&routes->lock);
 	return routes;
 }
@@ -54,6 +59,7 @@ void routes_close(struct routes *routes)
 		g_clear_pointer(&routes->cache[i].response, MHD_destroy_response);
 	g_clear_pointer(&routes->latest.series, g_ptr_array_unref);
 	g_mutex_clear(&routes->lock);
+	g_free(routes->token);
 	g_free(routes);
 }
 
@@ -107,6 +113,13 @@ static enum MHD_Result answer_text(struct MHD_Connection *connection, unsigned s
 
 	if (!response)
 		return MHD_NO;
+	if (status == MHD_HTTP_UNAUTHORIZED) {
+		MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE,
+					"Bearer realm=\"memleak-gpu\"");
+		/* This one makes a browser ask for the token, as a password. */
+		MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE,
+					"Basic realm=\"memleak-gpu\"");
+	}
 
 	enum MHD_Result result = MHD_queue_response(connection, status, response);
 
@@ -146,6 +159,8 @@ enum MHD_Result routes_answer(struct routes *routes, struct MHD_Connection *conn
 {
 	const char *host =
 		MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_HOST);
+	const char *authorization = MHD_lookup_connection_value(connection, MHD_HEADER_KIND,
+								MHD_HTTP_HEADER_AUTHORIZATION);
 	size_t index = 0;
 
 	/* A web page whose name was pointed at 127.0.0.1 could otherwise read our source lines. */
@@ -159,6 +174,11 @@ enum MHD_Result routes_answer(struct routes *routes, struct MHD_Connection *conn
 	if (index == DOCUMENT_COUNT && !g_str_equal(path, "/healthz"))
 		return answer_text(connection, MHD_HTTP_NOT_FOUND,
 				   "try /, /metrics, /debug/pprof/heap or /healthz\n");
+	if (index < DOCUMENT_COUNT && routes->token && !token_is_in(routes->token, authorization))
+		return answer_text(
+			connection, MHD_HTTP_UNAUTHORIZED,
+			"send the token of --token-file, as 'Authorization: Bearer TOKEN' "
+			"or as the password of any user\n");
 
 	struct publication latest = take_latest(routes);
 	g_autoptr(GPtrArray) series = latest.series;

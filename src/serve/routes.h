@@ -7,8 +7,12 @@
 
 struct routes;
 
-/* With `loopback_only`, a request for any other host name is refused. */
-struct routes *routes_open(const struct view_options *options, bool loopback_only);
+/*
+ * With `loopback_only`, a request for any other host name is refused. With a `token`, so is one
+ * that does not show it, but for the health check.
+ */
+struct routes *routes_open(const struct view_options *options, bool loopback_only,
+			   const char *token);
 void routes_close(struct routes *routes);
 
 /* For any thread. It never waits for a request. */

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "serve/address.h"
 #include "serve/routes.h"
+#include "serve/socket_file.h"
 
 /* One more than this evicts the client that has waited longest, so idlers lock nobody out. */
 #define MAX_CLIENTS 32
@@ -29,6 +30,7 @@ struct client {
 
 struct server {
 	struct address address;
+	struct socket_file *socket_file; /* NULL for TCP */
 	struct routes *routes;
 	struct MHD_Daemon *daemon;
 	GThread *thread;
@@ -141,7 +143,10 @@ static void start_thread(struct server *server)
 
 static int start(struct server *server)
 {
-	auto_fd int fd = address_listen(&server->address);
+	auto_fd int fd =
+		server->address.any.sa_family == AF_UNIX
+			? socket_file_listen(server->address.local.sun_path, &server->socket_file)
+			: address_listen(&server->address);
 
 	if (fd < 0)
 		return fd;
@@ -159,7 +164,24 @@ static int start(struct server *server)
 	return 0;
 }
 
-int server_open(const char *listen, const struct view_options *options, struct server **out)
+static void announce(const struct address *address, bool has_token)
+{
+	g_autofree char *where = address_format(address);
+
+	if (address->any.sa_family == AF_UNIX)
+		log_info("serving on %s", where);
+	else if (has_token)
+		log_info("serving on http://%s/ to clients that have the token", where);
+	else
+		log_info("serving on http://%s/ with no password: %s sees stacks and source lines; "
+			 "add --token-file FILE, or use --listen unix:PATH",
+			 where,
+			 address_is_loopback(address) ? "every local user"
+						      : "whoever can reach it");
+}
+
+int server_open(const char *listen, const char *token, const struct view_options *options,
+		struct server **out)
 {
 	struct address address;
 	int error = address_parse(listen, &address);
@@ -168,21 +190,17 @@ int server_open(const char *listen, const struct view_options *options, struct s
 		return error;
 
 	struct server *server = g_new0(struct server, 1);
-	bool loopback = address_is_loopback(&address);
+	/* A Unix socket is often the far end of an SSH tunnel from a loopback port. */
+	bool loopback = address.any.sa_family == AF_UNIX || address_is_loopback(&address);
 
 	server->address = address;
 	server->stop_fd = -1;
-	server->routes = routes_open(options, loopback);
+	server->routes = routes_open(options, loopback, token);
 	if ((error = start(server))) {
 		server_close(server);
 		return error;
 	}
-
-	g_autofree char *where = address_format(&server->address);
-
-	log_info("serving on http://%s/%s", where,
-		 loopback ? ""
-			  : " with no password: whoever can reach it sees stacks and source lines");
+	announce(&server->address, token);
 	*out = server;
 	return 0;
 }
@@ -210,6 +228,7 @@ void server_close(struct server *server)
 	}
 	if (server->daemon)
 		MHD_stop_daemon(server->daemon);
+	socket_file_remove(server->socket_file);
 	close_fd(&server->stop_fd);
 	routes_close(server->routes);
 	g_free(server);

@@ -5,11 +5,12 @@
 
 struct server;
 
-/* `listen` is [ADDR:]PORT. Logs why it fails. */
-int server_open(const char *listen, const struct view_options *options, struct server **out);
+/* `listen` is as address_parse() reads it. `token` is NULL to ask for none. Logs why it fails. */
+int server_open(const char *listen, const char *token, const struct view_options *options,
+		struct server **out);
 /* Serves a copy of `series` from now on. */
 void server_publish(struct server *server, const GPtrArray *series);
-/* The port that it listens on, which the kernel chose if `listen` said 0. */
+/* The TCP port that it listens on, which the kernel chose if `listen` said 0. */
 u16 server_port(const struct server *server);
 /* Call before the catalog closes. Accepts NULL. */
 void server_close(struct server *server);

@@ -16,6 +16,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 
 	g_assert(address_parse(formatted, &again) == 0);
 	g_assert(memcmp(&address.v6, &again.v6, sizeof(address.v6)) == 0);
-	g_assert(host_is_loopback(formatted) == address_is_loopback(&address));
+	g_assert(address.any.sa_family == AF_UNIX ||
+		 host_is_loopback(formatted) == address_is_loopback(&address));
 	return 0;
 }

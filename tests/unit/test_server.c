@@ -20,7 +20,7 @@ static int start(void **state)
 	struct fixture *fixture = *state = g_new0(struct fixture, 1);
 
 	fixture->catalog = catalog_open();
-	return server_open("0", &everything, &fixture->server);
+	return server_open("0", NULL, &everything, &fixture->server);
 }
 
 static int stop(void **state)
@@ -124,7 +124,7 @@ TEST(a_port_in_use_is_an_error)
 	g_autofree char *port = g_strdup_printf("%u", server_port(fixture->server));
 	struct server *second = NULL;
 
-	assert_int_equal(server_open(port, &everything, &second), -EADDRINUSE);
+	assert_int_equal(server_open(port, NULL, &everything, &second), -EADDRINUSE);
 	assert_null(second);
 }
 

@@ -1,0 +1,14 @@
+/* Loads the token and starts the server, with the rights of sudo's caller. */
+#include "cli/listen.h"
+
+#include "cli/caller.h"
+#include "serve/token.h"
+
+int listen_open(const struct options *options, struct server **out)
+{
+	G_GNUC_UNUSED g_autoptr(CallerRights) rights = caller_rights_take();
+	g_autofree char *token = NULL;
+	int error = options->token_path ? token_load(options->token_path, &token) : 0;
+
+	return error ?: server_open(options->listen, token, &options->view, out);
+}
