@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/outlet.h"
 #include "cli/alerts.h"
+#include "cli/listen.h"
 #include "cli/sink.h"
 #include "output/export.h"
 #include "output/output.h"
@@ -146,7 +147,7 @@ int presenter_open(const struct options *options, struct presenter **out)
 	if (!error && options->record_path)
 		error = open_record(presenter);
 	if (!error && options->listen)
-		error = server_open(options->listen, &options->view, &presenter->server);
+		error = listen_open(options, &presenter->server);
 	if (error)
 		presenter_free(presenter);
 	else
