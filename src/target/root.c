@@ -1,26 +1,26 @@
+/* Holds a process's root folder open, and opens files within it as that process could. */
 #include "target/root.h"
 
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 
-#define FILE_CAPABILITIES (1u << CAP_DAC_OVERRIDE | 1u << CAP_DAC_READ_SEARCH)
 #define MAX_RACES 8
 
+struct folder_id {
+	u64 mount, inode;
+};
+
 struct root {
-	int fd;
+	int fd; /* -1 if the process had gone before we could look */
+	struct folder_id id;
 	char *working_directory; /* within the root, or NULL */
-	uid_t uid;
-	gid_t gid;
-	GArray *groups;   /* gid_t */
-	u32 capabilities; /* those of FILE_CAPABILITIES that hold for every file */
+	struct rights *rights;
 };
 
 static char *read_link(pid_t pid, const char *name)
@@ -40,68 +40,77 @@ static char *read_working_directory(pid_t pid)
 	return g_strconcat("/", directory + strlen(top), NULL);
 }
 
-/* The numbers on a line of /proc/PID/status. The name's line cannot hold a raw newline. */
-static GArray *read_numbers(const char *status, const char *label, u32 base)
+static bool identify(int folder_fd, const char *path, struct folder_id *out)
 {
-	GArray *numbers = array_new(u32);
-	const char *at = strstr(status, label);
+	struct statx status;
 
-	for (at = at ? at + strlen(label) : ""; g_ascii_isxdigit(*(at += strspn(at, " \t")));) {
-		char *end;
-		u32 number = g_ascii_strtoull(at, &end, base);
-
-		if (end == at)
-			break;
-		g_array_append_val(numbers, number);
-		at = end;
-	}
-	return numbers;
-}
-
-static bool shares_user_namespace(pid_t pid)
-{
-	g_autofree char *theirs = read_link(pid, "ns/user");
-	g_autofree char *ours = g_file_read_link("/proc/self/ns/user", NULL);
-
-	return g_strcmp0(theirs, ours) == 0;
-}
-
-static bool read_owner(pid_t pid, struct root *root)
-{
-	enum {
-		FILE_SYSTEM_ID = 3
-	};
-	g_autofree char *path = g_strdup_printf("/proc/%d/status", pid), *status = NULL;
-
-	if (!g_file_get_contents(path, &status, NULL, NULL))
+	if (statx(folder_fd, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_MNT_ID,
+		  &status))
 		return false;
-
-	g_autoptr(GArray) uids = read_numbers(status, "\nUid:", 10);
-	g_autoptr(GArray) gids = read_numbers(status, "\nGid:", 10);
-	g_autoptr(GArray) capabilities = read_numbers(status, "\nCapEff:", 16);
-
-	if (uids->len <= FILE_SYSTEM_ID || gids->len <= FILE_SYSTEM_ID)
-		return false;
-	root->uid = g_array_index(uids, u32, FILE_SYSTEM_ID);
-	root->gid = g_array_index(gids, u32, FILE_SYSTEM_ID);
-	root->groups = read_numbers(status, "\nGroups:", 10);
-	if (capabilities->len && shares_user_namespace(pid))
-		root->capabilities = g_array_index(capabilities, u32, 0) & FILE_CAPABILITIES;
+	*out = (struct folder_id){status.stx_mnt_id, status.stx_ino};
 	return true;
 }
 
-struct root *root_open(pid_t pid)
+/* Takes `rights` over. NULL if the process has gone. */
+static struct root *open_with(pid_t pid, struct rights *rights)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%d/root", pid);
 	struct root *root = g_atomic_rc_box_new0(struct root);
 
+	root->rights = rights;
 	root->fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (root->fd < 0 || !read_owner(pid, root)) {
+	if (root->fd < 0 || !rights) {
 		root_unref(root);
 		return NULL;
 	}
+	identify(root->fd, "", &root->id);
 	root->working_directory = read_working_directory(pid);
 	return root;
+}
+
+struct root *root_open(pid_t pid)
+{
+	return open_with(pid, rights_read(pid));
+}
+
+struct root *root_with_rights(struct root *root, struct rights *rights)
+{
+	if (root && rights_hash(root->rights) == rights_hash(rights))
+		return root_ref(root);
+
+	struct root *copy = g_atomic_rc_box_new(struct root);
+
+	*copy = root ? *root : (struct root){.fd = -1};
+	copy->fd = fcntl(copy->fd, F_DUPFD_CLOEXEC, 0);
+	copy->working_directory = g_strdup(copy->working_directory);
+	copy->rights = rights_ref(rights);
+	return copy;
+}
+
+/* By chroot(), or to another mount namespace. */
+static bool has_moved(const struct root *root, pid_t pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/root", pid);
+	struct folder_id now;
+
+	return identify(AT_FDCWD, path, &now) &&
+	       (now.mount != root->id.mount || now.inode != root->id.inode);
+}
+
+struct root *root_when_seen(struct root *before, pid_t pid, const struct seen_rights *seen)
+{
+	struct rights *rights = rights_when_seen(before ? before->rights : NULL, pid, seen);
+	struct root *root =
+		!before || has_moved(before, pid) ? open_with(pid, rights_ref(rights)) : NULL;
+
+	root = root ?: root_with_rights(before, rights);
+	rights_unref(rights);
+	return root;
+}
+
+struct rights *root_rights(const struct root *root)
+{
+	return root->rights;
 }
 
 struct root *root_ref(struct root *root)
@@ -115,7 +124,7 @@ static void root_clear(void *data)
 
 	close_fd(&root->fd);
 	g_free(root->working_directory);
-	g_clear_pointer(&root->groups, g_array_unref);
+	rights_unref(root->rights);
 }
 
 void root_unref(struct root *root)
@@ -179,44 +188,17 @@ static int open_regular(const struct request *request)
 	return fd < 0 ? -errno : fd;
 }
 
-static bool has_groups(const GArray *groups)
-{
-	g_autofree gid_t *ours = g_new0(gid_t, groups->len + 1);
-
-	return getgroups(groups->len + 1, ours) == (int)groups->len &&
-	       (!groups->len || memcmp(ours, groups->data, groups->len * sizeof(*ours)) == 0);
-}
-
-/* Changes the calling thread only, which libc's setgroups() would not. */
-static bool become_owner(const struct root *root)
-{
-	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-
-	if (!has_groups(root->groups) &&
-	    syscall(SYS_setgroups, root->groups->len, root->groups->data) < 0)
-		return false;
-	setfsgid(root->gid);
-	setfsuid(root->uid);
-	if ((gid_t)setfsgid(-1) != root->gid || (uid_t)setfsuid(-1) != root->uid ||
-	    syscall(SYS_capget, &header, sets) < 0)
-		return false;
-	sets[0].effective = sets[0].permitted & root->capabilities;
-	sets[1].effective = 0;
-	return syscall(SYS_capset, &header, sets) == 0;
-}
-
 static void *open_as_owner(void *data)
 {
 	struct request *request = data;
 
-	request->result = become_owner(request->root) ? open_regular(request) : -EPERM;
+	request->result = rights_assume(request->root->rights) ? open_regular(request) : -EPERM;
 	return NULL;
 }
 
 int root_open_file(struct root *root, const char *path, u64 max_bytes, bool as_owner)
 {
-	if (!root || !path || (path[0] != '/' && !root->working_directory))
+	if (!root || root->fd < 0 || !path || (path[0] != '/' && !root->working_directory))
 		return -ENOENT;
 
 	g_autofree char *whole =

@@ -1,12 +1,22 @@
-/* A process's view of the file system, which outlives the process. */
+/* A process's view of the file system and its rights there, at one moment. It outlives the process.
+ */
 #pragma once
 
-#include "base/base.h"
+#include "target/rights.h"
 
 struct root;
 
 /* Reference counted. NULL if the process has gone. */
 struct root *root_open(pid_t pid);
+/*
+ * A new reference, never NULL: the view of a thread of `pid` whose rights were just `seen`. It is
+ * `before`, which may be NULL or the parent's, unless the process has changed its rights or its
+ * root.
+ */
+struct root *root_when_seen(struct root *before, pid_t pid, const struct seen_rights *seen);
+/* A new reference: the same files, for a reader with other rights. `root` may be NULL. */
+struct root *root_with_rights(struct root *root, struct rights *rights);
+struct rights *root_rights(const struct root *root);
 struct root *root_ref(struct root *root);
 void root_unref(struct root *root);
 
