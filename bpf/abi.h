@@ -261,6 +261,7 @@ struct stack_event {
 	struct event event;
 	__u64 stack_id;
 	__u32 native_depth, python_depth;
+	__u32 fsuid, fsgid, capabilities, padding; /* of the thread; its first 32 effective ones */
 };
 
 /* A free ends after the key. */
@@ -327,7 +328,7 @@ _Static_assert(sizeof(struct process_state) == 672 + sizeof(struct python_proces
 	       "shared with BPF");
 _Static_assert(sizeof(struct code_range) == 16, "shared with BPF");
 _Static_assert(sizeof(struct foreseen_file) == 48, "shared with BPF");
-_Static_assert(sizeof(struct stack_event) == 24, "shared with BPF");
+_Static_assert(sizeof(struct stack_event) == 40, "shared with BPF");
 _Static_assert(sizeof(struct block_event) == 56, "shared with BPF");
 _Static_assert(sizeof(struct fault_event) == 32, "shared with BPF");
 _Static_assert(sizeof(struct mapping_event) == 64, "shared with BPF");

@@ -127,6 +127,16 @@ static __always_inline void walk_python(struct process_state *state, struct scra
 	scratch->hash = abi_mix(scratch->hash, scratch->python.hash + scratch->python.inferred);
 }
 
+/* The process may have gone by the time that its source text is read with these. */
+static __always_inline void note_rights(struct stack_event *event)
+{
+	const struct cred *cred = bpf_get_current_task_btf()->real_cred;
+
+	event->fsuid = cred->fsuid.val;
+	event->fsgid = cred->fsgid.val;
+	bpf_core_read(&event->capabilities, sizeof(event->capabilities), &cred->cap_effective);
+}
+
 static __always_inline bool send_stack(struct scratch *scratch)
 {
 	__u64 natives = scratch->event.native_depth, pythons = scratch->event.python_depth;
@@ -138,6 +148,7 @@ static __always_inline bool send_stack(struct scratch *scratch)
 	__u64 python_bytes = pythons * sizeof(struct python_frame);
 
 	bpf_probe_read_kernel(scratch->frames + natives, python_bytes, scratch->python.frames);
+	note_rights(&scratch->event);
 	/* Python names must be read before their code objects die. */
 	return send_bulk(&scratch->event,
 			 sizeof(scratch->event) + natives * sizeof(struct native_frame) +

@@ -114,6 +114,19 @@ struct files_struct {
 	struct fdtable *fdt;
 };
 
+typedef struct {
+	__u32 val;
+} kuid_t, kgid_t;
+
+struct cred {
+	kuid_t fsuid;
+	kgid_t fsgid;
+	/* Its members changed in Linux 6.3, but the first 32 capabilities still come first. */
+	struct {
+		__u64 val;
+	} cap_effective;
+};
+
 struct task_struct {
 	struct thread_info thread_info;
 	int pid;
@@ -122,6 +135,7 @@ struct task_struct {
 	struct mm_struct *mm;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
+	const struct cred *real_cred;
 	struct files_struct *files;
 	struct signal_struct *signal;
 	unsigned long sas_ss_sp, sas_ss_size;

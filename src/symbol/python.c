@@ -70,6 +70,13 @@ void python_symbols_close(struct python_symbols *symbols)
 	g_free(symbols);
 }
 
+void python_symbols_set_root(struct python_symbols *symbols, struct root *root)
+{
+	root_unref(symbols->root);
+	symbols->root = root_ref(root);
+	table_clear(&symbols->places);
+}
+
 static bool is_same_code(const struct python_reader *reader, const struct python_frame *frame)
 {
 	*reader->cache = (struct python_thread_cache){0};

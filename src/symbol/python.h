@@ -13,6 +13,8 @@ struct python_symbols;
 struct python_symbols *python_symbols_open(struct catalog *catalog, const struct cpython *python,
 					   u64 bias, struct remote remote, struct root *root);
 void python_symbols_close(struct python_symbols *symbols);
+/* Source text is read again, through this root. */
+void python_symbols_set_root(struct python_symbols *symbols, struct root *root);
 
 /*
  * Call it soon after the capture, since code objects die. Cached, in bounded memory. One that can

@@ -247,7 +247,8 @@ static u32 locate_natives(const struct image *image, const struct stack_event *e
 		u64 offset = module ? frames[i].pc - mapped->start + mapped->file_offset : 0;
 
 		sites[i] = traces_native_site(image->context->traces, module ? &module->code : NULL,
-					      offset, !i && event->event.flags & FLAG_FAULTED);
+					      offset, !i && event->event.flags & FLAG_FAULTED,
+					      root_rights(image->root));
 		places[i] = (struct native_place){frames[i].sp,
 						  module && module->python &&
 							  cpython_is_eval(module->python, offset)};
@@ -268,6 +269,18 @@ static void make_room_for_stack(struct image *image)
 	kernel_new_image(image->context->kernel, image->state);
 }
 
+/* A process may drop its privileges or enter a jail at any time, most often just after its fork. */
+static void follow_root(struct image *image, const struct stack_event *event)
+{
+	struct seen_rights seen = {event->fsuid, event->fsgid, event->capabilities};
+	struct root *before = image->root;
+
+	image->root = root_when_seen(before, image->pid, &seen);
+	if (image->root != before && image->python_symbols)
+		python_symbols_set_root(image->python_symbols, image->root);
+	root_unref(before);
+}
+
 void image_add_stack(struct image *image, const struct stack_event *event)
 {
 	const struct python_frame *pythons =
@@ -276,6 +289,8 @@ void image_add_stack(struct image *image, const struct stack_event *event)
 	struct native_place places[MAX_NATIVE_FRAMES];
 	s32 before[MAX_PYTHON_FRAMES];
 	bool inferred = event->event.flags & FLAG_INFERRED;
+
+	follow_root(image, event);
 	u32 native_count = locate_natives(image, event, natives, places);
 	u32 python_count = image->python_symbols ? event->python_depth : 0, depth = 0;
 
