@@ -1,6 +1,8 @@
 /* The table of options, what each does with its value, and the help that is made from it. */
 #include "cli/option_table.h"
 
+#include "cli/pids.h"
+
 #define FOR_READING (FOR_REPORT | FOR_DIFF)
 #define FOR_SHOWING (FOR_WATCH | FOR_READING)
 #define FOR_ALL (FOR_SHOWING | FOR_DOCTOR)
@@ -22,8 +24,8 @@ static bool parse_positive(const char *text, u32 most, u32 *out)
 static const char *set_pid(struct options *options, const char *value)
 {
 	options->target.kind = TARGET_PID;
-	return parse_positive(value, INT32_MAX, (u32 *)&options->target.pid) ? NULL
-									     : "one process id";
+	return pids_add(&options->target, value) ? NULL
+						 : "a process id, or several with commas between";
 }
 
 static const char *set_command(struct options *options, const char *value)
@@ -202,7 +204,7 @@ static const char *set_nothing(G_GNUC_UNUSED struct options *options,
 }
 
 const struct option_spec option_table[] = {
-	{"pid", 'p', "PID", FOR_ALL, "a process, its threads and its descendants", .set = set_pid,
+	{"pid", 'p', "PID[,PID]", FOR_ALL, "these processes and their descendants", .set = set_pid,
 	 .heading = "Target"},
 	{"command", 'c', "CMD", FOR_WATCH, "start CMD as sudo's caller; or: -- CMD ARG...",
 	 .set = set_command},

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "cli/option_table.h"
+#include "cli/pids.h"
 #include "serve/address.h"
 
 #define SHORTEST_INTERVAL_S 0.01
@@ -16,7 +17,8 @@ struct parser {
 	char **next; /* the arguments not yet read; ends with NULL */
 	u64 given;   /* a bit for each entry of the table */
 	const char *target_flag;
-	GPtrArray *words; /* the arguments that are not options */
+	const char *after_pid; /* the argument that came straight after a value of --pid */
+	GPtrArray *words;      /* the arguments that are not options */
 };
 
 static const struct option_spec *find_option(const char *name, char letter)
@@ -63,10 +65,13 @@ static int unknown_option(const char *name)
 
 static int claim_target(struct parser *parser, const char *flag)
 {
+	if (parser->target_flag == flag && g_str_equal(flag, "pid"))
+		return 0;
 	if (parser->target_flag == flag)
-		return usage_error("--%s takes one target; for several processes, watch their "
-				   "parent or their --cgroup",
-				   flag);
+		return usage_error(
+			"--%s takes one target; for several, list their pids with -p, or "
+			"watch a --cgroup that holds them all",
+			flag);
 	if (parser->target_flag)
 		return usage_error("--%s and --%s each name a target; give just one",
 				   parser->target_flag, flag);
@@ -90,6 +95,8 @@ static int apply(struct parser *parser, const struct option_spec *spec, const ch
 				   spec->value);
 	if (g_strv_contains(target_flags, spec->name) && claim_target(parser, spec->name))
 		return -EINVAL;
+	if (g_str_equal(spec->name, "pid") && !parser->words->len)
+		parser->after_pid = *parser->next;
 	parser->given |= 1ULL << (spec - option_table);
 	if (!spec->set) {
 		*((bool *)parser->options + spec->flag) = true;
@@ -259,6 +266,9 @@ static int interpret(struct parser *parser)
 	if (was_given(parser, "combined-only"))
 		options->view.show_allocs = false;
 	options->view.keep_young |= !options->older_ms;
+	if (count && words[0] == parser->after_pid &&
+	    pids_check_interval(&options->target, words[0]))
+		return -EINVAL;
 	if (options->command == COMMAND_WATCH)
 		return take_schedule(options, words, count);
 	return take_files(options, words + 1, count - 1);
@@ -287,6 +297,7 @@ int options_parse(int argc, char **argv, struct options *options)
 
 void options_clear(struct options *options)
 {
+	g_clear_pointer(&options->target.more_pids, g_array_unref);
 	if (options->owns_argv)
 		g_strfreev(options->target.argv);
 	*options = (struct options){0};

@@ -1,3 +1,4 @@
+/* Checks a target, and lists its processes from /proc or from a cgroup. */
 #include "target/selector.h"
 
 #include <dirent.h>
@@ -34,6 +35,15 @@ struct candidate {
 	struct proc_identity identity;
 	bool visited, member;
 };
+
+pid_t target_pid_at(const struct target_options *options, u32 index)
+{
+	const GArray *more = options->more_pids;
+
+	if (!index)
+		return options->pid;
+	return more && index <= more->len ? g_array_index(more, pid_t, index - 1) : 0;
+}
 
 static bool is_known(const struct table *table, u64 pid, u64 mark)
 {
@@ -96,6 +106,15 @@ static int open_tree(struct selector *selector, pid_t pid)
 	return 0;
 }
 
+static int open_trees(struct selector *selector, const struct target_options *options)
+{
+	int error = open_tree(selector, options->pid);
+
+	for (u32 i = 1; !error && target_pid_at(options, i); i++)
+		error = open_tree(selector, target_pid_at(options, i));
+	return error;
+}
+
 static int open_cgroup(struct selector *selector, const char *name)
 {
 	selector->hierarchies = hierarchies_read();
@@ -135,7 +154,7 @@ int selector_open(const struct target_options *options, struct selector **out)
 		.strangers = TABLE_OF(struct known),
 	};
 	if (!error && follows_tree(selector))
-		error = open_tree(selector, options->pid);
+		error = open_trees(selector, options);
 	else if (!error && options->kind != TARGET_ALL)
 		error = open_cgroup(selector, options->name ? options->name : "");
 	if (error)

@@ -15,10 +15,14 @@ enum target_kind {
 struct target_options {
 	enum target_kind kind;
 	pid_t pid;
+	GArray *more_pids; /* pid_t: the others, if several were given; or NULL */
 	bool no_children;
 	char **argv;      /* of the command */
 	const char *name; /* the cgroup's path, or a prefix of the container's id */
 };
+
+/* The pid with this index among those that were given, or 0 past the last. */
+pid_t target_pid_at(const struct target_options *options, u32 index);
 
 struct selector;
 
@@ -28,7 +32,7 @@ void selector_close(struct selector *selector);
 
 /*
  * A new array of pid_t: the live members, parents before their children. Never this process,
- * a kernel thread or a zombie. For a pid or a command: that process and its descendants.
+ * a kernel thread or a zombie. For pids or a command: those and their descendants.
  */
 GArray *selector_members(struct selector *selector);
 /* For a cgroup, a container or the machine: whether `pid` belongs now. Otherwise true. */
