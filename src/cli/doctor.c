@@ -52,9 +52,9 @@ enum exit_code command_doctor(const struct options *options)
 	puts("This machine");
 	doctor_check_machine(&checkup);
 	doctor_check_gpus(&checkup);
-	if (options->target.kind == TARGET_PID) {
-		printf("\nProcess %d\n", options->target.pid);
-		doctor_check_process(&checkup, options->target.pid);
+	for (u32 i = 0; target_pid_at(&options->target, i); i++) {
+		printf("\nProcess %d\n", target_pid_at(&options->target, i));
+		doctor_check_process(&checkup, target_pid_at(&options->target, i));
 	}
 	if (checkup.counts[HEALTH_BROKEN]) {
 		puts("\nmemleak-gpu cannot watch until the lines marked FAIL are fixed.");

@@ -93,8 +93,8 @@ static GHashTable *chosen_pids(const struct snapshot *snapshot, const struct tar
 {
 	GHashTable *pids = g_hash_table_new(NULL, NULL);
 
-	if (target->kind == TARGET_PID)
-		g_hash_table_add(pids, GINT_TO_POINTER(target->pid));
+	for (u32 i = 0; target_pid_at(target, i); i++)
+		g_hash_table_add(pids, GINT_TO_POINTER(target_pid_at(target, i)));
 	array_for_each(const struct process, process, snapshot->processes) {
 		bool is_child = g_hash_table_contains(pids, GINT_TO_POINTER(process->parent_pid));
 

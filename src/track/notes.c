@@ -140,16 +140,15 @@ void notes_describe_process(struct tracker *tracker, const struct tracked *proce
 	}
 }
 
-int tracker_check(struct tracker *tracker)
+static int check_pid(struct tracker *tracker, pid_t pid)
 {
 	const struct tracker_options *options = &tracker->options;
-	struct tracked *process = members_find(tracker, options->target.pid);
+	struct tracked *process = members_find(tracker, pid);
 	bool has_other_layers =
 		tracker_has(tracker, LAYER_PAGES) || tracker_has(tracker, LAYER_MMAP);
 
 	if (options->target.kind == TARGET_PID && tracker_is_done(tracker))
-		return log_error(-ESRCH, "process %d exited while we were attaching",
-				 options->target.pid);
+		return log_error(-ESRCH, "process %d exited while we were attaching", pid);
 	if (!process)
 		return 0;
 	const struct module *allocator = image_allocator(process->image);
@@ -170,4 +169,13 @@ int tracker_check(struct tracker *tracker)
 		 process->image->python ? ", Python " : "",
 		 process->image->python ? process->image->python->version : "");
 	return 0;
+}
+
+int tracker_check(struct tracker *tracker)
+{
+	int error = 0;
+
+	for (u32 i = 0; !error && target_pid_at(&tracker->options.target, i); i++)
+		error = check_pid(tracker, target_pid_at(&tracker->options.target, i));
+	return error;
 }
