@@ -1,4 +1,4 @@
-# One watcher on each node. See docs/monitoring.md.
+# One watcher on each node. It starts once the secret memleak-gpu-token exists: see docs/monitoring.md.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -36,7 +36,8 @@ spec:
           # Build it from packaging/Dockerfile, push it to your registry, and put its name here.
           image: memleak-gpu:0.1.0
           # Reports hold users' source lines, so they stay out of the pod's log.
-          args: ["--all", "--listen", "0.0.0.0:9464", "--output", "/dev/null", "15"]
+          args: ["--all", "--listen", "0.0.0.0:9464", "--token-file", "/etc/memleak-gpu/token",
+                 "--output", "/dev/null", "15"]
           ports:
             - name: http
               containerPort: 9464
@@ -58,11 +59,14 @@ spec:
             limits: {memory: 2Gi}
           volumeMounts:
             - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true}
+            - {name: token, mountPath: /etc/memleak-gpu, readOnly: true}
       volumes:
         - name: cgroups
           hostPath: {path: /sys/fs/cgroup, type: Directory}
+        - name: token
+          secret: {secretName: memleak-gpu-token, defaultMode: 0400}
 ---
-# The server has no password, and shows every job's stacks and source lines.
+# A second guard. It does not replace the token: a node's own users can always reach its pods.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

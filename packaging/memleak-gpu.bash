@@ -16,7 +16,7 @@ _memleak_gpu_options() {
 	diff) echo "$showing --at" ;;
 	report) echo "$showing $judging --at" ;;
 	*) echo "$showing $judging --command --all --sample-rate --max-overhead --exact --max-blocks
-		--obj --symbols-prefix --no-holders --trace --record --listen" ;;
+		--obj --symbols-prefix --no-holders --trace --record --listen --token-file" ;;
 	esac
 }
 
@@ -44,7 +44,9 @@ _memleak_gpu() {
 
 	# Where nothing is offered, the shell falls back to file names.
 	case $before in
-	-p | --pid) _memleak_gpu_offer -W "$(cd /proc && echo [0-9]*)" -- "$word" ;;
+	-p | --pid)
+		_memleak_gpu_offer -P "${word%"${word##*,}"}" -W "$(cd /proc && echo [0-9]*)" -- "${word##*,}"
+		;;
 	-c | --command) _memleak_gpu_offer -c -- "$word" ;;
 	--by) _memleak_gpu_offer -W "stack line function process cgroup" -- "$word" ;;
 	--sort) _memleak_gpu_offer -W "size count growth" -- "$word" ;;
@@ -53,7 +55,7 @@ _memleak_gpu() {
 	--layers)
 		_memleak_gpu_offer -P "${word%"${word##*,}"}" -W "heap mmap pages gpu pinned tensor" -- "${word##*,}"
 		;;
-	--cgroup | --output | --record | -O | --obj) ;;
+	--cgroup | --output | --record | --token-file | -O | --obj) ;;
 	*)
 		if [[ $word == -* ]]; then
 			_memleak_gpu_offer -W "$(_memleak_gpu_options "$command")" -- "$word"
