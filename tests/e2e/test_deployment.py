@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.harness import TOOL, WORKLOADS, Watcher, compiled, needs_root, passes_through, run_tool, stacks
-from support.web import PACKAGING, program
+from support.web import PACKAGING, get, program, served_url, wait_for
 
 LEAK = WORKLOADS / "named_leak.c"
 UNIT = (PACKAGING / "memleak-gpu.service").read_text()
@@ -56,12 +56,50 @@ def test_systemd_accepts_the_unit(tmp_path):
     assert result.returncode == 0 and unit.name not in result.stderr, result.stderr
 
 
-def test_the_arguments_of_the_unit_and_the_daemonset_are_understood():
-    """With a pid that cannot exist in place of the machine, so that nothing is watched or served."""
+def shipped_daemonset():
     yaml = pytest.importorskip("yaml", reason="needs python3-yaml")
     daemonset, = [document for document in yaml.safe_load_all((PACKAGING / "daemonset.yaml").read_text())
                   if document["kind"] == "DaemonSet"]
-    container, = daemonset["spec"]["template"]["spec"]["containers"]
+    return daemonset["spec"]["template"]["spec"]
+
+
+def mount_secret(pod, folder):
+    """Lays the pod's secret out as the kubelet does, and returns where the pod would see it."""
+    volume, = [volume for volume in pod["volumes"] if "secret" in volume]
+    (folder / "..2026").mkdir(parents=True)
+    (folder / "..2026" / "token").write_text("0123456789abcdef" * 4)
+    (folder / "..2026" / "token").chmod(volume["secret"].get("defaultMode", 0o644))
+    (folder / "..data").symlink_to("..2026")
+    (folder / "token").symlink_to("..data/token")
+    folder.chmod(0o1777)
+    return next(mount["mountPath"] for mount in pod["containers"][0]["volumeMounts"]
+                if mount["name"] == volume["name"])
+
+
+@needs_root
+@pytest.mark.parametrize("shipped", ["unit", "daemonset"])
+def test_as_shipped_only_health_is_served_without_the_token(lab, shipped):
+    """With one pid in place of the machine, and our own port and folder."""
+    folder = lab.folder / "state"
+    if shipped == "unit":
+        arguments = re.search(r'MEMLEAK_GPU_OPTIONS=(.*)"', UNIT)[1].split()
+        real_folder = "/var/lib/" + re.search(r"^StateDirectory=(.*)", UNIT, re.MULTILINE)[1]
+        folder.mkdir()
+    else:
+        pod = shipped_daemonset()
+        arguments, real_folder = pod["containers"][0]["args"], mount_secret(pod, folder)
+    arguments = [word.replace(real_folder, str(folder)) for word in arguments]
+    arguments[arguments.index("--all")] = f"--pid={lab.start(compiled(LEAK)).pid}"
+    arguments[arguments.index("--listen") + 1] = "127.0.0.1:0"
+    url = served_url(lab.spawn(*limited_to(CAPABILITIES), TOOL, *arguments[:-1], 0.2))
+    wait_for(lambda: get(f"{url}/healthz")[0] == 200)
+    assert get(f"{url}/")[0] == 401
+    assert get(f"{url}/", Authorization=f"Bearer {(folder / 'token').read_text().strip()}")[0] == 200
+
+
+def test_the_arguments_of_the_unit_and_the_daemonset_are_understood():
+    """With a pid that cannot exist in place of the machine, so that nothing is watched or served."""
+    container, = shipped_daemonset()["containers"]
     for arguments in (container["args"], re.search(r'MEMLEAK_GPU_OPTIONS=(.*)"', UNIT)[1].split()):
         arguments[arguments.index("--all")] = f"--pid={2 ** 22}"
         arguments[arguments.index("--listen") + 1] = "127.0.0.1:0"

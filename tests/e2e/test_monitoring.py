@@ -24,12 +24,13 @@ def metric_names(text):
     return set(re.findall(r"memleak_gpu_\w+", text))
 
 
-def start_prometheus(lab, target):
+def start_prometheus(lab, target, token):
     """Returns a function that calls its API."""
     config = lab.folder / "prometheus.yml"
     config.write_text(json.dumps({
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"}, "rule_files": [str(RULES)],
-        "scrape_configs": [{"job_name": "memleak-gpu", "static_configs": [{"targets": [target]}]}]}))
+        "scrape_configs": [{"job_name": "memleak-gpu", "authorization": {"credentials_file": str(token)},
+                            "static_configs": [{"targets": [target]}]}]}))
     server = lab.spawn(program("prometheus"), f"--config.file={config}", "--web.listen-address=127.0.0.1:0",
                        f"--storage.tsdb.path={lab.folder / 'tsdb'}")
     url = "http://" + wait_for(lambda: re.search(r'"Listening on".* address=(\S+)', server.stderr))[1]
@@ -49,13 +50,15 @@ def test_promtool_accepts_the_rules_and_they_fire_when_they_should():
 
 @needs_root
 def test_prometheus_scrapes_a_leak_and_fires(lab):
-    url = served_url(lab.watch(lab.start(compiled(LEAK)), "--listen", 0))
-    prometheus = start_prometheus(lab, url.removeprefix("http://"))
+    token = lab.folder / "token"
+    url = served_url(lab.watch(lab.start(compiled(LEAK)), "--listen", 0, "--token-file", token))
+    prometheus = start_prometheus(lab, url.removeprefix("http://"), token)
     alert = wait_for(lambda: next((alert for alert in prometheus("alerts")["alerts"]
                                    if alert["labels"]["alertname"] == "MemoryLeak"), None))
     line, = marked_lines(LEAK, "CULPRIT")
     assert alert["state"] == "firing" and f"{LEAK.name}:{line}" in alert["annotations"]["summary"]
-    promtool("check", "metrics", input=get(f"{url}/metrics")[1])
+    promtool("check", "metrics",
+             input=get(f"{url}/metrics", Authorization=f"Bearer {token.read_text().strip()}")[1])
 
     answered = set()
     for panel in json.loads(DASHBOARD.read_text())["panels"]:

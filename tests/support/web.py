@@ -37,11 +37,11 @@ def served_url(watcher):
     return wait_for(announced)[1]
 
 
-def get(url):
+def get(url, **headers):
     """The status and the body."""
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
-        with direct.open(url, timeout=PATIENCE_S) as response:
+        with direct.open(urllib.request.Request(url, headers=headers), timeout=PATIENCE_S) as response:
             return response.status, response.read()
     except urllib.error.HTTPError as error:
         return error.code, error.read()

@@ -52,6 +52,16 @@ TEST(options_stand_anywhere_and_in_any_spelling)
 	assert_true(options->format == FORMAT_JSON && options->view.by == BY_LINE);
 }
 
+TEST(pids_come_in_lists_and_each_counts_once)
+{
+	static const pid_t expected[] = {7, 3, 9, 4, 0};
+	auto_parsed parsed = parse("-p 7,3 --pid='9\n3 4\n' -p7");
+
+	assert_int_equal(parsed.error, 0);
+	for (u32 i = 0; i < G_N_ELEMENTS(expected); i++)
+		assert_int_equal(target_pid_at(&parsed.options.target, i), expected[i]);
+}
+
 TEST(a_shell_runs_only_what_needs_one)
 {
 	static const char *const cases[][2] = {
@@ -140,7 +150,13 @@ TEST(bad_usage_is_refused)
 		"-p 0",
 		"-p 1x",
 		"-p 4294967297",
-		"-p 1 -p 2",
+		"-p 1,x",
+		"-p 1,0",
+		"-p ,",
+		"-p 1 -p 2 --all",
+		"--cgroup a --cgroup b",
+		"-p 1 --token-file a",
+		"-p 1 --listen unix:",
 		"-p 1 --all",
 		"-p 1 -- a",
 		"--",
@@ -191,6 +207,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(defaults_are_those_of_the_interface),
 		cmocka_unit_test(options_stand_anywhere_and_in_any_spelling),
+		cmocka_unit_test(pids_come_in_lists_and_each_counts_once),
 		cmocka_unit_test(a_shell_runs_only_what_needs_one),
 		cmocka_unit_test(sizes_read_as_people_type_them),
 		cmocka_unit_test(times_have_four_kinds),

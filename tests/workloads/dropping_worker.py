@@ -1,0 +1,29 @@
+"""Forks a worker for each line of input. At SIGUSR1 it gives up what the line names, and leaks."""
+import os
+import signal
+import sys
+
+NOBODY = 65534
+
+
+def work(what):
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+    print("done", os.getpid(), flush=True)
+    signal.sigwait([signal.SIGUSR1])
+    if what == "user":
+        os.setgroups([])
+        os.setgid(NOBODY)
+        os.setuid(NOBODY)
+    elif what == "effective user":
+        os.seteuid(NOBODY)
+    elif what == "root folder":
+        os.chroot(sys.argv[1])
+    kept = b"x" * (8 << 20)  # LEAKS
+    print("leaked", len(kept), flush=True)
+    signal.pause()
+
+
+print("ready", flush=True)
+for line in sys.stdin:
+    if not os.fork():
+        work(line.strip())
