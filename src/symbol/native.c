@@ -58,14 +58,6 @@ void native_symbols_close(struct native_symbols *symbols)
 	g_free(symbols);
 }
 
-void native_symbols_set_reader(struct native_symbols *symbols, struct rights *rights)
-{
-	struct root *before = symbols->root;
-
-	symbols->root = root_with_rights(before, rights);
-	root_unref(before);
-}
-
 /* An environment may be anywhere and have any name. */
 static bool is_in_conda_environment(const struct native_symbols *symbols)
 {

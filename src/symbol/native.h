@@ -17,8 +17,6 @@ struct native_symbols *native_symbols_open(struct catalog *catalog, struct elf_f
 					   const char *path, struct root *root,
 					   bool is_interpreter);
 void native_symbols_close(struct native_symbols *symbols);
-/* From now on files are read with these rights: processes of many users may share a binary. */
-void native_symbols_set_reader(struct native_symbols *symbols, struct rights *rights);
 
 /*
  * The frames at `file_offset`, which lies inside an instruction: inlined calls first, and at

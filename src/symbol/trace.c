@@ -5,7 +5,6 @@
 
 struct site {
 	struct code *code;
-	struct rights *reader;
 	u64 file_offset;
 	const struct frame **frames; /* once it is symbolised */
 	u32 frame_count;
@@ -58,7 +57,6 @@ static void free_site(void *data)
 {
 	struct site *site = data;
 
-	rights_unref(site->reader);
 	g_free(site->frames);
 	g_free(site);
 }
@@ -106,16 +104,13 @@ void traces_close(struct traces *traces)
 }
 
 struct site *traces_native_site(struct traces *traces, struct code *code, u64 file_offset,
-				bool faulted, struct rights *reader)
+				bool faulted)
 {
 	if (!code)
 		return traces->unknown;
 	code->sites.entry_size = sizeof(struct site_entry);
-	struct site *site =
-		find_site(traces, &code->sites,
-			  (rights_hash(reader) ^ (file_offset << 2 | faulted << 1)) | 1);
+	struct site *site = find_site(traces, &code->sites, file_offset << 2 | faulted << 1 | 1);
 
-	site->reader = site->reader ?: rights_ref(reader);
 	site->code = code;
 	site->file_offset = file_offset;
 	site->faulted = faulted;
@@ -166,12 +161,10 @@ static void symbolise(struct site *site, struct catalog *catalog)
 		.origin = ORIGIN_LIBRARY, .module = site->code->name, .offset = site->file_offset};
 	u32 count = 1;
 
-	if (site->code->symbols) {
-		native_symbols_set_reader(site->code->symbols, site->reader);
+	if (site->code->symbols)
 		count = native_symbols_resolve(site->code->symbols, site->file_offset, frames);
-	} else {
+	else
 		frames[0] = catalog_frame(catalog, &bare);
-	}
 	if (site->faulted && frames[0]->offset) {
 		bare = *frames[0];
 		bare.offset = 0;

@@ -5,7 +5,6 @@
 #include "model/stack.h"
 
 struct native_symbols;
-struct rights;
 
 /* A binary, as far as traces need it. It must outlive them, but its symbols need not. */
 struct code {
@@ -28,10 +27,9 @@ void traces_close(struct traces *traces);
 /*
  * `code` is NULL for an address that is in no binary. Where there are no lines, the instructions
  * that `faulted` in one function become one frame: an unrolled loop would otherwise be dozens.
- * Source text is read with the rights of `reader`, so each reader has sites of its own.
  */
 struct site *traces_native_site(struct traces *traces, struct code *code, u64 file_offset,
-				bool faulted, struct rights *reader);
+				bool faulted);
 struct site *traces_frame_site(struct traces *traces, const struct frame *frame);
 /* Innermost first. */
 struct trace *traces_intern(struct traces *traces, struct site *const *sites, u32 depth,

@@ -73,7 +73,8 @@ struct root *root_open(pid_t pid)
 	return open_with(pid, rights_read(pid));
 }
 
-struct root *root_with_rights(struct root *root, struct rights *rights)
+/* A new reference: the same folder with other rights. `root` may be NULL. */
+static struct root *with_rights(struct root *root, struct rights *rights)
 {
 	if (root && rights_hash(root->rights) == rights_hash(rights))
 		return root_ref(root);
@@ -103,14 +104,14 @@ struct root *root_when_seen(struct root *before, pid_t pid, const struct seen_ri
 	struct root *root =
 		!before || has_moved(before, pid) ? open_with(pid, rights_ref(rights)) : NULL;
 
-	root = root ?: root_with_rights(before, rights);
+	root = root ?: with_rights(before, rights);
 	rights_unref(rights);
 	return root;
 }
 
-struct rights *root_rights(const struct root *root)
+u64 root_key(const struct root *root)
 {
-	return root->rights;
+	return hash_mix(hash_mix(rights_hash(root->rights), root->id.mount), root->id.inode) | 1;
 }
 
 struct root *root_ref(struct root *root)

@@ -14,11 +14,10 @@ struct root *root_open(pid_t pid);
  * root.
  */
 struct root *root_when_seen(struct root *before, pid_t pid, const struct seen_rights *seen);
-/* A new reference: the same files, for a reader with other rights. `root` may be NULL. */
-struct root *root_with_rights(struct root *root, struct rights *rights);
-struct rights *root_rights(const struct root *root);
 struct root *root_ref(struct root *root);
 void root_unref(struct root *root);
+/* Never 0, and equal for the same root folder with the same rights. */
+u64 root_key(const struct root *root);
 
 /*
  * Opens a regular file of at most `max_bytes` for reading, and returns its descriptor. No link

@@ -38,10 +38,11 @@ def watched_worker(watcher, parent, gives_up):
     return worker
 
 
-def gets_text(watcher, parent, source, gives_up="nothing"):
+def leaking_text(watcher, parent, source, gives_up="nothing"):
     worker = watched_worker(watcher, parent, gives_up)
     os.kill(worker, signal.SIGUSR1)
-    return any(texts(watcher.until(lambda report: texts(report, worker, source)), worker, source))
+    text, = texts(watcher.until(lambda report: texts(report, worker, source)), worker, source)
+    return text
 
 
 @pytest.mark.parametrize("language, gives_up", [
@@ -51,7 +52,7 @@ def test_a_worker_that_gives_up_its_rights_gets_no_text(lab, server, language, g
     source, command = private_copy(server, language)
     parent = lab.start(*command)
     watcher = lab.watch(parent, *OPTIONS, interval_s=0.1)
-    shown = [gets_text(watcher, parent, source, what) for what in ("nothing", gives_up, "nothing")]
+    shown = [bool(leaking_text(watcher, parent, source, what)) for what in ("nothing", gives_up, "nothing")]
     assert shown == [True, False, True]
 
 
@@ -59,7 +60,22 @@ def test_users_who_share_a_binary_each_get_the_text_that_they_may_read(lab, serv
     source, command = private_copy(server, "c")
     jobs = [lab.start(*command, **as_user(uid)) for uid in (NOBODY, STRANGER)]
     watcher = lab.watch(jobs[0], "-p", jobs[1].pid, *OPTIONS, interval_s=0.1)
-    assert [gets_text(watcher, job, source) for job in jobs * 2] == [False, True] * 2
+    assert [bool(leaking_text(watcher, job, source)) for job in jobs * 2] == [False, True] * 2
+
+
+def test_text_comes_from_each_jobs_own_mounts(lab, server):
+    """The first job to run the binary sees another file at the path of its source."""
+    source, command = private_copy(server, "c")
+    other = server / "other"
+    other.write_text("another file\n" * 100)
+    mounted = lab.start("unshare", "--mount", "sh", "-c", 'mount --bind "$0" "$1" && exec "$2"',
+                        other, source, *command)
+    shell = lab.start("sh", "-c", 'echo ready; read _; exec "$0"', *command)
+    watcher = lab.watch(mounted, "-p", shell.pid, *OPTIONS, interval_s=0.1)
+    shell.send()
+    shell.expect("ready")
+    assert leaking_text(watcher, mounted, source) == "another file"
+    assert "malloc" in leaking_text(watcher, shell, source)
 
 
 @pytest.mark.parametrize("gives_up", ["nothing", "user"])
