@@ -13,6 +13,7 @@ struct native_symbols {
 	struct root *root;
 	char *path, *module;
 	bool is_interpreter;
+	bool may_have_source;
 	bool has_warned;
 
 	/* Loaded at the first question, until the next trim. */
@@ -35,8 +36,15 @@ struct native_symbols *native_symbols_open(struct catalog *catalog, struct elf_f
 		.path = g_strdup(path),
 		.module = g_path_get_basename(path),
 		.is_interpreter = is_interpreter,
+		.may_have_source =
+			!is_interpreter && source_origin_of_native(path, NULL) == ORIGIN_USER,
 	};
 	return symbols;
+}
+
+bool native_symbols_may_have_source(const struct native_symbols *symbols)
+{
+	return symbols->may_have_source;
 }
 
 void native_symbols_trim(struct native_symbols *symbols)
@@ -162,7 +170,7 @@ static u32 find_places(struct native_symbols *symbols, u64 address, struct code_
 	return MAX(count, 1);
 }
 
-u32 native_symbols_resolve(struct native_symbols *symbols, u64 file_offset,
+u32 native_symbols_resolve(struct native_symbols *symbols, u64 file_offset, struct root *reader,
 			   const struct frame *frames[MAX_INLINE_DEPTH])
 {
 	struct code_place places[MAX_INLINE_DEPTH] = {0};
@@ -188,7 +196,7 @@ u32 native_symbols_resolve(struct native_symbols *symbols, u64 file_offset,
 		if (!draft.line)
 			draft.offset = file_offset;
 		else if (draft.origin == ORIGIN_USER)
-			draft.source = source = source_read_line(symbols->root, file, draft.line);
+			draft.source = source = source_read_line(reader, file, draft.line);
 		frames[i] = catalog_frame(symbols->catalog, &draft);
 	}
 	return count;

@@ -11,7 +11,7 @@ struct native_symbols;
 
 /*
  * Loads nothing until it is asked. `elf` must outlive it. `path` is the file's path within
- * `root`, where separate debug files and source text are looked for; `root` may be NULL.
+ * `root`, where separate debug files are looked for; `root` may be NULL.
  */
 struct native_symbols *native_symbols_open(struct catalog *catalog, struct elf_file *elf,
 					   const char *path, struct root *root,
@@ -20,9 +20,12 @@ void native_symbols_close(struct native_symbols *symbols);
 
 /*
  * The frames at `file_offset`, which lies inside an instruction: inlined calls first, and at
- * least one. Frames of the user's own code get their source text. Callers cache the result.
+ * least one. Frames of the user's own code get their source text through `reader`, unless it is
+ * NULL. Callers cache the result.
  */
-u32 native_symbols_resolve(struct native_symbols *symbols, u64 file_offset,
+u32 native_symbols_resolve(struct native_symbols *symbols, u64 file_offset, struct root *reader,
 			   const struct frame *frames[MAX_INLINE_DEPTH]);
+/* False if none of its frames can be the user's own, so that the reader makes no difference. */
+bool native_symbols_may_have_source(const struct native_symbols *symbols);
 /* Gives back the memory of what was loaded. Everything still works after. */
 void native_symbols_trim(struct native_symbols *symbols);

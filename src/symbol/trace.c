@@ -6,6 +6,7 @@
 struct site {
 	struct code *code;
 	u64 file_offset;
+	u64 reader_key;              /* 0 in a library, whose sites all processes share */
 	const struct frame **frames; /* once it is symbolised */
 	u32 frame_count;
 	u32 number;
@@ -23,6 +24,7 @@ struct trace {
 
 struct traces {
 	struct catalog *catalog;
+	struct readers *readers;
 	GPtrArray *sites;
 	struct table sites_by_frame;
 	GHashTable *all;
@@ -85,6 +87,7 @@ struct traces *traces_open(struct catalog *catalog)
 	struct frame unknown = {.kind = FRAME_NATIVE, .origin = ORIGIN_RUNTIME};
 
 	traces->catalog = catalog;
+	traces->readers = readers_open();
 	traces->sites = g_ptr_array_new_with_free_func(free_site);
 	traces->sites_by_frame = TABLE_OF(struct site_entry);
 	traces->all = g_hash_table_new_full(trace_hash, trace_equal, g_free, NULL);
@@ -100,17 +103,28 @@ void traces_close(struct traces *traces)
 	g_hash_table_unref(traces->all);
 	table_clear(&traces->sites_by_frame);
 	g_ptr_array_unref(traces->sites);
+	readers_close(traces->readers);
 	g_free(traces);
 }
 
+struct readers *traces_readers(const struct traces *traces)
+{
+	return traces->readers;
+}
+
 struct site *traces_native_site(struct traces *traces, struct code *code, u64 file_offset,
-				bool faulted)
+				bool faulted, const struct root *reader)
 {
 	if (!code)
 		return traces->unknown;
 	code->sites.entry_size = sizeof(struct site_entry);
-	struct site *site = find_site(traces, &code->sites, file_offset << 2 | faulted << 1 | 1);
+	u64 reader_key = code->symbols && native_symbols_may_have_source(code->symbols)
+				 ? root_key(reader)
+				 : 0;
+	struct site *site = find_site(traces, &code->sites,
+				      (reader_key ^ (file_offset << 2 | faulted << 1)) | 1);
 
+	site->reader_key = reader_key;
 	site->code = code;
 	site->file_offset = file_offset;
 	site->faulted = faulted;
@@ -154,15 +168,18 @@ static struct site *site_of(const struct trace *trace, u32 index)
 	return trace->traces->sites->pdata[trace->sites[index]];
 }
 
-static void symbolise(struct site *site, struct catalog *catalog)
+static void symbolise(struct site *site, const struct traces *traces)
 {
+	struct catalog *catalog = traces->catalog;
 	const struct frame *frames[MAX_INLINE_DEPTH];
 	struct frame bare = {
 		.origin = ORIGIN_LIBRARY, .module = site->code->name, .offset = site->file_offset};
 	u32 count = 1;
 
 	if (site->code->symbols)
-		count = native_symbols_resolve(site->code->symbols, site->file_offset, frames);
+		count = native_symbols_resolve(site->code->symbols, site->file_offset,
+					       readers_find(traces->readers, site->reader_key),
+					       frames);
 	else
 		frames[0] = catalog_frame(catalog, &bare);
 	if (site->faulted && frames[0]->offset) {
@@ -185,7 +202,7 @@ const struct stack *trace_stack(struct trace *trace)
 		struct site *site = site_of(trace, i);
 
 		if (!site->frames)
-			symbolise(site, trace->traces->catalog);
+			symbolise(site, trace->traces);
 		g_array_append_vals(frames, site->frames, site->frame_count);
 	}
 	trace->stack = catalog_stack(trace->traces->catalog, (const void *)frames->data,

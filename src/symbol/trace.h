@@ -3,6 +3,7 @@
 
 #include "base/table.h"
 #include "model/stack.h"
+#include "symbol/readers.h"
 
 struct native_symbols;
 
@@ -23,13 +24,15 @@ struct traces;
 
 struct traces *traces_open(struct catalog *catalog);
 void traces_close(struct traces *traces);
+struct readers *traces_readers(const struct traces *traces);
 
 /*
  * `code` is NULL for an address that is in no binary. Where there are no lines, the instructions
  * that `faulted` in one function become one frame: an unrolled loop would otherwise be dozens.
+ * Source text comes through `reader`, for as long as something holds it among traces_readers().
  */
 struct site *traces_native_site(struct traces *traces, struct code *code, u64 file_offset,
-				bool faulted);
+				bool faulted, const struct root *reader);
 struct site *traces_frame_site(struct traces *traces, const struct frame *frame);
 /* Innermost first. */
 struct trace *traces_intern(struct traces *traces, struct site *const *sites, u32 depth,

@@ -84,6 +84,8 @@ struct image *image_open(const struct image_context *context, pid_t pid,
 		.pid = pid,
 		.state = state,
 		.root = parent && parent->root ? root_ref(parent->root) : root_open(pid),
+		.readers = reader_hold_open(traces_readers(context->traces),
+					    parent ? parent->readers : NULL),
 		.memory = remote_open(proc_live_thread(pid)),
 		.code = parent ? g_array_copy(parent->code) : array_new(struct mapped_code),
 		.executable = parent ? parent->executable : NULL,
@@ -105,6 +107,7 @@ void image_close(struct image *image)
 	g_clear_pointer(&image->python_symbols, python_symbols_close);
 	g_clear_pointer(&image->foreseen, foreseen_close);
 	g_clear_pointer(&image->root, root_unref);
+	reader_hold_close(image->readers);
 	remote_close(&image->memory);
 	release_code(image->code);
 	table_clear(&image->stacks);
@@ -248,7 +251,7 @@ static u32 locate_natives(const struct image *image, const struct stack_event *e
 
 		sites[i] = traces_native_site(image->context->traces, module ? &module->code : NULL,
 					      offset, !i && event->event.flags & FLAG_FAULTED,
-					      root_rights(image->root));
+					      image->root);
 		places[i] = (struct native_place){frames[i].sp,
 						  module && module->python &&
 							  cpython_is_eval(module->python, offset)};
@@ -278,6 +281,7 @@ static void follow_root(struct image *image, const struct stack_event *event)
 	image->root = root_when_seen(before, image->pid, &seen);
 	if (image->root != before && image->python_symbols)
 		python_symbols_set_root(image->python_symbols, image->root);
+	reader_hold_add(image->readers, image->root);
 	root_unref(before);
 }
 

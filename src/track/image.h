@@ -25,6 +25,7 @@ struct image {
 	pid_t pid;
 	struct process_state *state;
 	struct root *root;
+	struct reader_hold *readers;
 	struct remote memory;
 	GArray *code; /* struct mapped_code, by address */
 	struct module *executable;

@@ -28,7 +28,7 @@ static void resolve(struct elf_file *elf, u64 offset)
 	const struct frame *frames[MAX_INLINE_DEPTH];
 
 	for (u32 i = 0; i < PLACES_TO_RESOLVE; i++)
-		g_assert(native_symbols_resolve(symbols, offset + 5 * i, frames) >= 1);
+		g_assert(native_symbols_resolve(symbols, offset + 5 * i, NULL, frames) >= 1);
 	native_symbols_close(symbols);
 	catalog_close(catalog);
 }

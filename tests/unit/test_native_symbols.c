@@ -39,10 +39,10 @@ static struct answer ask(const char *folder, const char *function, const char *c
 	struct native_symbols *symbols = native_symbols_open(catalog, elf, path, root, false);
 	const struct frame *again[MAX_INLINE_DEPTH];
 
-	answer.count = native_symbols_resolve(symbols, answer.offset, answer.frames);
+	answer.count = native_symbols_resolve(symbols, answer.offset, root, answer.frames);
 	native_symbols_trim(symbols);
 	elf_file_trim(elf);
-	assert_int_equal(native_symbols_resolve(symbols, answer.offset, again), answer.count);
+	assert_int_equal(native_symbols_resolve(symbols, answer.offset, root, again), answer.count);
 	assert_ptr_equal(again[0], answer.frames[0]);
 	native_symbols_close(symbols);
 	return answer;
