@@ -37,7 +37,8 @@ def serve(lab):
 
 
 def ask(path, uid=0):
-    result = subprocess.run([SYSTEM_PYTHON, "-c", CLIENT, path], capture_output=True, text=True, **as_user(uid))
+    result = subprocess.run([SYSTEM_PYTHON, "-c", CLIENT, path], capture_output=True, text=True,
+                            **as_user(uid))
     return result.stdout + result.stderr
 
 
