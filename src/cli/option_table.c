@@ -1,4 +1,7 @@
+/* The table of options, what each does with its value, and the help that is made from it. */
 #include "cli/option_table.h"
+
+#include "cli/pids.h"
 
 #define FOR_READING (FOR_REPORT | FOR_DIFF)
 #define FOR_SHOWING (FOR_WATCH | FOR_READING)
@@ -21,8 +24,8 @@ static bool parse_positive(const char *text, u32 most, u32 *out)
 static const char *set_pid(struct options *options, const char *value)
 {
 	options->target.kind = TARGET_PID;
-	return parse_positive(value, INT32_MAX, (u32 *)&options->target.pid) ? NULL
-									     : "one process id";
+	return pids_add(&options->target, value) ? NULL
+						 : "a process id, or several with commas between";
 }
 
 static const char *set_command(struct options *options, const char *value)
@@ -178,6 +181,12 @@ static const char *set_listen(struct options *options, const char *value)
 	return NULL;
 }
 
+static const char *set_token_file(struct options *options, const char *value)
+{
+	options->token_path = value;
+	return NULL;
+}
+
 static const char *set_at(struct options *options, const char *value)
 {
 	if (options->at_count == G_N_ELEMENTS(options->at))
@@ -195,7 +204,7 @@ static const char *set_nothing(G_GNUC_UNUSED struct options *options,
 }
 
 const struct option_spec option_table[] = {
-	{"pid", 'p', "PID", FOR_ALL, "a process, its threads and its descendants", .set = set_pid,
+	{"pid", 'p', "PID[,PID]", FOR_ALL, "these processes and their descendants", .set = set_pid,
 	 .heading = "Target"},
 	{"command", 'c', "CMD", FOR_WATCH, "start CMD as sudo's caller; or: -- CMD ARG...",
 	 .set = set_command},
@@ -251,8 +260,10 @@ const struct option_spec option_table[] = {
 	 .set = set_output},
 	{"record", 0, "FILE", FOR_WATCH, "also keep every report in FILE", .set = set_record},
 	{"force", 0, NULL, FOR_SHOWING, "let --output and --record overwrite a file", FLAG(force)},
-	{"listen", 0, "[ADDR:]PORT", FOR_WATCH, "serve /, /metrics and /debug/pprof/heap",
+	{"listen", 0, "[ADDR:]PORT", FOR_WATCH, "serve the page and /metrics; or on unix:PATH",
 	 .set = set_listen},
+	{"token-file", 0, "FILE", FOR_WATCH, "serve only to clients with the token in FILE",
+	 .set = set_token_file},
 	{"alert", 0, "SIZE", FOR_WATCH | FOR_REPORT, "warn when one group has grown by SIZE",
 	 .set = set_alert},
 	{"fail-on-leak", 0, NULL, FOR_WATCH | FOR_REPORT,
