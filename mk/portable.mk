@@ -1,4 +1,4 @@
-# A build to copy to a machine that has only glibc, with the workload that scripts/gpu-check.sh runs.
+# A build to copy to a machine that has only glibc, with the programs that scripts/gpu-check.sh runs.
 PORTABLE := $(BUILD)/portable
 PORTABLE_LIMIT_MIB := 30
 # libmicrohttpd's archive refers to GnuTLS, which needs p11-kit, which has no archive. We serve no
@@ -10,7 +10,7 @@ PORTABLE_LIBS = $(filter-out $(GLIBC_LIBS),$(LIBS) \
 
 .PHONY: portable
 
-portable: $(PORTABLE)/memleak-gpu $(PORTABLE)/cuda-driver ## build for scripts/gpu-check.sh, with only glibc dynamic
+portable: $(addprefix $(PORTABLE)/,memleak-gpu read-outside cuda-driver) ## build for scripts/gpu-check.sh, with only glibc dynamic
 	$(Q)test $$(du -sm --apparent-size $(PORTABLE) | cut -f 1) -lt $(PORTABLE_LIMIT_MIB) || \
 		{ echo "$(PORTABLE) is not under $(PORTABLE_LIMIT_MIB) MiB" >&2; exit 1; }
 
@@ -19,10 +19,12 @@ $(BUILD)/gen/no_tls.c:
 	$(Q)nm -u $(HTTP_ARCHIVE) 2>/dev/null | \
 		sed -n 's/^ *U \(gnutls_.*\)/int \1(void) { return -1; }/p' | sort -u > $@
 
-$(PORTABLE)/memleak-gpu: $(BUILD)/obj/src/cli/main.o $(BUILD)/obj/libmemleak.a $(BUILD)/gen/no_tls.c
+$(PORTABLE)/memleak-gpu: $(BUILD)/obj/src/cli/main.o
+$(PORTABLE)/read-outside: $(BUILD)/obj/tests/support/read_outside.o
+$(PORTABLE)/memleak-gpu $(PORTABLE)/read-outside: $(BUILD)/obj/libmemleak.a $(BUILD)/gen/no_tls.c
 	$(call say,LINK,$@)
 	@mkdir -p $(@D)
-	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ -static-libgcc -Wl,--strip-debug \
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $(filter-out %.a,$^) $(filter %.a,$^) -static-libgcc -Wl,--strip-debug \
 		-Wl,-Bstatic,--start-group $(PORTABLE_LIBS) -Wl,--end-group,-Bdynamic $(GLIBC_LIBS) -o $@
 
 test-programs: portable

@@ -7,13 +7,9 @@ static u64 find_torch_allocator(const struct image *image)
 {
 	array_for_each(const struct mapped_code, mapped, image->code) {
 		const struct module *module = mapped->module;
-		struct elf_symbol symbol;
-		u64 address;
 
-		if (module && module->elf && g_str_has_prefix(module->code.name, TORCH_CUDA_LIBRARY) &&
-		    elf_file_find_export(module->elf, TORCH_ALLOCATOR_SYMBOL, &symbol) &&
-		    elf_file_offset_to_address(module->elf, mapped->file_offset, &address))
-			return mapped->start - address + symbol.address;
+		if (module && module->elf && g_str_has_prefix(module->code.name, TORCH_CUDA_LIBRARY))
+			return torch_symbol_address(module->elf, mapped->start, mapped->file_offset);
 	}
 	return 0;
 }

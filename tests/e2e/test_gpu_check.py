@@ -5,12 +5,27 @@ import subprocess
 
 import pytest
 
-from support.harness import BUILD, PATIENCE_S, SYSTEM_PYTHON, TESTS, conda_env, needs_root
+from support.harness import BUILD, SYSTEM_PYTHON, TESTS, conda_python, needs_root
+
+LIMIT_S = 600
+NO_CAPABILITIES = "setpriv", "--bounding-set=-all", "--inh-caps=-all"
 
 
-def gpu_check(*arguments, **variables):
-    return subprocess.run([TESTS.parent / "scripts/gpu-check.sh", *arguments], capture_output=True, text=True,
-                          env={**os.environ, "PYTHON": SYSTEM_PYTHON, **variables}, timeout=4 * PATIENCE_S)
+def gpu_check(*arguments, prefix=(), **variables):
+    return subprocess.run([*prefix, TESTS.parent / "scripts/gpu-check.sh", *arguments], capture_output=True,
+                          text=True, env={**os.environ, "PYTHON": SYSTEM_PYTHON, **variables},
+                          timeout=LIMIT_S)
+
+
+def rehearse(folder, *checks, prefix=()):
+    return gpu_check("--doubles", "--save", folder, *checks, prefix=prefix,
+                     PYTHON=str(conda_python("torch-cuda")))
+
+
+def outcomes(result):
+    """For each check, the set of its outcomes."""
+    return {name: set(re.findall(r"^  (ok|FAIL|skip) ", lines, re.M))
+            for name, lines in re.findall(r"^(\w+): .*\n((?:  .*\n)+)", result.stdout, re.M)}
 
 
 def test_without_a_gpu_it_says_so_and_fails():
@@ -19,7 +34,7 @@ def test_without_a_gpu_it_says_so_and_fails():
     assert "no NVIDIA GPU" in result.stderr
 
 
-@pytest.mark.parametrize("program", ["memleak-gpu", "cuda-driver"])
+@pytest.mark.parametrize("program", ["memleak-gpu", "read-outside", "cuda-driver"])
 def test_the_portable_build_needs_only_glibc(program):
     dynamic = subprocess.check_output(["readelf", "-d", BUILD / "portable" / program], text=True)
     needed = set(re.findall(r"NEEDED.*\[(.*?)\.so", dynamic))
@@ -27,10 +42,31 @@ def test_the_portable_build_needs_only_glibc(program):
 
 
 @needs_root
-def test_a_rehearsal_on_doubles_passes_and_says_that_it_is_no_result():
-    conda_env("libtorch-cuda")
-    result = gpu_check("--doubles")
+def test_a_rehearsal_on_doubles_passes_and_says_that_it_is_no_result(tmp_path):
+    """The checks that are left out here repeat test_gpu_training.py and test_gpu_driver.py."""
+    passing = "expandable_segments", "rising_floor", "account", "driver_calls", "driver_leak", "compiled_leak"
+    result = rehearse(tmp_path, *passing, "jax_leak", "slowdown")
     lines = result.stdout.splitlines()
-    assert result.returncode == 0, result.stdout + result.stderr
+    assert outcomes(result) == {**dict.fromkeys(passing, {"ok"}), "jax_leak": {"skip"},
+                                "slowdown": {"skip"}}, result.stdout + result.stderr
+    assert result.returncode == 0
     assert "NOT a GPU result" in lines[0] and "NOT a GPU result" in lines[-1]
-    assert lines[-2] == "23 checks passed, 0 failed"
+    assert (tmp_path / "summary.txt").read_text() == result.stdout
+    assert '"gpu_accounts"' in (tmp_path / "account.tool.log").read_text()
+
+
+@needs_root
+def test_where_bpf_is_refused_it_still_reads_from_outside(tmp_path):
+    result = rehearse(tmp_path, "training_leak", "segments", prefix=NO_CAPABILITIES)
+    assert outcomes(result) == {"training_leak": {"skip"}, "segments": {"ok"}}, result.stdout + result.stderr
+    assert "BPF is refused" in result.stdout
+
+
+@needs_root
+def test_one_failed_check_loses_no_other(tmp_path):
+    """An interpreter without PyTorch fails the first."""
+    result = gpu_check("--doubles", "--save", tmp_path, "segments", "driver_calls",
+                       PYTHON=str(conda_python("python3.9")))
+    assert outcomes(result) == {"segments": {"FAIL"}, "driver_calls": {"ok"}}, result.stdout + result.stderr
+    assert result.returncode == 1
+    assert "No module named 'torch'" in (tmp_path / "segments.job.log").read_text()

@@ -1,12 +1,11 @@
-"""Trains a small transformer on the device in the argument, for the seconds given on each line of input."""
+"""Trains a small transformer on "cuda", for the seconds given on each line of input."""
 import os
 import sys
 import time
 
 import torch
 
-device = sys.argv[1]
-width, batch_size = (512, 32) if device == "cuda" else (32, 2)
+device, width, batch_size = "cuda", 512, 32
 layer = torch.nn.TransformerEncoderLayer(width, 8, 4 * width, batch_first=True)
 model = torch.nn.TransformerEncoder(layer, 6).to(device)
 batch = torch.randn(batch_size, width // 2, width, device=device)

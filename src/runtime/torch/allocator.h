@@ -5,11 +5,10 @@
 #pragma once
 
 #include "base/remote.h"
+#include "binary/elf_file.h"
 #include "runtime/gpu_cache.h"
 
 #define TORCH_CUDA_LIBRARY "libc10_cuda"
-/* c10::cuda::CUDACachingAllocator::allocator, which points to the allocator in use. */
-#define TORCH_ALLOCATOR_SYMBOL "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
 
 /* The allocator of one device. */
 struct torch_device {
@@ -17,6 +16,11 @@ struct torch_device {
 	u64 address, statistics_address;
 };
 
+/*
+ * Where a process keeps the pointer to its allocator, or 0. `elf` is TORCH_CUDA_LIBRARY, whose code
+ * from `file_offset` on is mapped at `start`.
+ */
+u64 torch_symbol_address(struct elf_file *elf, u64 start, u64 file_offset);
 /* Whether the process uses the cudaMallocAsync backend, which keeps no blocks of its own. */
 bool torch_is_async(const struct remote *from, u64 symbol_address);
 /*

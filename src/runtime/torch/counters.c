@@ -2,6 +2,8 @@
 #include "runtime/cxx/objects.h"
 #include "runtime/torch/allocator.h"
 
+/* c10::cuda::CUDACachingAllocator::allocator, which points to the allocator in use. */
+#define ALLOCATOR_SYMBOL "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
 /* From 2.2 the list of devices comes after 22 KiB of locks and tables. */
 #define ALLOCATOR_BYTES (64 * KIB)
 /* In a device's allocator, only a lock comes before the statistics. */
@@ -89,6 +91,17 @@ static bool find_statistics(const struct remote *from, struct torch_device *devi
 		}
 	}
 	return false;
+}
+
+u64 torch_symbol_address(struct elf_file *elf, u64 start, u64 file_offset)
+{
+	struct elf_symbol symbol;
+	u64 linked_start;
+
+	if (!elf_file_find_export(elf, ALLOCATOR_SYMBOL, &symbol) ||
+	    !elf_file_offset_to_address(elf, file_offset, &linked_start))
+		return 0;
+	return start - linked_start + symbol.address;
 }
 
 static u64 find_allocator(const struct remote *from, u64 symbol_address)
