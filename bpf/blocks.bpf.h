@@ -38,8 +38,8 @@ GLOBAL_FUNCTION int is_skipped(__u64 skipped_classes, __u64 size_bytes)
 	return skipped_classes >> (size_class(size_bytes) & 63) & 1;
 }
 
-static __always_inline bool wants_block(struct source_state *source, union hook hook, __u64 size_bytes,
-					__u8 interval_shift)
+static __always_inline bool wants_block(struct source_state *source, union hook hook,
+					__u64 size_bytes, __u8 interval_shift)
 {
 	if (hook.source == SOURCE_DEVICE_TENSORS) {
 		__sync_fetch_and_add(&source->requests, 1);

@@ -56,7 +56,7 @@ struct pending_block {
 	struct pending call;
 	__u64 size_bytes;
 	__u64 first_argument;
-	__u64 attributes; /* BFC: where the AllocationAttributes are */
+	__u64 attributes;       /* BFC: where the AllocationAttributes are */
 	struct block_value old; /* realloc: the record that goes back if the call fails */
 };
 

@@ -85,7 +85,8 @@ static __always_inline void send_driver_event(struct driver_event *event)
 {
 	bool wake = fills_a_sixteenth(bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA), sizeof(*event));
 
-	send_vital(event, sizeof(*event), DROP_DRIVER, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+	send_vital(event, sizeof(*event), DROP_DRIVER,
+		   wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
 GLOBAL_FUNCTION int leave_driver(struct process_state *state, const struct hit *hit)
@@ -111,7 +112,8 @@ GLOBAL_FUNCTION int leave_driver(struct process_state *state, const struct hit *
 	copy_structure(call, hook.structure - 1ULL);
 	struct source_state *source = &state->sources[SOURCE_DRIVER];
 
-	/* The thinned calls have their size as the second argument. One that failed keeps its stack. */
+	/* The thinned calls have their size as the second argument. One that failed keeps its
+	 * stack. */
 	if (hook.flags & HOOK_THINNED && !call->result) {
 		call->interval_shift = source->interval_shift;
 		call->was_passed_over = !sample(call->arguments[1], call->interval_shift);

@@ -175,8 +175,10 @@ static void check_tracepoints(struct checkup *checkup, const struct features *fe
 	}
 }
 
-/* The verifier may refuse what one compiler made of our programs, and accept the small trial ones. */
-static void check_programs(struct checkup *checkup, const struct features *features, struct closer *closer)
+/* The verifier may refuse what one compiler made of our programs, and accept the small trial ones.
+ */
+static void check_programs(struct checkup *checkup, const struct features *features,
+			   struct closer *closer)
 {
 	struct kernel_options everything = {
 		.uprobes = features->uprobes,
@@ -196,7 +198,8 @@ static void check_programs(struct checkup *checkup, const struct features *featu
 		checkup_line(checkup, HEALTH_OK, "our programs", "the kernel loads them");
 		return;
 	}
-	checkup_line(checkup, HEALTH_BROKEN, "our programs", "the kernel refuses them: %s", g_strerror(-error));
+	checkup_line(checkup, HEALTH_BROKEN, "our programs", "the kernel refuses them: %s",
+		     g_strerror(-error));
 	checkup_fix("see why with --verbose; a build with another version of clang may load");
 }
 

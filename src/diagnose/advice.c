@@ -23,8 +23,8 @@ static const struct rule leak_rules[] = {
 	 "A tf.function is traced again and again, and keeps each graph. Create it once, and pass "
 	 "tensors of fixed shape or give it an input_signature."},
 	/* Only the compilers' own files: checkpointed and compiled code also runs under _dynamo. */
-	{{"_dynamo/convert_frame", "_dynamo/symbolic_convert", "_dynamo/output_graph", "_dynamo/guards",
-	  "_inductor/scheduler", "_inductor/codegen/", "jax/_src/compiler"},
+	{{"_dynamo/convert_frame", "_dynamo/symbolic_convert", "_dynamo/output_graph",
+	  "_dynamo/guards", "_inductor/scheduler", "_inductor/codegen/", "jax/_src/compiler"},
 	 "Code is compiled again and again, and each result is cached. Pad inputs to a few shapes, "
 	 "and compile once, outside the loop."},
 	{{"dnnl::", "ideep::", "mkldnn"},
@@ -90,13 +90,15 @@ bool is_bfc_account(const struct gpu_account *account)
 static const char *advice_by_memory(const struct cause *cause)
 {
 	if (cause->on_device && !cause->stack)
-		return "Keep watching: stacks are taken as often as the budget allows, until a line "
+		return "Keep watching: stacks are taken as often as the budget allows, until a "
+		       "line "
 		       "accounts for this rate. A larger --max-overhead finds it sooner.";
 	if (!cause->stack || !cause->stack->depth)
 		return "No stack was seen for this growth. Run again with all layers and --exact, "
 		       "or start the job under this tool.";
 	if (cause->layer == LAYER_PINNED && stack_is_in_pytorch(cause->stack))
-		return "PyTorch keeps each pinned block for reuse, even once its tensor is gone. Drop "
+		return "PyTorch keeps each pinned block for reuse, even once its tensor is gone. "
+		       "Drop "
 		       "the tensors pinned here, and pin a few fixed sizes or reuse one staging "
 		       "tensor.";
 	if (cause->layer == LAYER_PINNED)
@@ -160,7 +162,8 @@ static const char *gpu_cache_advice(const struct cause *cause)
 	const struct gpu_account *account = &subject_device(cause->subject, cause->device)->account;
 
 	if (is_bfc_account(account))
-		return "JAX and TensorFlow take most of a GPU at the start, and never give it back. If "
+		return "JAX and TensorFlow take most of a GPU at the start, and never give it "
+		       "back. If "
 		       "others need it, set XLA_PYTHON_CLIENT_PREALLOCATE=false for JAX, or "
 		       "TF_FORCE_GPU_ALLOW_GROWTH=true for TensorFlow.";
 	if (account->releasable_bytes == UNKNOWN)

@@ -181,7 +181,8 @@ static bool is_host_side(const struct cause *host, const struct cause *device)
 		return false;
 	if (same_line(host->stack, device->stack))
 		return true;
-	/* An autograd graph's nodes lie in freed blocks that any of PyTorch's code touched first. */
+	/* An autograd graph's nodes lie in freed blocks that any of PyTorch's code touched first.
+	 */
 	return device->layer == LAYER_TENSOR && host->memory != MEMORY_PYTHON_ARENA &&
 	       stack_is_in_pytorch(host->stack);
 }

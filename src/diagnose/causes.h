@@ -15,18 +15,18 @@ struct cause {
 	const struct stack *stack; /* or NULL */
 
 	s64 bytes;
-	double bytes_per_s;              /* 0 unless it is still growing */
-	double resident_bytes_per_s;     /* the part of that which takes host memory */
-	double host_bytes_per_s; /* of a leak on a device: the host memory that grows with it */
-	double touched;                  /* the amount that the pages layer puts on the same line */
-	double since_s;                  /* when it was first seen, levelled off or peaked */
-	struct climb climb;              /* the evidence for growth */
-	u32 seen_by;                     /* LAYER_BIT of each layer that agrees */
-	u32 other_processes;             /* siblings with the same cause */
-	bool spread;                     /* over many lines, of which `stack` is the largest */
-	bool from_windows;               /* the line is the one whose blocks survive windows */
-	bool untouched;                  /* address space that is mostly not resident */
-	bool preallocated;               /* pages of blocks that are older than the growth */
+	double bytes_per_s;          /* 0 unless it is still growing */
+	double resident_bytes_per_s; /* the part of that which takes host memory */
+	double host_bytes_per_s;     /* of a leak on a device: the host memory that grows with it */
+	double touched;              /* the amount that the pages layer puts on the same line */
+	double since_s;              /* when it was first seen, levelled off or peaked */
+	struct climb climb;          /* the evidence for growth */
+	u32 seen_by;                 /* LAYER_BIT of each layer that agrees */
+	u32 other_processes;         /* siblings with the same cause */
+	bool spread;                 /* over many lines, of which `stack` is the largest */
+	bool from_windows;           /* the line is the one whose blocks survive windows */
+	bool untouched;              /* address space that is mostly not resident */
+	bool preallocated;           /* pages of blocks that are older than the growth */
 	const struct stack *first_touch; /* another line that the pages layer blames; or NULL */
 	const struct stack *companion;   /* the largest other line that was folded in; or NULL */
 	const struct stack *suspect;     /* another line that may be what keeps it; or NULL */

@@ -30,7 +30,9 @@ static double line_rate(const struct group *line, const struct cause *whole)
 	    !line->key.on_device || line->key.device != whole->device || !line->stack->lead)
 		return 0;
 	if (line->key.role == ROLE_SURVIVOR)
-		return line->count >= MIN(LEAST_SURVIVORS, line->parent->count) ? line->surviving_bytes_per_s : 0;
+		return line->count >= MIN(LEAST_SURVIVORS, line->parent->count)
+			       ? line->surviving_bytes_per_s
+			       : 0;
 	if (!line->trend || group_is_cache_segments(line))
 		return 0;
 	const struct history *history = &line->trend->history;
@@ -86,7 +88,10 @@ static void judge_floor(const struct device_floor *floor, struct cause cause, GA
 
 	cause.climb = trend->climb;
 	cause.bytes_per_s = trend->climb.bytes_per_s;
-	cause.bytes = (s64)MAX(history_floor_since(&trend->history, history_end_s(&trend->history) - LATEST_S) - floor->base_bytes, 0);
+	cause.bytes = (s64)MAX(
+		history_floor_since(&trend->history, history_end_s(&trend->history) - LATEST_S) -
+			floor->base_bytes,
+		0);
 	cause.since_s = floor->since_s;
 	cause.seen_by = LAYER_BIT(cause.layer);
 	array_for_each(const struct cause, other, seen)
@@ -122,10 +127,12 @@ void find_device_growth(const struct groups *groups, struct subject *subject, GA
 			.device = device->account.device,
 		};
 
-		if (device->tensors.trend.rising && groups->layers & (LAYER_BIT(LAYER_TENSOR) | LAYER_BIT(LAYER_GPU)))
+		if (device->tensors.trend.rising &&
+		    groups->layers & (LAYER_BIT(LAYER_TENSOR) | LAYER_BIT(LAYER_GPU)))
 			judge_floor(&device->tensors, cause, seen);
 		cause.layer = LAYER_GPU;
-		if (device->driver.trend.rising && driver_climb_is_real(device, &device->driver.trend.climb, true))
+		if (device->driver.trend.rising &&
+		    driver_climb_is_real(device, &device->driver.trend.climb, true))
 			judge_floor(&device->driver, cause, seen);
 	}
 }

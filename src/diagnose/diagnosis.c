@@ -93,30 +93,34 @@ static void add_findings(const struct groups *groups, const GArray *causes, u32 
 static bool has_leak_on(const GArray *causes, const struct gpu_account *account)
 {
 	array_for_each(const struct cause, cause, causes)
-		if (cause->kind == FINDING_LEAK && cause->on_device && cause->device == account->device &&
+		if (cause->kind == FINDING_LEAK && cause->on_device &&
+		    cause->device == account->device &&
 		    (cause->pid == account->pid || cause->other_processes))
 			return true;
 	return false;
 }
 
 /* There is no all-clear while a device's floor is rising, or has not been seen for long enough. */
-static bool awaits_a_device(const struct groups *groups, const GArray *causes, struct snapshot *snapshot)
+static bool awaits_a_device(const struct groups *groups, const GArray *causes,
+			    struct snapshot *snapshot)
 {
 	bool awaits = false;
 
 	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts) {
 		const struct subject *subject = groups_subject(groups, account->pid);
-		const struct device_state *device = subject ? subject_device(subject, account->device) : NULL;
+		const struct device_state *device =
+			subject ? subject_device(subject, account->device) : NULL;
 
 		if (!device || has_leak_on(causes, account))
 			continue;
 		double bytes_per_s = device_floor_rise(device);
 
 		if (bytes_per_s > 0)
-			snapshot_note(snapshot,
-				      "pid %d: the GPU memory that it keeps between steps is rising by "
-				      "%s; it is too early to call that a leak",
-				      account->pid, format_rate(bytes_per_s).text);
+			snapshot_note(
+				snapshot,
+				"pid %d: the GPU memory that it keeps between steps is rising by "
+				"%s; it is too early to call that a leak",
+				account->pid, format_rate(bytes_per_s).text);
 		awaits |= bytes_per_s > 0 || device_is_too_new(device);
 	}
 	return awaits;
@@ -138,6 +142,7 @@ void diagnosis_conclude(struct diagnosis *diagnosis, struct snapshot *snapshot)
 	add_findings(groups, causes, 0, growing, snapshot);
 	g_array_append_vals(snapshot->findings, forecasts->data, forecasts->len);
 	add_findings(groups, causes, growing, growing + MAX_SETTLED_FINDINGS, snapshot);
-	snapshot->still_watching = awaits_a_device(groups, causes, snapshot) ||
- (!growing && groups->now_s - diagnosis->began_s < FIRST_VERDICT_S);
+	snapshot->still_watching =
+		awaits_a_device(groups, causes, snapshot) ||
+		(!growing && groups->now_s - diagnosis->began_s < FIRST_VERDICT_S);
 }

@@ -228,7 +228,8 @@ static void forecast_machine(struct outlook *outlook)
 static void forecast_device(struct outlook *outlook, const struct gpu_account *account)
 {
 	struct pressure pressure = {0};
-	double headroom_bytes = account->device_total_bytes - account->device_used_bytes - MAX(account->device_reserved_bytes, 0);
+	double headroom_bytes = account->device_total_bytes - account->device_used_bytes -
+				MAX(account->device_reserved_bytes, 0);
 
 	array_for_each(const struct cause, cause, outlook->causes)
 		if (cause->on_device && cause->device == account->device)

@@ -223,7 +223,8 @@ static s64 bar_for(const struct groups *groups, const struct group *group)
 
 static bool deserves_trend(const struct groups *groups, const struct group *group)
 {
-	if (group->key.role == ROLE_SURVIVOR || group->key.role == ROLE_FILE || group->key.role == ROLE_DEVICE_SPACE)
+	if (group->key.role == ROLE_SURVIVOR || group->key.role == ROLE_FILE ||
+	    group->key.role == ROLE_DEVICE_SPACE)
 		return false;
 	if (group->key.scope == SCOPE_TOTAL)
 		return true;

@@ -25,7 +25,8 @@ enum role {
 	ROLE_BACKING,  /* what an allocator took from the system, to hand out in pieces */
 	ROLE_SURVIVOR, /* seen in a window only */
 	ROLE_FILE,
-	ROLE_DEVICE_SPACE, /* addresses that the GPU's driver reserves, with no host memory behind them */
+	ROLE_DEVICE_SPACE, /* addresses that the GPU's driver reserves, with no host memory behind
+			      them */
 };
 
 struct group_key {
@@ -64,7 +65,8 @@ struct group {
 	double leaking_bytes_per_s; /* of a line: the sum over its leaking stacks */
 };
 
-/* What stays on a GPU between two steps. The rest means something only while the trend is rising. */
+/* What stays on a GPU between two steps. The rest means something only while the trend is rising.
+ */
 struct device_floor {
 	struct trend trend;
 	double base_bytes; /* before the rise */

@@ -337,7 +337,7 @@ static double unjudged_rate(const struct groups *groups, const struct cause *hos
 }
 
 static void collect_unexplained_total(const struct groups *groups, struct subject *subject,
-				       GArray *seen)
+				      GArray *seen)
 {
 	struct cause host = {
 		.subject = subject,

@@ -52,9 +52,11 @@ static bool is_growing_cause(const GArray *causes, const struct group *group)
 	array_for_each(const struct cause, cause, causes) {
 		if (cause->subject != group->key.subject || cause->bytes_per_s <= 0)
 			continue;
-		/* Pages whose faults went unseen for a while, and the host's half of a leak on a GPU. */
+		/* Pages whose faults went unseen for a while, and the host's half of a leak on a
+		 * GPU. */
 		if (cause->resident_bytes_per_s > 0 && !group->key.on_device &&
-		    (!group->stack->lead || (cause->on_device && stack_is_in_pytorch(group->stack))))
+		    (!group->stack->lead ||
+		     (cause->on_device && stack_is_in_pytorch(group->stack))))
 			return true;
 		if (same_line(cause->stack, group->stack) ||
 		    same_line(cause->first_touch, group->stack) ||

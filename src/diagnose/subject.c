@@ -49,7 +49,8 @@ static double known_or(s64 bytes, s64 other_bytes)
 	return (double)(bytes == UNKNOWN ? other_bytes : bytes);
 }
 
-static void floor_add(struct device_floor *floor, double now_s, double floor_bytes, double high_bytes, double least_bytes)
+static void floor_add(struct device_floor *floor, double now_s, double floor_bytes,
+		      double high_bytes, double least_bytes)
 {
 	bool was_rising = floor->trend.rising;
 
@@ -68,9 +69,10 @@ static void observe_tensors(struct device_state *device, double now_s)
 	double spare_bytes = (double)(account->tensor_bytes + account->cached_bytes) - high_bytes -
 			     known_or(account->private_pool_bytes, 0);
 
-	floor_add(&device->tensors, now_s, known_or(account->tensor_floor_bytes, account->tensor_bytes),
-		  high_bytes,
-		  account->tensor_floor_bytes == UNKNOWN ? LEAST_TOTAL_RISE_BYTES : LEAST_RISE_BYTES);
+	floor_add(&device->tensors, now_s,
+		  known_or(account->tensor_floor_bytes, account->tensor_bytes), high_bytes,
+		  account->tensor_floor_bytes == UNKNOWN ? LEAST_TOTAL_RISE_BYTES
+							 : LEAST_RISE_BYTES);
 	if (account->cached_bytes != UNKNOWN)
 		history_add(&device->spare, now_s, spare_bytes, spare_bytes);
 }

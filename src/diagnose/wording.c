@@ -71,7 +71,9 @@ static s64 piling_block_bytes(const struct cause *cause)
 {
 	const struct device_state *device = subject_device(cause->subject, cause->device);
 
-	return device && cause->on_device && cause->layer == LAYER_TENSOR ? device->account.piling_block_bytes : UNKNOWN;
+	return device && cause->on_device && cause->layer == LAYER_TENSOR
+		       ? device->account.piling_block_bytes
+		       : UNKNOWN;
 }
 
 /* "12.0 MiB of tensors on GPU 0 from train.py:7" */
@@ -82,7 +84,8 @@ static void append_holding(GString *out, const struct cause *cause)
 	if (!is_still_sought(cause))
 		append_origin(out, cause);
 	else if (piling_block_bytes(cause) != UNKNOWN)
-		g_string_append_printf(out, " in blocks of %s", format_size(piling_block_bytes(cause)).text);
+		g_string_append_printf(out, " in blocks of %s",
+				       format_size(piling_block_bytes(cause)).text);
 }
 
 static void write_message(GString *out, const struct groups *groups, const struct cause *cause)
@@ -165,9 +168,11 @@ static void describe_leak(GString *out, const struct cause *cause)
 	else if (!cause->on_device && cause->layer != LAYER_PINNED && cause->stack)
 		add_sentence(out, "The process's resident memory rose with it.");
 	if (cause->stack && piling_block_bytes(cause) != UNKNOWN)
-		add_sentence(out, "Blocks of %s pile up fastest.", format_size(piling_block_bytes(cause)).text);
+		add_sentence(out, "Blocks of %s pile up fastest.",
+			     format_size(piling_block_bytes(cause)).text);
 	if (cause->host_bytes_per_s > 0)
-		add_sentence(out, "Host memory grows with it, by %s.", format_rate(cause->host_bytes_per_s).text);
+		add_sentence(out, "Host memory grows with it, by %s.",
+			     format_rate(cause->host_bytes_per_s).text);
 	if (cause->from_windows)
 		add_sentence(out, "The job is too busy for every block to be counted; in brief "
 				  "windows, this line's blocks survived at about that rate.");
@@ -241,7 +246,8 @@ static void describe_gpu_cache(GString *out, const struct cause *cause)
 		     format_size(account->tensor_bytes + account->cached_bytes).text,
 		     format_size(account->tensor_bytes).text);
 	if (account->step_s != UNKNOWN && account->tensor_high_bytes > account->tensor_bytes)
-		add_sentence(out, "They peak at no more than %s in each step.", format_size(account->tensor_high_bytes).text);
+		add_sentence(out, "They peak at no more than %s in each step.",
+			     format_size(account->tensor_high_bytes).text);
 	if (account->releasable_bytes != UNKNOWN && !is_bfc_account(account))
 		add_sentence(out, "%s lies in segments with no live tensor.",
 			     format_size(account->releasable_bytes).text);

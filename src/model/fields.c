@@ -155,14 +155,10 @@ static const struct field gpu_account_fields[] = {
 SHAPE(gpu_account);
 
 static const struct field gpu_segment_fields[] = {
-	FIELD(gpu_segment, pid, KEY),
-	FIELD(gpu_segment, device, OPTIONAL, KEY),
-	FIELD(gpu_segment, address, KEY),
-	FIELD(gpu_segment, size_bytes),
-	FIELD(gpu_segment, allocated_bytes),
-	FIELD(gpu_segment, active_bytes),
-	FIELD(gpu_segment, block_count),
-	FIELD(gpu_segment, expandable),
+	FIELD(gpu_segment, pid, KEY),        FIELD(gpu_segment, device, OPTIONAL, KEY),
+	FIELD(gpu_segment, address, KEY),    FIELD(gpu_segment, size_bytes),
+	FIELD(gpu_segment, allocated_bytes), FIELD(gpu_segment, active_bytes),
+	FIELD(gpu_segment, block_count),     FIELD(gpu_segment, expandable),
 	FIELD(gpu_segment, private_pool),
 };
 SHAPE(gpu_segment);

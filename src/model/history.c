@@ -176,10 +176,11 @@ static double rise_since(const struct history *history, double from_s)
 	for (int i = 0; i < RISE_SLICES; i++) {
 		slices[i] = lowest(history, from_s + i * slice_s, from_s + (i + 1) * slice_s);
 		if (i)
-			fall_bytes =
-				MAX(fall_bytes, slices[i - 1]->floor_bytes - slices[i]->floor_bytes);
+			fall_bytes = MAX(fall_bytes,
+					 slices[i - 1]->floor_bytes - slices[i]->floor_bytes);
 		if (i % 2)
-			quarters[i / 2] = slices[i - (slices[i - 1]->floor_bytes < slices[i]->floor_bytes)];
+			quarters[i / 2] =
+				slices[i - (slices[i - 1]->floor_bytes < slices[i]->floor_bytes)];
 	}
 	const struct point *first = quarters[0], *last = quarters[G_N_ELEMENTS(quarters) - 1];
 	double rise_bytes = last->floor_bytes - first->floor_bytes;
@@ -187,7 +188,8 @@ static double rise_since(const struct history *history, double from_s)
 	if (rise_bytes < MAX(LEAST_RECENT_RISE_BYTES, 2 * fall_bytes))
 		return 0;
 	for (size_t i = 1; i < G_N_ELEMENTS(quarters); i++)
-		if (quarters[i]->floor_bytes - quarters[i - 1]->floor_bytes < rise_bytes / RISE_SLICES)
+		if (quarters[i]->floor_bytes - quarters[i - 1]->floor_bytes <
+		    rise_bytes / RISE_SLICES)
 			return 0;
 	return rise_bytes / MAX(last->time_s - first->time_s, slice_s * RISE_SLICES / 2);
 }

@@ -138,7 +138,8 @@ static void write_gpu_account(struct text_report *report, const struct gpu_accou
 		joint = " + ";
 	}
 	if (account->unmapped_bytes > 0)
-		screen_printf(screen, " - %s unmapped without the framework knowing", format_size(account->unmapped_bytes).text);
+		screen_printf(screen, " - %s unmapped without the framework knowing",
+			      format_size(account->unmapped_bytes).text);
 	screen_printf(screen, ".");
 	if (account->device_total_bytes != UNKNOWN && account->device_used_bytes != UNKNOWN)
 		screen_styled(screen, STYLE_DIM, " The device has %s of %s in use.",

@@ -72,7 +72,8 @@ const struct framework frameworks[] = {
 	 SOURCE_DEVICE_TENSORS,
 	 {{"_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", SHAPE_CACHE_USAGE, 0, 0},
 	  {"_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE", SHAPE_CACHE_USAGE, 0, 0}}},
-	/* Hooks on running out of memory cost nothing until then, so they stay on with the driver's. */
+	/* Hooks on running out of memory cost nothing until then, so they stay on with the
+	   driver's. */
 	{"PyTorch",
 	 {"libc10.", "libc10-"},
 	 SOURCE_DRIVER,

@@ -186,7 +186,8 @@ static void plan_driver(struct planner *planner)
 		union hook hook = {
 			.shape = SHAPE_DRIVER,
 			.source = SOURCE_DRIVER,
-			.flags = (row->takes_stack ? HOOK_TAKES_STACK : 0) | (row->is_thinned ? HOOK_THINNED : 0),
+			.flags = (row->takes_stack ? HOOK_TAKES_STACK : 0) |
+				 (row->is_thinned ? HOOK_THINNED : 0),
 			.operation = row->operation,
 			.outputs = row->outputs,
 			.structure = row->structure,

@@ -156,8 +156,9 @@ static void enter(struct budget *budget, struct source_budget *source, enum leve
 	source->window_aim = level == LEVEL_RECORDING ? source->aim : (struct aim){0};
 	/* A pile may be of the smallest tensors, so every block of its sizes is recorded. */
 	if (!is_hook(source - budget->sources))
-		source->interval_shift =
-			level == LEVEL_EXACT || source->window_aim.skipped_classes ? 0 : SAMPLED_SHIFT;
+		source->interval_shift = level == LEVEL_EXACT || source->window_aim.skipped_classes
+						 ? 0
+						 : SAMPLED_SHIFT;
 	source->since_ns = now_ns;
 }
 
@@ -176,7 +177,8 @@ static void take_hook_charge(struct budget *budget, enum source index, const str
 				       credit_of(budget, MAX_CREDIT_S));
 }
 
-static void take_progress(struct source_budget *source, const struct charge *charge, double elapsed_ns)
+static void take_progress(struct source_budget *source, const struct charge *charge,
+			  double elapsed_ns)
 {
 	double requests_per_s = source->window_aim.requests_per_s;
 	double own_ns = MAX(elapsed_ns - charge->trap_ns - charge->work_ns, 0);
@@ -223,10 +225,10 @@ static void take_charges(struct budget *budget, const struct charge *charges, do
 }
 
 /* Under pressure, fewer faults, mappings and stream-ordered blocks get a stack. */
-static void thin(struct budget *budget, struct source_budget *source, double share, u8 first_shift, u64 now_ns)
+static void thin(struct budget *budget, struct source_budget *source, double share, u8 first_shift,
+		 u64 now_ns)
 {
-	double allowed_ns =
-		budget->allowance * share * (double)(now_ns - source->thinned_ns);
+	double allowed_ns = budget->allowance * share * (double)(now_ns - source->thinned_ns);
 	double excess = source->stacks_ns / allowed_ns;
 
 	if (now_ns - source->thinned_ns < THINNING_PERIOD_NS && budget->credit_ns > 0)
@@ -243,11 +245,13 @@ static void thin(struct budget *budget, struct source_budget *source, double sha
 
 /*
  * Tensors are large, so sampling at the usual rate leaves nearly all of them a stack. Where their
- * traps alone are affordable, a rougher estimate beats none, unless windows can be aimed. Returns the share that it saves.
+ * traps alone are affordable, a rougher estimate beats none, unless windows can be aimed. Returns
+ * the share that it saves.
  */
 static double thin_tensors(struct budget *budget, struct source_budget *source, u64 now_ns)
 {
-	if (source->interval_shift >= MAX_TENSOR_SHIFT || source->trap_share > budget->allowance || is_aimed(&source->aim))
+	if (source->interval_shift >= MAX_TENSOR_SHIFT || source->trap_share > budget->allowance ||
+	    is_aimed(&source->aim))
 		return 0;
 	if (now_ns - source->since_ns > THINNING_PERIOD_NS / 4) {
 		source->interval_shift++;
@@ -323,8 +327,10 @@ static double window_limit_ns(const struct budget *budget, const struct source_b
 static bool was_calm(const struct budget *budget, const struct source_budget *source)
 {
 	if (is_aimed(&source->window_aim))
-		return steady_share(budget) + UNAIMED_FACTOR * source->spent_ns /
-				MAX(source->recorded_ns + source->watched_ns, 1) < budget->allowance;
+		return steady_share(budget) +
+			       UNAIMED_FACTOR * source->spent_ns /
+				       MAX(source->recorded_ns + source->watched_ns, 1) <
+		       budget->allowance;
 	return source->spent_ns < window_limit_ns(budget, source) &&
 	       steady_share(budget) + source->spent_ns / WINDOW_NS < budget->allowance;
 }
@@ -358,7 +364,8 @@ static double aimed_part_left_ns(const struct budget *budget, const struct sourc
 static void step_aimed_window(struct budget *budget, struct source_budget *source, u64 now_ns)
 {
 	const struct aim *aim = &source->window_aim;
-	bool has_stalled = now_ns - source->since_ns > WINDOW_NS + STALLED_FACTOR * (aim->record_ns + aim->watch_ns);
+	bool has_stalled = now_ns - source->since_ns >
+			   WINDOW_NS + STALLED_FACTOR * (aim->record_ns + aim->watch_ns);
 
 	if (aimed_part_left_ns(budget, source) > 0 && !has_stalled)
 		return;
@@ -376,8 +383,8 @@ static void step_windows(struct budget *budget, struct source_budget *source,
 
 	if (source->level == LEVEL_OFF) {
 		/* Jitter keeps windows from falling in step with the job. */
-		if (charge->closing || source->aim.is_resting || (double)(now_ns - source->since_ns) < gap_ns ||
-		    g_random_double() > 0.2)
+		if (charge->closing || source->aim.is_resting ||
+		    (double)(now_ns - source->since_ns) < gap_ns || g_random_double() > 0.2)
 			return;
 		source->spent_ns = source->recorded_ns = source->watched_ns = 0;
 		enter(budget, source, LEVEL_RECORDING, now_ns);
@@ -429,7 +436,8 @@ void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT
 			step_windows(budget, hook, &charges[i], now_ns);
 		else if (hook->savings_ns < 0)
 			shed_hook(budget, hook, now_ns);
-		thin(budget, hook, THINNED_SHARE, i == SOURCE_PAGES ? CHUNK_BITS : PAGE_BITS, now_ns);
+		thin(budget, hook, THINNED_SHARE, i == SOURCE_PAGES ? CHUNK_BITS : PAGE_BITS,
+		     now_ns);
 	}
 	thin(budget, &budget->sources[SOURCE_DRIVER], DRIVER_STACKS_SHARE, SAMPLED_SHIFT, now_ns);
 	if (budget->credit_ns < credit_of(budget, LOW_CREDIT_S))

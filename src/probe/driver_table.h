@@ -47,12 +47,12 @@ enum driver_operation {
 
 struct driver_hook {
 	const char *symbol;
-	u8 operation;          /* comes back in struct driver_call */
-	u8 argument_count;     /* how many must be intact at the probe */
-	bool takes_stack;      /* it allocates, or its meaning depends on who calls it */
-	bool is_thinned;       /* it is called for each tensor, so not every call can have a stack */
-	u8 outputs;            /* bit N: copy outputs[N] */
-	u8 structure;          /* 1 + the index of the argument to copy a structure from, or 0 */
+	u8 operation;      /* comes back in struct driver_call */
+	u8 argument_count; /* how many must be intact at the probe */
+	bool takes_stack;  /* it allocates, or its meaning depends on who calls it */
+	bool is_thinned;   /* it is called for each tensor, so not every call can have a stack */
+	u8 outputs;        /* bit N: copy outputs[N] */
+	u8 structure;      /* 1 + the index of the argument to copy a structure from, or 0 */
 	bool switches_context; /* can be hot, and serves only to tell the device */
 };
 

@@ -168,7 +168,8 @@ static void *run(void *data)
 		g_ptr_array_unref(gauges);
 		g_mutex_lock(&meter->lock);
 		if (!meter->stopping && count >= meter->gauges->len)
-			g_cond_wait_until(&meter->wake, &meter->lock, (s64)(due_s * G_USEC_PER_SEC));
+			g_cond_wait_until(&meter->wake, &meter->lock,
+					  (s64)(due_s * G_USEC_PER_SEC));
 	}
 	g_mutex_unlock(&meter->lock);
 	return NULL;
@@ -252,7 +253,8 @@ static void list_for_report(struct gauge *gauge, bool stands_still)
 	if (began_s < gauge->listed_s + gauge->listing_cost_s * pace * gauge->meter->gauges->len)
 		return;
 	if (list_blocks(gauge, &listing)) {
-		struct cache_listing *kept = listing.exact ? &gauge->exact_listing : &gauge->listing;
+		struct cache_listing *kept =
+			listing.exact ? &gauge->exact_listing : &gauge->listing;
 
 		cache_listing_clear(&gauge->listing);
 		cache_listing_clear(kept);

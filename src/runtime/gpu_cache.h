@@ -15,10 +15,10 @@
 
 struct cache_counters {
 	s64 allocated_bytes, reserved_bytes;
-	s64 peak_bytes;         /* the most ever allocated, or since the program last reset it */
-	u64 allocations;        /* how many blocks have been handed out */
-	u64 handed_out_bytes;   /* the sum of their sizes; 0 if the allocator does not count it */
-	u64 stamp;              /* differs once anything has been allocated, freed or given back */
+	s64 peak_bytes;       /* the most ever allocated, or since the program last reset it */
+	u64 allocations;      /* how many blocks have been handed out */
+	u64 handed_out_bytes; /* the sum of their sizes; 0 if the allocator does not count it */
+	u64 stamp;            /* differs once anything has been allocated, freed or given back */
 };
 
 /* What one walk over an allocator's blocks found. */

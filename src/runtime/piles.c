@@ -44,7 +44,8 @@ static void compare(struct piles *piles, const struct table *counts, double expe
 		by_class[size_class(before->size_bytes)] -=
 			(double)before->count * (double)before->size_bytes;
 	table_for_each(const struct size_count, now, counts)
-		by_class[size_class(now->size_bytes)] += (double)now->count * (double)now->size_bytes;
+		by_class[size_class(now->size_bytes)] +=
+			(double)now->count * (double)now->size_bytes;
 	for (int i = 0; i < SIZE_CLASSES; i++)
 		gained_bytes += MAX(by_class[i], 0);
 	if (gained_bytes < expected_bytes / GAIN_TOLERANCE ||

@@ -10,9 +10,9 @@
 
 /* All zeros until a comparison has counted. */
 struct pile {
-	u64 classes;         /* a bit for each size_class() that gains */
-	s64 block_bytes;     /* the size that gains most */
-	double share; /* of the whole gain, that is of that size */
+	u64 classes;     /* a bit for each size_class() that gains */
+	s64 block_bytes; /* the size that gains most */
+	double share;    /* of the whole gain, that is of that size */
 };
 
 /* All zeros is an empty one. */

@@ -120,7 +120,8 @@ struct pulse_summary pulse_summarise(struct pulse *pulse)
 
 	/* A history keeps floats, so the exact figure is used where it is the answer. */
 	history_add(&pulse->lows, now_s, (double)pulse->low_bytes, (double)pulse->high_bytes);
-	double floor_bytes = history_floor_since(&pulse->lows, now_s - FLOOR_STEPS * summary.step_s);
+	double floor_bytes =
+		history_floor_since(&pulse->lows, now_s - FLOOR_STEPS * summary.step_s);
 
 	summary.floor_bytes =
 		floor_bytes < history_latest(&pulse->lows) ? (s64)floor_bytes : pulse->low_bytes;
@@ -130,7 +131,8 @@ struct pulse_summary pulse_summarise(struct pulse *pulse)
 	/* The program may reset its counters. */
 	if (elapsed_s > 0 && pulse->latest.allocations > pulse->summary_allocations)
 		summary.allocations_per_s =
-			(double)(pulse->latest.allocations - pulse->summary_allocations) / elapsed_s;
+			(double)(pulse->latest.allocations - pulse->summary_allocations) /
+			elapsed_s;
 	pulse->low_bytes = pulse->high_bytes = pulse->latest.allocated_bytes;
 	pulse->summary_s = now_s;
 	pulse->summary_allocations = pulse->latest.allocations;

@@ -25,7 +25,8 @@ struct pulse {
 	double trough_s;
 	double steps_s[PULSE_STEPS]; /* between the latest troughs */
 	u64 step_count;
-	s64 swing_bytes, older_swing_bytes; /* the deepest fall in this period, and the one before */
+	s64 swing_bytes,
+		older_swing_bytes; /* the deepest fall in this period, and the one before */
 	double swing_period_s;
 
 	/* Since the last summary. */

@@ -81,12 +81,11 @@ static const char *const python_typed[] = {
 };
 
 static const char *const runtime_modules[] = {
-	"libc.so*",       "libc-[0-9]*",  "libc.musl-*",   "ld-linux*",
-	"ld-musl-*",      "ld-[0-9]*.so", "ld.so*",        "libpthread[.-]*",
-	"libdl[.-]*",     "librt[.-]*",   "libm.so*",      "libm-[0-9]*",
-	"libstdc++.so*",  "libc++.so*",   "libc++abi.so*", "libgcc_s[.-]*",
-	"libgomp[.-]*",   "libomp[.-]*",  "libiomp5[.-]*", "libjemalloc*",
-	"libtcmalloc*",   "libmimalloc*", "libcuda.so*", "libcudart[.-]*",   "\\[vdso]",
+	"libc.so*",       "libc-[0-9]*",  "libc.musl-*",     "ld-linux*",      "ld-musl-*",
+	"ld-[0-9]*.so",   "ld.so*",       "libpthread[.-]*", "libdl[.-]*",     "librt[.-]*",
+	"libm.so*",       "libm-[0-9]*",  "libstdc++.so*",   "libc++.so*",     "libc++abi.so*",
+	"libgcc_s[.-]*",  "libgomp[.-]*", "libomp[.-]*",     "libiomp5[.-]*",  "libjemalloc*",
+	"libtcmalloc*",   "libmimalloc*", "libcuda.so*",     "libcudart[.-]*", "\\[vdso]",
 	"linux-vdso.so*", NULL,
 };
 
@@ -170,7 +169,8 @@ enum frame_origin source_origin_of_python(const char *file)
 		return ORIGIN_LIBRARY;
 	if (file[0] == '<')
 		return matches(file, python_typed) ? ORIGIN_USER : ORIGIN_LIBRARY;
-	return matches(file, python_packages) || matches(file, generated_code) ? ORIGIN_LIBRARY : ORIGIN_USER;
+	return matches(file, python_packages) || matches(file, generated_code) ? ORIGIN_LIBRARY
+									       : ORIGIN_USER;
 }
 
 enum frame_origin source_origin_of_native(const char *module_path, const char *file)
@@ -181,7 +181,8 @@ enum frame_origin source_origin_of_native(const char *module_path, const char *f
 	    matches(file, runtime_sources))
 		return ORIGIN_RUNTIME;
 	if (matches(module_path, library_modules) || matches(module_path, python_packages) ||
-	    matches(module_path, generated_code) || matches(file, library_sources) || matches(file, python_packages))
+	    matches(module_path, generated_code) || matches(file, library_sources) ||
+	    matches(file, python_packages))
 		return ORIGIN_LIBRARY;
 	return ORIGIN_USER;
 }

@@ -105,7 +105,8 @@ static struct lister find_lister(void *library, const char *name)
 
 static bool load(struct nvml *nvml)
 {
-	g_autofree char *in_container = g_build_filename(CONTAINER_LIBRARY_FOLDER, nvml->library, NULL);
+	g_autofree char *in_container =
+		g_build_filename(CONTAINER_LIBRARY_FOLDER, nvml->library, NULL);
 	void *library = dlopen(nvml->library, RTLD_NOW | RTLD_LOCAL);
 	struct functions *call = &nvml->call;
 
@@ -255,7 +256,8 @@ static void read_memory(const struct functions *call, struct nvml_unit *unit)
 		return;
 	unit->total_bytes = (s64)memory.total_bytes;
 	unit->used_bytes = (s64)memory.used_bytes;
-	unit->reserved_bytes = (s64)MIN(memory.reserved_bytes, memory.total_bytes - memory.used_bytes);
+	unit->reserved_bytes =
+		(s64)MIN(memory.reserved_bytes, memory.total_bytes - memory.used_bytes);
 }
 
 static void read_unit(struct nvml *nvml, u32 index)

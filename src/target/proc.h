@@ -28,7 +28,7 @@ struct proc_identity {
 	u64 start_ticks; /* tells apart two processes that had the same pid */
 	bool kernel_thread;
 	bool has_only_forked; /* it has run no program of its own since its fork */
-	bool exiting; /* the main thread has begun to exit */
+	bool exiting;         /* the main thread has begun to exit */
 	bool main_thread_exited;
 	bool zombie; /* every thread has exited */
 };

@@ -3,7 +3,8 @@
 
 #include <math.h>
 
-/* Above this pace, a job whose floors are level gets no windows: they cost much and tell nothing. */
+/* Above this pace, a job whose floors are level gets no windows: they cost much and tell nothing.
+ */
 #define BUSY_REQUESTS_PER_S 5000
 #define PACE_MEMORY_S 5.0
 /* For a job whose memory does not swing, or swings faster than it is read. */
@@ -46,7 +47,9 @@ static struct overview overview_of(const GArray *caches)
 		all.classes |= pile->classes;
 		all.lacks_pile |= pulse->rise_bytes_per_s > 0 && !pile->classes;
 		if (pile->block_bytes && pulse->rise_bytes_per_s > 0)
-			all.block_interval_s = MAX(all.block_interval_s, (double)pile->block_bytes / (pulse->rise_bytes_per_s * pile->share));
+			all.block_interval_s = MAX(all.block_interval_s,
+						   (double)pile->block_bytes /
+							   (pulse->rise_bytes_per_s * pile->share));
 	}
 	all.step_s = all.step_s > 0 ? MAX(all.step_s, SHORTEST_STEP_S) : ASSUMED_STEP_S;
 	return all;
@@ -54,7 +57,8 @@ static struct overview overview_of(const GArray *caches)
 
 static void follow_rise(struct aiming *aiming, double now_s, const struct overview *all)
 {
-	double weight = aiming->requests_per_s > 0 ? 1 - exp((aiming->now_s - now_s) / PACE_MEMORY_S) : 1;
+	double weight =
+		aiming->requests_per_s > 0 ? 1 - exp((aiming->now_s - now_s) / PACE_MEMORY_S) : 1;
 
 	aiming->requests_per_s += (all->requests_per_s - aiming->requests_per_s) * weight;
 	aiming->now_s = now_s;
@@ -96,7 +100,8 @@ bool aiming_update(struct aiming *aiming, double now_s, const GArray *caches,
 		aiming->rising_since_s > 0 &&
 		(!all.lacks_pile || now_s - aiming->rising_since_s > PILE_PATIENCE_S);
 	bool is_busy = aiming->requests_per_s > BUSY_REQUESTS_PER_S;
-	bool must_forget = was_seeking ? caught && learn(aiming, caught) : aiming->has_begun_seeking;
+	bool must_forget =
+		was_seeking ? caught && learn(aiming, caught) : aiming->has_begun_seeking;
 	double steps = MAX(ceil(SOUGHT_BLOCKS * all.block_interval_s / all.step_s), SOUGHT_STEPS);
 
 	*out = (struct aim){

@@ -1,7 +1,8 @@
 /*
- * Chooses what the next window on a job's GPU tensors covers. A window shorter than a step would see
- * only activations survive, so it records whole steps and then watches the next two. While a floor
- * rises, only the sizes that pile up are given a stack. This file does no I/O and reads no clock.
+ * Chooses what the next window on a job's GPU tensors covers. A window shorter than a step would
+ * see only activations survive, so it records whole steps and then watches the next two. While a
+ * floor rises, only the sizes that pile up are given a stack. This file does no I/O and reads no
+ * clock.
  */
 #pragma once
 
@@ -19,8 +20,7 @@ struct aiming {
 };
 
 /* What survived the windows that are kept. */
-struct haul
-{
+struct haul {
 	double bytes_per_s, blocks;
 };
 

@@ -8,8 +8,10 @@ static u64 find_torch_allocator(const struct image *image)
 	array_for_each(const struct mapped_code, mapped, image->code) {
 		const struct module *module = mapped->module;
 
-		if (module && module->elf && g_str_has_prefix(module->code.name, TORCH_CUDA_LIBRARY))
-			return torch_symbol_address(module->elf, mapped->start, mapped->file_offset);
+		if (module && module->elf &&
+		    g_str_has_prefix(module->code.name, TORCH_CUDA_LIBRARY))
+			return torch_symbol_address(module->elf, mapped->start,
+						    mapped->file_offset);
 	}
 	return 0;
 }
@@ -34,9 +36,12 @@ static void aim_windows(struct tracker *tracker, struct tracked *process)
 	if (!caches->len || !process->governed)
 		return;
 	if (status->has_new_window)
-		log_debug("process %d: %.0f GPU tensors survived %.2f s of windows, at %.0f B/s; its floors "
-			  "rise at %.0f B/s", process->pid, caught.blocks, windows_recorded_s(process, SOURCE_DEVICE_TENSORS),
-			  caught.bytes_per_s, process->aiming.rise_bytes_per_s);
+		log_debug("process %d: %.0f GPU tensors survived %.2f s of windows, at %.0f B/s; "
+			  "its floors "
+			  "rise at %.0f B/s",
+			  process->pid, caught.blocks,
+			  windows_recorded_s(process, SOURCE_DEVICE_TENSORS), caught.bytes_per_s,
+			  process->aiming.rise_bytes_per_s);
 	if (aiming_update(&process->aiming, (double)monotonic_ns() / NS_PER_S, caches,
 			  status->has_new_window ? &caught : NULL, &aim))
 		windows_forget(process, SOURCE_DEVICE_TENSORS, 0);

@@ -149,7 +149,8 @@ static struct stream_level *stream_level_of(struct gpu_tracker *tracker, s32 dev
 }
 
 /* `sign` is 1 as the block comes to its device, and -1 as it leaves. */
-static void count_if_stream_ordered(struct gpu_tracker *tracker, const struct gpu_block *block, int sign)
+static void count_if_stream_ordered(struct gpu_tracker *tracker, const struct gpu_block *block,
+				    int sign)
 {
 	if (!block->stream_ordered || block->on_host)
 		return;
@@ -202,7 +203,8 @@ void gpu_block_add(struct gpu_tracker *tracker, const struct driver_call *call, 
 	draft.on_host = place.on_host;
 	draft.device = place.on_host ? UNKNOWN : gpu_device_of(tracker, place.ordinal);
 	/* With cudaMallocAsync, each block is a tensor and the driver keeps the cache. */
-	draft.framework = place.on_host || draft.stream_ordered ? FRAMEWORK_NONE : gpu_framework_of(draft.trace);
+	draft.framework = place.on_host || draft.stream_ordered ? FRAMEWORK_NONE
+								: gpu_framework_of(draft.trace);
 	if (draft.dies_with_context && !draft.context)
 		tracker->contexts.missed_some = true;
 	*(struct gpu_block *)table_put(&tracker->blocks, draft.key, NULL) = draft;

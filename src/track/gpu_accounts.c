@@ -119,13 +119,15 @@ static void add_known(s64 *sum, s64 bytes)
 	*sum = MAX(*sum, 0) + bytes;
 }
 
-static void count_listing(const struct cache_listing *listing, s64 cached_bytes, struct gpu_account *account)
+static void count_listing(const struct cache_listing *listing, s64 cached_bytes,
+			  struct gpu_account *account)
 {
 	/* A busy job has moved on since it was listed. */
 	s64 private_bytes = MIN(listing->private_idle_bytes, cached_bytes);
 
 	add_known(&account->private_pool_bytes, private_bytes);
-	add_known(&account->releasable_bytes, MIN(listing->releasable_bytes, cached_bytes - private_bytes));
+	add_known(&account->releasable_bytes,
+		  MIN(listing->releasable_bytes, cached_bytes - private_bytes));
 }
 
 /* One device can have several allocators: two frameworks', or one more for collectives. */
@@ -137,7 +139,8 @@ static void count_gauged(const struct accounting *accounting, const struct devic
 
 	array_for_each(const struct gpu_cache, cache, tracker->caches.all) {
 		const struct gauge_reading *reading = &cache->reading;
-		s64 cached_bytes = reading->counters.reserved_bytes - reading->counters.allocated_bytes;
+		s64 cached_bytes =
+			reading->counters.reserved_bytes - reading->counters.allocated_bytes;
 
 		if (cache->device != usage->device)
 			continue;
@@ -151,12 +154,14 @@ static void count_gauged(const struct accounting *accounting, const struct devic
 			account->step_s = MAX(account->step_s, reading->pulse.step_s);
 		if (reading->pile.block_bytes)
 			account->piling_block_bytes = reading->pile.block_bytes;
-		account->expandable_segments |= reading->exact_listing && reading->exact_listing->has_expandable_segments;
+		account->expandable_segments |=
+			reading->exact_listing && reading->exact_listing->has_expandable_segments;
 		if (!is_counted[cache->framework])
 			account->driver_bytes -= usage->segment_bytes[cache->framework];
 		is_counted[cache->framework] = true;
 	}
-	account->allocator = is_counted[FRAMEWORK_PYTORCH] ? GPU_ALLOCATOR_PYTORCH : GPU_ALLOCATOR_BFC;
+	account->allocator =
+		is_counted[FRAMEWORK_PYTORCH] ? GPU_ALLOCATOR_PYTORCH : GPU_ALLOCATOR_BFC;
 	account->unmapped_bytes = usage->unmapped_bytes;
 	if (is_counted[FRAMEWORK_PYTORCH])
 		account->expandable_segments |=
@@ -206,7 +211,8 @@ static bool ask_nvml(const struct accounting *accounting, struct gpu_account *ac
 	}
 	account->device_total_bytes = unit ? unit->total_bytes : UNKNOWN;
 	account->device_used_bytes = unit ? unit->used_bytes : UNKNOWN;
-	account->device_reserved_bytes = unit && unit->total_bytes != UNKNOWN ? unit->reserved_bytes : UNKNOWN;
+	account->device_reserved_bytes =
+		unit && unit->total_bytes != UNKNOWN ? unit->reserved_bytes : UNKNOWN;
 	return listed;
 }
 
@@ -236,7 +242,8 @@ static bool has_private_segments(const struct gpu_tracker *tracker, s32 device)
 	array_for_each(const struct gpu_cache, cache, tracker->caches.all) {
 		if (cache->device != device || !cache->reading.exact_listing)
 			continue;
-		array_for_each(const struct gpu_segment, segment, cache->reading.exact_listing->segments)
+		array_for_each(const struct gpu_segment, segment,
+			       cache->reading.exact_listing->segments)
 			if (segment->private_pool)
 				return true;
 	}
@@ -246,17 +253,19 @@ static bool has_private_segments(const struct gpu_tracker *tracker, s32 device)
 static void note_possible_sleep(const struct accounting *accounting, struct gpu_account *account)
 {
 	account->unmapped_bytes = UNKNOWN;
-	snapshot_note(accounting->snapshot,
-		      "pid %d: NVML's total for GPU %d is less than PyTorch counts; if that lasts, a "
-		      "memory pool was unmapped before attach, as a server does when it sleeps",
-		      account->pid, account->device);
+	snapshot_note(
+		accounting->snapshot,
+		"pid %d: NVML's total for GPU %d is less than PyTorch counts; if that lasts, a "
+		"memory pool was unmapped before attach, as a server does when it sleeps",
+		account->pid, account->device);
 }
 
 static void count_rest(const struct accounting *accounting, const struct device_usage *usage,
 		       struct gpu_account *account)
 {
 	s64 rest = account->nvml_bytes - MAX(account->tensor_bytes, 0) -
-		   MAX(account->cached_bytes, 0) + MAX(account->unmapped_bytes, 0) - account->driver_bytes;
+		   MAX(account->cached_bytes, 0) + MAX(account->unmapped_bytes, 0) -
+		   account->driver_bytes;
 
 	if (rest >= 0)
 		account->rest_bytes = rest;
@@ -305,18 +314,19 @@ static void add_account(const struct accounting *accounting, const struct device
 	else if (accounting->pytorch_devices && usage->device == UNKNOWN) /* the totals have them */
 		account.driver_bytes -= usage->segment_bytes[FRAMEWORK_PYTORCH];
 	else if (accounting->tracker->caches.is_async)
-		snapshot_note(accounting->snapshot,
-			      "pid %d: PyTorch's backend is cudaMallocAsync, so its tensors count as "
-			      "driver memory, and those from before attach as \"rest\"",
-			      account.pid);
+		snapshot_note(
+			accounting->snapshot,
+			"pid %d: PyTorch's backend is cudaMallocAsync, so its tensors count as "
+			"driver memory, and those from before attach as \"rest\"",
+			account.pid);
 	else if (usage->segment_bytes[FRAMEWORK_PYTORCH])
 		snapshot_note(accounting->snapshot,
 			      "pid %d: PyTorch's tensors are not seen; they count as driver memory",
 			      account.pid);
 	if (usage->device == UNKNOWN && !account.driver_bytes && !usage->has_tensors)
 		return;
-	account.driver_floor_bytes =
-		MAX(account.driver_bytes - gpu_take_stream_dip(accounting->tracker, usage->device), 0);
+	account.driver_floor_bytes = MAX(
+		account.driver_bytes - gpu_take_stream_dip(accounting->tracker, usage->device), 0);
 	if (!ask_nvml(accounting, &account))
 		explain_missing_total(accounting, account.device);
 	if (account.nvml_bytes != UNKNOWN)
@@ -353,7 +363,8 @@ static int compare_usages(const void *a, const void *b)
 }
 
 /* Makes an entry for each device on which PyTorch has memory. */
-static void add_pytorch_devices(struct gpu_tracker *tracker, const struct cache_totals totals[MAX_DEVICES], GArray *usages)
+static void add_pytorch_devices(struct gpu_tracker *tracker,
+				const struct cache_totals totals[MAX_DEVICES], GArray *usages)
 {
 	for (u32 ordinal = 0; ordinal < MAX_DEVICES; ordinal++) {
 		const struct cache_totals *own = &totals[ordinal];

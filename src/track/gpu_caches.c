@@ -97,7 +97,8 @@ static void find_torch(struct gpu_tracker *tracker, const struct remote *memory,
 	array_for_each(const struct torch_device, device, devices) {
 		struct gpu_cache cache = {.framework = FRAMEWORK_PYTORCH, .key = device->ordinal};
 
-		if (device->ordinal >= MAX_DEVICES || has_cache(caches, cache.framework, cache.key) ||
+		if (device->ordinal >= MAX_DEVICES ||
+		    has_cache(caches, cache.framework, cache.key) ||
 		    !is_own(tracker, memory, device))
 			continue;
 		cache.gauge = gauge_open_torch(tracker->gpus->meter, memory->pid, device);
@@ -114,7 +115,8 @@ static bool find_bfcs(struct gpu_tracker *tracker, const struct remote *memory)
 		struct gpu_cache cache = {.framework = FRAMEWORK_BFC, .key = instance->handle};
 		struct bfc_allocator allocator;
 
-		if (instance->place.on_host || has_cache(&tracker->caches, cache.framework, cache.key))
+		if (instance->place.on_host ||
+		    has_cache(&tracker->caches, cache.framework, cache.key))
 			continue;
 		if (bfc_find(memory, instance->handle, &allocator))
 			cache.gauge = gauge_open_bfc(tracker->gpus->meter, memory->pid, &allocator);
@@ -134,10 +136,11 @@ static void note_unreadable(const struct gpu_tracker *tracker, struct snapshot *
 			      tracker->pid);
 	array_for_each(const struct gpu_cache, cache, tracker->caches.all)
 		if (cache->reading.is_unlistable)
-			snapshot_note(snapshot,
-				      "pid %d: the framework's blocks on GPU %d do not add up to its "
-				      "totals as we read them, so only the totals are shown",
-				      tracker->pid, cache->device);
+			snapshot_note(
+				snapshot,
+				"pid %d: the framework's blocks on GPU %d do not add up to its "
+				"totals as we read them, so only the totals are shown",
+				tracker->pid, cache->device);
 }
 
 void gpu_caches_read(struct gpu_tracker *tracker, const struct cache_totals totals[MAX_DEVICES],
@@ -153,7 +156,8 @@ void gpu_caches_read(struct gpu_tracker *tracker, const struct cache_totals tota
 	/* The last report of a process that has ended keeps what was last read. */
 	if (memory.fd >= 0) {
 		find_torch(tracker, &memory, totals);
-		bool misses_one = find_bfcs(tracker, &memory) || lacks_hooked_device(caches, totals);
+		bool misses_one =
+			find_bfcs(tracker, &memory) || lacks_hooked_device(caches, totals);
 
 		caches->misses = misses_one ? caches->misses + 1 : 0;
 	}

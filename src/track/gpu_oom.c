@@ -15,7 +15,8 @@ bool gpu_tracker_is_oom(struct gpu_tracker *tracker, const struct driver_call *c
 	 * A caching allocator frees its cache or asks for less, and reports its own failure.
 	 * PyTorch's cudaMallocAsync backend does not report.
 	 */
-	if (!request.block.stream_ordered && gpu_framework_of((struct trace *)trace) != FRAMEWORK_NONE)
+	if (!request.block.stream_ordered &&
+	    gpu_framework_of((struct trace *)trace) != FRAMEWORK_NONE)
 		return false;
 	*device = gpu_device_of(tracker, request.place.ordinal);
 	*size_bytes = request.block.size_bytes;

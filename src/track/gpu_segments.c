@@ -73,7 +73,9 @@ static void occupy(struct gpu_tracker *tracker, struct segment *segment,
 
 	segment->occupied = true;
 	if (block->framework == FRAMEWORK_NONE)
-		block->framework = usage->gauged ?: usage->totals ? FRAMEWORK_PYTORCH : FRAMEWORK_BFC;
+		block->framework = usage->gauged
+					   ?: usage->totals ? FRAMEWORK_PYTORCH
+							    : FRAMEWORK_BFC;
 	if (block->device != UNKNOWN || usage->device == UNKNOWN)
 		return;
 	gpu_block_move(tracker, block, usage->device);
@@ -127,7 +129,8 @@ static s64 overlap_bytes(const GArray *ranges, u64 start, u64 end)
 	return bytes;
 }
 
-/* So is a block within a segment that the framework lists, as one that is mapped again after a sleep. */
+/* So is a block within a segment that the framework lists, as one that is mapped again after a
+ * sleep. */
 static void add_listed_segments(struct gpu_tracker *tracker, GArray *segments,
 				const struct cache_listing *listing, struct device_usage *usage)
 {
@@ -139,7 +142,8 @@ static void add_listed_segments(struct gpu_tracker *tracker, GArray *segments,
 			continue;
 		usage->unmapped_bytes += overlap_bytes(tracker->holes, listed->address, end);
 		for (u32 i = first_ending_after(segments, listed->address);
-		     i < segments->len && g_array_index(segments, struct segment, i).start < end; i++)
+		     i < segments->len && g_array_index(segments, struct segment, i).start < end;
+		     i++)
 			occupy(tracker, &g_array_index(segments, struct segment, i), usage);
 	}
 }

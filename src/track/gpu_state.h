@@ -81,7 +81,8 @@ struct gpu_caches {
 	bool is_async;    /* PyTorch uses its cudaMallocAsync backend */
 	bool may_be_copy; /* of the parent's allocator, made by a fork */
 	u64 first_allocations[MAX_DEVICES];
-	u32 misses; /* samples in a row at which a hook knew of an allocator that we could not read */
+	u32 misses; /* samples in a row at which a hook knew of an allocator that we could not read
+		     */
 };
 
 /* The stream-ordered blocks of one device, which come and go as fast as tensors do. */
@@ -142,7 +143,8 @@ enum framework gpu_framework_of(struct trace *trace);
 /* Whether a native function's name matches the glob. This symbolises the trace. */
 bool gpu_trace_calls(struct trace *trace, const char *pattern);
 
-/* How far the device's stream-ordered blocks have been below their present sum since the last call. */
+/* How far the device's stream-ordered blocks have been below their present sum since the last call.
+ */
 s64 gpu_take_stream_dip(struct gpu_tracker *tracker, s32 device);
 
 /* gpu_caches.c */
@@ -210,8 +212,8 @@ struct device_usage {
 	bool has_tensors, tensors_sampled;
 	bool has_expandable_segments;
 	const struct cache_totals *totals; /* from PyTorch's hook, or NULL */
-	enum framework gauged; /* whose allocator is read from outside */
-	s64 unmapped_bytes;    /* of the segments that it lists */
+	enum framework gauged;             /* whose allocator is read from outside */
+	s64 unmapped_bytes;                /* of the segments that it lists */
 };
 
 /* Adds an entry if there is none. Valid until the next new entry. */

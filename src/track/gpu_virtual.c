@@ -179,12 +179,14 @@ static void release(struct gpu_tracker *tracker, const struct driver_call *call)
 		table_remove(&tracker->handles, handle);
 }
 
-static void take_unmap(struct gpu_tracker *tracker, const struct driver_call *call, struct trace *trace)
+static void take_unmap(struct gpu_tracker *tracker, const struct driver_call *call,
+		       struct trace *trace)
 {
 	if (unmap(tracker, call, call->entry_ns) < call->arguments[1])
 		gpu_block_missed(tracker, call, trace);
 	if (gpu_framework_of(trace) == FRAMEWORK_NONE)
-		dig_hole(tracker->holes, call->arguments[0], call->arguments[0] + call->arguments[1]);
+		dig_hole(tracker->holes, call->arguments[0],
+			 call->arguments[0] + call->arguments[1]);
 }
 
 void gpu_virtual_call(struct gpu_tracker *tracker, const struct driver_call *call,

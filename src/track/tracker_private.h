@@ -17,7 +17,7 @@ struct source_status {
 	u32 restarts;
 	u64 since_ns; /* when its probes went live; 0 until then */
 	int error;
-	GQueue windows; /* what survived each recent one, oldest first */
+	GQueue windows;      /* what survived each recent one, oldest first */
 	bool has_new_window; /* since the last sample */
 };
 
@@ -61,8 +61,8 @@ struct tracked {
 	struct image *image;
 	struct ledger *ledger;
 	struct mappings *mappings;
-	struct pages *pages;     /* NULL without that layer */
-	struct gpu_tracker *gpu; /* NULL until it needs one */
+	struct pages *pages;      /* NULL without that layer */
+	struct gpu_tracker *gpu;  /* NULL until it needs one */
 	u64 torch_symbol_address; /* of its CUDA allocator; 0 until that library is loaded */
 	struct aiming aiming;
 	struct source_status sources[SOURCE_COUNT];

@@ -60,7 +60,9 @@ void windows_keep_survivors(struct tracked *process, enum source source, u64 rec
 	struct ledger *ledger = process->ledger;
 	enum pool pool = source == SOURCE_MAPPINGS ? POOL_MAPPINGS : (enum pool)source;
 	struct window window = {TABLE_OF(struct survivor), recorded_ns};
-	u64 until_ns = source == SOURCE_DEVICE_TENSORS && !recorded_ns ? monotonic_ns() - ACTIVATION_NS : UINT64_MAX;
+	u64 until_ns = source == SOURCE_DEVICE_TENSORS && !recorded_ns
+			       ? monotonic_ns() - ACTIVATION_NS
+			       : UINT64_MAX;
 
 	/* What was live when the source was given up says nothing of a rate. */
 	if (windows_recorded_s(process, source) == 0)

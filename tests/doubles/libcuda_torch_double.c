@@ -27,7 +27,8 @@ CUresult cuMemSetAccess(CUdeviceptr start, size_t size, const CUmemAccessDesc *a
 	return CUDA_SUCCESS;
 }
 
-#define NEVER_CALLED(name) CUresult never_##name(unsigned) __asm__(#name) __attribute__((alias("cuInit")))
+#define NEVER_CALLED(name)                                                                         \
+	CUresult never_##name(unsigned) __asm__(#name) __attribute__((alias("cuInit")))
 
 NEVER_CALLED(cuMemExportToShareableHandle);
 NEVER_CALLED(cuMemImportFromShareableHandle);

@@ -4,8 +4,8 @@
  * Only the calls that must give an answer are here: null_stubs.sh makes the rest succeed.
  */
 #if __has_include(<cuda_runtime_api.h>) /* the linter runs without CUDA's headers */
-#include <stdbool.h>
 #include <cuda_runtime_api.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 

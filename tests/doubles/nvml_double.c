@@ -202,7 +202,8 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t handle, nvmlMemory_t *out)
 {
 	nvmlProcessInfo_t processes[MAX_PROCESSES];
 
-	*out = (nvmlMemory_t){.total = DOUBLE_DEVICE_BYTES / (is_instance(handle) ? 2 : 1), .used = DOUBLE_RESERVED_BYTES};
+	*out = (nvmlMemory_t){.total = DOUBLE_DEVICE_BYTES / (is_instance(handle) ? 2 : 1),
+			      .used = DOUBLE_RESERVED_BYTES};
 	for (unsigned count = read_books(handle, processes); count--;)
 		out->used += processes[count].usedGpuMemory == -1ULL
 				     ? 0

@@ -63,7 +63,8 @@ static void build_torch(u64 *memory)
 	for (size_t i = 0; i < G_N_ELEMENTS(counts); i++) {
 		u64 count = counts[i];
 
-		PUT(memory, DEVICE + 12 * i, count, count, count, 0, 0, 0, 0, 0, count, count, count);
+		PUT(memory, DEVICE + 12 * i, count, count, count, 0, 0, 0, 0, 0, count, count,
+		    count);
 	}
 	PUT(memory, POOL + 2, ADDRESS(SET_NODE), ADDRESS(SET_NODE), ADDRESS(SET_NODE), 1);
 	PUT(memory, SET_NODE, 1, ADDRESS(POOL + 1), 0, 0, ADDRESS(FREE_BLOCK));
@@ -80,8 +81,8 @@ static void build_bfc(u64 *memory)
 	PUT(memory, BFC, ADDRESS(BFC + 2), 3, 'b' | 'f' << 8 | 'c' << 16);
 	PUT(memory, BFC_CHUNK_LIST, ADDRESS(BFC_CHUNKS), ADDRESS(BFC_CHUNKS + 16),
 	    ADDRESS(BFC_CHUNKS + 16));
-	PUT(memory, BFC_STATISTICS, 1, 4 * MIB, 4 * MIB, 4 * MIB, 64 * MIB, 1, 20 * MIB, 1, 20 * MIB,
-	    1);
+	PUT(memory, BFC_STATISTICS, 1, 4 * MIB, 4 * MIB, 4 * MIB, 64 * MIB, 1, 20 * MIB, 1,
+	    20 * MIB, 1);
 	PUT(memory, BFC_CHUNKS, 4 * MIB, 4 * MIB, 1);
 	PUT(memory, BFC_CHUNKS + 8, 16 * MIB, 0, UINT64_MAX);
 }

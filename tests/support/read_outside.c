@@ -1,6 +1,7 @@
 /*
- * Prints all that memleak-gpu reads of a PyTorch process from outside, as a line of JSON each second.
- * It loads no BPF program, so scripts/gpu-check.sh can check those readers where BPF is refused.
+ * Prints all that memleak-gpu reads of a PyTorch process from outside, as a line of JSON each
+ * second. It loads no BPF program, so scripts/gpu-check.sh can check those readers where BPF is
+ * refused.
  */
 #include <stdio.h>
 #include <unistd.h>
@@ -32,7 +33,7 @@ static u64 find_symbol(pid_t pid)
 
 		if (fd < 0 || elf_file_open(fd, &elf))
 			continue;
-		found = torch_symbol_address(elf, mapping->start, mapping->file_offset) ?: found;
+		found = torch_symbol_address(elf, mapping->start, mapping->offset) ?: found;
 		elf_file_close(elf);
 	}
 	proc_maps_clear(&maps);

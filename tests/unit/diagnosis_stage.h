@@ -73,8 +73,8 @@ static inline struct process *add_process(struct stage *stage, pid_t pid, double
 }
 
 /* A row of the process that was added last. */
-static inline struct row *add_row(struct stage *stage, enum layer layer, enum memory_kind kind, u32 line,
-			   double bytes)
+static inline struct row *add_row(struct stage *stage, enum layer layer, enum memory_kind kind,
+				  u32 line, double bytes)
 {
 	GArray *processes = stage->now->processes;
 	struct row row = {
@@ -92,8 +92,8 @@ static inline struct row *add_row(struct stage *stage, enum layer layer, enum me
 	return APPEND(stage->now->rows, row);
 }
 
-static inline void add_device_row(struct stage *stage, enum layer layer, u32 line, const char *function,
-			   double bytes)
+static inline void add_device_row(struct stage *stage, enum layer layer, u32 line,
+				  const char *function, double bytes)
 {
 	struct row *row = add_row(stage, layer, MEMORY_PLAIN, line, bytes);
 
@@ -102,7 +102,8 @@ static inline void add_device_row(struct stage *stage, enum layer layer, u32 lin
 	row->device = 0;
 }
 
-static inline struct gpu_account *add_gpu(struct stage *stage, double tensor_bytes, double cached_bytes)
+static inline struct gpu_account *add_gpu(struct stage *stage, double tensor_bytes,
+					  double cached_bytes)
 {
 	struct gpu_account account;
 

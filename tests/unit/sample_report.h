@@ -98,8 +98,23 @@ static inline void add_sample_places(struct snapshot *snapshot, s64 step)
 		{"/jobs/b", .name = AWKWARD_NAME, .usage_bytes = MIB, .limit_bytes = UNKNOWN,
 		 .seconds_to_limit = UNKNOWN},
 	};
-	const struct gpu_account gpu = {812, 1, 8 * GIB, 5 * GIB, 2 * GIB, 0, GIB, UNKNOWN, true, 80 * GIB, 9 * GIB, .allocator = "pytorch", .tensor_floor_bytes = 4 * GIB, .step_s = 0.25, .piling_block_bytes = UNKNOWN};
-	const struct gpu_segment segment = {812, 1, 0x7f0000000000, 20 * MIB, MIB * step, 2 * MIB, 3, true, false};
+	const struct gpu_account gpu = {812,
+					1,
+					8 * GIB,
+					5 * GIB,
+					2 * GIB,
+					0,
+					GIB,
+					UNKNOWN,
+					true,
+					80 * GIB,
+					9 * GIB,
+					.allocator = "pytorch",
+					.tensor_floor_bytes = 4 * GIB,
+					.step_s = 0.25,
+					.piling_block_bytes = UNKNOWN};
+	const struct gpu_segment segment = {812,     1, 0x7f0000000000, 20 * MIB, MIB * step,
+					    2 * MIB, 3, true,           false};
 
 	g_array_append_vals(snapshot->processes, processes, G_N_ELEMENTS(processes));
 	g_array_append_vals(snapshot->cgroups, cgroups, G_N_ELEMENTS(cgroups));

@@ -38,7 +38,10 @@ static struct charge demand_of(struct simulation *simulation, enum source source
 		simulation->attached_until_ns[source] = simulation->now_ns + simulation->detach_ns;
 	if (simulation->now_ns >= simulation->attached_until_ns[source])
 		return (struct charge){0};
-	return (struct charge){.trap_ns = demand->traps, .work_ns = demand->stacks / (1 << thinning), .counting = level != LEVEL_OFF, .closing = level == LEVEL_OFF};
+	return (struct charge){.trap_ns = demand->traps,
+			       .work_ns = demand->stacks / (1 << thinning),
+			       .counting = level != LEVEL_OFF,
+			       .closing = level == LEVEL_OFF};
 }
 
 /* Returns the slowdown over that time, in percent. */

@@ -61,7 +61,8 @@ static struct gpu_account *add_busy_job(struct stage *stage, double floor_bytes)
 	return account;
 }
 
-static void add_survivors(struct stage *stage, u32 line, const char *function, s64 count, double bytes_per_s)
+static void add_survivors(struct stage *stage, u32 line, const char *function, s64 count,
+			  double bytes_per_s)
 {
 	add_device_row(stage, LAYER_TENSOR, line, function, count * 2 * MIB);
 	struct row *row = &g_array_index(stage->now->rows, struct row, stage->now->rows->len - 1);
@@ -78,7 +79,8 @@ static void busy_leak(struct stage *stage, double time_s)
 	if (time_s > 20 && time_s <= 30)
 		add_survivors(stage, 1, "activation", 500, 100 * RATE);
 	if (time_s > 30)
-		add_survivors(stage, 2, "libtorch torch/_dynamo/eval_frame.py", 3, time_s > 40 ? 0.7 * RATE : RATE);
+		add_survivors(stage, 2, "libtorch torch/_dynamo/eval_frame.py", 3,
+			      time_s > 40 ? 0.7 * RATE : RATE);
 	if (time_s > 40)
 		add_survivors(stage, 3, "BFCAllocator::AllocateRaw", 3, 0.3 * RATE);
 }

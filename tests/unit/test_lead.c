@@ -28,7 +28,8 @@ TEST(generated_and_borrowed_code_does_not_lead)
 		u32 depth = 0;
 
 		for (; depth < MAX_FILES && cases[i].files[depth]; depth++) {
-			struct frame frame = {.kind = FRAME_PYTHON, .file = cases[i].files[depth], .line = 1};
+			struct frame frame = {
+				.kind = FRAME_PYTHON, .file = cases[i].files[depth], .line = 1};
 
 			frame.origin = source_origin_of_python(frame.file);
 			frames[depth] = catalog_frame(catalog, &frame);

@@ -68,7 +68,8 @@ TEST(what_the_driver_reserves_is_not_used)
 	write_books(7, "0 1073741824");
 	for (size_t i = 0; i < G_N_ELEMENTS(drivers); i++) {
 		struct nvml *nvml = open_double(drivers[i].library, "");
-		struct nvml_unit unit = g_array_index(nvml_read(nvml, false)->units, struct nvml_unit, 0);
+		struct nvml_unit unit =
+			g_array_index(nvml_read(nvml, false)->units, struct nvml_unit, 0);
 
 		assert_int_equal(unit.used_bytes, drivers[i].used_bytes);
 		assert_int_equal(unit.reserved_bytes, drivers[i].reserved_bytes);

@@ -18,7 +18,8 @@ static struct cache_counters counters_of(const struct job *job)
 {
 	double steps = floor(job->now_s / job->step_s);
 	double phase = MIN((job->now_s / job->step_s - steps) / job->busy_share, 1);
-	s64 bytes = (s64)(GIB + steps * job->kept_bytes_per_step + SWING_BYTES * (1 - fabs(2 * phase - 1)));
+	s64 bytes = (s64)(GIB + steps * job->kept_bytes_per_step +
+			  SWING_BYTES * (1 - fabs(2 * phase - 1)));
 	u64 allocations = (u64)(1000 * (steps + phase));
 
 	return (struct cache_counters){bytes, 64 * GIB, 64 * GIB, allocations, 0, allocations};
@@ -52,7 +53,8 @@ TEST(steps_and_a_rising_floor_are_found_at_any_pace)
 
 		assert_within(summary.step_s, job.step_s, 0.15);
 		assert_within(summary.rise_bytes_per_s, job.kept_bytes_per_step / job.step_s, 0.2);
-		assert_within((double)summary.floor_bytes, GIB + job.now_s / job.step_s * job.kept_bytes_per_step, 0.05);
+		assert_within((double)summary.floor_bytes,
+			      GIB + job.now_s / job.step_s * job.kept_bytes_per_step, 0.05);
 		pulse_clear(&job.pulse);
 	}
 }

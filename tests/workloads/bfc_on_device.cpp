@@ -75,8 +75,11 @@ int main()
 	size_t mebibytes = 0;
 
 	for (std::string command; std::cin >> command >> mebibytes;) {
-		(command == "keep" ? keep : command == "train" ? train : ask_for_scratch)(bfc, mebibytes);
-		std::cout << "done " << bfc.GetStats()->bytes_in_use << ' ' << *bfc.GetStats()->pool_bytes << std::endl;
+		(command == "keep"    ? keep
+		 : command == "train" ? train
+				      : ask_for_scratch)(bfc, mebibytes);
+		std::cout << "done " << bfc.GetStats()->bytes_in_use << ' '
+			  << *bfc.GetStats()->pool_bytes << std::endl;
 	}
 }
 #endif

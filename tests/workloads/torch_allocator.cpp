@@ -1,4 +1,5 @@
-/* Fills the caching allocator of any libtorch on two devices, prints its own snapshot, and waits. */
+/* Fills the caching allocator of any libtorch on two devices, prints its own snapshot, and waits.
+ */
 #if __has_include(<c10/cuda/CUDACachingAllocator.h>) /* the linter runs without libtorch */
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <iostream>

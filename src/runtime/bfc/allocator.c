@@ -45,9 +45,9 @@ static u64 pool_bytes(const struct statistics *statistics)
 	for (size_t i = 0; i + 4 <= G_N_ELEMENTS(statistics->others); i++) {
 		const u64 *pool = &statistics->others[i];
 
-		if ((u8)pool[1] == 1 && (u8)pool[3] == 1 && pool[0] >= statistics->allocated_bytes &&
-		    pool[0] <= pool[2] && pool[2] >= statistics->peak_bytes &&
-		    pool[2] <= MAX_CACHE_BYTES)
+		if ((u8)pool[1] == 1 && (u8)pool[3] == 1 &&
+		    pool[0] >= statistics->allocated_bytes && pool[0] <= pool[2] &&
+		    pool[2] >= statistics->peak_bytes && pool[2] <= MAX_CACHE_BYTES)
 			return pool[0];
 	}
 	return 0;

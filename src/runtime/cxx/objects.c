@@ -63,7 +63,8 @@ static u64 read_word(const struct remote *from, u64 address)
 	return remote_read(from, address, &word, sizeof(word)) ? word : 0;
 }
 
-/* The word before a table of virtual functions points to the type, whose second word is its name. */
+/* The word before a table of virtual functions points to the type, whose second word is its name.
+ */
 bool cxx_class_has(const struct remote *from, u64 address, const char *part)
 {
 	u64 type = read_word(from, read_word(from, address) - WORD_BYTES);
@@ -85,8 +86,8 @@ bool cxx_string_at(const struct remote *from, const struct cxx_object *object, u
 	if (at + 3 > object->count)
 		return false;
 	u64 start = object->words[at], length = object->words[at + 1];
-	u64 capacity =
-		start == address_of(object, at + 2) ? INLINE_STRING_CAPACITY : object->words[at + 2];
+	u64 capacity = start == address_of(object, at + 2) ? INLINE_STRING_CAPACITY
+							   : object->words[at + 2];
 
 	if (!length || length >= size || capacity < length || capacity > 4 * size ||
 	    !remote_read(from, start, text, length + 1))
@@ -118,8 +119,8 @@ bool cxx_is_set_at(const struct remote *from, const struct cxx_object *object, u
 
 	if (!set[SET_ROOT])
 		return set[SET_LEFTMOST] == header && set[SET_RIGHTMOST] == header;
-	return !(u32)set[SET_HEADER] && set[SET_LEFTMOST] && set[SET_RIGHTMOST] &&
-	       set[SET_COUNT] && set[SET_COUNT] <= UINT32_MAX &&
+	return !(u32)set[SET_HEADER] && set[SET_LEFTMOST] && set[SET_RIGHTMOST] && set[SET_COUNT] &&
+	       set[SET_COUNT] <= UINT32_MAX &&
 	       read_word(from, set[SET_ROOT] + offsetof(struct set_node, parent)) == header;
 }
 
@@ -160,8 +161,7 @@ void cxx_flat_table_items(const struct remote *from, const struct cxx_object *ob
 	u64 entries = slots - 1 + (u8)(table[FLAT_POLICY] >> 8);
 	g_autofree u64 *words = g_malloc(FLAT_ENTRIES_PER_READ * entry_bytes);
 
-	for (u64 first = 0; first < entries && items->len < most;
-	     first += FLAT_ENTRIES_PER_READ) {
+	for (u64 first = 0; first < entries && items->len < most; first += FLAT_ENTRIES_PER_READ) {
 		u64 count = MIN(entries - first, FLAT_ENTRIES_PER_READ);
 
 		if (!remote_read(from, table[FLAT_ENTRIES] + first * entry_bytes, words,

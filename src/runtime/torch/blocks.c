@@ -1,6 +1,6 @@
 /*
- * Finds every block of a device. Active ones are in a hash set. Free ones are in the std::set at the
- * start of a pool: two pools lie in the allocator itself, and two in each private pool. We try
+ * Finds every block of a device. Active ones are in a hash set. Free ones are in the std::set at
+ * the start of a pool: two pools lie in the allocator itself, and two in each private pool. We try
  * every container that has the right shape, and keep the items that are blocks of this device.
  */
 #include "runtime/torch/blocks.h"
@@ -66,8 +66,9 @@ static bool add_block(struct collector *collector, u64 object, u64 free_in)
 		return false;
 	for (u32 at = FIRST_FIELDS_WORD; at <= LAST_FIELDS_WORD; at++) {
 		memcpy(&fields, &words[at], sizeof(fields));
-		const struct pool *pool =
-			are_block_fields(&fields) ? table_find(&collector->pools, fields.pool) : NULL;
+		const struct pool *pool = are_block_fields(&fields)
+						  ? table_find(&collector->pools, fields.pool)
+						  : NULL;
 		bool added;
 
 		if (!pool || (free_in && free_in != fields.pool))
@@ -120,7 +121,8 @@ static void add_active_blocks(struct collector *collector, const struct cxx_obje
 {
 	g_autoptr(GArray) items = array_new(u64);
 
-	cxx_flat_table_items(collector->from, object, at, BLOCK_SET_ENTRY_WORDS, TRIAL_ITEMS, items);
+	cxx_flat_table_items(collector->from, object, at, BLOCK_SET_ENTRY_WORDS, TRIAL_ITEMS,
+			     items);
 	if (!holds_blocks(collector, items, 0))
 		return;
 	g_array_set_size(items, 0);
@@ -153,7 +155,8 @@ static bool add_pools(struct collector *collector, const struct cxx_object *obje
 
 		pool->is_small = (u8)object->words[flag];
 		pool->is_private = owner;
-		/* A private pool that no graph uses any more is also in a table of those to free. */
+		/* A private pool that no graph uses any more is also in a table of those to free.
+		 */
 		pool->is_kept = owner && added;
 		if (added)
 			add_free_blocks(collector, object, at);
@@ -165,12 +168,13 @@ static bool add_pools(struct collector *collector, const struct cxx_object *obje
 
 static void add_private_pools(struct collector *collector, const struct cxx_object *allocator)
 {
-	for (u32 at = 0, pools_left = MAX_PRIVATE_POOLS; at < allocator->count && pools_left; at++) {
+	for (u32 at = 0, pools_left = MAX_PRIVATE_POOLS; at < allocator->count && pools_left;
+	     at++) {
 		g_autoptr(GArray) items = array_new(u64);
 		u32 misses = 0;
 
-		cxx_flat_table_items(collector->from, allocator, at, POOL_MAP_ENTRY_WORDS, pools_left,
-				     items);
+		cxx_flat_table_items(collector->from, allocator, at, POOL_MAP_ENTRY_WORDS,
+				     pools_left, items);
 		for (u32 i = 0; i < items->len && misses < TRIAL_ITEMS; i++, pools_left--) {
 			u64 address = g_array_index(items, u64, i);
 			g_auto(CxxObject) object =
@@ -183,7 +187,8 @@ static void add_private_pools(struct collector *collector, const struct cxx_obje
 
 GArray *torch_collect_blocks(const struct remote *from, const struct torch_device *device)
 {
-	g_auto(CxxObject) allocator = cxx_object_read(from, device->address, DEVICE_ALLOCATOR_BYTES);
+	g_auto(CxxObject) allocator =
+		cxx_object_read(from, device->address, DEVICE_ALLOCATOR_BYTES);
 	struct collector collector = {
 		.from = from,
 		.ordinal = device->ordinal,

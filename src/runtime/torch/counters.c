@@ -61,9 +61,9 @@ bool torch_read_counters(const struct remote *from, const struct torch_device *d
 					      &statistics.reserved_bytes.all};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(changing); i++)
-		stamp = hash_mix(hash_mix(hash_mix(stamp, changing[i]->current),
-					  changing[i]->increases),
-				 changing[i]->decreases);
+		stamp = hash_mix(
+			hash_mix(hash_mix(stamp, changing[i]->current), changing[i]->increases),
+			changing[i]->decreases);
 	*out = (struct cache_counters){
 		.allocated_bytes = (s64)statistics.allocated_bytes.all.current,
 		.reserved_bytes = (s64)statistics.reserved_bytes.all.current,
