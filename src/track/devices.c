@@ -3,17 +3,34 @@
 #include "base/log.h"
 #include "track/tracker_private.h"
 
+static bool is_torch_library(const struct module *module)
+{
+	return module && g_str_has_prefix(module->code.name, TORCH_CUDA_LIBRARY);
+}
+
+/* A C++ program that names the library's variable gets a copy of it, and then only that is used. */
 static u64 find_torch_allocator(const struct image *image)
 {
+	bool has_library = false;
+	u64 in_library = 0;
+
+	array_for_each(const struct mapped_code, mapped, image->code)
+		has_library |= is_torch_library(mapped->module);
+	if (!has_library)
+		return 0;
 	array_for_each(const struct mapped_code, mapped, image->code) {
 		const struct module *module = mapped->module;
 
-		if (module && module->elf &&
-		    g_str_has_prefix(module->code.name, TORCH_CUDA_LIBRARY))
-			return torch_symbol_address(module->elf, mapped->start,
-						    mapped->file_offset);
+		if (!module || !module->elf)
+			continue;
+		u64 address = torch_symbol_address(module->elf, mapped->start, mapped->file_offset);
+
+		if (is_torch_library(module))
+			in_library = address ?: in_library;
+		else if (address)
+			return address;
 	}
-	return 0;
+	return in_library;
 }
 
 /* BPF writes the totals at any time, so they are checked and used only as a copy. */

@@ -17,8 +17,8 @@ struct torch_device {
 };
 
 /*
- * Where a process keeps the pointer to its allocator, or 0. `elf` is TORCH_CUDA_LIBRARY, whose code
- * from `file_offset` on is mapped at `start`.
+ * Where a process keeps the pointer to its allocator, or 0 if `elf` does not define it. The code of
+ * `elf` from `file_offset` on is mapped at `start`.
  */
 u64 torch_symbol_address(struct elf_file *elf, u64 start, u64 file_offset);
 /* Whether the process uses the cudaMallocAsync backend, which keeps no blocks of its own. */

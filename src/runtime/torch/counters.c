@@ -75,7 +75,10 @@ bool torch_read_counters(const struct remote *from, const struct torch_device *d
 	return true;
 }
 
-/* Zeros are consistent too, so only a device that has been used can be recognised. */
+/*
+ * Zeros are consistent too, so only a device that has been used can be recognised. The first count
+ * must show that use, or the zeros before the statistics could pass for it.
+ */
 static bool find_statistics(const struct remote *from, struct torch_device *device)
 {
 	g_auto(CxxObject) object = cxx_object_read(from, device->address, STATISTICS_SEARCH_BYTES);
@@ -85,7 +88,7 @@ static bool find_statistics(const struct remote *from, struct torch_device *devi
 		memcpy(&statistics, &object.words[at], sizeof(statistics));
 		if (are_consistent(&statistics) && statistics.reserved_bytes.all.peak &&
 		    statistics.reserved_bytes.all.peak % MIB == 0 &&
-		    (statistics.allocations.all.peak || statistics.segments.all.peak)) {
+		    (statistics.allocations.all.peak || statistics.allocations.all.increases)) {
 			device->statistics_address = device->address + at * WORD_BYTES;
 			return true;
 		}
