@@ -75,9 +75,18 @@ bool torch_read_counters(const struct remote *from, const struct torch_device *d
 	return true;
 }
 
+/* Zeros are consistent too, so only a device that has been used can be recognised. */
+static bool show_use(const struct statistics *statistics)
+{
+	const struct statistic *blocks = &statistics->allocations.all;
+	u64 peak_bytes = statistics->reserved_bytes.all.peak;
+
+	return peak_bytes && peak_bytes % MIB == 0 && (blocks->peak || blocks->increases);
+}
+
 /*
- * Zeros are consistent too, so only a device that has been used can be recognised. The first count
- * must show that use, or the zeros before the statistics could pass for it.
+ * Statistics in which nothing was ever freed, read from one word too early, are those of an
+ * allocator that has given everything back. So a place that has memory now wins.
  */
 static bool find_statistics(const struct remote *from, struct torch_device *device)
 {
@@ -86,14 +95,16 @@ static bool find_statistics(const struct remote *from, struct torch_device *devi
 
 	for (u32 at = 0; at + sizeof(statistics) / WORD_BYTES <= object.count; at++) {
 		memcpy(&statistics, &object.words[at], sizeof(statistics));
-		if (are_consistent(&statistics) && statistics.reserved_bytes.all.peak &&
-		    statistics.reserved_bytes.all.peak % MIB == 0 &&
-		    (statistics.allocations.all.peak || statistics.allocations.all.increases)) {
+		if (!are_consistent(&statistics) || !show_use(&statistics))
+			continue;
+		bool has_memory = statistics.reserved_bytes.all.current;
+
+		if (has_memory || !device->statistics_address)
 			device->statistics_address = device->address + at * WORD_BYTES;
-			return true;
-		}
+		if (has_memory)
+			break;
 	}
-	return false;
+	return device->statistics_address;
 }
 
 u64 torch_symbol_address(struct elf_file *elf, u64 start, u64 file_offset)
