@@ -32,7 +32,7 @@ static void check_free_lists(struct examination *exam, const struct proc_mapping
 static void check_plan(struct examination *exam, const struct proc_mapping *mapping,
 		       const struct plan *plan)
 {
-	bool is_driver = plan->probes[SOURCE_DRIVER]->len;
+	bool is_driver = plan->is_driver;
 	guint heap_probes = plan->probes[SOURCE_HEAP]->len, other_probes = 0;
 
 	for (int source = 0; source < UPROBE_SOURCE_COUNT; source++)

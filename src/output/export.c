@@ -69,11 +69,15 @@ void export_account_parts(const struct account *account, struct export_part *par
 
 void export_gpu_parts(const struct gpu_account *account, struct export_part *parts)
 {
+	/* What was unmapped is not on the device, though the framework still counts it. */
+	s64 unmapped_bytes = MAX(account->unmapped_bytes, 0);
+	s64 of_tensors = CLAMP(account->tensor_bytes, 0, unmapped_bytes);
+	s64 of_cache = CLAMP(account->cached_bytes, 0, unmapped_bytes - of_tensors);
 	const struct export_part all[GPU_PART_COUNT] = {
 		{"rest", account->rest_bytes},
 		{"driver", account->driver_bytes},
-		{"tensor", account->tensor_bytes},
-		{"cached", account->cached_bytes},
+		{"tensor", account->tensor_bytes - of_tensors},
+		{"cached", account->cached_bytes - of_cache},
 	};
 
 	memcpy(parts, all, sizeof(all));

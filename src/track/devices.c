@@ -54,8 +54,7 @@ static void aim_windows(struct tracker *tracker, struct tracked *process)
 		return;
 	if (status->has_new_window)
 		log_debug("process %d: %.0f GPU tensors survived %.2f s of windows, at %.0f B/s; "
-			  "its floors "
-			  "rise at %.0f B/s",
+			  "its floors rise at %.0f B/s",
 			  process->pid, caught.blocks,
 			  windows_recorded_s(process, SOURCE_DEVICE_TENSORS), caught.bytes_per_s,
 			  process->aiming.rise_bytes_per_s);
@@ -64,6 +63,20 @@ static void aim_windows(struct tracker *tracker, struct tracked *process)
 		windows_forget(process, SOURCE_DEVICE_TENSORS, 0);
 	status->has_new_window = false;
 	governor_aim(tracker->governor, process->governed, &aim);
+}
+
+static void note_dear_driver(const struct tracker *tracker, const struct tracked *process,
+			     struct snapshot *snapshot)
+{
+	double budget_pct = tracker->options.max_overhead_pct;
+
+	if (budget_pct > 0 && process->overhead_pct > budget_pct &&
+	    gpu_tracker_is_async(process->gpu))
+		snapshot_note(snapshot,
+			      "pid %d asks the driver for each tensor, and counting all of those "
+			      "calls costs more than the budget; --layers heap,mmap,pages,tensor "
+			      "leaves them alone",
+			      process->pid);
 }
 
 void devices_describe(struct tracker *tracker, struct tracked *process, bool with_segments,
@@ -78,5 +91,6 @@ void devices_describe(struct tracker *tracker, struct tracked *process, bool wit
 	gpu_tracker_describe(process->gpu, totals, snapshot);
 	if (with_segments)
 		gpu_tracker_list_segments(process->gpu, snapshot);
+	note_dear_driver(tracker, process, snapshot);
 	aim_windows(tracker, process);
 }

@@ -60,6 +60,8 @@ void gpu_tracker_describe(struct gpu_tracker *tracker,
 /* These tell what that call read. The second gives an array of struct gpu_cache. */
 void gpu_tracker_list_segments(const struct gpu_tracker *tracker, struct snapshot *snapshot);
 const GArray *gpu_tracker_caches(const struct gpu_tracker *tracker);
+/* Whether PyTorch asks the driver for each tensor, as its cudaMallocAsync backend does. */
+bool gpu_tracker_is_async(const struct gpu_tracker *tracker);
 
 /*
  * An allocation has just failed: adds a gpu_oom finding to `incidents`, with the top holders on

@@ -33,6 +33,11 @@ const GArray *gpu_tracker_caches(const struct gpu_tracker *tracker)
 	return tracker->caches.all;
 }
 
+bool gpu_tracker_is_async(const struct gpu_tracker *tracker)
+{
+	return tracker->caches.is_async;
+}
+
 static bool has_cache(const struct gpu_caches *caches, enum framework framework, u64 key)
 {
 	array_for_each(const struct gpu_cache, cache, caches->all)

@@ -92,6 +92,19 @@ TEST(series_are_capped_and_the_urgent_cgroup_stays)
 	assert_true(out->len < 128 * KIB);
 }
 
+TEST(unmapped_memory_is_in_no_part_of_a_device)
+{
+	g_autoptr(Snapshot) report = named_report(*state, "f", 1);
+	struct gpu_account account = {.tensor_bytes = 70, .cached_bytes = 30, .unmapped_bytes = 80};
+
+	g_array_append_val(report->gpu_accounts, account);
+
+	g_autoptr(GString) out = render(output_metrics, report, ALL_LAYERS);
+
+	assert_non_null(strstr(out->str, "part=\"tensor\"} 0\n"));
+	assert_non_null(strstr(out->str, "part=\"cached\"} 20\n"));
+}
+
 TEST(the_page_stays_small_and_its_totals_whole)
 {
 	g_autoptr(Snapshot) report = named_report(*state, "f", 1);
@@ -117,6 +130,7 @@ int main(void)
 		cmocka_unit_test(labels_are_escaped_and_unknown_values_left_out),
 		cmocka_unit_test(findings_with_the_same_labels_are_one_series),
 		cmocka_unit_test(series_are_capped_and_the_urgent_cgroup_stays),
+		cmocka_unit_test(unmapped_memory_is_in_no_part_of_a_device),
 		cmocka_unit_test(the_page_stays_small_and_its_totals_whole),
 	};
 
