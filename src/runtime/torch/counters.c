@@ -2,6 +2,8 @@
 #include "runtime/cxx/objects.h"
 #include "runtime/torch/allocator.h"
 
+/* c10::cuda::CUDACachingAllocator::allocator, which points to the allocator in use. */
+#define ALLOCATOR_SYMBOL "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
 /* From 2.2 the list of devices comes after 22 KiB of locks and tables. */
 #define ALLOCATOR_BYTES (64 * KIB)
 /* In a device's allocator, only a lock comes before the statistics. */
@@ -59,9 +61,9 @@ bool torch_read_counters(const struct remote *from, const struct torch_device *d
 					      &statistics.reserved_bytes.all};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(changing); i++)
-		stamp = hash_mix(hash_mix(hash_mix(stamp, changing[i]->current),
-					  changing[i]->increases),
-				 changing[i]->decreases);
+		stamp = hash_mix(
+			hash_mix(hash_mix(stamp, changing[i]->current), changing[i]->increases),
+			changing[i]->decreases);
 	*out = (struct cache_counters){
 		.allocated_bytes = (s64)statistics.allocated_bytes.all.current,
 		.reserved_bytes = (s64)statistics.reserved_bytes.all.current,
@@ -74,6 +76,18 @@ bool torch_read_counters(const struct remote *from, const struct torch_device *d
 }
 
 /* Zeros are consistent too, so only a device that has been used can be recognised. */
+static bool show_use(const struct statistics *statistics)
+{
+	const struct statistic *blocks = &statistics->allocations.all;
+	u64 peak_bytes = statistics->reserved_bytes.all.peak;
+
+	return peak_bytes && peak_bytes % MIB == 0 && (blocks->peak || blocks->increases);
+}
+
+/*
+ * Statistics in which nothing was ever freed, read from one word too early, are those of an
+ * allocator that has given everything back. So a place that has memory now wins.
+ */
 static bool find_statistics(const struct remote *from, struct torch_device *device)
 {
 	g_auto(CxxObject) object = cxx_object_read(from, device->address, STATISTICS_SEARCH_BYTES);
@@ -81,14 +95,27 @@ static bool find_statistics(const struct remote *from, struct torch_device *devi
 
 	for (u32 at = 0; at + sizeof(statistics) / WORD_BYTES <= object.count; at++) {
 		memcpy(&statistics, &object.words[at], sizeof(statistics));
-		if (are_consistent(&statistics) && statistics.reserved_bytes.all.peak &&
-		    statistics.reserved_bytes.all.peak % MIB == 0 &&
-		    (statistics.allocations.all.peak || statistics.segments.all.peak)) {
+		if (!are_consistent(&statistics) || !show_use(&statistics))
+			continue;
+		bool has_memory = statistics.reserved_bytes.all.current;
+
+		if (has_memory || !device->statistics_address)
 			device->statistics_address = device->address + at * WORD_BYTES;
-			return true;
-		}
+		if (has_memory)
+			break;
 	}
-	return false;
+	return device->statistics_address;
+}
+
+u64 torch_symbol_address(struct elf_file *elf, u64 start, u64 file_offset)
+{
+	struct elf_symbol symbol;
+	u64 linked_start;
+
+	if (!elf_file_find_export(elf, ALLOCATOR_SYMBOL, &symbol) ||
+	    !elf_file_offset_to_address(elf, file_offset, &linked_start))
+		return 0;
+	return start - linked_start + symbol.address;
 }
 
 static u64 find_allocator(const struct remote *from, u64 symbol_address)
