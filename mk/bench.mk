@@ -13,7 +13,7 @@ $(BUILD)/bench/empty_probes $(BUILD)/bench/shared_hooks: $(BUILD)/bench/%: \
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
-bench-programs: all $(addprefix $(BUILD)/bench/,load hot_churn empty_probes shared_hooks)
+bench-programs: all doubles $(addprefix $(BUILD)/bench/,load hot_churn empty_probes shared_hooks)
 
 bench: bench-programs ## measure (as root); PEER= names bcc's memleak, BENCH= picks parts
 	scripts/setup.sh bench

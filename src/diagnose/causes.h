@@ -49,10 +49,6 @@ void find_device_growth(const struct groups *groups, struct subject *subject, GA
 /* Driver blocks count from attach, so they also rise when new ones replace old. This tells. */
 bool driver_climb_is_real(const struct device_state *device, const struct climb *climb,
 			  bool confirmed);
-/* How fast a device's floors are rising, whether or not there is a verdict yet; or 0. */
-double device_floor_rise(const struct device_state *device);
-/* Whether too few of the job's steps have been seen to call its floor level. */
-bool device_is_too_new(const struct device_state *device);
 
 /* Turns what the layers of one process saw, all growing or all not, into one entry per cause. */
 void causes_merge_layers(GArray *seen, GArray *causes);

@@ -11,11 +11,6 @@
 #define LEAST_SURVIVORS 2
 /* A line with less than this share of the growth is a part of another line's leak. */
 #define LEAST_LINE_SHARE 0.25
-/* A floor can be called level only after this many steps, and seen to rise only after this long. */
-#define LEAST_LEVEL_STEPS 5
-#define LEAST_RISE_S 3.0
-/* A sample can miss its trough, so the present floor is the lowest of the last few. */
-#define LATEST_S 1.0
 
 static bool is_in_same_place(const struct cause *a, const struct cause *b)
 {
@@ -88,10 +83,7 @@ static void judge_floor(const struct device_floor *floor, struct cause cause, GA
 
 	cause.climb = trend->climb;
 	cause.bytes_per_s = trend->climb.bytes_per_s;
-	cause.bytes = (s64)MAX(
-		history_floor_since(&trend->history, history_end_s(&trend->history) - LATEST_S) -
-			floor->base_bytes,
-		0);
+	cause.bytes = (s64)MAX(device_floor_bytes(floor) - floor->base_bytes, 0);
 	cause.since_s = floor->since_s;
 	cause.seen_by = LAYER_BIT(cause.layer);
 	array_for_each(const struct cause, other, seen)
@@ -135,20 +127,4 @@ void find_device_growth(const struct groups *groups, struct subject *subject, GA
 		    driver_climb_is_real(device, &device->driver.trend.climb, true))
 			judge_floor(&device->driver, cause, seen);
 	}
-}
-
-double device_floor_rise(const struct device_state *device)
-{
-	double least_s = MAX(LEAST_RISE_S, (LEAST_LEVEL_STEPS - 1) * device->account.step_s);
-
-	return history_recent_rise(&device->tensors.trend.history, least_s) +
-	       history_recent_rise(&device->driver.trend.history, least_s);
-}
-
-bool device_is_too_new(const struct device_state *device)
-{
-	const struct history *history = &device->tensors.trend.history;
-
-	return history_end_s(history) - history_start_s(history) <
-	       LEAST_LEVEL_STEPS * device->account.step_s;
 }

@@ -113,7 +113,7 @@ static bool awaits_a_device(const struct groups *groups, const GArray *causes,
 
 		if (!device || has_leak_on(causes, account))
 			continue;
-		double bytes_per_s = device_floor_rise(device);
+		double bytes_per_s = device->tensors.rise_bytes_per_s + device->driver.rise_bytes_per_s;
 
 		if (bytes_per_s > 0)
 			snapshot_note(
@@ -121,7 +121,7 @@ static bool awaits_a_device(const struct groups *groups, const GArray *causes,
 				"pid %d: the GPU memory that it keeps between steps is rising by "
 				"%s; it is too early to call that a leak",
 				account->pid, format_rate(bytes_per_s).text);
-		awaits |= bytes_per_s > 0 || device_is_too_new(device);
+		awaits |= !device_floor_is_level(&device->tensors, account->step_s) || !device_floor_is_level(&device->driver, account->step_s);
 	}
 	return awaits;
 }

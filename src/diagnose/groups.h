@@ -1,6 +1,7 @@
 /* What is remembered of each process: its totals, and its rows summed by stack, line and layer. */
 #pragma once
 
+#include "diagnose/device_floor.h"
 #include "diagnose/verdict.h"
 #include "model/snapshot.h"
 
@@ -63,14 +64,6 @@ struct group {
 	double leak_since_s;        /* 0 unless it is rising and the whole rises with it */
 	struct group *steepest;     /* of a line: its fastest leaking stack, or NULL */
 	double leaking_bytes_per_s; /* of a line: the sum over its leaking stacks */
-};
-
-/* What stays on a GPU between two steps. The rest means something only while the trend is rising.
- */
-struct device_floor {
-	struct trend trend;
-	double base_bytes; /* before the rise */
-	double since_s;    /* of the verdict */
 };
 
 /* One process on one GPU, by the framework's and the driver's own counts. */

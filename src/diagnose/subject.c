@@ -49,18 +49,6 @@ static double known_or(s64 bytes, s64 other_bytes)
 	return (double)(bytes == UNKNOWN ? other_bytes : bytes);
 }
 
-static void floor_add(struct device_floor *floor, double now_s, double floor_bytes,
-		      double high_bytes, double least_bytes)
-{
-	bool was_rising = floor->trend.rising;
-
-	trend_add(&floor->trend, now_s, floor_bytes, high_bytes, least_bytes);
-	if (!was_rising)
-		floor->since_s = now_s;
-	if (!was_rising || floor->trend.climb.base_bytes < floor->base_bytes)
-		floor->base_bytes = floor->trend.climb.base_bytes;
-}
-
 /* A floor that is read from outside is exact, and so is judged on less than a probe's last word. */
 static void observe_tensors(struct device_state *device, double now_s)
 {
@@ -69,7 +57,7 @@ static void observe_tensors(struct device_state *device, double now_s)
 	double spare_bytes = (double)(account->tensor_bytes + account->cached_bytes) - high_bytes -
 			     known_or(account->private_pool_bytes, 0);
 
-	floor_add(&device->tensors, now_s,
+	device_floor_add(&device->tensors, now_s, account->step_s,
 		  known_or(account->tensor_floor_bytes, account->tensor_bytes), high_bytes,
 		  account->tensor_floor_bytes == UNKNOWN ? LEAST_TOTAL_RISE_BYTES
 							 : LEAST_RISE_BYTES);
@@ -95,7 +83,7 @@ static void observe_device(const struct groups *groups, const struct gpu_account
 	if (account->tensor_bytes != UNKNOWN)
 		observe_tensors(device, groups->now_s);
 	if (account->driver_bytes != UNKNOWN)
-		floor_add(&device->driver, groups->now_s,
+		device_floor_add(&device->driver, groups->now_s, account->step_s,
 			  known_or(account->driver_floor_bytes, account->driver_bytes),
 			  (double)account->driver_bytes, LEAST_TOTAL_RISE_BYTES);
 	add_known(&device->managed, groups->now_s, account->managed_bytes);

@@ -7,8 +7,6 @@
 /* A rise is looked for in stretches of growing length, each cut into this many slices. */
 #define RISE_SLICES 8
 #define RISE_STRETCH_RATIO 1.5
-/* A few hundred of the smallest tensors. */
-#define LEAST_RECENT_RISE_BYTES (128.0 * KIB)
 
 void history_clear(struct history *history)
 {

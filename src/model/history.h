@@ -5,6 +5,8 @@
 
 #define HISTORY_MAX_POINTS 320
 #define HISTORY_HORIZON_S (3 * 24 * 3600.0)
+/* A few hundred of the smallest tensors. */
+#define LEAST_RECENT_RISE_BYTES (128.0 * KIB)
 
 /* Stands for one or more samples: the lowest of them and its time, and the highest. */
 struct point {

@@ -155,10 +155,10 @@ struct gpu_account {
 	s64 unmapped_bytes;     /* reserved by the framework, but given back behind its back */
 	s64 tensor_floor_bytes; /* the least `tensor_bytes` over the last step */
 	s64 tensor_high_bytes;  /* at least the most, since the sample before this one */
-	double step_s;          /* how long one swing of `tensor_bytes` takes */
+	double step_s;          /* how long one swing of its memory takes */
 	s64 piling_block_bytes; /* while the floor rises: the size of block that gains most */
 	s64 managed_bytes;      /* the part of `driver_bytes` that moves between host and GPU */
-	s64 driver_floor_bytes; /* the least `driver_bytes` since the sample before this one */
+	s64 driver_floor_bytes; /* what stays of `driver_bytes` between two steps */
 };
 
 #define GPU_ALLOCATOR_PYTORCH "pytorch"

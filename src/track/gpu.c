@@ -75,7 +75,7 @@ static void drop_records(struct gpu_tracker *tracker)
 	table_clear(&tracker->blocks);
 	table_clear(&tracker->pools);
 	table_clear(&tracker->captures);
-	table_clear(&tracker->stream_levels);
+	gpu_streams_forget(tracker);
 	gpu_virtual_forget(tracker);
 	gpu_contexts_forget(&tracker->contexts);
 }
@@ -143,35 +143,9 @@ static enum pool pool_of(const struct gpu_block *block)
 	return block->on_host ? POOL_PINNED : POOL_GPU;
 }
 
-static struct stream_level *stream_level_of(struct gpu_tracker *tracker, s32 device)
-{
-	return table_put(&tracker->stream_levels, (u64)(device - UNKNOWN) + 1, NULL);
-}
-
-/* `sign` is 1 as the block comes to its device, and -1 as it leaves. */
-static void count_if_stream_ordered(struct gpu_tracker *tracker, const struct gpu_block *block,
-				    int sign)
-{
-	if (!block->stream_ordered || block->on_host)
-		return;
-	struct stream_level *level = stream_level_of(tracker, block->device);
-
-	level->bytes += sign * (s64)block->size_bytes;
-	level->floor_bytes = MIN(level->floor_bytes, level->bytes);
-}
-
-s64 gpu_take_stream_dip(struct gpu_tracker *tracker, s32 device)
-{
-	struct stream_level *level = stream_level_of(tracker, device);
-	s64 dip_bytes = level->bytes - level->floor_bytes;
-
-	level->floor_bytes = level->bytes;
-	return dip_bytes;
-}
-
 static void enter_in_ledger(struct gpu_tracker *tracker, const struct gpu_block *block)
 {
-	count_if_stream_ordered(tracker, block, 1);
+	gpu_streams_count(tracker, block, 1, block->time_ns);
 	if (block->was_passed_over)
 		return;
 	struct owner owner = {
@@ -222,14 +196,14 @@ void gpu_block_remove(struct gpu_tracker *tracker, u64 key, u64 time_ns)
 
 		g_array_append_val(tracker->releases, release);
 	}
-	count_if_stream_ordered(tracker, block, -1);
+	gpu_streams_count(tracker, block, -1, time_ns);
 	ledger_remove(tracker->ledger, pool_of(block), key);
 	table_remove(&tracker->blocks, block);
 }
 
 void gpu_block_move(struct gpu_tracker *tracker, struct gpu_block *block, s32 device)
 {
-	count_if_stream_ordered(tracker, block, -1);
+	gpu_streams_count(tracker, block, -1, block->time_ns);
 	block->device = device;
 	enter_in_ledger(tracker, block);
 }

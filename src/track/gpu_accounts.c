@@ -325,8 +325,7 @@ static void add_account(const struct accounting *accounting, const struct device
 			      account.pid);
 	if (usage->device == UNKNOWN && !account.driver_bytes && !usage->has_tensors)
 		return;
-	account.driver_floor_bytes = MAX(
-		account.driver_bytes - gpu_take_stream_dip(accounting->tracker, usage->device), 0);
+	gpu_streams_describe(accounting->tracker, &account);
 	if (!ask_nvml(accounting, &account))
 		explain_missing_total(accounting, account.device);
 	if (account.nvml_bytes != UNKNOWN)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "probe/driver_table.h"
+#include "runtime/pulse.h"
 #include "target/nvml.h"
 #include "track/gpu.h"
 
@@ -88,7 +89,8 @@ struct gpu_caches {
 /* The stream-ordered blocks of one device, which come and go as fast as tensors do. */
 struct stream_level {
 	u64 key; /* from the device */
-	s64 bytes, floor_bytes;
+	s64 bytes;
+	struct pulse pulse;
 };
 
 struct address_range {
@@ -143,9 +145,12 @@ enum framework gpu_framework_of(struct trace *trace);
 /* Whether a native function's name matches the glob. This symbolises the trace. */
 bool gpu_trace_calls(struct trace *trace, const char *pattern);
 
-/* How far the device's stream-ordered blocks have been below their present sum since the last call.
- */
-s64 gpu_take_stream_dip(struct gpu_tracker *tracker, s32 device);
+/* gpu_streams.c: `sign` is 1 as a block comes to its device, and -1 as it leaves. */
+void gpu_streams_count(struct gpu_tracker *tracker, const struct gpu_block *block, int sign,
+		       u64 time_ns);
+/* Fills in the floor of the account's driver memory, and the step if no allocator has told it. */
+void gpu_streams_describe(struct gpu_tracker *tracker, struct gpu_account *account);
+void gpu_streams_forget(struct gpu_tracker *tracker);
 
 /* gpu_caches.c */
 void gpu_caches_open(struct gpu_caches *caches, pid_t pid);

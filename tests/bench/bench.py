@@ -8,15 +8,16 @@ from collections.abc import Callable
 
 import costs
 import fleet
+import gpu
 import slowdown
 import soak
-from rig import HERE
+from rig import CUDA_TORCH, HERE
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*",
-                        help="pair, start, slowdown, peers, neighbours, scale, fleet, holders; or soak")
+                        help="pair, start, slowdown, gpu, peers, neighbours, scale, fleet, holders; or soak")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", default="", help="for slowdown and peers: loads with this in their name")
     options = parser.parse_args()
@@ -24,6 +25,7 @@ def main() -> None:
         "pair": lambda: costs.pair(options.rounds),
         "start": lambda: costs.start(options.rounds),
         "slowdown": lambda: slowdown.budgeted(options.rounds, options.only),
+        "gpu": lambda: gpu.measure(options.rounds),
         "peers": lambda: slowdown.unlimited(options.rounds, options.only),
         "neighbours": lambda: slowdown.neighbours(options.rounds),
         "scale": costs.scale,
@@ -37,6 +39,9 @@ def main() -> None:
         parser.error("run it as root")
     print(f"Linux {platform.release()}, {os.cpu_count()} CPUs, {options.rounds} rounds: median (range)")
     for name in options.parts or [name for name in parts if name != "soak"]:
+        if name == "gpu" and not CUDA_TORCH.exists():
+            print("\ngpu: skipped, since it needs PyTorch for CUDA; scripts/conda-envs.sh installs that")
+            continue
         sys.stdout.flush()
         parts[name]()
 

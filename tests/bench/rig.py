@@ -15,7 +15,9 @@ HERE = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("MEMLEAK_BUILD", HERE.parent.parent / "build"))
 TOOL, LOAD = BUILD / "memleak-gpu", BUILD / "bench" / "load"
 CASES = HERE.parent / "cases"
-CONDA_TORCH = Path(os.environ.get("MEMLEAK_ENVS", "/var/cache/memleak-gpu/envs")) / "torch/bin/python"
+ENVS = Path(os.environ.get("MEMLEAK_ENVS", "/var/cache/memleak-gpu/envs"))
+CONDA_TORCH, CUDA_TORCH = ENVS / "torch/bin/python", ENVS / "torch-cuda/bin/python"
+DOUBLES = BUILD / "doubles"
 TORCH_PYTHON = CONDA_TORCH if CONDA_TORCH.exists() else Path("/usr/bin/python3")
 MIB = 1 << 20
 PATIENCE_S = 300
@@ -127,6 +129,15 @@ class Program:
         self.process.send_signal(signal.SIGINT)
         self.process.wait(PATIENCE_S)
         self.reader.join()
+
+
+def on_doubles(scratch: str) -> Command:
+    """Put before a command, this gives it the test doubles of NVIDIA's libraries."""
+    return ["env", f"LD_LIBRARY_PATH={DOUBLES}/torch:{DOUBLES}", f"GPU_DOUBLE_STATE={scratch}"]
+
+
+def on_null_cuda(scratch: str, wrapper: Command = ()) -> Command:
+    return [*on_doubles(scratch), *wrapper, CUDA_TORCH]
 
 
 @contextlib.contextmanager

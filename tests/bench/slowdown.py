@@ -8,8 +8,8 @@ import tempfile
 import time
 
 import hooks
-from rig import BUILD, CASES, CONDA_TORCH, HERE, LOAD, TORCH_PYTHON, Command, Program
-from rig import allocator_of, baseline, load, ours, peer, spread, table
+from rig import BUILD, CASES, CONDA_TORCH, CUDA_TORCH, HERE, LOAD, TORCH_PYTHON, Command, Program
+from rig import allocator_of, baseline, load, on_null_cuda, ours, peer, spread, table
 from twins import twins
 
 BARE_S, BUDGETED_S, HEAVY_S, NEIGHBOUR_S = 2, 4, 1, 2.5
@@ -22,7 +22,9 @@ Watches = dict[str, list[tuple[float, hooks.Looks]]]
 
 def loads(scratch: str, wrapper: Command = ()) -> dict[str, Command]:
     training = [*wrapper, TORCH_PYTHON, CASES / "steady_training.py"]
+    on_gpu = [*on_null_cuda(scratch, wrapper), CASES / "cuda_training.py", "healthy", 0.1]
     return {
+        **({"GPU training, on test doubles": on_gpu} if CUDA_TORCH.exists() else {}),
         "training, mlp": [*training, "mlp", 0.1],
         "training, transformer": [*training, "transformer", 0.1],
         "mixed work": [*wrapper, LOAD, "mixed"],

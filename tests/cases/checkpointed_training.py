@@ -1,7 +1,7 @@
 """A deep transformer with activation checkpointing on "cuda": 10,000 tensors a step.
 
 Every fifth step keeps one hidden state, which is of the commonest size. Prints `ready PID` when warm, then
-`kept BYTES` and its pace every 5 seconds, until it is killed.
+PyTorch's own total every 5 seconds, until it is killed.
 """
 import os
 import time
@@ -64,4 +64,4 @@ while True:
         samples.append(hidden)  # CULPRIT
     if time.monotonic() - reported > REPORT_SECONDS:
         reported = time.monotonic()
-        print("kept", sum(sample.nbytes for sample in samples), "at", reported, "after", step, "steps", flush=True)
+        print(f"{step} steps, allocated {torch.cuda.memory_allocated() / (1 << 20):.2f} MiB", flush=True)

@@ -16,13 +16,14 @@ def watch(lab, source, *arguments, **variables):
 
 
 def named_leak(watcher):
-    """Every report up to the first that names a line. None may give an all-clear, or two leaks."""
+    """Every report up to the first that names a line on a GPU. None may give an all-clear, or two leaks."""
     reports = []
 
     def names_a_line(report):
         reports.append(report)
-        assert len(findings(report, "leak")) == (not report["still_watching"]), report["findings"]
-        return any(leak["frames"] for leak in findings(report, "leak"))
+        leaks = findings(report, "leak")
+        assert len(leaks) == 1 or (not leaks and report["still_watching"]), report["findings"]
+        return any(leak["frames"] and leak["device"] is not None for leak in leaks)
 
     watcher.until(names_a_line, 2 * PATIENCE_S)
     return reports

@@ -138,8 +138,41 @@ TEST(a_floor_is_not_called_level_after_two_steps)
 
 	play(stage, long_steps, 20);
 	assert_true(stage->now->still_watching);
-	play(stage, long_steps, 45);
+	play(stage, long_steps, 70);
 	assert_false(stage->now->still_watching);
+}
+
+#define SLOW_STEP_S 2.0
+
+static void one_step_in_five(struct stage *stage, double time_s)
+{
+	add_busy_job(stage, GIB + floor(time_s / SLOW_STEP_S / 5) * 256 * KIB)->step_s = SLOW_STEP_S;
+}
+
+TEST(there_is_no_all_clear_between_the_stairs_of_a_floor)
+{
+	struct stage *stage = *state;
+
+	for (int until_s = 1; until_s < 200; until_s++) {
+		const struct finding *first = play(stage, one_step_in_five, until_s);
+
+		assert_true(stage->now->still_watching != (first && first->kind == FINDING_LEAK));
+	}
+	assert_false(stage->now->still_watching);
+}
+
+static void one_stair(struct stage *stage, double time_s)
+{
+	add_busy_job(stage, GIB + (time_s > 9) * 100 * MIB)->step_s = SLOW_STEP_S;
+}
+
+TEST(a_single_stair_only_delays_the_all_clear)
+{
+	struct stage *stage = *state;
+
+	play(stage, one_stair, 50);
+	assert_false(stage->now->still_watching);
+	assert_int_equal(stage->kinds_seen, 0);
 }
 
 static void preallocated_pool(struct stage *stage, double time_s G_GNUC_UNUSED)
@@ -165,6 +198,8 @@ int main(void)
 		STAGED(a_line_is_named_only_if_its_rate_matches_the_floor),
 		STAGED(there_is_no_all_clear_while_a_floor_rises),
 		STAGED(a_floor_is_not_called_level_after_two_steps),
+		STAGED(there_is_no_all_clear_between_the_stairs_of_a_floor),
+		STAGED(a_single_stair_only_delays_the_all_clear),
 		STAGED(jax_and_tensorflow_get_their_own_advice_on_a_cache),
 	};
 

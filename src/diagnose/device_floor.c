@@ -1,0 +1,47 @@
+#include "diagnose/device_floor.h"
+
+/* A floor can be called level only after this many steps, and this long, without a rise. */
+#define LEVEL_STEPS 8
+#define LEVEL_S 3.0
+/* A rise is seen to be steady over no less than this many steps, and surely over this many. */
+#define LEAST_RISE_STEPS 4
+#define SURE_RISE_STEPS 24
+/* A sample can miss its trough, so the present floor is the lowest of the last few. */
+#define LATEST_S 1.0
+
+void device_floor_add(struct device_floor *floor, double now_s, double step_s, double floor_bytes,
+		      double high_bytes, double least_bytes)
+{
+	bool was_rising = floor->trend.rising;
+
+	trend_add(&floor->trend, now_s, floor_bytes, high_bytes, least_bytes);
+	if (!was_rising)
+		floor->since_s = now_s;
+	if (!was_rising || floor->trend.climb.base_bytes < floor->base_bytes)
+		floor->base_bytes = floor->trend.climb.base_bytes;
+	floor->rise_bytes_per_s =
+		history_recent_rise(&floor->trend.history, MAX(LEVEL_S, LEAST_RISE_STEPS * step_s));
+	if (floor->rise_bytes_per_s > 0)
+		floor->doubted_until_s = now_s + MAX(LEVEL_S, LEVEL_STEPS * step_s);
+}
+
+double device_floor_bytes(const struct device_floor *floor)
+{
+	const struct history *history = &floor->trend.history;
+
+	return history_floor_since(history, history_end_s(history) - LATEST_S);
+}
+
+/* A leak in one step out of several lifts the floor in stairs, and the first looks harmless. */
+bool device_floor_is_level(const struct device_floor *floor, double step_s)
+{
+	const struct history *history = &floor->trend.history;
+	double start_s = history_start_s(history), end_s = history_end_s(history);
+
+	if (!history->count)
+		return true;
+	double gain_bytes = device_floor_bytes(floor) - history_thirds(history, start_s).first_bytes;
+	int steps = gain_bytes < LEAST_RECENT_RISE_BYTES ? LEVEL_STEPS : SURE_RISE_STEPS;
+
+	return end_s >= floor->doubted_until_s && end_s - start_s >= steps * step_s;
+}
