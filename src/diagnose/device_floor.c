@@ -40,7 +40,8 @@ bool device_floor_is_level(const struct device_floor *floor, double step_s)
 
 	if (!history->count)
 		return true;
-	double gain_bytes = device_floor_bytes(floor) - history_thirds(history, start_s).first_bytes;
+	double gain_bytes =
+		device_floor_bytes(floor) - history_thirds(history, start_s).first_bytes;
 	int steps = gain_bytes < LEAST_RECENT_RISE_BYTES ? LEVEL_STEPS : SURE_RISE_STEPS;
 
 	return end_s >= floor->doubted_until_s && end_s - start_s >= steps * step_s;

@@ -113,7 +113,8 @@ static bool awaits_a_device(const struct groups *groups, const GArray *causes,
 
 		if (!device || has_leak_on(causes, account))
 			continue;
-		double bytes_per_s = device->tensors.rise_bytes_per_s + device->driver.rise_bytes_per_s;
+		double bytes_per_s =
+			device->tensors.rise_bytes_per_s + device->driver.rise_bytes_per_s;
 
 		if (bytes_per_s > 0)
 			snapshot_note(
@@ -121,7 +122,8 @@ static bool awaits_a_device(const struct groups *groups, const GArray *causes,
 				"pid %d: the GPU memory that it keeps between steps is rising by "
 				"%s; it is too early to call that a leak",
 				account->pid, format_rate(bytes_per_s).text);
-		awaits |= !device_floor_is_level(&device->tensors, account->step_s) || !device_floor_is_level(&device->driver, account->step_s);
+		awaits |= !device_floor_is_level(&device->tensors, account->step_s) ||
+			  !device_floor_is_level(&device->driver, account->step_s);
 	}
 	return awaits;
 }

@@ -58,9 +58,9 @@ static void observe_tensors(struct device_state *device, double now_s)
 			     known_or(account->private_pool_bytes, 0);
 
 	device_floor_add(&device->tensors, now_s, account->step_s,
-		  known_or(account->tensor_floor_bytes, account->tensor_bytes), high_bytes,
-		  account->tensor_floor_bytes == UNKNOWN ? LEAST_TOTAL_RISE_BYTES
-							 : LEAST_RISE_BYTES);
+			 known_or(account->tensor_floor_bytes, account->tensor_bytes), high_bytes,
+			 account->tensor_floor_bytes == UNKNOWN ? LEAST_TOTAL_RISE_BYTES
+								: LEAST_RISE_BYTES);
 	if (account->cached_bytes != UNKNOWN)
 		history_add(&device->spare, now_s, spare_bytes, spare_bytes);
 }
@@ -84,8 +84,8 @@ static void observe_device(const struct groups *groups, const struct gpu_account
 		observe_tensors(device, groups->now_s);
 	if (account->driver_bytes != UNKNOWN)
 		device_floor_add(&device->driver, groups->now_s, account->step_s,
-			  known_or(account->driver_floor_bytes, account->driver_bytes),
-			  (double)account->driver_bytes, LEAST_TOTAL_RISE_BYTES);
+				 known_or(account->driver_floor_bytes, account->driver_bytes),
+				 (double)account->driver_bytes, LEAST_TOTAL_RISE_BYTES);
 	add_known(&device->managed, groups->now_s, account->managed_bytes);
 	add_known(&device->nvml, groups->now_s, account->nvml_bytes);
 }

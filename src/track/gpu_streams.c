@@ -1,4 +1,5 @@
-/* Stream-ordered blocks come and go as fast as tensors do, so they too are judged by their floor. */
+/* Stream-ordered blocks come and go as fast as tensors do, so they too are judged by their floor.
+ */
 #include "base/clock.h"
 #include "track/gpu_state.h"
 

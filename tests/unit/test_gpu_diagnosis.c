@@ -146,7 +146,8 @@ TEST(a_floor_is_not_called_level_after_two_steps)
 
 static void one_step_in_five(struct stage *stage, double time_s)
 {
-	add_busy_job(stage, GIB + floor(time_s / SLOW_STEP_S / 5) * 256 * KIB)->step_s = SLOW_STEP_S;
+	add_busy_job(stage, GIB + floor(time_s / SLOW_STEP_S / 5) * 256 * KIB)->step_s =
+		SLOW_STEP_S;
 }
 
 TEST(there_is_no_all_clear_between_the_stairs_of_a_floor)
