@@ -1,5 +1,4 @@
-/* Rights: what decides which files a process may open. They are its ids, groups and capabilities.
- */
+/* Rights: the ids, groups and capabilities that decide which files a process may open. */
 #pragma once
 
 #include "base/base.h"

@@ -164,8 +164,7 @@ void account_describe(const struct tracker *tracker, bool with_exited, struct ac
 			continue;
 		bool is_first = g_hash_table_add(families, process->family);
 
-		/* One that has gone counts until the next scan: its relatives may have its pages.
-		 */
+		/* One that has gone counts until the next scan: relatives may have its pages. */
 		if (with_exited || is_first)
 			add_sums(&now, with_exited ? &process->residence.counted
 						   : &process->family->counted);

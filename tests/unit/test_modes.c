@@ -1,5 +1,4 @@
-/* Whenever we empty a layer's rows, the diagnosis must be told that the layer has started afresh.
- */
+/* Whenever we empty a layer's rows, the diagnosis must be told that it has started afresh. */
 #include "track/tracker_private.h"
 #include "unit.h"
 

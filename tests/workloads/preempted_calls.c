@@ -1,5 +1,4 @@
-/* On one CPU, a thread that maps without pause is preempted again and again by one that maps too.
- */
+/* On one CPU, a thread that maps without pause is often preempted by one that maps too. */
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
