@@ -14,8 +14,8 @@ static const char *const drop_causes[DROP_COUNT] = {
 		"there was no room for more live blocks, so totals are too low; raise --max-blocks",
 	[DROP_THREAD] = "there was no room for more threads, so totals are too low",
 	[DROP_RETURN] = "calls that interrupted an allocator from another stack were left out",
-	[DROP_SKIPPED] = "the kernel skipped a hook that it had preempted, in any process; "
-			 "mappings were read again from /proc, so some have no stack",
+	[DROP_SKIPPED] = ("the kernel skipped a hook that it had preempted, in any process; "
+			  "mappings were read again from /proc, so some have no stack"),
 	[DROP_PROCESS] = "there was no room for more processes",
 	[DROP_SCRATCH] = "too many threads were unwinding at once, so some blocks have no stack",
 };
