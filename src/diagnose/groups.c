@@ -320,6 +320,8 @@ static void observe_process(struct groups *groups, const struct process *process
 	}
 	if (restarted)
 		sweep(groups, subject, restarted);
+	if (restarted & LAYER_BIT(LAYER_GPU))
+		subject_forget_driver(subject);
 	subject->process = *process;
 	subject->sample = groups->sample;
 }

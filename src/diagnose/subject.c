@@ -30,6 +30,15 @@ void subject_free(struct subject *subject)
 	g_free(subject);
 }
 
+void subject_forget_driver(struct subject *subject)
+{
+	array_for_each(struct device_state, device, subject->devices) {
+		trend_clear(&device->driver.trend);
+		device->driver = (struct device_floor){0};
+		history_clear(&device->managed);
+	}
+}
+
 struct device_state *subject_device(const struct subject *subject, s32 device)
 {
 	array_for_each(struct device_state, state, subject->devices)
