@@ -30,8 +30,9 @@ struct subject {
 	int gone; /* also read without it, to cancel a scan */
 	bool wanted, has_news;
 	struct search_moment moment;
-	const struct stack *measured_stack; /* with the layer, what `measured_bytes` is of */
+	const struct stack *measured_stack; /* with layer and device, what `measured_bytes` is of */
 	enum layer measured_layer;
+	s32 measured_device;
 	s64 measured_bytes;
 	struct holder_results *results;
 	double started_s, next_scan_s, next_poll_s;
@@ -224,13 +225,28 @@ static void *run(void *data)
 	return NULL;
 }
 
-/* What the finding's line holds in its layer; for fragmentation, what the process has resident. */
+static s64 device_floor_of(const struct snapshot *snapshot, const struct finding *finding)
+{
+	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts) {
+		if (account->pid != finding->pid || account->device != finding->device)
+			continue;
+		if (finding->layer == LAYER_GPU)
+			return account->driver_floor_bytes;
+		return account->tensor_floor_bytes == UNKNOWN ? account->tensor_bytes
+							      : account->tensor_floor_bytes;
+	}
+	return 0;
+}
+
+/* What a line holds in the finding's layer. Without a line: all of the process, or of its GPU. */
 static s64 measure(const struct snapshot *snapshot, const struct finding *finding,
 		   const struct stack *stack)
 {
 	const struct process *process = snapshot_process(snapshot, finding->pid);
 	s64 bytes = 0;
 
+	if (!stack && finding->device != UNKNOWN)
+		return device_floor_of(snapshot, finding);
 	if (!stack && process)
 		return process->resident_bytes == UNKNOWN ? process->rss_bytes
 							  : process->resident_bytes;
@@ -259,12 +275,13 @@ static void note_moment(struct subject *subject, const struct snapshot *snapshot
 						 finding->layer == subject->measured_layer
 				       : stack == before;
 
-	if (is_same)
+	if (is_same && finding->device == subject->measured_device)
 		subject->moment.bytes += bytes - subject->measured_bytes;
 	subject->moment.time_s = snapshot->elapsed_s;
 	subject->moment.is_leak = is_leak;
 	subject->measured_stack = stack;
 	subject->measured_layer = finding->layer;
+	subject->measured_device = finding->device;
 	subject->measured_bytes = bytes;
 }
 

@@ -51,6 +51,14 @@ def test_a_leak_is_one_finding_at_its_line_and_rate(lab, source, mode, marker):
     assert leak["advice"].startswith("Tensors made here stay alive")
 
 
+def test_a_holder_is_measured_against_the_device(lab):
+    report = watch(lab, EAGER, "leak").until(lambda report: any(
+        holder["gained_items"] > 40 for holder in report["holders"]))
+    holder = report["holders"][0]
+    assert holder["name"] == "__main__.outputs"
+    assert holder["gained_bytes"] == pytest.approx(holder["gained_items"] * 2 * MIB, rel=0.25)
+
+
 @pytest.mark.parametrize("source, mode, marker", [(EAGER, "oom", "FAULTS"), (TRAINING, "oom", "FAULTS oom")],
                          ids=["eager", "transformer"])
 def test_a_healthy_job_gets_only_the_oom_that_it_caught(lab, source, mode, marker):
