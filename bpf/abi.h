@@ -1,6 +1,7 @@
 /* The records, limits and counters that both sides of the kernel boundary share. */
 #pragma once
 
+#include "bpf/arch/x86_64/page.h"
 #include "bpf/driver_abi.h"
 #include "bpf/python_abi.h"
 #include "bpf/unwind_rule.h"
@@ -11,13 +12,11 @@
 /* CPUs beyond these share their bills. */
 #define BILLED_CPUS 256
 
-#define PAGE_BITS 12
-#define PAGE_BYTES (1ULL << PAGE_BITS)
 /* One page of each chunk is sampled. */
 #define CHUNK_BITS 16
 #define CHUNK_BYTES (1ULL << CHUNK_BITS)
 /* The most that one fault can bring in: a huge page. */
-#define REGION_BITS 21
+#define REGION_BITS HUGE_PAGE_BITS
 #define REGION_BYTES (1ULL << REGION_BITS)
 
 static inline __u64 abi_mix(__u64 seed, __u64 value)

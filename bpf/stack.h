@@ -1,7 +1,7 @@
 /* Capturing the current stack. It crosses the ring once; after that its id stands for it. */
 #pragma once
 
-#include "bpf/native_unwind_x86_64.h"
+#include "bpf/arch/x86_64/native_unwind.h"
 #include "bpf/python_unwind.h"
 
 #define SENT_STACK_ENTRIES (1 << 18)

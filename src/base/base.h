@@ -10,6 +10,8 @@
 #include <sys/types.h>
 #include <unistd.h>
 
+#include "bpf/arch/x86_64/page.h"
+
 typedef uint8_t u8;
 typedef uint16_t u16;
 typedef uint32_t u32;
@@ -37,8 +39,18 @@ static inline void close_fd(const int *fd)
 	for (type *item = (type *)(void *)(array)->data;                                           \
 	     item && item < (type *)(void *)(array)->data + (array)->len; item++)
 
+/* Runs with `item` as each pointer of a GPtrArray of `type` *. None may be NULL. */
+#define pointers_for_each(type, item, array)                                                       \
+	for (type **at_##item = (type **)(array)->pdata, *item;                                    \
+	     at_##item && at_##item < (type **)(array)->pdata + (array)->len && (item = *at_##item); \
+	     at_##item++)
+
 /* A GArray of `type` whose new elements are zeroed. */
 #define array_new(type) g_array_new(FALSE, TRUE, sizeof(type))
+
+struct address_range {
+	u64 start, end;
+};
 
 /* -1, 0 or 1, for sort callbacks. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -9,7 +9,6 @@
 #define MAX_DYNAMIC_BYTES (64 * KIB)
 #define MAX_SECTION_NAME_BYTES (4 * MIB)
 #define MAX_BUILD_ID_BYTES 64
-#define PAGE_BYTES 4096ULL
 #define NOTE_GO_BUILD_ID 4
 
 struct elf_file {

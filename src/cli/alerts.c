@@ -45,7 +45,7 @@ static bool is_growth(const struct row *row)
 	       !(row->layer == LAYER_MMAP && set_aside);
 }
 
-static char *place_of(const struct snapshot *snapshot, const struct group *group, enum grouping by)
+static char *place_of(const struct snapshot *snapshot, const struct view_group *group, enum grouping by)
 {
 	GString *place = g_string_new(NULL);
 
@@ -65,7 +65,7 @@ u32 alerts_check(struct alerts *alerts, const struct snapshot *snapshot)
 	GHashTable *raised = place_set();
 	u32 crossed = 0;
 
-	array_for_each(const struct group, group, groups) {
+	array_for_each(const struct view_group, group, groups) {
 		const struct row *row = &group->row;
 
 		if (!is_growth(row) ||

@@ -1,7 +1,7 @@
 #include "base/text.h"
-#include "binary/cpython.h"
+#include "runtime/cpython/binary.h"
 #include "cli/doctor.h"
-#include "inspect/glibc_arenas.h"
+#include "runtime/glibc/arenas.h"
 #include "probe/allocators.h"
 #include "target/cgroups.h"
 

@@ -10,7 +10,7 @@
 #include "cli/signals.h"
 #include "diagnose/diagnosis.h"
 #include "target/spawn.h"
-#include "track/tracker.h"
+#include "collect/collector.h"
 
 /* Jitter keeps samples from falling in step with a job's own rhythm. */
 #define SAMPLE_MIN_NS (350 * NS_PER_MS)

@@ -75,7 +75,7 @@ struct device_state {
 };
 
 /* Pages that a process and its forked children have copied from each other. */
-struct family {
+struct copiers {
 	struct history copied;
 	s64 lowest_resident_bytes;
 	s64 stale_bytes; /* the parent's copies from children that have gone */
@@ -103,7 +103,7 @@ struct subject {
 	struct history mapped;
 	s64 older_bytes[LAYER_COUNT]; /* resident when the layer began: the most that can turn over
 				       */
-	struct family family;
+	struct copiers family;
 };
 
 struct groups {

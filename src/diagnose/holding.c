@@ -195,7 +195,7 @@ void find_peaks(const struct groups *groups, struct subject *subject, GArray *ca
 
 void find_copies(const struct groups *groups, struct subject *subject, GArray *causes)
 {
-	const struct family *family = &subject->family;
+	const struct copiers *family = &subject->family;
 	double bytes = history_high_since(&family->copied, groups->now_s - RECENT_S, 0);
 
 	if (bytes < MAX(LEAST_COPIED_BYTES, subject->process.rss_bytes / 50) ||

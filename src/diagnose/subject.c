@@ -131,7 +131,7 @@ static void observe_totals(const struct groups *groups, struct subject *subject)
 
 static void begin_family(const struct groups *groups G_GNUC_UNUSED, struct subject *subject)
 {
-	struct family *family = &subject->family;
+	struct copiers *family = &subject->family;
 
 	family->resident_bytes = MAX(subject->process.resident_bytes, 0);
 	family->copied_bytes = family->largest_bytes = 0;
@@ -165,8 +165,8 @@ static void count_copies(const struct groups *groups, struct subject *subject)
 {
 	const struct group *total = subject_total(groups, subject, LAYER_PAGES, ROLE_COPIED);
 	struct subject *parent = groups_subject(groups, subject->process.parent_pid);
-	struct family *own = &subject->family;
-	struct family *family = own->has_forked || !parent ? own : &parent->family;
+	struct copiers *own = &subject->family;
+	struct copiers *family = own->has_forked || !parent ? own : &parent->family;
 
 	if (!total)
 		return;
@@ -192,7 +192,7 @@ static void count_copies(const struct groups *groups, struct subject *subject)
 
 static void finish_family(const struct groups *groups, struct subject *subject)
 {
-	struct family *family = &subject->family;
+	struct copiers *family = &subject->family;
 
 	if (subject->process.resident_bytes > 0)
 		family->lowest_resident_bytes =

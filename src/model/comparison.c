@@ -2,7 +2,7 @@
 
 #include "base/table.h"
 
-struct place {
+struct matched_row {
 	u64 key;
 	u32 index;
 };
@@ -76,13 +76,13 @@ static void absorb(struct change *into, const struct change *change)
 /* Merges changes that have the same key. A loose match only ever joins an old one to a new one. */
 static void join(GArray *changes, const struct comparison *comparison, enum grouping by, bool loose)
 {
-	struct table places = TABLE_OF(struct place);
+	struct table places = TABLE_OF(struct matched_row);
 	struct change *all = (void *)changes->data;
 	u32 kept = 0;
 
 	for (u32 i = 0; i < changes->len; i++) {
 		const struct change change = all[i];
-		struct place *place = NULL;
+		struct matched_row *place = NULL;
 		bool added = true;
 
 		if (!loose || is_one_sided(&change))
@@ -126,7 +126,7 @@ GArray *comparison_changes(const struct comparison *comparison, const struct vie
 	for (enum side side = OLD; side < SIDE_COUNT; side++) {
 		g_autoptr(GArray) groups = view_groups(comparison->snapshots[side], &every_row);
 
-		array_for_each(const struct group, group, groups) {
+		array_for_each(const struct view_group, group, groups) {
 			struct change change = {.group = *group, .side = side};
 
 			change.held[side] = (struct total){group->row.bytes, group->row.count};

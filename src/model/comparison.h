@@ -10,7 +10,7 @@ enum side {
 };
 
 struct change {
-	struct group group; /* a member: of the new side if it has any, else of the old */
+	struct view_group group; /* a member: of the new side if it has any, else of the old */
 	enum side side;     /* that `group` is from */
 	struct total held[SIDE_COUNT];
 };

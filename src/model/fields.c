@@ -104,6 +104,8 @@ static const struct field process_fields[] = {
 	FIELD(process, rss_bytes, OPTIONAL),
 	FIELD(process, resident_bytes, OPTIONAL),
 	FIELD(process, trimmable_bytes, OPTIONAL),
+	FIELD(process, fruitless_search_s, INTERNAL, .decimals = 3),
+	FIELD(process, saw_light_container, INTERNAL),
 };
 SHAPE(process);
 
@@ -180,6 +182,18 @@ static const struct field finding_fields[] = {
 	FIELD(finding, top_row_count, INTERNAL),
 };
 SHAPE(finding);
+
+static const struct field incident_fields[] = {
+	FIELD(incident, comm),
+	FIELD(incident, allocated_bytes, OPTIONAL),
+	FIELD(incident, reserved_bytes, OPTIONAL),
+	FIELD(incident, tensor_bytes, OPTIONAL),
+	FIELD(incident, driver_bytes, OPTIONAL),
+	FIELD(incident, device_total_bytes, OPTIONAL),
+	FIELD(incident, others_bytes, OPTIONAL),
+	FIELD(incident, expandable_segments),
+};
+SHAPE(incident);
 
 static const struct field holder_fields[] = {
 	FIELD(holder, pid),

@@ -8,7 +8,7 @@
 #define MOST_ROWS_EACH 32
 #define MOST_ROWS 512
 
-static const struct stack remainder_stack = {.id = UINT32_MAX};
+static const struct stack remainder_stack = {0};
 
 struct tally {
 	u64 key;
@@ -134,6 +134,7 @@ static struct snapshot *outline_of(const struct snapshot *whole)
 	copy_items(outline, outline->cgroups, whole->cgroups, &cgroup_shape);
 	copy_items(outline, outline->gpu_accounts, whole->gpu_accounts, &gpu_account_shape);
 	copy_items(outline, outline->findings, whole->findings, &finding_shape);
+	snapshot_hold_stacks(outline);
 	return outline;
 }
 

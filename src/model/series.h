@@ -8,7 +8,7 @@
  * largest rows of each process and layer, the largest sums of the rest by line, and one row with
  * an empty stack for the remainder, so their totals still hold.
  * A copy shares the snapshots and can go to another thread.
- * That empty stack belongs to no catalog, and its id is UINT32_MAX.
+ * That empty stack belongs to no catalog.
  */
 #define SERIES_CAPACITY 180
 

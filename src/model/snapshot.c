@@ -30,10 +30,12 @@ struct snapshot *snapshot_new(void)
 	snapshot->cgroups = array_new(struct cgroup);
 	snapshot->gpu_accounts = array_new(struct gpu_account);
 	snapshot->gpu_segments = array_new(struct gpu_segment);
+	snapshot->incidents = array_new(struct incident);
 	snapshot->findings = array_new(struct finding);
 	snapshot->holders = array_new(struct holder);
 	snapshot->notes = g_ptr_array_new();
 	snapshot->strings = g_string_chunk_new(KIB);
+	snapshot->held_stacks = g_ptr_array_new_with_free_func((GDestroyNotify)stack_release);
 	return snapshot;
 }
 
@@ -52,16 +54,43 @@ static void snapshot_clear(void *data)
 	g_array_unref(snapshot->cgroups);
 	g_array_unref(snapshot->gpu_accounts);
 	g_array_unref(snapshot->gpu_segments);
+	g_array_unref(snapshot->incidents);
 	g_array_unref(snapshot->findings);
 	g_array_unref(snapshot->holders);
 	g_ptr_array_unref(snapshot->notes);
 	g_string_chunk_free(snapshot->strings);
+	g_ptr_array_unref(snapshot->held_stacks);
 }
 
 void snapshot_unref(struct snapshot *snapshot)
 {
 	if (snapshot)
 		g_atomic_rc_box_release_full(snapshot, snapshot_clear);
+}
+
+void finding_for_each_stack(const struct finding *finding, void (*visit)(const struct stack *))
+{
+	visit(finding->stack);
+	for (u32 i = 0; i < finding->top_row_count; i++)
+		visit(finding->top_rows[i].stack);
+}
+
+static void hold(struct snapshot *snapshot, const struct stack *stack)
+{
+	stack_hold(stack);
+	g_ptr_array_add(snapshot->held_stacks, (void *)stack);
+}
+
+/* The diagnosis has made a finding of each incident. */
+void snapshot_hold_stacks(struct snapshot *snapshot)
+{
+	array_for_each(const struct row, row, snapshot->rows)
+		hold(snapshot, row->stack);
+	array_for_each(const struct finding, finding, snapshot->findings) {
+		hold(snapshot, finding->stack);
+		for (u32 i = 0; i < finding->top_row_count; i++)
+			hold(snapshot, finding->top_rows[i].stack);
+	}
 }
 
 const char *snapshot_string(struct snapshot *snapshot, const char *text)

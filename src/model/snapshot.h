@@ -1,6 +1,7 @@
 /*
- * Everything known at one moment. Tracking fills it, diagnosis adds growth rates and findings,
- * and every output is a function of it. Strings belong to the catalog or to `snapshot.strings`.
+ * Everything known at one moment. As the books and the collector leave it, it is a *sample*. The
+ * diagnosis adds growth rates and findings, and every output is a function of that.
+ * Strings belong to the catalog or to `snapshot.strings`.
  */
 #pragma once
 
@@ -87,6 +88,14 @@ struct account {
 	s64 committed_bytes;     /* private writable address space, now */
 };
 
+/* What the kernel says that a process holds. */
+struct memory_usage {
+	s64 resident_bytes;  /* Pss_Anon + Pss_Shmem + SwapPss */
+	s64 shared_bytes;    /* the last two of those */
+	s64 anonymous_bytes; /* each anonymous page in full, whoever else has it */
+	s64 file_bytes;      /* Pss_File */
+};
+
 /* One layer of one process. */
 struct layer_state {
 	enum mode mode;
@@ -109,6 +118,9 @@ struct process {
 	s64 rss_bytes;
 	s64 resident_bytes;  /* Pss_Anon + Pss_Shmem + SwapPss, or UNKNOWN */
 	s64 trimmable_bytes; /* what malloc_trim(0) would return, or UNKNOWN */
+	/* For how long no Python container was found to grow, or 0; and whether a small one did. */
+	double fruitless_search_s;
+	bool saw_light_container;
 	struct layer_state layers[LAYER_COUNT];
 };
 
@@ -161,9 +173,6 @@ struct gpu_account {
 	s64 driver_floor_bytes; /* what stays of `driver_bytes` between two steps */
 };
 
-#define GPU_ALLOCATOR_PYTORCH "pytorch"
-#define GPU_ALLOCATOR_BFC "bfc"
-
 /* What a framework took from the driver in one piece, as torch.cuda.memory_snapshot() lists it. */
 struct gpu_segment {
 	pid_t pid;
@@ -210,6 +219,16 @@ struct finding {
 	struct row top_rows[MAX_TOP_ROWS];
 };
 
+/* A kill or a failed GPU allocation, before it is put into words. Each size may be UNKNOWN. */
+struct incident {
+	struct finding finding; /* without its message, evidence and advice */
+	const char *comm;
+	s64 allocated_bytes, reserved_bytes; /* by PyTorch's own count */
+	s64 tensor_bytes, driver_bytes;      /* since attach */
+	s64 device_total_bytes, others_bytes;
+	bool expandable_segments;
+};
+
 /* A Python container that grows while a finding does: a correlation, not a proof. */
 struct holder {
 	pid_t pid;
@@ -243,10 +262,12 @@ struct snapshot {
 	GArray *cgroups;      /* struct cgroup */
 	GArray *gpu_accounts; /* struct gpu_account */
 	GArray *gpu_segments; /* struct gpu_segment; listed along with `blocks` */
+	GArray *incidents;    /* struct incident, the latest first */
 	GArray *findings;     /* struct finding, most important first */
 	GArray *holders;      /* struct holder, likeliest first */
 	GPtrArray *notes;     /* const char *: what this report cannot see, and why */
 	GStringChunk *strings;
+	GPtrArray *held_stacks;
 };
 
 /* Reference counted. Once a snapshot is shared, nothing changes it. */
@@ -256,6 +277,10 @@ void snapshot_unref(struct snapshot *snapshot);
 
 typedef struct snapshot Snapshot;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Snapshot, snapshot_unref)
+
+/* Keeps the stacks that it has now from catalog_sweep(), for as long as it lives. */
+void snapshot_hold_stacks(struct snapshot *snapshot);
+void finding_for_each_stack(const struct finding *finding, void (*visit)(const struct stack *));
 
 /* Strings that live as long as the snapshot. NULL gives NULL. */
 const char *snapshot_string(struct snapshot *snapshot, const char *text);

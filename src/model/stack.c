@@ -4,6 +4,7 @@ struct catalog {
 	GMutex lock;
 	GStringChunk *strings;
 	GHashTable *frames, *stacks;
+	u64 serials;
 };
 
 static guint frame_hash(const void *key)
@@ -24,14 +25,26 @@ static gboolean frame_equal(const void *left, const void *right)
 	       a->inferred == b->inferred;
 }
 
+static u64 mix_name(u64 digest, const char *name)
+{
+	for (; name && *name; name++)
+		digest = hash_mix(digest, (u8)*name);
+	return hash_mix(digest, 1);
+}
+
+static u64 digest_of(const struct frame *frame)
+{
+	u64 digest = hash_mix(frame->offset, (u64)frame->line << 8 | frame->kind << 4 |
+						     frame->origin << 2 | frame->inlined << 1 |
+						     frame->inferred);
+
+	digest = mix_name(mix_name(digest, frame->function), frame->module);
+	return mix_name(mix_name(digest, frame->file), frame->source);
+}
+
 static guint stack_hash(const void *key)
 {
-	const struct stack *stack = key;
-	u64 hash = stack->truncated;
-
-	for (u32 i = 0; i < stack->depth; i++)
-		hash = hash_mix(hash, (uintptr_t)stack->frames[i]);
-	return hash;
+	return ((const struct stack *)key)->digest;
 }
 
 static gboolean stack_equal(const void *left, const void *right)
@@ -42,6 +55,52 @@ static gboolean stack_equal(const void *left, const void *right)
 	       memcmp(a->frames, b->frames, a->depth * sizeof(a->frames[0])) == 0;
 }
 
+static void free_stack(void *data)
+{
+	struct stack *stack = data;
+
+	if (g_atomic_int_dec_and_test(&stack->references))
+		g_free(stack);
+}
+
+/* An empty stack is never swept, and may belong to no catalog. */
+void stack_hold(const struct stack *stack)
+{
+	if (stack && stack->depth)
+		g_atomic_int_inc(&((struct stack *)stack)->references);
+}
+
+void stack_release(const struct stack *stack)
+{
+	if (stack && stack->depth)
+		free_stack((struct stack *)stack);
+}
+
+void stack_replace(const struct stack **held, const struct stack *stack)
+{
+	if (*held == stack)
+		return;
+	stack_hold(stack);
+	stack_release(*held);
+	*held = stack;
+}
+
+static bool frame_has(const struct frame *frame, const char *mark)
+{
+	return (frame->function && strstr(frame->function, mark)) ||
+	       (frame->module && strstr(frame->module, mark)) ||
+	       (frame->file && strstr(frame->file, mark));
+}
+
+bool stack_has_mark(const struct stack *stack, const char *const *marks)
+{
+	for (u32 i = 0; stack && i < stack->depth; i++)
+		for (const char *const *mark = marks; *mark; mark++)
+			if (frame_has(stack->frames[i], *mark))
+				return true;
+	return false;
+}
+
 struct catalog *catalog_open(void)
 {
 	struct catalog *catalog = g_new0(struct catalog, 1);
@@ -49,7 +108,7 @@ struct catalog *catalog_open(void)
 	g_mutex_init(&catalog->lock);
 	catalog->strings = g_string_chunk_new(64 * KIB);
 	catalog->frames = g_hash_table_new_full(frame_hash, frame_equal, g_free, NULL);
-	catalog->stacks = g_hash_table_new_full(stack_hash, stack_equal, g_free, NULL);
+	catalog->stacks = g_hash_table_new_full(stack_hash, stack_equal, free_stack, NULL);
 	return catalog;
 }
 
@@ -87,7 +146,7 @@ const struct frame *catalog_frame(struct catalog *catalog, const struct frame *d
 	struct frame *frame = g_hash_table_lookup(catalog->frames, &key);
 
 	if (!frame) {
-		key.id = g_hash_table_size(catalog->frames);
+		key.digest = digest_of(&key);
 		frame = g_memdup2(&key, sizeof(key));
 		g_hash_table_add(catalog->frames, frame);
 	}
@@ -144,8 +203,11 @@ const struct stack *catalog_stack(struct catalog *catalog, const struct frame *c
 
 	draft->depth = depth;
 	draft->truncated = truncated;
-	if (depth)
-		memcpy(draft->frames, frames, depth * sizeof(frames[0]));
+	draft->digest = truncated;
+	for (u32 i = 0; i < depth; i++) {
+		draft->frames[i] = frames[i];
+		draft->digest = hash_mix(draft->digest, frames[i]->digest);
+	}
 
 	g_mutex_lock(&catalog->lock);
 	struct stack *stack = g_hash_table_lookup(catalog->stacks, draft);
@@ -154,10 +216,25 @@ const struct stack *catalog_stack(struct catalog *catalog, const struct frame *c
 		g_free(draft);
 	} else {
 		stack = draft;
-		stack->id = g_hash_table_size(catalog->stacks);
+		stack->serial = ++catalog->serials;
+		stack->references = 1;
 		stack->lead = choose_lead(stack);
 		g_hash_table_add(catalog->stacks, stack);
 	}
 	g_mutex_unlock(&catalog->lock);
 	return stack;
+}
+
+static gboolean is_unheld(void *key, void *value G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
+{
+	struct stack *stack = key;
+
+	return stack->depth && g_atomic_int_get(&stack->references) == 1;
+}
+
+void catalog_sweep(struct catalog *catalog)
+{
+	g_mutex_lock(&catalog->lock);
+	g_hash_table_foreach_remove(catalog->stacks, is_unheld, NULL);
+	g_mutex_unlock(&catalog->lock);
 }

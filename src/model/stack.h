@@ -18,7 +18,7 @@ enum frame_origin {
 
 /* Strings are raw bytes from a target, or NULL when unknown. Each output escapes them. */
 struct frame {
-	u32 id; /* dense, from 0, in order of creation */
+	u64 digest; /* of its content, so the same in any catalog */
 	enum frame_kind kind;
 	enum frame_origin origin;
 	const char *function;
@@ -32,14 +32,19 @@ struct frame {
 };
 
 struct stack {
-	u32 id; /* dense, from 0, in order of creation */
+	u64 serial; /* never used again in its catalog, unlike its address */
+	u64 digest; /* of its content, so the same in any catalog */
+	int references;
 	u32 depth;
 	bool truncated;               /* it does not reach the thread's entry */
 	const struct frame *lead;     /* the frame that a person wants first; NULL if depth is 0 */
 	const struct frame *frames[]; /* innermost first */
 };
 
-/* Safe to share between threads. What it returns is immutable and lives until it closes. */
+/*
+ * Safe to share between threads. What it returns is immutable and lives until it closes, but for
+ * the stacks that catalog_sweep() frees.
+ */
 struct catalog;
 
 struct catalog *catalog_open(void);
@@ -47,7 +52,18 @@ void catalog_close(struct catalog *catalog);
 
 /* NULL gives NULL. */
 const char *catalog_string(struct catalog *catalog, const char *text);
-/* Copies `draft` and its strings; its id is ignored. */
+/* Copies `draft` and its strings; its digest is ignored. */
 const struct frame *catalog_frame(struct catalog *catalog, const struct frame *draft);
 const struct stack *catalog_stack(struct catalog *catalog, const struct frame *const *frames,
 				  u32 depth, bool truncated);
+/* Frees each stack that is not held. */
+void catalog_sweep(struct catalog *catalog);
+
+/* Each takes NULL too. A stack that is held outlives a sweep. */
+void stack_hold(const struct stack *stack);
+void stack_release(const struct stack *stack);
+/* Makes `*held` hold `stack`, in place of the one that it held. */
+void stack_replace(const struct stack **held, const struct stack *stack);
+
+/* Whether a function, module or file in the stack has one of these in its name. They end with NULL. */
+bool stack_has_mark(const struct stack *stack, const char *const *marks);

@@ -7,7 +7,7 @@
 const char *const grouping_names[] = {"stack", "line", "function", "process", "cgroup"};
 const char *const sort_order_names[] = {"size", "count", "growth"};
 
-struct slot {
+struct view_slot {
 	u64 key;
 	u64 value;
 	s64 largest_bytes;
@@ -66,18 +66,18 @@ static u64 pid_key(pid_t pid)
 
 u64 *view_keys(const struct snapshot *snapshot, enum grouping by)
 {
-	struct table cgroups = TABLE_OF(struct slot);
+	struct table cgroups = TABLE_OF(struct view_slot);
 	u64 *keys = g_new(u64, snapshot->rows->len + 1), *next = keys;
 
 	array_for_each(const struct process, process, snapshot->processes) {
-		struct slot *slot = table_put(&cgroups, pid_key(process->pid), NULL);
+		struct view_slot *slot = table_put(&cgroups, pid_key(process->pid), NULL);
 
 		slot->value = 0;
 		for (const char *at = process->cgroup; at && *at; at++)
 			slot->value = hash_mix(slot->value, (u8)*at);
 	}
 	array_for_each(const struct row, row, snapshot->rows) {
-		const struct slot *slot = table_find(&cgroups, pid_key(row->pid));
+		const struct view_slot *slot = table_find(&cgroups, pid_key(row->pid));
 
 		*next++ = view_key(row, by, slot ? slot->value : 0);
 	}
@@ -153,7 +153,7 @@ void view_merge_row(struct row *sum, const struct row *row)
 	sum->growth_bytes_per_s += row->growth_bytes_per_s;
 }
 
-static void merge(struct group *group, struct slot *slot, const struct row *row)
+static void merge(struct view_group *group, struct view_slot *slot, const struct row *row)
 {
 	struct row *sum = &group->row;
 
@@ -172,17 +172,17 @@ static void keep_top(GArray *groups, u32 top)
 {
 	u32 seen[LAYER_COUNT] = {0}, kept = 0;
 
-	array_for_each(const struct group, group, groups)
+	array_for_each(const struct view_group, group, groups)
 		if (!top || seen[group->row.layer]++ < top)
-			g_array_index(groups, struct group, kept++) = *group;
+			g_array_index(groups, struct view_group, kept++) = *group;
 	g_array_set_size(groups, kept);
 }
 
 GArray *view_groups(const struct snapshot *snapshot, const struct view_options *options)
 {
 	g_autofree u64 *keys = view_keys(snapshot, options->by);
-	struct table slots = TABLE_OF(struct slot);
-	GArray *groups = array_new(struct group);
+	struct table slots = TABLE_OF(struct view_slot);
+	GArray *groups = array_new(struct view_group);
 
 	for (u32 i = 0; i < snapshot->rows->len; i++) {
 		struct row row = as_shown(&g_array_index(snapshot->rows, struct row, i), options);
@@ -192,13 +192,13 @@ GArray *view_groups(const struct snapshot *snapshot, const struct view_options *
 			continue;
 		if (row.pid == UNKNOWN)
 			continue;
-		struct slot *slot = table_put(&slots, keys[i], &added);
+		struct view_slot *slot = table_put(&slots, keys[i], &added);
 
 		if (added) {
-			*slot = (struct slot){keys[i], groups->len, row.bytes};
-			g_array_append_vals(groups, &(struct group){row, keys[i], 1, true}, 1);
+			*slot = (struct view_slot){keys[i], groups->len, row.bytes};
+			g_array_append_vals(groups, &(struct view_group){row, keys[i], 1, true}, 1);
 		} else {
-			merge(&g_array_index(groups, struct group, slot->value), slot, &row);
+			merge(&g_array_index(groups, struct view_group, slot->value), slot, &row);
 		}
 	}
 	table_clear(&slots);
@@ -212,7 +212,7 @@ GArray *view_rows(const struct snapshot *snapshot, const struct view_options *op
 	g_autoptr(GArray) groups = view_groups(snapshot, options);
 	GArray *rows = array_new(struct row);
 
-	array_for_each(const struct group, group, groups)
+	array_for_each(const struct view_group, group, groups)
 		g_array_append_val(rows, group->row);
 	return rows;
 }
@@ -228,16 +228,16 @@ static int compare_blocks(const void *left, const void *right)
 GArray *view_blocks(const struct snapshot *snapshot, const GArray *groups, enum grouping by)
 {
 	g_autofree u64 *keys = view_keys(snapshot, by);
-	struct table slots = TABLE_OF(struct slot);
+	struct table slots = TABLE_OF(struct view_slot);
 	GArray *blocks = array_new(struct block);
 
 	for (u32 i = 0; i < groups->len; i++) {
-		u64 key = g_array_index(groups, struct group, i).key;
+		u64 key = g_array_index(groups, struct view_group, i).key;
 
-		((struct slot *)table_put(&slots, key, NULL))->value = i;
+		((struct view_slot *)table_put(&slots, key, NULL))->value = i;
 	}
 	array_for_each(const struct block, block, snapshot->blocks) {
-		const struct slot *slot = block->row < snapshot->rows->len
+		const struct view_slot *slot = block->row < snapshot->rows->len
 						  ? table_find(&slots, keys[block->row])
 						  : NULL;
 		struct block shown = *block;

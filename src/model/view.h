@@ -48,14 +48,14 @@ struct total view_total(const struct snapshot *snapshot, enum layer layer,
 			const struct view_options *options);
 
 /* A row of a view, with what is needed to find its members again. */
-struct group {
+struct view_group {
 	struct row row;
 	u64 key;      /* the same in every snapshot of one catalog; never 0 */
 	u32 members;  /* rows merged into this one */
 	bool one_pid; /* all of them belong to `row.pid` */
 };
 
-/* Like view_rows(), but of struct group. */
+/* Like view_rows(), but of struct view_group. */
 GArray *view_groups(const struct snapshot *snapshot, const struct view_options *options);
 /* The key of a row's group. `cgroup_key` is any number that stands for its cgroup. */
 u64 view_key(const struct row *row, enum grouping by, u64 cgroup_key);

@@ -164,7 +164,7 @@ void describe_traits(GString *out, const struct row *row)
 		g_string_append_printf(out, "%s, ", memory_kind_phrases[row->kind]);
 }
 
-void describe_group(GString *out, const struct snapshot *snapshot, const struct group *group,
+void describe_group(GString *out, const struct snapshot *snapshot, const struct view_group *group,
 		    const struct view_options *options)
 {
 	const struct row *row = &group->row;

@@ -18,7 +18,7 @@ void describe_device(GString *out, s32 device);
 /* What sets a row apart within its layer, each with a comma after it: "windowed, GPU 0, ". */
 void describe_traits(GString *out, const struct row *row);
 /* What a group stands for under `options->by`. */
-void describe_group(GString *out, const struct snapshot *snapshot, const struct group *group,
+void describe_group(GString *out, const struct snapshot *snapshot, const struct view_group *group,
 		    const struct view_options *options);
 /* "2026-12-25 10:00:05", in local time. */
 void describe_time(GString *out, s64 unix_time_ms);

@@ -78,7 +78,7 @@ static void write_stacks(const struct writer *writer)
 
 	json_open(out, "stacks", '[');
 	for (u32 i = 0; i < groups->len; i++) {
-		start_row(writer, &g_array_index(groups, struct group, i).row);
+		start_row(writer, &g_array_index(groups, struct view_group, i).row);
 		if (blocks) {
 			const struct block *all = (const void *)blocks->data;
 

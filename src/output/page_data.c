@@ -6,7 +6,7 @@
 #define MAX_FINDINGS 50
 #define MAX_HISTORIES 10
 
-struct writer {
+struct page_writer {
 	json_object *page;
 	struct page_stacks *stacks;
 	const GPtrArray *series;
@@ -15,7 +15,7 @@ struct writer {
 };
 
 /* A new list, for at most `cap` of `*count` items. The page is told of the others. */
-static json_object *put_list(struct writer *writer, const char *key, u32 *count, u32 cap)
+static json_object *put_list(struct page_writer *writer, const char *key, u32 *count, u32 cap)
 {
 	if (*count > cap)
 		page_put_integer(json_object_object_get(writer->page, "omitted"), key,
@@ -24,7 +24,7 @@ static json_object *put_list(struct writer *writer, const char *key, u32 *count,
 	return page_put(writer->page, key, json_object_new_array());
 }
 
-static void put_pid(struct writer *writer, json_object *object, pid_t pid)
+static void put_pid(struct page_writer *writer, json_object *object, pid_t pid)
 {
 	const struct process *process = snapshot_process(writer->snapshot, pid);
 
@@ -32,7 +32,7 @@ static void put_pid(struct writer *writer, json_object *object, pid_t pid)
 	page_put_text(object, "comm", process ? process->comm : NULL);
 }
 
-static void append_row(struct writer *writer, json_object *rows, const struct row *row)
+static void append_row(struct page_writer *writer, json_object *rows, const struct row *row)
 {
 	json_object *object = page_append_object(rows);
 
@@ -52,7 +52,7 @@ static void append_row(struct writer *writer, json_object *rows, const struct ro
 	page_put_flag(object, "windowed", row->windowed);
 }
 
-static void append_layer(struct writer *writer, json_object *layers, enum layer layer,
+static void append_layer(struct page_writer *writer, json_object *layers, enum layer layer,
 			 const GArray *all_rows)
 {
 	json_object *object = page_append_object(layers);
@@ -77,7 +77,7 @@ static void append_layer(struct writer *writer, json_object *layers, enum layer 
 	page_put_flag(object, "windowed", windowed);
 }
 
-static void put_layers(struct writer *writer)
+static void put_layers(struct page_writer *writer)
 {
 	g_autoptr(GArray) rows = export_rows(writer->snapshot, writer->options);
 	json_object *layers = page_put(writer->page, "layers", json_object_new_array());
@@ -98,7 +98,7 @@ static bool is_estimate(const struct snapshot *snapshot, const struct finding *f
 				  (process && process->layers[finding->layer].mode != MODE_EXACT));
 }
 
-static void put_findings(struct writer *writer)
+static void put_findings(struct page_writer *writer)
 {
 	u32 count = writer->snapshot->findings->len;
 	json_object *list = put_list(writer, "findings", &count, MAX_FINDINGS);
@@ -131,7 +131,7 @@ static void put_findings(struct writer *writer)
 	}
 }
 
-static void put_holders(struct writer *writer)
+static void put_holders(struct page_writer *writer)
 {
 	u32 count = writer->snapshot->holders->len;
 	json_object *list = put_list(writer, "holders", &count, MAX_LISTED);
@@ -151,7 +151,7 @@ static void put_holders(struct writer *writer)
 	}
 }
 
-static void put_processes(struct writer *writer)
+static void put_processes(struct page_writer *writer)
 {
 	u32 count = writer->snapshot->processes->len;
 	json_object *list = put_list(writer, "processes", &count, MAX_LISTED);
@@ -174,7 +174,7 @@ static void put_processes(struct writer *writer)
 	}
 }
 
-static void put_cgroups(struct writer *writer)
+static void put_cgroups(struct page_writer *writer)
 {
 	g_autoptr(GPtrArray) cgroups = export_cgroups(writer->snapshot);
 	u32 count = cgroups->len;
@@ -197,7 +197,7 @@ static void put_cgroups(struct writer *writer)
 	}
 }
 
-static void put_gpu_accounts(struct writer *writer)
+static void put_gpu_accounts(struct page_writer *writer)
 {
 	u32 count = writer->snapshot->gpu_accounts->len;
 	json_object *list = put_list(writer, "gpu_accounts", &count, MAX_LISTED);
@@ -248,7 +248,7 @@ json_object *page_data_new(const GPtrArray *series, const struct view_options *o
 	g_assert(series->len);
 
 	json_object *page = json_object_new_object();
-	struct writer writer = {page, page_stacks_open(page), series, series_latest(series),
+	struct page_writer writer = {page, page_stacks_open(page), series, series_latest(series),
 				options};
 
 	page_put(page, "omitted", json_object_new_object());

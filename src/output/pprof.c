@@ -8,7 +8,7 @@
 
 #define MAX_LABELS 8
 
-struct builder {
+struct profile_builder {
 	const struct snapshot *snapshot;
 	GPtrArray *owned; /* every allocation that the messages point to */
 	GPtrArray *strings, *sample_types, *samples, *mappings, *locations, *functions;
@@ -20,13 +20,13 @@ struct builder {
 	struct frame no_stack, truncated;
 };
 
-static void *own(struct builder *builder, void *memory)
+static void *own(struct profile_builder *builder, void *memory)
 {
 	g_ptr_array_add(builder->owned, memory);
 	return memory;
 }
 
-static void *message_new(struct builder *builder, const ProtobufCMessageDescriptor *descriptor)
+static void *message_new(struct profile_builder *builder, const ProtobufCMessageDescriptor *descriptor)
 {
 	void *message = own(builder, g_malloc0(descriptor->sizeof_message));
 
@@ -35,7 +35,7 @@ static void *message_new(struct builder *builder, const ProtobufCMessageDescript
 }
 
 /* Takes `text`, which is printable. */
-static s64 intern(struct builder *builder, char *text)
+static s64 intern(struct profile_builder *builder, char *text)
 {
 	void *index;
 
@@ -48,7 +48,7 @@ static s64 intern(struct builder *builder, char *text)
 	return builder->strings->len - 1;
 }
 
-static s64 string_index(struct builder *builder, const char *raw)
+static s64 string_index(struct profile_builder *builder, const char *raw)
 {
 	return intern(builder, export_printable(raw));
 }
@@ -65,7 +65,7 @@ static u32 add_id(GHashTable *ids, const void *key, GPtrArray *messages, void *m
 	return messages->len;
 }
 
-static u64 mapping_id(struct builder *builder, const char *module)
+static u64 mapping_id(struct profile_builder *builder, const char *module)
 {
 	s64 name = string_index(builder, module);
 	u32 id = find_id(builder->mapping_ids, GUINT_TO_POINTER(name));
@@ -83,7 +83,7 @@ static u64 mapping_id(struct builder *builder, const char *module)
 	return mapping->id;
 }
 
-static u64 function_id(struct builder *builder, const struct frame *frame)
+static u64 function_id(struct profile_builder *builder, const struct frame *frame)
 {
 	s64 name = intern(builder, export_function(frame));
 	s64 file = string_index(builder, frame->file);
@@ -102,7 +102,7 @@ static u64 function_id(struct builder *builder, const struct frame *frame)
 	return function->id;
 }
 
-static u64 location_id(struct builder *builder, const struct frame *frame)
+static u64 location_id(struct profile_builder *builder, const struct frame *frame)
 {
 	u32 id = find_id(builder->location_ids, frame);
 
@@ -121,7 +121,7 @@ static u64 location_id(struct builder *builder, const struct frame *frame)
 	return location->id;
 }
 
-static void add_sample_type(struct builder *builder, enum layer layer, const char *suffix,
+static void add_sample_type(struct profile_builder *builder, enum layer layer, const char *suffix,
 			    const char *unit)
 {
 	Pprof__ValueType *type = message_new(builder, &pprof__value_type__descriptor);
@@ -131,7 +131,7 @@ static void add_sample_type(struct builder *builder, enum layer layer, const cha
 	g_ptr_array_add(builder->sample_types, type);
 }
 
-static void add_label(struct builder *builder, Pprof__Sample *sample, const char *key,
+static void add_label(struct profile_builder *builder, Pprof__Sample *sample, const char *key,
 		      const char *value)
 {
 	if (!value || !*value)
@@ -144,7 +144,7 @@ static void add_label(struct builder *builder, Pprof__Sample *sample, const char
 	sample->labels[sample->n_labels++] = label;
 }
 
-static void add_labels(struct builder *builder, Pprof__Sample *sample, const struct row *row)
+static void add_labels(struct profile_builder *builder, Pprof__Sample *sample, const struct row *row)
 {
 	const struct process *process = snapshot_process(builder->snapshot, row->pid);
 	g_autofree char *pid = g_strdup_printf("%d", row->pid);
@@ -165,7 +165,7 @@ static void add_labels(struct builder *builder, Pprof__Sample *sample, const str
 		add_label(builder, sample, "estimated", row->windowed ? "windowed" : "sampled");
 }
 
-static void add_sample(struct builder *builder, const struct row *row)
+static void add_sample(struct profile_builder *builder, const struct row *row)
 {
 	Pprof__Sample *sample = message_new(builder, &pprof__sample__descriptor);
 	const struct stack *stack = row->stack;
@@ -208,7 +208,7 @@ static void append_gzip(GString *out, const u8 *data, size_t size_bytes)
 	deflateEnd(&stream);
 }
 
-static void append_profile(GString *out, struct builder *builder, enum layer main_layer, bool peak)
+static void append_profile(GString *out, struct profile_builder *builder, enum layer main_layer, bool peak)
 {
 	const struct snapshot *snapshot = builder->snapshot;
 	Pprof__Profile profile = PPROF__PROFILE__INIT;
@@ -250,7 +250,7 @@ void output_pprof(GString *out, const GPtrArray *series, const struct view_optio
 	g_autoptr(GHashTable) mapping_ids = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) function_ids = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) location_ids = g_hash_table_new(NULL, NULL);
-	struct builder builder = {
+	struct profile_builder builder = {
 		.snapshot = series_latest(series),
 		.owned = owned,
 		.strings = strings,

@@ -4,7 +4,7 @@
 /* Rows beyond this rank in their layer are not in the outlines of older reports. */
 #define MOST_SPARKLINES 32
 
-struct trend {
+struct spark {
 	u64 key;
 	u32 index;
 	s64 bytes[SPARKLINE_CELLS];
@@ -16,7 +16,7 @@ static void add_report(struct table *trends, const struct snapshot *snapshot, en
 	g_autofree u64 *keys = view_keys(snapshot, by);
 
 	for (u32 i = 0; i < snapshot->rows->len; i++) {
-		struct trend *trend = table_find(trends, keys[i]);
+		struct spark *trend = table_find(trends, keys[i]);
 
 		if (trend)
 			trend->bytes[cell] =
@@ -43,22 +43,22 @@ GPtrArray *text_history(const GPtrArray *series, const GArray *groups,
 			const struct view_options *options)
 {
 	GPtrArray *history = g_ptr_array_new_with_free_func(g_free);
-	struct table trends = TABLE_OF(struct trend);
+	struct table trends = TABLE_OF(struct spark);
 	u32 cells = MIN(series->len, SPARKLINE_CELLS), seen[LAYER_COUNT] = {0};
 	/* While there is room, the first cell is the moment of attach, when nothing was held. */
 	u32 blank = cells < SPARKLINE_CELLS;
 
 	g_ptr_array_set_size(history, (int)groups->len);
 	for (u32 i = 0; options->columns && i < groups->len; i++) {
-		const struct group *group = &g_array_index(groups, struct group, i);
+		const struct view_group *group = &g_array_index(groups, struct view_group, i);
 
 		if (seen[group->row.layer]++ < MOST_SPARKLINES && !group->row.windowed)
-			((struct trend *)table_put(&trends, group->key, NULL))->index = i;
+			((struct spark *)table_put(&trends, group->key, NULL))->index = i;
 	}
 	for (u32 cell = 0; trends.count && cell < cells; cell++)
 		add_report(&trends, series->pdata[cell * (series->len - 1) / MAX(cells - 1, 1)],
 			   options->by, blank + cell);
-	table_for_each(const struct trend, trend, &trends)
+	table_for_each(const struct spark, trend, &trends)
 		history->pdata[trend->index] = sparkline(trend->bytes, blank + cells);
 	table_clear(&trends);
 	return history;

@@ -70,7 +70,7 @@ static void write_measures(struct text_report *report, const struct row *row, co
 }
 
 /* Without `with_numbers`, just what sets the row apart; that may be nothing. */
-static void describe_tags(GString *out, const struct text_report *report, const struct group *group,
+static void describe_tags(GString *out, const struct text_report *report, const struct view_group *group,
 			  bool with_numbers)
 {
 	const struct row *row = &group->row;
@@ -102,7 +102,7 @@ static bool fits_after(const struct screen *screen, const GString *text)
 
 /* Tags that do not fit go on a line of their own, or else lose their numbers and shorten the place.
  */
-static void write_tags(struct text_report *report, const struct group *group)
+static void write_tags(struct text_report *report, const struct view_group *group)
 {
 	struct screen *screen = &report->screen;
 	g_autoptr(GString) tags = g_string_new(NULL);
@@ -141,7 +141,7 @@ static void write_stack(struct text_report *report, const struct stack *stack)
 
 static void write_row(struct text_report *report, u32 index)
 {
-	const struct group *group = &g_array_index(report->groups, struct group, index);
+	const struct view_group *group = &g_array_index(report->groups, struct view_group, index);
 	const struct row *row = &group->row;
 	struct screen *screen = &report->screen;
 
@@ -174,7 +174,7 @@ static void write_blocks(struct screen *screen, const GArray *blocks, u32 *next,
 }
 
 /* How many of the layer's `count` groups, which start at `groups`, to show. */
-static u32 rows_to_show(const struct text_report *report, const struct group *groups, u32 count,
+static u32 rows_to_show(const struct text_report *report, const struct view_group *groups, u32 count,
 			struct total total)
 {
 	const struct view_options *options = report->options;
@@ -187,7 +187,7 @@ static u32 rows_to_show(const struct text_report *report, const struct group *gr
 }
 
 static void write_heading(struct text_report *report, enum layer layer, struct total total,
-			  const struct group *groups, u32 count, u32 shown)
+			  const struct view_group *groups, u32 count, u32 shown)
 {
 	struct screen *screen = &report->screen;
 	s64 listed_bytes = 0, hidden_bytes = 0;
@@ -235,7 +235,7 @@ static bool needs_pids(const struct text_report *report)
 void text_layers(struct text_report *report)
 {
 	const struct view_options *options = report->options;
-	const struct group *groups = (const void *)report->groups->data;
+	const struct view_group *groups = (const void *)report->groups->data;
 	g_autoptr(GArray) blocks =
 		options->show_allocs ? view_blocks(report->snapshot, report->groups, options->by)
 				     : array_new(struct block);
@@ -252,7 +252,7 @@ void text_layers(struct text_report *report)
 		if (!(options->layers & LAYER_BIT(layer)) || (!count && total.bytes <= 0))
 			continue;
 
-		const struct group *own = count ? groups + first : NULL;
+		const struct view_group *own = count ? groups + first : NULL;
 		u32 shown = rows_to_show(report, own, count, total);
 
 		if (!layers_shown++ || !options->lines)

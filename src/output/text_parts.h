@@ -19,7 +19,7 @@ struct text_report {
 	const struct snapshot *snapshot;
 	const struct view_options *options;
 	const struct detail *detail;
-	GArray *groups;     /* struct group: every one, not just the top */
+	GArray *groups;     /* struct view_group: every one, not just the top */
 	GPtrArray *history; /* see text_history() */
 	GPtrArray *quoted;  /* the source texts shown so far */
 	bool names_pids;

@@ -60,39 +60,3 @@ const struct heap_allocator heap_allocators[] = {
 	{"glibc", "gnu_get_libc_version"}, {"glibc", "_int_malloc"},   {"musl", "__dls2b"},
 	{"musl", "__libc_malloc_impl"},    {"musl", "_dl_debug_addr"}, {0},
 };
-
-const struct framework frameworks[] = {
-	{"PyTorch",
-	 {"libc10.", "libc10-"},
-	 SOURCE_HOST_TENSORS,
-	 {{"_ZN3c1025ProfiledCPUMemoryReporter6DeleteEPv", SHAPE_FREE, 1, 0},
-	  {"_ZN3c1025ProfiledCPUMemoryReporter3NewEPvm", SHAPE_ANNOUNCE, 0, 0}}},
-	{"PyTorch",
-	 {"libc10.", "libc10-"},
-	 SOURCE_DEVICE_TENSORS,
-	 {{"_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", SHAPE_CACHE_USAGE, 0, 0},
-	  {"_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE", SHAPE_CACHE_USAGE, 0, 0}}},
-	/* Hooks on running out of memory cost nothing until then, so they stay on with the
-	   driver's. */
-	{"PyTorch",
-	 {"libc10.", "libc10-"},
-	 SOURCE_DRIVER,
-	 {{"_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", SHAPE_CACHE_OOM, 0, 0},
-	  {"_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE", SHAPE_CACHE_OOM, 0, 0}}},
-	{"BFC",
-	 {"libtensorflow_framework", "xla_cuda_plugin", "xla_extension", "libjax_common"},
-	 SOURCE_DEVICE_TENSORS,
-	 {{"_ZN3tsl12BFCAllocator13DeallocateRawEPv", SHAPE_FREE, 1, 0},
-	  {"_ZN10tensorflow12BFCAllocator13DeallocateRawEPv", SHAPE_FREE, 1, 0},
-	  {"_ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE", SHAPE_ALLOC, 2,
-	   HOOK_METHOD},
-	  {"_ZN10tensorflow12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE", SHAPE_ALLOC,
-	   2, HOOK_METHOD}}},
-	/* BFC lists its blocks in the log when a request that the program needs has failed. */
-	{"BFC",
-	 {"libtensorflow_framework", "xla_cuda_plugin", "xla_extension", "libjax_common"},
-	 SOURCE_DRIVER,
-	 {{"_ZN3tsl12BFCAllocator13DumpMemoryLogEm", SHAPE_CACHE_OOM, 1, HOOK_METHOD},
-	  {"_ZN10tensorflow12BFCAllocator13DumpMemoryLogEm", SHAPE_CACHE_OOM, 1, HOOK_METHOD}}},
-	{0},
-};

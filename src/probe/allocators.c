@@ -180,19 +180,24 @@ static void plan_heap(struct planner *planner, const char *path, const char *fil
 		add_rows(planner, operator_hooks, SOURCE_HEAP, "", flag_mask);
 }
 
+static void plan_framework(struct planner *planner, const struct framework_row *framework)
+{
+	for (int source = 0; source < UPROBE_SOURCE_COUNT; source++) {
+		if (!framework->hooks[source])
+			continue;
+		add_rows(planner, framework->hooks[source], source, "", 0xff);
+		if (planner->plan->probes[source]->len)
+			planner->plan->framework = framework->name;
+	}
+}
+
 static void plan_frameworks(struct planner *planner, const char *file_name)
 {
 	planner->find = elf_file_find;
-	for (const struct framework *framework = frameworks; framework->name; framework++) {
-		for (size_t i = 0; i < G_N_ELEMENTS(framework->libraries); i++) {
-			if (!framework->libraries[i] ||
-			    !g_str_has_prefix(file_name, framework->libraries[i]))
-				continue;
-			add_rows(planner, framework->hooks, framework->source, "", 0xff);
-			if (planner->plan->probes[framework->source]->len)
-				planner->plan->framework = framework->name;
-		}
-	}
+	for (int i = 0; i < FRAMEWORK_COUNT; i++)
+		for (const char *const *library = frameworks[i].hook_libraries; *library; library++)
+			if (g_str_has_prefix(file_name, *library))
+				plan_framework(planner, &frameworks[i]);
 }
 
 static void plan_driver(struct planner *planner)
@@ -231,7 +236,7 @@ struct plan *plan_open(struct elf_file *elf, const char *path, bool is_executabl
 
 	plan_heap(&planner, path, file_name, is_executable);
 	plan_frameworks(&planner, file_name);
-	if (g_str_has_prefix(file_name, "libcuda.so"))
+	if (g_str_has_prefix(file_name, GPU_DRIVER_LIBRARY))
 		plan_driver(&planner);
 	if (!plan->allocator && !plan->framework) {
 		plan_unref(plan);

@@ -16,7 +16,7 @@
 #include "base/log.h"
 #include "features.skel.h"
 #include "probe/links.h"
-#include "probe/trial_x86_64.h"
+#include "probe/trial.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define LOCKDOWN "/sys/kernel/security/lockdown"

@@ -7,7 +7,7 @@
 
 #define MOST_JSON_NOTES 1024
 
-struct parser {
+struct json_parser {
 	struct snapshot *snapshot;
 	struct catalog *catalog;
 };
@@ -95,7 +95,7 @@ static void read_fields(json_object *object, const struct shape *shape, void *it
 			read_field(object, field, item, owner);
 }
 
-static const struct stack *read_stack(const struct parser *parser, json_object *object)
+static const struct stack *read_stack(const struct json_parser *parser, json_object *object)
 {
 	json_object *array = member(object, "frames", json_type_array);
 	const struct frame *frames[MOST_STACK_DEPTH];
@@ -111,13 +111,13 @@ static const struct stack *read_stack(const struct parser *parser, json_object *
 	return catalog_stack(parser->catalog, frames, depth, flag_member(object, "truncated"));
 }
 
-static void finish_row(const struct parser *parser, json_object *object, struct row *row)
+static void finish_row(const struct json_parser *parser, json_object *object, struct row *row)
 {
 	row->stack = read_stack(parser, object);
 	row->on_device |= row->layer == LAYER_GPU || row->device != UNKNOWN;
 }
 
-static void finish_listed_row(const struct parser *parser, json_object *object, void *item,
+static void finish_listed_row(const struct json_parser *parser, json_object *object, void *item,
 			      u32 index)
 {
 	json_object *array = member(object, "allocations", json_type_array);
@@ -143,7 +143,7 @@ static void finish_process(json_object *object, struct process *process)
 			    &layer_state_shape, &process->layers[layer], NULL);
 }
 
-static void finish_finding(const struct parser *parser, json_object *object,
+static void finish_finding(const struct json_parser *parser, json_object *object,
 			   struct finding *finding)
 {
 	json_object *array = member(object, "top_stacks", json_type_array);
@@ -173,7 +173,7 @@ static bool is_understood(json_object *object, const struct shape *shape)
 	return json_object_is_type(object, json_type_object);
 }
 
-static void read_array(const struct parser *parser, json_object *report,
+static void read_array(const struct json_parser *parser, json_object *report,
 		       const struct section *section)
 {
 	const struct shape *shape = section->shape;
@@ -256,7 +256,7 @@ struct snapshot *snapshot_from_json(json_object *report, struct catalog *catalog
 		return NULL;
 
 	struct snapshot *snapshot = snapshot_new();
-	const struct parser parser = {snapshot, catalog};
+	const struct json_parser parser = {snapshot, catalog};
 
 	snapshot->unix_time_ms = stamp.unix_time_ms;
 	snapshot->account.known = member(report, "account", json_type_object);

@@ -7,7 +7,7 @@
 
 #include "runtime/bfc/allocator.h"
 #include "runtime/piles.h"
-#include "runtime/pulse.h"
+#include "model/pulse.h"
 #include "runtime/torch/allocator.h"
 
 struct meter;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "runtime/gpu_cache.h"
+#include "model/gpu_cache.h"
 
 /* All zeros until a comparison has counted. */
 struct pile {

@@ -27,7 +27,7 @@ struct image_head {
 	char names[G_N_ELEMENTS(wanted)][sizeof(wanted[0])];
 };
 
-struct image {
+struct debug_image {
 	struct image_head *head;
 	Elf *elf;
 	Dwarf *dwarf;
@@ -38,7 +38,7 @@ struct debug_file {
 	const char *binary_path;
 	char *separate_path;
 	struct root *root;
-	struct image main, shared;
+	struct debug_image main, shared;
 };
 
 /* Aligns what follows for a compression header. */
@@ -101,7 +101,7 @@ static s64 plan_image(struct elf_file *elf, struct image_head *head)
 	return cost_bytes ? (s64)size : -ENOENT;
 }
 
-static int image_load(struct image *image, struct elf_file *elf)
+static int image_load(struct debug_image *image, struct elf_file *elf)
 {
 	struct image_head plan;
 	s64 size = plan_image(elf, &plan);
@@ -129,7 +129,7 @@ static int image_load(struct image *image, struct elf_file *elf)
 	return image->dwarf ? 0 : -ENOEXEC;
 }
 
-static void image_clear(struct image *image)
+static void image_clear(struct debug_image *image)
 {
 	dwarf_end(image->dwarf);
 	elf_end(image->elf);

@@ -5,7 +5,7 @@
 
 #define MAX_HELD 8
 
-struct reader {
+struct open_reader {
 	u64 key;
 	struct root *root;
 	u32 holds;
@@ -25,7 +25,7 @@ struct readers *readers_open(void)
 {
 	struct readers *readers = g_new(struct readers, 1);
 
-	readers->by_key = TABLE_OF(struct reader);
+	readers->by_key = TABLE_OF(struct open_reader);
 	return readers;
 }
 
@@ -35,21 +35,21 @@ void readers_close(struct readers *readers)
 	g_free(readers);
 }
 
-static struct reader *find(const struct readers *readers, u64 key)
+static struct open_reader *find(const struct readers *readers, u64 key)
 {
 	return key ? table_find(&readers->by_key, key) : NULL;
 }
 
 struct root *readers_find(const struct readers *readers, u64 key)
 {
-	const struct reader *reader = find(readers, key);
+	const struct open_reader *reader = find(readers, key);
 
 	return reader ? reader->root : NULL;
 }
 
 static void release(struct readers *readers, u64 key)
 {
-	struct reader *reader = find(readers, key);
+	struct open_reader *reader = find(readers, key);
 
 	if (!reader || --reader->holds)
 		return;
@@ -63,7 +63,7 @@ struct reader_hold *reader_hold_open(struct readers *readers, const struct reade
 
 	*hold = parent ? *parent : (struct reader_hold){.readers = readers};
 	for (u32 i = 0; i < MAX_HELD; i++) {
-		struct reader *reader = find(readers, hold->keys[i]);
+		struct open_reader *reader = find(readers, hold->keys[i]);
 
 		if (reader)
 			reader->holds++;
@@ -82,7 +82,7 @@ void reader_hold_add(struct reader_hold *hold, struct root *root)
 	hold->keys[hold->oldest] = key;
 	hold->oldest = (hold->oldest + 1) % MAX_HELD;
 
-	struct reader *reader = table_put(&hold->readers->by_key, key, NULL);
+	struct open_reader *reader = table_put(&hold->readers->by_key, key, NULL);
 
 	if (!reader->holds++)
 		reader->root = root_ref(root);

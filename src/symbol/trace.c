@@ -1,3 +1,4 @@
+/* Interns sites and traces, and symbolises a site the first time that a stack needs it. */
 #include "symbol/trace.h"
 
 #include "base/clock.h"
@@ -14,9 +15,9 @@ struct site {
 };
 
 /* Sites are held by number, which halves the size of the many deep traces. */
-struct trace {
+struct capture {
+	struct trace trace;
 	struct traces *traces;
-	const struct stack *stack;
 	u32 depth;
 	bool truncated;
 	u32 sites[];
@@ -27,7 +28,8 @@ struct traces {
 	struct readers *readers;
 	GPtrArray *sites;
 	struct table sites_by_frame;
-	GHashTable *all;
+	GHashTable *all; /* struct capture */
+	size_t bytes;
 	struct site *unknown;
 	struct trace *empty;
 };
@@ -39,7 +41,7 @@ struct site_entry {
 
 static guint trace_hash(const void *key)
 {
-	const struct trace *trace = key;
+	const struct capture *trace = key;
 	u64 hash = trace->truncated;
 
 	for (u32 i = 0; i < trace->depth; i++)
@@ -49,10 +51,24 @@ static guint trace_hash(const void *key)
 
 static gboolean trace_equal(const void *left, const void *right)
 {
-	const struct trace *a = left, *b = right;
+	const struct capture *a = left, *b = right;
 
 	return a->depth == b->depth && a->truncated == b->truncated &&
 	       memcmp(a->sites, b->sites, a->depth * sizeof(a->sites[0])) == 0;
+}
+
+static size_t capture_bytes(u32 depth)
+{
+	return sizeof(struct capture) + depth * sizeof(u32);
+}
+
+static void free_capture(void *data)
+{
+	struct capture *capture = data;
+
+	capture->traces->bytes -= capture_bytes(capture->depth);
+	stack_release(capture->trace.stack);
+	g_free(capture);
 }
 
 static void free_site(void *data)
@@ -90,7 +106,7 @@ struct traces *traces_open(struct catalog *catalog)
 	traces->readers = readers_open();
 	traces->sites = g_ptr_array_new_with_free_func(free_site);
 	traces->sites_by_frame = TABLE_OF(struct site_entry);
-	traces->all = g_hash_table_new_full(trace_hash, trace_equal, g_free, NULL);
+	traces->all = g_hash_table_new_full(trace_hash, trace_equal, free_capture, NULL);
 	traces->unknown = traces_frame_site(traces, catalog_frame(catalog, &unknown));
 	traces->empty = traces_intern(traces, NULL, 0, true);
 	return traces;
@@ -143,19 +159,43 @@ struct site *traces_frame_site(struct traces *traces, const struct frame *frame)
 struct trace *traces_intern(struct traces *traces, struct site *const *sites, u32 depth,
 			    bool truncated)
 {
-	struct trace *draft = g_malloc(sizeof(*draft) + depth * sizeof(draft->sites[0]));
+	g_autofree struct capture *draft = g_malloc(capture_bytes(depth));
 
-	*draft = (struct trace){.traces = traces, .depth = depth, .truncated = truncated};
+	*draft = (struct capture){.traces = traces, .depth = depth, .truncated = truncated};
 	for (u32 i = 0; i < depth; i++)
 		draft->sites[i] = sites[i]->number;
-	struct trace *known = g_hash_table_lookup(traces->all, draft);
+	struct capture *known = g_hash_table_lookup(traces->all, draft);
 
-	if (known) {
-		g_free(draft);
-		return known;
-	}
+	if (known)
+		return &known->trace;
+	traces->bytes += capture_bytes(depth);
 	g_hash_table_add(traces->all, draft);
-	return draft;
+	return &g_steal_pointer(&draft)->trace;
+}
+
+size_t traces_bytes(const struct traces *traces)
+{
+	return traces->bytes;
+}
+
+u32 traces_count(const struct traces *traces)
+{
+	return g_hash_table_size(traces->all);
+}
+
+static gboolean is_unheld(void *key, void *value G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
+{
+	struct capture *capture = key;
+	bool is_held = capture->trace.is_held;
+
+	capture->trace.is_held = false;
+	return !is_held;
+}
+
+void traces_sweep(struct traces *traces)
+{
+	trace_mark(traces->empty);
+	g_hash_table_foreach_remove(traces->all, is_unheld, NULL);
 }
 
 struct trace *traces_empty(struct traces *traces)
@@ -163,9 +203,9 @@ struct trace *traces_empty(struct traces *traces)
 	return traces->empty;
 }
 
-static struct site *site_of(const struct trace *trace, u32 index)
+static struct site *site_of(const struct capture *capture, u32 index)
 {
-	return trace->traces->sites->pdata[trace->sites[index]];
+	return capture->traces->sites->pdata[capture->sites[index]];
 }
 
 static void symbolise(struct site *site, const struct traces *traces)
@@ -193,29 +233,47 @@ static void symbolise(struct site *site, const struct traces *traces)
 
 const struct stack *trace_stack(struct trace *trace)
 {
+	const struct capture *capture = (const struct capture *)trace;
+
 	if (trace->stack)
 		return trace->stack;
 	g_autoptr(GArray) frames =
-		g_array_sized_new(FALSE, FALSE, sizeof(struct frame *), 2 * trace->depth);
+		g_array_sized_new(FALSE, FALSE, sizeof(struct frame *), 2 * capture->depth);
 
-	for (u32 i = 0; i < trace->depth; i++) {
-		struct site *site = site_of(trace, i);
+	for (u32 i = 0; i < capture->depth; i++) {
+		struct site *site = site_of(capture, i);
 
 		if (!site->frames)
-			symbolise(site, trace->traces);
+			symbolise(site, capture->traces);
 		g_array_append_vals(frames, site->frames, site->frame_count);
 	}
-	trace->stack = catalog_stack(trace->traces->catalog, (const void *)frames->data,
-				     frames->len, trace->truncated);
+	stack_replace(&trace->stack, catalog_stack(capture->traces->catalog, (const void *)frames->data,
+						   frames->len, capture->truncated));
 	return trace->stack;
 }
 
 bool trace_passes_through(const struct trace *trace, const char *prefix)
 {
-	for (u32 i = 0; i < trace->depth; i++) {
-		const struct code *code = site_of(trace, i)->code;
+	const struct capture *capture = (const struct capture *)trace;
+
+	for (u32 i = 0; i < capture->depth; i++) {
+		const struct code *code = site_of(capture, i)->code;
 
 		if (code && g_str_has_prefix(code->name, prefix))
+			return true;
+	}
+	return false;
+}
+
+bool trace_calls(struct trace *trace, const char *pattern)
+{
+	const struct stack *stack = trace_stack(trace);
+
+	for (u32 i = 0; i < stack->depth; i++) {
+		const struct frame *frame = stack->frames[i];
+
+		if (frame->kind == FRAME_NATIVE && frame->function &&
+		    g_pattern_match_simple(pattern, frame->function))
 			return true;
 	}
 	return false;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "model/stack.h"
+#include "model/fact.h"
 #include "symbol/readers.h"
 
 struct native_symbols;
@@ -17,9 +17,8 @@ struct code {
 
 /* A place in a program: in a binary, on a line of Python, or unknown. */
 struct site;
-struct trace;
 
-/* Holds each site and each trace once, until it closes. */
+/* Holds each site once, until it closes, and each trace once, until it is swept. */
 struct traces;
 
 struct traces *traces_open(struct catalog *catalog);
@@ -40,6 +39,15 @@ struct trace *traces_intern(struct traces *traces, struct site *const *sites, u3
 /* Stands for a stack that was lost or never taken. */
 struct trace *traces_empty(struct traces *traces);
 
+/* What the traces take in memory, and how many there are. */
+size_t traces_bytes(const struct traces *traces);
+u32 traces_count(const struct traces *traces);
+/* Frees each trace that is not marked as held, and takes the marks off the others. */
+void traces_sweep(struct traces *traces);
+
+/* Gives it its stack, if it has none yet. */
 const struct stack *trace_stack(struct trace *trace);
 /* Whether a native frame lies in a binary whose file name starts with `prefix`. Cheap. */
 bool trace_passes_through(const struct trace *trace, const char *prefix);
+/* Whether a native function's name matches the glob. This symbolises the trace. */
+bool trace_calls(struct trace *trace, const char *pattern);

@@ -111,7 +111,7 @@ int cgroup_find(const GPtrArray *hierarchies, const char *name, struct found_cgr
 			 name);
 }
 
-struct candidate {
+struct cgroup_candidate {
 	char *path;
 	struct cgroup_label label;
 };
@@ -119,12 +119,12 @@ struct candidate {
 struct container_search {
 	const struct hierarchy *hierarchy;
 	const char *host_root;
-	GArray *containers; /* struct candidate */
+	GArray *containers; /* struct cgroup_candidate */
 };
 
 static void clear_candidate(void *element)
 {
-	struct candidate *candidate = element;
+	struct cgroup_candidate *candidate = element;
 
 	g_free(candidate->path);
 	cgroup_label_clear(&candidate->label);
@@ -134,13 +134,13 @@ static void clear_candidate(void *element)
 static bool visit_for_containers(const char *folder, void *context)
 {
 	struct container_search *search = context;
-	struct candidate found = {.path = hierarchy_path_of_folder(search->hierarchy, folder)};
+	struct cgroup_candidate found = {.path = hierarchy_path_of_folder(search->hierarchy, folder)};
 
 	cgroup_label_parse(found.path, &found.label);
 	cgroup_label_look_up(search->host_root, found.path, &found.label);
 	bool is_new = found.label.container;
 
-	array_for_each(struct candidate, known, search->containers)
+	array_for_each(struct cgroup_candidate, known, search->containers)
 		is_new = is_new && strcmp(known->label.container, found.label.container) != 0;
 	if (is_new)
 		g_array_append_val(search->containers, found);
@@ -149,7 +149,7 @@ static bool visit_for_containers(const char *folder, void *context)
 	return true;
 }
 
-static bool is_called(const struct candidate *candidate, const char *name)
+static bool is_called(const struct cgroup_candidate *candidate, const char *name)
 {
 	return !strcmp(candidate->label.container, name) || !g_strcmp0(candidate->label.name, name);
 }
@@ -159,10 +159,10 @@ static void keep_matches(GArray *containers, const char *name)
 {
 	bool exact = false;
 
-	array_for_each(struct candidate, candidate, containers)
+	array_for_each(struct cgroup_candidate, candidate, containers)
 		exact |= is_called(candidate, name);
 	for (guint i = containers->len; i--;) {
-		const struct candidate *candidate = &g_array_index(containers, struct candidate, i);
+		const struct cgroup_candidate *candidate = &g_array_index(containers, struct cgroup_candidate, i);
 
 		if (!(exact ? is_called(candidate, name)
 			    : g_str_has_prefix(candidate->label.container, name)))
@@ -177,13 +177,13 @@ static int report_ambiguity(const GArray *containers, const char *name)
 	size_t shown = SHORT_ID_LENGTH;
 
 	/* Enough of each id to tell it from the others. */
-	array_for_each(struct candidate, a, containers)
-		for (const struct candidate *b = (void *)containers->data; b < a; b++)
+	array_for_each(struct cgroup_candidate, a, containers)
+		for (const struct cgroup_candidate *b = (void *)containers->data; b < a; b++)
 			while (!strncmp(a->label.container, b->label.container, shown))
 				shown++;
 	for (guint i = 0; i < listed; i++) {
 		const struct cgroup_label *label =
-			&g_array_index(containers, struct candidate, i).label;
+			&g_array_index(containers, struct cgroup_candidate, i).label;
 
 		g_string_append_printf(list, "%s%.*s", i ? ", " : "", (int)shown, label->container);
 		if (label->name && strcmp(label->name, label->container) != 0)
@@ -204,7 +204,7 @@ int cgroup_find_container(const GPtrArray *hierarchies, const char *host_root, c
 		return -ENOENT;
 	for (guint i = 0; *id && i < hierarchies->len; i++) {
 		const struct hierarchy *hierarchy = hierarchies->pdata[i];
-		g_autoptr(GArray) containers = array_new(struct candidate);
+		g_autoptr(GArray) containers = array_new(struct cgroup_candidate);
 		struct container_search search = {hierarchy, host_root, containers};
 
 		g_array_set_clear_func(containers, clear_candidate);
@@ -214,7 +214,7 @@ int cgroup_find_container(const GPtrArray *hierarchies, const char *host_root, c
 		if (containers->len > 1)
 			return report_ambiguity(containers, id);
 		if (containers->len &&
-		    try_path(hierarchy, g_array_index(containers, struct candidate, 0).path, out))
+		    try_path(hierarchy, g_array_index(containers, struct cgroup_candidate, 0).path, out))
 			return 0;
 	}
 	return log_error(-ENOENT,

@@ -110,7 +110,7 @@ int proc_read_status(pid_t pid, struct proc_status *out)
 	return error;
 }
 
-int proc_read_usage(pid_t pid, struct proc_usage *out)
+int proc_read_usage(pid_t pid, struct memory_usage *out)
 {
 	g_autofree char *text = read_memory_entry(pid, "smaps_rollup", NULL);
 

@@ -47,14 +47,7 @@ int proc_read_waited_ns(pid_t pid, pid_t thread, u64 *out);
 char *proc_read_file(pid_t pid, const char *name);
 
 /* From smaps_rollup, which walks the page tables: about 10 ms per GiB. */
-struct proc_usage {
-	s64 resident_bytes;  /* Pss_Anon + Pss_Shmem + SwapPss */
-	s64 shared_bytes;    /* the last two of those */
-	s64 anonymous_bytes; /* each anonymous page in full, whoever else has it */
-	s64 file_bytes;      /* Pss_File */
-};
-
-int proc_read_usage(pid_t pid, struct proc_usage *out);
+int proc_read_usage(pid_t pid, struct memory_usage *out);
 
 struct proc_mapping {
 	u64 start, end, offset;
@@ -88,7 +81,7 @@ void proc_read_machine(struct machine *out);
 /* The parsers behind the readers. They take any text; -EINVAL if it is not what they expect. */
 int proc_parse_status(const char *text, struct proc_status *out);
 int proc_parse_identity(const char *text, struct proc_identity *out);
-int proc_parse_usage(const char *text, struct proc_usage *out);
+int proc_parse_usage(const char *text, struct memory_usage *out);
 /* Takes over `text`, which came from g_malloc(). Skips lines that are malformed or out of order. */
 void proc_parse_maps(char *text, struct proc_maps *out);
 void proc_parse_machine(const char *meminfo, bool commit_is_enforced, struct machine *out);

@@ -88,7 +88,7 @@ int proc_parse_identity(const char *text, struct proc_identity *out)
 	return 0;
 }
 
-int proc_parse_usage(const char *text, struct proc_usage *out)
+int proc_parse_usage(const char *text, struct memory_usage *out)
 {
 	s64 anonymous_bytes = bytes_of(text, "Pss_Anon:", UNKNOWN);
 

@@ -4,8 +4,8 @@
  */
 #include "../unit/cpython_double.h"
 #include "base/reader.h"
-#include "inspect/holder_search.h"
-#include "symbol/python.h"
+#include "census/holder_search.h"
+#include "runtime/cpython/symbols.h"
 
 #define PTHREAD 0x1000
 

@@ -2,7 +2,7 @@
 #include <assert.h>
 
 #include "base/reader.h"
-#include "inspect/glibc_arenas.h"
+#include "runtime/glibc/arenas.h"
 
 #define BASE 0x10000ULL
 #define WORDS 1024

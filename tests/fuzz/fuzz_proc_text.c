@@ -11,7 +11,7 @@ static void parse_process(const char *text)
 {
 	struct proc_identity identity;
 	struct proc_status status;
-	struct proc_usage usage;
+	struct memory_usage usage;
 	struct machine machine;
 	struct proc_maps maps;
 

@@ -137,7 +137,7 @@ PROGRAM = """
 #if PY_MINOR_VERSION >= 14
 #include <internal/pycore_interpframe_structs.h>
 #endif
-#include "binary/cpython_constants.h"
+#include "runtime/cpython/constants.h"
 #include "binary/cpython_layout.c"
 DEFINES
 #define BEFORE(function) ((char *)function((PyObject *)(words + 8)) - (char *)(words + 8))

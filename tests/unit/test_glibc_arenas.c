@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-#include "inspect/glibc_arenas.h"
+#include "runtime/glibc/arenas.h"
 #include "unit.h"
 
 #define PAGE 4096
@@ -105,7 +105,7 @@ static void predicts_what_a_trim_returns(void **state)
 	struct subject *subject = *state;
 	g_autoptr(GArray) trimmable = array_new(struct address_range);
 	g_autoptr(GArray) kept = array_new(struct address_range);
-	struct proc_usage before, after;
+	struct memory_usage before, after;
 
 	assert_int_equal(glibc_arenas_walk(&subject->process, subject->main_arena, trimmable, kept),
 			 0);

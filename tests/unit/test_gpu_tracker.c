@@ -6,7 +6,7 @@
 #include "symbol/trace.h"
 #include "tests/unit/nvml_books.h"
 #include "tests/unit/unit.h"
-#include "track/gpu.h"
+#include "books/gpu/gpu.h"
 
 #define BASE 0x7f0000000000ULL
 #define CONTEXT 0xc000
@@ -124,7 +124,7 @@ static void add_tensor(s32 device, u64 address, u64 size_bytes)
 
 	ledger_add(the.ledger, POOL_DEVICE_TENSORS,
 		   &(struct live_block){address, size_bytes, the.now_ns,
-					ledger_group(the.ledger, &owner), 0});
+					ledger_holding(the.ledger, &owner), 0});
 }
 
 static void set_totals(u32 ordinal, u64 allocated_bytes, u64 reserved_bytes)

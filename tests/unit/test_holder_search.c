@@ -2,9 +2,9 @@
 #include <sys/mman.h>
 
 #include "cpython_double.h"
-#include "inspect/holder_search.h"
-#include "inspect/holder_trend.h"
-#include "inspect/page_cache.h"
+#include "census/holder_search.h"
+#include "census/holder_trend.h"
+#include "target/page_cache.h"
 #include "unit.h"
 
 /* One length each half second, as a digit. */

@@ -41,7 +41,7 @@ static void add(struct traced *fixture, int line, struct live_block block)
 {
 	struct owner owner = {fixture->lines[line], LAYER_HEAP, .device = UNKNOWN};
 
-	block.group = ledger_group(fixture->ledger, &owner);
+	block.holding = ledger_holding(fixture->ledger, &owner);
 	ledger_add(fixture->ledger, POOL_HEAP, &block);
 }
 

@@ -1,5 +1,5 @@
 #include "traced.h"
-#include "track/mappings.h"
+#include "books/mappings.h"
 #include "unit.h"
 
 enum {

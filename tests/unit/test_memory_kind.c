@@ -1,7 +1,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "track/memory_kind.h"
+#include "runtime/range_kind.h"
 #include "unit.h"
 
 #define HEAP_BYTES (64 * MIB)

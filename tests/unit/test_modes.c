@@ -1,5 +1,5 @@
 /* Whenever we empty a layer's rows, the diagnosis must be told that it has started afresh. */
-#include "track/tracker_private.h"
+#include "collect/watched.h"
 #include "unit.h"
 
 struct fixture {

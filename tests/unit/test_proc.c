@@ -43,7 +43,7 @@ TEST(a_name_cannot_pose_as_other_fields)
 TEST(usage_and_the_machine_are_in_bytes)
 {
 	const char *meminfo = "MemTotal: 8 kB\nCommitLimit: 4 kB\n";
-	struct proc_usage usage;
+	struct memory_usage usage;
 	struct machine machine;
 
 	assert_int_equal(
@@ -117,7 +117,7 @@ TEST(a_process_lives_while_any_thread_does)
 	struct proc_identity identity;
 	struct proc_status status;
 	struct selector *selector;
-	struct proc_usage usage;
+	struct memory_usage usage;
 	struct proc_maps maps;
 	pthread_t thread;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "symbol/trace.h"
-#include "track/ledger.h"
+#include "books/ledger.h"
 
 enum {
 	LINES = 7

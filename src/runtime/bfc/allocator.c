@@ -16,14 +16,14 @@ struct optional_bytes {
 };
 
 /* The start of tsl::AllocatorStats. The sizes of the pool follow, at a distance that varies. */
-struct statistics {
+struct bfc_statistics {
 	u64 allocations, allocated_bytes, peak_bytes, largest_bytes;
 	struct optional_bytes limit;
 	u64 others[12];
 };
 
 /* The start of a chunk. A record that is not in use has no meaning, but is never allocated. */
-struct chunk {
+struct bfc_chunk {
 	u64 size_bytes, requested_bytes;
 	s64 allocation; /* a serial number, or -1 */
 };
@@ -40,7 +40,7 @@ bool bfc_read_name(const struct remote *from, u64 address, char name[BFC_NAME_BY
 }
 
 /* The pool's size and its peak are two optional numbers, side by side, that are both set. */
-static u64 pool_bytes(const struct statistics *statistics)
+static u64 pool_bytes(const struct bfc_statistics *statistics)
 {
 	for (size_t i = 0; i + 4 <= G_N_ELEMENTS(statistics->others); i++) {
 		const u64 *pool = &statistics->others[i];
@@ -53,7 +53,7 @@ static u64 pool_bytes(const struct statistics *statistics)
 	return 0;
 }
 
-static bool are_consistent(const struct statistics *statistics)
+static bool are_consistent(const struct bfc_statistics *statistics)
 {
 	return statistics->limit.is_set == 1 && statistics->allocations &&
 	       statistics->largest_bytes && statistics->largest_bytes <= statistics->peak_bytes &&
@@ -66,7 +66,7 @@ static bool are_consistent(const struct statistics *statistics)
 bool bfc_find(const struct remote *from, u64 address, struct bfc_allocator *out)
 {
 	g_auto(CxxObject) object = cxx_object_read(from, address, ALLOCATOR_BYTES);
-	struct statistics statistics;
+	struct bfc_statistics statistics;
 
 	for (u32 at = 0; at + sizeof(statistics) / WORD_BYTES <= object.count; at++) {
 		memcpy(&statistics, &object.words[at], sizeof(statistics));
@@ -81,7 +81,7 @@ bool bfc_find(const struct remote *from, u64 address, struct bfc_allocator *out)
 bool bfc_read_counters(const struct remote *from, const struct bfc_allocator *allocator,
 		       struct cache_counters *out)
 {
-	struct statistics statistics;
+	struct bfc_statistics statistics;
 
 	if (!remote_read(from, allocator->statistics_address, &statistics, sizeof(statistics)) ||
 	    !are_consistent(&statistics))
@@ -103,7 +103,7 @@ static bool sum_chunks(const struct cxx_object *chunks, u32 chunk_words, struct 
 	out->allocated_bytes = 0;
 	g_array_set_size(out->sizes, 0);
 	for (u32 at = 0; at + chunk_words <= chunks->count; at += chunk_words) {
-		struct chunk chunk;
+		struct bfc_chunk chunk;
 
 		memcpy(&chunk, &chunks->words[at], sizeof(chunk));
 		if (chunk.size_bytes % BLOCK_ALIGNMENT || chunk.allocation < -1 ||

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/remote.h"
-#include "runtime/gpu_cache.h"
+#include "model/gpu_cache.h"
 
 #define BFC_NAME_BYTES 64
 

@@ -6,9 +6,7 @@
 
 #include "base/remote.h"
 #include "binary/elf_file.h"
-#include "runtime/gpu_cache.h"
-
-#define TORCH_CUDA_LIBRARY "libc10_cuda"
+#include "model/gpu_cache.h"
 
 /* The allocator of one device. */
 struct torch_device {

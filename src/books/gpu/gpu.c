@@ -1,0 +1,83 @@
+/* Opens a process's GPU books, and takes each driver call to the records that it changes. */
+#include "books/gpu/state.h"
+
+struct gpu_books *gpu_books_open(pid_t pid, struct ledger *ledger)
+{
+	struct gpu_books *gpu = g_new0(struct gpu_books, 1);
+
+	gpu->pid = pid;
+	gpu->ledger = ledger;
+	gpu->blocks = TABLE_OF(struct gpu_block);
+	gpu->releases = array_new(struct segment_release);
+	gpu->stream_levels = TABLE_OF(struct stream_level);
+	gpu->reckoned = snapshot_new();
+	gpu_virtual_open(gpu);
+	return gpu;
+}
+
+void gpu_books_forget(struct gpu_books *gpu)
+{
+	table_clear(&gpu->blocks);
+	gpu_streams_forget(gpu);
+	gpu_virtual_forget(gpu);
+	ledger_remove_all(gpu->ledger, POOL_GPU);
+	ledger_remove_all(gpu->ledger, POOL_PINNED);
+}
+
+void gpu_books_close(struct gpu_books *gpu)
+{
+	if (!gpu)
+		return;
+	gpu_books_forget(gpu);
+	g_tree_unref(gpu->mappings);
+	g_array_unref(gpu->holes);
+	g_array_unref(gpu->releases);
+	snapshot_unref(gpu->reckoned);
+	g_free(gpu);
+}
+
+static void free_block(struct gpu_books *gpu, const struct driver_fact *call, u64 return_ns)
+{
+	const struct gpu_block *block = table_find(&gpu->blocks, call->address);
+
+	if (!block && call->address)
+		gpu_block_missed(gpu, call->caller, return_ns);
+	else if (block && !block->is_physical && block->time_ns <= call->entry_ns)
+		gpu_block_remove(gpu, block->key, return_ns);
+}
+
+void gpu_books_call(struct gpu_books *gpu, const struct driver_fact *call, u64 return_ns)
+{
+	struct gpu_block *placed =
+		call->act == ACT_PLACE ? table_find(&gpu->blocks, call->address) : NULL;
+
+	if (placed)
+		gpu_block_move(gpu, placed, call->block.device);
+	else if (call->act == ACT_FREE)
+		free_block(gpu, call, return_ns);
+	else if (call->act == ACT_ALLOCATE && !call->block.is_physical)
+		gpu_block_add(gpu, call->block);
+	else
+		gpu_virtual_call(gpu, call, return_ns);
+}
+
+void gpu_books_mark_traces(const struct gpu_books *gpu)
+{
+	table_for_each(const struct gpu_block, block, &gpu->blocks)
+		trace_mark(block->trace);
+}
+
+const struct table *gpu_books_blocks(const struct gpu_books *gpu)
+{
+	return &gpu->blocks;
+}
+
+void gpu_books_describe(const struct gpu_books *gpu, struct snapshot *snapshot)
+{
+	const struct snapshot *reckoned = gpu->reckoned;
+
+	g_array_append_vals(snapshot->gpu_accounts, reckoned->gpu_accounts->data,
+			    reckoned->gpu_accounts->len);
+	pointers_for_each(const char, note, reckoned->notes)
+		snapshot_note(snapshot, "%s", note);
+}

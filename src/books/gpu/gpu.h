@@ -1,0 +1,28 @@
+/* One process's GPU memory: the driver's blocks, and an account for each device. */
+#pragma once
+
+#include "books/ledger.h"
+
+/* A larger size is garbage: no address space holds it. */
+#define MAX_BLOCK_BYTES (1ULL << 47)
+
+struct gpu_books;
+
+/* It keeps POOL_GPU and POOL_PINNED of the ledger, and reads POOL_DEVICE_TENSORS. */
+struct gpu_books *gpu_books_open(pid_t pid, struct ledger *ledger);
+void gpu_books_close(struct gpu_books *gpu);
+
+void gpu_books_call(struct gpu_books *gpu, const struct driver_fact *call, u64 return_ns);
+/* Drops every record of the driver's. */
+void gpu_books_forget(struct gpu_books *gpu);
+/* Works out the accounts afresh. */
+void gpu_books_read(struct gpu_books *gpu, const struct gpu_reading *reading, u64 now_ns);
+void gpu_books_mark_traces(const struct gpu_books *gpu);
+
+/* Of struct gpu_block. */
+const struct table *gpu_books_blocks(const struct gpu_books *gpu);
+/* Adds the accounts as of the last reading, and notes on what they cannot show. */
+void gpu_books_describe(const struct gpu_books *gpu, struct snapshot *snapshot);
+/* Fills in who held the device, and how much, as an allocation failed. */
+void gpu_books_describe_failure(struct gpu_books *gpu, const struct gpu_oom_fact *failure,
+				struct incident *incident);

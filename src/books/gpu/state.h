@@ -1,0 +1,80 @@
+/* The inside of a process's GPU books. Each file here calls only those declared before it. */
+#pragma once
+
+#include "books/gpu/gpu.h"
+
+struct gpu_mapping {
+	u64 start, end;
+	u64 block; /* the key */
+	u64 time_ns;
+};
+
+/* PyTorch gave a segment back to the driver, which its own totals show only at its next event. */
+struct segment_release {
+	u64 time_ns;
+	s32 device;
+	s64 bytes; /* or UNKNOWN */
+};
+
+/* The stream-ordered blocks of one device, which come and go as fast as tensors do. */
+struct stream_level {
+	u64 key; /* from the device */
+	s64 bytes;
+	struct pulse pulse;
+};
+
+struct gpu_books {
+	pid_t pid;
+	struct ledger *ledger;
+	struct table blocks;  /* struct gpu_block */
+	struct table handles; /* of physical blocks */
+	GTree *mappings;      /* struct gpu_mapping, by start */
+	GArray *holes;        /* struct address_range: unmapped, and not by a framework */
+	GArray *releases;     /* struct segment_release */
+	struct table stream_levels;
+	struct snapshot *reckoned; /* the accounts and notes from the last reading */
+};
+
+/* streams.c: `sign` is 1 as a block comes to its device, and -1 as it leaves. */
+void gpu_streams_count(struct gpu_books *gpu, const struct gpu_block *block, int sign, u64 time_ns);
+/* Fills in the floor of the account's driver memory, and the step if no allocator has told it. */
+void gpu_streams_describe(struct gpu_books *gpu, struct gpu_account *account, u64 now_ns);
+void gpu_streams_forget(struct gpu_books *gpu);
+
+/* blocks.c */
+void gpu_block_add(struct gpu_books *gpu, struct gpu_block block);
+void gpu_block_remove(struct gpu_books *gpu, u64 key, u64 time_ns);
+void gpu_block_move(struct gpu_books *gpu, struct gpu_block *block, s32 device);
+/* A free of memory from before attach. */
+void gpu_block_missed(struct gpu_books *gpu, enum framework caller, u64 time_ns);
+
+/* virtual.c */
+void gpu_virtual_open(struct gpu_books *gpu);
+void gpu_virtual_forget(struct gpu_books *gpu);
+void gpu_virtual_call(struct gpu_books *gpu, const struct driver_fact *call, u64 return_ns);
+
+/* usage.c: sums over one device. */
+struct device_usage {
+	s32 device;
+	s64 block_bytes, managed_bytes;
+	s64 segment_bytes[FRAMEWORK_COUNT];
+	s64 empty_segment_bytes; /* PyTorch's, with no tensor in them */
+	s64 tensor_bytes;        /* since attach */
+	s64 placed_tensor_bytes; /* those of them that lie in a segment that we know */
+	bool has_tensors, tensors_sampled;
+	bool has_expandable_segments;
+	const struct cache_totals *totals; /* from PyTorch's hook, or NULL */
+	enum framework gauged;             /* whose allocator is read from outside */
+	s64 unmapped_bytes;                /* of the segments that it lists */
+};
+
+/* Adds an entry if there is none. Valid until the next new entry. */
+struct device_usage *gpu_usage_of(GArray *usages, s32 device);
+/*
+ * Adds the blocks and tensors to an array of struct device_usage that already has the totals.
+ * `pytorch_device` is the only device on which PyTorch has reported since attach, or UNKNOWN.
+ */
+void gpu_measure_usage(struct gpu_books *gpu, const GArray *caches, GArray *usages,
+		       s32 pytorch_device);
+/* NULL if the library does not know the device. */
+const struct device_reading *gpu_device_reading(const struct gpu_reading *reading, s32 device);

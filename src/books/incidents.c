@@ -1,0 +1,113 @@
+/* Keeps the latest kill or failed GPU allocation of each process, with the top stacks from then. */
+#include "books/incidents.h"
+
+#include "model/fields.h"
+
+#define MAX_INCIDENTS 32
+
+static void incident_clear(void *data)
+{
+	struct incident *incident = data;
+
+	finding_for_each_stack(&incident->finding, stack_release);
+	g_free((char *)incident->finding.cgroup);
+	g_free((char *)incident->comm);
+}
+
+GArray *incidents_new(void)
+{
+	GArray *incidents = array_new(struct incident);
+
+	g_array_set_clear_func(incidents, incident_clear);
+	return incidents;
+}
+
+static struct incident incident_of(enum finding_kind kind, const struct process_books *process,
+				   s32 device, double elapsed_s)
+{
+	struct incident incident;
+
+	shape_reset(&incident_shape, &incident);
+	incident.comm = g_strdup(process->status.comm);
+	incident.finding = (struct finding){
+		.kind = kind,
+		.pid = process->pid,
+		.device = device,
+		.cgroup = g_strdup(process->status.cgroup),
+		.seconds_to_limit = UNKNOWN,
+		.elapsed_s = elapsed_s,
+	};
+	return incident;
+}
+
+/* A newer incident takes the place of one of the same kind, process and device. */
+static void keep(GArray *incidents, const struct incident *incident)
+{
+	const struct finding *finding = &incident->finding;
+
+	finding_for_each_stack(finding, stack_hold);
+	for (u32 i = incidents->len; i-- > 0;) {
+		const struct finding *old = &g_array_index(incidents, struct incident, i).finding;
+
+		if (old->kind == finding->kind && old->pid == finding->pid &&
+		    old->device == finding->device)
+			g_array_remove_index(incidents, i);
+	}
+	g_array_append_vals(incidents, incident, 1);
+	if (incidents->len > MAX_INCIDENTS)
+		g_array_remove_index(incidents, 0);
+}
+
+static bool is_host_memory_of(const struct owner *owner, const void *layer)
+{
+	return owner->layer == *(const enum layer *)layer && !owner->windowed &&
+	       !owner->on_device && owner->kind != MEMORY_FILE;
+}
+
+/* The allocator's records name the line better than first touch does, if they cover the pages. */
+static enum layer telling_layer(const struct process_books *process)
+{
+	s64 heap_bytes = ledger_total(process->ledger, LAYER_HEAP);
+
+	if (heap_bytes > ledger_total(process->ledger, LAYER_PAGES) / 2)
+		return LAYER_HEAP;
+	return process->pages ? LAYER_PAGES : LAYER_MMAP;
+}
+
+void incidents_add_kill(GArray *incidents, const struct process_books *process, double elapsed_s)
+{
+	struct incident incident = incident_of(FINDING_OOM_KILL, process, UNKNOWN, elapsed_s);
+	struct finding *finding = &incident.finding;
+
+	finding->layer = telling_layer(process);
+	ledger_top_rows(process->ledger, is_host_memory_of, &finding->layer, finding);
+	finding->bytes = ledger_total(process->ledger, finding->layer);
+	finding->stack = finding->top_row_count ? finding->top_rows[0].stack : NULL;
+	keep(incidents, &incident);
+}
+
+void incidents_add_gpu_oom(GArray *incidents, struct process_books *process,
+			   const struct gpu_oom_fact *failure, double elapsed_s)
+{
+	struct incident incident =
+		incident_of(FINDING_GPU_OOM, process, failure->device, elapsed_s);
+
+	incident.finding.layer = failure->by_framework ? LAYER_TENSOR : LAYER_GPU;
+	incident.finding.stack = failure->trace->stack;
+	incident.finding.bytes = (s64)MIN(failure->size_bytes, INT64_MAX);
+	if (!process->gpu)
+		process->gpu = gpu_books_open(process->pid, process->ledger);
+	gpu_books_describe_failure(process->gpu, failure, &incident);
+	keep(incidents, &incident);
+}
+
+void incidents_describe(const GArray *incidents, struct snapshot *snapshot)
+{
+	for (u32 i = incidents->len; i-- > 0;) {
+		struct incident incident = g_array_index(incidents, struct incident, i);
+
+		incident.comm = snapshot_string(snapshot, incident.comm);
+		incident.finding.cgroup = snapshot_string(snapshot, incident.finding.cgroup);
+		g_array_append_val(snapshot->incidents, incident);
+	}
+}

@@ -1,0 +1,11 @@
+/* What held the memory at the instants when it ran out, in an array of struct incident. */
+#pragma once
+
+#include "books/process.h"
+
+GArray *incidents_new(void);
+void incidents_add_kill(GArray *incidents, const struct process_books *process, double elapsed_s);
+void incidents_add_gpu_oom(GArray *incidents, struct process_books *process,
+			   const struct gpu_oom_fact *failure, double elapsed_s);
+/* The latest first. */
+void incidents_describe(const GArray *incidents, struct snapshot *snapshot);

@@ -1,0 +1,219 @@
+/* Takes each fact about one process to the part of its books that it changes. */
+#include "books/process.h"
+
+#include "books/windows.h"
+
+struct process_books *process_books_open(const struct books_options *options, pid_t pid, u32 serial,
+					 const struct process_books *parent)
+{
+	struct process_books *process = g_new0(struct process_books, 1);
+
+	process->pid = pid;
+	process->serial = serial;
+	process->family = g_rc_box_new0(struct family);
+	if (parent)
+		process_books_adopt(process, parent);
+	process->ledger = ledger_open(options->sample_rate);
+	ledger_limit_sizes(process->ledger, options->min_size_bytes, options->max_size_bytes);
+	process->mappings =
+		mappings_open(options->layers & LAYER_BIT(LAYER_MMAP) ? process->ledger : NULL,
+			      parent ? parent->mappings : NULL);
+	if (options->layers & LAYER_BIT(LAYER_PAGES))
+		process->pages = pages_open(process->ledger, process->mappings, options->no_trace,
+					    parent ? parent->pages : NULL);
+	return process;
+}
+
+void process_books_close(struct process_books *process)
+{
+	for (int source = 0; source < SOURCE_COUNT; source++)
+		windows_forget(&process->sources[source], process->ledger, 0);
+	g_rc_box_release(process->family);
+	gpu_books_close(process->gpu);
+	pages_close(process->pages);
+	mappings_close(process->mappings);
+	ledger_close(process->ledger);
+	g_free((char *)process->status.comm);
+	g_free((char *)process->status.cgroup);
+	g_free(process);
+}
+
+void process_books_adopt(struct process_books *process, const struct process_books *parent)
+{
+	g_rc_box_release(process->family);
+	process->family = g_rc_box_acquire(parent->family);
+	process->parent_serial = parent->serial;
+}
+
+static void take_status(struct process_books *process, const struct status_fact *status)
+{
+	g_autofree char *old_comm = (char *)process->status.comm;
+	g_autofree char *old_cgroup = (char *)process->status.cgroup;
+
+	process->status = *status;
+	process->status.comm = g_strdup(status->comm);
+	process->status.cgroup = g_strdup(status->cgroup);
+}
+
+static void add_block(struct process_books *process, const struct block_fact *fact, u64 time_ns)
+{
+	struct owner owner = {
+		.trace = fact->trace,
+		.layer = fact->source == SOURCE_HEAP ? LAYER_HEAP : LAYER_TENSOR,
+		.device = fact->on_device ? fact->device : UNKNOWN,
+		.on_device = fact->on_device,
+		.windowed = process->sources[fact->source].windowed,
+		.on_trial = process->sources[fact->source].windowed,
+	};
+	struct live_block block = {fact->address, fact->size_bytes, time_ns,
+				   ledger_holding(process->ledger, &owner), fact->interval_bytes};
+
+	ledger_add(process->ledger, pool_of_source(fact->source), &block);
+}
+
+static void free_block(struct ledger *ledger, const struct block_fact *fact)
+{
+	/* A buffer that grows by realloc() is never gone, so its floor must not drop. */
+	if (fact->is_moving)
+		ledger_begin_batch(ledger);
+	ledger_remove(ledger, pool_of_source(fact->source), fact->address);
+	if (fact->is_moving)
+		ledger_end_batch(ledger, 0);
+}
+
+static void take_mapping(struct process_books *process, struct mapping_event event,
+			 struct trace *trace)
+{
+	if (!mappings_complete(process->mappings, &event))
+		return;
+	/* Pages that move, and the ends of a range that is cut, are never gone. */
+	bool moves = event.call == CALL_MREMAP;
+
+	if (process->pages && !moves)
+		pages_apply(process->pages, &event, trace);
+	ledger_begin_batch(process->ledger);
+	mappings_apply(process->mappings, &event, trace);
+	if (process->pages && moves)
+		pages_apply(process->pages, &event, trace);
+	ledger_end_batch(process->ledger, event.time_ns);
+}
+
+static struct gpu_books *gpu_of(struct process_books *process)
+{
+	if (!process->gpu)
+		process->gpu = gpu_books_open(process->pid, process->ledger);
+	return process->gpu;
+}
+
+static void forget_driver(struct process_books *process)
+{
+	gpu_books_forget(gpu_of(process));
+	process->gpu_restarts++;
+}
+
+static void end_mapping_window(struct process_books *process, const struct source_fact *change,
+			       u64 time_ns)
+{
+	struct source_books *calls = &process->sources[SOURCE_MAPPINGS];
+
+	if (!calls->windowed) {
+		windows_keep_survivors(calls, process->ledger, POOL_MAPPINGS, 0, time_ns);
+	} else if (calls->generation) {
+		/* As with blocks: what the first third made and the rest did not unmap. */
+		u64 recorded_ns = MAX((time_ns - calls->changed_ns) / 3, 1);
+
+		mappings_disown(process->mappings, calls->changed_ns + recorded_ns);
+		windows_keep_survivors(calls, process->ledger, POOL_MAPPINGS, recorded_ns, time_ns);
+	}
+	/* Another line may unmap a range in the gap, and map its own in that place. */
+	mappings_disown(process->mappings, 0);
+	mappings_set_windowed(process->mappings, change->windowed);
+}
+
+static void change_source(struct process_books *process, const struct source_fact *change,
+			  u64 time_ns)
+{
+	struct source_books *source = &process->sources[change->source];
+
+	if (change->source == SOURCE_MAPPINGS) {
+		end_mapping_window(process, change, time_ns);
+	} else if (change->source < BLOCK_SOURCE_COUNT && source->generation) {
+		enum pool pool = pool_of_source(change->source);
+
+		windows_keep_survivors(source, process->ledger, pool,
+				       source->windowed ? MAX(change->recorded_ns, 1) : 0, time_ns);
+		ledger_remove_all(process->ledger, pool);
+	}
+	windows_follow(source, process->ledger, change, time_ns);
+}
+
+static void plan_source(struct source_books *source, u64 mapped_ns)
+{
+	if (!source->planned)
+		source->mapped_ns = mapped_ns;
+	source->planned = true;
+}
+
+void process_books_apply(struct process_books *process, const struct fact *fact)
+{
+	switch (fact->kind) {
+	case FACT_BORN:
+		process->born_ns = fact->time_ns;
+		break;
+	case FACT_STATUS:
+		take_status(process, fact->status);
+		break;
+	case FACT_SOURCE_PLANNED:
+		plan_source(&process->sources[fact->source.source], fact->time_ns);
+		break;
+	case FACT_SOURCE_CHANGED:
+		change_source(process, &fact->source, fact->time_ns);
+		break;
+	case FACT_WINDOWS_STALE:
+		windows_forget(&process->sources[fact->source.source], process->ledger, 0);
+		break;
+	case FACT_BLOCK:
+		add_block(process, &fact->block, fact->time_ns);
+		break;
+	case FACT_BLOCK_FREED:
+		free_block(process->ledger, &fact->block);
+		break;
+	case FACT_FAULT:
+		if (process->pages)
+			pages_fault(process->pages, fact->fault.event, fact->fault.trace);
+		break;
+	case FACT_MAPPING:
+		take_mapping(process, *fact->mapping.event, fact->mapping.trace);
+		break;
+	case FACT_RANGE_GONE:
+		mappings_drop(process->mappings, fact->range.start, fact->range.end);
+		break;
+	case FACT_RANGE_SEEN:
+		mappings_add_seen(process->mappings, &fact->range, fact->time_ns);
+		break;
+	case FACT_SPACE_READ:
+		mappings_set_break(process->mappings, fact->range.end, fact->time_ns);
+		break;
+	case FACT_DRIVER:
+		gpu_books_call(gpu_of(process), fact->driver, fact->time_ns);
+		break;
+	case FACT_DRIVER_LOST:
+		forget_driver(process);
+		break;
+	case FACT_GPU_READING:
+		gpu_books_read(gpu_of(process), fact->gpu_reading, fact->time_ns);
+		break;
+	default:
+		break;
+	}
+}
+
+void process_books_tidy(struct process_books *process)
+{
+	if (process->pages)
+		pages_mark_traces(process->pages);
+	if (process->gpu)
+		gpu_books_mark_traces(process->gpu);
+	mappings_mark_traces(process->mappings);
+	ledger_tidy(process->ledger);
+}

@@ -1,0 +1,108 @@
+/* What survived the recent windows of a source that is too busy to follow all the time. */
+#include "books/windows.h"
+
+#define KEPT_WINDOWS 8
+/* When GPU tensors are given up in mid-step, those younger than this are taken for activations. */
+#define ACTIVATION_NS (2 * NS_PER_S)
+
+/* What one holding held at the end of a window. */
+struct survivor {
+	u64 holding;
+	struct amount amount;
+};
+
+struct window {
+	struct table survivors;
+	u64 recorded_ns; /* 0 for what was live when the source was given up */
+};
+
+void windows_forget(struct source_books *source, struct ledger *ledger, u32 keep)
+{
+	for (GQueue *windows = &source->windows; windows->length > keep;) {
+		g_autofree struct window *window = g_queue_pop_head(windows);
+
+		table_for_each(const struct survivor, survivor, &window->survivors)
+			ledger_change(ledger, survivor->holding,
+				      amount_negated(survivor->amount), 0);
+		table_clear(&window->survivors);
+	}
+}
+
+double windows_recorded_s(const struct source_books *source)
+{
+	double seconds = 0;
+
+	for (const GList *link = source->windows.head; link; link = link->next)
+		seconds += (double)((const struct window *)link->data)->recorded_ns / NS_PER_S;
+	return seconds;
+}
+
+struct haul windows_haul(const struct source_books *source)
+{
+	double seconds = windows_recorded_s(source);
+	struct haul haul = {0};
+
+	for (const GList *link = source->windows.head; link && seconds > 0;
+	     link = link->next)
+		table_for_each(const struct survivor, survivor,
+			       &((const struct window *)link->data)->survivors) {
+			haul.bytes_per_s += (double)survivor->amount.bytes / seconds;
+			haul.blocks += (double)survivor->amount.milli_count / 1000;
+		}
+	return haul;
+}
+
+/* Their frees will go unseen from now on, so all that can be said is that they got this far. */
+void windows_keep_survivors(struct source_books *source, struct ledger *ledger, enum pool pool,
+			    u64 recorded_ns, u64 now_ns)
+{
+	struct window window = {TABLE_OF(struct survivor), recorded_ns};
+	u64 until_ns =
+		pool == POOL_DEVICE_TENSORS && !recorded_ns ? now_ns - ACTIVATION_NS : UINT64_MAX;
+
+	/* What was live when the source was given up says nothing of a rate. */
+	if (windows_recorded_s(source) == 0)
+		windows_forget(source, ledger, 0);
+
+	table_for_each(const struct live_block, block, ledger_blocks(ledger, pool)) {
+		struct owner owner = *ledger_owner(ledger, block->holding);
+		struct amount amount = ledger_weigh(ledger, pool, block);
+
+		if (block->time_ns > until_ns)
+			continue;
+		owner.windowed = true;
+		owner.on_trial = false;
+		struct survivor *sum =
+			table_put(&window.survivors, ledger_holding(ledger, &owner), NULL);
+
+		sum->amount.bytes += amount.bytes;
+		sum->amount.milli_count += amount.milli_count;
+		sum->amount.variance += amount.variance;
+	}
+	table_for_each(const struct survivor, sum, &window.survivors)
+		ledger_change(ledger, sum->holding, sum->amount, 0);
+	source->timed_windows += recorded_ns > 0;
+	g_queue_push_tail(&source->windows, g_memdup2(&window, sizeof(window)));
+}
+
+void windows_follow(struct source_books *source, struct ledger *ledger,
+		    const struct source_fact *change, u64 time_ns)
+{
+	bool is_continuous = change->generation && !change->windowed;
+
+	windows_forget(source, ledger, is_continuous ? 0 : KEPT_WINDOWS);
+	if (source->generation && !change->generation && !change->windowed && !source->windowed) {
+		windows_forget(source, ledger, 0);
+		source->restarts++;
+		source->was_reattached = true;
+		source->since_ns = time_ns;
+	} else if (source->windowed != change->windowed) {
+		source->restarts++;
+		source->was_reattached = false;
+	}
+	if (is_continuous)
+		source->since_ns = time_ns;
+	source->changed_ns = time_ns;
+	source->generation = change->generation;
+	source->windowed = change->windowed;
+}

@@ -1,0 +1,23 @@
+/* Looking for the Python containers that grow along with a finding, on a thread of its own. */
+#pragma once
+
+#include "runtime/cpython/binary.h"
+#include "model/snapshot.h"
+
+struct holders;
+
+struct holders *holders_open(void);
+void holders_close(struct holders *holders);
+
+/* A process runs a supported interpreter, which outlives `holders`. This starts no scan. */
+void holders_add_process(struct holders *holders, pid_t pid, const struct cpython *python,
+			 u64 bias);
+/* It has exited or exec'd. */
+void holders_remove_process(struct holders *holders, pid_t pid);
+
+/*
+ * Takes each diagnosed sample, about twice a second. Starts or continues the search in processes
+ * that have a finding, and fills `snapshot->holders` from what is known so far. Where no container
+ * grows, it says so in the finding's evidence. Never waits for a scan.
+ */
+void holders_update(struct holders *holders, struct snapshot *snapshot);

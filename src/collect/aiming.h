@@ -1,0 +1,28 @@
+/*
+ * Chooses what the next window on a job's GPU tensors covers. A window shorter than a step would
+ * see only activations survive, so it records whole steps and then watches the next two. While a
+ * floor rises, only the sizes that pile up are given a stack. This file does no I/O and reads no
+ * clock.
+ */
+#pragma once
+
+#include "books/windows.h"
+#include "collect/gpu_caches.h"
+#include "probe/budget.h"
+
+/* All zeros at first. */
+struct aiming {
+	double now_s, requests_per_s;
+	double rising_since_s, rose_s; /* the first is 0 while every floor is level */
+	double rise_bytes_per_s;
+	bool has_begun_seeking, has_found;
+	u32 longer_watches; /* how often a window kept far more than the floor gained */
+	u32 misses;         /* how often it kept far less */
+};
+
+/*
+ * `caches` is an array of struct gpu_cache. `caught` is NULL unless a window has ended since the
+ * last call. Returns whether the windows that are kept would now mislead, and are to be forgotten.
+ */
+bool aiming_update(struct aiming *aiming, double now_s, const GArray *caches,
+		   const struct haul *caught, struct aim *out);

@@ -1,0 +1,41 @@
+/* Turns a process's driver calls, its allocators' memory and NVML's answers into facts. */
+#pragma once
+
+#include "books/books.h"
+#include "collect/cuda/calls.h"
+#include "collect/gpu_caches.h"
+
+/* What all processes share: the machine's devices, NVML if it is there, and the meter. */
+struct gpus {
+	struct nvml *nvml;
+	struct meter *meter;
+};
+
+/* Loads nothing until a process uses a GPU. */
+struct gpus *gpus_open(const char *nvml_library);
+void gpus_close(struct gpus *gpus);
+
+/* For a process that has a GPU's driver or a framework's allocator loaded. */
+struct gpu_watch {
+	struct books *books;
+	const struct process_books *process;
+	struct gpu_devices devices;
+	struct cuda cuda;
+	struct gpu_caches caches;
+	bool asked_for_expandable_segments;
+};
+
+struct gpu_watch *gpu_watch_open(struct gpus *gpus, struct books *books,
+				 const struct process_books *process);
+void gpu_watch_close(struct gpu_watch *gpu);
+
+/* `trace` is the empty one if the hook takes no stack. */
+void gpu_watch_call(struct gpu_watch *gpu, const struct driver_call *call, struct trace *trace);
+/* Driver calls have gone unseen, so any block may have been freed. */
+void gpu_watch_forget(struct gpu_watch *gpu);
+/* An allocation has failed for good. `failure.reading` is filled in here. */
+void gpu_watch_fail(struct gpu_watch *gpu, struct gpu_oom_fact failure, u64 time_ns);
+/* Reads the allocators and NVML. Called twice a second, with what PyTorch's hook last said. */
+void gpu_watch_read(struct gpu_watch *gpu, const struct cache_totals totals[MAX_DEVICES]);
+/* Notes what the last reading could not see. */
+void gpu_watch_note(const struct gpu_watch *gpu, struct snapshot *snapshot);

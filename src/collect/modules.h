@@ -1,0 +1,44 @@
+/* The binaries that watched processes have mapped, each opened once. */
+#pragma once
+
+#include "runtime/cpython/binary.h"
+#include "probe/allocators.h"
+#include "probe/unwind_store.h"
+#include "symbol/trace.h"
+#include "target/proc.h"
+#include "target/root.h"
+
+struct module {
+	struct code code;
+	struct cpython *python; /* or NULL */
+	/* These are given up when no process has used the module for a while. Each may be NULL. */
+	struct elf_file *elf;
+	const struct unwind_table *table;
+	struct plan *plan;
+
+	const char *path;
+	bool loaded, is_executable;
+	bool switches_stacks;   /* a signal may take its thread to another stack */
+	bool has_return_probes; /* `plan` may have some */
+	u32 users;
+	u64 idle_since_ns;
+};
+
+struct modules;
+
+struct modules *modules_open(struct kernel *kernel, struct catalog *catalog,
+			     const struct plan_options *options);
+void modules_close(struct modules *modules);
+
+/* NULL if the file cannot be opened. One that is not ELF gives a module with only a name. */
+struct module *modules_get(struct modules *modules, pid_t pid, const struct proc_mapping *mapping,
+			   struct root *root, bool is_executable);
+/* The same for an open file, whose descriptor it takes over. */
+struct module *modules_get_file(struct modules *modules, int file_fd, const char *path,
+				struct root *root, bool is_executable);
+/* Gives it a plan that sees returns at each `ret`. The caller gets the old one's reference. */
+struct plan *modules_avoid_return_probes(struct modules *modules, struct module *module);
+void module_put(struct module *module);
+
+/* Gives back the descriptors, tables and debug information that have not been needed lately. */
+void modules_tidy(struct modules *modules, u64 now_ns);

@@ -1,0 +1,84 @@
+/* The table of frameworks. Another framework is one more row. */
+#include "model/frameworks.h"
+
+static const struct hook_row pytorch_on_host[] = {
+	{"_ZN3c1025ProfiledCPUMemoryReporter6DeleteEPv", SHAPE_FREE, 1, 0},
+	{"_ZN3c1025ProfiledCPUMemoryReporter3NewEPvm", SHAPE_ANNOUNCE, 0, 0},
+	{0},
+};
+static const struct hook_row pytorch_on_device[] = {
+	{"_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", SHAPE_CACHE_USAGE, 0, 0},
+	{"_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE", SHAPE_CACHE_USAGE, 0, 0},
+	{0},
+};
+static const struct hook_row pytorch_on_failure[] = {
+	{"_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", SHAPE_CACHE_OOM, 0, 0},
+	{"_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE", SHAPE_CACHE_OOM, 0, 0},
+	{0},
+};
+static const struct hook_row bfc_blocks[] = {
+	{"_ZN3tsl12BFCAllocator13DeallocateRawEPv", SHAPE_FREE, 1, 0},
+	{"_ZN10tensorflow12BFCAllocator13DeallocateRawEPv", SHAPE_FREE, 1, 0},
+	{"_ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE", SHAPE_ALLOC, 2,
+	 HOOK_METHOD},
+	{"_ZN10tensorflow12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE", SHAPE_ALLOC,
+	 2, HOOK_METHOD},
+	{0},
+};
+/* BFC lists its blocks in the log when a request that the program needs has failed. */
+static const struct hook_row bfc_on_failure[] = {
+	{"_ZN3tsl12BFCAllocator13DumpMemoryLogEm", SHAPE_CACHE_OOM, 1, HOOK_METHOD},
+	{"_ZN10tensorflow12BFCAllocator13DumpMemoryLogEm", SHAPE_CACHE_OOM, 1, HOOK_METHOD},
+	{0},
+};
+
+const struct framework_row frameworks[FRAMEWORK_COUNT] = {
+	[FRAMEWORK_PYTORCH] =
+		{
+			.name = "PyTorch",
+			.allocator = "pytorch",
+			.hook_libraries = {"libc10.", "libc10-"},
+			.hooks = {[SOURCE_HOST_TENSORS] = pytorch_on_host,
+				  [SOURCE_DEVICE_TENSORS] = pytorch_on_device,
+				  [SOURCE_DRIVER] = pytorch_on_failure},
+			.cache_libraries = {"libc10_cuda"},
+			.cache_marks = {"libc10_cuda", "CUDACachingAllocator"},
+			.code_marks = {"libtorch", "libc10", "torch::autograd::"},
+			.option_variables = {"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"},
+		},
+	[FRAMEWORK_BFC] =
+		{
+			.name = "BFC",
+			.allocator = "bfc",
+			.hook_libraries = {"libtensorflow_framework", "xla_cuda_plugin",
+					   "xla_extension", "libjax_common"},
+			.hooks = {[SOURCE_DEVICE_TENSORS] = bfc_blocks,
+				  [SOURCE_DRIVER] = bfc_on_failure},
+			.cache_libraries = {"libtensorflow", "_pywrap_tensorflow", "xla_", "libxla",
+					    "pjrt_"},
+			.cache_function = "*BFCAllocator::*",
+			.cache_marks = {"BFCAllocator"},
+			.code_marks = {"BFCAllocator"},
+		},
+};
+
+enum framework framework_named(const char *allocator)
+{
+	for (int i = FRAMEWORK_NONE + 1; i < FRAMEWORK_COUNT; i++)
+		if (g_strcmp0(frameworks[i].allocator, allocator) == 0)
+			return i;
+	return FRAMEWORK_NONE;
+}
+
+bool stack_fills_gpu_cache(const struct stack *stack)
+{
+	for (int i = 0; i < FRAMEWORK_COUNT; i++)
+		if (stack_has_mark(stack, frameworks[i].cache_marks))
+			return true;
+	return false;
+}
+
+bool stack_is_in_framework(const struct stack *stack, enum framework framework)
+{
+	return stack_has_mark(stack, frameworks[framework].code_marks);
+}

@@ -1,8 +1,0 @@
-#include "probe/trial_x86_64.h"
-
-#define TRIAL(name, body)                                                                          \
-	__asm__(".text\n.globl " #name "\n.type " #name ", @function\n" #name ":\n" body           \
-		"\nret\n.size " #name ", . - " #name)
-
-TRIAL(trial_emulated, "push %rbp\npop %rbp");
-TRIAL(trial_stepped, "xor %eax, %eax");

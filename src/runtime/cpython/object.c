@@ -1,0 +1,141 @@
+#include "runtime/cpython/object.h"
+
+#include "base/reader.h"
+
+struct sized_object {
+	u64 references, type, size;
+};
+
+static bool read_header(const struct remote *from, u64 address, u64 type_flag,
+			struct sized_object *out)
+{
+	u64 flags;
+
+	return remote_read(from, address, out, sizeof(*out)) && cpython_is_alive(out->references) &&
+	       remote_read(from, out->type + CPYTHON_TYPE_FLAGS, &flags, sizeof(flags)) &&
+	       flags & type_flag;
+}
+
+static void append_character(GString *out, u32 character)
+{
+	/* This is how Python keeps the bytes of a file name that are not UTF-8. */
+	if (character >= 0xdc80 && character <= 0xdcff)
+		g_string_append_c(out, (char)character);
+	else
+		g_string_append_unichar(out, character && g_unichar_validate(character) ? character
+											: 0xfffd);
+}
+
+char *cpython_read_string(const struct cpython_layout *layout, const struct remote *from,
+			  u64 address, u32 max_characters)
+{
+	struct sized_object header;
+	u8 state;
+
+	if (!read_header(from, address, CPYTHON_FLAG_STRING, &header) ||
+	    !remote_read(from, address + CPYTHON_STRING_STATE, &state, sizeof(state)))
+		return NULL;
+	u32 width = state >> 2 & 7, length = MIN(header.size, max_characters);
+	bool is_compact = state & 0x20, is_ascii = state & 0x40;
+	u64 text = address +
+		   (is_compact && is_ascii ? layout->stack.ascii_text : layout->compact_text);
+
+	if ((width != 1 && width != 2 && width != 4) ||
+	    (!is_compact && !remote_read(from, text, &text, sizeof(text))))
+		return NULL;
+	g_autofree u8 *units = g_malloc(length * width + 1);
+
+	if (length && !remote_read(from, text, units, length * width))
+		return NULL;
+	struct reader reader = reader_of(units, length * width);
+	GString *out = g_string_sized_new(length);
+
+	while (reader_left(&reader))
+		append_character(out, reader_uint(&reader, width));
+	return g_string_free(out, FALSE);
+}
+
+GBytes *cpython_read_bytes(const struct remote *from, u64 address, u32 max_bytes)
+{
+	struct sized_object header;
+
+	if (!read_header(from, address, CPYTHON_FLAG_BYTES, &header) || header.size > max_bytes)
+		return NULL;
+	g_autofree u8 *data = g_malloc(header.size);
+
+	if (header.size && !remote_read(from, address + CPYTHON_BYTES_DATA, data, header.size))
+		return NULL;
+	return g_bytes_new_take(g_steal_pointer(&data), header.size);
+}
+
+/* 3.9: pairs of how far to move in the bytecode, and then by how many lines. */
+static s64 line_in_steps(struct reader *table, s64 line, s64 position_bytes)
+{
+	while (reader_left(table) && (position_bytes -= (s64)reader_uint(table, 1)) >= 0)
+		line += (int8_t)reader_uint(table, 1);
+	return line;
+}
+
+/* 3.10: pairs of a range's length and its change of line. */
+static s64 line_in_ranges(struct reader *table, s64 line, s64 position_bytes)
+{
+	while (reader_left(table)) {
+		position_bytes -= (s64)reader_uint(table, 1);
+		int8_t change = (int8_t)reader_uint(table, 1);
+
+		if (change != INT8_MIN)
+			line += change;
+		if (position_bytes < 0)
+			return change == INT8_MIN ? 0 : line;
+	}
+	return 0;
+}
+
+/* Six bits a byte, with the sign in the lowest bit. */
+static s64 read_line_change(struct reader *table)
+{
+	u64 value = 0, byte = 0x40;
+
+	for (unsigned shift = 0; byte & 0x40 && shift < 36; shift += 6) {
+		byte = reader_uint(table, 1);
+		value |= (byte & 0x3f) << shift;
+	}
+	return value & 1 ? -(s64)(value >> 1) : (s64)(value >> 1);
+}
+
+/* From 3.11: entries that start with the top bit set, a form and a length. Columns are skipped. */
+static s64 line_in_locations(struct reader *table, s64 line, s64 position_bytes)
+{
+	enum {
+		SAME_LINE = 10,
+		NO_COLUMNS = 13,
+		LONG_FORM = 14,
+		NO_LOCATION = 15,
+	};
+
+	while (reader_left(table)) {
+		u8 head = reader_uint(table, 1), form = head >> 3 & 15;
+
+		if (!(head & 0x80))
+			continue;
+		if (form == NO_COLUMNS || form == LONG_FORM)
+			line += read_line_change(table);
+		else if (form >= SAME_LINE && form < NO_COLUMNS)
+			line += form - SAME_LINE;
+		position_bytes -= 2 * ((head & 7) + 1);
+		if (position_bytes < 0)
+			return form == NO_LOCATION ? 0 : line;
+	}
+	return 0;
+}
+
+u32 cpython_line_at(u32 minor, GBytes *table, s32 first_line, s32 position_bytes)
+{
+	struct reader reader = reader_of(g_bytes_get_data(table, NULL), g_bytes_get_size(table));
+	s64 line = position_bytes < 0 ? first_line
+		   : minor >= 11      ? line_in_locations(&reader, first_line, position_bytes)
+		   : minor == 10      ? line_in_ranges(&reader, first_line, position_bytes)
+				      : line_in_steps(&reader, first_line, position_bytes);
+
+	return line > 0 && line <= INT32_MAX ? line : 0;
+}

@@ -1,0 +1,38 @@
+/* From the frames that BPF read to Python functions, files and lines, among the native ones. */
+#pragma once
+
+#include "base/remote.h"
+#include "runtime/cpython/binary.h"
+#include "model/stack.h"
+#include "target/root.h"
+
+/* One process's code objects. */
+struct python_symbols;
+
+/* `python` must outlive it. `root` may be NULL. */
+struct python_symbols *python_symbols_open(struct catalog *catalog, const struct cpython *python,
+					   u64 bias, struct remote remote, struct root *root);
+void python_symbols_close(struct python_symbols *symbols);
+/* Source text is read again, through this root. */
+void python_symbols_set_root(struct python_symbols *symbols, struct root *root);
+
+/*
+ * Call it soon after the capture, since code objects die. Cached, in bounded memory. One that can
+ * no longer be read gives a frame without a function, never another object's name.
+ */
+const struct frame *python_symbols_resolve(struct python_symbols *symbols,
+					   const struct python_frame *frame, bool inferred);
+
+/* What splicing needs to know of a native frame. */
+struct native_place {
+	u64 sp;       /* the stack pointer within the frame */
+	bool is_eval; /* cpython_is_eval() */
+};
+
+/*
+ * Sets `before[i]` to the index of the native frame that Python frame i goes just inside of, or
+ * to `native_count` for the outer end. It never decreases, and -1 leaves that frame out.
+ */
+void python_splice(const struct cpython *python, const struct native_place *natives,
+		   u32 native_count, const struct python_frame *frames, u32 frame_count,
+		   bool inferred, s32 *before);

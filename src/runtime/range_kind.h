@@ -1,0 +1,20 @@
+/* Telling what a range of memory is for, when we did not see the call that made it. */
+#pragma once
+
+#include "base/remote.h"
+#include "target/proc.h"
+
+struct kind_hints {
+	pid_t pid;
+	const struct remote *memory;
+	bool has_python;
+	bool unknown_is_heap; /* the allocator's memory looks like any other */
+	const struct proc_mapping *before; /* the mapping below the one in question, if any */
+};
+
+/*
+ * For a part of a mapping whose call we did not see. The kernel merges neighbours, so the answer
+ * may hold for only the first of it: then `end` is lowered.
+ */
+enum memory_kind memory_kind_of_range(const struct kind_hints *hints,
+				      const struct proc_mapping *mapping, u64 start, u64 *end);

@@ -1,0 +1,125 @@
+#include "target/page_cache.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#define PIECE_PAGES 4
+#define PIECE_BYTES ((size_t)PIECE_PAGES * PAGE_BYTES)
+#define PAGEMAP_PRESENT (1ULL << 63)
+
+struct cached_piece {
+	u64 piece;      /* its address over PIECE_BYTES; the first piece is never mapped */
+	u32 page_flags; /* a bit for each page that was read */
+};
+
+struct page_cache {
+	int memory_fd, pagemap_fd;
+	size_t slot_count;
+	u8 *bytes;
+	struct cached_piece slots[];
+};
+
+static int open_of_process(pid_t pid, const char *name)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
+
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+struct page_cache *page_cache_open(pid_t pid, size_t size_bytes)
+{
+	auto_fd int memory_fd = open_of_process(pid, "mem");
+	auto_fd int pagemap_fd = open_of_process(pid, "pagemap");
+	size_t slot_count = MAX(size_bytes / PIECE_BYTES, 1);
+
+	if (memory_fd < 0 || pagemap_fd < 0)
+		return NULL;
+	/* Not from malloc, which might keep it after we have finished. */
+	u8 *bytes = mmap(NULL, slot_count * PIECE_BYTES, PROT_READ | PROT_WRITE,
+			 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (bytes == MAP_FAILED)
+		return NULL;
+	struct page_cache *cache = g_malloc0(sizeof(*cache) + slot_count * sizeof(struct cached_piece));
+
+	cache->memory_fd = g_steal_fd(&memory_fd);
+	cache->pagemap_fd = g_steal_fd(&pagemap_fd);
+	cache->slot_count = slot_count;
+	cache->bytes = bytes;
+	return cache;
+}
+
+void page_cache_close(struct page_cache *cache)
+{
+	if (!cache)
+		return;
+	munmap(cache->bytes, cache->slot_count * PIECE_BYTES);
+	close(cache->memory_fd);
+	close(cache->pagemap_fd);
+	g_free(cache);
+}
+
+static bool read_direct(const struct remote *self, u64 address, void *out, size_t size)
+{
+	const struct page_cache *cache = self->context;
+
+	return pread(cache->memory_fd, out, size, (off_t)address) == (ssize_t)size;
+}
+
+/* Reads each run of resident pages, and returns a bit for each page that it got. */
+static u32 load_piece(const struct page_cache *cache, u64 piece, u8 *out)
+{
+	u64 entries[PIECE_PAGES];
+	u32 page_flags = 0;
+
+	if (pread(cache->pagemap_fd, entries, sizeof(entries), (off_t)(piece * sizeof(entries))) !=
+	    sizeof(entries))
+		return 0;
+	for (size_t first = 0, end; first < PIECE_PAGES; first = end + 1) {
+		for (end = first; end < PIECE_PAGES && entries[end] & PAGEMAP_PRESENT;)
+			end++;
+		if (end == first)
+			continue;
+		ssize_t got = pread(cache->memory_fd, out + first * PAGE_BYTES,
+				    (end - first) * PAGE_BYTES,
+				    (off_t)(piece * PIECE_BYTES + first * PAGE_BYTES));
+
+		if (got > 0)
+			page_flags |= ((1U << got / PAGE_BYTES) - 1) << first;
+	}
+	return page_flags;
+}
+
+static bool read_resident(const struct remote *self, u64 address, void *out, size_t size)
+{
+	struct page_cache *cache = self->context;
+
+	while (size) {
+		u64 piece = address / PIECE_BYTES, offset = address % PIECE_BYTES;
+		size_t index = piece % cache->slot_count;
+		size_t part = MIN(size, PAGE_BYTES - offset % PAGE_BYTES);
+		struct cached_piece *slot = &cache->slots[index];
+		u8 *bytes = cache->bytes + index * PIECE_BYTES;
+
+		if (!piece)
+			return false;
+		if (slot->piece != piece)
+			*slot = (struct cached_piece){piece, load_piece(cache, piece, bytes)};
+		if (!(slot->page_flags >> offset / PAGE_BYTES & 1))
+			return false;
+		out = mempcpy(out, bytes + offset, part);
+		address += part;
+		size -= part;
+	}
+	return true;
+}
+
+struct remote page_cache_resident(struct page_cache *cache)
+{
+	return (struct remote){.read = read_resident, .context = cache};
+}
+
+struct remote page_cache_direct(struct page_cache *cache)
+{
+	return (struct remote){.read = read_direct, .context = cache};
+}

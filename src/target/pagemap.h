@@ -1,0 +1,39 @@
+/* Which pages of a process are there, and which frames they are. */
+#pragma once
+
+#include "base/base.h"
+
+#define PAGEMAP_PRESENT (1ULL << 63)
+#define PAGEMAP_SWAPPED (1ULL << 62)
+#define PAGEMAP_NOT_ANONYMOUS (1ULL << 61)
+#define PAGEMAP_GUARD (1ULL << 58)
+#define PAGEMAP_EXCLUSIVE (1ULL << 56)
+
+/* 0 if the page is not present, or if we may not see frame numbers. */
+static inline u64 pagemap_frame(u64 entry)
+{
+	return entry & PAGEMAP_PRESENT ? entry & ((1ULL << 55) - 1) : 0;
+}
+
+/* What is known of the machine's frames. */
+struct page_frames {
+	u64 zero_frame, huge_zero_frame;
+	int counts_fd;
+};
+
+void frames_open(struct page_frames *frames);
+void frames_close(struct page_frames *frames);
+/* Whether the entry stands for memory: present or swapped, and not the shared page of zeros. */
+bool frames_is_memory(const struct page_frames *frames, u64 entry);
+/* How many mappings share the page: at least 1. */
+u32 frames_sharers(const struct page_frames *frames, u64 entry);
+
+/* Returns a descriptor. */
+int pagemap_open(pid_t pid);
+/* False once the address space has gone. */
+bool pagemap_read(int fd, u64 address, u64 *entries, u32 pages);
+
+typedef void range_visitor(u64 start, u64 end, void *context);
+
+/* Visits ranges that together hold every page that is there. They may hold absent ones too. */
+void pagemap_each_populated(int fd, u64 start, u64 end, range_visitor *visit, void *context);
