@@ -131,7 +131,8 @@ def test_a_program_that_we_could_not_foresee_has_its_gap_reported(lab):
 
 
 def test_one_that_ends_before_we_look_gets_a_note(lab):
-    tool = lab.tool(*EXACT, 60, "--", "sh", "-c", 'echo ready $$; read _; exec "$0" leak', compiled(ON_DEMAND))
+    script = 'echo ready $$; read _; exec "$0" leak'
+    tool = lab.tool(*EXACT, 60, "--", "sh", "-c", script, compiled(ON_DEMAND))
     pid = tool.expect("ready").split()[1]
     tool.process.send_signal(signal.SIGSTOP)
     tool.send()

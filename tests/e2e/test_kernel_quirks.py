@@ -37,11 +37,13 @@ def test_hooks_that_the_kernel_skipped_are_lost_events(lab):
 def heap_bill_ns(watcher, slot):
     """What BPF has billed the process in that slot for the traps of its heap probes."""
     def bpftool(*arguments):
-        return json.loads(subprocess.check_output([program("bpftool"), "--json", "map", *map(str, arguments)]))
+        command = [program("bpftool"), "--json", "map", *map(str, arguments)]
+        return json.loads(subprocess.check_output(command))
 
     ours = counts_of(watcher, "map_id")
-    (states,) = [found["id"] for found in bpftool("list") if found["id"] in ours and found["name"] == "states"]
-    return bpftool("lookup", "id", states, "key", slot, 0, 0, 0)["formatted"]["value"]["sources"][0]["trap_ns"]
+    (states,) = [row["id"] for row in bpftool("list") if row["id"] in ours and row["name"] == "states"]
+    state = bpftool("lookup", "id", states, "key", slot, 0, 0, 0)["formatted"]["value"]
+    return state["sources"][0]["trap_ns"]
 
 
 def test_a_return_is_billed_once_however_many_processes_are_probed(lab):

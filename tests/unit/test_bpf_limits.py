@@ -40,6 +40,7 @@ def test_no_chain_of_calls_is_too_deep():
 
 def test_no_chain_of_calls_takes_too_much_stack():
     sizes = {name: frame_bytes(name) for name in functions().keys() - NEWER_PROGRAMS}
-    chain = max((chain for name in sizes for chain in chains(name)), key=lambda chain: sum(map(sizes.get, chain)))
+    chain = max((chain for name in sizes for chain in chains(name)),
+                key=lambda chain: sum(map(sizes.get, chain)))
     assert "capture_stack" in chain and sum(map(sizes.get, chain)) <= MAX_STACK_BYTES, [
         (name, sizes[name]) for name in chain]
