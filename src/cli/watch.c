@@ -30,7 +30,7 @@ struct watch_session {
 	struct presenter *presenter;
 	struct holders *holders;
 	struct diagnosis *diagnosis;
-	struct tracker *tracker;
+	struct collector *collector;
 	int signal_fd;
 	u64 signals_clear_ns; /* when no signal was last waiting */
 	bool told_to_end;
@@ -53,10 +53,10 @@ static void raise_limits(void)
 	mallopt(M_ARENA_MAX, 2);
 }
 
-static int open_tracker(struct watch_session *session)
+static int open_collector(struct watch_session *session)
 {
 	const struct options *options = session->options;
-	struct tracker_options wanted = {
+	struct collector_options wanted = {
 		.target = session->target,
 		.layers = options->view.layers,
 		.max_overhead_pct = options->exact ? 0 : options->max_overhead_pct,
@@ -70,8 +70,8 @@ static int open_tracker(struct watch_session *session)
 		.command_files = session->spawn ? spawn_files(session->spawn) : NULL,
 	};
 
-	return tracker_open(&wanted, session->selector, session->catalog, session->holders,
-			    &session->tracker);
+	return collector_open(&wanted, session->selector, session->catalog, session->holders,
+			    &session->collector);
 }
 
 /* Ctrl-Z may have stopped the child before its exec. The shell then waits for us to stop too. */
@@ -102,15 +102,15 @@ static int open_session(struct watch_session *session)
 	session->holders = session->options->no_holders ? NULL : holders_open();
 	error = selector_open(&session->target, &session->selector)
 			?: presenter_open(session->options, &session->presenter)
-			?: open_tracker(session)
+			?: open_collector(session)
 			?: session->spawn ? release_command(session) : 0;
 	if (error)
 		return error;
-	struct pollfd exec_event = {tracker_fd(session->tracker), POLLIN, 0};
+	struct pollfd exec_event = {collector_fd(session->collector), POLLIN, 0};
 
 	poll(&exec_event, session->spawn ? 1 : 0, session->spawn ? 1000 : 0);
-	tracker_poll(session->tracker);
-	return tracker_check(session->tracker);
+	collector_poll(session->collector);
+	return collector_check(session->collector);
 }
 
 static size_t backlog_bytes(const struct watch_session *session)
@@ -157,7 +157,7 @@ static int close_presenter(struct watch_session *session)
 static int close_session(struct watch_session *session)
 {
 	g_clear_pointer(&session->holders, holders_close);
-	tracker_close(session->tracker);
+	collector_close(session->collector);
 	int error = session->presenter ? close_presenter(session) : 0;
 
 	g_clear_pointer(&session->diagnosis, diagnosis_close);
@@ -172,7 +172,7 @@ static int close_session(struct watch_session *session)
 static struct snapshot *take_sample(struct watch_session *session,
 				    const struct sample_options *options)
 {
-	struct snapshot *snapshot = tracker_sample(session->tracker, options);
+	struct snapshot *snapshot = collector_sample(session->collector, options);
 
 	diagnosis_observe(session->diagnosis, snapshot);
 	diagnosis_conclude(session->diagnosis, snapshot);
@@ -198,9 +198,9 @@ static int report(struct watch_session *session, bool is_last)
 static void suspend(struct watch_session *session, int signal_number)
 {
 	signals_prepare_stop(signal_number);
-	tracker_suspend(session->tracker);
+	collector_suspend(session->collector);
 	signals_stop(signal_number);
-	tracker_resume(session->tracker);
+	collector_resume(session->collector);
 }
 
 /* As with time(1), such a signal is the command's to answer: it may save its work, or carry on. */
@@ -212,7 +212,7 @@ static bool is_for_command(struct watch_session *session, const struct caught_si
 		return true;
 	/* The sender may be going through the job's processes one by one. */
 	g_usleep(SAME_SIGNAL_NS / 1000);
-	return tracker_command_signalled_ns(session->tracker, caught->number) + SAME_SIGNAL_NS >
+	return collector_command_signalled_ns(session->collector, caught->number) + SAME_SIGNAL_NS >
 	       session->signals_clear_ns;
 }
 
@@ -234,14 +234,14 @@ static void answer_signals(struct watch_session *session)
 static bool is_over(struct watch_session *session)
 {
 	session->told_to_end |= session->ends_with_command && spawn_has_ended(session->spawn);
-	return session->told_to_end || tracker_is_done(session->tracker);
+	return session->told_to_end || collector_is_done(session->collector);
 }
 
 /* Takes events until `deadline_ns`. Returns false if it is time to stop. */
 static bool wait_until(struct watch_session *session, u64 deadline_ns)
 {
 	struct pollfd fds[] = {{session->signal_fd, POLLIN, 0},
-			       {tracker_fd(session->tracker), POLLIN, 0}};
+			       {collector_fd(session->collector), POLLIN, 0}};
 	u64 now_ns = monotonic_ns();
 
 	do {
@@ -250,7 +250,7 @@ static bool wait_until(struct watch_session *session, u64 deadline_ns)
 		poll(fds, G_N_ELEMENTS(fds),
 		     (int)((MAX(deadline_ns, now_ns) - now_ns + NS_PER_MS - 1) / NS_PER_MS));
 		answer_signals(session);
-		tracker_poll(session->tracker);
+		collector_poll(session->collector);
 	} while ((now_ns = monotonic_ns()) < deadline_ns);
 	return !is_over(session);
 }

@@ -1,51 +1,39 @@
-/* The heap and tensor layers: block events and the BPF map behind them. */
+/* Turns block events into facts, and keeps the BPF map in step with the books. */
+#include "collect/blocks.h"
+
 #include "base/log.h"
-#include "probe/budget.h"
-#include "collect/watched.h"
 
 /* Device ordinals are below this, and allocator instances above. */
 #define FIRST_INSTANCE 256
 #define DELETE_BATCH 4096
 
-G_STATIC_ASSERT((int)SOURCE_HEAP == POOL_HEAP && (int)SOURCE_HOST_TENSORS == POOL_HOST_TENSORS &&
-		(int)SOURCE_DEVICE_TENSORS == POOL_DEVICE_TENSORS);
-
-struct gpu_tracker *blocks_gpu(struct tracker *tracker, struct tracked *process)
+void blocks_place(struct watched *process, u64 place, struct block_fact *block)
 {
-	if (!process->gpu)
-		process->gpu = gpu_tracker_open(tracker->gpus, process->pid, process->ledger);
-	return process->gpu;
-}
+	struct gpu_watch *gpu = watched_gpu(process);
 
-void blocks_place(struct tracker *tracker, struct tracked *process, u64 place, struct owner *owner)
-{
 	if (place >= FIRST_INSTANCE) {
-		gpu_tracker_place_bfc(blocks_gpu(tracker, process), place, owner);
+		gpu_caches_place_bfc(&gpu->caches, place, block);
 		return;
 	}
-	owner->on_device = true;
-	owner->device = gpu_tracker_device(blocks_gpu(tracker, process), place);
+	block->on_device = true;
+	block->device = gpu_device_at(&gpu->devices, place);
 }
 
-static void add_block(struct tracker *tracker, struct tracked *process, enum source source,
-		      u64 address, const struct block_value *value)
+static void add_block(struct watched *process, enum source source, u64 address,
+		      const struct block_value *value)
 {
 	u32 shift = value->detail >> DETAIL_SHIFT_AT;
-	struct owner owner = {
+	struct block_fact block = {
+		.source = source,
+		.address = address,
+		.size_bytes = value->size_bytes,
+		.interval_bytes = shift ? 1U << shift : 0,
 		.trace = image_trace(process->image, value->stack_id),
-		.layer = source == SOURCE_HEAP ? LAYER_HEAP : LAYER_TENSOR,
-		.device = UNKNOWN,
-		.windowed = process->sources[source].windowed,
-		.on_trial = process->sources[source].windowed,
 	};
 
 	if (source == SOURCE_DEVICE_TENSORS)
-		blocks_place(tracker, process, value->detail & ((1ULL << DETAIL_SHIFT_AT) - 1),
-			     &owner);
-	struct live_block block = {address, value->size_bytes, value->time_ns,
-				   ledger_group(process->ledger, &owner), shift ? 1U << shift : 0};
-
-	ledger_add(process->ledger, (enum pool)source, &block);
+		blocks_place(process, value->detail & ((1ULL << DETAIL_SHIFT_AT) - 1), &block);
+	watched_tell(process, (struct fact){FACT_BLOCK, .time_ns = value->time_ns, .block = block});
 }
 
 static void trace_event(const struct block_event *event)
@@ -60,90 +48,51 @@ static void trace_event(const struct block_event *event)
 		log_raw("%u %s free address=0x%llx\n", event->event.pid, layer, event->key.address);
 }
 
-void blocks_handle(struct tracker *tracker, struct tracked *process,
+void blocks_handle(const struct equipment *equipment, struct watched *process,
 		   const struct block_event *event)
 {
 	enum source source = event->event.source;
 
-	if (!process || process->sources[source].generation != event->key.generation) {
+	if (!process || process->books->sources[source].generation != event->key.generation) {
 		/* It was under way as its probes were given up. */
 		if (event->event.type == EVENT_ALLOC)
-			kernel_delete_blocks(tracker->context.kernel, &event->key, 1);
+			kernel_delete_blocks(equipment->context.kernel, &event->key, 1);
 		return;
 	}
-	if (tracker->options.trace)
+	if (equipment->options.trace)
 		trace_event(event);
-	if (event->event.type == EVENT_ALLOC) {
-		add_block(tracker, process, source, event->key.address, &event->value);
-	} else if (event->event.flags & FLAG_MOVING) {
-		/* A buffer that grows by realloc() is never gone, so its floor must not drop. */
-		ledger_begin_batch(process->ledger);
-		ledger_remove(process->ledger, (enum pool)source, event->key.address);
-		ledger_end_batch(process->ledger, 0);
-	} else {
-		ledger_remove(process->ledger, (enum pool)source, event->key.address);
-	}
+	if (event->event.type == EVENT_ALLOC)
+		add_block(process, source, event->key.address, &event->value);
+	else
+		watched_tell(process, (struct fact){FACT_BLOCK_FREED,
+						    .block = {source, event->key.address,
+							      event->event.flags & FLAG_MOVING}});
 }
 
-static void release_source(struct tracker *tracker, struct tracked *process, enum source source)
+void blocks_release(const struct watched *process, enum source source)
 {
+	struct kernel *kernel = process->equipment->context.kernel;
+	u32 generation = process->books->sources[source].generation, count = 0;
 	struct block_key keys[DELETE_BATCH];
-	u32 count = 0;
 
 	table_for_each(const struct live_block, block,
-		       ledger_blocks(process->ledger, (enum pool)source)) {
-		keys[count++] =
-			(struct block_key){block->address, process->sources[source].generation};
+		       ledger_blocks(process->books->ledger, pool_of_source(source))) {
+		keys[count++] = (struct block_key){block->address, generation};
 		if (count == DELETE_BATCH) {
-			kernel_delete_blocks(tracker->context.kernel, keys, count);
+			kernel_delete_blocks(kernel, keys, count);
 			count = 0;
 		}
 	}
-	kernel_delete_blocks(tracker->context.kernel, keys, count);
-}
-
-void blocks_release(struct tracker *tracker, struct tracked *process)
-{
-	for (int source = 0; source < BLOCK_SOURCE_COUNT; source++)
-		release_source(tracker, process, source);
-}
-
-void blocks_forget_driver(struct tracked *process)
-{
-	if (!process->gpu)
-		return;
-	gpu_tracker_forget(process->gpu);
-	process->gpu_restarts++;
-}
-
-void blocks_notice(struct tracker *tracker, struct tracked *process, const struct notice *notice)
-{
-	enum source source = notice->event.source;
-	struct source_status *status = &process->sources[source];
-
-	if (source == SOURCE_DRIVER) {
-		status->without_extras = notice->without_extras;
-		gpu_tracker_follow_contexts(blocks_gpu(tracker, process), !notice->without_extras);
-		if (status->generation && !notice->generation)
-			blocks_forget_driver(process);
-	} else if (status->generation) {
-		windows_keep_survivors(process, source,
-				       status->windowed ? MAX(notice->recorded_ns, 1) : 0);
-		release_source(tracker, process, source);
-		ledger_remove_all(process->ledger, (enum pool)source);
-	}
-	windows_note(process, notice);
-	status->error = notice->error == -ESRCH ? 0 : notice->error;
+	kernel_delete_blocks(kernel, keys, count);
 }
 
 struct generation_entry {
 	u64 generation;
-	struct tracked *process;
+	struct watched *process;
 	enum source source;
 };
 
 struct resync {
-	struct tracker *tracker;
 	struct table generations;
 	u64 newest_generation;
 	GArray *orphans;
@@ -156,21 +105,21 @@ static void restore_block(const struct block_key *key, const struct block_value 
 	const struct generation_entry *entry = table_find(&resync->generations, key->generation);
 
 	if (entry)
-		add_block(resync->tracker, entry->process, entry->source, key->address, value);
+		add_block(entry->process, entry->source, key->address, value);
 	else if (key->generation < resync->newest_generation)
 		g_array_append_vals(resync->orphans, key, 1);
 }
 
 /* Events that are sent while we read the map are applied afterwards, which does no harm. */
-void blocks_resynchronise(struct tracker *tracker, u64 now_ns)
+void blocks_resynchronise(const struct equipment *equipment, const GPtrArray *all, u64 now_ns)
 {
+	struct kernel *kernel = equipment->context.kernel;
 	g_autoptr(GArray) orphans = array_new(struct block_key);
-	struct resync resync = {tracker, TABLE_OF(struct generation_entry), 0, orphans};
+	struct resync resync = {TABLE_OF(struct generation_entry), 0, orphans};
 
-	for_each_tracked(process, tracker) {
-		ledger_begin_batch(process->ledger);
+	for_each_watched(process, all) {
 		for (int source = 0; source < BLOCK_SOURCE_COUNT; source++) {
-			struct generation_entry entry = {process->sources[source].generation,
+			struct generation_entry entry = {process->books->sources[source].generation,
 							 process, source};
 
 			if (!entry.generation)
@@ -178,33 +127,31 @@ void blocks_resynchronise(struct tracker *tracker, u64 now_ns)
 			*(struct generation_entry *)table_put(&resync.generations, entry.generation,
 							      NULL) = entry;
 			resync.newest_generation = MAX(resync.newest_generation, entry.generation);
-			ledger_remove_all(process->ledger, (enum pool)source);
 		}
 	}
-	kernel_each_block(tracker->context.kernel, restore_block, &resync);
-	for_each_tracked(process, tracker)
-		ledger_end_batch(process->ledger, now_ns);
-	kernel_delete_blocks(tracker->context.kernel, (const void *)orphans->data, orphans->len);
+	books_apply(equipment->books, &(struct fact){.kind = FACT_BLOCKS_LOST});
+	kernel_each_block(kernel, restore_block, &resync);
+	books_apply(equipment->books, &(struct fact){FACT_BLOCKS_RESTORED, .time_ns = now_ns});
+	kernel_delete_blocks(kernel, (const void *)orphans->data, orphans->len);
 	table_clear(&resync.generations);
 }
 
-void blocks_enforce_limit(struct tracker *tracker)
+void blocks_enforce_limit(const struct equipment *equipment, struct block_limit *limit)
 {
-	u64 blocks = 0, limit = tracker->options.max_blocks;
-	u8 shift = tracker->least_shift;
+	u64 blocks = 0, most = equipment->options.max_blocks;
+	u8 shift = limit->shift;
 
-	for_each_tracked(process, tracker)
+	for_each_process(process, equipment->books->processes)
 		for (int source = 0; source < BLOCK_SOURCE_COUNT; source++)
-			blocks += ledger_blocks(process->ledger, (enum pool)source)->count;
-	/* The map is a quarter larger than the limit. Each quarter of that is filled more slowly.
-	 */
-	if (blocks >= MAX(tracker->next_limit_blocks, limit)) {
+			blocks += ledger_blocks(process->ledger, pool_of_source(source))->count;
+	/* The map has room for a quarter more. Each quarter of that room is filled more slowly. */
+	if (blocks >= MAX(limit->next_blocks, most)) {
 		shift = shift ? MIN(shift + 3, 30) : SAMPLED_SHIFT;
-		tracker->next_limit_blocks = blocks + limit / 16;
-	} else if (blocks < limit / 2) {
+		limit->next_blocks = blocks + most / 16;
+	} else if (blocks < most / 2) {
 		shift = 0;
-		tracker->next_limit_blocks = 0;
+		limit->next_blocks = 0;
 	}
-	if (shift != tracker->least_shift)
-		governor_set_least_shift(tracker->governor, tracker->least_shift = shift);
+	if (shift != limit->shift)
+		governor_set_least_shift(equipment->governor, limit->shift = shift);
 }

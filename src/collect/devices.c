@@ -1,11 +1,12 @@
-/* Joins a process's GPU books to its code, its hooks and its windows, once a sample. */
+/* Joins the reading of a process's GPUs to its code, its hooks and its windows. */
+#include "collect/devices.h"
+
 #include "base/clock.h"
 #include "base/log.h"
-#include "collect/watched.h"
 
 static bool is_torch_library(const struct module *module)
 {
-	return module && g_str_has_prefix(module->code.name, TORCH_CUDA_LIBRARY);
+	return module && g_str_has_prefix(module->code.name, frameworks[FRAMEWORK_PYTORCH].gpu_library);
 }
 
 /* A C++ program that names the library's variable gets a copy of it, and then only that is used. */
@@ -43,54 +44,53 @@ static void copy_totals(const struct process_state *state, struct cache_totals o
 					       live[i].time_ns};
 }
 
-static void aim_windows(struct tracker *tracker, struct tracked *process)
+static void aim_windows(struct watched *process)
 {
-	struct source_status *status = &process->sources[SOURCE_DEVICE_TENSORS];
-	const GArray *caches = gpu_tracker_caches(process->gpu);
-	struct haul caught = windows_haul(process, SOURCE_DEVICE_TENSORS);
+	const struct source_books *tensors = &process->books->sources[SOURCE_DEVICE_TENSORS];
+	const GArray *caches = process->gpu->caches.all;
+	bool has_new_window = tensors->timed_windows != process->aimed_windows;
+	struct haul caught = windows_haul(tensors);
 	struct aim aim;
 
 	if (!caches->len || !process->governed)
 		return;
-	if (status->has_new_window)
+	if (has_new_window)
 		log_debug("process %d: %.0f GPU tensors survived %.2f s of windows, at %.0f B/s; "
 			  "its floors rise at %.0f B/s",
-			  process->pid, caught.blocks,
-			  windows_recorded_s(process, SOURCE_DEVICE_TENSORS), caught.bytes_per_s,
-			  process->aiming.rise_bytes_per_s);
+			  process->pid, caught.blocks, windows_recorded_s(tensors),
+			  caught.bytes_per_s, process->aiming.rise_bytes_per_s);
 	if (aiming_update(&process->aiming, (double)monotonic_ns() / NS_PER_S, caches,
-			  status->has_new_window ? &caught : NULL, &aim))
-		windows_forget(process, SOURCE_DEVICE_TENSORS, 0);
-	status->has_new_window = false;
-	governor_aim(tracker->governor, process->governed, &aim);
+			  has_new_window ? &caught : NULL, &aim))
+		watched_tell(process, (struct fact){FACT_WINDOWS_STALE,
+						    .source.source = SOURCE_DEVICE_TENSORS});
+	process->aimed_windows = tensors->timed_windows;
+	governor_aim(process->equipment->governor, process->governed, &aim);
 }
 
-static void note_dear_driver(const struct tracker *tracker, const struct tracked *process,
-			     struct snapshot *snapshot)
+void devices_read(struct watched *process)
 {
-	double budget_pct = tracker->options.max_overhead_pct;
+	struct gpu_caches *caches = &process->gpu->caches;
+	struct cache_totals totals[MAX_DEVICES];
 
-	if (budget_pct > 0 && process->overhead_pct > budget_pct &&
-	    gpu_tracker_is_async(process->gpu))
+	if (!caches->torch_symbol_address)
+		caches->torch_symbol_address = find_torch_allocator(process->image);
+	copy_totals(process->state, totals);
+	gpu_watch_read(process->gpu, totals);
+	aim_windows(process);
+}
+
+void devices_describe(const struct watched *process, bool with_segments, struct snapshot *snapshot)
+{
+	double budget_pct = process->equipment->options.max_overhead_pct;
+
+	gpu_watch_note(process->gpu, snapshot);
+	if (with_segments)
+		gpu_caches_list_segments(&process->gpu->caches, snapshot);
+	if (budget_pct > 0 && process->books->status.overhead_pct > budget_pct &&
+	    process->gpu->caches.is_async)
 		snapshot_note(snapshot,
 			      "pid %d asks the driver for each tensor, and counting all of those "
 			      "calls costs more than the budget; --layers heap,mmap,pages,tensor "
 			      "leaves them alone",
 			      process->pid);
-}
-
-void devices_describe(struct tracker *tracker, struct tracked *process, bool with_segments,
-		      struct snapshot *snapshot)
-{
-	struct cache_totals totals[MAX_DEVICES];
-
-	if (!process->torch_symbol_address)
-		process->torch_symbol_address = find_torch_allocator(process->image);
-	gpu_tracker_use_torch(process->gpu, process->torch_symbol_address);
-	copy_totals(process->state, totals);
-	gpu_tracker_describe(process->gpu, totals, snapshot);
-	if (with_segments)
-		gpu_tracker_list_segments(process->gpu, snapshot);
-	note_dear_driver(tracker, process, snapshot);
-	aim_windows(tracker, process);
 }

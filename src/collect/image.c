@@ -4,14 +4,6 @@
 #include "base/log.h"
 #include "collect/foreseen.h"
 
-/* Code that is compiled again and again has new ids each time, so ids are forgotten in the end. */
-#define MAX_STACK_IDS 390000
-
-struct stack_entry {
-	u64 stack_id;
-	struct trace *trace;
-};
-
 static const struct mapped_code *code_at(const GArray *code, u64 address)
 {
 	u32 low = 0, high = code->len;
@@ -89,9 +81,9 @@ struct image *image_open(const struct image_context *context, pid_t pid,
 		.memory = remote_open(proc_live_thread(pid)),
 		.code = parent ? g_array_copy(parent->code) : array_new(struct mapped_code),
 		.executable = parent ? parent->executable : NULL,
-		.stacks = TABLE_OF(struct stack_entry),
 		.stale = !parent || parent->stale,
 	};
+	stack_ids_open(&image->ids);
 	array_for_each(const struct mapped_code, mapped, image->code)
 		if (mapped->module)
 			mapped->module->users++;
@@ -110,8 +102,7 @@ void image_close(struct image *image)
 	reader_hold_close(image->readers);
 	remote_close(&image->memory);
 	release_code(image->code);
-	table_clear(&image->stacks);
-	table_clear(&image->older_stacks);
+	stack_ids_close(&image->ids);
 	g_free(image);
 }
 
@@ -261,15 +252,10 @@ static u32 locate_natives(const struct image *image, const struct stack_event *e
 	return kept;
 }
 
-/* A new image makes BPF send the stacks that are still in use again. */
-static void make_room_for_stack(struct image *image)
+void image_renew_ids(struct image *image)
 {
-	if (image->stacks.count < MAX_STACK_IDS)
-		return;
-	table_clear(&image->older_stacks);
-	image->older_stacks = image->stacks;
-	image->stacks = TABLE_OF(struct stack_entry);
 	kernel_new_image(image->context->kernel, image->state);
+	stack_ids_retire(&image->ids);
 }
 
 /* A process may drop its privileges or enter a jail at any time, most often just after its fork. */
@@ -311,19 +297,15 @@ void image_add_stack(struct image *image, const struct stack_event *event)
 		if (native < native_count)
 			sites[depth++] = natives[native];
 	}
-	make_room_for_stack(image);
-	struct stack_entry *entry = table_put(&image->stacks, event->stack_id, NULL);
-
-	entry->trace = traces_intern(image->context->traces, sites, depth,
-				     event->event.flags & FLAG_TRUNCATED);
+	stack_ids_add(&image->ids, event->stack_id,
+		      traces_intern(image->context->traces, sites, depth,
+				    event->event.flags & FLAG_TRUNCATED),
+		      depth);
 }
 
 struct trace *image_trace(const struct image *image, u64 stack_id)
 {
-	const struct stack_entry *entry =
-		table_find(&image->stacks, stack_id) ?: table_find(&image->older_stacks, stack_id);
-
-	return entry ? entry->trace : traces_empty(image->context->traces);
+	return stack_ids_find(&image->ids, stack_id) ?: traces_empty(image->context->traces);
 }
 
 const struct module *image_allocator(const struct image *image)

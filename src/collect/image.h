@@ -4,6 +4,7 @@
 
 #include "runtime/cpython/symbols.h"
 #include "collect/modules.h"
+#include "collect/stack_ids.h"
 
 struct mapped_code {
 	u64 start, end, file_offset;
@@ -33,7 +34,7 @@ struct image {
 	const struct cpython *python; /* or NULL */
 	u64 python_bias;
 	struct python_symbols *python_symbols;
-	struct table stacks, older_stacks; /* by the id that BPF gave each */
+	struct stack_ids ids;
 	bool stale;                        /* code has been mapped since the last refresh */
 };
 
@@ -48,6 +49,8 @@ void image_reopen(struct image *image);
 int image_refresh(struct image *image);
 
 void image_add_stack(struct image *image, const struct stack_event *event);
+/* Makes BPF send the stacks that are still in use again, with new ids. */
+void image_renew_ids(struct image *image);
 /* The empty trace if the stack never arrived. */
 struct trace *image_trace(const struct image *image, u64 stack_id);
 

@@ -1,8 +1,15 @@
-/* Which processes are watched: arrivals by fork, exec or discovery, and departures. */
+/* Follows forks, execs, exits and moves between cgroups, and tells the books of each. */
+#include "collect/members.h"
+
 #include "base/clock.h"
-#include "base/log.h"
+#include "collect/blocks.h"
 #include "collect/foreseen.h"
-#include "collect/watched.h"
+#include "collect/probing.h"
+#include "collect/space.h"
+
+#define CGROUP_PERIOD_NS (10 * NS_PER_S)
+/* A process that /proc has lost for this many samples has exited without our hearing of it. */
+#define MAX_MISSED_SAMPLES 4
 
 enum arrival {
 	ARRIVED_BEFORE, /* it was found running */
@@ -10,73 +17,68 @@ enum arrival {
 	ARRIVED_BY_EXEC,
 };
 
-struct tracked *members_find(struct tracker *tracker, pid_t pid)
+void members_open(struct members *members, const struct equipment *equipment)
 {
-	if (!tracker->last_found || tracker->last_found->pid != pid)
-		tracker->last_found = g_hash_table_lookup(tracker->by_pid, GINT_TO_POINTER(pid));
-	return tracker->last_found;
+	*members = (struct members){equipment, g_ptr_array_new(), .by_pid = g_hash_table_new(NULL, NULL)};
 }
 
-void members_refresh(struct tracker *tracker, struct tracked *process)
+void members_close(struct members *members)
 {
-	if (!image_refresh(process->image))
-		probing_update(tracker, process);
+	/* All probes start to come off before anything slow. */
+	for_each_watched(process, members->all)
+		if (process->governed)
+			governor_remove(members->equipment->governor, process->governed);
+	for_each_watched(process, members->all)
+		watched_close(process);
+	g_ptr_array_unref(members->all);
+	g_hash_table_unref(members->by_pid);
 }
 
-bool members_heap_is_opaque(const struct tracked *process)
+struct watched *members_find(struct members *members, pid_t pid)
 {
-	const struct module *module = image_allocator(process->image);
-
-	return module && !g_str_equal(module->plan->allocator, "glibc");
+	if (!members->last_found || members->last_found->pid != pid)
+		members->last_found = g_hash_table_lookup(members->by_pid, GINT_TO_POINTER(pid));
+	return members->last_found;
 }
 
-static struct tracked *create(struct tracker *tracker, pid_t pid, const struct tracked *parent,
+static struct watched *create(struct members *members, pid_t pid, const struct watched *parent,
 			      bool is_starting)
 {
-	struct process_state *state = kernel_new_state(tracker->context.kernel);
+	struct watched *process =
+		watched_open(members->equipment, pid, ++members->serials, parent, is_starting);
 
-	if (!state)
+	if (!process)
 		return NULL;
-	struct tracked *process = g_new0(struct tracked, 1);
-
-	process->pid = pid;
-	process->serial = ++tracker->serials;
-	account_join(process, parent);
-	process->parent_serial = parent ? parent->serial : 0;
-	process->state = state;
-	process->space.has_gap = parent && parent->space.has_gap;
-	process->governed = governor_add(tracker->governor, pid, state,
-					 parent ? parent->governed : NULL, is_starting);
-	process->image = image_open(&tracker->context, pid, state, parent ? parent->image : NULL);
-	process->ledger = ledger_open(tracker->options.sample_rate);
-	ledger_limit_sizes(process->ledger, tracker->options.min_size_bytes,
-			   tracker->options.max_size_bytes);
-	process->mappings = mappings_open(tracker_has(tracker, LAYER_MMAP) ? process->ledger : NULL,
-					  parent ? parent->mappings : NULL);
-	if (tracker_has(tracker, LAYER_PAGES))
-		process->pages = pages_open(process->ledger, process->mappings,
-					    traces_empty(tracker->context.traces),
-					    parent ? parent->pages : NULL);
-	process->cgroup = cgroups_path_of(tracker->cgroups, pid);
-	if (proc_read_status(pid, &process->status) && parent)
-		process->status = parent->status;
-	else if (process->status.live_thread)
-		governor_set_thread(tracker->governor, process->governed,
-				    process->status.live_thread);
-	g_ptr_array_add(tracker->processes, process);
-	g_hash_table_insert(tracker->by_pid, GINT_TO_POINTER(pid), process);
+	g_ptr_array_add(members->all, process);
+	g_hash_table_insert(members->by_pid, GINT_TO_POINTER(pid), process);
 	return process;
 }
 
-/* A process that was forked before we came runs the same program as its parent. */
-static void find_family(struct tracker *tracker, struct tracked *process)
+void members_retire(struct members *members, struct watched *process, u64 now_ns)
 {
-	const struct tracked *parent = members_find(tracker, process->status.parent_pid);
+	const struct family *family = process->books->family;
 
-	if (parent && parent->image->executable == process->image->executable) {
-		account_join(process, parent);
-		process->parent_serial = parent->serial;
-	}
+	watched_stop(process, now_ns);
+	g_hash_table_remove(members->by_pid, GINT_TO_POINTER(process->pid));
+	members->last_found = NULL;
+	/* Others' parts of the pages that it had have changed. */
+	members->settles_ns = MAX(members->settles_ns, family->settles_ns);
+	for_each_watched(relative, members->all)
+		relative->scan.changed |= relative->books->family == family;
+}
+
+/* The next poll measures what it has, and only then probes it, with any code that is new. */
+static void take_newcomer(struct members *members, struct watched *process)
+{
+	const struct watched *parent = members_find(members, process->status.parent_pid);
+	/* A process that was forked before we came runs the same program as its parent. */
+	bool was_forked = parent && parent->image->executable == process->image->executable;
+
+	watched_tell(process,
+		     (struct fact){FACT_FOUND_RUNNING,
+				   .arrival.parent_serial = was_forked ? parent->books->serial : 0});
+	process->image->stale = true;
+	members->has_newcomers = process->books->pages;
 }
 
 static bool is_alive(pid_t pid)
@@ -86,12 +88,12 @@ static bool is_alive(pid_t pid)
 	return !proc_read_identity(pid, &identity) && !identity.zombie;
 }
 
-static struct tracked *arrive(struct tracker *tracker, pid_t pid, enum arrival how,
-			      const struct tracked *parent)
+static struct watched *arrive(struct members *members, pid_t pid, enum arrival how,
+			      const struct watched *parent)
 {
-	struct kernel *kernel = tracker->context.kernel;
-	bool is_command = tracker->options.target.kind == TARGET_COMMAND &&
-			  pid == tracker->options.target.pid;
+	struct kernel *kernel = members->equipment->context.kernel;
+	const struct target_options *target = &members->equipment->options.target;
+	bool is_command = target->kind == TARGET_COMMAND && pid == target->pid;
 
 	/* What we are about to read is wrong after an exec, so from now on we must hear of one. */
 	if (how == ARRIVED_BEFORE)
@@ -100,14 +102,14 @@ static struct tracked *arrive(struct tracker *tracker, pid_t pid, enum arrival h
 	if (!is_alive(pid)) {
 		if (how == ARRIVED_BEFORE)
 			kernel_unwatch(kernel, pid);
-		tracker->missed_command |= is_command;
+		members->missed_command |= is_command;
 		return NULL;
 	}
-	struct tracked *process = create(tracker, pid, parent, is_command);
+	struct watched *process = create(members, pid, parent, is_command);
 
 	if (!process) {
 		kernel_unwatch(kernel, pid);
-		tracker->refused_processes++;
+		members->has_refused = true;
 		return NULL;
 	}
 	/* Its tables must be in place before BPF looks at it. */
@@ -116,209 +118,201 @@ static struct tracked *arrive(struct tracker *tracker, pid_t pid, enum arrival h
 	if (kernel_watch(kernel, pid, process->state) ||
 	    (how == ARRIVED_BEFORE && !is_alive(pid))) {
 		kernel_unwatch(kernel, pid);
-		members_retire(tracker, process, monotonic_ns());
-		tracker->missed_command |= is_command;
+		members_retire(members, process, monotonic_ns());
+		members->missed_command |= is_command;
 		return NULL;
 	}
-	if (how == ARRIVED_BEFORE ? !process->pages : !parent)
+	if (how == ARRIVED_BEFORE ? !process->books->pages : !parent)
 		space_read(process);
-	if (how != ARRIVED_BEFORE) {
-		probing_update(tracker, process);
-		return process;
-	}
-	find_family(tracker, process);
-	/* The next poll measures what it has, and only then probes it, with any code that is new.
-	 */
-	process->image->stale = process->residence.needs_baseline = true;
-	process->residence.joined_late = tracker->start_ns;
-	tracker->has_newcomers = process->pages;
+	if (how == ARRIVED_BEFORE)
+		take_newcomer(members, process);
+	else
+		probing_update(process);
 	return process;
 }
 
-void members_await_exec(struct tracker *tracker, pid_t pid)
+void members_discover(struct members *members, pid_t pid)
 {
-	struct tracked *process = create(tracker, pid, NULL, true);
+	if (!members_find(members, pid))
+		arrive(members, pid, ARRIVED_BEFORE, NULL);
+}
+
+void members_await_exec(struct members *members, pid_t pid)
+{
+	struct watched *process = create(members, pid, NULL, true);
 	struct image *image = process->image;
 
 	/* Until its exec it is a copy of ourselves, which BPF does not watch. */
 	image->stale = false;
-	image->foreseen = foreseen_open(image, tracker->options.command_files);
+	image->foreseen = foreseen_open(image, members->equipment->options.command_files);
 	if (image->foreseen->modules->len)
 		image->executable = image->foreseen->modules->pdata[0];
-	probing_update(tracker, process);
+	probing_update(process);
 }
 
 /* Its probes have followed it into the program that they were meant for. */
-static void start_command(struct tracker *tracker, struct tracked *process, u64 time_ns)
+static void start_command(struct watched *process, u64 time_ns)
 {
-	process->born_ns = time_ns;
+	watched_tell(process, (struct fact){FACT_BORN, .time_ns = time_ns});
 	proc_read_status(process->pid, &process->status);
 	image_reopen(process->image);
-	members_refresh(tracker, process);
+	probing_refresh(process);
 	space_read(process);
+	watched_tell_status(process);
 }
 
-void members_retire(struct tracker *tracker, struct tracked *process, u64 now_ns)
+static void discard(struct members *members, struct watched *process)
 {
-	process->overhead_pct = governor_overhead_pct(tracker->governor, process->governed);
-	governor_remove(tracker->governor, g_steal_pointer(&process->governed));
-	if (process->holders_told)
-		holders_remove_process(tracker->holders, process->pid);
-	process->exited_ns = now_ns;
-	account_leave(tracker, process);
-	g_hash_table_remove(tracker->by_pid, GINT_TO_POINTER(process->pid));
-	tracker->last_found = NULL;
-	/* Others' shares of the pages that it had have changed. */
-	tracker->shares_settle_ns = MAX(tracker->shares_settle_ns, process->family->settles_ns);
-	for_each_tracked(relative, tracker)
-		relative->residence.changed |= relative->family == process->family;
-}
-
-static void destroy(struct tracker *tracker, struct tracked *process)
-{
-	tracker->past_unwinds += process->state->unwinds;
-	tracker->past_truncated_unwinds += process->state->truncated_unwinds;
-	for (int source = 0; source < SOURCE_COUNT; source++)
-		windows_forget(process, source, 0);
-	residence_clear(&process->residence);
-	account_forget(process);
-	g_clear_pointer(&process->gpu, gpu_tracker_close);
-	pages_close(process->pages);
-	mappings_close(process->mappings);
-	ledger_close(process->ledger);
-	image_close(process->image);
-	kernel_free_state(tracker->context.kernel, process->state);
-	g_free(process->cgroup);
-	g_free(process);
-}
-
-static void discard(struct tracker *tracker, struct tracked *process)
-{
-	g_ptr_array_remove(tracker->processes, process);
-	blocks_release(tracker, process);
-	destroy(tracker, process);
-}
-
-void members_sweep(struct tracker *tracker, u64 before_ns)
-{
-	for (u32 i = tracker->processes->len; i-- > 0;) {
-		struct tracked *process = tracker->processes->pdata[i];
-
-		if (process->exited_ns && process->exited_ns < before_ns)
-			discard(tracker, process);
-	}
-}
-
-void members_close(struct tracker *tracker)
-{
-	/* All probes start to come off before anything slow. */
-	for_each_tracked(process, tracker)
-		if (process->governed)
-			governor_remove(tracker->governor, process->governed);
-	for_each_tracked(process, tracker)
-		destroy(tracker, process);
-	g_ptr_array_set_size(tracker->processes, 0);
+	g_ptr_array_remove(members->all, process);
+	members->past_unwinds += process->state->unwinds;
+	members->past_truncated_unwinds += process->state->truncated_unwinds;
+	for (int source = 0; source < BLOCK_SOURCE_COUNT; source++)
+		blocks_release(process, source);
+	watched_close(process);
 }
 
 /* For a process that lives on: as another program, or outside the target. */
-static void forget(struct tracker *tracker, struct tracked *process)
+static void forget(struct members *members, struct watched *process)
 {
-	members_retire(tracker, process, monotonic_ns());
-	discard(tracker, process);
+	members_retire(members, process, monotonic_ns());
+	discard(members, process);
 }
 
-static void follow(struct tracker *tracker, const struct process_event *event, enum arrival how,
-		   struct tracked *parent)
+static void follow(struct members *members, const struct process_event *event, enum arrival how,
+		   struct watched *parent)
 {
 	pid_t pid = (pid_t)event->event.pid;
 
 	if (parent)
-		account_unsettle(parent, monotonic_ns());
-	if (!selector_contains(tracker->selector, pid)) {
+		watched_tell(parent, (struct fact){FACT_FORKING, .time_ns = monotonic_ns()});
+	if (!selector_contains(members->equipment->selector, pid)) {
 		/* One that is exiting is in no cgroup, and BPF forgets it by itself. */
-		kernel_unwatch(tracker->context.kernel, pid);
+		kernel_unwatch(members->equipment->context.kernel, pid);
 		return;
 	}
 	if (parent && parent->image->stale)
-		members_refresh(tracker, parent);
-	struct tracked *process = arrive(tracker, pid, how, parent);
+		probing_refresh(parent);
+	const struct watched *process = arrive(members, pid, how, parent);
 
 	if (process)
-		process->born_ns = event->time_ns;
+		watched_tell(process, (struct fact){FACT_BORN, .time_ns = event->time_ns});
 }
 
-static void reconsider(struct tracker *tracker, pid_t pid, struct tracked *process)
+static void reconsider(struct members *members, pid_t pid, struct watched *process)
 {
-	bool belongs = selector_contains(tracker->selector, pid);
+	bool belongs = selector_contains(members->equipment->selector, pid);
 
 	if (belongs && !process) {
-		arrive(tracker, pid, ARRIVED_BEFORE, NULL);
+		arrive(members, pid, ARRIVED_BEFORE, NULL);
 	} else if (belongs) {
 		process->cgroup_read_ns = 0;
 	} else if (process && is_alive(pid)) {
-		kernel_unwatch(tracker->context.kernel, pid);
-		forget(tracker, process);
+		kernel_unwatch(members->equipment->context.kernel, pid);
+		forget(members, process);
 	}
 }
 
-void members_handle(struct tracker *tracker, const struct process_event *event)
+static void tell_kill(struct watched *process, u64 time_ns)
+{
+	process->oom_killed = true;
+	watched_name_traces(process);
+	watched_tell(process, (struct fact){FACT_OOM_KILL, .time_ns = time_ns});
+}
+
+void members_handle(struct members *members, const struct process_event *event)
 {
 	pid_t pid = (pid_t)event->event.pid;
-	struct tracked *process = members_find(tracker, pid);
+	struct watched *process = members_find(members, pid);
 
 	switch (event->event.type) {
 	case EVENT_FORK:
 		if (!process)
-			follow(tracker, event, ARRIVED_BY_FORK,
-			       members_find(tracker, (pid_t)event->parent_pid));
+			follow(members, event, ARRIVED_BY_FORK,
+			       members_find(members, (pid_t)event->parent_pid));
 		break;
 	case EVENT_EXEC:
 		if (process && event->event.flags & FLAG_FORESEEN) {
-			start_command(tracker, process, event->time_ns);
+			start_command(process, event->time_ns);
 			break;
 		}
 		if (process)
-			forget(tracker, process);
-		follow(tracker, event, ARRIVED_BY_EXEC, NULL);
+			forget(members, process);
+		follow(members, event, ARRIVED_BY_EXEC, NULL);
 		break;
 	case EVENT_EXIT:
 		if (process)
-			members_retire(tracker, process, event->time_ns);
+			members_retire(members, process, event->time_ns);
 		break;
 	case EVENT_OOM_KILL:
 		if (process && !process->oom_killed)
-			incidents_oom_kill(tracker, process, event->time_ns);
+			tell_kill(process, event->time_ns);
 		break;
 	default:
-		reconsider(tracker, pid, process);
+		reconsider(members, pid, process);
 	}
 }
 
-static void add_missing(struct tracker *tracker, GArray *pids)
+static void read_cgroup(struct watched *process, u64 now_ns)
 {
-	/* A fork that is still in the ring says more about the child than /proc does. */
-	tracker_poll(tracker);
-	array_for_each(const pid_t, pid, pids)
-		if (!members_find(tracker, *pid))
-			arrive(tracker, *pid, ARRIVED_BEFORE, NULL);
-	g_array_unref(pids);
+	if (now_ns < process->cgroup_read_ns + CGROUP_PERIOD_NS && process->cgroup_read_ns)
+		return;
+	char *cgroup = cgroups_path_of(process->equipment->cgroups, process->pid);
+
+	process->cgroup_read_ns = now_ns;
+	if (cgroup) {
+		g_free(process->cgroup);
+		process->cgroup = cgroup;
+	}
 }
 
-void members_reconcile(struct tracker *tracker, bool thorough)
+static void read_status(struct members *members, struct watched *process, u64 now_ns)
 {
-	struct kernel *kernel = tracker->context.kernel;
+	struct proc_status status;
+	int error = proc_read_status(process->pid, &status);
 
-	for (u32 i = tracker->processes->len; thorough && i-- > 0;) {
-		struct tracked *process = tracker->processes->pdata[i];
-
-		if (process->exited_ns)
-			continue;
-		process->image->stale = true;
-		if (!kernel_is_watching(kernel, process->pid, process->state))
-			members_retire(tracker, process, monotonic_ns());
+	/* Our own want of descriptors or memory says nothing of the process. */
+	if (error == -EMFILE || error == -ENFILE || error == -ENOMEM)
+		return;
+	if (error || !status.rss_bytes) {
+		if (++process->missed_samples >= MAX_MISSED_SAMPLES) {
+			kernel_unwatch(members->equipment->context.kernel, process->pid);
+			members_retire(members, process, now_ns);
+		}
+		return;
 	}
-	if (thorough)
-		add_missing(tracker, kernel_watched_pids(kernel));
-	add_missing(tracker, selector_members(tracker->selector));
-	tracker_poll(tracker);
+	probing_follow_thread(process, status.live_thread);
+	process->status = status;
+	process->missed_samples = 0;
+	space_check_code(process);
+	read_cgroup(process, now_ns);
+	watched_tell_status(process);
+}
+
+void members_update(struct members *members, u64 now_ns)
+{
+	for_each_watched(process, members->all)
+		if (!process->books->exited_ns)
+			read_status(members, process, now_ns);
+	u64 expiry_ns = books_expiry_ns(members->equipment->books, now_ns);
+
+	for (u32 i = members->all->len; i-- > 0;) {
+		struct watched *process = members->all->pdata[i];
+
+		if (process->books->exited_ns && process->books->exited_ns < expiry_ns)
+			discard(members, process);
+	}
+}
+
+bool members_are_done(const struct members *members)
+{
+	const struct equipment *equipment = members->equipment;
+
+	if (g_hash_table_size(members->by_pid))
+		return false;
+	if (equipment->options.target.kind > TARGET_COMMAND)
+		return selector_is_gone(equipment->selector);
+	/* A child whose fork is still in the ring is already in the map. */
+	g_autoptr(GArray) watched = kernel_watched_pids(equipment->context.kernel);
+
+	return !watched->len;
 }

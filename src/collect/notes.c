@@ -1,7 +1,9 @@
-/* What a report cannot see, and why. */
+/* The notes of a report that are about lost events, missing probes and limits. */
+#include "collect/notes.h"
+
 #include "base/log.h"
 #include "base/text.h"
-#include "collect/watched.h"
+#include "collect/tidying.h"
 
 static const char *const source_names[SOURCE_COUNT] = {"heap", "CPU tensor", "GPU tensor",
 						       "CUDA driver", [SOURCE_MAPPINGS] = "mapped"};
@@ -20,53 +22,67 @@ static const char *const drop_causes[DROP_COUNT] = {
 	[DROP_SCRATCH] = "too many threads were unwinding at once, so some blocks have no stack",
 };
 
-void notes_describe(struct tracker *tracker, struct snapshot *snapshot)
+static void note_drops(const struct kernel *kernel, struct snapshot *snapshot)
 {
-	for (u32 i = 0; i < tracker->notes->len; i++)
-		snapshot_note(snapshot, "%s", (const char *)tracker->notes->pdata[i]);
 	for (int drop = 0; drop < DROP_COUNT; drop++) {
-		u64 count = kernel_drops(tracker->context.kernel, drop);
+		u64 count = kernel_drops(kernel, drop);
 
 		snapshot->accuracy.lost_events += count;
 		if (count)
 			snapshot_note(snapshot, "%" PRIu64 " events were lost: %s", count,
 				      drop_causes[drop]);
 	}
-	if (tracker->suspended_ns)
+}
+
+void notes_describe(const struct intake *intake, u64 suspended_ns, struct snapshot *snapshot)
+{
+	const struct equipment *equipment = intake->members.equipment;
+	u64 merged = traces_merged(equipment->context.traces);
+
+	pointers_for_each(const char, note, equipment->notes)
+		snapshot_note(snapshot, "%s", note);
+	note_drops(equipment->context.kernel, snapshot);
+	if (merged)
+		snapshot_note(snapshot,
+			      "more than %d different stacks, or %s of them, held memory, so %" PRIu64
+			      " newer ones were merged by their innermost frames; sizes are not affected",
+			      MAX_HELD_STACKS, format_size(MAX_HELD_STACK_BYTES).text, merged);
+	if (suspended_ns)
 		snapshot_note(
 			snapshot,
 			"memleak-gpu was suspended for %s with its probes off, so blocks count "
 			"from when it went on, and pages from that time have only a likely line",
-			format_duration((double)tracker->suspended_ns / NS_PER_S).text);
-	if (tracker->missed_command)
+			format_duration((double)suspended_ns / NS_PER_S).text);
+	if (intake->members.missed_command)
 		snapshot_note(snapshot, "the command became another program, which ended before it "
 					"could be probed; start that program directly");
-	if (tracker->refused_processes)
+	if (intake->members.has_refused)
 		snapshot_note(snapshot, "some processes are not watched: the limit is %d at once",
 			      MAX_PROCESSES);
-	if (governor_fault_gap_ns(tracker->governor))
+	if (governor_fault_gap_ns(equipment->governor))
 		snapshot_note(snapshot,
 			      "page faults were too frequent to follow all the time, so some pages "
 			      "are put on the line that mapped them or touched their neighbours; a "
 			      "larger --max-overhead follows more");
-	if (tracker->least_shift)
+	if (intake->block_limit.shift)
 		snapshot_note(snapshot,
 			      "the limit of %u live blocks was reached, so new ones are sampled, "
 			      "one per %s; --max-blocks raises it",
-			      tracker->options.max_blocks,
-			      format_size(1LL << tracker->least_shift).text);
+			      equipment->options.max_blocks,
+			      format_size(1LL << intake->block_limit.shift).text);
 }
 
-static char *explain_no_allocator(const struct tracker *tracker, const struct tracked *process)
+static char *explain_no_allocator(const struct watched *process)
 {
 	const struct module *program = process->image->executable;
-	const char *prefix = tracker->options.symbols_prefix;
+	const char *prefix = process->equipment->options.symbols_prefix;
+	const char *object = process->equipment->options.object;
 
-	if (tracker->options.object || prefix)
+	if (object || prefix)
 		return g_strdup_printf(
 			"%s has no %smalloc and %sfree in %s; check --obj and --symbols-prefix",
 			process->status.comm, prefix ?: "", prefix ?: "",
-			tracker->options.object ?: "any library");
+			object ?: "any library");
 	if (program && program->elf && elf_file_is_static(program->elf))
 		return g_strdup_printf("%s is a static binary without a malloc symbol, so its heap "
 				       "cannot be traced; "
@@ -75,23 +91,24 @@ static char *explain_no_allocator(const struct tracker *tracker, const struct tr
 	return NULL;
 }
 
-static bool lacks_allocator(const struct tracker *tracker, const struct tracked *process)
+static bool lacks_allocator(const struct watched *process)
 {
-	return tracker_has(tracker, LAYER_HEAP) && process->image->code->len &&
+	return equipment_has(process->equipment, LAYER_HEAP) && process->image->code->len &&
 	       !image_allocator(process->image);
 }
 
-void notes_describe_process(struct tracker *tracker, const struct tracked *process,
+void notes_describe_process(const struct watched *process,
 			    struct snapshot *snapshot)
 {
-	const struct features *features = kernel_features(tracker->context.kernel);
+	const struct books *books = process->equipment->books;
+	const struct features *features = kernel_features(process->equipment->context.kernel);
 	const struct cpython *python = process->image->python;
 	g_autofree char *no_allocator =
-		lacks_allocator(tracker, process) ? explain_no_allocator(tracker, process) : NULL;
+		lacks_allocator(process) ? explain_no_allocator(process) : NULL;
 
 	if (no_allocator)
 		snapshot_note(snapshot, "%s", no_allocator);
-	if (process->sources[SOURCE_MAPPINGS].windowed)
+	if (process->books->sources[SOURCE_MAPPINGS].windowed)
 		snapshot_note(snapshot,
 			      "system calls are too frequent here to follow all the time, so "
 			      "mappings are seen "
@@ -99,7 +116,7 @@ void notes_describe_process(struct tracker *tracker, const struct tracked *proce
 			      "larger --max-overhead follows more");
 	/* The kernels that came between those two features match a link by the main thread. */
 	if (process->status.live_thread && process->status.live_thread != process->pid &&
-	    !process->exited_ns && features->multi_links && !features->sessions)
+	    !process->books->exited_ns && features->multi_links && !features->sessions)
 		snapshot_note(snapshot,
 			      "the main thread of pid %d has exited, and this kernel may hide the "
 			      "others' allocations; the pages and mmap layers are not affected",
@@ -110,22 +127,23 @@ void notes_describe_process(struct tracker *tracker, const struct tracked *proce
 			      "stacks are native only",
 			      python->version);
 	for (int source = 0; source < SOURCE_COUNT; source++) {
-		const struct source_status *status = &process->sources[source];
+		const struct source_books *status = &process->books->sources[source];
+		const struct source_trouble *trouble = &process->troubles[source];
 
-		if (status->without_extras)
+		if (trouble->without_extras)
 			snapshot_note(snapshot,
 				      "pid %d switches CUDA contexts too often to follow, so a "
 				      "driver block's device may be unknown",
 				      process->pid);
-		if (status->error)
+		if (trouble->error)
 			snapshot_note(snapshot, "the %s probes could not be attached to %s: %s",
 				      source_names[source], process->status.comm,
-				      g_strerror(-status->error));
-		else if (status->restarts && !status->windowed && tracker->processes->len < 8)
+				      g_strerror(-trouble->error));
+		else if (status->restarts && !status->windowed && books->processes->len < 8)
 			snapshot_note(
 				snapshot, "%s blocks of pid %d count from %s after attach, when %s",
 				source_names[source], process->pid,
-				format_duration(tracker_elapsed_s(tracker, status->since_ns)).text,
+				format_duration(books_elapsed_s(books, status->since_ns)).text,
 				status->was_reattached ? "its probes were attached again"
 						       : "it became quiet enough to follow");
 	}
@@ -140,20 +158,20 @@ void notes_describe_process(struct tracker *tracker, const struct tracked *proce
 	}
 }
 
-static int check_pid(struct tracker *tracker, pid_t pid)
+int notes_check_pid(struct members *members, pid_t pid)
 {
-	const struct tracker_options *options = &tracker->options;
-	struct tracked *process = members_find(tracker, pid);
+	const struct collector_options *options = &members->equipment->options;
+	struct watched *process = members_find(members, pid);
 	bool has_other_layers =
-		tracker_has(tracker, LAYER_PAGES) || tracker_has(tracker, LAYER_MMAP);
+		options->layers & (LAYER_BIT(LAYER_PAGES) | LAYER_BIT(LAYER_MMAP));
 
-	if (options->target.kind == TARGET_PID && tracker_is_done(tracker))
+	if (options->target.kind == TARGET_PID && members_are_done(members))
 		return log_error(-ESRCH, "process %d exited while we were attaching", pid);
 	if (!process)
 		return 0;
 	const struct module *allocator = image_allocator(process->image);
 	g_autofree char *problem =
-		lacks_allocator(tracker, process) ? explain_no_allocator(tracker, process) : NULL;
+		lacks_allocator(process) ? explain_no_allocator(process) : NULL;
 
 	/* A command has not loaded its libraries yet. */
 	if (options->target.kind == TARGET_COMMAND &&
@@ -169,13 +187,4 @@ static int check_pid(struct tracker *tracker, pid_t pid)
 		 process->image->python ? ", Python " : "",
 		 process->image->python ? process->image->python->version : "");
 	return 0;
-}
-
-int tracker_check(struct tracker *tracker)
-{
-	int error = 0;
-
-	for (u32 i = 0; !error && target_pid_at(&tracker->options.target, i); i++)
-		error = check_pid(tracker, target_pid_at(&tracker->options.target, i));
-	return error;
 }

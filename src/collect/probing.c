@@ -1,30 +1,30 @@
-/* Which probes a process gets, going by the code that it has mapped. */
+/* Hands the governor a plan for each binary that has something to probe. */
+#include "collect/probing.h"
+
 #include "base/log.h"
 #include "collect/foreseen.h"
-#include "collect/watched.h"
 
-static bool wants_source(const struct tracker *tracker, const struct plan *plan, enum source source)
+static bool wants_source(const struct equipment *equipment, const struct plan *plan, enum source source)
 {
 	if (source == SOURCE_DRIVER)
-		return tracker_has(tracker, LAYER_GPU) || tracker_has(tracker, LAYER_PINNED) ||
-		       (tracker_has(tracker, LAYER_TENSOR) && !plan->is_driver);
-	return tracker_has(tracker, source == SOURCE_HEAP ? LAYER_HEAP : LAYER_TENSOR);
+		return equipment_has(equipment, LAYER_GPU) || equipment_has(equipment, LAYER_PINNED) ||
+		       (equipment_has(equipment, LAYER_TENSOR) && !plan->is_driver);
+	return equipment_has(equipment, source == SOURCE_HEAP ? LAYER_HEAP : LAYER_TENSOR);
 }
 
-static void add_module(struct tracker *tracker, struct tracked *process,
+static void add_module(struct watched *process,
 		       const struct module *module)
 {
+	const struct equipment *equipment = process->equipment;
 	struct plan *plan = module->plan;
 
 	for (int source = 0; plan && source < UPROBE_SOURCE_COUNT; source++) {
-		struct source_status *status = &process->sources[source];
-
-		if (!plan->probes[source]->len || !wants_source(tracker, plan, source))
+		if (!plan->probes[source]->len || !wants_source(equipment, plan, source))
 			continue;
-		if (!status->planned)
-			status->mapped_ns = process->space.code_mapped_ns;
-		status->planned = true;
-		governor_add_plan(tracker->governor, process->governed, plan, source);
+		watched_tell(process, (struct fact){FACT_SOURCE_PLANNED,
+						    .time_ns = process->space.code_mapped_ns,
+						    .source.source = source});
+		governor_add_plan(equipment->governor, process->governed, plan, source);
 	}
 }
 
@@ -45,7 +45,7 @@ static GPtrArray *modules_of(const struct image *image)
  * probe makes the kernel forget the first, and kill the process for it. The return probe of any
  * process is armed in all that trap on that instruction, so all of them must do without.
  */
-static void avoid_return_probes(struct tracker *tracker, const GPtrArray *modules)
+static void avoid_return_probes(const struct equipment *equipment, const GPtrArray *modules)
 {
 	const struct module *hazard = NULL;
 
@@ -57,37 +57,44 @@ static void avoid_return_probes(struct tracker *tracker, const GPtrArray *module
 
 		if (!module->has_return_probes || !module->plan || !module->plan->allocator)
 			continue;
-		struct plan *old = modules_avoid_return_probes(tracker->context.modules, module);
+		struct plan *old = modules_avoid_return_probes(equipment->context.modules, module);
 
 		log_debug("%s may switch stacks in a signal handler, so %s gets no return probes",
 			  hazard->code.name, module->code.name);
-		governor_replace_plan(tracker->governor, old, module->plan);
+		governor_replace_plan(equipment->governor, old, module->plan);
 		plan_unref(old);
 	}
 }
 
-void probing_update(struct tracker *tracker, struct tracked *process)
+void probing_update(struct watched *process)
 {
+	const struct equipment *equipment = process->equipment;
 	const struct image *image = process->image;
 	g_autoptr(GPtrArray) modules = modules_of(image);
 
-	if (tracker_has(tracker, LAYER_HEAP))
-		avoid_return_probes(tracker, modules);
+	if (equipment_has(equipment, LAYER_HEAP))
+		avoid_return_probes(equipment, modules);
 	for (u32 i = 0; i < modules->len; i++)
-		add_module(tracker, process, modules->pdata[i]);
+		add_module(process, modules->pdata[i]);
 	process->space.code_mapped_ns = 0;
-	if (process->sources[SOURCE_DRIVER].planned)
-		blocks_gpu(tracker, process);
-	if (tracker->holders && image->python_symbols && !process->holders_told) {
-		holders_add_process(tracker->holders, process->pid, image->python,
+	if (process->books->sources[SOURCE_DRIVER].planned)
+		watched_gpu(process);
+	if (equipment->holders && image->python_symbols && !process->holders_told) {
+		holders_add_process(equipment->holders, process->pid, image->python,
 				    image->python_bias);
 		process->holders_told = true;
 	}
 }
 
-void probing_follow_thread(struct tracker *tracker, struct tracked *process, pid_t thread)
+void probing_refresh(struct watched *process)
+{
+	if (!image_refresh(process->image))
+		probing_update(process);
+}
+
+void probing_follow_thread(const struct watched *process, pid_t thread)
 {
 	/* While a process exits, its threads go one by one. That is no reason to start afresh. */
 	if (thread == process->status.live_thread)
-		governor_set_thread(tracker->governor, process->governed, thread);
+		governor_set_thread(process->equipment->governor, process->governed, thread);
 }

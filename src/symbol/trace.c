@@ -29,7 +29,8 @@ struct traces {
 	GPtrArray *sites;
 	struct table sites_by_frame;
 	GHashTable *all; /* struct capture */
-	size_t bytes;
+	u32 max_depth; /* or 0 */
+	u64 merged;
 	struct site *unknown;
 	struct trace *empty;
 };
@@ -66,7 +67,6 @@ static void free_capture(void *data)
 {
 	struct capture *capture = data;
 
-	capture->traces->bytes -= capture_bytes(capture->depth);
 	stack_release(capture->trace.stack);
 	g_free(capture);
 }
@@ -156,6 +156,23 @@ struct site *traces_frame_site(struct traces *traces, const struct frame *frame)
 	return site;
 }
 
+static void cut_short(struct capture *draft, struct site *const *sites, u32 max_depth)
+{
+	u32 depth = draft->depth;
+
+	draft->depth = max_depth;
+	draft->truncated = true;
+	for (u32 i = 0; i < depth; i++) {
+		const struct frame *frame = sites[i]->code ? NULL : sites[i]->frames[0];
+
+		if (!frame || frame->kind != FRAME_PYTHON || frame->origin != ORIGIN_USER)
+			continue;
+		if (i >= max_depth)
+			draft->sites[draft->depth++] = sites[i]->number;
+		return;
+	}
+}
+
 struct trace *traces_intern(struct traces *traces, struct site *const *sites, u32 depth,
 			    bool truncated)
 {
@@ -166,21 +183,43 @@ struct trace *traces_intern(struct traces *traces, struct site *const *sites, u3
 		draft->sites[i] = sites[i]->number;
 	struct capture *known = g_hash_table_lookup(traces->all, draft);
 
-	if (known)
-		return &known->trace;
-	traces->bytes += capture_bytes(depth);
-	g_hash_table_add(traces->all, draft);
-	return &g_steal_pointer(&draft)->trace;
+	if (!known && traces->max_depth && depth > traces->max_depth) {
+		traces->merged++;
+		cut_short(draft, sites, traces->max_depth);
+		known = g_hash_table_lookup(traces->all, draft);
+	}
+	if (!known) {
+		known = g_memdup2(draft, capture_bytes(draft->depth));
+		g_hash_table_add(traces->all, known);
+	}
+	return &known->trace;
 }
 
-size_t traces_bytes(const struct traces *traces)
+void traces_limit_depth(struct traces *traces, u32 depth)
 {
-	return traces->bytes;
+	traces->max_depth = depth;
 }
 
-u32 traces_count(const struct traces *traces)
+u64 traces_merged(const struct traces *traces)
 {
-	return g_hash_table_size(traces->all);
+	return traces->merged;
+}
+
+static void count_if_held(void *key, void *value G_GNUC_UNUSED, void *context)
+{
+	const struct capture *capture = key;
+	struct trace_count *held = context;
+
+	held->count += capture->trace.is_held;
+	held->bytes += capture->trace.is_held ? capture_bytes(capture->depth) : 0;
+}
+
+struct trace_count traces_count_held(const struct traces *traces)
+{
+	struct trace_count held = {0};
+
+	g_hash_table_foreach(traces->all, count_if_held, &held);
+	return held;
 }
 
 static gboolean is_unheld(void *key, void *value G_GNUC_UNUSED, void *context G_GNUC_UNUSED)

@@ -39,9 +39,21 @@ struct trace *traces_intern(struct traces *traces, struct site *const *sites, u3
 /* Stands for a stack that was lost or never taken. */
 struct trace *traces_empty(struct traces *traces);
 
-/* What the traces take in memory, and how many there are. */
-size_t traces_bytes(const struct traces *traces);
-u32 traces_count(const struct traces *traces);
+/*
+ * From now on a new trace keeps only that many of its innermost sites, and its innermost line of
+ * the user's Python. So traces that differ further out are merged. 0 lifts the limit.
+ */
+void traces_limit_depth(struct traces *traces, u32 depth);
+/* How many have been cut short by that. */
+u64 traces_merged(const struct traces *traces);
+
+struct trace_count {
+	u32 count;
+	size_t bytes;
+};
+
+/* Of those that are marked as held. */
+struct trace_count traces_count_held(const struct traces *traces);
 /* Frees each trace that is not marked as held, and takes the marks off the others. */
 void traces_sweep(struct traces *traces);
 

@@ -199,8 +199,8 @@ void cgroups_describe(struct cgroups *cgroups, struct snapshot *snapshot)
 		describe_process(cgroups, snapshot, process);
 	array_for_each(const struct process, process, snapshot->processes)
 		add_cgroup(cgroups, snapshot, round, process->cgroup);
-	array_for_each(const struct finding, finding, snapshot->findings)
-		add_cgroup(cgroups, snapshot, round, finding->cgroup);
+	array_for_each(const struct incident, incident, snapshot->incidents)
+		add_cgroup(cgroups, snapshot, round, incident->finding.cgroup);
 	proc_read_machine(&snapshot->machine);
 	g_hash_table_foreach_remove(cgroups->by_path, is_forgotten, cgroups);
 	g_hash_table_foreach_remove(cgroups->by_pid, is_forgotten, cgroups);

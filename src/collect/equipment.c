@@ -1,0 +1,116 @@
+/* Loads the BPF programs for the layers that work here, and starts what serves them. */
+#include "collect/equipment.h"
+
+#include "base/log.h"
+#include "probe/links.h"
+
+#define DEFAULT_MAX_BLOCKS 800000
+#define EXACT_MAX_BLOCKS 3200000
+#define RING_BYTES (8 * MIB)
+#define EXACT_RING_BYTES (16 * MIB)
+
+#define UPROBE_LAYERS (ALL_LAYERS & ~(LAYER_BIT(LAYER_PAGES) | LAYER_BIT(LAYER_MMAP)))
+
+static void drop_layers(struct equipment *equipment, u32 layers, const char *note)
+{
+	if (!(equipment->options.layers & layers))
+		return;
+	equipment->options.layers &= ~layers;
+	g_ptr_array_add(equipment->notes, (void *)note);
+	log_warning("%s", note);
+}
+
+static int open_kernel(struct equipment *equipment)
+{
+	struct collector_options *options = &equipment->options;
+	bool exact = !options->max_overhead_pct;
+	struct features features;
+	int error = features_probe(equipment->closer, &features);
+
+	if (error)
+		return error;
+	if (!features.uprobes)
+		drop_layers(equipment, UPROBE_LAYERS,
+			    "uprobes cannot be attached here, so the heap, gpu, pinned and tensor "
+			    "layers are off");
+	if (!features.fault_tracepoints)
+		drop_layers(equipment, LAYER_BIT(LAYER_PAGES),
+			    "the kernel has no page-fault tracepoints, so the pages layer is off");
+	if (!options->layers)
+		return log_error(-EOPNOTSUPP,
+				 "none of those layers works here; try `memleak-gpu doctor`");
+	options->max_blocks = options->max_blocks ?: exact ? EXACT_MAX_BLOCKS : DEFAULT_MAX_BLOCKS;
+
+	struct kernel_options wanted = {
+		.uprobes = options->layers & UPROBE_LAYERS,
+		.pages = equipment_has(equipment, LAYER_PAGES),
+		.mappings = equipment_has(equipment, LAYER_MMAP),
+		.follow_children = !options->target.no_children,
+		.has_command = options->target.kind == TARGET_COMMAND,
+		.report_candidates = options->target.kind > TARGET_COMMAND,
+		.min_size_bytes = options->min_size_bytes,
+		.max_size_bytes = options->max_size_bytes,
+		.sample_rate = options->sample_rate,
+		/* Room for the blocks that come before sampling sets in, and for the sampled ones.
+		 */
+		.max_blocks = MIN(MAX(options->max_blocks * 5ULL / 4, 1 << 18), UINT32_MAX),
+		.ring_bytes = exact ? EXACT_RING_BYTES : RING_BYTES,
+	};
+
+	error = kernel_open(&wanted, &features, equipment->closer, &equipment->context.kernel);
+	if (!error && (error = drain_open(equipment->context.kernel, &equipment->drain)))
+		log_error(error, "cannot read events from the kernel: %s", g_strerror(-error));
+	return error;
+}
+
+static struct books *open_books(const struct collector_options *options, struct traces *traces)
+{
+	return books_open(&(struct books_options){
+		.layers = options->layers,
+		.sample_rate = options->sample_rate,
+		.min_size_bytes = options->min_size_bytes,
+		.max_size_bytes = options->max_size_bytes,
+		.follows_cgroup = options->target.kind > TARGET_COMMAND,
+		.no_trace = traces_empty(traces),
+	});
+}
+
+int equipment_open(struct equipment *equipment, const struct collector_options *options,
+		   struct catalog *catalog)
+{
+	struct image_context *context = &equipment->context;
+
+	equipment->options = *options;
+	equipment->closer = closer_open();
+	equipment->notes = g_ptr_array_new();
+	int error = open_kernel(equipment);
+
+	if (error)
+		return error;
+	struct plan_options planning = {kernel_features(context->kernel)->safe_return_probes,
+					options->object, options->symbols_prefix};
+
+	context->catalog = catalog;
+	context->modules = modules_open(context->kernel, catalog, &planning);
+	context->traces = traces_open(catalog);
+	equipment->governor = governor_open(context->kernel, equipment->drain, equipment->closer,
+					    options->max_overhead_pct);
+	equipment->cgroups = cgroups_open();
+	equipment->gpus = gpus_open(NVML_LIBRARY);
+	equipment->books = open_books(&equipment->options, context->traces);
+	return 0;
+}
+
+void equipment_close(struct equipment *equipment)
+{
+	governor_close(equipment->governor);
+	drain_close(equipment->drain);
+	books_close(equipment->books);
+	traces_close(equipment->context.traces);
+	modules_close(equipment->context.modules);
+	kernel_close(equipment->context.kernel);
+	closer_close(equipment->closer);
+	gpus_close(equipment->gpus);
+	g_clear_pointer(&equipment->cgroups, cgroups_close);
+	g_ptr_array_unref(equipment->notes);
+}

@@ -1,0 +1,121 @@
+/* The dispatch of events, and the work that is done once after each batch of them. */
+#include "collect/intake.h"
+
+#include "base/clock.h"
+#include "collect/probing.h"
+#include "collect/space.h"
+#include "collect/tidying.h"
+
+static void handle_stack(struct watched *process, const struct stack_event *event)
+{
+	space_check_code(process);
+	if (process->image->stale)
+		probing_refresh(process);
+	image_add_stack(process->image, event);
+}
+
+static void handle_fault(struct watched *process, const struct fault_event *event)
+{
+	process->scan.changed = true;
+	watched_tell(process,
+		     (struct fact){FACT_FAULT,
+				   .fault = {event, watched_sampled_trace(process, event->stack_id)}});
+}
+
+static void handle_driver(struct watched *process, const struct driver_event *event)
+{
+	gpu_watch_call(watched_gpu(process), &event->call,
+		       image_trace(process->image, event->stack_id));
+}
+
+static void handle_cache_oom(struct watched *process, const struct cache_oom_event *event)
+{
+	struct block_fact place = {0};
+
+	blocks_place(process, event->place, &place);
+	if (!place.on_device)
+		return;
+	struct gpu_oom_fact failure = {
+		.device = place.device,
+		.size_bytes = event->size_bytes,
+		.trace = image_trace(process->image, event->stack_id),
+		.by_framework = true,
+		.totals = event->totals.time_ns ? &event->totals : NULL,
+	};
+
+	gpu_watch_fail(process->gpu, failure, monotonic_ns());
+}
+
+static void handle_notice(struct watched *process, const struct notice *notice)
+{
+	enum source source = notice->event.source;
+	bool was_recording = process->books->sources[source].generation;
+
+	/* It may be about the program that the process ran before an exec. */
+	if (notice->slot != process->state->slot)
+		return;
+	if (source == SOURCE_MAPPINGS) {
+		space_notice(process, notice);
+	} else if (source == SOURCE_DRIVER) {
+		process->troubles[source].without_extras = notice->without_extras;
+		gpu_contexts_follow(&watched_gpu(process)->cuda.contexts, !notice->without_extras);
+		if (was_recording && !notice->generation)
+			gpu_watch_forget(process->gpu);
+	} else if (was_recording) {
+		blocks_release(process, source);
+	}
+	if (source != SOURCE_MAPPINGS)
+		process->troubles[source].error = notice->error == -ESRCH ? 0 : notice->error;
+	watched_tell(process, (struct fact){FACT_SOURCE_CHANGED, .time_ns = notice->time_ns,
+					    .source = {source, notice->generation, notice->windowed,
+						       notice->recorded_ns}});
+}
+
+static void handle_own_event(struct watched *process, const void *record)
+{
+	switch (((const struct event *)record)->type) {
+	case EVENT_STACK:
+		handle_stack(process, record);
+		break;
+	case EVENT_FAULT:
+		handle_fault(process, record);
+		break;
+	case EVENT_MAPPING:
+		space_handle(process, *(const struct mapping_event *)record);
+		break;
+	case EVENT_DRIVER:
+		handle_driver(process, record);
+		break;
+	case EVENT_CACHE_OOM:
+		handle_cache_oom(process, record);
+		break;
+	default:
+		handle_notice(process, record);
+	}
+}
+
+static void handle_event(const struct event *event, size_t size G_GNUC_UNUSED, void *context)
+{
+	struct members *members = context;
+	struct watched *process = members_find(members, (pid_t)event->pid);
+
+	if (event->type == EVENT_ALLOC || event->type == EVENT_FREE)
+		blocks_handle(members->equipment, process, (const void *)event);
+	else if (event->type >= EVENT_FORK && event->type <= EVENT_CANDIDATE)
+		members_handle(members, (const void *)event);
+	else if (process)
+		handle_own_event(process, event);
+}
+
+void intake_poll(struct intake *intake)
+{
+	struct members *members = &intake->members;
+
+	drain_deliver(members->equipment->drain, handle_event, members);
+	scans_measure_newcomers(&intake->scans);
+	for_each_watched(process, members->all)
+		if (process->image->stale && !process->books->exited_ns)
+			probing_refresh(process);
+	blocks_enforce_limit(members->equipment, &intake->block_limit);
+	tidying_run(members, &intake->tidying_due_ns);
+}

@@ -1,0 +1,105 @@
+/* Reads /proc and the BPF maps again after a loss, so that a lost free does not become a leak. */
+#include "collect/recovery.h"
+
+#include "base/clock.h"
+#include "collect/space.h"
+
+/* A cgroup's members are listed this often, in case one joined unseen. */
+#define MEMBERS_PERIOD_NS (2 * NS_PER_S)
+/* Reading the whole map back is dear, so it takes at most one part in this many of our time. */
+#define RESYNC_PACE 4
+/* The same for skipped hooks, which may never cease. */
+#define REREAD_PACE 100
+
+static void add_missing(struct intake *intake, GArray *pids)
+{
+	/* A fork that is still in the ring says more about the child than /proc does. */
+	intake_poll(intake);
+	array_for_each(const pid_t, pid, pids)
+		members_discover(&intake->members, *pid);
+	g_array_unref(pids);
+}
+
+void recovery_find_members(struct intake *intake)
+{
+	add_missing(intake, selector_members(intake->members.equipment->selector));
+	intake_poll(intake);
+}
+
+/* Forks, execs and exits may have been lost. BPF's own list of processes is right. */
+static void check_members(struct intake *intake)
+{
+	struct kernel *kernel = intake->members.equipment->context.kernel;
+
+	for_each_watched(process, intake->members.all) {
+		if (process->books->exited_ns)
+			continue;
+		process->image->stale = true;
+		if (!kernel_is_watching(kernel, process->pid, process->state))
+			members_retire(&intake->members, process, monotonic_ns());
+	}
+	add_missing(intake, kernel_watched_pids(kernel));
+	recovery_find_members(intake);
+}
+
+static bool has_new_drops(struct recovery *recovery, const struct intake *intake, enum drop drop)
+{
+	u64 before = recovery->handled_drops[drop];
+
+	recovery->handled_drops[drop] =
+		kernel_drops(intake->members.equipment->context.kernel, drop);
+	return recovery->handled_drops[drop] != before;
+}
+
+static void read_spaces_again(const struct members *members, bool had_gap)
+{
+	for_each_watched(process, members->all) {
+		if (process->books->exited_ns)
+			continue;
+		process->space.has_gap |= had_gap;
+		space_read(process);
+		process->scan.needs_survey = true;
+	}
+}
+
+static void forget_driver_blocks(struct intake *intake)
+{
+	intake_poll(intake);
+	for_each_watched(process, intake->members.all)
+		if (process->gpu)
+			gpu_watch_forget(process->gpu);
+}
+
+static void read_blocks_again(struct intake *intake, u64 now_ns)
+{
+	/* Everything older than the loss must be in before the map's answer replaces it. */
+	intake_poll(intake);
+	blocks_resynchronise(intake->members.equipment, intake->members.all, now_ns);
+	read_spaces_again(&intake->members, false);
+	intake->scans.due_ns = MIN(intake->scans.due_ns, now_ns);
+}
+
+void recovery_run(struct recovery *recovery, struct intake *intake, u64 now_ns, bool force)
+{
+	if (has_new_drops(recovery, intake, DROP_CONTROL))
+		check_members(intake);
+	/* Any hook may have been skipped, so processes, code and mappings are all read again. */
+	if ((force || now_ns >= recovery->reread_due_ns) &&
+	    has_new_drops(recovery, intake, DROP_SKIPPED)) {
+		check_members(intake);
+		read_spaces_again(&intake->members, true);
+		recovery->reread_due_ns = now_ns + REREAD_PACE * (monotonic_ns() - now_ns);
+	}
+	if (has_new_drops(recovery, intake, DROP_DRIVER))
+		forget_driver_blocks(intake);
+	if ((force || now_ns >= recovery->resync_due_ns) &&
+	    has_new_drops(recovery, intake, DROP_BULK)) {
+		read_blocks_again(intake, now_ns);
+		recovery->resync_due_ns = now_ns + RESYNC_PACE * (monotonic_ns() - now_ns);
+	}
+	if (intake->members.equipment->options.target.kind > TARGET_COMMAND &&
+	    now_ns >= recovery->members_due_ns) {
+		recovery->members_due_ns = now_ns + MEMBERS_PERIOD_NS;
+		recovery_find_members(intake);
+	}
+}

@@ -1,0 +1,102 @@
+/* Opens and closes one watched process, and tells the books its status. */
+#include "collect/watched.h"
+
+struct watched *watched_open(const struct equipment *equipment, pid_t pid, u32 serial,
+			     const struct watched *parent, bool is_starting)
+{
+	struct process_state *state = kernel_new_state(equipment->context.kernel);
+
+	if (!state)
+		return NULL;
+	struct watched *process = g_new0(struct watched, 1);
+
+	books_apply(equipment->books,
+		    &(struct fact){FACT_ARRIVED, serial,
+				   .arrival = {pid, parent ? parent->books->serial : 0}});
+	process->equipment = equipment;
+	process->books = books_process(equipment->books, serial);
+	process->pid = pid;
+	process->state = state;
+	process->space.has_gap = parent && parent->space.has_gap;
+	process->space.read_ns = parent ? parent->space.read_ns : 0;
+	process->governed = governor_add(equipment->governor, pid, state,
+					 parent ? parent->governed : NULL, is_starting);
+	process->image = image_open(&equipment->context, pid, state, parent ? parent->image : NULL);
+	process->cgroup = cgroups_path_of(equipment->cgroups, pid);
+	if (proc_read_status(pid, &process->status) && parent)
+		process->status = parent->status;
+	else if (process->status.live_thread)
+		governor_set_thread(equipment->governor, process->governed,
+				    process->status.live_thread);
+	watched_tell_status(process);
+	return process;
+}
+
+void watched_stop(struct watched *process, u64 now_ns)
+{
+	watched_tell_status(process);
+	governor_remove(process->equipment->governor, g_steal_pointer(&process->governed));
+	if (process->holders_told)
+		holders_remove_process(process->equipment->holders, process->pid);
+	watched_tell(process, (struct fact){FACT_EXITED, .time_ns = now_ns});
+}
+
+void watched_close(struct watched *process)
+{
+	g_clear_pointer(&process->scan.trimmable, g_array_unref);
+	g_clear_pointer(&process->scan.untrimmable, g_array_unref);
+	gpu_watch_close(process->gpu);
+	watched_tell(process, (struct fact){.kind = FACT_REMOVED});
+	image_close(process->image);
+	kernel_free_state(process->equipment->context.kernel, process->state);
+	g_free(process->cgroup);
+	g_free(process);
+}
+
+void watched_tell_status(const struct watched *process)
+{
+	const struct module *allocator = image_allocator(process->image);
+	const struct cpython *python = process->image->python;
+	struct status_fact status = {
+		.comm = process->status.comm,
+		.cgroup = process->cgroup,
+		.allocator = allocator ? allocator->plan->allocator : NULL,
+		.python = python ? python->version : NULL,
+		.parent_pid = process->status.parent_pid,
+		.rss_bytes = process->status.rss_bytes,
+		.committed_bytes = process->status.committed_bytes,
+		.overhead_pct = process->governed ? governor_overhead_pct(process->equipment->governor,
+									  process->governed)
+						  : process->books->status.overhead_pct,
+		.has_device_tensors = process->state->sources[SOURCE_DEVICE_TENSORS].trap_ns,
+	};
+
+	for (int source = 0; source < SOURCE_COUNT; source++)
+		if (process->state->sources[source].interval_shift)
+			status.sampled_sources |= 1U << source;
+	watched_tell(process, (struct fact){FACT_STATUS, .status = &status});
+}
+
+void watched_name_traces(const struct watched *process)
+{
+	g_autoptr(GPtrArray) unnamed = g_ptr_array_new();
+
+	ledger_list_unnamed(process->books->ledger, unnamed);
+	pointers_for_each(struct trace, trace, unnamed)
+		trace_stack(trace);
+}
+
+struct gpu_watch *watched_gpu(struct watched *process)
+{
+	if (!process->gpu)
+		process->gpu = gpu_watch_open(process->equipment->gpus, process->equipment->books,
+					      process->books);
+	return process->gpu;
+}
+
+bool watched_heap_is_opaque(const struct watched *process)
+{
+	const struct module *module = image_allocator(process->image);
+
+	return module && !g_str_equal(module->plan->allocator, "glibc");
+}
