@@ -18,6 +18,8 @@ void pages_fault(struct pages *pages, const struct fault_event *event, struct tr
 /* For a completed event. */
 void pages_apply(struct pages *pages, const struct mapping_event *event, struct trace *trace);
 
+/* What a page at that address is for. */
+enum memory_kind pages_kind_at(struct pages *pages, u64 address, bool is_anonymous);
 /* After mappings have been read from /proc: tells them of the faults that came before. */
 void pages_tell_mappings(struct pages *pages);
 

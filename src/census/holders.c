@@ -3,7 +3,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "census/holder_search.h"
 #include "target/page_cache.h"
 
@@ -30,7 +29,7 @@ struct inquiry {
 	int gone; /* also read without it, to cancel a scan */
 	bool wanted, has_news;
 	struct search_moment moment;
-	const struct stack *measured_stack; /* with layer and device, what `measured_bytes` is of */
+	const struct frame *measured_line; /* with layer and device, what `measured_bytes` is of */
 	enum layer measured_layer;
 	s32 measured_device;
 	s64 measured_bytes;
@@ -270,16 +269,15 @@ static void note_moment(struct inquiry *inquiry, const struct snapshot *snapshot
 		stack = NULL;
 		bytes = measure(snapshot, finding, NULL);
 	}
-	const struct stack *before = inquiry->measured_stack;
-	bool is_same = stack && before ? stack->lead == before->lead &&
-						 finding->layer == inquiry->measured_layer
-				       : stack == before;
+	const struct frame *line = stack ? stack->lead : NULL;
+	bool is_same = line == inquiry->measured_line &&
+		       (!line || finding->layer == inquiry->measured_layer);
 
 	if (is_same && finding->device == inquiry->measured_device)
 		inquiry->moment.bytes += bytes - inquiry->measured_bytes;
 	inquiry->moment.time_s = snapshot->elapsed_s;
 	inquiry->moment.is_leak = is_leak;
-	inquiry->measured_stack = stack;
+	inquiry->measured_line = line;
 	inquiry->measured_layer = finding->layer;
 	inquiry->measured_device = finding->device;
 	inquiry->measured_bytes = bytes;
@@ -296,11 +294,14 @@ static void request(struct holders *holders, struct inquiry *inquiry)
 	g_cond_signal(&holders->wake);
 }
 
-static void publish(const struct inquiry *inquiry, struct snapshot *snapshot,
-		    struct finding *finding)
+static void publish(const struct inquiry *inquiry, struct snapshot *snapshot)
 {
 	const struct holder_results *results = inquiry->results;
+	const struct process *process = snapshot_process(snapshot, inquiry->pid);
 
+	/* The thread may have found one since this snapshot was told of none. */
+	if (process && process->fruitless_search_s > 0)
+		return;
 	for (u32 i = 0; i < results->count; i++) {
 		struct holder holder = results->holders[i];
 
@@ -314,14 +315,6 @@ static void publish(const struct inquiry *inquiry, struct snapshot *snapshot,
 		snapshot_note(snapshot,
 			      "pid %d has too many Python objects to search them all for holders",
 			      inquiry->pid);
-	else if (results->fruitless_s > 0 && finding->kind == FINDING_LEAK)
-		finding->evidence = snapshot_printf(
-			snapshot,
-			"%s%sNo Python container%s kept growing in %s of looking, so the holder is "
-			"probably native: go by the stack.",
-			finding->evidence ?: "", finding->evidence ? " " : "",
-			results->saw_light ? " with large enough items" : "",
-			format_duration(results->fruitless_s).text);
 }
 
 /* Returns whether to remove the inquiry. */
@@ -348,13 +341,28 @@ static gboolean tidy(void *pid G_GNUC_UNUSED, void *data, void *context)
 	return false;
 }
 
+void holders_describe(struct holders *holders, struct snapshot *sample)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&holders->lock);
+
+	array_for_each(struct process, process, sample->processes) {
+		const struct inquiry *inquiry =
+			g_hash_table_lookup(holders->inquiries, GINT_TO_POINTER(process->pid));
+
+		if (!inquiry || !inquiry->results || inquiry->results->partial)
+			continue;
+		process->fruitless_search_s = inquiry->results->fruitless_s;
+		process->saw_light_container = inquiry->results->saw_light;
+	}
+}
+
 void holders_update(struct holders *holders, struct snapshot *snapshot)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&holders->lock);
 
 	g_hash_table_foreach_remove(holders->inquiries, tidy, (void *[]){snapshot, holders});
 	holders->search_count = 0;
-	array_for_each(struct finding, finding, snapshot->findings) {
+	array_for_each(const struct finding, finding, snapshot->findings) {
 		struct inquiry *inquiry =
 			g_hash_table_lookup(holders->inquiries, GINT_TO_POINTER(finding->pid));
 
@@ -373,6 +381,6 @@ void holders_update(struct holders *holders, struct snapshot *snapshot)
 		note_moment(inquiry, snapshot, finding);
 		request(holders, inquiry);
 		if (inquiry->results)
-			publish(inquiry, snapshot, finding);
+			publish(inquiry, snapshot);
 	}
 }

@@ -28,7 +28,7 @@ static int read_side(struct recording *recording, const char *path, const struct
 
 	if (error)
 		return error;
-	*out = replay_read(recording, index, options);
+	*out = replay_read(recording, NULL, index, options);
 	if (!*out)
 		return log_error(-EBADMSG, "%s cannot be read at that time; try another --at",
 				 path);

@@ -1,3 +1,4 @@
+/* The report command: shows a recording as the live tool would have. */
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/presenter.h"
@@ -13,7 +14,7 @@ static bool has_leak(const struct snapshot *snapshot)
 }
 
 /* JSON is a line for each report. The other formats show one, and use some before it as history. */
-static int replay(struct recording *recording, u32 last, const struct options *options,
+static int replay(struct recording *recording, const struct rejudge *rejudge, u32 last, const struct options *options,
 		  struct presenter *presenter, bool *leaks)
 {
 	bool shows_all = options->format == FORMAT_JSON && !options->at_count;
@@ -23,7 +24,7 @@ static int replay(struct recording *recording, u32 last, const struct options *o
 	for (u32 index = 0; index <= last; index++) {
 		bool is_wanted = index % stride == 0 || index + 1 >= last;
 		struct snapshot *snapshot =
-			is_wanted ? replay_read(recording, index, options) : NULL;
+			is_wanted ? replay_read(recording, rejudge, index, options) : NULL;
 		int error = 0;
 
 		if (!snapshot)
@@ -49,14 +50,16 @@ static int report(struct catalog *catalog, const struct options *options, bool *
 	const char *path = options->files[0];
 	g_autoptr(Recording) recording = NULL;
 	struct presenter *presenter = NULL;
+	struct rejudge *rejudge = NULL;
 	u32 last;
 	int error = recording_open(path, catalog, &recording);
 
 	error = error ?: replay_find(recording, path, &options->at[0], &last);
+	if (!error && options->rejudge)
+		error = rejudge_open(recording, path, &rejudge);
 	error = error ?: presenter_open(options, &presenter);
-	if (error)
-		return error;
-	error = replay(recording, last, options, presenter, leaks);
+	error = error ?: replay(recording, rejudge, last, options, presenter, leaks);
+	rejudge_close(rejudge);
 
 	int closing_error = presenter_close(presenter);
 

@@ -31,6 +31,7 @@ struct presenter {
 	const struct options *options;
 	GPtrArray *series;
 	struct destination *output, *record; /* there may be no record */
+	u64 skipped_samples;
 	bool document_is_due, is_finished;
 	struct recorder *recorder; /* NULL once it has failed */
 	struct alerts *alerts;
@@ -167,19 +168,29 @@ static int write_output(struct presenter *presenter)
 	return destination_send(presenter->output, data);
 }
 
-static int write_record(struct presenter *presenter, const struct snapshot *snapshot)
+static int write_record(struct presenter *presenter, const struct snapshot *snapshot, bool is_sample)
 {
 	g_autoptr(GString) data = g_string_new(NULL);
-	int error = recorder_add(presenter->recorder, snapshot, data);
+	int error = (is_sample ? recorder_add_sample : recorder_add)(presenter->recorder, snapshot, data);
 
 	if (error)
 		log_error(error, "a report is too large for %s; leave out -a, or narrow it with -z",
 			  presenter->options->record_path);
-	else
+	else if (data->len)
 		error = destination_send(presenter->record, g_steal_pointer(&data));
 	if (error)
 		g_clear_pointer(&presenter->recorder, recorder_close);
 	return error;
+}
+
+int presenter_record_sample(struct presenter *presenter, const struct snapshot *sample)
+{
+	if (!presenter->recorder)
+		return 0;
+	if (!outlet_is_full(presenter->record->outlet))
+		return write_record(presenter, sample, true);
+	presenter->skipped_samples++;
+	return 0;
 }
 
 void presenter_skim(struct presenter *presenter, const struct snapshot *snapshot)
@@ -193,7 +204,7 @@ static int show(struct presenter *presenter, const struct snapshot *snapshot, bo
 {
 	bool records = presenter->record && presenter->recorder &&
 		       !destination_skips(presenter->record, is_last);
-	int record_error = records ? write_record(presenter, snapshot) : 0;
+	int record_error = records ? write_record(presenter, snapshot, false) : 0;
 
 	presenter_skim(presenter, snapshot);
 	if (presenter->server)
@@ -225,6 +236,11 @@ int presenter_show_live(struct presenter *presenter, struct snapshot *snapshot, 
 			      " reports were left out of the recording, which could not be "
 			      "written fast enough",
 			      presenter->record->skipped_reports);
+	if (presenter->skipped_samples)
+		snapshot_note(snapshot,
+			      "%" PRIu64 " samples were left out of the recording, which could not be "
+			      "written fast enough, so --rejudge may differ",
+			      presenter->skipped_samples);
 	return show(presenter, snapshot, is_last) ?: destination_error(presenter->record)
 						  ?: destination_error(presenter->output);
 }

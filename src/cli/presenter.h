@@ -14,6 +14,8 @@ int presenter_show(struct presenter *presenter, const struct snapshot *snapshot)
  * the report, unless `is_last`, and a note in later snapshots counts those.
  */
 int presenter_show_live(struct presenter *presenter, struct snapshot *snapshot, bool is_last);
+/* Adds a sample to the recording, if there is one, before the diagnosis changes it. */
+int presenter_record_sample(struct presenter *presenter, const struct snapshot *sample);
 /* How much is still to be written, which is only ever so while watching. */
 size_t presenter_backlog_bytes(const struct presenter *presenter);
 /* Writes the formats that are one document for a whole run. */

@@ -1,3 +1,4 @@
+/* Finds a time in a recording, and narrows a report to what the options ask for. */
 #include "cli/replay.h"
 
 #include <math.h>
@@ -174,10 +175,12 @@ static void keep_sizes(struct snapshot *snapshot, const struct options *options)
 	KEEP_IF(struct block, snapshot->blocks, is_chosen_size(options, item->size_bytes));
 }
 
-struct snapshot *replay_read(struct recording *recording, u32 index, const struct options *options)
+struct snapshot *replay_read(struct recording *recording, const struct rejudge *rejudge, u32 index, const struct options *options)
 {
 	struct snapshot *snapshot = recording_read(recording, index);
 
+	if (snapshot && rejudge)
+		rejudge_apply(rejudge, snapshot);
 	if (snapshot && options->target.kind != TARGET_NONE)
 		keep_target(snapshot, &options->target);
 	if (snapshot && filters_sizes(options))

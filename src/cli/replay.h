@@ -2,13 +2,16 @@
 #pragma once
 
 #include "cli/options.h"
-#include "record/recording.h"
+#include "cli/rejudge.h"
 
 /* The index of the report nearest to `moment`. Logs why if the recording does not cover it. */
 int replay_find(const struct recording *recording, const char *path, const struct moment *moment,
 		u32 *index);
-/* A report with just the processes and sizes that `options` ask for; NULL after a warning. */
-struct snapshot *replay_read(struct recording *recording, u32 index, const struct options *options);
+/*
+ * A report with just the processes and sizes that `options` ask for; NULL after a warning.
+ * `rejudge` may be NULL.
+ */
+struct snapshot *replay_read(struct recording *recording, const struct rejudge *rejudge, u32 index, const struct options *options);
 /* Warns of each option that this recording cannot honour in full. */
 void replay_explain(const struct recording *recording, const struct snapshot *snapshot,
 		    const struct options *options);

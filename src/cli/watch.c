@@ -32,6 +32,7 @@ struct watch_session {
 	struct diagnosis *diagnosis;
 	struct collector *collector;
 	int signal_fd;
+	int record_error; /* from a sample; the next report ends the run */
 	u64 signals_clear_ns; /* when no signal was last waiting */
 	bool told_to_end;
 	bool ends_with_command; /* it has had a signal, and its descendants may outlive it */
@@ -174,8 +175,11 @@ static struct snapshot *take_sample(struct watch_session *session,
 {
 	struct snapshot *snapshot = collector_sample(session->collector, options);
 
-	diagnosis_observe(session->diagnosis, snapshot);
-	diagnosis_conclude(session->diagnosis, snapshot);
+	if (session->holders)
+		holders_describe(session->holders, snapshot);
+	if (!session->record_error)
+		session->record_error = presenter_record_sample(session->presenter, snapshot);
+	diagnosis_step(session->diagnosis, snapshot);
 	if (session->holders)
 		holders_update(session->holders, snapshot);
 	return snapshot;
@@ -191,7 +195,8 @@ static int report(struct watch_session *session, bool is_last)
 	session->found_leak = false;
 	array_for_each(const struct finding, finding, snapshot->findings)
 		session->found_leak |= finding->kind == FINDING_LEAK;
-	return presenter_show_live(session->presenter, snapshot, is_last);
+	snapshot_hold_stacks(snapshot);
+	return presenter_show_live(session->presenter, snapshot, is_last) ?: session->record_error;
 }
 
 /* Nobody would hold the probes to their budget while we are stopped, so they come off first. */

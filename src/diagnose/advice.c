@@ -1,91 +1,58 @@
+/* The rules that choose the next step, and its words. */
 #include "diagnose/advice.h"
 
-#define MAX_MARKS 7
+/* With the NULL that ends them. */
+#define MAX_MARKS 8
 
 /* Applies to a stack with a function, module or file whose name holds one of the marks. */
 struct rule {
 	const char *marks[MAX_MARKS];
 	const char *advice;
+	enum framework framework; /* it also applies to any stack in that one */
 };
 
 /* The first that applies is used, so the specific come before the general. */
 static const struct rule leak_rules[] = {
 	{{"allocate_stack", "_dl_allocate_tls"},
-	 "Threads are started and their stacks never released. Join or detach each one, or use a "
+	 .advice = "Threads are started and their stacks never released. Join or detach each one, or use a "
 	 "pool of fixed size."},
 	{{"matplotlib/"},
-	 "pyplot keeps every figure until it is closed. Call plt.close(figure), or reuse one."},
+	 .advice = "pyplot keeps every figure until it is closed. Call plt.close(figure), or reuse one."},
 	{{"/keras/"},
-	 "Keras models or graphs stay alive. Drop every reference to a finished model (lists, "
+	 .advice = "Keras models or graphs stay alive. Drop every reference to a finished model (lists, "
 	 "histories, callbacks) before keras.backend.clear_session(), or give each its own "
 	 "process."},
 	{{"polymorphic_function", "func_graph.py"},
-	 "A tf.function is traced again and again, and keeps each graph. Create it once, and pass "
+	 .advice = "A tf.function is traced again and again, and keeps each graph. Create it once, and pass "
 	 "tensors of fixed shape or give it an input_signature."},
 	/* Only the compilers' own files: checkpointed and compiled code also runs under _dynamo. */
 	{{"_dynamo/convert_frame", "_dynamo/symbolic_convert", "_dynamo/output_graph",
 	  "_dynamo/guards", "_inductor/scheduler", "_inductor/codegen/", "jax/_src/compiler"},
-	 "Code is compiled again and again, and each result is cached. Pad inputs to a few shapes, "
+	 .advice = "Code is compiled again and again, and each result is cached. Pad inputs to a few shapes, "
 	 "and compile once, outside the loop."},
 	{{"dnnl::", "ideep::", "mkldnn"},
-	 "oneDNN caches a primitive for each input shape. Pad inputs to a few shapes, or lower "
+	 .advice = "oneDNN caches a primitive for each input shape. Pad inputs to a few shapes, or lower "
 	 "ONEDNN_PRIMITIVE_CACHE_CAPACITY and LRU_CACHE_CAPACITY."},
-	{{"torch::autograd::", "libtorch", "libc10"},
-	 "Tensors made here stay alive, in a container or in the autograd graph of a result that "
+	{{NULL},
+	 .advice = "Tensors made here stay alive, in a container or in the autograd graph of a result that "
 	 "is "
 	 "kept. Keep loss.item() or tensor.detach() in place of the tensor, and evaluate under "
-	 "torch.no_grad()."},
-	{{"BFCAllocator"},
-	 "Arrays made here stay alive. Look for a list or a metric that collects results, and keep "
-	 "float(value) or a NumPy copy in place of each."},
+	 "torch.no_grad().", FRAMEWORK_PYTORCH},
+	{{NULL},
+	 .advice = "Arrays made here stay alive. Look for a list or a metric that collects results, and keep "
+	 "float(value) or a NumPy copy in place of each.", FRAMEWORK_BFC},
 	{{"lru_cache"},
-	 "An lru_cache keeps these results, and their arguments. Give it a maxsize, and keep it "
+	 .advice = "An lru_cache keeps these results, and their arguments. Give it a maxsize, and keep it "
 	 "off methods, where it holds on to self."},
 	{{"/logging/"},
-	 "The logging module keeps every logger and handler. Create them once, not per call."},
+	 .advice = "The logging module keeps every logger and handler. Create them once, not per call."},
 	{{"/asyncio/queues.py", "/queue.py", "/concurrent/futures/", "/multiprocessing/pool.py"},
-	 "This runs under a queue or pool, where work or results can pile up faster than they are "
+	 .advice = "This runs under a queue or pool, where work or results can pile up faster than they are "
 	 "taken. Bound the queue or feed it in slices, and drop each result once it is used."},
 	{{"_multiarray_umath"},
-	 "Arrays made here stay alive. Look for a container that collects them, and for slices: a "
+	 .advice = "Arrays made here stay alive. Look for a container that collects them, and for slices: a "
 	 "view keeps its whole base array until you .copy() it."},
 };
-
-static bool frame_has(const struct frame *frame, const char *mark)
-{
-	return (frame->function && strstr(frame->function, mark)) ||
-	       (frame->module && strstr(frame->module, mark)) ||
-	       (frame->file && strstr(frame->file, mark));
-}
-
-static bool stack_has(const struct stack *stack, const char *const marks[MAX_MARKS])
-{
-	for (u32 i = 0; stack && i < stack->depth; i++)
-		for (int j = 0; j < MAX_MARKS && marks[j]; j++)
-			if (frame_has(stack->frames[i], marks[j]))
-				return true;
-	return false;
-}
-
-bool stack_fills_gpu_cache(const struct stack *stack)
-{
-	static const char *const marks[MAX_MARKS] = {"libc10_cuda", "CUDACachingAllocator",
-						     "BFCAllocator"};
-
-	return stack_has(stack, marks);
-}
-
-bool stack_is_in_pytorch(const struct stack *stack)
-{
-	static const char *const marks[MAX_MARKS] = {"libtorch", "libc10"};
-
-	return stack_has(stack, marks);
-}
-
-bool is_bfc_account(const struct gpu_account *account)
-{
-	return g_strcmp0(account->allocator, GPU_ALLOCATOR_BFC) == 0;
-}
 
 static const char *advice_by_memory(const struct cause *cause)
 {
@@ -96,7 +63,7 @@ static const char *advice_by_memory(const struct cause *cause)
 	if (!cause->stack || !cause->stack->depth)
 		return "No stack was seen for this growth. Run again with all layers and --exact, "
 		       "or start the job under this tool.";
-	if (cause->layer == LAYER_PINNED && stack_is_in_pytorch(cause->stack))
+	if (cause->layer == LAYER_PINNED && stack_is_in_framework(cause->stack, FRAMEWORK_PYTORCH))
 		return "PyTorch keeps each pinned block for reuse, even once its tensor is gone. "
 		       "Drop "
 		       "the tensors pinned here, and pin a few fixed sizes or reuse one staging "
@@ -126,7 +93,8 @@ static const char *leak_advice(const struct cause *cause)
 	if (advice)
 		return advice;
 	for (size_t i = 0; i < G_N_ELEMENTS(leak_rules); i++)
-		if (stack_has(cause->stack, leak_rules[i].marks))
+		if (stack_has_mark(cause->stack, leak_rules[i].marks) ||
+		    stack_is_in_framework(cause->stack, leak_rules[i].framework))
 			return leak_rules[i].advice;
 	if (cause->stack->lead->kind == FRAME_PYTHON)
 		return "Objects made here are still referenced. Find the list, dict, cache or "
@@ -159,9 +127,10 @@ static const char *fragmentation_advice(const struct process *process)
 
 static const char *gpu_cache_advice(const struct cause *cause)
 {
-	const struct gpu_account *account = &subject_device(cause->subject, cause->device)->account;
+	const struct device_state *device = subject_device(cause->subject, cause->device);
+	const struct gpu_account *account = &device->account;
 
-	if (is_bfc_account(account))
+	if (device->framework == FRAMEWORK_BFC)
 		return "JAX and TensorFlow take most of a GPU at the start, and never give it "
 		       "back. If "
 		       "others need it, set XLA_PYTHON_CLIENT_PREALLOCATE=false for JAX, or "
@@ -169,7 +138,7 @@ static const char *gpu_cache_advice(const struct cause *cause)
 	if (account->releasable_bytes == UNKNOWN)
 		return "Try torch.cuda.empty_cache(). If little comes back, live tensors pin the "
 		       "segments: set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
-	if (account->releasable_bytes >= account->cached_bytes / 2)
+	if (account->releasable_bytes >= account->cached_bytes / MAJORITY_PARTS)
 		return "torch.cuda.empty_cache() would help: most of the cache is in segments with "
 		       "no live tensor. Call it after the large phase, if others need the GPU.";
 	if (account->expandable_segments)

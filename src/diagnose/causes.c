@@ -1,10 +1,7 @@
+/* Joins what several layers, lines and processes saw of one cause, and ranks the causes. */
 #include "diagnose/causes.h"
 
-#include "diagnose/advice.h"
-
-#define MAX_CAUSES_PER_PROCESS 4
-/* Beyond this many candidates in a process, the smallest are not looked at. */
-#define MAX_CANDIDATES 64
+#include "model/frameworks.h"
 
 struct cause cause_from_group(enum finding_kind kind, const struct group *group)
 {
@@ -42,8 +39,8 @@ static int authority(const struct cause *cause)
 static int by_importance(const void *left, const void *right)
 {
 	const struct cause *a = left, *b = right;
-	double weight_a = cause_amount(a) / (a->untouched ? 16 : 1);
-	double weight_b = cause_amount(b) / (b->untouched ? 16 : 1);
+	double weight_a = cause_amount(a) / (a->untouched ? UNTOUCHED_PARTS : 1);
+	double weight_b = cause_amount(b) / (b->untouched ? UNTOUCHED_PARTS : 1);
 
 	return COMPARE(b->bytes_per_s > 0, a->bytes_per_s > 0) ?: COMPARE(weight_b, weight_a) ?:
 	       COMPARE(a->pid, b->pid) ?: COMPARE(authority(b), authority(a));
@@ -95,7 +92,7 @@ static bool merge_same_line(struct cause *kept, const struct cause *other)
 	    (kept->kind == FINDING_LEAK && kept->on_device != other->on_device) ||
 	    (kept->on_device && other->on_device && kept->device != other->device))
 		return false;
-	if (authority(other) > authority(kept) && cause_amount(other) >= cause_amount(kept) * 0.6)
+	if (authority(other) > authority(kept) && cause_amount(other) >= cause_amount(kept) * AUTHORITY_FRACTION)
 		*kept = *other;
 	else if (other->on_device && !kept->on_device)
 		return false;
@@ -126,12 +123,12 @@ static void explain_by_allocators(GArray *seen)
 
 		array_for_each(struct cause, lower, seen) {
 			if (is_merged(lower) || !could_underlie(lower, upper) ||
-			    cause_amount(lower) > 2 * spare)
+			    cause_amount(lower) > BACKING_TIMES * spare)
 				continue;
 			spare -= cause_amount(lower);
 			upper->seen_by |= lower->seen_by;
 			if (lower->layer == LAYER_PAGES && !upper->first_touch &&
-			    cause_amount(lower) > cause_amount(upper) / 2)
+			    cause_amount(lower) > cause_amount(upper) / MAJORITY_PARTS)
 				upper->first_touch = lower->stack;
 			lower->subject = NULL;
 		}
@@ -146,24 +143,24 @@ static bool same_function(const struct stack *a, const struct stack *b)
 }
 
 /* How large a cause may be, against a larger one, and still count as a part of it. */
-static double minor_share(const struct cause *kept, const struct cause *other)
+static double minor_fraction(const struct cause *kept, const struct cause *other)
 {
 	if (!same_function(kept->stack, other->stack))
-		return 0.05;
+		return MINOR_FRACTION;
 	/* First touch alone is too weak to tell two causes in one function apart. */
 	return other->seen_by == LAYER_BIT(LAYER_PAGES) && other->memory != MEMORY_PYTHON_ARENA
 		       ? 1
-		       : 0.2;
+		       : MINOR_NEIGHBOUR_FRACTION;
 }
 
 /* An object is seldom one block: its small parts grow beside it, on neighbouring lines. */
 static bool merge_minor(struct cause *kept, const struct cause *other)
 {
-	double share = cause_amount(other) / cause_amount(kept);
+	double fraction = cause_amount(other) / cause_amount(kept);
 
 	if (kept->on_device != other->on_device || kept->device != other->device ||
 	    kept->untouched || (kept->on_device && kept->layer != other->layer) ||
-	    share > minor_share(kept, other))
+	    fraction > minor_fraction(kept, other))
 		return false;
 	if (kept->kind == FINDING_FRAGMENTATION && other->kind == FINDING_LEAK)
 		kept->suspect = kept->suspect ?: other->stack;
@@ -184,7 +181,7 @@ static bool is_host_side(const struct cause *host, const struct cause *device)
 	/* An autograd graph's nodes lie in freed blocks that any of PyTorch's code touched first.
 	 */
 	return device->layer == LAYER_TENSOR && host->memory != MEMORY_PYTHON_ARENA &&
-	       stack_is_in_pytorch(host->stack);
+	       stack_is_in_framework(host->stack, FRAMEWORK_PYTORCH);
 }
 
 /* Each tensor on a device has records on the host, and a kept graph has more of those than data. */

@@ -1,13 +1,5 @@
+/* Follows a GPU's floor, and says when it has been level for long enough. */
 #include "diagnose/device_floor.h"
-
-/* A floor can be called level only after this many steps, and this long, without a rise. */
-#define LEVEL_STEPS 8
-#define LEVEL_S 3.0
-/* A rise is seen to be steady over no less than this many steps, and surely over this many. */
-#define LEAST_RISE_STEPS 4
-#define SURE_RISE_STEPS 24
-/* A sample can miss its trough, so the present floor is the lowest of the last few. */
-#define LATEST_S 1.0
 
 void device_floor_add(struct device_floor *floor, double now_s, double step_s, double floor_bytes,
 		      double high_bytes, double least_bytes)

@@ -2,15 +2,7 @@
  * Leaks on a GPU. The floor of a device's tensors, or of its other driver memory, is known at any
  * pace and says whether there is a leak. Rows only say where, and may take longer to do so.
  */
-#include "diagnose/advice.h"
 #include "diagnose/causes.h"
-
-/* Lines are named only if together they gain within this factor of what the floor does. */
-#define RATE_TOLERANCE 2.0
-/* One block that survives a window may be chance, unless nothing else did. */
-#define LEAST_SURVIVORS 2
-/* A line with less than this share of the growth is a part of another line's leak. */
-#define LEAST_LINE_SHARE 0.25
 
 static bool is_in_same_place(const struct cause *a, const struct cause *b)
 {
@@ -39,12 +31,12 @@ static double line_rate(const struct group *line, const struct cause *whole)
 		       : 0;
 }
 
-static void add_share(struct cause cause, const struct group *line, double share, GArray *seen)
+static void add_part(struct cause cause, const struct group *line, double fraction, GArray *seen)
 {
 	cause.stack = line->stack;
 	cause.from_windows = line->key.role == ROLE_SURVIVOR;
-	cause.bytes = (s64)((double)cause.bytes * share);
-	cause.bytes_per_s *= share;
+	cause.bytes = (s64)((double)cause.bytes * fraction);
+	cause.bytes_per_s *= fraction;
 	g_array_append_val(seen, cause);
 }
 
@@ -59,20 +51,20 @@ static bool name_lines(struct cause whole, GArray *seen)
 		if (line_rate(line, &whole) > (fastest ? line_rate(fastest, &whole) : 0))
 			fastest = line;
 	}
-	if (!fastest || all_per_s < whole.bytes_per_s / RATE_TOLERANCE ||
-	    all_per_s > whole.bytes_per_s * RATE_TOLERANCE)
+	if (!fastest || all_per_s < whole.bytes_per_s / DEVICE_RATE_TIMES ||
+	    all_per_s > whole.bytes_per_s * DEVICE_RATE_TIMES)
 		return false;
-	double least_per_s = all_per_s * LEAST_LINE_SHARE;
+	double least_per_s = all_per_s * LEAST_LINE_FRACTION;
 
 	for (const struct group *line = first; line; line = line->next_judged)
 		if (line_rate(line, &whole) >= least_per_s)
 			major_per_s += line_rate(line, &whole);
-	whole.spread = major_per_s < all_per_s / RATE_TOLERANCE;
+	whole.spread = major_per_s < all_per_s / DEVICE_RATE_TIMES;
 	if (whole.spread)
-		add_share(whole, fastest, 1, seen);
+		add_part(whole, fastest, 1, seen);
 	for (const struct group *line = first; line && !whole.spread; line = line->next_judged)
 		if (line_rate(line, &whole) >= least_per_s)
-			add_share(whole, line, line_rate(line, &whole) / major_per_s, seen);
+			add_part(whole, line, line_rate(line, &whole) / major_per_s, seen);
 	return true;
 }
 
@@ -89,7 +81,7 @@ static void judge_floor(const struct device_floor *floor, struct cause cause, GA
 	array_for_each(const struct cause, other, seen)
 		if (is_in_same_place(other, &cause))
 			known_per_s += other->bytes_per_s;
-	if (known_per_s >= cause.bytes_per_s / RATE_TOLERANCE)
+	if (known_per_s >= cause.bytes_per_s / DEVICE_RATE_TIMES)
 		return;
 	/* What the rows have named so far is a small part of the whole, which replaces it. */
 	for (u32 i = seen->len; i-- > 0;)

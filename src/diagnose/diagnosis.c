@@ -1,11 +1,12 @@
+/* One step of the diagnosis: remember the sample, find the causes, and put them in order. */
 #include "diagnose/diagnosis.h"
 
 #include "base/text.h"
 #include "diagnose/forecast.h"
+#include "diagnose/incidents.h"
+#include "diagnose/totals.h"
 #include "diagnose/wording.h"
-
-/* Every cause that grows is reported; of the others, the largest. */
-#define MAX_SETTLED_FINDINGS 32
+#include "model/fields.h"
 
 struct diagnosis {
 	struct groups groups;
@@ -31,11 +32,29 @@ void diagnosis_close(struct diagnosis *diagnosis)
 	g_free(diagnosis);
 }
 
-void diagnosis_observe(struct diagnosis *diagnosis, const struct snapshot *sample)
+static void round_as_recorded(struct snapshot *sample)
+{
+	shape_round(&snapshot_shape, sample);
+	array_for_each(struct row, row, sample->rows)
+		if (row->windowed)
+			shape_round(&row_shape, row);
+	array_for_each(struct process, process, sample->processes) {
+		shape_round(&process_shape, process);
+		for (int layer = 0; layer < LAYER_COUNT; layer++)
+			shape_round(&layer_state_shape, &process->layers[layer]);
+	}
+	array_for_each(struct gpu_account, account, sample->gpu_accounts)
+		shape_round(&gpu_account_shape, account);
+	array_for_each(struct incident, incident, sample->incidents)
+		shape_round(&finding_shape, &incident->finding);
+}
+
+static void observe(struct diagnosis *diagnosis, const struct snapshot *sample)
 {
 	if (!diagnosis->groups.sample)
 		diagnosis->began_s = sample->elapsed_s;
 	groups_observe(&diagnosis->groups, sample);
+	totals_observe(&diagnosis->groups, sample);
 	forecasts_observe(&diagnosis->forecasts, sample);
 }
 
@@ -117,11 +136,11 @@ static bool awaits_a_device(const struct groups *groups, const GArray *causes,
 			device->tensors.rise_bytes_per_s + device->driver.rise_bytes_per_s;
 
 		if (bytes_per_s > 0)
-			snapshot_note(
+			snapshot_add_verdict_note(snapshot, snapshot_printf(
 				snapshot,
 				"pid %d: the GPU memory that it keeps between steps is rising by "
 				"%s; it is too early to call that a leak",
-				account->pid, format_rate(bytes_per_s).text);
+				account->pid, format_rate(bytes_per_s).text));
 		awaits |= !device_floor_is_level(&device->tensors, account->step_s) ||
 			  !device_floor_is_level(&device->driver, account->step_s);
 	}
@@ -129,7 +148,7 @@ static bool awaits_a_device(const struct groups *groups, const GArray *causes,
 }
 
 /* The order: what has happened, what grows, where that leads, and what is merely large. */
-void diagnosis_conclude(struct diagnosis *diagnosis, struct snapshot *snapshot)
+static void conclude(struct diagnosis *diagnosis, struct snapshot *snapshot)
 {
 	const struct groups *groups = &diagnosis->groups;
 	g_autoptr(GArray) causes = find_causes(groups);
@@ -140,11 +159,22 @@ void diagnosis_conclude(struct diagnosis *diagnosis, struct snapshot *snapshot)
 	       g_array_index(causes, struct cause, growing).bytes_per_s > 0)
 		growing++;
 	fill_row_rates(groups, snapshot);
+	findings_from_incidents(snapshot);
 	g_array_sort(snapshot->findings, by_gravity);
 	add_findings(groups, causes, 0, growing, snapshot);
 	g_array_append_vals(snapshot->findings, forecasts->data, forecasts->len);
 	add_findings(groups, causes, growing, growing + MAX_SETTLED_FINDINGS, snapshot);
+	array_for_each(const struct process, process, snapshot->processes)
+		if (process->fruitless_search_s > 0)
+			findings_add_holder_evidence(snapshot, process);
 	snapshot->still_watching =
 		awaits_a_device(groups, causes, snapshot) ||
 		(!growing && groups->now_s - diagnosis->began_s < FIRST_VERDICT_S);
+}
+
+void diagnosis_step(struct diagnosis *diagnosis, struct snapshot *sample)
+{
+	round_as_recorded(sample);
+	observe(diagnosis, sample);
+	conclude(diagnosis, sample);
 }

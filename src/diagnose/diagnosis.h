@@ -1,4 +1,4 @@
-/* From a history of snapshots to findings. */
+/* From samples to findings. Nothing in this folder does I/O or reads a clock. */
 #pragma once
 
 #include "model/snapshot.h"
@@ -8,12 +8,10 @@ struct diagnosis;
 struct diagnosis *diagnosis_open(void);
 void diagnosis_close(struct diagnosis *diagnosis);
 
-/* Adds a sample to the history, which stays bounded. Call it about twice a second, with jitter. */
-void diagnosis_observe(struct diagnosis *diagnosis, const struct snapshot *sample);
-
 /*
- * Fills in the growth rates, `seconds_to_limit`, `still_watching` and the findings of a snapshot
- * that was just observed. Findings that it already has (oom_kill, gpu_oom) are ranked with the
- * rest.
+ * Adds a sample to the history, which stays bounded, and fills in the sample's growth rates,
+ * `seconds_to_limit`, `still_watching` and findings. Call it about twice a second, with jitter.
+ * The same samples give the same findings, live or from a recording: the order of rows does not
+ * matter, and fractions are first rounded as a recording rounds them.
  */
-void diagnosis_conclude(struct diagnosis *diagnosis, struct snapshot *snapshot);
+void diagnosis_step(struct diagnosis *diagnosis, struct snapshot *sample);

@@ -1,11 +1,7 @@
+/* Sets the growth that presses on each limit against the room that is left under it. */
 #include "diagnose/forecast.h"
 
 #include "base/text.h"
-
-#define LEAST_CGROUP_RISE_BYTES (8 * LEAST_RISE_BYTES)
-/* A finding looks no further ahead than this many times the growth that was seen, nor a week. */
-#define MAX_EXTRAPOLATION 300
-#define HORIZON_S (7 * 24 * 3600.0)
 
 struct cgroup_state {
 	u64 sample;
@@ -107,7 +103,7 @@ static struct finding *forecast(struct outlook *outlook, const struct pressure *
 
 	double seconds = MAX(headroom_bytes, 0) / pressure->bytes_per_s;
 
-	if (seconds > MIN(MAX_EXTRAPOLATION * pressure->seen_s, HORIZON_S))
+	if (seconds > MIN(MAX_EXTRAPOLATION_TIMES * pressure->seen_s, HORIZON_S))
 		return NULL;
 
 	struct finding finding = {
@@ -172,7 +168,7 @@ static void forecast_cgroup(struct outlook *outlook, struct cgroup *cgroup)
 		return;
 
 	/* It is the top of a swing that meets the limit. */
-	double from_s = snapshot->elapsed_s - pressure.seen_s / 3;
+	double from_s = snapshot->elapsed_s - pressure.seen_s / SWING_PARTS;
 	double swing_bytes = history_fall_since(&state->charged.history, from_s);
 	double high_bytes =
 		MIN(history_high_since(&state->charged.history, from_s, pressure.bytes_per_s),
@@ -243,7 +239,7 @@ static void forecast_device(struct outlook *outlook, const struct gpu_account *a
 
 	if (device && pressure.largest->layer == LAYER_TENSOR)
 		headroom_bytes += history_floor_since(&device->spare,
-						      outlook->snapshot->elapsed_s - RECENT_S / 3);
+						      outlook->snapshot->elapsed_s - SETTLED_S);
 
 	g_autofree char *limit = g_strdup_printf("GPU %d fills its %s", account->device,
 						 format_size(account->device_total_bytes).text);

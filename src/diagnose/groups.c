@@ -1,14 +1,8 @@
+/* Adds the rows of each sample to their groups, and forgets the groups that have gone. */
 #include "diagnose/groups.h"
 
 #include <math.h>
 
-#include "diagnose/advice.h"
-#include "diagnose/subject.h"
-
-#define LOWEST_BAR_BYTES (32 * KIB)
-#define BAR_REST_S 30.0
-/* An empty group keeps its history this long, so that a cycle is recognised when it returns. */
-#define ABSENCE_S 600.0
 /* The caller of mmap() is within this many frames of the system call. */
 #define MMAP_CALLER_DEPTH 3
 
@@ -48,7 +42,7 @@ bool same_line(const struct stack *a, const struct stack *b)
 static bool is_mapped_by_gpu_driver(const struct stack *stack)
 {
 	for (u32 i = 0; i < MIN(stack->depth, MMAP_CALLER_DEPTH); i++)
-		if (g_str_has_prefix(stack->frames[i]->module ?: "", "libcuda.so"))
+		if (g_str_has_prefix(stack->frames[i]->module ?: "", GPU_DRIVER_LIBRARY))
 			return true;
 	return false;
 }
@@ -162,12 +156,12 @@ static void count_row(const struct groups *groups, struct group *group, const st
 		group->surviving_bytes_per_s += row->windowed ? row->growth_bytes_per_s : 0;
 		if (row->bytes > group->largest_bytes || !group->stack) {
 			group->largest_bytes = row->bytes;
-			group->stack = row->stack;
+			stack_replace(&group->stack, row->stack);
 		}
 		vote_on_kind(group, row);
 		if (row->peak_bytes > group->largest_peak_bytes) {
 			group->largest_peak_bytes = row->peak_bytes;
-			group->peak_stack = row->stack;
+			stack_replace(&group->peak_stack, row->stack);
 		}
 	}
 }
@@ -188,6 +182,8 @@ static void free_group(struct groups *groups, struct group *group)
 	if (group->parent)
 		group->parent->members--;
 	g_hash_table_remove(groups->by_key, group);
+	stack_release(group->stack);
+	stack_release(group->peak_stack);
 	g_free(group);
 }
 
@@ -197,7 +193,7 @@ static void sweep(struct groups *groups, struct subject *subject, u32 layers)
 	struct group **judged = &subject->judged;
 
 	if (layers)
-		g_ptr_array_set_size(groups->by_row, 0);
+		g_ptr_array_set_size(groups->in_order, 0);
 	for (struct group **link = &subject->groups; *link;) {
 		struct group *group = *link;
 		bool spent = !group->members && !group->trend && group->seen_s < groups->now_s;
@@ -218,7 +214,7 @@ static void sweep(struct groups *groups, struct subject *subject, u32 layers)
 
 static s64 bar_for(const struct groups *groups, const struct group *group)
 {
-	return group->key.scope == SCOPE_STACK ? 8 * groups->bar_bytes : groups->bar_bytes;
+	return group->key.scope == SCOPE_STACK ? STACK_BAR_TIMES * groups->bar_bytes : groups->bar_bytes;
 }
 
 static bool deserves_trend(const struct groups *groups, const struct group *group)
@@ -235,8 +231,8 @@ static bool deserves_trend(const struct groups *groups, const struct group *grou
 static double least_rise(const struct group *group)
 {
 	if (group->estimated)
-		return MAX(LEAST_RISE_BYTES, 2.0 * group->error_bytes);
-	return CLAMP(group->key.subject->process.rss_bytes / 128.0, LEAST_RISE_BYTES / 8,
+		return MAX(LEAST_RISE_BYTES, LEAST_RISE_ERRORS * group->error_bytes);
+	return CLAMP(group->key.subject->process.rss_bytes / SMALL_RISE_PARTS, SMALLEST_RISE_BYTES,
 		     LEAST_RISE_BYTES);
 }
 
@@ -337,18 +333,49 @@ static gboolean forget_if_gone(void *pid G_GNUC_UNUSED, void *value, void *data)
 	return TRUE;
 }
 
+struct ranked_row {
+	u64 rank;
+	const struct row *row;
+};
+
+static int by_rank(const void *left, const void *right)
+{
+	const struct ranked_row *a = left, *b = right;
+
+	return COMPARE(a->row->pid, b->row->pid) ?: COMPARE(a->rank, b->rank);
+}
+
+/* Ties go to the first row, and a recording does not keep their order. This one is by content. */
+static GArray *rank_rows(const GArray *rows)
+{
+	GArray *ranked = g_array_sized_new(FALSE, FALSE, sizeof(struct ranked_row), rows->len);
+
+	array_for_each(const struct row, row, rows) {
+		u64 place = (u64)row->device << 32 | row->layer << 16 | row->kind << 8 |
+			    row->on_device << 1 | row->windowed;
+		struct ranked_row entry = {hash_mix(row->stack->digest, place), row};
+
+		g_array_append_val(ranked, entry);
+	}
+	g_array_sort(ranked, by_rank);
+	return ranked;
+}
+
 static void observe_rows(struct groups *groups, const struct snapshot *sample)
 {
+	g_autoptr(GArray) ranked = rank_rows(sample->rows);
 	struct subject *subject = NULL;
 
-	g_ptr_array_set_size(groups->by_row, sample->rows->len);
-	for (u32 i = 0; i < sample->rows->len; i++) {
-		const struct row *row = &g_array_index(sample->rows, struct row, i);
-		void **group = &groups->by_row->pdata[i];
+	g_ptr_array_set_size(groups->by_row, ranked->len);
+	g_ptr_array_set_size(groups->in_order, ranked->len);
+	for (u32 i = 0; i < ranked->len; i++) {
+		const struct row *row = g_array_index(ranked, struct ranked_row, i).row;
+		void **group = &groups->in_order->pdata[i];
+
 		if (!subject || subject->process.pid != row->pid)
 			subject = groups_subject(groups, row->pid);
-
 		*group = subject ? find_stack(groups, subject, row, *group) : NULL;
+		groups->by_row->pdata[row - (const struct row *)(void *)sample->rows->data] = *group;
 		count_row(groups, *group, row);
 	}
 }
@@ -376,7 +403,6 @@ void groups_observe(struct groups *groups, const struct snapshot *sample)
 			finish_sample(groups, group, fade);
 		sweep(groups, subject, 0);
 	}
-	subjects_observe(groups, sample);
 }
 
 void groups_init(struct groups *groups)
@@ -385,6 +411,7 @@ void groups_init(struct groups *groups)
 		.subjects = g_hash_table_new(NULL, NULL),
 		.by_key = g_hash_table_new(key_hash, key_equal),
 		.by_row = g_ptr_array_new(),
+		.in_order = g_ptr_array_new(),
 		.bar_bytes = LOWEST_BAR_BYTES,
 		.bar_moved_s = -BAR_REST_S,
 	};
@@ -397,6 +424,7 @@ void groups_clear(struct groups *groups)
 	g_hash_table_unref(groups->subjects);
 	g_hash_table_unref(groups->by_key);
 	g_ptr_array_unref(groups->by_row);
+	g_ptr_array_unref(groups->in_order);
 	history_clear(&groups->committed);
 }
 
@@ -433,7 +461,7 @@ double group_rate(const struct groups *groups, const struct group *group)
 		return group->surviving_bytes_per_s;
 	if (group->trend && group->trend->rising)
 		return group->trend->climb.bytes_per_s;
-	if (group->trend && group->trend->history.count > 4)
+	if (group->trend && group->trend->history.count > FEW_POINTS)
 		return history_rate(&group->trend->history, groups->now_s - RECENT_S);
 	return groups->drift_s > 0 ? group->drift_bytes / groups->drift_s : 0;
 }

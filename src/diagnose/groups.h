@@ -1,16 +1,11 @@
-/* What is remembered of each process: its totals, and its rows summed by stack, line and layer. */
+/*
+ * Rows, summed and remembered. A *group* is the sum for one stack, for one line (all the stacks
+ * that lead with it), or for a whole layer of one process (its *total*). The larger groups have a
+ * *trend*: a history, and a verdict on it. The *bar* is the size from which a line gets one.
+ */
 #pragma once
 
-#include "diagnose/device_floor.h"
-#include "diagnose/verdict.h"
-#include "model/snapshot.h"
-
-/* At most this many lines and stacks have a history. The largest get them. */
-#define MAX_TRENDS 2048
-/* The least rise that estimates, and processes of ordinary size, are judged on. */
-#define LEAST_RISE_BYTES (1.0 * MIB)
-/* Growth rates look this far back, unless a leak gives a better figure. */
-#define RECENT_S 15.0
+#include "diagnose/subject.h"
 
 enum scope {
 	SCOPE_STACK,
@@ -66,50 +61,11 @@ struct group {
 	double leaking_bytes_per_s; /* of a line: the sum over its leaking stacks */
 };
 
-/* One process on one GPU, by the framework's and the driver's own counts. */
-struct device_state {
-	struct gpu_account account;
-	struct device_floor tensors, driver;
-	struct history spare; /* what the framework's cache had left at each peak */
-	struct history nvml, managed;
-};
-
-/* Pages that a process and its forked children have copied from each other. */
-struct copiers {
-	struct history copied;
-	s64 lowest_resident_bytes;
-	s64 stale_bytes; /* the parent's copies from children that have gone */
-	u32 children;
-	bool has_forked;
-	/* Summed afresh for each sample. */
-	s64 resident_bytes, copied_bytes, largest_bytes;
-	u32 copiers;
-	double bytes_per_s;
-	/* Kept from the last sample with many copies, as workers come and go. */
-	const struct stack *stack;
-	pid_t pid;
-	u32 workers;
-};
-
-struct subject {
-	struct process process; /* as last seen; its strings last as long as that sample */
-	u64 sample;
-	double first_seen_s;
-	struct group *groups; /* a list, in which each comes before its parent */
-	struct group *judged; /* the same, less the many stacks that have no history */
-	GArray *devices;      /* struct device_state */
-	struct trend resident;
-	struct trend unshared; /* RSS less file pages, which a fork does not move */
-	struct history mapped;
-	s64 older_bytes[LAYER_COUNT]; /* resident when the layer began: the most that can turn over
-				       */
-	struct copiers family;
-};
-
 struct groups {
 	GHashTable *subjects; /* by pid */
 	GHashTable *by_key;
 	GPtrArray *by_row; /* the group of each row of the last sample; NULL if it has no process */
+	GPtrArray *in_order; /* the same groups, in the order in which they were counted */
 	struct history committed;
 	u64 sample;
 	u32 layers;
@@ -126,7 +82,6 @@ void groups_observe(struct groups *groups, const struct snapshot *sample);
 
 /* NULL if absent. */
 struct subject *groups_subject(const struct groups *groups, pid_t pid);
-struct device_state *subject_device(const struct subject *subject, s32 device);
 /* The host total of one role in one layer. */
 struct group *subject_total(const struct groups *groups, struct subject *subject, enum layer layer,
 			    enum role role);

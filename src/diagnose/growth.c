@@ -124,14 +124,14 @@ static struct cause growing_cause(const struct group *group, const struct group 
 		cause.bytes = MIN(cause.bytes,
 				  cause.climb.top_bytes +
 					  cause.bytes_per_s *
-						  (cause.climb.to_s - cause.climb.from_s) / 6);
+						  (cause.climb.to_s - cause.climb.from_s) / SLICES);
 	if (source->key.scope == SCOPE_TOTAL)
 		source = fastest_member(source, cause.climb.from_s);
 	source = source->steepest ?: fastest_member(source, cause.climb.from_s);
 	cause.stack = source->stack;
 	/* A stack that is most of the growth knows its kind better than all that the line holds. */
 	if (source->trend &&
-	    history_rate(&source->trend->history, cause.climb.from_s) > cause.bytes_per_s / 2)
+	    history_rate(&source->trend->history, cause.climb.from_s) > cause.bytes_per_s / MAJORITY_PARTS)
 		cause.memory = source->kind;
 	cause.untouched = !cause.on_device && cause.layer != LAYER_PINNED &&
 			  cause.layer != LAYER_GPU &&
@@ -171,7 +171,7 @@ static void collect_totals(struct subject *subject, GArray *seen)
 {
 	for (struct group *total = subject->judged; total; total = total->next_judged) {
 		if (total->key.scope != SCOPE_TOTAL || total->leak_since_s == 0 ||
-		    rate_of_lines(seen, total) >= total->trend->climb.bytes_per_s / 2)
+		    rate_of_lines(seen, total) >= total->trend->climb.bytes_per_s / MAJORITY_PARTS)
 			continue;
 
 		struct cause cause = growing_cause(total, total);
@@ -179,7 +179,7 @@ static void collect_totals(struct subject *subject, GArray *seen)
 
 		cause.spread =
 			line == total || history_rate(&line->trend->history, cause.climb.from_s) <
-						 cause.bytes_per_s / 2;
+						 cause.bytes_per_s / MAJORITY_PARTS;
 		g_array_append_val(seen, cause);
 	}
 }
@@ -200,12 +200,12 @@ static void ask_allocators(const struct groups *groups, const struct cause *page
 		const struct history *history = &line->trend->history;
 		double from_s = MAX(pages->climb.from_s, history_start_s(history));
 		double third_s = (groups->now_s - from_s) / 3;
-		double least_bytes = pages->bytes_per_s * third_s / 2;
+		double least_bytes = pages->bytes_per_s * third_s / MAJORITY_PARTS;
 		struct thirds floors = history_thirds(history, from_s);
 
-		if (third_s < 1 || floors.middle_bytes - floors.first_bytes < least_bytes ||
+		if (third_s < LEAST_THIRD_S || floors.middle_bytes - floors.first_bytes < least_bytes ||
 		    floors.last_bytes - floors.middle_bytes < least_bytes ||
-		    floors.last_bytes - floors.first_bytes > 8 * least_bytes)
+		    floors.last_bytes - floors.first_bytes > MOST_BLOCK_GAIN_TIMES * least_bytes)
 			continue;
 
 		struct cause cause = cause_from_group(FINDING_LEAK, line);
@@ -237,11 +237,11 @@ static void explain_pages_without_blocks(const struct groups *groups, struct cau
 
 	if (!(groups->layers & LAYER_BIT(LAYER_HEAP)) || !process->allocator ||
 	    process->layers[LAYER_HEAP].mode == MODE_WINDOWED ||
-	    host_rate(groups, cause, LAYER_HEAP, ROLE_LIVE) > cause->bytes_per_s / 4)
+	    host_rate(groups, cause, LAYER_HEAP, ROLE_LIVE) > cause->bytes_per_s / MINORITY_PARTS)
 		return;
 	if (process->trimmable_bytes == UNKNOWN && blocks && blocks->trend &&
-	    history_start_s(&blocks->trend->history) <= cause->climb.from_s + 2 &&
-	    blocks->floor_bytes < cause->bytes / 2 && backing && backing->bytes > cause->bytes / 2)
+	    history_start_s(&blocks->trend->history) <= cause->climb.from_s + LATE_START_S &&
+	    blocks->floor_bytes < cause->bytes / MAJORITY_PARTS && backing && backing->bytes > cause->bytes / MAJORITY_PARTS)
 		cause->kind = FINDING_FRAGMENTATION;
 	else if (cause->subject->mapped.count)
 		cause->preallocated = !climb_shows_in(&cause->climb, &cause->subject->mapped, true);
@@ -270,7 +270,7 @@ static void ask_windows(const struct groups *groups, struct subject *subject,
 			whole.bytes_per_s -= other->bytes_per_s;
 		}
 	whole.memory = memory;
-	if (whole.bytes <= 0 || whole.bytes_per_s < whole.climb.bytes_per_s / 2 ||
+	if (whole.bytes <= 0 || whole.bytes_per_s < whole.climb.bytes_per_s / MAJORITY_PARTS ||
 	    !survivors_claim(&whole))
 		return;
 	for (u32 i = seen->len; i-- > 0;)
@@ -297,7 +297,7 @@ static void cross_check_pages(const struct groups *groups, GArray *seen)
 			survivors_corroborate(cause);
 		}
 		if (!asked &&
-		    cause->bytes_per_s >= host_rate(groups, cause, LAYER_PAGES, ROLE_LIVE) / 2) {
+		    cause->bytes_per_s >= host_rate(groups, cause, LAYER_PAGES, ROLE_LIVE) / MAJORITY_PARTS) {
 			struct cause pages = *cause;
 
 			ask_allocators(groups, &pages, seen);
@@ -313,7 +313,7 @@ static void collect_unexplained(const struct trend *trend, struct cause cause, d
 	array_for_each(const struct cause, other, seen)
 		if (other->on_device == cause.on_device && other->device == cause.device)
 			known_per_s += other->bytes_per_s;
-	if (!trend->rising || known_per_s >= trend->climb.bytes_per_s / 4)
+	if (!trend->rising || known_per_s >= trend->climb.bytes_per_s / MINORITY_PARTS)
 		return;
 	cause.kind = FINDING_LEAK;
 	cause.pid = cause.subject->process.pid;
@@ -361,7 +361,7 @@ static double resident_rate(const struct cause *cause)
 
 	if (cause->on_device)
 		return 0;
-	return whole_per_s > cause->bytes_per_s * 0.8 ? cause->bytes_per_s : MAX(whole_per_s, 0);
+	return whole_per_s > cause->bytes_per_s * RESIDENT_FRACTION ? cause->bytes_per_s : MAX(whole_per_s, 0);
 }
 
 void find_growth(const struct groups *groups, struct subject *subject, GArray *causes)

@@ -1,16 +1,6 @@
 /* Memory that is, or was, held without being a leak: plateaus, peaks, copies and caches. */
-#include "diagnose/advice.h"
 #include "diagnose/causes.h"
-
-#define LEAST_PLATEAU_BYTES (8 * MIB)
-#define LEAST_HOLES_BYTES (32 * MIB)
-#define LEAST_PEAK_BYTES (16 * MIB)
-#define LEAST_COPIED_BYTES (16 * MIB)
-#define LEAST_CACHED_BYTES (64 * MIB)
-/* How long something must have lasted to be called a state. */
-#define SETTLED_S 5.0
-/* A cache must have been too large at the peak of this many steps. */
-#define CACHE_STEPS 3
+#include "model/frameworks.h"
 
 static bool is_old_enough(const struct groups *groups, const struct subject *subject)
 {
@@ -56,7 +46,7 @@ static bool is_growing_cause(const GArray *causes, const struct group *group)
 		 * GPU. */
 		if (cause->resident_bytes_per_s > 0 && !group->key.on_device &&
 		    (!group->stack->lead ||
-		     (cause->on_device && stack_is_in_pytorch(group->stack))))
+		     (cause->on_device && stack_is_in_framework(group->stack, FRAMEWORK_PYTORCH))))
 			return true;
 		if (same_line(cause->stack, group->stack) ||
 		    same_line(cause->first_touch, group->stack) ||
@@ -74,11 +64,11 @@ static void consider_plateau(const struct groups *groups, const struct group *gr
 	double from_s = groups->now_s - SETTLED_S;
 	double level_bytes = history_floor_since(history, from_s);
 	double least_bytes = MAX(holes ? LEAST_HOLES_BYTES : LEAST_PLATEAU_BYTES,
-				 group->key.subject->process.rss_bytes / 50);
-	double since_s = level_since_s(history, level_bytes, level_bytes / 20);
+				 group->key.subject->process.rss_bytes / NOTABLE_PARTS);
+	double since_s = level_since_s(history, level_bytes, level_bytes / LEVEL_PARTS);
 
-	if (level_bytes < least_bytes || gain_of_whole(group, from_s) < level_bytes / 2 ||
-	    history_floor_since(history, groups->now_s - SETTLED_S / 3) > level_bytes * 1.05 ||
+	if (level_bytes < least_bytes || gain_of_whole(group, from_s) < level_bytes / MAJORITY_PARTS ||
+	    history_floor_since(history, groups->now_s - SETTLED_S / 3) > level_bytes + level_bytes / LEVEL_PARTS ||
 	    is_growing_cause(causes, group))
 		return;
 
@@ -102,11 +92,11 @@ static void consider_spread_plateau(const struct groups *groups, const struct gr
 	array_for_each(const struct cause, cause, causes)
 		if (cause->subject == total->key.subject)
 			named_bytes += cause->bytes;
-	if (named_bytes < total->floor_bytes / 4)
+	if (named_bytes < total->floor_bytes / MINORITY_PARTS)
 		consider_plateau(groups, total, causes, seen);
 	if (seen->len > count)
 		g_array_index(seen, struct cause, count).spread =
-			total->largest_bytes < total->bytes / 2;
+			total->largest_bytes < total->bytes / MAJORITY_PARTS;
 }
 
 static bool may_be_plateau(const struct groups *groups, const struct group *group)
@@ -152,7 +142,7 @@ static struct cause peak_cause(const struct group *total)
 			best = line;
 	cause.stack = best ? best->peak_stack : NULL;
 	cause.bytes = passing_bytes(total);
-	cause.spread = !best || passing_bytes(best) < cause.bytes / 2;
+	cause.spread = !best || passing_bytes(best) < cause.bytes / MAJORITY_PARTS;
 	cause.since_s = cause.subject->process.layers[cause.layer].peak_elapsed_s;
 	return cause;
 }
@@ -166,12 +156,12 @@ static bool is_notable_peak(const struct groups *groups, const struct group *tot
 	if (bytes < LEAST_PEAK_BYTES || !is_worth_naming(groups, total))
 		return false;
 	if (total->key.on_device || total->key.layer == LAYER_PINNED)
-		return bytes >= total->peak_bytes / 10;
+		return bytes >= total->peak_bytes / PEAK_PARTS;
 	/* Blocks that were never touched, or that reused resident pages, cost nothing more. */
-	if ((groups->layers & LAYER_BIT(LAYER_PAGES)) && (!pages || pages->top_bytes < bytes / 4))
+	if ((groups->layers & LAYER_BIT(LAYER_PAGES)) && (!pages || pages->top_bytes < bytes / MINORITY_PARTS))
 		return false;
 	return bytes >=
-	       history_floor_since(&subject->resident.history, groups->now_s - RECENT_S) / 10;
+	       history_floor_since(&subject->resident.history, groups->now_s - RECENT_S) / PEAK_PARTS;
 }
 
 void find_peaks(const struct groups *groups, struct subject *subject, GArray *causes)
@@ -198,15 +188,15 @@ void find_copies(const struct groups *groups, struct subject *subject, GArray *c
 	const struct copiers *family = &subject->family;
 	double bytes = history_high_since(&family->copied, groups->now_s - RECENT_S, 0);
 
-	if (bytes < MAX(LEAST_COPIED_BYTES, subject->process.rss_bytes / 50) ||
+	if (bytes < MAX(LEAST_COPIED_BYTES, subject->process.rss_bytes / NOTABLE_PARTS) ||
 	    groups->now_s - subject->first_seen_s < SETTLED_S)
 		return;
 
 	/* Workers that come and go copy fast, and the sum over them stays where it was. */
 	double bytes_per_s = MIN(family->bytes_per_s,
-				 2 * history_rate(&family->copied, groups->now_s - 2 * RECENT_S));
-	bool growing = bytes_per_s * RECENT_S > MAX(LEAST_RISE_BYTES, bytes / 100) &&
-		       history_fall_since(&family->copied, groups->now_s - RECENT_S) < bytes / 2;
+				 COPY_RATE_TIMES * history_rate(&family->copied, groups->now_s - 2 * RECENT_S));
+	bool growing = bytes_per_s * RECENT_S > MAX(LEAST_RISE_BYTES, bytes / COPY_GROWTH_PARTS) &&
+		       history_fall_since(&family->copied, groups->now_s - RECENT_S) < bytes / MAJORITY_PARTS;
 
 	/* Scans of a large family come seconds apart, so at first no rate may be known. */
 	if (!growing && groups->now_s - subject->first_seen_s < FIRST_VERDICT_S &&
@@ -267,7 +257,7 @@ void find_gpu_caches(const struct groups *groups, struct subject *subject, GArra
 			.device = account->device,
 			.stack = largest_segment_stack(subject, account->device),
 			.bytes = account->cached_bytes - MAX(account->private_pool_bytes, 0),
-			.since_s = level_since_s(&device->spare, idle_bytes, idle_bytes / 20),
+			.since_s = level_since_s(&device->spare, idle_bytes, idle_bytes / LEVEL_PARTS),
 		};
 
 		g_array_append_val(causes, cause);

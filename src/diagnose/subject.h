@@ -1,13 +1,55 @@
-/* The totals of each process, which its groups are checked against. */
+/* A *subject* is what the diagnosis remembers of one process. */
 #pragma once
 
-#include "diagnose/groups.h"
+#include "diagnose/device_floor.h"
+#include "model/frameworks.h"
+#include "model/snapshot.h"
+
+/* One process on one GPU, by the framework's and the driver's own counts. */
+struct device_state {
+	struct gpu_account account; /* as last seen, without its `allocator` */
+	enum framework framework;
+	struct device_floor tensors, driver;
+	struct history spare; /* what the framework's cache had left at each peak */
+	struct history nvml, managed;
+};
+
+/* Pages that a process and its forked children have copied from each other. */
+struct copiers {
+	struct history copied;
+	s64 lowest_resident_bytes;
+	s64 stale_bytes; /* the parent's copies from children that have gone */
+	u32 children;
+	bool has_forked;
+	/* Summed afresh for each sample. */
+	s64 resident_bytes, copied_bytes, largest_bytes;
+	u32 copiers;
+	double bytes_per_s;
+	/* Kept from the last sample with many copies, as workers come and go. */
+	const struct stack *stack;
+	pid_t pid;
+	u32 workers;
+};
+
+struct subject {
+	struct process process; /* as last seen; its strings last as long as that sample */
+	u64 sample;
+	double first_seen_s;
+	struct group *groups; /* a list, in which each comes before its parent */
+	struct group *judged; /* the same, less the many stacks that have no history */
+	GArray *devices;      /* struct device_state */
+	struct trend resident;
+	struct trend unshared; /* RSS less file pages, which a fork does not move */
+	struct history mapped;
+	s64 older_bytes[LAYER_COUNT]; /* resident when the layer began: the most that can turn over
+				       */
+	struct copiers family;
+};
 
 struct subject *subject_new(double now_s);
 /* Its groups must be gone. */
 void subject_free(struct subject *subject);
 /* For when the GPU layer has started afresh: its totals fell, but nothing was freed. */
 void subject_forget_driver(struct subject *subject);
-
-/* Call once the groups hold the sample. */
-void subjects_observe(struct groups *groups, const struct snapshot *sample);
+/* NULL if absent. */
+struct device_state *subject_device(const struct subject *subject, s32 device);

@@ -1,9 +1,5 @@
+/* Compares what survived windows with the growth of pages. */
 #include "diagnose/survivors.h"
-
-/* A window sees a few steps of a job at most, so the rate that it suggests is rough. */
-#define RATE_TOLERANCE 3
-/* Windows on faults see more of a leak's pages than this. A line with fewer is another matter. */
-#define LEAST_SEEN_SHARE 0.005
 
 static bool is_mapped_directly(enum memory_kind kind)
 {
@@ -30,9 +26,9 @@ static bool has_survivors(const struct group *line, const struct cause *cause)
 /* Temporaries survive a window that is too short, but then on many lines and at any rate. */
 static bool accounts_for(const struct group *line, const struct cause *cause)
 {
-	return line->stack->lead && line->bytes > line->parent->bytes / 2 &&
-	       line->surviving_bytes_per_s > cause->bytes_per_s / RATE_TOLERANCE &&
-	       line->surviving_bytes_per_s < cause->bytes_per_s * RATE_TOLERANCE;
+	return line->stack->lead && line->bytes > line->parent->bytes / MAJORITY_PARTS &&
+	       line->surviving_bytes_per_s > cause->bytes_per_s / WINDOW_RATE_TIMES &&
+	       line->surviving_bytes_per_s < cause->bytes_per_s * WINDOW_RATE_TIMES;
 }
 
 bool survivors_claim(struct cause *cause)
@@ -104,7 +100,7 @@ void survivors_name_unseen(struct cause *cause)
 			best = line;
 		}
 	}
-	if (best && best_bytes > all_bytes / 2 && best_bytes > cause->bytes * LEAST_SEEN_SHARE)
+	if (best && best_bytes > all_bytes / MAJORITY_PARTS && best_bytes > cause->bytes * LEAST_SEEN_FRACTION)
 		cause->stack = best->stack;
 	else
 		survivors_corroborate(cause);

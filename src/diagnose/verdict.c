@@ -1,15 +1,5 @@
+/* The rule by which a rising floor becomes a verdict, and stops being one. */
 #include "diagnose/verdict.h"
-
-#define SLICES 6
-#define WINDOW_RATIO 1.3
-/* A window must pass for this long before it counts. */
-#define CONFIRMATION_S 0.9
-/* With no suspicion, a history is looked at this often. */
-#define IDLE_CHECK_S 1.0
-/* Three steps could be chance, unless they are this many times the least rise. */
-#define LARGE_RISE 16
-/* A queue that has been full before may take this long to fill again. */
-#define REFILL_S 40.0
 
 /* For each point, the lowest one from there on: what has never been given back since. */
 struct envelope {
@@ -46,9 +36,9 @@ struct pauses {
 /* The newest samples are left out: one that is high may be only the top of a swing. */
 static struct pauses find_pauses(const struct envelope *envelope, const struct climb *climb)
 {
-	double until_s = envelope->now_s - (envelope->now_s - climb->from_s) / 12;
+	double until_s = envelope->now_s - (envelope->now_s - climb->from_s) / UNSETTLED_PARTS;
 	const struct history *history = envelope->history;
-	double step_bytes = (climb->top_bytes - climb->base_bytes) / 16;
+	double step_bytes = (climb->top_bytes - climb->base_bytes) / PAUSE_END_PARTS;
 	double level_bytes = climb->base_bytes, rose_s = climb->from_s, longest_s = 0;
 
 	for (u32 i = history_index(history, climb->from_s); i < history->count; i++) {
@@ -92,20 +82,20 @@ static bool judge_window(const struct envelope *envelope, double from_s, double 
 	double rise = first + second;
 	int steps = 0, even_steps = 0;
 
-	if (rise < least_bytes || second < first / 2 || first < second / 3)
+	if (rise < least_bytes || second < first / SLOWING_PARTS || first < second / QUICKENING_PARTS)
 		return false;
 	for (int i = 1; i < SLICES; i++) {
 		double step = floors[i]->floor_bytes - floors[i - 1]->floor_bytes;
 
-		steps += step >= rise / 12;
-		even_steps += step >= rise / 7 && step <= rise / 2.5;
+		steps += step >= rise / STEP_PARTS;
+		even_steps += step >= rise / LEAST_EVEN_STEP_PARTS && step <= rise / MOST_EVEN_STEP_PARTS;
 	}
-	if (steps < (rise >= LARGE_RISE * least_bytes ? 3 : 4))
+	if (steps < LEAST_STEPS - (rise >= LARGE_RISE_TIMES * least_bytes))
 		return false;
 
 	const struct point *base = floors[0], *top = floors[SLICES - 1];
 
-	if (top->time_s - base->time_s < SHORTEST_WINDOW_S * 0.75)
+	if (top->time_s - base->time_s < LEAST_CLIMB_S)
 		return false;
 
 	*climb = (struct climb){
@@ -115,20 +105,23 @@ static bool judge_window(const struct envelope *envelope, double from_s, double 
 		.top_bytes = top->floor_bytes,
 		.bytes_per_s = (top->floor_bytes - base->floor_bytes) /
 			       MAX(top->time_s - base->time_s, window_s / 2),
-		.noisy = history_fall_since(history, from_s) >= rise / 2,
+		.noisy = history_fall_since(history, from_s) >= rise / NOISY_FALL_PARTS,
 	};
 	/* Under large swings, the troughs of all the slices must lie near one rising line. */
 	if (climb->noisy && (even_steps < SLICES - 1 ||
-			     history_fall_since(history, from_s + window_s / 2) < rise / 4 ||
+			     history_fall_since(history, from_s + window_s / 2) < rise / LASTING_NOISE_PARTS ||
 			     !above_earlier_floors(history, from_s, floors[2]->floor_bytes)))
 		return false;
 
 	struct pauses pauses = find_pauses(envelope, climb);
 
-	return pauses.present_s <= MAX(1.5 * pauses.longest_s, window_s / 8);
+	return pauses.present_s <= MAX(PAUSE_TIMES * pauses.longest_s, window_s / PAUSE_PARTS);
 }
 
-/* A buffer that fills and empties passes for a leak once. After that it must outdo itself. */
+/*
+ * A buffer that fills and empties looks like a leak the first time. A later climb is a leak only if
+ * it goes clearly higher, or lasts much longer, than the one that was undone.
+ */
 static bool repeats_a_cycle(const struct climb *cycle, const struct climb *climb)
 {
 	if (cycle->bytes_per_s <= 0)
@@ -137,8 +130,8 @@ static bool repeats_a_cycle(const struct climb *cycle, const struct climb *climb
 	double height_bytes = cycle->top_bytes - MIN(cycle->base_bytes, climb->base_bytes);
 	double period_s = MAX(cycle->to_s - cycle->from_s, height_bytes / cycle->bytes_per_s);
 
-	return climb->top_bytes < cycle->top_bytes + height_bytes / 4 &&
-	       climb->to_s - climb->from_s < 2 * period_s;
+	return climb->top_bytes < cycle->top_bytes + height_bytes / CYCLE_EXCESS_PARTS &&
+	       climb->to_s - climb->from_s < CYCLE_PERIOD_TIMES * period_s;
 }
 
 /* A short climb to a height that was reached and left a moment ago is one more swing. */
@@ -148,18 +141,18 @@ static bool refills(const struct history *history, const struct climb *climb)
 
 	if (climb->noisy || window_s > REFILL_S)
 		return false;
-	for (u32 i = history_index(history, climb->from_s - 4 * REFILL_S);
+	for (u32 i = history_index(history, climb->from_s - REFILL_MEMORY_S);
 	     history->points[i].time_s < climb->from_s; i++)
 		high_bytes = MAX(high_bytes, history->points[i].high_bytes);
 
 	double swings = (high_bytes - climb->base_bytes) / (climb->top_bytes - climb->base_bytes);
 
-	return swings >= 0.75 && swings <= 8;
+	return swings >= LEAST_REFILL_TIMES && swings <= MOST_REFILL_TIMES;
 }
 
 static bool is_news(const struct trend *trend, const struct climb *climb)
 {
-	double margin_bytes = (climb->top_bytes - climb->base_bytes) / 12;
+	double margin_bytes = (climb->top_bytes - climb->base_bytes) / NEW_GAIN_PARTS;
 
 	/* A long window goes on passing for a while after a burst has ended. */
 	if (!trend->rising && trend->climb.bytes_per_s > 0 &&
@@ -171,9 +164,9 @@ static bool is_news(const struct trend *trend, const struct climb *climb)
 /* Whether a shorter window shows that the growth has become much faster. */
 static bool overtakes(const struct climb *shorter, const struct climb *longer)
 {
-	return !longer->noisy && shorter->bytes_per_s > 1.5 * longer->bytes_per_s &&
+	return !longer->noisy && shorter->bytes_per_s > OVERTAKE_TIMES * longer->bytes_per_s &&
 	       shorter->top_bytes - shorter->base_bytes >
-		       (longer->top_bytes - longer->base_bytes) / 2;
+		       (longer->top_bytes - longer->base_bytes) / OVERTAKE_GAIN_PARTS;
 }
 
 /* The longest window that passes. */
@@ -205,7 +198,7 @@ static bool find_climb(const struct trend *trend, const struct envelope *envelop
 static void begin_climb(struct trend *trend, const struct climb *climb)
 {
 	double rest_s = climb->from_s - trend->climb.to_s;
-	bool resumes = trend->climb.bytes_per_s > 0 && rest_s < 8 * (climb->to_s - climb->from_s);
+	bool resumes = trend->climb.bytes_per_s > 0 && rest_s < RESUME_TIMES * (climb->to_s - climb->from_s);
 
 	trend->rest_s = resumes ? rest_s + SHORTEST_WINDOW_S / 2 : 0;
 	trend->crest_bytes = history_latest(&trend->history);
@@ -217,9 +210,9 @@ static void end_climb_if_stalled(struct trend *trend, const struct envelope *env
 {
 	struct climb *climb = &trend->climb;
 	struct pauses pauses = find_pauses(envelope, climb);
-	double patience_s = MAX(2.5 * pauses.longest_s, 1.5 * trend->rest_s);
+	double patience_s = MAX(STALL_TIMES * pauses.longest_s, PAUSE_TIMES * trend->rest_s);
 
-	if (pauses.present_s <= MAX(patience_s, MAX((envelope->now_s - climb->from_s) / 8, 4)))
+	if (pauses.present_s <= MAX(patience_s, MAX((envelope->now_s - climb->from_s) / PAUSE_PARTS, LEAST_STALL_S)))
 		return;
 	trend->rising = false;
 	climb->to_s = envelope->now_s - pauses.present_s;
@@ -243,7 +236,7 @@ static void end_climb_if_given_back(struct trend *trend, double floor_bytes)
 /* Troughs can line up by chance, so they must go on doing so. */
 static double confirmation_s(const struct climb *climb)
 {
-	return climb->noisy ? (climb->to_s - climb->from_s) / 10 : CONFIRMATION_S;
+	return climb->noisy ? (climb->to_s - climb->from_s) / NOISY_CONFIRMATION_PARTS : CONFIRMATION_S;
 }
 
 static void revise(struct trend *trend, double least_bytes)
@@ -295,13 +288,14 @@ bool climb_shows_in(const struct climb *climb, const struct history *whole, bool
 	struct thirds floors = history_thirds(whole, climb->from_s);
 	double first = floors.middle_bytes - floors.first_bytes;
 	double second = floors.last_bytes - floors.middle_bytes;
-	double expected = (climb->top_bytes - climb->base_bytes) * 4 / 5;
+	/* The climb is from the first slice to the last; the thirds end one slice sooner. */
+	double expected = (climb->top_bytes - climb->base_bytes) * (SLICES - 2) / (SLICES - 1);
 
 	if (confirmed)
-		return first + second >= expected / 5;
-	if (first + second < expected * 2 / 5 || MIN(first, second) < expected / 10)
+		return first + second >= expected * CONFIRMED_WHOLE_FRACTION;
+	if (first + second < expected * WHOLE_FRACTION || MIN(first, second) < expected * WHOLE_THIRD_FRACTION)
 		return false;
-	return history_fall_since(whole, climb->from_s) < (first + second) / 2 ||
+	return history_fall_since(whole, climb->from_s) < (first + second) / NOISY_FALL_PARTS ||
 	       above_earlier_floors(whole, climb->from_s, floors.last_bytes);
 }
 

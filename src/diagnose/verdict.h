@@ -1,11 +1,8 @@
 /* Whether a quantity keeps rising. Only floors count, so temporaries of any size do not. */
 #pragma once
 
+#include "diagnose/thresholds.h"
 #include "model/history.h"
-
-#define SHORTEST_WINDOW_S 10.0
-/* By now a clear leak has been found. */
-#define FIRST_VERDICT_S 12.0
 
 /* A stretch of time over which the floor rose. */
 struct climb {

@@ -1,3 +1,4 @@
+/* The message and the evidence of each finding that comes from a cause. */
 #include "diagnose/wording.h"
 
 #include "base/text.h"
@@ -154,7 +155,7 @@ static void describe_climb(GString *out, const struct cause *cause)
 
 	add_sentence(out, "Its floor rose by %s in %s%s.",
 		     format_size(climb->top_bytes - climb->base_bytes).text,
-		     format_duration((climb->to_s - climb->from_s) * 5 / 6).text,
+		     format_duration((climb->to_s - climb->from_s) * (SLICES - 1) / SLICES).text,
 		     climb->noisy ? ", beneath larger temporaries" : " and did not come back down");
 }
 
@@ -211,7 +212,7 @@ static s64 recent_floor(const struct groups *groups, const struct cause *cause, 
 	const struct group *total = subject_total(groups, cause->subject, LAYER_PAGES, role);
 
 	return total && total->trend
-		       ? history_floor_since(&total->trend->history, groups->now_s - RECENT_S / 3)
+		       ? history_floor_since(&total->trend->history, groups->now_s - SETTLED_S)
 		       : 0;
 }
 
@@ -240,7 +241,8 @@ static void describe_peak(GString *out, const struct groups *groups, const struc
 
 static void describe_gpu_cache(GString *out, const struct cause *cause)
 {
-	const struct gpu_account *account = &subject_device(cause->subject, cause->device)->account;
+	const struct device_state *device = subject_device(cause->subject, cause->device);
+	const struct gpu_account *account = &device->account;
 
 	add_sentence(out, "It has reserved %s for %s of live tensors.",
 		     format_size(account->tensor_bytes + account->cached_bytes).text,
@@ -248,7 +250,7 @@ static void describe_gpu_cache(GString *out, const struct cause *cause)
 	if (account->step_s != UNKNOWN && account->tensor_high_bytes > account->tensor_bytes)
 		add_sentence(out, "They peak at no more than %s in each step.",
 			     format_size(account->tensor_high_bytes).text);
-	if (account->releasable_bytes != UNKNOWN && !is_bfc_account(account))
+	if (account->releasable_bytes != UNKNOWN && device->framework != FRAMEWORK_BFC)
 		add_sentence(out, "%s lies in segments with no live tensor.",
 			     format_size(account->releasable_bytes).text);
 }
@@ -304,4 +306,22 @@ struct finding finding_from_cause(const struct groups *groups, const struct caus
 		.evidence = snapshot_string(snapshot, evidence->str),
 		.advice = advice_for(cause),
 	};
+}
+
+void findings_add_holder_evidence(struct snapshot *snapshot, const struct process *process)
+{
+	array_for_each(struct finding, finding, snapshot->findings) {
+		if (finding->pid != process->pid ||
+		    (finding->kind != FINDING_LEAK && finding->kind != FINDING_FRAGMENTATION))
+			continue;
+		if (finding->kind == FINDING_LEAK)
+			finding->evidence = snapshot_printf(
+				snapshot,
+				"%s No Python container%s kept growing in %s of looking, so the "
+				"holder is probably native: go by the stack.",
+				finding->evidence,
+				process->saw_light_container ? " with large enough items" : "",
+				format_duration(process->fruitless_search_s).text);
+		return;
+	}
 }

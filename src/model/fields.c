@@ -1,3 +1,4 @@
+/* The tables of fields, and reading and writing a member through them. */
 #include "model/fields.h"
 
 #include <math.h>
@@ -25,11 +26,12 @@ static const char *const origin_names[] = {"user", "library", "interpreter", "ru
 #define OPTIONAL .optional = true
 #define INTERNAL .internal = true
 #define KEY .key = true
+#define UNJUDGED .unjudged = true
 
 static const struct field snapshot_fields[] = {
 	FIELD(snapshot, unix_time_ms, INTERNAL), FIELD(snapshot, elapsed_s, .decimals = 3),
 	FIELD(snapshot, layers, INTERNAL),       FIELD(snapshot, by_container),
-	FIELD(snapshot, still_watching),
+	FIELD(snapshot, still_watching), FIELD(snapshot, verdict_notes, INTERNAL),
 };
 SHAPE(snapshot);
 
@@ -69,12 +71,12 @@ static const struct field row_fields[] = {
 	FIELD(row, windowed, KEY),
 	FIELD(row, bytes),
 	FIELD(row, count),
-	FIELD(row, young_bytes, INTERNAL),
-	FIELD(row, young_count, INTERNAL),
+	FIELD(row, young_bytes, INTERNAL, UNJUDGED),
+	FIELD(row, young_count, INTERNAL, UNJUDGED),
 	FIELD(row, error_bytes),
 	FIELD(row, floor_bytes, INTERNAL),
 	FIELD(row, peak_bytes),
-	FIELD(row, peak_count),
+	FIELD(row, peak_count, UNJUDGED),
 	FIELD(row, growth_bytes_per_s),
 };
 SHAPE(row);
@@ -327,5 +329,13 @@ void shape_reset(const struct shape *shape, void *item)
 	for (EACH_FIELD(field, shape)) {
 		if (field->optional)
 			field_set_number(field, item, UNKNOWN * field_scale(field));
+	}
+}
+
+void shape_round(const struct shape *shape, void *item)
+{
+	for (EACH_FIELD(field, shape)) {
+		if (field->type == FIELD_DOUBLE)
+			field_set_number(field, item, field_number(field, item));
 	}
 }

@@ -25,6 +25,7 @@ struct field {
 	bool optional; /* UNKNOWN is not a value */
 	bool zero_is_unknown;
 	bool internal;            /* recorded, but left out of JSON */
+	bool unjudged; /* no verdict depends on it, so the rows of a recorded sample leave it out */
 	bool key;                 /* a part of the item's identity */
 	u8 decimals;              /* that a double keeps */
 	const char *const *names; /* of an enum's values */
@@ -67,3 +68,5 @@ void field_set_pointer(const struct field *field, void *item, const void *pointe
 const struct field *shape_field(const struct shape *shape, const char *name);
 /* Makes an item that says nothing: UNKNOWN where that is allowed, else zero. */
 void shape_reset(const struct shape *shape, void *item);
+/* Leaves each double with only the decimals that a recording keeps. */
+void shape_round(const struct shape *shape, void *item);

@@ -37,6 +37,7 @@ const struct framework_row frameworks[FRAMEWORK_COUNT] = {
 		{
 			.name = "PyTorch",
 			.allocator = "pytorch",
+			.gpu_library = "libc10_cuda",
 			.hook_libraries = {"libc10.", "libc10-"},
 			.hooks = {[SOURCE_HOST_TENSORS] = pytorch_on_host,
 				  [SOURCE_DEVICE_TENSORS] = pytorch_on_device,

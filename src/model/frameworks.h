@@ -27,6 +27,7 @@ struct framework_row {
 	const char *name;      /* for people */
 	const char *allocator; /* for a GPU account */
 
+	const char *gpu_library; /* has the variable by which its GPU cache is found; or NULL */
 	const char *hook_libraries[5];
 	/* Hooks on running out of memory cost nothing until then, so they go with the driver's. */
 	const struct hook_row *hooks[UPROBE_SOURCE_COUNT]; /* NULL where it has none */

@@ -127,6 +127,11 @@ void snapshot_note(struct snapshot *snapshot, const char *format, ...)
 		g_ptr_array_add(snapshot->notes, (void *)text);
 }
 
+void snapshot_add_verdict_note(struct snapshot *snapshot, const char *text)
+{
+	g_ptr_array_insert(snapshot->notes, (int)snapshot->verdict_notes++, (void *)text);
+}
+
 const struct process *snapshot_process(const struct snapshot *snapshot, pid_t pid)
 {
 	array_for_each(const struct process, process, snapshot->processes)

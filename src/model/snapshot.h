@@ -253,6 +253,7 @@ struct snapshot {
 	u32 layers;          /* LAYER_BIT of each one that is on */
 	bool by_container;   /* the target is a cgroup, a container or the machine */
 	bool still_watching; /* no verdict yet: too little history, or a floor that rises */
+	u32 verdict_notes;   /* this many of the first notes come from the diagnosis */
 	struct accuracy accuracy;
 	struct account account;
 	struct machine machine;
@@ -287,6 +288,8 @@ const char *snapshot_string(struct snapshot *snapshot, const char *text);
 const char *snapshot_printf(struct snapshot *snapshot, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* Adds a note, unless the same one is there. */
 void snapshot_note(struct snapshot *snapshot, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Adds one of the diagnosis's notes, which lead the others. The text must be the snapshot's. */
+void snapshot_add_verdict_note(struct snapshot *snapshot, const char *text);
 
 /* NULL if absent. */
 const struct process *snapshot_process(const struct snapshot *snapshot, pid_t pid);

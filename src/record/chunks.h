@@ -8,7 +8,7 @@
 #define RECORDING_MAGIC "memleak-gpu rec\n"
 #define RECORDING_MAGIC_BYTES 16
 #define RECORDING_HEADER_BYTES (RECORDING_MAGIC_BYTES + 4)
-#define RECORDING_VERSION 1
+#define RECORDING_VERSION 2
 #define MOST_CHUNK_BYTES (256 * MIB)
 
 struct chunk_writer;

@@ -1,3 +1,4 @@
+/* Reads the entries of a recording, of any format, back into snapshots. */
 #include "record/chunks.h"
 #include "record/schema.h"
 #include "record/source.h"
@@ -7,28 +8,30 @@
 #define ENTRY_OVERHEAD_BYTES 48
 
 struct decoder {
-	struct catalog *catalog;
+	struct source_options options;
 	struct chunk_reader *chunks;
 	GString *payload;
+	struct reader rest; /* of the payload */
 	GArray *schemas; /* struct table_schema */
 	GPtrArray *strings, *frames, *stacks;
 	s64 dictionary_bytes;
 	/* An element has a cell for each field of our own shape. */
-	GArray *tables[SECTION_COUNT];
+	GArray *tables[ENTRY_KIND_COUNT][SECTION_COUNT];
 };
 
-static void *decoder_open(gzFile file, struct catalog *catalog)
+static void *decoder_open(const struct source_options *options)
 {
 	struct decoder *decoder = g_new0(struct decoder, 1);
 
-	decoder->catalog = catalog;
-	decoder->chunks = chunk_reader_open(file);
+	decoder->options = *options;
+	decoder->chunks = chunk_reader_open(options->file);
 	decoder->payload = g_string_new(NULL);
 	decoder->strings = g_ptr_array_new_with_free_func(g_free);
 	decoder->frames = g_ptr_array_new();
 	decoder->stacks = g_ptr_array_new();
+	for (int kind = 0; kind < ENTRY_KIND_COUNT; kind++)
 	for (u32 i = 0; i < SECTION_COUNT; i++)
-		decoder->tables[i] =
+		decoder->tables[kind][i] =
 			g_array_new(FALSE, TRUE, sections[i].shape->field_count * sizeof(u64));
 	return decoder;
 }
@@ -37,8 +40,9 @@ static void decoder_close(void *source)
 {
 	struct decoder *decoder = source;
 
+	for (int kind = 0; kind < ENTRY_KIND_COUNT; kind++)
 	for (u32 i = 0; i < SECTION_COUNT; i++)
-		g_array_unref(decoder->tables[i]);
+		g_array_unref(decoder->tables[kind][i]);
 	g_ptr_array_unref(decoder->strings);
 	g_ptr_array_unref(decoder->frames);
 	g_ptr_array_unref(decoder->stacks);
@@ -96,7 +100,7 @@ static size_t read_frame(struct decoder *decoder, struct reader *reader)
 		if (column->field)
 			set_field(decoder, column, cell, &draft, NULL);
 	}
-	g_ptr_array_add(decoder->frames, (void *)catalog_frame(decoder->catalog, &draft));
+	g_ptr_array_add(decoder->frames, (void *)catalog_frame(decoder->options.catalog, &draft));
 	/* Its names are shared, but were hashed again: charging for that bounds the time too. */
 	return sizeof(draft) + (strlen(draft.function ?: "") + strlen(draft.module ?: "") +
 				strlen(draft.file ?: "") + strlen(draft.source ?: ""));
@@ -115,16 +119,16 @@ static size_t read_stack(struct decoder *decoder, struct reader *reader)
 	if (reader->failed)
 		return 0;
 	g_ptr_array_add(decoder->stacks,
-			(void *)catalog_stack(decoder->catalog, frames, depth, head & 1));
+			(void *)catalog_stack(decoder->options.catalog, frames, depth, head & 1));
 	return depth * sizeof(frames[0]);
 }
 
 static int read_entries(struct decoder *decoder, struct reader *reader,
-			size_t (*read_entry)(struct decoder *, struct reader *))
+			size_t (*read_one)(struct decoder *, struct reader *))
 {
 	for (u64 left = reader_uleb128(reader); left && !reader->failed; left--) {
 		decoder->dictionary_bytes +=
-			(s64)read_entry(decoder, reader) + ENTRY_OVERHEAD_BYTES;
+			(s64)read_one(decoder, reader) + ENTRY_OVERHEAD_BYTES;
 		if (decoder->dictionary_bytes > MOST_DICTIONARY_BYTES)
 			return -E2BIG;
 	}
@@ -183,17 +187,15 @@ static int read_changes(struct reader *reader, GArray *table, const struct secti
 	return reader->failed ? -EBADMSG : 0;
 }
 
-static int read_report(struct decoder *decoder, struct reader *reader)
+static int read_tables(struct decoder *decoder, enum entry_kind kind, struct reader *reader)
 {
-	int error = read_entries(decoder, reader, read_string);
+	int error = 0;
 
-	error = error ?: read_entries(decoder, reader, read_frame);
-	error = error ?: read_entries(decoder, reader, read_stack);
 	for (u32 i = 1; !error && i < decoder->schemas->len; i++) {
 		const struct table_schema *schema =
 			&g_array_index(decoder->schemas, struct table_schema, i);
 		GArray *table =
-			schema->section ? decoder->tables[schema->section - sections] : NULL;
+			schema->section ? decoder->tables[kind][schema->section - sections] : NULL;
 
 		error = read_removals(reader, table)
 				?: read_additions(reader, table, schema->section);
@@ -205,10 +207,10 @@ static int read_report(struct decoder *decoder, struct reader *reader)
 	return error;
 }
 
-static void fill_section(const struct decoder *decoder, const struct section *section,
+static void fill_section(const struct decoder *decoder, enum entry_kind kind, const struct section *section,
 			 struct snapshot *snapshot)
 {
-	GArray *table = decoder->tables[section - sections];
+	GArray *table = decoder->tables[kind][section - sections];
 	u32 length = section_resize(section, snapshot, table->len);
 
 	array_for_each(const struct table_schema, schema, decoder->schemas) {
@@ -225,32 +227,78 @@ static void fill_section(const struct decoder *decoder, const struct section *se
 	}
 }
 
-static int decoder_next(void *source, struct stamp *stamp)
+static struct snapshot *snapshot_of(const struct decoder *decoder, enum entry_kind kind)
 {
-	struct decoder *decoder = source;
+	struct snapshot *snapshot = snapshot_new();
+
+	for (u32 i = 0; i < SECTION_COUNT; i++)
+		fill_section(decoder, kind, &sections[i], snapshot);
+	snapshot_mend(snapshot, decoder->options.catalog);
+	return snapshot;
+}
+
+static int read_chunk(struct decoder *decoder)
+{
 	int error = chunk_read(decoder->chunks, decoder->payload);
 	struct reader reader = reader_of(decoder->payload->str, decoder->payload->len);
-	struct snapshot head = {0};
 
 	if (error)
 		return error;
 	if (!decoder->schemas)
-		return schema_read(&reader, &decoder->schemas) ?: decoder_next(source, stamp);
-	error = read_report(decoder, &reader);
-	fill_section(decoder, &sections[SECTION_SNAPSHOT], &head);
+		return schema_read(&reader, &decoder->schemas) ?: read_chunk(decoder);
+	decoder->rest = reader;
+	return 0;
+}
+
+/* In format 1 a chunk is one report, with neither a kind nor a length. */
+static int read_entry(struct decoder *decoder, u64 *kind)
+{
+	struct reader *rest = &decoder->rest;
+	bool is_format_1 = decoder->options.version == 1;
+
+	*kind = is_format_1 ? ENTRY_REPORT : reader_uleb128(rest);
+	int error = read_entries(decoder, rest, read_string)
+			    ?: read_entries(decoder, rest, read_frame)
+			    ?: read_entries(decoder, rest, read_stack);
+	u64 length = is_format_1 ? reader_left(rest) : reader_uleb128(rest);
+	const u8 *bytes = reader_take(rest, length);
+
+	if (error || rest->failed)
+		return error ?: -EBADMSG;
+	struct reader tables = reader_of(bytes, length);
+
+	if (*kind == ENTRY_REPORT)
+		return read_tables(decoder, ENTRY_REPORT, &tables);
+	if (*kind != ENTRY_SAMPLE || !decoder->options.samples.take)
+		return 0;
+	if ((error = read_tables(decoder, ENTRY_SAMPLE, &tables)))
+		return error;
+	g_autoptr(Snapshot) sample = snapshot_of(decoder, ENTRY_SAMPLE);
+
+	decoder->options.samples.take(sample, decoder->options.samples.context);
+	return 0;
+}
+
+static int decoder_next(void *source, struct stamp *stamp)
+{
+	struct decoder *decoder = source;
+	struct snapshot head = {0};
+	u64 kind = ENTRY_SAMPLE;
+	int error = 0;
+
+	while (!error && kind != ENTRY_REPORT)
+		error = (reader_left(&decoder->rest) ? 0 : read_chunk(decoder))
+				?: read_entry(decoder, &kind);
+	if (error)
+		return error;
+	fill_section(decoder, ENTRY_REPORT, &sections[SECTION_SNAPSHOT], &head);
 	*stamp = (struct stamp){head.unix_time_ms, head.elapsed_s};
-	return error;
+	return 0;
 }
 
 static struct snapshot *decoder_snapshot(void *source)
 {
-	struct decoder *decoder = source;
-	struct snapshot *snapshot = snapshot_new();
-
-	for (u32 i = 0; i < SECTION_COUNT; i++)
-		fill_section(decoder, &sections[i], snapshot);
-	snapshot_mend(snapshot, decoder->catalog);
-	return snapshot;
+	return snapshot_of(source, ENTRY_REPORT);
 }
 
 const struct source_kind recorded_source = {decoder_open, decoder_next, decoder_snapshot,

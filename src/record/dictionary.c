@@ -1,4 +1,8 @@
+/* Numbers strings, frames and stacks, and forgets the numbers that have not been used lately. */
 #include "record/dictionary.h"
+
+/* Once this many stacks have been used, those that were not among them are forgotten. */
+#define GENERATION_STACKS 200000
 
 struct entries {
 	GHashTable *numbers; /* from 1; 0 stands for NULL */
@@ -7,7 +11,9 @@ struct entries {
 };
 
 struct dictionary {
-	struct entries strings, frames, stacks; /* keyed by their addresses in the catalog */
+	struct entries strings, frames; /* keyed by their addresses in the catalog */
+	struct entries stacks; /* by their serials, since an address can be used again */
+	GHashTable *older_stacks;
 	/* A message differs in each report, so only the last two reports' texts are remembered. */
 	GHashTable *texts, *older_texts;
 };
@@ -54,6 +60,7 @@ struct dictionary *dictionary_open(void)
 	dictionary->strings = entries_new();
 	dictionary->frames = entries_new();
 	dictionary->stacks = entries_new();
+	dictionary->older_stacks = g_hash_table_new(NULL, NULL);
 	dictionary->texts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	dictionary->older_texts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	return dictionary;
@@ -64,6 +71,7 @@ void dictionary_close(struct dictionary *dictionary)
 	entries_clear(&dictionary->strings);
 	entries_clear(&dictionary->frames);
 	entries_clear(&dictionary->stacks);
+	g_hash_table_unref(dictionary->older_stacks);
 	g_hash_table_unref(dictionary->texts);
 	g_hash_table_unref(dictionary->older_texts);
 	g_free(dictionary);
@@ -110,9 +118,16 @@ static u32 frame_number(struct dictionary *dictionary, const struct frame *frame
 
 static u32 stack_number(struct dictionary *dictionary, const struct stack *stack)
 {
-	u32 number = entries_find(&dictionary->stacks, stack);
+	if (!stack)
+		return 0;
+	void *key = GSIZE_TO_POINTER(stack->serial + 1);
+	void *older = g_hash_table_lookup(dictionary->older_stacks, key);
 
-	if (number || !stack)
+	if (older)
+		g_hash_table_insert(dictionary->stacks.numbers, key, older);
+	u32 number = entries_find(&dictionary->stacks, key);
+
+	if (number)
 		return number;
 
 	u32 depth = MIN(stack->depth, MOST_STACK_DEPTH);
@@ -121,7 +136,7 @@ static u32 stack_number(struct dictionary *dictionary, const struct stack *stack
 		    depth << 1 | (stack->truncated || depth < stack->depth));
 	for (u32 i = 0; i < depth; i++)
 		put_uleb128(dictionary->stacks.fresh, frame_number(dictionary, stack->frames[i]));
-	return entries_add(&dictionary->stacks, stack);
+	return entries_add(&dictionary->stacks, key);
 }
 
 u64 dictionary_cell(struct dictionary *dictionary, const struct field *field, const void *item)
@@ -136,14 +151,22 @@ u64 dictionary_cell(struct dictionary *dictionary, const struct field *field, co
 	}
 }
 
-void dictionary_flush(struct dictionary *dictionary, GString *out)
+static void start_generation(GHashTable **current, GHashTable **older)
 {
-	GHashTable *oldest = dictionary->older_texts;
+	GHashTable *oldest = *older;
 
+	g_hash_table_remove_all(oldest);
+	*older = *current;
+	*current = oldest;
+}
+
+void dictionary_flush(struct dictionary *dictionary, bool ends_report, GString *out)
+{
 	entries_flush(&dictionary->strings, out);
 	entries_flush(&dictionary->frames, out);
 	entries_flush(&dictionary->stacks, out);
-	g_hash_table_remove_all(oldest);
-	dictionary->older_texts = dictionary->texts;
-	dictionary->texts = oldest;
+	if (ends_report)
+		start_generation(&dictionary->texts, &dictionary->older_texts);
+	if (g_hash_table_size(dictionary->stacks.numbers) > GENERATION_STACKS)
+		start_generation(&dictionary->stacks.numbers, &dictionary->older_stacks);
 }

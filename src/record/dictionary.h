@@ -10,4 +10,4 @@ void dictionary_close(struct dictionary *dictionary);
 /* The number that stands for a field's value. */
 u64 dictionary_cell(struct dictionary *dictionary, const struct field *field, const void *item);
 /* Appends the entries made since the last call. */
-void dictionary_flush(struct dictionary *dictionary, GString *out);
+void dictionary_flush(struct dictionary *dictionary, bool ends_report, GString *out);

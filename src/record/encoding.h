@@ -5,6 +5,13 @@
 
 #define FRAMES_TABLE "frames"
 
+/* From format 2 on, a chunk is a run of these. Each kind has its own state of every table. */
+enum entry_kind {
+	ENTRY_REPORT,
+	ENTRY_SAMPLE, /* what the diagnosis was given */
+	ENTRY_KIND_COUNT,
+};
+
 /* What the number in a cell means. */
 enum cell_kind {
 	CELL_NUMBER,

@@ -1,3 +1,4 @@
+/* Writes each report and sample as its changes from the one before. */
 #include "record/recorder.h"
 
 #include "base/table.h"
@@ -5,12 +6,16 @@
 #include "record/dictionary.h"
 
 #define NO_SLOT UINT32_MAX
+/* Samples wait for the next report, as they pack better together, but only up to this much. */
+#define MOST_PENDING_BYTES MIB
 
 struct recorder {
 	struct chunk_writer *chunks;
 	struct dictionary *dictionary;
 	bool started;
-	GArray *tables[SECTION_COUNT]; /* as a reader has them; an element is one item's cells */
+	GString *pending; /* the entries of the next chunk */
+	/* As a reader has them. An element is one item's cells. */
+	GArray *tables[ENTRY_KIND_COUNT][SECTION_COUNT];
 };
 
 /* What turns a table into the items of a new report. */
@@ -41,8 +46,10 @@ struct recorder *recorder_open(void)
 
 	recorder->chunks = chunk_writer_open();
 	recorder->dictionary = dictionary_open();
-	for (u32 i = 0; i < SECTION_COUNT; i++)
-		recorder->tables[i] = cells_new(sections[i].shape);
+	recorder->pending = g_string_new(NULL);
+	for (int kind = 0; kind < ENTRY_KIND_COUNT; kind++)
+		for (u32 i = 0; i < SECTION_COUNT; i++)
+			recorder->tables[kind][i] = cells_new(sections[i].shape);
 	return recorder;
 }
 
@@ -50,8 +57,10 @@ void recorder_close(struct recorder *recorder)
 {
 	if (!recorder)
 		return;
-	for (u32 i = 0; i < SECTION_COUNT; i++)
-		g_array_unref(recorder->tables[i]);
+	for (int kind = 0; kind < ENTRY_KIND_COUNT; kind++)
+		for (u32 i = 0; i < SECTION_COUNT; i++)
+			g_array_unref(recorder->tables[kind][i]);
+	g_string_free(recorder->pending, TRUE);
 	dictionary_close(recorder->dictionary);
 	chunk_writer_close(recorder->chunks);
 	g_free(recorder);
@@ -83,17 +92,19 @@ static void write_schema(struct recorder *recorder, GString *out)
 }
 
 static GArray *items_of(struct recorder *recorder, const struct section *section,
-			const struct snapshot *snapshot)
+			enum entry_kind kind, const struct snapshot *snapshot)
 {
 	GArray *items = cells_new(section->shape);
 
+	if (section->only_in == (kind == ENTRY_SAMPLE ? ONLY_REPORTS : ONLY_SAMPLES))
+		return items;
 	g_array_set_size(items, section_length(section, snapshot));
 	for (u32 i = 0; i < items->len; i++) {
 		const void *item = section_item(section, snapshot, i);
 		u64 *cell = cells_at(items, i);
 
 		for (EACH_FIELD(field, section->shape))
-			*cell++ = dictionary_cell(recorder->dictionary, field, item);
+			*cell++ = kind == ENTRY_SAMPLE && field->unjudged && section == &sections[SECTION_ROWS] ? 0 : dictionary_cell(recorder->dictionary, field, item);
 	}
 	return items;
 }
@@ -186,11 +197,11 @@ static void put_changes(GArray *before, GArray *after, u32 column, GString *out)
 }
 
 /* Returns the slot of each item. */
-static u32 *put_table(struct recorder *recorder, u32 index, GArray *items, GString *out)
+static u32 *put_table(GArray **tables, u32 index, GArray *items, GString *out)
 {
 	const struct shape *shape = sections[index].shape;
-	g_autoptr(GArray) before = recorder->tables[index];
-	GArray *after = recorder->tables[index] = cells_new(shape);
+	g_autoptr(GArray) before = tables[index];
+	GArray *after = tables[index] = cells_new(shape);
 	struct edit edit = {&sections[index], before, items, g_new0(u32, items->len + 1)};
 
 	put_removals(&edit, out);
@@ -215,32 +226,55 @@ static void point_blocks_at_slots(GArray *blocks, const u32 *slot_of_row, u32 ro
 	}
 }
 
-int recorder_add(struct recorder *recorder, const struct snapshot *snapshot, GString *out)
+static int put_entry(struct recorder *recorder, enum entry_kind kind, const struct snapshot *snapshot)
 {
-	g_autoptr(GString) tables = g_string_new(NULL), payload = g_string_new(NULL);
+	g_autoptr(GString) tables = g_string_new(NULL);
 	g_autofree u32 *slot_of_row = NULL;
 
 	for (u32 i = 0; i < SECTION_COUNT; i++) {
 		if (section_length(&sections[i], snapshot) > sections[i].most_items)
 			return -E2BIG;
 
-		g_autoptr(GArray) items = items_of(recorder, &sections[i], snapshot);
+		g_autoptr(GArray) items = items_of(recorder, &sections[i], kind, snapshot);
 
 		if (i == SECTION_BLOCKS)
 			point_blocks_at_slots(items, slot_of_row, snapshot->rows->len);
 
-		g_autofree u32 *slots = put_table(recorder, i, items, tables);
+		g_autofree u32 *slots = put_table(recorder->tables[kind], i, items, tables);
 
 		if (i == SECTION_ROWS)
 			slot_of_row = g_steal_pointer(&slots);
 	}
-	dictionary_flush(recorder->dictionary, payload);
-	g_string_append_len(payload, tables->str, (gssize)tables->len);
-	if (payload->len > MOST_CHUNK_BYTES)
-		return -E2BIG;
+	put_uleb128(recorder->pending, kind);
+	dictionary_flush(recorder->dictionary, kind == ENTRY_REPORT, recorder->pending);
+	put_uleb128(recorder->pending, tables->len);
+	g_string_append_len(recorder->pending, tables->str, (gssize)tables->len);
+	return recorder->pending->len > MOST_CHUNK_BYTES ? -E2BIG : 0;
+}
+
+static void write_pending(struct recorder *recorder, GString *out)
+{
 	if (!recorder->started)
 		write_schema(recorder, out);
 	recorder->started = true;
-	chunk_write(recorder->chunks, payload, out);
-	return 0;
+	chunk_write(recorder->chunks, recorder->pending, out);
+	g_string_truncate(recorder->pending, 0);
+}
+
+int recorder_add(struct recorder *recorder, const struct snapshot *snapshot, GString *out)
+{
+	int error = put_entry(recorder, ENTRY_REPORT, snapshot);
+
+	if (!error)
+		write_pending(recorder, out);
+	return error;
+}
+
+int recorder_add_sample(struct recorder *recorder, const struct snapshot *sample, GString *out)
+{
+	int error = put_entry(recorder, ENTRY_SAMPLE, sample);
+
+	if (!error && recorder->pending->len > MOST_PENDING_BYTES)
+		write_pending(recorder, out);
+	return error;
 }

@@ -1,3 +1,4 @@
+/* Tells the kind of a file, lists its reports, and steps to the one that is asked for. */
 #include "record/recording.h"
 
 #include "base/log.h"
@@ -10,8 +11,7 @@
 
 struct recording {
 	const char *path;
-	struct catalog *catalog;
-	gzFile file;
+	struct source_options options;
 	const struct source_kind *kind;
 	void *source;
 	u32 stepped; /* reports that the source has passed */
@@ -30,7 +30,7 @@ static int refuse_foreign(const struct recording *recording)
 static int choose_kind(struct recording *recording)
 {
 	char start[SNIFF_BYTES];
-	int count = gzread(recording->file, start, sizeof(start));
+	int count = gzread(recording->options.file, start, sizeof(start));
 	u32 version;
 
 	if (count <= 0)
@@ -44,7 +44,7 @@ static int choose_kind(struct recording *recording)
 	if (count < RECORDING_HEADER_BYTES)
 		return 0;
 	memcpy(&version, start + RECORDING_MAGIC_BYTES, sizeof(version));
-	version = GUINT32_FROM_LE(version);
+	version = recording->options.version = GUINT32_FROM_LE(version);
 	if (version > RECORDING_VERSION)
 		return log_error(
 			-EPROTONOSUPPORT,
@@ -60,10 +60,10 @@ static void start_over(struct recording *recording)
 
 	if (recording->source)
 		recording->kind->close(recording->source);
-	gzrewind(recording->file);
+	gzrewind(recording->options.file);
 	if (recording->kind == &recorded_source)
-		gzread(recording->file, header, sizeof(header));
-	recording->source = recording->kind->open(recording->file, recording->catalog);
+		gzread(recording->options.file, header, sizeof(header));
+	recording->source = recording->kind->open(&recording->options);
 	recording->stepped = 0;
 }
 
@@ -111,9 +111,9 @@ int recording_open(const char *path, struct catalog *catalog, struct recording *
 	g_autoptr(Recording) recording = g_new0(struct recording, 1);
 	struct stamp stamp;
 
-	*recording = (struct recording){path, catalog, .stamps = array_new(struct stamp)};
+	*recording = (struct recording){path, .options.catalog = catalog, .stamps = array_new(struct stamp)};
 
-	int error = input_open(path, &recording->file) ?: choose_kind(recording);
+	int error = input_open(path, &recording->options.file) ?: choose_kind(recording);
 
 	if (error)
 		return error;
@@ -134,8 +134,8 @@ void recording_close(struct recording *recording)
 		return;
 	if (recording->source)
 		recording->kind->close(recording->source);
-	if (recording->file)
-		gzclose(recording->file);
+	if (recording->options.file)
+		gzclose(recording->options.file);
 	g_array_unref(recording->stamps);
 	g_free(recording);
 }
@@ -148,6 +148,17 @@ const GArray *recording_stamps(const struct recording *recording)
 bool recording_is_json(const struct recording *recording)
 {
 	return recording->kind == &saved_json_source;
+}
+
+bool recording_has_samples(const struct recording *recording)
+{
+	return recording->options.version > 1;
+}
+
+void recording_follow_samples(struct recording *recording, struct sample_sink samples)
+{
+	recording->options.samples = samples;
+	start_over(recording);
 }
 
 struct snapshot *recording_read(struct recording *recording, u32 index)

@@ -10,6 +10,12 @@ struct stamp {
 
 struct recording;
 
+/* Is given each sample, which it must not keep without a reference. */
+struct sample_sink {
+	void (*take)(struct snapshot *sample, void *context);
+	void *context;
+};
+
 /* Fails unless there is a whole report, and warns if only some can be read. Logs why. */
 int recording_open(const char *path, struct catalog *catalog, struct recording **out);
 void recording_close(struct recording *recording);
@@ -18,6 +24,10 @@ void recording_close(struct recording *recording);
 const GArray *recording_stamps(const struct recording *recording);
 /* Whether it is saved JSON, which has only the stacks that were listed. */
 bool recording_is_json(const struct recording *recording);
+/* False for saved JSON, and for a recording of format 1. */
+bool recording_has_samples(const struct recording *recording);
+/* From now on, reading a report first gives the sink the samples up to that report's own. */
+void recording_follow_samples(struct recording *recording, struct sample_sink samples);
 /* A new snapshot, or NULL after a warning. It is quickest to ask in rising order. */
 struct snapshot *recording_read(struct recording *recording, u32 index);
 

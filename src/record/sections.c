@@ -1,24 +1,13 @@
+/* The table of sections, and the way from each to its items in a snapshot. */
 #include "record/sections.h"
 
 #define IN_SNAPSHOT(member) offsetof(struct snapshot, member)
-#define SINGLE(member)                                                                             \
-	{                                                                                          \
-#member, &member##_shape, PLACE_SNAPSHOT, 0, IN_SNAPSHOT(member), 1, false         \
-	}
-#define ARRAY(member, type, most, keyed)                                                           \
-	{                                                                                          \
-#member, &type##_shape, PLACE_ARRAY, IN_SNAPSHOT(member), 0, most, keyed           \
-	}
-#define LAYER(name, layer)                                                                         \
-	{                                                                                          \
-		"processes." name, &layer_state_shape, PLACE_PART, IN_SNAPSHOT(processes),         \
-			offsetof(struct process, layers[layer]), MOST_PROCESSES, false             \
-	}
-#define TOP_ROW(index)                                                                             \
-	{                                                                                          \
-		"findings.top" #index, &row_shape, PLACE_PART, IN_SNAPSHOT(findings),              \
-			offsetof(struct finding, top_rows[index]), MOST_OTHERS, false              \
-	}
+#define SINGLE(member, only_in) {#member, &member##_shape, PLACE_SNAPSHOT, 0, IN_SNAPSHOT(member), 1, false, only_in}
+#define ARRAY(member, type, most, keyed, only_in) {#member, &type##_shape, PLACE_ARRAY, IN_SNAPSHOT(member), 0, most, keyed, only_in}
+#define PART(name, array, owner, member, type, most, only_in) {#array "." name, &type##_shape, PLACE_PART, IN_SNAPSHOT(array), offsetof(struct owner, member), most, false, only_in}
+#define LAYER(name, layer) PART(name, processes, process, layers[layer], layer_state, MOST_PROCESSES, 0)
+#define TOP_ROW(index) PART("top" #index, findings, finding, top_rows[index], row, MOST_OTHERS, ONLY_REPORTS)
+#define INCIDENT(name, member, type) PART(name, incidents, incident, member, type, MOST_OTHERS, ONLY_SAMPLES)
 
 #define MOST_ROWS (1 << 21)
 #define MOST_PROCESSES (1 << 15)
@@ -27,30 +16,37 @@
 G_STATIC_ASSERT(LAYER_COUNT == 6 && MAX_TOP_ROWS == 5);
 
 const struct section sections[] = {
-	{"snapshot", &snapshot_shape, PLACE_SNAPSHOT, 0, 0, 1, false},
-	ARRAY(rows, row, MOST_ROWS, true),
-	ARRAY(blocks, block, MOST_ROWS, true),
-	SINGLE(accuracy),
-	SINGLE(account),
-	SINGLE(machine),
-	ARRAY(processes, process, MOST_PROCESSES, false),
+	{"snapshot", &snapshot_shape, PLACE_SNAPSHOT, 0, 0, 1, false, 0},
+	ARRAY(rows, row, MOST_ROWS, true, 0),
+	ARRAY(blocks, block, MOST_ROWS, true, ONLY_REPORTS),
+	SINGLE(accuracy, ONLY_REPORTS),
+	SINGLE(account, 0),
+	SINGLE(machine, 0),
+	ARRAY(processes, process, MOST_PROCESSES, false, 0),
 	LAYER("heap", LAYER_HEAP),
 	LAYER("mmap", LAYER_MMAP),
 	LAYER("pages", LAYER_PAGES),
 	LAYER("gpu", LAYER_GPU),
 	LAYER("pinned", LAYER_PINNED),
 	LAYER("tensor", LAYER_TENSOR),
-	ARRAY(cgroups, cgroup, MOST_OTHERS, false),
-	ARRAY(gpu_accounts, gpu_account, MOST_OTHERS, false),
-	ARRAY(findings, finding, MOST_OTHERS, false),
+	ARRAY(cgroups, cgroup, MOST_OTHERS, false, 0),
+	ARRAY(gpu_accounts, gpu_account, MOST_OTHERS, false, 0),
+	ARRAY(findings, finding, MOST_OTHERS, false, ONLY_REPORTS),
 	TOP_ROW(0),
 	TOP_ROW(1),
 	TOP_ROW(2),
 	TOP_ROW(3),
 	TOP_ROW(4),
-	ARRAY(holders, holder, MOST_OTHERS, false),
-	{"notes", &note_shape, PLACE_NOTES, 0, 0, MOST_OTHERS, false},
-	ARRAY(gpu_segments, gpu_segment, MOST_ROWS, false),
+	ARRAY(holders, holder, MOST_OTHERS, false, ONLY_REPORTS),
+	{"notes", &note_shape, PLACE_NOTES, 0, 0, MOST_OTHERS, false, ONLY_REPORTS},
+	ARRAY(gpu_segments, gpu_segment, MOST_ROWS, false, ONLY_REPORTS),
+	ARRAY(incidents, incident, MOST_OTHERS, false, ONLY_SAMPLES),
+	INCIDENT("finding", finding, finding),
+	INCIDENT("top0", finding.top_rows[0], row),
+	INCIDENT("top1", finding.top_rows[1], row),
+	INCIDENT("top2", finding.top_rows[2], row),
+	INCIDENT("top3", finding.top_rows[3], row),
+	INCIDENT("top4", finding.top_rows[4], row),
 };
 
 static GArray *array_of(const struct section *section, const struct snapshot *snapshot)
@@ -102,6 +98,14 @@ u32 section_resize(const struct section *section, struct snapshot *snapshot, u32
 	return MIN(length, section_length(section, snapshot));
 }
 
+static void mend_finding(struct finding *finding, const struct stack *empty)
+{
+	finding->message = finding->message ?: "";
+	finding->top_row_count = MIN(finding->top_row_count, MAX_TOP_ROWS);
+	for (u32 i = 0; i < finding->top_row_count; i++)
+		finding->top_rows[i].stack = finding->top_rows[i].stack ?: empty;
+}
+
 void snapshot_mend(struct snapshot *snapshot, struct catalog *catalog)
 {
 	const struct stack *empty = catalog_stack(catalog, NULL, 0, false);
@@ -117,12 +121,11 @@ void snapshot_mend(struct snapshot *snapshot, struct catalog *catalog)
 	g_array_set_size(snapshot->blocks, kept);
 	array_for_each(struct cgroup, cgroup, snapshot->cgroups)
 		cgroup->path = cgroup->path ?: "";
-	array_for_each(struct finding, finding, snapshot->findings) {
-		finding->message = finding->message ?: "";
-		finding->top_row_count = MIN(finding->top_row_count, MAX_TOP_ROWS);
-		for (u32 i = 0; i < finding->top_row_count; i++)
-			finding->top_rows[i].stack = finding->top_rows[i].stack ?: empty;
-	}
+	array_for_each(struct finding, finding, snapshot->findings)
+		mend_finding(finding, empty);
+	array_for_each(struct incident, incident, snapshot->incidents)
+		mend_finding(&incident->finding, empty);
+	snapshot->verdict_notes = MIN(snapshot->verdict_notes, snapshot->notes->len);
 	array_for_each(struct holder, holder, snapshot->holders) {
 		holder->name = holder->name ?: "";
 		holder->type = holder->type ?: "";

@@ -14,6 +14,8 @@ enum section_place {
 	PLACE_NOTES,
 };
 
+enum { ONLY_REPORTS = 1, ONLY_SAMPLES };
+
 struct section {
 	const char *name;
 	const struct shape *shape;
@@ -21,13 +23,14 @@ struct section {
 	size_t array_offset, item_offset;
 	u32 most_items;
 	bool keyed; /* items are matched by their key fields, and their order is not kept */
+	u8 only_in; /* ONLY_REPORTS or ONLY_SAMPLES; 0 if it is in both */
 };
 
 enum {
 	SECTION_SNAPSHOT,
 	SECTION_ROWS,
 	SECTION_BLOCKS,
-	SECTION_COUNT = 24,
+	SECTION_COUNT = 31,
 };
 
 extern const struct section sections[SECTION_COUNT];

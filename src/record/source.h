@@ -5,9 +5,15 @@
 
 #include "record/recording.h"
 
+struct source_options {
+	gzFile file; /* it stands at the first report, or after the header of a recording */
+	u32 version; /* of a recording's format */
+	struct catalog *catalog;
+	struct sample_sink samples;
+};
+
 struct source_kind {
-	/* `file` stands at the first report, or after the header of a recording. */
-	void *(*open)(gzFile file, struct catalog *catalog);
+	void *(*open)(const struct source_options *options);
 	/*
 	 * Steps to the next report. -ENOENT at the end, -ENODATA if the file is cut short, -EBADMSG
 	 * if it is damaged, -E2BIG past our limits, -EPROTONOSUPPORT if a newer version wrote it.

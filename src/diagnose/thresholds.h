@@ -1,0 +1,188 @@
+/*
+ * Every number that a verdict depends on, with its reason. A name that ends in _PARTS is a divisor:
+ * "one part in so many". One that ends in _TIMES is a factor.
+ */
+#pragma once
+
+#include "base/base.h"
+
+/* ---- Whether a floor rises (verdict.c). A *window* is a stretch of history that ends now. ---- */
+
+/* Shorter than this, one slow step of a training job looks like a leak. */
+#define SHORTEST_WINDOW_S 10.0
+/* By now the shortest window has passed and been confirmed, so a clear leak has been found. */
+#define FIRST_VERDICT_S 12.0
+/* A window is cut into this many slices, two for each third, and each slice has a floor. */
+#define SLICES 6
+/* Each window that is tried is this much shorter than the last: a dozen cover ten minutes. */
+#define WINDOW_RATIO 1.3
+/* A window must go on passing for this long, which is at least one more sample. */
+#define CONFIRMATION_S 0.9
+/* Under large swings troughs line up by chance, so there it must pass for this part of itself. */
+#define NOISY_CONFIRMATION_PARTS 10
+/* While no window passes, a history is looked at this often, which saves CPU. */
+#define IDLE_CHECK_S 1.0
+/* A later rise under this part of the earlier one is a warm-up that is levelling off. */
+#define SLOWING_PARTS 2
+/* An earlier rise under this part of the later one is a burst that has only just begun. */
+#define QUICKENING_PARTS 3
+/* A rise between two slices counts as a step if it is at least this part of the whole rise. */
+#define STEP_PARTS 12
+/* An even step is about a quarter of the rise. These bound it from below and from above. */
+#define LEAST_EVEN_STEP_PARTS 7
+#define MOST_EVEN_STEP_PARTS 2.5
+/* Fewer steps than this may be a few unrelated buffers. */
+#define LEAST_STEPS 4
+/* One step fewer will do for a rise of this many times the least that is judged. */
+#define LARGE_RISE_TIMES 16
+/* The first and last floors must be this far apart, or the rise was one jump. */
+#define LEAST_CLIMB_S (SHORTEST_WINDOW_S * 0.75)
+/* A history is *noisy* if it has fallen by this part of its rise. More is then asked of it. */
+#define NOISY_FALL_PARTS 2
+/* Its later half must still swing by this part, or the swings were a phase that has ended. */
+#define LASTING_NOISE_PARTS 4
+/* The newest part of a window is left out of its pauses: it may be only the top of a swing. */
+#define UNSETTLED_PARTS 12
+/* A pause ends when the floor has gained this part of the climb. */
+#define PAUSE_END_PARTS 16
+/* A climb is still going if it has not paused for longer than this many of its earlier pauses. */
+#define PAUSE_TIMES 1.5
+/* Once it is a leak, it takes a longer pause to end it, so that the verdict does not flicker. */
+#define STALL_TIMES 2.5
+/* A pause of this part of the window is always allowed; and for a leak, of this long. */
+#define PAUSE_PARTS 8
+#define LEAST_STALL_S 4
+/* A climb that starts within this many of its own lengths of the last one continues that one. */
+#define RESUME_TIMES 8
+/* After a climb has been undone, the next must pass its top by this part of its height... */
+#define CYCLE_EXCESS_PARTS 4
+/* ...or last this many times as long. Otherwise it is a buffer that fills and empties. */
+#define CYCLE_PERIOD_TIMES 2
+/* A queue that has been full before may take this long to fill again. */
+#define REFILL_S 40.0
+/* How far back we look for its having been full. */
+#define REFILL_MEMORY_S (4 * REFILL_S)
+/* That earlier height, against the climb: a lower one is outgrown, and a higher one unrelated. */
+#define LEAST_REFILL_TIMES 0.75
+#define MOST_REFILL_TIMES 8
+/* A climb that has ended is reported again only once it has gained this part more. */
+#define NEW_GAIN_PARTS 12
+/* A shorter window gives the rate if it is this much faster, and has this part of the gain. */
+#define OVERTAKE_TIMES 1.5
+#define OVERTAKE_GAIN_PARTS 2
+/*
+ * New blocks may only replace old ones, so a whole must rise with its part. Of the rise that is
+ * expected it must show these fractions: in all, in each third, and in all once it is a leak.
+ */
+#define WHOLE_FRACTION 0.4
+#define WHOLE_THIRD_FRACTION 0.1
+#define CONFIRMED_WHOLE_FRACTION 0.2
+
+/* ---- What gets a history, and how little is judged (groups.c, totals.c) ---- */
+
+/* At most this many lines and stacks have a history, which bounds our memory. The largest do. */
+#define MAX_TRENDS 2048
+/* A line that holds less is never given one. The bar doubles while too many pass it... */
+#define LOWEST_BAR_BYTES (32 * KIB)
+/* ...and halves again after this long, so that it does not swing. */
+#define BAR_REST_S 30.0
+/* A stack's bar is higher than a line's, since there are many more of them. */
+#define STACK_BAR_TIMES 8
+/* An empty group keeps its history this long, so that a cycle is recognised when it returns. */
+#define ABSENCE_S 600.0
+/* The least rise that estimates, and processes of ordinary size, are judged on. */
+#define LEAST_RISE_BYTES (1.0 * MIB)
+/* An estimate must also rise by this many standard errors. */
+#define LEAST_RISE_ERRORS 2.0
+/* Exact counts in a small process are judged on this part of its size, down to this. */
+#define SMALL_RISE_PARTS 128.0
+#define SMALLEST_RISE_BYTES (LEAST_RISE_BYTES / 8)
+/* A total has no stack to vouch for it, and a cgroup has the kernel's own memory too. */
+#define LEAST_TOTAL_RISE_BYTES (4 * LEAST_RISE_BYTES)
+#define LEAST_CGROUP_RISE_BYTES (8 * LEAST_RISE_BYTES)
+/* Growth rates look this far back, unless a leak gives a better figure. */
+#define RECENT_S 15.0
+/* A rate from no more points than this is mostly noise. */
+#define FEW_POINTS 4
+/* How long something must have lasted to be called a state. */
+#define SETTLED_S 5.0
+
+/* ---- Who is blamed for growth (growth.c, survivors.c, causes.c) ---- */
+
+/* Something that has this part of a rate or a size is taken to be what that is about. */
+#define MAJORITY_PARTS 2
+/* Something that has less than this part of it does not explain it. */
+#define MINORITY_PARTS 4
+/* A line of blocks explains growing pages only if it gains no more than twice what they do. */
+#define MOST_BLOCK_GAIN_TIMES 8
+/* It needs this much history in each third. */
+#define LEAST_THIRD_S 1
+/* Blocks disprove a leak only if they were counted from no later than this into the climb. */
+#define LATE_START_S 2
+/* Resident memory that grows at this fraction of a leak's rate is taken to grow at all of it. */
+#define RESIDENT_FRACTION 0.8
+/* A window sees a few steps of a job at most, so its rate may be off by this much. */
+#define WINDOW_RATE_TIMES 3
+/* Windows on faults see more of a leak's pages than this. A line with fewer is another matter. */
+#define LEAST_SEEN_FRACTION 0.005
+/* Address space that is not resident harms nobody yet, so it ranks this much lower. */
+#define UNTOUCHED_PARTS 16
+/* A layer nearer to the program speaks for a line if it sees this fraction of the amount. */
+#define AUTHORITY_FRACTION 0.6
+/* Blocks can lie in pages or mappings of up to this many times their size. */
+#define BACKING_TIMES 2
+/* A cause is a part of a larger one under these fractions: anywhere, and in the same function. */
+#define MINOR_FRACTION 0.05
+#define MINOR_NEIGHBOUR_FRACTION 0.2
+/* Nobody reads more findings than these: of one process, and of those that no longer grow. */
+#define MAX_CAUSES_PER_PROCESS 4
+#define MAX_SETTLED_FINDINGS 32
+/* Candidates are compared in pairs, so beyond this many the smallest are not looked at. */
+#define MAX_CANDIDATES 64
+
+/* ---- GPUs (device_floor.c, device_growth.c) ---- */
+
+/* A floor can be called level only after this many steps, and this long, without a rise. */
+#define LEVEL_STEPS 8
+#define LEVEL_S 3.0
+/* A rise is seen to be steady over no less than this many steps, and surely over this many. */
+#define LEAST_RISE_STEPS 4
+#define SURE_RISE_STEPS 24
+/* A sample can miss its trough, so the present floor is the lowest over this long. */
+#define LATEST_S 1.0
+/* Lines are named only if together they gain within this factor of what the floor does. */
+#define DEVICE_RATE_TIMES 2.0
+/* One block that survives a window may be chance, unless nothing else did. */
+#define LEAST_SURVIVORS 2
+/* A line with less than this fraction of the growth is a part of another line's leak. */
+#define LEAST_LINE_FRACTION 0.25
+
+/* ---- Memory that is held but does not leak (holding.c, totals.c) ---- */
+
+/* Less than these is not worth a finding; nor is less than this part of the process. */
+#define LEAST_PLATEAU_BYTES (8 * MIB)
+#define LEAST_HOLES_BYTES (32 * MIB)
+#define LEAST_PEAK_BYTES (16 * MIB)
+#define LEAST_COPIED_BYTES (16 * MIB)
+#define LEAST_CACHED_BYTES (64 * MIB)
+#define NOTABLE_PARTS 50
+/* A floor is level while it stays within this part of where it is. */
+#define LEVEL_PARTS 20
+/* A peak under this part of what is always held does not decide a memory limit. */
+#define PEAK_PARTS 10
+/* Copies are growing if they gain this part of themselves in RECENT_S. */
+#define COPY_GROWTH_PARTS 100
+/* Workers come and go, so their rate counts only up to this many times that of their sum. */
+#define COPY_RATE_TIMES 2
+/* A worker with under this part of the recent copies is new, and does not change the line. */
+#define NEW_WORKER_PARTS 8
+/* A cache must have been too large at the peak of this many steps. */
+#define CACHE_STEPS 3
+
+/* ---- Forecasts (forecast.c) ---- */
+
+/* A finding looks no further ahead than this many times the growth that was seen, nor a week. */
+#define MAX_EXTRAPOLATION_TIMES 300
+#define HORIZON_S (7 * 24 * 3600.0)
+/* Swings are taken from this last part of the growth, since older ones may be start-up. */
+#define SWING_PARTS 3

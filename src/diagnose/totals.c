@@ -1,0 +1,188 @@
+/* Histories of what the kernel and the GPUs count, and of the pages that families copy. */
+#include "diagnose/totals.h"
+
+static void add_known(struct history *history, double now_s, s64 bytes)
+{
+	if (bytes != UNKNOWN)
+		history_add(history, now_s, bytes, bytes);
+}
+
+static double known_or(s64 bytes, s64 other_bytes)
+{
+	return (double)(bytes == UNKNOWN ? other_bytes : bytes);
+}
+
+/* A floor that is read from outside is exact, and so is judged on less than a probe's last word. */
+static void observe_tensors(struct device_state *device, double now_s)
+{
+	const struct gpu_account *account = &device->account;
+	double high_bytes = known_or(account->tensor_high_bytes, account->tensor_bytes);
+	double spare_bytes = (double)(account->tensor_bytes + account->cached_bytes) - high_bytes -
+			     known_or(account->private_pool_bytes, 0);
+
+	device_floor_add(&device->tensors, now_s, account->step_s,
+			 known_or(account->tensor_floor_bytes, account->tensor_bytes), high_bytes,
+			 account->tensor_floor_bytes == UNKNOWN ? LEAST_TOTAL_RISE_BYTES
+								: LEAST_RISE_BYTES);
+	if (account->cached_bytes != UNKNOWN)
+		history_add(&device->spare, now_s, spare_bytes, spare_bytes);
+}
+
+static void observe_device(const struct groups *groups, const struct gpu_account *account)
+{
+	struct subject *subject = groups_subject(groups, account->pid);
+
+	if (!subject)
+		return;
+	if (!subject_device(subject, account->device)) {
+		struct device_state fresh = {.account = *account};
+
+		g_array_append_val(subject->devices, fresh);
+	}
+
+	struct device_state *device = subject_device(subject, account->device);
+
+	device->account = *account;
+	device->account.allocator = NULL;
+	device->framework = framework_named(account->allocator);
+	if (account->tensor_bytes != UNKNOWN)
+		observe_tensors(device, groups->now_s);
+	if (account->driver_bytes != UNKNOWN)
+		device_floor_add(&device->driver, groups->now_s, account->step_s,
+				 known_or(account->driver_floor_bytes, account->driver_bytes),
+				 (double)account->driver_bytes, LEAST_TOTAL_RISE_BYTES);
+	add_known(&device->managed, groups->now_s, account->managed_bytes);
+	add_known(&device->nvml, groups->now_s, account->nvml_bytes);
+}
+
+static s64 total_bytes(const struct groups *groups, struct subject *subject, enum layer layer,
+		       enum role role)
+{
+	const struct group *total = subject_total(groups, subject, layer, role);
+
+	return total ? total->bytes : 0;
+}
+
+static void observe_totals(const struct groups *groups, struct subject *subject)
+{
+	const struct process *process = &subject->process;
+	s64 unshared_bytes =
+		process->rss_bytes - total_bytes(groups, subject, LAYER_PAGES, ROLE_FILE);
+
+	if (process->exited)
+		return;
+	if (process->resident_bytes > 0)
+		trend_add(&subject->resident, groups->now_s, process->resident_bytes,
+			  process->resident_bytes, LEAST_TOTAL_RISE_BYTES);
+	if (process->rss_bytes > 0)
+		trend_add(&subject->unshared, groups->now_s, unshared_bytes, unshared_bytes,
+			  LEAST_TOTAL_RISE_BYTES);
+	if (process->layers[LAYER_MMAP].mode == MODE_WINDOWED)
+		history_clear(&subject->mapped);
+	else if (groups->layers & LAYER_BIT(LAYER_MMAP))
+		add_known(&subject->mapped, groups->now_s,
+			  total_bytes(groups, subject, LAYER_MMAP, ROLE_LIVE) +
+				  total_bytes(groups, subject, LAYER_MMAP, ROLE_BACKING));
+}
+
+static void begin_family(const struct groups *groups G_GNUC_UNUSED, struct subject *subject)
+{
+	struct copiers *family = &subject->family;
+
+	family->resident_bytes = MAX(subject->process.resident_bytes, 0);
+	family->copied_bytes = family->largest_bytes = 0;
+	family->children = family->copiers = 0;
+	family->bytes_per_s = 0;
+}
+
+static void join_parent(const struct groups *groups, struct subject *subject)
+{
+	struct subject *parent = groups_subject(groups, subject->process.parent_pid);
+
+	if (!parent || subject->process.exited)
+		return;
+	parent->family.children++;
+	parent->family.has_forked = true;
+	parent->family.resident_bytes += MAX(subject->process.resident_bytes, 0);
+}
+
+static const struct group *largest_line(const struct subject *subject, const struct group *total)
+{
+	const struct group *largest = total;
+
+	for (struct group *group = subject->judged; group; group = group->next_judged)
+		if (group->parent == total && (largest == total || group->bytes > largest->bytes))
+			largest = group;
+	return largest;
+}
+
+/* A parent's copies cost memory only while a child holds the originals. */
+static void count_copies(const struct groups *groups, struct subject *subject)
+{
+	const struct group *total = subject_total(groups, subject, LAYER_PAGES, ROLE_COPIED);
+	struct subject *parent = groups_subject(groups, subject->process.parent_pid);
+	struct copiers *own = &subject->family;
+	struct copiers *family = own->has_forked || !parent ? own : &parent->family;
+
+	if (!total)
+		return;
+	if (own->has_forked && !own->children)
+		own->stale_bytes = total->bytes;
+
+	s64 bytes = total->bytes - own->stale_bytes;
+
+	if (bytes < LEAST_RISE_BYTES)
+		return;
+	family->copied_bytes += bytes;
+	family->bytes_per_s += group_rate(groups, total);
+	family->copiers++;
+	if (bytes > family->largest_bytes) {
+		family->largest_bytes = bytes;
+		if (bytes * NEW_WORKER_PARTS < history_high_since(&family->copied, groups->now_s - RECENT_S, 0) &&
+		    family->stack)
+			return;
+		stack_replace(&family->stack, largest_line(subject, total)->stack);
+		family->pid = subject->process.pid;
+	}
+}
+
+static void finish_family(const struct groups *groups, struct subject *subject)
+{
+	struct copiers *family = &subject->family;
+
+	if (subject->process.resident_bytes > 0)
+		family->lowest_resident_bytes =
+			MIN(family->lowest_resident_bytes, family->resident_bytes);
+	if (!family->copied_bytes && !family->copied.count)
+		return;
+	/* A write fault on a page that nobody else holds any more copies nothing. */
+	if (family->resident_bytes - family->copied_bytes / MINORITY_PARTS < family->lowest_resident_bytes)
+		family->copied_bytes = 0;
+	if (family->copied_bytes)
+		family->workers = family->copiers;
+	add_known(&family->copied, groups->now_s, family->copied_bytes);
+}
+
+static void for_each_subject(const struct groups *groups,
+			     void (*visit)(const struct groups *, struct subject *))
+{
+	struct subject *subject;
+	GHashTableIter iter;
+
+	g_hash_table_iter_init(&iter, groups->subjects);
+	while (g_hash_table_iter_next(&iter, NULL, (void **)&subject))
+		visit(groups, subject);
+}
+
+void totals_observe(struct groups *groups, const struct snapshot *sample)
+{
+	if (sample->account.committed_bytes > 0)
+		add_known(&groups->committed, groups->now_s, sample->account.committed_bytes);
+	array_for_each(const struct gpu_account, account, sample->gpu_accounts)
+		observe_device(groups, account);
+	for_each_subject(groups, observe_totals);
+	for_each_subject(groups, begin_family);
+	for_each_subject(groups, join_parent);
+	for_each_subject(groups, count_copies);
+	for_each_subject(groups, finish_family);
+}
