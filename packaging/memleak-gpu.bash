@@ -14,7 +14,7 @@ _memleak_gpu_options() {
 	case $1 in
 	doctor) echo "$common" ;;
 	diff) echo "$showing --at" ;;
-	report) echo "$showing $judging --at" ;;
+	report) echo "$showing $judging --at --rejudge" ;;
 	*) echo "$showing $judging --command --all --sample-rate --max-overhead --exact --max-blocks
 		--obj --symbols-prefix --no-holders --trace --record --listen --token-file" ;;
 	esac

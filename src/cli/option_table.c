@@ -250,6 +250,7 @@ const struct option_spec option_table[] = {
 	{"trace", 't', NULL, FOR_WATCH, "print each allocation and free", FLAG(trace)},
 	{"at", 0, "TIME", FOR_READING, "in a recording: 90s, -10m, 03:15, first, last",
 	 .set = set_at},
+	{"rejudge", 0, NULL, FOR_REPORT, "judge a recording's samples again", FLAG(rejudge)},
 	{"verbose", 'v', NULL, FOR_ALL, "every frame, and details of any failure",
 	 FLAG(view.verbose)},
 

@@ -58,6 +58,7 @@ struct options {
 	u32 file_count;
 	struct moment at[2];
 	u32 at_count;
+	bool rejudge;
 
 	bool top_given, older_given;
 	bool owns_argv; /* `target.argv` was split from --command */

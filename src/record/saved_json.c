@@ -13,11 +13,11 @@ struct saved_json {
 	GString *text; /* of one object */
 };
 
-static void *saved_json_open(gzFile file, struct catalog *catalog)
+static void *saved_json_open(const struct source_options *options)
 {
 	struct saved_json *saved = g_new(struct saved_json, 1);
 
-	*saved = (struct saved_json){file, catalog, g_string_new(NULL)};
+	*saved = (struct saved_json){options->file, options->catalog, g_string_new(NULL)};
 	return saved;
 }
 
