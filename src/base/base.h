@@ -42,7 +42,8 @@ static inline void close_fd(const int *fd)
 /* Runs with `item` as each pointer of a GPtrArray of `type` *. None may be NULL. */
 #define pointers_for_each(type, item, array)                                                       \
 	for (type **at_##item = (type **)(array)->pdata, *item;                                    \
-	     at_##item && at_##item < (type **)(array)->pdata + (array)->len && (item = *at_##item); \
+	     at_##item && at_##item < (type **)(array)->pdata + (array)->len &&                    \
+	     (item = *at_##item);                                                                  \
 	     at_##item++)
 
 /* A GArray of `type` whose new elements are zeroed. */

@@ -153,13 +153,12 @@ static s64 guess_freed_bytes(const struct process_books *process)
 }
 
 struct account account_describe(const struct books_options *options, const struct sums *baseline,
- const GPtrArray *all, bool with_exited)
+				const GPtrArray *all, bool with_exited)
 {
 	g_autoptr(GHashTable) families = g_hash_table_new(NULL, NULL);
 	struct sums before = *baseline, now = {0};
 	s64 growth[MEMORY_KIND_COUNT], committed_bytes = 0, guessed_bytes = 0;
-	bool sees_all_blocks =
-		!options->min_size_bytes && options->max_size_bytes == UINT64_MAX;
+	bool sees_all_blocks = !options->min_size_bytes && options->max_size_bytes == UINT64_MAX;
 
 	for_each_process(process, all) {
 		if (process->exited_ns && !with_exited)

@@ -1,4 +1,5 @@
-/* The account of host memory. `all` is every process in the books; `baseline` what was there at attach. */
+/* The account of host memory. `all` is every process in the books; `baseline` what was there at
+ * attach. */
 #pragma once
 
 #include "books/process.h"

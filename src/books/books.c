@@ -106,7 +106,8 @@ static void take_scans(struct books *books, const GArray *scans, u64 now_ns)
 
 		if (!process || !process->pages)
 			continue;
-		struct page_scan pages = {scan->regions, &claimed, pages_of_parent(scanned, process),
+		struct page_scan pages = {scan->regions, &claimed,
+					  pages_of_parent(scanned, process),
 					  process->residence.needs_baseline, now_ns};
 
 		if (scan->missed_calls)

@@ -110,5 +110,6 @@ void ledger_describe(const struct ledger *ledger, const struct ledger_query *que
 		     struct process *process, struct snapshot *snapshot);
 
 /* Fills `finding->top_rows` with the largest holdings for which `accept` is true. */
-void ledger_top_rows(const struct ledger *ledger, bool (*accept)(const struct owner *, const void *),
-		     const void *context, struct finding *finding);
+void ledger_top_rows(const struct ledger *ledger,
+		     bool (*accept)(const struct owner *, const void *), const void *context,
+		     struct finding *finding);

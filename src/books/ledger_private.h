@@ -8,8 +8,8 @@ struct holding {
 	struct amount held;
 	s64 floor_bytes;
 	/*
-	 * What the holding held at its layer's peak. It is saved at the holding's first change after
-	 * that peak, so a new peak costs nothing: until then `held` is still the answer.
+	 * What the holding held at its layer's peak. It is saved at the holding's first change
+	 * after that peak, so a new peak costs nothing: until then `held` is still the answer.
 	 */
 	s64 peak_bytes, peak_milli_count;
 	u64 peak_number;
@@ -22,9 +22,9 @@ struct layer_total {
 };
 
 struct ledger {
-	GArray *holdings;       /* struct holding, by number; one that is not in use has no trace */
+	GArray *holdings;      /* struct holding, by number; one that is not in use has no trace */
 	GArray *spare_numbers; /* u32 */
-	struct table numbers; /* struct numbered, by owner */
+	struct table numbers;  /* struct numbered, by owner */
 	struct table blocks[POOL_COUNT];
 	struct layer_total totals[LAYER_COUNT];
 	u64 min_size_bytes, max_size_bytes;

@@ -110,8 +110,9 @@ static void keep_largest_blocks(struct snapshot *snapshot)
 		      MAX_LISTED_BLOCKS);
 }
 
-static void describe_pool(const struct ledger *ledger, enum pool pool, const struct ledger_query *query,
-			  const u32 *row_numbers, struct snapshot *snapshot)
+static void describe_pool(const struct ledger *ledger, enum pool pool,
+			  const struct ledger_query *query, const u32 *row_numbers,
+			  struct snapshot *snapshot)
 {
 	table_for_each(const struct live_block, block, &ledger->blocks[pool]) {
 		u64 age_ns = query->now_ns - MIN(block->time_ns, query->now_ns);
@@ -169,8 +170,9 @@ static int larger_row_first(const void *left, const void *right)
 	return COMPARE(((const struct row *)right)->bytes, ((const struct row *)left)->bytes);
 }
 
-void ledger_top_rows(const struct ledger *ledger, bool (*accept)(const struct owner *, const void *),
-		     const void *context, struct finding *finding)
+void ledger_top_rows(const struct ledger *ledger,
+		     bool (*accept)(const struct owner *, const void *), const void *context,
+		     struct finding *finding)
 {
 	g_autoptr(GArray) rows = array_new(struct row);
 

@@ -8,8 +8,7 @@ static struct layer_state state_of_source(const struct books_options *options,
 					  const struct process_books *process, enum source source)
 {
 	const struct source_books *status = &process->sources[source];
-	bool sampled =
-		process->status.sampled_sources >> source & 1 || options->sample_rate > 1;
+	bool sampled = process->status.sampled_sources >> source & 1 || options->sample_rate > 1;
 
 	return (struct layer_state){
 		.mode = !status->planned   ? MODE_EXACT
@@ -36,9 +35,9 @@ void modes_describe(const struct books_options *options, const struct process_bo
 	out->layers[LAYER_PINNED].generation = process->gpu_restarts;
 	out->layers[LAYER_PAGES].mode = MODE_SAMPLED;
 	out->layers[LAYER_MMAP] = (struct layer_state){
-		.mode = calls->windowed                                           ? MODE_WINDOWED
+		.mode = calls->windowed ? MODE_WINDOWED
 			: samples_calls ? MODE_SAMPLED
-										  : MODE_EXACT,
+					: MODE_EXACT,
 		.generation = calls->restarts,
 	};
 	out->mode = MAX(out->layers[LAYER_HEAP].mode, MAX(host.mode, device.mode));

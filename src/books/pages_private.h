@@ -14,7 +14,7 @@ enum slot_state {
 /* One sampled page. */
 struct slot {
 	struct trace *trace; /* who touched it; in an old or shared one, who wrote to it last */
-	u32 holding;           /* where it is counted, or NO_HOLDING */
+	u32 holding;         /* where it is counted, or NO_HOLDING */
 	u16 sharers;         /* it is counted as a chunk divided by this */
 	u8 state;
 	bool is_file : 1;     /* so that a write makes a private copy */
@@ -58,6 +58,7 @@ struct region *pages_make_region(struct pages *pages, u64 address);
 /* What a page at that address is, given whether it is anonymous. */
 /* Who probably touched a page whose fault had no stack, went unseen, or never was. */
 struct trace *pages_infer_toucher(struct pages *pages, const struct region *region, u64 address);
-/* Moves a slot's bytes to the holding of `trace` and `kind`, or with no trace, out of the ledger. */
+/* Moves a slot's bytes to the holding of `trace` and `kind`, or with no trace, out of the ledger.
+ */
 void pages_count(struct pages *pages, struct slot *slot, struct trace *trace, enum memory_kind kind,
 		 u32 sharers, u64 time_ns);

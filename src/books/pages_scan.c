@@ -41,7 +41,8 @@ static struct trace *find_copier(const struct scanner *scanner, const struct reg
 	return region->copy_trace ?: theirs->copy_trace ?: scanner->pages->no_trace;
 }
 
-static void scan_slot(const struct scanner *scanner, struct region *region, u64 address, struct page_state page)
+static void scan_slot(const struct scanner *scanner, struct region *region, u64 address,
+		      struct page_state page)
 {
 	const struct page_scan *scan = scanner->scan;
 	struct pages *pages = scanner->pages;
@@ -92,7 +93,8 @@ static void scan_region(const struct scanner *scanner, const struct region_scan 
 		region->was_empty = is_empty;
 		return;
 	}
-	table_remove(&pages->regions, table_find(&pages->regions, (found->start >> REGION_BITS) + 1));
+	table_remove(&pages->regions,
+		     table_find(&pages->regions, (found->start >> REGION_BITS) + 1));
 	g_free(region);
 }
 

@@ -1,4 +1,5 @@
-/* What the books hold of one process. Only books/ changes it; collect/ reads it to plan its work. */
+/* What the books hold of one process. Only books/ changes it; collect/ reads it to plan its work.
+ */
 #pragma once
 
 #include "books/gpu/gpu.h"

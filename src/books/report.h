@@ -5,7 +5,7 @@
 
 struct books_query {
 	u64 now_ns;
-	u64 older_ns;     /* 0 leaves each row's young part at zero, which saves a pass over blocks */
+	u64 older_ns; /* 0 leaves each row's young part at zero, which saves a pass over blocks */
 	bool with_blocks; /* list the largest blocks that are old enough */
 	bool is_last;     /* show the processes that have just ended, if no other is left */
 };

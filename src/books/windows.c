@@ -22,8 +22,8 @@ void windows_forget(struct source_books *source, struct ledger *ledger, u32 keep
 		g_autofree struct window *window = g_queue_pop_head(windows);
 
 		table_for_each(const struct survivor, survivor, &window->survivors)
-			ledger_change(ledger, survivor->holding,
-				      amount_negated(survivor->amount), 0);
+			ledger_change(ledger, survivor->holding, amount_negated(survivor->amount),
+				      0);
 		table_clear(&window->survivors);
 	}
 }
@@ -42,8 +42,7 @@ struct haul windows_haul(const struct source_books *source)
 	double seconds = windows_recorded_s(source);
 	struct haul haul = {0};
 
-	for (const GList *link = source->windows.head; link && seconds > 0;
-	     link = link->next)
+	for (const GList *link = source->windows.head; link && seconds > 0; link = link->next)
 		table_for_each(const struct survivor, survivor,
 			       &((const struct window *)link->data)->survivors) {
 			haul.bytes_per_s += (double)survivor->amount.bytes / seconds;

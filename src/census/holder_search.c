@@ -134,8 +134,8 @@ static GArray *find_growers(struct holder_search *search, const struct python_sc
 }
 
 static struct holder_candidate *find_candidate(const struct holder_search *search,
-					const struct python_scan *scan,
-					const struct scan_container *container)
+					       const struct python_scan *scan,
+					       const struct scan_container *container)
 {
 	const struct scan_node *node = python_scan_node(scan, container->node);
 	struct scan_node parent = parent_of(scan, node);
@@ -381,7 +381,8 @@ static bool should_wait(const struct holder_search *search, const struct holder_
 }
 
 /* A global that keeps getting new lists is met twice: in its module, and from a frame. */
-static bool is_listed(const struct holder_results *results, const struct holder_candidate *candidate)
+static bool is_listed(const struct holder_results *results,
+		      const struct holder_candidate *candidate)
 {
 	for (u32 i = 0; i < results->count; i++)
 		if (candidate->is_replaced &&

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "runtime/cpython/scan.h"
 #include "model/snapshot.h"
+#include "runtime/cpython/scan.h"
 
 #define MAX_HOLDERS_PER_PROCESS 5
 

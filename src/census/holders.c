@@ -43,9 +43,9 @@ struct inquiry {
 struct holders {
 	GMutex lock;
 	GCond wake;
-	GThread *thread;      /* NULL until there is something to do */
+	GThread *thread;       /* NULL until there is something to do */
 	GHashTable *inquiries; /* by pid */
-	GQueue queue;         /* inquiries that have news, each with a reference */
+	GQueue queue;          /* inquiries that have news, each with a reference */
 	const struct inquiry *busy;
 	u32 search_count;
 	bool closing;

@@ -1,8 +1,8 @@
 /* Looking for the Python containers that grow along with a finding, on a thread of its own. */
 #pragma once
 
-#include "runtime/cpython/binary.h"
 #include "model/snapshot.h"
+#include "runtime/cpython/binary.h"
 
 struct holders;
 

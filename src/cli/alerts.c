@@ -45,7 +45,8 @@ static bool is_growth(const struct row *row)
 	       !(row->layer == LAYER_MMAP && set_aside);
 }
 
-static char *place_of(const struct snapshot *snapshot, const struct view_group *group, enum grouping by)
+static char *place_of(const struct snapshot *snapshot, const struct view_group *group,
+		      enum grouping by)
 {
 	GString *place = g_string_new(NULL);
 

@@ -14,8 +14,8 @@ static bool has_leak(const struct snapshot *snapshot)
 }
 
 /* JSON is a line for each report. The other formats show one, and use some before it as history. */
-static int replay(struct recording *recording, const struct rejudge *rejudge, u32 last, const struct options *options,
-		  struct presenter *presenter, bool *leaks)
+static int replay(struct recording *recording, const struct rejudge *rejudge, u32 last,
+		  const struct options *options, struct presenter *presenter, bool *leaks)
 {
 	bool shows_all = options->format == FORMAT_JSON && !options->at_count;
 	u32 stride = shows_all || options->alert_bytes ? 1 : last / (SERIES_CAPACITY - 1) + 1;

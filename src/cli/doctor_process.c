@@ -1,8 +1,8 @@
 #include "base/text.h"
-#include "runtime/cpython/binary.h"
 #include "cli/doctor.h"
-#include "runtime/glibc/arenas.h"
 #include "probe/allocators.h"
+#include "runtime/cpython/binary.h"
+#include "runtime/glibc/arenas.h"
 #include "target/cgroups.h"
 
 struct examination {

@@ -168,10 +168,12 @@ static int write_output(struct presenter *presenter)
 	return destination_send(presenter->output, data);
 }
 
-static int write_record(struct presenter *presenter, const struct snapshot *snapshot, bool is_sample)
+static int write_record(struct presenter *presenter, const struct snapshot *snapshot,
+			bool is_sample)
 {
 	g_autoptr(GString) data = g_string_new(NULL);
-	int error = (is_sample ? recorder_add_sample : recorder_add)(presenter->recorder, snapshot, data);
+	int error = (is_sample ? recorder_add_sample : recorder_add)(presenter->recorder, snapshot,
+								     data);
 
 	if (error)
 		log_error(error, "a report is too large for %s; leave out -a, or narrow it with -z",
@@ -238,7 +240,8 @@ int presenter_show_live(struct presenter *presenter, struct snapshot *snapshot, 
 			      presenter->record->skipped_reports);
 	if (presenter->skipped_samples)
 		snapshot_note(snapshot,
-			      "%" PRIu64 " samples were left out of the recording, which could not be "
+			      "%" PRIu64
+			      " samples were left out of the recording, which could not be "
 			      "written fast enough, so --rejudge may differ",
 			      presenter->skipped_samples);
 	return show(presenter, snapshot, is_last) ?: destination_error(presenter->record)

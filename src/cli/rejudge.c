@@ -25,7 +25,8 @@ int rejudge_open(struct recording *recording, const char *path, struct rejudge *
 				 "%s is %s, which keeps no samples to judge again; leave out "
 				 "--rejudge, or make a new one with --record",
 				 path,
-				 recording_is_json(recording) ? "saved JSON" : "a recording of format 1");
+				 recording_is_json(recording) ? "saved JSON"
+							      : "a recording of format 1");
 	*out = g_new0(struct rejudge, 1);
 	(*out)->diagnosis = diagnosis_open();
 	recording_follow_samples(recording, (struct sample_sink){take_sample, *out});

@@ -175,7 +175,8 @@ static void keep_sizes(struct snapshot *snapshot, const struct options *options)
 	KEEP_IF(struct block, snapshot->blocks, is_chosen_size(options, item->size_bytes));
 }
 
-struct snapshot *replay_read(struct recording *recording, const struct rejudge *rejudge, u32 index, const struct options *options)
+struct snapshot *replay_read(struct recording *recording, const struct rejudge *rejudge, u32 index,
+			     const struct options *options)
 {
 	struct snapshot *snapshot = recording_read(recording, index);
 

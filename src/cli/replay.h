@@ -11,7 +11,8 @@ int replay_find(const struct recording *recording, const char *path, const struc
  * A report with just the processes and sizes that `options` ask for; NULL after a warning.
  * `rejudge` may be NULL.
  */
-struct snapshot *replay_read(struct recording *recording, const struct rejudge *rejudge, u32 index, const struct options *options);
+struct snapshot *replay_read(struct recording *recording, const struct rejudge *rejudge, u32 index,
+			     const struct options *options);
 /* Warns of each option that this recording cannot honour in full. */
 void replay_explain(const struct recording *recording, const struct snapshot *snapshot,
 		    const struct options *options);

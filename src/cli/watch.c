@@ -8,9 +8,9 @@
 #include "cli/commands.h"
 #include "cli/presenter.h"
 #include "cli/signals.h"
+#include "collect/collector.h"
 #include "diagnose/diagnosis.h"
 #include "target/spawn.h"
-#include "collect/collector.h"
 
 /* Jitter keeps samples from falling in step with a job's own rhythm. */
 #define SAMPLE_MIN_NS (350 * NS_PER_MS)
@@ -32,7 +32,7 @@ struct watch_session {
 	struct diagnosis *diagnosis;
 	struct collector *collector;
 	int signal_fd;
-	int record_error; /* from a sample; the next report ends the run */
+	int record_error;     /* from a sample; the next report ends the run */
 	u64 signals_clear_ns; /* when no signal was last waiting */
 	bool told_to_end;
 	bool ends_with_command; /* it has had a signal, and its descendants may outlive it */
@@ -72,7 +72,7 @@ static int open_collector(struct watch_session *session)
 	};
 
 	return collector_open(&wanted, session->selector, session->catalog, session->holders,
-			    &session->collector);
+			      &session->collector);
 }
 
 /* Ctrl-Z may have stopped the child before its exec. The shell then waits for us to stop too. */

@@ -14,7 +14,7 @@ struct collector;
  * its exec. `holders` may be NULL, and must be closed first. Logs why it fails.
  */
 int collector_open(const struct collector_options *options, struct selector *selector,
-		 struct catalog *catalog, struct holders *holders, struct collector **out);
+		   struct catalog *catalog, struct holders *holders, struct collector **out);
 void collector_close(struct collector *collector);
 
 /* Readable while events wait. */
@@ -36,4 +36,5 @@ struct sample_options {
 	bool is_last; /* be up to date whatever it costs, and show processes that have just ended */
 };
 
-struct snapshot *collector_sample(struct collector *collector, const struct sample_options *options);
+struct snapshot *collector_sample(struct collector *collector,
+				  const struct sample_options *options);

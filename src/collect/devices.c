@@ -6,7 +6,8 @@
 
 static bool is_torch_library(const struct module *module)
 {
-	return module && g_str_has_prefix(module->code.name, frameworks[FRAMEWORK_PYTORCH].gpu_library);
+	return module &&
+	       g_str_has_prefix(module->code.name, frameworks[FRAMEWORK_PYTORCH].gpu_library);
 }
 
 /* A C++ program that names the library's variable gets a copy of it, and then only that is used. */

@@ -39,7 +39,8 @@ static void look_for_earlier_use(struct gpu_watch *gpu)
 
 static bool asks_for_expandable_segments(pid_t pid)
 {
-	for (const char *const *name = frameworks[FRAMEWORK_PYTORCH].option_variables; *name; name++) {
+	for (const char *const *name = frameworks[FRAMEWORK_PYTORCH].option_variables; *name;
+	     name++) {
 		g_autofree char *value = proc_read_environment(pid, *name);
 
 		if (value &&
@@ -123,9 +124,10 @@ static struct gpu_reading gather(const struct gpu_watch *gpu, GArray *caches, GA
 {
 	array_for_each(const struct gpu_cache, cache, gpu->caches.all) {
 		const struct gauge_reading *gauged = &cache->reading;
-		struct cache_reading reading = {
-			cache->framework,         cache->device,   gauged->counters,     gauged->pulse,
-			gauged->pile.block_bytes, gauged->listing, gauged->exact_listing};
+		struct cache_reading reading = {cache->framework,         cache->device,
+						gauged->counters,         gauged->pulse,
+						gauged->pile.block_bytes, gauged->listing,
+						gauged->exact_listing};
 
 		g_array_append_val(caches, reading);
 	}
@@ -151,8 +153,8 @@ void gpu_watch_fail(struct gpu_watch *gpu, struct gpu_oom_fact failure, u64 time
 	ledger_list_unnamed(gpu->process->ledger, unnamed);
 	pointers_for_each(struct trace, trace, unnamed)
 		trace_stack(trace);
-	books_apply(gpu->books,
-		    &(struct fact){FACT_GPU_OOM, gpu->process->serial, time_ns, .gpu_oom = &failure});
+	books_apply(gpu->books, &(struct fact){FACT_GPU_OOM, gpu->process->serial, time_ns,
+					       .gpu_oom = &failure});
 }
 
 void gpu_watch_call(struct gpu_watch *gpu, const struct driver_call *call, struct trace *trace)
@@ -179,8 +181,9 @@ void gpu_watch_read(struct gpu_watch *gpu, const struct cache_totals totals[MAX_
 
 	gpu_caches_read(&gpu->caches, totals);
 	for (u32 ordinal = 0; ordinal < MAX_DEVICES; ordinal++)
-		totals_device[ordinal] =
-			are_sound(&totals[ordinal]) ? gpu_device_at(&gpu->devices, ordinal) : UNKNOWN;
+		totals_device[ordinal] = are_sound(&totals[ordinal])
+						 ? gpu_device_at(&gpu->devices, ordinal)
+						 : UNKNOWN;
 	if (!gpu->devices.in_use)
 		return;
 	struct gpu_reading reading = gather(gpu, caches, devices);
@@ -219,7 +222,7 @@ static void note_blind_spots(const struct gpu_watch *gpu, struct snapshot *snaps
 		const char *text;
 	} notes[] = {
 		{gpu->cuda.saw_graph_memory, "memory that CUDA graphs allocate for themselves has "
-					    "no stack; it counts as \"rest\""},
+					     "no stack; it counts as \"rest\""},
 		{gpu->cuda.contexts.dropped_blocks,
 		 "a CUDA context ended, and blocks that may have been in it are no longer counted"},
 		{gpu->caches.has_unnamed_bfc,

@@ -17,7 +17,8 @@ void gpu_caches_open(struct gpu_caches *caches, struct meter *meter, struct gpu_
 	caches->devices = devices;
 	caches->bfc_instances = TABLE_OF(struct placed);
 	caches->all = array_new(struct gpu_cache);
-	caches->may_be_copy = !proc_read_identity(devices->pid, &identity) && identity.has_only_forked;
+	caches->may_be_copy =
+		!proc_read_identity(devices->pid, &identity) && identity.has_only_forked;
 }
 
 void gpu_caches_close(struct gpu_caches *caches)
@@ -60,8 +61,9 @@ static bool is_own(struct gpu_caches *caches, const struct remote *memory,
 	u64 *first = &caches->first_allocations[device->ordinal];
 
 	*first = *first ?: counters.allocations;
-	caches->may_be_copy = *first == counters.allocations &&
-			      !gpu_next_use(caches->devices, nvml_read(caches->devices->nvml, false), NULL);
+	caches->may_be_copy =
+		*first == counters.allocations &&
+		!gpu_next_use(caches->devices, nvml_read(caches->devices->nvml, false), NULL);
 	return !caches->may_be_copy;
 }
 
@@ -108,8 +110,7 @@ static bool find_bfcs(struct gpu_caches *caches, const struct remote *memory)
 		struct gpu_cache cache = {.framework = FRAMEWORK_BFC, .key = instance->handle};
 		struct bfc_allocator allocator;
 
-		if (instance->place.on_host ||
-		    has_cache(caches, cache.framework, cache.key))
+		if (instance->place.on_host || has_cache(caches, cache.framework, cache.key))
 			continue;
 		if (bfc_find(memory, instance->handle, &allocator))
 			cache.gauge = gauge_open_bfc(caches->meter, memory->pid, &allocator);
@@ -146,8 +147,7 @@ void gpu_caches_read(struct gpu_caches *caches, const struct cache_totals totals
 	/* The last report of a process that has ended keeps what was last read. */
 	if (memory.fd >= 0) {
 		find_torch(caches, &memory, totals);
-		bool misses_one =
-			find_bfcs(caches, &memory) || lacks_hooked_device(caches, totals);
+		bool misses_one = find_bfcs(caches, &memory) || lacks_hooked_device(caches, totals);
 
 		caches->misses = misses_one ? caches->misses + 1 : 0;
 	}

@@ -2,9 +2,9 @@
  */
 #pragma once
 
-#include "runtime/cpython/symbols.h"
 #include "collect/modules.h"
 #include "collect/stack_ids.h"
+#include "runtime/cpython/symbols.h"
 
 struct mapped_code {
 	u64 start, end, file_offset;
@@ -35,7 +35,7 @@ struct image {
 	u64 python_bias;
 	struct python_symbols *python_symbols;
 	struct stack_ids ids;
-	bool stale;                        /* code has been mapped since the last refresh */
+	bool stale; /* code has been mapped since the last refresh */
 };
 
 /* Starts with the code of `parent`, if it is not NULL, as a forked child does. */

@@ -17,9 +17,10 @@ static void handle_stack(struct watched *process, const struct stack_event *even
 static void handle_fault(struct watched *process, const struct fault_event *event)
 {
 	process->scan.changed = true;
-	watched_tell(process,
-		     (struct fact){FACT_FAULT,
-				   .fault = {event, watched_sampled_trace(process, event->stack_id)}});
+	watched_tell(
+		process,
+		(struct fact){FACT_FAULT,
+			      .fault = {event, watched_sampled_trace(process, event->stack_id)}});
 }
 
 static void handle_driver(struct watched *process, const struct driver_event *event)

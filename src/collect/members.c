@@ -19,7 +19,8 @@ enum arrival {
 
 void members_open(struct members *members, const struct equipment *equipment)
 {
-	*members = (struct members){equipment, g_ptr_array_new(), .by_pid = g_hash_table_new(NULL, NULL)};
+	*members = (struct members){equipment, g_ptr_array_new(),
+				    .by_pid = g_hash_table_new(NULL, NULL)};
 }
 
 void members_close(struct members *members)
@@ -74,9 +75,9 @@ static void take_newcomer(struct members *members, struct watched *process)
 	/* A process that was forked before we came runs the same program as its parent. */
 	bool was_forked = parent && parent->image->executable == process->image->executable;
 
-	watched_tell(process,
-		     (struct fact){FACT_FOUND_RUNNING,
-				   .arrival.parent_serial = was_forked ? parent->books->serial : 0});
+	watched_tell(process, (struct fact){FACT_FOUND_RUNNING,
+					    .arrival.parent_serial =
+						    was_forked ? parent->books->serial : 0});
 	process->image->stale = true;
 	members->has_newcomers = process->books->pages;
 }

@@ -10,7 +10,7 @@ struct members {
 	struct watched *last_found;
 	u32 serials;
 	u64 past_unwinds, past_truncated_unwinds; /* of processes that have gone */
-	bool has_refused;    /* a process, for want of room */
+	bool has_refused;                         /* a process, for want of room */
 	bool missed_command; /* it became another program, which ended before we could look */
 	bool has_newcomers;  /* whose memory from before attach is yet to be measured */
 	u64 settles_ns;      /* when the kernel will have taken the last that left apart */

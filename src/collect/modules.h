@@ -1,9 +1,9 @@
 /* The binaries that watched processes have mapped, each opened once. */
 #pragma once
 
-#include "runtime/cpython/binary.h"
 #include "probe/allocators.h"
 #include "probe/unwind_store.h"
+#include "runtime/cpython/binary.h"
 #include "symbol/trace.h"
 #include "target/proc.h"
 #include "target/root.h"

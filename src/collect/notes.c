@@ -43,10 +43,11 @@ void notes_describe(const struct intake *intake, u64 suspended_ns, struct snapsh
 		snapshot_note(snapshot, "%s", note);
 	note_drops(equipment->context.kernel, snapshot);
 	if (merged)
-		snapshot_note(snapshot,
-			      "more than %d different stacks, or %s of them, held memory, so %" PRIu64
-			      " newer ones were merged by their innermost frames; sizes are not affected",
-			      MAX_HELD_STACKS, format_size(MAX_HELD_STACK_BYTES).text, merged);
+		snapshot_note(
+			snapshot,
+			"more than %d different stacks, or %s of them, held memory, so %" PRIu64
+			" newer ones were merged by their innermost frames; sizes are not affected",
+			MAX_HELD_STACKS, format_size(MAX_HELD_STACK_BYTES).text, merged);
 	if (suspended_ns)
 		snapshot_note(
 			snapshot,
@@ -81,8 +82,7 @@ static char *explain_no_allocator(const struct watched *process)
 	if (object || prefix)
 		return g_strdup_printf(
 			"%s has no %smalloc and %sfree in %s; check --obj and --symbols-prefix",
-			process->status.comm, prefix ?: "", prefix ?: "",
-			object ?: "any library");
+			process->status.comm, prefix ?: "", prefix ?: "", object ?: "any library");
 	if (program && program->elf && elf_file_is_static(program->elf))
 		return g_strdup_printf("%s is a static binary without a malloc symbol, so its heap "
 				       "cannot be traced; "
@@ -97,8 +97,7 @@ static bool lacks_allocator(const struct watched *process)
 	       !image_allocator(process->image);
 }
 
-void notes_describe_process(const struct watched *process,
-			    struct snapshot *snapshot)
+void notes_describe_process(const struct watched *process, struct snapshot *snapshot)
 {
 	const struct books *books = process->equipment->books;
 	const struct features *features = kernel_features(process->equipment->context.kernel);
@@ -162,16 +161,14 @@ int notes_check_pid(struct members *members, pid_t pid)
 {
 	const struct collector_options *options = &members->equipment->options;
 	struct watched *process = members_find(members, pid);
-	bool has_other_layers =
-		options->layers & (LAYER_BIT(LAYER_PAGES) | LAYER_BIT(LAYER_MMAP));
+	bool has_other_layers = options->layers & (LAYER_BIT(LAYER_PAGES) | LAYER_BIT(LAYER_MMAP));
 
 	if (options->target.kind == TARGET_PID && members_are_done(members))
 		return log_error(-ESRCH, "process %d exited while we were attaching", pid);
 	if (!process)
 		return 0;
 	const struct module *allocator = image_allocator(process->image);
-	g_autofree char *problem =
-		lacks_allocator(process) ? explain_no_allocator(process) : NULL;
+	g_autofree char *problem = lacks_allocator(process) ? explain_no_allocator(process) : NULL;
 
 	/* A command has not loaded its libraries yet. */
 	if (options->target.kind == TARGET_COMMAND &&

@@ -39,8 +39,7 @@ static void walk_heap(struct watched *process, u64 now_ns)
 	if (!plan->main_arena)
 		find_arena(process, now_ns);
 	if (!plan->main_arena ||
-	    glibc_arenas_walk(&process->image->memory, plan->main_arena, trimmable,
-			      untrimmable))
+	    glibc_arenas_walk(&process->image->memory, plan->main_arena, trimmable, untrimmable))
 		return;
 	g_clear_pointer(&plan->trimmable, g_array_unref);
 	g_clear_pointer(&plan->untrimmable, g_array_unref);
@@ -96,8 +95,8 @@ static bool survey(pid_t pid, int pagemap_fd, struct table *starts)
 	/* A GPU's driver reserves terabytes that nothing may touch. */
 	array_for_each(const struct proc_mapping, mapping, maps.mappings)
 		if ((mapping->readable || mapping->writable) && !(mapping->start >> 56))
-			pagemap_each_populated(pagemap_fd, mapping->start, mapping->end, add_regions,
-					       starts);
+			pagemap_each_populated(pagemap_fd, mapping->start, mapping->end,
+					       add_regions, starts);
 	proc_maps_clear(&maps);
 	return true;
 }

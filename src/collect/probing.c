@@ -4,16 +4,17 @@
 #include "base/log.h"
 #include "collect/foreseen.h"
 
-static bool wants_source(const struct equipment *equipment, const struct plan *plan, enum source source)
+static bool wants_source(const struct equipment *equipment, const struct plan *plan,
+			 enum source source)
 {
 	if (source == SOURCE_DRIVER)
-		return equipment_has(equipment, LAYER_GPU) || equipment_has(equipment, LAYER_PINNED) ||
+		return equipment_has(equipment, LAYER_GPU) ||
+		       equipment_has(equipment, LAYER_PINNED) ||
 		       (equipment_has(equipment, LAYER_TENSOR) && !plan->is_driver);
 	return equipment_has(equipment, source == SOURCE_HEAP ? LAYER_HEAP : LAYER_TENSOR);
 }
 
-static void add_module(struct watched *process,
-		       const struct module *module)
+static void add_module(struct watched *process, const struct module *module)
 {
 	const struct equipment *equipment = process->equipment;
 	struct plan *plan = module->plan;

@@ -132,7 +132,8 @@ void scans_update(struct scans *scans, u64 now_ns, bool force)
 	u64 cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
 	scan_all(scans, is_active, now_ns);
-	if (scans->sharers_scanned_ns < MAX(scans->members->settles_ns, scans->sharing_changed_ns)) {
+	if (scans->sharers_scanned_ns <
+	    MAX(scans->members->settles_ns, scans->sharing_changed_ns)) {
 		scan_all(scans, shares_outside_family, now_ns);
 		scans->sharers_scanned_ns = now_ns;
 	}

@@ -71,8 +71,8 @@ static const struct mapping *known_after(const struct space_pass *pass, u64 addr
  * The range before a gap may have grown into it, as a heap does and a block that is reallocated.
  * Returns where the rest of the gap starts.
  */
-static u64 grow_into_gap(const struct space_pass *pass, const struct proc_mapping *mapped, u64 start,
-			 u64 end)
+static u64 grow_into_gap(const struct space_pass *pass, const struct proc_mapping *mapped,
+			 u64 start, u64 end)
 {
 	const struct mapping *before = known_after(pass, start - 1);
 

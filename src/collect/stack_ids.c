@@ -32,7 +32,8 @@ void stack_ids_add(struct stack_ids *ids, u64 id, struct trace *trace, u32 depth
 
 struct trace *stack_ids_find(const struct stack_ids *ids, u64 id)
 {
-	const struct stack_id *entry = table_find(&ids->current, id) ?: table_find(&ids->retired, id);
+	const struct stack_id *entry =
+		table_find(&ids->current, id) ?: table_find(&ids->retired, id);
 
 	return entry ? entry->trace : NULL;
 }

@@ -65,9 +65,10 @@ void watched_tell_status(const struct watched *process)
 		.parent_pid = process->status.parent_pid,
 		.rss_bytes = process->status.rss_bytes,
 		.committed_bytes = process->status.committed_bytes,
-		.overhead_pct = process->governed ? governor_overhead_pct(process->equipment->governor,
-									  process->governed)
-						  : process->books->status.overhead_pct,
+		.overhead_pct = process->governed
+					? governor_overhead_pct(process->equipment->governor,
+								process->governed)
+					: process->books->status.overhead_pct,
 		.has_device_tensors = process->state->sources[SOURCE_DEVICE_TENSORS].trap_ns,
 	};
 

@@ -14,44 +14,61 @@ struct rule {
 /* The first that applies is used, so the specific come before the general. */
 static const struct rule leak_rules[] = {
 	{{"allocate_stack", "_dl_allocate_tls"},
-	 .advice = "Threads are started and their stacks never released. Join or detach each one, or use a "
-	 "pool of fixed size."},
+	 .advice = "Threads are started and their stacks never released. Join or detach each one, "
+		   "or use a "
+		   "pool of fixed size."},
 	{{"matplotlib/"},
-	 .advice = "pyplot keeps every figure until it is closed. Call plt.close(figure), or reuse one."},
+	 .advice = "pyplot keeps every figure until it is closed. Call plt.close(figure), or reuse "
+		   "one."},
 	{{"/keras/"},
-	 .advice = "Keras models or graphs stay alive. Drop every reference to a finished model (lists, "
-	 "histories, callbacks) before keras.backend.clear_session(), or give each its own "
-	 "process."},
+	 .advice =
+		 "Keras models or graphs stay alive. Drop every reference to a finished model "
+		 "(lists, "
+		 "histories, callbacks) before keras.backend.clear_session(), or give each its own "
+		 "process."},
 	{{"polymorphic_function", "func_graph.py"},
-	 .advice = "A tf.function is traced again and again, and keeps each graph. Create it once, and pass "
-	 "tensors of fixed shape or give it an input_signature."},
+	 .advice = "A tf.function is traced again and again, and keeps each graph. Create it once, "
+		   "and pass "
+		   "tensors of fixed shape or give it an input_signature."},
 	/* Only the compilers' own files: checkpointed and compiled code also runs under _dynamo. */
 	{{"_dynamo/convert_frame", "_dynamo/symbolic_convert", "_dynamo/output_graph",
 	  "_dynamo/guards", "_inductor/scheduler", "_inductor/codegen/", "jax/_src/compiler"},
-	 .advice = "Code is compiled again and again, and each result is cached. Pad inputs to a few shapes, "
-	 "and compile once, outside the loop."},
+	 .advice = "Code is compiled again and again, and each result is cached. Pad inputs to a "
+		   "few shapes, "
+		   "and compile once, outside the loop."},
 	{{"dnnl::", "ideep::", "mkldnn"},
-	 .advice = "oneDNN caches a primitive for each input shape. Pad inputs to a few shapes, or lower "
-	 "ONEDNN_PRIMITIVE_CACHE_CAPACITY and LRU_CACHE_CAPACITY."},
+	 .advice = "oneDNN caches a primitive for each input shape. Pad inputs to a few shapes, or "
+		   "lower "
+		   "ONEDNN_PRIMITIVE_CACHE_CAPACITY and LRU_CACHE_CAPACITY."},
 	{{NULL},
-	 .advice = "Tensors made here stay alive, in a container or in the autograd graph of a result that "
-	 "is "
-	 "kept. Keep loss.item() or tensor.detach() in place of the tensor, and evaluate under "
-	 "torch.no_grad().", FRAMEWORK_PYTORCH},
+	 .advice = "Tensors made here stay alive, in a container or in the autograd graph of a "
+		   "result that "
+		   "is "
+		   "kept. Keep loss.item() or tensor.detach() in place of the tensor, and evaluate "
+		   "under "
+		   "torch.no_grad().",
+	 FRAMEWORK_PYTORCH},
 	{{NULL},
-	 .advice = "Arrays made here stay alive. Look for a list or a metric that collects results, and keep "
-	 "float(value) or a NumPy copy in place of each.", FRAMEWORK_BFC},
+	 .advice = "Arrays made here stay alive. Look for a list or a metric that collects "
+		   "results, and keep "
+		   "float(value) or a NumPy copy in place of each.",
+	 FRAMEWORK_BFC},
 	{{"lru_cache"},
-	 .advice = "An lru_cache keeps these results, and their arguments. Give it a maxsize, and keep it "
-	 "off methods, where it holds on to self."},
+	 .advice = "An lru_cache keeps these results, and their arguments. Give it a maxsize, and "
+		   "keep it "
+		   "off methods, where it holds on to self."},
 	{{"/logging/"},
-	 .advice = "The logging module keeps every logger and handler. Create them once, not per call."},
+	 .advice = "The logging module keeps every logger and handler. Create them once, not per "
+		   "call."},
 	{{"/asyncio/queues.py", "/queue.py", "/concurrent/futures/", "/multiprocessing/pool.py"},
-	 .advice = "This runs under a queue or pool, where work or results can pile up faster than they are "
-	 "taken. Bound the queue or feed it in slices, and drop each result once it is used."},
+	 .advice = "This runs under a queue or pool, where work or results can pile up faster than "
+		   "they are "
+		   "taken. Bound the queue or feed it in slices, and drop each result once it is "
+		   "used."},
 	{{"_multiarray_umath"},
-	 .advice = "Arrays made here stay alive. Look for a container that collects them, and for slices: a "
-	 "view keeps its whole base array until you .copy() it."},
+	 .advice = "Arrays made here stay alive. Look for a container that collects them, and for "
+		   "slices: a "
+		   "view keeps its whole base array until you .copy() it."},
 };
 
 static const char *advice_by_memory(const struct cause *cause)

@@ -92,7 +92,8 @@ static bool merge_same_line(struct cause *kept, const struct cause *other)
 	    (kept->kind == FINDING_LEAK && kept->on_device != other->on_device) ||
 	    (kept->on_device && other->on_device && kept->device != other->device))
 		return false;
-	if (authority(other) > authority(kept) && cause_amount(other) >= cause_amount(kept) * AUTHORITY_FRACTION)
+	if (authority(other) > authority(kept) &&
+	    cause_amount(other) >= cause_amount(kept) * AUTHORITY_FRACTION)
 		*kept = *other;
 	else if (other->on_device && !kept->on_device)
 		return false;

@@ -136,11 +136,13 @@ static bool awaits_a_device(const struct groups *groups, const GArray *causes,
 			device->tensors.rise_bytes_per_s + device->driver.rise_bytes_per_s;
 
 		if (bytes_per_s > 0)
-			snapshot_add_verdict_note(snapshot, snapshot_printf(
+			snapshot_add_verdict_note(
 				snapshot,
-				"pid %d: the GPU memory that it keeps between steps is rising by "
-				"%s; it is too early to call that a leak",
-				account->pid, format_rate(bytes_per_s).text));
+				snapshot_printf(snapshot,
+						"pid %d: the GPU memory that it keeps between "
+						"steps is rising by "
+						"%s; it is too early to call that a leak",
+						account->pid, format_rate(bytes_per_s).text));
 		awaits |= !device_floor_is_level(&device->tensors, account->step_s) ||
 			  !device_floor_is_level(&device->driver, account->step_s);
 	}

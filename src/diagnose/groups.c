@@ -214,7 +214,8 @@ static void sweep(struct groups *groups, struct subject *subject, u32 layers)
 
 static s64 bar_for(const struct groups *groups, const struct group *group)
 {
-	return group->key.scope == SCOPE_STACK ? STACK_BAR_TIMES * groups->bar_bytes : groups->bar_bytes;
+	return group->key.scope == SCOPE_STACK ? STACK_BAR_TIMES * groups->bar_bytes
+					       : groups->bar_bytes;
 }
 
 static bool deserves_trend(const struct groups *groups, const struct group *group)
@@ -375,7 +376,8 @@ static void observe_rows(struct groups *groups, const struct snapshot *sample)
 		if (!subject || subject->process.pid != row->pid)
 			subject = groups_subject(groups, row->pid);
 		*group = subject ? find_stack(groups, subject, row, *group) : NULL;
-		groups->by_row->pdata[row - (const struct row *)(void *)sample->rows->data] = *group;
+		groups->by_row->pdata[row - (const struct row *)(void *)sample->rows->data] =
+			*group;
 		count_row(groups, *group, row);
 	}
 }

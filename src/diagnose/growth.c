@@ -130,8 +130,8 @@ static struct cause growing_cause(const struct group *group, const struct group 
 	source = source->steepest ?: fastest_member(source, cause.climb.from_s);
 	cause.stack = source->stack;
 	/* A stack that is most of the growth knows its kind better than all that the line holds. */
-	if (source->trend &&
-	    history_rate(&source->trend->history, cause.climb.from_s) > cause.bytes_per_s / MAJORITY_PARTS)
+	if (source->trend && history_rate(&source->trend->history, cause.climb.from_s) >
+				     cause.bytes_per_s / MAJORITY_PARTS)
 		cause.memory = source->kind;
 	cause.untouched = !cause.on_device && cause.layer != LAYER_PINNED &&
 			  cause.layer != LAYER_GPU &&
@@ -203,7 +203,8 @@ static void ask_allocators(const struct groups *groups, const struct cause *page
 		double least_bytes = pages->bytes_per_s * third_s / MAJORITY_PARTS;
 		struct thirds floors = history_thirds(history, from_s);
 
-		if (third_s < LEAST_THIRD_S || floors.middle_bytes - floors.first_bytes < least_bytes ||
+		if (third_s < LEAST_THIRD_S ||
+		    floors.middle_bytes - floors.first_bytes < least_bytes ||
 		    floors.last_bytes - floors.middle_bytes < least_bytes ||
 		    floors.last_bytes - floors.first_bytes > MOST_BLOCK_GAIN_TIMES * least_bytes)
 			continue;
@@ -241,7 +242,8 @@ static void explain_pages_without_blocks(const struct groups *groups, struct cau
 		return;
 	if (process->trimmable_bytes == UNKNOWN && blocks && blocks->trend &&
 	    history_start_s(&blocks->trend->history) <= cause->climb.from_s + LATE_START_S &&
-	    blocks->floor_bytes < cause->bytes / MAJORITY_PARTS && backing && backing->bytes > cause->bytes / MAJORITY_PARTS)
+	    blocks->floor_bytes < cause->bytes / MAJORITY_PARTS && backing &&
+	    backing->bytes > cause->bytes / MAJORITY_PARTS)
 		cause->kind = FINDING_FRAGMENTATION;
 	else if (cause->subject->mapped.count)
 		cause->preallocated = !climb_shows_in(&cause->climb, &cause->subject->mapped, true);
@@ -297,7 +299,8 @@ static void cross_check_pages(const struct groups *groups, GArray *seen)
 			survivors_corroborate(cause);
 		}
 		if (!asked &&
-		    cause->bytes_per_s >= host_rate(groups, cause, LAYER_PAGES, ROLE_LIVE) / MAJORITY_PARTS) {
+		    cause->bytes_per_s >=
+			    host_rate(groups, cause, LAYER_PAGES, ROLE_LIVE) / MAJORITY_PARTS) {
 			struct cause pages = *cause;
 
 			ask_allocators(groups, &pages, seen);
@@ -361,7 +364,8 @@ static double resident_rate(const struct cause *cause)
 
 	if (cause->on_device)
 		return 0;
-	return whole_per_s > cause->bytes_per_s * RESIDENT_FRACTION ? cause->bytes_per_s : MAX(whole_per_s, 0);
+	return whole_per_s > cause->bytes_per_s * RESIDENT_FRACTION ? cause->bytes_per_s
+								    : MAX(whole_per_s, 0);
 }
 
 void find_growth(const struct groups *groups, struct subject *subject, GArray *causes)

@@ -67,8 +67,10 @@ static void consider_plateau(const struct groups *groups, const struct group *gr
 				 group->key.subject->process.rss_bytes / NOTABLE_PARTS);
 	double since_s = level_since_s(history, level_bytes, level_bytes / LEVEL_PARTS);
 
-	if (level_bytes < least_bytes || gain_of_whole(group, from_s) < level_bytes / MAJORITY_PARTS ||
-	    history_floor_since(history, groups->now_s - SETTLED_S / 3) > level_bytes + level_bytes / LEVEL_PARTS ||
+	if (level_bytes < least_bytes ||
+	    gain_of_whole(group, from_s) < level_bytes / MAJORITY_PARTS ||
+	    history_floor_since(history, groups->now_s - SETTLED_S / 3) >
+		    level_bytes + level_bytes / LEVEL_PARTS ||
 	    is_growing_cause(causes, group))
 		return;
 
@@ -158,10 +160,11 @@ static bool is_notable_peak(const struct groups *groups, const struct group *tot
 	if (total->key.on_device || total->key.layer == LAYER_PINNED)
 		return bytes >= total->peak_bytes / PEAK_PARTS;
 	/* Blocks that were never touched, or that reused resident pages, cost nothing more. */
-	if ((groups->layers & LAYER_BIT(LAYER_PAGES)) && (!pages || pages->top_bytes < bytes / MINORITY_PARTS))
+	if ((groups->layers & LAYER_BIT(LAYER_PAGES)) &&
+	    (!pages || pages->top_bytes < bytes / MINORITY_PARTS))
 		return false;
-	return bytes >=
-	       history_floor_since(&subject->resident.history, groups->now_s - RECENT_S) / PEAK_PARTS;
+	return bytes >= history_floor_since(&subject->resident.history, groups->now_s - RECENT_S) /
+				PEAK_PARTS;
 }
 
 void find_peaks(const struct groups *groups, struct subject *subject, GArray *causes)
@@ -193,10 +196,12 @@ void find_copies(const struct groups *groups, struct subject *subject, GArray *c
 		return;
 
 	/* Workers that come and go copy fast, and the sum over them stays where it was. */
-	double bytes_per_s = MIN(family->bytes_per_s,
-				 COPY_RATE_TIMES * history_rate(&family->copied, groups->now_s - 2 * RECENT_S));
+	double bytes_per_s =
+		MIN(family->bytes_per_s,
+		    COPY_RATE_TIMES * history_rate(&family->copied, groups->now_s - 2 * RECENT_S));
 	bool growing = bytes_per_s * RECENT_S > MAX(LEAST_RISE_BYTES, bytes / COPY_GROWTH_PARTS) &&
-		       history_fall_since(&family->copied, groups->now_s - RECENT_S) < bytes / MAJORITY_PARTS;
+		       history_fall_since(&family->copied, groups->now_s - RECENT_S) <
+			       bytes / MAJORITY_PARTS;
 
 	/* Scans of a large family come seconds apart, so at first no rate may be known. */
 	if (!growing && groups->now_s - subject->first_seen_s < FIRST_VERDICT_S &&
@@ -257,7 +262,8 @@ void find_gpu_caches(const struct groups *groups, struct subject *subject, GArra
 			.device = account->device,
 			.stack = largest_segment_stack(subject, account->device),
 			.bytes = account->cached_bytes - MAX(account->private_pool_bytes, 0),
-			.since_s = level_since_s(&device->spare, idle_bytes, idle_bytes / LEVEL_PARTS),
+			.since_s =
+				level_since_s(&device->spare, idle_bytes, idle_bytes / LEVEL_PARTS),
 		};
 
 		g_array_append_val(causes, cause);

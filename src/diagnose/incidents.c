@@ -7,8 +7,9 @@
 static void word_kill(const struct incident *incident, struct finding *finding,
 		      struct snapshot *snapshot)
 {
-	finding->message = snapshot_printf(snapshot, "the kernel killed %s (pid %d) for want of memory",
-					   incident->comm ?: "", finding->pid);
+	finding->message =
+		snapshot_printf(snapshot, "the kernel killed %s (pid %d) for want of memory",
+				incident->comm ?: "", finding->pid);
 	if (!finding->top_row_count) {
 		finding->advice = "it had not grown since attach: look at what else was growing "
 				  "under its limit";
@@ -17,7 +18,8 @@ static void word_kill(const struct incident *incident, struct finding *finding,
 	finding->evidence = snapshot_printf(
 		snapshot, "it had gained %s since attach when it died, %s of that from this stack",
 		format_size(finding->bytes).text, format_size(finding->top_rows[0].bytes).text);
-	finding->advice = "release what this line keeps, or raise the limit if the job needs that much";
+	finding->advice =
+		"release what this line keeps, or raise the limit if the job needs that much";
 }
 
 static const char *describe_device(const struct incident *incident, struct snapshot *snapshot)
@@ -66,8 +68,9 @@ static void word_gpu_oom(const struct incident *incident, struct finding *findin
 				  ? "A GPU"
 				  : snapshot_printf(snapshot, "GPU %d", finding->device);
 
-	finding->message = snapshot_printf(snapshot, "%s ran out of memory: a request for %s failed.",
-					   gpu, format_size(finding->bytes).text);
+	finding->message =
+		snapshot_printf(snapshot, "%s ran out of memory: a request for %s failed.", gpu,
+				format_size(finding->bytes).text);
 	finding->evidence = describe_device(incident, snapshot);
 	finding->advice = advise_on_device(incident);
 }

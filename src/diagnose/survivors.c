@@ -100,7 +100,8 @@ void survivors_name_unseen(struct cause *cause)
 			best = line;
 		}
 	}
-	if (best && best_bytes > all_bytes / MAJORITY_PARTS && best_bytes > cause->bytes * LEAST_SEEN_FRACTION)
+	if (best && best_bytes > all_bytes / MAJORITY_PARTS &&
+	    best_bytes > cause->bytes * LEAST_SEEN_FRACTION)
 		cause->stack = best->stack;
 	else
 		survivors_corroborate(cause);

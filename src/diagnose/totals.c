@@ -138,7 +138,8 @@ static void count_copies(const struct groups *groups, struct subject *subject)
 	family->copiers++;
 	if (bytes > family->largest_bytes) {
 		family->largest_bytes = bytes;
-		if (bytes * NEW_WORKER_PARTS < history_high_since(&family->copied, groups->now_s - RECENT_S, 0) &&
+		if (bytes * NEW_WORKER_PARTS <
+			    history_high_since(&family->copied, groups->now_s - RECENT_S, 0) &&
 		    family->stack)
 			return;
 		stack_replace(&family->stack, largest_line(subject, total)->stack);
@@ -156,7 +157,8 @@ static void finish_family(const struct groups *groups, struct subject *subject)
 	if (!family->copied_bytes && !family->copied.count)
 		return;
 	/* A write fault on a page that nobody else holds any more copies nothing. */
-	if (family->resident_bytes - family->copied_bytes / MINORITY_PARTS < family->lowest_resident_bytes)
+	if (family->resident_bytes - family->copied_bytes / MINORITY_PARTS <
+	    family->lowest_resident_bytes)
 		family->copied_bytes = 0;
 	if (family->copied_bytes)
 		family->workers = family->copiers;

@@ -82,13 +82,15 @@ static bool judge_window(const struct envelope *envelope, double from_s, double 
 	double rise = first + second;
 	int steps = 0, even_steps = 0;
 
-	if (rise < least_bytes || second < first / SLOWING_PARTS || first < second / QUICKENING_PARTS)
+	if (rise < least_bytes || second < first / SLOWING_PARTS ||
+	    first < second / QUICKENING_PARTS)
 		return false;
 	for (int i = 1; i < SLICES; i++) {
 		double step = floors[i]->floor_bytes - floors[i - 1]->floor_bytes;
 
 		steps += step >= rise / STEP_PARTS;
-		even_steps += step >= rise / LEAST_EVEN_STEP_PARTS && step <= rise / MOST_EVEN_STEP_PARTS;
+		even_steps +=
+			step >= rise / LEAST_EVEN_STEP_PARTS && step <= rise / MOST_EVEN_STEP_PARTS;
 	}
 	if (steps < LEAST_STEPS - (rise >= LARGE_RISE_TIMES * least_bytes))
 		return false;
@@ -108,9 +110,10 @@ static bool judge_window(const struct envelope *envelope, double from_s, double 
 		.noisy = history_fall_since(history, from_s) >= rise / NOISY_FALL_PARTS,
 	};
 	/* Under large swings, the troughs of all the slices must lie near one rising line. */
-	if (climb->noisy && (even_steps < SLICES - 1 ||
-			     history_fall_since(history, from_s + window_s / 2) < rise / LASTING_NOISE_PARTS ||
-			     !above_earlier_floors(history, from_s, floors[2]->floor_bytes)))
+	if (climb->noisy &&
+	    (even_steps < SLICES - 1 ||
+	     history_fall_since(history, from_s + window_s / 2) < rise / LASTING_NOISE_PARTS ||
+	     !above_earlier_floors(history, from_s, floors[2]->floor_bytes)))
 		return false;
 
 	struct pauses pauses = find_pauses(envelope, climb);
@@ -198,7 +201,8 @@ static bool find_climb(const struct trend *trend, const struct envelope *envelop
 static void begin_climb(struct trend *trend, const struct climb *climb)
 {
 	double rest_s = climb->from_s - trend->climb.to_s;
-	bool resumes = trend->climb.bytes_per_s > 0 && rest_s < RESUME_TIMES * (climb->to_s - climb->from_s);
+	bool resumes = trend->climb.bytes_per_s > 0 &&
+		       rest_s < RESUME_TIMES * (climb->to_s - climb->from_s);
 
 	trend->rest_s = resumes ? rest_s + SHORTEST_WINDOW_S / 2 : 0;
 	trend->crest_bytes = history_latest(&trend->history);
@@ -212,7 +216,8 @@ static void end_climb_if_stalled(struct trend *trend, const struct envelope *env
 	struct pauses pauses = find_pauses(envelope, climb);
 	double patience_s = MAX(STALL_TIMES * pauses.longest_s, PAUSE_TIMES * trend->rest_s);
 
-	if (pauses.present_s <= MAX(patience_s, MAX((envelope->now_s - climb->from_s) / PAUSE_PARTS, LEAST_STALL_S)))
+	if (pauses.present_s <=
+	    MAX(patience_s, MAX((envelope->now_s - climb->from_s) / PAUSE_PARTS, LEAST_STALL_S)))
 		return;
 	trend->rising = false;
 	climb->to_s = envelope->now_s - pauses.present_s;
@@ -236,7 +241,8 @@ static void end_climb_if_given_back(struct trend *trend, double floor_bytes)
 /* Troughs can line up by chance, so they must go on doing so. */
 static double confirmation_s(const struct climb *climb)
 {
-	return climb->noisy ? (climb->to_s - climb->from_s) / NOISY_CONFIRMATION_PARTS : CONFIRMATION_S;
+	return climb->noisy ? (climb->to_s - climb->from_s) / NOISY_CONFIRMATION_PARTS
+			    : CONFIRMATION_S;
 }
 
 static void revise(struct trend *trend, double least_bytes)
@@ -293,7 +299,8 @@ bool climb_shows_in(const struct climb *climb, const struct history *whole, bool
 
 	if (confirmed)
 		return first + second >= expected * CONFIRMED_WHOLE_FRACTION;
-	if (first + second < expected * WHOLE_FRACTION || MIN(first, second) < expected * WHOLE_THIRD_FRACTION)
+	if (first + second < expected * WHOLE_FRACTION ||
+	    MIN(first, second) < expected * WHOLE_THIRD_FRACTION)
 		return false;
 	return history_fall_since(whole, climb->from_s) < (first + second) / NOISY_FALL_PARTS ||
 	       above_earlier_floors(whole, climb->from_s, floors.last_bytes);

@@ -11,7 +11,7 @@ enum side {
 
 struct change {
 	struct view_group group; /* a member: of the new side if it has any, else of the old */
-	enum side side;     /* that `group` is from */
+	enum side side;          /* that `group` is from */
 	struct total held[SIDE_COUNT];
 };
 

@@ -152,7 +152,7 @@ struct gpu_reading {
 	/* By the process's own ordinal: what PyTorch's hook last said, and of which device. */
 	const struct cache_totals *totals;
 	const s32 *totals_device; /* UNKNOWN where those are absent or unsound */
-	bool is_async; /* PyTorch asks the driver for each tensor */
+	bool is_async;            /* PyTorch asks the driver for each tensor */
 	bool asked_for_expandable_segments;
 };
 

@@ -31,7 +31,7 @@ static const char *const origin_names[] = {"user", "library", "interpreter", "ru
 static const struct field snapshot_fields[] = {
 	FIELD(snapshot, unix_time_ms, INTERNAL), FIELD(snapshot, elapsed_s, .decimals = 3),
 	FIELD(snapshot, layers, INTERNAL),       FIELD(snapshot, by_container),
-	FIELD(snapshot, still_watching), FIELD(snapshot, verdict_notes, INTERNAL),
+	FIELD(snapshot, still_watching),         FIELD(snapshot, verdict_notes, INTERNAL),
 };
 SHAPE(snapshot);
 

@@ -24,10 +24,10 @@ struct field {
 	enum field_type type;
 	bool optional; /* UNKNOWN is not a value */
 	bool zero_is_unknown;
-	bool internal;            /* recorded, but left out of JSON */
+	bool internal; /* recorded, but left out of JSON */
 	bool unjudged; /* no verdict depends on it, so the rows of a recorded sample leave it out */
-	bool key;                 /* a part of the item's identity */
-	u8 decimals;              /* that a double keeps */
+	bool key;      /* a part of the item's identity */
+	u8 decimals;   /* that a double keeps */
 	const char *const *names; /* of an enum's values */
 	u32 name_count;
 };

@@ -238,8 +238,8 @@ GArray *view_blocks(const struct snapshot *snapshot, const GArray *groups, enum 
 	}
 	array_for_each(const struct block, block, snapshot->blocks) {
 		const struct view_slot *slot = block->row < snapshot->rows->len
-						  ? table_find(&slots, keys[block->row])
-						  : NULL;
+						       ? table_find(&slots, keys[block->row])
+						       : NULL;
 		struct block shown = *block;
 
 		if (!slot)

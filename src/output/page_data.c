@@ -249,7 +249,7 @@ json_object *page_data_new(const GPtrArray *series, const struct view_options *o
 
 	json_object *page = json_object_new_object();
 	struct page_writer writer = {page, page_stacks_open(page), series, series_latest(series),
-				options};
+				     options};
 
 	page_put(page, "omitted", json_object_new_object());
 	page_put_flag(page, "peak", options->peak);

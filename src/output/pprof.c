@@ -26,7 +26,8 @@ static void *own(struct profile_builder *builder, void *memory)
 	return memory;
 }
 
-static void *message_new(struct profile_builder *builder, const ProtobufCMessageDescriptor *descriptor)
+static void *message_new(struct profile_builder *builder,
+			 const ProtobufCMessageDescriptor *descriptor)
 {
 	void *message = own(builder, g_malloc0(descriptor->sizeof_message));
 
@@ -144,7 +145,8 @@ static void add_label(struct profile_builder *builder, Pprof__Sample *sample, co
 	sample->labels[sample->n_labels++] = label;
 }
 
-static void add_labels(struct profile_builder *builder, Pprof__Sample *sample, const struct row *row)
+static void add_labels(struct profile_builder *builder, Pprof__Sample *sample,
+		       const struct row *row)
 {
 	const struct process *process = snapshot_process(builder->snapshot, row->pid);
 	g_autofree char *pid = g_strdup_printf("%d", row->pid);
@@ -208,7 +210,8 @@ static void append_gzip(GString *out, const u8 *data, size_t size_bytes)
 	deflateEnd(&stream);
 }
 
-static void append_profile(GString *out, struct profile_builder *builder, enum layer main_layer, bool peak)
+static void append_profile(GString *out, struct profile_builder *builder, enum layer main_layer,
+			   bool peak)
 {
 	const struct snapshot *snapshot = builder->snapshot;
 	Pprof__Profile profile = PPROF__PROFILE__INIT;

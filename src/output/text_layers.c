@@ -70,8 +70,8 @@ static void write_measures(struct text_report *report, const struct row *row, co
 }
 
 /* Without `with_numbers`, just what sets the row apart; that may be nothing. */
-static void describe_tags(GString *out, const struct text_report *report, const struct view_group *group,
-			  bool with_numbers)
+static void describe_tags(GString *out, const struct text_report *report,
+			  const struct view_group *group, bool with_numbers)
 {
 	const struct row *row = &group->row;
 
@@ -174,8 +174,8 @@ static void write_blocks(struct screen *screen, const GArray *blocks, u32 *next,
 }
 
 /* How many of the layer's `count` groups, which start at `groups`, to show. */
-static u32 rows_to_show(const struct text_report *report, const struct view_group *groups, u32 count,
-			struct total total)
+static u32 rows_to_show(const struct text_report *report, const struct view_group *groups,
+			u32 count, struct total total)
 {
 	const struct view_options *options = report->options;
 	u32 most = MIN(MIN(count, options->top ?: count), report->detail->rows), shown = most;

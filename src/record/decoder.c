@@ -12,7 +12,7 @@ struct decoder {
 	struct chunk_reader *chunks;
 	GString *payload;
 	struct reader rest; /* of the payload */
-	GArray *schemas; /* struct table_schema */
+	GArray *schemas;    /* struct table_schema */
 	GPtrArray *strings, *frames, *stacks;
 	s64 dictionary_bytes;
 	/* An element has a cell for each field of our own shape. */
@@ -30,9 +30,9 @@ static void *decoder_open(const struct source_options *options)
 	decoder->frames = g_ptr_array_new();
 	decoder->stacks = g_ptr_array_new();
 	for (int kind = 0; kind < ENTRY_KIND_COUNT; kind++)
-	for (u32 i = 0; i < SECTION_COUNT; i++)
-		decoder->tables[kind][i] =
-			g_array_new(FALSE, TRUE, sections[i].shape->field_count * sizeof(u64));
+		for (u32 i = 0; i < SECTION_COUNT; i++)
+			decoder->tables[kind][i] = g_array_new(
+				FALSE, TRUE, sections[i].shape->field_count * sizeof(u64));
 	return decoder;
 }
 
@@ -41,8 +41,8 @@ static void decoder_close(void *source)
 	struct decoder *decoder = source;
 
 	for (int kind = 0; kind < ENTRY_KIND_COUNT; kind++)
-	for (u32 i = 0; i < SECTION_COUNT; i++)
-		g_array_unref(decoder->tables[kind][i]);
+		for (u32 i = 0; i < SECTION_COUNT; i++)
+			g_array_unref(decoder->tables[kind][i]);
 	g_ptr_array_unref(decoder->strings);
 	g_ptr_array_unref(decoder->frames);
 	g_ptr_array_unref(decoder->stacks);
@@ -127,8 +127,7 @@ static int read_entries(struct decoder *decoder, struct reader *reader,
 			size_t (*read_one)(struct decoder *, struct reader *))
 {
 	for (u64 left = reader_uleb128(reader); left && !reader->failed; left--) {
-		decoder->dictionary_bytes +=
-			(s64)read_one(decoder, reader) + ENTRY_OVERHEAD_BYTES;
+		decoder->dictionary_bytes += (s64)read_one(decoder, reader) + ENTRY_OVERHEAD_BYTES;
 		if (decoder->dictionary_bytes > MOST_DICTIONARY_BYTES)
 			return -E2BIG;
 	}
@@ -207,8 +206,8 @@ static int read_tables(struct decoder *decoder, enum entry_kind kind, struct rea
 	return error;
 }
 
-static void fill_section(const struct decoder *decoder, enum entry_kind kind, const struct section *section,
-			 struct snapshot *snapshot)
+static void fill_section(const struct decoder *decoder, enum entry_kind kind,
+			 const struct section *section, struct snapshot *snapshot)
 {
 	GArray *table = decoder->tables[kind][section - sections];
 	u32 length = section_resize(section, snapshot, table->len);

@@ -12,7 +12,7 @@ struct entries {
 
 struct dictionary {
 	struct entries strings, frames; /* keyed by their addresses in the catalog */
-	struct entries stacks; /* by their serials, since an address can be used again */
+	struct entries stacks;          /* by their serials, since an address can be used again */
 	GHashTable *older_stacks;
 	/* A message differs in each report, so only the last two reports' texts are remembered. */
 	GHashTable *texts, *older_texts;

@@ -104,7 +104,10 @@ static GArray *items_of(struct recorder *recorder, const struct section *section
 		u64 *cell = cells_at(items, i);
 
 		for (EACH_FIELD(field, section->shape))
-			*cell++ = kind == ENTRY_SAMPLE && field->unjudged && section == &sections[SECTION_ROWS] ? 0 : dictionary_cell(recorder->dictionary, field, item);
+			*cell++ = kind == ENTRY_SAMPLE && field->unjudged &&
+						  section == &sections[SECTION_ROWS]
+					  ? 0
+					  : dictionary_cell(recorder->dictionary, field, item);
 	}
 	return items;
 }
@@ -226,7 +229,8 @@ static void point_blocks_at_slots(GArray *blocks, const u32 *slot_of_row, u32 ro
 	}
 }
 
-static int put_entry(struct recorder *recorder, enum entry_kind kind, const struct snapshot *snapshot)
+static int put_entry(struct recorder *recorder, enum entry_kind kind,
+		     const struct snapshot *snapshot)
 {
 	g_autoptr(GString) tables = g_string_new(NULL);
 	g_autofree u32 *slot_of_row = NULL;

@@ -111,7 +111,8 @@ int recording_open(const char *path, struct catalog *catalog, struct recording *
 	g_autoptr(Recording) recording = g_new0(struct recording, 1);
 	struct stamp stamp;
 
-	*recording = (struct recording){path, .options.catalog = catalog, .stamps = array_new(struct stamp)};
+	*recording = (struct recording){path, .options.catalog = catalog,
+					.stamps = array_new(struct stamp)};
 
 	int error = input_open(path, &recording->options.file) ?: choose_kind(recording);
 

@@ -2,12 +2,26 @@
 #include "record/sections.h"
 
 #define IN_SNAPSHOT(member) offsetof(struct snapshot, member)
-#define SINGLE(member, only_in) {#member, &member##_shape, PLACE_SNAPSHOT, 0, IN_SNAPSHOT(member), 1, false, only_in}
-#define ARRAY(member, type, most, keyed, only_in) {#member, &type##_shape, PLACE_ARRAY, IN_SNAPSHOT(member), 0, most, keyed, only_in}
-#define PART(name, array, owner, member, type, most, only_in) {#array "." name, &type##_shape, PLACE_PART, IN_SNAPSHOT(array), offsetof(struct owner, member), most, false, only_in}
-#define LAYER(name, layer) PART(name, processes, process, layers[layer], layer_state, MOST_PROCESSES, 0)
-#define TOP_ROW(index) PART("top" #index, findings, finding, top_rows[index], row, MOST_OTHERS, ONLY_REPORTS)
-#define INCIDENT(name, member, type) PART(name, incidents, incident, member, type, MOST_OTHERS, ONLY_SAMPLES)
+#define SINGLE(member, only_in)                                                                    \
+	{                                                                                          \
+#member, &member##_shape, PLACE_SNAPSHOT, 0, IN_SNAPSHOT(member), 1, false,        \
+			only_in                                                                    \
+	}
+#define ARRAY(member, type, most, keyed, only_in)                                                  \
+	{                                                                                          \
+#member, &type##_shape, PLACE_ARRAY, IN_SNAPSHOT(member), 0, most, keyed, only_in  \
+	}
+#define PART(name, array, owner, member, type, most, only_in)                                      \
+	{                                                                                          \
+#array "." name, &type##_shape, PLACE_PART, IN_SNAPSHOT(array),                    \
+			offsetof(struct owner, member), most, false, only_in                       \
+	}
+#define LAYER(name, layer)                                                                         \
+	PART(name, processes, process, layers[layer], layer_state, MOST_PROCESSES, 0)
+#define TOP_ROW(index)                                                                             \
+	PART("top" #index, findings, finding, top_rows[index], row, MOST_OTHERS, ONLY_REPORTS)
+#define INCIDENT(name, member, type)                                                               \
+	PART(name, incidents, incident, member, type, MOST_OTHERS, ONLY_SAMPLES)
 
 #define MOST_ROWS (1 << 21)
 #define MOST_PROCESSES (1 << 15)

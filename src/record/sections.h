@@ -14,7 +14,10 @@ enum section_place {
 	PLACE_NOTES,
 };
 
-enum { ONLY_REPORTS = 1, ONLY_SAMPLES };
+enum {
+	ONLY_REPORTS = 1,
+	ONLY_SAMPLES
+};
 
 struct section {
 	const char *name;

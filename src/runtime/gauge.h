@@ -5,9 +5,9 @@
  */
 #pragma once
 
+#include "model/pulse.h"
 #include "runtime/bfc/allocator.h"
 #include "runtime/piles.h"
-#include "model/pulse.h"
 #include "runtime/torch/allocator.h"
 
 struct meter;

@@ -8,7 +8,7 @@ struct kind_hints {
 	pid_t pid;
 	const struct remote *memory;
 	bool has_python;
-	bool unknown_is_heap; /* the allocator's memory looks like any other */
+	bool unknown_is_heap;              /* the allocator's memory looks like any other */
 	const struct proc_mapping *before; /* the mapping below the one in question, if any */
 };
 

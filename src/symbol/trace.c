@@ -29,7 +29,7 @@ struct traces {
 	GPtrArray *sites;
 	struct table sites_by_frame;
 	GHashTable *all; /* struct capture */
-	u32 max_depth; /* or 0 */
+	u32 max_depth;   /* or 0 */
 	u64 merged;
 	struct site *unknown;
 	struct trace *empty;
@@ -286,8 +286,9 @@ const struct stack *trace_stack(struct trace *trace)
 			symbolise(site, capture->traces);
 		g_array_append_vals(frames, site->frames, site->frame_count);
 	}
-	stack_replace(&trace->stack, catalog_stack(capture->traces->catalog, (const void *)frames->data,
-						   frames->len, capture->truncated));
+	stack_replace(&trace->stack,
+		      catalog_stack(capture->traces->catalog, (const void *)frames->data,
+				    frames->len, capture->truncated));
 	return trace->stack;
 }
 

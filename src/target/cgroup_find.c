@@ -134,7 +134,8 @@ static void clear_candidate(void *element)
 static bool visit_for_containers(const char *folder, void *context)
 {
 	struct container_search *search = context;
-	struct cgroup_candidate found = {.path = hierarchy_path_of_folder(search->hierarchy, folder)};
+	struct cgroup_candidate found = {
+		.path = hierarchy_path_of_folder(search->hierarchy, folder)};
 
 	cgroup_label_parse(found.path, &found.label);
 	cgroup_label_look_up(search->host_root, found.path, &found.label);
@@ -162,7 +163,8 @@ static void keep_matches(GArray *containers, const char *name)
 	array_for_each(struct cgroup_candidate, candidate, containers)
 		exact |= is_called(candidate, name);
 	for (guint i = containers->len; i--;) {
-		const struct cgroup_candidate *candidate = &g_array_index(containers, struct cgroup_candidate, i);
+		const struct cgroup_candidate *candidate =
+			&g_array_index(containers, struct cgroup_candidate, i);
 
 		if (!(exact ? is_called(candidate, name)
 			    : g_str_has_prefix(candidate->label.container, name)))
@@ -214,7 +216,8 @@ int cgroup_find_container(const GPtrArray *hierarchies, const char *host_root, c
 		if (containers->len > 1)
 			return report_ambiguity(containers, id);
 		if (containers->len &&
-		    try_path(hierarchy, g_array_index(containers, struct cgroup_candidate, 0).path, out))
+		    try_path(hierarchy, g_array_index(containers, struct cgroup_candidate, 0).path,
+			     out))
 			return 0;
 	}
 	return log_error(-ENOENT,

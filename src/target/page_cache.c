@@ -40,7 +40,8 @@ struct page_cache *page_cache_open(pid_t pid, size_t size_bytes)
 
 	if (bytes == MAP_FAILED)
 		return NULL;
-	struct page_cache *cache = g_malloc0(sizeof(*cache) + slot_count * sizeof(struct cached_piece));
+	struct page_cache *cache =
+		g_malloc0(sizeof(*cache) + slot_count * sizeof(struct cached_piece));
 
 	cache->memory_fd = g_steal_fd(&memory_fd);
 	cache->pagemap_fd = g_steal_fd(&pagemap_fd);

@@ -1,9 +1,9 @@
 /* A test double of a CPython process: a small image of its structures, in a chosen layout. */
 #pragma once
 
+#include "bpf/python_unwind.h"
 #include "runtime/cpython/binary.h"
 #include "runtime/cpython/object.h"
-#include "bpf/python_unwind.h"
 
 #define DOUBLE_BASE 0x7f0000100000ULL
 #define DOUBLE_BYTES (32 * KIB)

@@ -4,10 +4,10 @@
 #include <sys/wait.h>
 
 #include "bpf/python_unwind.h"
-#include "target/page_cache.h"
 #include "runtime/cpython/sample.h"
 #include "runtime/cpython/scan.h"
 #include "runtime/cpython/symbols.h"
+#include "target/page_cache.h"
 #include "unit.h"
 
 struct subject {

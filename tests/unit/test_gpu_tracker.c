@@ -2,11 +2,11 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "books/gpu/gpu.h"
 #include "probe/driver_table.h"
 #include "symbol/trace.h"
 #include "tests/unit/nvml_books.h"
 #include "tests/unit/unit.h"
-#include "books/gpu/gpu.h"
 
 #define BASE 0x7f0000000000ULL
 #define CONTEXT 0xc000

@@ -1,9 +1,9 @@
 /* Which containers count as growing, and in what order, on a double of CPython. */
 #include <sys/mman.h>
 
-#include "cpython_double.h"
 #include "census/holder_search.h"
 #include "census/holder_trend.h"
+#include "cpython_double.h"
 #include "target/page_cache.h"
 #include "unit.h"
 

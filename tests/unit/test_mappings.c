@@ -1,5 +1,5 @@
-#include "traced.h"
 #include "books/mappings.h"
+#include "traced.h"
 #include "unit.h"
 
 enum {

@@ -1,8 +1,8 @@
 /* A ledger, and a few one-frame traces to hold memory in it. */
 #pragma once
 
-#include "symbol/trace.h"
 #include "books/ledger.h"
+#include "symbol/trace.h"
 
 enum {
 	LINES = 7

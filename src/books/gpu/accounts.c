@@ -163,8 +163,8 @@ static void count_gauged(const struct accounting *accounting, const struct devic
 	account->allocator = frameworks[usage->gauged].allocator;
 	account->unmapped_bytes = usage->unmapped_bytes;
 	if (is_counted[FRAMEWORK_PYTORCH])
-		account->expandable_segments |=
-			usage->has_expandable_segments || accounting->reading->asked_for_expandable_segments;
+		account->expandable_segments |= usage->has_expandable_segments ||
+						accounting->reading->asked_for_expandable_segments;
 }
 
 /* Returns whether NVML lists the process on the device. */
@@ -208,8 +208,7 @@ static bool has_private_segments(const GArray *caches, s32 device)
 	array_for_each(const struct cache_reading, cache, caches) {
 		if (cache->device != device || !cache->exact_listing)
 			continue;
-		array_for_each(const struct gpu_segment, segment,
-			       cache->exact_listing->segments)
+		array_for_each(const struct gpu_segment, segment, cache->exact_listing->segments)
 			if (segment->private_pool)
 				return true;
 	}

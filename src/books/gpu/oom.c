@@ -29,8 +29,10 @@ void gpu_books_describe_failure(struct gpu_books *gpu, const struct gpu_oom_fact
 	struct holder_filter filter = {failure->device, usage->has_tensors};
 
 	if (failure->totals) {
-		incident->allocated_bytes = (s64)MIN(failure->totals->allocated_bytes, MAX_BLOCK_BYTES);
-		incident->reserved_bytes = (s64)MIN(failure->totals->reserved_bytes, MAX_BLOCK_BYTES);
+		incident->allocated_bytes =
+			(s64)MIN(failure->totals->allocated_bytes, MAX_BLOCK_BYTES);
+		incident->reserved_bytes =
+			(s64)MIN(failure->totals->reserved_bytes, MAX_BLOCK_BYTES);
 	}
 	if (room && room->total_bytes != UNKNOWN && room->process_bytes != UNKNOWN) {
 		incident->device_total_bytes = room->total_bytes;

@@ -15,13 +15,11 @@ static void take_reading(struct stream_level *level, u64 time_ns)
 	pulse_add(&level->pulse, MAX((double)time_ns / NS_PER_S, level->pulse.latest_s), &counters);
 }
 
-void gpu_streams_count(struct gpu_books *gpu, const struct gpu_block *block, int sign,
-		       u64 time_ns)
+void gpu_streams_count(struct gpu_books *gpu, const struct gpu_block *block, int sign, u64 time_ns)
 {
 	if (!block->stream_ordered || block->on_host)
 		return;
-	struct stream_level *level =
-		table_put(&gpu->stream_levels, key_of(block->device), NULL);
+	struct stream_level *level = table_put(&gpu->stream_levels, key_of(block->device), NULL);
 
 	level->bytes += sign * (s64)block->size_bytes;
 	take_reading(level, time_ns);

@@ -66,8 +66,7 @@ static u32 first_ending_after(const GArray *segments, u64 address)
 }
 
 /* A block with a tensor in it is the framework's and on the tensor's device, whatever its stack. */
-static void occupy(struct gpu_books *gpu, struct segment *segment,
-		   const struct device_usage *usage)
+static void occupy(struct gpu_books *gpu, struct segment *segment, const struct device_usage *usage)
 {
 	struct gpu_block *block = segment->block;
 
@@ -94,8 +93,8 @@ static void place_strays(struct gpu_books *gpu, s32 pytorch_device)
 
 	table_for_each(const struct gpu_block, block, &gpu->blocks)
 		if (block->was_placed_by_tensor && block->context)
-			((struct placed_context *)table_put(&contexts, block->context, NULL))->device =
-				block->device;
+			((struct placed_context *)table_put(&contexts, block->context, NULL))
+				->device = block->device;
 	table_for_each(struct gpu_block, block, &gpu->blocks) {
 		if (block->on_host || block->device != UNKNOWN)
 			continue;
@@ -109,8 +108,8 @@ static void place_strays(struct gpu_books *gpu, s32 pytorch_device)
 	table_clear(&contexts);
 }
 
-static void add_tensor(struct gpu_books *gpu, GArray *segments,
-		       const struct live_block *tensor, struct device_usage *usage)
+static void add_tensor(struct gpu_books *gpu, GArray *segments, const struct live_block *tensor,
+		       struct device_usage *usage)
 {
 	s64 bytes = ledger_weigh(gpu->ledger, POOL_DEVICE_TENSORS, tensor).bytes;
 	u64 end = tensor->address + tensor->size_bytes;
@@ -158,7 +157,8 @@ static void add_listed_segments(struct gpu_books *gpu, GArray *segments,
 	}
 }
 
-void gpu_measure_usage(struct gpu_books *gpu, const GArray *caches, GArray *usages, s32 pytorch_device)
+void gpu_measure_usage(struct gpu_books *gpu, const GArray *caches, GArray *usages,
+		       s32 pytorch_device)
 {
 	g_autoptr(GArray) segments = list_segments(gpu);
 	const struct table *tensors = ledger_blocks(gpu->ledger, POOL_DEVICE_TENSORS);

@@ -93,7 +93,8 @@ static struct gpu_mapping *mapping_from(GTree *mappings, u64 address)
 }
 
 /* Removes the mappings in the call's range that are older than `before_ns`; returns their bytes. */
-static u64 unmap(struct gpu_books *gpu, const struct driver_fact *call, u64 before_ns, u64 return_ns)
+static u64 unmap(struct gpu_books *gpu, const struct driver_fact *call, u64 before_ns,
+		 u64 return_ns)
 {
 	u64 at = call->address, end = at + call->size_bytes;
 	struct gpu_mapping *mapping;

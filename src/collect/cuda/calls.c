@@ -77,13 +77,15 @@ static void read_stream_ordered(struct cuda *cuda, const struct driver_call *cal
 
 /* False if the call does not allocate. */
 static bool read_request(struct cuda *cuda, const struct driver_call *call,
-		      struct gpu_request *request)
+			 struct gpu_request *request)
 {
 	u64 context = gpu_context_of_thread(&cuda->contexts, call->tid);
 	struct gpu_block *block = &request->block;
 
 	*request = (struct gpu_request){
-		.block = {.key = call->outputs[0], .size_bytes = call->arguments[1], .context = context},
+		.block = {.key = call->outputs[0],
+			  .size_bytes = call->arguments[1],
+			  .context = context},
 		.place.ordinal = gpu_context_ordinal(&cuda->contexts, context),
 	};
 	block->dies_with_context = true;
@@ -136,7 +138,8 @@ static enum framework caller_of(struct trace *trace)
 
 		for (const char *const *library = row->cache_libraries; *library; library++)
 			if (trace_passes_through(trace, *library))
-				return !row->cache_function || trace_calls(trace, row->cache_function)
+				return !row->cache_function ||
+						       trace_calls(trace, row->cache_function)
 					       ? i
 					       : FRAMEWORK_NONE;
 	}
@@ -160,9 +163,11 @@ static void allocate(struct cuda *cuda, const struct driver_call *call, struct t
 	block->interval_bytes = call->interval_shift ? 1U << (call->interval_shift & 31) : 0;
 	block->was_passed_over = call->was_passed_over;
 	block->on_host = request.place.on_host;
-	block->device = block->on_host ? UNKNOWN : gpu_device_of(link->devices, request.place.ordinal);
+	block->device =
+		block->on_host ? UNKNOWN : gpu_device_of(link->devices, request.place.ordinal);
 	/* With cudaMallocAsync, each block is a tensor and the driver keeps the cache. */
-	block->framework = block->on_host || block->stream_ordered ? FRAMEWORK_NONE : caller_of(trace);
+	block->framework =
+		block->on_host || block->stream_ordered ? FRAMEWORK_NONE : caller_of(trace);
 	cuda->contexts.missed_some |= block->dies_with_context && !block->context;
 	cuda_tell(link, (struct driver_fact){ACT_ALLOCATE, call->entry_ns, .block = *block},
 		  call->return_ns);
@@ -176,15 +181,19 @@ static struct driver_fact read_change(const struct driver_call *call, struct tra
 
 	switch (call->operation) {
 	case DRIVER_PHYSICAL_RETAIN:
-		return (struct driver_fact){ACT_RETAIN, entry_ns, arguments[1], .handle = call->outputs[0]};
+		return (struct driver_fact){ACT_RETAIN, entry_ns, arguments[1],
+					    .handle = call->outputs[0]};
 	case DRIVER_PHYSICAL_RELEASE:
 		return (struct driver_fact){ACT_RELEASE, entry_ns, .handle = arguments[0]};
 	case DRIVER_MAP:
-		return (struct driver_fact){ACT_MAP, entry_ns, arguments[0], arguments[1], .handle = arguments[3]};
+		return (struct driver_fact){ACT_MAP, entry_ns, arguments[0], arguments[1],
+					    .handle = arguments[3]};
 	case DRIVER_UNMAP:
-		return (struct driver_fact){ACT_UNMAP, entry_ns, arguments[0], arguments[1], .caller = caller_of(trace)};
+		return (struct driver_fact){ACT_UNMAP, entry_ns, arguments[0], arguments[1],
+					    .caller = caller_of(trace)};
 	default:
-		return (struct driver_fact){ACT_FREE, entry_ns, arguments[0], .caller = caller_of(trace)};
+		return (struct driver_fact){ACT_FREE, entry_ns, arguments[0],
+					    .caller = caller_of(trace)};
 	}
 }
 
@@ -210,8 +219,7 @@ static bool took_effect(const struct driver_call *call)
 	return call->result != CUDA_CAPTURE_UNMATCHED && call->result != CUDA_CAPTURE_WRONG_THREAD;
 }
 
-void cuda_call(struct cuda *cuda, const struct driver_call *call,
-		      struct trace *trace)
+void cuda_call(struct cuda *cuda, const struct driver_call *call, struct trace *trace)
 {
 	/* The legacy stream cannot be captured, so in those calls 0 is the thread's own. */
 	u64 captured_stream = stream_key(call, call->arguments[0], true);
@@ -225,8 +233,7 @@ void cuda_call(struct cuda *cuda, const struct driver_call *call,
 		cuda_tell(&cuda->contexts.link, read_change(call, trace), call->return_ns);
 		break;
 	case DRIVER_POOL_CREATE:
-		add_pool(cuda, call->outputs[0],
-			 read_location(call, PROPERTIES_LOCATION_OFFSET));
+		add_pool(cuda, call->outputs[0], read_location(call, PROPERTIES_LOCATION_OFFSET));
 		break;
 	case DRIVER_POOL_OF_LOCATION:
 		add_pool(cuda, call->outputs[0], read_location(call, 0));

@@ -112,7 +112,8 @@ void gpu_contexts_locate(struct gpu_contexts *contexts)
 			continue;
 		for (s32 ordinal = MAX_DEVICES - 1; ordinal >= 0; ordinal--)
 			if (contexts->link.devices->resolved[ordinal] == block->device)
-				*(struct context *)table_put(&contexts->known, block->context, NULL) =
+				*(struct context *)table_put(&contexts->known, block->context,
+							     NULL) =
 					(struct context){block->context, 0, ordinal, true};
 	}
 }
@@ -153,7 +154,7 @@ enum fate {
 
 /* `ending` has a handle or is primary. One that we saw created has no blocks that we missed. */
 static enum fate fate_of(struct gpu_contexts *contexts, const struct gpu_block *block,
-			    const struct context *ending)
+			 const struct context *ending)
 {
 	const struct context *own = table_find(&contexts->known, block->context);
 
@@ -165,7 +166,8 @@ static enum fate fate_of(struct gpu_contexts *contexts, const struct gpu_block *
 		return own->primary && own->ordinal == ending->ordinal ? ENDS : SURVIVES;
 	if (block->device == UNKNOWN)
 		return MAY_END;
-	return block->device == gpu_device_of(contexts->link.devices, ending->ordinal) ? ENDS : SURVIVES;
+	return block->device == gpu_device_of(contexts->link.devices, ending->ordinal) ? ENDS
+										       : SURVIVES;
 }
 
 /*
@@ -190,7 +192,9 @@ static void tear_down(struct gpu_contexts *contexts, const struct driver_call *c
 		contexts->dropped_blocks |= fate == MAY_END;
 	}
 	array_for_each(const u64, key, keys)
-		cuda_tell(&contexts->link, (struct driver_fact){ACT_FREE, call->entry_ns, .address = *key}, call->return_ns);
+		cuda_tell(&contexts->link,
+			  (struct driver_fact){ACT_FREE, call->entry_ns, .address = *key},
+			  call->return_ns);
 }
 
 static void destroy(struct gpu_contexts *contexts, const struct driver_call *call,

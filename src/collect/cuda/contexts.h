@@ -1,4 +1,5 @@
-/* CUDA's contexts: they tell which device a thread allocates on, and free their memory as they end. */
+/* CUDA's contexts: they tell which device a thread allocates on, and free their memory as they end.
+ */
 #pragma once
 
 #include "books/books.h"

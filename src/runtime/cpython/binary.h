@@ -1,8 +1,8 @@
 /* Recognising CPython in a binary, and learning how its structures are laid out. */
 #pragma once
 
-#include "runtime/cpython/layout.h"
 #include "binary/elf_file.h"
+#include "runtime/cpython/layout.h"
 
 #define MAX_EVAL_PARTS 8
 

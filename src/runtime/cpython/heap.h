@@ -5,8 +5,8 @@
 #pragma once
 
 #include "base/table.h"
-#include "runtime/cpython/object.h"
 #include "bpf/python_read.h"
+#include "runtime/cpython/object.h"
 
 enum object_kind {
 	OBJECT_INVALID,

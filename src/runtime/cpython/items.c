@@ -110,10 +110,10 @@ static struct dict_entries find_entries(const struct python_heap *heap, u64 keys
 	if (!remote_read(&heap->memory, keys, header, sizeof(header)))
 		return (struct dict_entries){0};
 	if (heap->layout->stack.minor >= 11)
-		return (struct dict_entries){keys + CPYTHON_KEYS_INDICES +
-						(1ULL << bytes[CPYTHON_KEYS_LOG2_INDEX_BYTES] % 64),
-					header[CPYTHON_KEYS_COUNT / 8],
-					bytes[CPYTHON_KEYS_KIND] ? 2 : 3};
+		return (struct dict_entries){
+			keys + CPYTHON_KEYS_INDICES +
+				(1ULL << bytes[CPYTHON_KEYS_LOG2_INDEX_BYTES] % 64),
+			header[CPYTHON_KEYS_COUNT / 8], bytes[CPYTHON_KEYS_KIND] ? 2 : 3};
 	u64 size = header[CPYTHON_OLD_KEYS_SIZE / 8];
 	u64 index_bytes = size <= UINT8_MAX    ? 1
 			  : size <= UINT16_MAX ? 2
@@ -121,7 +121,7 @@ static struct dict_entries find_entries(const struct python_heap *heap, u64 keys
 					       : 8;
 
 	return (struct dict_entries){keys + CPYTHON_OLD_KEYS_INDICES + size * index_bytes,
-				header[CPYTHON_OLD_KEYS_COUNT / 8], 3};
+				     header[CPYTHON_OLD_KEYS_COUNT / 8], 3};
 }
 
 void python_visit_entries(struct python_heap *heap, u64 keys, u64 values, enum edge_kind kind,

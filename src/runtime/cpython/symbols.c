@@ -1,8 +1,8 @@
 #include "runtime/cpython/symbols.h"
 
 #include "base/table.h"
-#include "runtime/cpython/object.h"
 #include "bpf/python_read.h"
+#include "runtime/cpython/object.h"
 #include "symbol/source.h"
 
 #define MAX_NAME_CHARACTERS 512
@@ -112,7 +112,7 @@ static bool read_code(struct python_symbols *symbols, const struct python_frame 
 }
 
 static const struct code_object *find_code(struct python_symbols *symbols,
-				    const struct python_frame *frame, u64 key)
+					   const struct python_frame *frame, u64 key)
 {
 	struct code_object fresh = {.key = key}, *code = table_find(&symbols->codes, key);
 
@@ -125,8 +125,9 @@ static const struct code_object *find_code(struct python_symbols *symbols,
 	return code;
 }
 
-static const struct frame *make_frame(struct python_symbols *symbols, const struct code_object *code,
-				      s32 position_bytes, bool inferred)
+static const struct frame *make_frame(struct python_symbols *symbols,
+				      const struct code_object *code, s32 position_bytes,
+				      bool inferred)
 {
 	g_autofree char *source = NULL;
 	struct frame draft = {

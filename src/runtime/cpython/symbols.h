@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/remote.h"
-#include "runtime/cpython/binary.h"
 #include "model/stack.h"
+#include "runtime/cpython/binary.h"
 #include "target/root.h"
 
 /* One process's code objects. */
