@@ -129,7 +129,7 @@ void account_correct(struct sums *baseline, const GPtrArray *all)
 		if (process->exited_ns || !process->residence.awaits_correction ||
 		    family->scanned_ns <= family->settles_ns)
 			continue;
-		/* A newcomer shared its pages with strangers already, so that is no change. */
+		/* A newcomer shared pages with unwatched processes before; that is no growth. */
 		baseline_of(baseline, process)->resident_bytes +=
 			family->next_correction_bytes - family->correction_bytes;
 		family->correction_bytes = family->next_correction_bytes;

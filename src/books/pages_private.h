@@ -55,7 +55,6 @@ static inline struct slot *slot_of(struct region *region, u64 address)
 
 struct region *pages_find_region(const struct pages *pages, u64 address);
 struct region *pages_make_region(struct pages *pages, u64 address);
-/* What a page at that address is, given whether it is anonymous. */
 /* Who probably touched a page whose fault had no stack, went unseen, or never was. */
 struct trace *pages_infer_toucher(struct pages *pages, const struct region *region, u64 address);
 /* Moves a slot's bytes to the holding of `trace` and `kind`, or with no trace, out of the ledger.

@@ -35,16 +35,6 @@ static u64 find_torch_allocator(const struct image *image)
 	return in_library;
 }
 
-/* BPF writes the totals at any time, so they are checked and used only as a copy. */
-static void copy_totals(const struct process_state *state, struct cache_totals out[MAX_DEVICES])
-{
-	const volatile struct cache_totals *live = state->cache_totals;
-
-	for (u32 i = 0; i < MAX_DEVICES; i++)
-		out[i] = (struct cache_totals){live[i].allocated_bytes, live[i].reserved_bytes,
-					       live[i].time_ns};
-}
-
 static void aim_windows(struct watched *process)
 {
 	const struct source_books *tensors = &process->books->sources[SOURCE_DEVICE_TENSORS];
@@ -71,12 +61,10 @@ static void aim_windows(struct watched *process)
 void devices_read(struct watched *process)
 {
 	struct gpu_caches *caches = &process->gpu->caches;
-	struct cache_totals totals[MAX_DEVICES];
 
 	if (!caches->torch_symbol_address)
 		caches->torch_symbol_address = find_torch_allocator(process->image);
-	copy_totals(process->state, totals);
-	gpu_watch_read(process->gpu, totals);
+	gpu_watch_read(process->gpu, process->state->cache_totals);
 	aim_windows(process);
 }
 

@@ -173,12 +173,22 @@ static bool are_sound(const struct cache_totals *totals)
 	       totals->allocated_bytes <= totals->reserved_bytes;
 }
 
-void gpu_watch_read(struct gpu_watch *gpu, const struct cache_totals totals[MAX_DEVICES])
+/* BPF writes the totals at any time, so they are checked and used only as a copy. */
+static void copy_totals(const volatile struct cache_totals *live, struct cache_totals out[MAX_DEVICES])
+{
+	for (u32 i = 0; i < MAX_DEVICES; i++)
+		out[i] = (struct cache_totals){live[i].allocated_bytes, live[i].reserved_bytes,
+					       live[i].time_ns};
+}
+
+void gpu_watch_read(struct gpu_watch *gpu, const struct cache_totals live[MAX_DEVICES])
 {
 	g_autoptr(GArray) caches = array_new(struct cache_reading);
 	g_autoptr(GArray) devices = array_new(struct device_reading);
+	struct cache_totals totals[MAX_DEVICES];
 	s32 totals_device[MAX_DEVICES];
 
+	copy_totals(live, totals);
 	gpu_caches_read(&gpu->caches, totals);
 	for (u32 ordinal = 0; ordinal < MAX_DEVICES; ordinal++)
 		totals_device[ordinal] = are_sound(&totals[ordinal])

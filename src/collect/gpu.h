@@ -36,6 +36,6 @@ void gpu_watch_forget(struct gpu_watch *gpu);
 /* An allocation has failed for good. `failure.reading` is filled in here. */
 void gpu_watch_fail(struct gpu_watch *gpu, struct gpu_oom_fact failure, u64 time_ns);
 /* Reads the allocators and NVML. Called twice a second, with what PyTorch's hook last said. */
-void gpu_watch_read(struct gpu_watch *gpu, const struct cache_totals totals[MAX_DEVICES]);
+void gpu_watch_read(struct gpu_watch *gpu, const struct cache_totals live[MAX_DEVICES]);
 /* Notes what the last reading could not see. */
 void gpu_watch_note(const struct gpu_watch *gpu, struct snapshot *snapshot);

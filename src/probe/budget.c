@@ -1,3 +1,4 @@
+/* Takes each source's cost, and moves the source between levels. budget.h defines the terms. */
 #include "probe/budget.h"
 
 #include <math.h>
@@ -5,30 +6,30 @@
 /* Prices are measured with warm caches. Amid a job's own work, it loses this much more. */
 #define COLD_FACTOR 1.5
 /* So plan to spend only this much of the budget, which leaves a quarter of it for bursts. */
-#define MARGIN (0.75 / COLD_FACTOR)
+#define PLANNED_PART (0.75 / COLD_FACTOR)
 
-/* Credit, in seconds of allowance. Savings let a burst through without losing any record. */
+/* Amounts of credit, as the seconds that it takes to earn them. */
 #define FIRST_CREDIT_S 0.35
-#define FIRST_SAVINGS_S 0.1
+#define FIRST_HOOK_CREDIT_S 0.1
 #define LOW_CREDIT_S 0.25
 #define MAX_CREDIT_S 4.0
 
-/* Shares of the allowance. */
-#define WINDOW_SHARE 0.15
+/* Parts of the total share. */
+#define WINDOW_PART 0.15
 /* A window on tensors can span several steps of a job, and then it tells what each one keeps. */
-#define TENSOR_WINDOW_SHARE 0.3
+#define TENSOR_WINDOW_PART 0.3
 /* Aimed windows get much while they seek the line of a rising floor, and little otherwise. */
-#define SEEKING_WINDOW_SHARE 0.6
-#define AIMED_WINDOW_SHARE 0.1
+#define SEEKING_WINDOW_PART 0.6
+#define AIMED_WINDOW_PART 0.1
 /* With cudaMallocAsync the driver's stacks are all that names a line. */
-#define DRIVER_STACKS_SHARE 0.4
-#define FREE_WINDOW_SHARE 0.15
-#define THINNED_SHARE 0.08
-#define FAULT_SHARE 0.6
-#define CALL_SHARE 0.25
-#define LONE_CALL_SHARE 0.6
+#define DRIVER_STACKS_PART 0.4
+#define FREE_WINDOW_PART 0.15
+#define THINNED_PART 0.08
+#define FAULT_PART 0.6
+#define CALL_PART 0.25
+#define LONE_CALL_PART 0.6
 
-/* The first credit is an advance on this span's earnings, so that the budget holds for it too. */
+/* The first credit is paid back over this time, so that the budget holds from the start. */
 #define REPAYING_NS NS_PER_S
 #define RECENT_NS (100 * NS_PER_MS)
 #define OVERHEAD_NS (5 * NS_PER_S)
@@ -51,7 +52,7 @@
 
 static double credit_of(const struct budget *budget, double seconds)
 {
-	return budget->allowance * seconds * NS_PER_S;
+	return budget->total_share * seconds * NS_PER_S;
 }
 
 static bool is_hook(enum source source)
@@ -67,19 +68,19 @@ void budget_start_spending(struct budget *budget, bool is_starting)
 
 void budget_start(struct budget *budget, double max_overhead_pct, u64 now_ns)
 {
-	*budget = (struct budget){.allowance = max_overhead_pct / 100 * MARGIN, .last_ns = now_ns};
+	*budget = (struct budget){.total_share = max_overhead_pct / 100 * PLANNED_PART, .last_ns = now_ns};
 	budget_start_spending(budget, false);
 	for (int i = 0; i < SOURCE_COUNT; i++)
 		budget->sources[i] =
 			(struct source_budget){.since_ns = now_ns,
 					       .thinned_ns = now_ns,
-					       .savings_ns = credit_of(budget, FIRST_SAVINGS_S)};
+					       .credit_ns = credit_of(budget, FIRST_HOOK_CREDIT_S)};
 }
 
 void budget_expect_start(struct budget *budget)
 {
 	for (int i = UPROBE_SOURCE_COUNT; i < SOURCE_COUNT; i++)
-		budget->sources[i].savings_ns = credit_of(budget, MAX_CREDIT_S);
+		budget->sources[i].credit_ns = credit_of(budget, MAX_CREDIT_S);
 }
 
 static double share_of(const struct source_budget *source)
@@ -98,15 +99,15 @@ static double window_share(const struct budget *budget, const struct source_budg
 			  source == &budget->sources[SOURCE_DEVICE_TENSORS];
 
 	if (is_aimed(&source->aim))
-		return budget->allowance *
-		       (source->aim.is_seeking ? SEEKING_WINDOW_SHARE : AIMED_WINDOW_SHARE);
-	return budget->allowance * (is_tensors ? TENSOR_WINDOW_SHARE : WINDOW_SHARE);
+		return budget->total_share *
+		       (source->aim.is_seeking ? SEEKING_WINDOW_PART : AIMED_WINDOW_PART);
+	return budget->total_share * (is_tensors ? TENSOR_WINDOW_PART : WINDOW_PART);
 }
 
-/* What windows take beyond what the margin covers. */
+/* What windows take, less the FREE_WINDOW_PART that comes out of the unplanned quarter. */
 static double all_windows_share(const struct budget *budget)
 {
-	double share = -FREE_WINDOW_SHARE * budget->allowance;
+	double share = -FREE_WINDOW_PART * budget->total_share;
 
 	for (int i = 0; i < SOURCE_COUNT; i++)
 		if (level_is_windowed(budget->sources[i].level))
@@ -118,12 +119,12 @@ static double all_windows_share(const struct budget *budget)
 static double hook_share(const struct budget *budget, enum source source)
 {
 	if (source == SOURCE_PAGES)
-		return MIN(budget->allowance * FAULT_SHARE,
-			   budget->allowance - all_windows_share(budget));
-	return budget->allowance * (budget->calls_only ? LONE_CALL_SHARE : CALL_SHARE);
+		return MIN(budget->total_share * FAULT_PART,
+			   budget->total_share - all_windows_share(budget));
+	return budget->total_share * (budget->calls_only ? LONE_CALL_PART : CALL_PART);
 }
 
-/* What the credit does not earn: the hooks, and the windows. */
+/* The share that earns no credit, since it is set aside for the hooks and the windows. */
 static double reserved_share(const struct budget *budget)
 {
 	double share = all_windows_share(budget);
@@ -172,7 +173,7 @@ static void take_hook_charge(struct budget *budget, enum source index, const str
 	if (level_is_windowed(hook->level))
 		hook->spent_ns += charge->trap_ns;
 	else
-		hook->savings_ns = MIN(hook->savings_ns - charge->trap_ns +
+		hook->credit_ns = MIN(hook->credit_ns - charge->trap_ns +
 					       hook_share(budget, index) * elapsed_ns,
 				       credit_of(budget, MAX_CREDIT_S));
 }
@@ -201,7 +202,7 @@ static void take_charges(struct budget *budget, const struct charge *charges, do
 	budget->overhead_sum *= kept;
 	budget->overhead_weight = budget->overhead_weight * kept + elapsed_ns;
 
-	budget->credit_ns += (budget->allowance - reserved_share(budget)) * elapsed_ns;
+	budget->credit_ns += (budget->total_share - reserved_share(budget)) * elapsed_ns;
 	for (int i = 0; i < SOURCE_COUNT; i++) {
 		struct source_budget *source = &budget->sources[i];
 		double cost_ns = charges[i].trap_ns + charges[i].work_ns;
@@ -228,7 +229,7 @@ static void take_charges(struct budget *budget, const struct charge *charges, do
 static void thin(struct budget *budget, struct source_budget *source, double share, u8 first_shift,
 		 u64 now_ns)
 {
-	double allowed_ns = budget->allowance * share * (double)(now_ns - source->thinned_ns);
+	double allowed_ns = budget->total_share * share * (double)(now_ns - source->thinned_ns);
 	double excess = source->stacks_ns / allowed_ns;
 
 	if (now_ns - source->thinned_ns < THINNING_PERIOD_NS && budget->credit_ns > 0)
@@ -250,7 +251,7 @@ static void thin(struct budget *budget, struct source_budget *source, double sha
  */
 static double thin_tensors(struct budget *budget, struct source_budget *source, u64 now_ns)
 {
-	if (source->interval_shift >= MAX_TENSOR_SHIFT || source->trap_share > budget->allowance ||
+	if (source->interval_shift >= MAX_TENSOR_SHIFT || source->trap_share > budget->total_share ||
 	    is_aimed(&source->aim))
 		return 0;
 	if (now_ns - source->since_ns > THINNING_PERIOD_NS / 4) {
@@ -263,9 +264,9 @@ static double thin_tensors(struct budget *budget, struct source_budget *source, 
 static void shed_hook(struct budget *budget, struct source_budget *hook, u64 now_ns)
 {
 	enter(budget, hook, LEVEL_OFF, now_ns);
-	hook->spent_ns = MAX(-hook->savings_ns, 0);
+	hook->spent_ns = MAX(-hook->credit_ns, 0);
 	hook->sheds++;
-	hook->savings_ns = credit_of(budget, LOW_CREDIT_S);
+	hook->credit_ns = credit_of(budget, LOW_CREDIT_S);
 }
 
 /* Returns whether any hook cost more than its windows would. */
@@ -287,13 +288,13 @@ static bool shed_dear_hooks(struct budget *budget, u64 now_ns)
 
 static void step_down(struct budget *budget, u64 now_ns)
 {
-	double share = steady_share(budget), negligible = budget->allowance / 20;
+	double share = steady_share(budget), negligible = budget->total_share / 20;
 	bool broke = budget->credit_ns <= 0;
 
-	budget->without_extras |= share > budget->allowance &&
-				  share_of(&budget->sources[SOURCE_DRIVER]) > budget->allowance / 2;
+	budget->without_extras |= share > budget->total_share &&
+				  share_of(&budget->sources[SOURCE_DRIVER]) > budget->total_share / 2;
 
-	for (int i = 0; i < BLOCK_SOURCE_COUNT && share > budget->allowance; i++) {
+	for (int i = 0; i < BLOCK_SOURCE_COUNT && share > budget->total_share; i++) {
 		struct source_budget *source = &budget->sources[i];
 
 		if (level_is_windowed(source->level) || share_of(source) < negligible)
@@ -330,9 +331,9 @@ static bool was_calm(const struct budget *budget, const struct source_budget *so
 		return steady_share(budget) +
 			       UNAIMED_FACTOR * source->spent_ns /
 				       MAX(source->recorded_ns + source->watched_ns, 1) <
-		       budget->allowance;
+		       budget->total_share;
 	return source->spent_ns < window_limit_ns(budget, source) &&
-	       steady_share(budget) + source->spent_ns / WINDOW_NS < budget->allowance;
+	       steady_share(budget) + source->spent_ns / WINDOW_NS < budget->total_share;
 }
 
 static void end_window(struct budget *budget, struct source_budget *source, u64 now_ns)
@@ -352,7 +353,7 @@ static void end_window(struct budget *budget, struct source_budget *source, u64 
 /* How much longer the present part of an aimed window may last, in the job's time or in cost. */
 static double aimed_part_left_ns(const struct budget *budget, const struct source_budget *source)
 {
-	double limit_ns = budget->allowance * SEEKING_WINDOW_SHARE * MAX_AIMED_WINDOW_NS;
+	double limit_ns = budget->total_share * SEEKING_WINDOW_PART * MAX_AIMED_WINDOW_NS;
 	const struct aim *aim = &source->window_aim;
 
 	if (source->level == LEVEL_RECORDING)
@@ -407,9 +408,9 @@ static void step_windows(struct budget *budget, struct source_budget *source,
 static void step_up(struct budget *budget, struct source_budget *source, u64 now_ns)
 {
 	/* A stack for every block makes a source several times dearer than its traps. */
-	bool affords_exact = steady_share(budget) + 6 * source->trap_share < budget->allowance;
+	bool affords_exact = steady_share(budget) + 6 * source->trap_share < budget->total_share;
 	bool affords_more = source->interval_shift > SAMPLED_SHIFT &&
-			    steady_share(budget) + source->work_share < budget->allowance;
+			    steady_share(budget) + source->work_share < budget->total_share;
 
 	if (now_ns - source->since_ns <= CALM_NS)
 		return;
@@ -426,7 +427,7 @@ void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT
 		return;
 	take_charges(budget, charges, (double)(now_ns - budget->last_ns));
 	budget->last_ns = now_ns;
-	if (!budget->allowance)
+	if (!budget->total_share)
 		return;
 
 	for (int i = UPROBE_SOURCE_COUNT; i < SOURCE_COUNT; i++) {
@@ -434,12 +435,12 @@ void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT
 
 		if (level_is_windowed(hook->level))
 			step_windows(budget, hook, &charges[i], now_ns);
-		else if (hook->savings_ns < 0)
+		else if (hook->credit_ns < 0)
 			shed_hook(budget, hook, now_ns);
-		thin(budget, hook, THINNED_SHARE, i == SOURCE_PAGES ? CHUNK_BITS : PAGE_BITS,
+		thin(budget, hook, THINNED_PART, i == SOURCE_PAGES ? CHUNK_BITS : PAGE_BITS,
 		     now_ns);
 	}
-	thin(budget, &budget->sources[SOURCE_DRIVER], DRIVER_STACKS_SHARE, SAMPLED_SHIFT, now_ns);
+	thin(budget, &budget->sources[SOURCE_DRIVER], DRIVER_STACKS_PART, SAMPLED_SHIFT, now_ns);
 	if (budget->credit_ns < credit_of(budget, LOW_CREDIT_S))
 		step_down(budget, now_ns);
 	/* Driver calls and mappings can run up a debt that nothing could be shed to repay. */
@@ -455,7 +456,7 @@ void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT
 u64 budget_slack_ns(const struct budget *budget)
 {
 	/* A debt that outlasts a step is one that nothing could be shed for, so haste is no use. */
-	double slack_ns = !budget->allowance      ? NS_PER_S
+	double slack_ns = !budget->total_share      ? NS_PER_S
 			  : budget->credit_ns < 0 ? DEBT_SLACK_NS
 						  : budget->credit_ns;
 
@@ -475,11 +476,11 @@ u64 budget_hook_slack_ns(const struct budget *budget)
 {
 	double slack_ns = NS_PER_S;
 
-	for (int i = UPROBE_SOURCE_COUNT; budget->allowance && i < SOURCE_COUNT; i++) {
+	for (int i = UPROBE_SOURCE_COUNT; budget->total_share && i < SOURCE_COUNT; i++) {
 		const struct source_budget *hook = &budget->sources[i];
 		double left_ns = level_is_windowed(hook->level)
 					 ? window_limit_ns(budget, hook) - hook->spent_ns
-					 : hook->savings_ns;
+					 : hook->credit_ns;
 
 		if (hook->level != LEVEL_OFF)
 			slack_ns = MIN(slack_ns, left_ns / MAX_HOOK_COST_SHARE);
@@ -497,6 +498,6 @@ double budget_overhead_pct(const struct budget *budget)
 
 bool budget_is_in_use(const struct budget *budget)
 {
-	return budget->allowance &&
-	       budget->overhead_sum > budget->overhead_weight * budget->allowance / 10;
+	return budget->total_share &&
+	       budget->overhead_sum > budget->overhead_weight * budget->total_share / 10;
 }

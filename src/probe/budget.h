@@ -1,4 +1,11 @@
-/* The policy that keeps one process's slowdown within bounds. It only decides; it does nothing. */
+/*
+ * The policy that keeps one process's slowdown within bounds. It only decides; it does nothing.
+ * docs/internals.md has a picture of its states. It reckons in two units:
+ *
+ * A *share* is a fraction of the job's wall time. Probes may take `total_share` in the long run.
+ * *Credit* is the time that they might have taken, and did not. It pays for a burst. When it runs
+ * low a source is sampled, and when it runs out the source is *shed*: seen only in windows.
+ */
 #pragma once
 
 #include "base/base.h"
@@ -44,16 +51,16 @@ struct source_budget {
 	struct aim aim;        /* for the next window */
 	struct aim window_aim; /* of the open window; all zeros outside one */
 	/*
-	 * For faults and mappings the level is that of the bare hook, which has savings of its own:
-	 * a burst sheds nothing else. Their stacks come from the general credit, and are thinned.
+	 * For faults and mappings the level is that of the bare hook, which has credit of its own, so
+	 * that a burst sheds nothing else. Their stacks are paid from the process's credit.
 	 */
-	double savings_ns;
+	double credit_ns;
 	double stacks_ns; /* since the last thinning */
 	u64 thinned_ns;
 };
 
 struct budget {
-	double allowance; /* the share of wall time that probes may take; 0 for no limit */
+	double total_share; /* 0 for no limit */
 	double credit_ns;
 	double repaying_ns; /* how much longer it takes to earn the first credit */
 	double overhead_sum, overhead_weight;
@@ -72,7 +79,7 @@ struct charge {
 };
 
 void budget_start(struct budget *budget, double max_overhead_pct, u64 now_ns);
-/* Sets the credit for the first probes. A command that is starting gets all that can be saved. */
+/* Sets the credit for the first probes. A command that is starting gets the most there can be. */
 void budget_start_spending(struct budget *budget, bool is_starting);
 /* Lets a process that has only just begun make the faults and calls that its start needs. */
 void budget_expect_start(struct budget *budget);

@@ -54,7 +54,7 @@ void governor_settle(struct governor *governor, struct governed *process);
 void governor_suspend(struct governor *governor);
 void governor_resume(struct governor *governor);
 
-/* Keeps the hooks on system calls in place for a command's start, whatever strangers do. */
+/* Keeps the hooks on system calls in place for a command's start, whatever others pay. */
 void governor_expect_command(struct governor *governor);
 
 /* Says what the process's next windows on GPU tensors must cover. */

@@ -6,7 +6,7 @@
 
 #define COMMAND_START_NS (2 * NS_PER_S)
 
-/* A job is also slowed when those that it waits for are, and strangers never asked to be. */
+/* Unwatched processes get a budget too: they pay for these hooks, and the job may wait for them. */
 u64 shared_hooks_govern(struct governor *governor, u64 now_ns)
 {
 	struct charge charges[SOURCE_COUNT] = {

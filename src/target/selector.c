@@ -17,7 +17,7 @@ struct selector {
 	pid_t self;
 	/* A process tree. Members are remembered, since an orphan no longer shows its descent. */
 	struct table family;    /* struct known: the start time of each member */
-	struct table strangers; /* struct known: the inode of each other process's folder */
+	struct table outsiders; /* struct known: the inode of each other process's folder */
 	/* A cgroup or a container. */
 	GPtrArray *hierarchies;
 	struct found_cgroup cgroup;
@@ -151,7 +151,7 @@ int selector_open(const struct target_options *options, struct selector **out)
 		.no_children = options->no_children,
 		.self = getpid(),
 		.family = TABLE_OF(struct known),
-		.strangers = TABLE_OF(struct known),
+		.outsiders = TABLE_OF(struct known),
 	};
 	if (!error && follows_tree(selector))
 		error = open_trees(selector, options);
@@ -169,7 +169,7 @@ void selector_close(struct selector *selector)
 	if (!selector)
 		return;
 	table_clear(&selector->family);
-	table_clear(&selector->strangers);
+	table_clear(&selector->outsiders);
 	found_cgroup_clear(&selector->cgroup);
 	if (selector->hierarchies)
 		g_ptr_array_unref(selector->hierarchies);
@@ -185,24 +185,24 @@ static void add_candidate(struct table *candidates, pid_t pid, u64 inode)
 			(struct candidate){.pid = pid, .inode = inode, .identity = identity};
 }
 
-/* A stranger never becomes a member, so on a large machine most processes cost no read. */
+/* A process that was outside the target stays outside, so on a large machine most processes cost no read. */
 static void scan_machine(struct selector *selector, struct table *candidates)
 {
-	struct table strangers = TABLE_OF(struct known);
+	struct table outsiders = TABLE_OF(struct known);
 	DIR *listing = opendir("/proc");
 
 	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
 		pid_t pid = textfile_number(entry->d_name, 0);
 
-		if (pid && is_known(&selector->strangers, pid, entry->d_ino))
-			remember(&strangers, pid, entry->d_ino);
+		if (pid && is_known(&selector->outsiders, pid, entry->d_ino))
+			remember(&outsiders, pid, entry->d_ino);
 		else
 			add_candidate(candidates, pid, entry->d_ino);
 	}
 	if (listing)
 		closedir(listing);
-	table_clear(&selector->strangers);
-	selector->strangers = strangers;
+	table_clear(&selector->outsiders);
+	selector->outsiders = outsiders;
 }
 
 static void gather(struct selector *selector, struct table *candidates)
@@ -280,7 +280,7 @@ GArray *selector_members(struct selector *selector)
 	table_for_each(struct candidate, candidate, &candidates) {
 		/* procfs gives inode 1 to an entry that it could not instantiate. */
 		if (!candidate->member && candidate->inode > 1)
-			remember(&selector->strangers, candidate->pid, candidate->inode);
+			remember(&selector->outsiders, candidate->pid, candidate->inode);
 		else if (candidate->member && follows_tree(selector))
 			remember(&selector->family, candidate->pid,
 				 candidate->identity.start_ticks);

@@ -97,7 +97,7 @@ TEST(any_demand_stays_within_the_budget_from_the_first_second)
 		simulation.demands[SOURCE_MAPPINGS].traps =
 			0.4 / (1 << g_rand_int_range(random, 0, 9));
 		/* A real job loses half as much again as it is billed. */
-		assert_true(1.5 * run(&simulation, 1) <= MAX(budget_pct, 2));
+		assert_true(1.5 * run(&simulation, 1) <= budget_pct);
 		assert_true(1.5 * run(&simulation, 30) <= budget_pct);
 	}
 }
@@ -164,7 +164,7 @@ TEST(it_steps_up_when_the_job_calms)
 	assert_int_equal(level_of(&simulation, SOURCE_HEAP), LEVEL_EXACT);
 }
 
-TEST(savings_carry_a_burst)
+TEST(credit_carries_a_burst)
 {
 	struct simulation simulation = start(5);
 
@@ -213,7 +213,7 @@ int main(void)
 		cmocka_unit_test(it_steps_down_no_further_than_it_must),
 		cmocka_unit_test(it_steps_up_when_the_job_calms),
 		cmocka_unit_test(an_aimed_window_spans_its_steps_and_is_paid_for_by_its_gap),
-		cmocka_unit_test(savings_carry_a_burst),
+		cmocka_unit_test(credit_carries_a_burst),
 		cmocka_unit_test(slow_detaching_makes_windows_rarer),
 	};
 

@@ -1,41 +1,18 @@
-/* One step up a native stack, by the tables that user space made from .eh_frame. */
+/*
+ * One step up a native stack, by the tables that user space made from .eh_frame. All that it needs
+ * of the kernel is in unwind_kernel.h, so that tests can build it as host code over a double.
+ */
 #pragma once
 
-#include "bpf/command.h"
+#ifdef __bpf__
+#include "bpf/unwind_kernel.h"
+#endif
 
 #define RULE_CACHE_ENTRIES (1 << 17)
 #define NO_RULE (-1)
 #define NO_PAGE (~0U)
 /* A read from the target costs about the same for this much as for one word. */
 #define EXCERPT_WORDS 128
-
-struct store_page {
-	__u32 words[STORE_PAGE_WORDS];
-};
-
-struct store_shard {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, STORE_SHARD_PAGES);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(struct store_page));
-};
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
-	__uint(max_entries, STORE_MAX_SHARDS);
-	__type(key, __u32);
-	__array(values, struct store_shard);
-} store SEC(".maps");
-
-/* By slot. */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, MAX_PROCESSES);
-	__type(key, __u32);
-	__type(value, struct code_ranges);
-} code SEC(".maps");
 
 struct unwind_rule rules[MAX_RULES] = {0};
 /* A hash of image and pc, with the rule in its low bits. One word, so it is never torn. */
@@ -65,16 +42,6 @@ enum step {
 	STEP_END,
 	STEP_FAILED,
 };
-
-static __always_inline __u32 store_word(__u32 index)
-{
-	__u32 shard_number = index / STORE_SHARD_WORDS;
-	__u32 page_number = index / STORE_PAGE_WORDS % STORE_SHARD_PAGES;
-	void *shard = bpf_map_lookup_elem(&store, &shard_number);
-	struct store_page *page = shard ? bpf_map_lookup_elem(shard, &page_number) : NULL;
-
-	return page ? page->words[index % STORE_PAGE_WORDS] : 0;
-}
 
 struct search {
 	struct native_cursor *cursor;
@@ -115,8 +82,7 @@ GLOBAL_FUNCTION int find_page(struct native_cursor *cursor)
 {
 	if (!cursor)
 		return false;
-	__u32 slot = cursor->slot;
-	struct search search = {cursor, bpf_map_lookup_elem(&code, &slot)};
+	struct search search = {cursor, code_of(cursor->slot)};
 
 	if (!search.ranges)
 		return false;
@@ -234,17 +200,14 @@ static __always_inline void restore_register(struct lazy_register *reg, __u8 sav
 /* A pending return probe, anybody's, has put a trampoline in place of a return address. */
 GLOBAL_FUNCTION int undo_return_probe(struct native_cursor *cursor)
 {
-	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
-	struct return_instance *instance = BPF_CORE_READ(task, utask, return_instances);
+	if (!cursor)
+		return false;
+	__u64 address = hidden_return_address(cursor->sp - 8);
 
-	for (int i = 0; i < 8 && instance && cursor; i++) {
-		if (BPF_CORE_READ(instance, stack) == cursor->sp - 8) {
-			cursor->pc = BPF_CORE_READ(instance, orig_ret_vaddr) - 1;
-			return true;
-		}
-		instance = BPF_CORE_READ(instance, next);
-	}
-	return false;
+	if (!address)
+		return false;
+	cursor->pc = address - 1;
+	return true;
 }
 
 static __always_inline __u64 rule_hash(const struct native_cursor *cursor)
@@ -301,7 +264,7 @@ static __always_inline enum step leave_signal_frame(struct native_cursor *cursor
  */
 static __always_inline bool is_program_start(const struct native_cursor *cursor)
 {
-	return bpf_get_current_task_btf()->mm->start_stack - cursor->sp < START_FRAME_BYTES;
+	return start_of_stack() - cursor->sp < START_FRAME_BYTES;
 }
 
 /* Assembly often has no unwind data and no frame, as in OpenBLAS: its return address is on top. */

@@ -1,0 +1,104 @@
+/*
+ * A test double of bpf/unwind_kernel.h: the unwinder reads a saved stack, and tables that the real
+ * unwind store has written to plain memory.
+ */
+#pragma once
+
+#include <bpf/bpf.h>
+#include <sys/mman.h>
+
+#include "probe/unwind_store.h"
+
+#define GLOBAL_FUNCTION static
+#define barrier_var(value) (void)(value)
+#define bpf_loop(count, step, context, flags)                                                      \
+	for (__u32 round_ = 0; round_ < (count) && !step(round_, context); round_++) {             \
+	}
+#define SHARD_BYTES (STORE_SHARD_WORDS * sizeof(u32))
+
+/* A thread's registers, and its stack from `sp` upwards. */
+struct saved_stack {
+	u64 pc, sp, bp, bx;
+	u64 size_bytes;
+	u64 words[1 << 14];
+	u64 hidden_at, hidden_address; /* as by a return probe */
+};
+
+static struct saved_stack saved;
+static struct code_ranges code;
+static struct command_state command;
+static const u32 *shards[STORE_MAX_SHARDS];
+
+static inline __u32 store_word(__u32 index)
+{
+	u32 shard = index / STORE_SHARD_WORDS;
+
+	return shard < STORE_MAX_SHARDS && shards[shard] ? shards[shard][index % STORE_SHARD_WORDS]
+							 : 0;
+}
+
+static inline struct code_ranges *code_of(__u32 slot G_GNUC_UNUSED)
+{
+	return &code;
+}
+
+static inline struct foreseen_file *foreseen_at(__u64 index)
+{
+	return &command.files[index];
+}
+
+static inline __u64 start_of_stack(void)
+{
+	return 0;
+}
+
+static inline __u64 hidden_return_address(__u64 stack_address)
+{
+	return stack_address == saved.hidden_at ? saved.hidden_address : 0;
+}
+
+/* As in the kernel, a read that fails gives zeros. */
+static inline void bpf_probe_read_user(void *out, u64 size, const void *address)
+{
+	u64 offset = (uintptr_t)address - saved.sp;
+
+	memset(out, 0, size);
+	if (offset < saved.size_bytes)
+		memcpy(out, (const u8 *)saved.words + offset, MIN(size, saved.size_bytes - offset));
+	else if (-offset < size)
+		memcpy((u8 *)out - (s64)offset, saved.words, MIN(size + offset, saved.size_bytes));
+}
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#include "bpf/arch/x86_64/native_unwind.h"
+#pragma GCC diagnostic pop
+
+/* These four take the place of the real ones at link time. */
+
+struct unwind_rule *kernel_rules(struct kernel *kernel G_GNUC_UNUSED)
+{
+	return rules;
+}
+
+int kernel_store_fd(const struct kernel *kernel G_GNUC_UNUSED)
+{
+	return -1;
+}
+
+int bpf_map_create(enum bpf_map_type map_type G_GNUC_UNUSED, const char *map_name,
+		   __u32 key_size G_GNUC_UNUSED, __u32 value_size, __u32 max_entries,
+		   const struct bpf_map_create_opts *opts G_GNUC_UNUSED)
+{
+	int fd = memfd_create(map_name, 0);
+
+	return ftruncate(fd, (off_t)value_size * max_entries) ? -1 : fd;
+}
+
+int bpf_map_update_elem(int fd G_GNUC_UNUSED, const void *key, const void *value,
+			__u64 flags G_GNUC_UNUSED)
+{
+	shards[*(const u32 *)key] =
+		mmap(NULL, SHARD_BYTES, PROT_READ, MAP_SHARED, *(const int *)value, 0);
+	return 0;
+}
