@@ -33,16 +33,6 @@ static u64 find_torch_allocator(const struct image *image)
 	return in_library;
 }
 
-/* BPF writes the totals at any time, so they are checked and used only as a copy. */
-static void copy_totals(const struct process_state *state, struct cache_totals out[MAX_DEVICES])
-{
-	const volatile struct cache_totals *live = state->cache_totals;
-
-	for (u32 i = 0; i < MAX_DEVICES; i++)
-		out[i] = (struct cache_totals){live[i].allocated_bytes, live[i].reserved_bytes,
-					       live[i].time_ns};
-}
-
 static void aim_windows(struct tracker *tracker, struct tracked *process)
 {
 	struct source_status *status = &process->sources[SOURCE_DEVICE_TENSORS];
@@ -82,13 +72,10 @@ static void note_dear_driver(const struct tracker *tracker, const struct tracked
 void devices_describe(struct tracker *tracker, struct tracked *process, bool with_segments,
 		      struct snapshot *snapshot)
 {
-	struct cache_totals totals[MAX_DEVICES];
-
 	if (!process->torch_symbol_address)
 		process->torch_symbol_address = find_torch_allocator(process->image);
 	gpu_tracker_use_torch(process->gpu, process->torch_symbol_address);
-	copy_totals(process->state, totals);
-	gpu_tracker_describe(process->gpu, totals, snapshot);
+	gpu_tracker_describe(process->gpu, process->state->cache_totals, snapshot);
 	if (with_segments)
 		gpu_tracker_list_segments(process->gpu, snapshot);
 	note_dear_driver(tracker, process, snapshot);

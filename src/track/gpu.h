@@ -55,8 +55,8 @@ void gpu_tracker_place_bfc(struct gpu_tracker *tracker, u64 instance, struct own
 void gpu_tracker_use_torch(struct gpu_tracker *tracker, u64 symbol_address);
 
 /* Adds the process's accounts, and notes on what they cannot show. Called twice a second. */
-void gpu_tracker_describe(struct gpu_tracker *tracker,
-			  const struct cache_totals totals[MAX_DEVICES], struct snapshot *snapshot);
+void gpu_tracker_describe(struct gpu_tracker *tracker, const struct cache_totals live[MAX_DEVICES],
+			  struct snapshot *snapshot);
 /* These tell what that call read. The second gives an array of struct gpu_cache. */
 void gpu_tracker_list_segments(const struct gpu_tracker *tracker, struct snapshot *snapshot);
 const GArray *gpu_tracker_caches(const struct gpu_tracker *tracker);

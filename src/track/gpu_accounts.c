@@ -377,12 +377,23 @@ static void add_pytorch_devices(struct gpu_tracker *tracker,
 			gpu_usage_of(usages, cache->device)->gauged = FRAMEWORK_PYTORCH;
 }
 
-void gpu_tracker_describe(struct gpu_tracker *tracker,
-			  const struct cache_totals totals[MAX_DEVICES], struct snapshot *snapshot)
+/* BPF writes the totals at any time, so they are checked and used only as a copy. */
+static void copy_totals(const volatile struct cache_totals *live,
+			struct cache_totals out[MAX_DEVICES])
+{
+	for (u32 i = 0; i < MAX_DEVICES; i++)
+		out[i] = (struct cache_totals){live[i].allocated_bytes, live[i].reserved_bytes,
+					       live[i].time_ns};
+}
+
+void gpu_tracker_describe(struct gpu_tracker *tracker, const struct cache_totals live[MAX_DEVICES],
+			  struct snapshot *snapshot)
 {
 	g_autoptr(GArray) usages = array_new(struct device_usage);
 	struct accounting accounting = {.tracker = tracker, .snapshot = snapshot};
+	struct cache_totals totals[MAX_DEVICES];
 
+	copy_totals(live, totals);
 	gpu_caches_read(tracker, totals, snapshot);
 	add_pytorch_devices(tracker, totals, usages);
 	accounting.pytorch_devices = usages->len;

@@ -1,4 +1,5 @@
 /* The GPU tracker on made-up calls, with test doubles of traces and of NVML. */
+#include <sched.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -308,6 +309,41 @@ TEST(empty_cache_shows_without_a_tensor_event)
 	assert_int_equal(account_of(0).releasable_bytes, UNKNOWN);
 }
 
+/* As BPF does, with a figure that is sound and one that is not. */
+static void *rewrite_totals(void *should_stop)
+{
+	volatile u64 *allocated_bytes = (volatile u64 *)&the.totals[0].allocated_bytes;
+
+	while (!g_atomic_int_get((int *)should_stop)) {
+		*allocated_bytes = 300;
+		sched_yield();
+		*allocated_bytes = 9000;
+		sched_yield();
+	}
+	return NULL;
+}
+
+TEST(totals_that_change_after_their_check_are_not_used)
+{
+	int should_stop = 0;
+	s64 most_bytes = 0;
+
+	start(NULL, "0 10000");
+	use_ordinal(0);
+	allocate(&pytorch, BASE, 1000);
+	set_totals(0, 300, 1000);
+	GThread *writer = g_thread_new("writer", rewrite_totals, &should_stop);
+
+	for (u32 round = 0; round < 3000; round++) {
+		s64 bytes = account_of(0).tensor_bytes;
+
+		most_bytes = MAX(most_bytes, bytes);
+	}
+	g_atomic_int_set(&should_stop, 1);
+	g_thread_join(writer);
+	assert_in_range(most_bytes, 0, 300);
+}
+
 TEST(a_tensor_spans_the_pages_of_an_expandable_segment)
 {
 	start(NULL, "");
@@ -472,6 +508,7 @@ int main(void)
 		CASE(ordinals_become_the_machines_numbers),
 		CASE(the_account_adds_up_to_nvml),
 		CASE(empty_cache_shows_without_a_tensor_event),
+		CASE(totals_that_change_after_their_check_are_not_used),
 		CASE(a_tensor_spans_the_pages_of_an_expandable_segment),
 		CASE(a_tensor_tells_the_device_of_its_segment),
 		CASE(a_tensor_tells_the_device_of_an_older_context),
