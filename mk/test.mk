@@ -2,6 +2,9 @@
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/fuzz_*.c))
+# These are also linked against only the folders that do no I/O. A sanitizer would need /proc.
+PURE_TESTS := $(patsubst %,$(BUILD)/pure/test_%,books modes diagnosis gpu_diagnosis verdict)
+PURE_SOURCES := $(filter src/base/% src/model/% src/books/% src/diagnose/%,$(SOURCES))
 FUZZ_SECONDS ?= 600
 
 $(eval $(call flavour,checked,$(CLANG),$(SANITIZE) -fsanitize=fuzzer-no-link))
@@ -14,12 +17,17 @@ $(BUILD)/unit/%: $(BUILD)/checked/tests/unit/%.o $(BUILD)/checked/libmemleak.a
 	@mkdir -p $(@D)
 	$(Q)$(CLANG) $(SANITIZE) $^ $(LIBS) -lcmocka -o $@
 
+$(PURE_TESTS): $(BUILD)/pure/%: $(BUILD)/obj/tests/unit/%.o $(PURE_SOURCES:%.c=$(BUILD)/obj/%.o)
+	$(call say,LINK,$@)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(CFLAGS) $^ $(shell pkg-config --libs glib-2.0) -lm -pthread -lcmocka -o $@
+
 $(BUILD)/fuzz/%: $(BUILD)/checked/tests/fuzz/%.o $(BUILD)/checked/libmemleak.a
 	$(call say,LINK,$@)
 	@mkdir -p $(@D)
 	$(Q)$(CLANG) $(SANITIZE) -fsanitize=fuzzer $^ $(LIBS) -o $@
 
-test-programs: all $(UNIT_TESTS) $(FUZZERS)
+test-programs: all $(UNIT_TESTS) $(PURE_TESTS) $(FUZZERS)
 
 test: test-programs ## run the tests (as root); TESTS= passes arguments to pytest
 	MEMLEAK_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(TESTS)

@@ -1,3 +1,4 @@
+/* The system's clocks, in whole units. */
 #pragma once
 
 #include <time.h>

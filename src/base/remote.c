@@ -1,3 +1,4 @@
+/* Reads through /proc/PID/mem, which is opened for reading only. */
 #include "base/remote.h"
 
 #include <fcntl.h>

@@ -1,3 +1,4 @@
+/* The table's lookups, growth and removals. */
 #include "base/table.h"
 
 #define MIN_CAPACITY 16

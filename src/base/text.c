@@ -1,3 +1,4 @@
+/* Escapes untrusted text, and formats sizes and durations. */
 #include "base/text.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+/* Decodes the headers and pointers of .eh_frame's entries. */
 #include "binary/eh_frame.h"
 
 #include <dwarf.h>

@@ -1,3 +1,4 @@
+/* Lists .eh_frame's entries from .eh_frame_hdr, or by walking the section. */
 #include "binary/eh_index.h"
 
 #include <dwarf.h>

@@ -1,3 +1,4 @@
+/* Reads and checks an ELF file's headers, and looks up its symbols. */
 #include "binary/elf_file.h"
 
 #include <sys/stat.h>

@@ -1,3 +1,4 @@
+/* Reads a symbol table and its names in pieces. */
 #include "binary/elf_symbols.h"
 
 #define MAX_SYMBOLS (8 * 1024 * 1024)

@@ -1,3 +1,4 @@
+/* Looks through a function's instructions for a place that the kernel need not step. */
 #include "binary/probe_site.h"
 
 #include "binary/elf_symbols.h"

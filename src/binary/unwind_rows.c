@@ -1,3 +1,4 @@
+/* Runs each entry of .eh_frame, and gathers the rules into one sorted list. */
 #include "binary/unwind_rows.h"
 
 #include "binary/eh_index.h"

@@ -1,3 +1,4 @@
+/* Takes a search through its scans and polls, and picks the likeliest holders. */
 #include "census/holder_search.h"
 
 #include "census/holder_trend.h"

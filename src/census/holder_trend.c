@@ -1,3 +1,4 @@
+/* Keeps a container's lengths, and measures how well they follow a finding's bytes. */
 #include "census/holder_trend.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+/* Remembers which groups are over the threshold, so that each crossing warns once. */
 #include "cli/alerts.h"
 
 #include "base/log.h"

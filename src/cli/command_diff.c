@@ -1,3 +1,4 @@
+/* The `diff` command: reads two saved reports, and prints what changed. */
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/replay.h"

@@ -1,3 +1,4 @@
+/* The entry point of each command. Each returns the exit status. */
 #pragma once
 
 #include "cli/options.h"

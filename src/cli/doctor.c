@@ -1,3 +1,4 @@
+/* The `doctor` command: runs the checks, and prints their results. */
 #include "cli/doctor.h"
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* What `doctor` checks of the machine's GPUs. */
 #include "base/text.h"
 #include "cli/doctor.h"
 #include "target/nvml.h"

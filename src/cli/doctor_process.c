@@ -1,3 +1,4 @@
+/* What `doctor` checks of one process. */
 #include "base/text.h"
 #include "cli/doctor.h"
 #include "probe/allocators.h"

@@ -1,3 +1,4 @@
+/* Parses counts, sizes and times. */
 #include "cli/values.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+/* Matches the groups of two snapshots, and ranks what changed. */
 #include "model/comparison.h"
 
 #include "base/table.h"

@@ -1,3 +1,4 @@
+/* Keeps the points of a history, and merges the older ones to make room. */
 #include "model/history.h"
 
 /* Thinning leaves no gap wider than a point's age divided by this. */

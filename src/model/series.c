@@ -1,3 +1,4 @@
+/* Adds reports to a series, and thins the older ones to keep it bounded. */
 #include "model/series.h"
 
 #include "base/table.h"

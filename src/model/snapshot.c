@@ -1,3 +1,4 @@
+/* The life of a snapshot, its strings and notes, and the names of its enums. */
 #include "model/snapshot.h"
 
 const char *const layer_names[] = {"heap", "mmap", "pages", "gpu", "pinned", "tensor"};

@@ -1,3 +1,4 @@
+/* The catalog, which keeps each frame and stack once, and the choice of a stack's lead frame. */
 #include "model/stack.h"
 
 struct catalog {

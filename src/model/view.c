@@ -1,3 +1,4 @@
+/* Sums a snapshot's rows into groups, and ranks them. */
 #include "model/view.h"
 
 #include <math.h>

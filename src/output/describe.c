@@ -1,3 +1,4 @@
+/* Spells out frames, groups and processes. */
 #include "output/describe.h"
 
 #include "base/text.h"

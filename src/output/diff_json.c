@@ -1,3 +1,4 @@
+/* A comparison of two reports, as JSON. */
 #include "output/diff_output.h"
 #include "output/json.h"
 

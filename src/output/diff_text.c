@@ -1,3 +1,4 @@
+/* A comparison of two reports, as text. */
 #include "base/text.h"
 #include "output/describe.h"
 #include "output/diff_output.h"

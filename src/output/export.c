@@ -1,3 +1,4 @@
+/* Chooses the rows that are exported, and names their frames. */
 #include "output/export.h"
 
 #include "base/text.h"

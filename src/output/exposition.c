@@ -1,3 +1,4 @@
+/* Gathers samples by metric, and writes them out. */
 #include "output/exposition.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+/* Writes JSON values, and the fields of the model's structs. */
 #include "output/json.h"
 
 static void start_value(GString *out, const char *key)

@@ -1,3 +1,4 @@
+/* One report as the JSON of --json. */
 #include "output/json.h"
 #include "output/output.h"
 

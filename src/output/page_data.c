@@ -1,3 +1,4 @@
+/* Builds the page's data from a series of reports. */
 #include "output/page_data.h"
 
 /* These keep the page small enough to mail. It says what was left out, and totals stay whole. */

@@ -1,3 +1,4 @@
+/* The data of the page's flame graph and table. */
 #include "output/page_data.h"
 
 struct page_stacks {

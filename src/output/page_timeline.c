@@ -1,3 +1,4 @@
+/* The data of the page's timeline. */
 #include "output/page_data.h"
 
 #define MAX_CHARTED_CGROUPS 8

@@ -1,3 +1,4 @@
+/* Colours, wraps and cuts lines to the terminal's width. */
 #include "output/screen.h"
 
 #include "base/text.h"

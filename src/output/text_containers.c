@@ -1,3 +1,4 @@
+/* The text report's table of containers. */
 #include <math.h>
 
 #include "base/text.h"

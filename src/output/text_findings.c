@@ -1,3 +1,4 @@
+/* The text report's findings, with their holders. */
 #include "base/text.h"
 #include "output/describe.h"
 #include "output/text_parts.h"

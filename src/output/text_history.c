@@ -1,3 +1,4 @@
+/* The text report's view of a whole series of reports. */
 #include "base/table.h"
 #include "output/text_parts.h"
 

@@ -1,3 +1,4 @@
+/* The text report's table for each layer. */
 #include <math.h>
 
 #include "base/text.h"

@@ -1,3 +1,4 @@
+/* Puts the text report together: its heading, the account, its parts and its footer. */
 #include <stdlib.h>
 
 #include "base/text.h"

@@ -1,3 +1,4 @@
+/* The lines of the text report that show a stack. */
 #include "output/describe.h"
 #include "output/text_parts.h"
 

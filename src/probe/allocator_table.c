@@ -1,3 +1,4 @@
+/* The rows of the allocator table: which functions each has, and what their arguments mean. */
 #include "probe/allocator_table.h"
 
 #define THROWS HOOK_RETURN_SITES

@@ -1,3 +1,4 @@
+/* Looks up each known allocator function in a binary, and plans its probes. */
 #include "probe/allocators.h"
 
 #include <fcntl.h>

@@ -1,3 +1,4 @@
+/* The thread that copies events from the ring to the backlog, and the backlog's reader. */
 #include "probe/drain.h"
 
 #include <bpf/libbpf.h>

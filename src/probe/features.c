@@ -1,3 +1,4 @@
+/* Tries each kernel feature, and prices each kind of probe. */
 #include "probe/features.h"
 
 #include <bpf/bpf.h>

@@ -1,3 +1,4 @@
+/* Loads the BPF object, attaches its tracepoints, and gives access to its maps. */
 #include "probe/kernel.h"
 
 #include <bpf/bpf.h>

@@ -1,3 +1,4 @@
+/* Measures how many CPUs a process keeps busy, and how long it waits for one. */
 #include "probe/pace.h"
 
 #include "base/clock.h"

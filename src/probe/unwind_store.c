@@ -1,3 +1,4 @@
+/* Writes each binary's unwind rows into BPF's arrays, and reuses the room of those that go. */
 #include "probe/unwind_store.h"
 
 #include <bpf/bpf.h>

@@ -1,3 +1,4 @@
+/* Compresses and checksums chunks, and reads them back. */
 #include "record/chunks.h"
 
 #define STEP_BYTES (64 * KIB)

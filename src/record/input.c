@@ -1,3 +1,4 @@
+/* Makes any input a plain file that can be rewound. */
 #include "record/input.h"
 
 #include <fcntl.h>

@@ -1,3 +1,4 @@
+/* The file that `report` and `diff` read, however it was saved. */
 #pragma once
 
 #include <zlib.h>

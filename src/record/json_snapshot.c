@@ -1,3 +1,4 @@
+/* Checks the fields of a JSON report, and fills a snapshot from them. */
 #include "record/json_snapshot.h"
 
 #include <math.h>

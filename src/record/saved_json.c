@@ -1,3 +1,4 @@
+/* Finds the reports in a file of saved --json output. */
 #include "record/json_snapshot.h"
 #include "record/source.h"
 

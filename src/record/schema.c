@@ -1,3 +1,4 @@
+/* Reads a recording's schema, and finds our field for each of its columns. */
 #include "record/schema.h"
 
 char *reader_text(struct reader *reader)

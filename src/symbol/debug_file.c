@@ -1,3 +1,4 @@
+/* Looks for a separate debug file by build id and by debug link. */
 #include "symbol/debug_file.h"
 
 #include <sys/stat.h>

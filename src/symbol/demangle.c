@@ -1,3 +1,4 @@
+/* Calls libiberty's demanglers, and trims what they give. */
 #include "symbol/demangle.h"
 
 #include <setjmp.h>

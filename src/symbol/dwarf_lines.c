@@ -1,3 +1,4 @@
+/* Asks libdw for an address's line and inlined calls. */
 #include "symbol/dwarf_lines.h"
 
 #include <dwarf.h>

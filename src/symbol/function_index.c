@@ -1,3 +1,4 @@
+/* Sorts a symbol table's functions by address, and finds the one at an address. */
 #include "symbol/function_index.h"
 
 #include "symbol/sorted.h"

@@ -1,3 +1,4 @@
+/* Names an address by DWARF if the binary has it, and by its symbol tables if not. */
 #include "symbol/native.h"
 
 #include "base/log.h"

@@ -1,3 +1,4 @@
+/* Reads a line of source, and tells the user's code from a library's by its path. */
 #include "symbol/source.h"
 
 #include <fnmatch.h>

@@ -1,3 +1,4 @@
+/* Finds a cgroup by its path, or by a container's id or name. */
 #include "target/cgroup_find.h"
 
 #include <stdlib.h>

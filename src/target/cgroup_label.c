@@ -1,3 +1,4 @@
+/* Recognises the paths that container runtimes, Slurm and systemd give their cgroups. */
 #include "target/cgroup_label.h"
 
 #include "target/textfile.h"

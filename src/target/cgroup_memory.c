@@ -1,3 +1,4 @@
+/* Reads a cgroup's use and limit, and its headroom under every ancestor. */
 #include "target/cgroup_memory.h"
 
 #include "target/textfile.h"

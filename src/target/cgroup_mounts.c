@@ -1,3 +1,4 @@
+/* Reads the mount table for cgroup hierarchies, and turns a cgroup's path into a folder. */
 #include "target/cgroup_mounts.h"
 
 #include <dirent.h>

@@ -1,3 +1,4 @@
+/* Adds to a snapshot the cgroup of each process, with its names and its memory. */
 #include "target/cgroups.h"
 
 #include "base/clock.h"

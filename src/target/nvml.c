@@ -1,3 +1,4 @@
+/* Loads NVML, and asks it for each device's memory and processes. */
 #include "target/nvml.h"
 
 #include <dlfcn.h>

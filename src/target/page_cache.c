@@ -1,3 +1,4 @@
+/* Serves small reads of a target's memory from a few large ones. */
 #include "target/page_cache.h"
 
 #include <fcntl.h>

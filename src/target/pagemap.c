@@ -1,3 +1,4 @@
+/* Reads a process's pagemap, and the kernel's counts of who maps each frame. */
 #include "target/pagemap.h"
 
 #include <fcntl.h>

@@ -1,3 +1,4 @@
+/* Opens and reads a process's files in /proc. */
 #include "target/proc.h"
 
 #include <stdio.h>

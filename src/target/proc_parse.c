@@ -1,3 +1,4 @@
+/* Parses the text of files in /proc. It reads none itself. */
 #include <sys/sysmacros.h>
 
 #include "target/proc.h"

@@ -1,3 +1,4 @@
+/* Reads small files with a limit on their size, and parses numbers with a limit on theirs. */
 #include "target/textfile.h"
 
 #include <fcntl.h>

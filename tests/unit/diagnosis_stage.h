@@ -139,8 +139,7 @@ static inline const struct finding *play(struct stage *stage, scene *fill, doubl
 		stage->now->elapsed_s = stage->time_s;
 		stage->now->layers = ALL_LAYERS;
 		fill(stage, stage->time_s);
-		diagnosis_observe(stage->diagnosis, stage->now);
-		diagnosis_conclude(stage->diagnosis, stage->now);
+		diagnosis_step(stage->diagnosis, stage->now);
 		array_for_each(const struct finding, finding, stage->now->findings)
 			stage->kinds_seen |= 1U << finding->kind;
 		stage->time_s += 0.5;

@@ -1,3 +1,4 @@
+/* Finding, naming and measuring cgroups, in made-up trees. */
 #include <sys/stat.h>
 
 #include "scratch.h"
@@ -314,7 +315,7 @@ TEST(the_cgroup_of_a_dead_process_keeps_its_names)
 	struct finding kill = {.kind = FINDING_OOM_KILL, .cgroup = process.cgroup};
 
 	g_array_append_val(before->processes, process);
-	g_array_append_val(after->findings, kill);
+	g_array_append_vals(after->incidents, &(struct incident){.finding = kill}, 1);
 	cgroups_describe(cgroups, before);
 	cgroups_describe(cgroups, after);
 	cgroups_close(cgroups);

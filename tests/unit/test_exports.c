@@ -1,3 +1,4 @@
+/* The formats that other programs read, from made-up snapshots. */
 #include "named_report.h"
 #include "output/export.h"
 #include "unit.h"

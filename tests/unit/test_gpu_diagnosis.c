@@ -5,14 +5,14 @@ static void gpu_leaks(struct stage *stage, double time_s)
 {
 	double tensor_bytes = 10 * RATE * time_s;
 	double reserved_bytes = ceil(tensor_bytes / (20 * MIB)) * 20 * MIB;
-	struct finding failure = {.kind = FINDING_GPU_OOM};
+	struct incident failure = {.finding.kind = FINDING_GPU_OOM};
 
 	add_process(stage, PID, 0);
 	add_device_row(stage, LAYER_TENSOR, 1, "empty", tensor_bytes);
 	add_device_row(stage, LAYER_GPU, 2, "CUDACachingAllocator::malloc", reserved_bytes);
 	add_device_row(stage, LAYER_GPU, 3, "cufftPlan", RATE * time_s);
 	add_gpu(stage, tensor_bytes, reserved_bytes - tensor_bytes);
-	g_array_append_val(stage->now->findings, failure);
+	g_array_append_val(stage->now->incidents, failure);
 }
 
 TEST(gpu_leaks_inside_and_outside_the_framework_are_told_apart)
@@ -179,7 +179,7 @@ TEST(a_single_stair_only_delays_the_all_clear)
 static void preallocated_pool(struct stage *stage, double time_s G_GNUC_UNUSED)
 {
 	add_process(stage, PID, 0);
-	add_gpu(stage, GIB, 5 * GIB)->allocator = GPU_ALLOCATOR_BFC;
+	add_gpu(stage, GIB, 5 * GIB)->allocator = "bfc";
 }
 
 TEST(jax_and_tensorflow_get_their_own_advice_on_a_cache)

@@ -1,9 +1,11 @@
-/* The GPU tracker on made-up calls, with test doubles of traces and of NVML. */
+/* From made-up driver calls to GPU accounts, with test doubles of traces and of NVML. */
 #include <sched.h>
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "books/gpu/gpu.h"
+#include "books/report.h"
+#include "collect/gpu.h"
+#include "diagnose/incidents.h"
 #include "probe/driver_table.h"
 #include "symbol/trace.h"
 #include "tests/unit/nvml_books.h"
@@ -11,38 +13,45 @@
 
 #define BASE 0x7f0000000000ULL
 #define CONTEXT 0xc000
+#define SERIAL 1
 
-/* A trace of one frame. These two functions take the place of the real ones at link time. */
-struct trace {
-	const char *module, *function;
-};
-
-static struct trace user = {"app", "main"}, pytorch = {"libc10_cuda.so", "malloc"};
-static struct trace bfc = {"libtensorflow_framework.so.2", "tsl::BFCAllocator::Extend()"};
-static struct trace exiting = {"libc.so.6", "exit"};
+/* Traces of one frame each. */
+static struct trace user, pytorch, bfc, exiting;
 
 static struct {
 	struct catalog *catalog;
 	struct gpus *gpus;
+	struct books *books;
 	struct ledger *ledger;
-	struct gpu_tracker *tracker;
+	struct gpu_watch *watch;
 	struct snapshot *snapshot;
 	struct cache_totals totals[MAX_DEVICES];
 	GPid child;
 	u64 now_ns;
 } the;
 
+/* These three functions take the place of the real ones at link time. */
 const struct stack *trace_stack(struct trace *trace)
 {
-	const struct frame *frame = catalog_frame(
-		the.catalog, &(struct frame){.module = trace->module, .function = trace->function});
-
-	return catalog_stack(the.catalog, &frame, 1, false);
+	return trace->stack;
 }
 
 bool trace_passes_through(const struct trace *trace, const char *prefix)
 {
-	return g_str_has_prefix(trace->module, prefix);
+	return g_str_has_prefix(trace->stack->frames[0]->module, prefix);
+}
+
+bool trace_calls(struct trace *trace, const char *pattern)
+{
+	return g_pattern_match_simple(pattern, trace->stack->frames[0]->function);
+}
+
+static struct trace trace_in(const char *module, const char *function)
+{
+	const struct frame *frame =
+		catalog_frame(the.catalog, &(struct frame){.module = module, .function = function});
+
+	return (struct trace){.stack = catalog_stack(the.catalog, &frame, 1, false)};
 }
 
 static void track(pid_t pid, const char *library)
@@ -50,9 +59,16 @@ static void track(pid_t pid, const char *library)
 	g_autofree char *path = double_path(library);
 
 	the.catalog = catalog_open();
-	the.gpus = gpus_open_with(path);
-	the.ledger = ledger_open(1);
-	the.tracker = gpu_tracker_open(the.gpus, pid, the.ledger);
+	user = trace_in("app", "main");
+	pytorch = trace_in("libc10_cuda.so", "malloc");
+	bfc = trace_in("libtensorflow_framework.so.2", "tsl::BFCAllocator::Extend()");
+	exiting = trace_in("libc.so.6", "exit");
+	the.gpus = gpus_open(path);
+	the.books = books_open(&(struct books_options){
+		.layers = ALL_LAYERS, .sample_rate = 1, .max_size_bytes = UINT64_MAX});
+	books_apply(the.books, &(struct fact){FACT_ARRIVED, SERIAL, .arrival.pid = pid});
+	the.ledger = books_process(the.books, SERIAL)->ledger;
+	the.watch = gpu_watch_open(the.gpus, the.books, books_process(the.books, SERIAL));
 }
 
 /* Tracks a child that has just this variable, and that NVML lists with `books`. */
@@ -70,8 +86,8 @@ static void start(const char *variable, const char *books)
 
 static void stop(void)
 {
-	gpu_tracker_close(the.tracker);
-	ledger_close(the.ledger);
+	gpu_watch_close(the.watch);
+	books_close(the.books);
 	gpus_close(the.gpus);
 	snapshot_unref(the.snapshot);
 	catalog_close(the.catalog);
@@ -84,7 +100,7 @@ static void stop(void)
 
 static int finish(void **state)
 {
-	if (the.tracker)
+	if (the.watch)
 		stop();
 	return close_books(state);
 }
@@ -94,7 +110,7 @@ static void deliver(struct trace *trace, struct driver_call call)
 {
 	call.return_ns = the.now_ns += 10;
 	call.entry_ns = call.entry_ns ? call.entry_ns : call.return_ns - 1;
-	gpu_tracker_call(the.tracker, &call, trace);
+	gpu_watch_call(the.watch, &call, trace);
 }
 
 #define CALL_FROM(trace, what, ...)                                                                \
@@ -120,12 +136,10 @@ static void create(struct trace *trace, u64 handle, u64 size_bytes)
 
 static void add_tensor(s32 device, u64 address, u64 size_bytes)
 {
-	struct owner owner = {
-		.trace = &user, .layer = LAYER_TENSOR, .device = device, .on_device = true};
+	struct block_fact block = {SOURCE_DEVICE_TENSORS, address, .on_device = true,
+				   .device = device, .size_bytes = size_bytes, .trace = &user};
 
-	ledger_add(the.ledger, POOL_DEVICE_TENSORS,
-		   &(struct live_block){address, size_bytes, the.now_ns,
-					ledger_holding(the.ledger, &owner), 0});
+	books_apply(the.books, &(struct fact){FACT_BLOCK, SERIAL, the.now_ns, .block = block});
 }
 
 static void set_totals(u32 ordinal, u64 allocated_bytes, u64 reserved_bytes)
@@ -139,15 +153,17 @@ static s64 held(void)
 	return ledger_total(the.ledger, LAYER_GPU);
 }
 
-static struct snapshot *new_snapshot(void)
+static void describe(void)
 {
+	gpu_watch_read(the.watch, the.totals);
 	snapshot_unref(the.snapshot);
-	return the.snapshot = snapshot_new();
+	the.snapshot = books_snapshot(the.books, &(struct books_query){.now_ns = the.now_ns});
+	gpu_watch_note(the.watch, the.snapshot);
 }
 
 static struct gpu_account account_of(s32 device)
 {
-	gpu_tracker_describe(the.tracker, the.totals, new_snapshot());
+	describe();
 	array_for_each(const struct gpu_account, account, the.snapshot->gpu_accounts)
 		if (account->device == device)
 			return *account;
@@ -216,7 +232,7 @@ TEST(a_release_frees_only_if_every_retain_was_seen)
 	assert_int_equal(held(), 107);
 	CALL(PRIMARY_RESET, .arguments = {0});
 	assert_int_equal(held(), 0);
-	gpu_tracker_describe(the.tracker, the.totals, new_snapshot());
+	describe();
 	assert_true(noted("a CUDA context ended"));
 }
 
@@ -400,7 +416,7 @@ TEST(mig_mps_and_pid_namespaces_are_named)
 	allocate(&user, BASE, 7);
 	assert_int_equal(account_of(1).nvml_bytes, UNKNOWN);
 	assert_true(noted("does not list it"));
-	gpu_tracker_set_host_pid(the.tracker, 1);
+	CALL(CONTEXT_SET, .arguments = {CONTEXT + 1}, .host_pid = 1);
 	assert_int_equal(account_of(1).nvml_bytes, 500);
 	assert_true(noted("under MPS"));
 }
@@ -408,7 +424,7 @@ TEST(mig_mps_and_pid_namespaces_are_named)
 TEST(a_process_without_cuda_gets_no_account_and_no_note)
 {
 	start(NULL, NULL);
-	gpu_tracker_describe(the.tracker, the.totals, new_snapshot());
+	describe();
 	assert_int_equal(the.snapshot->gpu_accounts->len + the.snapshot->notes->len, 0);
 }
 
@@ -426,13 +442,13 @@ TEST(bfc_instances_are_told_apart_by_name)
 	track(getpid(), "absent.so");
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
 		u64 *string = &objects[i][200], length = strlen(cases[i].name);
-		struct owner owner = {0};
+		struct block_fact owner = {0};
 
 		string[0] = (uintptr_t)cases[i].name;
 		string[1] = string[2] = length;
 		if (length < 16)
 			string[0] = (uintptr_t)memcpy(&string[2], cases[i].name, length + 1);
-		gpu_tracker_place_bfc(the.tracker, (uintptr_t)objects[i], &owner);
+		gpu_caches_place_bfc(&the.watch->caches, (uintptr_t)objects[i], &owner);
 		assert_int_equal(owner.device, cases[i].device);
 		assert_int_equal(owner.on_device, cases[i].device != UNKNOWN);
 	}
@@ -441,8 +457,7 @@ TEST(bfc_instances_are_told_apart_by_name)
 TEST(an_oom_names_the_holders_once)
 {
 	struct driver_call call = {.operation = DRIVER_ALLOC, .arguments = {0, 600}, .result = 2};
-	s32 device = UNKNOWN;
-	u64 size_bytes = 0;
+	struct gpu_oom_fact failure;
 
 	start(NULL, "1 5000");
 	use_ordinal(1);
@@ -451,11 +466,13 @@ TEST(an_oom_names_the_holders_once)
 	add_tensor(1, BASE, 300);
 	add_tensor(2, BASE + GIB, 900);
 	set_totals(1, 300, 1000);
-	assert_false(gpu_tracker_is_oom(the.tracker, &call, &pytorch, &device, &size_bytes));
-	assert_false(gpu_tracker_is_oom(the.tracker, &call, &bfc, &device, &size_bytes));
-	assert_true(gpu_tracker_is_oom(the.tracker, &call, &user, &device, &size_bytes));
-	gpu_tracker_report_oom(the.tracker, device, size_bytes, &the.totals[1], &user,
-			       new_snapshot());
+	assert_false(cuda_is_oom(&the.watch->cuda, &call, &pytorch, &failure));
+	assert_false(cuda_is_oom(&the.watch->cuda, &call, &bfc, &failure));
+	assert_true(cuda_is_oom(&the.watch->cuda, &call, &user, &failure));
+	failure.totals = &the.totals[1];
+	gpu_watch_fail(the.watch, failure, the.now_ns);
+	describe();
+	findings_from_incidents(the.snapshot);
 	const struct finding *finding = &g_array_index(the.snapshot->findings, struct finding, 0);
 
 	assert_string_equal(finding->message,
@@ -486,12 +503,12 @@ TEST(random_calls_keep_the_books_in_step)
 		deliver(&user, call);
 		if (round % 100)
 			continue;
-		gpu_tracker_describe(the.tracker, the.totals, new_snapshot());
+		describe();
 		array_for_each(const struct gpu_account, account, the.snapshot->gpu_accounts)
 			bytes += account->driver_bytes;
 		assert_int_equal(bytes, held());
 	}
-	gpu_tracker_forget(the.tracker);
+	gpu_watch_forget(the.watch);
 	assert_int_equal(held() + ledger_total(the.ledger, LAYER_PINNED), 0);
 }
 

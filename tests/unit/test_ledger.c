@@ -1,3 +1,4 @@
+/* The ledger's sums, floors and peaks, against plain models. */
 #include <math.h>
 
 #include "bpf/abi.h"

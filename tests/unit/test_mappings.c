@@ -1,3 +1,4 @@
+/* The books of an address space, against a plain model. */
 #include "books/mappings.h"
 #include "traced.h"
 #include "unit.h"
@@ -11,7 +12,7 @@ enum {
 
 static void apply(struct mappings *mappings, struct mapping_event event, struct trace *trace)
 {
-	if (mappings_complete(mappings, 0, &event))
+	if (mappings_complete(mappings, &event))
 		mappings_apply(mappings, &event, trace);
 }
 

@@ -1,3 +1,4 @@
+/* Telling what a range of memory is for. */
 #include <sys/mman.h>
 #include <unistd.h>
 

@@ -1,3 +1,4 @@
+/* Naming addresses in compiled programs. */
 #include "binary/elf_symbols.h"
 #include "binary/instruction.h"
 #include "memory_elf.h"

@@ -1,3 +1,4 @@
+/* The command line: what is accepted, and what a mistake is told. */
 #include "cli/options.h"
 #include "unit.h"
 

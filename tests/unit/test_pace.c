@@ -1,40 +1,36 @@
-/* What CPU time costs a process in wall time, measured on children that share one CPU. */
-#include <sched.h>
-#include <signal.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-
-#include "base/clock.h"
+/* What CPU time costs a process in wall time, with a test double of the scheduler's figures. */
 #include "probe/pace.h"
+#include "target/proc.h"
 #include "unit.h"
 
-static pid_t start_child(int cpu, bool spins)
-{
-	pid_t child = fork();
-	cpu_set_t cpus;
+#define PID 4242
 
-	assert_true(child >= 0);
-	if (child)
-		return child;
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	CPU_ZERO(&cpus);
-	CPU_SET(cpu, &cpus);
-	sched_setaffinity(0, sizeof(cpus), &cpus);
-	for (;;)
-		if (!spins)
-			pause();
+static u64 waited_so_far_ns;
+
+/* These two take the place of the real ones at link time. */
+int proc_read_waited_ns(pid_t pid G_GNUC_UNUSED, pid_t thread G_GNUC_UNUSED, u64 *out)
+{
+	*out = waited_so_far_ns;
+	return 0;
 }
 
-static double measure(pid_t pid, bool matters)
+pid_t proc_find_thread(pid_t pid, bool (*accept)(pid_t, void *), void *context)
 {
+	return accept(pid, context) ? pid : 0;
+}
+
+/* For one thread that spends that share of its time waiting for a CPU. */
+static double measure(double waiting_share, bool matters)
+{
+	const u64 period_ns = 110 * NS_PER_MS;
 	struct pace pace;
 
-	pace_start(&pace, pid);
-	for (int round = 0; round < 6; round++) {
-		__u64 seen = 1ULL << (pid & 63);
+	pace_start(&pace, PID);
+	for (u64 round = 1; round <= 6; round++) {
+		__u64 seen = 1ULL << (PID & 63);
 
-		g_usleep(110000);
-		pace_measure(&pace, &seen, matters, monotonic_ns());
+		waited_so_far_ns += (u64)(waiting_share * (double)period_ns);
+		pace_measure(&pace, &seen, matters, round * period_ns);
 		assert_int_equal(seen, 0);
 	}
 	return pace.parallelism;
@@ -42,22 +38,10 @@ static double measure(pid_t pid, bool matters)
 
 TEST(waiting_for_a_cpu_raises_the_bill_and_sleeping_does_not)
 {
-	int cpu = sched_getcpu();
-
-	if (access("/proc/self/schedstat", R_OK)) {
-		print_message("this kernel does not count the time that threads wait\n");
-		skip();
-	}
-	pid_t children[] = {start_child(cpu, false), start_child(cpu, true), start_child(cpu, true),
-			    start_child(cpu, true)};
-
-	assert_true(measure(children[1], true) < 0.7);
-	assert_true(measure(children[1], false) == 1);
-	assert_true(measure(children[0], true) > 0.9);
-	for (size_t i = 0; i < G_N_ELEMENTS(children); i++) {
-		kill(children[i], SIGKILL);
-		waitpid(children[i], NULL, 0);
-	}
+	assert_float_equal(measure(2.0 / 3, true), 1.0 / 3, 0.001);
+	assert_float_equal(measure(2.0 / 3, false), 1, 0);
+	assert_float_equal(measure(0, true), 1, 0);
+	assert_float_equal(measure(0.99, true), 0.25, 0);
 }
 
 int main(void)

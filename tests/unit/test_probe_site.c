@@ -1,3 +1,4 @@
+/* Where probes go, in made-up functions and real ones. */
 #include <stdio.h>
 
 #include "binary/probe_site.h"

@@ -1,3 +1,4 @@
+/* Reading /proc, and starting a command. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Writing recordings and reading them back, whole and damaged. */
 #include "record/chunks.h"
 #include "record/encoding.h"
 #include "record/recorder.h"

@@ -1,3 +1,4 @@
+/* Opening files in a target's root, with the target's rights. */
 #include <grp.h>
 #include <signal.h>
 #include <sys/wait.h>

@@ -1,3 +1,4 @@
+/* Escaping and formatting. */
 #include "base/text.h"
 #include "unit.h"
 

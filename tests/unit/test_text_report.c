@@ -1,3 +1,4 @@
+/* The text report, from made-up snapshots. */
 #include <json.h>
 
 #include "output/screen.h"

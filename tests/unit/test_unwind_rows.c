@@ -1,3 +1,4 @@
+/* Reading .eh_frame, from made-up files and real ones. */
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 

@@ -1,3 +1,4 @@
+/* Filtering, grouping and ranking rows. */
 #include "cli/alerts.h"
 #include "model/comparison.h"
 #include "sample_report.h"

@@ -27,6 +27,7 @@ static inline struct traced traced_open(void)
 			traces_frame_site(fixture.traces, catalog_frame(fixture.catalog, &frame));
 
 		fixture.lines[i] = traces_intern(fixture.traces, &site, 1, false);
+		trace_stack(fixture.lines[i]);
 	}
 	return fixture;
 }
@@ -46,6 +47,7 @@ static inline struct snapshot *traced_sample(struct traced *fixture,
 	struct snapshot *snapshot = snapshot_new();
 
 	ledger_describe(fixture->ledger, query, &fixture->process, snapshot);
+	ledger_restart_floors(fixture->ledger);
 	return snapshot;
 }
 

@@ -1,3 +1,4 @@
+/* Walks glibc's arenas from outside, to find which pages lie in free chunks. */
 #include "runtime/glibc/arenas.h"
 
 #define ADDRESS_LIMIT (1ULL << 56)

@@ -1,3 +1,4 @@
+/* Decodes an instruction, and says what a probe on it would do. */
 #include "binary/instruction.h"
 
 #include <capstone/capstone.h>

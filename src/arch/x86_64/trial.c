@@ -1,3 +1,4 @@
+/* Functions of our own, in assembly, on which probes are tried and priced. */
 #include "probe/trial.h"
 
 #define TRIAL(name, body)                                                                          \

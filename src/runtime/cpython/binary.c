@@ -1,3 +1,4 @@
+/* Finds CPython's version, symbols and offsets in its ELF file. */
 #include "runtime/cpython/binary.h"
 
 #include "binary/probe_site.h"

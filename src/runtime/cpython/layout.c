@@ -1,3 +1,4 @@
+/* The offsets in CPython's structures, one row for each version. */
 #include "runtime/cpython/layout.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+/* Reads strings, bytes and other simple objects, and checks each before it is believed. */
 #include "runtime/cpython/object.h"
 
 #include "base/reader.h"

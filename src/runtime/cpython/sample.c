@@ -1,3 +1,4 @@
+/* Reads the newest items of a container, and sums up their types. */
 #include "runtime/cpython/sample.h"
 
 #define NEWEST_ITEMS 8

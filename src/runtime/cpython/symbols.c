@@ -1,3 +1,4 @@
+/* Reads code objects for their names and lines, and puts Python frames among native ones. */
 #include "runtime/cpython/symbols.h"
 
 #include "base/table.h"
