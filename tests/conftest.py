@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from support import harness
+pytest.register_assert_rewrite("support.verdicts")
+from support import harness, verdicts  # noqa: E402
 
 # Under `sudo make test` the tool would act for the caller, who cannot use root's scratch folders.
 for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER"):
@@ -11,10 +12,12 @@ for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER"):
 
 
 @pytest.fixture
-def lab(tmp_path):
+def lab(request, tmp_path):
     """Starts processes, and ends each of them when the test is over."""
-    with harness.Lab(tmp_path) as opened:
+    with harness.Lab(tmp_path, records=bool(request.node.get_closest_marker("rejudged"))) as opened:
         yield opened
+        for watcher, recording in opened.recordings.items():
+            verdicts.check_rejudged(watcher, recording)
 
 
 def pytest_unconfigure(config):

@@ -1,4 +1,4 @@
-/* Chooses the rows that are exported, and names their frames. */
+/* What the folded and pprof formats share. */
 #include "output/export.h"
 
 #include "base/text.h"

@@ -1,4 +1,4 @@
-/* The text report's view of a whole series of reports. */
+/* The sparklines of the text report: how each row has changed over the series. */
 #include "base/table.h"
 #include "output/text_parts.h"
 

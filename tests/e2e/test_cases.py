@@ -5,7 +5,7 @@ from support import harness
 from support.harness import CASES, MIB, SYSTEM_PYTHON
 from support.verdicts import first_finding, kinds, never_leaks
 
-pytestmark = harness.needs_root
+pytestmark = [harness.needs_root, pytest.mark.rejudged]
 MARKERS = ("CULPRIT", "ALLOCATES", "FAULTS")
 # Under Debian's PyTorch the heap of heap_holes.py is laid out so that it hardly grows.
 ENVIRONMENTS = {"keras_loop.py": "tensorflow", "heap_holes.py": "torch", "kept_features.py": "torch"}

@@ -160,6 +160,7 @@ def test_no_report_is_misled_by_workers_that_come_and_go(lab):
         assert abs(report["account"]["growth_bytes"]) <= 16 * MIB, report["elapsed_s"]
 
 
+@pytest.mark.rejudged
 def test_a_leak_among_restarted_workers_is_growth(lab):
     source = CASES / "restarted_workers.py"
     watcher = lab.watch(lab.start(SYSTEM_PYTHON, source))

@@ -6,7 +6,7 @@ from support.gpu import findings
 from support.harness import CASES, GIB, MIB, PATIENCE_S, WORKLOADS, needs_root, passes_through, stacks
 from support.verdicts import SETTLED_S
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.rejudged]
 EAGER, TRAINING = CASES / "gpu_eager.py", CASES / "cuda_training.py"
 
 
@@ -83,7 +83,7 @@ def test_the_async_backend_keeps_exact_bytes_with_few_stacks(lab):
     leak, = findings(reports[-1], "leak")
     assert leak["layer"] == "gpu" and passes_through(leak, EAGER, "ALLOCATES")
     assert reports[-1]["accuracy"]["lost_events"] == 0
-    assert all(stack["estimated"] for stack in stacks(reports[-1], "gpu") if stack["bytes"] > 100 * MIB)
+    assert {stack["estimated"] for stack in stacks(reports[-1], "gpu") if stack["bytes"] > 100 * MIB} == {True}
     assert "cudaMallocAsync" in str(reports[-1]["notes"])
 
 

@@ -23,7 +23,8 @@ def test_a_hot_job_is_windowed_and_followed_again_once_it_calms(lab):
     report = watcher.until(in_mode("windowed"))
     assert report["processes"][0]["mode"] == "windowed"
     assert report["accuracy"]["overhead_pct"] > 0
-    assert all(stack["estimated"] for stack in stacks(report, "heap"))
+    report = watcher.until(lambda later: held_at(later, "heap", SOURCE, "HOT")[0])
+    assert {stack["estimated"] for stack in stacks(report, "heap")} == {True}
 
     target.step("calm")
     watcher.until(in_mode("exact"))

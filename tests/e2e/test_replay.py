@@ -1,4 +1,4 @@
-"""`report` and `diff`, on a recording of format 1 that must open for ever. None of it needs root."""
+"""`report` and `diff`, on a recording of each format, which must open for ever. None of it needs root."""
 import fcntl
 import gzip
 import json
@@ -13,7 +13,7 @@ import pytest
 
 from support.harness import PATIENCE_S, TESTS, TOOL, run_tool, stacks
 
-FIXTURE = TESTS / "fixtures" / "format-1.rec"
+FIXTURE, WITH_SAMPLES = TESTS / "fixtures" / "format-1.rec", TESTS / "fixtures" / "format-2.rec"
 
 
 def reports(path, *arguments, **options):
@@ -59,6 +59,28 @@ def test_format_1_still_reads_the_same(recorded):
     assert run_tool("report", FIXTURE, "--fail-on-leak", "--at", "first").returncode == 0
 
 
+def test_format_2_still_reads_the_same():
+    recorded = reports(WITH_SAMPLES)
+    assert (len(recorded), recorded[-1]["time"]) == (F2COUNT, "F2TIME")
+    assert stacks(recorded[-1], "heap")[0]["bytes"] == F2BYTES
+    assert [bool(report["findings"]) for report in recorded] == F2FOUND
+
+
+def test_a_recording_is_judged_again_at_any_time():
+    rejudged = reports(WITH_SAMPLES, "--rejudge")
+    leak = rejudged[-1]["findings"][0]
+    assert leak["kind"] == "leak" and "autograd_sum.py" in leak["message"]
+    assert reports(WITH_SAMPLES, "--rejudge", "--at", "last") == rejudged[-1:]
+    assert run_tool("report", WITH_SAMPLES, "--rejudge", "--fail-on-leak").returncode == 3
+    assert run_tool("report", WITH_SAMPLES, "--rejudge", "--fail-on-leak", "--at", "first").returncode == 0
+
+
+def test_what_has_no_samples_cannot_be_judged_again(tmp_path):
+    assert "format 1" in refusal("report", FIXTURE, "--rejudge")
+    (tmp_path / "saved.json").write_text(run_tool("report", WITH_SAMPLES, "--json").stdout)
+    assert "saved JSON" in refusal("report", tmp_path / "saved.json", "--rejudge")
+
+
 def test_at_finds_the_nearest_report(recorded):
     wanted = recorded[2]
     before_end_s = recorded[-1]["elapsed_s"] - wanted["elapsed_s"]
@@ -95,7 +117,7 @@ def test_a_cut_recording_opens_with_a_warning(recorded, tmp_path):
 
 
 @pytest.mark.parametrize("content, complaint", [
-    (b"memleak-gpu rec\n\2\0\0\0", "format version 2"),
+    (b"memleak-gpu rec\n\3\0\0\0", "format version 3"),
     (b"memleak-gpu rec\n\1\0\0\0\7", "cut short"),
     (b'{"schema": 2}\n', "newer version"),
     (b"\x7fELF\2\1\1\0", "neither"),

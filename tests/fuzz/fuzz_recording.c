@@ -1,10 +1,11 @@
 /*
- * Reads the input as a recording or as saved JSON, and writes every format of what it holds.
+ * Reads the input as a recording or as saved JSON, may judge it again, and writes every format.
  * Checksums and compression would hide a recording's content from the fuzzer, so an input that
  * starts with "edit" is instead a list of changes to the chunks of a valid one.
  */
 #include "../unit/sample_report.h"
 #include "base/reader.h"
+#include "cli/rejudge.h"
 #include "output/diff_output.h"
 #include "record/chunks.h"
 #include "record/recorder.h"
@@ -23,6 +24,7 @@ static void unpack_sample(GString **payloads)
 	for (s64 step = 1; step <= REPORTS; step++) {
 		g_autoptr(Snapshot) snapshot = sample_report(catalog, step + 1);
 
+		recorder_add_sample(recorder, snapshot, packed);
 		recorder_add(recorder, snapshot, packed);
 	}
 
@@ -107,18 +109,23 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	struct memory_file file = memory_file_of(content->str, content->len);
 	struct catalog *catalog = catalog_open();
 	struct recording *recording = NULL;
+	struct rejudge *rejudge = NULL;
 	GPtrArray *series = series_new();
 
-	recording_open(file.path, catalog, &recording);
+	if (!recording_open(file.path, catalog, &recording) && size % 2)
+		rejudge_open(recording, file.path, &rejudge);
 	for (u32 i = 0; recording && i < recording_stamps(recording)->len; i++) {
 		g_autoptr(Snapshot) snapshot = recording_read(recording, i);
 
+		if (snapshot && rejudge)
+			rejudge_apply(rejudge, snapshot);
 		if (snapshot)
 			series_add(series, snapshot);
 	}
 	if (series->len)
 		write_formats(series, size);
 	g_ptr_array_unref(series);
+	rejudge_close(rejudge);
 	recording_close(recording);
 	catalog_close(catalog);
 	close(file.fd);

@@ -86,11 +86,13 @@ class Child:
                 list(map(str, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors,
                 text=True, errors="replace", start_new_session=True, **options)
         self.pid = self.process.pid
-        self.lines = queue.Queue()
-        threading.Thread(target=self._read, daemon=True).start()
+        self.lines, self.output = queue.Queue(), []
+        self.reader = threading.Thread(target=self._read, daemon=True)
+        self.reader.start()
 
     def _read(self):
         for line in self.process.stdout:
+            self.output.append(line)
             self.lines.put(line.rstrip("\n"))
         self.lines.put(None)
 
@@ -152,8 +154,10 @@ class Watcher(Child):
 
 
 class Lab:
-    def __init__(self, folder):
+    def __init__(self, folder, records=False):
+        """With `records`, each run of the tool makes a recording, which is noted in `recordings`."""
         self.folder, self.children = folder, []
+        self.records, self.recordings = records, {}
 
     def __enter__(self):
         return self
@@ -173,7 +177,12 @@ class Lab:
         return child
 
     def tool(self, *arguments, **options):
-        return self.spawn(TOOL, "--json", *arguments, kind=Watcher, **options)
+        path = self.folder / f"watch.{len(self.children)}.rec"
+        recording = ["--record", path] if self.records else []
+        watcher = self.spawn(TOOL, "--json", *recording, *arguments, kind=Watcher, **options)
+        if self.records:
+            self.recordings[watcher] = path
+        return watcher
 
     def watch(self, target, *arguments, interval_s=0.5):
         """Attaches to a workload, and waits until the probes are live."""

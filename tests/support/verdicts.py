@@ -1,5 +1,8 @@
 """Waiting for findings."""
-from support.harness import passes_through
+import json
+import signal
+
+from support.harness import passes_through, run_tool
 
 # Twice the time that a verdict takes: long enough for a false one to have shown.
 SETTLED_S = 22
@@ -12,12 +15,19 @@ def kinds(report):
 def first_finding(watcher, wanted_kinds, source, *markers):
     """The first report that leads with one of these kinds at a marked line, and that finding.
 
-    Unless a leak is wanted, none may be reported on the way there.
+    Nothing wrong may be said on the way there: no other kind or line may lead, there is no leak unless
+    one is wanted, and no all-clear if one is. A finding may come before its line.
     """
     def leads(report):
-        assert "leak" in wanted_kinds or "leak" not in kinds(report), report["findings"]
-        return any(finding["kind"] in wanted_kinds and passes_through(finding, source, *markers)
-                   for finding in report["findings"][:1])
+        if "leak" in wanted_kinds:
+            assert report["findings"] or report["still_watching"], f"an all-clear at {report['elapsed_s']} s"
+        else:
+            assert "leak" not in kinds(report), report["findings"]
+        for finding in report["findings"][:1]:
+            assert finding["kind"] in wanted_kinds, (report["elapsed_s"], finding["message"])
+            assert not finding["frames"] or passes_through(finding, source, *markers), finding["message"]
+            return bool(finding["frames"])
+        return False
 
     report = watcher.until(leads)
     return report, report["findings"][0]
@@ -30,3 +40,20 @@ def never_leaks(watcher):
         return report["elapsed_s"] >= SETTLED_S
 
     return watcher.until(overdue)
+
+
+def check_rejudged(watcher, recording):
+    """Ends the watch. Judging its recording again must give the verdict of every live report."""
+    def verdicts(lines):
+        reports = [json.loads(line) for line in lines if line.startswith("{")]
+        return [(report["elapsed_s"], report["still_watching"], report["findings"]) for report in reports]
+
+    watcher.process.send_signal(signal.SIGINT)
+    assert watcher.wait() in (0, 3), watcher.stderr
+    watcher.reader.join()
+    result = run_tool("report", recording, "--json", "--rejudge")
+    assert (result.returncode, result.stderr) == (0, "") and "missing from the recording" not in result.stdout
+    live, again = verdicts(watcher.output), verdicts(result.stdout.splitlines())
+    assert len(again) == len(live) > 0
+    for live_verdict, verdict in zip(live, again):
+        assert verdict == live_verdict

@@ -248,7 +248,7 @@ TEST(contexts_belong_to_threads)
 	assert_int_equal(account_of(2).driver_bytes, 7);
 	assert_int_equal(account_of(UNKNOWN).driver_bytes, 100);
 	assert_true(noted("has no device"));
-	gpu_tracker_follow_contexts(the.tracker, false);
+	gpu_contexts_follow(&the.watch->cuda.contexts, false);
 	allocate(&user, BASE + 2 * MIB, 20);
 	assert_int_equal(account_of(UNKNOWN).driver_bytes, 120);
 }

@@ -255,6 +255,26 @@ TEST(a_command_runs_as_the_caller_of_sudo)
 	g_free(user);
 }
 
+TEST(time_spent_waiting_for_a_cpu_is_the_second_figure_of_schedstat)
+{
+	unsigned long long ran_ns, waited_ns;
+	u64 before_ns, after_ns;
+
+	if (!g_file_test("/proc/self/schedstat", G_FILE_TEST_EXISTS)) {
+		print_message("this kernel has no schedstat\n");
+		skip();
+	}
+	assert_int_equal(proc_read_waited_ns(getpid(), getpid(), &before_ns), 0);
+	g_autofree char *text = proc_read_file(getpid(), "schedstat");
+	char *end;
+
+	assert_int_equal(proc_read_waited_ns(getpid(), getpid(), &after_ns), 0);
+	ran_ns = strtoull(text, &end, 10);
+	waited_ns = strtoull(end, NULL, 10);
+	assert_true(ran_ns > 0 && before_ns <= waited_ns && waited_ns <= after_ns);
+	assert_int_equal(proc_read_waited_ns(getpid(), 0, &after_ns), -ENOENT);
+}
+
 TEST(a_missing_command_is_named)
 {
 	auto_scratch char *root = scratch_open();
@@ -281,6 +301,7 @@ int main(void)
 		cmocka_unit_test(an_orphan_stays_a_member),
 		cmocka_unit_test(a_command_waits_and_inherits_the_state_of_signals),
 		cmocka_unit_test(a_command_runs_as_the_caller_of_sudo),
+		cmocka_unit_test(time_spent_waiting_for_a_cpu_is_the_second_figure_of_schedstat),
 		cmocka_unit_test(a_missing_command_is_named),
 	};
 

@@ -55,6 +55,8 @@ int main(void)
 			sink = malloc(64);
 			free(sink);
 		}
+		if (hot)
+			sink = malloc(256); /* HOT */
 		if (poll(&input, 1, hot ? 0 : -1) <= 0)
 			continue;
 		if (!fgets(line, sizeof(line), stdin))
