@@ -174,7 +174,8 @@ static bool are_sound(const struct cache_totals *totals)
 }
 
 /* BPF writes the totals at any time, so they are checked and used only as a copy. */
-static void copy_totals(const volatile struct cache_totals *live, struct cache_totals out[MAX_DEVICES])
+static void copy_totals(const volatile struct cache_totals *live,
+			struct cache_totals out[MAX_DEVICES])
 {
 	for (u32 i = 0; i < MAX_DEVICES; i++)
 		out[i] = (struct cache_totals){live[i].allocated_bytes, live[i].reserved_bytes,

@@ -68,7 +68,8 @@ void budget_start_spending(struct budget *budget, bool is_starting)
 
 void budget_start(struct budget *budget, double max_overhead_pct, u64 now_ns)
 {
-	*budget = (struct budget){.total_share = max_overhead_pct / 100 * PLANNED_PART, .last_ns = now_ns};
+	*budget = (struct budget){.total_share = max_overhead_pct / 100 * PLANNED_PART,
+				  .last_ns = now_ns};
 	budget_start_spending(budget, false);
 	for (int i = 0; i < SOURCE_COUNT; i++)
 		budget->sources[i] =
@@ -174,8 +175,8 @@ static void take_hook_charge(struct budget *budget, enum source index, const str
 		hook->spent_ns += charge->trap_ns;
 	else
 		hook->credit_ns = MIN(hook->credit_ns - charge->trap_ns +
-					       hook_share(budget, index) * elapsed_ns,
-				       credit_of(budget, MAX_CREDIT_S));
+					      hook_share(budget, index) * elapsed_ns,
+				      credit_of(budget, MAX_CREDIT_S));
 }
 
 static void take_progress(struct source_budget *source, const struct charge *charge,
@@ -251,8 +252,8 @@ static void thin(struct budget *budget, struct source_budget *source, double sha
  */
 static double thin_tensors(struct budget *budget, struct source_budget *source, u64 now_ns)
 {
-	if (source->interval_shift >= MAX_TENSOR_SHIFT || source->trap_share > budget->total_share ||
-	    is_aimed(&source->aim))
+	if (source->interval_shift >= MAX_TENSOR_SHIFT ||
+	    source->trap_share > budget->total_share || is_aimed(&source->aim))
 		return 0;
 	if (now_ns - source->since_ns > THINNING_PERIOD_NS / 4) {
 		source->interval_shift++;
@@ -291,8 +292,9 @@ static void step_down(struct budget *budget, u64 now_ns)
 	double share = steady_share(budget), negligible = budget->total_share / 20;
 	bool broke = budget->credit_ns <= 0;
 
-	budget->without_extras |= share > budget->total_share &&
-				  share_of(&budget->sources[SOURCE_DRIVER]) > budget->total_share / 2;
+	budget->without_extras |=
+		share > budget->total_share &&
+		share_of(&budget->sources[SOURCE_DRIVER]) > budget->total_share / 2;
 
 	for (int i = 0; i < BLOCK_SOURCE_COUNT && share > budget->total_share; i++) {
 		struct source_budget *source = &budget->sources[i];
@@ -456,7 +458,7 @@ void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT
 u64 budget_slack_ns(const struct budget *budget)
 {
 	/* A debt that outlasts a step is one that nothing could be shed for, so haste is no use. */
-	double slack_ns = !budget->total_share      ? NS_PER_S
+	double slack_ns = !budget->total_share    ? NS_PER_S
 			  : budget->credit_ns < 0 ? DEBT_SLACK_NS
 						  : budget->credit_ns;
 

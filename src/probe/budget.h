@@ -51,8 +51,8 @@ struct source_budget {
 	struct aim aim;        /* for the next window */
 	struct aim window_aim; /* of the open window; all zeros outside one */
 	/*
-	 * For faults and mappings the level is that of the bare hook, which has credit of its own, so
-	 * that a burst sheds nothing else. Their stacks are paid from the process's credit.
+	 * For faults and mappings the level is that of the bare hook, which has credit of its own,
+	 * so that a burst sheds nothing else. Their stacks are paid from the process's credit.
 	 */
 	double credit_ns;
 	double stacks_ns; /* since the last thinning */

@@ -185,7 +185,8 @@ static void add_candidate(struct table *candidates, pid_t pid, u64 inode)
 			(struct candidate){.pid = pid, .inode = inode, .identity = identity};
 }
 
-/* A process that was outside the target stays outside, so on a large machine most processes cost no read. */
+/* A process that was outside the target stays outside, so on a large machine most processes cost no
+ * read. */
 static void scan_machine(struct selector *selector, struct table *candidates)
 {
 	struct table outsiders = TABLE_OF(struct known);

@@ -11,13 +11,15 @@ import fleet
 import gpu
 import slowdown
 import soak
+import stacks
 from rig import CUDA_TORCH, HERE
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*",
-                        help="pair, start, slowdown, gpu, peers, neighbours, scale, fleet, holders; or soak")
+                        help="pair, start, slowdown, gpu, peers, neighbours, scale, fleet, holders; "
+                             "or the long ones, soak and stacks")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", default="", help="for slowdown and peers: loads with this in their name")
     options = parser.parse_args()
@@ -31,6 +33,7 @@ def main() -> None:
         "scale": costs.scale,
         "fleet": fleet.measure,
         "soak": soak.measure,
+        "stacks": stacks.measure,
         "holders": lambda: subprocess.run([sys.executable, HERE / "holders.py"], check=True),
     }
     if unknown := set(options.parts) - set(parts):
@@ -38,7 +41,7 @@ def main() -> None:
     if os.geteuid():
         parser.error("run it as root")
     print(f"Linux {platform.release()}, {os.cpu_count()} CPUs, {options.rounds} rounds: median (range)")
-    for name in options.parts or [name for name in parts if name != "soak"]:
+    for name in options.parts or [name for name in parts if name not in ("soak", "stacks")]:
         if name == "gpu" and not CUDA_TORCH.exists():
             print("\ngpu: skipped, since it needs PyTorch for CUDA; scripts/conda-envs.sh installs that")
             continue

@@ -8,8 +8,8 @@
 
 #include "base/clock.h"
 #include "binary/elf_file.h"
-#include "output/json.h"
 #include "model/frameworks.h"
+#include "output/json.h"
 #include "runtime/gauge.h"
 #include "target/nvml.h"
 #include "target/proc.h"
@@ -27,7 +27,8 @@ static u64 find_symbol(pid_t pid)
 	if (proc_read_maps(pid, &maps))
 		return 0;
 	array_for_each(const struct proc_mapping, mapping, maps.mappings) {
-		if (!mapping->executable || !strstr(mapping->path, frameworks[FRAMEWORK_PYTORCH].gpu_library))
+		if (!mapping->executable ||
+		    !strstr(mapping->path, frameworks[FRAMEWORK_PYTORCH].gpu_library))
 			continue;
 		int fd = proc_open_mapping(pid, mapping);
 		struct elf_file *elf;

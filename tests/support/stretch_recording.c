@@ -1,6 +1,7 @@
 /*
  * stretch_recording FILE COUNT > LONG: plays a real recording back and forth until there are COUNT
- * reports, 5 seconds apart, with their samples. It measures what a night of the same rows and churn would take.
+ * reports, 5 seconds apart, with their samples. It measures what a night of the same rows and churn
+ * would take.
  */
 #include <stdio.h>
 #include <stdlib.h>

@@ -37,7 +37,8 @@ typedef struct world {
 } World;
 
 #define for_each_live(member, world)                                                               \
-	for (struct member *member = (world)->members; member < (world)->members + (world)->member_count; member++) \
+	for (struct member *member = (world)->members;                                             \
+	     member < (world)->members + (world)->member_count; member++)                          \
 		if (member->is_live)
 
 static inline struct world *world_open(u32 seed)
@@ -49,7 +50,8 @@ static inline struct world *world_open(u32 seed)
 	world->now_ns = NS_PER_S;
 	for (u32 line = 0; line <= LINES; line++) {
 		const struct frame *frame = catalog_frame(
-			world->catalog, &(struct frame){.function = "work", .file = "job.c", .line = line});
+			world->catalog,
+			&(struct frame){.function = "work", .file = "job.c", .line = line});
 
 		world->lines[line].stack = catalog_stack(world->catalog, &frame, 1, false);
 	}
@@ -83,8 +85,7 @@ static inline struct member *pick_live(struct world *world)
 	struct member *picked = NULL;
 	u32 count = 0;
 
-	for_each_live(member, world)
-		picked = pick(world, ++count) ? picked : member;
+	for_each_live(member, world) picked = pick(world, ++count) ? picked : member;
 	return picked;
 }
 
@@ -104,7 +105,8 @@ static inline void tell(struct world *world, const struct member *member, struct
 static inline const struct snapshot *take_snapshot(struct world *world)
 {
 	snapshot_unref(world->snapshot);
-	world->snapshot = books_snapshot(world->books, &(struct books_query){.now_ns = world->now_ns});
+	world->snapshot =
+		books_snapshot(world->books, &(struct books_query){.now_ns = world->now_ns});
 	return world->snapshot;
 }
 
@@ -114,7 +116,8 @@ static inline s64 bytes_at(const struct snapshot *snapshot, const struct member 
 	s64 bytes = 0;
 
 	array_for_each(const struct row, row, snapshot->rows)
-		if (row->pid == pid_of(member) && row->layer == layer && row->stack->lead->line == line)
+		if (row->pid == pid_of(member) && row->layer == layer &&
+		    row->stack->lead->line == line)
 			bytes += row->bytes;
 	return bytes;
 }
@@ -132,10 +135,12 @@ static inline struct member *arrive(struct world *world, const struct member *pa
 		world->sharers[member->frames[chunk]]++;
 	if (parent)
 		tell(world, parent, (struct fact){.kind = FACT_FORKING});
-	tell(world, member, (struct fact){FACT_ARRIVED, .arrival = {pid_of(member), parent ? parent->serial : 0}});
+	tell(world, member,
+	     (struct fact){FACT_ARRIVED, .arrival = {pid_of(member), parent ? parent->serial : 0}});
 	if (!parent)
 		tell(world, member,
-		     (struct fact){FACT_RANGE_SEEN, .range = {BASE, BASE + CHUNKS * CHUNK_BYTES, MEMORY_OWN_MAPPING}});
+		     (struct fact){FACT_RANGE_SEEN, .range = {BASE, BASE + CHUNKS * CHUNK_BYTES,
+							      MEMORY_OWN_MAPPING}});
 	return member;
 }
 
@@ -168,7 +173,8 @@ static inline bool write_chunk(struct world *world, struct member *member, u32 c
 	member->frames[chunk] = world->frame_count;
 	world->sharers[world->frame_count] = 1;
 	if (line)
-		tell(world, member, (struct fact){FACT_FAULT, .fault = {&event, &world->lines[line]}});
+		tell(world, member,
+		     (struct fact){FACT_FAULT, .fault = {&event, &world->lines[line]}});
 	return true;
 }
 
@@ -201,7 +207,9 @@ static inline struct memory_usage usage_of(const struct world *world, const stru
 
 static inline struct process_scan scan_of(const struct world *world, const struct member *member)
 {
-	struct process_scan scan = {.serial = member->serial, .regions = array_new(struct region_scan), .usage = usage_of(world, member)};
+	struct process_scan scan = {.serial = member->serial,
+				    .regions = array_new(struct region_scan),
+				    .usage = usage_of(world, member)};
 
 	for (u32 i = 0; i < REGIONS; i++) {
 		struct region_scan region = {.start = BASE + i * REGION_BYTES};
@@ -210,10 +218,11 @@ static inline struct process_scan scan_of(const struct world *world, const struc
 			u32 frame = member->frames[i * REGION_SLOTS + slot];
 
 			if (frame)
-				region.pages[slot] = (struct page_state){.frame = frame,
-									 .is_there = true,
-									 .is_anonymous = true,
-									 .is_exclusive = world->sharers[frame] == 1};
+				region.pages[slot] = (struct page_state){
+					.frame = frame,
+					.is_there = true,
+					.is_anonymous = true,
+					.is_exclusive = world->sharers[frame] == 1};
 		}
 		g_array_append_val(scan.regions, region);
 	}
@@ -225,7 +234,8 @@ static inline void scan_all(struct world *world)
 	for (u32 family = 1; family <= world->member_count; family++) {
 		g_autoptr(GArray) scans = array_new(struct process_scan);
 
-		for_each_live(member, world) {
+		for_each_live(member, world)
+		{
 			if (member->family != family)
 				continue;
 			struct process_scan scan = scan_of(world, member);

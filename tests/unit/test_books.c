@@ -4,10 +4,12 @@
 #define SEEDS 40
 #define STEPS 400
 #define BLOCKS 16
-/* The kernel's proportional figures round down, by less than a byte for each page that is mapped. */
+/* The kernel's proportional figures round down, by less than a byte for each page that is mapped.
+ */
 #define ROUNDING_BYTES (MOST_MEMBERS * CHUNKS)
 
-#define assert_close(value, expected) assert_in_range(llabs((value) - (expected)), 0, ROUNDING_BYTES)
+#define assert_close(value, expected)                                                              \
+	assert_in_range(llabs((value) - (expected)), 0, ROUNDING_BYTES)
 
 /* Membership */
 
@@ -19,7 +21,8 @@ struct heap {
 static void change_block(struct world *world, const struct member *member, struct heap *heap)
 {
 	u32 index = pick(world, BLOCKS), line = 1 + pick(world, LINES);
-	struct block_fact block = {SOURCE_HEAP, BASE + index * MIB, .size_bytes = 1 + pick(world, 999),
+	struct block_fact block = {SOURCE_HEAP, BASE + index * MIB,
+				   .size_bytes = 1 + pick(world, 999),
 				   .trace = &world->lines[line]};
 	bool frees = !pick(world, 3);
 
@@ -44,7 +47,8 @@ static void assert_members(struct world *world, const struct heap *heaps)
 	const struct snapshot *snapshot = take_snapshot(world);
 	u32 count = 0;
 
-	for_each_live(member, world) {
+	for_each_live(member, world)
+	{
 		assert_true(count < snapshot->processes->len);
 		assert_int_equal(g_array_index(snapshot->processes, struct process, count++).serial,
 				 member->serial);
@@ -113,7 +117,8 @@ TEST(taking_a_snapshot_changes_nothing)
 		change_block(left_alone, left_alone->members, &heap);
 		take_snapshot(looked_at);
 	}
-	const GArray *rows = take_snapshot(looked_at)->rows, *others = take_snapshot(left_alone)->rows;
+	const GArray *rows = take_snapshot(looked_at)->rows,
+		     *others = take_snapshot(left_alone)->rows;
 
 	assert_int_equal(rows->len, LINES);
 	assert_int_equal(others->len, LINES);
@@ -144,7 +149,8 @@ TEST(a_page_belongs_to_the_line_that_brought_it_in)
 		u32 touchers[CHUNKS] = {0};
 
 		for (u32 step = 0; step < STEPS; step++) {
-			u32 chunk = pick(world, CHUNKS), line = 1 + pick(world, LINES), act = pick(world, 20);
+			u32 chunk = pick(world, CHUNKS), line = 1 + pick(world, LINES),
+			    act = pick(world, 20);
 			s64 bytes[LINES + 1] = {0};
 
 			if (act < 2)
@@ -159,7 +165,9 @@ TEST(a_page_belongs_to_the_line_that_brought_it_in)
 				bytes[touchers[chunk]] += member->frames[chunk] ? CHUNK_BYTES : 0;
 			take_snapshot(world);
 			for (line = 1; line <= LINES; line++)
-				assert_int_equal(bytes_at(world->snapshot, member, LAYER_PAGES, line), bytes[line]);
+				assert_int_equal(
+					bytes_at(world->snapshot, member, LAYER_PAGES, line),
+					bytes[line]);
 		}
 	}
 }
@@ -233,7 +241,8 @@ static s64 true_growth_bytes(struct world *world, s64 first_bytes, const s64 *br
 	bool has_counted[MOST_MEMBERS + 1] = {0};
 	s64 bytes = -first_bytes;
 
-	for_each_live(member, world) {
+	for_each_live(member, world)
+	{
 		bytes += usage_of(world, member).resident_bytes;
 		bytes -= has_counted[member->family] ? 0 : brought_bytes[member->family];
 		has_counted[member->family] = true;
@@ -258,7 +267,8 @@ TEST(the_account_is_the_kernels_through_forks_exits_and_joins)
 			scan_all(world);
 			struct account account = take_snapshot(world)->account;
 
-			assert_close(account.growth_bytes, true_growth_bytes(world, first_bytes, brought_bytes));
+			assert_close(account.growth_bytes,
+				     true_growth_bytes(world, first_bytes, brought_bytes));
 			assert_close(account.unexplained_bytes, 0);
 		}
 	}

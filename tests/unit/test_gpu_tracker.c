@@ -136,8 +136,9 @@ static void create(struct trace *trace, u64 handle, u64 size_bytes)
 
 static void add_tensor(s32 device, u64 address, u64 size_bytes)
 {
-	struct block_fact block = {SOURCE_DEVICE_TENSORS, address, .on_device = true,
-				   .device = device, .size_bytes = size_bytes, .trace = &user};
+	struct block_fact block = {SOURCE_DEVICE_TENSORS,    address,
+				   .on_device = true,        .device = device,
+				   .size_bytes = size_bytes, .trace = &user};
 
 	books_apply(the.books, &(struct fact){FACT_BLOCK, SERIAL, the.now_ns, .block = block});
 }

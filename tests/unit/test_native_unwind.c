@@ -219,7 +219,7 @@ TEST(a_return_probes_trampoline_is_seen_through)
 TEST(a_stack_that_is_cut_short_fails_and_invents_no_frame)
 {
 	save_random_stack(4, 5);
-	for (saved.size_bytes = unwind().sps[truth.depth - 2]- saved.sp; saved.size_bytes >= 64;
+	for (saved.size_bytes = unwind().sps[truth.depth - 2] - saved.sp; saved.size_bytes >= 64;
 	     saved.size_bytes -= 64) {
 		struct unwound result = unwind();
 
