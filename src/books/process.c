@@ -47,12 +47,13 @@ void process_books_adopt(struct process_books *process, const struct process_boo
 
 static void take_status(struct process_books *process, const struct status_fact *status)
 {
-	g_autofree char *old_comm = (char *)process->status.comm;
-	g_autofree char *old_cgroup = (char *)process->status.cgroup;
+	char *comm = g_strdup(status->comm), *cgroup = g_strdup(status->cgroup);
 
+	g_free((char *)process->status.comm);
+	g_free((char *)process->status.cgroup);
 	process->status = *status;
-	process->status.comm = g_strdup(status->comm);
-	process->status.cgroup = g_strdup(status->cgroup);
+	process->status.comm = comm;
+	process->status.cgroup = cgroup;
 }
 
 static void add_block(struct process_books *process, const struct block_fact *fact, u64 time_ns)

@@ -140,7 +140,7 @@ static inline struct member *arrive(struct world *world, const struct member *pa
 	if (!parent)
 		tell(world, member,
 		     (struct fact){FACT_RANGE_SEEN, .range = {BASE, BASE + CHUNKS * CHUNK_BYTES,
-							      MEMORY_OWN_MAPPING}});
+							      .kind = MEMORY_OWN_MAPPING}});
 	return member;
 }
 

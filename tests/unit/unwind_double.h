@@ -24,7 +24,7 @@ struct saved_stack {
 	u64 hidden_at, hidden_address; /* as by a return probe */
 };
 
-static struct saved_stack saved;
+static struct saved_stack kept;
 static struct code_ranges code;
 static struct command_state command;
 static const u32 *shards[STORE_MAX_SHARDS];
@@ -54,19 +54,19 @@ static inline __u64 start_of_stack(void)
 
 static inline __u64 hidden_return_address(__u64 stack_address)
 {
-	return stack_address == saved.hidden_at ? saved.hidden_address : 0;
+	return stack_address == kept.hidden_at ? kept.hidden_address : 0;
 }
 
 /* As in the kernel, a read that fails gives zeros. */
 static inline void bpf_probe_read_user(void *out, u64 size, const void *address)
 {
-	u64 offset = (uintptr_t)address - saved.sp;
+	u64 offset = (uintptr_t)address - kept.sp;
 
 	memset(out, 0, size);
-	if (offset < saved.size_bytes)
-		memcpy(out, (const u8 *)saved.words + offset, MIN(size, saved.size_bytes - offset));
+	if (offset < kept.size_bytes)
+		memcpy(out, (const u8 *)kept.words + offset, MIN(size, kept.size_bytes - offset));
 	else if (-offset < size)
-		memcpy((u8 *)out - (s64)offset, saved.words, MIN(size + offset, saved.size_bytes));
+		memcpy((u8 *)out - (s64)offset, kept.words, MIN(size + offset, kept.size_bytes));
 }
 
 #pragma GCC diagnostic push
