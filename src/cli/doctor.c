@@ -1,10 +1,9 @@
-/* The `doctor` command: runs the checks, and prints their results. */
+/* Prints the results of the doctor's checks. */
 #include "cli/doctor.h"
 
 #include <stdio.h>
 
 #include "base/text.h"
-#include "cli/commands.h"
 
 static G_GNUC_PRINTF(1, 0) void print_text(const char *format, va_list arguments)
 {
@@ -37,32 +36,4 @@ void checkup_fix(const char *format, ...)
 	va_start(arguments, format);
 	print_text(format, arguments);
 	va_end(arguments);
-}
-
-enum exit_code command_doctor(const struct options *options)
-{
-	struct checkup checkup = {0};
-
-	if (options->target.kind == TARGET_PID) {
-		struct selector *selector;
-
-		if (selector_open(&options->target, &selector))
-			return EXIT_FAILED;
-		selector_close(selector);
-	}
-	puts("This machine");
-	doctor_check_machine(&checkup);
-	doctor_check_gpus(&checkup);
-	for (u32 i = 0; target_pid_at(&options->target, i); i++) {
-		printf("\nProcess %d\n", target_pid_at(&options->target, i));
-		doctor_check_process(&checkup, target_pid_at(&options->target, i));
-	}
-	if (checkup.counts[HEALTH_BROKEN]) {
-		puts("\nmemleak-gpu cannot watch until the lines marked FAIL are fixed.");
-		return EXIT_FAILED;
-	}
-	puts(checkup.counts[HEALTH_LIMITED]
-		     ? "\nmemleak-gpu can watch, within the limits marked warn."
-		     : "\nmemleak-gpu can watch.");
-	return EXIT_DONE;
 }

@@ -138,7 +138,7 @@ PROGRAM = """
 #include <internal/pycore_interpframe_structs.h>
 #endif
 #include "runtime/cpython/constants.h"
-#include "binary/cpython_layout.c"
+#include "runtime/cpython/layout.c"
 DEFINES
 #define BEFORE(function) ((char *)function((PyObject *)(words + 8)) - (char *)(words + 8))
 #define CHECK(ours, theirs) if ((long)(ours) != (long)(theirs)) \\

@@ -16,7 +16,7 @@ ORDER = ["base", "model", "books", "diagnose", "binary", "target", "symbol", "pr
 PURE = {"base", "model", "books", "diagnose"}
 # All that the books and the diagnosis may ask of libc and GLib: memory, containers, text and arithmetic.
 HARMLESS = re.compile(r"(_GLOBAL_OFFSET_TABLE_|__stack_chk_fail|__\w+_chk|__ctype_\w+|__\w+di2|mem\w+|str[a-eg-z]\w*|v?snprintf|qsort\w*"
-                      r"|fabs|floor|ceil|l*round|sqrt|pow|exp|log[12]?0?|fm(in|ax|od)|madvise|m(un|re)?map(64)?"
+                      r"|g_snprintf|hypot|fabs|floor|ceil|l*round|sqrt|pow|exp|log[12]?0?|fm(in|ax|od)|madvise|m(un|re)?map(64)?"
                       r"|g_(malloc|realloc|free|memdup|(ptr_)?array|hash_table|queue|s?list|tree|str|ascii|utf8|unichar"
                       r"|pattern|(atomic_)?rc_box|direct|int64|qsort|path_get|assertion|mutex)\w*)")
 

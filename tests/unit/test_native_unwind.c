@@ -17,7 +17,7 @@ struct unwound {
 	enum step last_step;
 };
 
-/* What libgcc's unwinder made of the stack, as it was kept. */
+/* What libgcc's unwinder made of the stack, as it was stored. */
 static struct unwound truth;
 static struct unwind_store *store;
 static const struct unwind_table *tables[MAX_CODE_RANGES];
@@ -74,20 +74,20 @@ static FRAME void save_stack(void)
 	pthread_attr_destroy(&attributes);
 	__asm__ volatile("lea 0(%%rip), %%rax; mov %%rax, %0; mov %%rsp, %1; mov %%rbp, %2;"
 			 "mov %%rbx, %3"
-			 : "=m"(kept.pc), "=m"(kept.sp), "=m"(kept.bp), "=m"(kept.bx)::"rax");
-	kept.size_bytes = MIN((uintptr_t)low + size - kept.sp, sizeof(kept.words));
-	kept.hidden_at = 0;
-	for (u64 i = 0; i < kept.size_bytes / sizeof(u64); i++)
-		kept.words[i] = ((const volatile u64 *)kept.sp)[i];
+			 : "=m"(stored.pc), "=m"(stored.sp), "=m"(stored.bp), "=m"(stored.bx)::"rax");
+	stored.size_bytes = MIN((uintptr_t)low + size - stored.sp, sizeof(stored.words));
+	stored.hidden_at = 0;
+	for (u64 i = 0; i < stored.size_bytes / sizeof(u64); i++)
+		stored.words[i] = ((const volatile u64 *)stored.sp)[i];
 	truth.depth = 0;
 	_Unwind_Backtrace(note_frame, NULL);
-	truth.pcs[0] = kept.pc;
+	truth.pcs[0] = stored.pc;
 }
 
 static struct unwound unwind(void)
 {
 	struct native_cursor cursor = {
-		.pc = kept.pc, .sp = kept.sp, .bp = {.value = kept.bp}, .bx = {.value = kept.bx}, .image = 1};
+		.pc = stored.pc, .sp = stored.sp, .bp = {.value = stored.bp}, .bx = {.value = stored.bx}, .image = 1};
 	struct unwound result = {.last_step = STEP_MORE};
 
 	while (result.last_step == STEP_MORE && result.depth < MOST_FRAMES) {
@@ -208,10 +208,10 @@ TEST(every_kind_of_frame_unwinds_as_libgcc_has_it)
 TEST(a_return_probes_trampoline_is_seen_through)
 {
 	save_random_stack(2, 0);
-	u64 at = unwind().sps[2] - sizeof(u64), *word = &kept.words[(at - kept.sp) / sizeof(u64)];
+	u64 at = unwind().sps[2] - sizeof(u64), *word = &stored.words[(at - stored.sp) / sizeof(u64)];
 
-	kept.hidden_at = at;
-	kept.hidden_address = *word;
+	stored.hidden_at = at;
+	stored.hidden_address = *word;
 	*word = 0x7fffffffe000;
 	assert_unwinds(4);
 }
@@ -219,8 +219,8 @@ TEST(a_return_probes_trampoline_is_seen_through)
 TEST(a_stack_that_is_cut_short_fails_and_invents_no_frame)
 {
 	save_random_stack(4, 5);
-	for (kept.size_bytes = unwind().sps[truth.depth - 2] - kept.sp; kept.size_bytes >= 64;
-	     kept.size_bytes -= 64) {
+	for (stored.size_bytes = unwind().sps[truth.depth - 2] - stored.sp; stored.size_bytes >= 64;
+	     stored.size_bytes -= 64) {
 		struct unwound result = unwind();
 
 		assert_int_equal(result.last_step, STEP_FAILED);
@@ -235,18 +235,18 @@ TEST(the_frames_below_a_damaged_word_are_right)
 	for (u32 seed = 0; seed < 20; seed++) {
 		save_random_stack(seed, 5);
 		struct unwound whole = unwind();
-		u64 span = (whole.sps[whole.depth - 1] - kept.sp) / sizeof(u64);
+		u64 span = (whole.sps[whole.depth - 1] - stored.sp) / sizeof(u64);
 
 		for (u32 round = 0; round < 500; round++) {
-			u64 index = g_rand_int(random) % span, kept = kept.words[index];
+			u64 index = g_rand_int(random) % span, kept = stored.words[index];
 			u32 sound = 0;
 
-			kept.words[index] = round % 2 ? kept.words[g_rand_int(random) % span]
+			stored.words[index] = round % 2 ? stored.words[g_rand_int(random) % span]
 						       : kept ^ 1ULL << g_rand_int(random) % 64;
-			while (whole.sps[sound] <= kept.sp + index * sizeof(u64))
+			while (whole.sps[sound] <= stored.sp + index * sizeof(u64))
 				sound++;
 			assert_memory_equal(unwind().pcs, whole.pcs, sound * sizeof(u64));
-			kept.words[index] = kept;
+			stored.words[index] = kept;
 		}
 	}
 }

@@ -272,7 +272,7 @@ TEST(time_spent_waiting_for_a_cpu_is_the_second_figure_of_schedstat)
 	ran_ns = strtoull(text, &end, 10);
 	waited_ns = strtoull(end, NULL, 10);
 	assert_true(ran_ns > 0 && before_ns <= waited_ns && waited_ns <= after_ns);
-	assert_int_equal(proc_read_waited_ns(getpid(), 0, &after_ns), -ENOENT);
+	assert_int_equal(proc_read_waited_ns(getpid(), 0, &after_ns), -ESRCH);
 }
 
 TEST(a_missing_command_is_named)

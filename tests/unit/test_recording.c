@@ -202,7 +202,7 @@ static void put_name(GString *out, const char *name, u64 number)
 static struct opened open_from_the_future(const char *layer)
 {
 	g_autoptr(GString) schema = g_string_new("\3"), report = g_string_new(NULL),
-			   file = g_string_new(NULL);
+			   tables = g_string_new(NULL), file = g_string_new(NULL);
 	struct chunk_writer *writer = chunk_writer_open();
 
 	put_name(schema, "frames", 1);
@@ -219,9 +219,10 @@ static struct opened open_from_the_future(const char *layer)
 	put_name(schema, "layer", CELL_ENUM);
 	PUT(schema, 0, 1);
 	put_text(schema, layer);
-	PUT(report, 0, 0, 0);
-	PUT(report, 0, 1, 0, 1, 0, zigzag(80));
-	PUT(report, 0, 1, 0, 1, 0, zigzag(99), 1, 0, zigzag(4096), 0);
+	PUT(tables, 0, 1, 0, 1, 0, zigzag(80));
+	PUT(tables, 0, 1, 0, 1, 0, zigzag(99), 1, 0, zigzag(4096), 0);
+	PUT(report, ENTRY_REPORT, 0, 0, 0, tables->len);
+	g_string_append_len(report, tables->str, (gssize)tables->len);
 	chunk_write(writer, schema, file);
 	chunk_write(writer, report, file);
 	chunk_writer_close(writer);

@@ -24,7 +24,7 @@ struct saved_stack {
 	u64 hidden_at, hidden_address; /* as by a return probe */
 };
 
-static struct saved_stack kept;
+static struct saved_stack stored;
 static struct code_ranges code;
 static struct command_state command;
 static const u32 *shards[STORE_MAX_SHARDS];
@@ -54,19 +54,19 @@ static inline __u64 start_of_stack(void)
 
 static inline __u64 hidden_return_address(__u64 stack_address)
 {
-	return stack_address == kept.hidden_at ? kept.hidden_address : 0;
+	return stack_address == stored.hidden_at ? stored.hidden_address : 0;
 }
 
 /* As in the kernel, a read that fails gives zeros. */
 static inline void bpf_probe_read_user(void *out, u64 size, const void *address)
 {
-	u64 offset = (uintptr_t)address - kept.sp;
+	u64 offset = (uintptr_t)address - stored.sp;
 
 	memset(out, 0, size);
-	if (offset < kept.size_bytes)
-		memcpy(out, (const u8 *)kept.words + offset, MIN(size, kept.size_bytes - offset));
+	if (offset < stored.size_bytes)
+		memcpy(out, (const u8 *)stored.words + offset, MIN(size, stored.size_bytes - offset));
 	else if (-offset < size)
-		memcpy((u8 *)out - (s64)offset, kept.words, MIN(size + offset, kept.size_bytes));
+		memcpy((u8 *)out - (s64)offset, stored.words, MIN(size + offset, stored.size_bytes));
 }
 
 #pragma GCC diagnostic push
