@@ -35,7 +35,12 @@ enum mark {
 };
 
 /* A blank line, where there is room for one. */
-void text_gap(struct text_report *report);
+static inline void text_gap(struct text_report *report)
+{
+	if (report->detail->spaced)
+		screen_end(&report->screen);
+}
+
 void text_containers(struct text_report *report);
 void text_findings(struct text_report *report);
 void text_layers(struct text_report *report);

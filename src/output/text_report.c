@@ -27,12 +27,6 @@ struct part {
 	const char *name;
 };
 
-void text_gap(struct text_report *report)
-{
-	if (report->detail->spaced)
-		screen_end(&report->screen);
-}
-
 /* Each different value of one string of the processes, after a comma. */
 static void write_distinct(struct text_report *report, size_t offset, const char *prefix)
 {

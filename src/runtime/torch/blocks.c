@@ -53,21 +53,21 @@ static bool are_block_fields(const struct block_fields *fields)
 }
 
 /* `free_in` is the pool whose set holds the block, or 0 for an active one. */
-static bool add_block(struct listing_walk *listing_walk, u64 object, u64 free_in)
+static bool add_block(struct listing_walk *walk, u64 object, u64 free_in)
 {
 	u64 words[LAST_FIELDS_WORD + sizeof(struct block_fields) / WORD_BYTES];
 	struct block_fields fields;
 
-	if (!object || !listing_walk->reads_left)
+	if (!object || !walk->reads_left)
 		return false;
-	listing_walk->reads_left--;
-	if (!remote_read(listing_walk->from, object, words, sizeof(words)) ||
-	    (u8)words[0] != listing_walk->ordinal)
+	walk->reads_left--;
+	if (!remote_read(walk->from, object, words, sizeof(words)) ||
+	    (u8)words[0] != walk->ordinal)
 		return false;
 	for (u32 at = FIRST_FIELDS_WORD; at <= LAST_FIELDS_WORD; at++) {
 		memcpy(&fields, &words[at], sizeof(fields));
 		const struct pool *pool = are_block_fields(&fields)
-						  ? table_find(&listing_walk->pools, fields.pool)
+						  ? table_find(&walk->pools, fields.pool)
 						  : NULL;
 		bool added;
 
@@ -84,9 +84,9 @@ static bool add_block(struct listing_walk *listing_walk, u64 object, u64 free_in
 			.pool = fields.pool,
 		};
 
-		table_put(&listing_walk->seen, object, &added);
+		table_put(&walk->seen, object, &added);
 		if (added)
-			g_array_append_val(listing_walk->blocks, block);
+			g_array_append_val(walk->blocks, block);
 		return true;
 	}
 	return false;
@@ -95,48 +95,48 @@ static bool add_block(struct listing_walk *listing_walk, u64 object, u64 free_in
 /* A container of something else is given up after this many items. One may have just been freed. */
 #define TRIAL_ITEMS 4
 
-static bool holds_blocks(struct listing_walk *listing_walk, const GArray *items, u64 free_in)
+static bool holds_blocks(struct listing_walk *walk, const GArray *items, u64 free_in)
 {
 	array_for_each(const u64, item, items)
-		if (add_block(listing_walk, *item, free_in))
+		if (add_block(walk, *item, free_in))
 			return true;
 	return false;
 }
 
-static void add_free_blocks(struct listing_walk *listing_walk, const struct cxx_object *object, u32 at)
+static void add_free_blocks(struct listing_walk *walk, const struct cxx_object *object, u32 at)
 {
 	g_autoptr(GArray) items = array_new(u64);
 	u64 pool = object->address + at * WORD_BYTES;
 
-	cxx_set_items(listing_walk->from, object, at, TRIAL_ITEMS, items);
-	if (!holds_blocks(listing_walk, items, pool))
+	cxx_set_items(walk->from, object, at, TRIAL_ITEMS, items);
+	if (!holds_blocks(walk, items, pool))
 		return;
 	g_array_set_size(items, 0);
-	cxx_set_items(listing_walk->from, object, at, listing_walk->reads_left, items);
+	cxx_set_items(walk->from, object, at, walk->reads_left, items);
 	array_for_each(const u64, item, items)
-		add_block(listing_walk, *item, pool);
+		add_block(walk, *item, pool);
 }
 
-static void add_active_blocks(struct listing_walk *listing_walk, const struct cxx_object *object, u32 at)
+static void add_active_blocks(struct listing_walk *walk, const struct cxx_object *object, u32 at)
 {
 	g_autoptr(GArray) items = array_new(u64);
 
-	cxx_flat_table_items(listing_walk->from, object, at, BLOCK_SET_ENTRY_WORDS, TRIAL_ITEMS,
+	cxx_flat_table_items(walk->from, object, at, BLOCK_SET_ENTRY_WORDS, TRIAL_ITEMS,
 			     items);
-	if (!holds_blocks(listing_walk, items, 0))
+	if (!holds_blocks(walk, items, 0))
 		return;
 	g_array_set_size(items, 0);
-	cxx_flat_table_items(listing_walk->from, object, at, BLOCK_SET_ENTRY_WORDS,
-			     listing_walk->reads_left, items);
+	cxx_flat_table_items(walk->from, object, at, BLOCK_SET_ENTRY_WORDS,
+			     walk->reads_left, items);
 	array_for_each(const u64, item, items)
-		add_block(listing_walk, *item, 0);
+		add_block(walk, *item, 0);
 }
 
 /*
  * Adds the pools in `object` that belong to `owner`, a private pool or 0, with their free blocks.
  * Returns whether there is any.
  */
-static bool add_pools(struct listing_walk *listing_walk, const struct cxx_object *object, u64 owner)
+static bool add_pools(struct listing_walk *walk, const struct cxx_object *object, u64 owner)
 {
 	bool found = false;
 
@@ -145,13 +145,13 @@ static bool add_pools(struct listing_walk *listing_walk, const struct cxx_object
 		bool added;
 
 		while (flag < at + MAX_POOL_SETS * SET_WORDS &&
-		       cxx_is_set_at(listing_walk->from, object, flag))
+		       cxx_is_set_at(walk->from, object, flag))
 			flag += SET_WORDS;
 		if (flag == at || flag + 2 > object->count || (u8)object->words[flag] > 1 ||
 		    object->words[flag + 1] != owner)
 			continue;
 		struct pool *pool =
-			table_put(&listing_walk->pools, object->address + at * WORD_BYTES, &added);
+			table_put(&walk->pools, object->address + at * WORD_BYTES, &added);
 
 		pool->is_small = (u8)object->words[flag];
 		pool->is_private = owner;
@@ -159,28 +159,28 @@ static bool add_pools(struct listing_walk *listing_walk, const struct cxx_object
 		 */
 		pool->is_kept = owner && added;
 		if (added)
-			add_free_blocks(listing_walk, object, at);
+			add_free_blocks(walk, object, at);
 		found = true;
 		at = flag;
 	}
 	return found;
 }
 
-static void add_private_pools(struct listing_walk *listing_walk, const struct cxx_object *allocator)
+static void add_private_pools(struct listing_walk *walk, const struct cxx_object *allocator)
 {
 	for (u32 at = 0, pools_left = MAX_PRIVATE_POOLS; at < allocator->count && pools_left;
 	     at++) {
 		g_autoptr(GArray) items = array_new(u64);
 		u32 misses = 0;
 
-		cxx_flat_table_items(listing_walk->from, allocator, at, POOL_MAP_ENTRY_WORDS,
+		cxx_flat_table_items(walk->from, allocator, at, POOL_MAP_ENTRY_WORDS,
 				     pools_left, items);
 		for (u32 i = 0; i < items->len && misses < TRIAL_ITEMS; i++, pools_left--) {
 			u64 address = g_array_index(items, u64, i);
 			g_auto(CxxObject) object =
-				cxx_object_read(listing_walk->from, address, PRIVATE_POOL_BYTES);
+				cxx_object_read(walk->from, address, PRIVATE_POOL_BYTES);
 
-			misses += !address || !add_pools(listing_walk, &object, address);
+			misses += !address || !add_pools(walk, &object, address);
 		}
 	}
 }
@@ -189,7 +189,7 @@ GArray *torch_collect_blocks(const struct remote *from, const struct torch_devic
 {
 	g_auto(CxxObject) allocator =
 		cxx_object_read(from, device->address, DEVICE_ALLOCATOR_BYTES);
-	struct listing_walk listing_walk = {
+	struct listing_walk walk = {
 		.from = from,
 		.ordinal = device->ordinal,
 		.pools = TABLE_OF(struct pool),
@@ -198,18 +198,18 @@ GArray *torch_collect_blocks(const struct remote *from, const struct torch_devic
 		.reads_left = MAX_CACHE_BLOCKS,
 	};
 
-	add_pools(&listing_walk, &allocator, 0);
-	add_private_pools(&listing_walk, &allocator);
+	add_pools(&walk, &allocator, 0);
+	add_private_pools(&walk, &allocator);
 	for (u32 at = 0; at < allocator.count; at++)
-		add_active_blocks(&listing_walk, &allocator, at);
-	array_for_each(struct torch_block, block, listing_walk.blocks) {
-		const struct pool *pool = table_find(&listing_walk.pools, block->pool);
+		add_active_blocks(&walk, &allocator, at);
+	array_for_each(struct torch_block, block, walk.blocks) {
+		const struct pool *pool = table_find(&walk.pools, block->pool);
 
 		block->is_small = pool->is_small;
 		block->is_private = pool->is_private;
 		block->is_kept = pool->is_kept;
 	}
-	table_clear(&listing_walk.pools);
-	table_clear(&listing_walk.seen);
-	return listing_walk.blocks;
+	table_clear(&walk.pools);
+	table_clear(&walk.seen);
+	return walk.blocks;
 }
