@@ -61,9 +61,9 @@ def test_format_1_still_reads_the_same(recorded):
 
 def test_format_2_still_reads_the_same():
     recorded = reports(WITH_SAMPLES)
-    assert (len(recorded), recorded[-1]["time"]) == (F2COUNT, "F2TIME")
-    assert stacks(recorded[-1], "heap")[0]["bytes"] == F2BYTES
-    assert [bool(report["findings"]) for report in recorded] == F2FOUND
+    assert (len(recorded), recorded[-1]["time"]) == (4, "2026-12-27T11:16:13Z")
+    assert stacks(recorded[-1], "heap")[0]["bytes"] == 4456448
+    assert [bool(report["findings"]) for report in recorded] == [False, False, True, True]
 
 
 def test_a_recording_is_judged_again_at_any_time():
