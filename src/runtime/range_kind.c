@@ -6,9 +6,8 @@
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
-/* glibc aligns the heaps of its threads' arenas to their greatest size. */
-#define GLIBC_HEAP_BYTES (64 * MIB)
-#define GLIBC_IS_MMAPPED 2
+#include "runtime/cpython/pools.h"
+#include "runtime/glibc/chunks.h"
 
 static enum memory_kind kind_of_file(pid_t pid, const struct proc_mapping *mapping)
 {
@@ -27,24 +26,17 @@ static enum memory_kind kind_of_file(pid_t pid, const struct proc_mapping *mappi
 /* The size of the block that glibc has mapped at `start`, by its header; or 0. */
 static u64 glibc_chunk_bytes(const struct remote *memory, u64 start)
 {
-	u64 header[2];
+	u64 words[GLIBC_START_WORDS];
 
-	if (!remote_read(memory, start, header, sizeof(header)) || header[0] ||
-	    header[1] % PAGE_BYTES != GLIBC_IS_MMAPPED)
-		return 0;
-	return header[1] - GLIBC_IS_MMAPPED;
+	return remote_read(memory, start, words, sizeof(words)) ? glibc_mapped_chunk_bytes(words) : 0;
 }
 
-/* Any mapping can happen to be aligned as a thread's heap is, so its header has to fit too. */
 static bool starts_glibc_heap(const struct remote *memory, u64 start)
 {
-	struct {
-		u64 arena, previous, size_bytes, writable_bytes;
-	} heap;
+	u64 words[GLIBC_START_WORDS];
 
-	return start % GLIBC_HEAP_BYTES == 0 && remote_read(memory, start, &heap, sizeof(heap)) &&
-	       heap.arena && heap.size_bytes && heap.size_bytes <= heap.writable_bytes &&
-	       heap.writable_bytes <= GLIBC_HEAP_BYTES && heap.writable_bytes % PAGE_BYTES == 0;
+	return start % GLIBC_HEAP_BYTES == 0 && remote_read(memory, start, words, sizeof(words)) &&
+	       glibc_thread_heap_bytes(start, words);
 }
 
 /* The size of CPython's arena at `start`, by the header of its first pool; or 0. */
@@ -53,18 +45,13 @@ static u64 python_arena_bytes(const struct remote *memory, u64 start)
 	static const struct {
 		u64 pool_bytes, arena_bytes;
 	} layouts[] = {{16 * KIB, MIB}, {4 * KIB, MIB / 4}}; /* since CPython 3.10, and before */
-	struct {
-		u64 links[4];
-		u32 arena, size_class, next_offset, last_offset;
-	} pool;
+	u64 words[PYTHON_POOL_HEADER_WORDS];
 
 	for (size_t i = 0; i < G_N_ELEMENTS(layouts); i++) {
 		u64 pool_bytes = layouts[i].pool_bytes;
 
-		if (remote_read(memory, (start + pool_bytes - 1) & -pool_bytes, &pool,
-				sizeof(pool)) &&
-		    pool.size_class < 32 &&
-		    pool.last_offset == pool_bytes - 16ULL * (pool.size_class + 1))
+		if (remote_read(memory, (start + pool_bytes - 1) & -pool_bytes, words, sizeof(words)) &&
+		    python_is_pool(words, pool_bytes))
 			return layouts[i].arena_bytes;
 	}
 	return 0;
@@ -131,4 +118,23 @@ enum memory_kind memory_kind_of_range(const struct kind_hints *hints,
 	return hints->unknown_is_heap || starts_glibc_heap(hints->memory, start)
 		       ? MEMORY_HEAP
 		       : MEMORY_OWN_MAPPING;
+}
+
+static bool is_file_data(const struct proc_mapping *mapping)
+{
+	return mapping->inode && mapping->writable && !mapping->shared && mapping->offset;
+}
+
+enum mapping_use mapping_use_of(const struct remote *memory, const struct proc_mapping *mapping,
+				const struct proc_mapping *before)
+{
+	bool is_anonymous = !mapping->inode && !mapping->shared && mapping->writable;
+
+	if (is_file_data(mapping) && !proc_mapping_is_device(mapping))
+		return USE_GLOBALS;
+	if (!is_anonymous || g_str_equal(mapping->path, "[heap]"))
+		return USE_OTHER;
+	if (g_str_equal(mapping->path, "[stack]") || ends_in_thread(memory, mapping->end))
+		return USE_STACK;
+	return before && is_file_data(before) && before->end == mapping->start ? USE_GLOBALS : USE_OTHER;
 }

@@ -18,3 +18,14 @@ struct kind_hints {
  */
 enum memory_kind memory_kind_of_range(const struct kind_hints *hints,
 				      const struct proc_mapping *mapping, u64 start, u64 *end);
+
+enum mapping_use {
+	USE_OTHER,
+	USE_STACK,
+	/* A binary's variables. Those that start as zero follow the rest, in anonymous memory. */
+	USE_GLOBALS,
+};
+
+/* The kernel merges neighbours, so anonymous memory may hold more than this says. */
+enum mapping_use mapping_use_of(const struct remote *memory, const struct proc_mapping *mapping,
+				const struct proc_mapping *before);

@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "target/proc.h"
+
 #define PIECE_PAGES 4
 #define PIECE_BYTES ((size_t)PIECE_PAGES * PAGE_BYTES)
 #define PAGEMAP_PRESENT (1ULL << 63)
@@ -17,6 +19,7 @@ struct page_cache {
 	int memory_fd, pagemap_fd;
 	size_t slot_count;
 	u8 *bytes;
+	GArray *devices; /* struct address_range */
 	struct cached_piece slots[];
 };
 
@@ -25,6 +28,28 @@ static int open_of_process(pid_t pid, const char *name)
 	g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
 
 	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+static GArray *device_ranges_of(pid_t pid)
+{
+	GArray *ranges = array_new(struct address_range);
+	struct proc_maps maps;
+
+	if (proc_read_maps(pid, &maps))
+		return ranges;
+	array_for_each(const struct proc_mapping, mapping, maps.mappings)
+		if (proc_mapping_is_device(mapping))
+			g_array_append_val(ranges, ((struct address_range){mapping->start, mapping->end}));
+	proc_maps_clear(&maps);
+	return ranges;
+}
+
+static bool touches_device(const struct page_cache *cache, u64 start, size_t size)
+{
+	array_for_each(const struct address_range, range, cache->devices)
+		if (start < range->end && start + size > range->start)
+			return true;
+	return false;
 }
 
 struct page_cache *page_cache_open(pid_t pid, size_t size_bytes)
@@ -48,6 +73,7 @@ struct page_cache *page_cache_open(pid_t pid, size_t size_bytes)
 	cache->pagemap_fd = g_steal_fd(&pagemap_fd);
 	cache->slot_count = slot_count;
 	cache->bytes = bytes;
+	cache->devices = device_ranges_of(pid);
 	return cache;
 }
 
@@ -58,6 +84,7 @@ void page_cache_close(struct page_cache *cache)
 	munmap(cache->bytes, cache->slot_count * PIECE_BYTES);
 	close(cache->memory_fd);
 	close(cache->pagemap_fd);
+	g_array_unref(cache->devices);
 	g_free(cache);
 }
 
@@ -65,7 +92,7 @@ static bool read_direct(const struct remote *self, u64 address, void *out, size_
 {
 	const struct page_cache *cache = self->context;
 
-	return pread(cache->memory_fd, out, size, (off_t)address) == (ssize_t)size;
+	return !touches_device(cache, address, size) && pread(cache->memory_fd, out, size, (off_t)address) == (ssize_t)size;
 }
 
 /* Reads each run of resident pages, and returns a bit for each page that it got. */
@@ -78,7 +105,8 @@ static u32 load_piece(const struct page_cache *cache, u64 piece, u8 *out)
 	    sizeof(entries))
 		return 0;
 	for (size_t first = 0, end; first < PIECE_PAGES; first = end + 1) {
-		for (end = first; end < PIECE_PAGES && entries[end] & PAGEMAP_PRESENT;)
+		for (end = first; end < PIECE_PAGES && entries[end] & PAGEMAP_PRESENT &&
+ !touches_device(cache, piece * PIECE_BYTES + end * PAGE_BYTES, PAGE_BYTES);)
 			end++;
 		if (end == first)
 			continue;

@@ -1,7 +1,8 @@
 /*
  * A running process's memory, read in large pieces into a cache of fixed size. It leaves that
  * memory as it is. It reads through /proc/PID/mem, because process_vm_readv() pins pages, which
- * makes the kernel copy each one that is still shared after a fork.
+ * makes the kernel copy each one that is still shared after a fork. It never reads a device's
+ * mapping, because reading a GPU's managed memory moves it.
  */
 #pragma once
 

@@ -9,6 +9,9 @@
 /* Without PAGEMAP_SCAN every page has to be asked about, so a larger mapping is taken as sparse. */
 #define MAX_READ_BYTES (256 * GIB)
 
+/* A scan holds the target's mmap lock, so it is kept short. */
+#define MAX_PAGES_PER_SCAN 32768
+
 /* From Linux 6.7's <linux/fs.h>. */
 struct scan_request {
 	u64 size, flags, start, end, walk_end, ranges, range_count, max_pages;
@@ -125,6 +128,7 @@ void pagemap_each_populated(int fd, u64 start, u64 end, range_visitor *visit, vo
 			.end = end,
 			.ranges = (uintptr_t)ranges,
 			.range_count = G_N_ELEMENTS(ranges),
+			.max_pages = MAX_PAGES_PER_SCAN,
 			.any_of = SCAN_PRESENT_OR_SWAPPED,
 		};
 		int count = ioctl(fd, SCAN_IOCTL, &request);

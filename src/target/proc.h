@@ -63,6 +63,12 @@ struct proc_maps {
 	char *text;       /* holds the paths */
 };
 
+static inline bool proc_mapping_is_device(const struct proc_mapping *mapping)
+{
+	return g_str_has_prefix(mapping->path, "/dev/") && !g_str_equal(mapping->path, "/dev/zero") &&
+	       !g_str_has_prefix(mapping->path, "/dev/shm/");
+}
+
 int proc_read_maps(pid_t pid, struct proc_maps *out);
 void proc_maps_clear(struct proc_maps *maps);
 const struct proc_mapping *proc_maps_find(const struct proc_maps *maps, u64 address);

@@ -58,6 +58,18 @@ u64 python_frame_code(struct python_heap *heap, u64 frame)
 	return code_at(heap, frame + heap->layout->stack.frame_code);
 }
 
+u64 python_frame_variable_count(struct python_heap *heap, u64 frame)
+{
+	const struct cpython_layout *layout = heap->layout;
+	u64 code = python_frame_code(heap, frame);
+	u64 count = tuple_at(heap, code + layout->code_variable_names).count;
+
+	if (layout->code_cell_names)
+		count += tuple_at(heap, code + layout->code_cell_names).count +
+			 tuple_at(heap, code + layout->code_free_names).count;
+	return code ? count : 0;
+}
+
 /* Returns the address of the frame's value stack, which follows its variables; or zero. */
 static u64 visit_locals(struct python_heap *heap, u64 frame, const struct python_visitor *visitor)
 {
@@ -147,8 +159,8 @@ static void visit_attribute_dict(struct python_heap *heap, u64 dict,
 }
 
 /* From 3.11 most instances have no dict, only values that go with their class's keys. */
-static void visit_managed(struct python_heap *heap, const struct python_object *object,
-			  const struct python_visitor *visitor)
+static struct python_attributes managed_attributes_of(const struct python_heap *heap,
+						      const struct python_object *object)
 {
 	u32 minor = heap->layout->stack.minor;
 	u64 dict = python_heap_word(heap, object->address + CPYTHON_MANAGED_DICT), values = 0;
@@ -162,27 +174,32 @@ static void visit_managed(struct python_heap *heap, const struct python_object *
 		if (!(u8)python_heap_word(heap, values + CPYTHON_VALUES_VALID))
 			values = 0;
 	}
-	if (values)
-		python_visit_entries(heap, object->type->shared_keys, values, EDGE_ATTRIBUTE,
-				     visitor);
-	else
-		visit_attribute_dict(heap, dict, visitor);
+	return (struct python_attributes){values ? 0 : dict, values};
+}
+
+struct python_attributes python_attributes_of(const struct python_heap *heap,
+					      const struct python_object *object)
+{
+	const struct python_type *type = object->type;
+	u64 field = object->address + type->dict_offset;
+
+	if (heap->layout->stack.minor >= 11 && type->flags & CPYTHON_FLAG_MANAGED_DICT)
+		return managed_attributes_of(heap, object);
+	if (type->dict_offset < 0) /* from the end of an object that varies in size */
+		field += (type->basic_bytes + object->size * type->item_bytes + 7) & ~7ULL;
+	return (struct python_attributes){.dict = type->dict_offset ? python_heap_word(heap, field) : 0};
 }
 
 static void visit_own_dict(struct python_heap *heap, const struct python_object *object,
 			   const struct python_visitor *visitor)
 {
-	const struct python_type *type = object->type;
-	u64 field = object->address + type->dict_offset;
+	struct python_attributes attributes = python_attributes_of(heap, object);
 
-	if (heap->layout->stack.minor >= 11 && type->flags & CPYTHON_FLAG_MANAGED_DICT) {
-		visit_managed(heap, object, visitor);
-		return;
-	}
-	if (type->dict_offset < 0) /* from the end of an object that varies in size */
-		field += (type->basic_bytes + object->size * type->item_bytes + 7) & ~7ULL;
-	if (type->dict_offset)
-		visit_attribute_dict(heap, python_heap_word(heap, field), visitor);
+	if (attributes.values)
+		python_visit_entries(heap, object->type->shared_keys, attributes.values,
+				     EDGE_ATTRIBUTE, visitor);
+	else if (attributes.dict)
+		visit_attribute_dict(heap, attributes.dict, visitor);
 }
 
 static void visit_members(const struct python_heap *heap, const struct python_object *object,

@@ -147,6 +147,22 @@ static enum object_kind kind_by_size(const struct python_type *type)
 	return type->flags & CPYTHON_FLAG_COLLECTED ? OBJECT_NATIVE : OBJECT_OPAQUE;
 }
 
+static void set_traits(struct python_type *type)
+{
+	static const char *const buffer_names[] = {"", "bytearray", "array.array", "mmap.mmap"};
+	bool is_builtin = !(type->flags & CPYTHON_FLAG_HEAP_TYPE) || strchr(type->name, '.');
+
+	for (enum buffer_kind kind = BUFFER_BYTES; is_builtin && kind <= BUFFER_MAPPING; kind++)
+		if (g_str_equal(type->name, buffer_names[kind]))
+			type->buffer = kind;
+	type->is_frame = is_builtin && g_str_equal(type->name, "frame");
+	type->is_weak = g_str_has_prefix(type->name, "weak") && kind_by_name(type->name, type->flags);
+	if (type->base) {
+		type->buffer = type->buffer ?: type->base->buffer;
+		type->is_weak |= type->base->is_weak;
+	}
+}
+
 static const struct python_type *find_type(struct python_heap *heap, u64 address, u32 depth);
 
 static bool read_type_words(const struct python_heap *heap, u64 address, u64 words[TYPE_WORDS])
@@ -179,6 +195,8 @@ static struct python_type *read_type(struct python_heap *heap, u64 address, u32 
 	type.members = base ? g_array_copy(base->members) : array_new(struct python_member);
 	add_members(heap, words[CPYTHON_TYPE_MEMBERS / 8], &type);
 
+	type.base = base;
+	set_traits(&type);
 	type.kind = kind_by_name(type.name, type.flags);
 	for (size_t i = 0; i < G_N_ELEMENTS(kinds_by_flag); i++)
 		if (type.flags & kinds_by_flag[i].flag)

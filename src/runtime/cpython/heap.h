@@ -30,6 +30,14 @@ enum object_kind {
 	OBJECT_LRU_CACHE,
 };
 
+/* The types that keep their bytes in a block apart. */
+enum buffer_kind {
+	BUFFER_NONE,
+	BUFFER_BYTES,   /* bytearray */
+	BUFFER_NUMBERS, /* array.array */
+	BUFFER_MAPPING, /* mmap.mmap */
+};
+
 struct python_member {
 	u64 name_address; /* of a C string */
 	u32 offset;
@@ -37,7 +45,11 @@ struct python_member {
 
 struct python_type {
 	enum object_kind kind;
+	enum buffer_kind buffer;
+	bool is_frame;
+	bool is_weak; /* what it points to, it does not keep */
 	char name[64];
+	const struct python_type *base; /* or NULL */
 	u64 flags, shared_keys;
 	u32 basic_bytes, item_bytes;
 	s32 dict_offset, weak_list_offset;
@@ -111,9 +123,19 @@ void python_visit_items(struct python_heap *heap, const struct python_object *ob
 /* The values of a dict, as edges of `kind`. With `values`, the dict is split. */
 void python_visit_entries(struct python_heap *heap, u64 keys, u64 values, enum edge_kind kind,
 			  const struct python_visitor *visitor);
-/* The same for a dict object. Returns its length; zero if it is no dict. */
+/* The address just after the last entry of a dict's keys. */
+u64 python_entries_end(const struct python_heap *heap, u64 keys);
+/* The values of a dict object. Returns its length; zero if it is no dict. */
 u64 python_visit_dict(struct python_heap *heap, u64 address, enum edge_kind kind,
 		      const struct python_visitor *visitor);
+
+/* An object's attributes are in a dict, or are values that go with its class's keys, or neither. */
+struct python_attributes {
+	u64 dict, values;
+};
+
+struct python_attributes python_attributes_of(const struct python_heap *heap,
+					      const struct python_object *object);
 
 /* All that an object refers to, as a programmer sees it: attributes, not the dict behind them. */
 void python_visit_object(struct python_heap *heap, const struct python_object *object,
@@ -122,6 +144,7 @@ void python_visit_frame(struct python_heap *heap, u64 frame, const struct python
 /* Zero if there is none. */
 u64 python_generator_frame(struct python_heap *heap, const struct python_object *generator);
 u64 python_frame_code(struct python_heap *heap, u64 frame);
+u64 python_frame_variable_count(struct python_heap *heap, u64 frame);
 
 static inline void python_emit(const struct python_visitor *visitor, u64 child, enum edge_kind kind,
 			       u64 label)

@@ -124,6 +124,13 @@ static struct dict_entries find_entries(const struct python_heap *heap, u64 keys
 				     header[CPYTHON_OLD_KEYS_COUNT / 8], 3};
 }
 
+u64 python_entries_end(const struct python_heap *heap, u64 keys)
+{
+	struct dict_entries entries = find_entries(heap, keys);
+
+	return entries.address + entries.count * entries.words * 8;
+}
+
 void python_visit_entries(struct python_heap *heap, u64 keys, u64 values, enum edge_kind kind,
 			  const struct python_visitor *visitor)
 {

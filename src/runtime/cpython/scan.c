@@ -6,19 +6,16 @@
 
 #include <stdlib.h>
 
+#include "runtime/cpython/roots.h"
+
 #define MAX_NODES (4 << 20)
 #define MAX_PENDING (2 << 20)
 #define MAX_EDGES (64 << 20)
 #define MAX_SEEN_PAGES (700 << 10)
 #define MAX_LEVELS 48
 #define END_ITEMS 8192
-#define MAX_INTERPRETERS 64
-#define MAX_THREADS 4096
-#define MAX_FRAMES 2048
 #define MAX_REFETCHES 32
 #define REFETCH_ATTEMPTS 4
-#define MAX_ROOT_READS (256 << 10)
-/* A running thread tears its chain of frames, so each chain is read this many times. */
 #define CHAIN_READS 3
 /*
  * Level 0 is sys.modules, 1 the modules and 2 their globals. Frames join at the end of this one,
@@ -40,7 +37,7 @@ struct walk {
 	struct table seen;
 	GArray *pending; /* struct scan_node: the next level */
 	u32 parent;
-	u64 edge_count, root_reads, refetches;
+	u64 edge_count, refetches;
 };
 
 static u32 edge_hash(const struct python_edge *edge)
@@ -79,68 +76,24 @@ static void push_child(void *context, const struct python_edge *edge)
 	push(walk, edge->child, ROLE_OBJECT, walk->parent, edge_hash(edge));
 }
 
-static u64 fresh_word(struct walk *walk, u64 address)
+static void push_frames(struct walk *walk)
 {
-	u64 word;
+	g_autoptr(GArray) frames = python_root_frames(walk->heap, CHAIN_READS);
 
-	return walk->root_reads++ < MAX_ROOT_READS &&
-			       remote_read(&walk->heap->direct, address, &word, sizeof(word))
-		       ? word
-		       : 0;
-}
-
-/* The outermost first, since its variables live longest. */
-static void push_chain(struct walk *walk, u64 thread)
-{
-	const struct cpython_layout *layout = walk->heap->layout;
-	u64 frames[MAX_FRAMES], frame = fresh_word(walk, thread + layout->stack.thread_frame);
-	u32 count = 0;
-
-	if (frame && (layout->stack.minor == 11 || layout->stack.minor == 12))
-		frame = fresh_word(walk, frame + layout->stack.cframe_frame);
-	for (; frame && count < MAX_FRAMES;
-	     frame = fresh_word(walk, frame + layout->stack.frame_previous))
-		frames[count++] = frame;
-	while (count--) {
-		frame = frames[count];
-		if (layout->stack.minor >= 12 &&
-		    (u8)python_heap_word(walk->heap, frame + layout->stack.frame_entry) >=
-			    PYTHON_OWNER_ENTRY)
-			continue;
-		push(walk, frame, ROLE_FRAME, NO_PARENT, 0);
-		push(walk, python_heap_word(walk->heap, frame + layout->frame_globals),
+	array_for_each(const struct python_root_frame, frame, frames) {
+		push(walk, frame->address, ROLE_FRAME, NO_PARENT, 0);
+		push(walk,
+		     python_heap_word(walk->heap, frame->address + walk->heap->layout->frame_globals),
 		     ROLE_GLOBALS, NO_PARENT, 0);
 	}
 }
 
-static void push_frames(struct walk *walk, u64 interpreter)
+static void push_modules(struct walk *walk)
 {
-	const struct python_layout *layout = &walk->heap->layout->stack;
-	u64 thread = fresh_word(walk, interpreter + layout->interpreter_threads);
+	g_autoptr(GArray) tables = python_module_tables(walk->heap);
 
-	for (u32 i = 0; thread && i < MAX_THREADS; i++) {
-		for (u32 attempt = 0; attempt < CHAIN_READS; attempt++)
-			push_chain(walk, thread);
-		thread = fresh_word(walk, thread + layout->thread_next);
-	}
-}
-
-static void push_modules(struct walk *walk, u64 interpreter)
-{
-	push(walk, fresh_word(walk, interpreter + walk->heap->layout->interpreter_modules),
-	     ROLE_MODULES, NO_PARENT, 0);
-}
-
-static void for_each_interpreter(struct walk *walk, void (*push_roots)(struct walk *, u64))
-{
-	const struct python_layout *layout = &walk->heap->layout->stack;
-	u64 interpreter =
-		fresh_word(walk, walk->heap->runtime_address + layout->runtime_interpreters);
-
-	for (u32 i = 0; interpreter && i < MAX_INTERPRETERS; i++) {
-		push_roots(walk, interpreter);
-		interpreter = fresh_word(walk, interpreter + layout->interpreter_next);
-	}
+	array_for_each(const u64, table, tables)
+		push(walk, *table, ROLE_MODULES, NO_PARENT, 0);
 }
 
 static void visit_node(struct python_heap *heap, const struct scan_node *node,
@@ -235,7 +188,7 @@ void python_scan_run(struct python_heap *heap, const int *cancelled, struct pyth
 
 	*out = (struct python_scan){.nodes = array_new(struct scan_node),
 				    .containers = array_new(struct scan_container)};
-	for_each_interpreter(&walk, push_modules);
+	push_modules(&walk);
 	for (u32 depth = 0; depth < MAX_LEVELS && (walk.pending->len || depth <= FRAME_LEVEL);
 	     depth++) {
 		/* So a level reads each piece of memory once. Modules keep __main__ near the front.
@@ -243,7 +196,7 @@ void python_scan_run(struct python_heap *heap, const int *cancelled, struct pyth
 		if (depth >= FRAME_LEVEL)
 			g_array_sort(walk.pending, by_address);
 		if (depth == FRAME_LEVEL)
-			for_each_interpreter(&walk, push_frames);
+			push_frames(&walk);
 		g_autoptr(GArray) level = walk.pending;
 
 		walk.pending = array_new(struct scan_node);

@@ -1,0 +1,49 @@
+/* Counts the edges into each node by strength, and strikes out those that are too many. */
+#include "census/evidence.h"
+
+/* Objects of Python and the parts of tensors point to each other for a reason. */
+static bool is_understood(const struct graph *graph, u32 index)
+{
+	enum node_kind kind = graph_node(graph, index)->kind;
+
+	return kind == NODE_OBJECT || kind == NODE_FRAME || graph_label(graph, index)->torch;
+}
+
+/* A model owns its parameters. An optimizer's lists only refer to them. */
+static bool only_lists(const struct graph *graph, u32 from, u32 to)
+{
+	const struct python_type *type = graph_label(graph, from)->type;
+
+	return graph_label(graph, to)->role == LABEL_PARAMETER && type && type->kind >= OBJECT_TUPLE &&
+	       type->kind != OBJECT_DICT;
+}
+
+/* Strikes out the edges of `strength` into nodes that are accounted for, and counts the others. */
+static void strike(struct graph *graph, u32 *counts, enum edge_strength strength)
+{
+	array_for_each(struct edge, edge, graph->edges)
+		if (edge->strength == strength &&
+		    counts[edge->target] >= MAX(graph_node(graph, edge->target)->references, 1))
+			edge->strength = STRENGTH_NONE;
+	for (u32 i = 0; i < graph->nodes->len; i++)
+		graph_for_each_edge(edge, graph, i)
+			counts[edge->target] += edge->strength == strength;
+}
+
+void census_grade_edges(struct graph *graph)
+{
+	g_autofree u32 *counts = g_new0(u32, graph->nodes->len + 1);
+
+	for (u32 i = 0; i < graph->nodes->len; i++) {
+		graph_for_each_edge(edge, graph, i) {
+			if (edge->strength != STRENGTH_GUESSED)
+				counts[edge->target]++;
+			else if (is_understood(graph, i) && is_understood(graph, edge->target))
+				edge->strength = STRENGTH_LIKELY;
+			if (edge->strength == STRENGTH_SURE && only_lists(graph, i, edge->target))
+				edge->strength = STRENGTH_INCIDENTAL;
+		}
+	}
+	strike(graph, counts, STRENGTH_LIKELY);
+	strike(graph, counts, STRENGTH_GUESSED);
+}

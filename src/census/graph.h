@@ -1,0 +1,117 @@
+/*
+ * A process's memory as a graph. A *node* is a block, a buffer or another stretch of memory, and no
+ * two nodes share a byte once they have been weighed. An *edge* is a pointer from one to another.
+ */
+#pragma once
+
+#include "base/base.h"
+#include "runtime/cpython/heap.h"
+#include "runtime/torch/tensors.h"
+
+#define NO_NODE UINT32_MAX
+
+enum node_kind {
+	NODE_NATIVE, /* what C or C++ code has allocated; or a block that has not been read yet */
+	NODE_OBJECT, /* Python's */
+	NODE_DATA,   /* a buffer, or another part of its owner. It is never read */
+	NODE_DEVICE, /* the same, on a GPU */
+	NODE_FRAME,  /* of a running function */
+	NODE_GLOBALS, /* of a library or a program */
+	NODE_STACK,   /* of a thread */
+};
+
+struct node {
+	u64 start : 48;
+	u64 lead_bytes : 8; /* the object starts this far in. For NODE_DEVICE, the GPU's ordinal */
+	u64 kind : 3;
+	u64 is_block : 1; /* it is in the heap map, so it overlaps no other block */
+	u64 has_header : 1;
+	u64 is_constant : 1; /* a small value that very many refer to; further edges are left out */
+	u64 bytes;           /* its size; once weighed, how much of that is resident */
+	u32 first_edge, edge_count;
+	u32 references; /* by its own count; 0 if it has none */
+	u32 label;      /* an index into `labels`; 0 if it has none */
+};
+
+/* In the order in which they are believed. */
+enum edge_strength {
+	STRENGTH_SURE,
+	STRENGTH_LIKELY,     /* a word in an object, that has the address of an object */
+	STRENGTH_INCIDENTAL, /* sure, but a poor reason to call it the owner: a class, a key */
+	STRENGTH_GUESSED,    /* any other word that has the address of a block */
+	STRENGTH_NONE,       /* a word that other evidence speaks against */
+};
+
+struct edge {
+	u32 target : 29;
+	u32 strength : 3;
+};
+
+enum label_role {
+	LABEL_PLAIN,
+	LABEL_ARRAY,
+	LABEL_TENSOR, /* the Python object; its TensorImpl has `torch` */
+	LABEL_PARAMETER,
+	LABEL_EXCEPTION, /* or a traceback */
+	LABEL_CODE,
+};
+
+/* A Python type or a C++ class. */
+struct label {
+	char *name;
+	const struct python_type *type; /* NULL for C++ */
+	enum label_role role;
+	enum torch_part torch;
+	bool is_arrow_buffer;
+	bool is_shared_block; /* of make_shared() */
+};
+
+/* A module's globals, or a running function's locals. */
+struct namespace {
+	u32 node;
+	u64 address; /* of the dict, or of the frame */
+	bool is_frame, is_user;
+};
+
+struct graph {
+	GArray *nodes, *edges, *labels;
+	GArray *namespaces;
+	GArray *anchors; /* u32: sys.modules and the modules, which are nobody's variables */
+	u32 max_nodes;
+	bool partial; /* it stopped at a limit */
+	u32 *slots;   /* a hash table of node numbers by `start`, each plus one */
+	u32 slot_count;
+};
+
+void graph_open(struct graph *graph, u32 max_nodes);
+void graph_close(struct graph *graph);
+
+/* NO_NODE if there is none that starts there. */
+u32 graph_find(const struct graph *graph, u64 start);
+/* The node of a Python object, or NO_NODE. */
+u32 graph_find_object(const struct graph *graph, u64 address);
+/* NO_NODE at the limit. Frames, globals and stacks may overlap others, and cannot be found. */
+u32 graph_add(struct graph *graph, struct node node);
+/* A node's edges must be added one after the other. `to` may be NO_NODE. */
+void graph_link(struct graph *graph, u32 from, u32 to, enum edge_strength strength);
+
+static inline struct node *graph_node(const struct graph *graph, u32 index)
+{
+	return &g_array_index(graph->nodes, struct node, index);
+}
+
+static inline const struct label *graph_label(const struct graph *graph, u32 index)
+{
+	return &g_array_index(graph->labels, struct label, graph_node(graph, index)->label);
+}
+
+static inline u64 node_address(const struct node *node)
+{
+	return (u64)node->start + node->lead_bytes;
+}
+
+#define graph_for_each_edge(edge, graph, index)                                                    \
+	for (struct edge *edge = (struct edge *)(void *)(graph)->edges->data +                     \
+				 graph_node(graph, index)->first_edge,                             \
+			 *end_of_##edge = edge + graph_node(graph, index)->edge_count;             \
+	     edge < end_of_##edge; edge++)

@@ -1,0 +1,18 @@
+/* Gives each Python type and each C++ class a label in the graph, once. */
+#pragma once
+
+#include "census/graph.h"
+#include "census/subject.h"
+
+struct labeller {
+	struct graph *graph;
+	const struct census_subject *subject;
+	struct table known;
+};
+
+struct labeller labeller_open(struct graph *graph, const struct census_subject *subject);
+void labeller_close(struct labeller *labeller);
+
+u32 label_of_type(struct labeller *labeller, const struct python_type *type);
+/* Of the C++ object at `address`; 0 if it is none, or has no virtual functions. */
+u32 label_of_class(struct labeller *labeller, u64 address);

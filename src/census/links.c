@@ -1,0 +1,155 @@
+/* From a pointer to the node that it leads to. */
+#include "census/walk_private.h"
+#include "runtime/cpython/references.h"
+
+#define LEAST_ADDRESS (64 * KIB)
+#define ADDRESS_END (1ULL << 47)
+/* A stale pointer is likely to lead into some large block, but not to its start. */
+#define MAX_INNER_BYTES 128
+/* Aligned data starts this far into its block at most. */
+#define MAX_PADDING_BYTES (PAGE_BYTES + 64)
+/* A block that is many times larger than a buffer in it is some allocator's, which has more. */
+#define MAX_SPARE_TIMES 8
+#define MAX_SPARE_BYTES (64 * KIB)
+#define MAX_RANGE_BYTES (1ULL << 41)
+#define MAX_PAGES_WITHOUT_POINTER 4
+
+u32 walk_block(struct graph_walk *walk, const struct heap_block *block)
+{
+	u32 index = graph_find(walk->graph, block->range.start);
+
+	if (index != NO_NODE)
+		return index;
+	return graph_add(walk->graph, (struct node){.start = block->range.start,
+						    .bytes = block->range.end - block->range.start,
+						    .is_block = true,
+						    .has_header = block->state == BLOCK_IN_HEAP});
+}
+
+static u32 walk_range(struct graph_walk *walk, u64 start, enum node_kind kind)
+{
+	u32 index = graph_find(walk->graph, start);
+
+	if (start < LEAST_ADDRESS || start >= ADDRESS_END)
+		return NO_NODE;
+	return index != NO_NODE ? index
+				: graph_add(walk->graph, (struct node){.start = start, .kind = kind});
+}
+
+u32 walk_object(struct graph_walk *walk, u64 address)
+{
+	struct heap_block block;
+
+	if (!heap_map_find(walk->heap, address, &block) ||
+	    address - block.range.start > PYTHON_MAX_LEAD_BYTES)
+		return walk_range(walk, address, NODE_OBJECT);
+	u32 index = walk_block(walk, &block);
+	struct node *node = index == NO_NODE ? NULL : graph_node(walk->graph, index);
+
+	if (node && node->kind == NODE_NATIVE && !node->label && !node->edge_count) {
+		node->kind = NODE_OBJECT;
+		node->lead_bytes = address - block.range.start;
+	}
+	return index;
+}
+
+static u32 walk_beyond_blocks(struct graph_walk *walk, u64 address)
+{
+	struct python_heap *python = walk->subject->python;
+	struct python_object object;
+
+	if (!resident_map_has(&walk->subject->resident, address))
+		return NO_NODE;
+	if (python && python_heap_object(python, address, &object))
+		return walk_range(walk, address, NODE_OBJECT);
+	u32 label = label_of_class(&walk->labeller, address);
+
+	return g_array_index(walk->graph->labels, struct label, label).torch
+		       ? walk_range(walk, address, NODE_NATIVE)
+		       : NO_NODE;
+}
+
+bool link_word(struct graph_walk *walk, u64 word, enum edge_strength strength, bool beyond_blocks)
+{
+	struct heap_block block;
+	u32 target = NO_NODE;
+
+	if (word < LEAST_ADDRESS || word >= ADDRESS_END || word % 8)
+		return false;
+	if (!heap_map_find(walk->heap, word, &block))
+		target = beyond_blocks ? walk_beyond_blocks(walk, word) : NO_NODE;
+	else if (word - block.range.start <= MAX_INNER_BYTES)
+		target = walk_block(walk, &block);
+	graph_link(walk->graph, walk->current, target, strength);
+	return target != NO_NODE;
+}
+
+void link_words(struct graph_walk *walk, struct address_range range, bool beyond_blocks)
+{
+	bool is_root = graph_node(walk->graph, walk->current)->kind >= NODE_GLOBALS;
+	u64 words[PAGE_BYTES / 8];
+	u32 misses = 0;
+
+	for (u64 at = range.start, next; misses < MAX_PAGES_WITHOUT_POINTER || is_root; at = next) {
+		at = resident_map_next(&walk->subject->resident, at, range.end);
+		next = MIN((at | (PAGE_BYTES - 1)) + 1, range.end);
+		if (at >= range.end || walk->subject->is_late)
+			return;
+		misses++;
+		if (!remote_read(&walk->subject->memory, at, words, next - at))
+			continue;
+		for (u64 i = 0; i < (next - at) / 8; i++)
+			if (link_word(walk, words[i], STRENGTH_GUESSED, beyond_blocks))
+				misses = 0;
+	}
+}
+
+static bool fills(const struct heap_block *block, u64 address, u64 size_bytes)
+{
+	u64 block_bytes = block->range.end - block->range.start;
+
+	/* A chunk of glibc's may use the first word of the next one's header. */
+	return address - block->range.start <= MAX_PADDING_BYTES &&
+	       address + size_bytes <= block->range.end + 8 &&
+	       block_bytes <= size_bytes * MAX_SPARE_TIMES + MAX_SPARE_BYTES;
+}
+
+void link_data(struct graph_walk *walk, u64 address, u64 size_bytes)
+{
+	const struct proc_maps *maps = &walk->subject->maps;
+	struct heap_block block;
+	u32 index;
+
+	if (heap_map_find(walk->heap, address, &block) && fills(&block, address, size_bytes))
+		index = walk_block(walk, &block);
+	else if (size_bytes && size_bytes < MAX_RANGE_BYTES && proc_maps_find(maps, address) &&
+		 proc_maps_find(maps, address + size_bytes - 1))
+		index = walk_range(walk, address, NODE_DATA);
+	else
+		return;
+	if (index == NO_NODE || index == walk->current)
+		return;
+	struct node *node = graph_node(walk->graph, index);
+
+	if (node->kind == NODE_NATIVE && !node->label) {
+		node->kind = NODE_DATA;
+		node->edge_count = 0;
+	}
+	if (node->kind != NODE_DATA)
+		return;
+	if (!node->is_block)
+		node->bytes = MAX(node->bytes, size_bytes);
+	graph_link(walk->graph, walk->current, index, STRENGTH_SURE);
+}
+
+void link_device(struct graph_walk *walk, u64 address, u64 size_bytes, u32 ordinal)
+{
+	u32 index = walk->subject->caches ? walk_range(walk, address, NODE_DEVICE) : NO_NODE;
+	struct node *node = index == NO_NODE ? NULL : graph_node(walk->graph, index);
+
+	if (!node || node->kind != NODE_DEVICE)
+		return;
+	node->bytes = MAX(node->bytes, size_bytes);
+	node->lead_bytes = ordinal;
+	graph_link(walk->graph, walk->current, index, STRENGTH_SURE);
+}

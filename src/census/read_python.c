@@ -1,0 +1,111 @@
+/* The edges of Python's objects and frames, of NumPy's arrays and of Python's tensors. */
+#include "census/walk_private.h"
+#include "runtime/cpython/references.h"
+#include "runtime/numpy/array.h"
+
+#define CONSTANT_REFERENCES 64
+#define MAX_CONSTANT_BYTES 256
+#define BATCH_ITEMS 512
+
+static void refers(void *context, u64 address, enum reference_kind kind)
+{
+	struct graph_walk *walk = context;
+
+	if (kind == REFERENCE_WORD)
+		link_word(walk, address, STRENGTH_GUESSED, true);
+	else
+		graph_link(walk->graph, walk->current, walk_object(walk, address),
+			   kind == REFERENCE_COUNTED ? STRENGTH_SURE : STRENGTH_INCIDENTAL);
+}
+
+static void owns(void *context, u64 address, u64 size_bytes)
+{
+	link_data(context, address, size_bytes);
+}
+
+static void link_elements(struct graph_walk *walk, const struct numpy_array *array)
+{
+	u64 items[BATCH_ITEMS];
+
+	for (u64 done = 0, bytes; done < array->shape.bytes; done += bytes) {
+		bytes = MIN(array->shape.bytes - done, sizeof(items));
+		if (!remote_read(&walk->subject->memory, array->data + done, items, bytes))
+			return;
+		for (u64 i = 0; i < bytes / 8; i++)
+			refers(walk, items[i], REFERENCE_COUNTED);
+	}
+}
+
+/* Whether the walk will come to the data through this base, and so need not guess its extent. */
+static bool knows_data_of(struct graph_walk *walk, u64 base)
+{
+	struct python_object object;
+
+	if (!python_heap_object(walk->subject->python, base, &object))
+		return false;
+	u32 label = label_of_type(&walk->labeller, object.type);
+
+	return g_array_index(walk->graph->labels, struct label, label).role || object.type->buffer ||
+	       object.type->flags & CPYTHON_FLAG_BYTES || g_str_equal(object.type->name, "memoryview");
+}
+
+static void read_array(struct graph_walk *walk, u64 address)
+{
+	struct numpy_array array;
+
+	if (!numpy_read_array(&walk->subject->memory, address, &array))
+		return;
+	refers(walk, array.base, REFERENCE_COUNTED);
+	refers(walk, array.descriptor, REFERENCE_INCIDENTAL);
+	link_data(walk, array.dimensions, array.shape.dimension_count * 16ULL);
+	if (array.owns_data || (array.is_contiguous && !knows_data_of(walk, array.base)))
+		link_data(walk, array.data, array.shape.bytes);
+	if (array.owns_data && array.has_objects)
+		link_elements(walk, &array);
+}
+
+/* For arrays and tensors, whose own words have been read exactly. */
+static void refers_if_sure(void *context, u64 address, enum reference_kind kind)
+{
+	if (kind != REFERENCE_WORD)
+		refers(context, address, kind);
+}
+
+void read_object_node(struct graph_walk *walk)
+{
+	struct python_heap *python = walk->subject->python;
+	struct reference_visitor visitor = {refers, owns, walk};
+	struct node *node = graph_node(walk->graph, walk->current);
+	struct python_object object;
+
+	if (!python_heap_object(python, node_address(node), &object)) {
+		node->kind = NODE_DATA;
+		return;
+	}
+	node->label = label_of_type(&walk->labeller, object.type);
+	node->references = python_heap_word(python, object.address);
+	if (!node->is_block)
+		node->bytes = python_object_bytes(python, &object);
+	node->is_constant = object.type->kind == OBJECT_VALUE &&
+			    node->references >= CONSTANT_REFERENCES && node->bytes <= MAX_CONSTANT_BYTES;
+	enum label_role role = graph_label(walk->graph, walk->current)->role;
+	u64 frame = python_frame_within(python, &object);
+
+	if (role == LABEL_ARRAY)
+		read_array(walk, object.address);
+	if (role == LABEL_TENSOR || role == LABEL_PARAMETER)
+		link_word(walk, torch_tensor_of_object(&walk->subject->memory, object.address),
+			  STRENGTH_SURE, true);
+	if (role == LABEL_ARRAY || role == LABEL_TENSOR || role == LABEL_PARAMETER)
+		visitor.refers = refers_if_sure;
+	python_visit_references(python, &object, &visitor);
+	if (frame && !table_find(&walk->running_frames, frame))
+		python_visit_frame_references(python, frame, &visitor);
+}
+
+void read_frame_node(struct graph_walk *walk)
+{
+	python_visit_frame_references(walk->subject->python,
+				      graph_node(walk->graph, walk->current)->start,
+				      &(struct reference_visitor){refers, owns, walk});
+}

@@ -1,0 +1,80 @@
+/* Tries all cuts in one spread from the roots: a node has a bit for each cut that it survives. */
+#include "census/retained.h"
+
+struct cutting {
+	const struct graph *graph;
+	const struct cut *cuts;
+	u32 count;
+	u64 *survives;
+	u8 *is_waiting, *is_cut;
+	GArray *next;
+};
+
+static void pass_on(struct cutting *cutting, u32 node)
+{
+	u64 bits = cutting->survives[node], single = 0;
+
+	cutting->is_waiting[node] = false;
+	for (u32 i = 0; cutting->is_cut[node] && i < cutting->count; i++) {
+		if (cutting->cuts[i].from == node && cutting->cuts[i].to == NO_NODE)
+			bits &= ~(1ULL << i);
+		else if (cutting->cuts[i].from == node)
+			single |= 1ULL << i;
+	}
+	graph_for_each_edge(edge, cutting->graph, node) {
+		u32 target = edge->target;
+		u64 passing = edge->strength == STRENGTH_NONE ? 0 : bits;
+
+		for (u64 left = passing ? single : 0; left; left &= left - 1) {
+			u32 i = __builtin_ctzll(left);
+
+			if (cutting->cuts[i].to == target) {
+				passing &= ~(1ULL << i);
+				single &= ~(1ULL << i);
+			}
+		}
+		if (!(passing & ~cutting->survives[target]))
+			continue;
+		cutting->survives[target] |= passing;
+		if (!cutting->is_waiting[target])
+			g_array_append_val(cutting->next, target);
+		cutting->is_waiting[target] = true;
+	}
+}
+
+void census_try_cuts(const struct graph *graph, const struct tree *tree, struct cut *cuts,
+		     u32 count)
+{
+	u32 nodes = graph->nodes->len;
+	g_autofree u64 *survives = g_new0(u64, nodes + 1);
+	g_autofree u8 *is_waiting = g_malloc0(nodes + 1), *is_cut = g_malloc0(nodes + 1);
+	struct cutting cutting = {graph, cuts, count, survives, is_waiting, is_cut, array_new(u32)};
+	
+
+	for (u32 i = 0; i < count; i++)
+		is_cut[cuts[i].from] = true;
+	for (u32 i = 0; i < nodes; i++) {
+		is_waiting[i] = true;
+		if (tree->parents[i] == PARENT_ROOT || tree->parents[i] == PARENT_UNKNOWN)
+			survives[i] = UINT64_MAX;
+	}
+	array_for_each(const u32, node, tree->order)
+		pass_on(&cutting, *node);
+	while (cutting.next->len) {
+		g_autoptr(GArray) round = cutting.next;
+
+		cutting.next = array_new(u32);
+		array_for_each(const u32, node, round)
+			pass_on(&cutting, *node);
+	}
+	g_array_unref(cutting.next);
+	for (u32 i = 0; i < nodes; i++) {
+		const struct node *node = graph_node(graph, i);
+
+		for (u64 left = survives[i] ? ~survives[i] : 0; left; left &= left - 1) {
+			struct cut *cut = &cuts[__builtin_ctzll(left)];
+
+			*(node->kind == NODE_DEVICE ? &cut->device_bytes : &cut->host_bytes) += (s64)node->bytes;
+		}
+	}
+}

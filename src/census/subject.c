@@ -1,0 +1,192 @@
+/* Opens a process, finds its interpreter and its GPU allocator, and times the reading. */
+#include "census/subject.h"
+
+#include "base/clock.h"
+#include "model/frameworks.h"
+#include "runtime/cpython/binary.h"
+#include "runtime/range_kind.h"
+#include "runtime/torch/blocks.h"
+#include "target/page_cache.h"
+
+#define CACHE_BYTES (16 * MIB)
+#define READS_PER_CLOCK 4096
+#define COUNTER_ATTEMPTS 50
+
+static bool is_late(struct census_subject *subject)
+{
+	if (!subject->is_late && ++subject->read_count % READS_PER_CLOCK == 0)
+		subject->is_late =
+			monotonic_ns() > subject->deadline_ns ||
+			(subject->limits.cancelled && g_atomic_int_get(subject->limits.cancelled));
+	return subject->is_late;
+}
+
+static bool read_cached(const struct remote *self, u64 address, void *out, size_t size)
+{
+	struct census_subject *subject = self->context;
+
+	return !is_late(subject) && remote_read(&subject->untimed_memory, address, out, size);
+}
+
+static bool read_fresh(const struct remote *self, u64 address, void *out, size_t size)
+{
+	struct census_subject *subject = self->context;
+
+	return !is_late(subject) && remote_read(&subject->untimed_direct, address, out, size);
+}
+
+void census_subject_allow(struct census_subject *subject, double seconds)
+{
+	subject->deadline_ns = monotonic_ns() + (u64)(seconds * NS_PER_S);
+	subject->is_late = false;
+}
+
+static int read_residence(struct census_subject *subject)
+{
+	auto_fd int fd = pagemap_open(subject->thread);
+	struct kind_hints hints = {.pid = subject->thread};
+	struct page_frames frames;
+
+	if (fd < 0)
+		return fd;
+	frames_open(&frames);
+	array_for_each(const struct proc_mapping, mapping, subject->maps.mappings) {
+		u64 end = mapping->end;
+		bool is_shared_memory = (mapping->inode || mapping->shared) &&
+					memory_kind_of_range(&hints, mapping, mapping->start, &end) ==
+						MEMORY_SHARED;
+
+		if ((mapping->readable || mapping->writable) && !proc_mapping_is_device(mapping))
+			resident_map_read(&subject->resident, fd, &frames,
+					  (struct address_range){mapping->start, mapping->end},
+					  is_shared_memory);
+	}
+	frames_close(&frames);
+	return 0;
+}
+
+static struct elf_file *open_binary(const struct census_subject *subject,
+				    const struct proc_mapping *mapping)
+{
+	int fd = mapping->executable && mapping->inode ? proc_open_mapping(subject->thread, mapping)
+						       : -1;
+	struct elf_file *elf;
+
+	return fd < 0 || elf_file_open(fd, &elf) ? NULL : elf;
+}
+
+static bool find_python(struct census_subject *subject, const struct proc_mapping *mapping)
+{
+	struct elf_file *elf = open_binary(subject, mapping);
+	struct cpython *python = elf ? cpython_open(elf) : NULL;
+	bool found = python;
+	u64 linked;
+
+	if (python && python->supported && elf_file_offset_to_address(elf, mapping->offset, &linked)) {
+		subject->layout = python->layout;
+		subject->python = g_new(struct python_heap, 1);
+		*subject->python =
+			python_heap_open(&subject->layout, python->runtime_address + mapping->start - linked,
+					 subject->memory, subject->direct);
+	} else if (python) {
+		g_strlcpy(subject->unread_python, python->version, sizeof(subject->unread_python));
+	}
+	cpython_close(python);
+	g_clear_pointer(&elf, elf_file_close);
+	return found;
+}
+
+static u64 find_torch_symbol(const struct census_subject *subject)
+{
+	array_for_each(const struct proc_mapping, mapping, subject->maps.mappings) {
+		struct elf_file *elf = strstr(mapping->path, frameworks[FRAMEWORK_PYTORCH].gpu_library)
+					       ? open_binary(subject, mapping)
+					       : NULL;
+		u64 address = elf ? torch_symbol_address(elf, mapping->start, mapping->offset) : 0;
+
+		g_clear_pointer(&elf, elf_file_close);
+		if (address)
+			return address;
+	}
+	return 0;
+}
+
+static void add_cache(struct census_subject *subject, const struct torch_device *device)
+{
+	struct census_cache cache = {device->ordinal, .block_sizes = TABLE_OF(struct census_block)};
+	g_autoptr(GArray) blocks = torch_collect_blocks(&subject->untimed_direct, device);
+
+	for (u32 attempt = 0; !torch_read_counters(&subject->untimed_direct, device, &cache.counters); attempt++)
+		if (attempt == COUNTER_ATTEMPTS)
+			return;
+	array_for_each(const struct torch_block, block, blocks)
+		if (block->allocated)
+			((struct census_block *)table_put(&cache.block_sizes, block->address, NULL))
+				->size_bytes = block->size_bytes;
+	g_array_append_val(subject->caches, cache);
+}
+
+void census_subject_read_caches(struct census_subject *subject)
+{
+	u64 symbol = subject->caches ? find_torch_symbol(subject) : 0;
+
+	for (u32 attempt = 0; symbol && !subject->caches->len && attempt < COUNTER_ATTEMPTS / 10; attempt++) {
+		g_autoptr(GArray) devices = torch_find_devices(&subject->untimed_direct, symbol);
+
+		array_for_each(const struct torch_device, device, devices)
+			add_cache(subject, device);
+	}
+}
+
+static void clear_cache(void *cache)
+{
+	table_clear(&((struct census_cache *)cache)->block_sizes);
+}
+
+int census_subject_open(pid_t pid, bool with_gpus, struct census_limits limits,
+			struct census_subject **out)
+{
+	struct census_subject *subject = g_new0(struct census_subject, 1);
+
+	subject->pid = pid;
+	subject->thread = proc_live_thread(pid);
+	subject->limits = limits;
+	subject->resident = resident_map_open();
+	subject->page_cache = page_cache_open(subject->thread, CACHE_BYTES);
+	int error = subject->page_cache ? 0 : errno == ENOENT ? -ESRCH : -errno;
+
+	census_subject_allow(subject, limits.max_s);
+	error = error ?: proc_read_maps(subject->thread, &subject->maps) ?: read_residence(subject);
+	if (error || !subject->maps.mappings->len) {
+		census_subject_close(subject);
+		return error ?: -ESRCH;
+	}
+	subject->untimed_memory = page_cache_resident(subject->page_cache);
+	subject->untimed_direct = page_cache_direct(subject->page_cache);
+	subject->memory = (struct remote){.read = read_cached, .context = subject};
+	subject->direct = (struct remote){.read = read_fresh, .context = subject};
+	subject->root = root_open(subject->thread);
+	if (with_gpus) {
+		subject->caches = array_new(struct census_cache);
+		g_array_set_clear_func(subject->caches, clear_cache);
+	}
+	array_for_each(const struct proc_mapping, mapping, subject->maps.mappings)
+		if (find_python(subject, mapping))
+			break;
+	*out = subject;
+	return 0;
+}
+
+void census_subject_close(struct census_subject *subject)
+{
+	if (subject->python)
+		python_heap_close(subject->python);
+	g_free(subject->python);
+	g_clear_pointer(&subject->caches, g_array_unref);
+	g_clear_pointer(&subject->root, root_unref);
+	page_cache_close(subject->page_cache);
+	resident_map_close(&subject->resident);
+	if (subject->maps.mappings)
+		proc_maps_clear(&subject->maps);
+	g_free(subject);
+}

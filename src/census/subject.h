@@ -1,0 +1,57 @@
+/* The process of which a census is taken, and all the means of reading it. */
+#pragma once
+
+#include "runtime/cpython/heap.h"
+#include "runtime/torch/allocator.h"
+#include "target/proc.h"
+#include "target/resident_map.h"
+#include "target/root.h"
+
+struct census_limits {
+	u32 max_nodes;
+	double max_s;
+	const int *cancelled; /* another thread may set it; or NULL */
+};
+
+/* PyTorch's cache on one GPU. */
+struct census_cache {
+	u32 ordinal;
+	struct cache_counters counters;
+	struct table block_sizes; /* struct census_block */
+};
+
+struct census_block {
+	u64 address, size_bytes;
+};
+
+struct census_subject {
+	pid_t pid, thread;
+	struct census_limits limits;
+	struct proc_maps maps;
+	struct resident_map resident;
+	/* Cached, and fresh. Both fail once the time is up, which ends every loop. */
+	struct remote memory, direct;
+	struct python_heap *python; /* NULL if it has no CPython that we can read */
+	char unread_python[16];     /* the version of one that we cannot */
+	GArray *caches;             /* struct census_cache */
+	struct root *root;          /* or NULL */
+
+	/* The rest is subject.c's. */
+	struct page_cache *page_cache;
+	struct remote untimed_memory, untimed_direct;
+	struct cpython_layout layout;
+	u64 deadline_ns, read_count;
+	bool is_late;
+};
+
+/*
+ * Logs nothing. A forked child has a copy of its parent's GPU allocator and none of its memory,
+ * so the caller says whether to count that.
+ */
+int census_subject_open(pid_t pid, bool with_gpus, struct census_limits limits,
+			struct census_subject **out);
+void census_subject_close(struct census_subject *subject);
+/* Gives reading this much more time from now. */
+void census_subject_allow(struct census_subject *subject, double seconds);
+/* Reads the GPU caches. That is left until the tensors have been read, to be near them in time. */
+void census_subject_read_caches(struct census_subject *subject);

@@ -1,0 +1,8 @@
+/* Builds the graph of a process: first all that its roots lead to, then every other block. */
+#pragma once
+
+#include "census/graph.h"
+#include "census/heap_map.h"
+#include "census/subject.h"
+
+void census_walk(struct census_subject *subject, const struct heap_map *heap, struct graph *graph);

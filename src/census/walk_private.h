@@ -1,0 +1,36 @@
+/* What the readers of nodes share: ways to add an edge from the node that is being read. */
+#pragma once
+
+#include "census/heap_map.h"
+#include "census/labels.h"
+
+struct graph_walk {
+	struct census_subject *subject;
+	const struct heap_map *heap;
+	struct graph *graph;
+	struct labeller labeller;
+	struct table running_frames; /* u64 */
+	u32 current;
+};
+
+/* The node of a block, which is added if it is new. */
+u32 walk_block(struct graph_walk *walk, const struct heap_block *block);
+/* The node of what is known to be a Python object. */
+u32 walk_object(struct graph_walk *walk, u64 address);
+
+/*
+ * A word that may be a pointer. It counts if it leads to about the start of a block. With
+ * `beyond_blocks` it also counts if it leads to a Python object or a part of a tensor elsewhere.
+ * Returns whether it counted.
+ */
+bool link_word(struct graph_walk *walk, u64 word, enum edge_strength strength, bool beyond_blocks);
+/* Offers each word of a range. In a long one it gives up after some pages with no pointer. */
+void link_words(struct graph_walk *walk, struct address_range range, bool beyond_blocks);
+/* Memory that the current node owns. */
+void link_data(struct graph_walk *walk, u64 address, u64 size_bytes);
+void link_device(struct graph_walk *walk, u64 address, u64 size_bytes, u32 ordinal);
+
+/* Each reads the current node, and adds its edges. */
+void read_object_node(struct graph_walk *walk);
+void read_frame_node(struct graph_walk *walk);
+void read_native_node(struct graph_walk *walk);

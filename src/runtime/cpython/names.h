@@ -1,0 +1,21 @@
+/* Spelling a path from a root as a programmer would: `__main__.trainer.history['loss']`. */
+#pragma once
+
+#include "runtime/cpython/heap.h"
+
+/* Appends one step. False if its label can no longer be read. */
+bool python_append_edge(struct python_heap *heap, const struct python_edge *edge, GString *name);
+/* Appends the name of a frame's function. False if it is no frame. */
+bool python_append_function(struct python_heap *heap, u64 frame, GString *name);
+
+/* False unless it is an int of at most 60 bits. */
+bool python_read_integer(const struct python_heap *heap, const struct python_object *object,
+			 s64 *out);
+/* The value of that name in a dict, a module or another object, among its first `most` entries; or 0. */
+u64 python_find_global(struct python_heap *heap, u64 namespace, const char *name, u32 most);
+/* A module's own names, such as `__name__` and `__file__`, are among this many first entries. */
+#define PYTHON_FIRST_GLOBALS 32
+
+/* Whether a code object, or a module or its dict, is the user's own rather than a library's. */
+bool python_is_user_code(const struct python_heap *heap, u64 code);
+bool python_is_user_module(struct python_heap *heap, u64 namespace);

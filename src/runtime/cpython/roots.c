@@ -1,0 +1,128 @@
+/* Follows the runtime's lists of interpreters, threads and frames, always with fresh reads. */
+#include "runtime/cpython/roots.h"
+
+#define MAX_INTERPRETERS 64
+#define MAX_THREADS 4096
+#define MAX_FRAMES 2048
+#define MAX_READS (256 << 10)
+#define MAX_NAME_CHARACTERS 512
+#define MAX_PATH_CHARACTERS 4096
+#define MAX_LINE_TABLE_BYTES (4 * MIB)
+
+struct root_walk {
+	const struct python_heap *heap;
+	u32 read_count;
+};
+
+static u64 fresh_word(struct root_walk *walk, u64 address)
+{
+	u64 word;
+
+	return walk->read_count++ < MAX_READS &&
+			       remote_read(&walk->heap->direct, address, &word, sizeof(word))
+		       ? word
+		       : 0;
+}
+
+static GArray *list_interpreters(struct root_walk *walk)
+{
+	const struct python_layout *layout = &walk->heap->layout->stack;
+	u64 at = fresh_word(walk, walk->heap->runtime_address + layout->runtime_interpreters);
+	GArray *all = array_new(u64);
+
+	for (; at && all->len < MAX_INTERPRETERS; at = fresh_word(walk, at + layout->interpreter_next))
+		g_array_append_val(all, at);
+	return all;
+}
+
+GArray *python_module_tables(const struct python_heap *heap)
+{
+	struct root_walk walk = {heap, 0};
+	GArray *all = list_interpreters(&walk);
+
+	array_for_each(u64, each, all)
+		*each = fresh_word(&walk, *each + heap->layout->interpreter_modules);
+	return all;
+}
+
+static void add_chain(struct root_walk *walk, u64 thread, GArray *out)
+{
+	const struct python_layout *layout = &walk->heap->layout->stack;
+	u64 frames[MAX_FRAMES], frame = fresh_word(walk, thread + layout->thread_frame);
+	u64 pthread = fresh_word(walk, thread + layout->thread_pthread);
+	u32 count = 0;
+
+	if (frame && (layout->minor == 11 || layout->minor == 12))
+		frame = fresh_word(walk, frame + layout->cframe_frame);
+	for (; frame && count < MAX_FRAMES; frame = fresh_word(walk, frame + layout->frame_previous))
+		if (layout->minor < 12 ||
+		    (u8)fresh_word(walk, frame + layout->frame_entry) < PYTHON_OWNER_ENTRY)
+			frames[count++] = frame;
+	while (count--) {
+		struct python_root_frame root = {frames[count], pthread, count};
+
+		g_array_append_val(out, root);
+	}
+}
+
+GArray *python_root_frames(const struct python_heap *heap, u32 reads)
+{
+	const struct python_layout *layout = &heap->layout->stack;
+	struct root_walk walk = {heap, 0};
+	g_autoptr(GArray) interpreters = list_interpreters(&walk);
+	GArray *frames = array_new(struct python_root_frame);
+
+	array_for_each(const u64, interpreter, interpreters) {
+		u64 thread = fresh_word(&walk, *interpreter + layout->interpreter_threads);
+
+		for (u32 i = 0; thread && i < MAX_THREADS; i++) {
+			for (u32 attempt = 0; attempt < reads; attempt++)
+				add_chain(&walk, thread, frames);
+			thread = fresh_word(&walk, thread + layout->thread_next);
+		}
+	}
+	return frames;
+}
+
+static s32 position_bytes_of(const struct python_heap *heap, u64 frame, u64 code)
+{
+	const struct python_layout *layout = &heap->layout->stack;
+	u64 word = python_heap_word(heap, frame + layout->frame_position);
+
+	if (layout->minor >= 11)
+		return (s32)(word - code - layout->code_bytecode);
+	return (s32)(layout->minor == 10 ? word * 2 : word);
+}
+
+bool python_frame_place(struct python_heap *heap, u64 frame, struct python_place *out)
+{
+	const struct python_layout *layout = &heap->layout->stack;
+	u64 code = python_frame_code(heap, frame);
+
+	*out = (struct python_place){0};
+	if (!code)
+		return false;
+	g_autoptr(GBytes) lines =
+		cpython_read_bytes(&heap->memory, python_heap_word(heap, code + layout->code_lines),
+				   MAX_LINE_TABLE_BYTES);
+
+	out->function = cpython_read_string(heap->layout, &heap->memory,
+					    python_heap_word(heap, code + layout->code_name),
+					    MAX_NAME_CHARACTERS);
+	out->file = cpython_read_string(heap->layout, &heap->memory,
+					python_heap_word(heap, code + layout->code_file),
+					MAX_PATH_CHARACTERS);
+	if (lines)
+		out->line = cpython_line_at(layout->minor, lines,
+					    (s32)python_heap_word(heap, code + layout->code_first_line),
+					    position_bytes_of(heap, frame, code));
+	if (!out->function || !out->file)
+		python_place_clear(out);
+	return out->function;
+}
+
+void python_place_clear(struct python_place *place)
+{
+	g_clear_pointer(&place->function, g_free);
+	g_clear_pointer(&place->file, g_free);
+}

@@ -1,0 +1,20 @@
+/* NumPy's arrays, of versions 1 and 2, read from outside. */
+#pragma once
+
+#include "base/remote.h"
+#include "runtime/shape.h"
+
+#define NUMPY_ARRAY_TYPE "numpy.ndarray"
+
+struct numpy_array {
+	struct array_shape shape;
+	u64 data;
+	u64 base;        /* the Python object whose memory it views, or 0 */
+	u64 descriptor;  /* the Python object that is its dtype */
+	u64 dimensions;  /* a block of its own */
+	bool owns_data;
+	bool is_contiguous;
+	bool has_objects; /* its elements are references */
+};
+
+bool numpy_read_array(const struct remote *from, u64 object, struct numpy_array *out);

@@ -1,0 +1,155 @@
+/* Finds the members of a TensorImpl and of a StorageImpl. */
+#include "runtime/torch/tensors.h"
+
+#include "model/gpu_cache.h"
+#include "runtime/cxx/objects.h"
+
+#define TENSOR_BYTES 192
+#define INLINE_DIMENSIONS 5
+#define MAX_DIMENSIONS 64
+/* The count of dimensions is one of these words, counted from the pointer to the storage. */
+#define FIRST_SIZES_WORD 4
+#define LAST_SIZES_WORD 7
+/* After that count come the sizes, the strides and an offset; then these two. */
+#define ELEMENTS_WORD 12
+#define TYPE_WORD 13
+#define DEVICE_CPU 0
+#define DEVICE_CUDA 1
+
+/* By c10::ScalarType, whose order is fixed because files depend on it. */
+static const struct {
+	const char *name;
+	u8 bytes;
+} element_types[] = {
+	{"uint8", 1},         {"int8", 1},      {"int16", 2},           {"int32", 4},
+	{"int64", 8},         {"float16", 2},   {"float32", 4},         {"float64", 8},
+	{"complex32", 4},     {"complex64", 8}, {"complex128", 16},     {"bool", 1},
+	{"qint8", 1},         {"quint8", 1},    {"qint32", 4},          {"bfloat16", 2},
+	{"quint4x2", 1},      {"quint2x4", 1},  {"bits1x8", 1},         {"bits2x4", 1},
+	{"bits4x2", 1},       {"bits8", 1},     {"bits16", 2},          {"float8_e5m2", 1},
+	{"float8_e4m3fn", 1}, {"float8_e5m2fnuz", 1}, {"float8_e4m3fnuz", 1}, {"uint16", 2},
+	{"uint32", 4},        {"uint64", 8},
+};
+
+enum torch_part torch_part_of(const struct cxx_class *class)
+{
+	if (g_str_equal(class->root_name, "N3c1010TensorImplE"))
+		return TORCH_TENSOR;
+	if (g_str_equal(class->root_name, "N3c1011StorageImplE"))
+		return TORCH_STORAGE;
+	if (g_str_equal(class->root_name, "N3c1021AutogradMetaInterfaceE"))
+		return TORCH_META;
+	if (g_str_equal(class->name, "N5torch8autograd14AccumulateGradE"))
+		return TORCH_LEAF_NODE;
+	/* What is left of a node that has been destroyed is of the base class. */
+	if (g_str_equal(class->root_name, "N5torch8autograd4NodeE") &&
+	    !g_str_equal(class->name, class->root_name))
+		return TORCH_NODE;
+	return TORCH_NONE;
+}
+
+bool torch_is_tensor_type(const char *name)
+{
+	return g_str_equal(name, "torch._C.TensorBase") || g_str_equal(name, "torch._C._TensorBase");
+}
+
+static bool is_pointer(u64 word)
+{
+	return word >= 64 * KIB && word < MAX_CACHE_BYTES && word % WORD_BYTES == 0;
+}
+
+/* Until 2.9 a flag comes first. It is set while the TensorImpl owns the Python object instead. */
+u64 torch_tensor_of_object(const struct remote *from, u64 object)
+{
+	u64 words[4];
+
+	if (!remote_read(from, object, words, sizeof(words)))
+		return 0;
+	if (is_pointer(words[2]) && !is_pointer(words[3]))
+		return words[2];
+	return (u8)words[2] ? (is_pointer(words[2]) ? words[2] : 0) : words[3];
+}
+
+u32 torch_reference_count(const struct remote *from, u64 address)
+{
+	u32 count;
+
+	return remote_read(from, address + WORD_BYTES, &count, sizeof(count)) ? count : 0;
+}
+
+/* The counts of strong and weak references take two words in old releases, and now one. */
+static u32 first_member_word(const u64 *words)
+{
+	return words[2] && words[2] < 64 * KIB ? 3 : 2;
+}
+
+struct torch_links torch_read_links(const struct remote *from, u64 tensor)
+{
+	u64 words[9];
+
+	if (!remote_read(from, tensor, words, sizeof(words)))
+		return (struct torch_links){0};
+	u32 at = first_member_word(words);
+
+	struct torch_links links = {.storage = words[at], .meta = words[at + 1]};
+
+	/* The pointer to the Python object may have a flag in its lowest bit. */
+	for (u32 i = 0; i < G_N_ELEMENTS(links.others); i++)
+		links.others[i] = words[at + 2 + i] & ~1ULL;
+	return links;
+}
+
+static bool read_shape_at(const struct remote *from, const u64 *words, struct array_shape *out)
+{
+	u64 sizes[MAX_DIMENSIONS], count = words[0], elements = 1;
+	u16 type = words[TYPE_WORD];
+
+	if (count > MAX_DIMENSIONS || type >= G_N_ELEMENTS(element_types))
+		return false;
+	if (count <= INLINE_DIMENSIONS)
+		memcpy(sizes, &words[1], count * sizeof(*sizes));
+	else if (!remote_read(from, words[1], sizes, count * sizeof(*sizes)))
+		return false;
+	for (u32 i = 0; i < count; i++)
+		elements *= sizes[i];
+	if (elements != words[ELEMENTS_WORD])
+		return false;
+	*out = (struct array_shape){.bytes = elements * element_types[type].bytes,
+				    .dimension_count = count};
+	g_strlcpy(out->element, element_types[type].name, sizeof(out->element));
+	memcpy(out->dimensions, sizes, MIN(count, MAX_SHAPE_DIMENSIONS) * sizeof(*sizes));
+	return true;
+}
+
+bool torch_read_shape(const struct remote *from, u64 tensor, struct array_shape *out)
+{
+	u64 words[TENSOR_BYTES / WORD_BYTES];
+
+	if (!remote_read(from, tensor, words, sizeof(words)))
+		return false;
+	u32 storage = first_member_word(words);
+
+	/* From the last, since the words before the count are often zero, as a scalar's count is. */
+	for (u32 at = storage + LAST_SIZES_WORD; at >= storage + FIRST_SIZES_WORD; at--)
+		if (words[at] && read_shape_at(from, &words[at], out))
+			return true;
+	for (u32 at = storage + FIRST_SIZES_WORD; at <= storage + LAST_SIZES_WORD; at++)
+		if (read_shape_at(from, &words[at], out))
+			return true;
+	return false;
+}
+
+/* Its members: the data, how to free it (two words), the device, and the size. */
+bool torch_read_storage(const struct remote *from, u64 storage, struct torch_storage *out)
+{
+	u64 words[8];
+
+	if (!remote_read(from, storage, words, sizeof(words)))
+		return false;
+	const u64 *members = &words[first_member_word(words)];
+	u8 device = members[3], ordinal = members[3] >> 8;
+
+	*out = (struct torch_storage){members[0], members[4], members[2], device == DEVICE_CUDA ? ordinal : -1};
+	return out->data && out->size_bytes && out->size_bytes < MAX_CACHE_BYTES &&
+	       (device == DEVICE_CPU || device == DEVICE_CUDA);
+}

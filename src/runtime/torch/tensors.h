@@ -1,0 +1,44 @@
+/*
+ * PyTorch's tensors, from 1.13 on, read from outside. A Python tensor points to a *TensorImpl*. That
+ * points to a *storage*, which views share, and to a *meta* record, which has its gradient and the
+ * *node* of the autograd graph that made it. Each is known by its C++ class, and its members by what
+ * must hold of them. Nothing here reads a tensor's data: that could move it between host and GPU.
+ */
+#pragma once
+
+#include "runtime/cxx/classes.h"
+#include "runtime/shape.h"
+
+enum torch_part {
+	TORCH_NONE,
+	TORCH_TENSOR,
+	TORCH_STORAGE,
+	TORCH_META,
+	TORCH_NODE,
+	TORCH_LEAF_NODE, /* adds up a parameter's gradient; the parameter does not keep it */
+};
+
+enum torch_part torch_part_of(const struct cxx_class *class);
+/* Whether a Python type of that name is the base of all tensors. */
+bool torch_is_tensor_type(const char *name);
+/* The TensorImpl that a Python tensor keeps alive, or 0. */
+u64 torch_tensor_of_object(const struct remote *from, u64 object);
+/* How many owners a TensorImpl or a storage has. */
+u32 torch_reference_count(const struct remote *from, u64 address);
+
+struct torch_links {
+	u64 storage, meta; /* either may be 0 */
+	u64 others[4];     /* words that may point to its version counter or its Python object */
+};
+
+struct torch_links torch_read_links(const struct remote *from, u64 tensor);
+bool torch_read_shape(const struct remote *from, u64 tensor, struct array_shape *out);
+
+struct torch_storage {
+	u64 data, size_bytes;
+	u64 context; /* what its deleter is given, which may keep another library's array */
+	s32 ordinal; /* of its GPU, or -1 on the host */
+};
+
+/* False if it has no data, or has it on a device that is neither the host nor a CUDA GPU. */
+bool torch_read_storage(const struct remote *from, u64 storage, struct torch_storage *out);
