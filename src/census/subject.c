@@ -190,3 +190,13 @@ void census_subject_close(struct census_subject *subject)
 		proc_maps_clear(&subject->maps);
 	g_free(subject);
 }
+
+bool census_subject_is_alive(const struct census_subject *subject)
+{
+	u8 byte;
+
+	array_for_each(const struct proc_mapping, mapping, subject->maps.mappings)
+		if (mapping->executable && remote_read(&subject->untimed_direct, mapping->start, &byte, 1))
+			return true;
+	return false;
+}

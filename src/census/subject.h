@@ -55,3 +55,5 @@ void census_subject_close(struct census_subject *subject);
 void census_subject_allow(struct census_subject *subject, double seconds);
 /* Reads the GPU caches. That is left until the tensors have been read, to be near them in time. */
 void census_subject_read_caches(struct census_subject *subject);
+/* False once its address space has gone, as at an exit or an exec. */
+bool census_subject_is_alive(const struct census_subject *subject);

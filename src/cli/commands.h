@@ -6,6 +6,7 @@
 enum exit_code command_watch(const struct options *options);
 enum exit_code command_report(const struct options *options);
 enum exit_code command_diff(const struct options *options);
+enum exit_code command_census(const struct options *options);
 enum exit_code command_doctor(const struct options *options);
 
 /* A reader that has gone, as `head` does, has had all that it wanted. */

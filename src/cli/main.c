@@ -55,6 +55,8 @@ static enum exit_code run(const struct options *options)
 		return command_diff(options);
 	case COMMAND_DOCTOR:
 		return command_doctor(options);
+	case COMMAND_CENSUS:
+		return command_census(options);
 	default:
 		return describe_self(options->command);
 	}

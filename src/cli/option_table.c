@@ -5,7 +5,7 @@
 
 #define FOR_READING (FOR_REPORT | FOR_DIFF)
 #define FOR_SHOWING (FOR_WATCH | FOR_READING)
-#define FOR_ALL (FOR_SHOWING | FOR_DOCTOR)
+#define FOR_ALL (FOR_SHOWING | FOR_DOCTOR | FOR_CENSUS)
 #define FLAG(member) .flag = offsetof(struct options, member)
 #define A_SIZE "a size such as 4096, 100M or 1.5GiB"
 
@@ -208,12 +208,12 @@ const struct option_spec option_table[] = {
 	 .heading = "Target"},
 	{"command", 'c', "CMD", FOR_WATCH, "start CMD as sudo's caller; or: -- CMD ARG...",
 	 .set = set_command},
-	{"cgroup", 0, "PATH", FOR_SHOWING, "every process in a cgroup and below it",
+	{"cgroup", 0, "PATH", FOR_SHOWING | FOR_CENSUS, "every process in a cgroup and below it",
 	 .set = set_cgroup},
-	{"container", 0, "ID", FOR_SHOWING, "a container, by a prefix of its id",
+	{"container", 0, "ID", FOR_SHOWING | FOR_CENSUS, "a container, by a prefix of its id",
 	 .set = set_container},
-	{"all", 0, NULL, FOR_WATCH, "the whole machine", .set = set_all},
-	{"no-children", 0, NULL, FOR_SHOWING, "with -p or -c: leave out the descendants",
+	{"all", 0, NULL, FOR_WATCH | FOR_CENSUS, "the whole machine", .set = set_all},
+	{"no-children", 0, NULL, FOR_SHOWING | FOR_CENSUS, "with -p or -c: leave out the descendants",
 	 FLAG(target.no_children)},
 
 	{"layers", 0, "LIST", FOR_SHOWING, "any of heap,mmap,pages,gpu,pinned,tensor (all)",
@@ -234,8 +234,9 @@ const struct option_spec option_table[] = {
 	 .set = set_prefix},
 	{"no-holders", 0, NULL, FOR_WATCH, "do not look for Python containers that grow",
 	 FLAG(no_holders)},
+	{"no-census", 0, NULL, FOR_WATCH, "leave the census out of live reports", FLAG(no_census)},
 
-	{"top", 'T', "N", FOR_SHOWING, "rows per layer; 0 for all (10)", .set = set_top,
+	{"top", 'T', "N", FOR_SHOWING | FOR_CENSUS, "rows per layer, or owners; 0 for all (10)", .set = set_top,
 	 .heading = "What to show"},
 	{"older", 'o', "MS", FOR_SHOWING, "list only blocks older than MS ms (500)",
 	 .set = set_older},
@@ -254,13 +255,13 @@ const struct option_spec option_table[] = {
 	{"verbose", 'v', NULL, FOR_ALL, "every frame, and details of any failure",
 	 FLAG(view.verbose)},
 
-	{"format", 0, "FORMAT", FOR_SHOWING, "text, json, html, pprof or folded (text)",
+	{"format", 0, "FORMAT", FOR_SHOWING | FOR_CENSUS, "text, json, html, pprof or folded (text)",
 	 .set = set_format, .heading = "Where it goes"},
-	{"json", 0, NULL, FOR_SHOWING, "the same as --format json", .set = set_nothing},
-	{"output", 0, "FILE", FOR_SHOWING, "write reports to FILE, not to stdout",
+	{"json", 0, NULL, FOR_SHOWING | FOR_CENSUS, "the same as --format json", .set = set_nothing},
+	{"output", 0, "FILE", FOR_SHOWING | FOR_CENSUS, "write reports to FILE, not to stdout",
 	 .set = set_output},
-	{"record", 0, "FILE", FOR_WATCH, "also keep every report in FILE", .set = set_record},
-	{"force", 0, NULL, FOR_SHOWING, "let --output and --record overwrite a file", FLAG(force)},
+	{"record", 0, "FILE", FOR_WATCH | FOR_CENSUS, "also keep every report in FILE", .set = set_record},
+	{"force", 0, NULL, FOR_SHOWING | FOR_CENSUS, "let --output and --record overwrite a file", FLAG(force)},
 	{"listen", 0, "[ADDR:]PORT", FOR_WATCH, "serve the page and /metrics; or on unix:PATH",
 	 .set = set_listen},
 	{"token-file", 0, "FILE", FOR_WATCH, "serve only to clients with the token in FILE",
@@ -283,6 +284,7 @@ void options_help(GString *out)
 	g_string_append(
 		out,
 		"Usage: memleak-gpu TARGET [options] [INTERVAL [COUNT]]\n"
+		"       memleak-gpu census TARGET [options]   what holds the memory now; no probes\n"
 		"       memleak-gpu report FILE [options]     show a recording; needs no root\n"
 		"       memleak-gpu diff OLD [NEW] [options]  what changed between two moments\n"
 		"       memleak-gpu doctor [-p PID]           what works here, and how to fix the "

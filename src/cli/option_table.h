@@ -6,6 +6,7 @@
 #define FOR_WATCH (1U << COMMAND_WATCH)
 #define FOR_REPORT (1U << COMMAND_REPORT)
 #define FOR_DIFF (1U << COMMAND_DIFF)
+#define FOR_CENSUS (1U << COMMAND_CENSUS)
 #define FOR_DOCTOR (1U << COMMAND_DOCTOR)
 
 struct option_spec {

@@ -9,7 +9,7 @@
 #define SHORTEST_INTERVAL_S 0.01
 #define usage_error(...) log_error(-EINVAL, __VA_ARGS__)
 
-static const char *const command_names[] = {"live tracing", "report", "diff", "doctor"};
+static const char *const command_names[] = {"live tracing", "report", "diff", "doctor", "census"};
 static const char *const target_flags[] = {"pid", "command", "cgroup", "container", "all", NULL};
 
 struct parser {
@@ -183,7 +183,7 @@ static int read_arguments(struct parser *parser)
 static int take_schedule(struct options *options, char **words, u32 count)
 {
 	if (count > 0 && !parse_duration(words[0], &options->interval_s))
-		return usage_error("'%s' is neither an interval in seconds nor report, diff or "
+		return usage_error("'%s' is neither an interval in seconds nor census, report, diff or "
 				   "doctor; to start a program, put -- before it",
 				   words[0]);
 	if (options->interval_s < SHORTEST_INTERVAL_S)
@@ -205,6 +205,8 @@ static int take_files(struct options *options, char **words, u32 count)
 
 	if (count > most)
 		return usage_error("unexpected '%s' after %s; see --help", words[most], command);
+	if (options->command == COMMAND_CENSUS && options->target.kind == TARGET_NONE)
+		return usage_error("census needs a target: -p PID, --cgroup, --container or --all");
 	if (most && !count)
 		return usage_error("%s needs a file, made by --record or saved from --json",
 				   command);

@@ -17,6 +17,7 @@ enum command {
 	COMMAND_REPORT,
 	COMMAND_DIFF,
 	COMMAND_DOCTOR,
+	COMMAND_CENSUS,
 	COMMAND_HELP,
 	COMMAND_VERSION,
 };
@@ -45,7 +46,7 @@ struct options {
 	bool exact;
 	double max_overhead_pct;
 	u32 max_blocks; /* 0 for the default */
-	bool no_holders;
+	bool no_holders, no_census;
 	u64 alert_bytes; /* 0 for none */
 	bool fail_on_leak;
 

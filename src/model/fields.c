@@ -32,6 +32,7 @@ static const struct field snapshot_fields[] = {
 	FIELD(snapshot, unix_time_ms, INTERNAL), FIELD(snapshot, elapsed_s, .decimals = 3),
 	FIELD(snapshot, layers, INTERNAL),       FIELD(snapshot, by_container),
 	FIELD(snapshot, still_watching),         FIELD(snapshot, verdict_notes, INTERNAL),
+	FIELD(snapshot, is_census),
 };
 SHAPE(snapshot);
 
@@ -181,6 +182,7 @@ static const struct field finding_fields[] = {
 	FIELD(finding, message),
 	FIELD(finding, evidence),
 	FIELD(finding, advice),
+	FIELD(finding, holder),
 	FIELD(finding, top_row_count, INTERNAL),
 };
 SHAPE(finding);
@@ -207,8 +209,62 @@ static const struct field holder_fields[] = {
 	FIELD(holder, gained_bytes),
 	FIELD(holder, growth_items_per_s, .decimals = 4),
 	FIELD(holder, correlation, .decimals = 3),
+	FIELD(holder, retained_bytes, OPTIONAL),
+	FIELD(holder, retained_device_bytes, OPTIONAL),
+	FIELD(holder, growth_bytes_per_s, OPTIONAL),
+	FIELD(holder, device_growth_bytes_per_s, OPTIONAL),
+	ENUM(holder, route, route_names),
 };
 SHAPE(holder);
+
+static const struct field statement_fields[] = {
+	FIELD(statement, file),
+	FIELD(statement, line, .zero_is_unknown = true),
+	FIELD(statement, function),
+	FIELD(statement, source),
+};
+SHAPE(statement);
+
+static const struct field census_fields[] = {
+	FIELD(census, pid),
+	FIELD(census, elapsed_s, .decimals = 3),
+	FIELD(census, host_bytes),
+	FIELD(census, unexplained_bytes),
+	FIELD(census, device_bytes),
+	FIELD(census, unexplained_device_bytes),
+	FIELD(census, objects),
+	FIELD(census, partial),
+	FIELD(census, is_large),
+	FIELD(census, still_s, .decimals = 3),
+};
+SHAPE(census);
+
+static const struct field census_owner_fields[] = {
+	FIELD(census_owner, pid, INTERNAL),
+	ENUM(census_owner, kind, owner_kind_names),
+	FIELD(census_owner, name),
+	FIELD(census_owner, type),
+	FIELD(census_owner, items, OPTIONAL),
+	FIELD(census_owner, host_bytes),
+	FIELD(census_owner, device_bytes),
+	FIELD(census_owner, device, OPTIONAL),
+	FIELD(census_owner, contents),
+	FIELD(census_owner, shared_with, .is_list = true),
+	FIELD(census_owner, retained_bytes, OPTIONAL),
+	FIELD(census_owner, retained_device_bytes, OPTIONAL),
+	ENUM(census_owner, route, route_names),
+	FIELD(census_owner, is_user),
+};
+SHAPE(census_owner);
+
+static const struct field census_thread_fields[] = {
+	FIELD(census_thread, pid, INTERNAL),
+	FIELD(census_thread, tid, .zero_is_unknown = true),
+	FIELD(census_thread, name),
+	FIELD(census_thread, waits_in),
+	FIELD(census_thread, inside),
+};
+SHAPE(census_thread);
 
 struct note {
 	const char *text;
@@ -337,5 +393,13 @@ void shape_round(const struct shape *shape, void *item)
 	for (EACH_FIELD(field, shape)) {
 		if (field->type == FIELD_DOUBLE)
 			field_set_number(field, item, field_number(field, item));
+	}
+}
+
+void shape_copy_strings(const struct shape *shape, void *item, struct snapshot *owner)
+{
+	for (EACH_FIELD(field, shape)) {
+		if (field->type == FIELD_STRING)
+			field_set_pointer(field, item, snapshot_string(owner, field_pointer(field, item)));
 	}
 }

@@ -26,6 +26,7 @@ struct field {
 	bool zero_is_unknown;
 	bool internal; /* recorded, but left out of JSON */
 	bool unjudged; /* no verdict depends on it, so the rows of a recorded sample leave it out */
+	bool is_list;  /* a string with LIST_SEPARATOR in it, and an array in JSON */
 	bool key;      /* a part of the item's identity */
 	u8 decimals;   /* that a double keeps */
 	const char *const *names; /* of an enum's values */
@@ -48,7 +49,7 @@ struct shape {
 /* `snapshot_shape` has the snapshot's own scalars; `note_shape` is one `const char *`. */
 extern const struct shape snapshot_shape, accuracy_shape, account_shape, machine_shape, row_shape,
 	block_shape, process_shape, layer_state_shape, cgroup_shape, gpu_account_shape,
-	gpu_segment_shape, finding_shape, incident_shape, holder_shape, note_shape, frame_shape;
+	gpu_segment_shape, finding_shape, incident_shape, holder_shape, statement_shape, census_shape, census_owner_shape, census_thread_shape, note_shape, frame_shape;
 
 /* No number read from a file goes beyond this, so sums over rows cannot overflow. */
 #define FIELD_LIMIT (1LL << 47)
@@ -70,3 +71,5 @@ const struct field *shape_field(const struct shape *shape, const char *name);
 void shape_reset(const struct shape *shape, void *item);
 /* Leaves each double with only the decimals that a recording keeps. */
 void shape_round(const struct shape *shape, void *item);
+/* Gives an item copies of its strings that live as long as `owner`. */
+void shape_copy_strings(const struct shape *shape, void *item, struct snapshot *owner);

@@ -12,6 +12,9 @@ const char *const finding_kind_names[] = {
 	"gpu_cache", "oom_forecast",  "oom_kill",      "gpu_oom",
 };
 
+const char *const owner_kind_names[] = {"variable", "garbage", "native", "allocator", "mapping", "interpreter"};
+const char *const route_names[] = {"direct", "view", "autograd_graph", "exception"};
+
 int name_index(const char *const *names, int count, const char *name)
 {
 	for (int i = 0; i < count; i++)
@@ -34,6 +37,9 @@ struct snapshot *snapshot_new(void)
 	snapshot->incidents = array_new(struct incident);
 	snapshot->findings = array_new(struct finding);
 	snapshot->holders = array_new(struct holder);
+	snapshot->censuses = array_new(struct census);
+	snapshot->owners = array_new(struct census_owner);
+	snapshot->threads = array_new(struct census_thread);
 	snapshot->notes = g_ptr_array_new();
 	snapshot->strings = g_string_chunk_new(KIB);
 	snapshot->held_stacks = g_ptr_array_new_with_free_func((GDestroyNotify)stack_release);
@@ -58,6 +64,9 @@ static void snapshot_clear(void *data)
 	g_array_unref(snapshot->incidents);
 	g_array_unref(snapshot->findings);
 	g_array_unref(snapshot->holders);
+	g_array_unref(snapshot->censuses);
+	g_array_unref(snapshot->owners);
+	g_array_unref(snapshot->threads);
 	g_ptr_array_unref(snapshot->notes);
 	g_string_chunk_free(snapshot->strings);
 	g_ptr_array_unref(snapshot->held_stacks);

@@ -200,6 +200,12 @@ enum finding_kind {
 
 #define MAX_TOP_ROWS 5
 
+/* A line of Python. `file` is NULL if there is none. */
+struct statement {
+	const char *file, *function, *source;
+	u32 line;
+};
+
 struct finding {
 	enum finding_kind kind;
 	enum layer layer;
@@ -214,6 +220,8 @@ struct finding {
 	const char *message;     /* what is happening, in one sentence */
 	const char *evidence;    /* why we say so; or NULL */
 	const char *advice;      /* the next step; or NULL */
+	const char *holder;      /* the name of one of the snapshot's holders; or NULL */
+	struct statement kept_at; /* that holder's */
 	/* oom_kill and gpu_oom: what held the most at that instant. */
 	u32 top_row_count;
 	struct row top_rows[MAX_TOP_ROWS];
@@ -229,7 +237,16 @@ struct incident {
 	bool expandable_segments;
 };
 
-/* A Python container that grows while a finding does: a correlation, not a proof. */
+/* The way by which most of the bytes of a variable are kept. */
+enum route {
+	ROUTE_DIRECT,
+	ROUTE_VIEW, /* what it has is much smaller than the buffers which that keeps alive */
+	ROUTE_GRAPH,
+	ROUTE_EXCEPTION,
+	ROUTE_COUNT,
+};
+
+/* A Python variable that grows while a finding does. */
 struct holder {
 	pid_t pid;
 	const char *name, *type;
@@ -238,6 +255,60 @@ struct holder {
 	s64 gained_bytes; /* what the finding grew by over the same time */
 	double growth_items_per_s;
 	double correlation; /* of its length with the finding's bytes, -1 to 1 */
+	/* The rest is from a census, and UNKNOWN or empty until there has been one. */
+	s64 retained_bytes, retained_device_bytes; /* what emptying it would free */
+	double growth_bytes_per_s, device_growth_bytes_per_s; /* of those */
+	enum route route;
+	struct statement kept_at, cleared_at;
+};
+
+enum owner_kind {
+	OWNER_VARIABLE,
+	OWNER_GARBAGE,
+	OWNER_NATIVE,
+	OWNER_ALLOCATOR,
+	OWNER_MAPPING,
+	OWNER_INTERPRETER,
+	OWNER_KIND_COUNT,
+};
+
+/* One process's memory, divided among owners. Those and the unexplained sum to the whole. */
+struct census {
+	pid_t pid;
+	double elapsed_s; /* when it ended */
+	s64 host_bytes, unexplained_bytes;
+	s64 device_bytes, unexplained_device_bytes; /* of what PyTorch has reserved */
+	s64 objects;
+	bool partial;   /* it stopped at a limit */
+	bool is_large;  /* the process was so before attach, so a live report shows its owners */
+	double still_s; /* for how long no thread moved; 0 if one did */
+};
+
+/* A string that stands for a list has its items with this between them. */
+#define LIST_SEPARATOR "\n"
+
+struct census_owner {
+	pid_t pid;
+	enum owner_kind kind;
+	const char *name;
+	const char *type; /* or NULL */
+	s64 items;        /* or UNKNOWN */
+	s64 host_bytes, device_bytes;
+	s32 device;              /* UNKNOWN for none, and for several */
+	const char *contents;    /* "100 tensors, uint8[31457280]"; or NULL */
+	const char *shared_with; /* a list of other variables; or NULL */
+	s64 retained_bytes, retained_device_bytes; /* what deleting it would free; or UNKNOWN */
+	enum route route;
+	bool is_user;
+};
+
+/* A thread of a process in which none moved. */
+struct census_thread {
+	pid_t pid, tid;
+	const char *name;
+	const char *waits_in; /* the kernel's function; or NULL */
+	const char *inside;   /* the innermost Python function, if `at` is further out; or NULL */
+	struct statement at;
 };
 
 struct accuracy {
@@ -253,6 +324,7 @@ struct snapshot {
 	u32 layers;          /* LAYER_BIT of each one that is on */
 	bool by_container;   /* the target is a cgroup, a container or the machine */
 	bool still_watching; /* no verdict yet: too little history, or a floor that rises */
+	bool is_census;      /* it is from the census command, so nothing was watched */
 	u32 verdict_notes;   /* this many of the first notes come from the diagnosis */
 	struct accuracy accuracy;
 	struct account account;
@@ -266,6 +338,9 @@ struct snapshot {
 	GArray *incidents;    /* struct incident, the latest first */
 	GArray *findings;     /* struct finding, most important first */
 	GArray *holders;      /* struct holder, likeliest first */
+	GArray *censuses;     /* struct census, the largest first */
+	GArray *owners;       /* struct census_owner; each process's largest first */
+	GArray *threads;      /* struct census_thread */
 	GPtrArray *notes;     /* const char *: what this report cannot see, and why */
 	GStringChunk *strings;
 	GPtrArray *held_stacks;
@@ -300,6 +375,8 @@ extern const char *const layer_names[LAYER_COUNT];
 extern const char *const mode_names[MODE_COUNT];
 extern const char *const memory_kind_names[MEMORY_KIND_COUNT];
 extern const char *const finding_kind_names[FINDING_KIND_COUNT];
+extern const char *const owner_kind_names[OWNER_KIND_COUNT];
+extern const char *const route_names[ROUTE_COUNT];
 
 /* The index of `name` in one of those tables, or -1. */
 int name_index(const char *const *names, int count, const char *name);

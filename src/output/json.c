@@ -88,10 +88,20 @@ static void json_number(GString *out, const struct field *field, s64 number)
 		g_string_truncate(out, out->len - 1);
 }
 
+static void json_list(GString *out, const char *key, const char *joined)
+{
+	g_auto(GStrv) items = g_strsplit(joined ?: "", LIST_SEPARATOR, -1);
+
+	json_open(out, key, '[');
+	for (char **item = items; *item; item++)
+		json_text(out, NULL, *item);
+	g_string_append_c(out, ']');
+}
+
 void json_member(GString *out, const struct field *field, const void *item)
 {
 	if (field->type == FIELD_STRING) {
-		json_text(out, field->name, field_pointer(field, item));
+		(field->is_list ? json_list : json_text)(out, field->name, field_pointer(field, item));
 		return;
 	}
 

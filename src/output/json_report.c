@@ -1,4 +1,5 @@
 /* One report as the JSON of --json. */
+#include "model/censuses.h"
 #include "output/json.h"
 #include "output/output.h"
 
@@ -93,14 +94,73 @@ static void write_stacks(const struct writer *writer)
 	g_string_append_c(out, ']');
 }
 
+static void write_statement(GString *out, const char *key, const struct statement *statement)
+{
+	json_object_of(out, key, &statement_shape, statement->file ? statement : NULL);
+}
+
+static void write_owners(GString *out, const struct owner_listing *listing)
+{
+	json_open(out, "owners", '[');
+	pointers_for_each(const struct census_owner, owner, listing->owners)
+		json_object_of(out, NULL, &census_owner_shape, owner);
+	g_string_append_c(out, ']');
+}
+
+static void write_censuses(const struct writer *writer)
+{
+	GString *out = writer->out;
+
+	json_open(out, "census", '[');
+	array_for_each(const struct census, census, writer->snapshot->censuses) {
+		g_auto(OwnerListing) listing = censuses_list(writer->snapshot, census, writer->options->top, false);
+
+		json_open(out, NULL, '{');
+		json_members(out, &census_shape, census);
+		json_integer(out, "other_bytes", listing.other_bytes);
+		json_integer(out, "other_device_bytes", listing.other_device_bytes);
+		write_owners(out, &listing);
+		json_open(out, "threads", '[');
+		array_for_each(const struct census_thread, thread, writer->snapshot->threads) {
+			if (thread->pid != census->pid)
+				continue;
+			json_open(out, NULL, '{');
+			json_members(out, &census_thread_shape, thread);
+			write_statement(out, "at", &thread->at);
+			g_string_append_c(out, '}');
+		}
+		g_string_append(out, "]}");
+	}
+	g_string_append_c(out, ']');
+}
+
+static void write_holders(const struct writer *writer)
+{
+	GString *out = writer->out;
+
+	json_open(out, "holders", '[');
+	array_for_each(const struct holder, holder, writer->snapshot->holders) {
+		json_open(out, NULL, '{');
+		json_members(out, &holder_shape, holder);
+		write_statement(out, "kept_at", &holder->kept_at);
+		write_statement(out, "cleared_at", &holder->cleared_at);
+		g_string_append_c(out, '}');
+	}
+	g_string_append_c(out, ']');
+}
+
 static void write_findings(const struct writer *writer)
 {
 	GString *out = writer->out;
 
 	json_open(out, "findings", '[');
 	array_for_each(const struct finding, finding, writer->snapshot->findings) {
+		g_auto(OwnerListing) listing = censuses_list_for(writer->snapshot, finding);
+
 		json_open(out, NULL, '{');
 		json_members(out, &finding_shape, finding);
+		write_statement(out, "kept_at", &finding->kept_at);
+		write_owners(out, &listing);
 		json_stack(out, writer->frames, finding->stack);
 		json_open(out, "top_stacks", '[');
 		for (u32 i = 0; i < finding->top_row_count; i++) {
@@ -140,7 +200,8 @@ void output_json(GString *out, const GPtrArray *series, const struct view_option
 	write_array(out, "cgroups", &cgroup_shape, snapshot->cgroups);
 	write_stacks(&writer);
 	write_findings(&writer);
-	write_array(out, "holders", &holder_shape, snapshot->holders);
+	write_holders(&writer);
+	write_censuses(&writer);
 	json_open(out, "notes", '[');
 	for (u32 i = 0; i < snapshot->notes->len; i++)
 		json_text(out, NULL, snapshot->notes->pdata[i]);

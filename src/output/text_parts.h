@@ -43,6 +43,7 @@ static inline void text_gap(struct text_report *report)
 
 void text_containers(struct text_report *report);
 void text_findings(struct text_report *report);
+void text_censuses(struct text_report *report);
 void text_layers(struct text_report *report);
 /* The sparkline of each of the top groups, by index; empty in a pipe. */
 GPtrArray *text_history(const GPtrArray *series, const GArray *groups,
@@ -59,3 +60,7 @@ void text_quote(struct text_report *report, const struct frame *frame, u32 inden
 u32 text_frames(struct screen *screen, const struct stack *stack, u32 indent);
 /* The user's frames that led to the lead, on one line. */
 void text_callers(struct screen *screen, const struct stack *stack, u32 indent);
+/* An owner's name and contents, without ending the line. */
+void text_owner(struct screen *screen, const struct census_owner *owner);
+/* Ends the line with a statement's place, and quotes it. */
+void text_statement(struct screen *screen, const struct statement *at, u32 indent);

@@ -60,7 +60,8 @@ static void write_title(struct text_report *report)
 			screen_printf(screen, " and %u more", count - 1);
 	}
 	screen_style(screen, STYLE_PLAIN);
-	screen_printf(screen, ", %s since attach", format_duration(snapshot->elapsed_s).text);
+	screen_printf(screen, snapshot->is_census ? ", a census that took %s" : ", %s since attach",
+ format_duration(snapshot->elapsed_s).text);
 	screen_end(screen);
 }
 
@@ -114,7 +115,7 @@ static void write_gpu_account(struct text_report *report, const struct gpu_accou
 		{account->driver_bytes, account->tensor_bytes == UNKNOWN
 						? "from the driver"
 						: "from the driver outside it"},
-		{account->rest_bytes, "context or from before attach"},
+		{account->rest_bytes, report->snapshot->is_census ? "context and other driver memory" : "context or from before attach"},
 	};
 	const char *joint = account->nvml_bytes == UNKNOWN ? "" : " = ";
 
@@ -225,7 +226,13 @@ static void write_report(struct text_report *report)
 	text_containers(report);
 	write_account(report);
 	write_gpu_accounts(report);
+	if (report->snapshot->is_census) {
+		text_censuses(report);
+		write_notes(report);
+		return;
+	}
 	text_findings(report);
+	text_censuses(report);
 	text_layers(report);
 	text_gap(report);
 	write_notes(report);
@@ -261,7 +268,7 @@ void output_text(GString *out, const GPtrArray *series, const struct view_option
 
 		write_report(&report);
 		screen_clear(&report.screen);
-		if (!options->lines || report.screen.line_count < options->lines)
+		if (!options->lines || snapshot->is_census || report.screen.line_count < options->lines)
 			break;
 	}
 }

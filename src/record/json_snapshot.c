@@ -7,6 +7,8 @@
 #include "record/sections.h"
 
 #define MOST_JSON_NOTES 1024
+#define MOST_LIST_ITEMS 16
+#define MOST_CENSUS_ITEMS (1 << 16)
 
 struct json_parser {
 	struct snapshot *snapshot;
@@ -71,13 +73,25 @@ static void read_number(json_object *object, const struct field *field, void *it
 			      field->name);
 }
 
+static const char *read_list(json_object *array, struct snapshot *owner)
+{
+	g_autoptr(GString) joined = g_string_new(NULL);
+
+	for (u32 i = 0; i < length_of(array, MOST_LIST_ITEMS); i++)
+		g_string_append_printf(joined, "%s%s", i ? LIST_SEPARATOR : "",
+				       json_object_get_string(json_object_array_get_idx(array, i)) ?: "");
+	return joined->len ? snapshot_string(owner, joined->str) : NULL;
+}
+
 /* Strings are copied into `owner`, unless that is NULL. */
 static void read_field(json_object *object, const struct field *field, void *item,
 		       struct snapshot *owner)
 {
 	const char *text = text_member(object, field->name);
 
-	if (field->type == FIELD_STRING)
+	if (field->is_list)
+		field_set_pointer(field, item, read_list(member(object, field->name, json_type_array), owner));
+	else if (field->type == FIELD_STRING)
 		field_set_pointer(field, item, owner ? snapshot_string(owner, text) : text);
 	else if (field->type == FIELD_ENUM)
 		field_set_number(field, item,
@@ -144,12 +158,48 @@ static void finish_process(json_object *object, struct process *process)
 			    &layer_state_shape, &process->layers[layer], NULL);
 }
 
+static void read_statement(const struct json_parser *parser, json_object *object, const char *key,
+			   struct statement *out)
+{
+	read_fields(member(object, key, json_type_object), &statement_shape, out, parser->snapshot);
+}
+
+static void finish_holder(const struct json_parser *parser, json_object *object, struct holder *holder)
+{
+	read_statement(parser, object, "kept_at", &holder->kept_at);
+	read_statement(parser, object, "cleared_at", &holder->cleared_at);
+}
+
+static void finish_census(const struct json_parser *parser, json_object *object, const struct census *census)
+{
+	json_object *owners = member(object, "owners", json_type_array);
+	json_object *threads = member(object, "threads", json_type_array);
+	struct snapshot *snapshot = parser->snapshot;
+
+	for (u32 i = 0, count = length_of(owners, MOST_CENSUS_ITEMS - snapshot->owners->len); i < count; i++) {
+		struct census_owner owner;
+
+		shape_reset(&census_owner_shape, &owner);
+		read_fields(json_object_array_get_idx(owners, i), &census_owner_shape, &owner, snapshot);
+		owner.pid = census->pid;
+		g_array_append_val(snapshot->owners, owner);
+	}
+	for (u32 i = 0, count = length_of(threads, MOST_CENSUS_ITEMS - snapshot->threads->len); i < count; i++) {
+		struct census_thread thread = {.pid = census->pid};
+
+		read_fields(json_object_array_get_idx(threads, i), &census_thread_shape, &thread, snapshot);
+		read_statement(parser, json_object_array_get_idx(threads, i), "at", &thread.at);
+		g_array_append_val(snapshot->threads, thread);
+	}
+}
+
 static void finish_finding(const struct json_parser *parser, json_object *object,
 			   struct finding *finding)
 {
 	json_object *array = member(object, "top_stacks", json_type_array);
 	const struct stack *stack = read_stack(parser, object);
 
+	read_statement(parser, object, "kept_at", &finding->kept_at);
 	finding->stack = stack->depth || stack->truncated ? stack : NULL;
 	finding->top_row_count = length_of(array, MAX_TOP_ROWS);
 	for (u32 i = 0; i < finding->top_row_count; i++) {
@@ -179,7 +229,7 @@ static void read_array(const struct json_parser *parser, json_object *report,
 {
 	const struct shape *shape = section->shape;
 	json_object *array =
-		member(report, shape == &row_shape ? "stacks" : section->name, json_type_array);
+		member(report, shape == &row_shape ? "stacks" : shape == &census_shape ? "census" : section->name, json_type_array);
 	u32 length = section_resize(section, parser->snapshot, length_of(array, UINT32_MAX)),
 	    kept = 0;
 
@@ -196,6 +246,10 @@ static void read_array(const struct json_parser *parser, json_object *report,
 			finish_process(object, item);
 		else if (shape == &finding_shape)
 			finish_finding(parser, object, item);
+		else if (shape == &holder_shape)
+			finish_holder(parser, object, item);
+		else if (shape == &census_shape)
+			finish_census(parser, object, item);
 		kept++;
 	}
 	g_array_set_size(G_STRUCT_MEMBER(GArray *, parser->snapshot, section->array_offset), kept);
@@ -270,7 +324,8 @@ struct snapshot *snapshot_from_json(json_object *report, struct catalog *catalog
 		if (section->place == PLACE_SNAPSHOT)
 			read_fields(member(report, section->name, json_type_object), section->shape,
 				    section_item(section, snapshot, 0), snapshot);
-		else if (section->place == PLACE_ARRAY && section->shape != &block_shape)
+		else if (section->place == PLACE_ARRAY && section->shape != &block_shape &&
+ section->shape != &census_owner_shape && section->shape != &census_thread_shape)
 			read_array(&parser, report, section);
 	}
 	array_for_each(const struct row, row, snapshot->rows)

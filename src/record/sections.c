@@ -25,6 +25,7 @@
 
 #define MOST_ROWS (1 << 21)
 #define MOST_PROCESSES (1 << 15)
+#define MOST_OWNERS (1 << 16)
 #define MOST_OTHERS (1 << 12)
 
 G_STATIC_ASSERT(LAYER_COUNT == 6 && MAX_TOP_ROWS == 5);
@@ -51,7 +52,7 @@ const struct section sections[] = {
 	TOP_ROW(2),
 	TOP_ROW(3),
 	TOP_ROW(4),
-	ARRAY(holders, holder, MOST_OTHERS, false, ONLY_REPORTS),
+	ARRAY(holders, holder, MOST_OTHERS, false, 0),
 	{"notes", &note_shape, PLACE_NOTES, 0, 0, MOST_OTHERS, false, ONLY_REPORTS},
 	ARRAY(gpu_segments, gpu_segment, MOST_ROWS, false, ONLY_REPORTS),
 	ARRAY(incidents, incident, MOST_OTHERS, false, ONLY_SAMPLES),
@@ -61,6 +62,13 @@ const struct section sections[] = {
 	INCIDENT("top2", finding.top_rows[2], row),
 	INCIDENT("top3", finding.top_rows[3], row),
 	INCIDENT("top4", finding.top_rows[4], row),
+	PART("kept_at", findings, finding, kept_at, statement, MOST_OTHERS, ONLY_REPORTS),
+	PART("kept_at", holders, holder, kept_at, statement, MOST_OTHERS, 0),
+	PART("cleared_at", holders, holder, cleared_at, statement, MOST_OTHERS, 0),
+	ARRAY(censuses, census, MOST_OTHERS, false, 0),
+	ARRAY(owners, census_owner, MOST_OWNERS, false, 0),
+	ARRAY(threads, census_thread, MOST_OWNERS, false, ONLY_REPORTS),
+	PART("at", threads, census_thread, at, statement, MOST_OWNERS, ONLY_REPORTS),
 };
 
 static GArray *array_of(const struct section *section, const struct snapshot *snapshot)
@@ -144,6 +152,8 @@ void snapshot_mend(struct snapshot *snapshot, struct catalog *catalog)
 		holder->name = holder->name ?: "";
 		holder->type = holder->type ?: "";
 	}
+	array_for_each(struct census_owner, owner, snapshot->owners)
+		owner->name = owner->name ?: "";
 	for (u32 i = 0; i < snapshot->notes->len; i++)
 		snapshot->notes->pdata[i] = snapshot->notes->pdata[i] ?: "";
 }

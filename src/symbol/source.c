@@ -22,6 +22,19 @@ static bool scan_chunk(const char *at, const char *end, u32 *lines_to_skip, GStr
 	return false;
 }
 
+static char *finish_line(GString *text)
+{
+	if (text->len > MAX_LINE_BYTES) {
+		size_t length = MAX_LINE_BYTES;
+
+		/* Not in the middle of a character. */
+		while (length && (text->str[length] & 0xc0) == 0x80)
+			length--;
+		g_string_append(g_string_truncate(text, length), "...");
+	}
+	return text->len ? g_strdup(g_strchomp(text->str)) : NULL;
+}
+
 char *source_read_line(struct root *root, const char *path, u32 line)
 {
 	auto_fd int fd = line ? root_open_file(root, path, MAX_SOURCE_BYTES, true) : -1;
@@ -38,15 +51,16 @@ char *source_read_line(struct root *root, const char *path, u32 line)
 		if (got <= 0 || scan_chunk(chunk, chunk + got, &lines_to_skip, text))
 			break;
 	}
-	if (text->len > MAX_LINE_BYTES) {
-		size_t length = MAX_LINE_BYTES;
+	return finish_line(text);
+}
 
-		/* Not in the middle of a character. */
-		while (length && (text->str[length] & 0xc0) == 0x80)
-			length--;
-		g_string_append(g_string_truncate(text, length), "...");
-	}
-	return text->len ? g_strdup(g_strchomp(text->str)) : NULL;
+char *source_line_of(const char *whole, u32 line)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	u32 lines_to_skip = line - 1;
+
+	scan_chunk(whole, whole + strlen(whole), &lines_to_skip, text);
+	return finish_line(text);
 }
 
 /* In these lists of patterns, a star also matches slashes. */

@@ -6,6 +6,8 @@
 
 /* One line, trimmed and bounded, to be freed. NULL unless the target's user could read it. */
 char *source_read_line(struct root *root, const char *path, u32 line);
+/* The same, of a text that is at hand. */
+char *source_line_of(const char *whole, u32 line);
 
 enum frame_origin source_origin_of_python(const char *file);
 /* `file` is the frame's source file, or NULL. */

@@ -4,7 +4,6 @@
 #include <fnmatch.h>
 
 #include "runtime/cpython/names.h"
-#include "runtime/cpython/roots.h"
 
 #define MAX_ENTRIES (1 << 16)
 #define MAX_LINES 4096
@@ -36,8 +35,7 @@ bool ipython_is_cell(const char *file)
 /* Follows names from sys.modules. They end with NULL. */
 static u64 follow(struct python_heap *heap, const char *const *names)
 {
-	g_autoptr(GArray) tables = python_module_tables(heap);
-	u64 at = tables->len ? g_array_index(tables, u64, tables->len - 1) : 0;
+	u64 at = python_find_module(heap, *names++);
 
 	for (; at && *names; names++)
 		at = python_find_global(heap, at, *names, MAX_ENTRIES);

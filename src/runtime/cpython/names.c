@@ -1,9 +1,11 @@
 /* Reads the labels of edges, and tells the user's modules from a library's. */
 #include "runtime/cpython/names.h"
 
+#include "runtime/cpython/roots.h"
 #include "symbol/source.h"
 
 #define MAX_PATH_CHARACTERS 4096
+#define MAX_MODULES (1 << 16)
 #define MAX_KEY_BYTES 24
 #define MAX_KEY_DIGITS 4
 
@@ -171,4 +173,19 @@ bool python_append_function(struct python_heap *heap, u64 frame, GString *name)
 
 	return code && append_string(&(struct naming){heap, name}, "",
 				     python_heap_word(heap, code + heap->layout->stack.code_name), "");
+}
+
+void python_append_module(struct python_heap *heap, u64 globals, GString *name)
+{
+	if (!append_string(&(struct naming){heap, name}, "",
+			   python_find_global(heap, globals, "__name__", PYTHON_FIRST_GLOBALS), ""))
+		g_string_append(name, "<globals>");
+}
+
+/* The main interpreter is the last. */
+u64 python_find_module(struct python_heap *heap, const char *name)
+{
+	g_autoptr(GArray) tables = python_module_tables(heap);
+
+	return tables->len ? python_find_global(heap, g_array_index(tables, u64, tables->len - 1), name, MAX_MODULES) : 0;
 }

@@ -5,6 +5,8 @@
 
 /* Appends one step. False if its label can no longer be read. */
 bool python_append_edge(struct python_heap *heap, const struct python_edge *edge, GString *name);
+/* Appends the name of the module that a dict of globals is of. */
+void python_append_module(struct python_heap *heap, u64 globals, GString *name);
 /* Appends the name of a frame's function. False if it is no frame. */
 bool python_append_function(struct python_heap *heap, u64 frame, GString *name);
 
@@ -13,6 +15,8 @@ bool python_read_integer(const struct python_heap *heap, const struct python_obj
 			 s64 *out);
 /* The value of that name in a dict, a module or another object, among its first `most` entries; or 0. */
 u64 python_find_global(struct python_heap *heap, u64 namespace, const char *name, u32 most);
+/* The module of that name in sys.modules, or 0. */
+u64 python_find_module(struct python_heap *heap, const char *name);
 /* A module's own names, such as `__name__` and `__file__`, are among this many first entries. */
 #define PYTHON_FIRST_GLOBALS 32
 

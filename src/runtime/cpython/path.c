@@ -23,10 +23,7 @@ static bool start_at_root(struct path_naming *naming, const struct scan_node *ro
 	if (root->role == ROLE_FRAME)
 		return start_at_frame(naming, root->address);
 	if (root->role == ROLE_GLOBALS) {
-		g_autofree char *module = python_heap_string(
-			heap, python_find_global(heap, root->address, "__name__", PYTHON_FIRST_GLOBALS));
-
-		g_string_append(naming->name, module ?: "<globals>");
+		python_append_module(heap, root->address, naming->name);
 		naming->in_user_code = python_is_user_module(heap, root->address);
 	}
 	return true;

@@ -1,0 +1,146 @@
+/* Runs the stages of a census, and turns the tallies into the model's owners. */
+#include "census/census.h"
+
+#include "census/contents.h"
+#include "census/evidence.h"
+#include "census/others.h"
+#include "census/sharing.h"
+#include "census/variables.h"
+#include "census/walk.h"
+#include "runtime/cpython/pools.h"
+
+/* An owner is worth a name from this part of the process, and from this size. */
+#define LEAST_PARTS 4000
+#define LEAST_BYTES (128 * KIB)
+/* Naming reads little, and must not fail because the walk took all of its time. */
+#define NAMING_S 10
+
+static s64 cached_total(const struct census_subject *subject, bool only_allocated)
+{
+	s64 bytes = 0;
+
+	if (subject->caches)
+		array_for_each(const struct census_cache, cache, subject->caches)
+			bytes += only_allocated ? cache->counters.allocated_bytes : cache->counters.reserved_bytes;
+	return bytes;
+}
+
+struct survey *census_take(struct census_subject *subject)
+{
+	struct survey *survey = g_new0(struct survey, 1);
+	struct heap_sources sources = {
+		&subject->memory, &subject->direct, &subject->maps, &subject->resident,
+		subject->python ? python_pool_bytes(subject->layout.stack.minor) : 0, subject->limits.max_nodes};
+	struct heap_map heap;
+
+	survey->subject = subject;
+	graph_open(&survey->graph, subject->limits.max_nodes);
+	/* A heap too large to list must leave time for the variables. */
+	census_subject_allow(subject, subject->limits.max_s / 2);
+	heap_map_read(&sources, &heap);
+	heap.partial |= subject->is_late;
+	census_subject_allow(subject, subject->limits.max_s / 2);
+	census_walk(subject, &heap, &survey->graph);
+	census_subject_allow(subject, NAMING_S);
+
+	struct scales scales = census_weigh(subject, &survey->graph);
+
+	survey->least_bytes = MAX(LEAST_BYTES, (subject->resident.total_bytes + cached_total(subject, true)) / LEAST_PARTS);
+	census_grade_edges(&survey->graph);
+	survey->tree = census_span(subject, &survey->graph);
+	survey->tallies = tallies_open(survey->graph.nodes->len);
+	if (subject->python)
+		census_choose_variables(survey);
+	census_sum_nodes(survey);
+	census_sum_rest(survey, &heap, &scales);
+	scales_clear(&scales);
+	heap_map_clear(&heap);
+	census_describe_contents(survey);
+	return survey;
+}
+
+void census_close(struct survey *survey)
+{
+	tallies_close(&survey->tallies);
+	tree_clear(&survey->tree);
+	graph_close(&survey->graph);
+	census_subject_close(survey->subject);
+	g_free(survey);
+}
+
+static int by_size(const void *left, const void *right, void *tallies)
+{
+	return COMPARE(tally_bytes(tally_at(tallies, *(const u32 *)right)),
+		       tally_bytes(tally_at(tallies, *(const u32 *)left)));
+}
+
+static struct census_owner owner_of(const struct tally *tally, pid_t pid, struct snapshot *out)
+{
+	return (struct census_owner){
+		.pid = pid,
+		.kind = tally->kind,
+		.name = snapshot_string(out, tally->name),
+		.type = snapshot_string(out, tally->type),
+		.items = tally->items,
+		.host_bytes = tally->host_bytes,
+		.device_bytes = tally->device_bytes,
+		.device = MAX(tally->ordinal, UNKNOWN),
+		.contents = snapshot_string(out, tally->contents),
+		.shared_with = snapshot_string(out, tally->shared_with ? tally->shared_with->str : NULL),
+		.retained_bytes = tally->retained_bytes,
+		.retained_device_bytes = tally->retained_device_bytes,
+		.route = tally->route,
+		.is_user = tally->is_user,
+	};
+}
+
+static void add_notes(const struct survey *survey, struct snapshot *out)
+{
+	const struct census_subject *subject = survey->subject;
+
+	if (survey->graph.partial)
+		snapshot_note(out,
+			      "the census of pid %d stopped at its limit of %u objects or %.0f s, so its "
+			      "owners have at least what is shown, and the rest is unexplained",
+			      subject->pid, subject->limits.max_nodes, subject->limits.max_s);
+	if (*subject->unread_python)
+		snapshot_note(out, "the census of pid %d names no variables, since it cannot read CPython %s",
+			      subject->pid, subject->unread_python);
+}
+
+void census_report(struct survey *survey, u32 most_owners, struct snapshot *out)
+{
+	const struct census_subject *subject = survey->subject;
+	g_autoptr(GArray) ranked = array_new(u32);
+	struct census census = {
+		.pid = subject->pid,
+		.objects = survey->graph.nodes->len,
+		.partial = survey->graph.partial,
+	};
+	s64 host_bytes = 0, device_bytes = 0;
+
+	for (u32 i = 0; i < survey->tallies.all->len; i++) {
+		const struct tally *tally = tally_at(&survey->tallies, i);
+
+		host_bytes += tally->host_bytes;
+		device_bytes += tally->device_bytes;
+		if (tally_bytes(tally) >= survey->least_bytes)
+			g_array_append_val(ranked, i);
+	}
+	g_array_sort_with_data(ranked, by_size, &survey->tallies);
+	g_array_set_size(ranked, MIN(ranked->len, most_owners));
+	if (!survey->graph.partial)
+		census_describe_sharing(survey, ranked);
+	/* A busy job's parts are read at different moments, and may come to more than the whole. */
+	census.host_bytes = MAX(subject->resident.total_bytes, host_bytes);
+	census.device_bytes = MAX(cached_total(subject, false), device_bytes);
+	census.unexplained_bytes = census.host_bytes - host_bytes;
+	census.unexplained_device_bytes = census.device_bytes - device_bytes;
+	array_for_each(const u32, index, ranked) {
+		struct census_owner owner = owner_of(tally_at(&survey->tallies, *index), subject->pid, out);
+
+		g_array_append_val(out->owners, owner);
+	}
+	g_array_append_val(out->censuses, census);
+	add_notes(survey, out);
+}

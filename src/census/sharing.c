@@ -1,0 +1,143 @@
+/* Cuts each variable's edge, and follows the edges that come in from elsewhere back to a name. */
+#include "census/sharing.h"
+
+#include "census/retained.h"
+#include "census/variables.h"
+
+#define MAX_SHARERS 4
+/* Sharing is worth a word from this fraction of a variable. */
+#define LEAST_SHARED_FRACTION 0.05
+#define MAX_CLIMB_STEPS 64
+
+/* Another variable, and how much of one tally it leads into. */
+struct sharer {
+	u64 key;
+	u32 tally;
+	u32 other;           /* its tally; or NO_TALLY, and then: */
+	u32 namespace, node; /* the variable's namespace, and its object */
+	double bytes;
+};
+
+static bool is_shared(const struct tally *tally)
+{
+	return tally->retained_bytes != UNKNOWN &&
+	       (double)(tally->retained_bytes + tally->retained_device_bytes) <
+		       (double)tally_bytes(tally) * (1 - LEAST_SHARED_FRACTION);
+}
+
+static void measure(struct survey *survey, const GArray *ranked)
+{
+	struct cut cuts[MAX_CUTS];
+	struct tally *tallies[MAX_CUTS];
+	u32 count = 0;
+
+	array_for_each(const u32, index, ranked) {
+		struct tally *tally = tally_at(&survey->tallies, *index);
+
+		if (tally->node == NO_NODE || count == MAX_CUTS)
+			continue;
+		cuts[count] = (struct cut){.from = survey->tree.parents[tally->node], .to = tally->node};
+		tallies[count++] = tally;
+	}
+	census_try_cuts(&survey->graph, &survey->tree, cuts, count);
+	for (u32 i = 0; i < count; i++) {
+		tallies[i]->retained_bytes = cuts[i].host_bytes;
+		tallies[i]->retained_device_bytes = cuts[i].device_bytes;
+	}
+}
+
+static bool is_inside(const struct tallies *tallies, u32 inner, u32 outer)
+{
+	for (; inner != NO_TALLY; inner = tally_at(tallies, inner)->parent)
+		if (inner == outer)
+			return true;
+	return false;
+}
+
+static void add_sharer(const struct survey *survey, struct table *sharers, u32 from, u32 to, u32 tally)
+{
+	struct sharer found = {.tally = tally, .other = survey->tallies.of_node[from], .namespace = from, .node = to};
+	const struct tally *other = tally_at(&survey->tallies, found.other);
+
+	if (other->kind == OWNER_GARBAGE || is_inside(&survey->tallies, found.other, tally))
+		return;
+	if (other->kind != OWNER_NATIVE && (other->node == NO_NODE || tally_bytes(other) < survey->least_bytes)) {
+		found.other = NO_TALLY;
+		for (u32 steps = 0; tree_is_node(survey->tree.parents[found.namespace]); steps++) {
+			if (steps == MAX_CLIMB_STEPS)
+				return;
+			found.node = found.namespace;
+			found.namespace = survey->tree.parents[found.namespace];
+		}
+	}
+	found.key = hash_mix(hash_mix(tally, found.other), found.other == NO_TALLY ? (u64)found.namespace << 32 | found.node : 0) | 1;
+	struct sharer *entry = table_put(sharers, found.key, NULL);
+
+	found.bytes = entry->bytes + survey->tree.weights[to];
+	*entry = found;
+}
+
+/* An edge into a variable's inner parts shares those with it too. */
+static void find_sharers(const struct survey *survey, struct table *sharers)
+{
+	array_for_each(const u32, from, survey->tree.order) {
+		graph_for_each_edge(edge, &survey->graph, *from) {
+			u32 tally = survey->tallies.of_node[edge->target];
+
+			if (edge->strength == STRENGTH_NONE || tally == NO_TALLY ||
+			    tally == survey->tallies.of_node[*from] || !is_shared(tally_at(&survey->tallies, tally)))
+				continue;
+			/* The namespace may have a second name for it. */
+			if (survey->tree.parents[edge->target] != *from || survey->tree.parents[*from] == PARENT_ROOT)
+				add_sharer(survey, sharers, *from, edge->target, tally);
+		}
+	}
+}
+
+static void add_name(struct tally *tally, const char *name)
+{
+	g_auto(GStrv) known = g_strsplit(tally->shared_with ? tally->shared_with->str : "", LIST_SEPARATOR, -1);
+
+	if (g_strv_length(known) >= MAX_SHARERS || g_str_equal(name, tally->name) ||
+	    g_strv_contains((const char *const *)known, name) || strstr(name, LIST_SEPARATOR))
+		return;
+	if (tally->shared_with)
+		g_string_append_printf(tally->shared_with, LIST_SEPARATOR "%s", name);
+	else
+		tally->shared_with = g_string_new(name);
+}
+
+static void name_sharer(struct survey *survey, const struct sharer *sharer)
+{
+	struct tally *tally = tally_at(&survey->tallies, sharer->tally);
+	g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+
+	if (sharer->other != NO_TALLY)
+		add_name(tally, tally_at(&survey->tallies, sharer->other)->name);
+	array_for_each(const struct namespace, namespace, survey->graph.namespaces)
+		if (sharer->other == NO_TALLY && namespace->node == sharer->namespace)
+			census_name_variables(survey, namespace, sharer->node, names);
+	pointers_for_each(char, name, names)
+		add_name(tally, name);
+}
+
+static int by_bytes(const void *left, const void *right)
+{
+	return COMPARE(((const struct sharer *)right)->bytes, ((const struct sharer *)left)->bytes);
+}
+
+void census_describe_sharing(struct survey *survey, const GArray *ranked)
+{
+	struct table sharers = TABLE_OF(struct sharer);
+	g_autoptr(GArray) large = array_new(struct sharer);
+
+	measure(survey, ranked);
+	find_sharers(survey, &sharers);
+	table_for_each(const struct sharer, sharer, &sharers)
+		if (sharer->bytes >= (double)tally_bytes(tally_at(&survey->tallies, sharer->tally)) * LEAST_SHARED_FRACTION)
+			g_array_append_val(large, *sharer);
+	g_array_sort(large, by_bytes);
+	for (u32 i = 0; i < MIN(large->len, MAX_CUTS * MAX_SHARERS * 4); i++)
+		name_sharer(survey, &g_array_index(large, struct sharer, i));
+	table_clear(&sharers);
+}

@@ -1,0 +1,267 @@
+/*
+ * The live code objects say which files name the variable. Their text says which lines change it.
+ * A container that is only ever reached under another name has no such line.
+ */
+#include "census/statements.h"
+
+#include "census/sources.h"
+#include "runtime/cpython/names.h"
+
+#define MAX_FILES 48
+#define MAX_NAMES 4096
+#define MAX_PATH_CHARACTERS 4096
+#define MAX_LINE_BYTES 1024
+
+/* In these, %1$s is the name with what must come before it, and %2$s is the bare name. */
+#define ITEMS "(?:\\[[^=]*\\]|\\.setdefault\\(.*\\))*"
+#define KEEPS                                                                                      \
+	"%1$s" ITEMS "(?:\\.(?:append|appendleft|add|extend|insert|update|setdefault|put|put_nowait|write)\\(" \
+	"|\\[[^=]*\\]\\s*=(?!=)|\\s*[-+*|]=|\\s*=(?!=).*\\b%2$s\\b)|heappush\\((?:\\w+\\.)*%2$s\\b"
+#define CLEARS                                                                                     \
+	"%1$s" ITEMS "\\.(?:clear|pop|popleft|popitem|remove|discard|cache_clear)\\(|\\bdel\\s.*\\b%2$s\\b" \
+	"|heappop\\((?:\\w+\\.)*%2$s\\b"
+#define REBINDS "%1$s\\s*=(?!=)(?!.*\\b%2$s\\b)"
+#define CALLS "(?<!def )%1$s\\("
+
+struct wanted_name {
+	char *name;
+	const char *before;   /* a pattern for what precedes it */
+	char *function;       /* of which it is a local; or NULL */
+	bool is_attribute;
+};
+
+struct found_statement {
+	char *file, *function, *source;
+	u32 line;
+	double score;
+};
+
+struct name_match {
+	u64 address;
+	bool matches;
+};
+
+struct statement_search {
+	struct survey *survey;
+	const GArray *lines;
+	const struct wanted_name *wanted;
+	struct table matches;
+	bool code_matches;
+};
+
+static void match_name(void *context, const struct python_edge *edge)
+{
+	struct statement_search *search = context;
+	bool added;
+	struct name_match *match = table_put(&search->matches, edge->child, &added);
+
+	if (added) {
+		g_autofree char *name = python_heap_string(search->survey->subject->python, edge->child);
+
+		match->matches = !g_strcmp0(name, search->wanted->name);
+	}
+	search->code_matches |= match->matches;
+}
+
+static bool code_has_name(struct statement_search *search, u64 code)
+{
+	struct python_heap *python = search->survey->subject->python;
+	const struct cpython_layout *layout = python->layout;
+	const u16 fields[] = {layout->code_names, layout->code_variable_names, layout->code_cell_names, layout->code_free_names};
+	struct python_object names;
+
+	search->code_matches = false;
+	for (size_t i = 0; i < G_N_ELEMENTS(fields) && fields[i]; i++)
+		if (python_heap_object_of(python, python_heap_word(python, code + fields[i]), OBJECT_TUPLE, &names))
+			python_visit_items(python, &names, &(struct python_visitor){match_name, search, .oldest = MAX_NAMES});
+	return search->code_matches;
+}
+
+/* A new array of the names of the files, the user's or the libraries', whose live code has the name. */
+static GPtrArray *files_with_name(struct statement_search *search, bool of_user)
+{
+	const struct graph *graph = &search->survey->graph;
+	struct python_heap *python = search->survey->subject->python;
+	GPtrArray *files = g_ptr_array_new_with_free_func(g_free);
+	struct table origins = TABLE_OF(struct name_match);
+
+	for (u32 i = 0; i < graph->nodes->len && files->len < MAX_FILES; i++) {
+		if (graph_label(graph, i)->role != LABEL_CODE)
+			continue;
+		u64 code = node_address(graph_node(graph, i));
+		u64 path = python_heap_word(python, code + python->layout->stack.code_file);
+		bool added;
+		struct name_match *origin = table_put(&origins, path | 1, &added);
+
+		if (added)
+			origin->matches = python_is_user_code(python, code) == of_user;
+		if (!origin->matches || !code_has_name(search, code))
+			continue;
+		g_autofree char *file = cpython_read_string(python->layout, &python->memory, path, MAX_PATH_CHARACTERS);
+
+		if (file && !g_ptr_array_find_with_equal_func(files, file, g_str_equal, NULL))
+			g_ptr_array_add(files, g_steal_pointer(&file));
+	}
+	table_clear(&origins);
+	return files;
+}
+
+static size_t indentation_of(const char *line)
+{
+	return strspn(line, " \t");
+}
+
+/* The function around a line, by indentation, to be freed. Says too whether a loop is around it. */
+static char *function_around(char **lines, u32 index, bool *in_loop)
+{
+	size_t depth = indentation_of(lines[index]);
+
+	*in_loop = false;
+	while (depth && index--) {
+		const char *text = lines[index] + indentation_of(lines[index]);
+
+		if (strchr("#)\r", *text) || indentation_of(lines[index]) >= depth)
+			continue;
+		depth = indentation_of(lines[index]);
+		text += g_str_has_prefix(text, "async ") ? strlen("async ") : 0;
+		*in_loop |= g_str_has_prefix(text, "for ") || g_str_has_prefix(text, "while ");
+		if (g_str_has_prefix(text, "def "))
+			return g_strndup(text + strlen("def "), strcspn(text + strlen("def "), "([ "));
+	}
+	return g_strdup("<module>");
+}
+
+/* A statement in a function that grows is likelier, and more so the nearer it follows that line. */
+static double score_of(const struct statement_search *search, const struct found_statement *found, bool in_loop)
+{
+	double best = 0;
+
+	array_for_each(const struct growing_line, line, search->lines)
+		if (g_str_equal(line->file, found->file) && g_str_equal(line->function, found->function))
+			best = MAX(best, 2 + 1.0 / (1 + (found->line >= line->line ? found->line - line->line : 100 + line->line - found->line)));
+	return 1 + best + (in_loop || !g_str_equal(found->function, "<module>"));
+}
+
+static void found_clear(struct found_statement *found)
+{
+	g_free(found->file);
+	g_free(found->function);
+	g_free(found->source);
+	*found = (struct found_statement){0};
+}
+
+/* With `repeated`, a statement that runs once, to set the variable up, does not count. */
+static void search_text(const struct statement_search *search, const struct source_text *text,
+			const GRegex *pattern, bool repeated, struct found_statement *best)
+{
+	const struct wanted_name *wanted = search->wanted;
+
+	for (u32 i = 0; text->lines[i]; i++) {
+		if (!strstr(text->lines[i], wanted->name))
+			continue;
+		g_autofree char *code = g_strndup(text->lines[i], MIN(strcspn(text->lines[i], "#"), MAX_LINE_BYTES));
+		bool in_loop;
+
+		if (!g_regex_match(pattern, code, 0, NULL))
+			continue;
+		struct found_statement found = {g_strdup(text->name), function_around(text->lines, i, &in_loop),
+						source_text_line(text, i + 1), i + 1, .score = 0};
+		bool runs_once = !in_loop && (g_str_equal(found.function, "<module>") || g_str_equal(found.function, "__init__") ||
+					      !g_strcmp0(found.function, wanted->function));
+
+		found.score = score_of(search, &found, in_loop) + !g_strcmp0(found.function, wanted->function);
+		if (found.score > best->score && !(repeated && runs_once)) {
+			found_clear(best);
+			*best = found;
+		} else {
+			found_clear(&found);
+		}
+	}
+}
+
+static void search_files(const struct statement_search *search, const GPtrArray *files, const char *format,
+			 bool repeated, struct found_statement *best)
+{
+	g_autofree char *name = g_regex_escape_string(search->wanted->name, -1);
+	g_autofree char *whole = g_strconcat(search->wanted->before, name, "\\b", NULL);
+	g_autoptr(GString) text = g_string_new(format);
+
+	g_string_replace(text, "%1$s", whole, 0);
+	g_string_replace(text, "%2$s", name, 0);
+	g_autoptr(GRegex) pattern = g_regex_new(text->str, G_REGEX_RAW, 0, NULL);
+
+	pointers_for_each(char, file, files) {
+		g_auto(SourceText) source = source_text_read(search->survey->subject, file);
+
+		if (pattern)
+			search_text(search, &source, pattern, repeated, best);
+	}
+}
+
+static void keep(struct found_statement *found, struct statement *out, struct snapshot *owner)
+{
+	if (found->file)
+		*out = (struct statement){snapshot_string(owner, found->file), snapshot_string(owner, found->function),
+					  snapshot_string(owner, found->source), found->line};
+	found_clear(found);
+}
+
+/* The last name in a path, and what kind of name it is. */
+static struct wanted_name wanted_in(const char *path)
+{
+	g_autofree char *plain = g_strndup(path, strcspn(path, "["));
+	const char *rest = strrchr(path, ']');
+
+	if (rest && rest[1] == '.') {
+		g_free(plain);
+		plain = g_strconcat("a.b", rest + 1, NULL);
+	}
+	g_auto(GStrv) parts = g_strsplit(plain, ".", -1);
+	u32 count = g_strv_length(parts);
+	bool is_local = count > 2 && parts[count - 2][0] == '<';
+
+	return (struct wanted_name){
+		.name = g_strdup(count ? parts[count - 1] : ""),
+		.before = is_local ? "(?<![\\w.])" : count > 2 ? "(?<!\\w)" : "(?<!\\w)(?<!self\\.)",
+		.function = is_local ? g_strdup(parts[count - 3]) : NULL,
+		.is_attribute = count > 2 && !is_local,
+	};
+}
+
+/* A library's container is filled by a function of the library, which the user's code calls. */
+static void search_through_library(struct statement_search *search, struct found_statement *best)
+{
+	g_autoptr(GPtrArray) libraries = files_with_name(search, false);
+	struct found_statement inner = {0};
+
+	search_files(search, libraries, KEEPS, true, &inner);
+	if (!inner.file)
+		return;
+	struct wanted_name function = {.name = inner.function, .before = "(?<!\\w)"};
+	struct statement_search outer = {search->survey, search->lines, &function, TABLE_OF(struct name_match), false};
+	g_autoptr(GPtrArray) files = files_with_name(&outer, true);
+
+	search_files(&outer, files, CALLS, false, best);
+	table_clear(&outer.matches);
+	found_clear(&inner);
+}
+
+void census_find_statements(struct survey *survey, const GArray *lines, struct holder *holder,
+			    struct snapshot *owner)
+{
+	struct wanted_name wanted = wanted_in(holder->name);
+	struct statement_search search = {survey, lines, &wanted, TABLE_OF(struct name_match), false};
+	g_autoptr(GPtrArray) files = files_with_name(&search, true);
+	struct found_statement best = {0};
+
+	search_files(&search, files, g_strcmp0(holder->type, "lru_cache") ? KEEPS : CALLS, false, &best);
+	if (!best.file && wanted.is_attribute)
+		search_through_library(&search, &best);
+	keep(&best, &holder->kept_at, owner);
+	search_files(&search, files, CLEARS, false, &best);
+	search_files(&search, files, REBINDS, true, &best);
+	keep(&best, &holder->cleared_at, owner);
+	table_clear(&search.matches);
+	g_free(wanted.name);
+	g_free(wanted.function);
+}

@@ -1,0 +1,52 @@
+/* The list of tallies. */
+#include "census/tallies.h"
+
+static void clear_tally(void *data)
+{
+	struct tally *tally = data;
+
+	g_free(tally->name);
+	g_free(tally->contents);
+	if (tally->shared_with)
+		g_string_free(tally->shared_with, TRUE);
+}
+
+struct tallies tallies_open(u32 node_count)
+{
+	struct tallies tallies = {array_new(struct tally), g_new(u32, node_count + 1), 0};
+
+	g_array_set_clear_func(tallies.all, clear_tally);
+	memset(tallies.of_node, 0xff, node_count * sizeof(u32));
+	tallies.interpreter = tallies_add(&tallies, OWNER_INTERPRETER,
+					  g_strdup("code, modules, types and libraries' small objects"));
+	return tallies;
+}
+
+void tallies_close(struct tallies *tallies)
+{
+	g_array_unref(tallies->all);
+	g_free(tallies->of_node);
+}
+
+u32 tallies_add(struct tallies *tallies, enum owner_kind kind, char *name)
+{
+	struct tally tally = {
+		.kind = kind,
+		.node = NO_NODE,
+		.ordinal = UNKNOWN,
+		.items = UNKNOWN,
+		.parent = NO_TALLY,
+		.retained_bytes = UNKNOWN,
+		.retained_device_bytes = UNKNOWN,
+	};
+
+	tally.name = name;
+	g_array_append_val(tallies->all, tally);
+	return tallies->all->len - 1;
+}
+
+void tally_add_device_bytes(struct tally *tally, s32 ordinal, s64 bytes)
+{
+	tally->ordinal = tally->ordinal == UNKNOWN || tally->ordinal == ordinal ? ordinal : MIXED_DEVICES;
+	tally->device_bytes += bytes;
+}

@@ -1,0 +1,58 @@
+/* A *tally* is an owner in the making: the nodes that are given to it, summed. */
+#pragma once
+
+#include "census/tree.h"
+#include "model/snapshot.h"
+
+#define NO_TALLY UINT32_MAX
+#define MIXED_DEVICES (-2)
+
+struct tally {
+	enum owner_kind kind;
+	char *name;
+	u32 node; /* of a variable; else NO_NODE */
+	bool is_user;
+	s64 host_bytes, device_bytes;
+	s32 ordinal; /* of its GPU; UNKNOWN, or MIXED_DEVICES */
+	s64 items;   /* or UNKNOWN */
+	u32 parent;  /* the tally of the variable that this one is inside; or NO_TALLY */
+
+	/* These are filled in for the largest only. */
+	const char *type;
+	char *contents;
+	GString *shared_with;
+	enum route route;
+	s64 retained_bytes, retained_device_bytes;
+};
+
+struct tallies {
+	GArray *all;
+	u32 *of_node;
+	u32 interpreter; /* the tally of all that is too small or too plain to be named */
+};
+
+struct tallies tallies_open(u32 node_count);
+void tallies_close(struct tallies *tallies);
+/* Takes `name` over. */
+u32 tallies_add(struct tallies *tallies, enum owner_kind kind, char *name);
+
+static inline struct tally *tally_at(const struct tallies *tallies, u32 index)
+{
+	return &g_array_index(tallies->all, struct tally, index);
+}
+
+static inline s64 tally_bytes(const struct tally *tally)
+{
+	return tally->host_bytes + tally->device_bytes;
+}
+
+void tally_add_device_bytes(struct tally *tally, s32 ordinal, s64 bytes);
+
+/* Everything that the stages of a census hand on. */
+struct survey {
+	struct census_subject *subject;
+	struct graph graph;
+	struct tree tree;
+	struct tallies tallies;
+	s64 least_bytes; /* that is worth a name of its own */
+};

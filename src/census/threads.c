@@ -1,0 +1,178 @@
+/* Joins the kernel's list of threads with Python's, and compares several looks at them. */
+#include "census/threads.h"
+
+#include "census/sources.h"
+#include "runtime/cpython/names.h"
+#include "runtime/cpython/roots.h"
+#include "symbol/source.h"
+
+#define LOOKS 6
+#define MAX_THREADS 64
+/* Where glibc keeps a thread's id in its control block. It is believed only if /proc agrees. */
+#define GLIBC_THREAD_ID_OFFSET 720
+
+struct task {
+	pid_t thread, inner_thread; /* the second is its id in its own pid namespace */
+	bool has_python;
+};
+
+static char *read_task_file(pid_t pid, pid_t thread, const char *name)
+{
+	g_autofree char *path = g_strdup_printf("task/%d/%s", thread, name);
+	char *text = proc_read_file(pid, path);
+
+	return text ? g_strchomp(text) : NULL;
+}
+
+struct task_list {
+	pid_t pid;
+	GArray *tasks;
+	bool any_runs;
+};
+
+static bool list_task(pid_t thread, void *context)
+{
+	struct task_list *list = context;
+	g_autofree char *status = read_task_file(list->pid, thread, "status");
+	char *ids = status ? strstr(status, "\nNSpid:") : NULL;
+	struct task task = {thread, thread, false};
+
+	list->any_runs |= status && strstr(status, "\nState:\tR");
+	if (ids) {
+		ids[strcspn(ids + 1, "\n") + 1] = 0;
+		task.inner_thread = (pid_t)g_ascii_strtoll(strrchr(ids, '\t') ?: "", NULL, 10);
+	}
+	g_array_append_val(list->tasks, task);
+	return list->tasks->len >= 16 * MAX_THREADS;
+}
+
+/* Equal for two looks if every Python thread is at the same line. */
+static u64 digest_of(struct python_heap *fresh, const GArray *frames)
+{
+	u64 digest = 0;
+
+	array_for_each(const struct python_root_frame, frame, frames) {
+		struct python_place place;
+
+		if (!frame->depth && python_frame_place(fresh, frame->address, &place)) {
+			digest = hash_mix(hash_mix(digest, g_str_hash(place.function)), place.line);
+			python_place_clear(&place);
+		}
+	}
+	return digest;
+}
+
+static struct census_thread describe_task(pid_t pid, pid_t thread, struct snapshot *out)
+{
+	g_autofree char *name = thread ? read_task_file(pid, thread, "comm") : NULL;
+	g_autofree char *wait = thread ? read_task_file(pid, thread, "wchan") : NULL;
+
+	return (struct census_thread){
+		.pid = pid,
+		.tid = thread,
+		.name = snapshot_string(out, name),
+		.waits_in = snapshot_string(out, wait && *wait && *wait != '0' ? wait : NULL),
+	};
+}
+
+static pid_t thread_of(const struct python_heap *fresh, u64 pthread, GArray *tasks)
+{
+	pid_t inner = (pid_t)python_heap_word(fresh, pthread + GLIBC_THREAD_ID_OFFSET);
+
+	array_for_each(struct task, task, tasks) {
+		if (task->inner_thread == inner) {
+			task->has_python = true;
+			return task->thread;
+		}
+	}
+	return 0;
+}
+
+/* The innermost line of the user's own, or else the innermost of all. */
+static void add_python_thread(struct census_subject *subject, struct python_heap *fresh,
+			      const struct python_root_frame *innermost,
+			      const struct python_root_frame *outermost, GArray *tasks,
+			      struct snapshot *out)
+{
+	struct census_thread thread =
+		describe_task(subject->pid, thread_of(fresh, innermost->pthread, tasks), out);
+	const struct python_root_frame *frame = innermost;
+	struct python_place place, inner;
+
+	while (frame > outermost && !python_is_user_code(fresh, python_frame_code(fresh, frame->address)))
+		frame--;
+	if (!python_is_user_code(fresh, python_frame_code(fresh, frame->address)))
+		frame = innermost;
+	if (python_frame_place(fresh, frame->address, &place)) {
+		g_auto(SourceText) text = source_text_read(subject, place.file);
+		bool is_user = source_origin_of_python(place.file) == ORIGIN_USER;
+		g_autofree char *source = is_user ? source_text_line(&text, place.line) : NULL;
+
+		thread.at = (struct statement){snapshot_string(out, text.name), snapshot_string(out, place.function),
+					       snapshot_string(out, source), place.line};
+		python_place_clear(&place);
+	}
+	if (frame != innermost && python_frame_place(fresh, innermost->address, &inner)) {
+		g_autofree char *file = g_path_get_basename(inner.file);
+
+		thread.inside = snapshot_printf(out, "%s (%s:%u)", inner.function, file, inner.line);
+		python_place_clear(&inner);
+	}
+	g_array_append_val(out->threads, thread);
+}
+
+static void add_threads(struct census_subject *subject, struct python_heap *fresh,
+			const GArray *frames, GArray *tasks, struct snapshot *out)
+{
+	const struct python_root_frame *outermost = NULL;
+
+	array_for_each(const struct python_root_frame, frame, frames) {
+		outermost = outermost ?: frame;
+		if (frame->depth)
+			continue;
+		if (out->threads->len < MAX_THREADS)
+			add_python_thread(subject, fresh, frame, outermost, tasks, out);
+		outermost = NULL;
+	}
+	array_for_each(const struct task, task, tasks) {
+		if (task->has_python || out->threads->len >= MAX_THREADS)
+			continue;
+		struct census_thread thread = describe_task(subject->pid, task->thread, out);
+
+		g_array_append_val(out->threads, thread);
+	}
+}
+
+/* A Python thread that spins in native code stands still too, as in a collective that hangs. */
+bool census_watch_threads(struct census_subject *subject, double seconds, struct snapshot *out)
+{
+	g_autoptr(GArray) tasks = array_new(struct task);
+	g_autoptr(GArray) frames = array_new(struct python_root_frame);
+	struct task_list list = {subject->pid, tasks, false};
+	struct python_heap fresh =
+		python_heap_open(&subject->layout, subject->python ? subject->python->runtime_address : 0,
+				 subject->direct, subject->direct);
+	bool has_moved = false;
+	u64 digest = 0;
+
+	for (u32 look = 0; look < LOOKS && !has_moved; look++) {
+		g_usleep(look ? (gulong)(seconds * G_USEC_PER_SEC / (LOOKS - 1)) : 0);
+		if (subject->python) {
+			g_array_unref(frames);
+			frames = python_root_frames(&fresh, 1);
+			u64 now = digest_of(&fresh, frames);
+
+			has_moved = look && now != digest;
+			digest = now;
+		}
+		if (!look || !subject->python) {
+			g_array_set_size(tasks, 0);
+			proc_find_thread(subject->pid, list_task, &list);
+			has_moved |= !subject->python && list.any_runs;
+		}
+	}
+	if (!has_moved)
+		add_threads(subject, &fresh, frames, tasks, out);
+	python_heap_close(&fresh);
+	return !has_moved;
+}

@@ -1,0 +1,257 @@
+/* Starts at each large variable, and goes into it for as long as one named part stands out. */
+#include "census/variables.h"
+
+#include "runtime/cpython/names.h"
+
+#define MAX_DEPTH 8
+#define MAX_VARIABLES (1 << 20)
+#define MAX_ATTRIBUTES 1024
+#define MAX_TALLIES 4096
+/* An attribute is in a dict, and a closure's variable in a cell in a tuple. */
+#define MAX_HIDDEN_STEPS 3
+/* An attribute stands out with this fraction of its object, and an item with this of a short list. */
+#define ATTRIBUTE_FRACTION 0.1
+#define ITEM_FRACTION 0.8
+#define MAX_SHORT_LENGTH 16
+/* A library has many variables, and few are of interest. */
+#define LIBRARY_TIMES 8
+
+struct descent {
+	struct survey *survey;
+	GString *name;
+	bool is_user;
+	u32 depth;
+	const struct python_type *types[MAX_DEPTH];
+};
+
+struct named_child {
+	struct python_edge edge;
+	u32 node;
+};
+
+struct child_list {
+	const struct survey *survey;
+	u32 parent;
+	double least_bytes;
+	GArray *children;
+};
+
+static void list_child(void *context, const struct python_edge *edge)
+{
+	struct child_list *list = context;
+	const struct survey *survey = list->survey;
+	struct named_child child = {*edge, graph_find_object(&survey->graph, edge->child)};
+
+	if (child.node != NO_NODE && survey->tree.weights[child.node] >= list->least_bytes &&
+	    edge->kind <= EDGE_VALUE && tree_is_below(&survey->tree, child.node, list->parent, MAX_HIDDEN_STEPS))
+		g_array_append_val(list->children, child);
+}
+
+static bool is_private(const struct descent *descent, gsize step_start)
+{
+	return g_str_has_prefix(descent->name->str + step_start, "._");
+}
+
+static bool is_users_class(struct python_heap *python, u64 object)
+{
+	u64 type = python_heap_word(python, object + PYTHON_OBJECT_TYPE);
+	g_autofree char *module = python_heap_string(
+		python, python_find_global(python, type, "__module__", PYTHON_FIRST_GLOBALS));
+
+	return module && python_is_user_module(python, python_find_module(python, module));
+}
+
+static bool descend(struct descent *descent, u32 node, bool may_stop);
+
+static bool descend_to_child(struct descent *descent, const struct python_object *object,
+			     const struct named_child *child)
+{
+	struct python_heap *python = descent->survey->subject->python;
+	bool is_item = child->edge.kind >= EDGE_INDEX, may_stop = true, found = false;
+	gsize length = descent->name->len;
+	struct python_object item;
+
+	if (is_item)
+		may_stop = python_heap_object(python, child->edge.child, &item) &&
+			   python_length(python, &item) > MAX_SHORT_LENGTH && object->type->kind != OBJECT_TUPLE;
+	/* Nobody can delete the field of a C type, or should a library's private attribute. */
+	if (python_append_edge(python, &child->edge, descent->name) &&
+	    (child->edge.kind != EDGE_MEMBER || object->type->kind == OBJECT_INSTANCE) &&
+	    !g_str_has_suffix(descent->name->str, ">]") &&
+	    (!is_private(descent, length) || object->type->kind == OBJECT_TYPE ||
+	     is_users_class(python, object->address)))
+		found = descend(descent, child->node, may_stop);
+	g_string_truncate(descent->name, length);
+	return found;
+}
+
+static bool descend_to_children(struct descent *descent, u32 node, const struct python_object *object)
+{
+	struct survey *survey = descent->survey;
+	struct python_heap *python = survey->subject->python;
+	bool is_container = object->type->kind >= OBJECT_TUPLE, found = false;
+	g_autoptr(GArray) children = array_new(struct named_child);
+	struct child_list list = {survey, node,
+				  MAX(survey->tree.weights[node] * (is_container ? ITEM_FRACTION : ATTRIBUTE_FRACTION),
+				      (double)survey->least_bytes),
+				  children};
+
+	if (is_container && (object->type->kind == OBJECT_LRU_CACHE || object->size > MAX_SHORT_LENGTH))
+		return false;
+	python_visit_object(python, object, &(struct python_visitor){list_child, &list, .oldest = MAX_ATTRIBUTES});
+	array_for_each(const struct named_child, child, children)
+		found |= descend_to_child(descent, object, child);
+	return found;
+}
+
+/* A chain or a tree of objects of one class is one thing. */
+static bool is_link_of_chain(const struct descent *descent, const struct python_type *type)
+{
+	for (u32 i = 0; i < descent->depth; i++)
+		if (descent->types[i] == type && type->kind < OBJECT_TUPLE)
+			return true;
+	return false;
+}
+
+/* Returns whether it made a tally, there or further in. */
+static bool descend(struct descent *descent, u32 node, bool may_stop)
+{
+	struct survey *survey = descent->survey;
+	struct python_heap *python = survey->subject->python;
+	struct python_object object;
+	bool found = false;
+
+	if (survey->tallies.of_node[node] != NO_TALLY || survey->tallies.all->len >= MAX_TALLIES ||
+	    !python_heap_object(python, node_address(graph_node(&survey->graph, node)), &object) ||
+	    object.type != graph_label(&survey->graph, node)->type || is_link_of_chain(descent, object.type))
+		return false;
+	if (descent->depth < MAX_DEPTH) {
+		descent->types[descent->depth++] = object.type;
+		found = descend_to_children(descent, node, &object);
+		descent->depth--;
+	}
+	if (!may_stop || object.type->kind == OBJECT_TYPE || object.type->kind == OBJECT_FUNCTION)
+		return found;
+	u32 index = tallies_add(&survey->tallies, OWNER_VARIABLE, g_strdup(descent->name->str));
+	struct tally *tally = tally_at(&survey->tallies, index);
+
+	tally->node = node;
+	tally->is_user = descent->is_user;
+	tally->type = graph_label(&survey->graph, node)->name;
+	tally->items = object.type->kind == OBJECT_TUPLE ? (s64)object.size : python_length(python, &object);
+	survey->tallies.of_node[node] = index;
+	return true;
+}
+
+static void visit_namespace(struct python_heap *python, const struct namespace *namespace,
+			    const struct python_visitor *visitor)
+{
+	if (namespace->is_frame)
+		python_visit_frame(python, namespace->address, visitor);
+	else
+		python_visit_dict(python, namespace->address, EDGE_ATTRIBUTE, visitor);
+}
+
+static GString *name_namespace(struct python_heap *python, const struct namespace *namespace)
+{
+	GString *name = g_string_new(NULL);
+
+	if (namespace->is_frame)
+		python_append_function(python, namespace->address, name);
+	else
+		python_append_module(python, namespace->address, name);
+	return name;
+}
+
+struct named_variable {
+	char *name;
+	u32 node;
+};
+
+/* Of several names for one object the plainest comes first: `Out` before `_oh`, `x` before `_`. */
+static int by_plainness(const void *left, const void *right)
+{
+	const char *a = strrchr(((const struct named_variable *)left)->name, '.') ?: ".";
+	const char *b = strrchr(((const struct named_variable *)right)->name, '.') ?: ".";
+
+	return COMPARE(a[1] == '_', b[1] == '_');
+}
+
+static void choose_in(struct survey *survey, const struct namespace *namespace)
+{
+	struct python_heap *python = survey->subject->python;
+	g_autoptr(GArray) children = array_new(struct named_child);
+	g_autoptr(GArray) variables = array_new(struct named_variable);
+	struct child_list list = {survey, namespace->node,
+				  (double)survey->least_bytes * (namespace->is_user ? 1 : LIBRARY_TIMES), children};
+
+	if (survey->tree.weights[namespace->node] < list.least_bytes)
+		return;
+	visit_namespace(python, namespace, &(struct python_visitor){list_child, &list, .oldest = MAX_VARIABLES});
+	g_autoptr(GString) prefix = name_namespace(python, namespace);
+
+	array_for_each(const struct named_child, child, children) {
+		GString *name = g_string_new(prefix->str);
+		bool is_named = prefix->len && python_append_edge(python, &child->edge, name);
+		struct named_variable variable = {g_string_free(name, !is_named), child->node};
+
+		if (is_named)
+			g_array_append_val(variables, variable);
+	}
+	g_array_sort(variables, by_plainness);
+	array_for_each(const struct named_variable, variable, variables) {
+		g_autoptr(GString) name = g_string_new(variable->name);
+		struct descent descent = {survey, name, namespace->is_user, .depth = 0};
+
+		/* A variable's own object may be below another of the same namespace. */
+		if (tree_is_below(&survey->tree, variable->node, namespace->node, namespace->is_frame ? 2 : 1))
+			descend(&descent, variable->node, true);
+		g_free(variable->name);
+	}
+	if (!namespace->is_user || !prefix->len)
+		return;
+	u32 rest = tallies_add(&survey->tallies, OWNER_VARIABLE,
+			       g_strconcat(prefix->str, namespace->is_frame ? ".<locals>" : "", ".*", NULL));
+
+	tally_at(&survey->tallies, rest)->is_user = true;
+	tally_at(&survey->tallies, rest)->contents = g_strdup("its smaller variables together");
+	survey->tallies.of_node[namespace->node] = rest;
+}
+
+void census_choose_variables(struct survey *survey)
+{
+	for (int is_user = 1; is_user >= 0; is_user--)
+		array_for_each(const struct namespace, namespace, survey->graph.namespaces)
+			if (namespace->is_user == is_user)
+				choose_in(survey, namespace);
+}
+
+struct name_search {
+	struct survey *survey;
+	const char *prefix;
+	u64 address;
+	GPtrArray *names;
+};
+
+static void name_if_wanted(void *context, const struct python_edge *edge)
+{
+	const struct name_search *search = context;
+
+	if (edge->child != search->address)
+		return;
+	g_autoptr(GString) name = g_string_new(search->prefix);
+
+	if (python_append_edge(search->survey->subject->python, edge, name) &&
+	    !g_str_has_suffix(name->str, "._oh"))
+		g_ptr_array_add(search->names, g_strdup(name->str));
+}
+
+void census_name_variables(struct survey *survey, const struct namespace *namespace, u32 node,
+			   GPtrArray *names)
+{
+	struct python_heap *python = survey->subject->python;
+	g_autoptr(GString) prefix = name_namespace(python, namespace);
+	struct name_search search = {survey, prefix->str, node_address(graph_node(&survey->graph, node)), names};
+
+	visit_namespace(python, namespace, &(struct python_visitor){name_if_wanted, &search, .oldest = MAX_VARIABLES});
+}

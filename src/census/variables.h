@@ -1,0 +1,11 @@
+/* Chooses the paths that a person would delete: neither their roots nor their leaves. */
+#pragma once
+
+#include "census/tallies.h"
+
+/* Adds a tally for each, and marks its first node in `of_node`. */
+void census_choose_variables(struct survey *survey);
+
+/* Adds to `names` each variable of a namespace that refers to `node`, to be freed. */
+void census_name_variables(struct survey *survey, const struct namespace *namespace, u32 node,
+			   GPtrArray *names);

@@ -1,0 +1,23 @@
+/* The `census` command: one report of what holds the memory of each process now. It needs no BPF. */
+#include <malloc.h>
+
+#include "cli/commands.h"
+#include "cli/presenter.h"
+#include "collect/census_once.h"
+
+enum exit_code command_census(const struct options *options)
+{
+	struct selector *selector = NULL;
+	struct presenter *presenter = NULL;
+	g_autoptr(Snapshot) snapshot = NULL;
+
+	/* The graph's arrays grow by doubling, which mremap() does without a second copy. */
+	mallopt(M_MMAP_THRESHOLD, MIB);
+	int error = selector_open(&options->target, &selector) ?: presenter_open(options, &presenter)
+			    ?: census_once(&options->target, selector, &snapshot)
+			    ?: presenter_show(presenter, snapshot);
+	int close_error = presenter_close(presenter);
+
+	g_clear_pointer(&selector, selector_close);
+	return exit_code_of(error ?: close_error);
+}

@@ -1,0 +1,167 @@
+/* Takes the censuses one after the other, the largest process first, and adds what NVML says. */
+#include "collect/census_once.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "census/census.h"
+#include "census/threads.h"
+#include "collect/cuda/devices.h"
+#include "model/censuses.h"
+#include "model/fields.h"
+#include "model/frameworks.h"
+#include "target/cgroups.h"
+
+#define MAX_NODES (16 << 20)
+#define MAX_S 60
+#define MAX_PROCESSES 64
+#define MAX_OWNERS 1000
+#define THREADS_S 0.3
+
+struct census_round {
+	struct snapshot *snapshot;
+	struct nvml *nvml;
+	u64 start_ns;
+};
+
+static bool has_gpu_driver(pid_t pid)
+{
+	g_autofree char *maps = proc_read_file(proc_live_thread(pid), "maps");
+
+	return maps && strstr(maps, "/" GPU_DRIVER_LIBRARY);
+}
+
+/* A forked child has a copy of its parent's allocator, and none of its memory. */
+static bool owns_gpu_memory(struct gpu_devices *devices)
+{
+	struct proc_identity identity;
+
+	return has_gpu_driver(devices->pid) && !proc_read_identity(devices->pid, &identity) &&
+	       (!identity.has_only_forked || gpu_next_use(devices, nvml_read(devices->nvml, false), NULL));
+}
+
+static void add_account(struct gpu_devices *devices, const struct census_cache *cache, struct snapshot *out)
+{
+	const struct nvml_reading *reading = nvml_read(devices->nvml, false);
+	struct gpu_account account;
+
+	shape_reset(&gpu_account_shape, &account);
+	account.pid = devices->pid;
+	account.device = gpu_device_at(devices, cache->ordinal);
+	account.allocator = frameworks[FRAMEWORK_PYTORCH].allocator;
+	account.tensor_bytes = cache->counters.allocated_bytes;
+	account.cached_bytes = cache->counters.reserved_bytes - cache->counters.allocated_bytes;
+	for (const struct nvml_use *use = NULL; (use = gpu_next_use(devices, reading, use));) {
+		if (gpu_unit_of(reading, use)->device != account.device || use->bytes < cache->counters.reserved_bytes)
+			continue;
+		account.nvml_bytes = use->bytes;
+		account.rest_bytes = use->bytes - cache->counters.reserved_bytes;
+	}
+	g_array_append_val(out->gpu_accounts, account);
+}
+
+static s32 device_at(void *devices, G_GNUC_UNUSED pid_t pid, s32 ordinal)
+{
+	return gpu_device_at(devices, ordinal);
+}
+
+static int take_one(const struct census_round *round, struct process *process)
+{
+	g_autoptr(Snapshot) taken = snapshot_new();
+	struct census_subject *subject;
+	struct gpu_devices devices;
+
+	gpu_devices_open(&devices, round->nvml, process->pid);
+	int error = census_subject_open(process->pid, owns_gpu_memory(&devices),
+					(struct census_limits){MAX_NODES, MAX_S, NULL}, &subject);
+
+	if (error)
+		return error;
+	struct survey *survey = census_take(subject);
+
+	census_report(survey, MAX_OWNERS, taken);
+	struct census *census = &g_array_index(taken->censuses, struct census, 0);
+
+	census->elapsed_s = (double)(monotonic_ns() - round->start_ns) / NS_PER_S;
+	census->still_s = census_watch_threads(subject, THREADS_S, taken) ? THREADS_S : 0;
+	process->resident_bytes = census->host_bytes;
+	if (subject->python)
+		process->python = snapshot_printf(round->snapshot, "3.%u", subject->layout.stack.minor);
+	if (subject->caches)
+		array_for_each(const struct census_cache, cache, subject->caches)
+			add_account(&devices, cache, round->snapshot);
+	/* What was read of a process that has ended meanwhile is only a part of it. */
+	error = census_subject_is_alive(subject) ? 0 : -ESRCH;
+	census_close(survey);
+	if (!error)
+		censuses_copy(taken, round->snapshot, device_at, &devices);
+	return error;
+}
+
+static int by_rss(const void *left, const void *right)
+{
+	return COMPARE((*(struct process *const *)right)->rss_bytes, (*(struct process *const *)left)->rss_bytes);
+}
+
+static void list_processes(struct selector *selector, struct snapshot *snapshot)
+{
+	g_autoptr(GArray) pids = selector_members(selector);
+	struct cgroups *cgroups = cgroups_open();
+
+	array_for_each(const pid_t, pid, pids) {
+		struct proc_status status;
+		struct process process;
+
+		if (proc_read_status(*pid, &status))
+			continue;
+		g_autofree char *cgroup = cgroups_path_of(cgroups, *pid);
+
+		shape_reset(&process_shape, &process);
+		process.pid = *pid;
+		process.parent_pid = status.parent_pid;
+		process.comm = snapshot_string(snapshot, status.comm);
+		process.cgroup = snapshot_string(snapshot, cgroup);
+		process.rss_bytes = status.rss_bytes;
+		g_array_append_val(snapshot->processes, process);
+	}
+	cgroups_describe(cgroups, snapshot);
+	cgroups_close(cgroups);
+}
+
+static const char *explain(int error)
+{
+	if (error == -EACCES || error == -EPERM)
+		return "its memory may not be read; run with sudo";
+	return error == -ESRCH ? "it has ended" : g_strerror(-error);
+}
+
+int census_once(const struct target_options *target, struct selector *selector,
+		struct snapshot **out)
+{
+	g_autoptr(Snapshot) snapshot = snapshot_new();
+	g_autoptr(GPtrArray) by_size = g_ptr_array_new();
+	struct census_round round = {snapshot, nvml_open(NVML_LIBRARY), monotonic_ns()};
+	int error = -ESRCH;
+
+	snapshot->by_container = target->kind != TARGET_PID;
+	snapshot->is_census = true;
+	list_processes(selector, snapshot);
+	array_for_each(struct process, process, snapshot->processes)
+		g_ptr_array_add(by_size, process);
+	g_ptr_array_sort(by_size, by_rss);
+	for (u32 i = 0; i < MIN(by_size->len, MAX_PROCESSES); i++) {
+		struct process *process = by_size->pdata[i];
+
+		if ((error = take_one(&round, process)))
+			snapshot_note(snapshot, "pid %d has no census: %s", process->pid, explain(error));
+	}
+	nvml_close(round.nvml);
+	if (by_size->len > MAX_PROCESSES)
+		snapshot_note(snapshot, "only the %d largest of %u processes have a census", MAX_PROCESSES, by_size->len);
+	if (!snapshot->censuses->len)
+		return log_error(error, "%s", by_size->len ? (char *)snapshot->notes->pdata[0] : "the target has no process");
+	censuses_sort(snapshot);
+	snapshot->unix_time_ms = g_get_real_time() / 1000;
+	snapshot->elapsed_s = (double)(monotonic_ns() - round.start_ns) / NS_PER_S;
+	*out = g_steal_pointer(&snapshot);
+	return 0;
+}

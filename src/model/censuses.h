@@ -1,0 +1,38 @@
+/* The censuses of a snapshot, and the owners that go with each. */
+#pragma once
+
+#include "model/snapshot.h"
+
+/* NULL if that process has had none. */
+const struct census *censuses_find(const struct snapshot *snapshot, pid_t pid);
+/* The largest first. */
+void censuses_sort(struct snapshot *snapshot);
+
+/* From a process's own number for a GPU to the machine's. */
+typedef s32 device_translator(void *context, pid_t pid, s32 ordinal);
+
+/* Copies censuses, owners, threads and notes. */
+void censuses_copy(const struct snapshot *from, struct snapshot *to, device_translator *translate,
+		   void *context);
+
+struct owner_listing {
+	GPtrArray *owners; /* const struct census_owner *, the largest first */
+	s64 other_bytes, other_device_bytes; /* of the owners that are not among them */
+};
+
+/* At most `top` of a census's owners, or all for 0. With `on_device`, those with bytes on a GPU. */
+struct owner_listing censuses_list(const struct snapshot *snapshot, const struct census *census,
+				   u32 top, bool on_device);
+void owner_listing_clear(struct owner_listing *listing);
+
+typedef struct owner_listing OwnerListing;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(OwnerListing, owner_listing_clear)
+
+#define MAX_INCIDENT_OWNERS 5
+/* The largest owners of what an oom_kill or a gpu_oom ran out of; none for another finding. */
+struct owner_listing censuses_list_for(const struct snapshot *snapshot, const struct finding *finding);
+
+static inline s64 owner_bytes(const struct census_owner *owner)
+{
+	return owner->host_bytes + owner->device_bytes;
+}

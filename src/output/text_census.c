@@ -1,0 +1,150 @@
+/* The text report's censuses: each process's owners, and where its threads stand. */
+#include "base/text.h"
+#include "model/censuses.h"
+#include "output/describe.h"
+#include "output/text_parts.h"
+
+#define SIZE_COLUMNS 10
+/* Among live findings a census is background, so it gets few rows and only for the largest. */
+#define LIVE_OWNERS 5
+#define LIVE_CENSUSES 3
+#define THREADS_SHOWN 12
+
+static void write_sizes(struct screen *screen, s64 host_bytes, s64 device_bytes, bool has_gpu)
+{
+	screen_printf(screen, "%*s", SIZE_COLUMNS, host_bytes > 0 ? format_size(host_bytes).text : "");
+	if (has_gpu)
+		screen_printf(screen, "%*s", SIZE_COLUMNS, device_bytes > 0 ? format_size(device_bytes).text : "");
+	screen_printf(screen, "  ");
+}
+
+void text_owner(struct screen *screen, const struct census_owner *owner)
+{
+	if (owner->kind == OWNER_VARIABLE)
+		screen_styled(screen, STYLE_BOLD, "`%s`", owner->name);
+	else
+		screen_printf(screen, "%s: %s", owner_kind_names[owner->kind], owner->name);
+	if (owner->kind == OWNER_VARIABLE && owner->type)
+		screen_printf(screen, " (%s", owner->type);
+	if (owner->kind == OWNER_VARIABLE && owner->type && owner->items != UNKNOWN)
+		screen_printf(screen, " of %" PRId64, owner->items);
+	if (owner->kind == OWNER_VARIABLE && owner->type)
+		screen_printf(screen, ")");
+	if (owner->contents)
+		screen_printf(screen, ": %s", owner->contents);
+}
+
+static void write_sharing(struct screen *screen, const struct census_owner *owner)
+{
+	g_auto(GStrv) names = g_strsplit(owner->shared_with, LIST_SEPARATOR, -1);
+	g_autofree char *joined = g_strjoinv("`, `", names);
+
+	screen_styled(screen, STYLE_DIM, ". Shared with `%s`", joined);
+	if (owner->retained_bytes != UNKNOWN)
+		screen_styled(screen, STYLE_DIM, ", so deleting it frees %s",
+			      format_size(owner->retained_bytes + owner->retained_device_bytes).text);
+}
+
+static void write_heading(struct text_report *report, const struct census *census)
+{
+	struct screen *screen = &report->screen;
+
+	screen_style(screen, STYLE_BOLD);
+	describe_process(screen->line, report->snapshot, census->pid);
+	screen_printf(screen, " holds %s", format_size(census->host_bytes).text);
+	if (census->device_bytes)
+		screen_printf(screen, " on the host, and PyTorch %s on GPUs", format_size(census->device_bytes).text);
+	screen_style(screen, STYLE_DIM);
+	if (!report->snapshot->is_census)
+		screen_printf(screen, ", by a census %s ago",
+			      format_duration(MAX(report->snapshot->elapsed_s - census->elapsed_s, 0)).text);
+	screen_printf(screen, "%s:", census->partial ? " (partial)" : "");
+	screen_wrap(screen, 2);
+	if (census->device_bytes) {
+		screen_styled(screen, STYLE_DIM, "%*s%*s", SIZE_COLUMNS, "host", SIZE_COLUMNS, "GPU");
+		screen_end(screen);
+	}
+}
+
+static void write_owners(struct text_report *report, const struct census *census, u32 top)
+{
+	g_auto(OwnerListing) listing = censuses_list(report->snapshot, census, top, false);
+	struct screen *screen = &report->screen;
+	bool has_gpu = census->device_bytes;
+
+	pointers_for_each(const struct census_owner, owner, listing.owners) {
+		write_sizes(screen, owner->host_bytes, owner->device_bytes, has_gpu);
+		text_owner(screen, owner);
+		if (owner->device != UNKNOWN && report->snapshot->gpu_accounts->len > 1)
+			screen_printf(screen, ", on GPU %d", owner->device);
+		if (owner->shared_with)
+			write_sharing(screen, owner);
+		screen_wrap(screen, SIZE_COLUMNS * (1 + has_gpu) + 4);
+	}
+	screen_style(screen, STYLE_DIM);
+	write_sizes(screen, listing.other_bytes, listing.other_device_bytes, has_gpu);
+	screen_printf(screen, "smaller owners");
+	screen_end(screen);
+	screen_style(screen, STYLE_DIM);
+	write_sizes(screen, MAX(census->unexplained_bytes, 1), census->unexplained_device_bytes, has_gpu);
+	screen_printf(screen, "unexplained");
+	screen_end(screen);
+}
+
+void text_statement(struct screen *screen, const struct statement *at, u32 indent)
+{
+	screen_style(screen, STYLE_PLACE);
+	describe_frame(screen->line,
+		       &(struct frame){.kind = FRAME_PYTHON, .function = at->function, .file = at->file, .line = at->line},
+		       screen->options);
+	screen_wrap(screen, indent);
+	text_source(screen, &(struct frame){.source = at->source}, indent);
+}
+
+static void write_threads(struct text_report *report, const struct census *census)
+{
+	struct screen *screen = &report->screen;
+	u32 count = 0;
+
+	screen_printf(screen, "No thread moved in %s:", format_duration(census->still_s).text);
+	screen_end(screen);
+	array_for_each(const struct census_thread, thread, report->snapshot->threads) {
+		/* A Python job's other threads are pools that wait for work. */
+		if (thread->pid != census->pid || (count && !thread->at.file && snapshot_process(report->snapshot, census->pid) &&
+						   snapshot_process(report->snapshot, census->pid)->python) ||
+		    count++ >= THREADS_SHOWN)
+			continue;
+		screen_printf(screen, "  %s", thread->name ?: "a thread");
+		if (thread->tid)
+			screen_printf(screen, " (%d)", thread->tid);
+		if (thread->inside || thread->waits_in)
+			screen_printf(screen, " waits in %s", thread->inside ?: thread->waits_in);
+		if (!thread->at.file) {
+			screen_end(screen);
+			continue;
+		}
+		screen_printf(screen, " at ");
+		text_statement(screen, &thread->at, 4);
+	}
+}
+
+void text_censuses(struct text_report *report)
+{
+	const struct snapshot *snapshot = report->snapshot;
+	u32 top = report->options->top, shown = 0;
+
+	if (!snapshot->is_census && top)
+		top = MIN(MIN(top, report->options->verbose ? top : LIVE_OWNERS), report->detail->rows);
+	array_for_each(const struct census, census, snapshot->censuses) {
+		if (!snapshot->is_census && (!census->is_large || !report->detail->spaced ||
+					     shown++ >= MIN(LIVE_CENSUSES, report->detail->findings)))
+			continue;
+		text_gap(report);
+		write_heading(report, census);
+		write_owners(report, census, top);
+		if (snapshot->is_census && census->still_s > 0 && census == (const void *)snapshot->censuses->data) {
+			text_gap(report);
+			write_threads(report, census);
+		}
+	}
+}
