@@ -66,7 +66,8 @@ void blocks_handle(const struct equipment *equipment, struct watched *process,
 	else
 		watched_tell(process, (struct fact){FACT_BLOCK_FREED,
 						    .block = {source, event->key.address,
-							      .is_moving = event->event.flags & FLAG_MOVING}});
+							      .is_moving = event->event.flags &
+									   FLAG_MOVING}});
 }
 
 void blocks_release(const struct watched *process, enum source source)

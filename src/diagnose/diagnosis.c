@@ -149,6 +149,20 @@ static bool awaits_a_device(const struct groups *groups, const GArray *causes,
 	return awaits;
 }
 
+/* Nor is there one while host memory has begun to rise, too lately for a verdict. */
+static bool awaits_the_host(const struct groups *groups, const struct snapshot *snapshot)
+{
+	array_for_each(const struct process, process, snapshot->processes) {
+		const struct subject *subject = groups_subject(groups, process->pid);
+
+		if (subject && !process->exited &&
+		    history_recent_rise(&subject->unshared.history, LEVEL_S) * FIRST_VERDICT_S >=
+			    LEAST_TOTAL_RISE_BYTES)
+			return true;
+	}
+	return false;
+}
+
 /* The order: what has happened, what grows, where that leads, and what is merely large. */
 static void conclude(struct diagnosis *diagnosis, struct snapshot *snapshot)
 {
@@ -171,7 +185,8 @@ static void conclude(struct diagnosis *diagnosis, struct snapshot *snapshot)
 			findings_add_holder_evidence(snapshot, process);
 	snapshot->still_watching =
 		awaits_a_device(groups, causes, snapshot) ||
-		(!growing && groups->now_s - diagnosis->began_s < FIRST_VERDICT_S);
+		(!growing && (groups->now_s - diagnosis->began_s < FIRST_VERDICT_S ||
+			      awaits_the_host(groups, snapshot)));
 }
 
 void diagnosis_step(struct diagnosis *diagnosis, struct snapshot *sample)

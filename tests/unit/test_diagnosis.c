@@ -12,6 +12,22 @@ static void tensor_leak(struct stage *stage, double time_s)
 	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 7, RATE * time_s);
 }
 
+static void late_leak(struct stage *stage, double time_s)
+{
+	tensor_leak(stage, MAX(time_s - 8, 0));
+}
+
+TEST(a_leak_that_starts_after_attach_gets_no_all_clear_on_the_way)
+{
+	struct stage *stage = *state;
+
+	for (int second = 1; second < 22; second++) {
+		play(stage, late_leak, second);
+		assert_true(stage->now->still_watching || stage->now->findings->len);
+	}
+	assert_finding(play(stage, late_leak, 22), FINDING_LEAK, LAYER_TENSOR, 7);
+}
+
 TEST(one_leak_in_four_layers_is_one_finding)
 {
 	struct stage *stage = *state;
@@ -352,6 +368,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		STAGED(one_leak_in_four_layers_is_one_finding),
+		STAGED(a_leak_that_starts_after_attach_gets_no_all_clear_on_the_way),
 		STAGED(the_allocator_beats_first_touch_even_if_it_began_later),
 		STAGED(survivors_of_windows_never_measure),
 		STAGED(survivors_at_the_same_rate_beat_first_touch),

@@ -9,7 +9,8 @@ static u32 generation_of(struct world *world, enum layer layer)
 static void change(struct world *world, enum source source, u32 generation, bool windowed)
 {
 	tell(world, world->members,
-	     (struct fact){FACT_SOURCE_CHANGED, .source = {source, generation, .windowed = windowed}});
+	     (struct fact){FACT_SOURCE_CHANGED,
+			   .source = {source, generation, .windowed = windowed}});
 }
 
 TEST(windowing_cpu_tensors_restarts_the_layer_that_they_share_with_gpu_tensors)

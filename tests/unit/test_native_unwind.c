@@ -74,7 +74,8 @@ static FRAME void save_stack(void)
 	pthread_attr_destroy(&attributes);
 	__asm__ volatile("lea 0(%%rip), %%rax; mov %%rax, %0; mov %%rsp, %1; mov %%rbp, %2;"
 			 "mov %%rbx, %3"
-			 : "=m"(stored.pc), "=m"(stored.sp), "=m"(stored.bp), "=m"(stored.bx)::"rax");
+			 : "=m"(stored.pc), "=m"(stored.sp), "=m"(stored.bp),
+			   "=m"(stored.bx)::"rax");
 	stored.size_bytes = MIN((uintptr_t)low + size - stored.sp, sizeof(stored.words));
 	stored.hidden_at = 0;
 	for (u64 i = 0; i < stored.size_bytes / sizeof(u64); i++)
@@ -86,8 +87,11 @@ static FRAME void save_stack(void)
 
 static struct unwound unwind(void)
 {
-	struct native_cursor cursor = {
-		.pc = stored.pc, .sp = stored.sp, .bp = {.value = stored.bp}, .bx = {.value = stored.bx}, .image = 1};
+	struct native_cursor cursor = {.pc = stored.pc,
+				       .sp = stored.sp,
+				       .bp = {.value = stored.bp},
+				       .bx = {.value = stored.bx},
+				       .image = 1};
 	struct unwound result = {.last_step = STEP_MORE};
 
 	while (result.last_step == STEP_MORE && result.depth < MOST_FRAMES) {
@@ -208,7 +212,8 @@ TEST(every_kind_of_frame_unwinds_as_libgcc_has_it)
 TEST(a_return_probes_trampoline_is_seen_through)
 {
 	save_random_stack(2, 0);
-	u64 at = unwind().sps[2] - sizeof(u64), *word = &stored.words[(at - stored.sp) / sizeof(u64)];
+	u64 at = unwind().sps[2] - sizeof(u64),
+	    *word = &stored.words[(at - stored.sp) / sizeof(u64)];
 
 	stored.hidden_at = at;
 	stored.hidden_address = *word;
@@ -242,7 +247,7 @@ TEST(the_frames_below_a_damaged_word_are_right)
 			u32 sound = 0;
 
 			stored.words[index] = round % 2 ? stored.words[g_rand_int(random) % span]
-						       : kept ^ 1ULL << g_rand_int(random) % 64;
+							: kept ^ 1ULL << g_rand_int(random) % 64;
 			while (whole.sps[sound] <= stored.sp + index * sizeof(u64))
 				sound++;
 			assert_memory_equal(unwind().pcs, whole.pcs, sound * sizeof(u64));

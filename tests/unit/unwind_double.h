@@ -64,9 +64,11 @@ static inline void bpf_probe_read_user(void *out, u64 size, const void *address)
 
 	memset(out, 0, size);
 	if (offset < stored.size_bytes)
-		memcpy(out, (const u8 *)stored.words + offset, MIN(size, stored.size_bytes - offset));
+		memcpy(out, (const u8 *)stored.words + offset,
+		       MIN(size, stored.size_bytes - offset));
 	else if (-offset < size)
-		memcpy((u8 *)out - (s64)offset, stored.words, MIN(size + offset, stored.size_bytes));
+		memcpy((u8 *)out - (s64)offset, stored.words,
+		       MIN(size + offset, stored.size_bytes));
 }
 
 #pragma GCC diagnostic push

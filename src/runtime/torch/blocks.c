@@ -61,14 +61,12 @@ static bool add_block(struct listing_walk *walk, u64 object, u64 free_in)
 	if (!object || !walk->reads_left)
 		return false;
 	walk->reads_left--;
-	if (!remote_read(walk->from, object, words, sizeof(words)) ||
-	    (u8)words[0] != walk->ordinal)
+	if (!remote_read(walk->from, object, words, sizeof(words)) || (u8)words[0] != walk->ordinal)
 		return false;
 	for (u32 at = FIRST_FIELDS_WORD; at <= LAST_FIELDS_WORD; at++) {
 		memcpy(&fields, &words[at], sizeof(fields));
-		const struct pool *pool = are_block_fields(&fields)
-						  ? table_find(&walk->pools, fields.pool)
-						  : NULL;
+		const struct pool *pool =
+			are_block_fields(&fields) ? table_find(&walk->pools, fields.pool) : NULL;
 		bool added;
 
 		if (!pool || (free_in && free_in != fields.pool))
@@ -121,13 +119,12 @@ static void add_active_blocks(struct listing_walk *walk, const struct cxx_object
 {
 	g_autoptr(GArray) items = array_new(u64);
 
-	cxx_flat_table_items(walk->from, object, at, BLOCK_SET_ENTRY_WORDS, TRIAL_ITEMS,
-			     items);
+	cxx_flat_table_items(walk->from, object, at, BLOCK_SET_ENTRY_WORDS, TRIAL_ITEMS, items);
 	if (!holds_blocks(walk, items, 0))
 		return;
 	g_array_set_size(items, 0);
-	cxx_flat_table_items(walk->from, object, at, BLOCK_SET_ENTRY_WORDS,
-			     walk->reads_left, items);
+	cxx_flat_table_items(walk->from, object, at, BLOCK_SET_ENTRY_WORDS, walk->reads_left,
+			     items);
 	array_for_each(const u64, item, items)
 		add_block(walk, *item, 0);
 }
@@ -173,8 +170,8 @@ static void add_private_pools(struct listing_walk *walk, const struct cxx_object
 		g_autoptr(GArray) items = array_new(u64);
 		u32 misses = 0;
 
-		cxx_flat_table_items(walk->from, allocator, at, POOL_MAP_ENTRY_WORDS,
-				     pools_left, items);
+		cxx_flat_table_items(walk->from, allocator, at, POOL_MAP_ENTRY_WORDS, pools_left,
+				     items);
 		for (u32 i = 0; i < items->len && misses < TRIAL_ITEMS; i++, pools_left--) {
 			u64 address = g_array_index(items, u64, i);
 			g_auto(CxxObject) object =
