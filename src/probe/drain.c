@@ -8,14 +8,17 @@
 
 #define BATCH_BYTES (256 * KIB)
 /* Past this the ring is left to fill, where every loss is counted. */
-#define MAX_BATCHES 512
+#define MAX_BACKLOG_BYTES (128 * MIB)
+/* A longer record has a new stack, which takes memory again once it is read. It counts for more. */
+#define MAX_PLAIN_RECORD_BYTES 192
+#define STACK_RECORD_TIMES 4
 /* libbpf's loop runs for as long as data arrives, unless it is told to stop. */
 #define PUMP_BYTES (16 * MIB)
 #define IDLE_POLL_MS 50
 
 /* Records, each after its size as a u64. */
 struct batch {
-	size_t used_bytes;
+	size_t used_bytes, counted_bytes;
 	u8 bytes[BATCH_BYTES];
 };
 
@@ -27,6 +30,7 @@ struct drain {
 	GQueue batches;
 	struct batch *spare;
 	size_t pumped_bytes;
+	size_t backlog_bytes; /* as counted, of the batches that wait or are being delivered */
 };
 
 static void append(struct drain *drain, const void *record, u64 size)
@@ -36,7 +40,7 @@ static void append(struct drain *drain, const void *record, u64 size)
 
 	if (!batch || batch->used_bytes + needed > BATCH_BYTES) {
 		batch = drain->spare ? g_steal_pointer(&drain->spare) : g_new(struct batch, 1);
-		batch->used_bytes = 0;
+		batch->used_bytes = batch->counted_bytes = 0;
 		if (g_queue_is_empty(&drain->batches))
 			eventfd_write(drain->ready_fd, 1);
 		g_queue_push_tail(&drain->batches, batch);
@@ -44,6 +48,9 @@ static void append(struct drain *drain, const void *record, u64 size)
 	memcpy(batch->bytes + batch->used_bytes, &size, sizeof(size));
 	memcpy(batch->bytes + batch->used_bytes + sizeof(size), record, size);
 	batch->used_bytes += needed;
+	needed *= size > MAX_PLAIN_RECORD_BYTES ? STACK_RECORD_TIMES : 1;
+	batch->counted_bytes += needed;
+	drain->backlog_bytes += needed;
 }
 
 static int take_record(void *context, void *record, size_t size)
@@ -59,7 +66,7 @@ static int take_record(void *context, void *record, size_t size)
 static void pump(struct drain *drain)
 {
 	drain->pumped_bytes = 0;
-	if (drain->batches.length < MAX_BATCHES)
+	if (drain->backlog_bytes < MAX_BACKLOG_BYTES)
 		ring_buffer__consume(drain->ring);
 }
 
@@ -151,6 +158,7 @@ void drain_deliver(struct drain *drain, event_handler *handle, void *context)
 			handle((const void *)(batch->bytes + at + sizeof(size)), size, context);
 		}
 		g_mutex_lock(&drain->lock);
+		drain->backlog_bytes -= batch->counted_bytes;
 		if (!drain->spare)
 			drain->spare = g_steal_pointer(&batch);
 		g_mutex_unlock(&drain->lock);
