@@ -170,6 +170,8 @@ static void describe(const struct sorting *sorting, const struct sort *sort)
 		g_string_append_printf(text, "%s%s", label->torch ? "tensor" : "array", plural);
 	else if (label->is_arrow_buffer)
 		g_string_append_printf(text, "Arrow buffer%s", plural);
+	else if (label->name && tally->kind == OWNER_NATIVE && label->name == tally->type)
+		g_string_append_printf(text, "object%s", plural);
 	else if (label->name)
 		g_string_append_printf(text, "%s object%s", label->name, plural);
 	else

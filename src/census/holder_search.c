@@ -368,6 +368,11 @@ static struct holder holder_of(const struct holder_candidate *candidate, GString
 		.growth_items_per_s =
 			(double)gained_items / MAX(trend->last.time_s - trend->first.time_s, 1e-3),
 		.correlation = holder_trend_correlation(trend),
+		.address = candidate->node.address,
+		.retained_bytes = UNKNOWN,
+		.retained_device_bytes = UNKNOWN,
+		.growth_bytes_per_s = UNKNOWN,
+		.device_growth_bytes_per_s = UNKNOWN,
 	};
 }
 

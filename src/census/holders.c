@@ -297,11 +297,7 @@ static void request(struct holders *holders, struct inquiry *inquiry)
 static void publish(const struct inquiry *inquiry, struct snapshot *snapshot)
 {
 	const struct holder_results *results = inquiry->results;
-	const struct process *process = snapshot_process(snapshot, inquiry->pid);
 
-	/* The thread may have found one since this snapshot was told of none. */
-	if (process && process->fruitless_search_s > 0)
-		return;
 	for (u32 i = 0; i < results->count; i++) {
 		struct holder holder = results->holders[i];
 
@@ -349,7 +345,11 @@ void holders_describe(struct holders *holders, struct snapshot *sample)
 		const struct inquiry *inquiry =
 			g_hash_table_lookup(holders->inquiries, GINT_TO_POINTER(process->pid));
 
-		if (!inquiry || !inquiry->results || inquiry->results->partial)
+		if (!inquiry || !inquiry->results)
+			continue;
+		if (inquiry->wanted)
+			publish(inquiry, sample);
+		if (inquiry->results->partial)
 			continue;
 		process->fruitless_search_s = inquiry->results->fruitless_s;
 		process->saw_light_container = inquiry->results->saw_light;
@@ -366,8 +366,7 @@ void holders_update(struct holders *holders, struct snapshot *snapshot)
 		struct inquiry *inquiry =
 			g_hash_table_lookup(holders->inquiries, GINT_TO_POINTER(finding->pid));
 
-		if (!inquiry || inquiry->wanted ||
-		    (finding->kind != FINDING_LEAK && finding->kind != FINDING_FRAGMENTATION))
+		if (!inquiry || inquiry->wanted || !finding_wants_holder(finding))
 			continue;
 		if (holders->search_count == MAX_SEARCHES) {
 			snapshot_note(snapshot,
@@ -380,7 +379,5 @@ void holders_update(struct holders *holders, struct snapshot *snapshot)
 		inquiry->wanted = true;
 		note_moment(inquiry, snapshot, finding);
 		request(holders, inquiry);
-		if (inquiry->results)
-			publish(inquiry, snapshot);
 	}
 }

@@ -15,10 +15,7 @@ void holders_add_process(struct holders *holders, pid_t pid, const struct cpytho
 /* It has exited or exec'd. */
 void holders_remove_process(struct holders *holders, pid_t pid);
 
-/* Before a sample's diagnosis: says of each process for how long it has been searched in vain. */
+/* Before a sample's diagnosis: adds the holders so far, or for how long the search was in vain. */
 void holders_describe(struct holders *holders, struct snapshot *sample);
-/*
- * After it: starts or continues the search in processes that have a finding, and fills
- * `snapshot->holders` from what is known so far. Never waits for a scan.
- */
+/* After it: starts or continues the search in processes that have a finding. Never waits for it. */
 void holders_update(struct holders *holders, struct snapshot *snapshot);

@@ -180,7 +180,7 @@ static void claim_held(struct spanning *spanning)
 				counts[edge->target] += edge->strength != STRENGTH_NONE;
 	for (int wants_count = 1; wants_count >= 0; wants_count--)
 		for (u32 i = 0; i < graph->nodes->len; i++)
-			if (!graph_node(graph, i)->references != wants_count &&
+			if ((graph_node(graph, i)->references > 0) == wants_count &&
 			    counts[i] < MAX(graph_node(graph, i)->references, 1))
 				claim_tree(spanning, i, PARENT_UNKNOWN);
 }

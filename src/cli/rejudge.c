@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "diagnose/diagnosis.h"
+#include "model/fields.h"
 
 struct rejudge {
 	struct diagnosis *diagnosis;
@@ -47,10 +48,8 @@ static void move_findings(const struct snapshot *judged, struct snapshot *report
 	g_array_set_size(report->findings, 0);
 	g_array_append_vals(report->findings, judged->findings->data, judged->findings->len);
 	array_for_each(struct finding, finding, report->findings) {
-		finding->cgroup = snapshot_string(report, finding->cgroup);
-		finding->message = snapshot_string(report, finding->message);
-		finding->evidence = snapshot_string(report, finding->evidence);
-		finding->advice = snapshot_string(report, finding->advice);
+		shape_copy_strings(&finding_shape, finding, report);
+		shape_copy_strings(&statement_shape, &finding->kept_at, report);
 	}
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "census/live.h"
 #include "cli/commands.h"
 #include "cli/presenter.h"
 #include "cli/signals.h"
@@ -29,6 +30,7 @@ struct watch_session {
 	struct catalog *catalog;
 	struct presenter *presenter;
 	struct holders *holders;
+	struct live_census *census;
 	struct diagnosis *diagnosis;
 	struct collector *collector;
 	int signal_fd;
@@ -107,6 +109,8 @@ static int open_session(struct watch_session *session)
 			?: session->spawn ? release_command(session) : 0;
 	if (error)
 		return error;
+	if (!session->options->no_census)
+		session->census = live_census_open(session->holders, collector_device_at, session->collector);
 	struct pollfd exec_event = {collector_fd(session->collector), POLLIN, 0};
 
 	poll(&exec_event, session->spawn ? 1 : 0, session->spawn ? 1000 : 0);
@@ -157,6 +161,7 @@ static int close_presenter(struct watch_session *session)
 
 static int close_session(struct watch_session *session)
 {
+	g_clear_pointer(&session->census, live_census_close);
 	g_clear_pointer(&session->holders, holders_close);
 	collector_close(session->collector);
 	int error = session->presenter ? close_presenter(session) : 0;
@@ -177,11 +182,15 @@ static struct snapshot *take_sample(struct watch_session *session,
 
 	if (session->holders)
 		holders_describe(session->holders, snapshot);
+	if (session->census)
+		live_census_describe(session->census, snapshot);
 	if (!session->record_error)
 		session->record_error = presenter_record_sample(session->presenter, snapshot);
 	diagnosis_step(session->diagnosis, snapshot);
 	if (session->holders)
 		holders_update(session->holders, snapshot);
+	if (session->census)
+		live_census_update(session->census, snapshot);
 	return snapshot;
 }
 

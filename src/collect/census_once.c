@@ -13,7 +13,7 @@
 
 #define MAX_NODES (16 << 20)
 #define MAX_S 60
-#define MAX_PROCESSES 64
+#define MAX_CENSUSES 64
 #define MAX_OWNERS 1000
 #define THREADS_S 0.3
 
@@ -92,8 +92,9 @@ static int take_one(const struct census_round *round, struct process *process)
 	/* What was read of a process that has ended meanwhile is only a part of it. */
 	error = census_subject_is_alive(subject) ? 0 : -ESRCH;
 	census_close(survey);
+	censuses_translate(taken, device_at, &devices);
 	if (!error)
-		censuses_copy(taken, round->snapshot, device_at, &devices);
+		censuses_copy(taken, round->snapshot);
 	return error;
 }
 
@@ -148,15 +149,15 @@ int census_once(const struct target_options *target, struct selector *selector,
 	array_for_each(struct process, process, snapshot->processes)
 		g_ptr_array_add(by_size, process);
 	g_ptr_array_sort(by_size, by_rss);
-	for (u32 i = 0; i < MIN(by_size->len, MAX_PROCESSES); i++) {
+	for (u32 i = 0; i < MIN(by_size->len, MAX_CENSUSES); i++) {
 		struct process *process = by_size->pdata[i];
 
 		if ((error = take_one(&round, process)))
 			snapshot_note(snapshot, "pid %d has no census: %s", process->pid, explain(error));
 	}
 	nvml_close(round.nvml);
-	if (by_size->len > MAX_PROCESSES)
-		snapshot_note(snapshot, "only the %d largest of %u processes have a census", MAX_PROCESSES, by_size->len);
+	if (by_size->len > MAX_CENSUSES)
+		snapshot_note(snapshot, "only the %d largest of %u processes have a census", MAX_CENSUSES, by_size->len);
 	if (!snapshot->censuses->len)
 		return log_error(error, "%s", by_size->len ? (char *)snapshot->notes->pdata[0] : "the target has no process");
 	censuses_sort(snapshot);

@@ -173,3 +173,11 @@ struct snapshot *collector_sample(struct collector *collector, const struct samp
 	describe_means(collector, options->with_blocks, snapshot);
 	return snapshot;
 }
+
+s32 collector_device_at(void *collector, pid_t pid, s32 ordinal)
+{
+	for_each_watched(process, ((struct collector *)collector)->intake.members.all)
+		if (process->pid == pid && process->gpu)
+			return gpu_device_at(&process->gpu->devices, ordinal);
+	return UNKNOWN;
+}

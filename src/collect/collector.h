@@ -38,3 +38,5 @@ struct sample_options {
 
 struct snapshot *collector_sample(struct collector *collector,
 				  const struct sample_options *options);
+/* A device_translator, whose context is a collector. */
+s32 collector_device_at(void *collector, pid_t pid, s32 ordinal);

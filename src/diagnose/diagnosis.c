@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "diagnose/forecast.h"
+#include "diagnose/holders.h"
 #include "diagnose/incidents.h"
 #include "diagnose/totals.h"
 #include "diagnose/wording.h"
@@ -47,6 +48,8 @@ static void round_as_recorded(struct snapshot *sample)
 		shape_round(&gpu_account_shape, account);
 	array_for_each(struct incident, incident, sample->incidents)
 		shape_round(&finding_shape, &incident->finding);
+	array_for_each(struct holder, holder, sample->holders)
+		shape_round(&holder_shape, holder);
 }
 
 static void observe(struct diagnosis *diagnosis, const struct snapshot *sample)
@@ -180,6 +183,7 @@ static void conclude(struct diagnosis *diagnosis, struct snapshot *snapshot)
 	add_findings(groups, causes, 0, growing, snapshot);
 	g_array_append_vals(snapshot->findings, forecasts->data, forecasts->len);
 	add_findings(groups, causes, growing, growing + MAX_SETTLED_FINDINGS, snapshot);
+	findings_match_holders(snapshot);
 	array_for_each(const struct process, process, snapshot->processes)
 		if (process->fruitless_search_s > 0)
 			findings_add_holder_evidence(snapshot, process);

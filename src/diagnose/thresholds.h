@@ -140,6 +140,9 @@
 /* Candidates are compared in pairs, so beyond this many the smallest are not looked at. */
 #define MAX_CANDIDATES 64
 
+/* Between holders that gain at about the same rate, the one that is filled nearby is likelier. */
+#define NEAR_LINE_WEIGHT 0.5
+
 /* ---- GPUs (device_floor.c, device_growth.c) ---- */
 
 /* A floor can be called level only after this many steps, and this long, without a rise. */

@@ -314,7 +314,7 @@ void findings_add_holder_evidence(struct snapshot *snapshot, const struct proces
 		if (finding->pid != process->pid ||
 		    (finding->kind != FINDING_LEAK && finding->kind != FINDING_FRAGMENTATION))
 			continue;
-		if (finding->kind == FINDING_LEAK)
+		if (finding->kind == FINDING_LEAK && !finding->holder)
 			finding->evidence = snapshot_printf(
 				snapshot,
 				"%s No Python container%s kept growing in %s of looking, so the "

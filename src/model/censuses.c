@@ -23,16 +23,20 @@ void censuses_sort(struct snapshot *snapshot)
 	g_array_sort(snapshot->censuses, by_size);
 }
 
-void censuses_copy(const struct snapshot *from, struct snapshot *to, device_translator *translate,
-		   void *context)
+void censuses_translate(struct snapshot *snapshot, device_translator *translate, void *context)
+{
+	array_for_each(struct census_owner, owner, snapshot->owners)
+		if (owner->device != UNKNOWN)
+			owner->device = translate(context, owner->pid, owner->device);
+}
+
+void censuses_copy(const struct snapshot *from, struct snapshot *to)
 {
 	g_array_append_vals(to->censuses, from->censuses->data, from->censuses->len);
 	array_for_each(const struct census_owner, owner, from->owners) {
 		struct census_owner copy = *owner;
 
 		shape_copy_strings(&census_owner_shape, &copy, to);
-		if (copy.device != UNKNOWN)
-			copy.device = translate(context, copy.pid, copy.device);
 		g_array_append_val(to->owners, copy);
 	}
 	array_for_each(const struct census_thread, thread, from->threads) {

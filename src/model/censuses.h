@@ -11,9 +11,9 @@ void censuses_sort(struct snapshot *snapshot);
 /* From a process's own number for a GPU to the machine's. */
 typedef s32 device_translator(void *context, pid_t pid, s32 ordinal);
 
+void censuses_translate(struct snapshot *snapshot, device_translator *translate, void *context);
 /* Copies censuses, owners, threads and notes. */
-void censuses_copy(const struct snapshot *from, struct snapshot *to, device_translator *translate,
-		   void *context);
+void censuses_copy(const struct snapshot *from, struct snapshot *to);
 
 struct owner_listing {
 	GPtrArray *owners; /* const struct census_owner *, the largest first */

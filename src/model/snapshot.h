@@ -227,6 +227,11 @@ struct finding {
 	struct row top_rows[MAX_TOP_ROWS];
 };
 
+static inline bool finding_wants_holder(const struct finding *finding)
+{
+	return finding->kind == FINDING_LEAK || finding->kind == FINDING_FRAGMENTATION;
+}
+
 /* A kill or a failed GPU allocation, before it is put into words. Each size may be UNKNOWN. */
 struct incident {
 	struct finding finding; /* without its message, evidence and advice */
@@ -255,6 +260,7 @@ struct holder {
 	s64 gained_bytes; /* what the finding grew by over the same time */
 	double growth_items_per_s;
 	double correlation; /* of its length with the finding's bytes, -1 to 1 */
+	u64 address;        /* of a container whose length is followed, else 0; never recorded */
 	/* The rest is from a census, and UNKNOWN or empty until there has been one. */
 	s64 retained_bytes, retained_device_bytes; /* what emptying it would free */
 	double growth_bytes_per_s, device_growth_bytes_per_s; /* of those */

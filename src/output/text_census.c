@@ -8,6 +8,7 @@
 /* Among live findings a census is background, so it gets few rows and only for the largest. */
 #define LIVE_OWNERS 5
 #define LIVE_CENSUSES 3
+#define FIRST_REPORTS_S 15
 #define THREADS_SHOWN 12
 
 static void write_sizes(struct screen *screen, s64 host_bytes, s64 device_bytes, bool has_gpu)
@@ -77,7 +78,7 @@ static void write_owners(struct text_report *report, const struct census *census
 		text_owner(screen, owner);
 		if (owner->device != UNKNOWN && report->snapshot->gpu_accounts->len > 1)
 			screen_printf(screen, ", on GPU %d", owner->device);
-		if (owner->shared_with)
+		if (owner->shared_with && owner->is_user)
 			write_sharing(screen, owner);
 		screen_wrap(screen, SIZE_COLUMNS * (1 + has_gpu) + 4);
 	}
@@ -137,12 +138,13 @@ void text_censuses(struct text_report *report)
 		top = MIN(MIN(top, report->options->verbose ? top : LIVE_OWNERS), report->detail->rows);
 	array_for_each(const struct census, census, snapshot->censuses) {
 		if (!snapshot->is_census && (!census->is_large || !report->detail->spaced ||
+ (snapshot->elapsed_s > FIRST_REPORTS_S && snapshot->findings->len) ||
 					     shown++ >= MIN(LIVE_CENSUSES, report->detail->findings)))
 			continue;
 		text_gap(report);
 		write_heading(report, census);
 		write_owners(report, census, top);
-		if (snapshot->is_census && census->still_s > 0 && census == (const void *)snapshot->censuses->data) {
+		if (census->still_s > 0 && report->detail->callers && census == (const void *)snapshot->censuses->data) {
 			text_gap(report);
 			write_threads(report, census);
 		}

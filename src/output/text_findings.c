@@ -1,5 +1,6 @@
 /* The text report's findings, with their holders. */
 #include "base/text.h"
+#include "model/censuses.h"
 #include "output/describe.h"
 #include "output/text_parts.h"
 
@@ -85,29 +86,74 @@ static void write_top_rows(struct text_report *report, const struct finding *fin
 	}
 }
 
-static void write_holders(struct text_report *report, pid_t pid)
+static void write_length(struct screen *screen, const struct holder *holder)
 {
+	double rate = holder->growth_items_per_s;
+
+	if (holder->items)
+		screen_styled(screen, STYLE_DIM, "; now %" PRId64 " items, %+.*f/s", holder->items,
+			      rate >= 100 ? 0 : rate >= 1 ? 1 : 3, rate);
+}
+
+static void write_holder(struct text_report *report, const char *label, const struct holder *holder)
+{
+	static const char *const routes[ROUTE_COUNT] = {"", " through views", " through an autograd graph",
+							" through exceptions' frames"};
+	const struct census *census = censuses_find(report->snapshot, holder->pid);
 	struct screen *screen = &report->screen;
+
+	write_label(screen, label);
+	screen_styled(screen, STYLE_BOLD, "`%s`", holder->name);
+	screen_printf(screen, " (%s%s%s) ", holder->type, holder->item_types ? " of " : "", holder->item_types ?: "");
+	if (holder->retained_bytes == UNKNOWN || !census) {
+		screen_printf(screen, "gained %" PRId64 " item%s while this grew %s", holder->gained_items,
+			      holder->gained_items == 1 ? "" : "s", format_size(holder->gained_bytes).text);
+		write_length(screen, holder);
+		screen_styled(screen, STYLE_DIM, " (a correlation, not proof)");
+	} else {
+		screen_printf(screen, "gains %s%s, and alone kept %s %s ago",
+			      format_rate(holder->growth_bytes_per_s + holder->device_growth_bytes_per_s).text,
+			      routes[holder->route], format_size(holder->retained_bytes + holder->retained_device_bytes).text,
+			      format_duration(MAX(report->snapshot->elapsed_s - census->elapsed_s, 0)).text);
+		write_length(screen, holder);
+	}
+	screen_wrap(screen, TEXT_COLUMN);
+}
+
+static void write_own_holder(struct text_report *report, const struct finding *finding)
+{
+	array_for_each(const struct holder, holder, report->snapshot->holders)
+		if (holder->pid == finding->pid && g_str_equal(holder->name, finding->holder))
+			write_holder(report, "holder", holder);
+	if (!finding->kept_at.file)
+		return;
+	write_label(&report->screen, "kept");
+	text_statement(&report->screen, &finding->kept_at, TEXT_COLUMN);
+}
+
+/* Until a census has measured them, all that is known is that they grow at the same time. */
+static void write_suspects(struct text_report *report, pid_t pid)
+{
 	u32 shown = 0, most = report->detail->callers ? MOST_HOLDERS : 1;
 
-	array_for_each(const struct holder, holder, report->snapshot->holders) {
-		double rate = holder->growth_items_per_s;
+	array_for_each(const struct holder, holder, report->snapshot->holders)
+		if (holder->pid == pid && holder->retained_bytes == UNKNOWN && shown < most)
+			write_holder(report, shown++ ? "or" : "holder", holder);
+}
 
-		if (holder->pid != pid || shown == most)
-			continue;
-		write_label(screen, shown ? "or" : "holder");
-		screen_styled(screen, STYLE_BOLD, "`%s`", holder->name ?: "?");
-		screen_printf(screen, " (%s%s%s) gained %" PRId64 " item%s while this grew %s",
-			      holder->type ?: "container", holder->item_types ? " of " : "",
-			      holder->item_types ?: "", holder->gained_items,
-			      holder->gained_items == 1 ? "" : "s",
-			      format_size(holder->gained_bytes).text);
-		screen_styled(screen, STYLE_DIM, "; now %" PRId64 ", %+.*f/s%s", holder->items,
-			      rate >= 100 ? 0
-			      : rate >= 1 ? 1
-					  : 3,
-			      rate, shown++ ? "" : " (a correlation, not proof)");
-		screen_wrap(screen, TEXT_COLUMN);
+static void write_owners(struct text_report *report, const struct finding *finding)
+{
+	g_auto(OwnerListing) listing = censuses_list_for(report->snapshot, finding);
+	struct screen *screen = &report->screen;
+
+	for (u32 i = 0; i < MIN(listing.owners->len, report->detail->rows); i++) {
+		const struct census_owner *owner = listing.owners->pdata[i];
+
+		write_label(screen, i ? "" : "owners");
+		screen_printf(screen, "%9s  ",
+			      format_size(finding->kind == FINDING_GPU_OOM ? owner->device_bytes : owner->host_bytes).text);
+		text_owner(screen, owner);
+		screen_end(screen);
 	}
 }
 
@@ -128,8 +174,11 @@ static void write_finding(struct text_report *report, const struct finding *find
 	screen_wrap(screen, 2);
 	write_place(report, finding);
 	write_top_rows(report, finding);
-	if (takes_holders(report->snapshot->findings, finding))
-		write_holders(report, finding->pid);
+	write_owners(report, finding);
+	if (finding->holder)
+		write_own_holder(report, finding);
+	else if (takes_holders(report->snapshot->findings, finding))
+		write_suspects(report, finding->pid);
 	write_item(screen, "why", finding->evidence);
 	write_item(screen, "next", finding->advice);
 }

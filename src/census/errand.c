@@ -1,0 +1,110 @@
+/* Copies what the thread needs out of a snapshot, and runs the census. */
+#include "census/errand.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "census/census.h"
+#include "census/threads.h"
+#include "model/fields.h"
+
+/* Lower than the command's limits, since a watch may run for weeks beside the job. */
+#define MAX_NODES (3 << 20)
+#define MAX_S 20
+#define MAX_OWNERS 40
+#define MAX_LINES 256
+#define THREADS_S 0.3
+
+static bool take(struct errand *errand)
+{
+	u64 start_ns = monotonic_ns();
+	struct census_subject *subject;
+
+	if (census_subject_open(errand->pid, errand->with_gpus,
+				(struct census_limits){MAX_NODES, MAX_S, &errand->is_cancelled}, &subject))
+		return false;
+	struct survey *survey = census_take(subject);
+
+	census_report(survey, MAX_OWNERS, errand->result);
+	struct census *census = &g_array_index(errand->result->censuses, struct census, 0);
+	bool is_whole = census_subject_is_alive(subject) && !g_atomic_int_get(&errand->is_cancelled);
+
+	census->elapsed_s = errand->began_s + (double)(monotonic_ns() - start_ns) / NS_PER_S;
+	if (is_whole && errand->history)
+		census_describe_growth(survey, errand->history, errand->began_s, errand->lines, errand->result);
+	if (is_whole && !errand->lines->len)
+		census->still_s = census_watch_threads(subject, THREADS_S, errand->result) ? THREADS_S : 0;
+	log_debug("census of pid %d: %" PRId64 " objects, %.3f s of CPU", errand->pid, census->objects,
+		  (double)clock_ns(CLOCK_THREAD_CPUTIME_ID) / NS_PER_S);
+	census_close(survey);
+	return is_whole;
+}
+
+static void *run(void *data)
+{
+	struct errand *errand = data;
+
+	if (!take(errand))
+		g_clear_pointer(&errand->result, snapshot_unref);
+	errand->cpu_s = (double)clock_ns(CLOCK_THREAD_CPUTIME_ID) / NS_PER_S;
+	g_atomic_int_set(&errand->is_done, true);
+	return NULL;
+}
+
+static void clear_line(void *data)
+{
+	struct growing_line *line = data;
+
+	g_free(line->file);
+	g_free(line->function);
+}
+
+static void add_lines(GArray *lines, const struct stack *stack)
+{
+	for (u32 i = 0; stack && i < stack->depth && lines->len < MAX_LINES; i++) {
+		const struct frame *frame = stack->frames[i];
+
+		if (frame->kind != FRAME_PYTHON || frame->origin != ORIGIN_USER || !frame->file || !frame->function)
+			continue;
+		struct growing_line line = {g_strdup(frame->file), g_strdup(frame->function), frame->line};
+
+		g_array_append_val(lines, line);
+	}
+}
+
+struct errand *errand_start(const struct snapshot *snapshot, pid_t pid, struct variable_history *history)
+{
+	struct errand *errand = g_new(struct errand, 1);
+
+	*errand = (struct errand){pid, .began_s = snapshot->elapsed_s, .history = history,
+				  .lines = array_new(struct growing_line), .result = snapshot_new()};
+	g_array_set_clear_func(errand->lines, clear_line);
+	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts)
+		errand->with_gpus |= account->pid == pid && account->tensor_bytes != UNKNOWN;
+	array_for_each(const struct finding, finding, snapshot->findings)
+		if (finding->pid == pid && finding->growth_bytes_per_s > 0)
+			add_lines(errand->lines, finding->stack);
+	array_for_each(const struct holder, known, snapshot->holders) {
+		struct holder holder = *known;
+
+		if (holder.pid != pid || !holder.address)
+			continue;
+		holder.kept_at = holder.cleared_at = (struct statement){0};
+		shape_copy_strings(&holder_shape, &holder, errand->result);
+		g_array_append_val(errand->result->holders, holder);
+	}
+	errand->thread = g_thread_try_new("census", run, errand, NULL);
+	if (!errand->thread) {
+		g_clear_pointer(&errand->result, snapshot_unref);
+		errand->is_done = true;
+	}
+	return errand;
+}
+
+void errand_close(struct errand *errand)
+{
+	g_atomic_int_set(&errand->is_cancelled, true);
+	g_clear_pointer(&errand->thread, g_thread_join);
+	snapshot_unref(errand->result);
+	g_array_unref(errand->lines);
+	g_free(errand);
+}

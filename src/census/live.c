@@ -1,0 +1,256 @@
+/* Decides which process needs a census and when, and keeps the latest of each. */
+#include "census/live.h"
+
+#include "census/errand.h"
+#include "model/fields.h"
+
+/* From this size, what a process had before attach is worth a census at once. */
+#define LARGE_BYTES (256 * MIB)
+#define ATTACH_S 5.0
+#define MAX_CENSUSES 16
+/* While a finding has no holder, the first few censuses follow each other closely. */
+#define QUICK_CENSUSES 4
+#define FIRST_GAP_S 2.0
+#define MAX_GAP_S 600.0
+/* We may spend this much CPU at once, and earn more at this share of a core. */
+#define MAX_CREDIT_S 15.0
+#define CPU_SHARE 0.02
+/* A census is out of date once the process has changed by this part of what it was. */
+#define CHANGE_PARTS 4
+
+/* Why a process needs a census, from the least urgent. */
+enum need {
+	NEED_NONE,
+	NEED_REFRESH,
+	NEED_FIRST,
+	NEED_HOLDER,
+	NEED_INCIDENT,
+};
+
+struct census_state {
+	pid_t pid;
+	u32 serial;
+	struct snapshot *latest; /* or NULL */
+	struct variable_history *history;
+	bool is_large;
+	double tried_s;        /* when the last census ended; 0 before the first */
+	s64 tried_bytes;       /* the size of the process as it began */
+	double growing_since_s; /* 0 while it has no finding of growth */
+	u32 growth_censuses;
+};
+
+struct live_census {
+	GHashTable *states; /* by pid */
+	bool seeks_holders;
+	device_translator *translate;
+	void *context;
+	struct errand *errand; /* or NULL */
+	struct census_state *busy;
+	double credit_s, credited_s;
+};
+
+static void free_state(void *data)
+{
+	struct census_state *state = data;
+
+	snapshot_unref(state->latest);
+	variable_history_close(state->history);
+	g_free(state);
+}
+
+struct live_census *live_census_open(bool seeks_holders, device_translator *translate, void *context)
+{
+	struct live_census *live = g_new(struct live_census, 1);
+
+	*live = (struct live_census){g_hash_table_new_full(NULL, NULL, NULL, free_state), seeks_holders,
+				     translate, context, .credit_s = MAX_CREDIT_S};
+	return live;
+}
+
+void live_census_close(struct live_census *live)
+{
+	g_clear_pointer(&live->errand, errand_close);
+	g_hash_table_unref(live->states);
+	g_free(live);
+}
+
+static void take_result(struct live_census *live, double now_s)
+{
+	struct census_state *state = live->busy;
+
+	if (!live->errand || !g_atomic_int_get(&live->errand->is_done))
+		return;
+	if (live->errand->result) {
+		snapshot_unref(state->latest);
+		state->latest = g_steal_pointer(&live->errand->result);
+		g_array_index(state->latest->censuses, struct census, 0).is_large = state->is_large;
+		censuses_translate(state->latest, live->translate, live->context);
+	}
+	state->tried_s = now_s;
+	live->credit_s -= live->errand->cpu_s;
+	g_clear_pointer(&live->errand, errand_close);
+	live->busy = NULL;
+}
+
+static struct holder *find_holder(const struct snapshot *snapshot, pid_t pid, const char *name)
+{
+	array_for_each(struct holder, holder, snapshot->holders)
+		if (holder->pid == pid && g_str_equal(holder->name, name))
+			return holder;
+	return NULL;
+}
+
+static void add_holders(const struct census_state *state, struct snapshot *sample)
+{
+	array_for_each(const struct holder, known, state->latest->holders) {
+		struct holder measured = *known, *listed = find_holder(sample, state->pid, known->name);
+
+		shape_copy_strings(&holder_shape, &measured, sample);
+		shape_copy_strings(&statement_shape, &measured.kept_at, sample);
+		shape_copy_strings(&statement_shape, &measured.cleared_at, sample);
+		if (!listed && !measured.address)
+			g_array_append_val(sample->holders, measured);
+		if (!listed)
+			continue;
+		listed->retained_bytes = measured.retained_bytes;
+		listed->retained_device_bytes = measured.retained_device_bytes;
+		listed->growth_bytes_per_s = measured.growth_bytes_per_s;
+		listed->device_growth_bytes_per_s = measured.device_growth_bytes_per_s;
+		listed->route = measured.route;
+		listed->kept_at = measured.kept_at;
+		listed->cleared_at = measured.cleared_at;
+	}
+}
+
+static double last_incident_s(const struct snapshot *snapshot, pid_t pid)
+{
+	array_for_each(const struct incident, incident, snapshot->incidents)
+		if (incident->finding.pid == pid)
+			return incident->finding.elapsed_s;
+	return UNKNOWN;
+}
+
+/* The census of a process that was killed stays for as long as that is reported. */
+void live_census_describe(struct live_census *live, struct snapshot *sample)
+{
+	struct census_state *state;
+	GHashTableIter iter;
+
+	take_result(live, sample->elapsed_s);
+	g_hash_table_iter_init(&iter, live->states);
+	while (g_hash_table_iter_next(&iter, NULL, (void **)&state)) {
+		const struct process *process = snapshot_process(sample, state->pid);
+
+		if (process ? process->serial != state->serial : last_incident_s(sample, state->pid) < 0) {
+			if (state != live->busy)
+				g_hash_table_iter_remove(&iter);
+		} else if (state->latest) {
+			censuses_copy(state->latest, sample);
+			if (state->growing_since_s > 0)
+				add_holders(state, sample);
+		}
+	}
+	censuses_sort(sample);
+}
+
+static s64 size_of(const struct snapshot *snapshot, const struct process *process)
+{
+	s64 bytes = process->resident_bytes == UNKNOWN ? process->rss_bytes : process->resident_bytes;
+
+	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts)
+		if (account->pid == process->pid && account->tensor_bytes != UNKNOWN)
+			bytes += account->tensor_bytes + MAX(account->cached_bytes, 0);
+	return bytes;
+}
+
+struct growth_signs {
+	bool grows, lacks_holder, has_unmeasured;
+};
+
+static struct growth_signs signs_of(const struct snapshot *snapshot, const struct process *process)
+{
+	struct growth_signs signs = {0};
+
+	array_for_each(const struct finding, finding, snapshot->findings) {
+		if (finding->pid != process->pid || !finding_wants_holder(finding))
+			continue;
+		signs.grows = true;
+		signs.lacks_holder |= process->python && !finding->holder;
+	}
+	array_for_each(const struct holder, holder, snapshot->holders)
+		signs.has_unmeasured |= holder->pid == process->pid && holder->retained_bytes == UNKNOWN;
+	return signs;
+}
+
+static enum need need_of(const struct live_census *live, const struct snapshot *snapshot,
+			 const struct process *process, const struct census_state *state)
+{
+	struct growth_signs signs = signs_of(snapshot, process);
+	double now_s = snapshot->elapsed_s, gap_s = now_s - state->tried_s;
+	double age_s = state->tried_s - state->growing_since_s;
+	s64 change_bytes = ABS(size_of(snapshot, process) - state->tried_bytes);
+
+	if (last_incident_s(snapshot, process->pid) > state->tried_s && (!state->tried_s || gap_s >= FIRST_GAP_S))
+		return NEED_INCIDENT;
+	if (live->seeks_holders && (signs.lacks_holder || signs.has_unmeasured)) {
+		bool is_quick = state->growth_censuses < QUICK_CENSUSES * (1U + signs.has_unmeasured);
+
+		if (gap_s >= (is_quick ? FIRST_GAP_S * !signs.has_unmeasured : CLAMP(age_s / 2, FIRST_GAP_S, MAX_GAP_S)))
+			return NEED_HOLDER;
+	}
+	if (state->is_large && !state->tried_s)
+		return NEED_FIRST;
+	if (signs.grows && gap_s >= CLAMP(age_s * 2, 4 * FIRST_GAP_S, MAX_GAP_S))
+		return NEED_REFRESH;
+	/* So that a kill finds a recent census. */
+	return now_s > ATTACH_S && gap_s >= FIRST_GAP_S && change_bytes >= MAX(LARGE_BYTES, state->tried_bytes / CHANGE_PARTS)
+		       ? NEED_REFRESH
+		       : NEED_NONE;
+}
+
+static struct census_state *state_of(struct live_census *live, const struct snapshot *snapshot,
+				     const struct process *process)
+{
+	struct census_state *state = g_hash_table_lookup(live->states, GINT_TO_POINTER(process->pid));
+
+	if (!state) {
+		state = g_new(struct census_state, 1);
+		*state = (struct census_state){process->pid, process->serial, .history = variable_history_open()};
+		g_hash_table_insert(live->states, GINT_TO_POINTER(process->pid), state);
+	}
+	state->is_large |= snapshot->elapsed_s <= ATTACH_S &&
+			   size_of(snapshot, process) - MAX(snapshot->account.growth_bytes, 0) >= LARGE_BYTES;
+	if (!signs_of(snapshot, process).grows)
+		state->growing_since_s = state->growth_censuses = 0;
+	else if (!state->growing_since_s)
+		state->growing_since_s = snapshot->elapsed_s;
+	return state;
+}
+
+void live_census_update(struct live_census *live, const struct snapshot *snapshot)
+{
+	const struct process *chosen = NULL;
+	enum need most = NEED_NONE;
+
+	live->credit_s = MIN(live->credit_s + (snapshot->elapsed_s - live->credited_s) * CPU_SHARE, MAX_CREDIT_S);
+	live->credited_s = snapshot->elapsed_s;
+	array_for_each(const struct process, process, snapshot->processes) {
+		struct census_state *state = state_of(live, snapshot, process);
+		enum need need = process->exited ? NEED_NONE : need_of(live, snapshot, process, state);
+
+		/* Background censuses leave half of the credit for those that a finding needs. */
+		if (need <= NEED_FIRST && (live->credit_s < MAX_CREDIT_S / 2 ||
+					   (!state->latest && snapshot->censuses->len >= MAX_CENSUSES)))
+			continue;
+		if (need > most || (chosen && need == most && size_of(snapshot, process) > size_of(snapshot, chosen))) {
+			chosen = process;
+			most = need;
+		}
+	}
+	if (!chosen || live->errand || live->credit_s <= 0)
+		return;
+	live->busy = state_of(live, snapshot, chosen);
+	live->busy->tried_bytes = size_of(snapshot, chosen);
+	live->busy->growth_censuses += most == NEED_HOLDER;
+	live->errand = errand_start(snapshot, chosen->pid, live->seeks_holders ? live->busy->history : NULL);
+}

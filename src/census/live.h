@@ -1,0 +1,15 @@
+/* Censuses during a watch, on a thread of their own. No report ever waits for one. */
+#pragma once
+
+#include "model/censuses.h"
+
+struct live_census;
+
+/* With `seeks_holders` it also finds out which variables grow, and the lines that fill them. */
+struct live_census *live_census_open(bool seeks_holders, device_translator *translate, void *context);
+void live_census_close(struct live_census *live);
+
+/* Before a sample's diagnosis: adds the latest censuses, and what they say of its holders. */
+void live_census_describe(struct live_census *live, struct snapshot *sample);
+/* After it: starts the census that is most needed, if one is due. */
+void live_census_update(struct live_census *live, const struct snapshot *snapshot);
