@@ -233,6 +233,9 @@ static int check_conflicts(const struct parser *parser)
 	if (options->command == COMMAND_DIFF && options->format > FORMAT_JSON)
 		return usage_error("diff writes text or json, not %s",
 				   format_names[options->format]);
+	if (options->command == COMMAND_CENSUS && options->format > FORMAT_HTML)
+		return usage_error("a census has no stacks, so it writes text, json or html, not %s",
+ format_names[options->format]);
 	if (options->exact && (options->sample_rate > 1 || was_given(parser, "max-overhead")))
 		return usage_error("--exact counts every allocation, which conflicts with --%s; "
 				   "give just one",

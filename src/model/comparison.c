@@ -147,3 +147,39 @@ GArray *comparison_changes(const struct comparison *comparison, const struct vie
 	}
 	return g_array_set_size(changes, kept);
 }
+
+static int by_owner_change(const void *left, const void *right)
+{
+	return COMPARE(ABS(owner_change_bytes(right)), ABS(owner_change_bytes(left)));
+}
+
+GArray *comparison_owners(const struct comparison *comparison, const struct view_options *options)
+{
+	struct table places = TABLE_OF(struct matched_row);
+	GArray *changes = array_new(struct owner_change);
+	u32 count = 0;
+
+	if (!comparison->snapshots[OLD]->censuses->len || !comparison->snapshots[NEW]->censuses->len)
+		return changes;
+	for (enum side side = OLD; side < SIDE_COUNT; side++) {
+		array_for_each(const struct census_owner, owner, comparison->snapshots[side]->owners) {
+			bool added;
+			struct matched_row *place = table_put(&places, mix_text(owner->kind, owner->name) | 1, &added);
+
+			if (added) {
+				place->index = changes->len;
+				g_array_set_size(changes, changes->len + 1);
+			}
+			struct owner_change *change = &g_array_index(changes, struct owner_change, place->index);
+
+			change->owner = owner;
+			change->host_bytes[side] = view_add(change->host_bytes[side], owner->host_bytes);
+			change->device_bytes[side] = view_add(change->device_bytes[side], owner->device_bytes);
+		}
+	}
+	table_clear(&places);
+	g_array_sort(changes, by_owner_change);
+	array_for_each(const struct owner_change, change, changes)
+		count += owner_change_bytes(change) && (!options->top || count < options->top);
+	return g_array_set_size(changes, count);
+}

@@ -27,6 +27,22 @@ struct comparison {
  */
 GArray *comparison_changes(const struct comparison *comparison, const struct view_options *options);
 
+struct owner_change {
+	const struct census_owner *owner; /* of the new side if it has any, else of the old */
+	s64 host_bytes[SIDE_COUNT], device_bytes[SIDE_COUNT];
+};
+
+/*
+ * A new array of struct owner_change, the largest change first. Owners match by kind and name,
+ * summed over processes. It is empty unless both sides have a census.
+ */
+GArray *comparison_owners(const struct comparison *comparison, const struct view_options *options);
+
+static inline s64 owner_change_bytes(const struct owner_change *change)
+{
+	return change->host_bytes[NEW] + change->device_bytes[NEW] - change->host_bytes[OLD] - change->device_bytes[OLD];
+}
+
 static inline struct total total_difference(const struct total *held)
 {
 	return (struct total){held[NEW].bytes - held[OLD].bytes, held[NEW].count - held[OLD].count};

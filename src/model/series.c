@@ -11,7 +11,7 @@
 
 static const struct stack remainder_stack = {0};
 
-struct tally {
+struct row_tally {
 	u64 key;
 	u32 value;
 };
@@ -34,16 +34,8 @@ static void copy_items(struct snapshot *owner, GArray *to, const GArray *from,
 		       const struct shape *shape)
 {
 	g_array_append_vals(to, from->data, from->len);
-	for (u32 i = 0; i < to->len; i++) {
-		void *item = to->data + i * shape->size;
-
-		for (EACH_FIELD(field, shape)) {
-			if (field->type == FIELD_STRING)
-				field_set_pointer(
-					field, item,
-					snapshot_string(owner, field_pointer(field, item)));
-		}
-	}
+	for (u32 i = 0; i < to->len; i++)
+		shape_copy_strings(shape, to->data + i * shape->size, owner);
 }
 
 static int largest_first(const void *left, const void *right)
@@ -54,12 +46,12 @@ static int largest_first(const void *left, const void *right)
 /* Moves the largest rows of `rest` to `kept`. */
 static void keep_largest(GArray *kept, GArray *rest)
 {
-	struct table tallies = TABLE_OF(struct tally);
+	struct table tallies = TABLE_OF(struct row_tally);
 	u32 kept_in_layer[LAYER_COUNT] = {0}, left = 0;
 
 	g_array_sort(rest, largest_first);
 	array_for_each(const struct row, row, rest) {
-		struct tally *own =
+		struct row_tally *own =
 			table_put(&tallies, (u64)(u32)row->pid << 8 | (row->layer + 1), NULL);
 
 		if (own->value < MOST_ROWS_EACH && kept_in_layer[row->layer] < MOST_ROWS) {
@@ -85,12 +77,12 @@ static u64 fold_key(const struct row *row)
 /* Merges rows that a report shows as one. Each sum gets the stack of its last, smallest member. */
 static void fold(GArray *rows)
 {
-	struct table places = TABLE_OF(struct tally);
+	struct table places = TABLE_OF(struct row_tally);
 	u32 count = 0;
 
 	array_for_each(const struct row, row, rows) {
 		bool added;
-		struct tally *place = table_put(&places, fold_key(row), &added);
+		struct row_tally *place = table_put(&places, fold_key(row), &added);
 
 		if (added) {
 			place->value = count;

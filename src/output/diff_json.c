@@ -50,6 +50,25 @@ static void write_change(GString *out, const struct comparison *comparison,
 	g_string_append_c(out, '}');
 }
 
+static void write_owners(GString *out, const struct comparison *comparison, const struct view_options *options)
+{
+	g_autoptr(GArray) changes = comparison_owners(comparison, options);
+
+	json_open(out, "owners", '[');
+	array_for_each(const struct owner_change, change, changes) {
+		json_open(out, NULL, '{');
+		json_text(out, "kind", owner_kind_names[change->owner->kind]);
+		json_text(out, "name", change->owner->name);
+		json_integer(out, "old_host_bytes", change->host_bytes[OLD]);
+		json_integer(out, "new_host_bytes", change->host_bytes[NEW]);
+		json_integer(out, "old_device_bytes", change->device_bytes[OLD]);
+		json_integer(out, "new_device_bytes", change->device_bytes[NEW]);
+		json_integer(out, "delta_bytes", owner_change_bytes(change));
+		g_string_append_c(out, '}');
+	}
+	g_string_append_c(out, ']');
+}
+
 void diff_json(GString *out, const struct comparison *comparison,
 	       const struct view_options *options)
 {
@@ -73,6 +92,7 @@ void diff_json(GString *out, const struct comparison *comparison,
 		g_string_append_c(out, '}');
 	}
 	g_string_append_c(out, ']');
+	write_owners(out, comparison, options);
 	json_open(out, "stacks", '[');
 	array_for_each(const struct change, change, changes)
 		write_change(out, comparison, change, frames);

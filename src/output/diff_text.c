@@ -22,14 +22,15 @@ static void write_side(struct screen *screen, const struct comparison *compariso
 	screen_styled(screen, STYLE_BOLD, "%s: %s", side_name(side), comparison->paths[side]);
 	screen_printf(screen, " at ");
 	describe_time(screen->line, snapshot->unix_time_ms);
-	screen_printf(screen, ", %s since attach", format_duration(snapshot->elapsed_s).text);
+	if (!snapshot->is_census)
+		screen_printf(screen, ", %s since attach", format_duration(snapshot->elapsed_s).text);
 	screen_wrap(screen, 5);
 	for (u32 i = 0; i < MIN(snapshot->findings->len, MOST_FINDINGS); i++) {
 		screen_pad(screen, 5);
 		text_verdict(screen, &g_array_index(snapshot->findings, struct finding, i));
 		screen_wrap(screen, 7);
 	}
-	if (!snapshot->findings->len) {
+	if (!snapshot->findings->len && !snapshot->is_census) {
 		screen_printf(screen, "     %s",
 			      snapshot->still_watching ? "still watching" : "no leak found");
 		screen_end(screen);
@@ -102,6 +103,26 @@ static void write_changes(struct screen *screen, const struct comparison *compar
 	}
 }
 
+static bool write_owners(struct screen *screen, const struct comparison *comparison)
+{
+	g_autoptr(GArray) changes = comparison_owners(comparison, screen->options);
+
+	if (!changes->len)
+		return false;
+	screen_end(screen);
+	screen_styled(screen, STYLE_BOLD, "Owners");
+	screen_printf(screen, ", by the latest census of each side:");
+	screen_end(screen);
+	array_for_each(const struct owner_change, change, changes) {
+		write_difference(screen, owner_change_bytes(change), false, SIZE_COLUMNS);
+		screen_printf(screen, "%*s ->%*s  ", SIZE_COLUMNS, format_size(change->host_bytes[OLD] + change->device_bytes[OLD]).text,
+			      SIZE_COLUMNS - 2, format_size(change->host_bytes[NEW] + change->device_bytes[NEW]).text);
+		text_owner(screen, change->owner);
+		screen_wrap(screen, SIZE_COLUMNS + 2);
+	}
+	return true;
+}
+
 void diff_text(GString *out, const struct comparison *comparison,
 	       const struct view_options *options)
 {
@@ -114,6 +135,8 @@ void diff_text(GString *out, const struct comparison *comparison,
 	if (old->account.known && new->account.known)
 		write_summary(&screen, "Host memory grown since attach", old->account.growth_bytes,
 			      new->account.growth_bytes);
+	bool has_owners = write_owners(&screen, comparison);
+
 	for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
 		s64 old_bytes = view_total(old, layer, options).bytes;
 		s64 new_bytes = view_total(new, layer, options).bytes;
@@ -127,7 +150,7 @@ void diff_text(GString *out, const struct comparison *comparison,
 		}
 		write_changes(&screen, comparison, changes, layer);
 	}
-	if (!changes->len) {
+	if (!changes->len && !has_owners) {
 		screen_end(&screen);
 		screen_printf(&screen, "No listed %s changed.", grouping_names[options->by]);
 		screen_end(&screen);

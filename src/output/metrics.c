@@ -1,4 +1,5 @@
 /* Prometheus metrics. No label is a pid, and each label that a target chooses has a cap. */
+#include "model/censuses.h"
 #include "output/export.h"
 #include "output/exposition.h"
 #include "output/output.h"
@@ -6,6 +7,9 @@
 #define MAX_FINDINGS 32
 #define MAX_CGROUPS 128
 #define MAX_GPU_ACCOUNTS 128
+#define MAX_CENSUSES 16
+#define OWNERS_PER_CENSUS 5
+#define MAX_HOLDERS 32
 
 enum metric_id {
 	BUILD_INFO,
@@ -36,6 +40,8 @@ enum metric_id {
 	DEVICE_ACCOUNT,
 	DEVICE_USED,
 	DEVICE_CAPACITY,
+	OWNER_BYTES,
+	HOLDER_RETAINED,
 	METRIC_COUNT,
 };
 
@@ -90,6 +96,8 @@ static const struct metric metrics[METRIC_COUNT] = {
 			    MERGE_SUM},
 	[DEVICE_USED] = {"device_used_bytes", "Memory in use on a GPU, by anyone.", MERGE_MAX},
 	[DEVICE_CAPACITY] = {"device_capacity_bytes", "The size of a GPU's memory.", MERGE_MAX},
+	[OWNER_BYTES] = {"owner_bytes", "The largest owners in the latest census of each process.", MERGE_SUM},
+	[HOLDER_RETAINED] = {"holder_retained_bytes", "What a growing variable alone keeps.", MERGE_SUM},
 };
 
 static void add_known(struct exposition *exposition, enum metric_id metric, const char *labels,
@@ -243,6 +251,45 @@ static void add_gpu_account(struct exposition *exposition, const struct snapshot
 	add_known(exposition, DEVICE_CAPACITY, device_labels, account->device_total_bytes);
 }
 
+/* A dict's keys are the job's data, so a label has a name only up to its first subscript. */
+static void add_named(struct exposition *exposition, enum metric_id metric, const struct snapshot *snapshot,
+		      pid_t pid, const char *kind, const char *name, const s64 bytes[2])
+{
+	const struct process *process = snapshot_process(snapshot, pid);
+	const char *path = process ? process->cgroup : NULL;
+	const struct cgroup *cgroup = snapshot_cgroup(snapshot, path);
+	g_autofree char *plain = g_strndup(name, strcspn(name + !!*name, "[") + !!*name);
+
+	for (int on_device = 0; on_device < 2; on_device++) {
+		g_autofree char *labels = labels_new("cgroup", path, "name", cgroup ? cgroup->name : NULL, "kind", kind,
+						     "owner", plain, "place", on_device ? "gpu" : "host", NULL);
+
+		if (bytes[on_device] > 0)
+			exposition_add(exposition, metric, labels, (double)bytes[on_device]);
+	}
+}
+
+static void add_owners(struct exposition *exposition, const struct snapshot *snapshot)
+{
+	u32 censuses = capped(exposition, "censuses", snapshot->censuses->len, MAX_CENSUSES);
+	u32 holders = capped(exposition, "holders", snapshot->holders->len, MAX_HOLDERS);
+
+	for (u32 i = 0; i < censuses; i++) {
+		g_auto(OwnerListing) listing =
+			censuses_list(snapshot, &g_array_index(snapshot->censuses, struct census, i), OWNERS_PER_CENSUS, false);
+
+		pointers_for_each(const struct census_owner, owner, listing.owners)
+			add_named(exposition, OWNER_BYTES, snapshot, owner->pid, owner_kind_names[owner->kind], owner->name,
+				  (s64[]){owner->host_bytes, owner->device_bytes});
+	}
+	for (u32 i = 0; i < holders; i++) {
+		const struct holder *holder = &g_array_index(snapshot->holders, struct holder, i);
+
+		add_named(exposition, HOLDER_RETAINED, snapshot, holder->pid, NULL, holder->name,
+			  (s64[]){holder->retained_bytes, holder->retained_device_bytes});
+	}
+}
+
 void output_metrics(GString *out, const GPtrArray *series, const struct view_options *options)
 {
 	const struct snapshot *snapshot = series_latest(series);
@@ -255,6 +302,7 @@ void output_metrics(GString *out, const GPtrArray *series, const struct view_opt
 	add_account(exposition, &snapshot->account);
 	add_findings(exposition, snapshot);
 	add_cgroups(exposition, snapshot);
+	add_owners(exposition, snapshot);
 	for (u32 i = 0; i < accounts->len; i++)
 		add_gpu_account(exposition, snapshot,
 				&g_array_index(accounts, struct gpu_account, i), i < named);

@@ -1,6 +1,8 @@
 /* Builds the page's data from a series of reports. */
 #include "output/page_data.h"
 
+#include "model/censuses.h"
+
 /* These keep the page small enough to mail. It says what was left out, and totals stay whole. */
 #define MAX_ROWS_PER_LAYER 2000
 #define MAX_LISTED 500
@@ -109,8 +111,12 @@ static void put_findings(struct page_writer *writer)
 			&g_array_index(writer->snapshot->findings, struct finding, i);
 		json_object *object = page_append_object(list);
 		json_object *top_rows = page_put(object, "top_rows", json_object_new_array());
+		g_auto(OwnerListing) listing = censuses_list_for(writer->snapshot, finding);
 
 		put_pid(writer, object, finding->pid);
+		page_put_owners(object, listing.owners);
+		page_put_text(object, "holder", finding->holder);
+		page_put_statement(object, "kept_at", &finding->kept_at);
 		page_put_stack(writer->stacks, object, finding->stack);
 		page_put_text(object, "kind", finding_kind_names[finding->kind]);
 		page_put_text(object, "layer", layer_names[finding->layer]);
@@ -149,6 +155,10 @@ static void put_holders(struct page_writer *writer)
 		page_put_integer(object, "items", holder->items);
 		page_put_integer(object, "gained_items", holder->gained_items);
 		page_put_integer(object, "gained_bytes", holder->gained_bytes);
+		if (holder->retained_bytes == UNKNOWN)
+			continue;
+		page_put_integer(object, "retained", holder->retained_bytes + holder->retained_device_bytes);
+		page_put_real(object, "growth", holder->growth_bytes_per_s + holder->device_growth_bytes_per_s);
 	}
 }
 
@@ -230,6 +240,7 @@ static void put_summary(json_object *page, const struct snapshot *snapshot)
 	page_put_real(page, "elapsed_s", snapshot->elapsed_s);
 	page_put_flag(page, "by_container", snapshot->by_container);
 	page_put_flag(page, "still_watching", snapshot->still_watching);
+	page_put_flag(page, "is_census", snapshot->is_census);
 	page_put_text(page, "mode", mode_names[snapshot->accuracy.mode]);
 	page_put_real(page, "overhead_pct", snapshot->accuracy.overhead_pct);
 	page_put_integer(page, "lost_events", snapshot->accuracy.lost_events);
@@ -257,6 +268,7 @@ json_object *page_data_new(const GPtrArray *series, const struct view_options *o
 	put_summary(page, writer.snapshot);
 	put_findings(&writer);
 	put_holders(&writer);
+	page_put_censuses(page, writer.snapshot);
 	put_processes(&writer);
 	put_cgroups(&writer);
 	put_gpu_accounts(&writer);

@@ -75,3 +75,9 @@ static inline json_object *page_append_object(json_object *array)
 	json_object_array_add(array, child);
 	return child;
 }
+
+/* These three are page_census.c's. */
+void page_put_censuses(json_object *page, const struct snapshot *snapshot);
+/* Of struct census_owner. */
+void page_put_owners(json_object *parent, const GPtrArray *owners);
+void page_put_statement(json_object *parent, const char *key, const struct statement *statement);

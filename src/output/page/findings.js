@@ -35,24 +35,33 @@ function sparkline(history) {
 
 function describeHolder(holder) {
   const type = holder.item_types ? `${holder.type} of ${holder.item_types}` : holder.type;
+  if (holder.retained !== undefined)
+    return html("p", {}, html("code", {}, holder.name),
+      ` (${type}) grows by ${formatRate(holder.growth)}, and alone kept ${formatSize(holder.retained)} at the last census.`);
   return html("p", {}, html("code", {}, holder.name),
     ` (${type}) gained ${counted(holder.gained_items, "item")} while this grew ${formatSize(holder.gained_bytes)},` +
     ` and has ${formatCount(holder.items)}.`);
 }
 
-// A process's holders stand beside the first of its findings that is about growth.
-function holdersOf(finding) {
+// Until a census has measured them, a process's holders stand beside its first finding about growth.
+function suspectsOf(finding) {
   const grows = (other) => other.pid === finding.pid && other.node && !other.top_rows.length;
-  if (report.findings.find(grows) !== finding) return [];
-  return report.holders.filter((holder) => holder.pid === finding.pid).slice(0, HOLDERS_SHOWN);
+  if (finding.holder || report.findings.find(grows) !== finding) return [];
+  return report.holders.filter((holder) => holder.pid === finding.pid && holder.retained === undefined)
+    .slice(0, HOLDERS_SHOWN);
 }
 
 function findingFacts(finding) {
-  const holders = holdersOf(finding);
+  const suspects = suspectsOf(finding), kept = finding.kept_at;
+  const holder = report.holders.find((other) => other.pid === finding.pid && other.name === finding.holder);
   const facts = [
+    ["Holder", holder && describeHolder(holder)],
+    ["Kept at", kept && html("div", { class: "place" },
+      html("code", { class: "where" }, `${placeOf(kept)} in ${kept.name}`),
+      kept.source && html("code", { class: "source" }, kept.source))],
     ["Evidence", finding.evidence],
-    ["Likely holder", holders.length &&
-      [holders.map(describeHolder), html("p", { class: "quiet" }, "They grew together: a correlation, not a proof.")]],
+    ["Likely holder", suspects.length &&
+      [suspects.map(describeHolder), html("p", { class: "quiet" }, "They grew together: a correlation, not a proof.")]],
     ["Next step", finding.advice && prose(finding.advice)],
   ];
   return html("dl", {}, facts.map(([name, value]) => value && [html("dt", {}, name), html("dd", {}, value)]));
@@ -87,6 +96,7 @@ function findingCard(finding, index) {
         lead.source && html("code", { class: "source" }, lead.source)),
       findingFacts(finding),
       finding.top_rows.length && topRowsTable(finding.top_rows),
+      finding.owners.length && ownerTable(finding.owners),
       lead && stackDetails(finding, `Whole stack, ${counted(framesOf(finding).length, "frame")}`)),
     findingFigures(finding, repeatsLine));
 }

@@ -12,7 +12,7 @@ function showHeader() {
   const time = new Date(report.time_ms).toJSON()?.replace("T", " ").replace(/\..*/, " UTC");
   document.title = `${subject()} · memleak-gpu`;
   byId("subject").textContent = subject();
-  byId("summary").textContent = [
+  byId("summary").textContent = report.is_census ? `${time} · a census` : [
     time, `watched for ${formatDuration(report.elapsed_s)}`, `${report.mode} tracking`,
     `~${report.overhead_pct?.toFixed(1)}% slowdown`, report.lost_events && `${counted(report.lost_events, "event")} lost`,
   ].filter(Boolean).join(" · ");
@@ -21,12 +21,12 @@ function showHeader() {
 function showNotes() {
   const notes = [
     ...report.notes.map((note) => note.text),
-    `${counted(report.lost_events, "event")} lost. ${formatCount(report.truncated_stacks)} of ` +
+    !report.is_census && `${counted(report.lost_events, "event")} lost. ${formatCount(report.truncated_stacks)} of ` +
       `${counted(report.unwound_stacks, "stack")} could not be followed to the end.`,
     ...Object.entries(report.omitted).map(([what, count]) =>
       `${formatCount(count)} more ${what.replace("_", " ")} are left out of this page; --json has them.`),
     report.committed !== undefined && `Committed address space is ${formatSize(report.committed)}.`,
-    `Only memory allocated since attach has a stack. Made by memleak-gpu ${report.version}.`,
+    `${report.is_census ? "" : "Only memory allocated since attach has a stack. "}Made by memleak-gpu ${report.version}.`,
   ];
   byId("notes").append(html("ul", {}, notes.map((note) => note && html("li", {}, note))));
 }
@@ -40,10 +40,14 @@ function followTheme() {
 
 followTheme();
 showHeader();
-showFindings();
+showOwners();
 showContainers();
 showGpuAccounts();
-showStacks();
 showProcesses();
 showNotes();
-showTimeline();
+for (const id of ["findings", "timeline", "stacks"]) byId(id).hidden = report.is_census;
+if (!report.is_census) {
+  showFindings();
+  showStacks();
+  showTimeline();
+}

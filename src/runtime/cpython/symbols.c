@@ -3,20 +3,23 @@
 
 #include "base/table.h"
 #include "bpf/python_read.h"
-#include "runtime/cpython/object.h"
+#include "runtime/cpython/cells.h"
 #include "symbol/source.h"
+#include "target/page_cache.h"
 
 #define MAX_NAME_CHARACTERS 512
 #define MAX_PATH_CHARACTERS 4096
 #define MAX_LINE_TABLE_BYTES (4 * MIB)
 /* Past this, the caches start afresh. */
 #define MAX_CACHE_BYTES (8 * MIB)
+#define CELL_CACHE_BYTES MIB
 
 /* Kept so that other lines of a function can be named after it has died. */
 struct code_object {
 	u64 key;
 	const char *function, *file;
 	GBytes *lines; /* or NULL */
+	char *cell_text; /* or NULL */
 	s32 first_line;
 };
 
@@ -54,8 +57,10 @@ struct python_symbols *python_symbols_open(struct catalog *catalog, const struct
 
 static void clear_caches(struct python_symbols *symbols)
 {
-	table_for_each(struct code_object, code, &symbols->codes)
+	table_for_each(struct code_object, code, &symbols->codes) {
 		g_bytes_unref(code->lines);
+		g_free(code->cell_text);
+	}
 	table_clear(&symbols->codes);
 	table_clear(&symbols->places);
 	symbols->cached_bytes = 0;
@@ -112,6 +117,24 @@ static bool read_code(struct python_symbols *symbols, const struct python_frame 
 	return true;
 }
 
+/* A notebook's code has no file, but a cell with a number. */
+static void read_cell(struct python_symbols *symbols, struct code_object *code)
+{
+	struct page_cache *cache = page_cache_open(symbols->remote.pid, CELL_CACHE_BYTES);
+
+	if (!cache)
+		return;
+	struct python_heap heap = python_heap_open(&symbols->python->layout, symbols->process.runtime_address,
+						   page_cache_resident(cache), page_cache_direct(cache));
+	g_autofree char *name = ipython_cell_name(&heap, code->file);
+
+	code->cell_text = ipython_cell_text(&heap, code->file);
+	code->file = name ? catalog_string(symbols->catalog, name) : code->file;
+	symbols->cached_bytes += strlen(code->cell_text ?: "");
+	python_heap_close(&heap);
+	page_cache_close(cache);
+}
+
 static const struct code_object *find_code(struct python_symbols *symbols,
 					   const struct python_frame *frame, u64 key)
 {
@@ -119,6 +142,8 @@ static const struct code_object *find_code(struct python_symbols *symbols,
 
 	if (code || !read_code(symbols, frame, &fresh))
 		return code;
+	if (ipython_is_cell(fresh.file))
+		read_cell(symbols, &fresh);
 	code = table_put(&symbols->codes, key, NULL);
 	*code = fresh;
 	symbols->cached_bytes +=
@@ -142,7 +167,9 @@ static const struct frame *make_frame(struct python_symbols *symbols,
 	if (code->lines)
 		draft.line = cpython_line_at(symbols->python->layout.stack.minor, code->lines,
 					     code->first_line, position_bytes);
-	if (draft.origin == ORIGIN_USER && draft.line && symbols->root)
+	if (code->cell_text && draft.line)
+		draft.source = source = source_line_of(code->cell_text, draft.line);
+	else if (draft.origin == ORIGIN_USER && draft.line && symbols->root)
 		draft.source = source = source_read_line(symbols->root, code->file, draft.line);
 	return catalog_frame(symbols->catalog, &draft);
 }
