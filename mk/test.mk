@@ -27,7 +27,11 @@ $(BUILD)/fuzz/%: $(BUILD)/checked/tests/fuzz/%.o $(BUILD)/checked/libmemleak.a
 	@mkdir -p $(@D)
 	$(Q)$(CLANG) $(SANITIZE) -fsanitize=fuzzer $^ $(LIBS) -o $@
 
-test-programs: all $(UNIT_TESTS) $(PURE_TESTS) $(FUZZERS)
+$(BUILD)/torn-census: $(BUILD)/checked/tests/support/torn_census.o $(BUILD)/checked/libmemleak.a
+	$(call say,LINK,$@)
+	$(Q)$(CLANG) $(SANITIZE) $^ $(LIBS) -o $@
+
+test-programs: all $(UNIT_TESTS) $(PURE_TESTS) $(FUZZERS) $(BUILD)/torn-census
 
 test: test-programs ## run the tests (as root); TESTS= passes arguments to pytest
 	MEMLEAK_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(TESTS)

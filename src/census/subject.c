@@ -143,28 +143,42 @@ static void clear_cache(void *cache)
 	table_clear(&((struct census_cache *)cache)->block_sizes);
 }
 
+struct census_subject *census_subject_of(struct remote memory, struct remote direct,
+					 struct census_limits limits)
+{
+	struct census_subject *subject = g_new(struct census_subject, 1);
+
+	*subject = (struct census_subject){
+		.limits = limits,
+		.resident = resident_map_open(),
+		.memory = {.read = read_cached, .context = subject},
+		.direct = {.read = read_fresh, .context = subject},
+		.untimed_memory = memory,
+		.untimed_direct = direct,
+	};
+	census_subject_allow(subject, limits.max_s);
+	return subject;
+}
+
 int census_subject_open(pid_t pid, bool with_gpus, struct census_limits limits,
 			struct census_subject **out)
 {
-	struct census_subject *subject = g_new0(struct census_subject, 1);
+	pid_t thread = proc_live_thread(pid);
+	struct page_cache *cache = page_cache_open(thread, CACHE_BYTES);
+
+	if (!cache)
+		return errno == ENOENT ? -ESRCH : -errno;
+	struct census_subject *subject = census_subject_of(page_cache_resident(cache), page_cache_direct(cache), limits);
 
 	subject->pid = pid;
-	subject->thread = proc_live_thread(pid);
-	subject->limits = limits;
-	subject->resident = resident_map_open();
-	subject->page_cache = page_cache_open(subject->thread, CACHE_BYTES);
-	int error = subject->page_cache ? 0 : errno == ENOENT ? -ESRCH : -errno;
+	subject->thread = thread;
+	subject->page_cache = cache;
+	int error = proc_read_maps(thread, &subject->maps) ?: read_residence(subject);
 
-	census_subject_allow(subject, limits.max_s);
-	error = error ?: proc_read_maps(subject->thread, &subject->maps) ?: read_residence(subject);
 	if (error || !subject->maps.mappings->len) {
 		census_subject_close(subject);
 		return error ?: -ESRCH;
 	}
-	subject->untimed_memory = page_cache_resident(subject->page_cache);
-	subject->untimed_direct = page_cache_direct(subject->page_cache);
-	subject->memory = (struct remote){.read = read_cached, .context = subject};
-	subject->direct = (struct remote){.read = read_fresh, .context = subject};
 	subject->root = root_open(subject->thread);
 	if (with_gpus) {
 		subject->caches = array_new(struct census_cache);

@@ -127,6 +127,8 @@ static struct snapshot *outline_of(const struct snapshot *whole)
 	copy_items(outline, outline->cgroups, whole->cgroups, &cgroup_shape);
 	copy_items(outline, outline->gpu_accounts, whole->gpu_accounts, &gpu_account_shape);
 	copy_items(outline, outline->findings, whole->findings, &finding_shape);
+	array_for_each(struct finding, finding, outline->findings)
+		shape_copy_strings(&statement_shape, &finding->kept_at, outline);
 	snapshot_hold_stacks(outline);
 	return outline;
 }

@@ -84,15 +84,15 @@ def test_cases(lab, case, environment, name, item_types):
     assert (first["name"], first["type"], first["item_types"]) == (name, "list", item_types)
 
 
-def test_an_autograd_graph_is_a_native_holder_and_healthy_jobs_have_none(lab):
+def test_an_autograd_graph_has_a_holder_and_healthy_jobs_have_none(lab):
     healthy = [[SYSTEM_PYTHON, CASES / "steady_training.py", "mlp"],
                [SYSTEM_PYTHON, CASES / "prefetch_peak.py"], [SYSTEM_PYTHON, CASES / "model_reload.py"]]
     parent = start_together(lab, [[SYSTEM_PYTHON, CASES / "autograd_sum.py"], *healthy])
     pids = [int(parent.expect("ready").split()[1]) for _ in range(1 + len(healthy))]
 
     def blamed(report):
-        assert report["holders"] == []
-        return [pid for pid in pids if blames_native_code(report, pid)]
+        assert {holder["name"].rpartition(".")[2] for holder in report["holders"]} <= {"total"}
+        return [pid for pid in pids if holders(report, pid)]
 
     assert len(blamed(lab.watch(parent).until(blamed))) == 1
 

@@ -55,6 +55,7 @@ def expected_fields(minor):
         "frame_globals": at(frame, "f_globals"),
         "frame_variables": at(frame, since(11, "localsplus", "f_localsplus")),
         "code_argument_count": at(code, "co_argcount"),
+        "code_names": at(code, "co_names"),
         "code_variable_names": at(code, since(11, "co_localsplusnames", "co_varnames")),
         "code_cell_names": until(10, at(code, "co_cellvars")),
         "code_free_names": until(10, at(code, "co_freevars")),
@@ -92,6 +93,11 @@ def expected_constants(minor):
         **{f"CPYTHON_TYPE_{name.upper()}": of_type("tp_" + name.replace("_", ""))
            for name in ("basic_size", "item_size", "flags", "weak_list_offset", "members", "base", "dict",
                         "dict_offset")},
+        "CPYTHON_SET_SMALL_TABLE": at("PySetObject", "smalltable"),
+        "CPYTHON_SET_SMALL_TABLE_END": at("PySetObject", "weakreflist"),
+        "CPYTHON_BYTEARRAY_CAPACITY": at("PyByteArrayObject", "ob_alloc"),
+        "CPYTHON_BYTEARRAY_DATA": at("PyByteArrayObject", "ob_bytes"),
+        "CPYTHON_FLAG_EXCEPTION": "Py_TPFLAGS_BASE_EXC_SUBCLASS",
         "CPYTHON_MEMBER_OBJECT": "T_OBJECT",
         "CPYTHON_MEMBER_OBJECT_EX": "T_OBJECT_EX",
         "CPYTHON_FLAG_HEAP_TYPE": "Py_TPFLAGS_HEAPTYPE",
@@ -117,6 +123,8 @@ def expected_constants(minor):
         constants["PYTHON_OWNER_ENTRY"] = "FRAME_OWNED_BY_" + ("INTERPRETER" if minor >= 14 else "CSTACK")
     if minor >= 13:
         constants["CPYTHON_FLAG_INLINE_VALUES"] = "Py_TPFLAGS_INLINE_VALUES"
+        constants["CPYTHON_FLAG_MANAGED_WEAK_LIST"] = "Py_TPFLAGS_MANAGED_WEAKREF"
+        constants["CPYTHON_VALUES_EMBEDDED"] = at("PyDictValues", "embedded")
         constants["CPYTHON_VALUES_VALID"] = at("PyDictValues", "valid")
     return constants
 
