@@ -4,7 +4,7 @@ import os
 import pytest
 
 pytest.register_assert_rewrite("support.verdicts")
-from support import harness, verdicts  # noqa: E402
+from support import containers, harness, verdicts  # noqa: E402
 
 # Under `sudo make test` the tool would act for the caller, who cannot use root's scratch folders.
 for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER"):
@@ -18,6 +18,13 @@ def lab(request, tmp_path):
         yield opened
         for watcher, recording in opened.recordings.items():
             verdicts.check_rejudged(watcher, recording)
+
+
+@pytest.fixture
+def host(lab):
+    """A memory cgroup of the test's own, for jobs and containers."""
+    with containers.Host(lab) as opened:
+        yield opened
 
 
 def pytest_unconfigure(config):

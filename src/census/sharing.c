@@ -54,7 +54,7 @@ static bool is_inside(const struct tallies *tallies, u32 inner, u32 outer)
 	return false;
 }
 
-static void add_sharer(const struct survey *survey, struct table *sharers, u32 from, u32 to, u32 tally)
+static void add_sharer(const struct survey *survey, struct table *sharers, u32 from, u32 to, u32 tally, double bytes)
 {
 	struct sharer found = {.tally = tally, .other = survey->tallies.of_node[from], .namespace = from, .node = to};
 	const struct tally *other = tally_at(&survey->tallies, found.other);
@@ -70,26 +70,57 @@ static void add_sharer(const struct survey *survey, struct table *sharers, u32 f
 			found.namespace = survey->tree.parents[found.namespace];
 		}
 	}
-	found.key = hash_mix(hash_mix(tally, found.other), found.other == NO_TALLY ? (u64)found.namespace << 32 | found.node : 0) | 1;
+	found.key = hash_mix(hash_mix(0, (u64)tally << 32 | found.other), found.other == NO_TALLY ? (u64)found.namespace << 32 | found.node : 0) | 1;
 	struct sharer *entry = table_put(sharers, found.key, NULL);
 
-	found.bytes = entry->bytes + survey->tree.weights[to];
+	found.bytes = entry->bytes + bytes;
 	*entry = found;
+}
+
+static bool leads_to_shared(const struct survey *survey, const struct edge *edge)
+{
+	u32 tally = edge->strength == STRENGTH_NONE ? NO_TALLY : survey->tallies.of_node[edge->target];
+
+	while (tally != NO_TALLY && !is_shared(tally_at(&survey->tallies, tally)))
+		tally = tally_at(&survey->tallies, tally)->parent;
+	return tally != NO_TALLY;
+}
+
+/* About how much each node leads to: what is below it, and what that points to, as a view does. */
+static float *reach_of_nodes(const struct survey *survey)
+{
+	const struct tree *tree = &survey->tree;
+	float *reach = g_new0(float, survey->graph.nodes->len + 1);
+
+	for (u32 i = tree->order->len; i--;) {
+		u32 node = g_array_index(tree->order, u32, i);
+
+		reach[node] += (float)graph_node(&survey->graph, node)->bytes;
+		graph_for_each_edge(edge, &survey->graph, node)
+			if (tree->parents[edge->target] != node && leads_to_shared(survey, edge))
+				reach[node] += (float)tree->weights[edge->target];
+		if (tree_is_node(tree->parents[node]))
+			reach[tree->parents[node]] += reach[node];
+	}
+	return reach;
 }
 
 /* An edge into a variable's inner parts shares those with it too. */
 static void find_sharers(const struct survey *survey, struct table *sharers)
 {
+	const struct tallies *tallies = &survey->tallies;
+	g_autofree float *reach = reach_of_nodes(survey);
+
 	array_for_each(const u32, from, survey->tree.order) {
 		graph_for_each_edge(edge, &survey->graph, *from) {
-			u32 tally = survey->tallies.of_node[edge->target];
-
-			if (edge->strength == STRENGTH_NONE || tally == NO_TALLY ||
-			    tally == survey->tallies.of_node[*from] || !is_shared(tally_at(&survey->tallies, tally)))
+			/* A namespace may have a second name for its own child. */
+			if (!leads_to_shared(survey, edge) ||
+			    (survey->tree.parents[edge->target] == *from && survey->tree.parents[*from] != PARENT_ROOT))
 				continue;
-			/* The namespace may have a second name for it. */
-			if (survey->tree.parents[edge->target] != *from || survey->tree.parents[*from] == PARENT_ROOT)
-				add_sharer(survey, sharers, *from, edge->target, tally);
+			for (u32 tally = tallies->of_node[edge->target]; tally != NO_TALLY && tally != tallies->of_node[*from];
+			     tally = tally_at(tallies, tally)->parent)
+				if (is_shared(tally_at(tallies, tally)))
+					add_sharer(survey, sharers, *from, edge->target, tally, reach[edge->target]);
 		}
 	}
 }

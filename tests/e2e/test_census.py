@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import censuses, gpu, harness
-from support.censuses import host_bytes, is_explained, owner
+from support.censuses import bytes_within, host_bytes, is_explained, owner
 from support.harness import BUILD, CASES, MIB, SYSTEM_PYTHON, WORKLOADS, compiled, conda_python, run_tool
 
 pytestmark = harness.needs_root
@@ -41,7 +41,7 @@ def test_each_kind_of_object_has_its_true_size(lab, minor):
     target = lab.start(conda_python(f"python3.{minor}"), KINDS)
     sizes = sizes_of(target)
     census = censuses.take(target.pid)
-    assert {name: host_bytes(census, name=f"__main__.{name}") for name in sizes} == \
+    assert {name: bytes_within(census, f"__main__.{name}") for name in sizes} == \
         {name: about(mib) for name, mib in sizes.items()}
     assert host_bytes(census, name="worker.<locals>.scratch") == about(16)
     assert host_bytes(census, kind="garbage") == about(24)
@@ -57,7 +57,7 @@ def test_another_malloc_changes_no_owner_whose_size_is_plain(lab):
     target = lab.start(SYSTEM_PYTHON, KINDS, env={**os.environ, "LD_PRELOAD": str(jemalloc)})
     sizes = {name: mib for name, mib in sizes_of(target).items() if name != "text_stream"}
     census = censuses.take(target.pid)
-    assert {name: host_bytes(census, name=f"__main__.{name}") for name in sizes} == \
+    assert {name: bytes_within(census, f"__main__.{name}") for name in sizes} == \
         {name: about(mib) for name, mib in sizes.items()}
 
 
@@ -91,8 +91,8 @@ def test_a_trainer_with_adamw_pandas_and_arrow(lab):
     sizes = sizes_of(target)
     target.expect("done")
     census = censuses.take(target.pid)
-    assert {name: sum(each["host_bytes"] for each in census["owners"] if each["name"].startswith(f"__main__.{name}"))
-            for name in sizes} == {name: about(size / MIB) for name, size in sizes.items()}
+    assert {name: bytes_within(census, f"__main__.{name}") for name in sizes} == \
+        {name: about(size / MIB) for name, size in sizes.items()}
     assert is_explained(census)
 
 
@@ -184,7 +184,7 @@ def test_too_many_objects_give_a_partial_answer_that_says_so(lab):
 
 def test_it_is_saved_and_compared_and_needs_no_bpf(lab):
     script = ("import sys; kept = []; print('ready', flush=True)\n"
-              "for _ in sys.stdin: kept.append(b'x' * (30 << 20) + bytes(1)); print('done', flush=True)")
+              "for _ in sys.stdin: kept.append(b'x' * (30 << 20)); print('done', flush=True)")
     target = lab.start(SYSTEM_PYTHON, "-c", script)
     paths = lab.folder / "old.rec", lab.folder / "new.rec"
     for path in paths:

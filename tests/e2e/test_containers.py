@@ -14,12 +14,6 @@ pytestmark = needs_root
 EXACT = ("--exact", "-o", 0, "-T", 100)
 
 
-@pytest.fixture
-def host(lab):
-    with Host(lab) as opened:
-        yield opened
-
-
 def new_id(prefix=""):
     return (prefix + secrets.token_hex(32))[:64]
 

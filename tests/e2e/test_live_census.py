@@ -4,7 +4,7 @@ import urllib.request
 
 import pytest
 
-from support import containers, gpu, harness
+from support import gpu, harness
 from support.harness import CASES, MIB, SYSTEM_PYTHON, WORKLOADS, marked_lines, run_tool
 
 pytestmark = [harness.needs_root, pytest.mark.rejudged]
@@ -88,6 +88,3 @@ def test_metrics_name_owners_without_their_keys(lab):
     with urllib.request.urlopen(re.search(r"http://[\d.:]+", watcher.stderr)[0] + "/metrics") as response:
         metrics = response.read().decode()
     assert re.search(r'owner_bytes\{.*owner="__main__.forgotten",place="host"\} 4\d{8}', metrics) and "alice" not in metrics
-
-
-host = containers.host

@@ -26,5 +26,10 @@ def host_bytes(census, **wanted):
     return sum(each["host_bytes"] for each in census["owners"] if wanted.items() <= each.items())
 
 
+def bytes_within(census, name):
+    """Of a variable, and of the owners that are parts of it."""
+    return sum(each["host_bytes"] for each in census["owners"] if f"{each['name']}.".startswith(f"{name}."))
+
+
 def is_explained(census):
     return not census["partial"] and census["unexplained_bytes"] <= 0.05 * census["host_bytes"]

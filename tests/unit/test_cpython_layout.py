@@ -55,6 +55,7 @@ def expected_fields(minor):
         "frame_globals": at(frame, "f_globals"),
         "frame_variables": at(frame, since(11, "localsplus", "f_localsplus")),
         "code_argument_count": at(code, "co_argcount"),
+        "code_stack_size": at(code, "co_stacksize"),
         "code_names": at(code, "co_names"),
         "code_variable_names": at(code, since(11, "co_localsplusnames", "co_varnames")),
         "code_cell_names": until(10, at(code, "co_cellvars")),

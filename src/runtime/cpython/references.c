@@ -213,10 +213,12 @@ void python_visit_frame_references(struct python_heap *heap, u64 frame,
 {
 	u64 count = python_frame_variable_count(heap, frame);
 	u64 slots = frame + heap->layout->frame_variables;
+	u64 code = python_frame_code(heap, frame);
+	u32 stack_slots = python_heap_word(heap, code + heap->layout->code_stack_size);
 
-	if (!python_frame_code(heap, frame))
+	if (!code)
 		return;
-	for (u64 i = 0; i < count + STACK_SLOTS; i++)
+	for (u64 i = 0; i < count + MIN(stack_slots, STACK_SLOTS); i++)
 		refer(visitor, python_heap_word(heap, slots + i * 8) & ~1ULL,
 		      i < count ? REFERENCE_COUNTED : REFERENCE_WORD);
 	/* Its function, its code and its namespaces. */
