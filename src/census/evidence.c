@@ -1,12 +1,13 @@
 /* Counts the edges into each node by strength, and strikes out those that are too many. */
 #include "census/evidence.h"
 
-/* Objects of Python and the parts of tensors point to each other for a reason. */
-static bool is_understood(const struct graph *graph, u32 index)
+/* A Python object's fields are initialised, so one that has another object's address means it. */
+static bool is_likely(const struct graph *graph, u32 from, u32 to)
 {
-	enum node_kind kind = graph_node(graph, index)->kind;
+	enum node_kind kind = graph_node(graph, from)->kind;
 
-	return kind == NODE_OBJECT || kind == NODE_FRAME || graph_label(graph, index)->torch;
+	return (kind == NODE_OBJECT || kind == NODE_FRAME) &&
+	       (graph_node(graph, to)->kind == NODE_OBJECT || graph_label(graph, to)->torch);
 }
 
 /* A model owns its parameters. An optimizer's lists only refer to them. */
@@ -36,9 +37,9 @@ void census_grade_edges(struct graph *graph)
 
 	for (u32 i = 0; i < graph->nodes->len; i++) {
 		graph_for_each_edge(edge, graph, i) {
-			if (edge->strength != STRENGTH_GUESSED)
+			if (edge->strength == STRENGTH_SURE || edge->strength == STRENGTH_INCIDENTAL)
 				counts[edge->target]++;
-			else if (is_understood(graph, i) && is_understood(graph, edge->target))
+			else if (is_likely(graph, i, edge->target))
 				edge->strength = STRENGTH_LIKELY;
 			if (edge->strength == STRENGTH_SURE && only_lists(graph, i, edge->target))
 				edge->strength = STRENGTH_INCIDENTAL;

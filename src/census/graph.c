@@ -98,7 +98,7 @@ void graph_link(struct graph *graph, u32 from, u32 to, enum edge_strength streng
 	struct node *node = graph_node(graph, from);
 	struct edge edge = {to, strength};
 
-	if (to == NO_NODE || (to == from && strength == STRENGTH_GUESSED) || graph_node(graph, to)->is_constant)
+	if (to == NO_NODE || (to == from && strength != STRENGTH_SURE && strength != STRENGTH_INCIDENTAL) || graph_node(graph, to)->is_constant)
 		return;
 	if (graph->edges->len / MAX_EDGES_PER_NODE >= graph->max_nodes) {
 		graph->partial = true;

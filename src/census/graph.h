@@ -26,6 +26,7 @@ struct node {
 	u64 kind : 3;
 	u64 is_block : 1; /* it is in the heap map, so it overlaps no other block */
 	u64 has_header : 1;
+	u64 is_read : 1;
 	u64 is_constant : 1; /* a small value that very many refer to; further edges are left out */
 	u64 bytes;           /* its size; once weighed, how much of that is resident */
 	u32 first_edge, edge_count;

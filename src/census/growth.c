@@ -138,13 +138,14 @@ static void measure_containers(struct survey *survey, struct variable_history *h
 }
 
 /* Whether a holder that is already listed is this owner, or is in it and has most of its growth. */
-static bool is_explained(const struct snapshot *out, const struct holder *grown)
+static bool is_explained(const struct survey *survey, const struct snapshot *out, const struct holder *grown)
 {
 	array_for_each(const struct holder, holder, out->holders) {
-		size_t length = strlen(grown->name);
+		u32 node = graph_find_object(&survey->graph, holder->address);
+		u32 tally = node == NO_NODE ? NO_TALLY : survey->tallies.of_node[node];
 
 		if (g_str_equal(holder->name, grown->name) ||
-		    (g_str_has_prefix(holder->name, grown->name) && strchr(".[", holder->name[length]) &&
+		    (tally != NO_TALLY && g_str_equal(tally_at(&survey->tallies, tally)->name, grown->name) &&
 		     (holder->growth_bytes_per_s + holder->device_growth_bytes_per_s) * 2 >=
 			     grown->growth_bytes_per_s + grown->device_growth_bytes_per_s))
 			return true;
@@ -177,7 +178,7 @@ static void add_grown_owners(const struct survey *survey, struct variable_histor
 		};
 
 		if (known->rises + (holder.gained_items > 0) < LEAST_RISES || !set_rates(&holder, known) ||
-		    is_explained(out, &holder) || added++ >= MAX_GROWN_OWNERS)
+		    is_explained(survey, out, &holder) || added++ >= MAX_GROWN_OWNERS)
 			continue;
 		holder.growth_items_per_s = (double)holder.gained_items / (now_s - known->first.time_s);
 		g_array_append_val(out->holders, holder);

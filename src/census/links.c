@@ -76,15 +76,18 @@ bool link_word(struct graph_walk *walk, u64 word, enum edge_strength strength, b
 
 	if (word < LEAST_ADDRESS || word >= ADDRESS_END || word % 8)
 		return false;
-	if (!heap_map_find(walk->heap, word, &block))
-		target = beyond_blocks ? walk_beyond_blocks(walk, word) : NO_NODE;
-	else if (word - block.range.start <= MAX_INNER_BYTES)
+	bool is_in_block = heap_map_find(walk->heap, word, &block);
+
+	/* The block may have been freed and cut up since the heap was listed. */
+	if (beyond_blocks && (!is_in_block || word - block.range.start > PYTHON_MAX_LEAD_BYTES))
+		target = walk_beyond_blocks(walk, word);
+	if (target == NO_NODE && is_in_block && word - block.range.start <= MAX_INNER_BYTES)
 		target = walk_block(walk, &block);
 	graph_link(walk->graph, walk->current, target, strength);
 	return target != NO_NODE;
 }
 
-void link_words(struct graph_walk *walk, struct address_range range, bool beyond_blocks)
+void link_words(struct graph_walk *walk, struct address_range range)
 {
 	bool is_root = graph_node(walk->graph, walk->current)->kind >= NODE_GLOBALS;
 	u64 words[PAGE_BYTES / 8];
@@ -99,7 +102,7 @@ void link_words(struct graph_walk *walk, struct address_range range, bool beyond
 		if (!remote_read(&walk->subject->memory, at, words, next - at))
 			continue;
 		for (u64 i = 0; i < (next - at) / 8; i++)
-			if (link_word(walk, words[i], STRENGTH_GUESSED, beyond_blocks))
+			if (link_word(walk, words[i], STRENGTH_GUESSED, false))
 				misses = 0;
 	}
 }

@@ -100,7 +100,8 @@ static struct holder *find_holder(const struct snapshot *snapshot, pid_t pid, co
 	return NULL;
 }
 
-static void add_holders(const struct census_state *state, struct snapshot *sample)
+/* A container is listed while the search still sees it grow, or for good if its process has ended. */
+static void add_holders(const struct census_state *state, bool has_ended, struct snapshot *sample)
 {
 	array_for_each(const struct holder, known, state->latest->holders) {
 		struct holder measured = *known, *listed = find_holder(sample, state->pid, known->name);
@@ -108,7 +109,7 @@ static void add_holders(const struct census_state *state, struct snapshot *sampl
 		shape_copy_strings(&holder_shape, &measured, sample);
 		shape_copy_strings(&statement_shape, &measured.kept_at, sample);
 		shape_copy_strings(&statement_shape, &measured.cleared_at, sample);
-		if (!listed && !measured.address)
+		if (!listed && (has_ended || !measured.address))
 			g_array_append_val(sample->holders, measured);
 		if (!listed)
 			continue;
@@ -147,7 +148,7 @@ void live_census_describe(struct live_census *live, struct snapshot *sample)
 		} else if (state->latest) {
 			censuses_copy(state->latest, sample);
 			if (state->growing_since_s > 0)
-				add_holders(state, sample);
+				add_holders(state, !process || process->exited, sample);
 		}
 	}
 	censuses_sort(sample);
@@ -220,7 +221,7 @@ static struct census_state *state_of(struct live_census *live, const struct snap
 	}
 	state->is_large |= snapshot->elapsed_s <= ATTACH_S &&
 			   size_of(snapshot, process) - MAX(snapshot->account.growth_bytes, 0) >= LARGE_BYTES;
-	if (!signs_of(snapshot, process).grows)
+	if (!signs_of(snapshot, process).grows && !process->exited)
 		state->growing_since_s = state->growth_censuses = 0;
 	else if (!state->growing_since_s)
 		state->growing_since_s = snapshot->elapsed_s;

@@ -8,6 +8,7 @@
 #include "runtime/cpython/names.h"
 
 #define MAX_FILES 48
+#define MAX_FUNCTIONS 16
 #define MAX_NAMES 4096
 #define MAX_PATH_CHARACTERS 4096
 #define MAX_LINE_BYTES 1024
@@ -47,6 +48,7 @@ struct statement_search {
 	const struct wanted_name *wanted;
 	struct table matches;
 	bool code_matches;
+	GPtrArray *functions; /* if not NULL, gets the name of each function that has a match */
 };
 
 static void match_name(void *context, const struct python_edge *edge)
@@ -170,6 +172,9 @@ static void search_text(const struct statement_search *search, const struct sour
 					      !g_strcmp0(found.function, wanted->function));
 
 		found.score = score_of(search, &found, in_loop) + !g_strcmp0(found.function, wanted->function);
+		if (search->functions && !runs_once && search->functions->len < MAX_FUNCTIONS &&
+ !g_ptr_array_find_with_equal_func(search->functions, found.function, g_str_equal, NULL))
+			g_ptr_array_add(search->functions, g_strdup(found.function));
 		if (found.score > best->score && !(repeated && runs_once)) {
 			found_clear(best);
 			*best = found;
@@ -232,25 +237,29 @@ static struct wanted_name wanted_in(const char *path)
 static void search_through_library(struct statement_search *search, struct found_statement *best)
 {
 	g_autoptr(GPtrArray) libraries = files_with_name(search, false);
+	g_autoptr(GPtrArray) functions = g_ptr_array_new_with_free_func(g_free);
 	struct found_statement inner = {0};
 
+	search->functions = functions;
 	search_files(search, libraries, KEEPS, true, &inner);
-	if (!inner.file)
-		return;
-	struct wanted_name function = {.name = inner.function, .before = "(?<!\\w)"};
-	struct statement_search outer = {search->survey, search->lines, &function, TABLE_OF(struct name_match), false};
-	g_autoptr(GPtrArray) files = files_with_name(&outer, true);
-
-	search_files(&outer, files, CALLS, false, best);
-	table_clear(&outer.matches);
+	search->functions = NULL;
 	found_clear(&inner);
+	pointers_for_each(char, name, functions) {
+		struct wanted_name function = {.name = name, .before = "(?<!\\w)"};
+		struct statement_search outer = {search->survey, search->lines, &function, .matches = TABLE_OF(struct name_match)};
+		g_autoptr(GPtrArray) files = files_with_name(&outer, true);
+
+		if (name[0] != '_')
+			search_files(&outer, files, CALLS, false, best);
+		table_clear(&outer.matches);
+	}
 }
 
 void census_find_statements(struct survey *survey, const GArray *lines, struct holder *holder,
 			    struct snapshot *owner)
 {
 	struct wanted_name wanted = wanted_in(holder->name);
-	struct statement_search search = {survey, lines, &wanted, TABLE_OF(struct name_match), false};
+	struct statement_search search = {survey, lines, &wanted, .matches = TABLE_OF(struct name_match)};
 	g_autoptr(GPtrArray) files = files_with_name(&search, true);
 	struct found_statement best = {0};
 

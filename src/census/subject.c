@@ -25,7 +25,7 @@ static bool read_cached(const struct remote *self, u64 address, void *out, size_
 {
 	struct census_subject *subject = self->context;
 
-	return !is_late(subject) && remote_read(&subject->untimed_memory, address, out, size);
+	return !is_late(subject) && remote_read(subject->wants_fresh ? &subject->untimed_direct : &subject->untimed_memory, address, out, size);
 }
 
 static bool read_fresh(const struct remote *self, u64 address, void *out, size_t size)

@@ -31,6 +31,7 @@ struct census_subject {
 	struct resident_map resident;
 	/* Cached, and fresh. Both fail once the time is up, which ends every loop. */
 	struct remote memory, direct;
+	bool wants_fresh; /* while it is set, `memory` is fresh too */
 	struct python_heap *python; /* NULL if it has no CPython that we can read */
 	char unread_python[16];     /* the version of one that we cannot */
 	GArray *caches;             /* struct census_cache */

@@ -6,6 +6,7 @@
 #include "runtime/cpython/roots.h"
 #include "symbol/source.h"
 
+#define SLEEPS_FIELD "\nvoluntary_ctxt_switches:"
 #define LOOKS 6
 #define MAX_THREADS 64
 /* Where glibc keeps a thread's id in its control block. It is believed only if /proc agrees. */
@@ -46,10 +47,15 @@ static bool list_task(pid_t thread, void *context)
 	return list->tasks->len >= 16 * MAX_THREADS;
 }
 
-/* Equal for two looks if every Python thread is at the same line. */
-static u64 digest_of(struct python_heap *fresh, const GArray *frames)
+/*
+ * Equal for two looks if every Python thread is at the same line. A loop that mostly sleeps is too,
+ * so the main thread must not have woken either. Other threads wake in an idle job as well.
+ */
+static u64 digest_of(pid_t pid, struct python_heap *fresh, const GArray *frames)
 {
-	u64 digest = 0;
+	g_autofree char *status = read_task_file(pid, pid, "status");
+	const char *sleeps = status ? strstr(status, SLEEPS_FIELD) : NULL;
+	u64 digest = sleeps ? g_ascii_strtoull(sleeps + strlen(SLEEPS_FIELD), NULL, 10) : 0;
 
 	array_for_each(const struct python_root_frame, frame, frames) {
 		struct python_place place;
@@ -160,7 +166,7 @@ bool census_watch_threads(struct census_subject *subject, double seconds, struct
 		if (subject->python) {
 			g_array_unref(frames);
 			frames = python_root_frames(&fresh, 1);
-			u64 now = digest_of(&fresh, frames);
+			u64 now = digest_of(subject->pid, &fresh, frames);
 
 			has_moved = look && now != digest;
 			digest = now;

@@ -112,6 +112,18 @@ static bool is_collection(const struct graph *graph, u32 node)
 	       graph_node(graph, node)->edge_count > LEAST_COLLECTION_ITEMS;
 }
 
+/* A table of functions or classes only refers to them. */
+static void claim_items(struct spanning *spanning, u32 collection, GArray *reserved)
+{
+	graph_for_each_edge(edge, spanning->graph, collection) {
+		const struct python_type *type = graph_label(spanning->graph, edge->target)->type;
+		bool is_code = type && (type->kind == OBJECT_FUNCTION || type->kind == OBJECT_TYPE || type->kind == OBJECT_LRU_CACHE);
+
+		if (edge->strength == STRENGTH_SURE && !is_code)
+			reserve(spanning, edge->target, collection, reserved);
+	}
+}
+
 /* The user's variables have the first choice, but the others must be out of their way. */
 static GArray *reserve_for_user(struct spanning *spanning)
 {
@@ -123,7 +135,7 @@ static GArray *reserve_for_user(struct spanning *spanning)
 	array_for_each(const struct variable, variable, spanning->variables)
 		if (variable->standing == STANDING_PUBLIC && is_collection(spanning->graph, variable->target) &&
 		    reserve(spanning, variable->target, variable->namespace, reserved))
-			claim_children(spanning, variable->target, STRENGTH_SURE, reserved);
+			claim_items(spanning, variable->target, reserved);
 	for (enum standing standing = 0; standing <= STANDING_OUTPUTS; standing++)
 		array_for_each(const struct variable, variable, spanning->variables)
 			if (variable->standing == standing &&

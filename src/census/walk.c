@@ -13,6 +13,9 @@
 #define MAX_MODULES (1 << 16)
 /* A round takes at most this many nodes, which bounds the memory that sorting needs. */
 #define ROUND_BITS 20
+#define MAX_HASTY_DEPTH 10
+#define MAX_HASTY_EDGES 64
+#define MAX_HASTY_READS 16384
 #define MAX_ROOT_BYTES (256 * MIB)
 
 static void add_namespace(struct graph_walk *walk, struct table *seen, struct namespace namespace)
@@ -94,6 +97,9 @@ static void read_node(struct graph_walk *walk)
 	struct address_range range = {node->start, node->start + node->bytes};
 	struct python_object object;
 
+	if (node->is_read)
+		return;
+	node->is_read = true;
 	if (node->kind == NODE_NATIVE && node->is_block && python &&
 	    python_object_in_block(python, range, &object)) {
 		node->kind = NODE_OBJECT;
@@ -108,8 +114,73 @@ static void read_node(struct graph_walk *walk)
 	} else if (node->kind >= NODE_GLOBALS) {
 		/* Its bytes are its mapping's. */
 		node->bytes = 0;
-		link_words(walk, range, false);
+		link_words(walk, range);
 	}
+}
+
+static bool is_worth_haste(struct graph_walk *walk, u32 index, bool only_tensors)
+{
+	const struct node *node = graph_node(walk->graph, index);
+	struct python_object object;
+
+	if (node->is_read || node->kind > NODE_OBJECT)
+		return false;
+	if (node->kind == NODE_NATIVE)
+	{
+		u32 class = only_tensors ? label_of_class(&walk->labeller, node->start) : 0;
+
+		return g_array_index(walk->graph->labels, struct label, class).torch;
+	}
+	if (!python_heap_object(walk->subject->python, node_address(node), &object))
+		return false;
+	u32 label = label_of_type(&walk->labeller, object.type);
+
+	if (only_tensors)
+		return g_array_index(walk->graph->labels, struct label, label).role == LABEL_TENSOR;
+	return object.type->kind == OBJECT_INSTANCE ||
+	       (object.type->kind >= OBJECT_TUPLE && object.size <= MAX_HASTY_EDGES);
+}
+
+/*
+ * After `total = total + loss`, the tensor that the variable had is gone within a step, and with it
+ * the way to the whole graph. So what is near the user's variables is read first, depth first and
+ * afresh, and tensors before all else.
+ */
+static void read_in_haste(struct graph_walk *walk, u32 index, u32 depth, u32 *reads_left)
+{
+	walk->current = index;
+	read_node(walk);
+	for (int only_tensors = 1; only_tensors >= 0 && depth < MAX_HASTY_DEPTH; only_tensors--) {
+		for (u32 i = 0; i < MIN(graph_node(walk->graph, index)->edge_count, depth ? MAX_HASTY_EDGES : UINT32_MAX); i++) {
+			struct edge edge = g_array_index(walk->graph->edges, struct edge, graph_node(walk->graph, index)->first_edge + i);
+
+			if (!*reads_left)
+				return;
+			--*reads_left;
+			if (edge.strength != STRENGTH_INCIDENTAL && is_worth_haste(walk, edge.target, only_tensors))
+				read_in_haste(walk, edge.target, depth + 1, reads_left);
+		}
+	}
+}
+
+static void read_near_user(struct graph_walk *walk)
+{
+	const GArray *namespaces = walk->graph->namespaces;
+	u32 reads_left = MAX_HASTY_READS;
+
+	walk->subject->wants_fresh = true;
+	/* Frames are the last, and change fastest. */
+	for (u32 i = namespaces->len; i-- && reads_left;) {
+		const struct namespace *namespace = &g_array_index(namespaces, struct namespace, i);
+		u32 share = MIN(reads_left, MAX_HASTY_READS / 4);
+
+		if (!namespace->is_user)
+			continue;
+		reads_left -= share;
+		read_in_haste(walk, namespace->node, 0, &share);
+		reads_left += share;
+	}
+	walk->subject->wants_fresh = false;
 }
 
 static int by_value(const void *left, const void *right)
@@ -173,6 +244,7 @@ void census_walk(struct census_subject *subject, const struct heap_map *heap, st
 	if (subject->python) {
 		add_modules(&walk, &seen);
 		add_frames(&walk, &seen);
+		read_near_user(&walk);
 	}
 	u32 done = read_from(&walk, 0);
 

@@ -25,7 +25,7 @@ u32 walk_object(struct graph_walk *walk, u64 address);
  */
 bool link_word(struct graph_walk *walk, u64 word, enum edge_strength strength, bool beyond_blocks);
 /* Offers each word of a range. In a long one it gives up after some pages with no pointer. */
-void link_words(struct graph_walk *walk, struct address_range range, bool beyond_blocks);
+void link_words(struct graph_walk *walk, struct address_range range);
 /* Memory that the current node owns. */
 void link_data(struct graph_walk *walk, u64 address, u64 size_bytes);
 void link_device(struct graph_walk *walk, u64 address, u64 size_bytes, u32 ordinal);
@@ -34,3 +34,5 @@ void link_device(struct graph_walk *walk, u64 address, u64 size_bytes, u32 ordin
 void read_object_node(struct graph_walk *walk);
 void read_frame_node(struct graph_walk *walk);
 void read_native_node(struct graph_walk *walk);
+/* `size_bytes` is 0 if it is not known. */
+void read_torch_node(struct graph_walk *walk, u64 size_bytes);

@@ -7,7 +7,7 @@ import pytest
 from support import gpu, harness
 from support.harness import CASES, MIB, SYSTEM_PYTHON, WORKLOADS, marked_lines, run_tool
 
-pytestmark = [harness.needs_root, pytest.mark.rejudged]
+pytestmark = harness.needs_root
 
 FULL = "import time; forgotten = b'x' * (400 << 20); print('ready', flush=True); time.sleep(1e6)"
 
@@ -28,6 +28,7 @@ def test_the_first_reports_name_what_was_there_before_attach(lab):
     assert re.search(r"400 MiB +`__main__.forgotten`", text) and "No thread moved" in text
 
 
+@pytest.mark.rejudged
 def test_two_leaks_each_get_their_own_holder_and_line(lab):
     case = CASES / "two_leaks.py"
     report = lab.watch(lab.start(SYSTEM_PYTHON, case)).until(leaks_with_lines(2))
@@ -39,6 +40,7 @@ def test_two_leaks_each_get_their_own_holder_and_line(lab):
     assert images["growth_bytes_per_s"] == pytest.approx(leaks[0]["growth_bytes_per_s"], rel=0.25)
 
 
+@pytest.mark.rejudged
 @pytest.mark.parametrize("case, name, route", [
     (CASES / "autograd_sum.py", "total", "autograd_graph"),
     (CASES / "forward_hooks.py", "_forward_hooks", "direct"),
@@ -46,7 +48,7 @@ def test_two_leaks_each_get_their_own_holder_and_line(lab):
     (WORKLOADS / "epoch_leak.py", "history", "direct"),
 ], ids=lambda value: getattr(value, "stem", ""))
 def test_the_line_that_keeps_it(lab, case, name, route):
-    report = lab.watch(lab.start(SYSTEM_PYTHON, case)).until(leaks_with_lines(1), timeout_s=120)
+    report = lab.watch(lab.start(SYSTEM_PYTHON, case)).until(leaks_with_lines(1))
     leak, holder = report["findings"][0], report["holders"][0]
     assert leak["holder"] == holder["name"] and holder["name"].endswith(name) and holder["route"] == route
     assert leak["kept_at"]["file"] == str(case) and leak["kept_at"]["line"] in marked_lines(case, "CULPRIT")
@@ -72,6 +74,7 @@ def test_a_kill_comes_with_the_last_census(lab, host):
     assert kill["holder"] == "__main__.images"
 
 
+@pytest.mark.rejudged
 def test_a_failed_gpu_allocation_comes_with_the_owners_of_that_gpu(lab):
     target = gpu.start_pytorch(lab, CASES / "cuda_training.py", "oom")
     report = gpu.watch(lab, target).until(lambda report: any(each["owners"] for each in gpu.findings(report, "gpu_oom")))

@@ -99,6 +99,21 @@ struct torch_links torch_read_links(const struct remote *from, u64 tensor)
 	return links;
 }
 
+/*
+ * A name comes first. That is one word in libstdc++'s old ABI, and else four, of which the first
+ * points into the string itself while it is empty. The pointer to a node is one word or two.
+ */
+struct torch_history torch_read_history(const struct remote *from, u64 meta)
+{
+	u64 words[9];
+
+	if (!remote_read(from, meta, words, sizeof(words)))
+		return (struct torch_history){0};
+	const u64 *members = &words[words[1] == meta + 3 * WORD_BYTES ? 5 : 2];
+
+	return (struct torch_history){members[0], members[1], {members[2], members[3]}};
+}
+
 static bool read_shape_at(const struct remote *from, const u64 *words, struct array_shape *out)
 {
 	u64 sizes[MAX_DIMENSIONS], count = words[0], elements = 1;

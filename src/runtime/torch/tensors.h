@@ -34,6 +34,19 @@ struct torch_links {
 struct torch_links torch_read_links(const struct remote *from, u64 tensor);
 bool torch_read_shape(const struct remote *from, u64 tensor, struct array_shape *out);
 
+/* What a meta record has. Each may be 0. */
+struct torch_history {
+	u64 gradient, node;
+	u64 leaf_nodes[2]; /* one of these is its node as a leaf, which it does not keep */
+};
+
+struct torch_history torch_read_history(const struct remote *from, u64 meta);
+
+static inline bool torch_history_has_leaf(struct torch_history history, u64 node)
+{
+	return history.leaf_nodes[0] == node || history.leaf_nodes[1] == node;
+}
+
 struct torch_storage {
 	u64 data, size_bytes;
 	u64 context; /* what its deleter is given, which may keep another library's array */

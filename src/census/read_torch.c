@@ -1,0 +1,153 @@
+/*
+ * The edges of the parts of tensors and of autograd graphs. These objects have members that are
+ * never initialised, full of stale pointers to other tensors. So each edge needs a reason.
+ */
+#include "census/walk_private.h"
+#include "runtime/cxx/objects.h"
+
+/* How much to read of one whose block we do not know, and of any. */
+#define USUAL_BYTES 1024
+#define MAX_OBJECT_BYTES 4096
+#define MAX_VECTOR_BYTES (256 * KIB)
+
+static enum torch_part part_at(struct graph_walk *walk, u64 address)
+{
+	u32 label = address % 8 || !resident_map_has(&walk->subject->resident, address)
+			    ? 0
+			    : label_of_class(&walk->labeller, address);
+
+	return g_array_index(walk->graph->labels, struct label, label).torch;
+}
+
+static bool link_part(struct graph_walk *walk, u64 address, enum torch_part part, enum edge_strength strength)
+{
+	return part_at(walk, address) == part && link_word(walk, address, strength, true);
+}
+
+/* A view keeps its base, which is the tensor in its meta record that has the same storage. */
+static void link_base(struct graph_walk *walk, struct torch_links links)
+{
+	const struct remote *memory = &walk->subject->memory;
+	u32 label = label_of_class(&walk->labeller, links.meta);
+
+	if (!strstr(g_array_index(walk->graph->labels, struct label, label).name ?: "", "View"))
+		return;
+	g_auto(CxxObject) meta = cxx_object_read(memory, links.meta, USUAL_BYTES / 2);
+
+	for (u32 at = 0; at < meta.count; at++)
+		if (part_at(walk, meta.words[at]) == TORCH_TENSOR &&
+		    torch_read_links(memory, meta.words[at]).storage == links.storage &&
+		    meta.words[at] != node_address(graph_node(walk->graph, walk->current)) &&
+		    link_word(walk, meta.words[at], STRENGTH_LIKELY, true))
+			return;
+}
+
+static void read_tensor(struct graph_walk *walk, u64 address)
+{
+	struct torch_links links = torch_read_links(&walk->subject->memory, address);
+
+	link_part(walk, links.storage, TORCH_STORAGE, STRENGTH_SURE);
+	if (link_part(walk, links.meta, TORCH_META, STRENGTH_SURE))
+		link_base(walk, links);
+	for (size_t i = 0; i < G_N_ELEMENTS(links.others); i++)
+		link_word(walk, links.others[i], STRENGTH_LIKELY, true);
+}
+
+static void read_storage(struct graph_walk *walk, u64 address)
+{
+	struct torch_storage storage;
+
+	if (!torch_read_storage(&walk->subject->memory, address, &storage))
+		return;
+	if (storage.ordinal >= 0) {
+		link_device(walk, storage.data, storage.size_bytes, storage.ordinal);
+		return;
+	}
+	link_data(walk, storage.data, storage.size_bytes);
+	if (storage.context != storage.data)
+		link_word(walk, storage.context, STRENGTH_GUESSED, false);
+}
+
+static void read_meta(struct graph_walk *walk, u64 address)
+{
+	struct torch_history history = torch_read_history(&walk->subject->memory, address);
+
+	link_part(walk, history.gradient, TORCH_TENSOR, STRENGTH_SURE);
+	link_part(walk, history.node, TORCH_NODE, STRENGTH_LIKELY);
+}
+
+/* A saved tensor is followed by a shared pointer that only forward-mode gradients set. */
+static bool link_saved(struct graph_walk *walk, const struct cxx_object *object, u32 at)
+{
+	return at + 2 < object->count && !object->words[at + 1] && !object->words[at + 2] &&
+	       link_part(walk, object->words[at], TORCH_TENSOR, STRENGTH_LIKELY);
+}
+
+static void read_vector(struct graph_walk *walk, u64 start, u64 bytes, bool has_edges)
+{
+	g_auto(CxxObject) items = cxx_object_read(&walk->subject->memory, start, bytes);
+	bool is_understood = has_edges;
+
+	for (u32 at = 0; at < items.count; at++) {
+		if (has_edges && part_at(walk, items.words[at]) >= TORCH_NODE)
+			link_word(walk, items.words[at], STRENGTH_LIKELY, true);
+		else if (has_edges)
+			link_word(walk, items.words[at], STRENGTH_GUESSED, false);
+		else
+			is_understood |= link_saved(walk, &items, at);
+	}
+	if (is_understood)
+		link_data(walk, start, bytes);
+	else
+		link_word(walk, start, STRENGTH_GUESSED, false);
+}
+
+/* Its first vector has its edges. Others may have saved tensors, as may the node itself. */
+static void read_graph_node(struct graph_walk *walk, const struct cxx_object *object)
+{
+	bool is_python = strstr(graph_label(walk->graph, walk->current)->name, "PyNode");
+	bool has_edges = true;
+
+	for (u32 at = 0; at < object->count; at++) {
+		u64 bytes = cxx_vector_bytes_at(object, at), word = object->words[at];
+
+		if (bytes && object->words[at + 2] - word <= MAX_VECTOR_BYTES) {
+			read_vector(walk, word, bytes, has_edges);
+			has_edges = false;
+			at += 2;
+		} else if (!link_saved(walk, object, at) && !part_at(walk, word)) {
+			link_word(walk, word, is_python ? STRENGTH_LIKELY : STRENGTH_GUESSED, is_python);
+		}
+	}
+}
+
+/* It keeps the parameter whose gradient it adds up, and which points back at it. */
+static void read_leaf_node(struct graph_walk *walk, const struct cxx_object *object)
+{
+	const struct remote *memory = &walk->subject->memory;
+
+	for (u32 at = 0; at < object->count; at++)
+		if (part_at(walk, object->words[at]) == TORCH_TENSOR &&
+		    torch_history_has_leaf(torch_read_history(memory, torch_read_links(memory, object->words[at]).meta), object->address) &&
+		    link_word(walk, object->words[at], STRENGTH_LIKELY, true))
+			return;
+}
+
+void read_torch_node(struct graph_walk *walk, u64 size_bytes)
+{
+	const struct remote *memory = &walk->subject->memory;
+	struct node *node = graph_node(walk->graph, walk->current);
+	enum torch_part part = graph_label(walk->graph, walk->current)->torch;
+	u64 address = node_address(node);
+
+	if (part == TORCH_TENSOR || part == TORCH_STORAGE) {
+		node->references = torch_reference_count(memory, address);
+		(part == TORCH_TENSOR ? read_tensor : read_storage)(walk, address);
+	} else if (part == TORCH_META) {
+		read_meta(walk, address);
+	} else {
+		g_auto(CxxObject) object = cxx_object_read(memory, address, MIN(size_bytes ?: USUAL_BYTES, MAX_OBJECT_BYTES));
+
+		(part == TORCH_NODE ? read_graph_node : read_leaf_node)(walk, &object);
+	}
+}
