@@ -34,13 +34,13 @@ struct survey *census_take(struct census_subject *subject)
 	struct heap_map heap;
 
 	survey->subject = subject;
-	graph_open(&survey->graph, subject->limits.max_nodes);
 	/* A heap too large to list must leave time for the variables. */
 	census_subject_allow(subject, subject->limits.max_s / 2);
 	heap_map_read(&sources, &heap);
 	heap.partial |= subject->is_late;
 	census_subject_allow(subject, subject->limits.max_s / 2);
-	census_walk(subject, &heap, &survey->graph);
+	graph_open(&survey->graph, heap, subject->limits.max_nodes);
+	census_walk(subject, &survey->graph);
 	census_subject_allow(subject, NAMING_S);
 
 	struct scales scales = census_weigh(subject, &survey->graph);
@@ -52,9 +52,8 @@ struct survey *census_take(struct census_subject *subject)
 	if (subject->python)
 		census_choose_variables(survey);
 	census_sum_nodes(survey);
-	census_sum_rest(survey, &heap, &scales);
+	census_sum_rest(survey, &scales);
 	scales_clear(&scales);
-	heap_map_clear(&heap);
 	census_describe_contents(survey);
 	return survey;
 }

@@ -105,13 +105,28 @@ static void sort_node(struct sorting *sorting, u32 node)
 		count_buffer(sorting, sort, thing, (s64)read->bytes);
 }
 
+/* In a busy job, another tensor may be at its address by now. */
+static bool has_same_storage(const struct survey *survey, u32 tensor)
+{
+	const struct remote *memory = &survey->subject->memory;
+	u64 address = torch_read_links(memory, node_address(graph_node(&survey->graph, tensor))).storage;
+	struct torch_storage storage;
+
+	graph_for_each_edge(edge, &survey->graph, tensor)
+		if (node_address(graph_node(&survey->graph, edge->target)) == address && torch_read_storage(memory, address, &storage))
+			graph_for_each_edge(to_data, &survey->graph, edge->target)
+				if (storage.data - graph_node(&survey->graph, to_data->target)->start <= 2 * PAGE_BYTES)
+					return true;
+	return false;
+}
+
 static bool read_shape(const struct survey *survey, u32 node, struct array_shape *out)
 {
 	u64 address = node_address(graph_node(&survey->graph, node));
 	struct numpy_array array;
 
 	if (graph_label(&survey->graph, node)->torch)
-		return torch_read_shape(&survey->subject->memory, address, out);
+		return has_same_storage(survey, node) && torch_read_shape(&survey->subject->memory, address, out);
 	if (!numpy_read_array(&survey->subject->memory, address, &array))
 		return false;
 	*out = array.shape;

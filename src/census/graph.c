@@ -1,8 +1,6 @@
 /* Stores nodes and edges compactly, and finds a node by its address. */
 #include "census/graph.h"
 
-#include "runtime/cpython/references.h"
-
 #define FIRST_SLOTS 4096
 #define MAX_EDGES_PER_NODE 4
 
@@ -13,7 +11,7 @@ static void clear_label(void *label)
 	g_free(((struct label *)label)->name);
 }
 
-void graph_open(struct graph *graph, u32 max_nodes)
+void graph_open(struct graph *graph, struct heap_map heap, u32 max_nodes)
 {
 	*graph = (struct graph){
 		.nodes = g_array_new(FALSE, FALSE, sizeof(struct node)),
@@ -21,7 +19,10 @@ void graph_open(struct graph *graph, u32 max_nodes)
 		.labels = array_new(struct label),
 		.namespaces = array_new(struct namespace),
 		.anchors = array_new(u32),
+		.early_names = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
 		.max_nodes = max_nodes,
+		.heap = heap,
+		.block_nodes = g_new0(u32, heap_map_numbers(&heap) + 1),
 		.slots = g_new0(u32, FIRST_SLOTS),
 		.slot_count = FIRST_SLOTS,
 	};
@@ -36,6 +37,9 @@ void graph_close(struct graph *graph)
 	g_array_unref(graph->labels);
 	g_array_unref(graph->namespaces);
 	g_array_unref(graph->anchors);
+	g_hash_table_unref(graph->early_names);
+	heap_map_clear(&graph->heap);
+	g_free(graph->block_nodes);
 	g_free(graph->slots);
 }
 
@@ -50,47 +54,66 @@ static u32 *slot_for(const struct graph *graph, u64 start)
 	}
 }
 
-u32 graph_find(const struct graph *graph, u64 start)
+static bool is_object_at(const struct graph *graph, u32 index, u64 address)
 {
-	return *slot_for(graph, start) - 1;
+	return index != NO_NODE && graph_node(graph, index)->kind == NODE_OBJECT &&
+	       node_address(graph_node(graph, index)) == address;
 }
 
 u32 graph_find_object(const struct graph *graph, u64 address)
 {
-	for (u64 lead_bytes = 0; lead_bytes <= PYTHON_MAX_LEAD_BYTES; lead_bytes += 16) {
-		u32 index = graph_find(graph, address - lead_bytes);
+	struct heap_block block;
+	u32 index = heap_map_find(&graph->heap, address, &block) ? graph->block_nodes[block.number] - 1 : NO_NODE;
 
-		if (index != NO_NODE && graph_node(graph, index)->kind == NODE_OBJECT &&
-		    graph_node(graph, index)->lead_bytes == lead_bytes)
-			return index;
-	}
-	return NO_NODE;
-}
-
-static void enter(const struct graph *graph, u32 index)
-{
-	if (graph_node(graph, index)->kind < NODE_FRAME)
-		*slot_for(graph, graph_node(graph, index)->start) = index + 1;
+	if (!is_object_at(graph, index, address))
+		index = *slot_for(graph, address) - 1;
+	return is_object_at(graph, index, address) ? index : NO_NODE;
 }
 
 u32 graph_add(struct graph *graph, struct node node)
 {
-	u32 index = graph->nodes->len;
-
-	if (index >= graph->max_nodes) {
+	if (graph->nodes->len >= graph->max_nodes) {
 		graph->partial = true;
 		return NO_NODE;
 	}
-	if (index >= graph->slot_count / 3 * 2) {
-		g_free(graph->slots);
-		graph->slot_count *= 2;
-		graph->slots = g_new0(u32, graph->slot_count);
-		for (u32 i = 0; i < index; i++)
-			enter(graph, i);
-	}
 	g_array_append_val(graph->nodes, node);
-	enter(graph, index);
-	return index;
+	return graph->nodes->len - 1;
+}
+
+u32 graph_block(struct graph *graph, const struct heap_block *block)
+{
+	u32 *slot = &graph->block_nodes[block->number];
+
+	if (!*slot)
+		*slot = graph_add(graph, (struct node){.start = block->range.start,
+						       .bytes = block->range.end - block->range.start,
+						       .is_block = true,
+						       .has_header = block->state == BLOCK_IN_HEAP}) + 1;
+	return *slot - 1;
+}
+
+static void grow_slots(struct graph *graph)
+{
+	g_autofree u32 *old = graph->slots;
+
+	graph->slot_count *= 2;
+	graph->slots = g_new0(u32, graph->slot_count);
+	for (u32 i = 0; i < graph->slot_count / 2; i++)
+		if (old[i])
+			*slot_for(graph, graph_node(graph, old[i] - 1)->start) = old[i];
+}
+
+u32 graph_range(struct graph *graph, u64 start, enum node_kind kind)
+{
+	if (graph->slots_used >= graph->slot_count / 2)
+		grow_slots(graph);
+	u32 *slot = slot_for(graph, start);
+
+	if (!*slot) {
+		*slot = graph_add(graph, (struct node){.start = start, .kind = kind}) + 1;
+		graph->slots_used += *slot != 0;
+	}
+	return *slot - 1;
 }
 
 void graph_link(struct graph *graph, u32 from, u32 to, enum edge_strength strength)
@@ -107,4 +130,14 @@ void graph_link(struct graph *graph, u32 from, u32 to, enum edge_strength streng
 	if (!node->edge_count++)
 		node->first_edge = graph->edges->len;
 	g_array_append_val(graph->edges, edge);
+}
+
+bool graph_visit_early_names(const struct graph *graph, u32 node, const struct python_visitor *visitor)
+{
+	const GArray *names = g_hash_table_lookup(graph->early_names, GUINT_TO_POINTER(node));
+
+	if (names)
+		array_for_each(const struct python_edge, edge, names)
+			visitor->visit(visitor->context, edge);
+	return names;
 }

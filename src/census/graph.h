@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/base.h"
+#include "census/heap_map.h"
 #include "runtime/cpython/heap.h"
 #include "runtime/torch/tensors.h"
 
@@ -71,28 +71,37 @@ struct label {
 struct namespace {
 	u32 node;
 	u64 address; /* of the dict, or of the frame */
-	bool is_frame, is_user;
+	u64 code;    /* of a frame, else 0 */
+	bool is_user;
 };
 
 struct graph {
 	GArray *nodes, *edges, *labels;
 	GArray *namespaces;
 	GArray *anchors; /* u32: sys.modules and the modules, which are nobody's variables */
+	/* By node, an array of struct python_edge: its names as they were when it was read. */
+	GHashTable *early_names;
 	u32 max_nodes;
 	bool partial; /* it stopped at a limit */
-	u32 *slots;   /* a hash table of node numbers by `start`, each plus one */
-	u32 slot_count;
+	struct heap_map heap;
+	u32 *block_nodes; /* by a block's number: its node, plus one */
+	u32 *slots;       /* the same for the other nodes, as a hash table by `start` */
+	u32 slot_count, slots_used;
 };
 
-void graph_open(struct graph *graph, u32 max_nodes);
+/* Takes `heap` over. */
+void graph_open(struct graph *graph, struct heap_map heap, u32 max_nodes);
 void graph_close(struct graph *graph);
 
-/* NO_NODE if there is none that starts there. */
-u32 graph_find(const struct graph *graph, u64 start);
+/* Each of these two adds the node if it is new, and gives NO_NODE at the limit. */
+u32 graph_block(struct graph *graph, const struct heap_block *block);
+u32 graph_range(struct graph *graph, u64 start, enum node_kind kind);
+/* Frames, globals and stacks may overlap other nodes, and are never looked up. */
+u32 graph_add(struct graph *graph, struct node node);
 /* The node of a Python object, or NO_NODE. */
 u32 graph_find_object(const struct graph *graph, u64 address);
-/* NO_NODE at the limit. Frames, globals and stacks may overlap others, and cannot be found. */
-u32 graph_add(struct graph *graph, struct node node);
+/* False if the node was not read with its names, which can then be read now. */
+bool graph_visit_early_names(const struct graph *graph, u32 node, const struct python_visitor *visitor);
 /* A node's edges must be added one after the other. `to` may be NO_NODE. */
 void graph_link(struct graph *graph, u32 from, u32 to, enum edge_strength strength);
 

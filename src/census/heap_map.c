@@ -6,6 +6,7 @@
 
 /* Memory of other allocators is tried a page at a time, for this many pages: 8 GiB. */
 #define MAX_TRIED_PAGES (2 << 20)
+#define MAX_SLOTS_PER_SPAN 4
 
 enum span_kind {
 	SPAN_USED,
@@ -18,6 +19,11 @@ struct span {
 	u64 start;
 	u64 size_or_pool : 62;
 	u64 kind : 2;
+};
+
+struct numbered_pool {
+	struct python_pool pool;
+	u32 first_slot; /* among those of all pools */
 };
 
 struct heap_reading {
@@ -38,19 +44,21 @@ static void add_chunk(void *context, struct address_range range, bool is_free)
 {
 	struct heap_reading *reading = context;
 
-	reading->map->has_glibc = true;
 	add_span(reading, (struct span){range.start, range.end - range.start,
 					is_free ? SPAN_FREE : SPAN_USED});
 }
 
 static bool add_pool(struct heap_reading *reading, u64 address)
 {
-	struct python_pool pool;
+	struct numbered_pool found = {.first_slot = reading->map->slot_count};
 
-	if (!python_pool_read(reading->from->memory, address, reading->map->pool_bytes, &pool))
+	if (!python_pool_read(reading->from->memory, address, reading->map->pool_bytes, &found.pool))
 		return false;
+	/* Slots beyond the limit on nodes would never get one. */
+	reading->map->partial |= found.first_slot / MAX_SLOTS_PER_SPAN >= reading->from->max_spans;
+	reading->map->slot_count += found.pool.slot_count;
 	add_span(reading, (struct span){address, reading->map->pools->len, SPAN_POOL});
-	g_array_append_val(reading->map->pools, pool);
+	g_array_append_val(reading->map->pools, found);
 	return true;
 }
 
@@ -108,7 +116,7 @@ void heap_map_read(const struct heap_sources *from, struct heap_map *out)
 	struct heap_reading reading = {from, out, 0};
 
 	*out = (struct heap_map){g_array_new(FALSE, FALSE, sizeof(struct span)),
-				 array_new(struct python_pool), .pool_bytes = from->pool_bytes};
+				 array_new(struct numbered_pool), .pool_bytes = from->pool_bytes, .last_found = g_new0(u32, 1)};
 	for (u32 first = 0, next, count = from->maps->mappings->len; first < count; first = next) {
 		next = first + 1;
 		if (!is_plain(&all[first]))
@@ -128,43 +136,59 @@ void heap_map_read(const struct heap_sources *from, struct heap_map *out)
 void heap_map_clear(struct heap_map *map)
 {
 	g_clear_pointer(&map->spans, g_array_unref);
+	g_clear_pointer(&map->last_found, g_free);
 	g_clear_pointer(&map->pools, g_array_unref);
 }
 
-static const struct python_pool *pool_of(const struct heap_map *map, const struct span *span)
+static const struct numbered_pool *pool_of(const struct heap_map *map, const struct span *span)
 {
-	return &g_array_index(map->pools, struct python_pool, span->size_or_pool);
+	return &g_array_index(map->pools, struct numbered_pool, span->size_or_pool);
 }
 
-static struct heap_block slot_of(const struct span *span, const struct python_pool *pool, u64 slot)
+static struct heap_block slot_of(const struct heap_map *map, const struct span *span, u64 slot)
 {
-	u64 start = span->start + PYTHON_POOL_HEADER_BYTES + slot * pool->slot_bytes;
+	const struct numbered_pool *pool = pool_of(map, span);
+	u64 start = span->start + PYTHON_POOL_HEADER_BYTES + slot * pool->pool.slot_bytes;
 
-	return (struct heap_block){{start, start + pool->slot_bytes}, BLOCK_IN_POOL};
+	return (struct heap_block){{start, start + pool->pool.slot_bytes}, BLOCK_IN_POOL,
+				   map->spans->len + pool->first_slot + (u32)slot};
 }
 
-static struct heap_block chunk_of(const struct span *span)
+static struct heap_block chunk_of(const struct heap_map *map, const struct span *span)
 {
 	return (struct heap_block){{span->start, span->start + span->size_or_pool},
-				   span->kind == SPAN_USED ? BLOCK_IN_HEAP : BLOCK_FREE_IN_HEAP};
+				   span->kind == SPAN_USED ? BLOCK_IN_HEAP : BLOCK_FREE_IN_HEAP,
+				   span - (const struct span *)(void *)map->spans->data};
+}
+
+/* The last span that starts at or before `address`. There must be one. */
+static const struct span *span_before(const struct heap_map *map, u64 address)
+{
+	const struct span *all = (const void *)map->spans->data, *span = all + *map->last_found;
+
+	if (span->start <= address && *map->last_found + 1 < map->spans->len && address < span[1].start)
+		return span;
+	span = all;
+	for (u32 count = map->spans->len; count > 1; count -= count / 2)
+		span += span[count / 2].start <= address ? count / 2 : 0;
+	*map->last_found = span - all;
+	return span;
 }
 
 bool heap_map_find(const struct heap_map *map, u64 address, struct heap_block *out)
 {
-	const struct span *span = (const void *)map->spans->data;
-
-	if (!map->spans->len || address < span->start)
+	if (!map->spans->len || address < g_array_index(map->spans, struct span, 0).start)
 		return false;
-	for (u32 count = map->spans->len; count > 1; count -= count / 2)
-		span += span[count / 2].start <= address ? count / 2 : 0;
+	const struct span *span = span_before(map, address);
+
 	if (span->kind != SPAN_POOL) {
-		*out = chunk_of(span);
+		*out = chunk_of(map, span);
 		return span->kind == SPAN_USED && address < out->range.end;
 	}
-	const struct python_pool *pool = pool_of(map, span);
+	const struct python_pool *pool = &pool_of(map, span)->pool;
 	u64 slot = (address - span->start - PYTHON_POOL_HEADER_BYTES) / pool->slot_bytes;
 
-	*out = slot_of(span, pool, slot);
+	*out = slot_of(map, span, slot);
 	return python_pool_uses(pool, slot);
 }
 
@@ -172,19 +196,19 @@ void heap_map_visit(const struct heap_map *map,
 		    void (*visit)(void *context, const struct heap_block *block), void *context)
 {
 	array_for_each(const struct span, span, map->spans) {
-		struct heap_block block = chunk_of(span);
+		struct heap_block block = chunk_of(map, span);
 
 		if (span->kind != SPAN_POOL) {
 			visit(context, &block);
 			continue;
 		}
-		const struct python_pool *pool = pool_of(map, span);
-		struct heap_block gap = {{span->start, 0}, BLOCK_FREE_IN_POOL};
+		const struct python_pool *pool = &pool_of(map, span)->pool;
+		struct heap_block gap = {{span->start, 0}, BLOCK_FREE_IN_POOL, 0};
 
 		for (u32 slot = 0; slot < pool->slot_count; slot++) {
 			if (!python_pool_uses(pool, slot))
 				continue;
-			block = slot_of(span, pool, slot);
+			block = slot_of(map, span, slot);
 			gap.range.end = block.range.start;
 			if (gap.range.start < gap.range.end)
 				visit(context, &gap);

@@ -12,7 +12,8 @@ struct heap_map {
 	GArray *spans, *pools;
 	u64 pool_bytes; /* 0 without CPython */
 	bool partial;   /* it stopped at its limit */
-	bool has_glibc;
+	u32 slot_count;  /* in all pools */
+	u32 *last_found; /* the span; the next address is often in it too */
 };
 
 struct heap_sources {
@@ -36,7 +37,13 @@ enum block_state {
 struct heap_block {
 	struct address_range range;
 	enum block_state state;
+	u32 number; /* of one that is in use; below heap_map_numbers() */
 };
+
+static inline u32 heap_map_numbers(const struct heap_map *map)
+{
+	return map->spans->len + map->slot_count;
+}
 
 /* False unless `address` is in a block that is in use. */
 bool heap_map_find(const struct heap_map *map, u64 address, struct heap_block *out);

@@ -14,36 +14,19 @@
 #define MAX_RANGE_BYTES (1ULL << 41)
 #define MAX_PAGES_WITHOUT_POINTER 4
 
-u32 walk_block(struct graph_walk *walk, const struct heap_block *block)
-{
-	u32 index = graph_find(walk->graph, block->range.start);
-
-	if (index != NO_NODE)
-		return index;
-	return graph_add(walk->graph, (struct node){.start = block->range.start,
-						    .bytes = block->range.end - block->range.start,
-						    .is_block = true,
-						    .has_header = block->state == BLOCK_IN_HEAP});
-}
-
 static u32 walk_range(struct graph_walk *walk, u64 start, enum node_kind kind)
 {
-	u32 index = graph_find(walk->graph, start);
-
-	if (start < LEAST_ADDRESS || start >= ADDRESS_END)
-		return NO_NODE;
-	return index != NO_NODE ? index
-				: graph_add(walk->graph, (struct node){.start = start, .kind = kind});
+	return start < LEAST_ADDRESS || start >= ADDRESS_END ? NO_NODE : graph_range(walk->graph, start, kind);
 }
 
 u32 walk_object(struct graph_walk *walk, u64 address)
 {
 	struct heap_block block;
 
-	if (!heap_map_find(walk->heap, address, &block) ||
+	if (!heap_map_find(&walk->graph->heap, address, &block) ||
 	    address - block.range.start > PYTHON_MAX_LEAD_BYTES)
 		return walk_range(walk, address, NODE_OBJECT);
-	u32 index = walk_block(walk, &block);
+	u32 index = graph_block(walk->graph, &block);
 	struct node *node = index == NO_NODE ? NULL : graph_node(walk->graph, index);
 
 	if (node && node->kind == NODE_NATIVE && !node->label && !node->edge_count) {
@@ -58,7 +41,7 @@ static u32 walk_beyond_blocks(struct graph_walk *walk, u64 address)
 	struct python_heap *python = walk->subject->python;
 	struct python_object object;
 
-	if (!resident_map_has(&walk->subject->resident, address))
+	if (!census_subject_may_have_object(walk->subject, address))
 		return NO_NODE;
 	if (python && python_heap_object(python, address, &object))
 		return walk_range(walk, address, NODE_OBJECT);
@@ -76,13 +59,13 @@ bool link_word(struct graph_walk *walk, u64 word, enum edge_strength strength, b
 
 	if (word < LEAST_ADDRESS || word >= ADDRESS_END || word % 8)
 		return false;
-	bool is_in_block = heap_map_find(walk->heap, word, &block);
+	bool is_in_block = heap_map_find(&walk->graph->heap, word, &block);
 
 	/* The block may have been freed and cut up since the heap was listed. */
 	if (beyond_blocks && (!is_in_block || word - block.range.start > PYTHON_MAX_LEAD_BYTES))
 		target = walk_beyond_blocks(walk, word);
 	if (target == NO_NODE && is_in_block && word - block.range.start <= MAX_INNER_BYTES)
-		target = walk_block(walk, &block);
+		target = graph_block(walk->graph, &block);
 	graph_link(walk->graph, walk->current, target, strength);
 	return target != NO_NODE;
 }
@@ -123,8 +106,8 @@ void link_data(struct graph_walk *walk, u64 address, u64 size_bytes)
 	struct heap_block block;
 	u32 index;
 
-	if (heap_map_find(walk->heap, address, &block) && fills(&block, address, size_bytes))
-		index = walk_block(walk, &block);
+	if (heap_map_find(&walk->graph->heap, address, &block) && fills(&block, address, size_bytes))
+		index = graph_block(walk->graph, &block);
 	else if (size_bytes && size_bytes < MAX_RANGE_BYTES && proc_maps_find(maps, address) &&
 		 proc_maps_find(maps, address + size_bytes - 1))
 		index = walk_range(walk, address, NODE_DATA);

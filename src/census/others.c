@@ -190,7 +190,7 @@ static void sum_mappings(struct survey *survey, const struct rest *rest)
 	}
 }
 
-void census_sum_rest(struct survey *survey, const struct heap_map *heap, const struct scales *scales)
+void census_sum_rest(struct survey *survey, const struct scales *scales)
 {
 	const struct census_subject *subject = survey->subject;
 	struct tallies *tallies = &survey->tallies;
@@ -199,7 +199,7 @@ void census_sum_rest(struct survey *survey, const struct heap_map *heap, const s
 
 	rest.free_in_heap = tallies_add(tallies, OWNER_ALLOCATOR, g_strdup("free in glibc's heaps"));
 	rest.free_in_pools = tallies_add(tallies, OWNER_ALLOCATOR, g_strdup("free in CPython's pools"));
-	heap_map_visit(heap, sum_block, &rest);
+	heap_map_visit(&survey->graph.heap, sum_block, &rest);
 	sum_mappings(survey, &rest);
 	if (!subject->caches)
 		return;

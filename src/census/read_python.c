@@ -1,4 +1,4 @@
-/* The edges of Python's objects and frames, of NumPy's arrays and of Python's tensors. */
+/* Reads a node by its kind; and the edges of Python's objects and frames, arrays and tensors. */
 #include "census/walk_private.h"
 #include "runtime/cpython/references.h"
 #include "runtime/numpy/array.h"
@@ -71,7 +71,7 @@ static void refers_if_sure(void *context, u64 address, enum reference_kind kind)
 		refers(context, address, kind);
 }
 
-void read_object_node(struct graph_walk *walk)
+static void read_object_node(struct graph_walk *walk)
 {
 	struct python_heap *python = walk->subject->python;
 	struct reference_visitor visitor = {refers, owns, walk};
@@ -103,9 +103,37 @@ void read_object_node(struct graph_walk *walk)
 		python_visit_frame_references(python, frame, &visitor);
 }
 
-void read_frame_node(struct graph_walk *walk)
+static void read_frame_node(struct graph_walk *walk)
 {
 	python_visit_frame_references(walk->subject->python,
 				      graph_node(walk->graph, walk->current)->start,
 				      &(struct reference_visitor){refers, owns, walk});
+}
+
+void read_node(struct graph_walk *walk)
+{
+	struct python_heap *python = walk->subject->python;
+	struct node *node = graph_node(walk->graph, walk->current);
+	struct address_range range = {node->start, node->start + node->bytes};
+	struct python_object object;
+
+	if (node->is_read)
+		return;
+	node->is_read = true;
+	if (node->kind == NODE_NATIVE && node->is_block && python &&
+	    python_object_in_block(python, range, &object)) {
+		node->kind = NODE_OBJECT;
+		node->lead_bytes = object.address - node->start;
+	}
+	if (node->kind == NODE_OBJECT) {
+		read_object_node(walk);
+	} else if (node->kind == NODE_NATIVE) {
+		read_native_node(walk);
+	} else if (node->kind == NODE_FRAME) {
+		read_frame_node(walk);
+	} else if (node->kind >= NODE_GLOBALS) {
+		/* Its bytes are its mapping's. */
+		node->bytes = 0;
+		link_words(walk, range);
+	}
 }

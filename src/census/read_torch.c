@@ -12,9 +12,7 @@
 
 static enum torch_part part_at(struct graph_walk *walk, u64 address)
 {
-	u32 label = address % 8 || !resident_map_has(&walk->subject->resident, address)
-			    ? 0
-			    : label_of_class(&walk->labeller, address);
+	u32 label = census_subject_may_have_object(walk->subject, address) ? label_of_class(&walk->labeller, address) : 0;
 
 	return g_array_index(walk->graph->labels, struct label, label).torch;
 }

@@ -25,7 +25,7 @@ static bool read_cached(const struct remote *self, u64 address, void *out, size_
 {
 	struct census_subject *subject = self->context;
 
-	return !is_late(subject) && remote_read(subject->wants_fresh ? &subject->untimed_direct : &subject->untimed_memory, address, out, size);
+	return !is_late(subject) && remote_read(&subject->untimed_memory, address, out, size);
 }
 
 static bool read_fresh(const struct remote *self, u64 address, void *out, size_t size)
@@ -213,4 +213,21 @@ bool census_subject_is_alive(const struct census_subject *subject)
 		if (mapping->executable && remote_read(&subject->untimed_direct, mapping->start, &byte, 1))
 			return true;
 	return false;
+}
+
+void census_subject_keep_fresh(struct census_subject *subject, bool is_on)
+{
+	if (subject->page_cache)
+		page_cache_keep_fresh(subject->page_cache, is_on);
+}
+
+bool census_subject_may_have_object(const struct census_subject *subject, u64 address)
+{
+	if (address < 64 * KIB || address >> 47 || address % 8)
+		return false;
+	if (resident_map_has(&subject->resident, address))
+		return true;
+	const struct proc_mapping *mapping = proc_maps_find(&subject->maps, address);
+
+	return !mapping || !mapping->inode;
 }

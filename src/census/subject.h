@@ -31,7 +31,6 @@ struct census_subject {
 	struct resident_map resident;
 	/* Cached, and fresh. Both fail once the time is up, which ends every loop. */
 	struct remote memory, direct;
-	bool wants_fresh; /* while it is set, `memory` is fresh too */
 	struct python_heap *python; /* NULL if it has no CPython that we can read */
 	char unread_python[16];     /* the version of one that we cannot */
 	GArray *caches;             /* struct census_cache */
@@ -61,3 +60,7 @@ void census_subject_allow(struct census_subject *subject, double seconds);
 void census_subject_read_caches(struct census_subject *subject);
 /* False once its address space has gone, as at an exit or an exec. */
 bool census_subject_is_alive(const struct census_subject *subject);
+/* While it is on, `memory` is fresh too. What was cached before is forgotten. */
+void census_subject_keep_fresh(struct census_subject *subject, bool is_on);
+/* False for the pages of a file, where no object is made. Memory may be newer than `maps`. */
+bool census_subject_may_have_object(const struct census_subject *subject, u64 address);

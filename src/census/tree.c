@@ -91,9 +91,10 @@ static void list_variables(struct spanning *spanning, const struct namespace *na
 	struct python_visitor visitor = {list_global, spanning, .oldest = MAX_VARIABLES};
 
 	spanning->namespace = namespace->node;
-	if (!namespace->is_frame) {
+	if (!namespace->code) {
 		spanning->is_ipython = ipython_is_namespace(spanning->python, namespace->address);
-		python_visit_dict(spanning->python, namespace->address, EDGE_ATTRIBUTE, &visitor);
+		if (!graph_visit_early_names(spanning->graph, namespace->node, &visitor))
+			python_visit_dict(spanning->python, namespace->address, EDGE_ATTRIBUTE, &visitor);
 		return;
 	}
 	graph_for_each_edge(edge, spanning->graph, namespace->node) {
@@ -164,7 +165,7 @@ static void spread_from_roots(struct spanning *spanning)
 	g_autoptr(GArray) reserved = reserve_for_user(spanning);
 
 	array_for_each(const struct namespace, namespace, graph->namespaces)
-		if (!namespace->is_user && !namespace->is_frame)
+		if (!namespace->is_user && !namespace->code)
 			claim_children(spanning, namespace->node, STRENGTH_SURE, order);
 	u32 first = order->len;
 

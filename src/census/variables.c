@@ -98,7 +98,10 @@ static bool descend_to_children(struct descent *descent, u32 node, const struct 
 
 	if (is_container && (object->type->kind == OBJECT_LRU_CACHE || object->size > MAX_SHORT_LENGTH))
 		return false;
-	python_visit_object(python, object, &(struct python_visitor){list_child, &list, .oldest = MAX_ATTRIBUTES});
+	struct python_visitor visitor = {list_child, &list, .oldest = MAX_ATTRIBUTES};
+
+	if (!graph_visit_early_names(&survey->graph, node, &visitor))
+		python_visit_object(python, object, &visitor);
 	array_for_each(const struct named_child, child, children)
 		found |= descend_to_child(descent, object, child);
 	return found;
@@ -118,13 +121,15 @@ static bool descend(struct descent *descent, u32 node, bool may_stop)
 {
 	struct survey *survey = descent->survey;
 	struct python_heap *python = survey->subject->python;
-	struct python_object object;
-	bool found = false;
+	u64 address = node_address(graph_node(&survey->graph, node));
+	struct python_object now, object = {address, 0, graph_label(&survey->graph, node)->type};
+	bool found = false, is_same = python_heap_object(python, address, &now) && now.type == object.type;
 
-	if (survey->tallies.of_node[node] != NO_TALLY || survey->tallies.all->len >= MAX_TALLIES ||
-	    !python_heap_object(python, node_address(graph_node(&survey->graph, node)), &object) ||
-	    object.type != graph_label(&survey->graph, node)->type || is_link_of_chain(descent, object.type))
+	if (survey->tallies.of_node[node] != NO_TALLY || survey->tallies.all->len >= MAX_TALLIES || !object.type ||
+	    !(is_same || g_hash_table_contains(survey->graph.early_names, GUINT_TO_POINTER(node))) ||
+	    is_link_of_chain(descent, object.type))
 		return false;
+	object.size = is_same ? now.size : 0;
 	if (descent->depth < MAX_DEPTH) {
 		descent->types[descent->depth++] = object.type;
 		found = descend_to_children(descent, node, &object);
@@ -138,26 +143,25 @@ static bool descend(struct descent *descent, u32 node, bool may_stop)
 	tally->node = node;
 	tally->is_user = descent->is_user;
 	tally->type = graph_label(&survey->graph, node)->name;
-	tally->items = object.type->kind == OBJECT_TUPLE ? (s64)object.size : python_length(python, &object);
+	if (is_same)
+		tally->items = object.type->kind == OBJECT_TUPLE ? (s64)object.size : python_length(python, &object);
 	survey->tallies.of_node[node] = index;
 	return true;
 }
 
-static void visit_namespace(struct python_heap *python, const struct namespace *namespace,
+static void visit_namespace(struct survey *survey, const struct namespace *namespace,
 			    const struct python_visitor *visitor)
 {
-	if (namespace->is_frame)
-		python_visit_frame(python, namespace->address, visitor);
-	else
-		python_visit_dict(python, namespace->address, EDGE_ATTRIBUTE, visitor);
+	if (!graph_visit_early_names(&survey->graph, namespace->node, visitor) && !namespace->code)
+		python_visit_dict(survey->subject->python, namespace->address, EDGE_ATTRIBUTE, visitor);
 }
 
 static GString *name_namespace(struct python_heap *python, const struct namespace *namespace)
 {
 	GString *name = g_string_new(NULL);
 
-	if (namespace->is_frame)
-		python_append_function(python, namespace->address, name);
+	if (namespace->code)
+		python_append_function(python, namespace->code, name);
 	else
 		python_append_module(python, namespace->address, name);
 	return name;
@@ -187,7 +191,7 @@ static void choose_in(struct survey *survey, const struct namespace *namespace)
 
 	if (survey->tree.weights[namespace->node] < list.least_bytes)
 		return;
-	visit_namespace(python, namespace, &(struct python_visitor){list_child, &list, .oldest = MAX_VARIABLES});
+	visit_namespace(survey, namespace, &(struct python_visitor){list_child, &list, .oldest = MAX_VARIABLES});
 	g_autoptr(GString) prefix = name_namespace(python, namespace);
 
 	array_for_each(const struct named_child, child, children) {
@@ -204,14 +208,14 @@ static void choose_in(struct survey *survey, const struct namespace *namespace)
 		struct descent descent = {survey, name, namespace->is_user, .depth = 0};
 
 		/* A variable's own object may be below another of the same namespace. */
-		if (tree_is_below(&survey->tree, variable->node, namespace->node, namespace->is_frame ? 2 : 1))
+		if (tree_is_below(&survey->tree, variable->node, namespace->node, namespace->code ? 2 : 1))
 			descend(&descent, variable->node, true);
 		g_free(variable->name);
 	}
 	if (!namespace->is_user || !prefix->len)
 		return;
 	u32 rest = tallies_add(&survey->tallies, OWNER_VARIABLE,
-			       g_strconcat(prefix->str, namespace->is_frame ? ".<locals>" : "", ".*", NULL));
+			       g_strconcat(prefix->str, namespace->code ? ".<locals>" : "", ".*", NULL));
 
 	tally_at(&survey->tallies, rest)->is_user = true;
 	tally_at(&survey->tallies, rest)->contents = g_strdup("its smaller variables together");
@@ -253,5 +257,5 @@ void census_name_variables(struct survey *survey, const struct namespace *namesp
 	g_autoptr(GString) prefix = name_namespace(python, namespace);
 	struct name_search search = {survey, prefix->str, node_address(graph_node(&survey->graph, node)), names};
 
-	visit_namespace(python, namespace, &(struct python_visitor){name_if_wanted, &search, .oldest = MAX_VARIABLES});
+	visit_namespace(survey, namespace, &(struct python_visitor){name_if_wanted, &search, .oldest = MAX_VARIABLES});
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "census/graph.h"
-#include "census/heap_map.h"
 #include "census/subject.h"
 
-void census_walk(struct census_subject *subject, const struct heap_map *heap, struct graph *graph);
+void census_walk(struct census_subject *subject, struct graph *graph);

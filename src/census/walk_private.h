@@ -1,20 +1,16 @@
 /* What the readers of nodes share: ways to add an edge from the node that is being read. */
 #pragma once
 
-#include "census/heap_map.h"
 #include "census/labels.h"
 
 struct graph_walk {
 	struct census_subject *subject;
-	const struct heap_map *heap;
 	struct graph *graph;
 	struct labeller labeller;
 	struct table running_frames; /* u64 */
 	u32 current;
 };
 
-/* The node of a block, which is added if it is new. */
-u32 walk_block(struct graph_walk *walk, const struct heap_block *block);
 /* The node of what is known to be a Python object. */
 u32 walk_object(struct graph_walk *walk, u64 address);
 
@@ -31,8 +27,10 @@ void link_data(struct graph_walk *walk, u64 address, u64 size_bytes);
 void link_device(struct graph_walk *walk, u64 address, u64 size_bytes, u32 ordinal);
 
 /* Each reads the current node, and adds its edges. */
-void read_object_node(struct graph_walk *walk);
-void read_frame_node(struct graph_walk *walk);
+void read_node(struct graph_walk *walk);
 void read_native_node(struct graph_walk *walk);
 /* `size_bytes` is 0 if it is not known. */
 void read_torch_node(struct graph_walk *walk, u64 size_bytes);
+
+/* Reads the frames, and what is near the user's variables, before it changes. */
+void read_near_user(struct graph_walk *walk);

@@ -18,6 +18,7 @@ struct cached_piece {
 struct page_cache {
 	int memory_fd, pagemap_fd;
 	size_t slot_count;
+	bool is_fresh;
 	u8 *bytes;
 	GArray *devices; /* struct address_range */
 	struct cached_piece slots[];
@@ -120,6 +121,14 @@ static u32 load_piece(const struct page_cache *cache, u64 piece, u8 *out)
 	return page_flags;
 }
 
+static bool is_present(const struct page_cache *cache, u64 address)
+{
+	u64 entry;
+
+	return pread(cache->pagemap_fd, &entry, sizeof(entry), (off_t)(address / PAGE_BYTES * sizeof(entry))) == sizeof(entry) &&
+	       entry & PAGEMAP_PRESENT;
+}
+
 static bool read_resident(const struct remote *self, u64 address, void *out, size_t size)
 {
 	struct page_cache *cache = self->context;
@@ -133,15 +142,27 @@ static bool read_resident(const struct remote *self, u64 address, void *out, siz
 
 		if (!piece)
 			return false;
-		if (slot->piece != piece)
-			*slot = (struct cached_piece){piece, load_piece(cache, piece, bytes)};
-		if (!(slot->page_flags >> offset / PAGE_BYTES & 1))
-			return false;
-		out = mempcpy(out, bytes + offset, part);
+		if (cache->is_fresh) {
+			if (!is_present(cache, address) || !read_direct(self, address, out, part))
+				return false;
+		} else {
+			if (slot->piece != piece)
+				*slot = (struct cached_piece){piece, load_piece(cache, piece, bytes)};
+			if (!(slot->page_flags >> offset / PAGE_BYTES & 1))
+				return false;
+			memcpy(out, bytes + offset, part);
+		}
+		out = (u8 *)out + part;
 		address += part;
 		size -= part;
 	}
 	return true;
+}
+
+void page_cache_keep_fresh(struct page_cache *cache, bool is_on)
+{
+	cache->is_fresh = is_on;
+	memset(cache->slots, 0, cache->slot_count * sizeof(cache->slots[0]));
 }
 
 struct remote page_cache_resident(struct page_cache *cache)

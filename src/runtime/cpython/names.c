@@ -167,10 +167,8 @@ bool python_is_user_module(struct python_heap *heap, u64 namespace)
 	       is_user_file(heap, python_find_global(heap, namespace, "__file__", PYTHON_FIRST_GLOBALS));
 }
 
-bool python_append_function(struct python_heap *heap, u64 frame, GString *name)
+bool python_append_function(struct python_heap *heap, u64 code, GString *name)
 {
-	u64 code = python_frame_code(heap, frame);
-
 	return code && append_string(&(struct naming){heap, name}, "",
 				     python_heap_word(heap, code + heap->layout->stack.code_name), "");
 }

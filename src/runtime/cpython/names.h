@@ -7,8 +7,8 @@
 bool python_append_edge(struct python_heap *heap, const struct python_edge *edge, GString *name);
 /* Appends the name of the module that a dict of globals is of. */
 void python_append_module(struct python_heap *heap, u64 globals, GString *name);
-/* Appends the name of a frame's function. False if it is no frame. */
-bool python_append_function(struct python_heap *heap, u64 frame, GString *name);
+/* Appends the name of a code object's function. False if it cannot be read. */
+bool python_append_function(struct python_heap *heap, u64 code, GString *name);
 
 /* False unless it is an int of at most 60 bits. */
 bool python_read_integer(const struct python_heap *heap, const struct python_object *object,

@@ -11,9 +11,10 @@ struct path_naming {
 
 static bool start_at_frame(struct path_naming *naming, u64 frame)
 {
-	naming->in_user_code =
-		python_is_user_code(naming->heap, python_frame_code(naming->heap, frame));
-	return python_append_function(naming->heap, frame, naming->name);
+	u64 code = python_frame_code(naming->heap, frame);
+
+	naming->in_user_code = python_is_user_code(naming->heap, code);
+	return python_append_function(naming->heap, code, naming->name);
 }
 
 static bool start_at_root(struct path_naming *naming, const struct scan_node *root)
