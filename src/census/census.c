@@ -21,7 +21,8 @@ static s64 cached_total(const struct census_subject *subject, bool only_allocate
 
 	if (subject->caches)
 		array_for_each(const struct census_cache, cache, subject->caches)
-			bytes += only_allocated ? cache->counters.allocated_bytes : cache->counters.reserved_bytes;
+			bytes += only_allocated ? cache->counters.allocated_bytes
+						: cache->counters.reserved_bytes;
 	return bytes;
 }
 
@@ -29,8 +30,12 @@ struct survey *census_take(struct census_subject *subject)
 {
 	struct survey *survey = g_new0(struct survey, 1);
 	struct heap_sources sources = {
-		&subject->memory, &subject->direct, &subject->maps, &subject->resident,
-		subject->python ? python_pool_bytes(subject->layout.stack.minor) : 0, subject->limits.max_nodes};
+		&subject->memory,
+		&subject->direct,
+		&subject->maps,
+		&subject->resident,
+		subject->python ? python_pool_bytes(subject->layout.stack.minor) : 0,
+		subject->limits.max_nodes};
 	struct heap_map heap;
 
 	survey->subject = subject;
@@ -45,7 +50,9 @@ struct survey *census_take(struct census_subject *subject)
 
 	struct scales scales = census_weigh(subject, &survey->graph);
 
-	survey->least_bytes = MAX(LEAST_BYTES, (subject->resident.total_bytes + cached_total(subject, true)) / LEAST_PARTS);
+	survey->least_bytes =
+		MAX(LEAST_BYTES,
+		    (subject->resident.total_bytes + cached_total(subject, true)) / LEAST_PARTS);
 	census_grade_edges(&survey->graph);
 	survey->tree = census_span(subject, &survey->graph);
 	survey->tallies = tallies_open(survey->graph.nodes->len);
@@ -85,7 +92,8 @@ static struct census_owner owner_of(const struct tally *tally, pid_t pid, struct
 		.device_bytes = tally->device_bytes,
 		.device = MAX(tally->ordinal, UNKNOWN),
 		.contents = snapshot_string(out, tally->contents),
-		.shared_with = snapshot_string(out, tally->shared_with ? tally->shared_with->str : NULL),
+		.shared_with =
+			snapshot_string(out, tally->shared_with ? tally->shared_with->str : NULL),
 		.retained_bytes = tally->retained_bytes,
 		.retained_device_bytes = tally->retained_device_bytes,
 		.route = tally->route,
@@ -98,13 +106,16 @@ static void add_notes(const struct survey *survey, struct snapshot *out)
 	const struct census_subject *subject = survey->subject;
 
 	if (survey->graph.partial)
-		snapshot_note(out,
-			      "the census of pid %d stopped at its limit of %u objects or %.0f s, so its "
-			      "owners have at least what is shown, and the rest is unexplained",
-			      subject->pid, subject->limits.max_nodes, subject->limits.max_s);
+		snapshot_note(
+			out,
+			"the census of pid %d stopped at its limit of %u objects or %.0f s, so its "
+			"owners have at least what is shown, and the rest is unexplained",
+			subject->pid, subject->limits.max_nodes, subject->limits.max_s);
 	if (*subject->unread_python)
-		snapshot_note(out, "the census of pid %d names no variables, since it cannot read CPython %s",
-			      subject->pid, subject->unread_python);
+		snapshot_note(
+			out,
+			"the census of pid %d names no variables, since it cannot read CPython %s",
+			subject->pid, subject->unread_python);
 }
 
 void census_report(struct survey *survey, u32 most_owners, struct snapshot *out)
@@ -136,7 +147,8 @@ void census_report(struct survey *survey, u32 most_owners, struct snapshot *out)
 	census.unexplained_bytes = census.host_bytes - host_bytes;
 	census.unexplained_device_bytes = census.device_bytes - device_bytes;
 	array_for_each(const u32, index, ranked) {
-		struct census_owner owner = owner_of(tally_at(&survey->tallies, *index), subject->pid, out);
+		struct census_owner owner =
+			owner_of(tally_at(&survey->tallies, *index), subject->pid, out);
 
 		g_array_append_val(out->owners, owner);
 	}

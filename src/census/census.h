@@ -11,7 +11,7 @@ struct survey *census_take(struct census_subject *subject);
 void census_close(struct survey *survey);
 
 /*
- * Adds the census, at most `most_owners` of its owners, and its notes. Owners have the process's own
- * numbers for their GPUs, which the caller has to translate.
+ * Adds the census, at most `most_owners` of its owners, and its notes. Owners have the process's
+ * own numbers for their GPUs, which the caller has to translate.
  */
 void census_report(struct survey *survey, u32 most_owners, struct snapshot *out);

@@ -44,7 +44,8 @@ static u32 thing_of(const struct sorting *sorting, u32 node, u32 parent)
 	const struct label *above = graph_label(graph, sorting->things[parent]);
 
 	/* A view's base is a part of the view, and a C++ object is a part of its Python wrapper. */
-	if (label->role == LABEL_ARRAY && above->role == LABEL_ARRAY && graph_node(graph, parent)->edge_count <= 3)
+	if (label->role == LABEL_ARRAY && above->role == LABEL_ARRAY &&
+	    graph_node(graph, parent)->edge_count <= 3)
 		return sorting->things[parent];
 	if (label->type || label->torch == TORCH_TENSOR || label->torch == TORCH_NODE ||
 	    label->is_arrow_buffer || !above->name)
@@ -96,11 +97,13 @@ static void sort_node(struct sorting *sorting, u32 node)
 	sort->tally = tally;
 	sort->label = label;
 	sort->bytes += (s64)read->bytes;
-	/* One that shares another's buffer is not counted. An array's dimensions are a small block. */
+	/* One that shares another's buffer is not counted. An array's dimensions are a small block.
+	 */
 	if (!has_shape(graph_label(&survey->graph, thing)))
 		sort->count += thing == node;
 	else if (read->kind == NODE_DEVICE ||
-		 (read->kind == NODE_DATA && survey->tree.weights[node] * 2 >= survey->tree.weights[parent]) ||
+		 (read->kind == NODE_DATA &&
+		  survey->tree.weights[node] * 2 >= survey->tree.weights[parent]) ||
 		 (read->kind == NODE_DATA && graph_label(&survey->graph, parent)->torch))
 		count_buffer(sorting, sort, thing, (s64)read->bytes);
 }
@@ -109,14 +112,19 @@ static void sort_node(struct sorting *sorting, u32 node)
 static bool has_same_storage(const struct survey *survey, u32 tensor)
 {
 	const struct remote *memory = &survey->subject->memory;
-	u64 address = torch_read_links(memory, node_address(graph_node(&survey->graph, tensor))).storage;
+	u64 address =
+		torch_read_links(memory, node_address(graph_node(&survey->graph, tensor))).storage;
 	struct torch_storage storage;
 
-	graph_for_each_edge(edge, &survey->graph, tensor)
-		if (node_address(graph_node(&survey->graph, edge->target)) == address && torch_read_storage(memory, address, &storage))
-			graph_for_each_edge(to_data, &survey->graph, edge->target)
-				if (storage.data - graph_node(&survey->graph, to_data->target)->start <= 2 * PAGE_BYTES)
-					return true;
+	graph_for_each_edge(edge, &survey->graph,
+			    tensor) if (node_address(graph_node(&survey->graph, edge->target)) ==
+						address &&
+					torch_read_storage(memory, address, &storage))
+		graph_for_each_edge(
+			to_data, &survey->graph,
+			edge->target) if (storage.data - graph_node(&survey->graph, to_data->target)
+								 ->start <=
+					  2 * PAGE_BYTES) return true;
 	return false;
 }
 
@@ -126,7 +134,8 @@ static bool read_shape(const struct survey *survey, u32 node, struct array_shape
 	struct numpy_array array;
 
 	if (graph_label(&survey->graph, node)->torch)
-		return has_same_storage(survey, node) && torch_read_shape(&survey->subject->memory, address, out);
+		return has_same_storage(survey, node) &&
+		       torch_read_shape(&survey->subject->memory, address, out);
 	if (!numpy_read_array(&survey->subject->memory, address, &array))
 		return false;
 	*out = array.shape;
@@ -156,15 +165,17 @@ static bool describe_shapes(const struct survey *survey, const struct sort *sort
 			 MAX(sort->most_buffer_bytes / 8, 2 * (s64)PAGE_BYTES);
 
 	for (u32 i = 0; i < 2; i++) {
-		g_autofree char *sample = read_shape(survey, sort->samples[i], &other) ? spell_shape(&other) : NULL;
+		g_autofree char *sample =
+			read_shape(survey, sort->samples[i], &other) ? spell_shape(&other) : NULL;
 
 		are_alike &= !g_strcmp0(sample, spelled);
 	}
 	g_string_append_printf(text, ", %s%s", are_alike ? "" : "the largest ", spelled);
 	if ((u64)sort->most_buffer_bytes / VIEW_TIMES < largest.bytes + PAGE_BYTES)
 		return false;
-	g_string_append_printf(text, are_alike && sort->count > 1 ? ", each a view of %s" : ", a view of %s",
-			       format_size(sort->most_buffer_bytes).text);
+	g_string_append_printf(
+		text, are_alike && sort->count > 1 ? ", each a view of %s" : ", a view of %s",
+		format_size(sort->most_buffer_bytes).text);
 	return true;
 }
 
@@ -214,10 +225,12 @@ void census_describe_contents(struct survey *survey)
 
 	array_for_each(const u32, node, survey->tree.order)
 		if (survey->tallies.of_node[*node] != survey->tallies.interpreter &&
-		    tally_bytes(tally_at(&survey->tallies, survey->tallies.of_node[*node])) >= survey->least_bytes)
+		    tally_bytes(tally_at(&survey->tallies, survey->tallies.of_node[*node])) >=
+			    survey->least_bytes)
 			sort_node(&sorting, *node);
 	table_for_each(const struct sort, sort, &sorting.sorts)
-		if (sort->count && (!largest[sort->tally] || sort->bytes > largest[sort->tally]->bytes))
+		if (sort->count &&
+		    (!largest[sort->tally] || sort->bytes > largest[sort->tally]->bytes))
 			largest[sort->tally] = sort;
 	for (u32 i = 0; i < tally_count; i++)
 		if (largest[i] && !tally_at(&survey->tallies, i)->contents)

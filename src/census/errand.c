@@ -20,21 +20,25 @@ static bool take(struct errand *errand)
 	struct census_subject *subject;
 
 	if (census_subject_open(errand->pid, errand->with_gpus,
-				(struct census_limits){MAX_NODES, MAX_S, &errand->is_cancelled}, &subject))
+				(struct census_limits){MAX_NODES, MAX_S, &errand->is_cancelled},
+				&subject))
 		return false;
 	struct survey *survey = census_take(subject);
 
 	census_report(survey, MAX_OWNERS, errand->result);
 	struct census *census = &g_array_index(errand->result->censuses, struct census, 0);
-	bool is_whole = census_subject_is_alive(subject) && !g_atomic_int_get(&errand->is_cancelled);
+	bool is_whole =
+		census_subject_is_alive(subject) && !g_atomic_int_get(&errand->is_cancelled);
 
 	census->elapsed_s = errand->began_s + (double)(monotonic_ns() - start_ns) / NS_PER_S;
 	if (is_whole && errand->history)
-		census_describe_growth(survey, errand->history, errand->began_s, errand->lines, errand->result);
+		census_describe_growth(survey, errand->history, errand->began_s, errand->lines,
+				       errand->result);
 	if (is_whole && !errand->lines->len)
-		census->still_s = census_watch_threads(subject, THREADS_S, errand->result) ? THREADS_S : 0;
-	log_debug("census of pid %d: %" PRId64 " objects, %.3f s of CPU", errand->pid, census->objects,
-		  (double)clock_ns(CLOCK_THREAD_CPUTIME_ID) / NS_PER_S);
+		census->still_s =
+			census_watch_threads(subject, THREADS_S, errand->result) ? THREADS_S : 0;
+	log_debug("census of pid %d: %" PRId64 " objects, %.3f s of CPU", errand->pid,
+		  census->objects, (double)clock_ns(CLOCK_THREAD_CPUTIME_ID) / NS_PER_S);
 	census_close(survey);
 	return is_whole;
 }
@@ -63,20 +67,24 @@ static void add_lines(GArray *lines, const struct stack *stack)
 	for (u32 i = 0; stack && i < stack->depth && lines->len < MAX_LINES; i++) {
 		const struct frame *frame = stack->frames[i];
 
-		if (frame->kind != FRAME_PYTHON || frame->origin != ORIGIN_USER || !frame->file || !frame->function)
+		if (frame->kind != FRAME_PYTHON || frame->origin != ORIGIN_USER || !frame->file ||
+		    !frame->function)
 			continue;
-		struct growing_line line = {g_strdup(frame->file), g_strdup(frame->function), frame->line};
+		struct growing_line line = {g_strdup(frame->file), g_strdup(frame->function),
+					    frame->line};
 
 		g_array_append_val(lines, line);
 	}
 }
 
-struct errand *errand_start(const struct snapshot *snapshot, pid_t pid, struct variable_history *history)
+struct errand *errand_start(const struct snapshot *snapshot, pid_t pid,
+			    struct variable_history *history)
 {
 	struct errand *errand = g_new(struct errand, 1);
 
-	*errand = (struct errand){pid, .began_s = snapshot->elapsed_s, .history = history,
-				  .lines = array_new(struct growing_line), .result = snapshot_new()};
+	*errand =
+		(struct errand){pid, .began_s = snapshot->elapsed_s, .history = history,
+				.lines = array_new(struct growing_line), .result = snapshot_new()};
 	g_array_set_clear_func(errand->lines, clear_line);
 	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts)
 		errand->with_gpus |= account->pid == pid && account->tensor_bytes != UNKNOWN;

@@ -10,7 +10,7 @@ struct errand {
 	double began_s;
 	struct variable_history *history; /* NULL if holders are not wanted */
 	GArray *lines;                    /* struct growing_line */
-	struct snapshot *result;          /* starts with the holders to measure; NULL if it failed */
+	struct snapshot *result; /* starts with the holders to measure; NULL if it failed */
 
 	int is_cancelled, is_done;
 	double cpu_s;
@@ -18,6 +18,7 @@ struct errand {
 };
 
 /* Takes the holders and the growing lines of `pid` from the snapshot. */
-struct errand *errand_start(const struct snapshot *snapshot, pid_t pid, struct variable_history *history);
+struct errand *errand_start(const struct snapshot *snapshot, pid_t pid,
+			    struct variable_history *history);
 /* Cancels it if it still runs, and frees it. */
 void errand_close(struct errand *errand);

@@ -19,7 +19,8 @@ void graph_open(struct graph *graph, struct heap_map heap, u32 max_nodes)
 		.labels = array_new(struct label),
 		.namespaces = array_new(struct namespace),
 		.anchors = array_new(u32),
-		.early_names = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
+		.early_names =
+			g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
 		.max_nodes = max_nodes,
 		.heap = heap,
 		.block_nodes = g_new0(u32, heap_map_numbers(&heap) + 1),
@@ -63,7 +64,9 @@ static bool is_object_at(const struct graph *graph, u32 index, u64 address)
 u32 graph_find_object(const struct graph *graph, u64 address)
 {
 	struct heap_block block;
-	u32 index = heap_map_find(&graph->heap, address, &block) ? graph->block_nodes[block.number] - 1 : NO_NODE;
+	u32 index = heap_map_find(&graph->heap, address, &block)
+			    ? graph->block_nodes[block.number] - 1
+			    : NO_NODE;
 
 	if (!is_object_at(graph, index, address))
 		index = *slot_for(graph, address) - 1;
@@ -85,10 +88,12 @@ u32 graph_block(struct graph *graph, const struct heap_block *block)
 	u32 *slot = &graph->block_nodes[block->number];
 
 	if (!*slot)
-		*slot = graph_add(graph, (struct node){.start = block->range.start,
-						       .bytes = block->range.end - block->range.start,
-						       .is_block = true,
-						       .has_header = block->state == BLOCK_IN_HEAP}) + 1;
+		*slot = graph_add(graph,
+				  (struct node){.start = block->range.start,
+						.bytes = block->range.end - block->range.start,
+						.is_block = true,
+						.has_header = block->state == BLOCK_IN_HEAP}) +
+			1;
 	return *slot - 1;
 }
 
@@ -121,7 +126,9 @@ void graph_link(struct graph *graph, u32 from, u32 to, enum edge_strength streng
 	struct node *node = graph_node(graph, from);
 	struct edge edge = {to, strength};
 
-	if (to == NO_NODE || (to == from && strength != STRENGTH_SURE && strength != STRENGTH_INCIDENTAL) || graph_node(graph, to)->is_constant)
+	if (to == NO_NODE ||
+	    (to == from && strength != STRENGTH_SURE && strength != STRENGTH_INCIDENTAL) ||
+	    graph_node(graph, to)->is_constant)
 		return;
 	if (graph->edges->len / MAX_EDGES_PER_NODE >= graph->max_nodes) {
 		graph->partial = true;
@@ -132,7 +139,8 @@ void graph_link(struct graph *graph, u32 from, u32 to, enum edge_strength streng
 	g_array_append_val(graph->edges, edge);
 }
 
-bool graph_visit_early_names(const struct graph *graph, u32 node, const struct python_visitor *visitor)
+bool graph_visit_early_names(const struct graph *graph, u32 node,
+			     const struct python_visitor *visitor)
 {
 	const GArray *names = g_hash_table_lookup(graph->early_names, GUINT_TO_POINTER(node));
 

@@ -11,11 +11,11 @@
 #define NO_NODE UINT32_MAX
 
 enum node_kind {
-	NODE_NATIVE, /* what C or C++ code has allocated; or a block that has not been read yet */
-	NODE_OBJECT, /* Python's */
-	NODE_DATA,   /* a buffer, or another part of its owner. It is never read */
-	NODE_DEVICE, /* the same, on a GPU */
-	NODE_FRAME,  /* of a running function */
+	NODE_NATIVE,  /* what C or C++ code has allocated; or a block that has not been read yet */
+	NODE_OBJECT,  /* Python's */
+	NODE_DATA,    /* a buffer, or another part of its owner. It is never read */
+	NODE_DEVICE,  /* the same, on a GPU */
+	NODE_FRAME,   /* of a running function */
 	NODE_GLOBALS, /* of a library or a program */
 	NODE_STACK,   /* of a thread */
 };
@@ -68,7 +68,8 @@ struct label {
 };
 
 /* A module's globals, or a running function's locals. */
-struct namespace {
+struct namespace
+{
 	u32 node;
 	u64 address; /* of the dict, or of the frame */
 	u64 code;    /* of a frame, else 0 */
@@ -101,7 +102,8 @@ u32 graph_add(struct graph *graph, struct node node);
 /* The node of a Python object, or NO_NODE. */
 u32 graph_find_object(const struct graph *graph, u64 address);
 /* False if the node was not read with its names, which can then be read now. */
-bool graph_visit_early_names(const struct graph *graph, u32 node, const struct python_visitor *visitor);
+bool graph_visit_early_names(const struct graph *graph, u32 node,
+			     const struct python_visitor *visitor);
 /* A node's edges must be added one after the other. `to` may be NO_NODE. */
 void graph_link(struct graph *graph, u32 from, u32 to, enum edge_strength strength);
 
@@ -120,8 +122,8 @@ static inline u64 node_address(const struct node *node)
 	return (u64)node->start + node->lead_bytes;
 }
 
-#define graph_for_each_edge(edge, graph, index)                                                    \
-	for (struct edge *edge = (struct edge *)(void *)(graph)->edges->data +                     \
+#define graph_for_each_edge(each, graph, index)                                                    \
+	for (struct edge *each = (struct edge *)(void *)(graph)->edges->data +                     \
 				 graph_node(graph, index)->first_edge,                             \
-			 *end_of_##edge = edge + graph_node(graph, index)->edge_count;             \
-	     edge < end_of_##edge; edge++)
+			 *end_of_##each = each + graph_node(graph, index)->edge_count;             \
+	     each < end_of_##each; each++)

@@ -46,13 +46,14 @@ static s64 sum_of(const struct variable_size *size)
 	return size->host_bytes + size->device_bytes;
 }
 
-static const struct variable_record *record(GHashTable *records, const char *name, struct variable_size now,
-					    s64 least_bytes)
+static const struct variable_record *record(GHashTable *records, const char *name,
+					    struct variable_size now, s64 least_bytes)
 {
 	struct variable_record *known = g_hash_table_lookup(records, name);
 
 	if (!known)
-		g_hash_table_insert(records, g_strdup(name), known = g_new0(struct variable_record, 1));
+		g_hash_table_insert(records, g_strdup(name),
+				    known = g_new0(struct variable_record, 1));
 	s64 gain_bytes = sum_of(&now) - sum_of(&known->last);
 
 	if (!known->seen_s || -gain_bytes > sum_of(&known->last) / FALL_PARTS)
@@ -75,13 +76,16 @@ static bool set_rates(struct holder *holder, const struct variable_record *known
 
 	if (span_s < LEAST_SPAN_S || !known->rises)
 		return false;
-	holder->growth_bytes_per_s = (double)MAX(known->last.host_bytes - known->first.host_bytes, 0) / span_s;
-	holder->device_growth_bytes_per_s = (double)MAX(known->last.device_bytes - known->first.device_bytes, 0) / span_s;
+	holder->growth_bytes_per_s =
+		(double)MAX(known->last.host_bytes - known->first.host_bytes, 0) / span_s;
+	holder->device_growth_bytes_per_s =
+		(double)MAX(known->last.device_bytes - known->first.device_bytes, 0) / span_s;
 	return true;
 }
 
 /* What it shares with another container is not freed with it, and yet grows because of it. */
-static struct variable_size size_of(const struct survey *survey, const struct cut *cut, double now_s)
+static struct variable_size size_of(const struct survey *survey, const struct cut *cut,
+				    double now_s)
 {
 	const struct tally *tally = tally_at(&survey->tallies, survey->tallies.of_node[cut->from]);
 	s64 below_bytes = (s64)survey->tree.weights[cut->from];
@@ -93,8 +97,8 @@ static struct variable_size size_of(const struct survey *survey, const struct cu
 	return (struct variable_size){now_s, .host_bytes = below_bytes};
 }
 
-static void describe_container(struct survey *survey, struct variable_history *history, const struct cut *cut,
-			       double now_s, struct holder *holder)
+static void describe_container(struct survey *survey, struct variable_history *history,
+			       const struct cut *cut, double now_s, struct holder *holder)
 {
 	struct variable_size size = size_of(survey, cut, now_s);
 	const struct tally *tally = tally_at(&survey->tallies, survey->tallies.of_node[cut->from]);
@@ -112,8 +116,8 @@ static void describe_container(struct survey *survey, struct variable_history *h
 }
 
 /* Those whose container has been replaced since, or was not reached, stay unmeasured. */
-static void measure_containers(struct survey *survey, struct variable_history *history, double now_s,
-			       struct snapshot *out)
+static void measure_containers(struct survey *survey, struct variable_history *history,
+			       double now_s, struct snapshot *out)
 {
 	struct holder *holders[MAX_CUTS];
 	struct cut cuts[MAX_CUTS];
@@ -125,7 +129,8 @@ static void measure_containers(struct survey *survey, struct variable_history *h
 		array_for_each(const struct tally, tally, survey->tallies.all)
 			if (tally->node != NO_NODE && g_str_equal(tally->name, holder->name))
 				node = tally->node;
-		if (node == NO_NODE || count == MAX_CUTS || survey->tallies.of_node[node] == NO_TALLY ||
+		if (node == NO_NODE || count == MAX_CUTS ||
+		    survey->tallies.of_node[node] == NO_TALLY ||
 		    g_strcmp0(graph_label(&survey->graph, node)->name, holder->type))
 			continue;
 		cuts[count] = (struct cut){.from = node, .to = NO_NODE};
@@ -138,14 +143,16 @@ static void measure_containers(struct survey *survey, struct variable_history *h
 }
 
 /* Whether a holder that is already listed is this owner, or is in it and has most of its growth. */
-static bool is_explained(const struct survey *survey, const struct snapshot *out, const struct holder *grown)
+static bool is_explained(const struct survey *survey, const struct snapshot *out,
+			 const struct holder *grown)
 {
 	array_for_each(const struct holder, holder, out->holders) {
 		u32 node = graph_find_object(&survey->graph, holder->address);
 		u32 tally = node == NO_NODE ? NO_TALLY : survey->tallies.of_node[node];
 
 		if (g_str_equal(holder->name, grown->name) ||
-		    (tally != NO_TALLY && g_str_equal(tally_at(&survey->tallies, tally)->name, grown->name) &&
+		    (tally != NO_TALLY &&
+		     g_str_equal(tally_at(&survey->tallies, tally)->name, grown->name) &&
 		     (holder->growth_bytes_per_s + holder->device_growth_bytes_per_s) * 2 >=
 			     grown->growth_bytes_per_s + grown->device_growth_bytes_per_s))
 			return true;
@@ -153,8 +160,8 @@ static bool is_explained(const struct survey *survey, const struct snapshot *out
 	return false;
 }
 
-static void add_grown_owners(const struct survey *survey, struct variable_history *history, double now_s,
-			     struct snapshot *out)
+static void add_grown_owners(const struct survey *survey, struct variable_history *history,
+			     double now_s, struct snapshot *out)
 {
 	u32 added = 0;
 
@@ -163,7 +170,8 @@ static void add_grown_owners(const struct survey *survey, struct variable_histor
 			continue;
 		const struct variable_record *known =
 			record(history->owners, owner->name,
-			       (struct variable_size){now_s, owner->host_bytes, owner->device_bytes, owner->items},
+			       (struct variable_size){now_s, owner->host_bytes, owner->device_bytes,
+						      owner->items},
 			       survey->least_bytes);
 		struct holder holder = {
 			.pid = owner->pid,
@@ -177,10 +185,12 @@ static void add_grown_owners(const struct survey *survey, struct variable_histor
 			.route = owner->route,
 		};
 
-		if (known->rises + (holder.gained_items > 0) < LEAST_RISES || !set_rates(&holder, known) ||
-		    is_explained(survey, out, &holder) || added++ >= MAX_GROWN_OWNERS)
+		if (known->rises + (holder.gained_items > 0) < LEAST_RISES ||
+		    !set_rates(&holder, known) || is_explained(survey, out, &holder) ||
+		    added++ >= MAX_GROWN_OWNERS)
 			continue;
-		holder.growth_items_per_s = (double)holder.gained_items / (now_s - known->first.time_s);
+		holder.growth_items_per_s =
+			(double)holder.gained_items / (now_s - known->first.time_s);
 		g_array_append_val(out->holders, holder);
 	}
 }

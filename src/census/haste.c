@@ -17,8 +17,7 @@ static bool is_worth_haste(struct graph_walk *walk, u32 index, bool only_tensors
 
 	if (node->is_read || node->kind > NODE_OBJECT)
 		return false;
-	if (node->kind == NODE_NATIVE)
-	{
+	if (node->kind == NODE_NATIVE) {
 		u32 class = only_tensors ? label_of_class(&walk->labeller, node->start) : 0;
 
 		return g_array_index(walk->graph->labels, struct label, class).torch;
@@ -50,12 +49,14 @@ static void read_with_names(struct graph_walk *walk, u32 index, bool is_namespac
 		python_visit_frame(python, node->start, &visitor);
 	else if (is_namespace)
 		python_visit_dict(python, node_address(node), EDGE_ATTRIBUTE, &visitor);
-	else if (node->kind == NODE_OBJECT && python_heap_object(python, node_address(node), &object))
+	else if (node->kind == NODE_OBJECT &&
+		 python_heap_object(python, node_address(node), &object))
 		python_visit_object(python, &object, &visitor);
 	walk->current = index;
 	read_node(walk);
 	if (names->len < MAX_EARLY_NAMES)
-		g_hash_table_insert(walk->graph->early_names, GUINT_TO_POINTER(index), g_steal_pointer(&names));
+		g_hash_table_insert(walk->graph->early_names, GUINT_TO_POINTER(index),
+				    g_steal_pointer(&names));
 }
 
 static void read_children(struct graph_walk *walk, u32 index, u32 depth, u32 *reads_left)
@@ -65,10 +66,12 @@ static void read_children(struct graph_walk *walk, u32 index, u32 depth, u32 *re
 
 	for (int only_tensors = 1; only_tensors >= 0 && depth < MAX_HASTY_DEPTH; only_tensors--) {
 		for (u32 i = 0; i < count && *reads_left; i++) {
-			struct edge edge = g_array_index(walk->graph->edges, struct edge, parent.first_edge + i);
+			struct edge edge = g_array_index(walk->graph->edges, struct edge,
+							 parent.first_edge + i);
 
 			--*reads_left;
-			if (edge.strength == STRENGTH_INCIDENTAL || edge.strength == STRENGTH_GUESSED ||
+			if (edge.strength == STRENGTH_INCIDENTAL ||
+			    edge.strength == STRENGTH_GUESSED ||
 			    !is_worth_haste(walk, edge.target, only_tensors))
 				continue;
 			read_with_names(walk, edge.target, false);
@@ -87,10 +90,12 @@ void read_near_user(struct graph_walk *walk)
 		const struct namespace *namespace = &g_array_index(namespaces, struct namespace, i);
 		u32 share = MIN(reads_left, MAX_HASTY_READS / 4);
 
-		if (graph_node(walk->graph, namespace->node)->is_read || !(namespace->code || (namespace->is_user && share)))
+		if (graph_node(walk->graph, namespace->node)->is_read ||
+		    !(namespace->code || (namespace->is_user && share)))
 			continue;
 		/* The frame may have given its place to another since it was listed. */
-		if (namespace->code && namespace->code != python_frame_code(walk->subject->python, namespace->address)) {
+		if (namespace->code && namespace->code != python_frame_code(walk->subject->python,
+									    namespace->address)) {
 			graph_node(walk->graph, namespace->node)->is_read = true;
 			continue;
 		}

@@ -52,7 +52,8 @@ static bool add_pool(struct heap_reading *reading, u64 address)
 {
 	struct numbered_pool found = {.first_slot = reading->map->slot_count};
 
-	if (!python_pool_read(reading->from->memory, address, reading->map->pool_bytes, &found.pool))
+	if (!python_pool_read(reading->from->memory, address, reading->map->pool_bytes,
+			      &found.pool))
 		return false;
 	/* Slots beyond the limit on nodes would never get one. */
 	reading->map->partial |= found.first_slot / MAX_SLOTS_PER_SPAN >= reading->from->max_spans;
@@ -76,10 +77,12 @@ static u64 read_page(struct heap_reading *reading, u64 at, u64 end, bool follows
 	if (may_be_pool && python_is_pool(words, pool_bytes) && add_pool(reading, at))
 		return pool_bytes;
 	if ((bytes = glibc_mapped_chunk_bytes(words)) && bytes <= end - at) {
-		add_chunk(reading, (struct address_range){at + GLIBC_HEADER_BYTES, at + bytes}, false);
+		add_chunk(reading, (struct address_range){at + GLIBC_HEADER_BYTES, at + bytes},
+			  false);
 		return bytes;
 	}
-	if ((bytes = glibc_thread_heap_bytes(at, words)) && bytes <= end - at && bytes % PAGE_BYTES == 0) {
+	if ((bytes = glibc_thread_heap_bytes(at, words)) && bytes <= end - at &&
+	    bytes % PAGE_BYTES == 0) {
 		glibc_visit_chunks(reading->from->memory, (struct address_range){at, at + bytes},
 				   add_chunk, reading);
 		return bytes;
@@ -92,8 +95,8 @@ static void read_run(struct heap_reading *reading, struct address_range run)
 	const struct resident_map *resident = reading->from->resident;
 	u64 bytes = 0;
 
-	for (u64 at = run.start; !reading->map->partial &&
-				 (at = resident_map_next(resident, at, run.end)) < run.end;
+	for (u64 at = run.start;
+	     !reading->map->partial && (at = resident_map_next(resident, at, run.end)) < run.end;
 	     at += bytes ?: PAGE_BYTES)
 		bytes = read_page(reading, at, run.end, bytes == reading->map->pool_bytes);
 }
@@ -116,12 +119,14 @@ void heap_map_read(const struct heap_sources *from, struct heap_map *out)
 	struct heap_reading reading = {from, out, 0};
 
 	*out = (struct heap_map){g_array_new(FALSE, FALSE, sizeof(struct span)),
-				 array_new(struct numbered_pool), .pool_bytes = from->pool_bytes, .last_found = g_new0(u32, 1)};
+				 array_new(struct numbered_pool), .pool_bytes = from->pool_bytes,
+				 .last_found = g_new0(u32, 1)};
 	for (u32 first = 0, next, count = from->maps->mappings->len; first < count; first = next) {
 		next = first + 1;
 		if (!is_plain(&all[first]))
 			continue;
-		while (next < count && is_plain(&all[next]) && all[next].start == all[next - 1].end &&
+		while (next < count && is_plain(&all[next]) &&
+		       all[next].start == all[next - 1].end &&
 		       is_main_heap(&all[next]) == is_main_heap(&all[first]))
 			next++;
 		struct address_range run = {all[first].start, all[next - 1].end};
@@ -150,7 +155,8 @@ static struct heap_block slot_of(const struct heap_map *map, const struct span *
 	const struct numbered_pool *pool = pool_of(map, span);
 	u64 start = span->start + PYTHON_POOL_HEADER_BYTES + slot * pool->pool.slot_bytes;
 
-	return (struct heap_block){{start, start + pool->pool.slot_bytes}, BLOCK_IN_POOL,
+	return (struct heap_block){{start, start + pool->pool.slot_bytes},
+				   BLOCK_IN_POOL,
 				   map->spans->len + pool->first_slot + (u32)slot};
 }
 
@@ -166,7 +172,8 @@ static const struct span *span_before(const struct heap_map *map, u64 address)
 {
 	const struct span *all = (const void *)map->spans->data, *span = all + *map->last_found;
 
-	if (span->start <= address && *map->last_found + 1 < map->spans->len && address < span[1].start)
+	if (span->start <= address && *map->last_found + 1 < map->spans->len &&
+	    address < span[1].start)
 		return span;
 	span = all;
 	for (u32 count = map->spans->len; count > 1; count -= count / 2)

@@ -10,8 +10,8 @@
 
 struct heap_map {
 	GArray *spans, *pools;
-	u64 pool_bytes; /* 0 without CPython */
-	bool partial;   /* it stopped at its limit */
+	u64 pool_bytes;  /* 0 without CPython */
+	bool partial;    /* it stopped at its limit */
 	u32 slot_count;  /* in all pools */
 	u32 *last_found; /* the span; the next address is often in it too */
 };

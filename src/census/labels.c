@@ -60,8 +60,9 @@ u32 label_of_type(struct labeller *labeller, const struct python_type *type)
 
 	if (known)
 		return known->label;
-	return remember(labeller, key,
-			(struct label){g_strdup(python_type_label(type)), type, .role = role_of(type)});
+	return remember(
+		labeller, key,
+		(struct label){g_strdup(python_type_label(type)), type, .role = role_of(type)});
 }
 
 u32 label_of_class(struct labeller *labeller, u64 address)
@@ -78,8 +79,7 @@ u32 label_of_class(struct labeller *labeller, u64 address)
 		return known->label;
 	const struct proc_mapping *mapping = proc_maps_find(&subject->maps, table);
 
-	if (!mapping || !mapping->inode || mapping->shared ||
-	    labeller->known.count >= MAX_KNOWN)
+	if (!mapping || !mapping->inode || mapping->shared || labeller->known.count >= MAX_KNOWN)
 		return 0;
 	if (!cxx_class_read(&subject->direct, table, &class))
 		return remember(labeller, table, (struct label){0});

@@ -16,7 +16,9 @@
 
 static u32 walk_range(struct graph_walk *walk, u64 start, enum node_kind kind)
 {
-	return start < LEAST_ADDRESS || start >= ADDRESS_END ? NO_NODE : graph_range(walk->graph, start, kind);
+	return start < LEAST_ADDRESS || start >= ADDRESS_END
+		       ? NO_NODE
+		       : graph_range(walk->graph, start, kind);
 }
 
 u32 walk_object(struct graph_walk *walk, u64 address)
@@ -106,7 +108,8 @@ void link_data(struct graph_walk *walk, u64 address, u64 size_bytes)
 	struct heap_block block;
 	u32 index;
 
-	if (heap_map_find(&walk->graph->heap, address, &block) && fills(&block, address, size_bytes))
+	if (heap_map_find(&walk->graph->heap, address, &block) &&
+	    fills(&block, address, size_bytes))
 		index = graph_block(walk->graph, &block);
 	else if (size_bytes && size_bytes < MAX_RANGE_BYTES && proc_maps_find(maps, address) &&
 		 proc_maps_find(maps, address + size_bytes - 1))

@@ -33,8 +33,8 @@ struct census_state {
 	struct snapshot *latest; /* or NULL */
 	struct variable_history *history;
 	bool is_large;
-	double tried_s;        /* when the last census ended; 0 before the first */
-	s64 tried_bytes;       /* the size of the process as it began */
+	double tried_s;         /* when the last census ended; 0 before the first */
+	s64 tried_bytes;        /* the size of the process as it began */
 	double growing_since_s; /* 0 while it has no finding of growth */
 	u32 growth_censuses;
 };
@@ -58,12 +58,13 @@ static void free_state(void *data)
 	g_free(state);
 }
 
-struct live_census *live_census_open(bool seeks_holders, device_translator *translate, void *context)
+struct live_census *live_census_open(bool seeks_holders, device_translator *translate,
+				     void *context)
 {
 	struct live_census *live = g_new(struct live_census, 1);
 
-	*live = (struct live_census){g_hash_table_new_full(NULL, NULL, NULL, free_state), seeks_holders,
-				     translate, context, .credit_s = MAX_CREDIT_S};
+	*live = (struct live_census){g_hash_table_new_full(NULL, NULL, NULL, free_state),
+				     seeks_holders, translate, context, .credit_s = MAX_CREDIT_S};
 	return live;
 }
 
@@ -100,11 +101,13 @@ static struct holder *find_holder(const struct snapshot *snapshot, pid_t pid, co
 	return NULL;
 }
 
-/* A container is listed while the search still sees it grow, or for good if its process has ended. */
+/* A container is listed while the search still sees it grow, or for good if its process has ended.
+ */
 static void add_holders(const struct census_state *state, bool has_ended, struct snapshot *sample)
 {
 	array_for_each(const struct holder, known, state->latest->holders) {
-		struct holder measured = *known, *listed = find_holder(sample, state->pid, known->name);
+		struct holder measured = *known,
+			      *listed = find_holder(sample, state->pid, known->name);
 
 		shape_copy_strings(&holder_shape, &measured, sample);
 		shape_copy_strings(&statement_shape, &measured.kept_at, sample);
@@ -142,7 +145,8 @@ void live_census_describe(struct live_census *live, struct snapshot *sample)
 	while (g_hash_table_iter_next(&iter, NULL, (void **)&state)) {
 		const struct process *process = snapshot_process(sample, state->pid);
 
-		if (process ? process->serial != state->serial : last_incident_s(sample, state->pid) < 0) {
+		if (process ? process->serial != state->serial
+			    : last_incident_s(sample, state->pid) < 0) {
 			if (state != live->busy)
 				g_hash_table_iter_remove(&iter);
 		} else if (state->latest) {
@@ -156,7 +160,8 @@ void live_census_describe(struct live_census *live, struct snapshot *sample)
 
 static s64 size_of(const struct snapshot *snapshot, const struct process *process)
 {
-	s64 bytes = process->resident_bytes == UNKNOWN ? process->rss_bytes : process->resident_bytes;
+	s64 bytes =
+		process->resident_bytes == UNKNOWN ? process->rss_bytes : process->resident_bytes;
 
 	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts)
 		if (account->pid == process->pid && account->tensor_bytes != UNKNOWN)
@@ -179,7 +184,8 @@ static struct growth_signs signs_of(const struct snapshot *snapshot, const struc
 		signs.lacks_holder |= process->python && !finding->holder;
 	}
 	array_for_each(const struct holder, holder, snapshot->holders)
-		signs.has_unmeasured |= holder->pid == process->pid && holder->retained_bytes == UNKNOWN;
+		signs.has_unmeasured |=
+			holder->pid == process->pid && holder->retained_bytes == UNKNOWN;
 	return signs;
 }
 
@@ -191,12 +197,15 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 	double age_s = state->tried_s - state->growing_since_s;
 	s64 change_bytes = ABS(size_of(snapshot, process) - state->tried_bytes);
 
-	if (last_incident_s(snapshot, process->pid) > state->tried_s && (!state->tried_s || gap_s >= FIRST_GAP_S))
+	if (last_incident_s(snapshot, process->pid) > state->tried_s &&
+	    (!state->tried_s || gap_s >= FIRST_GAP_S))
 		return NEED_INCIDENT;
 	if (live->seeks_holders && (signs.lacks_holder || signs.has_unmeasured)) {
-		bool is_quick = state->growth_censuses < QUICK_CENSUSES * (1U + signs.has_unmeasured);
+		bool is_quick =
+			state->growth_censuses < QUICK_CENSUSES * (1U + signs.has_unmeasured);
 
-		if (gap_s >= (is_quick ? FIRST_GAP_S * !signs.has_unmeasured : CLAMP(age_s / 2, FIRST_GAP_S, MAX_GAP_S)))
+		if (gap_s >= (is_quick ? FIRST_GAP_S * !signs.has_unmeasured
+				       : CLAMP(age_s / 2, FIRST_GAP_S, MAX_GAP_S)))
 			return NEED_HOLDER;
 	}
 	if (state->is_large && !state->tried_s)
@@ -204,7 +213,8 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 	if (signs.grows && gap_s >= CLAMP(age_s * 2, 4 * FIRST_GAP_S, MAX_GAP_S))
 		return NEED_REFRESH;
 	/* So that a kill finds a recent census. */
-	return now_s > ATTACH_S && gap_s >= FIRST_GAP_S && change_bytes >= MAX(LARGE_BYTES, state->tried_bytes / CHANGE_PARTS)
+	return now_s > ATTACH_S && gap_s >= FIRST_GAP_S &&
+			       change_bytes >= MAX(LARGE_BYTES, state->tried_bytes / CHANGE_PARTS)
 		       ? NEED_REFRESH
 		       : NEED_NONE;
 }
@@ -212,15 +222,18 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 static struct census_state *state_of(struct live_census *live, const struct snapshot *snapshot,
 				     const struct process *process)
 {
-	struct census_state *state = g_hash_table_lookup(live->states, GINT_TO_POINTER(process->pid));
+	struct census_state *state =
+		g_hash_table_lookup(live->states, GINT_TO_POINTER(process->pid));
 
 	if (!state) {
 		state = g_new(struct census_state, 1);
-		*state = (struct census_state){process->pid, process->serial, .history = variable_history_open()};
+		*state = (struct census_state){process->pid, process->serial,
+					       .history = variable_history_open()};
 		g_hash_table_insert(live->states, GINT_TO_POINTER(process->pid), state);
 	}
-	state->is_large |= snapshot->elapsed_s <= ATTACH_S &&
-			   size_of(snapshot, process) - MAX(snapshot->account.growth_bytes, 0) >= LARGE_BYTES;
+	state->is_large |=
+		snapshot->elapsed_s <= ATTACH_S &&
+		size_of(snapshot, process) - MAX(snapshot->account.growth_bytes, 0) >= LARGE_BYTES;
 	if (!signs_of(snapshot, process).grows && !process->exited)
 		state->growing_since_s = state->growth_censuses = 0;
 	else if (!state->growing_since_s)
@@ -233,17 +246,21 @@ void live_census_update(struct live_census *live, const struct snapshot *snapsho
 	const struct process *chosen = NULL;
 	enum need most = NEED_NONE;
 
-	live->credit_s = MIN(live->credit_s + (snapshot->elapsed_s - live->credited_s) * CPU_SHARE, MAX_CREDIT_S);
+	live->credit_s = MIN(live->credit_s + (snapshot->elapsed_s - live->credited_s) * CPU_SHARE,
+			     MAX_CREDIT_S);
 	live->credited_s = snapshot->elapsed_s;
 	array_for_each(const struct process, process, snapshot->processes) {
 		struct census_state *state = state_of(live, snapshot, process);
-		enum need need = process->exited ? NEED_NONE : need_of(live, snapshot, process, state);
+		enum need need =
+			process->exited ? NEED_NONE : need_of(live, snapshot, process, state);
 
 		/* Background censuses leave half of the credit for those that a finding needs. */
-		if (need <= NEED_FIRST && (live->credit_s < MAX_CREDIT_S / 2 ||
-					   (!state->latest && snapshot->censuses->len >= MAX_CENSUSES)))
+		if (need <= NEED_FIRST &&
+		    (live->credit_s < MAX_CREDIT_S / 2 ||
+		     (!state->latest && snapshot->censuses->len >= MAX_CENSUSES)))
 			continue;
-		if (need > most || (chosen && need == most && size_of(snapshot, process) > size_of(snapshot, chosen))) {
+		if (need > most || (chosen && need == most &&
+				    size_of(snapshot, process) > size_of(snapshot, chosen))) {
 			chosen = process;
 			most = need;
 		}
@@ -253,5 +270,6 @@ void live_census_update(struct live_census *live, const struct snapshot *snapsho
 	live->busy = state_of(live, snapshot, chosen);
 	live->busy->tried_bytes = size_of(snapshot, chosen);
 	live->busy->growth_censuses += most == NEED_HOLDER;
-	live->errand = errand_start(snapshot, chosen->pid, live->seeks_holders ? live->busy->history : NULL);
+	live->errand = errand_start(snapshot, chosen->pid,
+				    live->seeks_holders ? live->busy->history : NULL);
 }

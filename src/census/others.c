@@ -28,7 +28,8 @@ static u32 bucket_of(u64 bytes)
 static char *name_native(const struct label *label, u32 bucket)
 {
 	if (label->type)
-		return g_strdup_printf("Python's %s objects that no variable leads to", label->name);
+		return g_strdup_printf("Python's %s objects that no variable leads to",
+				       label->name);
 	if (label->name)
 		return g_strdup(label->name);
 	if (bucket == LEAST_BUCKET_BITS)
@@ -43,12 +44,14 @@ static u32 native_tally(struct summing *summing, u32 node)
 	const struct node *read = graph_node(&survey->graph, node);
 	u32 bucket = bucket_of(read->bytes);
 	bool added;
-	struct keyed_tally *entry = table_put(&summing->natives, read->label ?: BUCKET_KEY | bucket, &added);
+	struct keyed_tally *entry =
+		table_put(&summing->natives, read->label ?: BUCKET_KEY | bucket, &added);
 
 	if (added) {
 		const struct label *label = graph_label(&survey->graph, node);
 
-		entry->tally = tallies_add(&survey->tallies, OWNER_NATIVE, name_native(label, bucket));
+		entry->tally =
+			tallies_add(&survey->tallies, OWNER_NATIVE, name_native(label, bucket));
 		tally_at(&survey->tallies, entry->tally)->items = 0;
 		tally_at(&survey->tallies, entry->tally)->type = label->name;
 		g_array_append_val(summing->labels, read->label);
@@ -63,8 +66,9 @@ static u32 tally_below_native(struct summing *summing, u32 node, u32 parent)
 	const struct survey *survey = summing->survey;
 	const struct label *label = graph_label(&survey->graph, node);
 	u32 above = survey->tallies.of_node[parent];
-	const struct label *first = &g_array_index(survey->graph.labels, struct label,
-		g_array_index(summing->labels, u32, above - summing->first_native));
+	const struct label *first =
+		&g_array_index(survey->graph.labels, struct label,
+			       g_array_index(summing->labels, u32, above - summing->first_native));
 	bool is_own_class = label->name && !label->type && label->torch <= TORCH_TENSOR;
 
 	return !first->name || (is_own_class && !first->type) ? native_tally(summing, node) : above;
@@ -76,7 +80,8 @@ static bool is_of_interpreter(const struct survey *survey, u32 root)
 	const struct proc_maps *maps = &survey->subject->maps;
 	u64 start = graph_node(&survey->graph, root)->start;
 	const struct proc_mapping *mapping = proc_maps_find(maps, start);
-	const struct proc_mapping *runtime = python ? proc_maps_find(maps, python->runtime_address) : NULL;
+	const struct proc_mapping *runtime =
+		python ? proc_maps_find(maps, python->runtime_address) : NULL;
 
 	return mapping && runtime && ABS(mapping - runtime) <= 1;
 }
@@ -92,7 +97,8 @@ static u32 tally_for(struct summing *summing, u32 node)
 		return survey->tallies.interpreter;
 	if (parent == PARENT_UNKNOWN)
 		return native_tally(summing, node);
-	if (graph_node(&survey->graph, parent)->kind >= NODE_GLOBALS && !is_of_interpreter(survey, parent))
+	if (graph_node(&survey->graph, parent)->kind >= NODE_GLOBALS &&
+	    !is_of_interpreter(survey, parent))
 		return native_tally(summing, node);
 	u32 above = survey->tallies.of_node[parent];
 
@@ -105,7 +111,8 @@ void census_sum_nodes(struct survey *survey)
 	g_autoptr(GArray) labels = array_new(u32);
 	struct summing summing = {survey, TABLE_OF(struct keyed_tally), .labels = labels};
 
-	summing.garbage = tallies_add(tallies, OWNER_GARBAGE, g_strdup("cycles that wait for the collector"));
+	summing.garbage =
+		tallies_add(tallies, OWNER_GARBAGE, g_strdup("cycles that wait for the collector"));
 	summing.first_native = tallies->all->len;
 	array_for_each(const u32, node, survey->tree.order) {
 		const struct node *read = graph_node(&survey->graph, *node);
@@ -114,7 +121,8 @@ void census_sum_nodes(struct survey *survey)
 		if (tallies->of_node[*node] == NO_TALLY)
 			tallies->of_node[*node] = tally_for(&summing, *node);
 		else if (tree_is_node(parent))
-			tally_at(tallies, tallies->of_node[*node])->parent = tallies->of_node[parent];
+			tally_at(tallies, tallies->of_node[*node])->parent =
+				tallies->of_node[parent];
 		struct tally *tally = tally_at(tallies, tallies->of_node[*node]);
 
 		if (read->kind == NODE_DEVICE)
@@ -141,10 +149,11 @@ static void sum_block(void *context, const struct heap_block *block)
 	const struct proc_mapping *mapping = proc_maps_find(rest->maps, start);
 
 	if (block->state >= BLOCK_FREE_IN_HEAP)
-		tally_at(rest->tallies, has_header ? rest->free_in_heap : rest->free_in_pools)->host_bytes +=
-			scales_bytes(rest->scales, start, block->range.end);
+		tally_at(rest->tallies, has_header ? rest->free_in_heap : rest->free_in_pools)
+			->host_bytes += scales_bytes(rest->scales, start, block->range.end);
 	if (mapping)
-		rest->block_bytes[mapping - (const struct proc_mapping *)(void *)rest->maps->mappings->data] +=
+		rest->block_bytes[mapping - (const struct proc_mapping *)(void *)
+						    rest->maps->mappings->data] +=
 			scales_bytes(rest->scales, start, block->range.end);
 }
 
@@ -160,7 +169,8 @@ static char *name_mapping(const struct survey *survey, const struct proc_mapping
 		return g_str_equal(mapping->path, "/dev/zero") ? g_strdup("anonymous shared memory")
 							       : g_strdup(mapping->path);
 	if (use == USE_GLOBALS || mapping->inode) {
-		g_autofree char *file = g_path_get_basename(mapping->inode ? mapping->path : before->path);
+		g_autofree char *file =
+			g_path_get_basename(mapping->inode ? mapping->path : before->path);
 
 		return g_strconcat("private pages of ", file, NULL);
 	}
@@ -174,7 +184,8 @@ static void sum_mappings(struct survey *survey, const struct rest *rest)
 	u32 index = 0;
 
 	array_for_each(const struct proc_mapping, mapping, rest->maps->mappings) {
-		s64 bytes = scales_bytes(rest->scales, mapping->start, mapping->end) - rest->block_bytes[index++];
+		s64 bytes = scales_bytes(rest->scales, mapping->start, mapping->end) -
+			    rest->block_bytes[index++];
 		g_autofree char *name = bytes > 0 ? name_mapping(survey, mapping, before) : NULL;
 
 		before = mapping;
@@ -184,7 +195,8 @@ static void sum_mappings(struct survey *survey, const struct rest *rest)
 
 		if (!tally) {
 			tally = tallies_add(rest->tallies, OWNER_MAPPING, g_strdup(name));
-			g_hash_table_insert(by_name, tally_at(rest->tallies, tally)->name, GUINT_TO_POINTER(tally));
+			g_hash_table_insert(by_name, tally_at(rest->tallies, tally)->name,
+					    GUINT_TO_POINTER(tally));
 		}
 		tally_at(rest->tallies, tally)->host_bytes += bytes;
 	}
@@ -197,14 +209,18 @@ void census_sum_rest(struct survey *survey, const struct scales *scales)
 	g_autofree s64 *block_bytes = g_new0(s64, subject->maps.mappings->len + 1);
 	struct rest rest = {tallies, scales, &subject->maps, .block_bytes = block_bytes};
 
-	rest.free_in_heap = tallies_add(tallies, OWNER_ALLOCATOR, g_strdup("free in glibc's heaps"));
-	rest.free_in_pools = tallies_add(tallies, OWNER_ALLOCATOR, g_strdup("free in CPython's pools"));
+	rest.free_in_heap =
+		tallies_add(tallies, OWNER_ALLOCATOR, g_strdup("free in glibc's heaps"));
+	rest.free_in_pools =
+		tallies_add(tallies, OWNER_ALLOCATOR, g_strdup("free in CPython's pools"));
 	heap_map_visit(&survey->graph.heap, sum_block, &rest);
 	sum_mappings(survey, &rest);
 	if (!subject->caches)
 		return;
 	array_for_each(const struct census_cache, cache, subject->caches)
 		tally_add_device_bytes(
-			tally_at(tallies, tallies_add(tallies, OWNER_ALLOCATOR, g_strdup("free in PyTorch's cache"))),
-			(s32)cache->ordinal, cache->counters.reserved_bytes - cache->counters.allocated_bytes);
+			tally_at(tallies, tallies_add(tallies, OWNER_ALLOCATOR,
+						      g_strdup("free in PyTorch's cache"))),
+			(s32)cache->ordinal,
+			cache->counters.reserved_bytes - cache->counters.allocated_bytes);
 }

@@ -1,4 +1,5 @@
-/* The edges of what C and C++ code has allocated: by its class if we know that, else by its words. */
+/* The edges of what C and C++ code has allocated: by its class if we know that, else by its words.
+ */
 #include "census/walk_private.h"
 #include "runtime/arrow/buffer.h"
 
@@ -7,7 +8,8 @@ static void give_label(struct graph_walk *walk, struct node *node)
 	node->label = label_of_class(&walk->labeller, node->start);
 	if (!graph_label(walk->graph, walk->current)->is_shared_block)
 		return;
-	node->label = label_of_class(&walk->labeller, (u64)node->start + CXX_SHARED_OBJECT_OFFSET) ?: node->label;
+	node->label = label_of_class(&walk->labeller, (u64)node->start + CXX_SHARED_OBJECT_OFFSET)
+			      ?: node->label;
 	node->lead_bytes = CXX_SHARED_OBJECT_OFFSET;
 }
 

@@ -45,8 +45,9 @@ static bool knows_data_of(struct graph_walk *walk, u64 base)
 		return false;
 	u32 label = label_of_type(&walk->labeller, object.type);
 
-	return g_array_index(walk->graph->labels, struct label, label).role || object.type->buffer ||
-	       object.type->flags & CPYTHON_FLAG_BYTES || g_str_equal(object.type->name, "memoryview");
+	return g_array_index(walk->graph->labels, struct label, label).role ||
+	       object.type->buffer || object.type->flags & CPYTHON_FLAG_BYTES ||
+	       g_str_equal(object.type->name, "memoryview");
 }
 
 static void read_array(struct graph_walk *walk, u64 address)
@@ -87,7 +88,8 @@ static void read_object_node(struct graph_walk *walk)
 	if (!node->is_block)
 		node->bytes = python_object_bytes(python, &object);
 	node->is_constant = object.type->kind == OBJECT_VALUE &&
-			    node->references >= CONSTANT_REFERENCES && node->bytes <= MAX_CONSTANT_BYTES;
+			    node->references >= CONSTANT_REFERENCES &&
+			    node->bytes <= MAX_CONSTANT_BYTES;
 	enum label_role role = graph_label(walk->graph, walk->current)->role;
 	u64 frame = python_frame_within(python, &object);
 

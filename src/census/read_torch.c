@@ -12,12 +12,15 @@
 
 static enum torch_part part_at(struct graph_walk *walk, u64 address)
 {
-	u32 label = census_subject_may_have_object(walk->subject, address) ? label_of_class(&walk->labeller, address) : 0;
+	u32 label = census_subject_may_have_object(walk->subject, address)
+			    ? label_of_class(&walk->labeller, address)
+			    : 0;
 
 	return g_array_index(walk->graph->labels, struct label, label).torch;
 }
 
-static bool link_part(struct graph_walk *walk, u64 address, enum torch_part part, enum edge_strength strength)
+static bool link_part(struct graph_walk *walk, u64 address, enum torch_part part,
+		      enum edge_strength strength)
 {
 	return part_at(walk, address) == part && link_word(walk, address, strength, true);
 }
@@ -114,7 +117,8 @@ static void read_graph_node(struct graph_walk *walk, const struct cxx_object *ob
 			has_edges = false;
 			at += 2;
 		} else if (!link_saved(walk, object, at) && !part_at(walk, word)) {
-			link_word(walk, word, is_python ? STRENGTH_LIKELY : STRENGTH_GUESSED, is_python);
+			link_word(walk, word, is_python ? STRENGTH_LIKELY : STRENGTH_GUESSED,
+				  is_python);
 		}
 	}
 }
@@ -126,7 +130,10 @@ static void read_leaf_node(struct graph_walk *walk, const struct cxx_object *obj
 
 	for (u32 at = 0; at < object->count; at++)
 		if (part_at(walk, object->words[at]) == TORCH_TENSOR &&
-		    torch_history_has_leaf(torch_read_history(memory, torch_read_links(memory, object->words[at]).meta), object->address) &&
+		    torch_history_has_leaf(
+			    torch_read_history(memory,
+					       torch_read_links(memory, object->words[at]).meta),
+			    object->address) &&
 		    link_word(walk, object->words[at], STRENGTH_LIKELY, true))
 			return;
 }
@@ -144,7 +151,8 @@ void read_torch_node(struct graph_walk *walk, u64 size_bytes)
 	} else if (part == TORCH_META) {
 		read_meta(walk, address);
 	} else {
-		g_auto(CxxObject) object = cxx_object_read(memory, address, MIN(size_bytes ?: USUAL_BYTES, MAX_OBJECT_BYTES));
+		g_auto(CxxObject) object = cxx_object_read(
+			memory, address, MIN(size_bytes ?: USUAL_BYTES, MAX_OBJECT_BYTES));
 
 		(part == TORCH_NODE ? read_graph_node : read_leaf_node)(walk, &object);
 	}

@@ -21,7 +21,8 @@ static void pass_on(struct cutting *cutting, u32 node)
 		else if (cutting->cuts[i].from == node)
 			single |= 1ULL << i;
 	}
-	graph_for_each_edge(edge, cutting->graph, node) {
+	graph_for_each_edge(edge, cutting->graph, node)
+	{
 		u32 target = edge->target;
 		u64 passing = edge->strength == STRENGTH_NONE ? 0 : bits;
 
@@ -49,7 +50,6 @@ void census_try_cuts(const struct graph *graph, const struct tree *tree, struct 
 	g_autofree u64 *survives = g_new0(u64, nodes + 1);
 	g_autofree u8 *is_waiting = g_malloc0(nodes + 1), *is_cut = g_malloc0(nodes + 1);
 	struct cutting cutting = {graph, cuts, count, survives, is_waiting, is_cut, array_new(u32)};
-	
 
 	for (u32 i = 0; i < count; i++)
 		is_cut[cuts[i].from] = true;
@@ -74,7 +74,8 @@ void census_try_cuts(const struct graph *graph, const struct tree *tree, struct 
 		for (u64 left = survives[i] ? ~survives[i] : 0; left; left &= left - 1) {
 			struct cut *cut = &cuts[__builtin_ctzll(left)];
 
-			*(node->kind == NODE_DEVICE ? &cut->device_bytes : &cut->host_bytes) += (s64)node->bytes;
+			*(node->kind == NODE_DEVICE ? &cut->device_bytes : &cut->host_bytes) +=
+				(s64)node->bytes;
 		}
 	}
 }

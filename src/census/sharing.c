@@ -36,7 +36,8 @@ static void measure(struct survey *survey, const GArray *ranked)
 
 		if (tally->node == NO_NODE || count == MAX_CUTS)
 			continue;
-		cuts[count] = (struct cut){.from = survey->tree.parents[tally->node], .to = tally->node};
+		cuts[count] =
+			(struct cut){.from = survey->tree.parents[tally->node], .to = tally->node};
 		tallies[count++] = tally;
 	}
 	census_try_cuts(&survey->graph, &survey->tree, cuts, count);
@@ -54,14 +55,19 @@ static bool is_inside(const struct tallies *tallies, u32 inner, u32 outer)
 	return false;
 }
 
-static void add_sharer(const struct survey *survey, struct table *sharers, u32 from, u32 to, u32 tally, double bytes)
+static void add_sharer(const struct survey *survey, struct table *sharers, u32 from, u32 to,
+		       u32 tally, double bytes)
 {
-	struct sharer found = {.tally = tally, .other = survey->tallies.of_node[from], .namespace = from, .node = to};
+	struct sharer found = {.tally = tally,
+			       .other = survey->tallies.of_node[from],
+			       .namespace = from,
+			       .node = to};
 	const struct tally *other = tally_at(&survey->tallies, found.other);
 
 	if (other->kind == OWNER_GARBAGE || is_inside(&survey->tallies, found.other, tally))
 		return;
-	if (other->kind != OWNER_NATIVE && (other->node == NO_NODE || tally_bytes(other) < survey->least_bytes)) {
+	if (other->kind != OWNER_NATIVE &&
+	    (other->node == NO_NODE || tally_bytes(other) < survey->least_bytes)) {
 		found.other = NO_TALLY;
 		for (u32 steps = 0; tree_is_node(survey->tree.parents[found.namespace]); steps++) {
 			if (steps == MAX_CLIMB_STEPS)
@@ -70,7 +76,10 @@ static void add_sharer(const struct survey *survey, struct table *sharers, u32 f
 			found.namespace = survey->tree.parents[found.namespace];
 		}
 	}
-	found.key = hash_mix(hash_mix(0, (u64)tally << 32 | found.other), found.other == NO_TALLY ? (u64)found.namespace << 32 | found.node : 0) | 1;
+	found.key =
+		hash_mix(hash_mix(0, (u64)tally << 32 | found.other),
+			 found.other == NO_TALLY ? (u64)found.namespace << 32 | found.node : 0) |
+		1;
 	struct sharer *entry = table_put(sharers, found.key, NULL);
 
 	found.bytes = entry->bytes + bytes;
@@ -79,7 +88,8 @@ static void add_sharer(const struct survey *survey, struct table *sharers, u32 f
 
 static bool leads_to_shared(const struct survey *survey, const struct edge *edge)
 {
-	u32 tally = edge->strength == STRENGTH_NONE ? NO_TALLY : survey->tallies.of_node[edge->target];
+	u32 tally =
+		edge->strength == STRENGTH_NONE ? NO_TALLY : survey->tallies.of_node[edge->target];
 
 	while (tally != NO_TALLY && !is_shared(tally_at(&survey->tallies, tally)))
 		tally = tally_at(&survey->tallies, tally)->parent;
@@ -96,9 +106,10 @@ static float *reach_of_nodes(const struct survey *survey)
 		u32 node = g_array_index(tree->order, u32, i);
 
 		reach[node] += (float)graph_node(&survey->graph, node)->bytes;
-		graph_for_each_edge(edge, &survey->graph, node)
-			if (tree->parents[edge->target] != node && leads_to_shared(survey, edge))
-				reach[node] += (float)tree->weights[edge->target];
+		graph_for_each_edge(edge, &survey->graph,
+				    node) if (tree->parents[edge->target] != node &&
+					      leads_to_shared(survey, edge)) reach[node] +=
+			(float)tree->weights[edge->target];
 		if (tree_is_node(tree->parents[node]))
 			reach[tree->parents[node]] += reach[node];
 	}
@@ -112,22 +123,27 @@ static void find_sharers(const struct survey *survey, struct table *sharers)
 	g_autofree float *reach = reach_of_nodes(survey);
 
 	array_for_each(const u32, from, survey->tree.order) {
-		graph_for_each_edge(edge, &survey->graph, *from) {
+		graph_for_each_edge(edge, &survey->graph, *from)
+		{
 			/* A namespace may have a second name for its own child. */
 			if (!leads_to_shared(survey, edge) ||
-			    (survey->tree.parents[edge->target] == *from && survey->tree.parents[*from] != PARENT_ROOT))
+			    (survey->tree.parents[edge->target] == *from &&
+			     survey->tree.parents[*from] != PARENT_ROOT))
 				continue;
-			for (u32 tally = tallies->of_node[edge->target]; tally != NO_TALLY && tally != tallies->of_node[*from];
+			for (u32 tally = tallies->of_node[edge->target];
+			     tally != NO_TALLY && tally != tallies->of_node[*from];
 			     tally = tally_at(tallies, tally)->parent)
 				if (is_shared(tally_at(tallies, tally)))
-					add_sharer(survey, sharers, *from, edge->target, tally, reach[edge->target]);
+					add_sharer(survey, sharers, *from, edge->target, tally,
+						   reach[edge->target]);
 		}
 	}
 }
 
 static void add_name(struct tally *tally, const char *name)
 {
-	g_auto(GStrv) known = g_strsplit(tally->shared_with ? tally->shared_with->str : "", LIST_SEPARATOR, -1);
+	g_auto(GStrv) known =
+		g_strsplit(tally->shared_with ? tally->shared_with->str : "", LIST_SEPARATOR, -1);
 
 	if (g_strv_length(known) >= MAX_SHARERS || g_str_equal(name, tally->name) ||
 	    g_strv_contains((const char *const *)known, name) || strstr(name, LIST_SEPARATOR))
@@ -165,7 +181,9 @@ void census_describe_sharing(struct survey *survey, const GArray *ranked)
 	measure(survey, ranked);
 	find_sharers(survey, &sharers);
 	table_for_each(const struct sharer, sharer, &sharers)
-		if (sharer->bytes >= (double)tally_bytes(tally_at(&survey->tallies, sharer->tally)) * LEAST_SHARED_FRACTION)
+		if (sharer->bytes >=
+		    (double)tally_bytes(tally_at(&survey->tallies, sharer->tally)) *
+			    LEAST_SHARED_FRACTION)
 			g_array_append_val(large, *sharer);
 	g_array_sort(large, by_bytes);
 	for (u32 i = 0; i < MIN(large->len, MAX_CUTS * MAX_SHARERS * 4); i++)

@@ -19,7 +19,8 @@ static char *read_file(struct root *root, const char *file)
 struct source_text source_text_read(const struct census_subject *subject, const char *file)
 {
 	bool is_cell = ipython_is_cell(file);
-	g_autofree char *text = is_cell ? ipython_cell_text(subject->python, file) : read_file(subject->root, file);
+	g_autofree char *text =
+		is_cell ? ipython_cell_text(subject->python, file) : read_file(subject->root, file);
 	char *name = is_cell ? ipython_cell_name(subject->python, file) : NULL;
 
 	return (struct source_text){name ?: g_strdup(file), g_strsplit(text ?: "", "\n", -1)};
@@ -33,5 +34,6 @@ void source_text_clear(struct source_text *text)
 
 char *source_text_line(const struct source_text *text, u32 line)
 {
-	return line && line <= g_strv_length(text->lines) ? source_line_of(text->lines[line - 1], 1) : NULL;
+	return line && line <= g_strv_length(text->lines) ? source_line_of(text->lines[line - 1], 1)
+							  : NULL;
 }

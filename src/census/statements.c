@@ -16,18 +16,21 @@
 /* In these, %1$s is the name with what must come before it, and %2$s is the bare name. */
 #define ITEMS "(?:\\[[^=]*\\]|\\.setdefault\\(.*\\))*"
 #define KEEPS                                                                                      \
-	"%1$s" ITEMS "(?:\\.(?:append|appendleft|add|extend|insert|update|setdefault|put|put_nowait|write)\\(" \
-	"|\\[[^=]*\\]\\s*=(?!=)|\\s*[-+*|]=|\\s*=(?!=).*\\b%2$s\\b)|heappush\\((?:\\w+\\.)*%2$s\\b"
+	"%1$s" ITEMS                                                                               \
+	"(?:\\.(?:append|appendleft|add|extend|insert|update|setdefault|put|put_nowait|write)\\("  \
+	"|\\[[^=]*\\]\\s*=(?!=)|\\s*[-+*|]=|\\s*=(?!=).*\\b%2$s\\b)|heappush\\((?:\\w+\\.)*%2$"    \
+	"s\\b"
 #define CLEARS                                                                                     \
-	"%1$s" ITEMS "\\.(?:clear|pop|popleft|popitem|remove|discard|cache_clear)\\(|\\bdel\\s.*\\b%2$s\\b" \
+	"%1$s" ITEMS                                                                               \
+	"\\.(?:clear|pop|popleft|popitem|remove|discard|cache_clear)\\(|\\bdel\\s.*\\b%2$s\\b"     \
 	"|heappop\\((?:\\w+\\.)*%2$s\\b"
 #define REBINDS "%1$s\\s*=(?!=)(?!.*\\b%2$s\\b)"
 #define CALLS "(?<!def )%1$s\\("
 
 struct wanted_name {
 	char *name;
-	const char *before;   /* a pattern for what precedes it */
-	char *function;       /* of which it is a local; or NULL */
+	const char *before; /* a pattern for what precedes it */
+	char *function;     /* of which it is a local; or NULL */
 	bool is_attribute;
 };
 
@@ -58,7 +61,8 @@ static void match_name(void *context, const struct python_edge *edge)
 	struct name_match *match = table_put(&search->matches, edge->child, &added);
 
 	if (added) {
-		g_autofree char *name = python_heap_string(search->survey->subject->python, edge->child);
+		g_autofree char *name =
+			python_heap_string(search->survey->subject->python, edge->child);
 
 		match->matches = !g_strcmp0(name, search->wanted->name);
 	}
@@ -69,17 +73,22 @@ static bool code_has_name(struct statement_search *search, u64 code)
 {
 	struct python_heap *python = search->survey->subject->python;
 	const struct cpython_layout *layout = python->layout;
-	const u16 fields[] = {layout->code_names, layout->code_variable_names, layout->code_cell_names, layout->code_free_names};
+	const u16 fields[] = {layout->code_names, layout->code_variable_names,
+			      layout->code_cell_names, layout->code_free_names};
 	struct python_object names;
 
 	search->code_matches = false;
 	for (size_t i = 0; i < G_N_ELEMENTS(fields) && fields[i]; i++)
-		if (python_heap_object_of(python, python_heap_word(python, code + fields[i]), OBJECT_TUPLE, &names))
-			python_visit_items(python, &names, &(struct python_visitor){match_name, search, .oldest = MAX_NAMES});
+		if (python_heap_object_of(python, python_heap_word(python, code + fields[i]),
+					  OBJECT_TUPLE, &names))
+			python_visit_items(
+				python, &names,
+				&(struct python_visitor){match_name, search, .oldest = MAX_NAMES});
 	return search->code_matches;
 }
 
-/* A new array of the names of the files, the user's or the libraries', whose live code has the name. */
+/* A new array of the names of the files, the user's or the libraries', whose live code has the
+ * name. */
 static GPtrArray *files_with_name(struct statement_search *search, bool of_user)
 {
 	const struct graph *graph = &search->survey->graph;
@@ -99,7 +108,8 @@ static GPtrArray *files_with_name(struct statement_search *search, bool of_user)
 			origin->matches = python_is_user_code(python, code) == of_user;
 		if (!origin->matches || !code_has_name(search, code))
 			continue;
-		g_autofree char *file = cpython_read_string(python->layout, &python->memory, path, MAX_PATH_CHARACTERS);
+		g_autofree char *file = cpython_read_string(python->layout, &python->memory, path,
+							    MAX_PATH_CHARACTERS);
 
 		if (file && !g_ptr_array_find_with_equal_func(files, file, g_str_equal, NULL))
 			g_ptr_array_add(files, g_steal_pointer(&file));
@@ -128,19 +138,25 @@ static char *function_around(char **lines, u32 index, bool *in_loop)
 		text += g_str_has_prefix(text, "async ") ? strlen("async ") : 0;
 		*in_loop |= g_str_has_prefix(text, "for ") || g_str_has_prefix(text, "while ");
 		if (g_str_has_prefix(text, "def "))
-			return g_strndup(text + strlen("def "), strcspn(text + strlen("def "), "([ "));
+			return g_strndup(text + strlen("def "),
+					 strcspn(text + strlen("def "), "([ "));
 	}
 	return g_strdup("<module>");
 }
 
 /* A statement in a function that grows is likelier, and more so the nearer it follows that line. */
-static double score_of(const struct statement_search *search, const struct found_statement *found, bool in_loop)
+static double score_of(const struct statement_search *search, const struct found_statement *found,
+		       bool in_loop)
 {
 	double best = 0;
 
 	array_for_each(const struct growing_line, line, search->lines)
-		if (g_str_equal(line->file, found->file) && g_str_equal(line->function, found->function))
-			best = MAX(best, 2 + 1.0 / (1 + (found->line >= line->line ? found->line - line->line : 100 + line->line - found->line)));
+		if (g_str_equal(line->file, found->file) &&
+		    g_str_equal(line->function, found->function))
+			best = MAX(best,
+				   2 + 1.0 / (1 + (found->line >= line->line
+							   ? found->line - line->line
+							   : 100 + line->line - found->line)));
 	return 1 + best + (in_loop || !g_str_equal(found->function, "<module>"));
 }
 
@@ -161,19 +177,24 @@ static void search_text(const struct statement_search *search, const struct sour
 	for (u32 i = 0; text->lines[i]; i++) {
 		if (!strstr(text->lines[i], wanted->name))
 			continue;
-		g_autofree char *code = g_strndup(text->lines[i], MIN(strcspn(text->lines[i], "#"), MAX_LINE_BYTES));
+		g_autofree char *code = g_strndup(
+			text->lines[i], MIN(strcspn(text->lines[i], "#"), MAX_LINE_BYTES));
 		bool in_loop;
 
 		if (!g_regex_match(pattern, code, 0, NULL))
 			continue;
-		struct found_statement found = {g_strdup(text->name), function_around(text->lines, i, &in_loop),
+		struct found_statement found = {g_strdup(text->name),
+						function_around(text->lines, i, &in_loop),
 						source_text_line(text, i + 1), i + 1, .score = 0};
-		bool runs_once = !in_loop && (g_str_equal(found.function, "<module>") || g_str_equal(found.function, "__init__") ||
+		bool runs_once = !in_loop && (g_str_equal(found.function, "<module>") ||
+					      g_str_equal(found.function, "__init__") ||
 					      !g_strcmp0(found.function, wanted->function));
 
-		found.score = score_of(search, &found, in_loop) + !g_strcmp0(found.function, wanted->function);
+		found.score = score_of(search, &found, in_loop) +
+			      !g_strcmp0(found.function, wanted->function);
 		if (search->functions && !runs_once && search->functions->len < MAX_FUNCTIONS &&
- !g_ptr_array_find_with_equal_func(search->functions, found.function, g_str_equal, NULL))
+		    !g_ptr_array_find_with_equal_func(search->functions, found.function,
+						      g_str_equal, NULL))
 			g_ptr_array_add(search->functions, g_strdup(found.function));
 		if (found.score > best->score && !(repeated && runs_once)) {
 			found_clear(best);
@@ -184,8 +205,8 @@ static void search_text(const struct statement_search *search, const struct sour
 	}
 }
 
-static void search_files(const struct statement_search *search, const GPtrArray *files, const char *format,
-			 bool repeated, struct found_statement *best)
+static void search_files(const struct statement_search *search, const GPtrArray *files,
+			 const char *format, bool repeated, struct found_statement *best)
 {
 	g_autofree char *name = g_regex_escape_string(search->wanted->name, -1);
 	g_autofree char *whole = g_strconcat(search->wanted->before, name, "\\b", NULL);
@@ -206,7 +227,8 @@ static void search_files(const struct statement_search *search, const GPtrArray 
 static void keep(struct found_statement *found, struct statement *out, struct snapshot *owner)
 {
 	if (found->file)
-		*out = (struct statement){snapshot_string(owner, found->file), snapshot_string(owner, found->function),
+		*out = (struct statement){snapshot_string(owner, found->file),
+					  snapshot_string(owner, found->function),
 					  snapshot_string(owner, found->source), found->line};
 	found_clear(found);
 }
@@ -227,7 +249,9 @@ static struct wanted_name wanted_in(const char *path)
 
 	return (struct wanted_name){
 		.name = g_strdup(count ? parts[count - 1] : ""),
-		.before = is_local ? "(?<![\\w.])" : count > 2 ? "(?<!\\w)" : "(?<!\\w)(?<!self\\.)",
+		.before = is_local    ? "(?<![\\w.])"
+			  : count > 2 ? "(?<!\\w)"
+				      : "(?<!\\w)(?<!self\\.)",
 		.function = is_local ? g_strdup(parts[count - 3]) : NULL,
 		.is_attribute = count > 2 && !is_local,
 	};
@@ -246,7 +270,8 @@ static void search_through_library(struct statement_search *search, struct found
 	found_clear(&inner);
 	pointers_for_each(char, name, functions) {
 		struct wanted_name function = {.name = name, .before = "(?<!\\w)"};
-		struct statement_search outer = {search->survey, search->lines, &function, .matches = TABLE_OF(struct name_match)};
+		struct statement_search outer = {search->survey, search->lines, &function,
+						 .matches = TABLE_OF(struct name_match)};
 		g_autoptr(GPtrArray) files = files_with_name(&outer, true);
 
 		if (name[0] != '_')
@@ -259,11 +284,13 @@ void census_find_statements(struct survey *survey, const GArray *lines, struct h
 			    struct snapshot *owner)
 {
 	struct wanted_name wanted = wanted_in(holder->name);
-	struct statement_search search = {survey, lines, &wanted, .matches = TABLE_OF(struct name_match)};
+	struct statement_search search = {survey, lines, &wanted,
+					  .matches = TABLE_OF(struct name_match)};
 	g_autoptr(GPtrArray) files = files_with_name(&search, true);
 	struct found_statement best = {0};
 
-	search_files(&search, files, g_strcmp0(holder->type, "lru_cache") ? KEEPS : CALLS, false, &best);
+	search_files(&search, files, g_strcmp0(holder->type, "lru_cache") ? KEEPS : CALLS, false,
+		     &best);
 	if (!best.file && wanted.is_attribute)
 		search_through_library(&search, &best);
 	keep(&best, &holder->kept_at, owner);

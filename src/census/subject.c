@@ -53,8 +53,8 @@ static int read_residence(struct census_subject *subject)
 	array_for_each(const struct proc_mapping, mapping, subject->maps.mappings) {
 		u64 end = mapping->end;
 		bool is_shared_memory = (mapping->inode || mapping->shared) &&
-					memory_kind_of_range(&hints, mapping, mapping->start, &end) ==
-						MEMORY_SHARED;
+					memory_kind_of_range(&hints, mapping, mapping->start,
+							     &end) == MEMORY_SHARED;
 
 		if ((mapping->readable || mapping->writable) && !proc_mapping_is_device(mapping))
 			resident_map_read(&subject->resident, fd, &frames,
@@ -82,12 +82,13 @@ static bool find_python(struct census_subject *subject, const struct proc_mappin
 	bool found = python;
 	u64 linked;
 
-	if (python && python->supported && elf_file_offset_to_address(elf, mapping->offset, &linked)) {
+	if (python && python->supported &&
+	    elf_file_offset_to_address(elf, mapping->offset, &linked)) {
 		subject->layout = python->layout;
 		subject->python = g_new(struct python_heap, 1);
-		*subject->python =
-			python_heap_open(&subject->layout, python->runtime_address + mapping->start - linked,
-					 subject->memory, subject->direct);
+		*subject->python = python_heap_open(
+			&subject->layout, python->runtime_address + mapping->start - linked,
+			subject->memory, subject->direct);
 	} else if (python) {
 		g_strlcpy(subject->unread_python, python->version, sizeof(subject->unread_python));
 	}
@@ -99,9 +100,10 @@ static bool find_python(struct census_subject *subject, const struct proc_mappin
 static u64 find_torch_symbol(const struct census_subject *subject)
 {
 	array_for_each(const struct proc_mapping, mapping, subject->maps.mappings) {
-		struct elf_file *elf = strstr(mapping->path, frameworks[FRAMEWORK_PYTORCH].gpu_library)
-					       ? open_binary(subject, mapping)
-					       : NULL;
+		struct elf_file *elf =
+			strstr(mapping->path, frameworks[FRAMEWORK_PYTORCH].gpu_library)
+				? open_binary(subject, mapping)
+				: NULL;
 		u64 address = elf ? torch_symbol_address(elf, mapping->start, mapping->offset) : 0;
 
 		g_clear_pointer(&elf, elf_file_close);
@@ -116,7 +118,8 @@ static void add_cache(struct census_subject *subject, const struct torch_device 
 	struct census_cache cache = {device->ordinal, .block_sizes = TABLE_OF(struct census_block)};
 	g_autoptr(GArray) blocks = torch_collect_blocks(&subject->untimed_direct, device);
 
-	for (u32 attempt = 0; !torch_read_counters(&subject->untimed_direct, device, &cache.counters); attempt++)
+	for (u32 attempt = 0;
+	     !torch_read_counters(&subject->untimed_direct, device, &cache.counters); attempt++)
 		if (attempt == COUNTER_ATTEMPTS)
 			return;
 	array_for_each(const struct torch_block, block, blocks)
@@ -130,7 +133,8 @@ void census_subject_read_caches(struct census_subject *subject)
 {
 	u64 symbol = subject->caches ? find_torch_symbol(subject) : 0;
 
-	for (u32 attempt = 0; symbol && !subject->caches->len && attempt < COUNTER_ATTEMPTS / 10; attempt++) {
+	for (u32 attempt = 0; symbol && !subject->caches->len && attempt < COUNTER_ATTEMPTS / 10;
+	     attempt++) {
 		g_autoptr(GArray) devices = torch_find_devices(&subject->untimed_direct, symbol);
 
 		array_for_each(const struct torch_device, device, devices)
@@ -168,7 +172,8 @@ int census_subject_open(pid_t pid, bool with_gpus, struct census_limits limits,
 
 	if (!cache)
 		return errno == ENOENT ? -ESRCH : -errno;
-	struct census_subject *subject = census_subject_of(page_cache_resident(cache), page_cache_direct(cache), limits);
+	struct census_subject *subject =
+		census_subject_of(page_cache_resident(cache), page_cache_direct(cache), limits);
 
 	subject->pid = pid;
 	subject->thread = thread;
@@ -210,7 +215,8 @@ bool census_subject_is_alive(const struct census_subject *subject)
 	u8 byte;
 
 	array_for_each(const struct proc_mapping, mapping, subject->maps.mappings)
-		if (mapping->executable && remote_read(&subject->untimed_direct, mapping->start, &byte, 1))
+		if (mapping->executable &&
+		    remote_read(&subject->untimed_direct, mapping->start, &byte, 1))
 			return true;
 	return false;
 }

@@ -52,7 +52,7 @@ int census_subject_open(pid_t pid, bool with_gpus, struct census_limits limits,
 			struct census_subject **out);
 /* One with no mappings and no pages, for a test to fill in. */
 struct census_subject *census_subject_of(struct remote memory, struct remote direct,
- struct census_limits limits);
+					 struct census_limits limits);
 void census_subject_close(struct census_subject *subject);
 /* Gives reading this much more time from now. */
 void census_subject_allow(struct census_subject *subject, double seconds);

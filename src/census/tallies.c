@@ -17,8 +17,9 @@ struct tallies tallies_open(u32 node_count)
 
 	g_array_set_clear_func(tallies.all, clear_tally);
 	memset(tallies.of_node, 0xff, node_count * sizeof(u32));
-	tallies.interpreter = tallies_add(&tallies, OWNER_INTERPRETER,
-					  g_strdup("code, modules, types and libraries' small objects"));
+	tallies.interpreter =
+		tallies_add(&tallies, OWNER_INTERPRETER,
+			    g_strdup("code, modules, types and libraries' small objects"));
 	return tallies;
 }
 
@@ -47,6 +48,7 @@ u32 tallies_add(struct tallies *tallies, enum owner_kind kind, char *name)
 
 void tally_add_device_bytes(struct tally *tally, s32 ordinal, s64 bytes)
 {
-	tally->ordinal = tally->ordinal == UNKNOWN || tally->ordinal == ordinal ? ordinal : MIXED_DEVICES;
+	tally->ordinal =
+		tally->ordinal == UNKNOWN || tally->ordinal == ordinal ? ordinal : MIXED_DEVICES;
 	tally->device_bytes += bytes;
 }

@@ -105,7 +105,8 @@ static void add_python_thread(struct census_subject *subject, struct python_heap
 	const struct python_root_frame *frame = innermost;
 	struct python_place place, inner;
 
-	while (frame > outermost && !python_is_user_code(fresh, python_frame_code(fresh, frame->address)))
+	while (frame > outermost &&
+	       !python_is_user_code(fresh, python_frame_code(fresh, frame->address)))
 		frame--;
 	if (!python_is_user_code(fresh, python_frame_code(fresh, frame->address)))
 		frame = innermost;
@@ -114,14 +115,16 @@ static void add_python_thread(struct census_subject *subject, struct python_heap
 		bool is_user = source_origin_of_python(place.file) == ORIGIN_USER;
 		g_autofree char *source = is_user ? source_text_line(&text, place.line) : NULL;
 
-		thread.at = (struct statement){snapshot_string(out, text.name), snapshot_string(out, place.function),
+		thread.at = (struct statement){snapshot_string(out, text.name),
+					       snapshot_string(out, place.function),
 					       snapshot_string(out, source), place.line};
 		python_place_clear(&place);
 	}
 	if (frame != innermost && python_frame_place(fresh, innermost->address, &inner)) {
 		g_autofree char *file = g_path_get_basename(inner.file);
 
-		thread.inside = snapshot_printf(out, "%s (%s:%u)", inner.function, file, inner.line);
+		thread.inside =
+			snapshot_printf(out, "%s (%s:%u)", inner.function, file, inner.line);
 		python_place_clear(&inner);
 	}
 	g_array_append_val(out->threads, thread);
@@ -155,9 +158,9 @@ bool census_watch_threads(struct census_subject *subject, double seconds, struct
 	g_autoptr(GArray) tasks = array_new(struct task);
 	g_autoptr(GArray) frames = array_new(struct python_root_frame);
 	struct task_list list = {subject->pid, tasks, false};
-	struct python_heap fresh =
-		python_heap_open(&subject->layout, subject->python ? subject->python->runtime_address : 0,
-				 subject->direct, subject->direct);
+	struct python_heap fresh = python_heap_open(
+		&subject->layout, subject->python ? subject->python->runtime_address : 0,
+		subject->direct, subject->direct);
 	bool has_moved = false;
 	u64 digest = 0;
 

@@ -1,4 +1,5 @@
-/* Spreads from the roots in stages, and then sorts what they do not reach as the collector would. */
+/* Spreads from the roots in stages, and then sorts what they do not reach as the collector would.
+ */
 #include "census/tree.h"
 
 #include "runtime/cpython/cells.h"
@@ -7,7 +8,8 @@
 /* From this length, a collection owns its items even if a variable has one of them. */
 #define LEAST_COLLECTION_ITEMS 4
 #define MAX_VARIABLES (1 << 20)
-/* This many cycles are read a second time. They are the evidence that no collection was under way. */
+/* This many cycles are read a second time. They are the evidence that no collection was under way.
+ */
 #define MAX_CHECKED_CYCLES 4096
 
 /* Of the user's variables, in the order in which they claim what they refer to. */
@@ -44,9 +46,8 @@ static bool reserve(struct spanning *spanning, u32 node, u32 parent, GArray *ord
 static void claim_children(struct spanning *spanning, u32 node, enum edge_strength weakest,
 			   GArray *order)
 {
-	graph_for_each_edge(edge, spanning->graph, node)
-		if (edge->strength <= weakest)
-			reserve(spanning, edge->target, node, order);
+	graph_for_each_edge(edge, spanning->graph, node) if (edge->strength <= weakest)
+		reserve(spanning, edge->target, node, order);
 }
 
 /* Breadth first, from the nodes that have been claimed since position `first`. */
@@ -79,7 +80,8 @@ static void list_global(void *context, const struct python_edge *edge)
 {
 	struct spanning *spanning = context;
 	g_autofree char *name = python_heap_string(spanning->python, edge->label);
-	struct variable variable = {spanning->namespace, graph_find_object(spanning->graph, edge->child),
+	struct variable variable = {spanning->namespace,
+				    graph_find_object(spanning->graph, edge->child),
 				    standing_of(name ?: "_", spanning->is_ipython)};
 
 	if (variable.target != NO_NODE && variable.standing != STANDING_LIBRARY)
@@ -94,10 +96,12 @@ static void list_variables(struct spanning *spanning, const struct namespace *na
 	if (!namespace->code) {
 		spanning->is_ipython = ipython_is_namespace(spanning->python, namespace->address);
 		if (!graph_visit_early_names(spanning->graph, namespace->node, &visitor))
-			python_visit_dict(spanning->python, namespace->address, EDGE_ATTRIBUTE, &visitor);
+			python_visit_dict(spanning->python, namespace->address, EDGE_ATTRIBUTE,
+					  &visitor);
 		return;
 	}
-	graph_for_each_edge(edge, spanning->graph, namespace->node) {
+	graph_for_each_edge(edge, spanning->graph, namespace->node)
+	{
 		struct variable local = {namespace->node, edge->target, STANDING_PUBLIC};
 
 		if (edge->strength == STRENGTH_SURE)
@@ -116,9 +120,12 @@ static bool is_collection(const struct graph *graph, u32 node)
 /* A table of functions or classes only refers to them. */
 static void claim_items(struct spanning *spanning, u32 collection, GArray *reserved)
 {
-	graph_for_each_edge(edge, spanning->graph, collection) {
+	graph_for_each_edge(edge, spanning->graph, collection)
+	{
 		const struct python_type *type = graph_label(spanning->graph, edge->target)->type;
-		bool is_code = type && (type->kind == OBJECT_FUNCTION || type->kind == OBJECT_TYPE || type->kind == OBJECT_LRU_CACHE);
+		bool is_code =
+			type && (type->kind == OBJECT_FUNCTION || type->kind == OBJECT_TYPE ||
+				 type->kind == OBJECT_LRU_CACHE);
 
 		if (edge->strength == STRENGTH_SURE && !is_code)
 			reserve(spanning, edge->target, collection, reserved);
@@ -134,7 +141,8 @@ static GArray *reserve_for_user(struct spanning *spanning)
 		if (namespace->is_user)
 			list_variables(spanning, namespace);
 	array_for_each(const struct variable, variable, spanning->variables)
-		if (variable->standing == STANDING_PUBLIC && is_collection(spanning->graph, variable->target) &&
+		if (variable->standing == STANDING_PUBLIC &&
+		    is_collection(spanning->graph, variable->target) &&
 		    reserve(spanning, variable->target, variable->namespace, reserved))
 			claim_items(spanning, variable->target, reserved);
 	for (enum standing standing = 0; standing <= STANDING_OUTPUTS; standing++)
@@ -189,8 +197,8 @@ static void claim_held(struct spanning *spanning)
 
 	for (u32 i = 0; i < graph->nodes->len; i++)
 		if (spanning->tree.parents[i] == PARENT_NONE)
-			graph_for_each_edge(edge, graph, i)
-				counts[edge->target] += edge->strength != STRENGTH_NONE;
+			graph_for_each_edge(edge, graph, i) counts[edge->target] +=
+				edge->strength != STRENGTH_NONE;
 	for (int wants_count = 1; wants_count >= 0; wants_count--)
 		for (u32 i = 0; i < graph->nodes->len; i++)
 			if ((graph_node(graph, i)->references > 0) == wants_count &&
@@ -221,8 +229,9 @@ static void claim_garbage(const struct census_subject *subject, struct spanning 
 	for (u32 i = 0; i < graph->nodes->len; i++) {
 		if (spanning->tree.parents[i] != PARENT_NONE || !may_be_in_cycle(graph, i))
 			continue;
-		bool is_garbage = checked < MAX_CHECKED_CYCLES ? is_unchanged(subject, graph_node(graph, i))
-							       : changed < checked / 2;
+		bool is_garbage = checked < MAX_CHECKED_CYCLES
+					  ? is_unchanged(subject, graph_node(graph, i))
+					  : changed < checked / 2;
 
 		changed += checked < MAX_CHECKED_CYCLES && !is_garbage;
 		checked += checked < MAX_CHECKED_CYCLES;
@@ -232,14 +241,24 @@ static void claim_garbage(const struct census_subject *subject, struct spanning 
 		claim_tree(spanning, i, PARENT_UNKNOWN);
 }
 
-/* Of the guesses about a block that has no count, only the one that placed it is kept. */
-static void strike_other_guesses(const struct graph *graph, const struct tree *tree)
+/*
+ * Of the guesses about a block that has no count, only the one that placed it is kept. Nor does
+ * what no root reached share such a block: in a busy job that is the next step's, made meanwhile.
+ */
+static void strike_other_guesses(const struct graph *graph, const struct tree *tree,
+				 u32 reached_count)
 {
-	for (u32 i = 0; i < graph->nodes->len; i++)
-		graph_for_each_edge(edge, graph, i)
-			if (edge->strength == STRENGTH_GUESSED && tree->parents[edge->target] != i &&
-			    !graph_node(graph, edge->target)->references)
-				edge->strength = STRENGTH_NONE;
+	for (u32 at = 0; at < tree->order->len; at++) {
+		u32 node = g_array_index(tree->order, u32, at);
+
+		graph_for_each_edge(
+			edge, graph,
+			node) if ((edge->strength == STRENGTH_GUESSED ||
+				   (edge->strength == STRENGTH_LIKELY && at >= reached_count)) &&
+				  tree->parents[edge->target] != node &&
+				  !graph_node(graph, edge->target)->references) edge->strength =
+			STRENGTH_NONE;
+	}
 }
 
 struct tree census_span(struct census_subject *subject, struct graph *graph)
@@ -248,18 +267,21 @@ struct tree census_span(struct census_subject *subject, struct graph *graph)
 	struct spanning spanning = {
 		.python = subject->python,
 		.graph = graph,
-		.tree = {g_new(u32, count + 1), g_array_sized_new(FALSE, FALSE, sizeof(u32), count), NULL},
+		.tree = {g_new(u32, count + 1), g_array_sized_new(FALSE, FALSE, sizeof(u32), count),
+			 NULL},
 		.variables = array_new(struct variable),
 	};
 	struct tree *tree = &spanning.tree;
 
 	memset(tree->parents, 0xff, count * sizeof(u32));
 	spread_from_roots(&spanning);
+	u32 reached_count = tree->order->len;
+
 	if (!graph->partial) {
 		claim_held(&spanning);
 		claim_garbage(subject, &spanning);
 	}
-	strike_other_guesses(graph, tree);
+	strike_other_guesses(graph, tree, reached_count);
 	tree->weights = g_new0(double, count + 1);
 	for (u32 i = tree->order->len; i--;) {
 		u32 node = g_array_index(tree->order, u32, i);

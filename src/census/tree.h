@@ -15,7 +15,7 @@
 
 struct tree {
 	u32 *parents;
-	GArray *order;  /* u32: each node after its parent */
+	GArray *order;   /* u32: each node after its parent */
 	double *weights; /* the bytes of a node and of all below it, on the host and on GPUs */
 };
 

@@ -9,7 +9,8 @@
 #define MAX_TALLIES 4096
 /* An attribute is in a dict, and a closure's variable in a cell in a tuple. */
 #define MAX_HIDDEN_STEPS 3
-/* An attribute stands out with this fraction of its object, and an item with this of a short list. */
+/* An attribute stands out with this fraction of its object, and an item with this of a short list.
+ */
 #define ATTRIBUTE_FRACTION 0.1
 #define ITEM_FRACTION 0.8
 #define MAX_SHORT_LENGTH 16
@@ -43,7 +44,8 @@ static void list_child(void *context, const struct python_edge *edge)
 	struct named_child child = {*edge, graph_find_object(&survey->graph, edge->child)};
 
 	if (child.node != NO_NODE && survey->tree.weights[child.node] >= list->least_bytes &&
-	    edge->kind <= EDGE_VALUE && tree_is_below(&survey->tree, child.node, list->parent, MAX_HIDDEN_STEPS))
+	    edge->kind <= EDGE_VALUE &&
+	    tree_is_below(&survey->tree, child.node, list->parent, MAX_HIDDEN_STEPS))
 		g_array_append_val(list->children, child);
 }
 
@@ -73,7 +75,8 @@ static bool descend_to_child(struct descent *descent, const struct python_object
 
 	if (is_item)
 		may_stop = python_heap_object(python, child->edge.child, &item) &&
-			   python_length(python, &item) > MAX_SHORT_LENGTH && object->type->kind != OBJECT_TUPLE;
+			   python_length(python, &item) > MAX_SHORT_LENGTH &&
+			   object->type->kind != OBJECT_TUPLE;
 	/* Nobody can delete the field of a C type, or should a library's private attribute. */
 	if (python_append_edge(python, &child->edge, descent->name) &&
 	    (child->edge.kind != EDGE_MEMBER || object->type->kind == OBJECT_INSTANCE) &&
@@ -85,18 +88,21 @@ static bool descend_to_child(struct descent *descent, const struct python_object
 	return found;
 }
 
-static bool descend_to_children(struct descent *descent, u32 node, const struct python_object *object)
+static bool descend_to_children(struct descent *descent, u32 node,
+				const struct python_object *object)
 {
 	struct survey *survey = descent->survey;
 	struct python_heap *python = survey->subject->python;
 	bool is_container = object->type->kind >= OBJECT_TUPLE, found = false;
 	g_autoptr(GArray) children = array_new(struct named_child);
 	struct child_list list = {survey, node,
-				  MAX(survey->tree.weights[node] * (is_container ? ITEM_FRACTION : ATTRIBUTE_FRACTION),
+				  MAX(survey->tree.weights[node] *
+					      (is_container ? ITEM_FRACTION : ATTRIBUTE_FRACTION),
 				      (double)survey->least_bytes),
 				  children};
 
-	if (is_container && (object->type->kind == OBJECT_LRU_CACHE || object->size > MAX_SHORT_LENGTH))
+	if (is_container &&
+	    (object->type->kind == OBJECT_LRU_CACHE || object->size > MAX_SHORT_LENGTH))
 		return false;
 	struct python_visitor visitor = {list_child, &list, .oldest = MAX_ATTRIBUTES};
 
@@ -123,10 +129,13 @@ static bool descend(struct descent *descent, u32 node, bool may_stop)
 	struct python_heap *python = survey->subject->python;
 	u64 address = node_address(graph_node(&survey->graph, node));
 	struct python_object now, object = {address, 0, graph_label(&survey->graph, node)->type};
-	bool found = false, is_same = python_heap_object(python, address, &now) && now.type == object.type;
+	bool found = false,
+	     is_same = python_heap_object(python, address, &now) && now.type == object.type;
 
-	if (survey->tallies.of_node[node] != NO_TALLY || survey->tallies.all->len >= MAX_TALLIES || !object.type ||
-	    !(is_same || g_hash_table_contains(survey->graph.early_names, GUINT_TO_POINTER(node))) ||
+	if (survey->tallies.of_node[node] != NO_TALLY || survey->tallies.all->len >= MAX_TALLIES ||
+	    !object.type ||
+	    !(is_same ||
+	      g_hash_table_contains(survey->graph.early_names, GUINT_TO_POINTER(node))) ||
 	    is_link_of_chain(descent, object.type))
 		return false;
 	object.size = is_same ? now.size : 0;
@@ -144,7 +153,8 @@ static bool descend(struct descent *descent, u32 node, bool may_stop)
 	tally->is_user = descent->is_user;
 	tally->type = graph_label(&survey->graph, node)->name;
 	if (is_same)
-		tally->items = object.type->kind == OBJECT_TUPLE ? (s64)object.size : python_length(python, &object);
+		tally->items = object.type->kind == OBJECT_TUPLE ? (s64)object.size
+								 : python_length(python, &object);
 	survey->tallies.of_node[node] = index;
 	return true;
 }
@@ -153,7 +163,8 @@ static void visit_namespace(struct survey *survey, const struct namespace *names
 			    const struct python_visitor *visitor)
 {
 	if (!graph_visit_early_names(&survey->graph, namespace->node, visitor) && !namespace->code)
-		python_visit_dict(survey->subject->python, namespace->address, EDGE_ATTRIBUTE, visitor);
+		python_visit_dict(survey->subject->python, namespace->address, EDGE_ATTRIBUTE,
+				  visitor);
 }
 
 static GString *name_namespace(struct python_heap *python, const struct namespace *namespace)
@@ -186,12 +197,14 @@ static void choose_in(struct survey *survey, const struct namespace *namespace)
 	struct python_heap *python = survey->subject->python;
 	g_autoptr(GArray) children = array_new(struct named_child);
 	g_autoptr(GArray) variables = array_new(struct named_variable);
-	struct child_list list = {survey, namespace->node,
-				  (double)survey->least_bytes * (namespace->is_user ? 1 : LIBRARY_TIMES), children};
+	struct child_list list = {
+		survey, namespace->node,
+		(double)survey->least_bytes * (namespace->is_user ? 1 : LIBRARY_TIMES), children};
 
 	if (survey->tree.weights[namespace->node] < list.least_bytes)
 		return;
-	visit_namespace(survey, namespace, &(struct python_visitor){list_child, &list, .oldest = MAX_VARIABLES});
+	visit_namespace(survey, namespace,
+			&(struct python_visitor){list_child, &list, .oldest = MAX_VARIABLES});
 	g_autoptr(GString) prefix = name_namespace(python, namespace);
 
 	array_for_each(const struct named_child, child, children) {
@@ -208,14 +221,16 @@ static void choose_in(struct survey *survey, const struct namespace *namespace)
 		struct descent descent = {survey, name, namespace->is_user, .depth = 0};
 
 		/* A variable's own object may be below another of the same namespace. */
-		if (tree_is_below(&survey->tree, variable->node, namespace->node, namespace->code ? 2 : 1))
+		if (tree_is_below(&survey->tree, variable->node, namespace->node,
+				  namespace->code ? 2 : 1))
 			descend(&descent, variable->node, true);
 		g_free(variable->name);
 	}
 	if (!namespace->is_user || !prefix->len)
 		return;
-	u32 rest = tallies_add(&survey->tallies, OWNER_VARIABLE,
-			       g_strconcat(prefix->str, namespace->code ? ".<locals>" : "", ".*", NULL));
+	u32 rest = tallies_add(
+		&survey->tallies, OWNER_VARIABLE,
+		g_strconcat(prefix->str, namespace->code ? ".<locals>" : "", ".*", NULL));
 
 	tally_at(&survey->tallies, rest)->is_user = true;
 	tally_at(&survey->tallies, rest)->contents = g_strdup("its smaller variables together");
@@ -255,7 +270,9 @@ void census_name_variables(struct survey *survey, const struct namespace *namesp
 {
 	struct python_heap *python = survey->subject->python;
 	g_autoptr(GString) prefix = name_namespace(python, namespace);
-	struct name_search search = {survey, prefix->str, node_address(graph_node(&survey->graph, node)), names};
+	struct name_search search = {survey, prefix->str,
+				     node_address(graph_node(&survey->graph, node)), names};
 
-	visit_namespace(survey, namespace, &(struct python_visitor){name_if_wanted, &search, .oldest = MAX_VARIABLES});
+	visit_namespace(survey, namespace,
+			&(struct python_visitor){name_if_wanted, &search, .oldest = MAX_VARIABLES});
 }

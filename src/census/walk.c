@@ -57,8 +57,9 @@ static void add_modules(struct graph_walk *walk, struct table *seen)
 
 	array_for_each(const u64, table, tables) {
 		add_anchor(walk, *table);
-		python_visit_dict(python, *table, EDGE_ATTRIBUTE,
-				  &(struct python_visitor){list_module, modules, .oldest = MAX_MODULES});
+		python_visit_dict(
+			python, *table, EDGE_ATTRIBUTE,
+			&(struct python_visitor){list_module, modules, .oldest = MAX_MODULES});
 	}
 	array_for_each(const u64, address, modules) {
 		if (!python_heap_object_of(python, *address, OBJECT_MODULE, &module))
@@ -79,10 +80,12 @@ static void add_frames(struct graph_walk *walk, struct table *seen)
 		if (!code || table_find(seen, address))
 			continue;
 		table_put(&walk->running_frames, address, NULL);
-		add_globals(walk, seen, python_heap_word(python, address + python->layout->frame_globals));
+		add_globals(walk, seen,
+			    python_heap_word(python, address + python->layout->frame_globals));
 		add_namespace(walk, seen,
 			      (struct namespace){
-				      graph_add(walk->graph, (struct node){.start = address, .kind = NODE_FRAME}),
+				      graph_add(walk->graph, (struct node){.start = address,
+									   .kind = NODE_FRAME}),
 				      address, code, python_is_user_code(python, code)});
 	}
 }

@@ -23,7 +23,8 @@ static u64 device_bytes_of(const struct census_subject *subject, const struct no
 		const struct census_block *block = table_find(&cache->block_sizes, node->start);
 
 		/* In a busy job, another tensor may have the block by now. */
-		if (block && block->size_bytes >= node->bytes && block->size_bytes <= node->bytes + 2 * MIB)
+		if (block && block->size_bytes >= node->bytes &&
+		    block->size_bytes <= node->bytes + 2 * MIB)
 			return block->size_bytes;
 	}
 	return (node->bytes + DEVICE_UNIT_BYTES - 1) / DEVICE_UNIT_BYTES * DEVICE_UNIT_BYTES;
@@ -46,7 +47,8 @@ static void weigh_ranges(const struct census_subject *subject, struct graph *gra
 	array_for_each(const struct placed_node, placed, ranges) {
 		struct node *node = graph_node(graph, placed->node);
 		const struct proc_mapping *mapping = proc_maps_find(&subject->maps, node->start);
-		struct address_range range = {MAX(placed->start, covered), placed->start + node->bytes};
+		struct address_range range = {MAX(placed->start, covered),
+					      placed->start + node->bytes};
 
 		if (node->kind == NODE_DEVICE) {
 			node->bytes = device_bytes_of(subject, node);
@@ -68,9 +70,10 @@ struct scales census_weigh(const struct census_subject *subject, struct graph *g
 	weigh_ranges(subject, graph, scales.taken);
 	array_for_each(struct node, node, graph->nodes)
 		if (node->is_block)
-			node->bytes = scales_bytes(&scales,
-						   (u64)node->start - (node->has_header ? GLIBC_HEADER_BYTES : 0),
-						   node->start + node->bytes);
+			node->bytes = scales_bytes(
+				&scales,
+				(u64)node->start - (node->has_header ? GLIBC_HEADER_BYTES : 0),
+				node->start + node->bytes);
 	return scales;
 }
 

@@ -1,4 +1,5 @@
-/* The `census` command: one report of what holds the memory of each process now. It needs no BPF. */
+/* The `census` command: one report of what holds the memory of each process now. It needs no BPF.
+ */
 #include <malloc.h>
 
 #include "cli/commands.h"

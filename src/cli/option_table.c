@@ -213,8 +213,8 @@ const struct option_spec option_table[] = {
 	{"container", 0, "ID", FOR_SHOWING | FOR_CENSUS, "a container, by a prefix of its id",
 	 .set = set_container},
 	{"all", 0, NULL, FOR_WATCH | FOR_CENSUS, "the whole machine", .set = set_all},
-	{"no-children", 0, NULL, FOR_SHOWING | FOR_CENSUS, "with -p or -c: leave out the descendants",
-	 FLAG(target.no_children)},
+	{"no-children", 0, NULL, FOR_SHOWING | FOR_CENSUS,
+	 "with -p or -c: leave out the descendants", FLAG(target.no_children)},
 
 	{"layers", 0, "LIST", FOR_SHOWING, "any of heap,mmap,pages,gpu,pinned,tensor (all)",
 	 .set = set_layers, .heading = "What to track"},
@@ -236,8 +236,8 @@ const struct option_spec option_table[] = {
 	 FLAG(no_holders)},
 	{"no-census", 0, NULL, FOR_WATCH, "leave the census out of live reports", FLAG(no_census)},
 
-	{"top", 'T', "N", FOR_SHOWING | FOR_CENSUS, "rows per layer, or owners; 0 for all (10)", .set = set_top,
-	 .heading = "What to show"},
+	{"top", 'T', "N", FOR_SHOWING | FOR_CENSUS, "rows per layer, or owners; 0 for all (10)",
+	 .set = set_top, .heading = "What to show"},
 	{"older", 'o', "MS", FOR_SHOWING, "list only blocks older than MS ms (500)",
 	 .set = set_older},
 	{"by", 0, "GROUP", FOR_SHOWING, "stack, line, function, process or cgroup (stack)",
@@ -255,13 +255,16 @@ const struct option_spec option_table[] = {
 	{"verbose", 'v', NULL, FOR_ALL, "every frame, and details of any failure",
 	 FLAG(view.verbose)},
 
-	{"format", 0, "FORMAT", FOR_SHOWING | FOR_CENSUS, "text, json, html, pprof or folded (text)",
-	 .set = set_format, .heading = "Where it goes"},
-	{"json", 0, NULL, FOR_SHOWING | FOR_CENSUS, "the same as --format json", .set = set_nothing},
+	{"format", 0, "FORMAT", FOR_SHOWING | FOR_CENSUS,
+	 "text, json, html, pprof or folded (text)", .set = set_format, .heading = "Where it goes"},
+	{"json", 0, NULL, FOR_SHOWING | FOR_CENSUS, "the same as --format json",
+	 .set = set_nothing},
 	{"output", 0, "FILE", FOR_SHOWING | FOR_CENSUS, "write reports to FILE, not to stdout",
 	 .set = set_output},
-	{"record", 0, "FILE", FOR_WATCH | FOR_CENSUS, "also keep every report in FILE", .set = set_record},
-	{"force", 0, NULL, FOR_SHOWING | FOR_CENSUS, "let --output and --record overwrite a file", FLAG(force)},
+	{"record", 0, "FILE", FOR_WATCH | FOR_CENSUS, "also keep every report in FILE",
+	 .set = set_record},
+	{"force", 0, NULL, FOR_SHOWING | FOR_CENSUS, "let --output and --record overwrite a file",
+	 FLAG(force)},
 	{"listen", 0, "[ADDR:]PORT", FOR_WATCH, "serve the page and /metrics; or on unix:PATH",
 	 .set = set_listen},
 	{"token-file", 0, "FILE", FOR_WATCH, "serve only to clients with the token in FILE",
@@ -284,7 +287,8 @@ void options_help(GString *out)
 	g_string_append(
 		out,
 		"Usage: memleak-gpu TARGET [options] [INTERVAL [COUNT]]\n"
-		"       memleak-gpu census TARGET [options]   what holds the memory now; no probes\n"
+		"       memleak-gpu census TARGET [options]   what holds the memory now; no "
+		"probes\n"
 		"       memleak-gpu report FILE [options]     show a recording; needs no root\n"
 		"       memleak-gpu diff OLD [NEW] [options]  what changed between two moments\n"
 		"       memleak-gpu doctor [-p PID]           what works here, and how to fix the "

@@ -183,9 +183,10 @@ static int read_arguments(struct parser *parser)
 static int take_schedule(struct options *options, char **words, u32 count)
 {
 	if (count > 0 && !parse_duration(words[0], &options->interval_s))
-		return usage_error("'%s' is neither an interval in seconds nor census, report, diff or "
-				   "doctor; to start a program, put -- before it",
-				   words[0]);
+		return usage_error(
+			"'%s' is neither an interval in seconds nor census, report, diff or "
+			"doctor; to start a program, put -- before it",
+			words[0]);
 	if (options->interval_s < SHORTEST_INTERVAL_S)
 		return usage_error("the interval must be at least %g seconds", SHORTEST_INTERVAL_S);
 	if (count > 1 && (!parse_count(words[1], INT64_MAX, &options->count) || !options->count))
@@ -234,8 +235,9 @@ static int check_conflicts(const struct parser *parser)
 		return usage_error("diff writes text or json, not %s",
 				   format_names[options->format]);
 	if (options->command == COMMAND_CENSUS && options->format > FORMAT_HTML)
-		return usage_error("a census has no stacks, so it writes text, json or html, not %s",
- format_names[options->format]);
+		return usage_error(
+			"a census has no stacks, so it writes text, json or html, not %s",
+			format_names[options->format]);
 	if (options->exact && (options->sample_rate > 1 || was_given(parser, "max-overhead")))
 		return usage_error("--exact counts every allocation, which conflicts with --%s; "
 				   "give just one",

@@ -110,7 +110,8 @@ static int open_session(struct watch_session *session)
 	if (error)
 		return error;
 	if (!session->options->no_census)
-		session->census = live_census_open(session->holders, collector_device_at, session->collector);
+		session->census =
+			live_census_open(session->holders, collector_device_at, session->collector);
 	struct pollfd exec_event = {collector_fd(session->collector), POLLIN, 0};
 
 	poll(&exec_event, session->spawn ? 1 : 0, session->spawn ? 1000 : 0);

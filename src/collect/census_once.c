@@ -36,10 +36,12 @@ static bool owns_gpu_memory(struct gpu_devices *devices)
 	struct proc_identity identity;
 
 	return has_gpu_driver(devices->pid) && !proc_read_identity(devices->pid, &identity) &&
-	       (!identity.has_only_forked || gpu_next_use(devices, nvml_read(devices->nvml, false), NULL));
+	       (!identity.has_only_forked ||
+		gpu_next_use(devices, nvml_read(devices->nvml, false), NULL));
 }
 
-static void add_account(struct gpu_devices *devices, const struct census_cache *cache, struct snapshot *out)
+static void add_account(struct gpu_devices *devices, const struct census_cache *cache,
+			struct snapshot *out)
 {
 	const struct nvml_reading *reading = nvml_read(devices->nvml, false);
 	struct gpu_account account;
@@ -51,7 +53,8 @@ static void add_account(struct gpu_devices *devices, const struct census_cache *
 	account.tensor_bytes = cache->counters.allocated_bytes;
 	account.cached_bytes = cache->counters.reserved_bytes - cache->counters.allocated_bytes;
 	for (const struct nvml_use *use = NULL; (use = gpu_next_use(devices, reading, use));) {
-		if (gpu_unit_of(reading, use)->device != account.device || use->bytes < cache->counters.reserved_bytes)
+		if (gpu_unit_of(reading, use)->device != account.device ||
+		    use->bytes < cache->counters.reserved_bytes)
 			continue;
 		account.nvml_bytes = use->bytes;
 		account.rest_bytes = use->bytes - cache->counters.reserved_bytes;
@@ -85,7 +88,8 @@ static int take_one(const struct census_round *round, struct process *process)
 	census->still_s = census_watch_threads(subject, THREADS_S, taken) ? THREADS_S : 0;
 	process->resident_bytes = census->host_bytes;
 	if (subject->python)
-		process->python = snapshot_printf(round->snapshot, "3.%u", subject->layout.stack.minor);
+		process->python =
+			snapshot_printf(round->snapshot, "3.%u", subject->layout.stack.minor);
 	if (subject->caches)
 		array_for_each(const struct census_cache, cache, subject->caches)
 			add_account(&devices, cache, round->snapshot);
@@ -100,7 +104,8 @@ static int take_one(const struct census_round *round, struct process *process)
 
 static int by_rss(const void *left, const void *right)
 {
-	return COMPARE((*(struct process *const *)right)->rss_bytes, (*(struct process *const *)left)->rss_bytes);
+	return COMPARE((*(struct process *const *)right)->rss_bytes,
+		       (*(struct process *const *)left)->rss_bytes);
 }
 
 static void list_processes(struct selector *selector, struct snapshot *snapshot)
@@ -153,13 +158,17 @@ int census_once(const struct target_options *target, struct selector *selector,
 		struct process *process = by_size->pdata[i];
 
 		if ((error = take_one(&round, process)))
-			snapshot_note(snapshot, "pid %d has no census: %s", process->pid, explain(error));
+			snapshot_note(snapshot, "pid %d has no census: %s", process->pid,
+				      explain(error));
 	}
 	nvml_close(round.nvml);
 	if (by_size->len > MAX_CENSUSES)
-		snapshot_note(snapshot, "only the %d largest of %u processes have a census", MAX_CENSUSES, by_size->len);
+		snapshot_note(snapshot, "only the %d largest of %u processes have a census",
+			      MAX_CENSUSES, by_size->len);
 	if (!snapshot->censuses->len)
-		return log_error(error, "%s", by_size->len ? (char *)snapshot->notes->pdata[0] : "the target has no process");
+		return log_error(error, "%s",
+				 by_size->len ? (char *)snapshot->notes->pdata[0]
+					      : "the target has no process");
 	censuses_sort(snapshot);
 	snapshot->unix_time_ms = g_get_real_time() / 1000;
 	snapshot->elapsed_s = (double)(monotonic_ns() - round.start_ns) / NS_PER_S;

@@ -22,25 +22,32 @@ static double nearness_of(const struct holder *holder, const struct finding *fin
 		const struct frame *frame = finding->stack->frames[i];
 
 		if (!g_strcmp0(frame->file, holder->kept_at.file) &&
-		    !g_strcmp0(frame->function, holder->kept_at.function) && frame->line <= holder->kept_at.line)
+		    !g_strcmp0(frame->function, holder->kept_at.function) &&
+		    frame->line <= holder->kept_at.line)
 			best = MAX(best, 1.0 / (1 + holder->kept_at.line - frame->line));
 	}
 	return best;
 }
 
 /* The higher the better; -INFINITY if it cannot be the holder. */
-static double fit_of(const struct snapshot *snapshot, const struct holder *holder, const struct finding *finding)
+static double fit_of(const struct snapshot *snapshot, const struct holder *holder,
+		     const struct finding *finding)
 {
 	bool on_device = finding->device != UNKNOWN || finding->layer == LAYER_GPU;
-	double times = (on_device ? holder->device_growth_bytes_per_s : holder->growth_bytes_per_s) /
-		       MAX(finding->growth_bytes_per_s, 1);
+	double times =
+		(on_device ? holder->device_growth_bytes_per_s : holder->growth_bytes_per_s) /
+		MAX(finding->growth_bytes_per_s, 1);
 
 	/* The smallest of items can keep the free memory around them from being given back. */
-	if (finding->kind == FINDING_FRAGMENTATION || finding->kind == FINDING_OOM_KILL || finding->kind == FINDING_GPU_OOM)
-		return holder->retained_bytes == UNKNOWN ? -INFINITY : nearness_of(holder, finding) + log(MAX(times, 1e-9));
+	if (finding->kind == FINDING_FRAGMENTATION || finding->kind == FINDING_OOM_KILL ||
+	    finding->kind == FINDING_GPU_OOM)
+		return holder->retained_bytes == UNKNOWN
+			       ? -INFINITY
+			       : nearness_of(holder, finding) + log(MAX(times, 1e-9));
 	if (times * MINORITY_PARTS < 1)
 		return -INFINITY;
-	return nearness_of(holder, finding) * NEAR_LINE_WEIGHT - fabs(log(times)) - is_named(snapshot, holder) * log(MAJORITY_PARTS);
+	return nearness_of(holder, finding) * NEAR_LINE_WEIGHT - fabs(log(times)) -
+	       is_named(snapshot, holder) * log(MAJORITY_PARTS);
 }
 
 static void match(const struct snapshot *snapshot, struct finding *finding)
@@ -49,7 +56,8 @@ static void match(const struct snapshot *snapshot, struct finding *finding)
 	double best_fit = -INFINITY;
 
 	array_for_each(const struct holder, holder, snapshot->holders) {
-		double fit = holder->pid == finding->pid ? fit_of(snapshot, holder, finding) : -INFINITY;
+		double fit =
+			holder->pid == finding->pid ? fit_of(snapshot, holder, finding) : -INFINITY;
 
 		if (fit > best_fit) {
 			best = holder;
@@ -80,13 +88,15 @@ static int by_likelihood(const void *left, const void *right, void *snapshot)
 	const struct holder *a = left, *b = right;
 
 	return COMPARE(rank_of(snapshot, a), rank_of(snapshot, b))
-		       ?: COMPARE(b->retained_bytes + b->retained_device_bytes, a->retained_bytes + a->retained_device_bytes);
+		       ?: COMPARE(b->retained_bytes + b->retained_device_bytes,
+				  a->retained_bytes + a->retained_device_bytes);
 }
 
 void findings_match_holders(struct snapshot *snapshot)
 {
 	array_for_each(struct finding, finding, snapshot->findings)
-		if (finding_wants_holder(finding) || finding->kind == FINDING_OOM_KILL || finding->kind == FINDING_GPU_OOM)
+		if (finding_wants_holder(finding) || finding->kind == FINDING_OOM_KILL ||
+		    finding->kind == FINDING_GPU_OOM)
 			match(snapshot, finding);
 	g_array_sort_with_data(snapshot->holders, by_likelihood, snapshot);
 }

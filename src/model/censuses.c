@@ -59,7 +59,8 @@ static int by_device_bytes(const void *left, const void *right)
 struct owner_listing censuses_list(const struct snapshot *snapshot, const struct census *census,
 				   u32 top, bool on_device)
 {
-	struct owner_listing listing = {g_ptr_array_new(), census->host_bytes - census->unexplained_bytes,
+	struct owner_listing listing = {g_ptr_array_new(),
+					census->host_bytes - census->unexplained_bytes,
 					census->device_bytes - census->unexplained_device_bytes};
 
 	array_for_each(const struct census_owner, owner, snapshot->owners)
@@ -76,13 +77,15 @@ struct owner_listing censuses_list(const struct snapshot *snapshot, const struct
 	return listing;
 }
 
-struct owner_listing censuses_list_for(const struct snapshot *snapshot, const struct finding *finding)
+struct owner_listing censuses_list_for(const struct snapshot *snapshot,
+				       const struct finding *finding)
 {
 	const struct census *census = censuses_find(snapshot, finding->pid);
 
 	if (!census || (finding->kind != FINDING_OOM_KILL && finding->kind != FINDING_GPU_OOM))
 		return (struct owner_listing){.owners = g_ptr_array_new()};
-	return censuses_list(snapshot, census, MAX_INCIDENT_OWNERS, finding->kind == FINDING_GPU_OOM);
+	return censuses_list(snapshot, census, MAX_INCIDENT_OWNERS,
+			     finding->kind == FINDING_GPU_OOM);
 }
 
 void owner_listing_clear(struct owner_listing *listing)

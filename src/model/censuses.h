@@ -16,7 +16,7 @@ void censuses_translate(struct snapshot *snapshot, device_translator *translate,
 void censuses_copy(const struct snapshot *from, struct snapshot *to);
 
 struct owner_listing {
-	GPtrArray *owners; /* const struct census_owner *, the largest first */
+	GPtrArray *owners;                   /* const struct census_owner *, the largest first */
 	s64 other_bytes, other_device_bytes; /* of the owners that are not among them */
 };
 
@@ -30,7 +30,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(OwnerListing, owner_listing_clear)
 
 #define MAX_INCIDENT_OWNERS 5
 /* The largest owners of what an oom_kill or a gpu_oom ran out of; none for another finding. */
-struct owner_listing censuses_list_for(const struct snapshot *snapshot, const struct finding *finding);
+struct owner_listing censuses_list_for(const struct snapshot *snapshot,
+				       const struct finding *finding);
 
 static inline s64 owner_bytes(const struct census_owner *owner)
 {

@@ -159,22 +159,28 @@ GArray *comparison_owners(const struct comparison *comparison, const struct view
 	GArray *changes = array_new(struct owner_change);
 	u32 count = 0;
 
-	if (!comparison->snapshots[OLD]->censuses->len || !comparison->snapshots[NEW]->censuses->len)
+	if (!comparison->snapshots[OLD]->censuses->len ||
+	    !comparison->snapshots[NEW]->censuses->len)
 		return changes;
 	for (enum side side = OLD; side < SIDE_COUNT; side++) {
-		array_for_each(const struct census_owner, owner, comparison->snapshots[side]->owners) {
+		array_for_each(const struct census_owner, owner,
+			       comparison->snapshots[side]->owners) {
 			bool added;
-			struct matched_row *place = table_put(&places, mix_text(owner->kind, owner->name) | 1, &added);
+			struct matched_row *place =
+				table_put(&places, mix_text(owner->kind, owner->name) | 1, &added);
 
 			if (added) {
 				place->index = changes->len;
 				g_array_set_size(changes, changes->len + 1);
 			}
-			struct owner_change *change = &g_array_index(changes, struct owner_change, place->index);
+			struct owner_change *change =
+				&g_array_index(changes, struct owner_change, place->index);
 
 			change->owner = owner;
-			change->host_bytes[side] = view_add(change->host_bytes[side], owner->host_bytes);
-			change->device_bytes[side] = view_add(change->device_bytes[side], owner->device_bytes);
+			change->host_bytes[side] =
+				view_add(change->host_bytes[side], owner->host_bytes);
+			change->device_bytes[side] =
+				view_add(change->device_bytes[side], owner->device_bytes);
 		}
 	}
 	table_clear(&places);

@@ -40,7 +40,8 @@ GArray *comparison_owners(const struct comparison *comparison, const struct view
 
 static inline s64 owner_change_bytes(const struct owner_change *change)
 {
-	return change->host_bytes[NEW] + change->device_bytes[NEW] - change->host_bytes[OLD] - change->device_bytes[OLD];
+	return change->host_bytes[NEW] + change->device_bytes[NEW] - change->host_bytes[OLD] -
+	       change->device_bytes[OLD];
 }
 
 static inline struct total total_difference(const struct total *held)

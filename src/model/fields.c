@@ -29,9 +29,12 @@ static const char *const origin_names[] = {"user", "library", "interpreter", "ru
 #define UNJUDGED .unjudged = true
 
 static const struct field snapshot_fields[] = {
-	FIELD(snapshot, unix_time_ms, INTERNAL), FIELD(snapshot, elapsed_s, .decimals = 3),
-	FIELD(snapshot, layers, INTERNAL),       FIELD(snapshot, by_container),
-	FIELD(snapshot, still_watching),         FIELD(snapshot, verdict_notes, INTERNAL),
+	FIELD(snapshot, unix_time_ms, INTERNAL),
+	FIELD(snapshot, elapsed_s, .decimals = 3),
+	FIELD(snapshot, layers, INTERNAL),
+	FIELD(snapshot, by_container),
+	FIELD(snapshot, still_watching),
+	FIELD(snapshot, verdict_notes, INTERNAL),
 	FIELD(snapshot, is_census),
 };
 SHAPE(snapshot);
@@ -226,16 +229,11 @@ static const struct field statement_fields[] = {
 SHAPE(statement);
 
 static const struct field census_fields[] = {
-	FIELD(census, pid),
-	FIELD(census, elapsed_s, .decimals = 3),
-	FIELD(census, host_bytes),
-	FIELD(census, unexplained_bytes),
-	FIELD(census, device_bytes),
-	FIELD(census, unexplained_device_bytes),
-	FIELD(census, objects),
-	FIELD(census, partial),
-	FIELD(census, is_large),
-	FIELD(census, still_s, .decimals = 3),
+	FIELD(census, pid),          FIELD(census, elapsed_s, .decimals = 3),
+	FIELD(census, host_bytes),   FIELD(census, unexplained_bytes),
+	FIELD(census, device_bytes), FIELD(census, unexplained_device_bytes),
+	FIELD(census, objects),      FIELD(census, partial),
+	FIELD(census, is_large),     FIELD(census, still_s, .decimals = 3),
 };
 SHAPE(census);
 
@@ -258,10 +256,8 @@ static const struct field census_owner_fields[] = {
 SHAPE(census_owner);
 
 static const struct field census_thread_fields[] = {
-	FIELD(census_thread, pid, INTERNAL),
-	FIELD(census_thread, tid, .zero_is_unknown = true),
-	FIELD(census_thread, name),
-	FIELD(census_thread, waits_in),
+	FIELD(census_thread, pid, INTERNAL), FIELD(census_thread, tid, .zero_is_unknown = true),
+	FIELD(census_thread, name),          FIELD(census_thread, waits_in),
 	FIELD(census_thread, inside),
 };
 SHAPE(census_thread);
@@ -400,6 +396,7 @@ void shape_copy_strings(const struct shape *shape, void *item, struct snapshot *
 {
 	for (EACH_FIELD(field, shape)) {
 		if (field->type == FIELD_STRING)
-			field_set_pointer(field, item, snapshot_string(owner, field_pointer(field, item)));
+			field_set_pointer(field, item,
+					  snapshot_string(owner, field_pointer(field, item)));
 	}
 }

@@ -12,7 +12,8 @@ const char *const finding_kind_names[] = {
 	"gpu_cache", "oom_forecast",  "oom_kill",      "gpu_oom",
 };
 
-const char *const owner_kind_names[] = {"variable", "garbage", "native", "allocator", "mapping", "interpreter"};
+const char *const owner_kind_names[] = {"variable",  "garbage", "native",
+					"allocator", "mapping", "interpreter"};
 const char *const route_names[] = {"direct", "view", "autograd_graph", "exception"};
 
 int name_index(const char *const *names, int count, const char *name)

@@ -215,12 +215,12 @@ struct finding {
 	const struct stack *stack; /* or NULL */
 	s64 bytes;
 	double growth_bytes_per_s;
-	double seconds_to_limit; /* oom_forecast only, else UNKNOWN */
-	double elapsed_s;        /* when it was first seen, or when it happened */
-	const char *message;     /* what is happening, in one sentence */
-	const char *evidence;    /* why we say so; or NULL */
-	const char *advice;      /* the next step; or NULL */
-	const char *holder;      /* the name of one of the snapshot's holders; or NULL */
+	double seconds_to_limit;  /* oom_forecast only, else UNKNOWN */
+	double elapsed_s;         /* when it was first seen, or when it happened */
+	const char *message;      /* what is happening, in one sentence */
+	const char *evidence;     /* why we say so; or NULL */
+	const char *advice;       /* the next step; or NULL */
+	const char *holder;       /* the name of one of the snapshot's holders; or NULL */
 	struct statement kept_at; /* that holder's */
 	/* oom_kill and gpu_oom: what held the most at that instant. */
 	u32 top_row_count;
@@ -262,7 +262,7 @@ struct holder {
 	double correlation; /* of its length with the finding's bytes, -1 to 1 */
 	u64 address;        /* of a container whose length is followed, else 0; never recorded */
 	/* The rest is from a census, and UNKNOWN or empty until there has been one. */
-	s64 retained_bytes, retained_device_bytes; /* what emptying it would free */
+	s64 retained_bytes, retained_device_bytes;            /* what emptying it would free */
 	double growth_bytes_per_s, device_growth_bytes_per_s; /* of those */
 	enum route route;
 	struct statement kept_at, cleared_at;
@@ -300,9 +300,9 @@ struct census_owner {
 	const char *type; /* or NULL */
 	s64 items;        /* or UNKNOWN */
 	s64 host_bytes, device_bytes;
-	s32 device;              /* UNKNOWN for none, and for several */
-	const char *contents;    /* "100 tensors, uint8[31457280]"; or NULL */
-	const char *shared_with; /* a list of other variables; or NULL */
+	s32 device;                                /* UNKNOWN for none, and for several */
+	const char *contents;                      /* "100 tensors, uint8[31457280]"; or NULL */
+	const char *shared_with;                   /* a list of other variables; or NULL */
 	s64 retained_bytes, retained_device_bytes; /* what deleting it would free; or UNKNOWN */
 	enum route route;
 	bool is_user;

@@ -50,7 +50,8 @@ static void write_change(GString *out, const struct comparison *comparison,
 	g_string_append_c(out, '}');
 }
 
-static void write_owners(GString *out, const struct comparison *comparison, const struct view_options *options)
+static void write_owners(GString *out, const struct comparison *comparison,
+			 const struct view_options *options)
 {
 	g_autoptr(GArray) changes = comparison_owners(comparison, options);
 

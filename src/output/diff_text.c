@@ -23,7 +23,8 @@ static void write_side(struct screen *screen, const struct comparison *compariso
 	screen_printf(screen, " at ");
 	describe_time(screen->line, snapshot->unix_time_ms);
 	if (!snapshot->is_census)
-		screen_printf(screen, ", %s since attach", format_duration(snapshot->elapsed_s).text);
+		screen_printf(screen, ", %s since attach",
+			      format_duration(snapshot->elapsed_s).text);
 	screen_wrap(screen, 5);
 	for (u32 i = 0; i < MIN(snapshot->findings->len, MOST_FINDINGS); i++) {
 		screen_pad(screen, 5);
@@ -115,8 +116,11 @@ static bool write_owners(struct screen *screen, const struct comparison *compari
 	screen_end(screen);
 	array_for_each(const struct owner_change, change, changes) {
 		write_difference(screen, owner_change_bytes(change), false, SIZE_COLUMNS);
-		screen_printf(screen, "%*s ->%*s  ", SIZE_COLUMNS, format_size(change->host_bytes[OLD] + change->device_bytes[OLD]).text,
-			      SIZE_COLUMNS - 2, format_size(change->host_bytes[NEW] + change->device_bytes[NEW]).text);
+		screen_printf(
+			screen, "%*s ->%*s  ", SIZE_COLUMNS,
+			format_size(change->host_bytes[OLD] + change->device_bytes[OLD]).text,
+			SIZE_COLUMNS - 2,
+			format_size(change->host_bytes[NEW] + change->device_bytes[NEW]).text);
 		text_owner(screen, change->owner);
 		screen_wrap(screen, SIZE_COLUMNS + 2);
 	}

@@ -101,7 +101,8 @@ static void json_list(GString *out, const char *key, const char *joined)
 void json_member(GString *out, const struct field *field, const void *item)
 {
 	if (field->type == FIELD_STRING) {
-		(field->is_list ? json_list : json_text)(out, field->name, field_pointer(field, item));
+		(field->is_list ? json_list : json_text)(out, field->name,
+							 field_pointer(field, item));
 		return;
 	}
 

@@ -113,7 +113,8 @@ static void write_censuses(const struct writer *writer)
 
 	json_open(out, "census", '[');
 	array_for_each(const struct census, census, writer->snapshot->censuses) {
-		g_auto(OwnerListing) listing = censuses_list(writer->snapshot, census, writer->options->top, false);
+		g_auto(OwnerListing) listing =
+			censuses_list(writer->snapshot, census, writer->options->top, false);
 
 		json_open(out, NULL, '{');
 		json_members(out, &census_shape, census);

@@ -96,8 +96,10 @@ static const struct metric metrics[METRIC_COUNT] = {
 			    MERGE_SUM},
 	[DEVICE_USED] = {"device_used_bytes", "Memory in use on a GPU, by anyone.", MERGE_MAX},
 	[DEVICE_CAPACITY] = {"device_capacity_bytes", "The size of a GPU's memory.", MERGE_MAX},
-	[OWNER_BYTES] = {"owner_bytes", "The largest owners in the latest census of each process.", MERGE_SUM},
-	[HOLDER_RETAINED] = {"holder_retained_bytes", "What a growing variable alone keeps.", MERGE_SUM},
+	[OWNER_BYTES] = {"owner_bytes", "The largest owners in the latest census of each process.",
+			 MERGE_SUM},
+	[HOLDER_RETAINED] = {"holder_retained_bytes", "What a growing variable alone keeps.",
+			     MERGE_SUM},
 };
 
 static void add_known(struct exposition *exposition, enum metric_id metric, const char *labels,
@@ -252,8 +254,9 @@ static void add_gpu_account(struct exposition *exposition, const struct snapshot
 }
 
 /* A dict's keys are the job's data, so a label has a name only up to its first subscript. */
-static void add_named(struct exposition *exposition, enum metric_id metric, const struct snapshot *snapshot,
-		      pid_t pid, const char *kind, const char *name, const s64 bytes[2])
+static void add_named(struct exposition *exposition, enum metric_id metric,
+		      const struct snapshot *snapshot, pid_t pid, const char *kind,
+		      const char *name, const s64 bytes[2])
 {
 	const struct process *process = snapshot_process(snapshot, pid);
 	const char *path = process ? process->cgroup : NULL;
@@ -261,8 +264,9 @@ static void add_named(struct exposition *exposition, enum metric_id metric, cons
 	g_autofree char *plain = g_strndup(name, strcspn(name + !!*name, "[") + !!*name);
 
 	for (int on_device = 0; on_device < 2; on_device++) {
-		g_autofree char *labels = labels_new("cgroup", path, "name", cgroup ? cgroup->name : NULL, "kind", kind,
-						     "owner", plain, "place", on_device ? "gpu" : "host", NULL);
+		g_autofree char *labels =
+			labels_new("cgroup", path, "name", cgroup ? cgroup->name : NULL, "kind",
+				   kind, "owner", plain, "place", on_device ? "gpu" : "host", NULL);
 
 		if (bytes[on_device] > 0)
 			exposition_add(exposition, metric, labels, (double)bytes[on_device]);
@@ -275,11 +279,13 @@ static void add_owners(struct exposition *exposition, const struct snapshot *sna
 	u32 holders = capped(exposition, "holders", snapshot->holders->len, MAX_HOLDERS);
 
 	for (u32 i = 0; i < censuses; i++) {
-		g_auto(OwnerListing) listing =
-			censuses_list(snapshot, &g_array_index(snapshot->censuses, struct census, i), OWNERS_PER_CENSUS, false);
+		g_auto(OwnerListing) listing = censuses_list(
+			snapshot, &g_array_index(snapshot->censuses, struct census, i),
+			OWNERS_PER_CENSUS, false);
 
 		pointers_for_each(const struct census_owner, owner, listing.owners)
-			add_named(exposition, OWNER_BYTES, snapshot, owner->pid, owner_kind_names[owner->kind], owner->name,
+			add_named(exposition, OWNER_BYTES, snapshot, owner->pid,
+				  owner_kind_names[owner->kind], owner->name,
 				  (s64[]){owner->host_bytes, owner->device_bytes});
 	}
 	for (u32 i = 0; i < holders; i++) {

@@ -31,7 +31,8 @@ void page_put_owners(json_object *parent, const GPtrArray *owners)
 		page_put_integer(object, "host", owner->host_bytes);
 		page_put_integer(object, "gpu", owner->device_bytes);
 		if (owner->retained_bytes != UNKNOWN)
-			page_put_integer(object, "retained", owner->retained_bytes + owner->retained_device_bytes);
+			page_put_integer(object, "retained",
+					 owner->retained_bytes + owner->retained_device_bytes);
 	}
 }
 
@@ -58,5 +59,6 @@ void page_put_censuses(json_object *page, const struct snapshot *snapshot)
 		page_put_owners(object, listing.owners);
 	}
 	if (snapshot->censuses->len > MAX_CENSUSES)
-		page_put_integer(json_object_object_get(page, "omitted"), "censuses", snapshot->censuses->len - MAX_CENSUSES);
+		page_put_integer(json_object_object_get(page, "omitted"), "censuses",
+				 snapshot->censuses->len - MAX_CENSUSES);
 }

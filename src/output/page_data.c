@@ -157,8 +157,10 @@ static void put_holders(struct page_writer *writer)
 		page_put_integer(object, "gained_bytes", holder->gained_bytes);
 		if (holder->retained_bytes == UNKNOWN)
 			continue;
-		page_put_integer(object, "retained", holder->retained_bytes + holder->retained_device_bytes);
-		page_put_real(object, "growth", holder->growth_bytes_per_s + holder->device_growth_bytes_per_s);
+		page_put_integer(object, "retained",
+				 holder->retained_bytes + holder->retained_device_bytes);
+		page_put_real(object, "growth",
+			      holder->growth_bytes_per_s + holder->device_growth_bytes_per_s);
 	}
 }
 

@@ -13,9 +13,11 @@
 
 static void write_sizes(struct screen *screen, s64 host_bytes, s64 device_bytes, bool has_gpu)
 {
-	screen_printf(screen, "%*s", SIZE_COLUMNS, host_bytes > 0 ? format_size(host_bytes).text : "");
+	screen_printf(screen, "%*s", SIZE_COLUMNS,
+		      host_bytes > 0 ? format_size(host_bytes).text : "");
 	if (has_gpu)
-		screen_printf(screen, "%*s", SIZE_COLUMNS, device_bytes > 0 ? format_size(device_bytes).text : "");
+		screen_printf(screen, "%*s", SIZE_COLUMNS,
+			      device_bytes > 0 ? format_size(device_bytes).text : "");
 	screen_printf(screen, "  ");
 }
 
@@ -42,8 +44,9 @@ static void write_sharing(struct screen *screen, const struct census_owner *owne
 
 	screen_styled(screen, STYLE_DIM, ". Shared with `%s`", joined);
 	if (owner->retained_bytes != UNKNOWN)
-		screen_styled(screen, STYLE_DIM, ", so deleting it frees %s",
-			      format_size(owner->retained_bytes + owner->retained_device_bytes).text);
+		screen_styled(
+			screen, STYLE_DIM, ", so deleting it frees %s",
+			format_size(owner->retained_bytes + owner->retained_device_bytes).text);
 }
 
 static void write_heading(struct text_report *report, const struct census *census)
@@ -54,15 +57,19 @@ static void write_heading(struct text_report *report, const struct census *censu
 	describe_process(screen->line, report->snapshot, census->pid);
 	screen_printf(screen, " holds %s", format_size(census->host_bytes).text);
 	if (census->device_bytes)
-		screen_printf(screen, " on the host, and PyTorch %s on GPUs", format_size(census->device_bytes).text);
+		screen_printf(screen, " on the host, and PyTorch %s on GPUs",
+			      format_size(census->device_bytes).text);
 	screen_style(screen, STYLE_DIM);
 	if (!report->snapshot->is_census)
-		screen_printf(screen, ", by a census %s ago",
-			      format_duration(MAX(report->snapshot->elapsed_s - census->elapsed_s, 0)).text);
+		screen_printf(
+			screen, ", by a census %s ago",
+			format_duration(MAX(report->snapshot->elapsed_s - census->elapsed_s, 0))
+				.text);
 	screen_printf(screen, "%s:", census->partial ? " (partial)" : "");
 	screen_wrap(screen, 2);
 	if (census->device_bytes) {
-		screen_styled(screen, STYLE_DIM, "%*s%*s", SIZE_COLUMNS, "host", SIZE_COLUMNS, "GPU");
+		screen_styled(screen, STYLE_DIM, "%*s%*s", SIZE_COLUMNS, "host", SIZE_COLUMNS,
+			      "GPU");
 		screen_end(screen);
 	}
 }
@@ -87,7 +94,8 @@ static void write_owners(struct text_report *report, const struct census *census
 	screen_printf(screen, "smaller owners");
 	screen_end(screen);
 	screen_style(screen, STYLE_DIM);
-	write_sizes(screen, MAX(census->unexplained_bytes, 1), census->unexplained_device_bytes, has_gpu);
+	write_sizes(screen, MAX(census->unexplained_bytes, 1), census->unexplained_device_bytes,
+		    has_gpu);
 	screen_printf(screen, "unexplained");
 	screen_end(screen);
 }
@@ -96,7 +104,10 @@ void text_statement(struct screen *screen, const struct statement *at, u32 inden
 {
 	screen_style(screen, STYLE_PLACE);
 	describe_frame(screen->line,
-		       &(struct frame){.kind = FRAME_PYTHON, .function = at->function, .file = at->file, .line = at->line},
+		       &(struct frame){.kind = FRAME_PYTHON,
+				       .function = at->function,
+				       .file = at->file,
+				       .line = at->line},
 		       screen->options);
 	screen_wrap(screen, indent);
 	text_source(screen, &(struct frame){.source = at->source}, indent);
@@ -111,8 +122,9 @@ static void write_threads(struct text_report *report, const struct census *censu
 	screen_end(screen);
 	array_for_each(const struct census_thread, thread, report->snapshot->threads) {
 		/* A Python job's other threads are pools that wait for work. */
-		if (thread->pid != census->pid || (count && !thread->at.file && snapshot_process(report->snapshot, census->pid) &&
-						   snapshot_process(report->snapshot, census->pid)->python) ||
+		if (thread->pid != census->pid ||
+		    (count && !thread->at.file && snapshot_process(report->snapshot, census->pid) &&
+		     snapshot_process(report->snapshot, census->pid)->python) ||
 		    count++ >= THREADS_SHOWN)
 			continue;
 		screen_printf(screen, "  %s", thread->name ?: "a thread");
@@ -135,16 +147,19 @@ void text_censuses(struct text_report *report)
 	u32 top = report->options->top, shown = 0;
 
 	if (!snapshot->is_census && top)
-		top = MIN(MIN(top, report->options->verbose ? top : LIVE_OWNERS), report->detail->rows);
+		top = MIN(MIN(top, report->options->verbose ? top : LIVE_OWNERS),
+			  report->detail->rows);
 	array_for_each(const struct census, census, snapshot->censuses) {
-		if (!snapshot->is_census && (!census->is_large || !report->detail->spaced ||
- (snapshot->elapsed_s > FIRST_REPORTS_S && snapshot->findings->len) ||
-					     shown++ >= MIN(LIVE_CENSUSES, report->detail->findings)))
+		if (!snapshot->is_census &&
+		    (!census->is_large || !report->detail->spaced ||
+		     (snapshot->elapsed_s > FIRST_REPORTS_S && snapshot->findings->len) ||
+		     shown++ >= MIN(LIVE_CENSUSES, report->detail->findings)))
 			continue;
 		text_gap(report);
 		write_heading(report, census);
 		write_owners(report, census, top);
-		if (census->still_s > 0 && report->detail->callers && census == (const void *)snapshot->censuses->data) {
+		if (census->still_s > 0 && report->detail->callers &&
+		    census == (const void *)snapshot->censuses->data) {
 			text_gap(report);
 			write_threads(report, census);
 		}

@@ -92,29 +92,38 @@ static void write_length(struct screen *screen, const struct holder *holder)
 
 	if (holder->items)
 		screen_styled(screen, STYLE_DIM, "; now %" PRId64 " items, %+.*f/s", holder->items,
-			      rate >= 100 ? 0 : rate >= 1 ? 1 : 3, rate);
+			      rate >= 100 ? 0
+			      : rate >= 1 ? 1
+					  : 3,
+			      rate);
 }
 
 static void write_holder(struct text_report *report, const char *label, const struct holder *holder)
 {
-	static const char *const routes[ROUTE_COUNT] = {"", " through views", " through an autograd graph",
-							" through exceptions' frames"};
+	static const char *const routes[ROUTE_COUNT] = {
+		"", " through views", " through an autograd graph", " through exceptions' frames"};
 	const struct census *census = censuses_find(report->snapshot, holder->pid);
 	struct screen *screen = &report->screen;
 
 	write_label(screen, label);
 	screen_styled(screen, STYLE_BOLD, "`%s`", holder->name);
-	screen_printf(screen, " (%s%s%s) ", holder->type, holder->item_types ? " of " : "", holder->item_types ?: "");
+	screen_printf(screen, " (%s%s%s) ", holder->type, holder->item_types ? " of " : "",
+		      holder->item_types ?: "");
 	if (holder->retained_bytes == UNKNOWN || !census) {
-		screen_printf(screen, "gained %" PRId64 " item%s while this grew %s", holder->gained_items,
-			      holder->gained_items == 1 ? "" : "s", format_size(holder->gained_bytes).text);
+		screen_printf(screen, "gained %" PRId64 " item%s while this grew %s",
+			      holder->gained_items, holder->gained_items == 1 ? "" : "s",
+			      format_size(holder->gained_bytes).text);
 		write_length(screen, holder);
 		screen_styled(screen, STYLE_DIM, " (a correlation, not proof)");
 	} else {
-		screen_printf(screen, "gains %s%s, and alone kept %s %s ago",
-			      format_rate(holder->growth_bytes_per_s + holder->device_growth_bytes_per_s).text,
-			      routes[holder->route], format_size(holder->retained_bytes + holder->retained_device_bytes).text,
-			      format_duration(MAX(report->snapshot->elapsed_s - census->elapsed_s, 0)).text);
+		screen_printf(
+			screen, "gains %s%s, and alone kept %s %s ago",
+			format_rate(holder->growth_bytes_per_s + holder->device_growth_bytes_per_s)
+				.text,
+			routes[holder->route],
+			format_size(holder->retained_bytes + holder->retained_device_bytes).text,
+			format_duration(MAX(report->snapshot->elapsed_s - census->elapsed_s, 0))
+				.text);
 		write_length(screen, holder);
 	}
 	screen_wrap(screen, TEXT_COLUMN);
@@ -151,7 +160,9 @@ static void write_owners(struct text_report *report, const struct finding *findi
 
 		write_label(screen, i ? "" : "owners");
 		screen_printf(screen, "%9s  ",
-			      format_size(finding->kind == FINDING_GPU_OOM ? owner->device_bytes : owner->host_bytes).text);
+			      format_size(finding->kind == FINDING_GPU_OOM ? owner->device_bytes
+									   : owner->host_bytes)
+				      .text);
 		text_owner(screen, owner);
 		screen_end(screen);
 	}

@@ -61,7 +61,7 @@ static void write_title(struct text_report *report)
 	}
 	screen_style(screen, STYLE_PLAIN);
 	screen_printf(screen, snapshot->is_census ? ", a census that took %s" : ", %s since attach",
- format_duration(snapshot->elapsed_s).text);
+		      format_duration(snapshot->elapsed_s).text);
 	screen_end(screen);
 }
 
@@ -115,7 +115,9 @@ static void write_gpu_account(struct text_report *report, const struct gpu_accou
 		{account->driver_bytes, account->tensor_bytes == UNKNOWN
 						? "from the driver"
 						: "from the driver outside it"},
-		{account->rest_bytes, report->snapshot->is_census ? "context and other driver memory" : "context or from before attach"},
+		{account->rest_bytes, report->snapshot->is_census
+					      ? "context and other driver memory"
+					      : "context or from before attach"},
 	};
 	const char *joint = account->nvml_bytes == UNKNOWN ? "" : " = ";
 
@@ -268,7 +270,8 @@ void output_text(GString *out, const GPtrArray *series, const struct view_option
 
 		write_report(&report);
 		screen_clear(&report.screen);
-		if (!options->lines || snapshot->is_census || report.screen.line_count < options->lines)
+		if (!options->lines || snapshot->is_census ||
+		    report.screen.line_count < options->lines)
 			break;
 	}
 }

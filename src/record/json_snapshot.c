@@ -79,7 +79,8 @@ static const char *read_list(json_object *array, struct snapshot *owner)
 
 	for (u32 i = 0; i < length_of(array, MOST_LIST_ITEMS); i++)
 		g_string_append_printf(joined, "%s%s", i ? LIST_SEPARATOR : "",
-				       json_object_get_string(json_object_array_get_idx(array, i)) ?: "");
+				       json_object_get_string(json_object_array_get_idx(array, i))
+					       ?: "");
 	return joined->len ? snapshot_string(owner, joined->str) : NULL;
 }
 
@@ -90,7 +91,8 @@ static void read_field(json_object *object, const struct field *field, void *ite
 	const char *text = text_member(object, field->name);
 
 	if (field->is_list)
-		field_set_pointer(field, item, read_list(member(object, field->name, json_type_array), owner));
+		field_set_pointer(field, item,
+				  read_list(member(object, field->name, json_type_array), owner));
 	else if (field->type == FIELD_STRING)
 		field_set_pointer(field, item, owner ? snapshot_string(owner, text) : text);
 	else if (field->type == FIELD_ENUM)
@@ -164,30 +166,36 @@ static void read_statement(const struct json_parser *parser, json_object *object
 	read_fields(member(object, key, json_type_object), &statement_shape, out, parser->snapshot);
 }
 
-static void finish_holder(const struct json_parser *parser, json_object *object, struct holder *holder)
+static void finish_holder(const struct json_parser *parser, json_object *object,
+			  struct holder *holder)
 {
 	read_statement(parser, object, "kept_at", &holder->kept_at);
 	read_statement(parser, object, "cleared_at", &holder->cleared_at);
 }
 
-static void finish_census(const struct json_parser *parser, json_object *object, const struct census *census)
+static void finish_census(const struct json_parser *parser, json_object *object,
+			  const struct census *census)
 {
 	json_object *owners = member(object, "owners", json_type_array);
 	json_object *threads = member(object, "threads", json_type_array);
 	struct snapshot *snapshot = parser->snapshot;
 
-	for (u32 i = 0, count = length_of(owners, MOST_CENSUS_ITEMS - snapshot->owners->len); i < count; i++) {
+	for (u32 i = 0, count = length_of(owners, MOST_CENSUS_ITEMS - snapshot->owners->len);
+	     i < count; i++) {
 		struct census_owner owner;
 
 		shape_reset(&census_owner_shape, &owner);
-		read_fields(json_object_array_get_idx(owners, i), &census_owner_shape, &owner, snapshot);
+		read_fields(json_object_array_get_idx(owners, i), &census_owner_shape, &owner,
+			    snapshot);
 		owner.pid = census->pid;
 		g_array_append_val(snapshot->owners, owner);
 	}
-	for (u32 i = 0, count = length_of(threads, MOST_CENSUS_ITEMS - snapshot->threads->len); i < count; i++) {
+	for (u32 i = 0, count = length_of(threads, MOST_CENSUS_ITEMS - snapshot->threads->len);
+	     i < count; i++) {
 		struct census_thread thread = {.pid = census->pid};
 
-		read_fields(json_object_array_get_idx(threads, i), &census_thread_shape, &thread, snapshot);
+		read_fields(json_object_array_get_idx(threads, i), &census_thread_shape, &thread,
+			    snapshot);
 		read_statement(parser, json_object_array_get_idx(threads, i), "at", &thread.at);
 		g_array_append_val(snapshot->threads, thread);
 	}
@@ -228,8 +236,11 @@ static void read_array(const struct json_parser *parser, json_object *report,
 		       const struct section *section)
 {
 	const struct shape *shape = section->shape;
-	json_object *array =
-		member(report, shape == &row_shape ? "stacks" : shape == &census_shape ? "census" : section->name, json_type_array);
+	json_object *array = member(report,
+				    shape == &row_shape      ? "stacks"
+				    : shape == &census_shape ? "census"
+							     : section->name,
+				    json_type_array);
 	u32 length = section_resize(section, parser->snapshot, length_of(array, UINT32_MAX)),
 	    kept = 0;
 
@@ -325,7 +336,8 @@ struct snapshot *snapshot_from_json(json_object *report, struct catalog *catalog
 			read_fields(member(report, section->name, json_type_object), section->shape,
 				    section_item(section, snapshot, 0), snapshot);
 		else if (section->place == PLACE_ARRAY && section->shape != &block_shape &&
- section->shape != &census_owner_shape && section->shape != &census_thread_shape)
+			 section->shape != &census_owner_shape &&
+			 section->shape != &census_thread_shape)
 			read_array(&parser, report, section);
 	}
 	array_for_each(const struct row, row, snapshot->rows)

@@ -28,7 +28,8 @@ static u64 glibc_chunk_bytes(const struct remote *memory, u64 start)
 {
 	u64 words[GLIBC_START_WORDS];
 
-	return remote_read(memory, start, words, sizeof(words)) ? glibc_mapped_chunk_bytes(words) : 0;
+	return remote_read(memory, start, words, sizeof(words)) ? glibc_mapped_chunk_bytes(words)
+								: 0;
 }
 
 static bool starts_glibc_heap(const struct remote *memory, u64 start)
@@ -50,7 +51,8 @@ static u64 python_arena_bytes(const struct remote *memory, u64 start)
 	for (size_t i = 0; i < G_N_ELEMENTS(layouts); i++) {
 		u64 pool_bytes = layouts[i].pool_bytes;
 
-		if (remote_read(memory, (start + pool_bytes - 1) & -pool_bytes, words, sizeof(words)) &&
+		if (remote_read(memory, (start + pool_bytes - 1) & -pool_bytes, words,
+				sizeof(words)) &&
 		    python_is_pool(words, pool_bytes))
 			return layouts[i].arena_bytes;
 	}
@@ -136,5 +138,6 @@ enum mapping_use mapping_use_of(const struct remote *memory, const struct proc_m
 		return USE_OTHER;
 	if (g_str_equal(mapping->path, "[stack]") || ends_in_thread(memory, mapping->end))
 		return USE_STACK;
-	return before && is_file_data(before) && before->end == mapping->start ? USE_GLOBALS : USE_OTHER;
+	return before && is_file_data(before) && before->end == mapping->start ? USE_GLOBALS
+									       : USE_OTHER;
 }

@@ -40,7 +40,8 @@ static GArray *device_ranges_of(pid_t pid)
 		return ranges;
 	array_for_each(const struct proc_mapping, mapping, maps.mappings)
 		if (proc_mapping_is_device(mapping))
-			g_array_append_val(ranges, ((struct address_range){mapping->start, mapping->end}));
+			g_array_append_val(ranges,
+					   ((struct address_range){mapping->start, mapping->end}));
 	proc_maps_clear(&maps);
 	return ranges;
 }
@@ -93,7 +94,8 @@ static bool read_direct(const struct remote *self, u64 address, void *out, size_
 {
 	const struct page_cache *cache = self->context;
 
-	return !touches_device(cache, address, size) && pread(cache->memory_fd, out, size, (off_t)address) == (ssize_t)size;
+	return !touches_device(cache, address, size) &&
+	       pread(cache->memory_fd, out, size, (off_t)address) == (ssize_t)size;
 }
 
 /* Reads each run of resident pages, and returns a bit for each page that it got. */
@@ -106,8 +108,9 @@ static u32 load_piece(const struct page_cache *cache, u64 piece, u8 *out)
 	    sizeof(entries))
 		return 0;
 	for (size_t first = 0, end; first < PIECE_PAGES; first = end + 1) {
-		for (end = first; end < PIECE_PAGES && entries[end] & PAGEMAP_PRESENT &&
- !touches_device(cache, piece * PIECE_BYTES + end * PAGE_BYTES, PAGE_BYTES);)
+		for (end = first;
+		     end < PIECE_PAGES && entries[end] & PAGEMAP_PRESENT &&
+		     !touches_device(cache, piece * PIECE_BYTES + end * PAGE_BYTES, PAGE_BYTES);)
 			end++;
 		if (end == first)
 			continue;
@@ -125,7 +128,8 @@ static bool is_present(const struct page_cache *cache, u64 address)
 {
 	u64 entry;
 
-	return pread(cache->pagemap_fd, &entry, sizeof(entry), (off_t)(address / PAGE_BYTES * sizeof(entry))) == sizeof(entry) &&
+	return pread(cache->pagemap_fd, &entry, sizeof(entry),
+		     (off_t)(address / PAGE_BYTES * sizeof(entry))) == sizeof(entry) &&
 	       entry & PAGEMAP_PRESENT;
 }
 
@@ -147,7 +151,8 @@ static bool read_resident(const struct remote *self, u64 address, void *out, siz
 				return false;
 		} else {
 			if (slot->piece != piece)
-				*slot = (struct cached_piece){piece, load_piece(cache, piece, bytes)};
+				*slot = (struct cached_piece){piece,
+							      load_piece(cache, piece, bytes)};
 			if (!(slot->page_flags >> offset / PAGE_BYTES & 1))
 				return false;
 			memcpy(out, bytes + offset, part);

@@ -65,7 +65,8 @@ struct proc_maps {
 
 static inline bool proc_mapping_is_device(const struct proc_mapping *mapping)
 {
-	return g_str_has_prefix(mapping->path, "/dev/") && !g_str_equal(mapping->path, "/dev/zero") &&
+	return g_str_has_prefix(mapping->path, "/dev/") &&
+	       !g_str_equal(mapping->path, "/dev/zero") &&
 	       !g_str_has_prefix(mapping->path, "/dev/shm/");
 }
 

@@ -77,7 +77,8 @@ static void read_range(u64 start, u64 end, void *context)
 			if (!frames_is_memory(reading->frames, entries[i]) ||
 			    (entries[i] & PAGEMAP_NOT_ANONYMOUS && !reading->is_shared_memory))
 				continue;
-			if (sharers <= 1 || entries[i] & PAGEMAP_EXCLUSIVE || i % PAGES_PER_COUNT == 0)
+			if (sharers <= 1 || entries[i] & PAGEMAP_EXCLUSIVE ||
+			    i % PAGES_PER_COUNT == 0)
 				sharers = frames_sharers(reading->frames, entries[i]);
 			resident_map_add(reading->map, at + (u64)i * PAGE_BYTES, sharers);
 		}

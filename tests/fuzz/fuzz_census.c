@@ -1,4 +1,5 @@
-/* The readers of heaps, classes, tensors and arrays, and a whole census, on memory that is the input. */
+/* The readers of heaps, classes, tensors and arrays, and a whole census, on memory that is the
+ * input. */
 #include "census/census.h"
 #include "runtime/arrow/buffer.h"
 #include "runtime/cpython/pools.h"
@@ -8,7 +9,9 @@
 /* So low that the fuzzer comes upon pointers into it. */
 #define BASE 0x10000
 #define MEMORY_BYTES (16 * KIB)
-#define MAPS "00010000-00013000 rw-p 00000000 00:00 0 [heap]\n00013000-00014000 rw-p 00001000 08:01 7 /lib/a.so\n"
+#define MAPS                                                                                       \
+	"00010000-00013000 rw-p 00000000 00:00 0 [heap]\n00013000-00014000 rw-p 00001000 08:01 7 " \
+	"/lib/a.so\n"
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 
@@ -23,7 +26,8 @@ static bool read_input(const struct remote *self, u64 address, void *out, size_t
 
 static void check_chunk(void *end, struct address_range range, G_GNUC_UNUSED bool is_free)
 {
-	g_assert(*(u64 *)end <= range.start && range.start < range.end && range.end <= BASE + MEMORY_BYTES);
+	g_assert(*(u64 *)end <= range.start && range.start < range.end &&
+		 range.end <= BASE + MEMORY_BYTES);
 	*(u64 *)end = range.end;
 }
 
@@ -35,7 +39,8 @@ static void try_readers(const struct remote *memory)
 	struct python_pool pool;
 	struct cxx_class class;
 
-	glibc_visit_chunks(memory, (struct address_range){BASE, BASE + MEMORY_BYTES}, check_chunk, &(u64){0});
+	glibc_visit_chunks(memory, (struct address_range){BASE, BASE + MEMORY_BYTES}, check_chunk,
+			   &(u64){0});
 	if (python_pool_read(memory, BASE, MEMORY_BYTES, &pool))
 		g_assert((u64)pool.slot_count * pool.slot_bytes <= MEMORY_BYTES);
 	if (cxx_class_read(memory, BASE + 16, &class))
@@ -50,15 +55,18 @@ static void try_readers(const struct remote *memory)
 
 static void take_census(const struct remote *memory, u32 minor)
 {
-	struct census_subject *subject = census_subject_of(*memory, *memory, (struct census_limits){4096, 1, NULL});
+	struct census_subject *subject =
+		census_subject_of(*memory, *memory, (struct census_limits){4096, 1, NULL});
 	g_autoptr(Snapshot) out = snapshot_new();
 
 	proc_parse_maps(g_strdup(MAPS), &subject->maps);
 	for (u64 page = BASE; page < BASE + MEMORY_BYTES; page += PAGE_BYTES)
 		resident_map_add(&subject->resident, page, 1);
 	if (cpython_layout_of(minor, NULL, &subject->layout))
-		subject->python = g_memdup2(&(struct python_heap[]){python_heap_open(&subject->layout, BASE, subject->memory, subject->direct)},
-					    sizeof(struct python_heap));
+		subject->python = g_memdup2(
+			&(struct python_heap[]){python_heap_open(&subject->layout, BASE,
+								 subject->memory, subject->direct)},
+			sizeof(struct python_heap));
 	struct survey *survey = census_take(subject);
 
 	census_report(survey, 100, out);

@@ -1,6 +1,7 @@
 /*
  * Takes censuses of a real process through reads that go wrong: words are swapped for ones seen
- * earlier, or have a bit flipped. Built with the sanitizers, it must come to an end without a report.
+ * earlier, or have a bit flipped. Built with the sanitizers, it must come to an end without a
+ * report.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,7 +52,8 @@ int main(int count, char **words)
 		if (census_subject_open((pid_t)strtol(words[1], NULL, 10), true,
 					(struct census_limits){1 << 21, 20, NULL}, &subject))
 			return 1;
-		struct tearing tearing = {subject->untimed_memory, chance, 3001 >> seed % 6 | 1, {0}};
+		struct tearing tearing = {
+			subject->untimed_memory, chance, 3001 >> seed % 6 | 1, {0}};
 
 		subject->untimed_memory = (struct remote){.read = read_torn, .context = &tearing};
 		struct survey *survey = census_take(subject);
@@ -59,7 +61,8 @@ int main(int count, char **words)
 		census_report(survey, 100, out);
 		census_describe_growth(survey, history, 2.0 * (seed + 1), lines, out);
 		census_watch_threads(subject, 0, out);
-		printf("seed %u: %u objects, %u owners\n", seed, survey->graph.nodes->len, out->owners->len);
+		printf("seed %u: %u objects, %u owners\n", seed, survey->graph.nodes->len,
+		       out->owners->len);
 		census_close(survey);
 	}
 	variable_history_close(history);

@@ -135,8 +135,17 @@ static inline void add_sample_findings(struct snapshot *snapshot)
 		{FINDING_OOM_KILL, LAYER_PAGES, 0, UNKNOWN, .seconds_to_limit = UNKNOWN,
 		 .message = AWKWARD_NAME, .top_row_count = 2, .top_rows = {rows[0], rows[2]}},
 	};
-	const struct holder holder = {812, "__main__.kept", "list", "Tensor", 120, 37, 81 * MIB, 8.5, 0.998,
- .retained_bytes = UNKNOWN, .retained_device_bytes = UNKNOWN};
+	const struct holder holder = {812,
+				      "__main__.kept",
+				      "list",
+				      "Tensor",
+				      120,
+				      37,
+				      81 * MIB,
+				      8.5,
+				      0.998,
+				      .retained_bytes = UNKNOWN,
+				      .retained_device_bytes = UNKNOWN};
 
 	g_array_append_vals(snapshot->findings, findings, G_N_ELEMENTS(findings));
 	g_array_append_val(snapshot->holders, holder);

@@ -11,7 +11,8 @@
 
 constexpr size_t KIB = 1024, MIB = KIB * KIB;
 
-namespace shop {
+namespace shop
+{
 
 struct Session {
 	virtual ~Session() = default;

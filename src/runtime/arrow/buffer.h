@@ -6,7 +6,8 @@
 /* Whether objects of this class own their data, unlike slices and wrappers. */
 static inline bool arrow_is_owning_buffer(const struct cxx_class *class)
 {
-	return g_str_equal(class->root_name, "N5arrow6BufferE") && strstr(class->name, "PoolBuffer");
+	return g_str_equal(class->root_name, "N5arrow6BufferE") &&
+	       strstr(class->name, "PoolBuffer");
 }
 
 /* Empty if it cannot be read. */

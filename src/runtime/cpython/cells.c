@@ -20,16 +20,19 @@ bool ipython_is_namespace(struct python_heap *heap, u64 dict)
 
 bool ipython_defines(const char *name)
 {
-	static const char *const names[] = {"In", "get_ipython", "exit", "quit", "open", "_ih", "_oh", "_dh", NULL};
+	static const char *const names[] = {"In",  "get_ipython", "exit", "quit", "open",
+					    "_ih", "_oh",         "_dh",  NULL};
 	const char *rest = name + strspn(name, "_");
 
 	rest += strspn(rest, "i");
-	return g_strv_contains(names, name) || (name[0] == '_' && !rest[strspn(rest, "0123456789")]);
+	return g_strv_contains(names, name) ||
+	       (name[0] == '_' && !rest[strspn(rest, "0123456789")]);
 }
 
 bool ipython_is_cell(const char *file)
 {
-	return g_str_has_prefix(file, TERMINAL_PREFIX) || !fnmatch("*/ipykernel_[0-9]*/[0-9]*.py", file, 0);
+	return g_str_has_prefix(file, TERMINAL_PREFIX) ||
+	       !fnmatch("*/ipykernel_[0-9]*/[0-9]*.py", file, 0);
 }
 
 /* Follows names from sys.modules. They end with NULL. */
@@ -44,7 +47,13 @@ static u64 follow(struct python_heap *heap, const char *const *names)
 
 char *ipython_cell_name(struct python_heap *heap, const char *file)
 {
-	const char *path[] = {"IPython.core.interactiveshell", "InteractiveShell", "_instance", "compile", "_filename_map", file, NULL};
+	const char *path[] = {"IPython.core.interactiveshell",
+			      "InteractiveShell",
+			      "_instance",
+			      "compile",
+			      "_filename_map",
+			      file,
+			      NULL};
 	struct python_object object;
 	s64 number;
 
@@ -77,11 +86,14 @@ char *ipython_cell_text(struct python_heap *heap, const char *file)
 	struct python_object tuple, lines;
 
 	if (!python_heap_object_of(heap, entry, OBJECT_TUPLE, &tuple) || tuple.size <= LINES_ITEM ||
-	    !python_heap_object_of(heap, python_heap_word(heap, entry + heap->layout->tuple_items + LINES_ITEM * 8ULL),
-				   OBJECT_LIST, &lines))
+	    !python_heap_object_of(
+		    heap,
+		    python_heap_word(heap, entry + heap->layout->tuple_items + LINES_ITEM * 8ULL),
+		    OBJECT_LIST, &lines))
 		return NULL;
 	struct cell_reading reading = {heap, g_string_new(NULL)};
 
-	python_visit_items(heap, &lines, &(struct python_visitor){append_line, &reading, .oldest = MAX_LINES});
+	python_visit_items(heap, &lines,
+			   &(struct python_visitor){append_line, &reading, .oldest = MAX_LINES});
 	return g_string_free(reading.text, FALSE);
 }

@@ -30,9 +30,9 @@
 #define CPYTHON_MEMBER_OBJECT 6
 #define CPYTHON_MEMBER_OBJECT_EX 16
 
-#define CPYTHON_FLAG_INLINE_VALUES (1ULL << 2) /* from 3.13 */
+#define CPYTHON_FLAG_INLINE_VALUES (1ULL << 2)     /* from 3.13 */
 #define CPYTHON_FLAG_MANAGED_WEAK_LIST (1ULL << 3) /* from 3.12 */
-#define CPYTHON_FLAG_MANAGED_DICT (1ULL << 4)  /* from 3.11 */
+#define CPYTHON_FLAG_MANAGED_DICT (1ULL << 4)      /* from 3.11 */
 #define CPYTHON_FLAG_HEAP_TYPE (1ULL << 9)
 #define CPYTHON_FLAG_COLLECTED (1ULL << 14)
 #define CPYTHON_FLAG_INTEGER (1ULL << 24)
@@ -73,4 +73,4 @@
 #define CPYTHON_MANAGED_VALUES (-32) /* 3.11 only */
 #define CPYTHON_FRAME_DATA 24
 #define CPYTHON_VALUES_EMBEDDED 2 /* from 3.13 */
-#define CPYTHON_VALUES_VALID 3       /* from 3.13 */
+#define CPYTHON_VALUES_VALID 3    /* from 3.13 */

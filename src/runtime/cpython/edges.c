@@ -187,7 +187,8 @@ struct python_attributes python_attributes_of(const struct python_heap *heap,
 		return managed_attributes_of(heap, object);
 	if (type->dict_offset < 0) /* from the end of an object that varies in size */
 		field += (type->basic_bytes + object->size * type->item_bytes + 7) & ~7ULL;
-	return (struct python_attributes){.dict = type->dict_offset ? python_heap_word(heap, field) : 0};
+	return (struct python_attributes){.dict = type->dict_offset ? python_heap_word(heap, field)
+								    : 0};
 }
 
 static void visit_own_dict(struct python_heap *heap, const struct python_object *object,

@@ -156,7 +156,8 @@ static void set_traits(struct python_type *type)
 		if (g_str_equal(type->name, buffer_names[kind]))
 			type->buffer = kind;
 	type->is_frame = is_builtin && g_str_equal(type->name, "frame");
-	type->is_weak = g_str_has_prefix(type->name, "weak") && kind_by_name(type->name, type->flags);
+	type->is_weak =
+		g_str_has_prefix(type->name, "weak") && kind_by_name(type->name, type->flags);
 	if (type->base) {
 		type->buffer = type->buffer ?: type->base->buffer;
 		type->is_weak |= type->base->is_weak;

@@ -15,7 +15,7 @@ struct naming {
 };
 
 static bool append_string(const struct naming *naming, const char *before, u64 address,
- const char *after)
+			  const char *after)
 {
 	g_autofree char *text = python_heap_string(naming->heap, address);
 
@@ -50,7 +50,8 @@ static bool append_text_key(const struct naming *naming, u64 address)
 
 	for (const char *at = key; is_name && *at; at++) {
 		digits += g_ascii_isdigit(*at);
-		is_name = (g_ascii_isalnum(*at) || strchr("_-./ ", *at)) && digits <= MAX_KEY_DIGITS;
+		is_name =
+			(g_ascii_isalnum(*at) || strchr("_-./ ", *at)) && digits <= MAX_KEY_DIGITS;
 	}
 	if (key)
 		g_string_append_printf(naming->name, is_name ? "['%s']" : "[<str>]", key);
@@ -164,13 +165,15 @@ bool python_is_user_module(struct python_heap *heap, u64 namespace)
 		heap, python_find_global(heap, namespace, "__name__", PYTHON_FIRST_GLOBALS));
 
 	return !g_strcmp0(name, "__main__") ||
-	       is_user_file(heap, python_find_global(heap, namespace, "__file__", PYTHON_FIRST_GLOBALS));
+	       is_user_file(heap,
+			    python_find_global(heap, namespace, "__file__", PYTHON_FIRST_GLOBALS));
 }
 
 bool python_append_function(struct python_heap *heap, u64 code, GString *name)
 {
-	return code && append_string(&(struct naming){heap, name}, "",
-				     python_heap_word(heap, code + heap->layout->stack.code_name), "");
+	return code &&
+	       append_string(&(struct naming){heap, name}, "",
+			     python_heap_word(heap, code + heap->layout->stack.code_name), "");
 }
 
 void python_append_module(struct python_heap *heap, u64 globals, GString *name)
@@ -185,5 +188,7 @@ u64 python_find_module(struct python_heap *heap, const char *name)
 {
 	g_autoptr(GArray) tables = python_module_tables(heap);
 
-	return tables->len ? python_find_global(heap, g_array_index(tables, u64, tables->len - 1), name, MAX_MODULES) : 0;
+	return tables->len ? python_find_global(heap, g_array_index(tables, u64, tables->len - 1),
+						name, MAX_MODULES)
+			   : 0;
 }

@@ -81,9 +81,12 @@ static void visit_deque_blocks(struct visit *visit)
 	u64 block = take(visit, CPYTHON_DEQUE_LEFT_BLOCK);
 	u64 last = take(visit, CPYTHON_DEQUE_RIGHT_BLOCK);
 
-	for (u64 left = visit->object->size / CPYTHON_DEQUE_BLOCK_ITEMS + 2; block && left; left--) {
+	for (u64 left = visit->object->size / CPYTHON_DEQUE_BLOCK_ITEMS + 2; block && left;
+	     left--) {
 		own(visit, block, DEQUE_BLOCK_BYTES);
-		block = block == last ? 0 : python_heap_word(visit->heap, block + DEQUE_BLOCK_BYTES - 8);
+		block = block == last
+				? 0
+				: python_heap_word(visit->heap, block + DEQUE_BLOCK_BYTES - 8);
 	}
 }
 
@@ -120,7 +123,8 @@ static void visit_string(struct visit *visit)
 	bool is_compact = state & 0x20, is_ascii = state & 0x40;
 
 	if (!is_compact)
-		own(visit, take(visit, layout->compact_text), visit->object->size * (state >> 2 & 7));
+		own(visit, take(visit, layout->compact_text),
+		    visit->object->size * (state >> 2 & 7));
 	if (!is_ascii) {
 		u64 copy = take(visit, layout->stack.ascii_text + 8);
 
@@ -142,7 +146,8 @@ static void visit_buffer(struct visit *visit)
 		skip(visit, CPYTHON_BYTEARRAY_DATA, CPYTHON_BYTEARRAY_DATA + 16);
 	} else if (type->buffer == BUFFER_NUMBERS) {
 		data = take(visit, CPYTHON_ARRAY_DATA);
-		unit_bytes = python_heap_word(visit->heap, take(visit, CPYTHON_ARRAY_DESCRIPTOR)) >> 32;
+		unit_bytes =
+			python_heap_word(visit->heap, take(visit, CPYTHON_ARRAY_DESCRIPTOR)) >> 32;
 		own(visit, data, take(visit, CPYTHON_ARRAY_CAPACITY) * unit_bytes);
 	}
 }
@@ -189,10 +194,14 @@ void python_visit_references(struct python_heap *heap, const struct python_objec
 	else if (type->kind == OBJECT_GENERATOR && heap->layout->generator_state)
 		skip(&visit, heap->layout->generator_frame, type->basic_bytes);
 	else if (type->is_frame)
-		skip(&visit, heap->layout->stack.minor >= 11 ? CPYTHON_FRAME_DATA : CPYTHON_OLD_FRAME_VALUES, type->basic_bytes);
+		skip(&visit,
+		     heap->layout->stack.minor >= 11 ? CPYTHON_FRAME_DATA
+						     : CPYTHON_OLD_FRAME_VALUES,
+		     type->basic_bytes);
 	if (type->kind == OBJECT_VALUE || type->is_weak)
 		return;
-	for (u32 offset = HEADER_BYTES; offset + 8 <= MIN(type->basic_bytes, MAX_FIELD_WORDS * 8); offset += 8)
+	for (u32 offset = HEADER_BYTES; offset + 8 <= MIN(type->basic_bytes, MAX_FIELD_WORDS * 8);
+	     offset += 8)
 		refer(visitor, take(&visit, offset), REFERENCE_WORD);
 }
 
@@ -203,7 +212,9 @@ u64 python_frame_within(struct python_heap *heap, const struct python_object *ob
 	if (object->type->kind == OBJECT_GENERATOR)
 		return python_generator_frame(heap, object);
 	/* A frame object takes its frame over once that has finished. */
-	u64 frame = object->type->is_frame ? python_heap_word(heap, object->address + CPYTHON_FRAME_DATA) : 0;
+	u64 frame = object->type->is_frame
+			    ? python_heap_word(heap, object->address + CPYTHON_FRAME_DATA)
+			    : 0;
 
 	return frame - object->address <= object->type->basic_bytes ? frame : 0;
 }
@@ -248,7 +259,8 @@ u64 python_object_bytes(const struct python_heap *heap, const struct python_obje
 
 		if (!(state & 0x20))
 			return type->basic_bytes;
-		return (state & 0x40 ? heap->layout->stack.ascii_text : heap->layout->compact_text) +
+		return (state & 0x40 ? heap->layout->stack.ascii_text
+				     : heap->layout->compact_text) +
 		       (length + 1) * (state >> 2 & 7);
 	}
 	/* From 3.12 an int's size shares its word with three flags. */
@@ -261,7 +273,8 @@ bool python_object_in_block(struct python_heap *heap, struct address_range block
 			    struct python_object *out)
 {
 	/* The collector's header comes first, and cannot be taken for a count of references. */
-	for (u32 lead = 0; lead <= PYTHON_MAX_LEAD_BYTES && block.start + lead < block.end; lead += 16)
+	for (u32 lead = 0; lead <= PYTHON_MAX_LEAD_BYTES && block.start + lead < block.end;
+	     lead += 16)
 		if (python_heap_object(heap, block.start + lead, out) &&
 		    python_lead_bytes(heap, out->type) == lead &&
 		    python_object_bytes(heap, out) <= block.end - out->address + HEADER_BYTES)

@@ -30,7 +30,8 @@ static GArray *list_interpreters(struct root_walk *walk)
 	u64 at = fresh_word(walk, walk->heap->runtime_address + layout->runtime_interpreters);
 	GArray *all = array_new(u64);
 
-	for (; at && all->len < MAX_INTERPRETERS; at = fresh_word(walk, at + layout->interpreter_next))
+	for (; at && all->len < MAX_INTERPRETERS;
+	     at = fresh_word(walk, at + layout->interpreter_next))
 		g_array_append_val(all, at);
 	return all;
 }
@@ -54,7 +55,8 @@ static void add_chain(struct root_walk *walk, u64 thread, GArray *out)
 
 	if (frame && (layout->minor == 11 || layout->minor == 12))
 		frame = fresh_word(walk, frame + layout->cframe_frame);
-	for (; frame && count < MAX_FRAMES; frame = fresh_word(walk, frame + layout->frame_previous))
+	for (; frame && count < MAX_FRAMES;
+	     frame = fresh_word(walk, frame + layout->frame_previous))
 		if (layout->minor < 12 ||
 		    (u8)fresh_word(walk, frame + layout->frame_entry) < PYTHON_OWNER_ENTRY)
 			frames[count++] = frame;
@@ -113,9 +115,10 @@ bool python_frame_place(struct python_heap *heap, u64 frame, struct python_place
 					python_heap_word(heap, code + layout->code_file),
 					MAX_PATH_CHARACTERS);
 	if (lines)
-		out->line = cpython_line_at(layout->minor, lines,
-					    (s32)python_heap_word(heap, code + layout->code_first_line),
-					    position_bytes_of(heap, frame, code));
+		out->line =
+			cpython_line_at(layout->minor, lines,
+					(s32)python_heap_word(heap, code + layout->code_first_line),
+					position_bytes_of(heap, frame, code));
 	if (!out->function || !out->file)
 		python_place_clear(out);
 	return out->function;

@@ -83,7 +83,8 @@ static void push_frames(struct walk *walk)
 	array_for_each(const struct python_root_frame, frame, frames) {
 		push(walk, frame->address, ROLE_FRAME, NO_PARENT, 0);
 		push(walk,
-		     python_heap_word(walk->heap, frame->address + walk->heap->layout->frame_globals),
+		     python_heap_word(walk->heap,
+				      frame->address + walk->heap->layout->frame_globals),
 		     ROLE_GLOBALS, NO_PARENT, 0);
 	}
 }

@@ -18,7 +18,7 @@
 struct code_object {
 	u64 key;
 	const char *function, *file;
-	GBytes *lines; /* or NULL */
+	GBytes *lines;   /* or NULL */
 	char *cell_text; /* or NULL */
 	s32 first_line;
 };
@@ -124,8 +124,9 @@ static void read_cell(struct python_symbols *symbols, struct code_object *code)
 
 	if (!cache)
 		return;
-	struct python_heap heap = python_heap_open(&symbols->python->layout, symbols->process.runtime_address,
-						   page_cache_resident(cache), page_cache_direct(cache));
+	struct python_heap heap =
+		python_heap_open(&symbols->python->layout, symbols->process.runtime_address,
+				 page_cache_resident(cache), page_cache_direct(cache));
 	g_autofree char *name = ipython_cell_name(&heap, code->file);
 
 	code->cell_text = ipython_cell_text(&heap, code->file);

@@ -45,7 +45,9 @@ static bool find_base(const struct remote *from, const struct type_record *type,
 	if (!read_type_of(from, type->table, &own) || !read_name(from, own.name, kind) ||
 	    !g_str_has_prefix(kind, "N10__cxxabiv1"))
 		return false;
-	*base = strstr(kind, "__si_") ? type->only_base : strstr(kind, "__vmi_") ? type->first_of_bases : 0;
+	*base = strstr(kind, "__si_")    ? type->only_base
+		: strstr(kind, "__vmi_") ? type->first_of_bases
+					 : 0;
 	return true;
 }
 

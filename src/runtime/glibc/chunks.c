@@ -73,8 +73,10 @@ static bool is_cached(const struct remote *from, u64 start, u64 size, struct add
 
 	if (!target)
 		return true;
-	/* A plain pointer into the heap, masked, may lead into it too, but never to such a chunk. */
-	if (target % ALIGNMENT || target < heap.start || target >= heap.end || link % ALIGNMENT == 0)
+	/* A plain pointer into the heap, masked, may lead into it too, but never to such a chunk.
+	 */
+	if (target % ALIGNMENT || target < heap.start || target >= heap.end ||
+	    link % ALIGNMENT == 0)
 		return false;
 	return (read_header(from, target, heap.end, &next) && size_in(&next) == size) ||
 	       (read_header(from, target - GLIBC_HEADER_BYTES, heap.end, &next) &&

@@ -28,10 +28,10 @@ static void name_element(char kind, u64 bytes, struct array_shape *out)
 		char kind;
 		bool has_bits;
 	} kinds[] = {
-		{"bool", 'b', false},      {"int", 'i', true},         {"uint", 'u', true},
-		{"float", 'f', true},      {"complex", 'c', true},     {"object", 'O', false},
-		{"datetime", 'M', true},   {"timedelta", 'm', true},   {"bytes", 'S', false},
-		{"str", 'U', false},       {"str", 'T', false},
+		{"bool", 'b', false},    {"int", 'i', true},       {"uint", 'u', true},
+		{"float", 'f', true},    {"complex", 'c', true},   {"object", 'O', false},
+		{"datetime", 'M', true}, {"timedelta", 'm', true}, {"bytes", 'S', false},
+		{"str", 'U', false},     {"str", 'T', false},
 	};
 
 	g_strlcpy(out->element, "record", sizeof(out->element));

@@ -9,9 +9,9 @@
 struct numpy_array {
 	struct array_shape shape;
 	u64 data;
-	u64 base;        /* the Python object whose memory it views, or 0 */
-	u64 descriptor;  /* the Python object that is its dtype */
-	u64 dimensions;  /* a block of its own */
+	u64 base;       /* the Python object whose memory it views, or 0 */
+	u64 descriptor; /* the Python object that is its dtype */
+	u64 dimensions; /* a block of its own */
 	bool owns_data;
 	bool is_contiguous;
 	bool has_objects; /* its elements are references */

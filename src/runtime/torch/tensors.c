@@ -21,14 +21,21 @@ static const struct {
 	const char *name;
 	u8 bytes;
 } element_types[] = {
-	{"uint8", 1},         {"int8", 1},      {"int16", 2},           {"int32", 4},
-	{"int64", 8},         {"float16", 2},   {"float32", 4},         {"float64", 8},
-	{"complex32", 4},     {"complex64", 8}, {"complex128", 16},     {"bool", 1},
-	{"qint8", 1},         {"quint8", 1},    {"qint32", 4},          {"bfloat16", 2},
-	{"quint4x2", 1},      {"quint2x4", 1},  {"bits1x8", 1},         {"bits2x4", 1},
-	{"bits4x2", 1},       {"bits8", 1},     {"bits16", 2},          {"float8_e5m2", 1},
-	{"float8_e4m3fn", 1}, {"float8_e5m2fnuz", 1}, {"float8_e4m3fnuz", 1}, {"uint16", 2},
-	{"uint32", 4},        {"uint64", 8},
+	{"uint8", 1},           {"int8", 1},
+	{"int16", 2},           {"int32", 4},
+	{"int64", 8},           {"float16", 2},
+	{"float32", 4},         {"float64", 8},
+	{"complex32", 4},       {"complex64", 8},
+	{"complex128", 16},     {"bool", 1},
+	{"qint8", 1},           {"quint8", 1},
+	{"qint32", 4},          {"bfloat16", 2},
+	{"quint4x2", 1},        {"quint2x4", 1},
+	{"bits1x8", 1},         {"bits2x4", 1},
+	{"bits4x2", 1},         {"bits8", 1},
+	{"bits16", 2},          {"float8_e5m2", 1},
+	{"float8_e4m3fn", 1},   {"float8_e5m2fnuz", 1},
+	{"float8_e4m3fnuz", 1}, {"uint16", 2},
+	{"uint32", 4},          {"uint64", 8},
 };
 
 enum torch_part torch_part_of(const struct cxx_class *class)
@@ -50,7 +57,8 @@ enum torch_part torch_part_of(const struct cxx_class *class)
 
 bool torch_is_tensor_type(const char *name)
 {
-	return g_str_equal(name, "torch._C.TensorBase") || g_str_equal(name, "torch._C._TensorBase");
+	return g_str_equal(name, "torch._C.TensorBase") ||
+	       g_str_equal(name, "torch._C._TensorBase");
 }
 
 static bool is_pointer(u64 word)
@@ -144,7 +152,8 @@ bool torch_read_shape(const struct remote *from, u64 tensor, struct array_shape 
 		return false;
 	u32 storage = first_member_word(words);
 
-	/* From the last, since the words before the count are often zero, as a scalar's count is. */
+	/* From the last, since the words before the count are often zero, as a scalar's count is.
+	 */
 	for (u32 at = storage + LAST_SIZES_WORD; at >= storage + FIRST_SIZES_WORD; at--)
 		if (words[at] && read_shape_at(from, &words[at], out))
 			return true;
@@ -164,7 +173,8 @@ bool torch_read_storage(const struct remote *from, u64 storage, struct torch_sto
 	const u64 *members = &words[first_member_word(words)];
 	u8 device = members[3], ordinal = members[3] >> 8;
 
-	*out = (struct torch_storage){members[0], members[4], members[2], device == DEVICE_CUDA ? ordinal : -1};
+	*out = (struct torch_storage){members[0], members[4], members[2],
+				      device == DEVICE_CUDA ? ordinal : -1};
 	return out->data && out->size_bytes && out->size_bytes < MAX_CACHE_BYTES &&
 	       (device == DEVICE_CPU || device == DEVICE_CUDA);
 }

@@ -1,8 +1,9 @@
 /*
- * PyTorch's tensors, from 1.13 on, read from outside. A Python tensor points to a *TensorImpl*. That
- * points to a *storage*, which views share, and to a *meta* record, which has its gradient and the
- * *node* of the autograd graph that made it. Each is known by its C++ class, and its members by what
- * must hold of them. Nothing here reads a tensor's data: that could move it between host and GPU.
+ * PyTorch's tensors, from 1.13 on, read from outside. A Python tensor points to a *TensorImpl*.
+ * That points to a *storage*, which views share, and to a *meta* record, which has its gradient and
+ * the *node* of the autograd graph that made it. Each is known by its C++ class, and its members by
+ * what must hold of them. Nothing here reads a tensor's data: that could move it between host and
+ * GPU.
  */
 #pragma once
 
