@@ -13,10 +13,12 @@ _memleak_gpu_options() {
 
 	case $1 in
 	doctor) echo "$common" ;;
+	census) echo "$common --cgroup --container --all --no-children --top --format --json --output
+		--record --force" ;;
 	diff) echo "$showing --at" ;;
 	report) echo "$showing $judging --at --rejudge" ;;
 	*) echo "$showing $judging --command --all --sample-rate --max-overhead --exact --max-blocks
-		--obj --symbols-prefix --no-holders --trace --record --listen --token-file" ;;
+		--obj --symbols-prefix --no-holders --no-census --trace --record --listen --token-file" ;;
 	esac
 }
 
@@ -32,7 +34,7 @@ _memleak_gpu() {
 	COMPREPLY=()
 	for ((i = 1; i < COMP_CWORD; i++)); do
 		case ${COMP_WORDS[i]} in
-		report | diff | doctor) command=${command:-${COMP_WORDS[i]}} ;;
+		census | report | diff | doctor) command=${command:-${COMP_WORDS[i]}} ;;
 		--)
 			if ((i + 1 == COMP_CWORD)); then
 				_memleak_gpu_offer -c -- "$word"
@@ -60,7 +62,7 @@ _memleak_gpu() {
 		if [[ $word == -* ]]; then
 			_memleak_gpu_offer -W "$(_memleak_gpu_options "$command")" -- "$word"
 		elif ((COMP_CWORD == 1)); then
-			_memleak_gpu_offer -W "report diff doctor" -- "$word"
+			_memleak_gpu_offer -W "census report diff doctor" -- "$word"
 		fi
 		;;
 	esac

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 
+import census
 import costs
 import fleet
 import gpu
@@ -18,7 +19,7 @@ from rig import CUDA_TORCH, HERE
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*",
-                        help="pair, start, slowdown, gpu, peers, neighbours, scale, fleet, holders; "
+                        help="pair, start, slowdown, gpu, peers, neighbours, scale, census, fleet, holders; "
                              "or the long ones, soak and stacks")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", default="", help="for slowdown and peers: loads with this in their name")
@@ -31,6 +32,7 @@ def main() -> None:
         "peers": lambda: slowdown.unlimited(options.rounds, options.only),
         "neighbours": lambda: slowdown.neighbours(options.rounds),
         "scale": costs.scale,
+        "census": lambda: census.measure(options.rounds),
         "fleet": fleet.measure,
         "soak": soak.measure,
         "stacks": stacks.measure,

@@ -136,3 +136,14 @@ def test_a_first_report_with_nothing_in_it(page):
     assert "Still watching" in page.one(".finding").text
     assert page.one("#flame").text == "Nothing is held in this layer."
     assert "NaN" not in page.one("main").get_attribute("innerHTML")
+
+
+def test_a_census_is_a_treemap_of_owners_whose_names_stay_text(page):
+    reports = server_night()
+    owners = [{"kind": "variable", "name": HOSTILE, "host_bytes": 600 << 20, "contents": "3 tensors"},
+              {"kind": "allocator", "name": "free", "host_bytes": 200 << 20}]
+    reports[-1]["census"] = [{"pid": 812, "host_bytes": 800 << 20, "owners": owners}]
+    page.open(reports)
+    large, small = (tile.size["width"] * tile.size["height"] for tile in page.all(".treemap > div"))
+    assert large / small == pytest.approx(3, rel=0.02)
+    assert HOSTILE_SHOWN in page.one("#owners table").text and "3 tensors" in page.one("#owners table").text
