@@ -1,4 +1,5 @@
 """A PyTorch process of about 4 GiB that computes: full_job.py RECORDS. A line on stdin runs a profiler in it."""
+
 import os
 import sys
 import threading

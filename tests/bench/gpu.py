@@ -54,9 +54,13 @@ def judge_once(scratch: str, case: str, mode: str, kind: str, marker: str, secon
     rates = [findings(report, kind)[0]["growth_bytes_per_s"] / true_bytes_per_s(job)
              for report in named if kind == "leak"]
     all_clears = sum(not report["still_watching"] and not findings(report, kind) for report in reports)
-    return [f"{case} {mode}", *(f"{some[0]['elapsed_s']:.0f}" if some else "never" for some in (found, named)),
-            max(len(findings(report, "leak", "gpu_oom")) for report in reports),
-            spread(rates, ".2f") if rates else "", all_clears if kind == "leak" else ""]
+    return [
+        f"{case} {mode}",
+        *(f"{some[0]['elapsed_s']:.0f}" if some else "never" for some in (found, named)),
+        max(len(findings(report, "leak", "gpu_oom")) for report in reports),
+        spread(rates, ".2f") if rates else "",
+        all_clears if kind == "leak" else "",
+    ]
 
 
 def healthy(scratch: str, case: str) -> list[object]:
@@ -75,7 +79,9 @@ def seeking_cost(scratch: str, mode: str) -> tuple[float, float, float]:
         reports = watch(scratch, work.pid, SEEKING_S)
 
         def slowdown(start: float, seconds: float) -> float:
-            return 100 * (work.ns_between(start, start + seconds) / twin.ns_between(start, start + seconds) - 1)
+            return 100 * (
+                work.ns_between(start, start + seconds) / twin.ns_between(start, start + seconds) - 1
+            )
 
         return (slowdown(began, SEEKING_S), max(slowdown(began + second, 1) for second in range(SEEKING_S)),
                 statistics.mean(report["accuracy"]["overhead_pct"] for report in reports))

@@ -48,8 +48,13 @@ def test_each_kind_of_object_has_its_true_size(lab, minor):
     assert census["host_bytes"] == pytest.approx(by_the_kernel(target.pid), rel=0.01) and is_explained(census)
     assert owner(census, "__main__.failure")["route"] == "exception"
     assert "sk-live" not in json.dumps(census) and "xxxx" not in json.dumps(census)
-    waiting, = [thread for thread in census["threads"] if thread["at"] and thread["at"]["function"] == "worker"]
-    assert {waiting["at"]["line"]} == harness.marked_lines(KINDS, "WAITS") and waiting["tid"] not in (None, target.pid)
+    (waiting,) = [
+        thread for thread in census["threads"] if thread["at"] and thread["at"]["function"] == "worker"
+    ]
+    assert {waiting["at"]["line"]} == harness.marked_lines(KINDS, "WAITS") and waiting["tid"] not in (
+        None,
+        target.pid,
+    )
 
 
 def test_another_malloc_changes_no_owner_whose_size_is_plain(lab):
@@ -66,7 +71,13 @@ def test_a_full_notebook(lab, environment):
     target = lab.start(python_of(environment), CASES / "full_notebook.py")
     census = censuses.take(target.pid)
     # Strings lost 8 bytes in Python 3.12, which takes these into a smaller size class.
-    sizes = {"frames": 512, "model": 320, "heads": 200, "last_error": 150, "words": 100 if environment else 110}
+    sizes = {
+        "frames": 512,
+        "model": 320,
+        "heads": 200,
+        "last_error": 150,
+        "words": 100 if environment else 110,
+    }
     assert [(each["name"], each["host_bytes"]) for each in census["owners"][:5]] == \
         [(f"__main__.{name}", about(mib)) for name, mib in sizes.items()]
     assert host_bytes(census, kind="garbage") == about(80) and is_explained(census)
@@ -80,7 +91,11 @@ def test_an_idle_gpu_job(lab):
     target = gpu.start_pytorch(lab, CASES / "cuda_training.py", "idle")
     census = censuses.take(target.pid, env=gpu.environment(lab))
     first = census["owners"][0]
-    assert (first["name"], first["device"], first["device_bytes"]) == ("__main__.resident_shards", 0, about(3072))
+    assert (first["name"], first["device"], first["device_bytes"]) == (
+        "__main__.resident_shards",
+        0,
+        about(3072),
+    )
     assert re.fullmatch(r"\d+ tensors, \w+\[\d+\]", first["contents"])
     assert is_explained(census) and census["unexplained_device_bytes"] <= 0.05 * census["device_bytes"]
 
@@ -101,21 +116,42 @@ def test_a_jupyter_kernel(lab):
                        env={**os.environ, "IPYTHONDIR": str(lab.folder), "HOME": str(lab.folder)})
     pid = int(client.expect("ready").split()[1])
     try:
-        for cell in ("import time, numpy", "frames = [numpy.ones(8 << 20) for _ in range(5)]", "frames",
-                     "numpy.ones(16 << 20)", "numpy.ones(4 << 20)", "def fail(batch): 1 / 0", "fail(numpy.ones(12 << 20))"):
+        for cell in (
+            "import time, numpy",
+            "frames = [numpy.ones(8 << 20) for _ in range(5)]",
+            "frames",
+            "numpy.ones(16 << 20)",
+            "numpy.ones(4 << 20)",
+            "def fail(batch): 1 / 0",
+            "fail(numpy.ones(12 << 20))",
+        ):
             client.step(cell)
         census = censuses.take(pid)
         assert [(each["name"], each["host_bytes"]) for each in census["owners"][:2]] == \
             [("__main__.frames", about(320)), ("__main__.Out", about(160))]
         assert "__main__.Out" in census["owners"][0]["shared_with"] and is_explained(census)
-        assert re.match(r"sys\.last_", census["owners"][2]["name"]) and census["owners"][2]["host_bytes"] == about(96)
+        assert re.match(r"sys\.last_", census["owners"][2]["name"]) and census["owners"][2][
+            "host_bytes"
+        ] == about(96)
 
-        client.step("kept = [];;while True:;;    block = b'x' * 200_000 + bytes(1);;    kept.append(block);;    time.sleep(0.02)&")
+        client.step("kept = [];;while True:;;    block = b'x' * 200_000 + bytes(1);;"
+                    "    kept.append(block);;    time.sleep(0.02)&")
         watcher = lab.tool("-p", pid, 0.5)
-        leak = watcher.until(lambda report: report["findings"] and report["findings"][0]["kept_at"])["findings"][0]
+        leak = watcher.until(lambda report: report["findings"] and report["findings"][0]["kept_at"])[
+            "findings"
+        ][0]
         frame = next(frame for frame in leak["frames"] if frame["origin"] == "user")
-        assert (frame["file"], frame["line"], frame["source"]) == ("In[8]", 3, "block = b'x' * 200_000 + bytes(1)")
-        assert leak["kept_at"] == {"file": "In[8]", "line": 4, "function": "<module>", "source": "kept.append(block)"}
+        assert (frame["file"], frame["line"], frame["source"]) == (
+            "In[8]",
+            3,
+            "block = b'x' * 200_000 + bytes(1)",
+        )
+        assert leak["kept_at"] == {
+            "file": "In[8]",
+            "line": 4,
+            "function": "<module>",
+            "source": "kept.append(block)",
+        }
     finally:
         os.kill(pid, signal.SIGKILL)
 
@@ -167,7 +203,8 @@ def test_torn_memory_crashes_no_reader(lab):
 
 
 def test_a_forked_child_has_its_share_of_what_is_still_common(lab):
-    script = "import os, time; data = b'x' * (200 << 20); os.fork() and print('ready', flush=True); time.sleep(1e6)"
+    script = ("import os, time; data = b'x' * (200 << 20); "
+              "os.fork() and print('ready', flush=True); time.sleep(1e6)")
     target = lab.start(SYSTEM_PYTHON, "-c", script)
     report = json.loads(run_tool("census", "-p", target.pid, "--json").stdout)
     assert [owner(census, "__main__.data")["host_bytes"] for census in report["census"]] == [about(100)] * 2
@@ -189,20 +226,41 @@ def test_it_is_saved_and_compared_and_needs_no_bpf(lab):
     paths = lab.folder / "old.rec", lab.folder / "new.rec"
     for path in paths:
         target.step()
-        taken = subprocess.run(["setpriv", "--bounding-set=-bpf,-perfmon,-sys_admin", harness.TOOL, "census", "-p",
-                                str(target.pid), "--record", path], capture_output=True, text=True, check=True)
+        taken = subprocess.run(
+            [
+                "setpriv",
+                "--bounding-set=-bpf,-perfmon,-sys_admin",
+                harness.TOOL,
+                "census",
+                "-p",
+                str(target.pid),
+                "--record",
+                path,
+            ],
+            capture_output=True,
+            text=True,
+            check=True,
+        )
     assert "`__main__.kept` (list of 2): 2 bytes objects" in taken.stdout
     assert run_tool("report", paths[1]).stdout == taken.stdout
     saved = run_tool("report", paths[1], "--json").stdout
-    assert json.loads(run_tool("report", "-", "--json", input=saved).stdout)["census"] == json.loads(saved)["census"]
+    assert (
+        json.loads(run_tool("report", "-", "--json", input=saved).stdout)["census"]
+        == json.loads(saved)["census"]
+    )
     change = json.loads(run_tool("diff", *paths, "--json").stdout)["owners"][0]
     assert (change["name"], change["delta_bytes"]) == ("__main__.kept", about(30))
-    assert re.search(r"\+30\.0 MiB +30\.0 MiB -> +60\.0 MiB +`__main__.kept`", run_tool("diff", *paths).stdout)
+    assert re.search(
+        r"\+30\.0 MiB +30\.0 MiB -> +60\.0 MiB +`__main__.kept`", run_tool("diff", *paths).stdout
+    )
 
 
 def test_bad_requests_name_their_cause(lab):
-    for arguments, code, cause in ((["census"], 2, "needs a target"), (["census", "-p", 4194303], 1, "4194303"),
-                                   (["census", "-p", 1, "--format", "pprof"], 2, "no stacks"),
-                                   (["census", "-p", 1, "--exact"], 2, "does not apply to census")):
+    for arguments, code, cause in (
+        (["census"], 2, "needs a target"),
+        (["census", "-p", 4194303], 1, "4194303"),
+        (["census", "-p", 1, "--format", "pprof"], 2, "no stacks"),
+        (["census", "-p", 1, "--exact"], 2, "does not apply to census"),
+    ):
         result = run_tool(*arguments)
         assert result.returncode == code and cause in result.stderr, result.stderr

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support.containers import NOBODY, TENANT, TENANT_BLOCK, Host, in_guest
+from support.containers import NOBODY, TENANT, TENANT_BLOCK, in_guest
 from support.harness import (MIB, PATIENCE_S, TOOL, Watcher, compiled, needs_root, passes_through, run_tool,
                              stacks)
 

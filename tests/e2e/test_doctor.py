@@ -29,8 +29,9 @@ def test_a_working_machine_passes():
     result = run_tool("doctor")
     found = checks(result)
     assert (result.returncode, result.stderr) == (0, "")
-    assert [found[subject][0] for subject in ("privileges", "BTF", "our programs", "uprobes", "page faults")] == [
-        "ok"] * 5
+    assert [
+        found[subject][0] for subject in ("privileges", "BTF", "our programs", "uprobes", "page faults")
+    ] == ["ok"] * 5
     assert {"lockdown", "attach mode", "cgroups", "NVIDIA driver", "NVML"} <= set(found)
 
 
@@ -75,8 +76,11 @@ def test_a_build_with_a_newer_clang_loads_and_unwinds(lab):
 def test_nvml_is_found_where_containers_mount_it():
     script = ('mount -t tmpfs none /usr/local && mkdir -p /usr/local/nvidia/lib64 && '
               'cp "$1" /usr/local/nvidia/lib64 && exec env -u LD_LIBRARY_PATH "$2" doctor')
-    result = subprocess.run(["unshare", "--mount", "sh", "-c", script, "-", DOUBLES / "libnvidia-ml.so.1", TOOL],
-                            capture_output=True, text=True)
+    result = subprocess.run(
+        ["unshare", "--mount", "sh", "-c", script, "-", DOUBLES / "libnvidia-ml.so.1", TOOL],
+        capture_output=True,
+        text=True,
+    )
     assert checks(result)["NVML"][0] == "ok"
 
 

@@ -13,7 +13,15 @@ from support.verdicts import SETTLED_S
 
 pytestmark = needs_root
 SOURCE = WORKLOADS / "cuda_tensors.py"
-SEGMENT_FIELDS = "device", "address", "size_bytes", "allocated_bytes", "active_bytes", "block_count", "expandable"
+SEGMENT_FIELDS = (
+    "device",
+    "address",
+    "size_bytes",
+    "allocated_bytes",
+    "active_bytes",
+    "block_count",
+    "expandable",
+)
 both_allocators = pytest.mark.parametrize("expandable", [False, True], ids=["segments", "expandable"])
 
 
@@ -49,8 +57,13 @@ def test_every_segment_equals_pytorchs_own_snapshot(lab, expandable, stopped):
     assert {account["rest_bytes"] for account in report["gpu_accounts"]} == {gpu.CONTEXT_BYTES}
     os.kill(target.pid, signal.SIGCONT)
     after = json.loads(target.step("empty_cache").split(" ", 1)[1])
-    assert [[account["tensor_bytes"], account["tensor_bytes"] + account["cached_bytes"] - account["releasable_bytes"]]
-            for account in report["gpu_accounts"]] == after
+    assert [
+        [
+            account["tensor_bytes"],
+            account["tensor_bytes"] + account["cached_bytes"] - account["releasable_bytes"],
+        ]
+        for account in report["gpu_accounts"]
+    ] == after
 
 
 @both_allocators
@@ -68,8 +81,12 @@ def test_an_unknown_build_falls_back_on_the_hook_and_says_so(lab):
     """The build is made unknown by renaming its allocator's class, in a copy of the library."""
     library = lab.folder / "libc10_cuda.so"
     shutil.copy(conda_env("torch-cuda") / "lib" / library.name, library)
-    library.write_bytes(library.read_bytes().replace(b"\0N3c104cuda20CUDACachingAllocator6Native22NativeCaching",
-                                                     b"\0N3c104cuda20CUDACachingAllocator6Native22FutureCaching"))
+    library.write_bytes(
+        library.read_bytes().replace(
+            b"\0N3c104cuda20CUDACachingAllocator6Native22NativeCaching",
+            b"\0N3c104cuda20CUDACachingAllocator6Native22FutureCaching",
+        )
+    )
     target = start(lab, LD_PRELOAD=str(library))
     watcher = gpu.watch(lab, target)
     own = json.loads(target.step("hold").split(" ", 1)[1])

@@ -1,4 +1,4 @@
-"""Training at a real pace on the whole CUDA build of PyTorch, with default settings. Its GPUs are test doubles."""
+"""Training at a real pace on PyTorch for CUDA, with default settings. Its GPUs are test doubles."""
 import pytest
 
 from support import gpu
@@ -32,7 +32,10 @@ def named_leak(watcher):
 def floor_rate(reports):
     """From the lowest floors of the first and the last third."""
     floors = [(report["gpu_accounts"][0]["tensor_floor_bytes"], report["elapsed_s"]) for report in reports]
-    (first_bytes, first_s), (last_bytes, last_s) = min(floors[:len(floors) // 3]), min(floors[-len(floors) // 3:])
+    (first_bytes, first_s), (last_bytes, last_s) = (
+        min(floors[: len(floors) // 3]),
+        min(floors[-len(floors) // 3 :]),
+    )
     return (last_bytes - first_bytes) / (last_s - first_s)
 
 
@@ -83,7 +86,9 @@ def test_the_async_backend_keeps_exact_bytes_with_few_stacks(lab):
     leak, = findings(reports[-1], "leak")
     assert leak["layer"] == "gpu" and passes_through(leak, EAGER, "ALLOCATES")
     assert reports[-1]["accuracy"]["lost_events"] == 0
-    assert {stack["estimated"] for stack in stacks(reports[-1], "gpu") if stack["bytes"] > 100 * MIB} == {True}
+    assert {stack["estimated"] for stack in stacks(reports[-1], "gpu") if stack["bytes"] > 100 * MIB} == {
+        True
+    }
     assert "cudaMallocAsync" in str(reports[-1]["notes"])
 
 

@@ -14,7 +14,10 @@ FULL = "import time; forgotten = b'x' * (400 << 20); print('ready', flush=True);
 
 def leaks_with_lines(count):
     def found(report):
-        return [finding for finding in report["findings"] if finding["kind"] == "leak" and finding["kept_at"]][count - 1:]
+        return [
+            finding for finding in report["findings"] if finding["kind"] == "leak" and finding["kept_at"]
+        ][count - 1 :]
+
     return found
 
 
@@ -68,7 +71,9 @@ def test_a_kill_comes_with_the_last_census(lab, host):
     job = host.cgroup.child("job").create()
     job.limit(220 * MIB)
     lab.start(*job.command(SYSTEM_PYTHON, CASES / "two_leaks.py"))
-    report = lab.tool("--cgroup", host.cgroup.path, 0.5).until(lambda report: gpu.findings(report, "oom_kill"), 120)
+    report = lab.tool("--cgroup", host.cgroup.path, 0.5).until(
+        lambda report: gpu.findings(report, "oom_kill"), 120
+    )
     kill, = gpu.findings(report, "oom_kill")
     assert [each["name"] for each in kill["owners"][:2]] == ["__main__.images", "__main__.audit"]
     assert kill["holder"] == "__main__.images"
@@ -77,17 +82,26 @@ def test_a_kill_comes_with_the_last_census(lab, host):
 @pytest.mark.rejudged
 def test_a_failed_gpu_allocation_comes_with_the_owners_of_that_gpu(lab):
     target = gpu.start_pytorch(lab, CASES / "cuda_training.py", "oom")
-    report = gpu.watch(lab, target).until(lambda report: any(each["owners"] for each in gpu.findings(report, "gpu_oom")))
+    report = gpu.watch(lab, target).until(
+        lambda report: any(each["owners"] for each in gpu.findings(report, "gpu_oom"))
+    )
     owners = gpu.findings(report, "gpu_oom")[0]["owners"]
-    assert any("optimizer" in each["name"] for each in owners) and all(each["device_bytes"] for each in owners)
+    assert any("optimizer" in each["name"] for each in owners) and all(
+        each["device_bytes"] for each in owners
+    )
 
 
 def test_metrics_name_owners_without_their_keys(lab):
-    script = FULL.replace("b'x' * (400 << 20)", "{'alice': [b'x' * (20 << 20) + bytes(n) for n in range(20)]}")
+    script = FULL.replace(
+        "b'x' * (400 << 20)", "{'alice': [b'x' * (20 << 20) + bytes(n) for n in range(20)]}"
+    )
     watcher = lab.watch(lab.start(SYSTEM_PYTHON, "-c", script), "--listen", "127.0.0.1:0")
     report = watcher.until(lambda report: report["census"])
     assert report["census"][0]["owners"][0]["name"] == "__main__.forgotten['alice']"
     watcher.report()
     with urllib.request.urlopen(re.search(r"http://[\d.:]+", watcher.stderr)[0] + "/metrics") as response:
         metrics = response.read().decode()
-    assert re.search(r'owner_bytes\{.*owner="__main__.forgotten",place="host"\} 4\d{8}', metrics) and "alice" not in metrics
+    assert (
+        re.search(r'owner_bytes\{.*owner="__main__.forgotten",place="host"\} 4\d{8}', metrics)
+        and "alice" not in metrics
+    )

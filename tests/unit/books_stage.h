@@ -97,8 +97,8 @@ static inline pid_t pid_of(const struct member *member)
 /* `member` is NULL for a fact about the whole watch. */
 static inline void tell(struct world *world, const struct member *member, struct fact fact)
 {
-	fact.serial = member ? member->serial : 0;
 	fact.time_ns = world->now_ns += NS_PER_MS;
+	fact.serial = member ? member->serial : 0;
 	books_apply(world->books, &fact);
 }
 

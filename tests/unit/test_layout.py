@@ -11,14 +11,32 @@ from support.harness import BUILD, TESTS
 SRC = TESTS.parent / "src"
 FILES = sorted(SRC.rglob("*.[ch]"))
 # Each folder may include those before it.
-ORDER = ["base", "model", "books", "diagnose", "binary", "target", "symbol", "probe", "runtime", "arch", "census",
-         "collect", "record", "output", "serve", "cli"]
+ORDER = [
+    "base",
+    "model",
+    "books",
+    "diagnose",
+    "binary",
+    "target",
+    "symbol",
+    "probe",
+    "runtime",
+    "arch",
+    "census",
+    "collect",
+    "record",
+    "output",
+    "serve",
+    "cli",
+]
 PURE = {"base", "model", "books", "diagnose"}
 # All that the books and the diagnosis may ask of libc and GLib: memory, containers, text and arithmetic.
-HARMLESS = re.compile(r"(_GLOBAL_OFFSET_TABLE_|__stack_chk_fail|__\w+_chk|__ctype_\w+|__\w+di2|mem\w+|str[a-eg-z]\w*|v?snprintf|qsort\w*"
-                      r"|g_snprintf|hypot|fabs|floor|ceil|l*round|sqrt|pow|exp|log[12]?0?|fm(in|ax|od)|madvise|m(un|re)?map(64)?"
-                      r"|g_(malloc|realloc|free|memdup|(ptr_)?array|hash_table|queue|s?list|tree|str|ascii|utf8|unichar"
-                      r"|pattern|(atomic_)?rc_box|direct|int64|qsort|path_get|assertion|mutex)\w*)")
+HARMLESS = re.compile(
+    r"(_GLOBAL_OFFSET_TABLE_|__stack_chk_fail|__\w+_chk|__ctype_\w+|__\w+di2|mem\w+|str[a-eg-z]\w*|qsort\w*"
+    r"|v?snprintf|g_snprintf|hypot|fabs|floor|ceil|l*round|sqrt|pow|exp|log[12]?0?|fm(in|ax|od)"
+    r"|madvise|m(un|re)?map(64)?"
+    r"|g_(malloc|realloc|free|memdup|(ptr_)?array|hash_table|queue|s?list|tree|str|ascii|utf8|unichar"
+    r"|pattern|(atomic_)?rc_box|direct|int64|qsort|path_get|assertion|mutex)\w*)")
 
 
 def folder(path):
@@ -28,21 +46,34 @@ def folder(path):
 @pytest.fixture(scope="module")
 def calls():
     """For each C file, what it takes from outside: the name, and the file that has it or None."""
-    listed = {path: subprocess.check_output(["nm", "-gP", BUILD / "obj/src" / path.relative_to(SRC).with_suffix(".o")],
-                                            text=True).splitlines() for path in FILES if path.suffix == ".c"}
-    homes = {line.split()[0]: path for path, lines in listed.items() for line in lines if line.split()[1] != "U"}
+    listed = {
+        path: subprocess.check_output(
+            ["nm", "-gP", BUILD / "obj/src" / path.relative_to(SRC).with_suffix(".o")], text=True
+        ).splitlines()
+        for path in FILES
+        if path.suffix == ".c"
+    }
+    homes = {
+        line.split()[0]: path for path, lines in listed.items() for line in lines if line.split()[1] != "U"
+    }
     return {path: {line.split()[0]: homes.get(line.split()[0]) for line in lines if line.split()[1] == "U"}
             for path, lines in listed.items()}
 
 
 def test_includes_go_one_way():
     assert {folder(path) for path in FILES} == set(ORDER)
-    assert [f"{path} includes {other}/" for path in FILES for other in re.findall(r'#include "(\w+)/', path.read_text())
-            if other in ORDER and ORDER.index(other) > ORDER.index(folder(path))] == []
+    assert [
+        f"{path} includes {other}/"
+        for path in FILES
+        for other in re.findall(r'#include "(\w+)/', path.read_text())
+        if other in ORDER and ORDER.index(other) > ORDER.index(folder(path))
+    ] == []
 
 
 def test_no_files_call_each_other_in_a_circle(calls):
-    graphlib.TopologicalSorter({path: set(names.values()) - {None} for path, names in calls.items()}).prepare()
+    graphlib.TopologicalSorter(
+        {path: set(names.values()) - {None} for path, names in calls.items()}
+    ).prepare()
 
 
 def test_the_books_and_the_diagnosis_can_reach_no_file_and_no_clock(calls):

@@ -24,7 +24,9 @@ def test_unit(name):
 
 
 @needs_root
-@pytest.mark.parametrize("name", ["test_books", "test_modes", "test_diagnosis", "test_gpu_diagnosis", "test_verdict"])
+@pytest.mark.parametrize(
+    "name", ["test_books", "test_modes", "test_diagnosis", "test_gpu_diagnosis", "test_verdict"]
+)
 def test_the_books_and_the_diagnosis_need_no_root_and_no_proc(name):
     """These builds link no other folder. test_layout.py shows that they can read no clock."""
     script = ('mount -t tmpfs none /proc; install -m 755 "$0" /proc/test; '

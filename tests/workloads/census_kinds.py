@@ -124,10 +124,35 @@ for _ in range(24):
     Cycle()
 
 print("ready", os.getpid(), flush=True)
-print("sizes", json.dumps({
-    "plain": 8, "text": 10, "mutable": 7, "numbers": 8, "stream": 17, "text_stream": 8, "mapped": 18, "window": 19,
-    "queue": 400_000 * (32 + 8.25) / MIB, "ordered": 21, "bound": 22, "tokens": 23, "trainer.predictions": 20,
-    "trainer._cache": 9, "slotted.payload": 6, "Registry.seen": 11, "chain": 8.1e6 / MIB, "lookup": 10,
-    "remember.<closure>.events": 12, "generator.<locals>.rows": 13, "loop_generator": 6, "failure": 14, "task": 15,
-}), flush=True)
+print(
+    "sizes",
+    json.dumps(
+        {
+            "plain": 8,
+            "text": 10,
+            "mutable": 7,
+            "numbers": 8,
+            "stream": 17,
+            "text_stream": 8,
+            "mapped": 18,
+            "window": 19,
+            "queue": 400_000 * (32 + 8.25) / MIB,
+            "ordered": 21,
+            "bound": 22,
+            "tokens": 23,
+            "trainer.predictions": 20,
+            "trainer._cache": 9,
+            "slotted.payload": 6,
+            "Registry.seen": 11,
+            "chain": 8.1e6 / MIB,
+            "lookup": 10,
+            "remember.<closure>.events": 12,
+            "generator.<locals>.rows": 13,
+            "loop_generator": 6,
+            "failure": 14,
+            "task": 15,
+        }
+    ),
+    flush=True,
+)
 sys.stdin.readline()

@@ -3,7 +3,9 @@ import sys
 
 from jupyter_client.manager import KernelManager
 
-manager = KernelManager(transport="ipc", ip=f"{sys.argv[1]}/kernel", connection_file=f"{sys.argv[1]}/kernel.json")
+manager = KernelManager(
+    transport="ipc", ip=f"{sys.argv[1]}/kernel", connection_file=f"{sys.argv[1]}/kernel.json"
+)
 manager.start_kernel(independent=True)
 client = manager.blocking_client()
 client.wait_for_ready(timeout=120)

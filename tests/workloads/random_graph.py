@@ -22,7 +22,9 @@ def resident_bytes():
     gc.collect()
     libc.malloc_trim(0)
     with open("/proc/self/smaps_rollup") as figures:
-        return sum(int(line.split()[1]) * KIB for line in figures if line.startswith(("Pss_Anon", "Pss_Shmem")))
+        return sum(
+            int(line.split()[1]) * KIB for line in figures if line.startswith(("Pss_Anon", "Pss_Shmem"))
+        )
 
 
 def buffer(chance):
@@ -51,7 +53,9 @@ def put(holder, item):
 
 def build(seed):
     chance = random.Random(seed)
-    holders = [chance.choice([list, dict, collections.deque, Thing, types.SimpleNamespace])() for _ in range(40)]
+    holders = [
+        chance.choice([list, dict, collections.deque, Thing, types.SimpleNamespace])() for _ in range(40)
+    ]
     buffers = [buffer(chance) for _ in range(150)]
     for index, holder in enumerate(holders[6:], 6):
         put(chance.choice(holders[:index]), holder)

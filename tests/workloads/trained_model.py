@@ -10,10 +10,24 @@ import torch
 import transformers
 
 model = transformers.BertForSequenceClassification(
-    transformers.BertConfig(hidden_size=512, num_hidden_layers=6, num_attention_heads=8, intermediate_size=2048))
+    transformers.BertConfig(
+        hidden_size=512, num_hidden_layers=6, num_attention_heads=8, intermediate_size=2048
+    )
+)
 samples = [{"input_ids": torch.randint(30000, (16,)), "labels": number % 2} for number in range(8)]
-trainer = transformers.Trainer(model, train_dataset=samples, args=transformers.TrainingArguments(
-    sys.argv[1], max_steps=2, optim="adamw_torch", use_cpu=True, report_to=[], save_strategy="no", disable_tqdm=True))
+trainer = transformers.Trainer(
+    model,
+    train_dataset=samples,
+    args=transformers.TrainingArguments(
+        sys.argv[1],
+        max_steps=2,
+        optim="adamw_torch",
+        use_cpu=True,
+        report_to=[],
+        save_strategy="no",
+        disable_tqdm=True,
+    ),
+)
 trainer.train()
 
 frame = pandas.DataFrame({"price": numpy.ones(6_000_000), "count": numpy.ones(6_000_000, numpy.int32)})
