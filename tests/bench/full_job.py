@@ -1,4 +1,4 @@
-"""A PyTorch process of about 4 GiB that computes: full_job.py RECORDS. A line on stdin runs a profiler in it."""
+"""A PyTorch process of about 4 GiB that computes: full_job.py RECORDS. A line on stdin profiles it."""
 
 import os
 import sys

@@ -34,7 +34,7 @@ def floor_rate(reports):
     floors = [(report["gpu_accounts"][0]["tensor_floor_bytes"], report["elapsed_s"]) for report in reports]
     (first_bytes, first_s), (last_bytes, last_s) = (
         min(floors[: len(floors) // 3]),
-        min(floors[-len(floors) // 3 :]),
+        min(floors[-len(floors) // 3:]),
     )
     return (last_bytes - first_bytes) / (last_s - first_s)
 

@@ -16,7 +16,7 @@ def leaks_with_lines(count):
     def found(report):
         return [
             finding for finding in report["findings"] if finding["kind"] == "leak" and finding["kept_at"]
-        ][count - 1 :]
+        ][count - 1:]
 
     return found
 

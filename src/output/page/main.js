@@ -45,7 +45,7 @@ showContainers();
 showGpuAccounts();
 showProcesses();
 showNotes();
-for (const id of ["findings", "timeline", "stacks"]) byId(id).hidden = report.is_census;
+for (const id of ["findings", "timeline", "stacks", "processes"]) byId(id).hidden = report.is_census;
 if (!report.is_census) {
   showFindings();
   showStacks();

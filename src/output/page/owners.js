@@ -32,7 +32,7 @@ function ownerMap(census, place) {
       html("div", {
         style: { ...percent(tile.box), background: `var(--${tile.tone})` },
         title: [tile.name, formatSize(tile.bytes), tile.contents].filter(Boolean).join("\n"),
-      }, tile.bytes >= census[place] * LEAST_LABELLED_SHARE && [html("b", {}, tile.name), formatSize(tile.bytes)])));
+      }, tile.bytes >= census[place] * LEAST_LABELLED_SHARE && [html("b", {}, tile.name), html("p", {}, formatSize(tile.bytes))])));
 }
 
 function ownerTable(owners) {
