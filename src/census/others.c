@@ -169,8 +169,8 @@ static char *name_mapping(const struct survey *survey, const struct proc_mapping
 		return g_str_equal(mapping->path, "/dev/zero") ? g_strdup("anonymous shared memory")
 							       : g_strdup(mapping->path);
 	if (use == USE_GLOBALS || mapping->inode) {
-		g_autofree char *file =
-			g_path_get_basename(mapping->inode ? mapping->path : before->path);
+		g_autofree char *file = g_path_get_basename(
+			mapping->inode || !before ? mapping->path : before->path);
 
 		return g_strconcat("private pages of ", file, NULL);
 	}
