@@ -240,7 +240,7 @@ TEST(the_frames_below_a_damaged_word_are_right)
 	for (u32 seed = 0; seed < 20; seed++) {
 		save_random_stack(seed, 5);
 		struct unwound whole = unwind();
-		u64 span = (whole.sps[whole.depth - 1] - stored.sp) / sizeof(u64);
+		u64 span = MAX((whole.sps[whole.depth - 1] - stored.sp) / sizeof(u64), 1);
 
 		for (u32 round = 0; round < 500; round++) {
 			u64 index = g_rand_int(random) % span, kept = stored.words[index];
