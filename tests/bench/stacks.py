@@ -3,15 +3,16 @@ import contextlib
 import sys
 import time
 
-from rig import BUILD, CASES, load, ours, table
+from rig import BUILD, CASES, Command, load, ours, table
 
 MINUTES = (1, 2, 5, 10, 15, 20)
 
 
 def measure() -> None:
-    python = [sys.executable, CASES / "varied_stacks.py"]
-    watches = {"varied_stacks.py": (python, []), "the same, --exact": (python, ["--exact"]),
-               "a C tree walk, --exact": ([BUILD / "bench" / "stack_tree"], ["--exact"])}
+    python: Command = [sys.executable, CASES / "varied_stacks.py"]
+    watches: dict[str, tuple[Command, Command]] = {
+        "varied_stacks.py": (python, []), "the same, --exact": (python, ["--exact"]),
+        "a C tree walk, --exact": ([BUILD / "bench" / "stack_tree"], ["--exact"])}
     rows = []
     with contextlib.ExitStack() as running:
         tools = []
