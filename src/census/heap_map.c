@@ -15,7 +15,7 @@ enum span_kind {
 };
 
 /* A chunk of glibc's, or a whole pool. */
-struct span {
+struct heap_span {
 	u64 start;
 	u64 size_or_pool : 62;
 	u64 kind : 2;
@@ -32,7 +32,7 @@ struct heap_reading {
 	u32 tried_pages;
 };
 
-static void add_span(struct heap_reading *reading, struct span span)
+static void add_span(struct heap_reading *reading, struct heap_span span)
 {
 	if (reading->map->spans->len < reading->from->max_spans)
 		g_array_append_val(reading->map->spans, span);
@@ -44,8 +44,8 @@ static void add_chunk(void *context, struct address_range range, bool is_free)
 {
 	struct heap_reading *reading = context;
 
-	add_span(reading, (struct span){range.start, range.end - range.start,
-					is_free ? SPAN_FREE : SPAN_USED});
+	add_span(reading, (struct heap_span){range.start, range.end - range.start,
+					     is_free ? SPAN_FREE : SPAN_USED});
 }
 
 static bool add_pool(struct heap_reading *reading, u64 address)
@@ -58,7 +58,7 @@ static bool add_pool(struct heap_reading *reading, u64 address)
 	/* Slots beyond the limit on nodes would never get one. */
 	reading->map->partial |= found.first_slot / MAX_SLOTS_PER_SPAN >= reading->from->max_spans;
 	reading->map->slot_count += found.pool.slot_count;
-	add_span(reading, (struct span){address, reading->map->pools->len, SPAN_POOL});
+	add_span(reading, (struct heap_span){address, reading->map->pools->len, SPAN_POOL});
 	g_array_append_val(reading->map->pools, found);
 	return true;
 }
@@ -118,7 +118,7 @@ void heap_map_read(const struct heap_sources *from, struct heap_map *out)
 	const struct proc_mapping *all = (const void *)from->maps->mappings->data;
 	struct heap_reading reading = {from, out, 0};
 
-	*out = (struct heap_map){g_array_new(FALSE, FALSE, sizeof(struct span)),
+	*out = (struct heap_map){g_array_new(FALSE, FALSE, sizeof(struct heap_span)),
 				 array_new(struct numbered_pool), .pool_bytes = from->pool_bytes,
 				 .last_found = g_new0(u32, 1)};
 	for (u32 first = 0, next, count = from->maps->mappings->len; first < count; first = next) {
@@ -145,12 +145,12 @@ void heap_map_clear(struct heap_map *map)
 	g_clear_pointer(&map->pools, g_array_unref);
 }
 
-static const struct numbered_pool *pool_of(const struct heap_map *map, const struct span *span)
+static const struct numbered_pool *pool_of(const struct heap_map *map, const struct heap_span *span)
 {
 	return &g_array_index(map->pools, struct numbered_pool, span->size_or_pool);
 }
 
-static struct heap_block slot_of(const struct heap_map *map, const struct span *span, u64 slot)
+static struct heap_block slot_of(const struct heap_map *map, const struct heap_span *span, u64 slot)
 {
 	const struct numbered_pool *pool = pool_of(map, span);
 	u64 start = span->start + PYTHON_POOL_HEADER_BYTES + slot * pool->pool.slot_bytes;
@@ -160,17 +160,18 @@ static struct heap_block slot_of(const struct heap_map *map, const struct span *
 				   map->spans->len + pool->first_slot + (u32)slot};
 }
 
-static struct heap_block chunk_of(const struct heap_map *map, const struct span *span)
+static struct heap_block chunk_of(const struct heap_map *map, const struct heap_span *span)
 {
 	return (struct heap_block){{span->start, span->start + span->size_or_pool},
 				   span->kind == SPAN_USED ? BLOCK_IN_HEAP : BLOCK_FREE_IN_HEAP,
-				   span - (const struct span *)(void *)map->spans->data};
+				   span - (const struct heap_span *)(void *)map->spans->data};
 }
 
 /* The last span that starts at or before `address`. There must be one. */
-static const struct span *span_before(const struct heap_map *map, u64 address)
+static const struct heap_span *span_before(const struct heap_map *map, u64 address)
 {
-	const struct span *all = (const void *)map->spans->data, *span = all + *map->last_found;
+	const struct heap_span *all = (const void *)map->spans->data,
+			       *span = all + *map->last_found;
 
 	if (span->start <= address && *map->last_found + 1 < map->spans->len &&
 	    address < span[1].start)
@@ -184,9 +185,9 @@ static const struct span *span_before(const struct heap_map *map, u64 address)
 
 bool heap_map_find(const struct heap_map *map, u64 address, struct heap_block *out)
 {
-	if (!map->spans->len || address < g_array_index(map->spans, struct span, 0).start)
+	if (!map->spans->len || address < g_array_index(map->spans, struct heap_span, 0).start)
 		return false;
-	const struct span *span = span_before(map, address);
+	const struct heap_span *span = span_before(map, address);
 
 	if (span->kind != SPAN_POOL) {
 		*out = chunk_of(map, span);
@@ -202,7 +203,7 @@ bool heap_map_find(const struct heap_map *map, u64 address, struct heap_block *o
 void heap_map_visit(const struct heap_map *map,
 		    void (*visit)(void *context, const struct heap_block *block), void *context)
 {
-	array_for_each(const struct span, span, map->spans) {
+	array_for_each(const struct heap_span, span, map->spans) {
 		struct heap_block block = chunk_of(map, span);
 
 		if (span->kind != SPAN_POOL) {

@@ -245,7 +245,7 @@ void census_choose_variables(struct survey *survey)
 				choose_in(survey, namespace);
 }
 
-struct name_search {
+struct alias_search {
 	struct survey *survey;
 	const char *prefix;
 	u64 address;
@@ -254,7 +254,7 @@ struct name_search {
 
 static void name_if_wanted(void *context, const struct python_edge *edge)
 {
-	const struct name_search *search = context;
+	const struct alias_search *search = context;
 
 	if (edge->child != search->address)
 		return;
@@ -270,8 +270,8 @@ void census_name_variables(struct survey *survey, const struct namespace *namesp
 {
 	struct python_heap *python = survey->subject->python;
 	g_autoptr(GString) prefix = name_namespace(python, namespace);
-	struct name_search search = {survey, prefix->str,
-				     node_address(graph_node(&survey->graph, node)), names};
+	struct alias_search search = {survey, prefix->str,
+				      node_address(graph_node(&survey->graph, node)), names};
 
 	visit_namespace(survey, namespace,
 			&(struct python_visitor){name_if_wanted, &search, .oldest = MAX_VARIABLES});

@@ -215,16 +215,16 @@ struct finding {
 	const struct stack *stack; /* or NULL */
 	s64 bytes;
 	double growth_bytes_per_s;
-	double seconds_to_limit;  /* oom_forecast only, else UNKNOWN */
-	double elapsed_s;         /* when it was first seen, or when it happened */
-	const char *message;      /* what is happening, in one sentence */
-	const char *evidence;     /* why we say so; or NULL */
-	const char *advice;       /* the next step; or NULL */
-	const char *holder;       /* the name of one of the snapshot's holders; or NULL */
-	struct statement kept_at; /* that holder's */
+	double seconds_to_limit; /* oom_forecast only, else UNKNOWN */
+	double elapsed_s;        /* when it was first seen, or when it happened */
+	const char *message;     /* what is happening, in one sentence */
+	const char *evidence;    /* why we say so; or NULL */
+	const char *advice;      /* the next step; or NULL */
+	const char *holder;      /* the name of one of the snapshot's holders; or NULL */
 	/* oom_kill and gpu_oom: what held the most at that instant. */
 	u32 top_row_count;
 	struct row top_rows[MAX_TOP_ROWS];
+	struct statement kept_at; /* its holder's */
 };
 
 static inline bool finding_wants_holder(const struct finding *finding)
@@ -260,12 +260,12 @@ struct holder {
 	s64 gained_bytes; /* what the finding grew by over the same time */
 	double growth_items_per_s;
 	double correlation; /* of its length with the finding's bytes, -1 to 1 */
-	u64 address;        /* of a container whose length is followed, else 0; never recorded */
 	/* The rest is from a census, and UNKNOWN or empty until there has been one. */
 	s64 retained_bytes, retained_device_bytes;            /* what emptying it would free */
 	double growth_bytes_per_s, device_growth_bytes_per_s; /* of those */
 	enum route route;
 	struct statement kept_at, cleared_at;
+	u64 address; /* of a container whose length is followed, else 0; never recorded */
 };
 
 enum owner_kind {

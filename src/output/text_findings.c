@@ -91,7 +91,7 @@ static void write_length(struct screen *screen, const struct holder *holder)
 	double rate = holder->growth_items_per_s;
 
 	if (holder->items)
-		screen_styled(screen, STYLE_DIM, "; now %" PRId64 " items, %+.*f/s", holder->items,
+		screen_styled(screen, STYLE_DIM, "; now %" PRId64 ", %+.*f/s", holder->items,
 			      rate >= 100 ? 0
 			      : rate >= 1 ? 1
 					  : 3,

@@ -53,7 +53,8 @@ static bool append_path(struct path_naming *naming, const struct python_scan *sc
 	    !python_append_edge(naming->heap, &edge, naming->name))
 		return false;
 	if (parent->role == ROLE_MODULES)
-		naming->in_user_code = python_is_user_module(naming->heap, node->address);
+		naming->in_user_code = g_str_equal(naming->name->str, "__main__") ||
+				       python_is_user_module(naming->heap, node->address);
 	else
 		naming->steps++;
 	return true;
