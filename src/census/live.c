@@ -13,7 +13,9 @@
 #define FIRST_GAP_S 2.0
 #define MAX_GAP_S 600.0
 /* We may spend this much CPU at once, and earn more at this share of a core. */
-#define MAX_CREDIT_S 15.0
+#define MAX_CREDIT_S 30.0
+/* Other censuses leave this much of it, since finding a holder can take three or four. */
+#define RESERVED_CREDIT_S 20.0
 #define CPU_SHARE 0.02
 /* A census is out of date once the process has changed by this part of what it was. */
 #define CHANGE_PARTS 4
@@ -254,9 +256,8 @@ void live_census_update(struct live_census *live, const struct snapshot *snapsho
 		enum need need =
 			process->exited ? NEED_NONE : need_of(live, snapshot, process, state);
 
-		/* Background censuses leave half of the credit for those that a finding needs. */
 		if (need <= NEED_FIRST &&
-		    (live->credit_s < MAX_CREDIT_S / 2 ||
+		    (live->credit_s < RESERVED_CREDIT_S ||
 		     (!state->latest && snapshot->censuses->len >= MAX_CENSUSES)))
 			continue;
 		if (need > most || (chosen && need == most &&
