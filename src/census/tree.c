@@ -214,11 +214,13 @@ static bool is_unchanged(const struct census_subject *subject, const struct node
 	       cpython_is_alive(count) && (u32)count == node->references;
 }
 
+/* A tensor and its TensorImpl refer to each other, which in a busy job can look like a cycle. */
 static bool may_be_in_cycle(const struct graph *graph, u32 node)
 {
 	const struct python_type *type = graph_label(graph, node)->type;
 
-	return type && type->flags & CPYTHON_FLAG_COLLECTED;
+	return type && type->flags & CPYTHON_FLAG_COLLECTED &&
+	       graph_label(graph, node)->role != LABEL_TENSOR;
 }
 
 static void claim_garbage(const struct census_subject *subject, struct spanning *spanning)

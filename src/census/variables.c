@@ -54,6 +54,12 @@ static bool is_private(const struct descent *descent, gsize step_start)
 	return g_str_has_prefix(descent->name->str + step_start, "._");
 }
 
+/* Its private attributes may then be a library's, as those of a model are. */
+static bool has_base_class(const struct python_type *type)
+{
+	return type->base && type->base->base;
+}
+
 static bool is_users_class(struct python_heap *python, u64 object)
 {
 	u64 type = python_heap_word(python, object + PYTHON_OBJECT_TYPE);
@@ -82,7 +88,7 @@ static bool descend_to_child(struct descent *descent, const struct python_object
 	    (child->edge.kind != EDGE_MEMBER || object->type->kind == OBJECT_INSTANCE) &&
 	    !g_str_has_suffix(descent->name->str, ">]") &&
 	    (!is_private(descent, length) || object->type->kind == OBJECT_TYPE ||
-	     is_users_class(python, object->address)))
+	     (is_users_class(python, object->address) && !has_base_class(object->type))))
 		found = descend(descent, child->node, may_stop);
 	g_string_truncate(descent->name, length);
 	return found;

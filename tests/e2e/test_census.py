@@ -100,6 +100,13 @@ def test_an_idle_gpu_job(lab):
     assert is_explained(census) and census["unexplained_device_bytes"] <= 0.05 * census["device_bytes"]
 
 
+def test_a_busy_gpu_job_has_its_model_and_no_garbage_there(lab):
+    target = gpu.start_pytorch(lab, CASES / "cuda_training.py", "healthy")
+    census = censuses.take(target.pid, env=gpu.environment(lab))
+    assert owner(census, "main.<locals>.model")["device_bytes"] > 30 * MIB
+    assert sum(each["device_bytes"] for each in census["owners"] if each["kind"] == "garbage") == 0
+
+
 def test_a_trainer_with_adamw_pandas_and_arrow(lab):
     target = lab.start(conda_python("ml"), WORKLOADS / "trained_model.py", lab.folder,
                        env={**os.environ, "HF_HUB_OFFLINE": "1"})
