@@ -116,15 +116,14 @@ static bool has_same_storage(const struct survey *survey, u32 tensor)
 		torch_read_links(memory, node_address(graph_node(&survey->graph, tensor))).storage;
 	struct torch_storage storage;
 
-	graph_for_each_edge(edge, &survey->graph,
-			    tensor) if (node_address(graph_node(&survey->graph, edge->target)) ==
-						address &&
-					torch_read_storage(memory, address, &storage))
-		graph_for_each_edge(
-			to_data, &survey->graph,
-			edge->target) if (storage.data - graph_node(&survey->graph, to_data->target)
-								 ->start <=
-					  2 * PAGE_BYTES) return true;
+	graph_for_each_edge(edge, &survey->graph, tensor)
+		if (node_address(graph_node(&survey->graph, edge->target)) == address &&
+		    torch_read_storage(memory, address, &storage))
+			graph_for_each_edge(to_data, &survey->graph, edge->target)
+				if (storage.data -
+					    graph_node(&survey->graph, to_data->target)->start <=
+				    2 * PAGE_BYTES)
+					return true;
 	return false;
 }
 
@@ -186,7 +185,7 @@ static void describe(const struct sorting *sorting, const struct sort *sort)
 		[ROUTE_EXCEPTION] = ", in an exception's frames",
 	};
 	const struct survey *survey = sorting->survey;
-	const struct label *label = &g_array_index(survey->graph.labels, struct label, sort->label);
+	const struct label *label = graph_label_at(&survey->graph, sort->label);
 	struct tally *tally = tally_at(&survey->tallies, sort->tally);
 	const char *plural = sort->count == 1 ? "" : "s";
 	GString *text = g_string_new(NULL);

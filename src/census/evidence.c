@@ -27,8 +27,8 @@ static void strike(struct graph *graph, u32 *counts, enum edge_strength strength
 		    counts[edge->target] >= MAX(graph_node(graph, edge->target)->references, 1))
 			edge->strength = STRENGTH_NONE;
 	for (u32 i = 0; i < graph->nodes->len; i++)
-		graph_for_each_edge(edge, graph, i) counts[edge->target] +=
-			edge->strength == strength;
+		graph_for_each_edge(edge, graph, i)
+			counts[edge->target] += edge->strength == strength;
 }
 
 void census_grade_edges(struct graph *graph)
@@ -36,8 +36,7 @@ void census_grade_edges(struct graph *graph)
 	g_autofree u32 *counts = g_new0(u32, graph->nodes->len + 1);
 
 	for (u32 i = 0; i < graph->nodes->len; i++) {
-		graph_for_each_edge(edge, graph, i)
-		{
+		graph_for_each_edge(edge, graph, i) {
 			if (edge->strength == STRENGTH_SURE ||
 			    edge->strength == STRENGTH_INCIDENTAL)
 				counts[edge->target]++;

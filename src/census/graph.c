@@ -149,3 +149,10 @@ bool graph_visit_early_names(const struct graph *graph, u32 node,
 			visitor->visit(visitor->context, edge);
 	return names;
 }
+
+void graph_visit_namespace(const struct graph *graph, struct python_heap *python,
+			   const struct namespace *namespace, const struct python_visitor *visitor)
+{
+	if (!graph_visit_early_names(graph, namespace->node, visitor) && !namespace->code)
+		python_visit_dict(python, namespace->address, EDGE_ATTRIBUTE, visitor);
+}

@@ -104,6 +104,9 @@ u32 graph_find_object(const struct graph *graph, u64 address);
 /* False if the node was not read with its names, which can then be read now. */
 bool graph_visit_early_names(const struct graph *graph, u32 node,
 			     const struct python_visitor *visitor);
+/* Its variables: by their early names, or else as a module has them now. */
+void graph_visit_namespace(const struct graph *graph, struct python_heap *python,
+			   const struct namespace *namespace, const struct python_visitor *visitor);
 /* A node's edges must be added one after the other. `to` may be NO_NODE. */
 void graph_link(struct graph *graph, u32 from, u32 to, enum edge_strength strength);
 
@@ -112,9 +115,15 @@ static inline struct node *graph_node(const struct graph *graph, u32 index)
 	return &g_array_index(graph->nodes, struct node, index);
 }
 
+/* Adding a label may move the others. */
+static inline const struct label *graph_label_at(const struct graph *graph, u32 label)
+{
+	return &g_array_index(graph->labels, struct label, label);
+}
+
 static inline const struct label *graph_label(const struct graph *graph, u32 index)
 {
-	return &g_array_index(graph->labels, struct label, graph_node(graph, index)->label);
+	return graph_label_at(graph, graph_node(graph, index)->label);
 }
 
 static inline u64 node_address(const struct node *node)

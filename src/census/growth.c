@@ -18,7 +18,6 @@ struct variable_size {
 struct variable_record {
 	struct variable_size first, last; /* since it last fell */
 	u32 rises;
-	double seen_s;
 };
 
 struct variable_history {
@@ -56,18 +55,17 @@ static const struct variable_record *record(GHashTable *records, const char *nam
 				    known = g_new0(struct variable_record, 1));
 	s64 gain_bytes = sum_of(&now) - sum_of(&known->last);
 
-	if (!known->seen_s || -gain_bytes > sum_of(&known->last) / FALL_PARTS)
+	if (!known->last.time_s || -gain_bytes > sum_of(&known->last) / FALL_PARTS)
 		*known = (struct variable_record){.first = now};
 	else
 		known->rises += gain_bytes >= least_bytes;
 	known->last = now;
-	known->seen_s = now.time_s;
 	return known;
 }
 
 static gboolean was_missed(G_GNUC_UNUSED void *name, void *known, void *now_s)
 {
-	return ((struct variable_record *)known)->seen_s < *(double *)now_s;
+	return ((struct variable_record *)known)->last.time_s < *(double *)now_s;
 }
 
 static bool set_rates(struct holder *holder, const struct variable_record *known)

@@ -20,14 +20,14 @@ static bool is_worth_haste(struct graph_walk *walk, u32 index, bool only_tensors
 	if (node->kind == NODE_NATIVE) {
 		u32 class = only_tensors ? label_of_class(&walk->labeller, node->start) : 0;
 
-		return g_array_index(walk->graph->labels, struct label, class).torch;
+		return graph_label_at(walk->graph, class)->torch;
 	}
 	if (!python_heap_object(walk->subject->python, node_address(node), &object))
 		return false;
 	u32 label = label_of_type(&walk->labeller, object.type);
 
 	if (only_tensors)
-		return g_array_index(walk->graph->labels, struct label, label).role == LABEL_TENSOR;
+		return graph_label_at(walk->graph, label)->role == LABEL_TENSOR;
 	return object.type->kind == OBJECT_INSTANCE ||
 	       (object.type->kind >= OBJECT_TUPLE && object.size <= MAX_HASTY_EDGES);
 }

@@ -49,9 +49,8 @@ static u32 walk_beyond_blocks(struct graph_walk *walk, u64 address)
 		return walk_range(walk, address, NODE_OBJECT);
 	u32 label = label_of_class(&walk->labeller, address);
 
-	return g_array_index(walk->graph->labels, struct label, label).torch
-		       ? walk_range(walk, address, NODE_NATIVE)
-		       : NO_NODE;
+	return graph_label_at(walk->graph, label)->torch ? walk_range(walk, address, NODE_NATIVE)
+							 : NO_NODE;
 }
 
 bool link_word(struct graph_walk *walk, u64 word, enum edge_strength strength, bool beyond_blocks)

@@ -66,9 +66,8 @@ static u32 tally_below_native(struct summing *summing, u32 node, u32 parent)
 	const struct survey *survey = summing->survey;
 	const struct label *label = graph_label(&survey->graph, node);
 	u32 above = survey->tallies.of_node[parent];
-	const struct label *first =
-		&g_array_index(survey->graph.labels, struct label,
-			       g_array_index(summing->labels, u32, above - summing->first_native));
+	const struct label *first = graph_label_at(
+		&survey->graph, g_array_index(summing->labels, u32, above - summing->first_native));
 	bool is_own_class = label->name && !label->type && label->torch <= TORCH_TENSOR;
 
 	return !first->name || (is_own_class && !first->type) ? native_tally(summing, node) : above;
@@ -147,14 +146,14 @@ static void sum_block(void *context, const struct heap_block *block)
 	bool has_header = block->state == BLOCK_IN_HEAP || block->state == BLOCK_FREE_IN_HEAP;
 	u64 start = block->range.start - (has_header ? GLIBC_HEADER_BYTES : 0);
 	const struct proc_mapping *mapping = proc_maps_find(rest->maps, start);
+	s64 bytes = scales_bytes(rest->scales, start, block->range.end);
 
 	if (block->state >= BLOCK_FREE_IN_HEAP)
 		tally_at(rest->tallies, has_header ? rest->free_in_heap : rest->free_in_pools)
-			->host_bytes += scales_bytes(rest->scales, start, block->range.end);
+			->host_bytes += bytes;
 	if (mapping)
 		rest->block_bytes[mapping - (const struct proc_mapping *)(void *)
-						    rest->maps->mappings->data] +=
-			scales_bytes(rest->scales, start, block->range.end);
+						    rest->maps->mappings->data] += bytes;
 }
 
 /* NULL for anonymous memory, of which nothing is known. */

@@ -45,8 +45,8 @@ static bool knows_data_of(struct graph_walk *walk, u64 base)
 		return false;
 	u32 label = label_of_type(&walk->labeller, object.type);
 
-	return g_array_index(walk->graph->labels, struct label, label).role ||
-	       object.type->buffer || object.type->flags & CPYTHON_FLAG_BYTES ||
+	return graph_label_at(walk->graph, label)->role || object.type->buffer ||
+	       object.type->flags & CPYTHON_FLAG_BYTES ||
 	       g_str_equal(object.type->name, "memoryview");
 }
 
@@ -134,8 +134,6 @@ void read_node(struct graph_walk *walk)
 	} else if (node->kind == NODE_FRAME) {
 		read_frame_node(walk);
 	} else if (node->kind >= NODE_GLOBALS) {
-		/* Its bytes are its mapping's. */
-		node->bytes = 0;
 		link_words(walk, range);
 	}
 }

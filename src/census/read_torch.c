@@ -16,7 +16,7 @@ static enum torch_part part_at(struct graph_walk *walk, u64 address)
 			    ? label_of_class(&walk->labeller, address)
 			    : 0;
 
-	return g_array_index(walk->graph->labels, struct label, label).torch;
+	return graph_label_at(walk->graph, label)->torch;
 }
 
 static bool link_part(struct graph_walk *walk, u64 address, enum torch_part part,
@@ -31,7 +31,7 @@ static void link_base(struct graph_walk *walk, struct torch_links links)
 	const struct remote *memory = &walk->subject->memory;
 	u32 label = label_of_class(&walk->labeller, links.meta);
 
-	if (!strstr(g_array_index(walk->graph->labels, struct label, label).name ?: "", "View"))
+	if (!strstr(graph_label_at(walk->graph, label)->name ?: "", "View"))
 		return;
 	g_auto(CxxObject) meta = cxx_object_read(memory, links.meta, USUAL_BYTES / 2);
 

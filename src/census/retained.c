@@ -21,8 +21,7 @@ static void pass_on(struct cutting *cutting, u32 node)
 		else if (cutting->cuts[i].from == node)
 			single |= 1ULL << i;
 	}
-	graph_for_each_edge(edge, cutting->graph, node)
-	{
+	graph_for_each_edge(edge, cutting->graph, node) {
 		u32 target = edge->target;
 		u64 passing = edge->strength == STRENGTH_NONE ? 0 : bits;
 

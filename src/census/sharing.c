@@ -106,10 +106,9 @@ static float *reach_of_nodes(const struct survey *survey)
 		u32 node = g_array_index(tree->order, u32, i);
 
 		reach[node] += (float)graph_node(&survey->graph, node)->bytes;
-		graph_for_each_edge(edge, &survey->graph,
-				    node) if (tree->parents[edge->target] != node &&
-					      leads_to_shared(survey, edge)) reach[node] +=
-			(float)tree->weights[edge->target];
+		graph_for_each_edge(edge, &survey->graph, node)
+			if (tree->parents[edge->target] != node && leads_to_shared(survey, edge))
+				reach[node] += (float)tree->weights[edge->target];
 		if (tree_is_node(tree->parents[node]))
 			reach[tree->parents[node]] += reach[node];
 	}
@@ -123,8 +122,7 @@ static void find_sharers(const struct survey *survey, struct table *sharers)
 	g_autofree float *reach = reach_of_nodes(survey);
 
 	array_for_each(const u32, from, survey->tree.order) {
-		graph_for_each_edge(edge, &survey->graph, *from)
-		{
+		graph_for_each_edge(edge, &survey->graph, *from) {
 			/* A namespace may have a second name for its own child. */
 			if (!leads_to_shared(survey, edge) ||
 			    (survey->tree.parents[edge->target] == *from &&

@@ -269,13 +269,14 @@ static void search_through_library(struct statement_search *search, struct found
 	search->functions = NULL;
 	found_clear(&inner);
 	pointers_for_each(char, name, functions) {
+		if (name[0] == '_')
+			continue;
 		struct wanted_name function = {.name = name, .before = "(?<!\\w)"};
 		struct statement_search outer = {search->survey, search->lines, &function,
 						 .matches = TABLE_OF(struct name_match)};
 		g_autoptr(GPtrArray) files = files_with_name(&outer, true);
 
-		if (name[0] != '_')
-			search_files(&outer, files, CALLS, false, best);
+		search_files(&outer, files, CALLS, false, best);
 		table_clear(&outer.matches);
 	}
 }

@@ -46,8 +46,9 @@ static bool reserve(struct spanning *spanning, u32 node, u32 parent, GArray *ord
 static void claim_children(struct spanning *spanning, u32 node, enum edge_strength weakest,
 			   GArray *order)
 {
-	graph_for_each_edge(edge, spanning->graph, node) if (edge->strength <= weakest)
-		reserve(spanning, edge->target, node, order);
+	graph_for_each_edge(edge, spanning->graph, node)
+		if (edge->strength <= weakest)
+			reserve(spanning, edge->target, node, order);
 }
 
 /* Breadth first, from the nodes that have been claimed since position `first`. */
@@ -95,13 +96,10 @@ static void list_variables(struct spanning *spanning, const struct namespace *na
 	spanning->namespace = namespace->node;
 	if (!namespace->code) {
 		spanning->is_ipython = ipython_is_namespace(spanning->python, namespace->address);
-		if (!graph_visit_early_names(spanning->graph, namespace->node, &visitor))
-			python_visit_dict(spanning->python, namespace->address, EDGE_ATTRIBUTE,
-					  &visitor);
+		graph_visit_namespace(spanning->graph, spanning->python, namespace, &visitor);
 		return;
 	}
-	graph_for_each_edge(edge, spanning->graph, namespace->node)
-	{
+	graph_for_each_edge(edge, spanning->graph, namespace->node) {
 		struct variable local = {namespace->node, edge->target, STANDING_PUBLIC};
 
 		if (edge->strength == STRENGTH_SURE)
@@ -120,8 +118,7 @@ static bool is_collection(const struct graph *graph, u32 node)
 /* A table of functions or classes only refers to them. */
 static void claim_items(struct spanning *spanning, u32 collection, GArray *reserved)
 {
-	graph_for_each_edge(edge, spanning->graph, collection)
-	{
+	graph_for_each_edge(edge, spanning->graph, collection) {
 		const struct python_type *type = graph_label(spanning->graph, edge->target)->type;
 		bool is_code =
 			type && (type->kind == OBJECT_FUNCTION || type->kind == OBJECT_TYPE ||
@@ -197,8 +194,8 @@ static void claim_held(struct spanning *spanning)
 
 	for (u32 i = 0; i < graph->nodes->len; i++)
 		if (spanning->tree.parents[i] == PARENT_NONE)
-			graph_for_each_edge(edge, graph, i) counts[edge->target] +=
-				edge->strength != STRENGTH_NONE;
+			graph_for_each_edge(edge, graph, i)
+				counts[edge->target] += edge->strength != STRENGTH_NONE;
 	for (int wants_count = 1; wants_count >= 0; wants_count--)
 		for (u32 i = 0; i < graph->nodes->len; i++)
 			if ((graph_node(graph, i)->references > 0) == wants_count &&
@@ -253,13 +250,12 @@ static void strike_other_guesses(const struct graph *graph, const struct tree *t
 	for (u32 at = 0; at < tree->order->len; at++) {
 		u32 node = g_array_index(tree->order, u32, at);
 
-		graph_for_each_edge(
-			edge, graph,
-			node) if ((edge->strength == STRENGTH_GUESSED ||
-				   (edge->strength == STRENGTH_LIKELY && at >= reached_count)) &&
-				  tree->parents[edge->target] != node &&
-				  !graph_node(graph, edge->target)->references) edge->strength =
-			STRENGTH_NONE;
+		graph_for_each_edge(edge, graph, node)
+			if ((edge->strength == STRENGTH_GUESSED ||
+			     (edge->strength == STRENGTH_LIKELY && at >= reached_count)) &&
+			    tree->parents[edge->target] != node &&
+			    !graph_node(graph, edge->target)->references)
+				edge->strength = STRENGTH_NONE;
 	}
 }
 

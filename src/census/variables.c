@@ -88,7 +88,7 @@ static bool descend_to_child(struct descent *descent, const struct python_object
 	    (child->edge.kind != EDGE_MEMBER || object->type->kind == OBJECT_INSTANCE) &&
 	    !g_str_has_suffix(descent->name->str, ">]") &&
 	    (!is_private(descent, length) || object->type->kind == OBJECT_TYPE ||
-	     (is_users_class(python, object->address) && !has_base_class(object->type))))
+	     (!has_base_class(object->type) && is_users_class(python, object->address))))
 		found = descend(descent, child->node, may_stop);
 	g_string_truncate(descent->name, length);
 	return found;
@@ -165,14 +165,6 @@ static bool descend(struct descent *descent, u32 node, bool may_stop)
 	return true;
 }
 
-static void visit_namespace(struct survey *survey, const struct namespace *namespace,
-			    const struct python_visitor *visitor)
-{
-	if (!graph_visit_early_names(&survey->graph, namespace->node, visitor) && !namespace->code)
-		python_visit_dict(survey->subject->python, namespace->address, EDGE_ATTRIBUTE,
-				  visitor);
-}
-
 static GString *name_namespace(struct python_heap *python, const struct namespace *namespace)
 {
 	GString *name = g_string_new(NULL);
@@ -209,8 +201,8 @@ static void choose_in(struct survey *survey, const struct namespace *namespace)
 
 	if (survey->tree.weights[namespace->node] < list.least_bytes)
 		return;
-	visit_namespace(survey, namespace,
-			&(struct python_visitor){list_child, &list, .oldest = MAX_VARIABLES});
+	graph_visit_namespace(&survey->graph, python, namespace,
+			      &(struct python_visitor){list_child, &list, .oldest = MAX_VARIABLES});
 	g_autoptr(GString) prefix = name_namespace(python, namespace);
 
 	array_for_each(const struct named_child, child, children) {
@@ -279,6 +271,7 @@ void census_name_variables(struct survey *survey, const struct namespace *namesp
 	struct alias_search search = {survey, prefix->str,
 				      node_address(graph_node(&survey->graph, node)), names};
 
-	visit_namespace(survey, namespace,
-			&(struct python_visitor){name_if_wanted, &search, .oldest = MAX_VARIABLES});
+	graph_visit_namespace(
+		&survey->graph, python, namespace,
+		&(struct python_visitor){name_if_wanted, &search, .oldest = MAX_VARIABLES});
 }

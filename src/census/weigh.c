@@ -38,6 +38,7 @@ static void weigh_ranges(const struct census_subject *subject, struct graph *gra
 	for (u32 i = 0; i < graph->nodes->len; i++) {
 		struct node *node = graph_node(graph, i);
 
+		/* The bytes of frames, globals and stacks are their mapping's. */
 		if (node->kind >= NODE_FRAME)
 			node->bytes = 0;
 		else if (!node->is_block && node->bytes)

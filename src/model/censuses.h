@@ -32,8 +32,3 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(OwnerListing, owner_listing_clear)
 /* The largest owners of what an oom_kill or a gpu_oom ran out of; none for another finding. */
 struct owner_listing censuses_list_for(const struct snapshot *snapshot,
 				       const struct finding *finding);
-
-static inline s64 owner_bytes(const struct census_owner *owner)
-{
-	return owner->host_bytes + owner->device_bytes;
-}

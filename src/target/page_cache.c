@@ -4,11 +4,11 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "target/pagemap.h"
 #include "target/proc.h"
 
 #define PIECE_PAGES 4
 #define PIECE_BYTES ((size_t)PIECE_PAGES * PAGE_BYTES)
-#define PAGEMAP_PRESENT (1ULL << 63)
 
 struct cached_piece {
 	u64 piece;      /* its address over PIECE_BYTES; the first piece is never mapped */
@@ -128,9 +128,7 @@ static bool is_present(const struct page_cache *cache, u64 address)
 {
 	u64 entry;
 
-	return pread(cache->pagemap_fd, &entry, sizeof(entry),
-		     (off_t)(address / PAGE_BYTES * sizeof(entry))) == sizeof(entry) &&
-	       entry & PAGEMAP_PRESENT;
+	return pagemap_read(cache->pagemap_fd, address, &entry, 1) && entry & PAGEMAP_PRESENT;
 }
 
 static bool read_resident(const struct remote *self, u64 address, void *out, size_t size)
