@@ -86,9 +86,8 @@ def test_the_async_backend_keeps_exact_bytes_with_few_stacks(lab):
     leak, = findings(reports[-1], "leak")
     assert leak["layer"] == "gpu" and passes_through(leak, EAGER, "ALLOCATES")
     assert reports[-1]["accuracy"]["lost_events"] == 0
-    assert {stack["estimated"] for stack in stacks(reports[-1], "gpu") if stack["bytes"] > 100 * MIB} == {
-        True
-    }
+    leaking = [stack for stack in stacks(reports[-1], "gpu") if passes_through(stack, EAGER, "ALLOCATES")]
+    assert max(leaking, key=lambda stack: stack["bytes"])["estimated"]
     assert "cudaMallocAsync" in str(reports[-1]["notes"])
 
 

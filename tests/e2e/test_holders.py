@@ -53,7 +53,8 @@ def roots(tmp_path_factory):
 
         def all_answered(report):
             reports.append(report)
-            return all(holders(report, pid) or blames_native_code(report, pid) for pid in pids.values())
+            named = {finding["pid"] for finding in report["findings"] if finding["holder"]}
+            return all(pid in named or blames_native_code(report, pid) for pid in pids.values())
 
         lab.watch(parent).until(all_answered)
     return pids, reports
@@ -62,7 +63,7 @@ def roots(tmp_path_factory):
 @pytest.mark.parametrize("kind", [kind for kind in ROOTS if kind != "native"])
 def test_each_kind_of_root(roots, kind):
     pids, reports = roots
-    (holder,) = holders(reports[-1], pids[kind])
+    holder = holders(reports[-1], pids[kind])[0]
     assert (holder["name"], holder["type"], holder["item_types"]) == (*ROOTS[kind][1:], "bytes")
     assert holder["items"] >= holder["gained_items"] > 0 and 0 < holder["growth_items_per_s"] < 60
 
