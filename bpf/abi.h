@@ -231,6 +231,7 @@ enum event_type {
 	EVENT_EXIT,
 	EVENT_OOM_KILL,
 	EVENT_CANDIDATE, /* a process, watched or not, may have joined or left the target */
+	EVENT_SIGHTING,
 };
 
 enum event_flag {
@@ -321,6 +322,19 @@ struct process_event {
 	__u32 unused;
 };
 
+#define SIGHTED_FOLDERS 6
+#define SIGHTED_NAME_BYTES 64
+
+/* A process was started, or with `bytes`, that much was written to a file in tmpfs. */
+struct sighting_event {
+	struct event event;
+	__u64 stack_id, bytes;
+	__u32 device; /* as the kernel packs it: the minor number is the low 20 bits */
+	__u32 depth;  /* how many folders lie between the file and the root of its file system */
+	char folders[SIGHTED_FOLDERS][SIGHTED_NAME_BYTES]; /* the innermost first */
+};
+
+_Static_assert(sizeof(struct sighting_event) == 416, "shared with BPF");
 _Static_assert(sizeof(union hook) == 8, "a cookie");
 _Static_assert(sizeof(struct source_state) == 40, "shared with BPF");
 _Static_assert(sizeof(struct process_state) == 672 + sizeof(struct python_process),

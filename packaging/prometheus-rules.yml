@@ -2,9 +2,11 @@
 groups:
   - name: memleak-gpu
     rules:
-      # A finding already rests on a history of growth, so this needs no `for`.
+      # A job's start, and other growth that may stop, has the kind "growth" and is not counted.
+      # A finding already rests on a history, so the wait need only outlast a brief burst.
       - alert: MemoryLeak
         expr: memleak_gpu_finding_bytes{kind="leak"} > 32 * 1024 * 1024
+        for: 20s
         labels:
           severity: info
         annotations:

@@ -32,7 +32,8 @@ for version in 3.8 3.9 3.10 3.11 3.12 3.13 3.14; do
 done
 create torch python=3.12 'pytorch=*=cpu*' numpy memray
 create tensorflow python=3.11 'tensorflow=*=cpu*'
-create ml python=3.12 'pytorch=*=cpu*' pandas pyarrow transformers accelerate ipykernel pympler guppy3
+create ml python=3.12 'pytorch=*=cpu*' pandas pyarrow transformers accelerate ipykernel pympler guppy3 \
+	lightning fastapi uvicorn gunicorn jax 'jaxlib=*=cpu*' polars 'onnxruntime=*=*cpu*' onnx
 create cuda-compat cuda-compat cuda-nvml-dev
 
 # PyTorch for CUDA, without NVIDIA's libraries: the test doubles stand in for those, and would lose

@@ -35,6 +35,7 @@ static struct incident incident_of(enum finding_kind kind, const struct process_
 		.device = device,
 		.cgroup = g_strdup(process->status.cgroup),
 		.seconds_to_limit = UNKNOWN,
+		.bound_bytes = UNKNOWN,
 		.elapsed_s = elapsed_s,
 	};
 	return incident;

@@ -66,6 +66,8 @@ static void describe_process(const struct books *books, const struct process_boo
 		.exited = process->exited_ns,
 		.overhead_pct = status->overhead_pct,
 		.attach_gap_s = attach_gap_s(process),
+		.age_when_seen_s = process->born_ns ? 0 : status->age_when_seen_s,
+		.threads = status->threads,
 		.rss_bytes = status->rss_bytes,
 		.resident_bytes = residence->known ? residence->usage.resident_bytes : UNKNOWN,
 		.trimmable_bytes =

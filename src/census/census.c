@@ -118,6 +118,35 @@ static void add_notes(const struct survey *survey, struct snapshot *out)
 			subject->pid, subject->unread_python);
 }
 
+/* What nothing was seen to point to, with all that only it points to. */
+static s64 unreferenced_bytes(const struct survey *survey)
+{
+	double bytes = 0;
+
+	array_for_each(const u32, node, survey->tree.order)
+		if (survey->tree.parents[*node] == PARENT_UNKNOWN)
+			bytes += survey->tree.weights[*node];
+	return (s64)bytes;
+}
+
+static void sum_parts(const struct survey *survey, s64 part_bytes[PART_COUNT])
+{
+	static const enum census_part parts[OWNER_KIND_COUNT] = {
+		[OWNER_VARIABLE] = PART_VARIABLES, [OWNER_INTERPRETER] = PART_VARIABLES,
+		[OWNER_GARBAGE] = PART_GARBAGE,    [OWNER_NATIVE] = PART_NATIVE,
+		[OWNER_ALLOCATOR] = PART_FREE,
+	};
+
+	array_for_each(const struct tally, tally, survey->tallies.all) {
+		if (tally->kind != OWNER_MAPPING)
+			part_bytes[parts[tally->kind]] += tally->host_bytes;
+		if (tally->kind == OWNER_GARBAGE)
+			part_bytes[PART_DEVICE_GARBAGE] += tally->device_bytes;
+	}
+	part_bytes[PART_UNREFERENCED] = MIN(unreferenced_bytes(survey), part_bytes[PART_NATIVE]);
+	part_bytes[PART_NATIVE] -= part_bytes[PART_UNREFERENCED];
+}
+
 void census_report(struct survey *survey, u32 most_owners, struct snapshot *out)
 {
 	const struct census_subject *subject = survey->subject;
@@ -152,6 +181,7 @@ void census_report(struct survey *survey, u32 most_owners, struct snapshot *out)
 
 		g_array_append_val(out->owners, owner);
 	}
+	sum_parts(survey, census.part_bytes);
 	g_array_append_val(out->censuses, census);
 	add_notes(survey, out);
 }

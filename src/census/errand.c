@@ -5,7 +5,6 @@
 #include "base/log.h"
 #include "census/census.h"
 #include "census/threads.h"
-#include "model/fields.h"
 
 /* Lower than the command's limits, since a watch may run for weeks beside the job. */
 #define MAX_NODES (3 << 20)
@@ -23,6 +22,7 @@ static bool take(struct errand *errand)
 				(struct census_limits){MAX_NODES, MAX_S, &errand->is_cancelled},
 				&subject))
 		return false;
+	census_subject_find_own(subject, errand->own_names);
 	struct survey *survey = census_take(subject);
 
 	census_report(survey, MAX_OWNERS, errand->result);
@@ -78,27 +78,32 @@ static void add_lines(GArray *lines, const struct stack *stack)
 }
 
 struct errand *errand_start(const struct snapshot *snapshot, pid_t pid,
-			    struct variable_history *history)
+			    struct variable_history *history, const GPtrArray *own_names)
 {
 	struct errand *errand = g_new(struct errand, 1);
 
-	*errand =
-		(struct errand){pid, .began_s = snapshot->elapsed_s, .history = history,
-				.lines = array_new(struct growing_line), .result = snapshot_new()};
+	*errand = (struct errand){pid,
+				  .began_s = snapshot->elapsed_s,
+				  .history = history,
+				  .own_names = own_names,
+				  .lines = array_new(struct growing_line),
+				  .result = snapshot_new()};
 	g_array_set_clear_func(errand->lines, clear_line);
 	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts)
 		errand->with_gpus |= account->pid == pid && account->tensor_bytes != UNKNOWN;
 	array_for_each(const struct finding, finding, snapshot->findings)
 		if (finding->pid == pid && finding->growth_bytes_per_s > 0)
 			add_lines(errand->lines, finding->stack);
+	array_for_each(const struct finding, suspicion, snapshot->suspicions)
+		if (suspicion->pid == pid)
+			add_lines(errand->lines, suspicion->stack);
 	array_for_each(const struct holder, known, snapshot->holders) {
 		struct holder holder = *known;
 
 		if (holder.pid != pid || !holder.address)
 			continue;
 		holder.kept_at = holder.cleared_at = (struct statement){0};
-		shape_copy_strings(&holder_shape, &holder, errand->result);
-		g_array_append_val(errand->result->holders, holder);
+		snapshot_add_holder(errand->result, &holder);
 	}
 	errand->thread = g_thread_try_new("census", run, errand, NULL);
 	if (!errand->thread) {

@@ -9,6 +9,7 @@ struct errand {
 	bool with_gpus;
 	double began_s;
 	struct variable_history *history; /* NULL if holders are not wanted */
+	const GPtrArray *own_names;       /* from --own; or NULL */
 	GArray *lines;                    /* struct growing_line */
 	struct snapshot *result; /* starts with the holders to measure; NULL if it failed */
 
@@ -19,6 +20,6 @@ struct errand {
 
 /* Takes the holders and the growing lines of `pid` from the snapshot. */
 struct errand *errand_start(const struct snapshot *snapshot, pid_t pid,
-			    struct variable_history *history);
+			    struct variable_history *history, const GPtrArray *own_names);
 /* Cancels it if it still runs, and frees it. */
 void errand_close(struct errand *errand);

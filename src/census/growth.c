@@ -9,10 +9,13 @@
 /* A variable that has a step's activations is large in one census and small in the next. */
 #define LEAST_RISES 2
 #define FALL_PARTS 10
+/* A buffer is being filled if its size changes by less than this part of what it gains. */
+#define FILLING_PARTS 4
 
 struct variable_size {
 	double time_s;
 	s64 host_bytes, device_bytes, items;
+	s64 untouched_bytes;
 };
 
 struct variable_record {
@@ -89,7 +92,8 @@ static struct variable_size size_of(const struct survey *survey, const struct cu
 	s64 below_bytes = (s64)survey->tree.weights[cut->from];
 
 	if ((cut->host_bytes + cut->device_bytes) * 2 >= below_bytes)
-		return (struct variable_size){now_s, cut->host_bytes, cut->device_bytes, 0};
+		return (struct variable_size){now_s, cut->host_bytes,
+					      .device_bytes = cut->device_bytes};
 	if (tally->device_bytes > tally->host_bytes)
 		return (struct variable_size){now_s, .device_bytes = below_bytes};
 	return (struct variable_size){now_s, .host_bytes = below_bytes};
@@ -158,6 +162,25 @@ static bool is_explained(const struct survey *survey, const struct snapshot *out
 	return false;
 }
 
+static s64 untouched_bytes_of(const struct survey *survey, const char *name)
+{
+	array_for_each(const struct tally, tally, survey->tallies.all)
+		if (g_str_equal(tally->name, name))
+			return tally->untouched_bytes;
+	return 0;
+}
+
+/* The size of a variable's buffers, if its gain is pages that arrive inside them; or UNKNOWN. */
+static s64 filling_block_bytes(const struct variable_record *known)
+{
+	s64 gain_bytes = known->last.host_bytes - known->first.host_bytes;
+	s64 filled_bytes = known->first.untouched_bytes - known->last.untouched_bytes;
+
+	return ABS(gain_bytes - filled_bytes) < gain_bytes / FILLING_PARTS
+		       ? known->last.host_bytes + known->last.untouched_bytes
+		       : UNKNOWN;
+}
+
 static void add_grown_owners(const struct survey *survey, struct variable_history *history,
 			     double now_s, struct snapshot *out)
 {
@@ -169,7 +192,8 @@ static void add_grown_owners(const struct survey *survey, struct variable_histor
 		const struct variable_record *known =
 			record(history->owners, owner->name,
 			       (struct variable_size){now_s, owner->host_bytes, owner->device_bytes,
-						      owner->items},
+						      owner->items,
+						      untouched_bytes_of(survey, owner->name)},
 			       survey->least_bytes);
 		struct holder holder = {
 			.pid = owner->pid,
@@ -181,9 +205,13 @@ static void add_grown_owners(const struct survey *survey, struct variable_histor
 			.retained_bytes = owner->retained_bytes,
 			.retained_device_bytes = owner->retained_device_bytes,
 			.route = owner->route,
+			.max_items = UNKNOWN,
+			.block_bytes = filling_block_bytes(known),
+			.is_user = owner->is_user,
 		};
 
-		if (known->rises + (holder.gained_items > 0) < LEAST_RISES ||
+		if (known->rises + (holder.gained_items > 0 || holder.block_bytes != UNKNOWN) <
+			    LEAST_RISES ||
 		    !set_rates(&holder, known) || is_explained(survey, out, &holder) ||
 		    added++ >= MAX_GROWN_OWNERS)
 			continue;

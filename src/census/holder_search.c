@@ -29,6 +29,7 @@ struct holder_candidate {
 	char type[64];
 	struct python_sample newest;
 	struct holder_trend trend;
+	s64 max_length; /* or -1 */
 	u32 failed_polls, missed_scans;
 	bool is_replaced; /* its variable gets new lists, whose addresses soon go to others */
 };
@@ -305,6 +306,7 @@ static void poll_candidate(struct holder_candidate *candidate, struct python_hea
 	if (!python_heap_object_of(heap, address, candidate->kind, &object))
 		return;
 	g_strlcpy(candidate->type, python_type_label(object.type), sizeof(candidate->type));
+	candidate->max_length = python_max_length(heap, &object);
 	if (is_alive(candidate) &&
 	    (!*candidate->newest.types || candidate->trend.point_count % SAMPLE_EVERY_POLLS == 0)) {
 		struct python_sample newest = python_sample_newest(heap, &object);
@@ -368,7 +370,11 @@ static struct holder holder_of(const struct holder_candidate *candidate, GString
 		.growth_items_per_s =
 			(double)gained_items / MAX(trend->last.time_s - trend->first.time_s, 1e-3),
 		.correlation = holder_trend_correlation(trend),
+		.max_items = candidate->max_length >= trend->last.length ? candidate->max_length
+									 : UNKNOWN,
+		.is_user = candidate->path.in_user_code,
 		.address = candidate->node.address,
+		.block_bytes = UNKNOWN,
 		.retained_bytes = UNKNOWN,
 		.retained_device_bytes = UNKNOWN,
 		.growth_bytes_per_s = UNKNOWN,

@@ -24,6 +24,7 @@ struct inquiry {
 	pid_t pid;
 	const struct cpython *python;
 	u64 runtime_address;
+	struct own_code *own;
 
 	/* Under the lock. */
 	int gone; /* also read without it, to cancel a scan */
@@ -51,12 +52,16 @@ struct holders {
 	bool closing;
 };
 
-static void clear_inquiry(void *data)
+static void forget_search(struct inquiry *inquiry)
 {
-	struct inquiry *inquiry = data;
+	g_clear_pointer(&inquiry->search, holder_search_close);
+	g_clear_pointer(&inquiry->results, holder_results_free);
+}
 
-	holder_search_close(inquiry->search);
-	holder_results_free(inquiry->results);
+static void clear_inquiry(void *inquiry)
+{
+	forget_search(inquiry);
+	own_code_unref(((struct inquiry *)inquiry)->own);
 }
 
 static void unref_inquiry(void *inquiry)
@@ -99,13 +104,15 @@ void holders_close(struct holders *holders)
 	g_free(holders);
 }
 
-void holders_add_process(struct holders *holders, pid_t pid, const struct cpython *python, u64 bias)
+void holders_add_process(struct holders *holders, pid_t pid, const struct cpython *python, u64 bias,
+			 const struct own_code *own)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&holders->lock);
 	struct inquiry *inquiry = g_atomic_rc_box_new0(struct inquiry);
 
 	inquiry->pid = pid;
 	inquiry->python = python;
+	inquiry->own = own_code_ref(own);
 	inquiry->runtime_address = python->runtime_address + bias;
 	g_hash_table_insert(holders->inquiries, GINT_TO_POINTER(pid), inquiry);
 }
@@ -152,6 +159,7 @@ static struct holder_results *look(struct inquiry *inquiry, bool is_scan, struct
 		python_heap_open(&inquiry->python->layout, inquiry->runtime_address,
 				 page_cache_resident(cache), page_cache_direct(cache));
 
+	heap.own = inquiry->own;
 	if (!inquiry->search)
 		inquiry->search = holder_search_open();
 	if (is_scan)
@@ -260,7 +268,7 @@ static s64 measure(const struct snapshot *snapshot, const struct finding *findin
 static void note_moment(struct inquiry *inquiry, const struct snapshot *snapshot,
 			const struct finding *finding)
 {
-	bool is_leak = finding->kind == FINDING_LEAK;
+	bool is_leak = finding->kind != FINDING_FRAGMENTATION;
 	const struct stack *stack = is_leak ? finding->stack : NULL;
 	s64 bytes = measure(snapshot, finding, stack);
 
@@ -302,10 +310,7 @@ static void publish(const struct inquiry *inquiry, struct snapshot *snapshot)
 		struct holder holder = results->holders[i];
 
 		holder.pid = inquiry->pid;
-		holder.name = snapshot_string(snapshot, holder.name);
-		holder.type = snapshot_string(snapshot, holder.type);
-		holder.item_types = snapshot_string(snapshot, holder.item_types);
-		g_array_append_val(snapshot->holders, holder);
+		snapshot_add_holder(snapshot, &holder);
 	}
 	if (results->partial)
 		snapshot_note(snapshot,
@@ -328,9 +333,7 @@ static gboolean tidy(void *pid G_GNUC_UNUSED, void *data, void *context)
 	}
 	if (inquiry != holders->busy && inquiry->scan_count &&
 	    snapshot->elapsed_s - inquiry->moment.time_s > FORGET_AFTER_S) {
-		clear_inquiry(inquiry);
-		inquiry->search = NULL;
-		inquiry->results = NULL;
+		forget_search(inquiry);
 		inquiry->scan_count = 0;
 		inquiry->next_scan_s = inquiry->next_poll_s = 0;
 	}
@@ -356,28 +359,36 @@ void holders_describe(struct holders *holders, struct snapshot *sample)
 	}
 }
 
+/* Returns false once there is no room for another search. */
+static bool seek_for(struct holders *holders, const struct snapshot *snapshot,
+		     const GArray *findings)
+{
+	array_for_each(const struct finding, finding, findings) {
+		struct inquiry *inquiry =
+			g_hash_table_lookup(holders->inquiries, GINT_TO_POINTER(finding->pid));
+
+		if (!inquiry || inquiry->wanted || !finding_wants_holder(finding))
+			continue;
+		if (holders->search_count == MAX_SEARCHES)
+			return false;
+		holders->search_count++;
+		inquiry->wanted = true;
+		note_moment(inquiry, snapshot, finding);
+		request(holders, inquiry);
+	}
+	return true;
+}
+
 void holders_update(struct holders *holders, struct snapshot *snapshot)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&holders->lock);
 
 	g_hash_table_foreach_remove(holders->inquiries, tidy, (void *[]){snapshot, holders});
 	holders->search_count = 0;
-	array_for_each(const struct finding, finding, snapshot->findings) {
-		struct inquiry *inquiry =
-			g_hash_table_lookup(holders->inquiries, GINT_TO_POINTER(finding->pid));
-
-		if (!inquiry || inquiry->wanted || !finding_wants_holder(finding))
-			continue;
-		if (holders->search_count == MAX_SEARCHES) {
-			snapshot_note(snapshot,
-				      "holders are sought only in the first %d Python processes "
-				      "that grow",
-				      MAX_SEARCHES);
-			break;
-		}
-		holders->search_count++;
-		inquiry->wanted = true;
-		note_moment(inquiry, snapshot, finding);
-		request(holders, inquiry);
-	}
+	if (seek_for(holders, snapshot, snapshot->findings))
+		seek_for(holders, snapshot, snapshot->suspicions);
+	else
+		snapshot_note(snapshot,
+			      "holders are sought only in the first %d Python processes that grow",
+			      MAX_SEARCHES);
 }

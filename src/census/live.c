@@ -25,6 +25,7 @@ enum need {
 	NEED_NONE,
 	NEED_REFRESH,
 	NEED_FIRST,
+	NEED_EVIDENCE, /* for growth that has no verdict yet */
 	NEED_HOLDER,
 	NEED_INCIDENT,
 };
@@ -39,11 +40,13 @@ struct census_state {
 	s64 tried_bytes;        /* the size of the process as it began */
 	double growing_since_s; /* 0 while it has no finding of growth */
 	u32 growth_censuses;
+	bool had_verdict;
 };
 
 struct live_census {
 	GHashTable *states; /* by pid */
 	bool seeks_holders;
+	const GPtrArray *own_names;
 	device_translator *translate;
 	void *context;
 	struct errand *errand; /* or NULL */
@@ -60,13 +63,17 @@ static void free_state(void *data)
 	g_free(state);
 }
 
-struct live_census *live_census_open(bool seeks_holders, device_translator *translate,
-				     void *context)
+struct live_census *live_census_open(bool seeks_holders, const GPtrArray *own_names,
+				     device_translator *translate, void *context)
 {
 	struct live_census *live = g_new(struct live_census, 1);
 
 	*live = (struct live_census){g_hash_table_new_full(NULL, NULL, NULL, free_state),
-				     seeks_holders, translate, context, .credit_s = MAX_CREDIT_S};
+				     seeks_holders,
+				     own_names,
+				     translate,
+				     context,
+				     .credit_s = MAX_CREDIT_S};
 	return live;
 }
 
@@ -95,21 +102,13 @@ static void take_result(struct live_census *live, double now_s)
 	live->busy = NULL;
 }
 
-static struct holder *find_holder(const struct snapshot *snapshot, pid_t pid, const char *name)
-{
-	array_for_each(struct holder, holder, snapshot->holders)
-		if (holder->pid == pid && g_str_equal(holder->name, name))
-			return holder;
-	return NULL;
-}
-
 /* A container is listed while the search still sees it grow, or for good if its process has ended.
  */
 static void add_holders(const struct census_state *state, bool has_ended, struct snapshot *sample)
 {
 	array_for_each(const struct holder, known, state->latest->holders) {
 		struct holder measured = *known,
-			      *listed = find_holder(sample, state->pid, known->name);
+			      *listed = snapshot_holder(sample, state->pid, known->name);
 
 		shape_copy_strings(&holder_shape, &measured, sample);
 		shape_copy_strings(&statement_shape, &measured.kept_at, sample);
@@ -143,6 +142,9 @@ void live_census_describe(struct live_census *live, struct snapshot *sample)
 	GHashTableIter iter;
 
 	take_result(live, sample->elapsed_s);
+	array_for_each(struct process, process, sample->processes)
+		process->seeks_evidence =
+			live->seeks_holders && process->python && live->credit_s > 0;
 	g_hash_table_iter_init(&iter, live->states);
 	while (g_hash_table_iter_next(&iter, NULL, (void **)&state)) {
 		const struct process *process = snapshot_process(sample, state->pid);
@@ -173,18 +175,29 @@ static s64 size_of(const struct snapshot *snapshot, const struct process *proces
 
 struct growth_signs {
 	bool grows, lacks_holder, has_unmeasured;
+	bool has_verdict; /* else it has only begun to rise */
 };
+
+static void add_signs(struct growth_signs *signs, const struct process *process,
+		      const GArray *findings)
+{
+	array_for_each(const struct finding, finding, findings) {
+		if (finding->pid != process->pid || !finding_wants_holder(finding))
+			continue;
+		bool needs_none = finding->cause && finding->cause != CAUSE_ALLOCATOR;
+
+		signs->grows = true;
+		signs->lacks_holder |= process->python && !finding->holder && !needs_none;
+		signs->has_verdict |= finding->message != NULL;
+	}
+}
 
 static struct growth_signs signs_of(const struct snapshot *snapshot, const struct process *process)
 {
 	struct growth_signs signs = {0};
 
-	array_for_each(const struct finding, finding, snapshot->findings) {
-		if (finding->pid != process->pid || !finding_wants_holder(finding))
-			continue;
-		signs.grows = true;
-		signs.lacks_holder |= process->python && !finding->holder;
-	}
+	add_signs(&signs, process, snapshot->findings);
+	add_signs(&signs, process, snapshot->suspicions);
 	array_for_each(const struct holder, holder, snapshot->holders)
 		signs.has_unmeasured |=
 			holder->pid == process->pid && holder->retained_bytes == UNKNOWN;
@@ -208,11 +221,11 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 
 		if (gap_s >= (is_quick ? FIRST_GAP_S * !signs.has_unmeasured
 				       : CLAMP(age_s / 2, FIRST_GAP_S, MAX_GAP_S)))
-			return NEED_HOLDER;
+			return signs.has_verdict ? NEED_HOLDER : NEED_EVIDENCE;
 	}
 	if (state->is_large && !state->tried_s)
 		return NEED_FIRST;
-	if (signs.grows && gap_s >= CLAMP(age_s * 2, 4 * FIRST_GAP_S, MAX_GAP_S))
+	if (signs.has_verdict && gap_s >= CLAMP(age_s * 2, 4 * FIRST_GAP_S, MAX_GAP_S))
 		return NEED_REFRESH;
 	/* So that a kill finds a recent census. */
 	return now_s > ATTACH_S && gap_s >= FIRST_GAP_S &&
@@ -236,10 +249,15 @@ static struct census_state *state_of(struct live_census *live, const struct snap
 	state->is_large |=
 		snapshot->elapsed_s <= ATTACH_S &&
 		size_of(snapshot, process) - MAX(snapshot->account.growth_bytes, 0) >= LARGE_BYTES;
-	if (!signs_of(snapshot, process).grows && !process->exited)
+	struct growth_signs signs = signs_of(snapshot, process);
+
+	if (!signs.grows && !process->exited) {
 		state->growing_since_s = state->growth_censuses = 0;
-	else if (!state->growing_since_s)
+	} else if (!state->growing_since_s || signs.has_verdict > state->had_verdict) {
 		state->growing_since_s = snapshot->elapsed_s;
+		state->growth_censuses = 0;
+	}
+	state->had_verdict = signs.has_verdict;
 	return state;
 }
 
@@ -256,7 +274,7 @@ void live_census_update(struct live_census *live, const struct snapshot *snapsho
 		enum need need =
 			process->exited ? NEED_NONE : need_of(live, snapshot, process, state);
 
-		if (need <= NEED_FIRST &&
+		if (need <= NEED_EVIDENCE &&
 		    (live->credit_s < RESERVED_CREDIT_S ||
 		     (!state->latest && snapshot->censuses->len >= MAX_CENSUSES)))
 			continue;
@@ -270,7 +288,8 @@ void live_census_update(struct live_census *live, const struct snapshot *snapsho
 		return;
 	live->busy = state_of(live, snapshot, chosen);
 	live->busy->tried_bytes = size_of(snapshot, chosen);
-	live->busy->growth_censuses += most == NEED_HOLDER;
-	live->errand = errand_start(snapshot, chosen->pid,
-				    live->seeks_holders ? live->busy->history : NULL);
+	live->busy->growth_censuses += most == NEED_HOLDER || most == NEED_EVIDENCE;
+	live->errand =
+		errand_start(snapshot, chosen->pid,
+			     live->seeks_holders ? live->busy->history : NULL, live->own_names);
 }

@@ -6,8 +6,8 @@
 struct live_census;
 
 /* With `seeks_holders` it also finds out which variables grow, and the lines that fill them. */
-struct live_census *live_census_open(bool seeks_holders, device_translator *translate,
-				     void *context);
+struct live_census *live_census_open(bool seeks_holders, const GPtrArray *own_names,
+				     device_translator *translate, void *context);
 void live_census_close(struct live_census *live);
 
 /* Before a sample's diagnosis: adds the latest censuses, and what they say of its holders. */

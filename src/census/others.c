@@ -208,6 +208,10 @@ void census_sum_rest(struct survey *survey, const struct scales *scales)
 	g_autofree s64 *block_bytes = g_new0(s64, subject->maps.mappings->len + 1);
 	struct rest rest = {tallies, scales, &subject->maps, .block_bytes = block_bytes};
 
+	array_for_each(const struct untouched_part, part, scales->untouched)
+		if (tallies->of_node[part->node] != NO_TALLY)
+			tally_at(tallies, tallies->of_node[part->node])->untouched_bytes +=
+				part->bytes;
 	rest.free_in_heap =
 		tallies_add(tallies, OWNER_ALLOCATOR, g_strdup("free in glibc's heaps"));
 	rest.free_in_pools =

@@ -34,6 +34,14 @@ struct wanted_name {
 	bool is_attribute;
 };
 
+/* Which of the lines that match count. */
+enum line_filter {
+	ANY_LINE,
+	REPEATED_LINE,  /* not one that runs once, to set the variable up */
+	REBINDING_LINE, /* the same, and the name there must be this very variable */
+	LOOPED_LINE,
+};
+
 struct found_statement {
 	char *file, *function, *source;
 	u32 line;
@@ -168,9 +176,33 @@ static void found_clear(struct found_statement *found)
 	*found = (struct found_statement){0};
 }
 
-/* With `repeated`, a statement that runs once, to set the variable up, does not count. */
+static bool declares(char **lines, const char *keyword, const char *name)
+{
+	for (; *lines; lines++)
+		if (g_str_has_prefix(*lines + indentation_of(*lines), keyword) &&
+		    strstr(*lines, name))
+			return true;
+	return false;
+}
+
+/* Assigning to a bare name in a function makes a local of that function, unless it is declared. */
+static bool binds_same_variable(const struct wanted_name *wanted, char **lines, const char *code,
+				const char *function)
+{
+	g_autofree char *dotted = g_strconcat(".", wanted->name, NULL);
+
+	if (wanted->function)
+		return g_str_equal(function, wanted->function) ||
+		       declares(lines, "nonlocal ", wanted->name);
+	if (strstr(code, dotted))
+		return true;
+	return !wanted->is_attribute &&
+	       (g_str_equal(function, "<module>") || declares(lines, "global ", wanted->name));
+}
+
 static void search_text(const struct statement_search *search, const struct source_text *text,
-			const GRegex *pattern, bool repeated, struct found_statement *best)
+			const GRegex *pattern, enum line_filter filter,
+			struct found_statement *best)
 {
 	const struct wanted_name *wanted = search->wanted;
 
@@ -196,7 +228,11 @@ static void search_text(const struct statement_search *search, const struct sour
 		    !g_ptr_array_find_with_equal_func(search->functions, found.function,
 						      g_str_equal, NULL))
 			g_ptr_array_add(search->functions, g_strdup(found.function));
-		if (found.score > best->score && !(repeated && runs_once)) {
+		bool counts = filter == LOOPED_LINE ? in_loop : filter == ANY_LINE || !runs_once;
+
+		if (filter == REBINDING_LINE)
+			counts &= binds_same_variable(wanted, text->lines, code, found.function);
+		if (found.score > best->score && counts) {
 			found_clear(best);
 			*best = found;
 		} else {
@@ -206,7 +242,7 @@ static void search_text(const struct statement_search *search, const struct sour
 }
 
 static void search_files(const struct statement_search *search, const GPtrArray *files,
-			 const char *format, bool repeated, struct found_statement *best)
+			 const char *format, enum line_filter filter, struct found_statement *best)
 {
 	g_autofree char *name = g_regex_escape_string(search->wanted->name, -1);
 	g_autofree char *whole = g_strconcat(search->wanted->before, name, "\\b", NULL);
@@ -220,7 +256,7 @@ static void search_files(const struct statement_search *search, const GPtrArray 
 		g_auto(SourceText) source = source_text_read(search->survey->subject, file);
 
 		if (pattern)
-			search_text(search, &source, pattern, repeated, best);
+			search_text(search, &source, pattern, filter, best);
 	}
 }
 
@@ -257,6 +293,21 @@ static struct wanted_name wanted_in(const char *path)
 	};
 }
 
+/* Looks for the user's calls of a function. */
+static void search_calls(const struct statement_search *search, char *name, enum line_filter filter,
+			 struct found_statement *best)
+{
+	struct wanted_name function = {.before = "(?<!\\w)"};
+
+	function.name = name;
+	struct statement_search outer = {search->survey, search->lines, &function,
+					 .matches = TABLE_OF(struct name_match)};
+	g_autoptr(GPtrArray) files = files_with_name(&outer, true);
+
+	search_files(&outer, files, CALLS, filter, best);
+	table_clear(&outer.matches);
+}
+
 /* A library's container is filled by a function of the library, which the user's code calls. */
 static void search_through_library(struct statement_search *search, struct found_statement *best)
 {
@@ -265,19 +316,12 @@ static void search_through_library(struct statement_search *search, struct found
 	struct found_statement inner = {0};
 
 	search->functions = functions;
-	search_files(search, libraries, KEEPS, true, &inner);
+	search_files(search, libraries, KEEPS, REPEATED_LINE, &inner);
 	search->functions = NULL;
 	found_clear(&inner);
 	pointers_for_each(char, name, functions) {
-		if (name[0] == '_')
-			continue;
-		struct wanted_name function = {.name = name, .before = "(?<!\\w)"};
-		struct statement_search outer = {search->survey, search->lines, &function,
-						 .matches = TABLE_OF(struct name_match)};
-		g_autoptr(GPtrArray) files = files_with_name(&outer, true);
-
-		search_files(&outer, files, CALLS, false, best);
-		table_clear(&outer.matches);
+		if (name[0] != '_')
+			search_calls(search, name, ANY_LINE, best);
 	}
 }
 
@@ -290,13 +334,16 @@ void census_find_statements(struct survey *survey, const GArray *lines, struct h
 	g_autoptr(GPtrArray) files = files_with_name(&search, true);
 	struct found_statement best = {0};
 
-	search_files(&search, files, g_strcmp0(holder->type, "lru_cache") ? KEEPS : CALLS, false,
+	search_files(&search, files, g_strcmp0(holder->type, "lru_cache") ? KEEPS : CALLS, ANY_LINE,
 		     &best);
 	if (!best.file && wanted.is_attribute)
 		search_through_library(&search, &best);
 	keep(&best, &holder->kept_at, owner);
-	search_files(&search, files, CLEARS, false, &best);
-	search_files(&search, files, REBINDS, true, &best);
+	search_files(&search, files, CLEARS, ANY_LINE, &best);
+	search_files(&search, files, REBINDS, REBINDING_LINE, &best);
+	/* A local goes when its function returns, which one that is called in a loop will do. */
+	if (!best.file && wanted.function && strstr(holder->name, ".<locals>."))
+		search_calls(&search, wanted.function, LOOPED_LINE, &best);
 	keep(&best, &holder->cleared_at, owner);
 	table_clear(&search.matches);
 	g_free(wanted.name);

@@ -196,8 +196,15 @@ int census_subject_open(pid_t pid, bool with_gpus, struct census_limits limits,
 	return 0;
 }
 
+void census_subject_find_own(struct census_subject *subject, const GPtrArray *given)
+{
+	if (subject->python)
+		subject->python->own = subject->own = own_code_open(subject->pid, given);
+}
+
 void census_subject_close(struct census_subject *subject)
 {
+	own_code_unref(subject->own);
 	if (subject->python)
 		python_heap_close(subject->python);
 	g_free(subject->python);

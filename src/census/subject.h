@@ -35,6 +35,7 @@ struct census_subject {
 	char unread_python[16];     /* the version of one that we cannot */
 	GArray *caches;             /* struct census_cache */
 	struct root *root;          /* or NULL */
+	struct own_code *own;       /* or NULL */
 
 	/* The rest is subject.c's. */
 	struct page_cache *page_cache;
@@ -53,6 +54,8 @@ int census_subject_open(pid_t pid, bool with_gpus, struct census_limits limits,
 /* One with no mappings and no pages, for a test to fill in. */
 struct census_subject *census_subject_of(struct remote memory, struct remote direct,
 					 struct census_limits limits);
+/* Works out which installed packages are its own. `given` has the values of --own, or is NULL. */
+void census_subject_find_own(struct census_subject *subject, const GPtrArray *given);
 void census_subject_close(struct census_subject *subject);
 /* Gives reading this much more time from now. */
 void census_subject_allow(struct census_subject *subject, double seconds);

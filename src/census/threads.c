@@ -4,7 +4,6 @@
 #include "census/sources.h"
 #include "runtime/cpython/names.h"
 #include "runtime/cpython/roots.h"
-#include "symbol/source.h"
 
 #define SLEEPS_FIELD "\nvoluntary_ctxt_switches:"
 #define LOOKS 6
@@ -112,7 +111,7 @@ static void add_python_thread(struct census_subject *subject, struct python_heap
 		frame = innermost;
 	if (python_frame_place(fresh, frame->address, &place)) {
 		g_auto(SourceText) text = source_text_read(subject, place.file);
-		bool is_user = source_origin_of_python(place.file) == ORIGIN_USER;
+		bool is_user = own_code_origin(subject->own, place.file) == ORIGIN_USER;
 		g_autofree char *source = is_user ? source_text_line(&text, place.line) : NULL;
 
 		thread.at = (struct statement){snapshot_string(out, text.name),
@@ -164,6 +163,7 @@ bool census_watch_threads(struct census_subject *subject, double seconds, struct
 	bool has_moved = false;
 	u64 digest = 0;
 
+	fresh.own = subject->own;
 	for (u32 look = 0; look < LOOKS && !has_moved; look++) {
 		g_usleep(look ? (gulong)(seconds * G_USEC_PER_SEC / (LOOKS - 1)) : 0);
 		if (subject->python) {

@@ -5,6 +5,7 @@
 
 /* PyTorch rounds each tensor on a GPU up to this. */
 #define DEVICE_UNIT_BYTES 512
+#define LARGE_BUFFER_BYTES MIB
 
 struct placed_node {
 	u64 start;
@@ -30,7 +31,25 @@ static u64 device_bytes_of(const struct census_subject *subject, const struct no
 	return (node->bytes + DEVICE_UNIT_BYTES - 1) / DEVICE_UNIT_BYTES * DEVICE_UNIT_BYTES;
 }
 
-static void weigh_ranges(const struct census_subject *subject, struct graph *graph, GArray *taken)
+/* Gives a node the bytes that are resident, in place of its size. */
+static void set_weight(struct scales *scales, struct graph *graph, u32 index, s64 bytes)
+{
+	struct node *node = graph_node(graph, index);
+
+	if (node->bytes >= LARGE_BUFFER_BYTES) {
+		s64 all_bytes = resident_map_bytes(scales->resident, node->start,
+						   node->start + node->bytes);
+		struct untouched_part part = {index, (s64)node->bytes - all_bytes};
+
+		/* What lies over another buffer leaves the count to that one. */
+		if (part.bytes > 0 && bytes >= all_bytes)
+			g_array_append_val(scales->untouched, part);
+	}
+	node->bytes = bytes;
+}
+
+static void weigh_ranges(const struct census_subject *subject, struct graph *graph,
+			 struct scales *scales)
 {
 	g_autoptr(GArray) ranges = array_new(struct placed_node);
 	u64 covered = 0;
@@ -57,30 +76,35 @@ static void weigh_ranges(const struct census_subject *subject, struct graph *gra
 		}
 		if (node->kind == NODE_OBJECT)
 			range.end = mapping ? MIN(range.end, mapping->end) : 0;
-		node->bytes = resident_map_bytes(&subject->resident, range.start, range.end);
+		set_weight(scales, graph, placed->node,
+			   resident_map_bytes(&subject->resident, range.start, range.end));
 		if (range.start < range.end)
-			g_array_append_val(taken, range);
+			g_array_append_val(scales->taken, range);
 		covered = MAX(covered, range.end);
 	}
 }
 
 struct scales census_weigh(const struct census_subject *subject, struct graph *graph)
 {
-	struct scales scales = {&subject->resident, array_new(struct address_range)};
+	struct scales scales = {&subject->resident, array_new(struct address_range),
+				array_new(struct untouched_part)};
 
-	weigh_ranges(subject, graph, scales.taken);
-	array_for_each(struct node, node, graph->nodes)
+	weigh_ranges(subject, graph, &scales);
+	for (u32 i = 0; i < graph->nodes->len; i++) {
+		const struct node *node = graph_node(graph, i);
+		u64 start = (u64)node->start - (node->has_header ? GLIBC_HEADER_BYTES : 0);
+
 		if (node->is_block)
-			node->bytes = scales_bytes(
-				&scales,
-				(u64)node->start - (node->has_header ? GLIBC_HEADER_BYTES : 0),
-				node->start + node->bytes);
+			set_weight(&scales, graph, i,
+				   scales_bytes(&scales, start, node->start + node->bytes));
+	}
 	return scales;
 }
 
 void scales_clear(struct scales *scales)
 {
 	g_clear_pointer(&scales->taken, g_array_unref);
+	g_clear_pointer(&scales->untouched, g_array_unref);
 }
 
 s64 scales_bytes(const struct scales *scales, u64 start, u64 end)

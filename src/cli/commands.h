@@ -3,6 +3,7 @@
 
 #include "cli/options.h"
 
+/* This one is `check` too. */
 enum exit_code command_watch(const struct options *options);
 enum exit_code command_report(const struct options *options);
 enum exit_code command_diff(const struct options *options);

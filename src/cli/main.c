@@ -48,6 +48,7 @@ static enum exit_code run(const struct options *options)
 {
 	switch (options->command) {
 	case COMMAND_WATCH:
+	case COMMAND_CHECK:
 		return command_watch(options);
 	case COMMAND_REPORT:
 		return command_report(options);

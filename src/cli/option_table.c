@@ -196,6 +196,23 @@ static const char *set_at(struct options *options, const char *value)
 		       : "a time such as 90s, 1h30m, -10m, 03:15, 2026-12-25T03:15, first or last";
 }
 
+static const char *set_own(struct options *options, const char *value)
+{
+	options->target.own_names = options->target.own_names ?: g_ptr_array_new();
+	g_ptr_array_add(options->target.own_names, (void *)value);
+	return NULL;
+}
+
+static const char *set_warm_up(struct options *options, const char *value)
+{
+	return parse_duration(value, &options->warm_up_s) ? NULL : "a time such as 30, 90s or 5m";
+}
+
+static const char *set_tolerate(struct options *options, const char *value)
+{
+	return parse_size(value, &options->tolerated_bytes) ? NULL : A_SIZE;
+}
+
 /* The parser asks whether these were given. */
 static const char *set_nothing(G_GNUC_UNUSED struct options *options,
 			       G_GNUC_UNUSED const char *value)
@@ -232,6 +249,8 @@ const struct option_spec option_table[] = {
 	 .set = set_object},
 	{"symbols-prefix", 'S', "PREFIX", FOR_WATCH, "of the allocator's functions, such as je_",
 	 .set = set_prefix},
+	{"own", 0, "NAME|PATH", FOR_WATCH | FOR_CENSUS, "this package or folder is your own code",
+	 .set = set_own},
 	{"no-holders", 0, NULL, FOR_WATCH, "do not look for Python containers that grow",
 	 FLAG(no_holders)},
 	{"no-census", 0, NULL, FOR_WATCH, "leave the census out of live reports", FLAG(no_census)},
@@ -271,8 +290,13 @@ const struct option_spec option_table[] = {
 	 .set = set_token_file},
 	{"alert", 0, "SIZE", FOR_WATCH | FOR_REPORT, "warn when one group has grown by SIZE",
 	 .set = set_alert},
-	{"fail-on-leak", 0, NULL, FOR_WATCH | FOR_REPORT,
+	{"fail-on-leak", 0, NULL, (FOR_WATCH & ~FOR_CHECK) | FOR_REPORT,
 	 "exit 3 if the last report has a leak finding", FLAG(fail_on_leak)},
+
+	{"warmup", 0, "TIME", FOR_CHECK, "ignore the first TIME (until imports and loads end)",
+	 .set = set_warm_up, .heading = "For check"},
+	{"tolerate", 0, "SIZE", FOR_CHECK, "pass a job that grew by less than SIZE (0)",
+	 .set = set_tolerate},
 
 	{"help", 'h', NULL, FOR_ALL, "show this help", .set = set_nothing, .heading = "About"},
 	{"version", 'V', NULL, FOR_ALL, "show the version", .set = set_nothing},
@@ -289,6 +313,7 @@ void options_help(GString *out)
 		"Usage: memleak-gpu TARGET [options] [INTERVAL [COUNT]]\n"
 		"       memleak-gpu census TARGET [options]   what holds the memory now; no "
 		"probes\n"
+		"       memleak-gpu check TARGET [options]    a gate for CI: did it keep growing?\n"
 		"       memleak-gpu report FILE [options]     show a recording; needs no root\n"
 		"       memleak-gpu diff OLD [NEW] [options]  what changed between two moments\n"
 		"       memleak-gpu doctor [-p PID]           what works here, and how to fix the "
@@ -312,5 +337,6 @@ void options_help(GString *out)
 		     "  sudo memleak-gpu -p 812\n"
 		     "  sudo memleak-gpu --record night.rec -- python train.py\n"
 		     "  memleak-gpu report night.rec --format html --output night.html\n"
-		     "\nSizes: 4096, 100M, 1.5GiB. Exit: 0 done, 1 failed, 2 bad usage, 3 leak.\n");
+		     "\nSizes: 4096, 100M, 1.5GiB. Exit: 0 done, 1 failed, 2 bad usage, 3 leak.\n"
+		     "check: 3 it kept growing, 4 too short to judge, 5 the command failed.\n");
 }

@@ -3,7 +3,8 @@
 
 #include "cli/options.h"
 
-#define FOR_WATCH (1U << COMMAND_WATCH)
+#define FOR_CHECK (1U << COMMAND_CHECK)
+#define FOR_WATCH (1U << COMMAND_WATCH | FOR_CHECK)
 #define FOR_REPORT (1U << COMMAND_REPORT)
 #define FOR_DIFF (1U << COMMAND_DIFF)
 #define FOR_CENSUS (1U << COMMAND_CENSUS)

@@ -9,7 +9,8 @@
 #define SHORTEST_INTERVAL_S 0.01
 #define usage_error(...) log_error(-EINVAL, __VA_ARGS__)
 
-static const char *const command_names[] = {"live tracing", "report", "diff", "doctor", "census"};
+static const char *const command_names[] = {"live tracing", "report", "diff",
+					    "doctor",       "census", "check"};
 static const char *const target_flags[] = {"pid", "command", "cgroup", "container", "all", NULL};
 
 struct parser {
@@ -145,7 +146,7 @@ static enum command command_named(const GPtrArray *words)
 
 static int read_rest(struct parser *parser)
 {
-	if (command_named(parser->words) != COMMAND_WATCH) {
+	if (!command_watches(command_named(parser->words))) {
 		while (*parser->next)
 			g_ptr_array_add(parser->words, *parser->next++);
 		return 0;
@@ -184,7 +185,7 @@ static int take_schedule(struct options *options, char **words, u32 count)
 {
 	if (count > 0 && !parse_duration(words[0], &options->interval_s))
 		return usage_error(
-			"'%s' is neither an interval in seconds nor census, report, diff or "
+			"'%s' is neither an interval in seconds nor census, check, report, diff or "
 			"doctor; to start a program, put -- before it",
 			words[0]);
 	if (options->interval_s < SHORTEST_INTERVAL_S)
@@ -276,9 +277,12 @@ static int interpret(struct parser *parser)
 	if (count && words[0] == parser->after_pid &&
 	    pids_check_interval(&options->target, words[0]))
 		return -EINVAL;
+	options->view.whole_run =
+		options->command == COMMAND_REPORT || options->command == COMMAND_CHECK;
 	if (options->command == COMMAND_WATCH)
 		return take_schedule(options, words, count);
-	return take_files(options, words + 1, count - 1);
+	return (options->command == COMMAND_CHECK ? take_schedule : take_files)(options, words + 1,
+										count - 1);
 }
 
 int options_parse(int argc, char **argv, struct options *options)
@@ -293,6 +297,7 @@ int options_parse(int argc, char **argv, struct options *options)
 		.max_size_bytes = UINT64_MAX,
 		.sample_rate = 1,
 		.max_overhead_pct = 5,
+		.warm_up_s = UNKNOWN,
 	};
 
 	int error = read_arguments(&parser) ?: interpret(&parser);
@@ -305,6 +310,7 @@ int options_parse(int argc, char **argv, struct options *options)
 void options_clear(struct options *options)
 {
 	g_clear_pointer(&options->target.more_pids, g_array_unref);
+	g_clear_pointer(&options->target.own_names, g_ptr_array_unref);
 	if (options->owns_argv)
 		g_strfreev(options->target.argv);
 	*options = (struct options){0};

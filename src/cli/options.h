@@ -10,6 +10,8 @@ enum exit_code {
 	EXIT_FAILED = 1,
 	EXIT_USAGE = 2,
 	EXIT_LEAK = 3,
+	EXIT_TOO_SHORT = 4,
+	EXIT_COMMAND_FAILED = 5,
 };
 
 enum command {
@@ -18,6 +20,7 @@ enum command {
 	COMMAND_DIFF,
 	COMMAND_DOCTOR,
 	COMMAND_CENSUS,
+	COMMAND_CHECK,
 	COMMAND_HELP,
 	COMMAND_VERSION,
 };
@@ -49,6 +52,8 @@ struct options {
 	bool no_holders, no_census;
 	u64 alert_bytes; /* 0 for none */
 	bool fail_on_leak;
+	double warm_up_s; /* or UNKNOWN */
+	u64 tolerated_bytes;
 
 	enum format format;
 	const char *output_path, *record_path, *listen, *token_path;
@@ -64,6 +69,11 @@ struct options {
 	bool top_given, older_given;
 	bool owns_argv; /* `target.argv` was split from --command */
 };
+
+static inline bool command_watches(enum command command)
+{
+	return command == COMMAND_WATCH || command == COMMAND_CHECK;
+}
 
 /* Logs one line and returns -EINVAL on bad usage. Strings point into `argv`. */
 int options_parse(int argc, char **argv, struct options *options);

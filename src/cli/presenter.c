@@ -50,7 +50,7 @@ static struct destination *destination_open(struct sink *sink, const struct opti
 	struct destination *to = g_new0(struct destination, 1);
 
 	to->sink = sink;
-	if (options->command == COMMAND_WATCH)
+	if (command_watches(options->command))
 		to->outlet = outlet_open(write_text, to);
 	return to;
 }
@@ -202,6 +202,16 @@ void presenter_skim(struct presenter *presenter, const struct snapshot *snapshot
 		alerts_check(presenter->alerts, snapshot);
 }
 
+/* The log of a CI job needs only the last text report. */
+static bool is_written_at_end(const struct presenter *presenter)
+{
+	const struct options *options = presenter->options;
+
+	if (options->command == COMMAND_CHECK && options->format == FORMAT_TEXT)
+		return true;
+	return formats[options->format].is_document && !presenter->output->is_replaced;
+}
+
 static int show(struct presenter *presenter, const struct snapshot *snapshot, bool is_last)
 {
 	bool records = presenter->record && presenter->recorder &&
@@ -211,8 +221,7 @@ static int show(struct presenter *presenter, const struct snapshot *snapshot, bo
 	presenter_skim(presenter, snapshot);
 	if (presenter->server)
 		server_publish(presenter->server, presenter->series);
-	presenter->document_is_due =
-		formats[presenter->options->format].is_document && !presenter->output->is_replaced;
+	presenter->document_is_due = is_written_at_end(presenter);
 
 	bool writes = !presenter->document_is_due && !destination_skips(presenter->output, is_last);
 	int output_error = writes ? write_output(presenter) : 0;

@@ -3,7 +3,6 @@
 
 #include "base/log.h"
 #include "diagnose/diagnosis.h"
-#include "model/fields.h"
 
 struct rejudge {
 	struct diagnosis *diagnosis;
@@ -46,11 +45,12 @@ void rejudge_close(struct rejudge *rejudge)
 static void move_findings(const struct snapshot *judged, struct snapshot *report)
 {
 	g_array_set_size(report->findings, 0);
-	g_array_append_vals(report->findings, judged->findings->data, judged->findings->len);
-	array_for_each(struct finding, finding, report->findings) {
-		shape_copy_strings(&finding_shape, finding, report);
-		shape_copy_strings(&statement_shape, &finding->kept_at, report);
-	}
+	g_array_set_size(report->holders, 0);
+	array_for_each(const struct finding, finding, judged->findings)
+		snapshot_add_finding(report, finding);
+	array_for_each(const struct holder, holder, judged->holders)
+		snapshot_add_holder(report, holder);
+	diagnosis_drop_unjudged_holders(report);
 }
 
 void rejudge_apply(const struct rejudge *rejudge, struct snapshot *report)

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "census/live.h"
+#include "cli/check.h"
 #include "cli/commands.h"
 #include "cli/presenter.h"
 #include "cli/signals.h"
@@ -33,6 +34,7 @@ struct watch_session {
 	struct live_census *census;
 	struct diagnosis *diagnosis;
 	struct collector *collector;
+	struct gate *gate; /* NULL unless it is a check */
 	int signal_fd;
 	int record_error;     /* from a sample; the next report ends the run */
 	u64 signals_clear_ns; /* when no signal was last waiting */
@@ -110,8 +112,8 @@ static int open_session(struct watch_session *session)
 	if (error)
 		return error;
 	if (!session->options->no_census)
-		session->census =
-			live_census_open(session->holders, collector_device_at, session->collector);
+		session->census = live_census_open(session->holders, session->target.own_names,
+						   collector_device_at, session->collector);
 	struct pollfd exec_event = {collector_fd(session->collector), POLLIN, 0};
 
 	poll(&exec_event, session->spawn ? 1 : 0, session->spawn ? 1000 : 0);
@@ -171,8 +173,6 @@ static int close_session(struct watch_session *session)
 	g_clear_pointer(&session->selector, selector_close);
 	g_clear_pointer(&session->spawn, spawn_close);
 	catalog_close(session->catalog);
-	await_readers(session);
-	close_fd(&session->signal_fd);
 	return error;
 }
 
@@ -192,6 +192,10 @@ static struct snapshot *take_sample(struct watch_session *session,
 		holders_update(session->holders, snapshot);
 	if (session->census)
 		live_census_update(session->census, snapshot);
+	if (session->gate)
+		gate_observe(session->gate, snapshot);
+	collector_follow_up(session->collector, snapshot);
+	diagnosis_drop_unjudged_holders(snapshot);
 	return snapshot;
 }
 
@@ -301,10 +305,22 @@ enum exit_code command_watch(const struct options *options)
 {
 	struct watch_session session = {
 		.options = options, .target = options->target, .signal_fd = -1};
-	int error = open_session(&session) ?: run(&session);
-	int close_error = close_session(&session);
 
-	if (!error && !close_error && options->fail_on_leak && session.found_leak)
-		return EXIT_LEAK;
-	return exit_code_of(error ?: close_error);
+	if (options->command == COMMAND_CHECK)
+		session.gate = gate_open(options->warm_up_s,
+					 (s64)MIN(options->tolerated_bytes, INT64_MAX));
+	int error = open_session(&session) ?: run(&session);
+	bool command_failed =
+		!error && session.gate && session.spawn && spawn_has_failed(session.spawn);
+	int close_error = close_session(&session);
+	enum exit_code code = exit_code_of(error ?: close_error);
+
+	if (code == EXIT_DONE && session.gate)
+		code = check_conclude(gate_decide(session.gate), command_failed);
+	else if (!error && !close_error && options->fail_on_leak && session.found_leak)
+		code = EXIT_LEAK;
+	gate_close(session.gate);
+	await_readers(&session);
+	close_fd(&session.signal_fd);
+	return code;
 }

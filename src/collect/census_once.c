@@ -21,6 +21,7 @@ struct census_round {
 	struct snapshot *snapshot;
 	struct nvml *nvml;
 	u64 start_ns;
+	const GPtrArray *own_names;
 };
 
 static bool has_gpu_driver(pid_t pid)
@@ -79,6 +80,7 @@ static int take_one(const struct census_round *round, struct process *process)
 
 	if (error)
 		return error;
+	census_subject_find_own(subject, round->own_names);
 	struct survey *survey = census_take(subject);
 
 	census_report(survey, MAX_OWNERS, taken);
@@ -145,7 +147,8 @@ int census_once(const struct target_options *target, struct selector *selector,
 {
 	g_autoptr(Snapshot) snapshot = snapshot_new();
 	g_autoptr(GPtrArray) by_size = g_ptr_array_new();
-	struct census_round round = {snapshot, nvml_open(NVML_LIBRARY), monotonic_ns()};
+	struct census_round round = {snapshot, nvml_open(NVML_LIBRARY), monotonic_ns(),
+				     target->own_names};
 	int error = -ESRCH;
 
 	snapshot->by_container = target->kind != TARGET_PID;

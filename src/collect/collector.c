@@ -43,6 +43,7 @@ int collector_open(const struct collector_options *options, struct selector *sel
 	collector->equipment = (struct equipment){.selector = selector, .holders = holders};
 	members_open(&intake->members, &collector->equipment);
 	scans_open(&intake->scans, &intake->members);
+	sightings_open(&intake->sightings);
 	int error = equipment_open(&collector->equipment, options, catalog);
 
 	if (error) {
@@ -60,6 +61,7 @@ void collector_close(struct collector *collector)
 		return;
 	members_close(&collector->intake.members);
 	scans_close(&collector->intake.scans);
+	sightings_close(&collector->intake.sightings);
 	equipment_close(&collector->equipment);
 	g_free(collector);
 }
@@ -77,6 +79,7 @@ void collector_poll(struct collector *collector)
 void collector_suspend(struct collector *collector)
 {
 	collector->suspended_at_ns = monotonic_ns();
+	kernel_allow_sightings(collector->equipment.context.kernel, 0);
 	governor_suspend(collector->equipment.governor);
 }
 
@@ -147,6 +150,7 @@ static void describe_means(const struct collector *collector, bool with_blocks,
 		notes_describe_process(process, snapshot);
 	}
 	cgroups_describe(collector->equipment.cgroups, snapshot);
+	sightings_describe(&collector->intake.sightings, snapshot);
 	notes_describe(&collector->intake, collector->suspended_ns, snapshot);
 }
 
@@ -172,6 +176,12 @@ struct snapshot *collector_sample(struct collector *collector, const struct samp
 	books_apply(books, &(struct fact){.kind = FACT_SAMPLED});
 	describe_means(collector, options->with_blocks, snapshot);
 	return snapshot;
+}
+
+void collector_follow_up(struct collector *collector, const struct snapshot *judged)
+{
+	sightings_steer(&collector->intake.sightings, collector->equipment.context.kernel,
+			judged->wants_sightings);
 }
 
 s32 collector_device_at(void *collector, pid_t pid, s32 ordinal)

@@ -91,6 +91,7 @@ int equipment_open(struct equipment *equipment, const struct collector_options *
 					options->object, options->symbols_prefix};
 
 	context->catalog = catalog;
+	context->own_names = options->target.own_names;
 	context->modules = modules_open(context->kernel, catalog, &planning);
 	context->traces = traces_open(catalog);
 	equipment->governor = governor_open(context->kernel, equipment->drain, equipment->closer,

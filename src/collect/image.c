@@ -45,6 +45,8 @@ static void find_python(struct image *image)
 		image->python_symbols =
 			python_symbols_open(image->context->catalog, image->python,
 					    image->python_bias, image->memory, image->root);
+		image->own = image->own ?: own_code_open(image->pid, image->context->own_names);
+		python_symbols_set_own(image->python_symbols, image->own);
 		cpython_describe(image->python, image->python_bias, &image->state->python);
 	}
 }
@@ -81,6 +83,7 @@ struct image *image_open(const struct image_context *context, pid_t pid,
 		.memory = remote_open(proc_live_thread(pid)),
 		.code = parent ? g_array_copy(parent->code) : array_new(struct mapped_code),
 		.executable = parent ? parent->executable : NULL,
+		.own = parent ? own_code_ref(parent->own) : NULL,
 		.stale = !parent || parent->stale,
 	};
 	stack_ids_open(&image->ids);
@@ -97,6 +100,7 @@ void image_close(struct image *image)
 	if (!image)
 		return;
 	g_clear_pointer(&image->python_symbols, python_symbols_close);
+	g_clear_pointer(&image->own, own_code_unref);
 	g_clear_pointer(&image->foreseen, foreseen_close);
 	g_clear_pointer(&image->root, root_unref);
 	reader_hold_close(image->readers);
@@ -109,6 +113,7 @@ void image_close(struct image *image)
 void image_reopen(struct image *image)
 {
 	g_clear_pointer(&image->python_symbols, python_symbols_close);
+	g_clear_pointer(&image->own, own_code_unref);
 	image->python = NULL;
 	image->state->python = (struct python_process){0};
 	remote_close(&image->memory);

@@ -19,6 +19,7 @@ struct image_context {
 	struct catalog *catalog;
 	struct modules *modules;
 	struct traces *traces;
+	const GPtrArray *own_names; /* from --own; or NULL */
 };
 
 struct image {
@@ -34,6 +35,7 @@ struct image {
 	const struct cpython *python; /* or NULL */
 	u64 python_bias;
 	struct python_symbols *python_symbols;
+	struct own_code *own; /* NULL without Python */
 	struct stack_ids ids;
 	bool stale; /* code has been mapped since the last refresh */
 };

@@ -97,13 +97,16 @@ static void handle_own_event(struct watched *process, const void *record)
 
 static void handle_event(const struct event *event, size_t size G_GNUC_UNUSED, void *context)
 {
-	struct members *members = context;
+	struct intake *intake = context;
+	struct members *members = &intake->members;
 	struct watched *process = members_find(members, (pid_t)event->pid);
 
 	if (event->type == EVENT_ALLOC || event->type == EVENT_FREE)
 		blocks_handle(members->equipment, process, (const void *)event);
 	else if (event->type >= EVENT_FORK && event->type <= EVENT_CANDIDATE)
 		members_handle(members, (const void *)event);
+	else if (process && event->type == EVENT_SIGHTING)
+		sightings_handle(&intake->sightings, process, (const void *)event);
 	else if (process)
 		handle_own_event(process, event);
 }
@@ -112,7 +115,7 @@ void intake_poll(struct intake *intake)
 {
 	struct members *members = &intake->members;
 
-	drain_deliver(members->equipment->drain, handle_event, members);
+	drain_deliver(members->equipment->drain, handle_event, intake);
 	scans_measure_newcomers(&intake->scans);
 	for_each_watched(process, members->all)
 		if (process->image->stale && !process->books->exited_ns)

@@ -3,10 +3,12 @@
 
 #include "collect/blocks.h"
 #include "collect/scans.h"
+#include "collect/sightings.h"
 
 struct intake {
 	struct members members;
 	struct scans scans;
+	struct sightings sightings;
 	struct block_limit block_limit;
 	u64 tidying_due_ns;
 };

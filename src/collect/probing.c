@@ -82,7 +82,7 @@ void probing_update(struct watched *process)
 		watched_gpu(process);
 	if (equipment->holders && image->python_symbols && !process->holders_told) {
 		holders_add_process(equipment->holders, process->pid, image->python,
-				    image->python_bias);
+				    image->python_bias, image->own);
 		process->holders_told = true;
 	}
 }

@@ -17,6 +17,7 @@ struct watched *watched_open(const struct equipment *equipment, pid_t pid, u32 s
 	process->books = books_process(equipment->books, serial);
 	process->pid = pid;
 	process->state = state;
+	process->age_when_seen_s = parent ? 0 : proc_age_s(pid);
 	process->space.has_gap = parent && parent->space.has_gap;
 	process->space.read_ns = parent ? parent->space.read_ns : 0;
 	process->governed = governor_add(equipment->governor, pid, state,
@@ -63,6 +64,8 @@ void watched_tell_status(const struct watched *process)
 		.allocator = allocator ? allocator->plan->allocator : NULL,
 		.python = python ? python->version : NULL,
 		.parent_pid = process->status.parent_pid,
+		.threads = process->status.threads,
+		.age_when_seen_s = process->age_when_seen_s,
 		.rss_bytes = process->status.rss_bytes,
 		.committed_bytes = process->status.committed_bytes,
 		.overhead_pct = process->governed

@@ -36,6 +36,7 @@ struct watched {
 	bool oom_killed, holders_told;
 	u32 missed_samples;
 	struct proc_status status;
+	double age_when_seen_s;
 	char *cgroup;
 	u64 cgroup_read_ns;
 

@@ -1,90 +1,105 @@
-/* The rules that choose the next step, and its words. */
+/* The words of the next step, for each cause. */
 #include "diagnose/advice.h"
 
-/* With the NULL that ends them. */
-#define MAX_MARKS 8
+#include "base/text.h"
+#include "diagnose/phrases.h"
 
-/* Applies to a stack with a function, module or file whose name holds one of the marks. */
+/* With the NULL that ends them. */
+#define MAX_MARKS 6
+
+/* Applies where one of the marks is in a name. */
 struct rule {
 	const char *marks[MAX_MARKS];
 	const char *advice;
-	enum framework framework; /* it also applies to any stack in that one */
 };
 
-/* The first that applies is used, so the specific come before the general. */
-static const struct rule leak_rules[] = {
-	{{"allocate_stack", "_dl_allocate_tls"},
-	 .advice = "Threads are started and their stacks never released. Join or detach each one, "
-		   "or use a "
-		   "pool of fixed size."},
-	{{"matplotlib/"},
-	 .advice = "pyplot keeps every figure until it is closed. Call plt.close(figure), or reuse "
-		   "one."},
-	{{"/keras/"},
-	 .advice =
-		 "Keras models or graphs stay alive. Drop every reference to a finished model "
-		 "(lists, "
-		 "histories, callbacks) before keras.backend.clear_session(), or give each its own "
-		 "process."},
-	{{"polymorphic_function", "func_graph.py"},
-	 .advice = "A tf.function is traced again and again, and keeps each graph. Create it once, "
-		   "and pass "
-		   "tensors of fixed shape or give it an input_signature."},
-	/* Only the compilers' own files: checkpointed and compiled code also runs under _dynamo. */
-	{{"_dynamo/convert_frame", "_dynamo/symbolic_convert", "_dynamo/output_graph",
-	  "_dynamo/guards", "_inductor/scheduler", "_inductor/codegen/", "jax/_src/compiler"},
-	 .advice = "Code is compiled again and again, and each result is cached. Pad inputs to a "
-		   "few shapes, "
-		   "and compile once, outside the loop."},
-	{{"dnnl::", "ideep::", "mkldnn"},
-	 .advice = "oneDNN caches a primitive for each input shape. Pad inputs to a few shapes, or "
-		   "lower "
-		   "ONEDNN_PRIMITIVE_CACHE_CAPACITY and LRU_CACHE_CAPACITY."},
-	{{NULL},
-	 .advice = "Tensors made here stay alive, in a container or in the autograd graph of a "
-		   "result that "
-		   "is "
-		   "kept. Keep loss.item() or tensor.detach() in place of the tensor, and evaluate "
-		   "under "
-		   "torch.no_grad().",
-	 FRAMEWORK_PYTORCH},
-	{{NULL},
-	 .advice = "Arrays made here stay alive. Look for a list or a metric that collects "
-		   "results, and keep "
-		   "float(value) or a NumPy copy in place of each.",
-	 FRAMEWORK_BFC},
+/* By the holder's name or type. The first that applies is used, and the last always does. */
+static const struct rule container_rules[] = {
+	{{"_hooks"},
+	 "Each is a hook that is never removed. Keep the handle that registering returns, and call "
+	 "handle.remove()."},
 	{{"lru_cache"},
-	 .advice = "An lru_cache keeps these results, and their arguments. Give it a maxsize, and "
-		   "keep it "
-		   "off methods, where it holds on to self."},
-	{{"/logging/"},
-	 .advice = "The logging module keeps every logger and handler. Create them once, not per "
-		   "call."},
-	{{"/asyncio/queues.py", "/queue.py", "/concurrent/futures/", "/multiprocessing/pool.py"},
-	 .advice = "This runs under a queue or pool, where work or results can pile up faster than "
-		   "they are "
-		   "taken. Bound the queue or feed it in slices, and drop each result once it is "
-		   "used."},
-	{{"_multiarray_umath"},
-	 .advice = "Arrays made here stay alive. Look for a container that collects them, and for "
-		   "slices: a "
-		   "view keeps its whole base array until you .copy() it."},
+	 "Give this cache a maxsize that fits, and keep it off methods, where it holds on to "
+	 "self."},
+	{{"Gcf.figs"},
+	 "pyplot keeps every figure until it is closed. Call plt.close(figure), or reuse one."},
+	{{"loggerDict", "_handlerList", ".handlers"},
+	 "The logging module keeps every logger and handler. Create them once, not per call."},
+	{{"queue", "Queue", "Pool", "Executor"},
+	 "Work or results come faster than they are taken. Bound the queue or feed it in slices, "
+	 "and drop each result once it is used."},
+	{{""},
+	 "Take items out once they are used, give it a bound such as deque(maxlen=N), or keep only "
+	 "the small part that you need."},
 };
 
+/* By the stack. */
+static const struct rule compiler_rules[] = {
+	{{"func_graph.py"},
+	 "A tf.function is traced again and again, and keeps each graph. Create it once, and pass "
+	 "tensors of fixed shape or give it an input_signature."},
+	{{"dnnl"},
+	 "oneDNN caches a primitive for each input shape. Pad inputs to a few shapes, or lower "
+	 "ONEDNN_PRIMITIVE_CACHE_CAPACITY and LRU_CACHE_CAPACITY."},
+	{{"/jax/"},
+	 "JAX compiles again for each new shape or function, and keeps each program. Pad inputs to "
+	 "a few shapes, and call jax.jit once, outside the loop. JAX_LOG_COMPILES=1 shows what "
+	 "changes."},
+};
+
+/* "`kept` grows at job.py:7." */
+static void name_holder(GString *out, const struct holder *holder, const char *what)
+{
+	add_sentence(out, "`%s` %s", holder->name, what);
+	if (holder->kept_at.file)
+		append_statement(g_string_append(out, " at "), &holder->kept_at);
+	g_string_append_c(out, '.');
+}
+
+static const char *container_advice(const struct holder *holder)
+{
+	for (const struct rule *rule = container_rules;; rule++)
+		for (const char *const *mark = rule->marks; *mark; mark++)
+			if (strstr(holder->name, *mark) || strstr(holder->type, *mark))
+				return rule->advice;
+}
+
+static void advise_on_container(GString *out, const struct cause *cause)
+{
+	name_holder(out, cause->holder, "grows");
+	add_sentence(out, "%s", container_advice(cause->holder));
+	if (stack_has_mark(cause->stack, (const char *[]){"/keras/", NULL}))
+		add_sentence(out,
+			     "keras.backend.clear_session() cannot free a model that it keeps.");
+	else if (cause->memory == MEMORY_SHARED)
+		add_sentence(out, "Shared memory stays mapped for as long as an item does, so keep "
+				  "a copy instead.");
+	else if (cause->on_device)
+		add_sentence(out, "What must stay can go to the host, as a number or a copy.");
+}
+
+static const char *compiler_advice(const struct cause *cause)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(compiler_rules); i++)
+		if (stack_has_mark(cause->stack, compiler_rules[i].marks))
+			return compiler_rules[i].advice;
+	return "Code is compiled again and again, and each result is cached. Pad inputs to a few "
+	       "shapes, and compile once, outside the loop.";
+}
+
+/* With no cause, only what follows from the kind of memory is said. */
 static const char *advice_by_memory(const struct cause *cause)
 {
 	if (cause->on_device && !cause->stack)
 		return "Keep watching: stacks are taken as often as the budget allows, until a "
-		       "line "
-		       "accounts for this rate. A larger --max-overhead finds it sooner.";
+		       "line accounts for this rate. A larger --max-overhead finds it sooner.";
 	if (!cause->stack || !cause->stack->depth)
 		return "No stack was seen for this growth. Run again with all layers and --exact, "
 		       "or start the job under this tool.";
 	if (cause->layer == LAYER_PINNED && stack_is_in_framework(cause->stack, FRAMEWORK_PYTORCH))
 		return "PyTorch keeps each pinned block for reuse, even once its tensor is gone. "
-		       "Drop "
-		       "the tensors pinned here, and pin a few fixed sizes or reuse one staging "
-		       "tensor.";
+		       "Drop the tensors pinned here, and pin a few fixed sizes or reuse one "
+		       "staging tensor.";
 	if (cause->layer == LAYER_PINNED)
 		return "Page-locked memory cannot be swapped out. Free it with cudaFreeHost or "
 		       "cudaHostUnregister, or reuse one staging buffer.";
@@ -95,27 +110,12 @@ static const char *advice_by_memory(const struct cause *cause)
 	if (cause->preallocated)
 		return "If this is a buffer of fixed size, growth ends when it is full: check that "
 		       "all of it fits. Otherwise attach earlier, to see who allocates it.";
-	if (cause->memory == MEMORY_THREAD_STACK)
-		return leak_rules[0].advice;
 	if (cause->memory == MEMORY_SHARED)
 		return "Shared memory stays until it is unmapped everywhere and its file is "
 		       "unlinked. Close and unlink each segment, or copy the data out of it.";
-	return NULL;
-}
-
-static const char *leak_advice(const struct cause *cause)
-{
-	const char *advice = advice_by_memory(cause);
-
-	if (advice)
-		return advice;
-	for (size_t i = 0; i < G_N_ELEMENTS(leak_rules); i++)
-		if (stack_has_mark(cause->stack, leak_rules[i].marks) ||
-		    stack_is_in_framework(cause->stack, leak_rules[i].framework))
-			return leak_rules[i].advice;
-	if (cause->stack->lead->kind == FRAME_PYTHON)
-		return "Objects made here are still referenced. Find the list, dict, cache or "
-		       "callback that collects them, and bound or clear it.";
+	if (cause->subject->process.python)
+		return "What keeps it is not known yet. Keep watching, as later censuses may show "
+		       "it, or see what the process holds with `memleak-gpu census`.";
 	if (cause->memory == MEMORY_OWN_MAPPING)
 		return "Call munmap for these mappings on every path, with their whole length, or "
 		       "reuse them.";
@@ -165,11 +165,96 @@ static const char *gpu_cache_advice(const struct cause *cause)
 	       "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or pad inputs to a few sizes.";
 }
 
-const char *advice_for(const struct cause *cause)
+/* NULL for the causes whose advice names something. */
+static const char *fixed_advice(const struct cause *cause)
+{
+	bool is_python = cause->subject->process.python;
+
+	switch (cause->why) {
+	case CAUSE_NONE:
+		return advice_by_memory(cause);
+	case CAUSE_UNCOLLECTED_CYCLES:
+		return "The objects made here are in reference cycles, and full collections are "
+		       "too rare to free them. Break the cycle with a weakref, or by dropping the "
+		       "reference back when done; or call gc.collect() now and then.";
+	case CAUSE_UNREFERENCED:
+		return is_python ? "Nothing in Python keeps this, so dropping variables will not "
+				   "help. Free what this call returns with its library's own "
+				   "function; or an extension has a reference too many."
+				 : "Free these blocks on every path, errors included: the pointers "
+				   "to them are lost.";
+	case CAUSE_NATIVE_OWNER:
+		return is_python ? "A native library keeps what this call makes. Close or destroy "
+				   "each handle, session or stream, or bound the library's cache."
+				 : "Free these blocks when they are no longer needed, or bound the "
+				   "structure that collects them.";
+	case CAUSE_COMPILE_CACHE:
+		return compiler_advice(cause);
+	case CAUSE_PROCESSES:
+		return "Processes are started and never end. Close or terminate each one and join "
+		       "it, or use one pool of fixed size.";
+	case CAUSE_THREADS:
+		return cause->evidence_per_s > 0
+			       ? "Threads are started and never end. Let each one return, shut "
+				 "executors down, or use one pool of fixed size."
+			       : "Threads are started and their stacks never released. Join or "
+				 "detach each one, or use a pool of fixed size.";
+	case CAUSE_TMPFS_FILES:
+		return "Files in tmpfs are memory, and stay even after the job. Delete each one "
+		       "when it is done with, or write to a folder on disk.";
+	case CAUSE_KERNEL:
+		return "Look for sockets, pipes or other descriptors that are never read or "
+		       "closed: count them in /proc/PID/fd, and see their queues with `ss -m`.";
+	case CAUSE_ALLOCATOR:
+		return fragmentation_advice(&cause->subject->process);
+	case CAUSE_START_UP:
+		return "Nothing to do yet. If it goes on once the job has started, it will be "
+		       "called a leak.";
+	case CAUSE_RECLAIMABLE:
+		return "Nothing to fix: this raises the cgroup's usage, but cannot get a process "
+		       "killed.";
+	default:
+		return NULL;
+	}
+}
+
+static void advise_on_growth(GString *out, const struct cause *cause)
+{
+	const struct holder *holder = cause->holder;
+
+	if (fixed_advice(cause)) {
+		add_sentence(out, "%s", fixed_advice(cause));
+	} else if (!holder) {
+		add_sentence(out, "%s", advice_by_memory(cause));
+	} else if (cause->why == CAUSE_VIEW) {
+		name_holder(out, holder, "gets a view");
+		add_sentence(out, "A view keeps its whole base alive. Keep a .copy() of an array, "
+				  "or a .clone() of a tensor.");
+	} else if (cause->why == CAUSE_AUTOGRAD_GRAPH) {
+		name_holder(out, holder, "gets a tensor that still has its graph");
+		add_sentence(out, "Keep its .item() or its .detach() instead, or compute it under "
+				  "torch.no_grad().");
+	} else if (cause->why == CAUSE_EXCEPTION) {
+		name_holder(out, holder, "gets an exception");
+		add_sentence(out, "Its traceback keeps every local of every frame. Keep its text, "
+				  "from traceback.format_exc(), instead.");
+	} else if (cause->why == CAUSE_BOUNDED) {
+		add_sentence(out, "Nothing to fix if about %s fits. Otherwise make `%s` smaller.",
+			     format_size(cause->bound_bytes).text, holder->name);
+	} else if (cause->why == CAUSE_EMPTIED_PERIODICALLY) {
+		add_sentence(
+			out,
+			"Nothing to fix if `%s` is emptied in time. If it goes %s without a fall, "
+			"or takes half of the memory that was left, it will be called a leak.",
+			holder->name, format_duration(LONGEST_EPOCH_S).text);
+	} else {
+		advise_on_container(out, cause);
+	}
+}
+
+static const char *settled_advice(const struct cause *cause)
 {
 	switch (cause->kind) {
-	case FINDING_LEAK:
-		return leak_advice(cause);
 	case FINDING_FRAGMENTATION:
 		return fragmentation_advice(&cause->subject->process);
 	case FINDING_COPY_ON_WRITE:
@@ -190,4 +275,12 @@ const char *advice_for(const struct cause *cause)
 	default:
 		return gpu_cache_advice(cause);
 	}
+}
+
+void write_advice(GString *out, const struct cause *cause)
+{
+	if (cause->bytes_per_s > 0 && cause->kind != FINDING_COPY_ON_WRITE)
+		advise_on_growth(out, cause);
+	else
+		g_string_append(out, settled_advice(cause));
 }

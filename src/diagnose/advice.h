@@ -1,7 +1,6 @@
-/* The next step, from general rules on what a stack passes through. */
+/* The next step. It follows from the cause; a library on the stack may only sharpen it. */
 #pragma once
 
 #include "diagnose/causes.h"
 
-/* A static string. */
-const char *advice_for(const struct cause *cause);
+void write_advice(GString *out, const struct cause *cause);

@@ -51,7 +51,7 @@ static bool is_merged(const struct cause *cause)
 	return !cause->subject;
 }
 
-static void drop_merged(GArray *causes)
+void causes_drop_merged(GArray *causes)
 {
 	u32 kept = 0;
 
@@ -61,8 +61,7 @@ static void drop_merged(GArray *causes)
 	g_array_set_size(causes, kept);
 }
 
-/* Offers each pair to `merge`, the more important first. It returns whether it took the second. */
-static void merge_pairs(GArray *causes, bool (*merge)(struct cause *, const struct cause *))
+void causes_merge_pairs(GArray *causes, bool (*merge)(struct cause *, const struct cause *))
 {
 	g_array_sort(causes, by_importance);
 	for (u32 i = 0; i < causes->len; i++) {
@@ -75,7 +74,7 @@ static void merge_pairs(GArray *causes, bool (*merge)(struct cause *, const stru
 				other->subject = NULL;
 		}
 	}
-	drop_merged(causes);
+	causes_drop_merged(causes);
 }
 
 static double touched_amount(const struct cause *cause)
@@ -134,7 +133,7 @@ static void explain_by_allocators(GArray *seen)
 			lower->subject = NULL;
 		}
 	}
-	drop_merged(seen);
+	causes_drop_merged(seen);
 }
 
 static bool same_function(const struct stack *a, const struct stack *b)
@@ -196,21 +195,21 @@ static void fold_host_sides(GArray *seen)
 			device->resident_bytes_per_s += host->resident_bytes_per_s;
 			host->subject = NULL;
 		}
-	drop_merged(seen);
+	causes_drop_merged(seen);
 }
 
 void causes_merge_layers(GArray *seen, GArray *causes)
 {
 	g_array_sort(seen, by_importance);
 	g_array_set_size(seen, MIN(seen->len, MAX_CANDIDATES));
-	merge_pairs(seen, merge_same_line);
+	causes_merge_pairs(seen, merge_same_line);
 	explain_by_allocators(seen);
-	merge_pairs(seen, merge_minor);
+	causes_merge_pairs(seen, merge_minor);
 	fold_host_sides(seen);
 	g_array_append_vals(causes, seen->data, MIN(seen->len, MAX_CAUSES_PER_PROCESS));
 }
 
-static bool are_relatives(const struct process *a, const struct process *b)
+bool are_relatives(const struct process *a, const struct process *b)
 {
 	return a->pid != b->pid &&
 	       (a->parent_pid == b->parent_pid || a->parent_pid == b->pid ||
@@ -220,11 +219,19 @@ static bool are_relatives(const struct process *a, const struct process *b)
 
 static bool merge_siblings(struct cause *kept, const struct cause *other)
 {
-	if (kept->kind != other->kind || kept->on_device != other->on_device ||
-	    kept->device != other->device || (kept->bytes_per_s > 0) != (other->bytes_per_s > 0) ||
+	if (kept->kind != other->kind || kept->why != other->why ||
+	    kept->on_device != other->on_device || kept->device != other->device ||
+	    (kept->bytes_per_s > 0) != (other->bytes_per_s > 0) ||
 	    !same_line(kept->stack, other->stack) ||
 	    !are_relatives(&kept->subject->process, &other->subject->process))
 		return false;
+	/* Evidence is gathered in one of them, so the same one must speak for all each time. */
+	if (other->pid < kept->pid &&
+	    other->own_bytes_per_s > kept->own_bytes_per_s / MAJORITY_PARTS) {
+		kept->subject = other->subject;
+		kept->pid = other->pid;
+		kept->own_bytes_per_s = other->own_bytes_per_s;
+	}
 	/* Peaks need not coincide, so their sum would be a figure that never occurred. */
 	if (kept->kind != FINDING_PEAK)
 		kept->bytes += other->bytes;
@@ -237,6 +244,8 @@ static bool merge_siblings(struct cause *kept, const struct cause *other)
 
 void causes_rank(GArray *causes)
 {
-	merge_pairs(causes, merge_siblings);
+	array_for_each(struct cause, cause, causes)
+		cause->own_bytes_per_s = cause->own_bytes_per_s ?: cause->bytes_per_s;
+	causes_merge_pairs(causes, merge_siblings);
 	g_array_sort(causes, by_importance);
 }

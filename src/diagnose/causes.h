@@ -30,7 +30,25 @@ struct cause {
 	const struct stack *first_touch; /* another line that the pages layer blames; or NULL */
 	const struct stack *companion;   /* the largest other line that was folded in; or NULL */
 	const struct stack *suspect;     /* another line that may be what keeps it; or NULL */
+
+	/* The rest is for what still grows. Its strings belong to the sample. */
+	enum cause_kind why;
+	double own_bytes_per_s; /* the part of the rate that is in `subject`, and not in siblings */
+	const struct holder *holder; /* or NULL */
+	s64 bound_bytes;             /* or 0 if none is known */
+	double evidence_per_s; /* what a census's part gains, or how many threads or processes come
+				*/
+	const char *detail;   /* the folder of tmpfs files, or the kind of kernel memory; or NULL */
+	bool outlived_excuse; /* code could have emptied its holder, and has not */
+	bool is_held;         /* the verdict waits for evidence, and is not shown */
 };
+
+/* Whether it is growth that belongs to no one process. */
+static inline bool cause_is_unowned(const struct cause *cause)
+{
+	return cause->why == CAUSE_PROCESSES || cause->why == CAUSE_TMPFS_FILES ||
+	       cause->why == CAUSE_KERNEL || cause->why == CAUSE_RECLAIMABLE;
+}
 
 /* A cause with the place and the size of a group. */
 struct cause cause_from_group(enum finding_kind kind, const struct group *group);
@@ -50,7 +68,13 @@ void find_device_growth(const struct groups *groups, struct subject *subject, GA
 bool driver_climb_is_real(const struct device_state *device, const struct climb *climb,
 			  bool confirmed);
 
+/* Removes the causes whose `subject` has been set to NULL. */
+void causes_drop_merged(GArray *causes);
+/* Offers each pair to `merge`, the more important first. It returns whether it took the second. */
+void causes_merge_pairs(GArray *causes, bool (*merge)(struct cause *, const struct cause *));
 /* Turns what the layers of one process saw, all growing or all not, into one entry per cause. */
 void causes_merge_layers(GArray *seen, GArray *causes);
+/* Whether two processes are siblings, or parent and child, in one cgroup. */
+bool are_relatives(const struct process *a, const struct process *b);
 /* Joins the causes that sibling processes share, and puts the most important first. */
 void causes_rank(GArray *causes);

@@ -2,16 +2,23 @@
 #include "diagnose/diagnosis.h"
 
 #include "base/text.h"
+#include "diagnose/endings.h"
+#include "diagnose/excuses.h"
+#include "diagnose/explain.h"
 #include "diagnose/forecast.h"
 #include "diagnose/holders.h"
 #include "diagnose/incidents.h"
+#include "diagnose/suspicions.h"
 #include "diagnose/totals.h"
+#include "diagnose/unowned.h"
 #include "diagnose/wording.h"
 #include "model/fields.h"
 
 struct diagnosis {
 	struct groups groups;
+	struct unowned unowned;
 	struct forecasts forecasts;
+	struct endings endings;
 	double began_s;
 };
 
@@ -20,7 +27,9 @@ struct diagnosis *diagnosis_open(void)
 	struct diagnosis *diagnosis = g_new0(struct diagnosis, 1);
 
 	groups_init(&diagnosis->groups);
+	unowned_init(&diagnosis->unowned);
 	forecasts_init(&diagnosis->forecasts);
+	endings_init(&diagnosis->endings);
 	return diagnosis;
 }
 
@@ -28,7 +37,9 @@ void diagnosis_close(struct diagnosis *diagnosis)
 {
 	if (!diagnosis)
 		return;
+	endings_clear(&diagnosis->endings);
 	forecasts_clear(&diagnosis->forecasts);
+	unowned_clear(&diagnosis->unowned);
 	groups_clear(&diagnosis->groups);
 	g_free(diagnosis);
 }
@@ -50,15 +61,27 @@ static void round_as_recorded(struct snapshot *sample)
 		shape_round(&finding_shape, &incident->finding);
 	array_for_each(struct holder, holder, sample->holders)
 		shape_round(&holder_shape, holder);
+	array_for_each(struct census, census, sample->censuses)
+		shape_round(&census_shape, census);
+	array_for_each(struct sighting, sighting, sample->sightings)
+		shape_round(&sighting_shape, sighting);
 }
 
-static void observe(struct diagnosis *diagnosis, const struct snapshot *sample)
+static void observe(struct diagnosis *diagnosis, struct snapshot *sample)
 {
 	if (!diagnosis->groups.sample)
 		diagnosis->began_s = sample->elapsed_s;
 	groups_observe(&diagnosis->groups, sample);
 	totals_observe(&diagnosis->groups, sample);
+	unowned_observe(&diagnosis->unowned, sample);
 	forecasts_observe(&diagnosis->forecasts, sample);
+	g_autoptr(GPtrArray) subjects = groups_subjects(&diagnosis->groups);
+
+	pointers_for_each(struct subject, subject, subjects) {
+		clues_observe(&subject->clues, subject->process.pid, sample);
+		if (subject_is_starting(&diagnosis->groups, subject, sample->start_up_s))
+			sample->start_up_s = subject->phases.start_up_s;
+	}
 }
 
 static void fill_row_rates(const struct groups *groups, struct snapshot *snapshot)
@@ -71,51 +94,87 @@ static void fill_row_rates(const struct groups *groups, struct snapshot *snapsho
 	}
 }
 
+/* A verdict may lapse for a moment without its wait for evidence starting again. */
+static void note_verdict(struct subject *subject, double now_s)
+{
+	if (!subject->judged_s || now_s - subject->last_judged_s > SHORTEST_WINDOW_S)
+		subject->judged_s = now_s;
+	subject->last_judged_s = now_s;
+}
+
 static GArray *find_causes(const struct groups *groups)
 {
 	GArray *causes = array_new(struct cause);
 	g_autoptr(GArray) own = array_new(struct cause);
-	struct subject *subject;
-	GHashTableIter iter;
+	g_autoptr(GPtrArray) subjects = groups_subjects(groups);
 
-	g_hash_table_iter_init(&iter, groups->subjects);
-	while (g_hash_table_iter_next(&iter, NULL, (void **)&subject)) {
+	pointers_for_each(struct subject, subject, subjects) {
 		g_array_set_size(own, 0);
 		find_growth(groups, subject, own);
+		if (own->len)
+			note_verdict(subject, groups->now_s);
 		find_plateaus(groups, subject, own);
 		find_peaks(groups, subject, own);
 		find_copies(groups, subject, own);
 		find_gpu_caches(groups, subject, own);
 		g_array_append_vals(causes, own->data, own->len);
 	}
-	causes_rank(causes);
 	return causes;
 }
 
-/* A kill before a failed allocation, and the latest first. */
+/* What has happened, what grows, where that leads, what grew until it ended, and the rest. */
+static int rank_of(const struct finding *finding)
+{
+	if (finding->kind >= FINDING_OOM_KILL)
+		return finding->kind == FINDING_OOM_KILL ? 0 : 1;
+	if (finding->kind == FINDING_OOM_FORECAST)
+		return 4;
+	if (finding->growth_bytes_per_s <= 0)
+		return 7;
+	return 2 + 3 * finding->ended + (finding->kind == FINDING_GROWTH);
+}
+
+/* The sort is stable, and causes are ranked already. Of incidents, the latest comes first. */
 static int by_gravity(const void *left, const void *right)
 {
 	const struct finding *a = left, *b = right;
 
-	return COMPARE(b->kind == FINDING_OOM_KILL, a->kind == FINDING_OOM_KILL)
-		       ?: COMPARE(b->elapsed_s, a->elapsed_s);
+	return COMPARE(rank_of(a), rank_of(b))
+		       ?: a->kind >= FINDING_OOM_KILL ? COMPARE(b->elapsed_s, a->elapsed_s)
+						      : 0;
 }
 
-static void add_findings(const struct groups *groups, const GArray *causes, u32 from, u32 to,
+static bool has_held_verdict(const GArray *causes, const struct subject *subject)
+{
+	array_for_each(const struct cause, cause, causes)
+		if (cause->is_held && (!subject || cause->subject == subject))
+			return true;
+	return false;
+}
+
+/* Nothing lesser is said of a process whose verdict is held back, since that would mislead. */
+static void add_findings(const struct groups *groups, const GArray *causes,
 			 struct snapshot *snapshot)
 {
-	for (u32 i = from; i < MIN(to, causes->len); i++) {
-		struct finding finding = finding_from_cause(
-			groups, &g_array_index(causes, struct cause, i), snapshot);
+	u32 settled_count = 0;
 
-		g_array_append_val(snapshot->findings, finding);
+	array_for_each(const struct cause, cause, causes) {
+		bool is_settled = cause->bytes_per_s <= 0;
+
+		if (is_settled && (settled_count++ >= MAX_SETTLED_FINDINGS ||
+				   has_held_verdict(causes, cause->subject)))
+			continue;
+		struct finding finding = finding_from_cause(groups, cause, snapshot);
+
+		g_array_append_val(cause->is_held ? snapshot->suspicions : snapshot->findings,
+				   finding);
 	}
 }
 
-static bool has_leak_on(const GArray *causes, const struct gpu_account *account)
+static bool has_verdict_on(const GArray *causes, const struct gpu_account *account)
 {
 	array_for_each(const struct cause, cause, causes)
-		if (cause->kind == FINDING_LEAK && cause->on_device &&
+		if (cause->bytes_per_s > 0 && cause->on_device &&
 		    cause->device == account->device &&
 		    (cause->pid == account->pid || cause->other_processes))
 			return true;
@@ -133,7 +192,7 @@ static bool awaits_a_device(const struct groups *groups, const GArray *causes,
 		const struct device_state *device =
 			subject ? subject_device(subject, account->device) : NULL;
 
-		if (!device || has_leak_on(causes, account))
+		if (!device || has_verdict_on(causes, account))
 			continue;
 		double bytes_per_s =
 			device->tensors.rise_bytes_per_s + device->driver.rise_bytes_per_s;
@@ -158,39 +217,44 @@ static bool awaits_the_host(const struct groups *groups, const struct snapshot *
 	array_for_each(const struct process, process, snapshot->processes) {
 		const struct subject *subject = groups_subject(groups, process->pid);
 
-		if (subject && !process->exited &&
-		    history_recent_rise(&subject->unshared.history, LEVEL_S) * FIRST_VERDICT_S >=
-			    LEAST_TOTAL_RISE_BYTES)
+		if (subject && subject_has_begun_to_rise(subject))
 			return true;
 	}
 	return false;
 }
 
-/* The order: what has happened, what grows, where that leads, and what is merely large. */
+static bool has_growth(const struct snapshot *snapshot)
+{
+	array_for_each(const struct finding, finding, snapshot->findings)
+		if (finding->kind <= FINDING_GROWTH && finding->growth_bytes_per_s > 0 &&
+		    (!finding->ended || snapshot_process(snapshot, finding->pid)))
+			return true;
+	return false;
+}
+
 static void conclude(struct diagnosis *diagnosis, struct snapshot *snapshot)
 {
 	const struct groups *groups = &diagnosis->groups;
 	g_autoptr(GArray) causes = find_causes(groups);
-	g_autoptr(GArray) forecasts = forecasts_conclude(&diagnosis->forecasts, causes, snapshot);
-	u32 growing = 0;
+	bool awaits_unowned = unowned_find(&diagnosis->unowned, groups, snapshot, causes);
 
-	while (growing < causes->len &&
-	       g_array_index(causes, struct cause, growing).bytes_per_s > 0)
-		growing++;
+	causes_rank(causes);
+	causes_explain(groups, snapshot, causes);
+	g_autoptr(GArray) forecasts = forecasts_conclude(&diagnosis->forecasts, causes, snapshot);
+
 	fill_row_rates(groups, snapshot);
 	findings_from_incidents(snapshot);
-	g_array_sort(snapshot->findings, by_gravity);
-	add_findings(groups, causes, 0, growing, snapshot);
+	add_findings(groups, causes, snapshot);
 	g_array_append_vals(snapshot->findings, forecasts->data, forecasts->len);
-	add_findings(groups, causes, growing, growing + MAX_SETTLED_FINDINGS, snapshot);
-	findings_match_holders(snapshot);
-	array_for_each(const struct process, process, snapshot->processes)
-		if (process->fruitless_search_s > 0)
-			findings_add_holder_evidence(snapshot, process);
+	suspicions_add(groups, causes, snapshot);
+	endings_conclude(&diagnosis->endings, snapshot);
+	g_array_sort(snapshot->findings, by_gravity);
+	holders_sort(snapshot);
 	snapshot->still_watching =
 		awaits_a_device(groups, causes, snapshot) ||
-		(!growing && (groups->now_s - diagnosis->began_s < FIRST_VERDICT_S ||
-			      awaits_the_host(groups, snapshot)));
+		(!has_growth(snapshot) &&
+		 (groups->now_s - diagnosis->began_s < FIRST_VERDICT_S || awaits_unowned ||
+		  has_held_verdict(causes, NULL) || awaits_the_host(groups, snapshot)));
 }
 
 void diagnosis_step(struct diagnosis *diagnosis, struct snapshot *sample)
@@ -198,4 +262,20 @@ void diagnosis_step(struct diagnosis *diagnosis, struct snapshot *sample)
 	round_as_recorded(sample);
 	observe(diagnosis, sample);
 	conclude(diagnosis, sample);
+}
+
+static bool has_finding_for_holders(const struct snapshot *snapshot, pid_t pid)
+{
+	array_for_each(const struct finding, finding, snapshot->findings)
+		if (finding->pid == pid && (finding->holder || finding_wants_holder(finding)))
+			return true;
+	return false;
+}
+
+void diagnosis_drop_unjudged_holders(struct snapshot *judged)
+{
+	for (u32 i = judged->holders->len; i-- > 0;)
+		if (!has_finding_for_holders(judged,
+					     g_array_index(judged->holders, struct holder, i).pid))
+			g_array_remove_index(judged->holders, i);
 }

@@ -15,3 +15,5 @@ void diagnosis_close(struct diagnosis *diagnosis);
  * matter, and fractions are first rounded as a recording rounds them.
  */
 void diagnosis_step(struct diagnosis *diagnosis, struct snapshot *sample);
+/* Holders are sought before there is a verdict, but a report lists only those that have one. */
+void diagnosis_drop_unjudged_holders(struct snapshot *judged);

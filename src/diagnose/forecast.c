@@ -1,6 +1,8 @@
 /* Sets the growth that presses on each limit against the room that is left under it. */
 #include "diagnose/forecast.h"
 
+#include <math.h>
+
 #include "base/text.h"
 
 struct cgroup_state {
@@ -15,6 +17,7 @@ struct pressure {
 	const struct cause *largest; /* or NULL */
 	double bytes_per_s;
 	double seen_s;
+	bool is_partial; /* other growth goes on too, which will stop short of the limit */
 };
 
 struct outlook {
@@ -81,10 +84,27 @@ void forecasts_observe(struct forecasts *forecasts, const struct snapshot *sampl
 	g_hash_table_foreach_remove(forecasts->cgroups, is_gone, forecasts);
 }
 
-static void add_pressure(struct pressure *pressure, const struct cause *cause, double bytes_per_s)
+/* Growth with an excuse leads nowhere, unless its bound lies beyond the limit. */
+static bool stops_short(const struct cause *cause, double headroom_bytes)
+{
+	if (cause->kind != FINDING_GROWTH)
+		return cause->is_held;
+	if (!cause->bound_bytes)
+		return true;
+	s64 held_bytes = cause->holder->retained_bytes + cause->holder->retained_device_bytes;
+
+	return (double)(cause->bound_bytes - MAX(held_bytes, cause->bytes)) < headroom_bytes;
+}
+
+static void add_pressure(struct pressure *pressure, const struct cause *cause, double bytes_per_s,
+			 double headroom_bytes)
 {
 	if (bytes_per_s <= 0 || cause->subject->process.exited)
 		return;
+	if (stops_short(cause, headroom_bytes)) {
+		pressure->is_partial = true;
+		return;
+	}
 	pressure->largest = pressure->largest ?: cause;
 	pressure->bytes_per_s += bytes_per_s;
 	pressure->seen_s = MAX(pressure->seen_s,
@@ -116,6 +136,8 @@ static struct finding *forecast(struct outlook *outlook, const struct pressure *
 		.bytes = MAX(headroom_bytes, 0),
 		.growth_bytes_per_s = pressure->bytes_per_s,
 		.seconds_to_limit = seconds,
+		.cause = cause ? cause->why : CAUSE_NONE,
+		.bound_bytes = UNKNOWN,
 		.elapsed_s = snapshot->elapsed_s,
 		.message = snapshot_printf(snapshot, "At this rate, %s in about %s.", limit,
 					   format_duration(seconds).text),
@@ -155,12 +177,16 @@ static void forecast_cgroup(struct outlook *outlook, struct cgroup *cgroup)
 	array_for_each(const struct cause, cause, outlook->causes)
 		if (cause->resident_bytes_per_s > 0 &&
 		    g_strcmp0(cause->subject->process.cgroup, cgroup->path) == 0)
-			add_pressure(&pressure, cause, cause->resident_bytes_per_s);
+			add_pressure(&pressure, cause, cause->resident_bytes_per_s,
+				     (double)cgroup->headroom_bytes);
 	cgroup->growth_bytes_per_s =
 		history_rate(&state->own, snapshot->elapsed_s - MAX(RECENT_S, pressure.seen_s));
 
-	/* The cgroup's own count also has what no process maps, such as files in tmpfs. */
-	if (state->charged.rising && (pressure.largest || snapshot->by_container)) {
+	/* The cgroup's own count also has what nothing else shows, such as processes that come and
+	 * go. */
+	if (state->charged.rising && !pressure.is_partial &&
+	    (pressure.largest ||
+	     (snapshot->by_container && snapshot->start_up_s <= state->charged.climb.from_s))) {
 		pressure.bytes_per_s = state->charged.climb.bytes_per_s;
 		pressure.seen_s = state->charged.climb.to_s - state->charged.climb.from_s;
 	}
@@ -175,9 +201,9 @@ static void forecast_cgroup(struct outlook *outlook, struct cgroup *cgroup)
 		    history_latest(&state->charged.history) + swing_bytes);
 	double headroom_bytes = MAX(cgroup->limit_bytes - high_bytes, 0);
 	g_autofree char *limit = describe_limit(cgroup);
-	struct finding *finding = forecast(
-		outlook, &pressure, headroom_bytes, limit,
-		"Save a checkpoint, then stop the growth or raise the cgroup's memory limit.");
+	struct finding *finding = forecast(outlook, &pressure, headroom_bytes, limit,
+					   "Stop the growth, or raise the cgroup's memory limit: "
+					   "at the limit, the kernel kills a process.");
 
 	cgroup->seconds_to_limit = headroom_bytes / pressure.bytes_per_s;
 	if (finding)
@@ -200,19 +226,20 @@ static void forecast_machine(struct outlook *outlook)
 
 	array_for_each(const struct cause, cause, outlook->causes) {
 		if (cause->resident_bytes_per_s > 0) {
-			add_pressure(&resident, cause, cause->resident_bytes_per_s);
+			add_pressure(&resident, cause, cause->resident_bytes_per_s,
+				     (double)machine->available_bytes);
 			unlimited |= !meets_own_limit_first(outlook->snapshot, cause);
 		}
 		/* The fork was charged for every page that it might copy. */
 		if (!cause->on_device && !cause->preallocated &&
 		    cause->kind != FINDING_COPY_ON_WRITE)
-			add_pressure(&committed, cause, cause->bytes_per_s);
+			add_pressure(&committed, cause, cause->bytes_per_s, INFINITY);
 	}
 	if (unlimited && machine->available_bytes != UNKNOWN)
 		forecast(outlook, &resident, machine->available_bytes,
 			 "the machine runs out of memory",
-			 "Save a checkpoint and stop the growth. A cgroup limit on this job would "
-			 "protect the others.");
+			 "Stop the growth, or restart the job before then. A cgroup limit on it "
+			 "would protect the others.");
 	if (machine->commit_limit_bytes != UNKNOWN && machine->committed_bytes != UNKNOWN)
 		forecast(outlook, &committed,
 			 machine->commit_limit_bytes - machine->committed_bytes,
@@ -229,7 +256,7 @@ static void forecast_device(struct outlook *outlook, const struct gpu_account *a
 
 	array_for_each(const struct cause, cause, outlook->causes)
 		if (cause->on_device && cause->device == account->device)
-			add_pressure(&pressure, cause, cause->bytes_per_s);
+			add_pressure(&pressure, cause, cause->bytes_per_s, headroom_bytes);
 	if (!pressure.largest)
 		return;
 
@@ -245,7 +272,8 @@ static void forecast_device(struct outlook *outlook, const struct gpu_account *a
 						 format_size(account->device_total_bytes).text);
 
 	forecast(outlook, &pressure, headroom_bytes, limit,
-		 "Save a checkpoint and stop the growth: allocations on this GPU will then fail.");
+		 "Stop the growth, or restart the job before then: allocations on this GPU will "
+		 "fail.");
 }
 
 static void forecast_devices(struct outlook *outlook)

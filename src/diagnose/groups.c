@@ -99,6 +99,14 @@ static struct group *find_line(struct groups *groups, struct group_key key,
 	return g_hash_table_lookup(groups->by_key, &key) ?: add_group(groups, &key, total);
 }
 
+/* Layers overlap, so only one on the host and one on devices count towards the sums of phases. */
+static bool tells_phase(const struct groups *groups, const struct row *row)
+{
+	enum layer host = groups->layers & LAYER_BIT(LAYER_PAGES) ? LAYER_PAGES : LAYER_HEAP;
+
+	return row->stack->lead && row->layer == (row->on_device ? LAYER_TENSOR : host);
+}
+
 /* Rows mostly keep their order, so `guess`, from the last sample, saves most look-ups. */
 static struct group *find_stack(struct groups *groups, struct subject *subject,
 				const struct row *row, struct group *guess)
@@ -116,8 +124,26 @@ static struct group *find_stack(struct groups *groups, struct subject *subject,
 
 	if (guess && key_equal(&guess->key, &key))
 		return guess;
-	return g_hash_table_lookup(groups->by_key, &key)
-		       ?: add_group(groups, &key, find_line(groups, key, row->stack->lead));
+	struct group *group = g_hash_table_lookup(groups->by_key, &key);
+
+	if (!group) {
+		group = add_group(groups, &key, find_line(groups, key, row->stack->lead));
+		group->phase =
+			tells_phase(groups, row) ? stack_phase(row->stack, NULL) : PHASE_NONE;
+	}
+	return group;
+}
+
+static void count_phase(const struct groups *groups, const struct group *group,
+			const struct row *row)
+{
+	struct phase_sums *sums = &group->key.subject->phases;
+
+	if (!tells_phase(groups, row))
+		return;
+	sums->named_bytes += row->bytes;
+	sums->starting_bytes += phase_is_start_up(group->phase) ? row->bytes : 0;
+	sums->compiling_bytes += phase_compiles(group->phase) ? row->bytes : 0;
 }
 
 static void begin_sample(const struct groups *groups, struct group *group)
@@ -319,6 +345,8 @@ static void observe_process(struct groups *groups, const struct process *process
 		sweep(groups, subject, restarted);
 	if (restarted & LAYER_BIT(LAYER_GPU))
 		subject_forget_driver(subject);
+	subject->phases.named_bytes = subject->phases.starting_bytes = 0;
+	subject->phases.compiling_bytes = 0;
 	subject->process = *process;
 	subject->sample = groups->sample;
 }
@@ -379,6 +407,8 @@ static void observe_rows(struct groups *groups, const struct snapshot *sample)
 		groups->by_row->pdata[row - (const struct row *)(void *)sample->rows->data] =
 			*group;
 		count_row(groups, *group, row);
+		if (*group)
+			count_phase(groups, *group, row);
 	}
 }
 
@@ -428,6 +458,25 @@ void groups_clear(struct groups *groups)
 	g_ptr_array_unref(groups->by_row);
 	g_ptr_array_unref(groups->in_order);
 	history_clear(&groups->committed);
+}
+
+static int by_pid(const void *left, const void *right)
+{
+	return COMPARE((*(struct subject *const *)left)->process.pid,
+		       (*(struct subject *const *)right)->process.pid);
+}
+
+GPtrArray *groups_subjects(const struct groups *groups)
+{
+	GPtrArray *subjects = g_ptr_array_new();
+	GHashTableIter iter;
+	void *subject;
+
+	g_hash_table_iter_init(&iter, groups->subjects);
+	while (g_hash_table_iter_next(&iter, NULL, &subject))
+		g_ptr_array_add(subjects, subject);
+	g_ptr_array_sort(subjects, by_pid);
+	return subjects;
 }
 
 struct subject *groups_subject(const struct groups *groups, pid_t pid)

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "diagnose/phases.h"
 #include "diagnose/subject.h"
 
 enum scope {
@@ -43,6 +44,7 @@ struct group {
 	const struct stack *stack; /* of a line or a total: its largest member's */
 	enum memory_kind kind;     /* of most of its bytes */
 	s64 kind_lead_bytes;
+	enum phase phase; /* of a stack that counts towards `phase_sums` */
 	const struct stack *peak_stack;
 	struct trend *trend; /* NULL while the group is small */
 
@@ -80,6 +82,8 @@ void groups_init(struct groups *groups);
 void groups_clear(struct groups *groups);
 void groups_observe(struct groups *groups, const struct snapshot *sample);
 
+/* A new array of struct subject *, in order of pid. */
+GPtrArray *groups_subjects(const struct groups *groups);
 /* NULL if absent. */
 struct subject *groups_subject(const struct groups *groups, pid_t pid);
 /* The host total of one role in one layer. */

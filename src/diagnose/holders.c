@@ -3,23 +3,24 @@
 
 #include <math.h>
 
-#include "diagnose/thresholds.h"
-
-static bool is_named(const struct snapshot *snapshot, const struct holder *holder)
+static bool is_taken(const GArray *causes, const struct cause *cause, const struct holder *holder)
 {
-	array_for_each(const struct finding, finding, snapshot->findings)
-		if (finding->pid == holder->pid && !g_strcmp0(finding->holder, holder->name))
+	for (u32 i = 0; causes && i < causes->len; i++) {
+		const struct cause *other = &g_array_index(causes, struct cause, i);
+
+		if (other != cause && other->holder == holder)
 			return true;
+	}
 	return false;
 }
 
-/* 1 if it is filled on a line of the finding's stack, less if on one soon after, else 0. */
-static double nearness_of(const struct holder *holder, const struct finding *finding)
+/* 1 if it is filled on a line of the stack, less if on one soon after, else 0. */
+static double nearness_of(const struct holder *holder, const struct stack *stack)
 {
 	double best = 0;
 
-	for (u32 i = 0; finding->stack && holder->kept_at.file && i < finding->stack->depth; i++) {
-		const struct frame *frame = finding->stack->frames[i];
+	for (u32 i = 0; stack && holder->kept_at.file && i < stack->depth; i++) {
+		const struct frame *frame = stack->frames[i];
 
 		if (!g_strcmp0(frame->file, holder->kept_at.file) &&
 		    !g_strcmp0(frame->function, holder->kept_at.function) &&
@@ -29,44 +30,55 @@ static double nearness_of(const struct holder *holder, const struct finding *fin
 	return best;
 }
 
-/* The higher the better; -INFINITY if it cannot be the holder. */
-static double fit_of(const struct snapshot *snapshot, const struct holder *holder,
-		     const struct finding *finding)
+double holder_rate(const struct holder *holder, const struct cause *cause)
 {
-	bool on_device = finding->device != UNKNOWN || finding->layer == LAYER_GPU;
-	double times =
-		(on_device ? holder->device_growth_bytes_per_s : holder->growth_bytes_per_s) /
-		MAX(finding->growth_bytes_per_s, 1);
-
-	/* The smallest of items can keep the free memory around them from being given back. */
-	if (finding->kind == FINDING_FRAGMENTATION || finding->kind == FINDING_OOM_KILL ||
-	    finding->kind == FINDING_GPU_OOM)
-		return holder->retained_bytes == UNKNOWN
-			       ? -INFINITY
-			       : nearness_of(holder, finding) + log(MAX(times, 1e-9));
-	if (times * MINORITY_PARTS < 1)
-		return -INFINITY;
-	return nearness_of(holder, finding) * NEAR_LINE_WEIGHT - fabs(log(times)) -
-	       is_named(snapshot, holder) * log(MAJORITY_PARTS);
+	return cause->on_device ? holder->device_growth_bytes_per_s : holder->growth_bytes_per_s;
 }
 
-static void match(const struct snapshot *snapshot, struct finding *finding)
+/* The higher the better; -INFINITY if it cannot be the holder. */
+static double fit_of(const struct holder *holder, const GArray *causes, const struct cause *cause)
+{
+	double times = holder_rate(holder, cause) / MAX(cause->own_bytes_per_s, 1);
+
+	if (holder->pid != cause->pid || holder->retained_bytes == UNKNOWN)
+		return -INFINITY;
+	/* The smallest of items can keep the free memory around them from being given back. */
+	if (cause->kind != FINDING_LEAK)
+		return nearness_of(holder, cause->stack) + log(MAX(times, 1e-9));
+	if (times * MINORITY_PARTS < 1)
+		return -INFINITY;
+	return nearness_of(holder, cause->stack) * NEAR_LINE_WEIGHT - fabs(log(times)) -
+	       is_taken(causes, cause, holder) * log(MAJORITY_PARTS);
+}
+
+const struct holder *holder_for(const struct snapshot *sample, const GArray *causes,
+				const struct cause *cause)
 {
 	const struct holder *best = NULL;
 	double best_fit = -INFINITY;
 
-	array_for_each(const struct holder, holder, snapshot->holders) {
-		double fit =
-			holder->pid == finding->pid ? fit_of(snapshot, holder, finding) : -INFINITY;
+	array_for_each(const struct holder, holder, sample->holders) {
+		double fit = fit_of(holder, causes, cause);
 
 		if (fit > best_fit) {
 			best = holder;
 			best_fit = fit;
 		}
 	}
-	if (best) {
-		finding->holder = best->name;
-		finding->kept_at = best->kept_at;
+	return best;
+}
+
+void incident_match_holder(const struct snapshot *sample, struct finding *finding)
+{
+	struct cause cause = {.kind = finding->kind,
+			      .pid = finding->pid,
+			      .on_device = finding->kind == FINDING_GPU_OOM,
+			      .stack = finding->stack};
+	const struct holder *holder = holder_for(sample, NULL, &cause);
+
+	if (holder) {
+		finding->holder = holder->name;
+		finding->kept_at = holder->kept_at;
 	}
 }
 
@@ -92,11 +104,7 @@ static int by_likelihood(const void *left, const void *right, void *snapshot)
 				  a->retained_bytes + a->retained_device_bytes);
 }
 
-void findings_match_holders(struct snapshot *snapshot)
+void holders_sort(struct snapshot *sample)
 {
-	array_for_each(struct finding, finding, snapshot->findings)
-		if (finding_wants_holder(finding) || finding->kind == FINDING_OOM_KILL ||
-		    finding->kind == FINDING_GPU_OOM)
-			match(snapshot, finding);
-	g_array_sort_with_data(snapshot->holders, by_likelihood, snapshot);
+	g_array_sort_with_data(sample->holders, by_likelihood, sample);
 }

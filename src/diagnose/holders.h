@@ -1,7 +1,15 @@
-/* Which of a process's growing variables holds the memory of each finding. */
+/* Which of a process's growing variables holds the memory of each cause. */
 #pragma once
 
-#include "model/snapshot.h"
+#include "diagnose/causes.h"
 
-/* Sets `holder` and `kept_at` of the findings, and puts the holders in order. */
-void findings_match_holders(struct snapshot *snapshot);
+/* What a holder gains where the cause is: on the host, or on devices. UNKNOWN until it is measured.
+ */
+double holder_rate(const struct holder *holder, const struct cause *cause);
+/* The one that fits best, or NULL. One that some of `causes` have already fits less well. */
+const struct holder *holder_for(const struct snapshot *sample, const GArray *causes,
+				const struct cause *cause);
+/* Gives a kill or a failed allocation the holder that was growing most. */
+void incident_match_holder(const struct snapshot *sample, struct finding *finding);
+/* Puts those of the findings first. Causes must no longer point to any. */
+void holders_sort(struct snapshot *sample);

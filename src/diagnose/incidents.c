@@ -2,7 +2,7 @@
 #include "diagnose/incidents.h"
 
 #include "base/text.h"
-#include "diagnose/thresholds.h"
+#include "diagnose/holders.h"
 
 static void word_kill(const struct incident *incident, struct finding *finding,
 		      struct snapshot *snapshot)
@@ -84,6 +84,8 @@ void findings_from_incidents(struct snapshot *snapshot)
 			word_kill(incident, &finding, snapshot);
 		else
 			word_gpu_oom(incident, &finding, snapshot);
+		finding.bound_bytes = UNKNOWN;
+		incident_match_holder(snapshot, &finding);
 		g_array_append_val(snapshot->findings, finding);
 	}
 }

@@ -1,6 +1,8 @@
 /* Makes and frees a subject. */
 #include "diagnose/subject.h"
 
+#include <math.h>
+
 struct subject *subject_new(double now_s)
 {
 	struct subject *subject = g_new0(struct subject, 1);
@@ -26,6 +28,12 @@ void subject_free(struct subject *subject)
 	history_clear(&subject->mapped);
 	history_clear(&subject->family.copied);
 	stack_release(subject->family.stack);
+	trend_clear(&subject->brood.resident);
+	history_clear(&subject->brood.count);
+	history_clear(&subject->threads);
+	history_clear(&subject->phases.named);
+	history_clear(&subject->phases.compiling);
+	clues_clear(&subject->clues);
 	g_free(subject);
 }
 
@@ -36,6 +44,13 @@ void subject_forget_driver(struct subject *subject)
 		device->driver = (struct device_floor){0};
 		history_clear(&device->managed);
 	}
+}
+
+double subject_age_s(const struct subject *subject, double now_s)
+{
+	double before_s = subject->process.age_when_seen_s;
+
+	return before_s == UNKNOWN ? INFINITY : before_s + now_s - subject->first_seen_s;
 }
 
 struct device_state *subject_device(const struct subject *subject, s32 device)

@@ -1,6 +1,7 @@
 /* A *subject* is what the diagnosis remembers of one process. */
 #pragma once
 
+#include "diagnose/clues.h"
 #include "diagnose/device_floor.h"
 #include "model/frameworks.h"
 #include "model/snapshot.h"
@@ -31,6 +32,21 @@ struct copiers {
 	u32 workers;
 };
 
+/* What the stacks that have a phase hold. */
+struct phase_sums {
+	s64 named_bytes, starting_bytes, compiling_bytes; /* summed afresh for each sample */
+	struct history named, compiling;                  /* `named` is all that has a stack */
+	s64 most_starting_bytes;
+	double start_up_s; /* when `starting_bytes` last rose; or 0 */
+};
+
+/* The children of a process. */
+struct brood {
+	s64 bytes; /* summed afresh for each sample, with their own children */
+	struct trend resident;
+	struct history count;
+};
+
 struct subject {
 	struct process process; /* as last seen; its strings last as long as that sample */
 	u64 sample;
@@ -44,6 +60,13 @@ struct subject {
 	s64 older_bytes[LAYER_COUNT]; /* resident when the layer began: the most that can turn over
 				       */
 	struct copiers family;
+	struct brood brood;
+	struct history threads;
+	struct phase_sums phases;
+	struct clues clues;
+	double rose_s;   /* when it last showed an early sign of growth; or 0 */
+	double judged_s; /* since when it has had a verdict of growth; or 0 */
+	double last_judged_s;
 };
 
 struct subject *subject_new(double now_s);
@@ -51,5 +74,7 @@ struct subject *subject_new(double now_s);
 void subject_free(struct subject *subject);
 /* For when the GPU layer has started afresh: its totals fell, but nothing was freed. */
 void subject_forget_driver(struct subject *subject);
+/* For how long its process has run; infinity if that is not known. */
+double subject_age_s(const struct subject *subject, double now_s);
 /* NULL if absent. */
 struct device_state *subject_device(const struct subject *subject, s32 device);

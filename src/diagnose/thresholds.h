@@ -143,6 +143,49 @@
 /* Between holders that gain at about the same rate, the one that is filled nearby is likelier. */
 #define NEAR_LINE_WEIGHT 0.5
 
+/* ---- Evidence (clues.c, explain.c, suspicions.c) ---- */
+
+/* A rise is followed up for this long after it was last seen, as the sign of one comes and goes. */
+#define SUSPICION_S 5.0
+/* A verdict waits this long for its cause, and as long again while a holder is being measured. */
+#define EVIDENCE_PATIENCE_S 7.0
+/* A holder that has stopped still explains a verdict for this long, or this part of its climb. */
+#define HOLDER_MEMORY_S 15.0
+#define HOLDER_MEMORY_PARTS 4
+/* The last few censuses are compared, if they are at least this far apart. */
+#define LOGGED_CENSUSES 4
+#define LEAST_CENSUS_SPAN_S 2.0
+/* A part explains growth if it gains within this factor of it; by two censuses alone, of this. */
+#define PART_RATE_TIMES 3.0
+#define FIRST_PART_RATE_TIMES 1.6
+/* Fewer new threads or processes than this may be a few unrelated ones. */
+#define LEAST_NEWCOMERS 3
+
+/* ---- Excuses (phases.c, excuses.c) ---- */
+
+/* A process may import and load for this long, and compile for this long. */
+#define LONGEST_LOADING_S 600.0
+#define LONGEST_COMPILING_S 300.0
+/* If the user's own container collects what is loaded, it may as well be one model per request. */
+#define LONGEST_COLLECTING_S 60.0
+/* Less than this in one sample is a late import of one small module. */
+#define LEAST_START_UP_BYTES (256 * KIB)
+/* Start-up excuses a climb of which it has at least this part. */
+#define START_UP_PARTS 6
+/* What code may empty gets the benefit of the doubt for this long without a fall. */
+#define LONGEST_EPOCH_S 120.0
+
+/* ---- Jobs that end (endings.c, gate.c) ---- */
+
+/* An interpreter frees its objects for up to this long before its process exits. */
+#define TEARDOWN_S 6.0
+/* Findings of processes that have gone stay for this long, and there are at most this many. */
+#define ENDED_S 600.0
+#define MAX_ENDED_PROCESSES 8
+/* With no finding, a gate fails a job whose floor rose in steps by this much, and this part. */
+#define LEAST_GATE_RISE_BYTES (32 * MIB)
+#define GATE_RISE_PARTS 10
+
 /* ---- GPUs (device_floor.c, device_growth.c) ---- */
 
 /* A floor can be called level only after this many steps, and this long, without a rise. */

@@ -63,6 +63,18 @@ static s64 total_bytes(const struct groups *groups, struct subject *subject, enu
 	return total ? total->bytes : 0;
 }
 
+static void observe_phases(struct phase_sums *sums, double now_s)
+{
+	double gain_bytes = (double)(sums->starting_bytes - sums->most_starting_bytes);
+	double named_gain_bytes = (double)sums->named_bytes - history_latest(&sums->named);
+
+	if (gain_bytes >= MAX(LEAST_START_UP_BYTES, named_gain_bytes / MINORITY_PARTS))
+		sums->start_up_s = now_s;
+	sums->most_starting_bytes = MAX(sums->most_starting_bytes, sums->starting_bytes);
+	add_known(&sums->named, now_s, sums->named_bytes);
+	add_known(&sums->compiling, now_s, sums->compiling_bytes);
+}
+
 static void observe_totals(const struct groups *groups, struct subject *subject)
 {
 	const struct process *process = &subject->process;
@@ -71,6 +83,8 @@ static void observe_totals(const struct groups *groups, struct subject *subject)
 
 	if (process->exited)
 		return;
+	observe_phases(&subject->phases, groups->now_s);
+	add_known(&subject->threads, groups->now_s, process->threads);
 	if (process->resident_bytes > 0)
 		trend_add(&subject->resident, groups->now_s, process->resident_bytes,
 			  process->resident_bytes, LEAST_TOTAL_RISE_BYTES);
@@ -93,6 +107,7 @@ static void begin_family(const struct groups *groups G_GNUC_UNUSED, struct subje
 	family->copied_bytes = family->largest_bytes = 0;
 	family->children = family->copiers = 0;
 	family->bytes_per_s = 0;
+	subject->brood.bytes = 0;
 }
 
 static void join_parent(const struct groups *groups, struct subject *subject)
@@ -104,6 +119,27 @@ static void join_parent(const struct groups *groups, struct subject *subject)
 	parent->family.children++;
 	parent->family.has_forked = true;
 	parent->family.resident_bytes += MAX(subject->process.resident_bytes, 0);
+}
+
+static void join_brood(const struct groups *groups, struct subject *subject)
+{
+	struct subject *parent = groups_subject(groups, subject->process.parent_pid);
+
+	if (parent && !subject->process.exited)
+		parent->brood.bytes += subject->process.resident_bytes == UNKNOWN
+					       ? subject->process.rss_bytes
+					       : subject->family.resident_bytes;
+}
+
+static void finish_brood(const struct groups *groups, struct subject *subject)
+{
+	struct brood *brood = &subject->brood;
+
+	if (!subject->family.has_forked || subject->process.exited)
+		return;
+	add_known(&brood->count, groups->now_s, subject->family.children);
+	trend_add(&brood->resident, groups->now_s, (double)brood->bytes, (double)brood->bytes,
+		  LEAST_TOTAL_RISE_BYTES);
 }
 
 static const struct group *largest_line(const struct subject *subject, const struct group *total)
@@ -185,6 +221,8 @@ void totals_observe(struct groups *groups, const struct snapshot *sample)
 	for_each_subject(groups, observe_totals);
 	for_each_subject(groups, begin_family);
 	for_each_subject(groups, join_parent);
+	for_each_subject(groups, join_brood);
+	for_each_subject(groups, finish_brood);
 	for_each_subject(groups, count_copies);
 	for_each_subject(groups, finish_family);
 }

@@ -306,6 +306,16 @@ bool climb_shows_in(const struct climb *climb, const struct history *whole, bool
 	       above_earlier_floors(whole, climb->from_s, floors.last_bytes);
 }
 
+bool rose_in_steps(const struct history *history, double from_s, double least_rise)
+{
+	struct thirds floors = history_thirds(history, MAX(from_s, history_start_s(history)));
+	double rise = floors.last_bytes - floors.first_bytes;
+
+	return rise > 0 && rise >= least_rise &&
+	       MIN(floors.middle_bytes - floors.first_bytes,
+		   floors.last_bytes - floors.middle_bytes) >= rise / MINORITY_PARTS;
+}
+
 double level_since_s(const struct history *history, double level_bytes, double slack_bytes)
 {
 	u32 i = history->count;

@@ -36,5 +36,8 @@ void trend_clear(struct trend *trend);
  */
 bool climb_shows_in(const struct climb *climb, const struct history *whole, bool confirmed);
 
+/* Whether the floor rose from each third of the time since `from_s` to the next, by this in all. */
+bool rose_in_steps(const struct history *history, double from_s, double least_rise);
+
 /* Since when the floor has stayed within `slack_bytes` of `level_bytes`, or above it. */
 double level_since_s(const struct history *history, double level_bytes, double slack_bytes);

@@ -3,27 +3,23 @@
 
 #include "base/text.h"
 #include "diagnose/advice.h"
-
-static void append_line(GString *out, const struct stack *stack)
-{
-	const struct frame *lead = stack ? stack->lead : NULL;
-
-	if (lead && lead->file && lead->line) {
-		const char *slash = strrchr(lead->file, '/');
-
-		g_string_append_printf(out, "%s:%u", slash ? slash + 1 : lead->file, lead->line);
-	} else if (lead && (lead->function || lead->module)) {
-		g_string_append_printf(out, "%.80s", lead->function ?: lead->module);
-	} else {
-		g_string_append(out, "an unknown place");
-	}
-}
+#include "diagnose/phrases.h"
+#include "diagnose/reasons.h"
 
 static const char *memory_noun(const struct cause *cause)
 {
+	if (cause->why == CAUSE_TMPFS_FILES)
+		return "files in tmpfs";
+	if (cause->why == CAUSE_PROCESSES)
+		return "child processes";
+	if (cause->why == CAUSE_KERNEL)
+		return cause->detail ?: "kernel memory";
+	if (cause->why == CAUSE_RECLAIMABLE)
+		return "kernel caches";
 	switch (cause->layer) {
 	case LAYER_TENSOR:
-		return "tensors";
+		return stack_is_in_framework(cause->stack, FRAMEWORK_ARROW) ? "Arrow buffers"
+									    : "tensors";
 	case LAYER_GPU:
 		return "driver memory";
 	case LAYER_PINNED:
@@ -65,7 +61,7 @@ static void append_origin(GString *out, const struct cause *cause)
 
 static bool is_still_sought(const struct cause *cause)
 {
-	return cause->kind == FINDING_LEAK && cause->on_device && !cause->stack;
+	return cause->bytes_per_s > 0 && cause->on_device && !cause->stack;
 }
 
 static s64 piling_block_bytes(const struct cause *cause)
@@ -82,6 +78,10 @@ static void append_holding(GString *out, const struct cause *cause)
 {
 	g_string_append_printf(out, "%s of %s", format_size(cause->bytes).text, memory_noun(cause));
 	append_device(out, cause);
+	if (cause->why == CAUSE_TMPFS_FILES && cause->detail)
+		g_string_append_printf(out, " under %s", cause->detail);
+	if (cause_is_unowned(cause) && !cause->stack)
+		return;
 	if (!is_still_sought(cause))
 		append_origin(out, cause);
 	else if (piling_block_bytes(cause) != UNKNOWN)
@@ -126,26 +126,11 @@ static void write_message(GString *out, const struct groups *groups, const struc
 				       format_duration(groups->now_s - cause->since_s).text);
 	else if (cause->kind == FINDING_PEAK)
 		g_string_append(out, " came and went");
+	if (cause->why == CAUSE_BOUNDED && cause->bound_bytes)
+		g_string_append_printf(out, " up to about %s",
+				       format_size(cause->bound_bytes).text);
 	if (is_still_sought(cause))
 		g_string_append(out, "; its line is still being sought");
-	g_string_append_c(out, '.');
-}
-
-static G_GNUC_PRINTF(2, 3) void add_sentence(GString *out, const char *format, ...)
-{
-	va_list args;
-
-	if (out->len)
-		g_string_append_c(out, ' ');
-	va_start(args, format);
-	g_string_append_vprintf(out, format, args);
-	va_end(args);
-}
-
-static void add_line_sentence(GString *out, const char *opening, const struct stack *stack)
-{
-	add_sentence(out, "%s ", opening);
-	append_line(out, stack);
 	g_string_append_c(out, '.');
 }
 
@@ -159,9 +144,27 @@ static void describe_climb(GString *out, const struct cause *cause)
 		     climb->noisy ? ", beneath larger temporaries" : " and did not come back down");
 }
 
+/* A report shows the account and the layers beside the finding, so a difference needs a word. */
+static void reconcile(GString *out, const struct groups *groups, const struct cause *cause,
+		      const struct account *account)
+{
+	const struct group *blocks = subject_total(groups, cause->subject, LAYER_HEAP, ROLE_LIVE);
+
+	if (cause->layer == LAYER_PAGES && cause->memory == MEMORY_HEAP &&
+	    groups->layers & LAYER_BIT(LAYER_HEAP) &&
+	    (!blocks || blocks->bytes < cause->bytes / MAJORITY_PARTS))
+		add_sentence(out, "This size is of resident pages. The heap layer shows less, %s.",
+			     cause->subject->process.layers[LAYER_HEAP].mode == MODE_WINDOWED
+				     ? "as it sees only brief windows of so busy a job"
+				     : "as it has only the blocks that it saw allocated");
+	else if (account->known && !cause->on_device && !cause->untouched &&
+		 account->growth_bytes < cause->bytes / MAJORITY_PARTS)
+		add_sentence(out, "The account shows less, as a part of this is untouched or took "
+				  "the place of other memory.");
+}
+
 static void describe_leak(GString *out, const struct cause *cause)
 {
-	describe_climb(out, cause);
 	if (cause->untouched)
 		add_sentence(out,
 			     "Resident memory grew far less: most of this is untouched address "
@@ -179,8 +182,13 @@ static void describe_leak(GString *out, const struct cause *cause)
 				  "windows, this line's blocks survived at about that rate.");
 	if (cause->first_touch)
 		add_line_sentence(out, "Its pages were first touched at", cause->first_touch);
-	else if (cause->preallocated)
+	else if (cause->preallocated && !cause->holder)
 		add_sentence(out, "Nothing new is allocated: older blocks are being filled.");
+	else if (cause->seen_by == LAYER_BIT(LAYER_PAGES) && cause->stack && cause->holder &&
+		 cause->memory == MEMORY_OWN_MAPPING && cause->holder->block_bytes == UNKNOWN)
+		add_sentence(out,
+			     "No allocator that we can hook has these pages, so this line only "
+			     "touched them first, and may be a temporary's: go by the holder.");
 	else if (cause->seen_by == LAYER_BIT(LAYER_PAGES) && cause->stack)
 		add_sentence(out, "This is the line that first touched the pages, estimated from "
 				  "a sample.");
@@ -196,8 +204,6 @@ static void describe_fragmentation(GString *out, const struct cause *cause)
 {
 	s64 trimmable_bytes = cause->subject->process.trimmable_bytes;
 
-	if (cause->bytes_per_s > 0)
-		describe_climb(out, cause);
 	add_sentence(out, "The program freed these blocks; the allocator keeps their pages.");
 	if (trimmable_bytes != UNKNOWN)
 		add_sentence(out, "malloc_trim(0) would return %s.",
@@ -255,11 +261,20 @@ static void describe_gpu_cache(GString *out, const struct cause *cause)
 			     format_size(account->releasable_bytes).text);
 }
 
-static void write_evidence(GString *out, const struct groups *groups, const struct cause *cause)
+static void write_evidence(GString *out, const struct groups *groups, const struct cause *cause,
+			   const struct account *account)
 {
+	if (cause->bytes_per_s > 0 && cause->kind != FINDING_COPY_ON_WRITE) {
+		describe_reason(out, groups, cause);
+		describe_climb(out, cause);
+	}
 	switch (cause->kind) {
 	case FINDING_LEAK:
+	case FINDING_GROWTH:
+		if (cause_is_unowned(cause))
+			break;
 		describe_leak(out, cause);
+		reconcile(out, groups, cause, account);
 		break;
 	case FINDING_FRAGMENTATION:
 		describe_fragmentation(out, cause);
@@ -288,9 +303,11 @@ struct finding finding_from_cause(const struct groups *groups, const struct caus
 {
 	g_autoptr(GString) message = g_string_new(NULL);
 	g_autoptr(GString) evidence = g_string_new(NULL);
+	g_autoptr(GString) advice = g_string_new(NULL);
 
 	write_message(message, groups, cause);
-	write_evidence(evidence, groups, cause);
+	write_evidence(evidence, groups, cause, &snapshot->account);
+	write_advice(advice, cause);
 	return (struct finding){
 		.kind = cause->kind,
 		.layer = cause->layer,
@@ -304,24 +321,11 @@ struct finding finding_from_cause(const struct groups *groups, const struct caus
 		.elapsed_s = cause->since_s,
 		.message = snapshot_string(snapshot, message->str),
 		.evidence = snapshot_string(snapshot, evidence->str),
-		.advice = advice_for(cause),
+		.advice = snapshot_string(snapshot, advice->str),
+		.holder = cause->holder ? cause->holder->name : NULL,
+		.kept_at = cause->holder ? cause->holder->kept_at : (struct statement){0},
+		.cause = cause->kind == FINDING_FRAGMENTATION ? cause->why ?: CAUSE_ALLOCATOR
+							      : cause->why,
+		.bound_bytes = cause->bound_bytes ?: UNKNOWN,
 	};
-}
-
-void findings_add_holder_evidence(struct snapshot *snapshot, const struct process *process)
-{
-	array_for_each(struct finding, finding, snapshot->findings) {
-		if (finding->pid != process->pid ||
-		    (finding->kind != FINDING_LEAK && finding->kind != FINDING_FRAGMENTATION))
-			continue;
-		if (finding->kind == FINDING_LEAK && !finding->holder)
-			finding->evidence = snapshot_printf(
-				snapshot,
-				"%s No Python container%s kept growing in %s of looking, so the "
-				"holder is probably native: go by the stack.",
-				finding->evidence,
-				process->saw_light_container ? " with large enough items" : "",
-				format_duration(process->fruitless_search_s).text);
-		return;
-	}
 }

@@ -30,6 +30,8 @@ struct status_fact {
 	const char *comm, *cgroup;
 	const char *allocator, *python; /* these two outlive the books; either may be NULL */
 	pid_t parent_pid;
+	u32 threads;
+	double age_when_seen_s; /* or UNKNOWN */
 	s64 rss_bytes, committed_bytes;
 	double overhead_pct;
 	u32 sampled_sources; /* a bit for each source that records only some of its events */

@@ -20,6 +20,11 @@ static const char *const origin_names[] = {"user", "library", "interpreter", "ru
 #member, offsetof(struct owner, member), FIELD_ENUM,                               \
 			.names = table, .name_count = G_N_ELEMENTS(table), __VA_ARGS__             \
 	}
+/* One size in an array, under a name of its own. */
+#define ELEMENT(name, owner, member, ...)                                                          \
+	{                                                                                          \
+		name, offsetof(struct owner, member), FIELD_S64, .optional = true, __VA_ARGS__     \
+	}
 #define SHAPE(owner)                                                                               \
 	const struct shape owner##_shape = {#owner, sizeof(struct owner), owner##_fields,          \
 					    G_N_ELEMENTS(owner##_fields)}
@@ -112,6 +117,9 @@ static const struct field process_fields[] = {
 	FIELD(process, trimmable_bytes, OPTIONAL),
 	FIELD(process, fruitless_search_s, INTERNAL, .decimals = 3),
 	FIELD(process, saw_light_container, INTERNAL),
+	FIELD(process, seeks_evidence, INTERNAL),
+	FIELD(process, age_when_seen_s, OPTIONAL, INTERNAL, .decimals = 2),
+	FIELD(process, threads, .zero_is_unknown = true),
 };
 SHAPE(process);
 
@@ -134,6 +142,13 @@ static const struct field cgroup_fields[] = {
 	FIELD(cgroup, headroom_bytes, OPTIONAL),
 	FIELD(cgroup, growth_bytes_per_s),
 	FIELD(cgroup, seconds_to_limit, OPTIONAL, .decimals = 1),
+	FIELD(cgroup, shmem_bytes, OPTIONAL),
+	FIELD(cgroup, kernel_cache_bytes, OPTIONAL),
+	FIELD(cgroup, kernel_bytes, OPTIONAL),
+	ELEMENT("socket_bytes", cgroup, kernel_part_bytes[KERNEL_SOCKETS]),
+	ELEMENT("page_table_bytes", cgroup, kernel_part_bytes[KERNEL_PAGE_TABLES]),
+	ELEMENT("kernel_stack_bytes", cgroup, kernel_part_bytes[KERNEL_STACKS]),
+	ELEMENT("slab_bytes", cgroup, kernel_part_bytes[KERNEL_SLAB]),
 };
 SHAPE(cgroup);
 
@@ -187,8 +202,20 @@ static const struct field finding_fields[] = {
 	FIELD(finding, advice),
 	FIELD(finding, holder),
 	FIELD(finding, top_row_count, INTERNAL),
+	ENUM(finding, cause, cause_names, .zero_is_unknown = true),
+	FIELD(finding, bound_bytes, OPTIONAL),
+	FIELD(finding, ended),
 };
 SHAPE(finding);
+
+static const struct field sighting_fields[] = {
+	ENUM(sighting, kind, sighting_kind_names),
+	FIELD(sighting, pid),
+	FIELD(sighting, stack),
+	FIELD(sighting, folder),
+	FIELD(sighting, per_s, .decimals = 2),
+};
+SHAPE(sighting);
 
 static const struct field incident_fields[] = {
 	FIELD(incident, comm),
@@ -217,6 +244,9 @@ static const struct field holder_fields[] = {
 	FIELD(holder, growth_bytes_per_s, OPTIONAL),
 	FIELD(holder, device_growth_bytes_per_s, OPTIONAL),
 	ENUM(holder, route, route_names),
+	FIELD(holder, max_items, OPTIONAL),
+	FIELD(holder, block_bytes, OPTIONAL, INTERNAL),
+	FIELD(holder, is_user, INTERNAL),
 };
 SHAPE(holder);
 
@@ -229,11 +259,22 @@ static const struct field statement_fields[] = {
 SHAPE(statement);
 
 static const struct field census_fields[] = {
-	FIELD(census, pid),          FIELD(census, elapsed_s, .decimals = 3),
-	FIELD(census, host_bytes),   FIELD(census, unexplained_bytes),
-	FIELD(census, device_bytes), FIELD(census, unexplained_device_bytes),
-	FIELD(census, objects),      FIELD(census, partial),
-	FIELD(census, is_large),     FIELD(census, still_s, .decimals = 3),
+	FIELD(census, pid),
+	FIELD(census, elapsed_s, .decimals = 3),
+	FIELD(census, host_bytes),
+	FIELD(census, unexplained_bytes),
+	FIELD(census, device_bytes),
+	FIELD(census, unexplained_device_bytes),
+	FIELD(census, objects),
+	FIELD(census, partial),
+	FIELD(census, is_large),
+	FIELD(census, still_s, .decimals = 3),
+	ELEMENT("variable_bytes", census, part_bytes[PART_VARIABLES], INTERNAL),
+	ELEMENT("garbage_bytes", census, part_bytes[PART_GARBAGE], INTERNAL),
+	ELEMENT("unreferenced_bytes", census, part_bytes[PART_UNREFERENCED], INTERNAL),
+	ELEMENT("native_bytes", census, part_bytes[PART_NATIVE], INTERNAL),
+	ELEMENT("free_bytes", census, part_bytes[PART_FREE], INTERNAL),
+	ELEMENT("device_garbage_bytes", census, part_bytes[PART_DEVICE_GARBAGE], INTERNAL),
 };
 SHAPE(census);
 

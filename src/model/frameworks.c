@@ -31,6 +31,25 @@ static const struct hook_row bfc_on_failure[] = {
 	{"_ZN10tensorflow12BFCAllocator13DumpMemoryLogEm", SHAPE_CACHE_OOM, 1, HOOK_METHOD},
 	{0},
 };
+/* Arrow builds a mimalloc and a jemalloc into itself, with or without a prefix. */
+static const struct hook_row arrow_buffers[] = {
+	{"mi_free", SHAPE_FREE, 0, 0},
+	{"mi_malloc_aligned", SHAPE_ALLOC, 0, HOOK_RETURN_SITES},
+	{"mi_realloc_aligned", SHAPE_REALLOC, 1, HOOK_RETURN_SITES},
+	{"arrow_mi_free", SHAPE_FREE, 0, 0},
+	{"arrow_mi_malloc_aligned", SHAPE_ALLOC, 0, HOOK_RETURN_SITES},
+	{"arrow_mi_realloc_aligned", SHAPE_REALLOC, 1, HOOK_RETURN_SITES},
+	{"je_arrow_sdallocx", SHAPE_FREE, 0, 0},
+	{"je_arrow_dallocx", SHAPE_FREE, 0, 0},
+	{"je_arrow_mallocx", SHAPE_ALLOC, 0, HOOK_RETURN_SITES},
+	{"je_arrow_rallocx", SHAPE_REALLOC, 1, HOOK_RETURN_SITES},
+	{0},
+};
+static const struct hook_row onnx_arena[] = {
+	{"_ZN11onnxruntime8BFCArena4FreeEPv", SHAPE_FREE, 1, 0},
+	{"_ZN11onnxruntime8BFCArena5AllocEm", SHAPE_ALLOC, 1, HOOK_RETURN_SITES},
+	{0},
+};
 
 const struct framework_row frameworks[FRAMEWORK_COUNT] = {
 	[FRAMEWORK_PYTORCH] =
@@ -61,12 +80,19 @@ const struct framework_row frameworks[FRAMEWORK_COUNT] = {
 			.cache_marks = {"BFCAllocator"},
 			.code_marks = {"BFCAllocator"},
 		},
+	[FRAMEWORK_ARROW] = {.name = "Arrow",
+			     .hook_libraries = {"libarrow.so"},
+			     .hooks = {[SOURCE_HOST_TENSORS] = arrow_buffers},
+			     .code_marks = {"libarrow.so"}},
+	[FRAMEWORK_ONNX] = {.name = "ONNX Runtime",
+			    .hook_libraries = {"libonnxruntime.so", "onnxruntime_pybind11_state"},
+			    .hooks = {[SOURCE_HOST_TENSORS] = onnx_arena}},
 };
 
 enum framework framework_named(const char *allocator)
 {
 	for (int i = FRAMEWORK_NONE + 1; i < FRAMEWORK_COUNT; i++)
-		if (g_strcmp0(frameworks[i].allocator, allocator) == 0)
+		if (allocator && g_strcmp0(frameworks[i].allocator, allocator) == 0)
 			return i;
 	return FRAMEWORK_NONE;
 }

@@ -11,6 +11,8 @@ enum framework {
 	FRAMEWORK_NONE,
 	FRAMEWORK_PYTORCH,
 	FRAMEWORK_BFC, /* the allocator that TensorFlow and JAX share */
+	FRAMEWORK_ARROW,
+	FRAMEWORK_ONNX,
 	FRAMEWORK_COUNT,
 };
 
@@ -25,7 +27,7 @@ struct hook_row {
 /* Each list ends with NULL, or with a row of zeros. Libraries are prefixes of file names. */
 struct framework_row {
 	const char *name;      /* for people */
-	const char *allocator; /* for a GPU account */
+	const char *allocator; /* for a GPU account; NULL if it has none */
 
 	const char *gpu_library; /* has the variable by which its GPU cache is found; or NULL */
 	const char *hook_libraries[5];

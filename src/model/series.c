@@ -8,6 +8,7 @@
 /* How many of the largest rows of a layer to keep: for one process, and over all of them. */
 #define MOST_ROWS_EACH 32
 #define MOST_ROWS 512
+#define MOST_PAST_FINDINGS 256
 
 static const struct stack remainder_stack = {0};
 
@@ -126,9 +127,8 @@ static struct snapshot *outline_of(const struct snapshot *whole)
 	copy_items(outline, outline->processes, whole->processes, &process_shape);
 	copy_items(outline, outline->cgroups, whole->cgroups, &cgroup_shape);
 	copy_items(outline, outline->gpu_accounts, whole->gpu_accounts, &gpu_account_shape);
-	copy_items(outline, outline->findings, whole->findings, &finding_shape);
-	array_for_each(struct finding, finding, outline->findings)
-		shape_copy_strings(&statement_shape, &finding->kept_at, outline);
+	array_for_each(const struct finding, finding, whole->findings)
+		snapshot_add_finding(outline, finding);
 	snapshot_hold_stacks(outline);
 	return outline;
 }
@@ -162,4 +162,66 @@ void series_add(GPtrArray *series, const struct snapshot *snapshot)
 	g_ptr_array_add(series, snapshot_ref(snapshot));
 	if (series->len > SERIES_CAPACITY)
 		thin(series);
+}
+
+/* A finding may get its line, its holder or a graver kind as it goes on. */
+static bool continues(const struct finding *later, const struct finding *earlier)
+{
+	const struct frame *a = later->stack ? later->stack->lead : NULL;
+	const struct frame *b = earlier->stack ? earlier->stack->lead : NULL;
+
+	if (earlier->kind >= FINDING_OOM_KILL || later->kind >= FINDING_OOM_KILL)
+		return later->kind == earlier->kind && later->elapsed_s == earlier->elapsed_s;
+	if (later->kind > earlier->kind || g_strcmp0(later->cgroup, earlier->cgroup))
+		return false;
+	if (later->pid != earlier->pid)
+		return a && a == b;
+	return !b || a == b ||
+	       (later->holder ? !g_strcmp0(later->holder, earlier->holder)
+			      : later->cause && later->cause == earlier->cause);
+}
+
+static bool is_worth_recalling(const struct finding *finding)
+{
+	return finding->kind >= FINDING_OOM_KILL ||
+	       (finding->kind <= FINDING_GROWTH && finding->growth_bytes_per_s > 0 &&
+		finding->cause != CAUSE_START_UP);
+}
+
+static void recall(GArray *past, const struct finding *finding, double time_s)
+{
+	array_for_each(struct past_finding, known, past) {
+		if (!continues(finding, known->finding))
+			continue;
+		known->finding = finding;
+		known->to_s = finding->ended ? known->to_s : time_s;
+		return;
+	}
+	g_array_append_val(past, ((struct past_finding){finding, time_s, time_s}));
+}
+
+static int by_gravity(const void *left, const void *right)
+{
+	const struct finding *a = ((const struct past_finding *)left)->finding;
+	const struct finding *b = ((const struct past_finding *)right)->finding;
+
+	return COMPARE(b->kind >= FINDING_OOM_KILL, a->kind >= FINDING_OOM_KILL)
+		       ?: COMPARE(a->kind, b->kind) ?: COMPARE(b->bytes, a->bytes);
+}
+
+GArray *series_past_findings(const GPtrArray *series)
+{
+	GArray *past = array_new(struct past_finding);
+	const struct snapshot *latest = series_latest(series);
+
+	pointers_for_each(const struct snapshot, report, series)
+		array_for_each(const struct finding, finding, report->findings)
+			if (is_worth_recalling(finding) && past->len < MOST_PAST_FINDINGS)
+				recall(past, finding, report->elapsed_s);
+	array_for_each(const struct finding, finding, latest->findings)
+		for (u32 i = past->len; i-- > 0;)
+			if (continues(finding, g_array_index(past, struct past_finding, i).finding))
+				g_array_remove_index(past, i);
+	g_array_sort(past, by_gravity);
+	return past;
 }

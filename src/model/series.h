@@ -16,6 +16,15 @@ GPtrArray *series_new(void);
 GPtrArray *series_copy(const GPtrArray *series);
 void series_add(GPtrArray *series, const struct snapshot *snapshot);
 
+/* A finding that the latest report no longer has, as it last stood. */
+struct past_finding {
+	const struct finding *finding;
+	double from_s, to_s; /* the first and the last report that had it */
+};
+
+/* A new array of those that were of growth or of running out, the gravest kind first. */
+GArray *series_past_findings(const GPtrArray *series);
+
 static inline const struct snapshot *series_latest(const GPtrArray *series)
 {
 	return series->len ? series->pdata[series->len - 1] : NULL;

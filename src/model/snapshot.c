@@ -1,6 +1,8 @@
 /* The life of a snapshot, its strings and notes, and the names of its enums. */
 #include "model/snapshot.h"
 
+#include "model/fields.h"
+
 const char *const layer_names[] = {"heap", "mmap", "pages", "gpu", "pinned", "tensor"};
 const char *const mode_names[] = {"exact", "sampled", "windowed"};
 const char *const memory_kind_names[] = {
@@ -8,10 +10,30 @@ const char *const memory_kind_names[] = {
 	"thread_stack", "copy_on_write", "shared_memory", "file",
 };
 const char *const finding_kind_names[] = {
-	"leak",      "fragmentation", "copy_on_write", "plateau", "peak",
-	"gpu_cache", "oom_forecast",  "oom_kill",      "gpu_oom",
+	"leak", "fragmentation", "copy_on_write", "growth",   "plateau",
+	"peak", "gpu_cache",     "oom_forecast",  "oom_kill", "gpu_oom",
 };
-
+const char *const cause_names[] = {
+	"none",
+	"container",
+	"view",
+	"autograd_graph",
+	"exception",
+	"uncollected_cycles",
+	"unreferenced",
+	"native_owner",
+	"compile_cache",
+	"processes",
+	"threads",
+	"tmpfs_files",
+	"kernel",
+	"allocator",
+	"start_up",
+	"bounded",
+	"emptied_periodically",
+	"reclaimable",
+};
+const char *const sighting_kind_names[] = {"fork", "tmpfs_write"};
 const char *const owner_kind_names[] = {"variable",  "garbage", "native",
 					"allocator", "mapping", "interpreter"};
 const char *const route_names[] = {"direct", "view", "autograd_graph", "exception"};
@@ -41,6 +63,8 @@ struct snapshot *snapshot_new(void)
 	snapshot->censuses = array_new(struct census);
 	snapshot->owners = array_new(struct census_owner);
 	snapshot->threads = array_new(struct census_thread);
+	snapshot->sightings = array_new(struct sighting);
+	snapshot->suspicions = array_new(struct finding);
 	snapshot->notes = g_ptr_array_new();
 	snapshot->strings = g_string_chunk_new(KIB);
 	snapshot->held_stacks = g_ptr_array_new_with_free_func((GDestroyNotify)stack_release);
@@ -68,6 +92,8 @@ static void snapshot_clear(void *data)
 	g_array_unref(snapshot->censuses);
 	g_array_unref(snapshot->owners);
 	g_array_unref(snapshot->threads);
+	g_array_unref(snapshot->sightings);
+	g_array_unref(snapshot->suspicions);
 	g_ptr_array_unref(snapshot->notes);
 	g_string_chunk_free(snapshot->strings);
 	g_ptr_array_unref(snapshot->held_stacks);
@@ -141,6 +167,35 @@ void snapshot_note(struct snapshot *snapshot, const char *format, ...)
 void snapshot_add_verdict_note(struct snapshot *snapshot, const char *text)
 {
 	g_ptr_array_insert(snapshot->notes, (int)snapshot->verdict_notes++, (void *)text);
+}
+
+struct finding *snapshot_add_finding(struct snapshot *snapshot, const struct finding *finding)
+{
+	struct finding copy = *finding;
+
+	shape_copy_strings(&finding_shape, &copy, snapshot);
+	shape_copy_strings(&statement_shape, &copy.kept_at, snapshot);
+	g_array_append_val(snapshot->findings, copy);
+	return &g_array_index(snapshot->findings, struct finding, snapshot->findings->len - 1);
+}
+
+struct holder *snapshot_add_holder(struct snapshot *snapshot, const struct holder *holder)
+{
+	struct holder copy = *holder;
+
+	shape_copy_strings(&holder_shape, &copy, snapshot);
+	shape_copy_strings(&statement_shape, &copy.kept_at, snapshot);
+	shape_copy_strings(&statement_shape, &copy.cleared_at, snapshot);
+	g_array_append_val(snapshot->holders, copy);
+	return &g_array_index(snapshot->holders, struct holder, snapshot->holders->len - 1);
+}
+
+struct holder *snapshot_holder(const struct snapshot *snapshot, pid_t pid, const char *name)
+{
+	array_for_each(struct holder, holder, snapshot->holders)
+		if (holder->pid == pid && g_strcmp0(holder->name, name) == 0)
+			return holder;
+	return NULL;
 }
 
 const struct process *snapshot_process(const struct snapshot *snapshot, pid_t pid)

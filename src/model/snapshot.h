@@ -121,7 +121,19 @@ struct process {
 	/* For how long no Python container was found to grow, or 0; and whether a small one did. */
 	double fruitless_search_s;
 	bool saw_light_container;
+	bool seeks_evidence;    /* a census may soon say what holds its growth */
+	double age_when_seen_s; /* for how long it had run when we first saw it; or UNKNOWN */
+	u32 threads;
 	struct layer_state layers[LAYER_COUNT];
+};
+
+/* What the kernel keeps for a cgroup and cannot drop. cgroup v1 tells only sockets apart. */
+enum kernel_part {
+	KERNEL_SOCKETS,
+	KERNEL_PAGE_TABLES,
+	KERNEL_STACKS,
+	KERNEL_SLAB,
+	KERNEL_PART_COUNT,
 };
 
 struct cgroup {
@@ -136,6 +148,12 @@ struct cgroup {
 	s64 headroom_bytes; /* under that limit, reclaimable cache counted as free; or UNKNOWN */
 	double growth_bytes_per_s;
 	double seconds_to_limit; /* or UNKNOWN */
+	/* Each of these may be UNKNOWN. */
+	s64 shmem_bytes;        /* tmpfs and shared memory, mapped or not */
+	s64 kernel_cache_bytes; /* dentries and inodes; on v1, an estimate of the gain since attach
+				 */
+	s64 kernel_bytes;       /* the rest of the kernel's */
+	s64 kernel_part_bytes[KERNEL_PART_COUNT];
 };
 
 /* Each field may be UNKNOWN. */
@@ -189,6 +207,7 @@ enum finding_kind {
 	FINDING_LEAK,
 	FINDING_FRAGMENTATION,
 	FINDING_COPY_ON_WRITE,
+	FINDING_GROWTH, /* it rises, but evidence says that it may stop */
 	FINDING_PLATEAU,
 	FINDING_PEAK,
 	FINDING_GPU_CACHE,
@@ -196,6 +215,30 @@ enum finding_kind {
 	FINDING_OOM_KILL,
 	FINDING_GPU_OOM,
 	FINDING_KIND_COUNT,
+};
+
+/* What the evidence says of a finding. docs/reading-results.md explains each. */
+enum cause_kind {
+	CAUSE_NONE,
+	CAUSE_CONTAINER,
+	CAUSE_VIEW,
+	CAUSE_AUTOGRAD_GRAPH,
+	CAUSE_EXCEPTION,
+	CAUSE_UNCOLLECTED_CYCLES,
+	CAUSE_UNREFERENCED,
+	CAUSE_NATIVE_OWNER,
+	CAUSE_COMPILE_CACHE,
+	CAUSE_PROCESSES,
+	CAUSE_THREADS,
+	CAUSE_TMPFS_FILES,
+	CAUSE_KERNEL,
+	CAUSE_ALLOCATOR,
+	/* Why a `growth` is not called a leak. */
+	CAUSE_START_UP,
+	CAUSE_BOUNDED,
+	CAUSE_EMPTIED_PERIODICALLY,
+	CAUSE_RECLAIMABLE,
+	CAUSE_KIND_COUNT,
 };
 
 #define MAX_TOP_ROWS 5
@@ -225,12 +268,35 @@ struct finding {
 	u32 top_row_count;
 	struct row top_rows[MAX_TOP_ROWS];
 	struct statement kept_at; /* its holder's */
+	enum cause_kind cause;
+	s64 bound_bytes; /* the size at which growth will stop; or UNKNOWN */
+	bool ended;      /* its process has exited, and this is how it stood before that */
 };
 
 static inline bool finding_wants_holder(const struct finding *finding)
 {
-	return finding->kind == FINDING_LEAK || finding->kind == FINDING_FRAGMENTATION;
+	if (finding->ended || finding->cause == CAUSE_START_UP ||
+	    finding->cause == CAUSE_PROCESSES || finding->cause == CAUSE_TMPFS_FILES ||
+	    finding->cause == CAUSE_KERNEL || finding->cause == CAUSE_RECLAIMABLE)
+		return false;
+	return finding->kind == FINDING_LEAK || finding->kind == FINDING_FRAGMENTATION ||
+	       finding->kind == FINDING_GROWTH;
 }
+
+enum sighting_kind {
+	SIGHTING_FORK,
+	SIGHTING_TMPFS_WRITE,
+	SIGHTING_KIND_COUNT,
+};
+
+/* A line that was seen to start processes, or to write to tmpfs, while those were piling up. */
+struct sighting {
+	enum sighting_kind kind;
+	pid_t pid;
+	const struct stack *stack; /* or NULL */
+	const char *folder;        /* of the files; or NULL */
+	double per_s;              /* processes, or bytes */
+};
 
 /* A kill or a failed GPU allocation, before it is put into words. Each size may be UNKNOWN. */
 struct incident {
@@ -260,9 +326,12 @@ struct holder {
 	s64 gained_bytes; /* what the finding grew by over the same time */
 	double growth_items_per_s;
 	double correlation; /* of its length with the finding's bytes, -1 to 1 */
+	s64 max_items;      /* a maxlen or a maxsize; or UNKNOWN */
+	bool is_user;       /* the way to it starts in the user's own code */
 	/* The rest is from a census, and UNKNOWN or empty until there has been one. */
 	s64 retained_bytes, retained_device_bytes;            /* what emptying it would free */
 	double growth_bytes_per_s, device_growth_bytes_per_s; /* of those */
+	s64 block_bytes; /* the size of its buffers, if it grows only by filling them */
 	enum route route;
 	struct statement kept_at, cleared_at;
 	u64 address; /* of a container whose length is followed, else 0; never recorded */
@@ -278,6 +347,18 @@ enum owner_kind {
 	OWNER_KIND_COUNT,
 };
 
+/* A census's bytes by what keeps them, whether or not their owners are large enough to be listed.
+ */
+enum census_part {
+	PART_VARIABLES, /* with the interpreter's own */
+	PART_GARBAGE,
+	PART_UNREFERENCED,
+	PART_NATIVE,
+	PART_FREE,
+	PART_DEVICE_GARBAGE,
+	PART_COUNT,
+};
+
 /* One process's memory, divided among owners. Those and the unexplained sum to the whole. */
 struct census {
 	pid_t pid;
@@ -288,6 +369,7 @@ struct census {
 	bool partial;   /* it stopped at a limit */
 	bool is_large;  /* the process was so before attach, so a live report shows its owners */
 	double still_s; /* for how long no thread moved; 0 if one did */
+	s64 part_bytes[PART_COUNT]; /* UNKNOWN in older recordings */
 };
 
 /* A string that stands for a list has its items with this between them. */
@@ -347,7 +429,15 @@ struct snapshot {
 	GArray *censuses;     /* struct census, the largest first */
 	GArray *owners;       /* struct census_owner; each process's largest first */
 	GArray *threads;      /* struct census_thread */
+	GArray *sightings;    /* struct sighting */
 	GPtrArray *notes;     /* const char *: what this report cannot see, and why */
+
+	/* The diagnosis sets these for those who gather evidence. They are never recorded. */
+	/* struct finding: verdicts that are held back, and early rises, which have no message. */
+	GArray *suspicions;
+	bool wants_sightings;
+	double start_up_s; /* when a process was last seen importing or loading; or 0 */
+
 	GStringChunk *strings;
 	GPtrArray *held_stacks;
 };
@@ -372,7 +462,12 @@ void snapshot_note(struct snapshot *snapshot, const char *format, ...) G_GNUC_PR
 /* Adds one of the diagnosis's notes, which lead the others. The text must be the snapshot's. */
 void snapshot_add_verdict_note(struct snapshot *snapshot, const char *text);
 
+/* Each of these appends a copy, with strings of its own. */
+struct finding *snapshot_add_finding(struct snapshot *snapshot, const struct finding *finding);
+struct holder *snapshot_add_holder(struct snapshot *snapshot, const struct holder *holder);
+
 /* NULL if absent. */
+struct holder *snapshot_holder(const struct snapshot *snapshot, pid_t pid, const char *name);
 const struct process *snapshot_process(const struct snapshot *snapshot, pid_t pid);
 const struct cgroup *snapshot_cgroup(const struct snapshot *snapshot, const char *path);
 
@@ -381,6 +476,8 @@ extern const char *const layer_names[LAYER_COUNT];
 extern const char *const mode_names[MODE_COUNT];
 extern const char *const memory_kind_names[MEMORY_KIND_COUNT];
 extern const char *const finding_kind_names[FINDING_KIND_COUNT];
+extern const char *const cause_names[CAUSE_KIND_COUNT];
+extern const char *const sighting_kind_names[SIGHTING_KIND_COUNT];
 extern const char *const owner_kind_names[OWNER_KIND_COUNT];
 extern const char *const route_names[ROUTE_COUNT];
 

@@ -86,19 +86,21 @@ void stack_replace(const struct stack **held, const struct stack *stack)
 	*held = stack;
 }
 
-static bool frame_has(const struct frame *frame, const char *mark)
+bool frame_has_mark(const struct frame *frame, const char *const *marks)
 {
-	return (frame->function && strstr(frame->function, mark)) ||
-	       (frame->module && strstr(frame->module, mark)) ||
-	       (frame->file && strstr(frame->file, mark));
+	for (; *marks; marks++)
+		if ((frame->function && strstr(frame->function, *marks)) ||
+		    (frame->module && strstr(frame->module, *marks)) ||
+		    (frame->file && strstr(frame->file, *marks)))
+			return true;
+	return false;
 }
 
 bool stack_has_mark(const struct stack *stack, const char *const *marks)
 {
 	for (u32 i = 0; stack && i < stack->depth; i++)
-		for (const char *const *mark = marks; *mark; mark++)
-			if (frame_has(stack->frames[i], *mark))
-				return true;
+		if (frame_has_mark(stack->frames[i], marks))
+			return true;
 	return false;
 }
 

@@ -65,6 +65,6 @@ void stack_release(const struct stack *stack);
 /* Makes `*held` hold `stack`, in place of the one that it held. */
 void stack_replace(const struct stack **held, const struct stack *stack);
 
-/* Whether a function, module or file in the stack has one of these in its name. They end with NULL.
- */
+/* Whether a function, module or file has one of these in its name. They end with NULL. */
+bool frame_has_mark(const struct frame *frame, const char *const *marks);
 bool stack_has_mark(const struct stack *stack, const char *const *marks);

@@ -27,6 +27,7 @@ struct view_options {
 	bool keep_young; /* ignore --older */
 	bool show_allocs;
 	bool verbose;
+	bool whole_run; /* text also lists the findings that were over before the last report */
 	bool colour;
 	u32 columns; /* 0 in a pipe */
 	u32 lines;   /* that text should fit in; 0 for any number */

@@ -29,7 +29,7 @@ enum metric_id {
 	HOST_FILE_CACHE,
 	FINDINGS,
 	FINDING_BYTES,
-	FINDING_GROWTH,
+	FINDING_RATE,
 	FINDING_TO_LIMIT,
 	FINDING_TIME,
 	CGROUP_USAGE,
@@ -76,8 +76,8 @@ static const struct metric metrics[METRIC_COUNT] = {
 			     MERGE_SUM},
 	[FINDINGS] = {"findings", "Findings in the latest report.", MERGE_SUM},
 	[FINDING_BYTES] = {"finding_bytes", "The memory that a finding is about.", MERGE_SUM},
-	[FINDING_GROWTH] = {"finding_growth_bytes_per_second", "How fast that memory grows.",
-			    MERGE_SUM},
+	[FINDING_RATE] = {"finding_growth_bytes_per_second", "How fast that memory grows.",
+			  MERGE_SUM},
 	[FINDING_TO_LIMIT] = {"finding_time_to_limit_seconds",
 			      "Forecast time until memory is full.", MERGE_MIN},
 	[FINDING_TIME] = {"finding_timestamp_seconds",
@@ -191,23 +191,27 @@ static void add_finding(struct exposition *exposition, const struct snapshot *sn
 	double attached_s = snapshot->unix_time_ms / 1000.0 - snapshot->elapsed_s;
 
 	add_known(exposition, FINDING_BYTES, labels, finding->bytes);
-	exposition_add(exposition, FINDING_GROWTH, labels, finding->growth_bytes_per_s);
+	exposition_add(exposition, FINDING_RATE, labels, finding->growth_bytes_per_s);
 	exposition_add(exposition, FINDING_TIME, labels, attached_s + finding->elapsed_s);
 	if (finding->kind == FINDING_OOM_FORECAST)
 		add_known(exposition, FINDING_TO_LIMIT, labels, finding->seconds_to_limit);
 }
 
+/* Growth that has ended with its process is nothing to alert on. */
 static void add_findings(struct exposition *exposition, const struct snapshot *snapshot)
 {
-	u32 count = capped(exposition, "findings", snapshot->findings->len, MAX_FINDINGS);
+	u32 count = 0;
 
 	for (enum finding_kind kind = 0; kind < FINDING_KIND_COUNT; kind++)
 		add_labelled(exposition, FINDINGS, "kind", finding_kind_names[kind], 0);
-	array_for_each(const struct finding, finding, snapshot->findings)
+	array_for_each(const struct finding, finding, snapshot->findings) {
+		if (finding->ended && finding->kind <= FINDING_GROWTH)
+			continue;
 		add_labelled(exposition, FINDINGS, "kind", finding_kind_names[finding->kind], 1);
-	for (u32 i = 0; i < count; i++)
-		add_finding(exposition, snapshot,
-			    &g_array_index(snapshot->findings, struct finding, i));
+		if (count++ < MAX_FINDINGS)
+			add_finding(exposition, snapshot, finding);
+	}
+	capped(exposition, "findings", count, MAX_FINDINGS);
 }
 
 static void add_cgroups(struct exposition *exposition, const struct snapshot *snapshot)

@@ -101,40 +101,57 @@ static bool is_estimate(const struct snapshot *snapshot, const struct finding *f
 				  (process && process->layers[finding->layer].mode != MODE_EXACT));
 }
 
+static json_object *append_finding(struct page_writer *writer, json_object *list,
+				   const struct finding *finding)
+{
+	json_object *object = page_append_object(list);
+	json_object *top_rows = page_put(object, "top_rows", json_object_new_array());
+	g_auto(OwnerListing) listing = censuses_list_for(writer->snapshot, finding);
+
+	put_pid(writer, object, finding->pid);
+	page_put_owners(object, listing.owners);
+	page_put_text(object, "holder", finding->holder);
+	page_put_statement(object, "kept_at", &finding->kept_at);
+	page_put_stack(writer->stacks, object, finding->stack);
+	page_put_text(object, "kind", finding_kind_names[finding->kind]);
+	page_put_text(object, "layer", layer_names[finding->layer]);
+	page_put_text(object, "cgroup", finding->cgroup);
+	page_put_known(object, "device", finding->device);
+	page_put_known(object, "bytes", finding->bytes);
+	page_put_flag(object, "estimated", is_estimate(writer->snapshot, finding));
+	page_put_real(object, "growth", finding->growth_bytes_per_s);
+	page_put_real(object, "t", finding->elapsed_s);
+	if (finding->kind == FINDING_OOM_FORECAST && finding->seconds_to_limit >= 0)
+		page_put_real(object, "seconds_to_limit", finding->seconds_to_limit);
+	page_put_text(object, "message", finding->message);
+	page_put_text(object, "evidence", finding->evidence);
+	page_put_text(object, "advice", finding->advice);
+	for (u32 j = 0; j < MIN(finding->top_row_count, MAX_TOP_ROWS); j++)
+		append_row(writer, top_rows, &finding->top_rows[j]);
+	page_put_text(object, "cause", finding->cause ? cause_names[finding->cause] : NULL);
+	page_put_flag(object, "ended", finding->ended);
+	if (json_object_array_length(list) <= MAX_HISTORIES && finding->stack &&
+	    finding->stack->lead)
+		page_put(object, "history", page_history_new(writer->series, finding));
+	return object;
+}
+
 static void put_findings(struct page_writer *writer)
 {
-	u32 count = writer->snapshot->findings->len;
+	g_autoptr(GArray) past = series_past_findings(writer->series);
+	u32 count = writer->snapshot->findings->len, past_count = past->len;
 	json_object *list = put_list(writer, "findings", &count, MAX_FINDINGS);
+	json_object *past_list = put_list(writer, "past_findings", &past_count, MAX_FINDINGS);
 
-	for (u32 i = 0; i < count; i++) {
-		const struct finding *finding =
-			&g_array_index(writer->snapshot->findings, struct finding, i);
-		json_object *object = page_append_object(list);
-		json_object *top_rows = page_put(object, "top_rows", json_object_new_array());
-		g_auto(OwnerListing) listing = censuses_list_for(writer->snapshot, finding);
+	for (u32 i = 0; i < count; i++)
+		append_finding(writer, list,
+			       &g_array_index(writer->snapshot->findings, struct finding, i));
+	for (u32 i = 0; i < past_count; i++) {
+		const struct past_finding *item = &g_array_index(past, struct past_finding, i);
+		json_object *object = append_finding(writer, past_list, item->finding);
 
-		put_pid(writer, object, finding->pid);
-		page_put_owners(object, listing.owners);
-		page_put_text(object, "holder", finding->holder);
-		page_put_statement(object, "kept_at", &finding->kept_at);
-		page_put_stack(writer->stacks, object, finding->stack);
-		page_put_text(object, "kind", finding_kind_names[finding->kind]);
-		page_put_text(object, "layer", layer_names[finding->layer]);
-		page_put_text(object, "cgroup", finding->cgroup);
-		page_put_known(object, "device", finding->device);
-		page_put_known(object, "bytes", finding->bytes);
-		page_put_flag(object, "estimated", is_estimate(writer->snapshot, finding));
-		page_put_real(object, "growth", finding->growth_bytes_per_s);
-		page_put_real(object, "t", finding->elapsed_s);
-		if (finding->kind == FINDING_OOM_FORECAST && finding->seconds_to_limit >= 0)
-			page_put_real(object, "seconds_to_limit", finding->seconds_to_limit);
-		page_put_text(object, "message", finding->message);
-		page_put_text(object, "evidence", finding->evidence);
-		page_put_text(object, "advice", finding->advice);
-		for (u32 j = 0; j < MIN(finding->top_row_count, MAX_TOP_ROWS); j++)
-			append_row(writer, top_rows, &finding->top_rows[j]);
-		if (i < MAX_HISTORIES && finding->stack && finding->stack->lead)
-			page_put(object, "history", page_history_new(writer->series, finding));
+		page_put_real(object, "from_s", item->from_s);
+		page_put_real(object, "to_s", item->to_s);
 	}
 }
 

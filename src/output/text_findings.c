@@ -22,11 +22,16 @@ static void write_item(struct screen *screen, const char *label, const char *tex
 	screen_wrap(screen, TEXT_COLUMN);
 }
 
+static bool is_alarming(const struct finding *finding)
+{
+	return finding->kind == FINDING_LEAK || finding->kind >= FINDING_OOM_FORECAST;
+}
+
 void text_verdict(struct screen *screen, const struct finding *finding)
 {
 	enum finding_kind kind = finding->kind;
 	bool benign = kind == FINDING_PLATEAU || kind == FINDING_PEAK;
-	bool grave = kind == FINDING_LEAK || kind >= FINDING_OOM_FORECAST;
+	bool grave = is_alarming(finding);
 
 	screen_styled(screen,
 		      grave    ? STYLE_ALARM
@@ -34,6 +39,8 @@ void text_verdict(struct screen *screen, const struct finding *finding)
 			       : STYLE_CAUTION,
 		      "%s", finding_kind_names[kind]);
 	screen_printf(screen, ": %s", finding->message ?: format_size(finding->bytes).text);
+	if (finding->ended && kind <= FINDING_GROWTH)
+		screen_styled(screen, STYLE_DIM, " Its process has ended.");
 }
 
 static void write_place(struct text_report *report, const struct finding *finding)
@@ -109,7 +116,7 @@ static void write_holder(struct text_report *report, const char *label, const st
 	screen_styled(screen, STYLE_BOLD, "`%s`", holder->name);
 	screen_printf(screen, " (%s%s%s) ", holder->type, holder->item_types ? " of " : "",
 		      holder->item_types ?: "");
-	if (holder->retained_bytes == UNKNOWN || !census) {
+	if (holder->retained_bytes == UNKNOWN) {
 		screen_printf(screen, "gained %" PRId64 " item%s while this grew %s",
 			      holder->gained_items, holder->gained_items == 1 ? "" : "s",
 			      format_size(holder->gained_bytes).text);
@@ -117,13 +124,17 @@ static void write_holder(struct text_report *report, const char *label, const st
 		screen_styled(screen, STYLE_DIM, " (a correlation, not proof)");
 	} else {
 		screen_printf(
-			screen, "gains %s%s, and alone kept %s %s ago",
+			screen, "gains %s%s, and alone kept %s",
 			format_rate(holder->growth_bytes_per_s + holder->device_growth_bytes_per_s)
 				.text,
 			routes[holder->route],
-			format_size(holder->retained_bytes + holder->retained_device_bytes).text,
-			format_duration(MAX(report->snapshot->elapsed_s - census->elapsed_s, 0))
-				.text);
+			format_size(holder->retained_bytes + holder->retained_device_bytes).text);
+		if (census)
+			screen_printf(
+				screen, " %s ago",
+				format_duration(
+					MAX(report->snapshot->elapsed_s - census->elapsed_s, 0))
+					.text);
 		write_length(screen, holder);
 	}
 	screen_wrap(screen, TEXT_COLUMN);
@@ -190,6 +201,8 @@ static void write_finding(struct text_report *report, const struct finding *find
 		write_own_holder(report, finding);
 	else if (takes_holders(report->snapshot->findings, finding))
 		write_suspects(report, finding->pid);
+	if (finding->cause && finding->kind != FINDING_OOM_FORECAST && !report->options->lines)
+		write_item(screen, "cause", cause_names[finding->cause]);
 	write_item(screen, "why", finding->evidence);
 	write_item(screen, "next", finding->advice);
 }
@@ -209,6 +222,30 @@ static void write_all_clear(struct text_report *report)
 	screen_wrap(screen, 2);
 }
 
+/* Returns whether any of them was alarming. */
+static bool write_past_findings(struct text_report *report)
+{
+	g_autoptr(GArray) past = series_past_findings(report->series);
+	struct screen *screen = &report->screen;
+	u32 shown = MIN(past->len, report->detail->list_items);
+
+	for (u32 i = 0; i < shown; i++) {
+		const struct past_finding *item = &g_array_index(past, struct past_finding, i);
+
+		screen_styled(screen, STYLE_DIM, "earlier, from %s to %s, ",
+			      format_duration(item->from_s).text, format_duration(item->to_s).text);
+		text_verdict(screen, item->finding);
+		if (item->finding->holder)
+			screen_printf(screen, " Its holder was `%s`.", item->finding->holder);
+		screen_wrap(screen, 2);
+	}
+	if (shown < past->len) {
+		screen_styled(screen, STYLE_DIM, "and %u more earlier", past->len - shown);
+		screen_end(screen);
+	}
+	return past->len && is_alarming(g_array_index(past, struct past_finding, 0).finding);
+}
+
 void text_findings(struct text_report *report)
 {
 	const GArray *findings = report->snapshot->findings;
@@ -218,7 +255,7 @@ void text_findings(struct text_report *report)
 	u32 index = 0;
 
 	array_for_each(const struct finding, finding, findings)
-		alarming |= finding->kind == FINDING_LEAK || finding->kind >= FINDING_OOM_FORECAST;
+		alarming |= is_alarming(finding);
 	text_gap(report);
 	array_for_each(const struct finding, finding, findings) {
 		if (index < detail->findings) {
@@ -237,6 +274,8 @@ void text_findings(struct text_report *report)
 		}
 		index++;
 	}
+	if (report->options->whole_run)
+		alarming |= write_past_findings(report);
 	if (!alarming)
 		write_all_clear(report);
 }

@@ -16,7 +16,8 @@ struct detail {
 
 struct text_report {
 	struct screen screen;
-	const struct snapshot *snapshot;
+	const GPtrArray *series;
+	const struct snapshot *snapshot; /* its latest */
 	const struct view_options *options;
 	const struct detail *detail;
 	GArray *groups;     /* struct view_group: every one, not just the top */

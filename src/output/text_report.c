@@ -260,6 +260,7 @@ void output_text(GString *out, const GPtrArray *series, const struct view_option
 		g_autoptr(GPtrArray) quoted = g_ptr_array_new();
 		struct text_report report = {
 			.screen = screen_of(g_string_truncate(out, start), options),
+			.series = series,
 			.snapshot = snapshot,
 			.options = options,
 			.detail = &details[i],

@@ -22,6 +22,7 @@ struct kernel {
 	struct process_state *states;
 	GQueue free_states; /* oldest first: a child may still be borrowing one that was just freed
 			     */
+	int sighting_fd;    /* or -1 */
 	u64 images;
 	u64 wide_hook_ns[BILLED_CPUS]; /* as last taken */
 };
@@ -107,6 +108,7 @@ static int attach_tracepoints(struct kernel *kernel, enum source source, const c
 		bool by_name = bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT;
 
 		if (!point || !bpf_program__autoload(program) ||
+		    program == kernel->object->progs.sight_call ||
 		    source_of(bpf_program__name(program)) != source)
 			continue;
 		int fd = bpf_raw_tracepoint_open(by_name ? point + 1 : NULL,
@@ -136,6 +138,16 @@ int kernel_attach_hooks(struct kernel *kernel, enum source source)
 	if (error)
 		kernel_detach_hooks(kernel, source);
 	return error;
+}
+
+void kernel_allow_sightings(struct kernel *kernel, u32 count)
+{
+	__atomic_store_n(&kernel->object->bss->sightings_left, count, __ATOMIC_RELAXED);
+	if (!count && kernel->sighting_fd >= 0)
+		closer_add(kernel->closer, g_steal_fd(&kernel->sighting_fd), NULL);
+	else if (count && kernel->sighting_fd < 0)
+		kernel->sighting_fd = bpf_raw_tracepoint_open(
+			NULL, bpf_program__fd(kernel->object->progs.sight_call));
 }
 
 static int load(struct kernel *kernel, const struct kernel_options *options)
@@ -171,6 +183,7 @@ int kernel_open(const struct kernel_options *options, const struct features *fea
 
 	kernel->features = *features;
 	kernel->closer = closer;
+	kernel->sighting_fd = -1;
 	for (int source = 0; source <= SOURCE_COUNT; source++)
 		kernel->link_fds[source] = array_new(int);
 	int error = load(kernel, options);
@@ -200,6 +213,7 @@ void kernel_close(struct kernel *kernel)
 			closer_add(kernel->closer, *fd, NULL);
 		g_array_unref(kernel->link_fds[source]);
 	}
+	close_fd(&kernel->sighting_fd);
 	g_queue_clear(&kernel->free_states);
 	if (kernel->states)
 		munmap(kernel->states, STATES_BYTES);

@@ -29,6 +29,9 @@ int kernel_ring_fd(const struct kernel *kernel);
 int kernel_attach_hooks(struct kernel *kernel, enum source source);
 void kernel_detach_hooks(struct kernel *kernel, enum source source);
 
+/* Has the next `count` forks and writes to tmpfs reported. With 0 the hook is taken off. */
+void kernel_allow_sightings(struct kernel *kernel, u32 count);
+
 /* A blank slot, or NULL if all are taken. BPF reads and writes it as we do. */
 struct process_state *kernel_new_state(struct kernel *kernel);
 void kernel_free_state(struct kernel *kernel, struct process_state *state);

@@ -69,6 +69,7 @@ const struct section sections[] = {
 	ARRAY(owners, census_owner, MOST_OWNERS, false, 0),
 	ARRAY(threads, census_thread, MOST_OWNERS, false, ONLY_REPORTS),
 	PART("at", threads, census_thread, at, statement, MOST_OWNERS, ONLY_REPORTS),
+	ARRAY(sightings, sighting, MOST_OTHERS, false, ONLY_SAMPLES),
 };
 
 static GArray *array_of(const struct section *section, const struct snapshot *snapshot)

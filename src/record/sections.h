@@ -33,7 +33,7 @@ enum {
 	SECTION_SNAPSHOT,
 	SECTION_ROWS,
 	SECTION_BLOCKS,
-	SECTION_COUNT = 38,
+	SECTION_COUNT = 39,
 };
 
 extern const struct section sections[SECTION_COUNT];

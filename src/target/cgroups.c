@@ -39,6 +39,7 @@ struct cgroups {
 	GHashTable *by_path;    /* struct known_cgroup */
 	GHashTable *by_pid;     /* struct known_process */
 	GHashTable *user_names; /* by uid */
+	GHashTable *round;      /* see cgroup_memory_open() */
 	u64 now_ns;
 };
 
@@ -59,6 +60,7 @@ struct cgroups *cgroups_open(void)
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_known_cgroup);
 	cgroups->by_pid = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	cgroups->user_names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	cgroups->round = cgroup_memory_open();
 	return cgroups;
 }
 
@@ -70,6 +72,7 @@ void cgroups_close(struct cgroups *cgroups)
 	g_hash_table_unref(cgroups->by_path);
 	g_hash_table_unref(cgroups->by_pid);
 	g_hash_table_unref(cgroups->user_names);
+	g_hash_table_unref(cgroups->round);
 	g_free(cgroups);
 }
 
@@ -145,8 +148,7 @@ static struct known_cgroup *know_cgroup(struct cgroups *cgroups, const char *pat
 	return known;
 }
 
-static void add_cgroup(struct cgroups *cgroups, struct snapshot *snapshot, GHashTable *round,
-		       const char *path)
+static void add_cgroup(struct cgroups *cgroups, struct snapshot *snapshot, const char *path)
 {
 	if (!path || !cgroups->memory)
 		return;
@@ -165,7 +167,7 @@ static void add_cgroup(struct cgroups *cgroups, struct snapshot *snapshot, GHash
 		.seconds_to_limit = UNKNOWN,
 	};
 
-	cgroup_memory_read(cgroups->memory, round, &cgroup);
+	cgroup_memory_read(cgroups->memory, cgroups->round, &cgroup);
 	if (cgroup.usage_bytes == UNKNOWN && known->limit_bytes != UNKNOWN)
 		cgroup.limit_bytes = known->limit_bytes;
 	known->limit_bytes = cgroup.limit_bytes;
@@ -193,15 +195,14 @@ static void describe_process(struct cgroups *cgroups, struct snapshot *snapshot,
 
 void cgroups_describe(struct cgroups *cgroups, struct snapshot *snapshot)
 {
-	g_autoptr(GHashTable) round = cgroup_memory_round();
-
+	cgroup_memory_next_round(cgroups->round);
 	cgroups->now_ns = MAX(monotonic_ns(), cgroups->now_ns + 1);
 	array_for_each(struct process, process, snapshot->processes)
 		describe_process(cgroups, snapshot, process);
 	array_for_each(const struct process, process, snapshot->processes)
-		add_cgroup(cgroups, snapshot, round, process->cgroup);
+		add_cgroup(cgroups, snapshot, process->cgroup);
 	array_for_each(const struct incident, incident, snapshot->incidents)
-		add_cgroup(cgroups, snapshot, round, incident->finding.cgroup);
+		add_cgroup(cgroups, snapshot, incident->finding.cgroup);
 	proc_read_machine(&snapshot->machine);
 	g_hash_table_foreach_remove(cgroups->by_path, is_forgotten, cgroups);
 	g_hash_table_foreach_remove(cgroups->by_pid, is_forgotten, cgroups);

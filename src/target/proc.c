@@ -4,7 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
+#include "base/clock.h"
 #include "target/textfile.h"
 
 #define OVERCOMMIT_NEVER 2
@@ -31,6 +33,17 @@ int proc_read_identity(pid_t pid, struct proc_identity *out)
 	g_autofree char *text = proc_read_file(pid, "stat");
 
 	return text ? proc_parse_identity(text, out) : -errno;
+}
+
+double proc_age_s(pid_t pid)
+{
+	struct proc_identity identity = {0};
+
+	if (proc_read_identity(pid, &identity))
+		return UNKNOWN;
+	double start_s = (double)identity.start_ticks / (double)sysconf(_SC_CLK_TCK);
+
+	return MAX((double)clock_ns(CLOCK_BOOTTIME) / NS_PER_S - start_s, 0);
 }
 
 static bool has_exited(pid_t thread)
@@ -204,6 +217,31 @@ char *proc_read_environment(pid_t pid, const char *name)
 		if (!strncmp(text + at, name, length) && text[at + length] == '=')
 			return g_strdup(text + at + length + 1);
 	return NULL;
+}
+
+GStrv proc_read_arguments(pid_t pid)
+{
+	size_t size = 0;
+	g_autofree char *text = read_memory_entry(pid, "cmdline", &size);
+	g_autoptr(GStrvBuilder) arguments = g_strv_builder_new();
+
+	for (size_t at = 0; text && at < size; at += strlen(text + at) + 1)
+		g_strv_builder_add(arguments, text + at);
+	return g_strv_builder_end(arguments);
+}
+
+char *proc_find_mount(pid_t pid, dev_t device)
+{
+	g_autofree char *text = read_memory_entry(pid, "mountinfo", NULL);
+	g_autofree char *wanted = g_strdup_printf(" %u:%u / ", major(device), minor(device));
+	const char *found = text ? strstr(text, wanted) : NULL;
+
+	if (!found)
+		return NULL;
+	found += strlen(wanted);
+	g_autofree char *escaped = g_strndup(found, strcspn(found, " \n"));
+
+	return g_strcompress(escaped);
 }
 
 void proc_read_machine(struct machine *out)

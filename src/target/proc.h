@@ -35,6 +35,12 @@ struct proc_identity {
 };
 
 int proc_read_identity(pid_t pid, struct proc_identity *out);
+/* The time since its fork, or UNKNOWN. */
+double proc_age_s(pid_t pid);
+/* Its arguments, to be freed; none if it has gone. */
+GStrv proc_read_arguments(pid_t pid);
+/* Where the process sees the root of the file system on `device`, to be freed; or NULL. */
+char *proc_find_mount(pid_t pid, dev_t device);
 
 /* `pid`, or another of its threads if the main one has exited: the id to read memory through. */
 pid_t proc_live_thread(pid_t pid);

@@ -15,7 +15,8 @@ enum target_kind {
 struct target_options {
 	enum target_kind kind;
 	pid_t pid;
-	GArray *more_pids; /* pid_t: the others, if several were given; or NULL */
+	GArray *more_pids;    /* pid_t: the others, if several were given; or NULL */
+	GPtrArray *own_names; /* const char *: the values of --own; or NULL */
 	bool no_children;
 	char **argv;      /* of the command */
 	const char *name; /* the cgroup's path, or a prefix of the container's id */

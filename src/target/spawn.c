@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "base/log.h"
+#include "target/proc.h"
 #include "target/program.h"
 
 #define EXIT_NOT_RUN 127
@@ -136,6 +137,19 @@ bool spawn_has_ended(const struct spawn *spawn)
 	siginfo_t end = {0};
 
 	return waitid(P_PID, spawn->pid, &end, WEXITED | WNOHANG | WNOWAIT) || end.si_pid;
+}
+
+bool spawn_has_failed(const struct spawn *spawn)
+{
+	siginfo_t end = {0};
+	struct proc_identity identity = {0};
+	/* We hear of an exit as it begins, and a large process then takes a while to be torn down.
+	 */
+	bool is_ending =
+		!proc_read_identity(proc_live_thread(spawn->pid), &identity) && identity.exiting;
+
+	return !waitid(P_PID, spawn->pid, &end, WEXITED | WNOWAIT | (is_ending ? 0 : WNOHANG)) &&
+	       end.si_pid && (end.si_code != CLD_EXITED || end.si_status);
 }
 
 static const char *exec_advice(const char *program, int error)

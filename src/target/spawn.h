@@ -15,6 +15,8 @@ pid_t spawn_pid(const struct spawn *spawn);
 /* The paths of what it will map as it starts; see program_files(). */
 const GPtrArray *spawn_files(const struct spawn *spawn);
 bool spawn_has_ended(const struct spawn *spawn);
+/* Whether it has ended with a status other than 0, or by a signal. */
+bool spawn_has_failed(const struct spawn *spawn);
 /* Lets the child exec, and waits until it has. Logs why the exec failed. */
 int spawn_release(struct spawn *spawn);
 /* Reaps the child if it has ended, and says so if it failed. One that still runs is left alone. */

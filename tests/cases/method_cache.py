@@ -4,14 +4,13 @@ import functools
 import os
 import time
 
-MAX_CLIENTS = 10_000
 
 
 class Client:
     def __init__(self):
         self.buffer = b"\1" * 100_000  # ALLOCATES
 
-    @functools.lru_cache(maxsize=MAX_CLIENTS)
+    @functools.lru_cache(maxsize=None)
     def version(self):
         return self.buffer[0]
 

@@ -191,7 +191,7 @@ TEST(paths_are_the_hosts_when_its_cgroups_are_mounted_into_a_namespace)
 
 static struct cgroup read_memory(const GPtrArray *hierarchies, const char *path)
 {
-	g_autoptr(GHashTable) round = cgroup_memory_round();
+	g_autoptr(GHashTable) round = cgroup_memory_open();
 	struct cgroup cgroup = {.path = path};
 
 	cgroup_memory_read(hierarchies->pdata[0], round, &cgroup);

@@ -37,12 +37,19 @@ struct syscall {
 	__u64 arguments[6];
 };
 
-static __always_inline struct inode *inode_of(__u32 fd)
+static __always_inline struct file *file_of(__u32 fd)
 {
 	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
 	struct file *file = NULL;
 
 	bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(task, files, fdt, fd) + fd);
+	return file;
+}
+
+static __always_inline struct inode *inode_of(__u32 fd)
+{
+	struct file *file = file_of(fd);
+
 	return BPF_CORE_READ(file, f_inode);
 }
 

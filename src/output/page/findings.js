@@ -3,6 +3,7 @@ const FINDING_KINDS = {
   leak: ["Leak", "bad"],
   fragmentation: ["Fragmentation", "warn"],
   copy_on_write: ["Copy-on-write", "warn"],
+  growth: ["Growth", "warn"],
   plateau: ["Plateau", "info"],
   peak: ["Peak", "info"],
   gpu_cache: ["GPU cache", "warn"],
@@ -55,7 +56,8 @@ function findingFacts(finding) {
   const suspects = suspectsOf(finding), kept = finding.kept_at;
   const holder = report.holders.find((other) => other.pid === finding.pid && other.name === finding.holder);
   const facts = [
-    ["Holder", holder && describeHolder(holder)],
+    ["Cause", finding.kind !== "oom_forecast" && finding.cause?.replaceAll("_", " ")],
+    ["Holder", holder ? describeHolder(holder) : finding.holder && html("code", {}, finding.holder)],
     ["Kept at", kept && html("div", { class: "place" },
       html("code", { class: "where" }, `${placeOf(kept)} in ${kept.name}`),
       kept.source && html("code", { class: "source" }, kept.source))],
@@ -73,7 +75,8 @@ function findingFigures(finding, repeatsLine) {
   const lines = [
     [finding.growth && formatRate(finding.growth), finding.node && !forecast && `${finding.layer} layer`,
       finding.device !== undefined && deviceName(finding.device)],
-    [finding.pid && processName(finding)],
+    [finding.pid && processName(finding), finding.ended && "has ended"],
+    [finding.to_s !== undefined && `earlier, from ${formatDuration(finding.from_s)} to ${formatDuration(finding.to_s)}`],
     [report.by_container && (cgroup?.name ?? finding.cgroup)],
   ];
   return html("aside", {},
@@ -82,9 +85,9 @@ function findingFigures(finding, repeatsLine) {
     !repeatsLine && finding.history && sparkline(finding.history));
 }
 
-function findingCard(finding, index) {
+function findingCard(finding, index, findings) {
   // A forecast names the line of the leak behind it, which is often the card above.
-  const above = report.findings[index - 1];
+  const above = findings[index - 1];
   const repeatsLine = finding.kind === "oom_forecast" && above?.pid === finding.pid && above.lead === finding.lead;
   const lead = !repeatsLine && report.frames[finding.lead];
   return html("article", { class: `card finding ${FINDING_KINDS[finding.kind][1]}` },
@@ -105,7 +108,7 @@ function showFindings() {
   const [tone, title, text] = report.still_watching
     ? ["info", "Still watching", "There is too little history for a verdict. Watch for longer."]
     : ["good", "No findings", `Nothing kept growing in the ${formatDuration(report.elapsed_s)} that were watched.`];
-  const cards = report.findings.map(findingCard);
+  const cards = [...report.findings, ...report.past_findings].map(findingCard);
   if (!cards.length)
     cards.push(html("article", { class: `card finding ${tone}` },
       html("h3", {}, html("span", { class: "badge" }, title), text)));

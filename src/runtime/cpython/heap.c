@@ -61,8 +61,8 @@ static const struct {
 struct python_heap python_heap_open(const struct cpython_layout *layout, u64 runtime_address,
 				    struct remote memory, struct remote direct)
 {
-	return (struct python_heap){layout, runtime_address, memory, direct,
-				    TABLE_OF(struct type_entry)};
+	return (struct python_heap){
+		layout, runtime_address, memory, direct, TABLE_OF(struct type_entry), NULL};
 }
 
 void python_heap_close(struct python_heap *heap)

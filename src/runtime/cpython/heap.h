@@ -7,6 +7,7 @@
 #include "base/table.h"
 #include "bpf/python_read.h"
 #include "runtime/cpython/object.h"
+#include "symbol/own_code.h"
 
 enum object_kind {
 	OBJECT_INVALID,
@@ -68,6 +69,7 @@ struct python_heap {
 	struct remote memory;
 	struct remote direct; /* for what must be fresh, or may never have been paged in */
 	struct table types;
+	const struct own_code *own; /* or NULL; whoever sets it keeps it alive */
 };
 
 struct python_heap python_heap_open(const struct cpython_layout *layout, u64 runtime_address,
@@ -117,6 +119,8 @@ struct python_visitor {
 
 /* Of a container that can grow; -1 for anything else, or if it makes no sense. */
 s64 python_length(struct python_heap *heap, const struct python_object *object);
+/* A deque's maxlen or an lru_cache's maxsize; -1 if it has none. */
+s64 python_max_length(const struct python_heap *heap, const struct python_object *object);
 /* What a container or a tuple holds. */
 void python_visit_items(struct python_heap *heap, const struct python_object *object,
 			const struct python_visitor *visitor);

@@ -227,3 +227,14 @@ s64 python_length(struct python_heap *heap, const struct python_object *object)
 	}
 	return length <= capacity && capacity <= MAX_LENGTH ? (s64)length : -1;
 }
+
+s64 python_max_length(const struct python_heap *heap, const struct python_object *object)
+{
+	enum object_kind kind = object->type->kind;
+	u64 offset = kind == OBJECT_DEQUE       ? CPYTHON_DEQUE_MAX_LENGTH
+		     : kind == OBJECT_LRU_CACHE ? CPYTHON_LRU_CACHE_MAX_SIZE
+						: 0;
+	u64 most = offset ? python_heap_word(heap, object->address + offset) : 0;
+
+	return most && most <= MAX_LENGTH ? (s64)most : -1;
+}

@@ -2,7 +2,6 @@
 #include "runtime/cpython/names.h"
 
 #include "runtime/cpython/roots.h"
-#include "symbol/source.h"
 
 #define MAX_PATH_CHARACTERS 4096
 #define MAX_MODULES (1 << 16)
@@ -151,7 +150,7 @@ static bool is_user_file(const struct python_heap *heap, u64 address)
 	g_autofree char *file =
 		cpython_read_string(heap->layout, &heap->memory, address, MAX_PATH_CHARACTERS);
 
-	return file && source_origin_of_python(file) == ORIGIN_USER;
+	return file && own_code_origin(heap->own, file) == ORIGIN_USER;
 }
 
 bool python_is_user_code(const struct python_heap *heap, u64 code)

@@ -34,6 +34,7 @@ struct python_symbols {
 	struct python_process process;
 	struct remote remote;
 	struct root *root;
+	const struct own_code *own;
 	struct table codes, places;
 	size_t cached_bytes;
 };
@@ -81,6 +82,11 @@ void python_symbols_set_root(struct python_symbols *symbols, struct root *root)
 	root_unref(symbols->root);
 	symbols->root = root_ref(root);
 	table_clear(&symbols->places);
+}
+
+void python_symbols_set_own(struct python_symbols *symbols, const struct own_code *own)
+{
+	symbols->own = own;
 }
 
 static bool is_same_code(const struct python_reader *reader, const struct python_frame *frame)
@@ -159,7 +165,7 @@ static const struct frame *make_frame(struct python_symbols *symbols,
 	g_autofree char *source = NULL;
 	struct frame draft = {
 		.kind = FRAME_PYTHON,
-		.origin = source_origin_of_python(code->file),
+		.origin = own_code_origin(symbols->own, code->file),
 		.function = code->function,
 		.file = code->file,
 		.inferred = inferred,

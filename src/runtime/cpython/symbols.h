@@ -4,6 +4,7 @@
 #include "base/remote.h"
 #include "model/stack.h"
 #include "runtime/cpython/binary.h"
+#include "symbol/own_code.h"
 #include "target/root.h"
 
 /* One process's code objects. */
@@ -15,6 +16,8 @@ struct python_symbols *python_symbols_open(struct catalog *catalog, const struct
 void python_symbols_close(struct python_symbols *symbols);
 /* Source text is read again, through this root. */
 void python_symbols_set_root(struct python_symbols *symbols, struct root *root);
+/* Call it before any frame is resolved. `own` must outlive the symbols. */
+void python_symbols_set_own(struct python_symbols *symbols, const struct own_code *own);
 
 /*
  * Call it soon after the capture, since code objects die. Cached, in bounded memory. One that can

@@ -1,0 +1,7 @@
+/* The end of `check`: one line that says what was decided, and the exit status. */
+#pragma once
+
+#include "cli/options.h"
+#include "diagnose/gate.h"
+
+enum exit_code check_conclude(struct gate_verdict verdict, bool command_failed);

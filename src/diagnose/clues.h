@@ -1,0 +1,31 @@
+/* What censuses have said of one process lately: its holders, and the sizes of its parts. */
+#pragma once
+
+#include "diagnose/thresholds.h"
+#include "model/snapshot.h"
+
+/* All zeros is an empty one. */
+struct clues {
+	struct snapshot *known; /* has the holders that were measured; or NULL */
+	GArray *spans;          /* for each of those, since when and until when it was listed */
+	struct census censuses[LOGGED_CENSUSES]; /* the oldest first */
+	u32 census_count;
+};
+
+void clues_clear(struct clues *clues);
+
+/*
+ * A verdict outlasts its growth by some seconds, and a container that has become full is no longer
+ * listed. So this also puts the holders that were measured a moment ago back into the sample.
+ */
+void clues_observe(struct clues *clues, pid_t pid, struct snapshot *sample);
+
+/* How some parts of the censuses since a time have changed together. */
+struct part_change {
+	u32 census_count; /* 0 if there are too few, or they are too close */
+	double bytes_per_s;
+	bool is_steady; /* each census had more than the one before */
+};
+
+/* `parts` has a bit for each enum census_part. */
+struct part_change clues_change(const struct clues *clues, u32 parts, double from_s);

@@ -1,0 +1,211 @@
+/* Tries each kind of evidence on a cause, the strongest first. */
+#include "diagnose/explain.h"
+
+#include "diagnose/excuses.h"
+#include "diagnose/holders.h"
+
+#define PART_BIT(part) (1U << (part))
+#define LIVE_PARTS                                                                                 \
+	(PART_BIT(PART_VARIABLES) | PART_BIT(PART_GARBAGE) | PART_BIT(PART_UNREFERENCED) |         \
+	 PART_BIT(PART_NATIVE))
+
+static bool needs_explaining(const struct cause *cause)
+{
+	return cause->bytes_per_s > 0 && !cause->why &&
+	       (cause->kind == FINDING_LEAK || cause->kind == FINDING_FRAGMENTATION);
+}
+
+static struct part_change change_of(const struct cause *cause, u32 parts)
+{
+	return clues_change(&cause->subject->clues, parts, cause->climb.from_s - SETTLED_S);
+}
+
+/* A census of a busy job catches it anywhere in a step, so two alone must agree closely. */
+static bool part_explains(struct cause *cause, enum census_part part)
+{
+	struct part_change change = change_of(cause, PART_BIT(part));
+	double slack_times = change.census_count > 2 ? PART_RATE_TIMES : FIRST_PART_RATE_TIMES;
+	double share = cause->own_bytes_per_s / cause->bytes_per_s;
+	double bytes_per_s =
+		cause->on_device ? cause->own_bytes_per_s : cause->resident_bytes_per_s * share;
+
+	if (!change.is_steady || change.bytes_per_s * slack_times < bytes_per_s ||
+	    change.bytes_per_s > bytes_per_s * slack_times)
+		return false;
+	cause->evidence_per_s = change.bytes_per_s;
+	return true;
+}
+
+static bool is_in_heap_pages(const struct cause *cause)
+{
+	return cause->layer == LAYER_PAGES && !cause->from_windows &&
+	       (cause->memory == MEMORY_HEAP || cause->memory == MEMORY_PLAIN);
+}
+
+/* Live bytes are level while the allocator's free ones rise. */
+static bool is_allocators(struct cause *cause)
+{
+	return is_in_heap_pages(cause) &&
+	       change_of(cause, LIVE_PARTS).bytes_per_s < cause->own_bytes_per_s / MINORITY_PARTS &&
+	       part_explains(cause, PART_FREE);
+}
+
+static bool is_of_threads(struct cause *cause)
+{
+	const struct history *threads = &cause->subject->threads;
+	bool pile_up = rose_in_steps(threads, cause->climb.from_s, LEAST_NEWCOMERS);
+
+	if (cause->memory != MEMORY_THREAD_STACK &&
+	    (!pile_up || cause->on_device ||
+	     (cause->holder && !strstr(cause->holder->item_types ?: "", "Thread"))))
+		return false;
+	cause->evidence_per_s = pile_up ? history_rate(threads, cause->climb.from_s) : 0;
+	return true;
+}
+
+/* A compiler's work is spread over many stacks, of which the largest may be some other. */
+static bool is_compilers(const struct cause *cause)
+{
+	const struct phase_sums *sums = &cause->subject->phases;
+	double compiling_per_s = history_rate(&sums->compiling, cause->climb.from_s);
+
+	if (cause->on_device || (cause->holder && cause->holder->is_user))
+		return false;
+	return phase_compiles(stack_phase(cause->stack, NULL)) ||
+	       (compiling_per_s >
+			history_rate(&sums->named, cause->climb.from_s) / MAJORITY_PARTS &&
+		compiling_per_s > cause->own_bytes_per_s / MINORITY_PARTS);
+}
+
+static enum cause_kind why_it_leaks(struct cause *cause)
+{
+	static const enum cause_kind by_route[ROUTE_COUNT] = {
+		[ROUTE_DIRECT] = CAUSE_CONTAINER,
+		[ROUTE_VIEW] = CAUSE_VIEW,
+		[ROUTE_GRAPH] = CAUSE_AUTOGRAD_GRAPH,
+		[ROUTE_EXCEPTION] = CAUSE_EXCEPTION,
+	};
+
+	if (is_of_threads(cause))
+		return CAUSE_THREADS;
+	if (is_compilers(cause))
+		return CAUSE_COMPILE_CACHE;
+	if (cause->holder)
+		return by_route[cause->holder->route];
+	if (part_explains(cause, cause->on_device ? PART_DEVICE_GARBAGE : PART_GARBAGE))
+		return CAUSE_UNCOLLECTED_CYCLES;
+	if (cause->on_device)
+		return CAUSE_NONE;
+	if (part_explains(cause, PART_UNREFERENCED))
+		return CAUSE_UNREFERENCED;
+	if (part_explains(cause, PART_NATIVE))
+		return CAUSE_NATIVE_OWNER;
+	return is_allocators(cause) ? CAUSE_ALLOCATOR : CAUSE_NONE;
+}
+
+static void explain(const struct snapshot *sample, const GArray *causes, struct cause *cause)
+{
+	if (cause->kind == FINDING_LEAK) {
+		cause->holder = holder_for(sample, causes, cause);
+		cause->why = why_it_leaks(cause);
+		if (cause->why != CAUSE_ALLOCATOR)
+			return;
+		cause->kind = FINDING_FRAGMENTATION;
+	}
+	cause->holder = holder_for(sample, causes, cause);
+	cause->why = cause->holder && cause->holder->route == ROUTE_GRAPH ? CAUSE_AUTOGRAD_GRAPH
+									  : CAUSE_ALLOCATOR;
+}
+
+/* Whether the process gains too little for both to be true at once. */
+static bool are_same_bytes(const struct cause *kept, const struct cause *other)
+{
+	const struct subject *subject = kept->subject;
+	double whole_per_s = MAX(history_rate(&subject->unshared.history, kept->climb.from_s),
+				 history_rate(&subject->resident.history, kept->climb.from_s));
+
+	return !kept->on_device && !kept->untouched && !other->untouched &&
+	       kept->layer != other->layer &&
+	       whole_per_s < kept->own_bytes_per_s + other->own_bytes_per_s / MAJORITY_PARTS;
+}
+
+/* Two lines may each forget to free, but a process has one collector, compiler and start-up. */
+static bool is_one_bug(const struct cause *kept, const struct cause *other)
+{
+	if (kept->why == other->why &&
+	    (kept->why == CAUSE_UNCOLLECTED_CYCLES || kept->why == CAUSE_COMPILE_CACHE ||
+	     kept->why == CAUSE_THREADS || kept->why == CAUSE_START_UP ||
+	     kept->why == CAUSE_ALLOCATOR))
+		return true;
+	if (!kept->holder || kept->holder != other->holder)
+		return false;
+	return kept->kind != other->kind ||
+	       holder_rate(kept->holder, kept) >=
+		       kept->own_bytes_per_s + other->own_bytes_per_s / MINORITY_PARTS;
+}
+
+static bool merge_one_bug(struct cause *kept, const struct cause *other)
+{
+	if (kept->subject != other->subject || other->bytes_per_s <= 0 ||
+	    kept->kind == FINDING_COPY_ON_WRITE || other->kind == FINDING_COPY_ON_WRITE ||
+	    cause_is_unowned(kept) || cause_is_unowned(other))
+		return false;
+	if (kept->on_device != other->on_device || kept->device != other->device)
+		return false;
+	if (are_same_bytes(kept, other) && (!other->why || kept->why == other->why))
+		return true;
+	if (!is_one_bug(kept, other))
+		return false;
+	struct cause minor = *other;
+
+	/* What a holder keeps is worse than the holes that it leaves. */
+	if (kept->kind == FINDING_FRAGMENTATION && other->kind == FINDING_LEAK) {
+		minor = *kept;
+		*kept = *other;
+	}
+	if (!same_line(kept->stack, minor.stack))
+		kept->companion = kept->companion ?: minor.stack;
+	kept->bytes += minor.bytes;
+	kept->bytes_per_s += minor.bytes_per_s;
+	kept->own_bytes_per_s += minor.own_bytes_per_s;
+	kept->resident_bytes_per_s += minor.resident_bytes_per_s;
+	return true;
+}
+
+static bool has_unmeasured_holder(const struct snapshot *sample, pid_t pid)
+{
+	array_for_each(const struct holder, holder, sample->holders)
+		if (holder->pid == pid && holder->retained_bytes == UNKNOWN)
+			return true;
+	return false;
+}
+
+static bool awaits_evidence(const struct groups *groups, const struct snapshot *sample,
+			    const struct cause *cause)
+{
+	const struct subject *subject = cause->subject;
+	bool is_explained = cause->holder || (cause->why && cause->why != CAUSE_ALLOCATOR);
+
+	if (is_explained || !subject->process.seeks_evidence || subject->process.exited ||
+	    cause->kind > FINDING_FRAGMENTATION)
+		return false;
+	return groups->now_s - subject->judged_s <
+	       EVIDENCE_PATIENCE_S * (1 + has_unmeasured_holder(sample, cause->pid));
+}
+
+void causes_explain(const struct groups *groups, const struct snapshot *sample, GArray *causes)
+{
+	array_for_each(struct cause, cause, causes)
+		if (needs_explaining(cause))
+			explain(sample, causes, cause);
+	array_for_each(struct cause, cause, causes)
+		if (cause->bytes_per_s > 0)
+			cause_excuse_start_up(groups, cause);
+	causes_merge_pairs(causes, merge_one_bug);
+	array_for_each(struct cause, cause, causes) {
+		if (cause->bytes_per_s <= 0)
+			continue;
+		cause_excuse_holder(groups, sample, cause);
+		cause->is_held = awaits_evidence(groups, sample, cause);
+	}
+}

@@ -1,0 +1,112 @@
+/* Follows the floor of all that is watched, and when a finding of growth was last there. */
+#include "diagnose/gate.h"
+
+#include "diagnose/verdict.h"
+
+struct gate {
+	double warm_up_s;
+	bool finds_warm_up, saw_kill;
+	s64 tolerated_bytes;
+	struct history total;
+	/* The findings of growth, together, in the last sample that had any. */
+	double found_s, found_bytes, found_bytes_per_s;
+};
+
+struct gate *gate_open(double warm_up_s, s64 tolerated_bytes)
+{
+	struct gate *gate = g_new(struct gate, 1);
+
+	*gate = (struct gate){MAX(warm_up_s, 0), warm_up_s == UNKNOWN,
+			      .tolerated_bytes = tolerated_bytes};
+	return gate;
+}
+
+void gate_close(struct gate *gate)
+{
+	if (gate)
+		history_clear(&gate->total);
+	g_free(gate);
+}
+
+/* 0 once every process has exited. */
+static s64 total_bytes(const struct snapshot *judged)
+{
+	s64 bytes = 0;
+
+	array_for_each(const struct process, process, judged->processes)
+		if (!process->exited)
+			bytes += process->resident_bytes == UNKNOWN ? process->rss_bytes
+								    : process->resident_bytes;
+	array_for_each(const struct gpu_account, account, judged->gpu_accounts)
+		if (bytes > 0)
+			bytes += MAX(account->tensor_floor_bytes, 0) +
+				 MAX(account->driver_floor_bytes, 0);
+	return bytes;
+}
+
+void gate_observe(struct gate *gate, const struct snapshot *judged)
+{
+	const GArray *lists[] = {judged->findings, judged->suspicions};
+	double bytes = 0, bytes_per_s = 0, total = (double)total_bytes(judged);
+
+	if (gate->finds_warm_up)
+		gate->warm_up_s = MAX(gate->warm_up_s, judged->start_up_s);
+	if (total > 0)
+		history_add(&gate->total, judged->elapsed_s, total, total);
+	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
+		array_for_each(const struct finding, finding, lists[i]) {
+			gate->saw_kill |= finding->kind == FINDING_OOM_KILL;
+			if (finding->kind > FINDING_GROWTH || finding->growth_bytes_per_s <= 0 ||
+			    finding->cause == CAUSE_START_UP || finding->cause == CAUSE_RECLAIMABLE)
+				continue;
+			bytes += (double)finding->bytes;
+			bytes_per_s += finding->growth_bytes_per_s;
+		}
+	}
+	if (bytes_per_s <= 0)
+		return;
+	gate->found_s = judged->elapsed_s;
+	gate->found_bytes = bytes;
+	gate->found_bytes_per_s = bytes_per_s;
+}
+
+/* Growth can come in steps too uneven for a finding. The last seconds are left out: see endings.h.
+ */
+static double stepwise_rise_bytes(const struct gate *gate, double span_s)
+{
+	double third_s = (span_s - MIN(TEARDOWN_S / 2, span_s / SLICES)) / 3, floors[3];
+
+	for (int i = 0; i < 3; i++)
+		floors[i] = history_floor(&gate->total, gate->warm_up_s + i * third_s,
+					  gate->warm_up_s + (i + 1) * third_s);
+	double rise_bytes = floors[2] - floors[0];
+	double late_bytes = history_floor(&gate->total, gate->warm_up_s + 2.5 * third_s,
+					  gate->warm_up_s + 3 * third_s) -
+			    floors[2];
+
+	if (rise_bytes < MAX(LEAST_GATE_RISE_BYTES, floors[0] / GATE_RISE_PARTS) ||
+	    MIN(floors[1] - floors[0], floors[2] - floors[1]) < rise_bytes / MINORITY_PARTS ||
+	    late_bytes < rise_bytes / STEP_PARTS)
+		return 0;
+	return rise_bytes + late_bytes;
+}
+
+struct gate_verdict gate_decide(const struct gate *gate)
+{
+	double end_s = history_end_s(&gate->total), span_s = MAX(end_s - gate->warm_up_s, 0);
+	struct gate_verdict verdict = {GATE_TOO_SHORT, gate->warm_up_s, span_s, FIRST_VERDICT_S, 0,
+				       gate->saw_kill};
+
+	if (span_s < FIRST_VERDICT_S)
+		return verdict;
+	double grown_bytes = stepwise_rise_bytes(gate, span_s);
+
+	if (gate->found_s > end_s - span_s / 3)
+		grown_bytes =
+			MAX(grown_bytes, MIN(gate->found_bytes, gate->found_bytes_per_s * span_s));
+	verdict.grown_bytes = (s64)grown_bytes;
+	verdict.outcome = !verdict.grown_bytes                          ? GATE_LEVEL
+			  : verdict.grown_bytes < gate->tolerated_bytes ? GATE_TOLERATED
+									: GATE_GREW;
+	return verdict;
+}

@@ -1,0 +1,29 @@
+/* Whether a whole run kept growing, for `check`. */
+#pragma once
+
+#include "model/snapshot.h"
+
+struct gate;
+
+/* With UNKNOWN for `warm_up_s`, warm-up ends when the last import or load does. */
+struct gate *gate_open(double warm_up_s, s64 tolerated_bytes);
+void gate_close(struct gate *gate);
+/* Call it with each sample, after its diagnosis. */
+void gate_observe(struct gate *gate, const struct snapshot *judged);
+
+enum gate_outcome {
+	GATE_LEVEL,
+	GATE_TOLERATED,
+	GATE_GREW,
+	GATE_TOO_SHORT,
+};
+
+struct gate_verdict {
+	enum gate_outcome outcome;
+	double warm_up_s;
+	double judged_s, least_s; /* the time after warm-up that there was, and that is needed */
+	s64 grown_bytes;
+	bool saw_kill; /* by the kernel, for want of memory */
+};
+
+struct gate_verdict gate_decide(const struct gate *gate);
