@@ -41,7 +41,7 @@ static const struct rule compiler_rules[] = {
 	{{"dnnl"},
 	 "oneDNN caches a primitive for each input shape. Pad inputs to a few shapes, or lower "
 	 "ONEDNN_PRIMITIVE_CACHE_CAPACITY and LRU_CACHE_CAPACITY."},
-	{{"/jax/"},
+	{{"/jax/", "libjax"},
 	 "JAX compiles again for each new shape or function, and keeps each program. Pad inputs to "
 	 "a few shapes, and call jax.jit once, outside the loop. JAX_LOG_COMPILES=1 shows what "
 	 "changes."},

@@ -35,6 +35,7 @@ struct cause {
 	enum cause_kind why;
 	double own_bytes_per_s; /* the part of the rate that is in `subject`, and not in siblings */
 	const struct holder *holder; /* or NULL */
+	s64 hole_bytes;              /* the part of a leak that is free memory between its blocks */
 	s64 bound_bytes;             /* or 0 if none is known */
 	double evidence_per_s; /* what a census's part gains, or how many threads or processes come
 				*/

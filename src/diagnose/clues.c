@@ -108,6 +108,9 @@ struct part_change clues_change(const struct clues *clues, u32 parts, double fro
 	};
 
 	for (const struct census *census = first + 1; census < end; census++)
-		change.is_steady &= sum_of_parts(census, parts) > sum_of_parts(census - 1, parts);
+		change.is_steady &= sum_of_parts(census, parts) - sum_of_parts(census - 1, parts) >
+				    MAX(change.bytes_per_s, 0) *
+					    (census->elapsed_s - census[-1].elapsed_s) /
+					    MINORITY_PARTS;
 	return change;
 }

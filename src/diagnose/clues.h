@@ -24,7 +24,7 @@ void clues_observe(struct clues *clues, pid_t pid, struct snapshot *sample);
 struct part_change {
 	u32 census_count; /* 0 if there are too few, or they are too close */
 	double bytes_per_s;
-	bool is_steady; /* each census had more than the one before */
+	bool is_steady; /* each census had its share of the gain */
 };
 
 /* `parts` has a bit for each enum census_part. */

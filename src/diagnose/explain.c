@@ -77,7 +77,15 @@ static bool is_compilers(const struct cause *cause)
 		compiling_per_s > cause->own_bytes_per_s / MINORITY_PARTS);
 }
 
-static enum cause_kind why_it_leaks(struct cause *cause)
+static bool has_unmeasured_holder(const struct snapshot *sample, pid_t pid)
+{
+	array_for_each(const struct holder, holder, sample->holders)
+		if (holder->pid == pid && holder->retained_bytes == UNKNOWN)
+			return true;
+	return false;
+}
+
+static enum cause_kind why_it_leaks(const struct snapshot *sample, struct cause *cause)
 {
 	static const enum cause_kind by_route[ROUTE_COUNT] = {
 		[ROUTE_DIRECT] = CAUSE_CONTAINER,
@@ -94,7 +102,8 @@ static enum cause_kind why_it_leaks(struct cause *cause)
 		return by_route[cause->holder->route];
 	if (part_explains(cause, cause->on_device ? PART_DEVICE_GARBAGE : PART_GARBAGE))
 		return CAUSE_UNCOLLECTED_CYCLES;
-	if (cause->on_device)
+	/* What a census missed of a container that grows would pass for native memory. */
+	if (cause->on_device || has_unmeasured_holder(sample, cause->pid))
 		return CAUSE_NONE;
 	if (part_explains(cause, PART_UNREFERENCED))
 		return CAUSE_UNREFERENCED;
@@ -107,7 +116,7 @@ static void explain(const struct snapshot *sample, const GArray *causes, struct 
 {
 	if (cause->kind == FINDING_LEAK) {
 		cause->holder = holder_for(sample, causes, cause);
-		cause->why = why_it_leaks(cause);
+		cause->why = why_it_leaks(sample, cause);
 		if (cause->why != CAUSE_ALLOCATOR)
 			return;
 		cause->kind = FINDING_FRAGMENTATION;
@@ -139,9 +148,10 @@ static bool is_one_bug(const struct cause *kept, const struct cause *other)
 		return true;
 	if (!kept->holder || kept->holder != other->holder)
 		return false;
-	return kept->kind != other->kind ||
-	       holder_rate(kept->holder, kept) >=
-		       kept->own_bytes_per_s + other->own_bytes_per_s / MINORITY_PARTS;
+	if (kept->kind != other->kind)
+		return kept->kind != FINDING_GROWTH && other->kind != FINDING_GROWTH;
+	return holder_rate(kept->holder, kept) >=
+	       kept->own_bytes_per_s + other->own_bytes_per_s / MINORITY_PARTS;
 }
 
 static bool merge_one_bug(struct cause *kept, const struct cause *other)
@@ -156,28 +166,19 @@ static bool merge_one_bug(struct cause *kept, const struct cause *other)
 		return true;
 	if (!is_one_bug(kept, other))
 		return false;
-	struct cause minor = *other;
-
-	/* What a holder keeps is worse than the holes that it leaves. */
-	if (kept->kind == FINDING_FRAGMENTATION && other->kind == FINDING_LEAK) {
-		minor = *kept;
-		*kept = *other;
+	/* What a holder keeps is worse than the holes that it leaves, even if those are larger. */
+	if (kept->kind != other->kind) {
+		kept->hole_bytes = kept->kind == FINDING_FRAGMENTATION ? kept->bytes : other->bytes;
+		kept->why = kept->kind == FINDING_LEAK ? kept->why : other->why;
+		kept->kind = FINDING_LEAK;
 	}
-	if (!same_line(kept->stack, minor.stack))
-		kept->companion = kept->companion ?: minor.stack;
-	kept->bytes += minor.bytes;
-	kept->bytes_per_s += minor.bytes_per_s;
-	kept->own_bytes_per_s += minor.own_bytes_per_s;
-	kept->resident_bytes_per_s += minor.resident_bytes_per_s;
+	if (!same_line(kept->stack, other->stack))
+		kept->companion = kept->companion ?: other->stack;
+	kept->bytes += other->bytes;
+	kept->bytes_per_s += other->bytes_per_s;
+	kept->own_bytes_per_s += other->own_bytes_per_s;
+	kept->resident_bytes_per_s += other->resident_bytes_per_s;
 	return true;
-}
-
-static bool has_unmeasured_holder(const struct snapshot *sample, pid_t pid)
-{
-	array_for_each(const struct holder, holder, sample->holders)
-		if (holder->pid == pid && holder->retained_bytes == UNKNOWN)
-			return true;
-	return false;
 }
 
 static bool awaits_evidence(const struct groups *groups, const struct snapshot *sample,

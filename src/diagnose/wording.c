@@ -165,6 +165,11 @@ static void reconcile(GString *out, const struct groups *groups, const struct ca
 
 static void describe_leak(GString *out, const struct cause *cause)
 {
+	if (cause->hole_bytes)
+		add_sentence(out,
+			     "Of the whole, %s is freed memory that its blocks keep from being "
+			     "given back.",
+			     format_size(cause->hole_bytes).text);
 	if (cause->untouched)
 		add_sentence(out,
 			     "Resident memory grew far less: most of this is untouched address "

@@ -251,11 +251,11 @@ void text_findings(struct text_report *report)
 	const GArray *findings = report->snapshot->findings;
 	const struct detail *detail = report->detail;
 	struct screen *screen = &report->screen;
-	bool alarming = false;
+	bool is_clear = true;
 	u32 index = 0;
 
 	array_for_each(const struct finding, finding, findings)
-		alarming |= is_alarming(finding);
+		is_clear &= !is_alarming(finding) && finding->kind != FINDING_GROWTH;
 	text_gap(report);
 	array_for_each(const struct finding, finding, findings) {
 		if (index < detail->findings) {
@@ -275,7 +275,7 @@ void text_findings(struct text_report *report)
 		index++;
 	}
 	if (report->options->whole_run)
-		alarming |= write_past_findings(report);
-	if (!alarming)
+		is_clear &= !write_past_findings(report);
+	if (is_clear)
 		write_all_clear(report);
 }

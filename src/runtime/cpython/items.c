@@ -3,6 +3,7 @@
 
 #define MAX_LENGTH (1ULL << 36)
 #define BATCH_ITEMS 128
+#define MAX_LIST_MOVES 4
 
 /* Which of a container's positions to visit: those before `head_end`, and from `tail_start` on. */
 struct item_span {
@@ -59,6 +60,26 @@ static void visit_array(const struct python_heap *heap, u64 array, u64 count,
 	for (batches_start(&at, heap, array, 1, span_of(visitor, count, 1)); batches_next(&at);)
 		for (u64 i = 0; i < at.count; i++)
 			python_emit(visitor, at.words[i], EDGE_INDEX, at.first + i);
+}
+
+/* A long list that grows may move its items while they are being read. */
+static void visit_list(const struct python_heap *heap, const struct python_object *list,
+		       const struct python_visitor *visitor)
+{
+	u64 place = list->address + CPYTHON_LIST_ITEMS, moved_to;
+	struct batches at;
+
+	batches_start(&at, heap, python_heap_word(heap, place), 1, span_of(visitor, list->size, 1));
+	for (int moves = 0; moves <= MAX_LIST_MOVES; moves++) {
+		while (batches_next(&at))
+			for (u64 i = 0; i < at.count; i++)
+				python_emit(visitor, at.words[i], EDGE_INDEX, at.first + i);
+		if (!at.count || !remote_read(&heap->direct, place, &moved_to, sizeof(moved_to)) ||
+		    moved_to == at.array)
+			return;
+		at.array = moved_to;
+		at.count = 0;
+	}
 }
 
 static void visit_set(const struct python_heap *heap, u64 set, const struct python_visitor *visitor)
@@ -178,8 +199,7 @@ void python_visit_items(struct python_heap *heap, const struct python_object *ob
 		visit_array(heap, address + heap->layout->tuple_items, object->size, visitor);
 		break;
 	case OBJECT_LIST:
-		visit_array(heap, python_heap_word(heap, address + CPYTHON_LIST_ITEMS),
-			    object->size, visitor);
+		visit_list(heap, object, visitor);
 		break;
 	case OBJECT_SET:
 		visit_set(heap, address, visitor);

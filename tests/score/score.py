@@ -1,0 +1,95 @@
+"""Judges the recordings again, and prints the scoreboard: score.py TOOL."""
+import argparse
+import json
+import re
+import statistics
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from runs import ATTACHES, FOLDER, JOBS, Job
+
+LEAST_SHARE = 0.95
+Finding = dict[str, Any]
+
+
+@dataclass
+class Result:
+    job: Job
+    attach: str
+    first_s: float | None  # of the first report that had a leak
+    leaks: list[Finding]  # of the last report that had any
+
+    @property
+    def faults(self) -> list[str]:
+        if not self.job.cause:
+            return ["false leak"] if self.leaks else []
+        if not self.leaks:
+            return ["missed"]
+        leak, holder = self.leaks[0], self.job.holder
+        checks = {"cause": leak["cause"] == self.job.cause, "line": has_marked_line(leak, self.job.words[-1]),
+                  "holder": not holder or (leak["holder"] or "").endswith("." + holder),
+                  "count": len(self.leaks) == 1}
+        return [name for name, is_right in checks.items() if not is_right]
+
+
+def has_marked_line(finding: Finding, mode: str) -> bool:
+    """Whether its innermost line in the job, or the statement that keeps it, is marked for that mode."""
+    own = [frame for frame in finding["frames"] if frame["origin"] == "user" and frame["kind"] == "python"]
+    return any(re.search(f"# (CULPRIT|ALLOCATES) {mode}$", place["source"] or "")
+               for place in own[:1] + [finding["kept_at"]] if place)
+
+
+def judge(tool: Path, job: Job, attach: str) -> Result:
+    result = Result(job, attach, None, [])
+    output = subprocess.check_output([tool, "report", job.recording(attach), "--rejudge", "--json"])
+    for report in map(json.loads, output.splitlines()):
+        if leaks := [finding for finding in report["findings"] if finding["kind"] == "leak"]:
+            result.first_s, result.leaks = result.first_s or report["elapsed_s"], leaks
+    return result
+
+
+def print_share(name: str, count: int, total: int) -> float:
+    share = count / max(total, 1)
+    print(f"  {name:<28}{count:3} of {total:<3} {share:6.1%}")
+    return share
+
+
+def print_score(title: str, results: list[Result]) -> float:
+    """Returns the lesser of precision and recall."""
+    growing = [result for result in results if result.job.cause]
+    found = [result for result in growing if result.leaks]
+    print(f"{title}: {len(growing)} growing runs, {len(results) - len(growing)} healthy")
+    precision = print_share("precision", len(found), sum(bool(result.leaks) for result in results))
+    recall = print_share("recall", len(found), len(growing))
+    for fault, name in [("cause", "right cause"), ("line", "right line"), ("holder", "right holder"),
+                        ("count", "one finding")]:
+        asked = [result for result in found if fault != "holder" or result.job.holder]
+        print_share(name, sum(fault not in result.faults for result in asked), len(asked))
+    for attach in ATTACHES:
+        if times := [result.first_s for result in found if result.attach == attach and result.first_s]:
+            print(f"  {f'time to verdict, {attach}':<28}median {statistics.median(times):.0f} s, "
+                  f"longest {max(times):.0f} s")
+    for result in results:
+        if result.faults:
+            print(f"  wrong: {result.job.recording(result.attach).relative_to(FOLDER)}: {', '.join(result.faults)}")
+    return min(precision, recall)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tool", type=Path)
+    tool = parser.parse_args().tool
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(lambda run: judge(tool, *run), [(job, way) for job in JOBS for way in ATTACHES]))
+    share = print_score("Scoreboard", [result for result in results if not result.job.held_out])
+    print_score("Held out", [result for result in results if result.job.held_out])
+    if share < LEAST_SHARE:
+        sys.exit(f"precision or recall is under {LEAST_SHARE:.0%}")
+
+
+if __name__ == "__main__":
+    main()
