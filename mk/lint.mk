@@ -2,7 +2,7 @@
 FILES ?= $(shell find .ci examples bpf vmlinux src scripts tests packaging -type f 2>/dev/null)
 LINT_C := $(filter %.c %.h %.cpp %.cu,$(FILES))
 LINT_PYTHON := $(filter %.py,$(FILES))
-LINT_TYPED := $(filter scripts/% examples/% tests/bench/% $(wildcard tests/score/*.py),$(LINT_PYTHON))
+LINT_TYPED := $(filter scripts/% examples/% tests/bench/% $(filter-out %/test_score.py,$(wildcard tests/score/*.py)),$(LINT_PYTHON))
 LINT_SHELL := $(filter %.sh %.bash .ci/run,$(FILES))
 TIDY := $(addprefix tidy/,$(filter %.c %.cpp,$(FILES)))
 

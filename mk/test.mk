@@ -3,7 +3,7 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-o
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/fuzz_*.c))
 # These are also linked against only the folders that do no I/O. A sanitizer would need /proc.
-PURE_TESTS := $(patsubst %,$(BUILD)/pure/test_%,books modes diagnosis gpu_diagnosis verdict)
+PURE_TESTS := $(patsubst %,$(BUILD)/pure/test_%,books causes modes diagnosis gpu_diagnosis verdict)
 PURE_SOURCES := $(filter src/base/% src/model/% src/books/% src/diagnose/%,$(SOURCES))
 FUZZ_SECONDS ?= 600
 

@@ -9,16 +9,18 @@ _memleak_gpu_options() {
 	local common="--pid --verbose --help --version"
 	local showing="$common --cgroup --container --no-children --layers --min-size --max-size
 		--top --older --by --sort --peak --combined-only --format --json --output --force"
-	local judging="--show-allocs --alert --fail-on-leak"
+	local watching="--show-allocs --alert --command --all --sample-rate --max-overhead --exact
+		--max-blocks --obj --symbols-prefix --own --no-holders --no-census --trace --record
+		--listen --token-file"
 
 	case $1 in
 	doctor) echo "$common" ;;
 	census) echo "$common --cgroup --container --all --no-children --top --format --json --output
-		--record --force" ;;
+		--record --force --own" ;;
 	diff) echo "$showing --at" ;;
-	report) echo "$showing $judging --at --rejudge" ;;
-	*) echo "$showing $judging --command --all --sample-rate --max-overhead --exact --max-blocks
-		--obj --symbols-prefix --no-holders --no-census --trace --record --listen --token-file" ;;
+	report) echo "$showing --show-allocs --alert --fail-on-leak --at --rejudge" ;;
+	check) echo "$showing $watching --warmup --tolerate" ;;
+	*) echo "$showing $watching --fail-on-leak" ;;
 	esac
 }
 
@@ -34,7 +36,7 @@ _memleak_gpu() {
 	COMPREPLY=()
 	for ((i = 1; i < COMP_CWORD; i++)); do
 		case ${COMP_WORDS[i]} in
-		census | report | diff | doctor) command=${command:-${COMP_WORDS[i]}} ;;
+		census | check | report | diff | doctor) command=${command:-${COMP_WORDS[i]}} ;;
 		--)
 			if ((i + 1 == COMP_CWORD)); then
 				_memleak_gpu_offer -c -- "$word"
@@ -57,12 +59,12 @@ _memleak_gpu() {
 	--layers)
 		_memleak_gpu_offer -P "${word%"${word##*,}"}" -W "heap mmap pages gpu pinned tensor" -- "${word##*,}"
 		;;
-	--cgroup | --output | --record | --token-file | -O | --obj) ;;
+	--cgroup | --output | --record | --token-file | --own | -O | --obj) ;;
 	*)
 		if [[ $word == -* ]]; then
 			_memleak_gpu_offer -W "$(_memleak_gpu_options "$command")" -- "$word"
 		elif ((COMP_CWORD == 1)); then
-			_memleak_gpu_offer -W "census report diff doctor" -- "$word"
+			_memleak_gpu_offer -W "census check report diff doctor" -- "$word"
 		fi
 		;;
 	esac

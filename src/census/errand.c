@@ -13,6 +13,16 @@
 #define MAX_LINES 256
 #define THREADS_S 0.3
 
+/* Moves the holders into the result, and returns the lines. */
+static GArray *take_latest(struct errand *errand)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&errand->lock);
+
+	array_for_each(const struct holder, holder, errand->to_measure->holders)
+		snapshot_add_holder(errand->result, holder);
+	return g_array_ref(errand->lines);
+}
+
 static bool take(struct errand *errand)
 {
 	u64 start_ns = monotonic_ns();
@@ -30,11 +40,13 @@ static bool take(struct errand *errand)
 	bool is_whole =
 		census_subject_is_alive(subject) && !g_atomic_int_get(&errand->is_cancelled);
 
+	g_autoptr(GArray) lines = take_latest(errand);
+
 	census->elapsed_s = errand->began_s + (double)(monotonic_ns() - start_ns) / NS_PER_S;
 	if (is_whole && errand->history)
-		census_describe_growth(survey, errand->history, errand->began_s, errand->lines,
+		census_describe_growth(survey, errand->history, errand->began_s, lines,
 				       errand->result);
-	if (is_whole && !errand->lines->len)
+	if (is_whole && !lines->len)
 		census->still_s =
 			census_watch_threads(subject, THREADS_S, errand->result) ? THREADS_S : 0;
 	log_debug("census of pid %d: %" PRId64 " objects, %.3f s of CPU", errand->pid,
@@ -77,34 +89,40 @@ static void add_lines(GArray *lines, const struct stack *stack)
 	}
 }
 
+void errand_update(struct errand *errand, const struct snapshot *snapshot)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&errand->lock);
+	const GArray *lists[] = {snapshot->findings, snapshot->suspicions};
+
+	g_clear_pointer(&errand->lines, g_array_unref);
+	snapshot_unref(errand->to_measure);
+	errand->lines = array_new(struct growing_line);
+	errand->to_measure = snapshot_new();
+	g_array_set_clear_func(errand->lines, clear_line);
+	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+		array_for_each(const struct finding, finding, lists[i])
+			if (finding->pid == errand->pid && finding_wants_holder(finding))
+				add_lines(errand->lines, finding->stack);
+	array_for_each(const struct holder, known, snapshot->holders) {
+		struct holder holder = *known;
+
+		holder.kept_at = holder.cleared_at = (struct statement){0};
+		if (holder.pid == errand->pid && holder.address)
+			snapshot_add_holder(errand->to_measure, &holder);
+	}
+}
+
 struct errand *errand_start(const struct snapshot *snapshot, pid_t pid,
 			    struct variable_history *history, const GPtrArray *own_names)
 {
 	struct errand *errand = g_new(struct errand, 1);
 
-	*errand = (struct errand){pid,
-				  .began_s = snapshot->elapsed_s,
-				  .history = history,
-				  .own_names = own_names,
-				  .lines = array_new(struct growing_line),
-				  .result = snapshot_new()};
-	g_array_set_clear_func(errand->lines, clear_line);
+	*errand = (struct errand){pid, .began_s = snapshot->elapsed_s, .history = history,
+				  .own_names = own_names, .result = snapshot_new()};
+	g_mutex_init(&errand->lock);
 	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts)
 		errand->with_gpus |= account->pid == pid && account->tensor_bytes != UNKNOWN;
-	array_for_each(const struct finding, finding, snapshot->findings)
-		if (finding->pid == pid && finding->growth_bytes_per_s > 0)
-			add_lines(errand->lines, finding->stack);
-	array_for_each(const struct finding, suspicion, snapshot->suspicions)
-		if (suspicion->pid == pid)
-			add_lines(errand->lines, suspicion->stack);
-	array_for_each(const struct holder, known, snapshot->holders) {
-		struct holder holder = *known;
-
-		if (holder.pid != pid || !holder.address)
-			continue;
-		holder.kept_at = holder.cleared_at = (struct statement){0};
-		snapshot_add_holder(errand->result, &holder);
-	}
+	errand_update(errand, snapshot);
 	errand->thread = g_thread_try_new("census", run, errand, NULL);
 	if (!errand->thread) {
 		g_clear_pointer(&errand->result, snapshot_unref);
@@ -118,6 +136,8 @@ void errand_close(struct errand *errand)
 	g_atomic_int_set(&errand->is_cancelled, true);
 	g_clear_pointer(&errand->thread, g_thread_join);
 	snapshot_unref(errand->result);
+	snapshot_unref(errand->to_measure);
 	g_array_unref(errand->lines);
+	g_mutex_clear(&errand->lock);
 	g_free(errand);
 }

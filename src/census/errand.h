@@ -10,16 +10,21 @@ struct errand {
 	double began_s;
 	struct variable_history *history; /* NULL if holders are not wanted */
 	const GPtrArray *own_names;       /* from --own; or NULL */
-	GArray *lines;                    /* struct growing_line */
-	struct snapshot *result; /* starts with the holders to measure; NULL if it failed */
+	struct snapshot *result;          /* NULL if it failed */
+
+	GMutex lock;   /* of the next two, which the thread takes once it needs them */
+	GArray *lines; /* struct growing_line */
+	struct snapshot *to_measure; /* has the holders */
 
 	int is_cancelled, is_done;
 	double cpu_s;
 	GThread *thread;
 };
 
-/* Takes the holders and the growing lines of `pid` from the snapshot. */
 struct errand *errand_start(const struct snapshot *snapshot, pid_t pid,
 			    struct variable_history *history, const GPtrArray *own_names);
+/* A census takes seconds, in which holders and growing lines are found. This hands it the latest.
+ */
+void errand_update(struct errand *errand, const struct snapshot *snapshot);
 /* Cancels it if it still runs, and frees it. */
 void errand_close(struct errand *errand);

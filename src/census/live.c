@@ -136,7 +136,7 @@ static double last_incident_s(const struct snapshot *snapshot, pid_t pid)
 }
 
 /* The census of a process that was killed stays for as long as that is reported. */
-void live_census_describe(struct live_census *live, struct snapshot *sample)
+void live_census_describe(struct live_census *live, struct snapshot *sample, bool is_last)
 {
 	struct census_state *state;
 	GHashTableIter iter;
@@ -144,7 +144,7 @@ void live_census_describe(struct live_census *live, struct snapshot *sample)
 	take_result(live, sample->elapsed_s);
 	array_for_each(struct process, process, sample->processes)
 		process->seeks_evidence =
-			live->seeks_holders && process->python && live->credit_s > 0;
+			live->seeks_holders && process->python && live->credit_s > 0 && !is_last;
 	g_hash_table_iter_init(&iter, live->states);
 	while (g_hash_table_iter_next(&iter, NULL, (void **)&state)) {
 		const struct process *process = snapshot_process(sample, state->pid);
@@ -284,6 +284,8 @@ void live_census_update(struct live_census *live, const struct snapshot *snapsho
 			most = need;
 		}
 	}
+	if (live->errand)
+		errand_update(live->errand, snapshot);
 	if (!chosen || live->errand || live->credit_s <= 0)
 		return;
 	live->busy = state_of(live, snapshot, chosen);

@@ -10,7 +10,10 @@ struct live_census *live_census_open(bool seeks_holders, const GPtrArray *own_na
 				     device_translator *translate, void *context);
 void live_census_close(struct live_census *live);
 
-/* Before a sample's diagnosis: adds the latest censuses, and what they say of its holders. */
-void live_census_describe(struct live_census *live, struct snapshot *sample);
+/*
+ * Before a sample's diagnosis: adds the latest censuses, and what they say of its holders. In the
+ * last sample no verdict may wait for more.
+ */
+void live_census_describe(struct live_census *live, struct snapshot *sample, bool is_last);
 /* After it: starts the census that is most needed, if one is due. */
 void live_census_update(struct live_census *live, const struct snapshot *snapshot);

@@ -184,7 +184,7 @@ static struct snapshot *take_sample(struct watch_session *session,
 	if (session->holders)
 		holders_describe(session->holders, snapshot);
 	if (session->census)
-		live_census_describe(session->census, snapshot);
+		live_census_describe(session->census, snapshot, options->is_last);
 	if (!session->record_error)
 		session->record_error = presenter_record_sample(session->presenter, snapshot);
 	diagnosis_step(session->diagnosis, snapshot);

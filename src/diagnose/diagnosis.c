@@ -94,14 +94,6 @@ static void fill_row_rates(const struct groups *groups, struct snapshot *snapsho
 	}
 }
 
-/* A verdict may lapse for a moment without its wait for evidence starting again. */
-static void note_verdict(struct subject *subject, double now_s)
-{
-	if (!subject->judged_s || now_s - subject->last_judged_s > SHORTEST_WINDOW_S)
-		subject->judged_s = now_s;
-	subject->last_judged_s = now_s;
-}
-
 static GArray *find_causes(const struct groups *groups)
 {
 	GArray *causes = array_new(struct cause);
@@ -111,8 +103,6 @@ static GArray *find_causes(const struct groups *groups)
 	pointers_for_each(struct subject, subject, subjects) {
 		g_array_set_size(own, 0);
 		find_growth(groups, subject, own);
-		if (own->len)
-			note_verdict(subject, groups->now_s);
 		find_plateaus(groups, subject, own);
 		find_peaks(groups, subject, own);
 		find_copies(groups, subject, own);

@@ -122,8 +122,14 @@ static void explain(const struct snapshot *sample, const GArray *causes, struct 
 		cause->kind = FINDING_FRAGMENTATION;
 	}
 	cause->holder = holder_for(sample, causes, cause);
-	cause->why = cause->holder && cause->holder->route == ROUTE_GRAPH ? CAUSE_AUTOGRAD_GRAPH
-									  : CAUSE_ALLOCATOR;
+	cause->why = CAUSE_ALLOCATOR;
+	/* A graph's many small nodes lie between each step's activations. No trim will stop that.
+	 */
+	if (cause->holder && cause->holder->route == ROUTE_GRAPH) {
+		cause->kind = FINDING_LEAK;
+		cause->why = CAUSE_AUTOGRAD_GRAPH;
+		cause->hole_bytes = cause->bytes;
+	}
 }
 
 /* Whether the process gains too little for both to be true at once. */
@@ -150,8 +156,9 @@ static bool is_one_bug(const struct cause *kept, const struct cause *other)
 		return false;
 	if (kept->kind != other->kind)
 		return kept->kind != FINDING_GROWTH && other->kind != FINDING_GROWTH;
-	return holder_rate(kept->holder, kept) >=
-	       kept->own_bytes_per_s + other->own_bytes_per_s / MINORITY_PARTS;
+	return kept->layer == LAYER_PAGES || other->layer == LAYER_PAGES ||
+	       holder_rate(kept->holder, kept) >=
+		       kept->own_bytes_per_s + other->own_bytes_per_s / MINORITY_PARTS;
 }
 
 static bool merge_one_bug(struct cause *kept, const struct cause *other)
@@ -171,6 +178,8 @@ static bool merge_one_bug(struct cause *kept, const struct cause *other)
 		kept->hole_bytes = kept->kind == FINDING_FRAGMENTATION ? kept->bytes : other->bytes;
 		kept->why = kept->kind == FINDING_LEAK ? kept->why : other->why;
 		kept->kind = FINDING_LEAK;
+	} else {
+		kept->hole_bytes += other->hole_bytes;
 	}
 	if (!same_line(kept->stack, other->stack))
 		kept->companion = kept->companion ?: other->stack;
@@ -194,6 +203,14 @@ static bool awaits_evidence(const struct groups *groups, const struct snapshot *
 	       EVIDENCE_PATIENCE_S * (1 + has_unmeasured_holder(sample, cause->pid));
 }
 
+/* A verdict may lapse for a moment without its wait for evidence starting again. */
+static void note_verdict(struct subject *subject, double now_s)
+{
+	if (!subject->judged_s || now_s - subject->last_judged_s > SHORTEST_WINDOW_S)
+		subject->judged_s = now_s;
+	subject->last_judged_s = now_s;
+}
+
 void causes_explain(const struct groups *groups, const struct snapshot *sample, GArray *causes)
 {
 	array_for_each(struct cause, cause, causes)
@@ -206,6 +223,8 @@ void causes_explain(const struct groups *groups, const struct snapshot *sample, 
 	array_for_each(struct cause, cause, causes) {
 		if (cause->bytes_per_s <= 0)
 			continue;
+		if (cause->why != CAUSE_START_UP && cause->kind != FINDING_COPY_ON_WRITE)
+			note_verdict(cause->subject, groups->now_s);
 		cause_excuse_holder(groups, sample, cause);
 		cause->is_held = awaits_evidence(groups, sample, cause);
 	}

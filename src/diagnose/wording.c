@@ -31,6 +31,7 @@ static const char *memory_noun(const struct cause *cause)
 	}
 	switch (cause->memory) {
 	case MEMORY_HEAP:
+	case MEMORY_HEAP_FREED:
 		return "heap memory";
 	case MEMORY_PYTHON_ARENA:
 		return "small Python objects";
@@ -166,10 +167,11 @@ static void reconcile(GString *out, const struct groups *groups, const struct ca
 static void describe_leak(GString *out, const struct cause *cause)
 {
 	if (cause->hole_bytes)
-		add_sentence(out,
-			     "Of the whole, %s is freed memory that its blocks keep from being "
-			     "given back.",
-			     format_size(cause->hole_bytes).text);
+		add_sentence(
+			out,
+			"Of the whole, about %s is freed memory that its blocks keep from being "
+			"given back.",
+			format_size(cause->hole_bytes).text);
 	if (cause->untouched)
 		add_sentence(out,
 			     "Resident memory grew far less: most of this is untouched address "

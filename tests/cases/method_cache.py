@@ -5,7 +5,6 @@ import os
 import time
 
 
-
 class Client:
     def __init__(self):
         self.buffer = b"\1" * 100_000  # ALLOCATES
@@ -16,6 +15,6 @@ class Client:
 
 
 print("ready", os.getpid(), flush=True)
-while True:
+for _ in range(10_000):
     Client().version()  # CULPRIT
     time.sleep(0.02)

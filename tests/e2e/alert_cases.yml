@@ -7,6 +7,8 @@ tests:
         values: 300000000x40
       - series: memleak_gpu_finding_bytes{kind="leak",cgroup="/tiny"}
         values: 1000000x40
+      - series: memleak_gpu_finding_bytes{kind="growth",cgroup="/starting"}
+        values: 9000000000x40
       - series: memleak_gpu_finding_bytes{kind="plateau",cgroup="/level"}
         values: 9000000000x40
       - series: memleak_gpu_finding_time_to_limit_seconds{kind="oom_forecast",cgroup="/growing"}

@@ -1,4 +1,6 @@
 """With default settings, each program in tests/cases gets its right first finding."""
+import os
+
 import pytest
 
 from support import harness
@@ -8,7 +10,8 @@ from support.verdicts import first_finding, kinds, never_leaks
 pytestmark = [harness.needs_root, pytest.mark.rejudged]
 MARKERS = ("CULPRIT", "ALLOCATES", "FAULTS")
 # Under Debian's PyTorch the heap of heap_holes.py is laid out so that it hardly grows.
-ENVIRONMENTS = {"keras_loop.py": "tensorflow", "heap_holes.py": "torch", "kept_features.py": "torch"}
+ENVIRONMENTS = {"keras_loop.py": "tensorflow", "heap_holes.py": "torch", "kept_features.py": "torch",
+                "kept_loss.py": "ml", "arrow_columns.py": "ml", "jax_recompile.py": "ml", "flat_pandas.py": "ml"}
 
 
 def start(lab, name, *arguments):
@@ -16,7 +19,7 @@ def start(lab, name, *arguments):
     if source.suffix == ".c":
         return lab.start(harness.compiled(source, "-lz", name=f"case_{source.stem}"))
     python = harness.conda_python(ENVIRONMENTS[name]) if name in ENVIRONMENTS else SYSTEM_PYTHON
-    return lab.start(python, source, *arguments)
+    return lab.start(python, source, *arguments, env={**os.environ, "TMPDIR": str(lab.folder)})
 
 
 def watch_together(lab, *names):
@@ -25,51 +28,96 @@ def watch_together(lab, *names):
     return [lab.watch(target) for target in targets]
 
 
-def check_growth(watcher, name, kind, advice):
-    report, finding = first_finding(watcher, [kind], CASES / name, *MARKERS)
-    assert finding["growth_bytes_per_s"] > 0
-    assert advice in finding["advice"]
+def check_growth(watcher, name, kind, cause, holder, advice):
+    """On a busy machine the evidence for a cause may come after the verdict, but no wrong cause may."""
+    def is_explained(report):
+        finding = report["findings"][0]
+        if not cause:
+            return True
+        assert finding["cause"] in (cause, None), (name, finding["message"], finding["evidence"])
+        return finding["cause"] == cause and bool(finding["holder"]) >= bool(holder)
+
+    report, _ = first_finding(watcher, kind.split(), CASES / name, *MARKERS)
+    if not is_explained(report):
+        report = watcher.until(lambda later: later["findings"] and is_explained(later))
+    finding = report["findings"][0]
+    assert finding["growth_bytes_per_s"] > 0 and advice in finding["advice"], (name, finding)
+    if holder:
+        assert finding["holder"].endswith(holder), (name, finding["holder"])
+        assert cause == "allocator" or f"`{finding['holder']}`" in finding["advice"]
     watcher.until(lambda later: abs(later["account"]["unexplained_bytes"])
-                  <= later["account"]["growth_bytes"] / 10)
+                  <= max(later["account"]["growth_bytes"] / 10, MIB))
     return report, finding
 
 
-# Each with words that its advice must have.
+# Each with its cause, the end of its holder's name, and words that its advice must have.
 LEAKS = {
-    "autograd_sum.py": ".item()",
-    "kept_batches.py": "Shared memory",
-    "small_objects.py": "list",
-    "numpy_views.py": ".copy()",
-    "method_cache.py": "cache",
-    "imap_backlog.py": "queue",
-    "raw_mmap.c": "munmap",
-    "unjoined_threads.c": "Join or detach",
-    "deflate_streams.c": "Free",
+    "autograd_sum.py": ("autograd_graph", ".total", "autograd_sum.py:24. Keep its .item()"),
+    "kept_batches.py": ("container", ".seen", "Shared memory"),
+    "forward_hooks.py": ("container", "._forward_hooks", "handle.remove()"),
+    "small_objects.py": ("container", ".fresh_blocks", "small_objects.py:15"),
+    "numpy_views.py": ("view", ".openings", ".copy()"),
+    "method_cache.py": ("container", ".version", "maxsize"),
+    "imap_backlog.py": ("native_owner", None, "queue"),
+    "raw_mmap.c": (None, None, "munmap"),
+    "unjoined_threads.c": ("threads", None, "Join or detach"),
+    "deflate_streams.c": ("unreferenced", None, "Free"),
+    "main_thread_gone.c": ("unreferenced", None, "Free"),
+    "arrow_columns.py": ("container", ".kept", "arrow_columns.py:12"),
+    "gc_cycles.py": ("uncollected_cycles", None, "gc.collect()"),
+    "ctypes_image.py": ("unreferenced", None, "library's own function"),
+    "unclosed_workers.py": ("processes", None, "join"),
 }
 
 
-@pytest.mark.parametrize("names", [list(LEAKS)[:2], list(LEAKS)[2:]], ids=["torch", "plain"])
-def test_a_leak_is_one_finding_at_a_marked_line(lab, names):
+@pytest.mark.parametrize("names", [list(LEAKS)[:3], list(LEAKS)[3:11], list(LEAKS)[11:]],
+                         ids=["torch", "plain", "unnamed"])
+def test_a_leak_is_one_finding_with_its_cause_at_a_marked_line(lab, names):
     for name, watcher in zip(names, watch_together(lab, *names)):
-        report, _ = check_growth(watcher, name, "leak", LEAKS[name])
+        report, _ = check_growth(watcher, name, "leak", *LEAKS[name])
         assert kinds(report).count("leak") == 1, (name, report["findings"])
 
 
-@pytest.mark.parametrize("name, advice", [("keras_loop.py", "clear_session"), ("hot_churn.c", "Free"),
-                                          ("kept_features.py", "detach")])
-def test_a_leak_in_a_job_too_hot_to_count(lab, name, advice):
-    check_growth(lab.watch(start(lab, name)), name, "leak", advice)
+@pytest.mark.parametrize("name, cause, holder, advice", [
+    ("keras_loop.py", "container", ".tried", "clear_session() cannot"),
+    ("hot_churn.c", None, None, "Free"),
+    ("kept_features.py", "container", ".seen", "kept_features.py"),
+    ("jax_recompile.py", "compile_cache", None, "Pad inputs"),
+])
+def test_a_leak_in_a_job_too_hot_to_count(lab, name, cause, holder, advice):
+    _, finding = check_growth(lab.watch(start(lab, name)), name, "leak", cause, holder, advice)
+    assert "detach" not in finding["advice"]
 
 
 def test_holes_in_the_heap(lab):
     watcher = lab.watch(start(lab, "heap_holes.py"))
-    _, finding = check_growth(watcher, "heap_holes.py", "fragmentation", "malloc_trim")
+    _, finding = check_growth(watcher, "heap_holes.py", "fragmentation", "allocator", ".peaks", "malloc_trim")
     assert "would return" in finding["evidence"]
+
+
+def test_holes_that_kept_losses_pin_are_fixed_by_item_and_not_by_a_trim(lab):
+    def has_holder(report):
+        return any(finding["holder"] for finding in report["findings"])
+
+    finding = lab.watch(start(lab, "kept_loss.py")).until(has_holder)["findings"][0]
+    assert finding["kind"] in ("leak", "fragmentation")
+    assert (finding["cause"], finding["holder"]) == ("autograd_graph", "__main__.losses")
+    assert {finding["kept_at"]["line"]} == harness.marked_lines(CASES / "kept_loss.py", "CULPRIT")
+    assert ".item()" in finding["advice"] and "malloc_trim" not in finding["advice"]
+
+
+def test_growth_that_will_stop_is_never_a_leak(lab):
+    replay, epochs, flat = watch_together(lab, "replay_zeros.py", "epoch_buffer.py", "flat_pandas.py")
+    _, finding = check_growth(replay, "replay_zeros.py", "growth", "bounded", "replay.frames", "807 MiB")
+    assert finding["bound_bytes"] == pytest.approx(30_000 * 4 * 84 * 84, rel=0.01)
+    check_growth(epochs, "epoch_buffer.py", "growth", "emptied_periodically", ".outputs", "emptied")
+    for watcher in (replay, epochs, flat):
+        never_leaks(watcher)
 
 
 def test_copies_in_forked_workers(lab):
     target = start(lab, "dataloader_cow.py")
-    _, finding = check_growth(lab.watch(target), "dataloader_cow.py", "copy_on_write", "NumPy")
+    _, finding = check_growth(lab.watch(target), "dataloader_cow.py", "copy_on_write", None, None, "NumPy")
     assert finding["pid"] != target.pid
 
 

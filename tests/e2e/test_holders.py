@@ -28,7 +28,7 @@ def holders(report, pid):
 
 
 def blames_native_code(report, pid):
-    return any(finding["pid"] == pid and "probably native" in finding["evidence"]
+    return any(finding["pid"] == pid and finding["cause"] == "unreferenced"
                for finding in report["findings"])
 
 
@@ -71,7 +71,8 @@ def test_each_kind_of_root(roots, kind):
 def test_bounded_containers_are_not_blamed_for_a_native_leak(roots):
     pids, reports = roots
     assert blames_native_code(reports[-1], pids["native"])
-    assert not any(holders(report, pids["native"]) for report in reports)
+    assert not any(finding["holder"] for report in reports for finding in report["findings"]
+                   if finding["pid"] == pids["native"])
 
 
 @pytest.mark.parametrize("case, environment, name, item_types", [

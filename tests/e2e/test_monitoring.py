@@ -1,5 +1,6 @@
 """--listen and the files in packaging/, with a real Prometheus."""
 import json
+import os
 import re
 import socket
 import subprocess
@@ -7,7 +8,7 @@ import urllib.parse
 
 import pytest
 
-from support.harness import TESTS, WORKLOADS, compiled, marked_lines, needs_root, run_tool
+from support.harness import GIB, TESTS, WORKLOADS, compiled, conda_python, marked_lines, needs_root, run_tool
 from support.web import PACKAGING, get, program, served_url, wait_for
 
 LEAK = WORKLOADS / "named_leak.c"
@@ -67,6 +68,24 @@ def test_prometheus_scrapes_a_leak_and_fires(lab):
             if prometheus("query", query=query)["result"]:
                 answered.add(panel["title"])
     assert {"Leaks", "Findings", "Host growth since attach, by kind"} <= answered
+
+
+@needs_root
+def test_jobs_that_start_raise_no_alert_and_one_that_leaks_does(lab, host):
+    token, jobs = lab.folder / "token", TESTS / "score" / "jobs"
+    watcher = lab.tool("--cgroup", host.cgroup.path, "--listen", 0, "--token-file", token, 1)
+    watcher.report()
+    prometheus = start_prometheus(lab, served_url(watcher).removeprefix("http://"), token)
+    for number, command in enumerate([("hf_trainer.py", "plain"), ("lightning_fit.py", "workers"),
+                                      ("pandas_etl.py", "plain"), ("pandas_etl.py", "kept_frames")]):
+        cgroup = host.cgroup.child(f"job{number}").create()
+        cgroup.limit(4 * GIB)
+        lab.spawn(*cgroup.command(conda_python("ml"), jobs / command[0], command[1]),
+                  env={**os.environ, "TMPDIR": str(lab.folder), "OMP_NUM_THREADS": "1"})
+    watcher.until(lambda report: report["elapsed_s"] > 75)
+    wait_for(lambda: [alert for alert in prometheus("alerts")["alerts"] if alert["state"] == "firing"])
+    fired = prometheus("query", query='max_over_time(ALERTS{alertstate="firing"}[1h])')["result"]
+    assert {series["metric"]["cgroup"] for series in fired} == {cgroup.path}
 
 
 @needs_root

@@ -1,0 +1,313 @@
+/* Causes, excuses and endings, from made-up samples. */
+#include "diagnose/gate.h"
+#include "diagnosis_stage.h"
+
+static struct holder *add_holder(struct stage *stage, const char *name, double bytes_per_s,
+				 double time_s)
+{
+	struct holder holder;
+
+	shape_reset(&holder_shape, &holder);
+	holder.pid = PID;
+	holder.name = name;
+	holder.type = "list";
+	holder.is_user = true;
+	holder.growth_items_per_s = 10;
+	holder.items = (s64)(10 * time_s);
+	holder.growth_bytes_per_s = bytes_per_s;
+	holder.retained_bytes = (s64)(bytes_per_s * time_s);
+	holder.retained_device_bytes = 0;
+	holder.device_growth_bytes_per_s = 0;
+	holder.kept_at = (struct statement){"/app/job.py", "step", .line = 8};
+	return APPEND(stage->now->holders, holder);
+}
+
+static struct process *grow(struct stage *stage, double bytes)
+{
+	struct process *process = add_process(stage, PID, bytes);
+
+	process->age_when_seen_s = 1000;
+	process->seeks_evidence = true;
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 7, bytes);
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 7, bytes);
+	return process;
+}
+
+static void no_evidence(struct stage *stage, double time_s)
+{
+	grow(stage, RATE * time_s);
+	add_holder(stage, "losses", 100, time_s);
+}
+
+TEST(a_verdict_waits_for_evidence_but_not_beyond_20_s_and_claims_no_cause_without_it)
+{
+	struct stage *stage = *state;
+
+	play(stage, no_evidence, 4);
+	assert_int_equal(stage->now->suspicions->len, 1);
+	play(stage, no_evidence, 15);
+	assert_count(stage, 0);
+	assert_true(stage->now->still_watching);
+	const struct finding *leak = play(stage, no_evidence, 19.5);
+
+	assert_finding(leak, FINDING_LEAK, LAYER_HEAP, 7);
+	assert_int_equal(leak->cause, CAUSE_NONE);
+	assert_null(leak->holder);
+}
+
+static void never_emptied(struct stage *stage, double time_s)
+{
+	grow(stage, RATE * time_s);
+	add_holder(stage, "outputs", RATE, time_s)->cleared_at =
+		(struct statement){"/app/job.py", "reset", .line = 20};
+}
+
+TEST(code_that_could_empty_a_holder_excuses_it_for_two_minutes)
+{
+	struct stage *stage = *state;
+
+	assert_int_equal(play(stage, never_emptied, 115)->cause, CAUSE_EMPTIED_PERIODICALLY);
+	assert_int_equal(stage->kinds_seen, 1U << FINDING_GROWTH);
+	const struct finding *leak = play(stage, never_emptied, 125);
+
+	assert_int_equal(leak->kind, FINDING_LEAK);
+	assert_int_equal(leak->cause, CAUSE_CONTAINER);
+	assert_says(leak->evidence, "job.py:20 could empty it");
+	assert_says(leak->advice, "`outputs` grows at job.py:8");
+}
+
+static void never_emptied_under_a_limit(struct stage *stage, double time_s)
+{
+	never_emptied(stage, time_s);
+	add_cgroup(stage, RATE * time_s);
+}
+
+TEST(or_until_half_of_the_headroom_has_gone)
+{
+	assert_int_equal(play(*state, never_emptied_under_a_limit, 85)->kind, FINDING_GROWTH);
+	assert_int_equal(play(*state, never_emptied_under_a_limit, 95)->kind, FINDING_LEAK);
+}
+
+static void fill_up_to(struct stage *stage, double time_s, double full_s)
+{
+	grow(stage, RATE * MIN(time_s, full_s));
+	add_cgroup(stage, RATE * MIN(time_s, full_s));
+	if (time_s < full_s)
+		add_holder(stage, "window", RATE, time_s)->max_items = (s64)(10 * full_s);
+}
+
+static void small_bound(struct stage *stage, double time_s)
+{
+	fill_up_to(stage, time_s, 60);
+}
+
+static void large_bound(struct stage *stage, double time_s)
+{
+	fill_up_to(stage, time_s, 600);
+}
+
+TEST(a_cache_that_fills_is_never_a_leak_and_has_no_forecast)
+{
+	struct stage *stage = *state;
+
+	assert_near(play(stage, small_bound, 30)->bound_bytes, 60 * RATE);
+	play(stage, small_bound, 120);
+	assert_int_equal(stage->kinds_seen, 1U << FINDING_GROWTH | 1U << FINDING_PLATEAU);
+}
+
+TEST(a_bound_beyond_the_limit_has_a_forecast)
+{
+	struct stage *stage = *state;
+
+	play(stage, large_bound, 30);
+	assert_int_equal(stage->kinds_seen, 1U << FINDING_GROWTH | 1U << FINDING_OOM_FORECAST);
+}
+
+static void imports_then_leaks(struct stage *stage, double time_s)
+{
+	double imported_bytes = 3 * RATE * MIN(time_s, 30),
+	       leaked_bytes = RATE * MAX(time_s - 30, 0);
+
+	add_process(stage, PID, imported_bytes + leaked_bytes);
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 1, imported_bytes)->stack =
+		stack_at(stage, 1, "importlib._bootstrap");
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 7, leaked_bytes);
+}
+
+TEST(imports_are_start_up_and_hide_no_leak_that_follows)
+{
+	struct stage *stage = *state;
+
+	assert_int_equal(play(stage, imports_then_leaks, 29)->cause, CAUSE_START_UP);
+	play(stage, imports_then_leaks, 38);
+	assert_false(stage->kinds_seen & 1U << FINDING_LEAK);
+	assert_finding(play(stage, imports_then_leaks, 45), FINDING_LEAK, LAYER_PAGES, 7);
+}
+
+static void imports_for_ever(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, RATE * time_s)->age_when_seen_s = LONGEST_LOADING_S - 30;
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 1, RATE * time_s)->stack =
+		stack_at(stage, 1, "importlib._bootstrap");
+}
+
+TEST(start_up_does_not_last_for_ever)
+{
+	assert_int_equal(play(*state, imports_for_ever, 29)->kind, FINDING_GROWTH);
+	assert_int_equal(play(*state, imports_for_ever, 31)->kind, FINDING_LEAK);
+}
+
+static void two_lines_one_list(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, 1.5 * RATE * time_s);
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 5, RATE * time_s);
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 6, RATE * time_s / 2);
+	add_holder(stage, "pairs", 1.5 * RATE, time_s);
+}
+
+TEST(lines_that_fill_one_holder_are_one_finding)
+{
+	struct stage *stage = *state;
+
+	assert_near(play(stage, two_lines_one_list, 20)->growth_bytes_per_s, 1.5 * RATE);
+	assert_count(stage, 1);
+}
+
+static void add_census(struct stage *stage, double time_s, enum census_part part)
+{
+	struct census census = {.pid = PID, .elapsed_s = 3 * floor(time_s / 3)};
+
+	census.part_bytes[part] = (s64)(RATE * census.elapsed_s);
+	g_array_append_val(stage->now->censuses, census);
+}
+
+static void free_memory_rises(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, RATE * time_s)->layers[LAYER_HEAP].mode = MODE_WINDOWED;
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 7, RATE * time_s);
+	add_census(stage, time_s, PART_FREE);
+}
+
+TEST(level_live_bytes_are_the_allocators_doing_and_never_a_leak)
+{
+	struct stage *stage = *state;
+
+	assert_int_equal(play(stage, free_memory_rises, 40)->cause, CAUSE_ALLOCATOR);
+	assert_int_equal(stage->kinds_seen, 1U << FINDING_FRAGMENTATION);
+}
+
+static void leaks_and_ends(struct stage *stage, double time_s)
+{
+	if (time_s < 32)
+		grow(stage, time_s < 30 ? RATE * time_s : 0)->exited = time_s > 31;
+	if (time_s < 30)
+		add_holder(stage, "kept", RATE, time_s);
+}
+
+TEST(a_leak_outlives_the_teardown_of_its_process_for_ten_minutes)
+{
+	struct stage *stage = *state;
+
+	for (int i = 0; i < 2; i++) {
+		const struct finding *leak = play(stage, leaks_and_ends, i ? 600 : 31.5);
+
+		assert_count(stage, 1);
+		assert_finding(leak, FINDING_LEAK, LAYER_HEAP, 7);
+		assert_true(leak->ended);
+		assert_string_equal(leak->holder, "kept");
+		assert_near(leak->bytes, 29.5 * RATE);
+	}
+	play(stage, leaks_and_ends, 640);
+	assert_count(stage, 0);
+}
+
+static void sockets_fill(struct stage *stage, double time_s)
+{
+	stage->now->by_container = true;
+	add_process(stage, PID, 0);
+	add_cgroup(stage, RATE * time_s);
+	struct cgroup *cgroup = (void *)stage->now->cgroups->data;
+
+	cgroup->kernel_bytes = cgroup->kernel_part_bytes[KERNEL_SOCKETS] = (s64)(RATE * time_s);
+}
+
+TEST(the_kernels_memory_is_named_by_its_kind)
+{
+	const struct finding *leak = play(*state, sockets_fill, 15);
+
+	assert_int_equal(leak->cause, CAUSE_KERNEL);
+	assert_says(leak->message, "of socket buffers, growing");
+}
+
+static void others_write_to_tmpfs(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, 0);
+	add_cgroup(stage, 0);
+	((struct cgroup *)(void *)stage->now->cgroups->data)->shmem_bytes = (s64)(RATE * time_s);
+}
+
+TEST(a_process_is_not_blamed_for_files_that_it_was_not_seen_to_write)
+{
+	struct stage *stage = *state;
+
+	play(stage, others_write_to_tmpfs, 30);
+	assert_true(stage->now->wants_sightings);
+	assert_false(stage->kinds_seen || stage->now->still_watching);
+}
+
+static enum gate_outcome gate_of(struct stage *stage, scene *fill, double until_s)
+{
+	struct gate *gate = gate_open(UNKNOWN, 0);
+
+	while (stage->time_s <= until_s) {
+		play(stage, fill, stage->time_s);
+		gate_observe(gate, stage->now);
+	}
+	enum gate_outcome outcome = gate_decide(gate).outcome;
+
+	gate_close(gate);
+	return outcome;
+}
+
+static void one_step_up(struct stage *stage, double time_s)
+{
+	grow(stage, time_s > 20 ? 500.0 * MIB : 0);
+}
+
+TEST(a_gate_passes_one_step_up)
+{
+	assert_int_equal(gate_of(*state, one_step_up, 60), GATE_LEVEL);
+}
+
+TEST(a_gate_fails_growth_that_has_an_excuse)
+{
+	assert_int_equal(gate_of(*state, large_bound, 30), GATE_GREW);
+}
+
+TEST(a_gate_does_not_count_imports_as_time_to_judge)
+{
+	assert_int_equal(gate_of(*state, imports_then_leaks, 35), GATE_TOO_SHORT);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		STAGED(a_verdict_waits_for_evidence_but_not_beyond_20_s_and_claims_no_cause_without_it),
+		STAGED(code_that_could_empty_a_holder_excuses_it_for_two_minutes),
+		STAGED(or_until_half_of_the_headroom_has_gone),
+		STAGED(a_cache_that_fills_is_never_a_leak_and_has_no_forecast),
+		STAGED(a_bound_beyond_the_limit_has_a_forecast),
+		STAGED(imports_are_start_up_and_hide_no_leak_that_follows),
+		STAGED(start_up_does_not_last_for_ever),
+		STAGED(lines_that_fill_one_holder_are_one_finding),
+		STAGED(level_live_bytes_are_the_allocators_doing_and_never_a_leak),
+		STAGED(a_leak_outlives_the_teardown_of_its_process_for_ten_minutes),
+		STAGED(the_kernels_memory_is_named_by_its_kind),
+		STAGED(a_process_is_not_blamed_for_files_that_it_was_not_seen_to_write),
+		STAGED(a_gate_passes_one_step_up),
+		STAGED(a_gate_fails_growth_that_has_an_excuse),
+		STAGED(a_gate_does_not_count_imports_as_time_to_judge),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
