@@ -217,7 +217,7 @@ enum finding_kind {
 	FINDING_KIND_COUNT,
 };
 
-/* What the evidence says of a finding. docs/reading-results.md explains each. */
+/* What the evidence says of a finding. docs/causes.md explains each. */
 enum cause_kind {
 	CAUSE_NONE,
 	CAUSE_CONTAINER,
