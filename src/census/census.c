@@ -8,10 +8,12 @@
 #include "census/variables.h"
 #include "census/walk.h"
 #include "runtime/cpython/pools.h"
+#include "runtime/glibc/chunks.h"
 
 /* An owner is worth a name from this part of the process, and from this size. */
 #define LEAST_PARTS 4000
 #define LEAST_BYTES (128 * KIB)
+#define LARGE_BLOCK_BYTES (1.0 * MIB)
 /* Naming reads little, and must not fail because the walk took all of its time. */
 #define NAMING_S 10
 
@@ -118,15 +120,32 @@ static void add_notes(const struct survey *survey, struct snapshot *out)
 			subject->pid, subject->unread_python);
 }
 
-/* What nothing was seen to point to, with all that only it points to. */
-static s64 unreferenced_bytes(const struct survey *survey)
+/* A large buffer that its variable has replaced since the heap was listed is no leak. */
+static bool has_been_freed(const struct survey *survey, u32 node)
 {
-	double bytes = 0;
+	u64 start = graph_node(&survey->graph, node)->start, size_word;
+	struct heap_block block;
 
-	array_for_each(const u32, node, survey->tree.order)
-		if (survey->tree.parents[*node] == PARENT_UNKNOWN)
-			bytes += survey->tree.weights[*node];
-	return (s64)bytes;
+	if (survey->tree.weights[node] < LARGE_BLOCK_BYTES ||
+	    !heap_map_find(&survey->graph.heap, start, &block) || block.state != BLOCK_IN_HEAP)
+		return false;
+	return !remote_read(&survey->subject->direct, block.range.start - sizeof(size_word),
+			    &size_word, sizeof(size_word)) ||
+	       ABS((s64)(size_word - (block.range.end - block.range.start))) >
+		       2 * GLIBC_HEADER_BYTES;
+}
+
+/* Takes out of the native part what nothing was seen to point to, and what only that points to. */
+static void split_unreferenced(const struct survey *survey, s64 part_bytes[PART_COUNT])
+{
+	array_for_each(const u32, node, survey->tree.order) {
+		if (survey->tree.parents[*node] != PARENT_UNKNOWN)
+			continue;
+		s64 bytes = MIN((s64)survey->tree.weights[*node], part_bytes[PART_NATIVE]);
+
+		part_bytes[PART_NATIVE] -= bytes;
+		part_bytes[PART_UNREFERENCED] += has_been_freed(survey, *node) ? 0 : bytes;
+	}
 }
 
 static void sum_parts(const struct survey *survey, s64 part_bytes[PART_COUNT])
@@ -143,8 +162,7 @@ static void sum_parts(const struct survey *survey, s64 part_bytes[PART_COUNT])
 		if (tally->kind == OWNER_GARBAGE)
 			part_bytes[PART_DEVICE_GARBAGE] += tally->device_bytes;
 	}
-	part_bytes[PART_UNREFERENCED] = MIN(unreferenced_bytes(survey), part_bytes[PART_NATIVE]);
-	part_bytes[PART_NATIVE] -= part_bytes[PART_UNREFERENCED];
+	split_unreferenced(survey, part_bytes);
 }
 
 void census_report(struct survey *survey, u32 most_owners, struct snapshot *out)

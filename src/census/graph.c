@@ -19,6 +19,7 @@ void graph_open(struct graph *graph, struct heap_map heap, u32 max_nodes)
 		.labels = array_new(struct label),
 		.namespaces = array_new(struct namespace),
 		.anchors = array_new(u32),
+		.lengths = g_hash_table_new(NULL, NULL),
 		.early_names =
 			g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
 		.max_nodes = max_nodes,
@@ -39,6 +40,7 @@ void graph_close(struct graph *graph)
 	g_array_unref(graph->namespaces);
 	g_array_unref(graph->anchors);
 	g_hash_table_unref(graph->early_names);
+	g_hash_table_unref(graph->lengths);
 	heap_map_clear(&graph->heap);
 	g_free(graph->block_nodes);
 	g_free(graph->slots);

@@ -82,6 +82,8 @@ struct graph {
 	GArray *anchors; /* u32: sys.modules and the modules, which are nobody's variables */
 	/* By node, an array of struct python_edge: its names as they were when it was read. */
 	GHashTable *early_names;
+	GHashTable
+		*lengths; /* by node, of the longer containers: their lengths when they were read */
 	u32 max_nodes;
 	bool partial; /* it stopped at a limit */
 	struct heap_map heap;
@@ -113,6 +115,12 @@ void graph_link(struct graph *graph, u32 from, u32 to, enum edge_strength streng
 static inline struct node *graph_node(const struct graph *graph, u32 index)
 {
 	return &g_array_index(graph->nodes, struct node, index);
+}
+
+/* 0 for a short container, and for anything else. */
+static inline s64 graph_length(const struct graph *graph, u32 index)
+{
+	return (s64)GPOINTER_TO_SIZE(g_hash_table_lookup(graph->lengths, GUINT_TO_POINTER(index)));
 }
 
 /* Adding a label may move the others. */

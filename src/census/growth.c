@@ -2,6 +2,7 @@
 #include "census/growth.h"
 
 #include "census/retained.h"
+#include "model/fields.h"
 
 #define MAX_GROWN_OWNERS 4
 /* Over less time, a difference is mostly the rounding to pages. */
@@ -104,8 +105,12 @@ static void describe_container(struct survey *survey, struct variable_history *h
 {
 	struct variable_size size = size_of(survey, cut, now_s);
 	const struct tally *tally = tally_at(&survey->tallies, survey->tallies.of_node[cut->from]);
-	double share_per_s = holder->growth_items_per_s / (double)MAX(holder->items, 1);
+	double items = (double)MAX(graph_length(&survey->graph, cut->from) ?: holder->items, 1);
+	double share_per_s = holder->growth_items_per_s / items;
 
+	if (holder->max_items != UNKNOWN)
+		holder->bound_bytes = (s64)MIN(
+			(double)sum_of(&size) / items * (double)holder->max_items, FIELD_LIMIT);
 	holder->retained_bytes = cut->host_bytes;
 	holder->retained_device_bytes = cut->device_bytes;
 	if (sum_of(&size) * 2 >= tally_bytes(tally))
@@ -206,13 +211,13 @@ static void add_grown_owners(const struct survey *survey, struct variable_histor
 			.retained_device_bytes = owner->retained_device_bytes,
 			.route = owner->route,
 			.max_items = UNKNOWN,
-			.block_bytes = filling_block_bytes(known),
+			.bound_bytes = filling_block_bytes(known),
 			.is_user = owner->is_user,
 		};
 
-		if (known->rises + (holder.gained_items > 0 || holder.block_bytes != UNKNOWN) <
-			    LEAST_RISES ||
-		    !set_rates(&holder, known) || is_explained(survey, out, &holder) ||
+		holder.is_tentative = known->rises < LEAST_RISES && holder.gained_items <= 0 &&
+				      holder.bound_bytes == UNKNOWN;
+		if (!set_rates(&holder, known) || is_explained(survey, out, &holder) ||
 		    added++ >= MAX_GROWN_OWNERS)
 			continue;
 		holder.growth_items_per_s =

@@ -374,7 +374,7 @@ static struct holder holder_of(const struct holder_candidate *candidate, GString
 									 : UNKNOWN,
 		.is_user = candidate->path.in_user_code,
 		.address = candidate->node.address,
-		.block_bytes = UNKNOWN,
+		.bound_bytes = UNKNOWN,
 		.retained_bytes = UNKNOWN,
 		.retained_device_bytes = UNKNOWN,
 		.growth_bytes_per_s = UNKNOWN,

@@ -121,6 +121,7 @@ static void add_holders(const struct census_state *state, bool has_ended, struct
 		listed->retained_device_bytes = measured.retained_device_bytes;
 		listed->growth_bytes_per_s = measured.growth_bytes_per_s;
 		listed->device_growth_bytes_per_s = measured.device_growth_bytes_per_s;
+		listed->bound_bytes = measured.bound_bytes;
 		listed->route = measured.route;
 		listed->kept_at = measured.kept_at;
 		listed->cleared_at = measured.cleared_at;

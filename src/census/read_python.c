@@ -5,6 +5,7 @@
 
 #define CONSTANT_REFERENCES 64
 #define MAX_CONSTANT_BYTES 256
+#define LONG_CONTAINER_ITEMS 16
 #define BATCH_ITEMS 512
 
 static void refers(void *context, u64 address, enum reference_kind kind)
@@ -93,6 +94,11 @@ static void read_object_node(struct graph_walk *walk)
 	enum label_role role = graph_label(walk->graph, walk->current)->role;
 	u64 frame = python_frame_within(python, &object);
 
+	s64 length = python_length(python, &object);
+
+	if (length >= LONG_CONTAINER_ITEMS)
+		g_hash_table_insert(walk->graph->lengths, GUINT_TO_POINTER(walk->current),
+				    GSIZE_TO_POINTER(length));
 	if (role == LABEL_ARRAY)
 		read_array(walk, object.address);
 	if (role == LABEL_TENSOR || role == LABEL_PARAMETER)

@@ -35,7 +35,7 @@ static const struct rule container_rules[] = {
 
 /* By the stack. */
 static const struct rule compiler_rules[] = {
-	{{"func_graph.py"},
+	{{"/tensorflow/"},
 	 "A tf.function is traced again and again, and keeps each graph. Create it once, and pass "
 	 "tensors of fixed shape or give it an input_signature."},
 	{{"dnnl"},

@@ -153,13 +153,19 @@ static double minor_fraction(const struct cause *kept, const struct cause *other
 		       : MINOR_NEIGHBOUR_FRACTION;
 }
 
+static bool is_starting(const struct cause *cause)
+{
+	return cause->bytes_per_s > 0 && phase_is_start_up(stack_phase(cause->stack, NULL));
+}
+
 /* An object is seldom one block: its small parts grow beside it, on neighbouring lines. */
 static bool merge_minor(struct cause *kept, const struct cause *other)
 {
 	double fraction = cause_amount(other) / cause_amount(kept);
 
 	if (kept->on_device != other->on_device || kept->device != other->device ||
-	    kept->untouched || (kept->on_device && kept->layer != other->layer) ||
+	    is_starting(kept) != is_starting(other) || kept->untouched ||
+	    (kept->on_device && kept->layer != other->layer) ||
 	    fraction > minor_fraction(kept, other))
 		return false;
 	if (kept->kind == FINDING_FRAGMENTATION && other->kind == FINDING_LEAK)

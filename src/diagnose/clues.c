@@ -65,6 +65,18 @@ static void carry_over(struct clues *clues, const struct holder *old, struct lis
 	remember(clues, old, span);
 }
 
+static void note_unweighed(struct clues *clues, pid_t pid, const struct snapshot *sample)
+{
+	const struct census *census = censuses_find(sample, pid);
+	bool has_any = false;
+
+	array_for_each(const struct holder, holder, sample->holders)
+		has_any |= holder->pid == pid && holder->retained_bytes == UNKNOWN;
+	clues->unweighed_s = has_any ? clues->unweighed_s ?: sample->elapsed_s : 0;
+	clues->awaits_weighing =
+		has_any && (!census || census->elapsed_s < clues->unweighed_s + LATEST_S);
+}
+
 void clues_observe(struct clues *clues, pid_t pid, struct snapshot *sample)
 {
 	struct clues before = *clues;
@@ -76,6 +88,7 @@ void clues_observe(struct clues *clues, pid_t pid, struct snapshot *sample)
 		carry_over(clues, &g_array_index(before.known->holders, struct holder, i),
 			   g_array_index(before.spans, struct listed_span, i), sample);
 	forget_holders(&before);
+	note_unweighed(clues, pid, sample);
 	array_for_each(const struct holder, holder, sample->holders)
 		if (holder->pid == pid && holder->retained_bytes != UNKNOWN &&
 		    !(clues->known && snapshot_holder(clues->known, pid, holder->name)))
@@ -100,10 +113,12 @@ struct part_change clues_change(const struct clues *clues, u32 parts, double fro
 		first++;
 	if (first == end || end[-1].elapsed_s - first->elapsed_s < LEAST_CENSUS_SPAN_S)
 		return (struct part_change){0};
+	double span_s = end[-1].elapsed_s - first->elapsed_s;
 	struct part_change change = {
 		.census_count = end - first,
-		.bytes_per_s = (sum_of_parts(end - 1, parts) - sum_of_parts(first, parts)) /
-			       (end[-1].elapsed_s - first->elapsed_s),
+		.bytes_per_s = (sum_of_parts(end - 1, parts) - sum_of_parts(first, parts)) / span_s,
+		.unexplained_per_s =
+			(double)(end[-1].unexplained_bytes - first->unexplained_bytes) / span_s,
 		.is_steady = true,
 	};
 

@@ -10,6 +10,8 @@ struct clues {
 	GArray *spans;          /* for each of those, since when and until when it was listed */
 	struct census censuses[LOGGED_CENSUSES]; /* the oldest first */
 	u32 census_count;
+	double unweighed_s;   /* since when some holder has been listed but not measured; or 0 */
+	bool awaits_weighing; /* and no census has ended since, so the next one should measure it */
 };
 
 void clues_clear(struct clues *clues);
@@ -24,7 +26,9 @@ void clues_observe(struct clues *clues, pid_t pid, struct snapshot *sample);
 struct part_change {
 	u32 census_count; /* 0 if there are too few, or they are too close */
 	double bytes_per_s;
-	bool is_steady; /* each census had its share of the gain */
+	double unexplained_per_s; /* what the censuses could give to no part, and so may be off by
+				   */
+	bool is_steady;           /* each census had its share of the gain */
 };
 
 /* `parts` has a bit for each enum census_part. */

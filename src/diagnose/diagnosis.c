@@ -137,7 +137,8 @@ static int by_gravity(const void *left, const void *right)
 static bool has_held_verdict(const GArray *causes, const struct subject *subject)
 {
 	array_for_each(const struct cause, cause, causes)
-		if (cause->is_held && (!subject || cause->subject == subject))
+		if (cause->is_held &&
+		    (!subject || (cause->subject == subject && !cause->is_doubted)))
 			return true;
 	return false;
 }
@@ -156,6 +157,7 @@ static void add_findings(const struct groups *groups, const GArray *causes,
 			continue;
 		struct finding finding = finding_from_cause(groups, cause, snapshot);
 
+		finding.message = cause->is_doubted ? NULL : finding.message;
 		g_array_append_val(cause->is_held ? snapshot->suspicions : snapshot->findings,
 				   finding);
 	}
@@ -215,10 +217,13 @@ static bool awaits_the_host(const struct groups *groups, const struct snapshot *
 
 static bool has_growth(const struct snapshot *snapshot)
 {
-	array_for_each(const struct finding, finding, snapshot->findings)
+	array_for_each(const struct finding, finding, snapshot->findings) {
+		const struct process *process = snapshot_process(snapshot, finding->pid);
+
 		if (finding->kind <= FINDING_GROWTH && finding->growth_bytes_per_s > 0 &&
-		    (!finding->ended || snapshot_process(snapshot, finding->pid)))
+		    (!finding->ended || (process && process->exited)))
 			return true;
+	}
 	return false;
 }
 
@@ -254,10 +259,12 @@ void diagnosis_step(struct diagnosis *diagnosis, struct snapshot *sample)
 	conclude(diagnosis, sample);
 }
 
-static bool has_finding_for_holders(const struct snapshot *snapshot, pid_t pid)
+static bool has_finding_for(const struct snapshot *snapshot, const struct holder *holder)
 {
 	array_for_each(const struct finding, finding, snapshot->findings)
-		if (finding->pid == pid && (finding->holder || finding_wants_holder(finding)))
+		if (finding->pid == holder->pid &&
+		    (holder->is_tentative ? !g_strcmp0(finding->holder, holder->name)
+					  : finding->holder || finding_wants_holder(finding)))
 			return true;
 	return false;
 }
@@ -265,7 +272,6 @@ static bool has_finding_for_holders(const struct snapshot *snapshot, pid_t pid)
 void diagnosis_drop_unjudged_holders(struct snapshot *judged)
 {
 	for (u32 i = judged->holders->len; i-- > 0;)
-		if (!has_finding_for_holders(judged,
-					     g_array_index(judged->holders, struct holder, i).pid))
+		if (!has_finding_for(judged, &g_array_index(judged->holders, struct holder, i)))
 			g_array_remove_index(judged->holders, i);
 }

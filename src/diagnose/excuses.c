@@ -33,17 +33,18 @@ void cause_excuse_start_up(const struct groups *groups, struct cause *cause)
 {
 	const struct climb *climb = &cause->climb;
 	double age_s = subject_age_s(cause->subject, groups->now_s);
+	bool is_starting_line = phase_is_start_up(stack_phase(cause->stack, NULL));
 
 	if (cause->kind > FINDING_FRAGMENTATION || cause_is_unowned(cause) ||
 	    !subject_is_starting(groups, cause->subject,
 				 climb->from_s +
 					 (groups->now_s - climb->from_s) / START_UP_PARTS) ||
-	    has_risen_since_start_up(groups, cause))
+	    ((cause->spread || !is_starting_line) && has_risen_since_start_up(groups, cause)))
 		return;
 	if (cause->why == CAUSE_COMPILE_CACHE && age_s > LONGEST_COMPILING_S)
 		return;
 	if (cause->kind == FINDING_LEAK && cause->holder && cause->holder->is_user &&
-	    (age_s > LONGEST_COLLECTING_S || !phase_is_start_up(stack_phase(cause->stack, NULL))))
+	    (age_s > LONGEST_COLLECTING_S || !is_starting_line))
 		return;
 	cause->holder = NULL;
 	excuse(cause, CAUSE_START_UP);
@@ -75,17 +76,6 @@ static bool has_used_half_of_headroom(const struct snapshot *sample, const struc
 	return left_bytes != UNKNOWN && cause->bytes > left_bytes;
 }
 
-/* 0 if it has none. New items are taken to be like those that it gains now. */
-static double bound_bytes_of(const struct holder *holder)
-{
-	if (holder->block_bytes != UNKNOWN)
-		return (double)holder->block_bytes;
-	if (holder->max_items == UNKNOWN || holder->growth_items_per_s <= 0)
-		return 0;
-	return (holder->growth_bytes_per_s + holder->device_growth_bytes_per_s) /
-	       holder->growth_items_per_s * (double)holder->max_items;
-}
-
 /* A container that was long when we came has gone without a fall since before that. */
 static bool may_yet_be_emptied(const struct groups *groups, const struct snapshot *sample,
 			       const struct cause *cause)
@@ -115,10 +105,14 @@ void cause_excuse_holder(const struct groups *groups, const struct snapshot *sam
 			excuse(cause, CAUSE_BOUNDED);
 		return;
 	}
-	double bound_bytes = bound_bytes_of(holder) * (1 + cause->other_processes);
+	if (holder->bound_bytes > 0) {
+		double each_bytes = cause->is_correlated
+					    ? cause->own_bytes_per_s * (double)holder->max_items /
+						      MAX(holder->growth_items_per_s, 1e-3)
+					    : (double)holder->bound_bytes;
 
-	cause->bound_bytes = (s64)MIN(bound_bytes, (double)FIELD_LIMIT);
-	if (bound_bytes > 0) {
+		cause->bound_bytes =
+			(s64)CLAMP(each_bytes * (1 + cause->other_processes), 1, FIELD_LIMIT);
 		/* A bound that the machine cannot hold stops nothing. */
 		if (sample->machine.total_bytes == UNKNOWN ||
 		    cause->bound_bytes < sample->machine.total_bytes)

@@ -24,12 +24,13 @@ static struct part_change change_of(const struct cause *cause, u32 parts)
 static bool part_explains(struct cause *cause, enum census_part part)
 {
 	struct part_change change = change_of(cause, PART_BIT(part));
-	double slack_times = change.census_count > 2 ? PART_RATE_TIMES : FIRST_PART_RATE_TIMES;
+	double slack_times = change.census_count > 2 ? PART_RATE_TIMES : TENTATIVE_RATE_TIMES;
 	double share = cause->own_bytes_per_s / cause->bytes_per_s;
 	double bytes_per_s =
 		cause->on_device ? cause->own_bytes_per_s : cause->resident_bytes_per_s * share;
 
-	if (!change.is_steady || change.bytes_per_s * slack_times < bytes_per_s ||
+	if (!change.is_steady || change.bytes_per_s < -change.unexplained_per_s ||
+	    change.bytes_per_s * slack_times < bytes_per_s ||
 	    change.bytes_per_s > bytes_per_s * slack_times)
 		return false;
 	cause->evidence_per_s = change.bytes_per_s;
@@ -50,6 +51,18 @@ static bool is_allocators(struct cause *cause)
 	       part_explains(cause, PART_FREE);
 }
 
+/* The line that starts them is the one to fix, whichever line they then allocate on. */
+static const struct stack *threads_line(const struct cause *cause)
+{
+	const struct group *largest = NULL;
+
+	for (const struct group *line = cause->subject->judged; line; line = line->next_judged)
+		if (line->key.scope == SCOPE_LINE && line->kind == MEMORY_THREAD_STACK &&
+		    line->stack->lead && line->bytes > (largest ? largest->bytes : 0))
+			largest = line;
+	return largest ? largest->stack : NULL;
+}
+
 static bool is_of_threads(struct cause *cause)
 {
 	const struct history *threads = &cause->subject->threads;
@@ -59,6 +72,7 @@ static bool is_of_threads(struct cause *cause)
 	    (!pile_up || cause->on_device ||
 	     (cause->holder && !strstr(cause->holder->item_types ?: "", "Thread"))))
 		return false;
+	cause->stack = threads_line(cause) ?: cause->stack;
 	cause->evidence_per_s = pile_up ? history_rate(threads, cause->climb.from_s) : 0;
 	return true;
 }
@@ -69,7 +83,8 @@ static bool is_compilers(const struct cause *cause)
 	const struct phase_sums *sums = &cause->subject->phases;
 	double compiling_per_s = history_rate(&sums->compiling, cause->climb.from_s);
 
-	if (cause->on_device || (cause->holder && cause->holder->is_user))
+	if (cause->on_device ||
+	    (cause->holder && cause->holder->is_user && cause->holder->kept_at.file))
 		return false;
 	return phase_compiles(stack_phase(cause->stack, NULL)) ||
 	       (compiling_per_s >
@@ -77,12 +92,32 @@ static bool is_compilers(const struct cause *cause)
 		compiling_per_s > cause->own_bytes_per_s / MINORITY_PARTS);
 }
 
-static bool has_unmeasured_holder(const struct snapshot *sample, pid_t pid)
+/* The inputs of a compilation may outlive a window, or touch its pages first. They are innocent. */
+static void lead_with_compiler(struct cause *cause)
 {
-	array_for_each(const struct holder, holder, sample->holders)
-		if (holder->pid == pid && holder->retained_bytes == UNKNOWN)
-			return true;
-	return false;
+	const struct group *largest = NULL;
+
+	if (phase_compiles(stack_phase(cause->stack, NULL)))
+		return;
+	for (const struct group *group = cause->subject->groups; group; group = group->next)
+		if (group->key.scope == SCOPE_STACK && phase_compiles(group->phase) &&
+		    group->bytes > (largest ? largest->bytes : 0))
+			largest = group;
+	if (!largest)
+		return;
+	cause->stack = largest->stack;
+	cause->first_touch = NULL;
+	cause->from_windows = false;
+}
+
+/* A library with an allocator of its own hides the size of its objects from the census. */
+static bool has_opaque_holder(const struct snapshot *sample, struct cause *cause)
+{
+	if (cause->memory != MEMORY_OWN_MAPPING ||
+	    change_of(cause, 0).unexplained_per_s < cause->own_bytes_per_s / MAJORITY_PARTS)
+		return false;
+	cause->holder = holder_by_correlation(sample, cause);
+	return cause->is_correlated = cause->holder != NULL;
 }
 
 static enum cause_kind why_it_leaks(const struct snapshot *sample, struct cause *cause)
@@ -96,15 +131,19 @@ static enum cause_kind why_it_leaks(const struct snapshot *sample, struct cause 
 
 	if (is_of_threads(cause))
 		return CAUSE_THREADS;
-	if (is_compilers(cause))
+	if (is_compilers(cause)) {
+		lead_with_compiler(cause);
 		return CAUSE_COMPILE_CACHE;
+	}
 	if (cause->holder)
 		return by_route[cause->holder->route];
 	if (part_explains(cause, cause->on_device ? PART_DEVICE_GARBAGE : PART_GARBAGE))
 		return CAUSE_UNCOLLECTED_CYCLES;
 	/* What a census missed of a container that grows would pass for native memory. */
-	if (cause->on_device || has_unmeasured_holder(sample, cause->pid))
+	if (cause->on_device || cause->subject->clues.unweighed_s)
 		return CAUSE_NONE;
+	if (has_opaque_holder(sample, cause))
+		return CAUSE_CONTAINER;
 	if (part_explains(cause, PART_UNREFERENCED))
 		return CAUSE_UNREFERENCED;
 	if (part_explains(cause, PART_NATIVE))
@@ -152,6 +191,10 @@ static bool is_one_bug(const struct cause *kept, const struct cause *other)
 	     kept->why == CAUSE_THREADS || kept->why == CAUSE_START_UP ||
 	     kept->why == CAUSE_ALLOCATOR))
 		return true;
+	/* Whatever is kept leaves some holes. */
+	if (kept->kind == FINDING_LEAK && other->kind == FINDING_FRAGMENTATION &&
+	    other->own_bytes_per_s < kept->own_bytes_per_s / MINORITY_PARTS)
+		return true;
 	if (!kept->holder || kept->holder != other->holder)
 		return false;
 	if (kept->kind != other->kind)
@@ -173,6 +216,11 @@ static bool merge_one_bug(struct cause *kept, const struct cause *other)
 		return true;
 	if (!is_one_bug(kept, other))
 		return false;
+	/* Address space and the pages in it do not add up. */
+	if (kept->untouched != other->untouched) {
+		*kept = kept->untouched ? *other : *kept;
+		return true;
+	}
 	/* What a holder keeps is worse than the holes that it leaves, even if those are larger. */
 	if (kept->kind != other->kind) {
 		kept->hole_bytes = kept->kind == FINDING_FRAGMENTATION ? kept->bytes : other->bytes;
@@ -190,8 +238,7 @@ static bool merge_one_bug(struct cause *kept, const struct cause *other)
 	return true;
 }
 
-static bool awaits_evidence(const struct groups *groups, const struct snapshot *sample,
-			    const struct cause *cause)
+static bool awaits_evidence(const struct groups *groups, const struct cause *cause)
 {
 	const struct subject *subject = cause->subject;
 	bool is_explained = cause->holder || (cause->why && cause->why != CAUSE_ALLOCATOR);
@@ -200,7 +247,18 @@ static bool awaits_evidence(const struct groups *groups, const struct snapshot *
 	    cause->kind > FINDING_FRAGMENTATION)
 		return false;
 	return groups->now_s - subject->judged_s <
-	       EVIDENCE_PATIENCE_S * (1 + has_unmeasured_holder(sample, cause->pid));
+	       (subject->clues.awaits_weighing ? WEIGHING_PATIENCE_S : EVIDENCE_PATIENCE_S);
+}
+
+/* Turnover in a large heap touches new pages too, and the censuses cannot see so little. */
+static bool is_too_slight(const struct groups *groups, const struct cause *cause)
+{
+	const struct subject *subject = cause->subject;
+
+	return cause->kind == FINDING_LEAK && !cause->why && is_in_heap_pages(cause) &&
+	       subject->clues.census_count && subject->process.python &&
+	       cause->bytes < subject->process.rss_bytes / NOTABLE_PARTS &&
+	       groups->now_s - subject->judged_s < LONGEST_EPOCH_S;
 }
 
 /* A verdict may lapse for a moment without its wait for evidence starting again. */
@@ -226,6 +284,7 @@ void causes_explain(const struct groups *groups, const struct snapshot *sample, 
 		if (cause->why != CAUSE_START_UP && cause->kind != FINDING_COPY_ON_WRITE)
 			note_verdict(cause->subject, groups->now_s);
 		cause_excuse_holder(groups, sample, cause);
-		cause->is_held = awaits_evidence(groups, sample, cause);
+		cause->is_doubted = is_too_slight(groups, cause);
+		cause->is_held = cause->is_doubted || awaits_evidence(groups, cause);
 	}
 }

@@ -35,6 +35,19 @@ double holder_rate(const struct holder *holder, const struct cause *cause)
 	return cause->on_device ? holder->device_growth_bytes_per_s : holder->growth_bytes_per_s;
 }
 
+/* Whether its newest items are all of Python's own types, of which the census sees all. */
+static bool has_plain_items(const struct holder *holder)
+{
+	static const char *const plain[] = {"int",   "float", "bool", "str",      "bytes",
+					    "tuple", "list",  "dict", "NoneType", NULL};
+	g_auto(GStrv) types = g_strsplit(holder->item_types ?: "", ", ", -1);
+
+	for (char **type = types; *type; type++)
+		if (!g_strv_contains(plain, *type))
+			return false;
+	return true;
+}
+
 /* The higher the better; -INFINITY if it cannot be the holder. */
 static double fit_of(const struct holder *holder, const GArray *causes, const struct cause *cause)
 {
@@ -42,7 +55,14 @@ static double fit_of(const struct holder *holder, const GArray *causes, const st
 
 	if (holder->pid != cause->pid || holder->retained_bytes == UNKNOWN)
 		return -INFINITY;
-	/* The smallest of items can keep the free memory around them from being given back. */
+	if (holder->is_tentative &&
+	    (cause->kind != FINDING_LEAK || fabs(log(times)) > log(TENTATIVE_RATE_TIMES)))
+		return -INFINITY;
+	/* The smallest of items can keep the free memory around them from being given back. But
+	 * numbers lie in CPython's own arenas. */
+	if (cause->kind == FINDING_FRAGMENTATION &&
+	    g_strv_contains((const char *[]){"int", "float", NULL}, holder->item_types ?: ""))
+		return -INFINITY;
 	if (cause->kind != FINDING_LEAK)
 		return nearness_of(holder, cause->stack) + log(MAX(times, 1e-9));
 	if (times * MINORITY_PARTS < 1)
@@ -65,6 +85,17 @@ const struct holder *holder_for(const struct snapshot *sample, const GArray *cau
 			best_fit = fit;
 		}
 	}
+	return best;
+}
+
+const struct holder *holder_by_correlation(const struct snapshot *sample, const struct cause *cause)
+{
+	const struct holder *best = NULL;
+
+	array_for_each(const struct holder, holder, sample->holders)
+		if (holder->pid == cause->pid && holder->is_user && !has_plain_items(holder) &&
+		    holder->correlation > (best ? best->correlation : LEAST_CORRELATION))
+			best = holder;
 	return best;
 }
 

@@ -16,8 +16,9 @@ static const char *const phase_marks[PHASE_NONE][MAX_PHASE_MARKS] = {
 				   "_dynamo/output_graph", "_dynamo/guards", "_inductor/scheduler",
 				   "_inductor/codegen/"},
 	[PHASE_COMPILING] = {"jax/_src/compiler", "interpreters/mlir.py", "trace_to_jaxpr",
-			     "_pjit_lower", "framework/func_graph.py", "llvm::", "mlir::",
-			     "dnnl::impl::primitive_cache", "dnnl_primitive_create"},
+			     "_pjit_lower", "framework/func_graph.py", "tensorflow::GraphOptimizer",
+			     "tensorflow::grappler::", "LibraryRuntime::Instantiate", "llvm::",
+			     "mlir::", "dnnl::impl::primitive_cache", "dnnl_primitive_create"},
 };
 
 enum phase stack_phase(const struct stack *stack, const struct frame **telling)

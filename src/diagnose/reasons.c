@@ -27,9 +27,15 @@ static void describe_holder(GString *out, const struct cause *cause)
 	};
 	const struct holder *holder = cause->holder;
 
-	add_sentence(out, "By the census, what `%s` keeps rises by %s%s.", holder->name,
-		     format_rate(holder_rate(holder, cause)).text, ways[holder->route]);
-	if (cause->bound_bytes && holder->block_bytes != UNKNOWN)
+	if (cause->is_correlated)
+		add_sentence(out,
+			     "The items of `%s` keep memory that the census cannot weigh, and its "
+			     "length follows this growth: a correlation, not proof.",
+			     holder->name);
+	else
+		add_sentence(out, "By the census, what `%s` keeps rises by %s%s.", holder->name,
+			     format_rate(holder_rate(holder, cause)).text, ways[holder->route]);
+	if (cause->bound_bytes && holder->max_items == UNKNOWN)
 		add_sentence(
 			out,
 			"Its buffers do not grow: their pages arrive as they are first written.");

@@ -147,17 +147,20 @@
 
 /* A rise is followed up for this long after it was last seen, as the sign of one comes and goes. */
 #define SUSPICION_S 5.0
-/* A verdict waits this long for its cause, and as long again while a holder is being measured. */
+/* A verdict waits this long for its cause; and this long for a census to weigh a holder. */
 #define EVIDENCE_PATIENCE_S 7.0
+#define WEIGHING_PATIENCE_S 30.0
 /* A holder that has stopped still explains a verdict for this long, or this part of its climb. */
-#define HOLDER_MEMORY_S 15.0
-#define HOLDER_MEMORY_PARTS 4
+#define HOLDER_MEMORY_S 20.0
+#define HOLDER_MEMORY_PARTS 2
 /* The last few censuses are compared, if they are at least this far apart. */
 #define LOGGED_CENSUSES 4
 #define LEAST_CENSUS_SPAN_S 2.0
-/* A part explains growth if it gains within this factor of it; by two censuses alone, of this. */
+/* What gains within this factor of some growth explains it; if only two censuses say so, this. */
 #define PART_RATE_TIMES 3.0
-#define FIRST_PART_RATE_TIMES 1.6
+#define TENTATIVE_RATE_TIMES 1.6
+/* A holder that cannot be weighed must follow the growth this closely. */
+#define LEAST_CORRELATION 0.9
 /* Fewer new threads or processes than this may be a few unrelated ones. */
 #define LEAST_NEWCOMERS 3
 

@@ -137,6 +137,16 @@ static bool repeats_a_cycle(const struct climb *cycle, const struct climb *climb
 	       climb->to_s - climb->from_s < CYCLE_PERIOD_TIMES * period_s;
 }
 
+/* A queue drains to where it began. A temporary on top of a leak leaves the floor higher. */
+static bool was_drained(const struct history *history, u32 index, const struct climb *climb)
+{
+	double time_s = history->points[index].time_s;
+	double gain_bytes = history_floor_since(history, time_s) -
+			    history_floor(history, time_s - (climb->to_s - climb->from_s), time_s);
+
+	return gain_bytes < (climb->top_bytes - climb->base_bytes) / MINORITY_PARTS;
+}
+
 /* A short climb to a height that was reached and left a moment ago is one more swing. */
 static bool refills(const struct history *history, const struct climb *climb)
 {
@@ -146,7 +156,8 @@ static bool refills(const struct history *history, const struct climb *climb)
 		return false;
 	for (u32 i = history_index(history, climb->from_s - REFILL_MEMORY_S);
 	     history->points[i].time_s < climb->from_s; i++)
-		high_bytes = MAX(high_bytes, history->points[i].high_bytes);
+		if (history->points[i].high_bytes > high_bytes && was_drained(history, i, climb))
+			high_bytes = history->points[i].high_bytes;
 
 	double swings = (high_bytes - climb->base_bytes) / (climb->top_bytes - climb->base_bytes);
 

@@ -191,11 +191,12 @@ static void describe_leak(GString *out, const struct cause *cause)
 		add_line_sentence(out, "Its pages were first touched at", cause->first_touch);
 	else if (cause->preallocated && !cause->holder)
 		add_sentence(out, "Nothing new is allocated: older blocks are being filled.");
-	else if (cause->seen_by == LAYER_BIT(LAYER_PAGES) && cause->stack && cause->holder &&
-		 cause->memory == MEMORY_OWN_MAPPING && cause->holder->block_bytes == UNKNOWN)
-		add_sentence(out,
-			     "No allocator that we can hook has these pages, so this line only "
-			     "touched them first, and may be a temporary's: go by the holder.");
+	else if (cause->holder && cause->memory == MEMORY_OWN_MAPPING && cause->stack &&
+		 !cause->bound_bytes)
+		add_sentence(
+			out,
+			"No allocator that we can hook has this memory, so the line only mapped or "
+			"touched it first, and may be a temporary's: go by the holder.");
 	else if (cause->seen_by == LAYER_BIT(LAYER_PAGES) && cause->stack)
 		add_sentence(out, "This is the line that first touched the pages, estimated from "
 				  "a sample.");

@@ -245,7 +245,8 @@ static const struct field holder_fields[] = {
 	FIELD(holder, device_growth_bytes_per_s, OPTIONAL),
 	ENUM(holder, route, route_names),
 	FIELD(holder, max_items, OPTIONAL),
-	FIELD(holder, block_bytes, OPTIONAL, INTERNAL),
+	FIELD(holder, bound_bytes, OPTIONAL, INTERNAL),
+	FIELD(holder, is_tentative, INTERNAL),
 	FIELD(holder, is_user, INTERNAL),
 };
 SHAPE(holder);

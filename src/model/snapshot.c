@@ -1,8 +1,6 @@
 /* The life of a snapshot, its strings and notes, and the names of its enums. */
 #include "model/snapshot.h"
 
-#include "model/fields.h"
-
 const char *const layer_names[] = {"heap", "mmap", "pages", "gpu", "pinned", "tensor"};
 const char *const mode_names[] = {"exact", "sampled", "windowed"};
 const char *const memory_kind_names[] = {
@@ -167,27 +165,6 @@ void snapshot_note(struct snapshot *snapshot, const char *format, ...)
 void snapshot_add_verdict_note(struct snapshot *snapshot, const char *text)
 {
 	g_ptr_array_insert(snapshot->notes, (int)snapshot->verdict_notes++, (void *)text);
-}
-
-struct finding *snapshot_add_finding(struct snapshot *snapshot, const struct finding *finding)
-{
-	struct finding copy = *finding;
-
-	shape_copy_strings(&finding_shape, &copy, snapshot);
-	shape_copy_strings(&statement_shape, &copy.kept_at, snapshot);
-	g_array_append_val(snapshot->findings, copy);
-	return &g_array_index(snapshot->findings, struct finding, snapshot->findings->len - 1);
-}
-
-struct holder *snapshot_add_holder(struct snapshot *snapshot, const struct holder *holder)
-{
-	struct holder copy = *holder;
-
-	shape_copy_strings(&holder_shape, &copy, snapshot);
-	shape_copy_strings(&statement_shape, &copy.kept_at, snapshot);
-	shape_copy_strings(&statement_shape, &copy.cleared_at, snapshot);
-	g_array_append_val(snapshot->holders, copy);
-	return &g_array_index(snapshot->holders, struct holder, snapshot->holders->len - 1);
 }
 
 struct holder *snapshot_holder(const struct snapshot *snapshot, pid_t pid, const char *name)

@@ -331,7 +331,9 @@ struct holder {
 	/* The rest is from a census, and UNKNOWN or empty until there has been one. */
 	s64 retained_bytes, retained_device_bytes;            /* what emptying it would free */
 	double growth_bytes_per_s, device_growth_bytes_per_s; /* of those */
-	s64 block_bytes; /* the size of its buffers, if it grows only by filling them */
+	s64 bound_bytes;   /* its size once it has `max_items`, or its buffers are full */
+	bool is_tentative; /* all that is known is that it was larger in one census than in the last
+			    */
 	enum route route;
 	struct statement kept_at, cleared_at;
 	u64 address; /* of a container whose length is followed, else 0; never recorded */

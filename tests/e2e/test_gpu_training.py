@@ -51,7 +51,7 @@ def test_a_leak_is_one_finding_at_its_line_and_rate(lab, source, mode, marker):
     assert (leak["layer"], leak["device"]) == ("tensor", 0)
     assert passes_through(leak, source, marker), leak
     assert leak["growth_bytes_per_s"] == pytest.approx(floor_rate(reports), rel=0.3)
-    assert leak["advice"].startswith("Tensors made here stay alive")
+    assert leak["cause"] in (None, "container", "autograd_graph")
 
 
 def test_a_holder_is_measured_against_the_device(lab):

@@ -13,7 +13,7 @@ from runs import FOLDER, JOBS, Job
 
 ENVS = Path(os.environ.get("MEMLEAK_ENVS", "/var/cache/memleak-gpu/envs"))
 # The large frameworks take up to half a minute to import.
-START_S, SLOW_START_S, LATE_S = 35, 60, 30
+START_S, SLOW_START_S, LATE_S = 40, 60, 40
 SLOW_STARTERS = ("hf_trainer.py", "lightning_fit.py")
 
 

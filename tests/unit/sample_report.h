@@ -94,7 +94,7 @@ static inline void add_sample_places(struct snapshot *snapshot, s64 step)
 	};
 	const struct cgroup cgroups[] = {
 		{"/jobs/a", "0123456789abcdef", "docker", "trainer", "ada", GIB + 10 * MIB * step,
-		 GIB, 4 * GIB, 3 * GIB, 2 * MIB, 1536},
+		 GIB, 4 * GIB, 3 * GIB, 2 * MIB, 1536, .shmem_bytes = 20 * MIB},
 		{"/jobs/b", .name = AWKWARD_NAME, .usage_bytes = MIB, .limit_bytes = UNKNOWN,
 		 .seconds_to_limit = UNKNOWN},
 	};

@@ -92,8 +92,12 @@ static void fill_up_to(struct stage *stage, double time_s, double full_s)
 {
 	grow(stage, RATE * MIN(time_s, full_s));
 	add_cgroup(stage, RATE * MIN(time_s, full_s));
-	if (time_s < full_s)
-		add_holder(stage, "window", RATE, time_s)->max_items = (s64)(10 * full_s);
+	if (time_s >= full_s)
+		return;
+	struct holder *window = add_holder(stage, "window", RATE, time_s);
+
+	window->max_items = (s64)(10 * full_s);
+	window->bound_bytes = (s64)(RATE * full_s);
 }
 
 static void small_bound(struct stage *stage, double time_s)

@@ -44,7 +44,7 @@ TEST(one_leak_in_four_layers_is_one_finding)
 	assert_finding(leak, FINDING_LEAK, LAYER_TENSOR, 7);
 	assert_string_equal(leak->message,
 			    "48.0 MiB of tensors from job.py:7, growing by 4.00 MiB/s.");
-	assert_says(leak->advice, ".item()");
+	assert_says(leak->advice, "not known yet");
 }
 
 static void innocent_toucher(struct stage *stage, double time_s)
@@ -335,8 +335,8 @@ TEST(a_new_process_under_an_old_pid_starts_afresh)
 {
 	play(*state, exec_midway, 20);
 	assert_count((struct stage *)*state, 1);
-	play(*state, exec_midway, 22);
-	assert_count((struct stage *)*state, 0);
+	assert_true(play(*state, exec_midway, 22)->ended);
+	assert_count((struct stage *)*state, 1);
 }
 
 TEST(history_is_bounded_and_leaves_with_its_process)

@@ -100,7 +100,7 @@ TEST(a_line_is_named_only_if_its_rate_matches_the_floor)
 
 	assert_finding(leaks, FINDING_LEAK, LAYER_TENSOR, 2);
 	assert_near(leaks->growth_bytes_per_s, RATE);
-	assert_says(leaks->advice, "Tensors made here stay alive");
+	assert_says(leaks->advice, "not known yet");
 	leaks = play(*state, busy_leak, 45);
 	assert_finding(&leaks[1], FINDING_LEAK, LAYER_TENSOR, 3);
 	assert_near(leaks[1].growth_bytes_per_s, 0.3 * RATE);

@@ -179,6 +179,19 @@ TEST(a_slow_sawtooth_passes_for_a_leak_only_once)
 	}
 }
 
+TEST(rare_temporaries_do_not_hide_a_leak)
+{
+	struct trend trend = {0};
+
+	for (int sample = 0; sample < 50; sample++) {
+		double bytes = (100.0 + sample + (sample == 14 || sample == 25 ? 60 : 0)) * MIB;
+
+		trend_add(&trend, sample * 0.5, bytes, bytes, LEAST_BYTES);
+	}
+	assert_true(trend.rising);
+	trend_clear(&trend);
+}
+
 TEST(a_queue_that_once_fills_slowly_is_no_leak)
 {
 	struct trend trend = {0};
@@ -226,6 +239,7 @@ int main(void)
 		cmocka_unit_test(noise_seldom_raises_an_alarm),
 		cmocka_unit_test(quick_sawtooths_seldom_raise_an_alarm),
 		cmocka_unit_test(a_slow_sawtooth_passes_for_a_leak_only_once),
+		cmocka_unit_test(rare_temporaries_do_not_hide_a_leak),
 		cmocka_unit_test(a_queue_that_once_fills_slowly_is_no_leak),
 		cmocka_unit_test(thinning_keeps_extremes_and_stays_bounded_for_weeks),
 	};
