@@ -3,6 +3,7 @@
 
 #include "diagnose/excuses.h"
 #include "diagnose/holders.h"
+#include "diagnose/one_bug.h"
 
 #define PART_BIT(part) (1U << (part))
 #define LIVE_PARTS                                                                                 \
@@ -120,6 +121,7 @@ static bool has_opaque_holder(const struct snapshot *sample, struct cause *cause
 	return cause->is_correlated = cause->holder != NULL;
 }
 
+/* With no `sample`, it is given no holder. */
 static enum cause_kind why_it_leaks(const struct snapshot *sample, struct cause *cause)
 {
 	static const enum cause_kind by_route[ROUTE_COUNT] = {
@@ -142,7 +144,7 @@ static enum cause_kind why_it_leaks(const struct snapshot *sample, struct cause 
 	/* What a census missed of a container that grows would pass for native memory. */
 	if (cause->on_device || cause->subject->clues.unweighed_s)
 		return CAUSE_NONE;
-	if (has_opaque_holder(sample, cause))
+	if (sample && has_opaque_holder(sample, cause))
 		return CAUSE_CONTAINER;
 	if (part_explains(cause, PART_UNREFERENCED))
 		return CAUSE_UNREFERENCED;
@@ -162,8 +164,7 @@ static void explain(const struct snapshot *sample, const GArray *causes, struct 
 	}
 	cause->holder = holder_for(sample, causes, cause);
 	cause->why = CAUSE_ALLOCATOR;
-	/* A graph's many small nodes lie between each step's activations. No trim will stop that.
-	 */
+	/* A graph's small nodes lie between each step's activations. No trim will stop that. */
 	if (cause->holder && cause->holder->route == ROUTE_GRAPH) {
 		cause->kind = FINDING_LEAK;
 		cause->why = CAUSE_AUTOGRAD_GRAPH;
@@ -171,71 +172,22 @@ static void explain(const struct snapshot *sample, const GArray *causes, struct 
 	}
 }
 
-/* Whether the process gains too little for both to be true at once. */
-static bool are_same_bytes(const struct cause *kept, const struct cause *other)
+/* Two causes that are not one bug cannot have one holder. It goes to the nearer in rate. */
+static void settle_shared_holders(GArray *causes)
 {
-	const struct subject *subject = kept->subject;
-	double whole_per_s = MAX(history_rate(&subject->unshared.history, kept->climb.from_s),
-				 history_rate(&subject->resident.history, kept->climb.from_s));
-
-	return !kept->on_device && !kept->untouched && !other->untouched &&
-	       kept->layer != other->layer &&
-	       whole_per_s < kept->own_bytes_per_s + other->own_bytes_per_s / MAJORITY_PARTS;
-}
-
-/* Two lines may each forget to free, but a process has one collector, compiler and start-up. */
-static bool is_one_bug(const struct cause *kept, const struct cause *other)
-{
-	if (kept->why == other->why &&
-	    (kept->why == CAUSE_UNCOLLECTED_CYCLES || kept->why == CAUSE_COMPILE_CACHE ||
-	     kept->why == CAUSE_THREADS || kept->why == CAUSE_START_UP ||
-	     kept->why == CAUSE_ALLOCATOR))
-		return true;
-	/* Whatever is kept leaves some holes. */
-	if (kept->kind == FINDING_LEAK && other->kind == FINDING_FRAGMENTATION &&
-	    other->own_bytes_per_s < kept->own_bytes_per_s / MINORITY_PARTS)
-		return true;
-	if (!kept->holder || kept->holder != other->holder)
-		return false;
-	if (kept->kind != other->kind)
-		return kept->kind != FINDING_GROWTH && other->kind != FINDING_GROWTH;
-	return kept->layer == LAYER_PAGES || other->layer == LAYER_PAGES ||
-	       holder_rate(kept->holder, kept) >=
-		       kept->own_bytes_per_s + other->own_bytes_per_s / MINORITY_PARTS;
-}
-
-static bool merge_one_bug(struct cause *kept, const struct cause *other)
-{
-	if (kept->subject != other->subject || other->bytes_per_s <= 0 ||
-	    kept->kind == FINDING_COPY_ON_WRITE || other->kind == FINDING_COPY_ON_WRITE ||
-	    cause_is_unowned(kept) || cause_is_unowned(other))
-		return false;
-	if (kept->on_device != other->on_device || kept->device != other->device)
-		return false;
-	if (are_same_bytes(kept, other) && (!other->why || kept->why == other->why))
-		return true;
-	if (!is_one_bug(kept, other))
-		return false;
-	/* Address space and the pages in it do not add up. */
-	if (kept->untouched != other->untouched) {
-		*kept = kept->untouched ? *other : *kept;
-		return true;
+	array_for_each(struct cause, cause, causes) {
+		array_for_each(const struct cause, other, causes) {
+			if (!cause->holder || cause->holder != other->holder ||
+			    cause->kind != FINDING_LEAK || cause->on_device != other->on_device ||
+			    holder_misfit(cause) <= holder_misfit(other))
+				continue;
+			cause->holder = NULL;
+			cause->is_correlated = false;
+			cause->why = why_it_leaks(NULL, cause);
+			cause->kind = cause->why == CAUSE_ALLOCATOR ? FINDING_FRAGMENTATION
+								    : FINDING_LEAK;
+		}
 	}
-	/* What a holder keeps is worse than the holes that it leaves, even if those are larger. */
-	if (kept->kind != other->kind) {
-		kept->hole_bytes = kept->kind == FINDING_FRAGMENTATION ? kept->bytes : other->bytes;
-		kept->why = kept->kind == FINDING_LEAK ? kept->why : other->why;
-		kept->kind = FINDING_LEAK;
-	} else {
-		kept->hole_bytes += other->hole_bytes;
-	}
-	if (!same_line(kept->stack, other->stack))
-		kept->companion = kept->companion ?: other->stack;
-	kept->bytes += other->bytes;
-	kept->bytes_per_s += other->bytes_per_s;
-	kept->own_bytes_per_s += other->own_bytes_per_s;
-	kept->resident_bytes_per_s += other->resident_bytes_per_s;
-	return true;
 }
 
 static bool awaits_evidence(const struct groups *groups, const struct cause *cause)
@@ -277,7 +229,8 @@ void causes_explain(const struct groups *groups, const struct snapshot *sample, 
 	array_for_each(struct cause, cause, causes)
 		if (cause->bytes_per_s > 0)
 			cause_excuse_start_up(groups, cause);
-	causes_merge_pairs(causes, merge_one_bug);
+	causes_join_bugs(causes);
+	settle_shared_holders(causes);
 	array_for_each(struct cause, cause, causes) {
 		if (cause->bytes_per_s <= 0)
 			continue;

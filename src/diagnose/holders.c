@@ -35,6 +35,12 @@ double holder_rate(const struct holder *holder, const struct cause *cause)
 	return cause->on_device ? holder->device_growth_bytes_per_s : holder->growth_bytes_per_s;
 }
 
+double holder_misfit(const struct cause *cause)
+{
+	return fabs(
+		log(MAX(holder_rate(cause->holder, cause), 1) / MAX(cause->own_bytes_per_s, 1)));
+}
+
 /* Whether its newest items are all of Python's own types, of which the census sees all. */
 static bool has_plain_items(const struct holder *holder)
 {

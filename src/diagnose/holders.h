@@ -6,6 +6,8 @@
 /* What a holder gains where the cause is: on the host, or on devices. UNKNOWN until it is measured.
  */
 double holder_rate(const struct holder *holder, const struct cause *cause);
+/* How far the rate of its holder is from its own: 0 if they are equal. */
+double holder_misfit(const struct cause *cause);
 /* The one that fits best, or NULL. One that some of `causes` have already fits less well. */
 const struct holder *holder_for(const struct snapshot *sample, const GArray *causes,
 				const struct cause *cause);

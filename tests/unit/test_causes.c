@@ -177,6 +177,26 @@ TEST(lines_that_fill_one_holder_are_one_finding)
 	assert_count(stage, 1);
 }
 
+static void leak_beside_a_cache(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, 3 * RATE * time_s);
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 5, RATE * time_s);
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 6, 2 * RATE * time_s);
+	struct holder *window = add_holder(stage, "window", RATE, time_s);
+
+	window->max_items = 1000;
+	window->bound_bytes = (s64)(100 * RATE);
+}
+
+TEST(a_cache_that_fills_does_not_excuse_a_leak_beside_it)
+{
+	const struct finding *findings = play(*state, leak_beside_a_cache, 20);
+
+	assert_finding(&findings[0], FINDING_LEAK, LAYER_HEAP, 6);
+	assert_null(findings[0].holder);
+	assert_finding(&findings[1], FINDING_GROWTH, LAYER_HEAP, 5);
+}
+
 static void add_census(struct stage *stage, double time_s, enum census_part part)
 {
 	struct census census = {.pid = PID, .elapsed_s = 3 * floor(time_s / 3)};
@@ -304,6 +324,7 @@ int main(void)
 		STAGED(imports_are_start_up_and_hide_no_leak_that_follows),
 		STAGED(start_up_does_not_last_for_ever),
 		STAGED(lines_that_fill_one_holder_are_one_finding),
+		STAGED(a_cache_that_fills_does_not_excuse_a_leak_beside_it),
 		STAGED(level_live_bytes_are_the_allocators_doing_and_never_a_leak),
 		STAGED(a_leak_outlives_the_teardown_of_its_process_for_ten_minutes),
 		STAGED(the_kernels_memory_is_named_by_its_kind),
