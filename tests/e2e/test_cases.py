@@ -11,7 +11,8 @@ pytestmark = [harness.needs_root, pytest.mark.rejudged]
 MARKERS = ("CULPRIT", "ALLOCATES", "FAULTS")
 # Under Debian's PyTorch the heap of heap_holes.py is laid out so that it hardly grows.
 ENVIRONMENTS = {"keras_loop.py": "tensorflow", "heap_holes.py": "torch", "kept_features.py": "torch",
-                "kept_loss.py": "ml", "arrow_columns.py": "ml", "jax_recompile.py": "ml", "flat_pandas.py": "ml"}
+                "kept_loss.py": "ml", "arrow_columns.py": "ml", "jax_recompile.py": "ml",
+                "flat_pandas.py": "ml"}
 
 
 def start(lab, name, *arguments):

@@ -102,7 +102,8 @@ def test_a_recording_lists_what_was_over_before_its_end(lab):
     watcher.finish()
     recording = lab.recordings.pop(watcher)
     text = run_tool("report", recording).stdout
-    assert "earlier, from" in text and "Its holder was `__main__.kept`" in text and "no leak found" not in text
+    assert "earlier, from" in text and "Its holder was `__main__.kept`" in text
+    assert "no leak found" not in text
     assert '"past_findings":[{' in run_tool("report", recording, "--format", "html").stdout
 
 
@@ -131,8 +132,10 @@ def test_installed_code_is_the_users_own_by_its_entry_point_or_by_own(lab):
     stub.write_text(STUB.format(python=SYSTEM_PYTHON))
     stub.chmod(0o755)
     script = shutil.copy(packages / "acme/__main__.py", lab.folder / "script.py")
-    ways = [([stub], []), ([SYSTEM_PYTHON, "-u", "-m", "acme"], []), ([SYSTEM_PYTHON, script], ["--own", "acme"]),
-            ([SYSTEM_PYTHON, script], ["--own", "other", "--own", f"{packages}/acme/"]), ([SYSTEM_PYTHON, script], [])]
+    ways = [([stub], []), ([SYSTEM_PYTHON, "-u", "-m", "acme"], []),
+            ([SYSTEM_PYTHON, script], ["--own", "acme"]),
+            ([SYSTEM_PYTHON, script], ["--own", "other", "--own", f"{packages}/acme/"]),
+            ([SYSTEM_PYTHON, script], [])]
     watchers = [lab.watch(lab.start(*command, env={**os.environ, "PYTHONPATH": str(packages)}), *options)
                 for command, options in ways]
     leaks = [with_cause(watcher, "container")[1] for watcher in watchers]
@@ -141,7 +144,8 @@ def test_installed_code_is_the_users_own_by_its_entry_point_or_by_own(lab):
     assert "from script.py:2" in leaks[-1]["message"]
 
 
-@pytest.mark.parametrize("mode, layer, words", [("kept_values", "tensor", ""), ("kept_polars", "pages", "go by the holder")])
+@pytest.mark.parametrize("mode, layer, words", [("kept_values", "tensor", ""),
+                                                ("kept_polars", "pages", "go by the holder")])
 def test_allocators_that_libraries_bring(lab, mode, layer, words):
     source = harness.TESTS / "score/jobs/inference.py"
     _, leak = with_cause(lab.tool(0.5, "--", harness.conda_python("ml"), source, mode), "container")

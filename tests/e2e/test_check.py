@@ -22,7 +22,8 @@ RUNS = {
 
 
 def test_each_exit_code(lab):
-    checks = {name: lab.spawn(TOOL, "check", *arguments, cwd=lab.folder) for name, (arguments, *_) in RUNS.items()}
+    checks = {name: lab.spawn(TOOL, "check", *arguments, cwd=lab.folder)
+              for name, (arguments, *_) in RUNS.items()}
     for name, (_, code, words) in RUNS.items():
         assert checks[name].wait() == code, (name, checks[name].stderr)
         assert words in checks[name].stderr.splitlines()[-1], (name, checks[name].stderr)
@@ -39,7 +40,8 @@ def test_fragmentation_fails_and_imports_do_not(lab):
     assert (growing.wait(), importing.wait()) == (3, 0), growing.stderr + importing.stderr
     for check in (growing, importing):
         check.reader.join()
-        assert not any(finding["kind"] == "leak" for line in check.output for finding in json.loads(line)["findings"])
+        assert not any(finding["kind"] == "leak"
+                       for line in check.output for finding in json.loads(line)["findings"])
 
 
 @pytest.mark.parametrize("arguments, words", [

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from runs import FOLDER, JOBS, Job
@@ -40,7 +41,8 @@ def record(build: Path, scratch: Path, job: Job) -> None:
         os.killpg(first.pid, signal.SIGTERM)
         time.sleep(1)
     for whole in (start, late):
-        (FOLDER / "recordings" / whole.name).write_bytes(subprocess.check_output([build / "slim-recording", whole]))
+        slim = subprocess.check_output([build / "slim-recording", whole])
+        (FOLDER / "recordings" / whole.name).write_bytes(slim)
 
 
 def main() -> None:
@@ -51,7 +53,7 @@ def main() -> None:
     options = parser.parse_args()
     missing = [job for job in JOBS if not job.recording("late").exists()]
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.jobs) as pool:
-        list(pool.map(lambda job: record(options.build.resolve(), options.keep or Path(scratch), job), missing))
+        list(pool.map(partial(record, options.build.resolve(), options.keep or Path(scratch)), missing))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Judges the recordings again, and prints the scoreboard: score.py TOOL."""
 import argparse
+import itertools
 import json
 import re
 import statistics
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from runs import ATTACHES, FOLDER, JOBS, Job
+from runs import ATTACHES, JOBS, Job
 
 LEAST_SHARE = 0.95
 Finding = dict[str, Any]
@@ -75,7 +76,7 @@ def print_score(title: str, results: list[Result]) -> float:
                   f"longest {max(times):.0f} s")
     for result in results:
         if result.faults:
-            print(f"  wrong: {result.job.recording(result.attach).relative_to(FOLDER)}: {', '.join(result.faults)}")
+            print(f"  wrong: {result.job.recording(result.attach).name}: {', '.join(result.faults)}")
     return min(precision, recall)
 
 
@@ -84,7 +85,7 @@ def main() -> None:
     parser.add_argument("tool", type=Path)
     tool = parser.parse_args().tool
     with ThreadPoolExecutor() as pool:
-        results = list(pool.map(lambda run: judge(tool, *run), [(job, way) for job in JOBS for way in ATTACHES]))
+        results = list(pool.map(lambda run: judge(tool, *run), itertools.product(JOBS, ATTACHES)))
     share = print_score("Scoreboard", [result for result in results if not result.job.held_out])
     print_score("Held out", [result for result in results if result.job.held_out])
     if share < LEAST_SHARE:

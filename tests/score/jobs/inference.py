@@ -9,6 +9,7 @@ import polars as pl
 from onnx import TensorProto, helper, numpy_helper
 
 MODE = sys.argv[1]
+HELPER = [sys.executable, "-c", "input()"]
 random = np.random.default_rng(0)
 graph = helper.make_graph(
     [helper.make_node("MatMul", ["x", "w"], ["y"])], "dense",
@@ -18,10 +19,12 @@ graph = helper.make_graph(
 options = onnxruntime.SessionOptions()
 options.intra_op_num_threads = 1
 session = onnxruntime.InferenceSession(
-    helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString(), options)
+    helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString(),
+    options)
 values, results, helpers = [], [], []
 for step in range(2500):
-    batch = onnxruntime.OrtValue.ortvalue_from_numpy(random.random((int(random.integers(200, 400)), 64), "float32"))
+    rows = random.random((int(random.integers(200, 400)), 64), "float32")
+    batch = onnxruntime.OrtValue.ortvalue_from_numpy(rows)
     output, = session.run_with_ort_values(["y"], {"x": batch})  # ALLOCATES kept_values
     scores = pl.DataFrame({"score": output.numpy().ravel()})
     best = scores.sort("score").with_columns(pl.col("score") * 2)  # ALLOCATES kept_polars
@@ -30,7 +33,7 @@ for step in range(2500):
     elif MODE == "kept_polars":
         results.append(best)  # CULPRIT kept_polars
     elif MODE in ("helpers", "closed_helpers") and step % 12 == 0:
-        helpers.append(subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE))  # CULPRIT helpers
+        helpers.append(subprocess.Popen(HELPER, stdin=subprocess.PIPE))  # CULPRIT helpers
         if MODE == "closed_helpers" and len(helpers) > 2:
             helpers.pop(0).communicate(b"\n")
     time.sleep(0.08)

@@ -31,8 +31,9 @@ def read(path):
 with tempfile.TemporaryDirectory() as folder:
     for shard in range(7):
         rows = int(random.integers(5_000, 20_000))
+        text = [f"Sample {k} alpha beta" for k in random.integers(0, 10**9, rows)]
         pq.write_table(pa.table({"user": random.integers(0, 500, rows), "x": random.random(rows),
-                                 "text": [f"Sample {k} alpha beta" for k in random.integers(0, 10**9, rows)]}),
+                                 "text": text}),
                        f"{folder}/{shard}.parquet")
     for step in range(1500):
         table, frame = read(f"{folder}/{step % 7}.parquet")

@@ -24,7 +24,8 @@ with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
     path = f"{folder}/socket"
     options = {"uvicorn": ["--uds", path, "--log-level", "warning"],
                "gunicorn": ["--bind", f"unix:{path}", "-w", "2", "-k", "uvicorn.workers.UvicornWorker"]}
-    server = subprocess.Popen([f"{os.path.dirname(sys.executable)}/{SERVER}", *options[SERVER], "service:app"],
+    program = f"{os.path.dirname(sys.executable)}/{SERVER}"
+    server = subprocess.Popen([program, *options[SERVER], "service:app"],
                               cwd=os.path.dirname(os.path.abspath(__file__)),
                               env={**os.environ, "SERVICE_MODE": MODE, "SERVICE_FOLDER": folder})
     for _ in range(6000):
