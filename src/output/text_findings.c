@@ -123,13 +123,13 @@ static void write_holder(struct text_report *report, const char *label, const st
 		write_length(screen, holder);
 		screen_styled(screen, STYLE_DIM, " (a correlation, not proof)");
 	} else {
-		screen_printf(
-			screen, "gains %s%s, and alone kept %s",
-			format_rate(holder->growth_bytes_per_s + holder->device_growth_bytes_per_s)
-				.text,
-			routes[holder->route],
-			format_size(holder->retained_bytes + holder->retained_device_bytes).text);
-		if (census)
+		s64 kept_bytes = holder->retained_bytes + holder->retained_device_bytes;
+		double rate = holder->growth_bytes_per_s + holder->device_growth_bytes_per_s;
+
+		screen_printf(screen, "gains %s%s", format_rate(rate).text, routes[holder->route]);
+		if (kept_bytes)
+			screen_printf(screen, ", and alone kept %s", format_size(kept_bytes).text);
+		if (kept_bytes && census)
 			screen_printf(
 				screen, " %s ago",
 				format_duration(

@@ -59,7 +59,7 @@ LEAKS = {
     "small_objects.py": ("container", ".fresh_blocks", "small_objects.py:15"),
     "numpy_views.py": ("view", ".openings", ".copy()"),
     "method_cache.py": ("container", ".version", "maxsize"),
-    "imap_backlog.py": ("native_owner", None, "queue"),
+    "imap_backlog.py": ("container", ".pool", "Bound the queue"),
     "raw_mmap.c": (None, None, "munmap"),
     "unjoined_threads.c": ("threads", None, "Join or detach"),
     "deflate_streams.c": ("unreferenced", None, "Free"),

@@ -98,11 +98,12 @@ TEST(the_field_tables_leave_no_hole_in_a_struct)
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-		u64 words = 0;
+		size_t word_count = cases[i].end / 8;
+		g_autofree bool *is_listed = g_new0(bool, word_count);
 
 		for (EACH_FIELD(field, cases[i].shape))
-			words |= 1ULL << field->offset / 8;
-		if (words != (1ULL << cases[i].end / 8) - 1)
+			is_listed[field->offset / 8] = true;
+		if (memchr(is_listed, false, word_count))
 			fail_msg("struct %s has a member that fields.c lacks",
 				 cases[i].shape->name);
 	}

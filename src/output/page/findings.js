@@ -38,7 +38,8 @@ function describeHolder(holder) {
   const type = holder.item_types ? `${holder.type} of ${holder.item_types}` : holder.type;
   if (holder.retained !== undefined)
     return html("p", {}, html("code", {}, holder.name),
-      ` (${type}) grows by ${formatRate(holder.growth)}, and alone kept ${formatSize(holder.retained)} at the last census.`);
+      ` (${type}) grows by ${formatRate(holder.growth)}`,
+      holder.retained ? `, and alone kept ${formatSize(holder.retained)} at the last census.` : ".");
   return html("p", {}, html("code", {}, holder.name),
     ` (${type}) gained ${counted(holder.gained_items, "item")} while this grew ${formatSize(holder.gained_bytes)},` +
     ` and has ${formatCount(holder.items)}.`);
