@@ -102,7 +102,8 @@ TEST(the_field_tables_leave_no_hole_in_a_struct)
 		g_autofree bool *is_listed = g_new0(bool, word_count);
 
 		for (EACH_FIELD(field, cases[i].shape))
-			is_listed[field->offset / 8] = true;
+			if (field->offset < cases[i].end)
+				is_listed[field->offset / 8] = true;
 		if (memchr(is_listed, false, word_count))
 			fail_msg("struct %s has a member that fields.c lacks",
 				 cases[i].shape->name);
