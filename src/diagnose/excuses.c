@@ -91,6 +91,20 @@ static bool may_yet_be_emptied(const struct groups *groups, const struct snapsho
 	       !has_used_half_of_headroom(sample, cause);
 }
 
+/* The size at which one process's holder will stop; or 0. */
+static double bound_of(const struct cause *cause)
+{
+	const struct holder *holder = cause->holder;
+
+	/* What gains items is not bounded by the arena that those lie in: another will follow. */
+	if (holder->max_items == UNKNOWN)
+		return holder->gained_items > 0 ? 0 : (double)MAX(holder->bound_bytes, 0);
+	if (holder->bound_bytes > 0 && !cause->is_correlated)
+		return (double)holder->bound_bytes;
+	return cause->own_bytes_per_s * (double)holder->max_items /
+	       MAX(holder->growth_items_per_s, 1e-3);
+}
+
 void cause_excuse_holder(const struct groups *groups, const struct snapshot *sample,
 			 struct cause *cause)
 {
@@ -105,14 +119,9 @@ void cause_excuse_holder(const struct groups *groups, const struct snapshot *sam
 			excuse(cause, CAUSE_BOUNDED);
 		return;
 	}
-	if (holder->bound_bytes > 0) {
-		double each_bytes = cause->is_correlated
-					    ? cause->own_bytes_per_s * (double)holder->max_items /
-						      MAX(holder->growth_items_per_s, 1e-3)
-					    : (double)holder->bound_bytes;
-
+	if (bound_of(cause) > 0) {
 		cause->bound_bytes =
-			(s64)CLAMP(each_bytes * (1 + cause->other_processes), 1, FIELD_LIMIT);
+			(s64)CLAMP(bound_of(cause) * (1 + cause->other_processes), 1, FIELD_LIMIT);
 		/* A bound that the machine cannot hold stops nothing. */
 		if (sample->machine.total_bytes == UNKNOWN ||
 		    cause->bound_bytes < sample->machine.total_bytes)
