@@ -69,6 +69,7 @@ enum source {
 
 #define BLOCK_SOURCE_COUNT SOURCE_DRIVER
 #define UPROBE_SOURCE_COUNT SOURCE_PAGES
+#define HOOK_SOURCE_COUNT (SOURCE_COUNT - UPROBE_SOURCE_COUNT)
 
 enum hook_shape {
 	SHAPE_ALLOC,          /* returns the block; the size is an argument */
@@ -114,7 +115,7 @@ struct source_state {
 	__u32 generation;    /* names this run of the source's probes; 0 while they do not count */
 	__u8 interval_shift; /* a block is kept with a chance of size / 2^shift; 0 keeps all */
 	__u8 frees_only;     /* the later part of a window */
-	__u8 muted;          /* SOURCE_MAPPINGS: only new code is reported */
+	__u8 muted;          /* no fault is reported; and of mappings, only new code */
 	__u8 unused;
 	__u64 skipped_classes; /* a bit for each size_class() whose tensors are not recorded */
 	/* Written by BPF: what the process has paid. */
@@ -132,9 +133,13 @@ struct process_state {
 	__u64 last_python_thread;
 	__u32 unmaps;
 	__u32 slot;
+	__u64 children_wait; /* a new child gets NO_SLOT, and its fork wakes nobody */
 	struct cache_totals cache_totals[MAX_DEVICES];
 	struct python_process python;
 };
+
+/* Of a process whose forks, execs and exit are reported, and nothing else. */
+#define NO_SLOT MAX_PROCESSES
 
 /* The value of `watched`, by pid. A new child borrows its parent's slot until it has its own. */
 struct watch {
@@ -337,7 +342,7 @@ struct sighting_event {
 _Static_assert(sizeof(struct sighting_event) == 416, "shared with BPF");
 _Static_assert(sizeof(union hook) == 8, "a cookie");
 _Static_assert(sizeof(struct source_state) == 40, "shared with BPF");
-_Static_assert(sizeof(struct process_state) == 672 + sizeof(struct python_process),
+_Static_assert(sizeof(struct process_state) == 680 + sizeof(struct python_process),
 	       "shared with BPF");
 _Static_assert(sizeof(struct code_range) == 16, "shared with BPF");
 _Static_assert(sizeof(struct foreseen_file) == 48, "shared with BPF");

@@ -173,6 +173,16 @@ static __always_inline bool is_turn_to_bill(__u32 source)
 	return true;
 }
 
+/* What the machine-wide hooks have cost each CPU, other than for ourselves. */
+__u64 cpu_bills_ns[HOOK_SOURCE_COUNT][BILLED_CPUS] = {0};
+
+static __always_inline void charge_cpu(enum source source, __u32 pid, __u64 cost_ns)
+{
+	if (pid != own_pid)
+		cpu_bills_ns[source - UPROBE_SOURCE_COUNT]
+			    [bpf_get_smp_processor_id() % BILLED_CPUS] += cost_ns;
+}
+
 static __always_inline void charge_work(struct source_state *source, __u64 since_ns)
 {
 	__u64 spent_ns = bpf_ktime_get_ns() - since_ns;

@@ -4,11 +4,19 @@
 
 #include "bpf/command.h"
 
-static __always_inline void send_process_event(__u8 type, __u32 pid, __u32 parent_pid)
+/* A wake-up costs the target an interrupt. News of a process with no slot can wait for the timer.
+ */
+static __always_inline void send_news(__u8 type, __u32 pid, __u32 parent_pid, bool can_wait)
 {
 	struct process_event event = {{type, .pid = pid}, bpf_ktime_get_ns(), parent_pid, 0};
 
-	send_vital(&event, sizeof(event), DROP_CONTROL, BPF_RB_FORCE_WAKEUP);
+	send_vital(&event, sizeof(event), DROP_CONTROL,
+		   can_wait ? BPF_RB_NO_WAKEUP : BPF_RB_FORCE_WAKEUP);
+}
+
+static __always_inline void send_process_event(__u8 type, __u32 pid)
+{
+	send_news(type, pid, 0, false);
 }
 
 SEC("raw_tp/sched_process_fork")
@@ -29,10 +37,12 @@ int process_fork(__u64 *arguments)
 
 	if (state)
 		state->unmaps++;
+	if (state && state->children_wait)
+		child.slot = NO_SLOT;
 	if (bpf_map_update_elem(&watched, &pid, &child, BPF_ANY))
 		count_drop(DROP_PROCESS);
 	else
-		send_process_event(EVENT_FORK, pid, parent_pid);
+		send_news(EVENT_FORK, pid, parent_pid, child.slot == NO_SLOT);
 	return 0;
 }
 
@@ -66,13 +76,13 @@ int process_exec(__u64 *arguments)
 
 	if (!watch) {
 		if (report_candidates && pid)
-			send_process_event(EVENT_CANDIDATE, pid, 0);
+			send_process_event(EVENT_CANDIDATE, pid);
 		return 0;
 	}
 	/* The slot describes the old program, and its allocator probes no longer count. */
 	watch->borrowed = true;
 	bpf_map_delete_elem(&threads, &old_tid);
-	send_process_event(EVENT_EXEC, pid, 0);
+	send_news(EVENT_EXEC, pid, 0, watch->slot == NO_SLOT);
 	return 0;
 }
 
@@ -84,11 +94,15 @@ int process_exit(void *context)
 
 	bpf_map_delete_elem(&threads, &tid);
 	/* Several threads may see that none is left, but only one of them deletes the entry. */
-	if (task->signal->live.counter || bpf_map_delete_elem(&watched, &pid))
+	struct watch *watch =
+		task->signal->live.counter ? NULL : bpf_map_lookup_elem(&watched, &pid);
+	bool can_wait = watch && watch->slot == NO_SLOT;
+
+	if (!watch || bpf_map_delete_elem(&watched, &pid))
 		return 0;
 	if (task->signal->oom_mm)
-		send_process_event(EVENT_OOM_KILL, pid, 0);
-	send_process_event(EVENT_EXIT, pid, 0);
+		send_process_event(EVENT_OOM_KILL, pid);
+	send_news(EVENT_EXIT, pid, 0, can_wait);
 	return 0;
 }
 
@@ -103,7 +117,7 @@ int process_oom_kill(__u64 *arguments)
 	__u32 pid = victim >> 32 ? pid_of((struct task_struct *)victim) : foreign_pids ? 0 : victim;
 
 	if (bpf_map_lookup_elem(&watched, &pid))
-		send_process_event(EVENT_OOM_KILL, pid, 0);
+		send_process_event(EVENT_OOM_KILL, pid);
 	return 0;
 }
 
@@ -113,7 +127,7 @@ int process_move(__u64 *arguments)
 	__u32 pid = pid_of((struct task_struct *)arguments[2]);
 
 	if (pid)
-		send_process_event(EVENT_CANDIDATE, pid, 0);
+		send_process_event(EVENT_CANDIDATE, pid);
 	return 0;
 }
 

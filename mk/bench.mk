@@ -1,9 +1,10 @@
 .PHONY: bench bench-programs
 
 $(BUILD)/bench/load: tests/bench/load.c
+$(BUILD)/bench/pauses: tests/bench/pauses.c
 $(BUILD)/bench/hot_churn: tests/cases/hot_churn.c
 $(BUILD)/bench/stack_tree: tests/workloads/stack_tree.c
-$(BUILD)/bench/load $(BUILD)/bench/hot_churn $(BUILD)/bench/stack_tree:
+$(addprefix $(BUILD)/bench/,load pauses hot_churn stack_tree):
 	$(call say,CC,$@)
 	@mkdir -p $(@D)
 	$(Q)$(CC) -O2 -g -pthread $< -o $@
@@ -14,7 +15,7 @@ $(BUILD)/bench/empty_probes $(BUILD)/bench/shared_hooks: $(BUILD)/bench/%: \
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
-bench-programs: all doubles $(addprefix $(BUILD)/bench/,load hot_churn stack_tree empty_probes shared_hooks)
+bench-programs: all doubles $(addprefix $(BUILD)/bench/,load pauses hot_churn stack_tree empty_probes shared_hooks)
 
 bench: bench-programs ## measure (as root); PEER= names bcc's memleak, BENCH= picks parts
 	scripts/setup.sh bench

@@ -36,8 +36,8 @@ spec:
           # Build it from packaging/Dockerfile, push it to your registry, and put its name here.
           image: memleak-gpu:0.1.0
           # Reports hold users' source lines, so they stay out of the pod's log.
-          args: ["--all", "--listen", "0.0.0.0:9464", "--token-file", "/etc/memleak-gpu/token",
-                 "--output", "/dev/null", "15"]
+          args: ["--all", "--standby", "--listen", "0.0.0.0:9464",
+                 "--token-file", "/etc/memleak-gpu/token", "--output", "/dev/null", "15"]
           ports:
             - name: http
               containerPort: 9464

@@ -11,7 +11,7 @@ _memleak_gpu_options() {
 		--top --older --by --sort --peak --combined-only --format --json --output --force"
 	local watching="--show-allocs --alert --command --all --sample-rate --max-overhead --exact
 		--max-blocks --obj --symbols-prefix --own --no-holders --no-census --trace --record
-		--listen --token-file"
+		--listen --token-file --standby"
 
 	case $1 in
 	doctor) echo "$common" ;;

@@ -170,6 +170,7 @@ struct account account_describe(const struct books_options *options, const struc
 			add_sums(&now, with_exited ? &process->residence.counted
 						   : &process->family->counted);
 		now.resident_bytes += is_first ? process->family->correction_bytes : 0;
+		now.resident_bytes += process->status.unscanned_bytes;
 		add_sums(&before, &process->residence.brought);
 		committed_bytes += process->status.committed_bytes;
 		guessed_bytes += sees_all_blocks ? guess_freed_bytes(process) : 0;

@@ -80,6 +80,7 @@ void incidents_add_kill(GArray *incidents, const struct process_books *process, 
 	struct incident incident = incident_of(FINDING_OOM_KILL, process, UNKNOWN, elapsed_s);
 	struct finding *finding = &incident.finding;
 
+	incident.was_on_standby = process->status.on_standby;
 	finding->layer = telling_layer(process);
 	ledger_top_rows(process->ledger, is_host_memory_of, &finding->layer, finding);
 	finding->bytes = ledger_total(process->ledger, finding->layer);

@@ -68,8 +68,12 @@ static void describe_process(const struct books *books, const struct process_boo
 		.attach_gap_s = attach_gap_s(process),
 		.age_when_seen_s = process->born_ns ? 0 : status->age_when_seen_s,
 		.threads = status->threads,
+		.on_standby = status->on_standby,
 		.rss_bytes = status->rss_bytes,
-		.resident_bytes = residence->known ? residence->usage.resident_bytes : UNKNOWN,
+		.resident_bytes =
+			residence->known
+				? MAX(residence->usage.resident_bytes + status->unscanned_bytes, 0)
+				: UNKNOWN,
 		.trimmable_bytes =
 			residence->walked_heap ? residence->tally.trimmable_bytes : UNKNOWN,
 	};

@@ -366,8 +366,10 @@ static bool seek_for(struct holders *holders, const struct snapshot *snapshot,
 	array_for_each(const struct finding, finding, findings) {
 		struct inquiry *inquiry =
 			g_hash_table_lookup(holders->inquiries, GINT_TO_POINTER(finding->pid));
+		const struct process *process = snapshot_process(snapshot, finding->pid);
 
-		if (!inquiry || inquiry->wanted || !finding_wants_holder(finding))
+		if (!inquiry || inquiry->wanted || !finding_wants_holder(finding) ||
+		    (process && process->on_standby))
 			continue;
 		if (holders->search_count == MAX_SEARCHES)
 			return false;

@@ -216,6 +216,8 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 	if (last_incident_s(snapshot, process->pid) > state->tried_s &&
 	    (!state->tried_s || gap_s >= FIRST_GAP_S))
 		return NEED_INCIDENT;
+	if (process->on_standby)
+		return NEED_NONE;
 	if (live->seeks_holders && (signs.lacks_holder || signs.has_unmeasured)) {
 		bool is_quick =
 			state->growth_censuses < QUICK_CENSUSES * (1U + signs.has_unmeasured);

@@ -271,6 +271,8 @@ static int interpret(struct parser *parser)
 		return -EINVAL;
 	if (was_given(parser, "json"))
 		options->format = FORMAT_JSON;
+	if (was_given(parser, "max-overhead"))
+		options->later_overhead_pct = options->max_overhead_pct;
 	if (was_given(parser, "combined-only"))
 		options->view.show_allocs = false;
 	options->view.keep_young |= !options->older_ms;
@@ -297,6 +299,7 @@ int options_parse(int argc, char **argv, struct options *options)
 		.max_size_bytes = UINT64_MAX,
 		.sample_rate = 1,
 		.max_overhead_pct = 5,
+		.later_overhead_pct = 1,
 		.warm_up_s = UNKNOWN,
 	};
 

@@ -47,7 +47,8 @@ struct options {
 	const char *symbols_prefix;         /* or NULL */
 	bool trace;
 	bool exact;
-	double max_overhead_pct;
+	double max_overhead_pct, later_overhead_pct; /* in a process's first minute, and after it */
+	bool standby;
 	u32 max_blocks; /* 0 for the default */
 	bool no_holders, no_census;
 	u64 alert_bytes; /* 0 for none */

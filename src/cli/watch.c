@@ -17,6 +17,8 @@
 /* Jitter keeps samples from falling in step with a job's own rhythm. */
 #define SAMPLE_MIN_NS (350 * NS_PER_MS)
 #define SAMPLE_MAX_NS (650 * NS_PER_MS)
+/* While every process is on standby, samples are this many times further apart. */
+#define STANDBY_SAMPLE_TIMES 2
 /* A signal that the command got within this much of our getting it was for the whole job. */
 #define SAME_SIGNAL_NS (100 * NS_PER_MS)
 /* Once we are told to end, a reader that takes nothing for this long is given up. */
@@ -41,6 +43,7 @@ struct watch_session {
 	bool told_to_end;
 	bool ends_with_command; /* it has had a signal, and its descendants may outlive it */
 	bool found_leak;
+	bool is_idle; /* every process is on standby */
 };
 
 /* Every binary and every link is a descriptor. */
@@ -64,7 +67,10 @@ static int open_collector(struct watch_session *session)
 	struct collector_options wanted = {
 		.target = session->target,
 		.layers = options->view.layers,
-		.max_overhead_pct = options->exact ? 0 : options->max_overhead_pct,
+		.limit = options->exact ? (struct overhead_limit){0}
+					: (struct overhead_limit){options->max_overhead_pct,
+								  options->later_overhead_pct},
+		.stands_by = options->standby,
 		.min_size_bytes = options->min_size_bytes,
 		.max_size_bytes = options->max_size_bytes,
 		.sample_rate = options->sample_rate,
@@ -194,7 +200,7 @@ static struct snapshot *take_sample(struct watch_session *session,
 		live_census_update(session->census, snapshot);
 	if (session->gate)
 		gate_observe(session->gate, snapshot);
-	collector_follow_up(session->collector, snapshot);
+	session->is_idle = collector_follow_up(session->collector, snapshot);
 	diagnosis_drop_unjudged_holders(snapshot);
 	return snapshot;
 }
@@ -282,7 +288,8 @@ static int run(struct watch_session *session)
 
 	for (u64 reports = 1;;) {
 		u64 sample_ns =
-			monotonic_ns() + (u64)g_random_double_range(SAMPLE_MIN_NS, SAMPLE_MAX_NS);
+			monotonic_ns() + (u64)g_random_double_range(SAMPLE_MIN_NS, SAMPLE_MAX_NS) *
+						 (session->is_idle ? STANDBY_SAMPLE_TIMES : 1);
 		/* A report is a sample too, so none is needed just before one. */
 		bool reports_next = report_ns < sample_ns + SAMPLE_MIN_NS / 2;
 

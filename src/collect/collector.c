@@ -1,16 +1,23 @@
 /* Attaches to the target, and brings the books up to date before each sample. */
 #include "collect/collector.h"
 
+#include <math.h>
+
 #include "base/clock.h"
 #include "books/report.h"
 #include "collect/devices.h"
 #include "collect/notes.h"
 #include "collect/recovery.h"
+#include "collect/standby.h"
+
+#define OWN_CPU_NS (5.0 * NS_PER_S)
 
 struct collector {
 	struct equipment equipment;
 	struct intake intake;
 	struct recovery recovery;
+	u64 sampled_ns, sampled_cpu_ns;    /* the time and our CPU time at the last sample */
+	double cpu_sum_ns, cpu_weight_ns;  /* those two since attach, fading with age */
 	u64 suspended_at_ns, suspended_ns; /* when we last were, and for how long in all */
 };
 
@@ -51,6 +58,8 @@ int collector_open(const struct collector_options *options, struct selector *sel
 		return error;
 	}
 	attach(&collector->equipment, intake);
+	collector->sampled_ns = monotonic_ns();
+	collector->sampled_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 	*out = collector;
 	return 0;
 }
@@ -119,11 +128,26 @@ static void catch_up(struct collector *collector, bool is_last)
 	u64 now_ns = monotonic_ns();
 
 	recovery_run(&collector->recovery, intake, now_ns, is_last);
+	members_admit_waiting(&intake->members, now_ns, is_last);
 	members_update(&intake->members, now_ns);
 	scans_update(&intake->scans, now_ns, is_last);
 	/* A scan takes a while, and what was sent meanwhile is no newer than what it saw. */
 	intake_poll(intake);
 	modules_tidy(collector->equipment.context.modules, now_ns);
+}
+
+static double measure_own_cpu_pct(struct collector *collector)
+{
+	u64 now_ns = monotonic_ns(), cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+	double elapsed_ns = (double)(now_ns - collector->sampled_ns);
+	double kept = exp(-elapsed_ns / OWN_CPU_NS);
+
+	collector->cpu_sum_ns =
+		collector->cpu_sum_ns * kept + (double)(cpu_ns - collector->sampled_cpu_ns);
+	collector->cpu_weight_ns = collector->cpu_weight_ns * kept + elapsed_ns;
+	collector->sampled_ns = now_ns;
+	collector->sampled_cpu_ns = cpu_ns;
+	return 100 * collector->cpu_sum_ns / MAX(collector->cpu_weight_ns, 1);
 }
 
 /* Adds what the books do not keep: how well we see, and the cgroups and the machine. */
@@ -134,6 +158,8 @@ static void describe_means(const struct collector *collector, bool with_blocks,
 	u32 next = 0;
 
 	snapshot->unix_time_ms = g_get_real_time() / 1000;
+	snapshot->accuracy.neighbour_overhead_pct =
+		governor_shared_costs(collector->equipment.governor).neighbour_pct;
 	snapshot->accuracy.stacks = members->past_unwinds;
 	snapshot->accuracy.truncated_stacks = members->past_truncated_unwinds;
 	for_each_watched(process, members->all) {
@@ -151,6 +177,7 @@ static void describe_means(const struct collector *collector, bool with_blocks,
 	}
 	cgroups_describe(collector->equipment.cgroups, snapshot);
 	sightings_describe(&collector->intake.sightings, snapshot);
+	standby_note(snapshot);
 	notes_describe(&collector->intake, collector->suspended_ns, snapshot);
 }
 
@@ -175,13 +202,15 @@ struct snapshot *collector_sample(struct collector *collector, const struct samp
 
 	books_apply(books, &(struct fact){.kind = FACT_SAMPLED});
 	describe_means(collector, options->with_blocks, snapshot);
+	snapshot->accuracy.own_cpu_pct = measure_own_cpu_pct(collector);
 	return snapshot;
 }
 
-void collector_follow_up(struct collector *collector, const struct snapshot *judged)
+bool collector_follow_up(struct collector *collector, const struct snapshot *judged)
 {
 	sightings_steer(&collector->intake.sightings, collector->equipment.context.kernel,
 			judged->wants_sightings);
+	return collector->equipment.options.stands_by && standby_steer(&collector->intake, judged);
 }
 
 s32 collector_device_at(void *collector, pid_t pid, s32 ordinal)

@@ -38,7 +38,7 @@ struct sample_options {
 
 struct snapshot *collector_sample(struct collector *collector,
 				  const struct sample_options *options);
-/* Looks for what the diagnosis of the last sample asked for. */
-void collector_follow_up(struct collector *collector, const struct snapshot *judged);
+/* Looks for what the diagnosis of the last sample asked for. Returns whether all are on standby. */
+bool collector_follow_up(struct collector *collector, const struct snapshot *judged);
 /* A device_translator, whose context is a collector. */
 s32 collector_device_at(void *collector, pid_t pid, s32 ordinal);

@@ -70,7 +70,7 @@ void devices_read(struct watched *process)
 
 void devices_describe(const struct watched *process, bool with_segments, struct snapshot *snapshot)
 {
-	double budget_pct = process->equipment->options.max_overhead_pct;
+	double budget_pct = process->equipment->options.limit.first_pct;
 
 	gpu_watch_note(process->gpu, snapshot);
 	if (with_segments)

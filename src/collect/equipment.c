@@ -23,7 +23,7 @@ static void drop_layers(struct equipment *equipment, u32 layers, const char *not
 static int open_kernel(struct equipment *equipment)
 {
 	struct collector_options *options = &equipment->options;
-	bool exact = !options->max_overhead_pct;
+	bool exact = !options->limit.first_pct;
 	struct features features;
 	int error = features_probe(equipment->closer, &features);
 
@@ -95,7 +95,7 @@ int equipment_open(struct equipment *equipment, const struct collector_options *
 	context->modules = modules_open(context->kernel, catalog, &planning);
 	context->traces = traces_open(catalog);
 	equipment->governor = governor_open(context->kernel, equipment->drain, equipment->closer,
-					    options->max_overhead_pct);
+					    &options->limit, options->stands_by);
 	equipment->cgroups = cgroups_open();
 	equipment->gpus = gpus_open(NVML_LIBRARY);
 	equipment->books = open_books(&equipment->options, context->traces);

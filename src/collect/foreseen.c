@@ -58,6 +58,8 @@ struct foreseen *foreseen_open(const struct image *image, const GPtrArray *paths
 	for (u32 i = 0; i < paths->len && modules->len < MAX_FORESEEN_FILES; i++) {
 		struct module *module = open_module(image, paths->pdata[i], i == PROGRAM_INDEX);
 
+		if (module)
+			modules_load_table(image->context->modules, module);
 		if (module && !g_ptr_array_find(modules, module, NULL) &&
 		    describe(module, i, &command->files[modules->len])) {
 			g_ptr_array_add(modules, module);

@@ -51,10 +51,22 @@ static void find_python(struct image *image)
 	}
 }
 
-static void publish(struct image *image)
+/* A call into a GPU's driver always gets a stack. */
+static bool needs_tables(const struct image *image)
+{
+	array_for_each(const struct mapped_code, mapped, image->code)
+		if (mapped->module && mapped->module->plan && mapped->module->plan->is_driver)
+			return true;
+	return !image->is_light;
+}
+
+static void publish_tables(struct image *image)
 {
 	g_autofree struct code_ranges *ranges = g_new0(struct code_ranges, 1);
 
+	array_for_each(const struct mapped_code, mapped, image->code)
+		if (mapped->module)
+			modules_load_table(image->context->modules, mapped->module);
 	array_for_each(const struct mapped_code, mapped, image->code)
 		if (mapped->module && mapped->module->table && ranges->count < MAX_CODE_RANGES)
 			ranges->count += unwind_table_range(mapped->module->table, mapped->start,
@@ -65,11 +77,17 @@ static void publish(struct image *image)
 	if (error)
 		log_warning("stacks of process %d will be truncated: %s", image->pid,
 			    g_strerror(-error));
+}
+
+static void publish(struct image *image)
+{
+	if (needs_tables(image))
+		publish_tables(image);
 	find_python(image);
 }
 
 struct image *image_open(const struct image_context *context, pid_t pid,
-			 struct process_state *state, const struct image *parent)
+			 struct process_state *state, const struct image *parent, bool is_light)
 {
 	struct image *image = g_new0(struct image, 1);
 
@@ -84,6 +102,7 @@ struct image *image_open(const struct image_context *context, pid_t pid,
 		.code = parent ? g_array_copy(parent->code) : array_new(struct mapped_code),
 		.executable = parent ? parent->executable : NULL,
 		.own = parent ? own_code_ref(parent->own) : NULL,
+		.is_light = is_light,
 		.stale = !parent || parent->stale,
 	};
 	stack_ids_open(&image->ids);

@@ -37,12 +37,13 @@ struct image {
 	struct python_symbols *python_symbols;
 	struct own_code *own; /* NULL without Python */
 	struct stack_ids ids;
-	bool stale; /* code has been mapped since the last refresh */
+	bool is_light; /* no stacks are wanted of it, so it needs no unwind tables */
+	bool stale;    /* code has been mapped since the last refresh */
 };
 
 /* Starts with the code of `parent`, if it is not NULL, as a forked child does. */
 struct image *image_open(const struct image_context *context, pid_t pid,
-			 struct process_state *state, const struct image *parent);
+			 struct process_state *state, const struct image *parent, bool is_light);
 void image_close(struct image *image);
 
 /* Takes up the process afresh, as it is now: it may have become another program. */

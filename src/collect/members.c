@@ -10,17 +10,21 @@
 #define CGROUP_PERIOD_NS (10 * NS_PER_S)
 /* A process that /proc has lost for this many samples has exited without our hearing of it. */
 #define MAX_MISSED_SAMPLES 4
+/* What it costs a child and us to take it up, and only to find that it has gone. */
+#define ARRIVAL_COST_NS (2 * NS_PER_MS)
+#define MISSED_ARRIVAL_COST_NS (NS_PER_MS / 2)
 
 enum arrival {
 	ARRIVED_BEFORE, /* it was found running */
 	ARRIVED_BY_FORK,
-	ARRIVED_BY_EXEC,
+	ARRIVED_BY_EXEC, /* or by the fork of a process that we do not know */
 };
 
 void members_open(struct members *members, const struct equipment *equipment)
 {
 	*members = (struct members){equipment, g_ptr_array_new(),
 				    .by_pid = g_hash_table_new(NULL, NULL)};
+	nursery_open(&members->nursery);
 }
 
 void members_close(struct members *members)
@@ -31,6 +35,7 @@ void members_close(struct members *members)
 			governor_remove(members->equipment->governor, process->governed);
 	for_each_watched(process, members->all)
 		watched_close(process);
+	nursery_close(&members->nursery);
 	g_ptr_array_unref(members->all);
 	g_hash_table_unref(members->by_pid);
 }
@@ -42,11 +47,10 @@ struct watched *members_find(struct members *members, pid_t pid)
 	return members->last_found;
 }
 
-static struct watched *create(struct members *members, pid_t pid, const struct watched *parent,
-			      bool is_starting)
+static struct watched *create(struct members *members, pid_t pid, const struct lineage *lineage)
 {
 	struct watched *process =
-		watched_open(members->equipment, pid, ++members->serials, parent, is_starting);
+		watched_open(members->equipment, pid, ++members->serials, lineage);
 
 	if (!process)
 		return NULL;
@@ -59,6 +63,10 @@ void members_retire(struct members *members, struct watched *process, u64 now_ns
 {
 	const struct family *family = process->books->family;
 
+	if (process->books->born_ns && !process->image->foreseen)
+		tree_budget_charge(process->tree, watched_cost_ns(process) + ARRIVAL_COST_NS,
+				   MAX(now_ns, process->books->born_ns) - process->books->born_ns,
+				   now_ns);
 	watched_stop(process, now_ns);
 	g_hash_table_remove(members->by_pid, GINT_TO_POINTER(process->pid));
 	members->last_found = NULL;
@@ -90,8 +98,9 @@ static bool is_alive(pid_t pid)
 }
 
 static struct watched *arrive(struct members *members, pid_t pid, enum arrival how,
-			      const struct watched *parent)
+			      struct lineage lineage)
 {
+	const struct watched *parent = lineage.parent;
 	struct kernel *kernel = members->equipment->context.kernel;
 	const struct target_options *target = &members->equipment->options.target;
 	bool is_command = target->kind == TARGET_COMMAND && pid == target->pid;
@@ -106,7 +115,8 @@ static struct watched *arrive(struct members *members, pid_t pid, enum arrival h
 		members->missed_command |= is_command;
 		return NULL;
 	}
-	struct watched *process = create(members, pid, parent, is_command);
+	lineage.is_command = is_command;
+	struct watched *process = create(members, pid, &lineage);
 
 	if (!process) {
 		kernel_unwatch(kernel, pid);
@@ -123,7 +133,8 @@ static struct watched *arrive(struct members *members, pid_t pid, enum arrival h
 		members->missed_command |= is_command;
 		return NULL;
 	}
-	if (how == ARRIVED_BEFORE ? !process->books->pages : !parent)
+	process->image->stale |= parent && lineage.has_waited;
+	if (how == ARRIVED_BEFORE ? !process->books->pages : !parent || lineage.has_waited)
 		space_read(process);
 	if (how == ARRIVED_BEFORE)
 		take_newcomer(members, process);
@@ -134,13 +145,13 @@ static struct watched *arrive(struct members *members, pid_t pid, enum arrival h
 
 void members_discover(struct members *members, pid_t pid)
 {
-	if (!members_find(members, pid))
-		arrive(members, pid, ARRIVED_BEFORE, NULL);
+	if (!members_find(members, pid) && !nursery_find(&members->nursery, pid))
+		arrive(members, pid, ARRIVED_BEFORE, (struct lineage){0});
 }
 
 void members_await_exec(struct members *members, pid_t pid)
 {
-	struct watched *process = create(members, pid, NULL, true);
+	struct watched *process = create(members, pid, &(struct lineage){.is_command = true});
 	struct image *image = process->image;
 
 	/* Until its exec it is a copy of ourselves, which BPF does not watch. */
@@ -179,24 +190,93 @@ static void forget(struct members *members, struct watched *process)
 	discard(members, process);
 }
 
-static void follow(struct members *members, const struct process_event *event, enum arrival how,
-		   struct watched *parent)
+/* NULL if it has gone, or does not belong to the target. */
+static struct watched *follow(struct members *members, pid_t pid, u64 born_ns,
+			      struct watched *parent, struct lineage lineage)
 {
-	pid_t pid = (pid_t)event->event.pid;
-
 	if (parent)
 		watched_tell(parent, (struct fact){FACT_FORKING, .time_ns = monotonic_ns()});
 	if (!selector_contains(members->equipment->selector, pid)) {
 		/* One that is exiting is in no cgroup, and BPF forgets it by itself. */
 		kernel_unwatch(members->equipment->context.kernel, pid);
-		return;
+		return NULL;
 	}
 	if (parent && parent->image->stale)
 		probing_refresh(parent);
-	const struct watched *process = arrive(members, pid, how, parent);
+	lineage.parent = parent;
+	struct watched *process =
+		arrive(members, pid, parent ? ARRIVED_BY_FORK : ARRIVED_BY_EXEC, lineage);
 
 	if (process)
-		watched_tell(process, (struct fact){FACT_BORN, .time_ns = event->time_ns});
+		watched_tell(process, (struct fact){FACT_BORN, .time_ns = born_ns});
+	else if (lineage.tree)
+		tree_budget_charge(lineage.tree, MISSED_ARRIVAL_COST_NS, 0, monotonic_ns());
+	return process;
+}
+
+static struct watched *admit(struct members *members, struct newborn *child)
+{
+	struct watched *parent =
+		child->parent_pid ? members_find(members, child->parent_pid) : NULL;
+	/* A parent that has since become another program is no longer what it copied. */
+	bool is_copy = parent && parent->books->born_ns <= child->born_ns;
+	struct watched *process =
+		follow(members, child->pid, child->born_ns, is_copy ? parent : NULL,
+		       (struct lineage){.tree = child->tree, .has_waited = true});
+
+	members->nursery.unprobed_count += !process;
+	nursery_remove(&members->nursery, child);
+	return process;
+}
+
+void members_admit_waiting(struct members *members, u64 now_ns, bool all)
+{
+	/* With nobody watched, a report would say that the job has ended. */
+	all |= !g_hash_table_size(members->by_pid);
+	for (GList *link = members->nursery.waiting.head, *next; link; link = next) {
+		next = link->next;
+		if (all || newborn_has_earned_probes(link->data, now_ns))
+			admit(members, link->data);
+	}
+}
+
+static void follow_fork(struct members *members, const struct process_event *event)
+{
+	struct newborn child = {(pid_t)event->event.pid, (pid_t)event->parent_pid,
+				.born_ns = event->time_ns};
+	struct watched *parent = members_find(members, child.parent_pid);
+	const struct newborn *elder = nursery_find(&members->nursery, child.parent_pid);
+
+	child.tree = parent ? parent->tree : elder ? elder->tree : NULL;
+	if (!elder && !(parent && tree_budget_is_in_debt(child.tree, event->time_ns))) {
+		follow(members, child.pid, child.born_ns, parent,
+		       (struct lineage){.tree = child.tree});
+		return;
+	}
+	if (parent) {
+		parent->state->children_wait = true;
+		child.inherited_bytes = parent->status.private_rss_bytes;
+	}
+	nursery_add(&members->nursery, child);
+}
+
+static void follow_exec(struct members *members, const struct process_event *event,
+			struct watched *process)
+{
+	struct newborn child = {(pid_t)event->event.pid, .born_ns = event->time_ns};
+	bool is_child = process && process->books->parent_serial;
+
+	if (process) {
+		child.tree = g_rc_box_acquire(process->tree);
+		forget(members, process);
+	}
+	if (is_child && tree_budget_is_in_debt(child.tree, event->time_ns))
+		nursery_add(&members->nursery, child);
+	else
+		follow(members, child.pid, child.born_ns, NULL,
+		       (struct lineage){.tree = child.tree});
+	if (child.tree)
+		g_rc_box_release(child.tree);
 }
 
 static void reconsider(struct members *members, pid_t pid, struct watched *process)
@@ -204,7 +284,7 @@ static void reconsider(struct members *members, pid_t pid, struct watched *proce
 	bool belongs = selector_contains(members->equipment->selector, pid);
 
 	if (belongs && !process) {
-		arrive(members, pid, ARRIVED_BEFORE, NULL);
+		members_discover(members, pid);
 	} else if (belongs) {
 		process->cgroup_read_ns = 0;
 	} else if (process && is_alive(pid)) {
@@ -220,25 +300,54 @@ static void tell_kill(struct watched *process, u64 time_ns)
 	watched_tell(process, (struct fact){FACT_OOM_KILL, .time_ns = time_ns});
 }
 
+/* A kill is reported even if its victim has gone before we ever looked at it. */
+static void tell_early_kill(struct members *members, struct newborn *child, u64 time_ns)
+{
+	pid_t pid = child->pid;
+	const struct watched *admitted = admit(members, child);
+	struct watched *process =
+		admitted ? members_find(members, pid) : create(members, pid, &(struct lineage){0});
+
+	if (process)
+		tell_kill(process, time_ns);
+	if (process && !admitted)
+		members_retire(members, process, time_ns);
+}
+
+static void handle_waiting(struct members *members, struct newborn *child,
+			   const struct process_event *event)
+{
+	if (event->event.type == EVENT_EXEC) {
+		child->parent_pid = 0;
+		child->inherited_bytes = 0;
+	} else if (event->event.type == EVENT_EXIT) {
+		members->nursery.unprobed_count++;
+		nursery_remove(&members->nursery, child);
+	} else if (event->event.type == EVENT_OOM_KILL) {
+		tell_early_kill(members, child, event->time_ns);
+	}
+}
+
 void members_handle(struct members *members, const struct process_event *event)
 {
 	pid_t pid = (pid_t)event->event.pid;
 	struct watched *process = members_find(members, pid);
+	struct newborn *child = process ? NULL : nursery_find(&members->nursery, pid);
 
+	if (child) {
+		handle_waiting(members, child, event);
+		return;
+	}
 	switch (event->event.type) {
 	case EVENT_FORK:
 		if (!process)
-			follow(members, event, ARRIVED_BY_FORK,
-			       members_find(members, (pid_t)event->parent_pid));
+			follow_fork(members, event);
 		break;
 	case EVENT_EXEC:
-		if (process && event->event.flags & FLAG_FORESEEN) {
+		if (process && event->event.flags & FLAG_FORESEEN)
 			start_command(process, event->time_ns);
-			break;
-		}
-		if (process)
-			forget(members, process);
-		follow(members, event, ARRIVED_BY_EXEC, NULL);
+		else
+			follow_exec(members, event, process);
 		break;
 	case EVENT_EXIT:
 		if (process)
@@ -269,6 +378,14 @@ static void read_cgroup(struct watched *process, u64 now_ns)
 static void read_status(struct members *members, struct watched *process, u64 now_ns)
 {
 	struct proc_status status;
+
+	if (process->state->children_wait)
+		process->state->children_wait = tree_budget_is_in_debt(process->tree, now_ns);
+	if (process->on_standby && proc_sizes_are_unchanged(&process->sizes)) {
+		if (!process->cgroup_read_ns)
+			read_cgroup(process, now_ns);
+		return;
+	}
 	int error = proc_read_status(process->pid, &status);
 
 	/* Our own want of descriptors or memory says nothing of the process. */
@@ -284,7 +401,7 @@ static void read_status(struct members *members, struct watched *process, u64 no
 	probing_follow_thread(process, status.live_thread);
 	process->status = status;
 	process->missed_samples = 0;
-	space_check_code(process);
+	space_note_code(process, status.code_bytes);
 	read_cgroup(process, now_ns);
 	watched_tell_status(process);
 }

@@ -1,6 +1,7 @@
 /* Which processes are watched: arrivals by fork, exec or discovery, and departures. */
 #pragma once
 
+#include "collect/nursery.h"
 #include "collect/watched.h"
 
 struct members {
@@ -8,6 +9,7 @@ struct members {
 	GPtrArray *all;     /* in order of arrival, so parents come first; some have just exited */
 	GHashTable *by_pid; /* the live ones */
 	struct watched *last_found;
+	struct nursery nursery;
 	u32 serials;
 	u64 past_unwinds, past_truncated_unwinds; /* of processes that have gone */
 	bool has_refused;                         /* a process, for want of room */
@@ -28,6 +30,8 @@ void members_discover(struct members *members, pid_t pid);
 void members_await_exec(struct members *members, pid_t pid);
 /* It has exited. What it held stays in the books until a sweep. */
 void members_retire(struct members *members, struct watched *process, u64 now_ns);
+/* Watches the children that have earned it; or, with `all`, every one that waits. */
+void members_admit_waiting(struct members *members, u64 now_ns, bool all);
 /* Reads the status of each, and forgets those whose exit is too old for any report. */
 void members_update(struct members *members, u64 now_ns);
 /* Whether the last process has gone, and no other can come. */

@@ -25,7 +25,7 @@ static void unload(struct modules *modules, struct module *module)
 	g_clear_pointer(&module->plan, plan_unref);
 	unwind_store_put(modules->store, g_steal_pointer(&module->table));
 	g_clear_pointer(&module->elf, elf_file_close);
-	module->loaded = false;
+	module->loaded = module->has_tried_table = false;
 }
 
 static void free_module(void *data)
@@ -87,7 +87,6 @@ static void load(struct modules *modules, struct module *module, int fd, const c
 		module->elf = NULL;
 		return;
 	}
-	module->table = unwind_store_get(modules->store, module->elf);
 	module->plan = plan_open(module->elf, path, is_executable, &modules->options);
 	if (!module->python)
 		module->python = cpython_open(module->elf);
@@ -137,6 +136,15 @@ struct module *modules_get_file(struct modules *modules, int file_fd, const char
 		load(modules, module, g_steal_fd(&fd), path, root, is_executable);
 	module->users++;
 	return module;
+}
+
+void modules_load_table(struct modules *modules, struct module *module)
+{
+	if (module->has_tried_table || !module->elf)
+		return;
+	module->has_tried_table = modules->has_garbage = true;
+	module->table = unwind_store_get(modules->store, module->elf);
+	elf_file_trim(module->elf);
 }
 
 struct plan *modules_avoid_return_probes(struct modules *modules, struct module *module)

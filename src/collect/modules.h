@@ -18,6 +18,7 @@ struct module {
 
 	const char *path;
 	bool loaded, is_executable;
+	bool has_tried_table;
 	bool switches_stacks;   /* a signal may take its thread to another stack */
 	bool has_return_probes; /* `plan` may have some */
 	u32 users;
@@ -36,6 +37,8 @@ struct module *modules_get(struct modules *modules, pid_t pid, const struct proc
 /* The same for an open file, whose descriptor it takes over. */
 struct module *modules_get_file(struct modules *modules, int file_fd, const char *path,
 				struct root *root, bool is_executable);
+/* Builds its unwind table, unless that has been done. */
+void modules_load_table(struct modules *modules, struct module *module);
 /* Gives it a plan that sees returns at each `ret`. The caller gets the old one's reference. */
 struct plan *modules_avoid_return_probes(struct modules *modules, struct module *module);
 void module_put(struct module *module);

@@ -60,7 +60,15 @@ void notes_describe(const struct intake *intake, u64 suspended_ns, struct snapsh
 	if (intake->members.has_refused)
 		snapshot_note(snapshot, "some processes are not watched: the limit is %d at once",
 			      MAX_PROCESSES);
-	if (governor_fault_gap_ns(equipment->governor))
+	if (intake->members.nursery.unprobed_count)
+		snapshot_note(
+			snapshot,
+			"%" PRIu64
+			" short-lived processes ended unwatched: where many come and go, a "
+			"child is watched once it has lived for a second or has grown; a larger "
+			"--max-overhead watches more",
+			intake->members.nursery.unprobed_count);
+	if (governor_shared_costs(equipment->governor).has_shed_faults)
 		snapshot_note(snapshot,
 			      "page faults were too frequent to follow all the time, so some pages "
 			      "are put on the line that mapped them or touched their neighbours; a "
@@ -107,7 +115,8 @@ void notes_describe_process(const struct watched *process, struct snapshot *snap
 
 	if (no_allocator)
 		snapshot_note(snapshot, "%s", no_allocator);
-	if (process->books->sources[SOURCE_MAPPINGS].windowed)
+	if (process->books->sources[SOURCE_MAPPINGS].windowed && !process->on_standby &&
+	    !process->scan.was_on_standby)
 		snapshot_note(snapshot,
 			      "system calls are too frequent here to follow all the time, so "
 			      "mappings are seen "
@@ -143,9 +152,12 @@ void notes_describe_process(const struct watched *process, struct snapshot *snap
 				snapshot, "%s blocks of pid %d count from %s after attach, when %s",
 				source_names[source], process->pid,
 				format_duration(books_elapsed_s(books, status->since_ns)).text,
-				status->was_reattached ? "its probes were attached again"
-						       : "it became quiet enough to follow");
+				status->was_reattached || process->equipment->options.stands_by
+					? "its probes were attached again"
+					: "it became quiet enough to follow");
 	}
+	if (process->on_standby)
+		return;
 	array_for_each(const struct mapped_code, mapped, process->image->code) {
 		const struct plan *plan = mapped->module ? mapped->module->plan : NULL;
 

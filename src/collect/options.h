@@ -1,12 +1,14 @@
 /* What the user asked to have watched, and how closely. */
 #pragma once
 
+#include "probe/budget.h"
 #include "target/selector.h"
 
 struct collector_options {
 	struct target_options target;
 	u32 layers;
-	double max_overhead_pct; /* 0 for no limit and no sampling */
+	struct overhead_limit limit; /* all zeros for no limit and no sampling */
+	bool stands_by;
 	u64 min_size_bytes, max_size_bytes;
 	u32 sample_rate;
 	u32 max_blocks; /* 0 for the default */

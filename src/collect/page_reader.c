@@ -8,6 +8,8 @@
 #include "runtime/glibc/arenas.h"
 
 #define REGION_PAGES (REGION_BYTES / PAGE_BYTES)
+/* The kernel's own division of a larger process's pages would make it wait for over 4 ms. */
+#define MAX_ROLLUP_BYTES ((s64)(256 * MIB))
 
 static void find_arena(struct watched *process, u64 now_ns)
 {
@@ -122,6 +124,43 @@ static bool read_regions(const struct watched *process, const struct page_frames
 	return true;
 }
 
+/* Takes off the parts of one sampled page's chunk that others have. */
+static void divide_chunk(const struct watched *process, const struct page_frames *frames,
+			 u64 address, struct page_state page, struct memory_usage *usage)
+{
+	if (!page.is_there || page.is_exclusive || !page.frame)
+		return;
+	u32 sharers = page.sharers ?: frames_sharers(frames, PAGEMAP_PRESENT | page.frame);
+	s64 others_bytes = (s64)(CHUNK_BYTES - CHUNK_BYTES / sharers);
+	enum memory_kind kind = pages_kind_at(process->books->pages, address, page.is_anonymous);
+
+	*(kind == MEMORY_FILE ? &usage->file_bytes : &usage->resident_bytes) -= others_bytes;
+	usage->shared_bytes -= kind == MEMORY_SHARED && !page.is_anonymous ? others_bytes : 0;
+}
+
+/* For a large process: its counters, which take no lock, less an estimate of what others share. */
+static int read_usage(struct watched *process, const struct page_frames *frames,
+		      const GArray *regions, struct memory_usage *out)
+{
+	struct proc_status status;
+	int error = proc_read_status(process->pid, &status);
+
+	if (error || !status.rss_bytes)
+		return error ?: -ESRCH;
+	process->status.private_rss_bytes = status.private_rss_bytes;
+	if (status.rss_bytes <= MAX_ROLLUP_BYTES)
+		return proc_read_usage(process->pid, out);
+	*out = status.undivided;
+	array_for_each(const struct region_scan, region, regions)
+		for (u32 i = 0; i < REGION_SLOTS; i++)
+			divide_chunk(process, frames, sampled_page(region->start + i * CHUNK_BYTES),
+				     region->pages[i], out);
+	out->file_bytes = MAX(out->file_bytes, 0);
+	out->shared_bytes = MAX(out->shared_bytes, 0);
+	out->resident_bytes = MAX(out->resident_bytes, out->shared_bytes);
+	return 0;
+}
+
 bool page_reader_scan(struct watched *process, const struct page_frames *frames, u64 now_ns,
 		      struct process_scan *out)
 {
@@ -130,7 +169,8 @@ bool page_reader_scan(struct watched *process, const struct page_frames *frames,
 	auto_fd int fd = pagemap_open(proc_live_thread(process->pid));
 	g_autoptr(GArray) regions = array_new(struct region_scan);
 	struct table starts = TABLE_OF(u64);
-	bool missed_faults = governor_fault_gap_ns(process->equipment->governor) > plan->scanned_ns;
+	bool missed_faults = process->on_standby || plan->was_on_standby ||
+			     governor_fault_gap_ns(process->equipment->governor) > plan->scanned_ns;
 	bool missed_calls = process->space.has_gap;
 	bool surveys = books->residence.needs_baseline || plan->needs_survey || missed_faults ||
 		       missed_calls || pages_want_survey(books->pages);
@@ -145,7 +185,7 @@ bool page_reader_scan(struct watched *process, const struct page_frames *frames,
 	pages_list_regions(books->pages, &starts);
 	bool is_alive = (!surveys || survey(process->pid, fd, &starts)) &&
 			read_regions(process, frames, fd, &starts, regions) &&
-			!proc_read_usage(process->pid, &out->usage);
+			!read_usage(process, frames, regions, &out->usage);
 
 	table_clear(&starts);
 	if (!is_alive)
@@ -154,5 +194,6 @@ bool page_reader_scan(struct watched *process, const struct page_frames *frames,
 	plan->scanned_ns = now_ns;
 	plan->private_rss_bytes = process->status.private_rss_bytes;
 	plan->changed = plan->needs_survey = false;
+	plan->was_on_standby = process->on_standby;
 	return true;
 }

@@ -6,6 +6,8 @@
 
 /* A cgroup's members are listed this often, in case one joined unseen. */
 #define MEMBERS_PERIOD_NS (2 * NS_PER_S)
+/* With many members that is dear, so it takes at most one part in this many of our time. */
+#define MEMBERS_PACE 2000
 /* Reading the whole map back is dear, so it takes at most one part in this many of our time. */
 #define RESYNC_PACE 4
 /* The same for skipped hooks, which may never cease. */
@@ -99,7 +101,12 @@ void recovery_run(struct recovery *recovery, struct intake *intake, u64 now_ns, 
 	}
 	if (intake->members.equipment->options.target.kind > TARGET_COMMAND &&
 	    now_ns >= recovery->members_due_ns) {
-		recovery->members_due_ns = now_ns + MEMBERS_PERIOD_NS;
-		recovery_find_members(intake);
+		u64 cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+		GArray *pids = selector_members(intake->members.equipment->selector);
+
+		cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+		recovery->members_due_ns = now_ns + MAX(MEMBERS_PERIOD_NS, MEMBERS_PACE * cpu_ns);
+		add_missing(intake, pids);
+		intake_poll(intake);
 	}
 }

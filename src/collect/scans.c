@@ -5,11 +5,15 @@
 #include "base/log.h"
 #include "collect/page_reader.h"
 
-/* A scan holds the target's address-space lock too, so it gets this part of the budget. */
+/* Where no CPU is idle, the target loses the time of a scan too. So scans get this part of the
+ * budget. */
 #define BUDGET_PART 0.5
 #define DEFAULT_BUDGET_PCT 5.0
 /* Reclaim and swap change what is resident with no event. */
 #define IDLE_RESCAN_NS (30 * NS_PER_S)
+/* On standby only a process that may be copying shared pages is scanned: no counter shows that. */
+#define STANDBY_RESCAN_NS (60 * NS_PER_S)
+#define STANDBY_SHARED_BYTES ((s64)(16 * MIB))
 #define SURVEY_AT_BYTES (4 * MIB)
 #define MANY_SHARED_BYTES ((s64)MIB)
 
@@ -31,11 +35,22 @@ static bool is_new(const struct watched *process, u64 now_ns G_GNUC_UNUSED)
 	return process->books->residence.needs_baseline;
 }
 
+static bool may_copy_pages(const struct watched *process)
+{
+	const struct memory_usage *usage = &process->books->residence.usage;
+
+	return usage->anonymous_bytes - (usage->resident_bytes - usage->shared_bytes) >=
+	       STANDBY_SHARED_BYTES;
+}
+
 static bool is_active(const struct watched *process, u64 now_ns)
 {
 	const struct scan_plan *plan = &process->scan;
 	const struct family *family = process->books->family;
 
+	if (process->on_standby)
+		return !process->books->residence.known ||
+		       (may_copy_pages(process) && now_ns > plan->scanned_ns + STANDBY_RESCAN_NS);
 	return !process->books->residence.known || plan->changed || plan->needs_survey ||
 	       (family->scanned_ns <= family->settles_ns && now_ns > family->settles_ns) ||
 	       llabs(process->status.private_rss_bytes - plan->private_rss_bytes) >=
@@ -46,7 +61,7 @@ static bool is_active(const struct watched *process, u64 now_ns)
 /* Its part of a page changes, with no event of its own, as others map that page or let it go. */
 static bool shares_outside_family(const struct watched *process, u64 now_ns)
 {
-	return process->scan.scanned_ns < now_ns &&
+	return !process->on_standby && process->scan.scanned_ns < now_ns &&
 	       (process->books->residence.usage.shared_bytes >= MANY_SHARED_BYTES ||
 		llabs(process->books->family->correction_bytes) >= 8 * MANY_SHARED_BYTES);
 }
@@ -77,8 +92,24 @@ static void scan_family(struct scans *scans, const GPtrArray *family, scan_reaso
 		g_array_unref(done->regions);
 }
 
+static bool can_be_scanned(const struct watched *process)
+{
+	/* A command that has not been started yet is still a copy of ourselves. */
+	return !process->books->exited_ns && process->image->code->len;
+}
+
+static bool is_any_due(const struct scans *scans, scan_reason *needs_scan, u64 now_ns)
+{
+	for_each_watched(process, scans->members->all)
+		if (can_be_scanned(process) && needs_scan(process, now_ns))
+			return true;
+	return false;
+}
+
 static void scan_all(struct scans *scans, scan_reason *needs_scan, u64 now_ns)
 {
+	if (!is_any_due(scans, needs_scan, now_ns))
+		return;
 	g_autoptr(GHashTable) families =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
 	GHashTableIter each;
@@ -86,8 +117,7 @@ static void scan_all(struct scans *scans, scan_reason *needs_scan, u64 now_ns)
 	for_each_watched(process, scans->members->all) {
 		void *key = process->books->family;
 
-		/* A command that has not been started yet is still a copy of ourselves. */
-		if (process->books->exited_ns || !process->image->code->len)
+		if (!can_be_scanned(process))
 			continue;
 		if (!g_hash_table_contains(families, key))
 			g_hash_table_insert(families, key, g_ptr_array_new());
@@ -110,7 +140,7 @@ static void plan_survey(struct scans *scans, u64 now_ns, u64 pause_ns)
 		return;
 	scans->survey_due_ns = now_ns + MAX(4 * pause_ns, NS_PER_S);
 	for_each_watched(process, scans->members->all)
-		process->scan.needs_survey = true;
+		process->scan.needs_survey |= !process->on_standby;
 }
 
 void scans_measure_newcomers(struct scans *scans)
@@ -127,8 +157,9 @@ void scans_update(struct scans *scans, u64 now_ns, bool force)
 	books_apply(equipment->books, &(struct fact){.kind = FACT_SCANS_SETTLED});
 	if (!equipment_has(equipment, LAYER_PAGES) || (now_ns < scans->due_ns && !force))
 		return;
-	double budget_pct = MIN(equipment->options.max_overhead_pct ?: DEFAULT_BUDGET_PCT,
-				4 * DEFAULT_BUDGET_PCT);
+	double budget_pct =
+		MIN(governor_shared_costs(equipment->governor).limit_pct ?: DEFAULT_BUDGET_PCT,
+		    4 * DEFAULT_BUDGET_PCT);
 	u64 cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
 	scan_all(scans, is_active, now_ns);

@@ -163,16 +163,26 @@ void space_read(struct watched *process)
 	process->space.has_gap = calls->windowed && !calls->generation;
 }
 
+static bool misses_code(const struct watched *process)
+{
+	return process->on_standby || process->books->sources[SOURCE_MAPPINGS].windowed;
+}
+
+void space_note_code(struct watched *process, s64 code_bytes)
+{
+	if (!misses_code(process))
+		return;
+	process->image->stale |= code_bytes != process->space.code_bytes;
+	process->space.code_bytes = code_bytes;
+	process->space.code_checked_ns = monotonic_ns();
+}
+
 void space_check_code(struct watched *process)
 {
-	struct space *space = &process->space;
 	struct proc_status status;
 
-	if (!process->books->sources[SOURCE_MAPPINGS].windowed ||
-	    monotonic_ns() < space->code_checked_ns + CODE_CHECK_NS ||
-	    proc_read_status(process->pid, &status))
-		return;
-	process->image->stale |= status.code_bytes != space->code_bytes;
-	space->code_bytes = status.code_bytes;
-	space->code_checked_ns = monotonic_ns();
+	if (misses_code(process) &&
+	    monotonic_ns() >= process->space.code_checked_ns + CODE_CHECK_NS &&
+	    !proc_read_status(process->pid, &status))
+		space_note_code(process, status.code_bytes);
 }

@@ -10,3 +10,5 @@ void space_notice(struct watched *process, const struct notice *notice);
 void space_read(struct watched *process);
 /* Where no call would tell of new code, marks the image stale if there is some. */
 void space_check_code(struct watched *process);
+/* The same, given the size of its code. */
+void space_note_code(struct watched *process, s64 code_bytes);

@@ -1,10 +1,21 @@
 /* Opens and closes one watched process, and tells the books its status. */
 #include "collect/watched.h"
 
+#include "base/clock.h"
+
+static struct tree_budget *open_tree(const struct equipment *equipment)
+{
+	struct tree_budget *tree = g_rc_box_new(struct tree_budget);
+
+	tree_budget_start(tree, &equipment->options.limit, monotonic_ns());
+	return tree;
+}
+
 struct watched *watched_open(const struct equipment *equipment, pid_t pid, u32 serial,
-			     const struct watched *parent, bool is_starting)
+			     const struct lineage *lineage)
 {
 	struct process_state *state = kernel_new_state(equipment->context.kernel);
+	const struct watched *parent = lineage->parent;
 
 	if (!state)
 		return NULL;
@@ -18,11 +29,23 @@ struct watched *watched_open(const struct equipment *equipment, pid_t pid, u32 s
 	process->pid = pid;
 	process->state = state;
 	process->age_when_seen_s = parent ? 0 : proc_age_s(pid);
-	process->space.has_gap = parent && parent->space.has_gap;
+	process->space.has_gap = lineage->has_waited || (parent && parent->space.has_gap);
 	process->space.read_ns = parent ? parent->space.read_ns : 0;
-	process->governed = governor_add(equipment->governor, pid, state,
-					 parent ? parent->governed : NULL, is_starting);
-	process->image = image_open(&equipment->context, pid, state, parent ? parent->image : NULL);
+	process->scan.needs_survey = lineage->has_waited;
+	process->tree = lineage->tree ? g_rc_box_acquire(lineage->tree) : open_tree(equipment);
+	/* What is born to a job that grows may be the reason. */
+	process->on_standby = equipment->options.stands_by && !lineage->is_command &&
+			      (!parent || parent->on_standby);
+	process->sizes.fd = -1;
+	if (process->on_standby)
+		proc_sizes_open(&process->sizes, pid);
+	process->governed = governor_add(
+		equipment->governor, pid, state,
+		&(struct admission){parent ? parent->governed : NULL, lineage->is_command,
+				    process->on_standby,
+				    lineage->has_waited ? process->tree->began_ns : 0});
+	process->image = image_open(&equipment->context, pid, state, parent ? parent->image : NULL,
+				    process->on_standby);
 	process->cgroup = cgroups_path_of(equipment->cgroups, pid);
 	if (proc_read_status(pid, &process->status) && parent)
 		process->status = parent->status;
@@ -49,9 +72,33 @@ void watched_close(struct watched *process)
 	gpu_watch_close(process->gpu);
 	watched_tell(process, (struct fact){.kind = FACT_REMOVED});
 	image_close(process->image);
+	proc_sizes_close(&process->sizes);
+	g_rc_box_release(process->tree);
 	kernel_free_state(process->equipment->context.kernel, process->state);
 	g_free(process->cgroup);
 	g_free(process);
+}
+
+u64 watched_cost_ns(const struct watched *process)
+{
+	u64 cost_ns = 0;
+
+	for (int source = 0; source < SOURCE_COUNT; source++)
+		cost_ns += process->state->sources[source].trap_ns +
+			   process->state->sources[source].work_ns;
+	return cost_ns;
+}
+
+/* Children that wait are not billed, but they pay for the machine-wide hooks as neighbours do. */
+static double overhead_pct_of(const struct watched *process)
+{
+	struct governor *governor = process->equipment->governor;
+
+	if (!process->governed)
+		return process->books->status.overhead_pct;
+	return governor_overhead_pct(governor, process->governed) +
+	       tree_budget_overhead_pct(process->tree, monotonic_ns()) +
+	       (process->state->children_wait ? governor_shared_costs(governor).neighbour_pct : 0);
 }
 
 void watched_tell_status(const struct watched *process)
@@ -68,13 +115,14 @@ void watched_tell_status(const struct watched *process)
 		.age_when_seen_s = process->age_when_seen_s,
 		.rss_bytes = process->status.rss_bytes,
 		.committed_bytes = process->status.committed_bytes,
-		.overhead_pct = process->governed
-					? governor_overhead_pct(process->equipment->governor,
-								process->governed)
-					: process->books->status.overhead_pct,
+		.on_standby = process->on_standby,
+		.overhead_pct = overhead_pct_of(process),
 		.has_device_tensors = process->state->sources[SOURCE_DEVICE_TENSORS].trap_ns,
 	};
 
+	if (process->scan.scanned_ns && (process->on_standby || process->scan.was_on_standby))
+		status.unscanned_bytes =
+			process->status.private_rss_bytes - process->scan.private_rss_bytes;
 	for (int source = 0; source < SOURCE_COUNT; source++)
 		if (process->state->sources[source].interval_shift)
 			status.sampled_sources |= 1U << source;

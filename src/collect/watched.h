@@ -3,6 +3,7 @@
 
 #include "collect/aiming.h"
 #include "collect/equipment.h"
+#include "probe/tree_budget.h"
 
 /* What has gone wrong with the probes of one source. */
 struct source_trouble {
@@ -22,8 +23,9 @@ struct space {
 /* What the next scan of its pages needs to know. See scans.c. */
 struct scan_plan {
 	u64 scanned_ns;
-	bool changed;      /* an event has come since */
-	bool needs_survey; /* look at every mapping, and not only where faults were seen */
+	bool changed;        /* an event has come since */
+	bool needs_survey;   /* look at every mapping, and not only where faults were seen */
+	bool was_on_standby; /* at some time since the last scan */
 	s64 private_rss_bytes;
 	u64 main_arena, arena_due_ns;
 	GArray *trimmable, *untrimmable; /* NULL if the allocator cannot be walked */
@@ -40,6 +42,10 @@ struct watched {
 	char *cgroup;
 	u64 cgroup_read_ns;
 
+	struct tree_budget *tree; /* a g_rc_box, shared with its relatives */
+	bool on_standby;
+	struct proc_sizes sizes; /* open while it is on standby */
+
 	struct process_state *state;
 	struct governed *governed; /* NULL once it has exited */
 	struct image *image;
@@ -54,12 +60,24 @@ struct watched {
 /* With an array of struct watched *. */
 #define for_each_watched(process, all) pointers_for_each(struct watched, process, all)
 
-/* Enters it in the books. `parent` is the one that it was forked from. NULL if BPF has no room. */
+/* Where a process comes from. */
+struct lineage {
+	const struct watched
+		*parent; /* the one that it was forked from, if it is still a copy of that */
+	struct tree_budget *tree; /* NULL if it begins one */
+	bool is_command;
+	bool has_waited; /* its tree was in debt, so its first moments went unseen */
+};
+
+/* Enters it in the books. NULL if BPF has no room. */
 struct watched *watched_open(const struct equipment *equipment, pid_t pid, u32 serial,
-			     const struct watched *parent, bool is_starting);
+			     const struct lineage *lineage);
 /* Takes its probes off. What it held stays in the books until it is closed. */
 void watched_stop(struct watched *process, u64 now_ns);
 void watched_close(struct watched *process);
+
+/* What its probes and hooks have cost it in all. */
+u64 watched_cost_ns(const struct watched *process);
 
 /* Applies a fact about it to the books. */
 static inline void watched_tell(const struct watched *process, struct fact fact)

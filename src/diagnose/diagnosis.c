@@ -8,6 +8,7 @@
 #include "diagnose/forecast.h"
 #include "diagnose/holders.h"
 #include "diagnose/incidents.h"
+#include "diagnose/standby.h"
 #include "diagnose/suspicions.h"
 #include "diagnose/totals.h"
 #include "diagnose/unowned.h"
@@ -235,6 +236,7 @@ static void conclude(struct diagnosis *diagnosis, struct snapshot *snapshot)
 
 	causes_rank(causes);
 	causes_explain(groups, snapshot, causes);
+	standby_recall(groups, causes);
 	g_autoptr(GArray) forecasts = forecasts_conclude(&diagnosis->forecasts, causes, snapshot);
 
 	fill_row_rates(groups, snapshot);
@@ -242,6 +244,7 @@ static void conclude(struct diagnosis *diagnosis, struct snapshot *snapshot)
 	add_findings(groups, causes, snapshot);
 	g_array_append_vals(snapshot->findings, forecasts->data, forecasts->len);
 	suspicions_add(groups, causes, snapshot);
+	standby_conclude(groups, causes, snapshot);
 	endings_conclude(&diagnosis->endings, snapshot);
 	g_array_sort(snapshot->findings, by_gravity);
 	holders_sort(snapshot);

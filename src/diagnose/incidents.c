@@ -10,6 +10,12 @@ static void word_kill(const struct incident *incident, struct finding *finding,
 	finding->message =
 		snapshot_printf(snapshot, "the kernel killed %s (pid %d) for want of memory",
 				incident->comm ?: "", finding->pid);
+	if (incident->was_on_standby && !finding->stack) {
+		finding->advice =
+			"it was on standby, so it had been level until a moment before: look at "
+			"what else was growing under its limit, or watch it without --standby";
+		return;
+	}
 	if (!finding->top_row_count) {
 		finding->advice = "it had not grown since attach: look at what else was growing "
 				  "under its limit";

@@ -34,6 +34,7 @@ void subject_free(struct subject *subject)
 	history_clear(&subject->phases.named);
 	history_clear(&subject->phases.compiling);
 	clues_clear(&subject->clues);
+	vigil_forget(&subject->vigil);
 	g_free(subject);
 }
 

@@ -3,6 +3,7 @@
 
 #include "diagnose/clues.h"
 #include "diagnose/device_floor.h"
+#include "diagnose/vigil.h"
 #include "model/frameworks.h"
 #include "model/snapshot.h"
 
@@ -64,6 +65,7 @@ struct subject {
 	struct history threads;
 	struct phase_sums phases;
 	struct clues clues;
+	struct vigil vigil;
 	double rose_s;   /* when it last showed an early sign of growth; or 0 */
 	double judged_s; /* since when it has had a verdict of growth; or 0 */
 	double last_judged_s;

@@ -178,6 +178,23 @@
 /* What code may empty gets the benefit of the doubt for this long without a fall. */
 #define LONGEST_EPOCH_S 120.0
 
+/* ---- Standby (standby.c) ---- */
+
+/* A process is woken when it passes its high-water mark by this much, and by this part of that. */
+#define WAKING_BYTES (2.0 * MIB)
+#define WAKING_PARTS 100
+/* It stays awake until it has not gained this much for this long, which is more than a verdict
+ * takes. */
+#define STAYING_AWAKE_BYTES (0.5 * MIB)
+#define LEVEL_AGAIN_S 20.0
+/* A leak with a line and no cause gets probes for this long, and so does a second look. */
+#define SEARCH_PATIENCE_S 60.0
+/* A leak that is explained is looked at again after this long, or once it is this much faster. */
+#define LOOK_AGAIN_S 300.0
+#define NEW_PACE_TIMES 2.0
+/* A process that will meet a limit this soon stays awake. */
+#define NEAR_LIMIT_S 120.0
+
 /* ---- Jobs that end (endings.c, gate.c) ---- */
 
 /* An interpreter frees its objects for up to this long before its process exits. */

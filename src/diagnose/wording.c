@@ -282,7 +282,8 @@ static void write_evidence(GString *out, const struct groups *groups, const stru
 		if (cause_is_unowned(cause))
 			break;
 		describe_leak(out, cause);
-		reconcile(out, groups, cause, account);
+		if (!cause->recalled_from_s)
+			reconcile(out, groups, cause, account);
 		break;
 	case FINDING_FRAGMENTATION:
 		describe_fragmentation(out, cause);
@@ -301,6 +302,12 @@ static void write_evidence(GString *out, const struct groups *groups, const stru
 	default:
 		describe_gpu_cache(out, cause);
 	}
+	if (cause->recalled_from_s)
+		add_sentence(
+			out,
+			"The line and the cause are from %s ago, before standby. The size and the "
+			"rate are estimates from the process's total since then.",
+			format_duration(groups->now_s - cause->recalled_from_s).text);
 	if (cause->stack && cause->stack->lead && cause->stack->lead->inferred)
 		add_sentence(out, "The line is inferred: a worker thread did this while a Python "
 				  "thread was there.");

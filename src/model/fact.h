@@ -33,6 +33,8 @@ struct status_fact {
 	u32 threads;
 	double age_when_seen_s; /* or UNKNOWN */
 	s64 rss_bytes, committed_bytes;
+	bool on_standby;
+	s64 unscanned_bytes; /* on standby: what its counters have gained since its last scan */
 	double overhead_pct;
 	u32 sampled_sources; /* a bit for each source that records only some of its events */
 	bool has_device_tensors;

@@ -45,9 +45,13 @@ static const struct field snapshot_fields[] = {
 SHAPE(snapshot);
 
 static const struct field accuracy_fields[] = {
-	ENUM(accuracy, mode, mode_names),  FIELD(accuracy, overhead_pct, .decimals = 2),
-	FIELD(accuracy, lost_events),      FIELD(accuracy, stacks),
+	ENUM(accuracy, mode, mode_names),
+	FIELD(accuracy, overhead_pct, .decimals = 2),
+	FIELD(accuracy, lost_events),
+	FIELD(accuracy, stacks),
 	FIELD(accuracy, truncated_stacks),
+	FIELD(accuracy, neighbour_overhead_pct, OPTIONAL, .decimals = 2),
+	FIELD(accuracy, own_cpu_pct, OPTIONAL, .decimals = 1),
 };
 SHAPE(accuracy);
 
@@ -120,6 +124,7 @@ static const struct field process_fields[] = {
 	FIELD(process, seeks_evidence, INTERNAL),
 	FIELD(process, age_when_seen_s, OPTIONAL, INTERNAL, .decimals = 2),
 	FIELD(process, threads, .zero_is_unknown = true),
+	FIELD(process, on_standby),
 };
 SHAPE(process);
 
@@ -226,6 +231,7 @@ static const struct field incident_fields[] = {
 	FIELD(incident, device_total_bytes, OPTIONAL),
 	FIELD(incident, others_bytes, OPTIONAL),
 	FIELD(incident, expandable_segments),
+	FIELD(incident, was_on_standby),
 };
 SHAPE(incident);
 

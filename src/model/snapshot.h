@@ -124,7 +124,10 @@ struct process {
 	bool seeks_evidence;    /* a census may soon say what holds its growth */
 	double age_when_seen_s; /* for how long it had run when we first saw it; or UNKNOWN */
 	u32 threads;
+	bool on_standby; /* only its counters are read, so its rows are from when it was last awake
+			  */
 	struct layer_state layers[LAYER_COUNT];
+	bool needs_probes; /* the diagnosis sets this for --standby; it is never recorded */
 };
 
 /* What the kernel keeps for a cgroup and cannot drop. cgroup v1 tells only sockets apart. */
@@ -306,6 +309,7 @@ struct incident {
 	s64 tensor_bytes, driver_bytes;      /* since attach */
 	s64 device_total_bytes, others_bytes;
 	bool expandable_segments;
+	bool was_on_standby;
 };
 
 /* The way by which most of the bytes of a variable are kept. */
@@ -402,8 +406,11 @@ struct census_thread {
 };
 
 struct accuracy {
-	enum mode mode;      /* the coarsest of any process */
-	double overhead_pct; /* estimated, for the process that pays most */
+	enum mode mode;                /* the coarsest of any process */
+	double overhead_pct;           /* estimated, for the process that pays most */
+	double neighbour_overhead_pct; /* the same for whoever pays most for the machine-wide hooks
+					*/
+	double own_cpu_pct;            /* ours lately, of one core */
 	u64 lost_events;
 	u64 stacks, truncated_stacks; /* of all unwinds since attach */
 };

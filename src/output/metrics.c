@@ -17,7 +17,10 @@ enum metric_id {
 	WATCHED,
 	STILL_WATCHING,
 	PROCESSES,
+	STANDBY_PROCESSES,
 	OVERHEAD,
+	NEIGHBOUR_OVERHEAD,
+	OWN_CPU,
 	LOST_EVENTS,
 	UNWOUND_STACKS,
 	TRUNCATED_STACKS,
@@ -56,6 +59,13 @@ static const struct metric metrics[METRIC_COUNT] = {
 		       MERGE_SUM},
 	[OVERHEAD] = {"overhead_ratio", "Estimated slowdown of the process that pays most.",
 		      MERGE_SUM},
+	[STANDBY_PROCESSES] = {"standby_processes",
+			       "Watched processes that have no probes for now.", MERGE_SUM},
+	[NEIGHBOUR_OVERHEAD] = {"neighbour_overhead_ratio",
+				"Estimated slowdown of anyone else by the machine-wide hooks.",
+				MERGE_SUM},
+	[OWN_CPU] = {"own_cpu_ratio", "The part of one core that the tool has lately used.",
+		     MERGE_SUM},
 	[LOST_EVENTS] = {"lost_events_total", "Events that were dropped.", MERGE_SUM},
 	[UNWOUND_STACKS] = {"unwound_stacks_total", "Stacks that were unwound.", MERGE_SUM},
 	[TRUNCATED_STACKS] = {"truncated_stacks_total", "Stacks that did not reach their entry.",
@@ -127,20 +137,29 @@ static u32 capped(struct exposition *exposition, const char *what, u32 count, u3
 static void add_accuracy(struct exposition *exposition, const struct snapshot *snapshot)
 {
 	const struct accuracy *accuracy = &snapshot->accuracy;
+	u32 standby_count = 0;
 
 	add_labelled(exposition, BUILD_INFO, "version", VERSION, 1);
 	exposition_add(exposition, REPORT_TIME, NULL, snapshot->unix_time_ms / 1000.0);
 	exposition_add(exposition, WATCHED, NULL, snapshot->elapsed_s);
 	exposition_add(exposition, STILL_WATCHING, NULL, snapshot->still_watching);
 	exposition_add(exposition, OVERHEAD, NULL, accuracy->overhead_pct / 100);
+	if (accuracy->own_cpu_pct != UNKNOWN) {
+		exposition_add(exposition, NEIGHBOUR_OVERHEAD, NULL,
+			       accuracy->neighbour_overhead_pct / 100);
+		exposition_add(exposition, OWN_CPU, NULL, accuracy->own_cpu_pct / 100);
+	}
 	exposition_add(exposition, LOST_EVENTS, NULL, accuracy->lost_events);
 	exposition_add(exposition, UNWOUND_STACKS, NULL, accuracy->stacks);
 	exposition_add(exposition, TRUNCATED_STACKS, NULL, accuracy->truncated_stacks);
 	for (enum mode mode = 0; mode < MODE_COUNT; mode++)
 		add_labelled(exposition, PROCESSES, "mode", mode_names[mode], 0);
-	array_for_each(const struct process, process, snapshot->processes)
+	array_for_each(const struct process, process, snapshot->processes) {
 		add_labelled(exposition, PROCESSES, "mode", mode_names[process->mode],
 			     !process->exited);
+		standby_count += process->on_standby && !process->exited;
+	}
+	exposition_add(exposition, STANDBY_PROCESSES, NULL, standby_count);
 }
 
 static void add_layers(struct exposition *exposition, const struct snapshot *snapshot,

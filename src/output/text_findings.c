@@ -110,6 +110,7 @@ static void write_holder(struct text_report *report, const char *label, const st
 	static const char *const routes[ROUTE_COUNT] = {
 		"", " through views", " through an autograd graph", " through exceptions' frames"};
 	const struct census *census = censuses_find(report->snapshot, holder->pid);
+	const struct process *process = snapshot_process(report->snapshot, holder->pid);
 	struct screen *screen = &report->screen;
 
 	write_label(screen, label);
@@ -135,7 +136,8 @@ static void write_holder(struct text_report *report, const char *label, const st
 				format_duration(
 					MAX(report->snapshot->elapsed_s - census->elapsed_s, 0))
 					.text);
-		write_length(screen, holder);
+		if (!process || !process->on_standby)
+			write_length(screen, holder);
 	}
 	screen_wrap(screen, TEXT_COLUMN);
 }

@@ -172,6 +172,10 @@ static void write_accuracy(struct text_report *report)
 	screen_style(screen, STYLE_DIM);
 	screen_printf(screen, "Mode %s, overhead about %.1f%%", mode_names[accuracy->mode],
 		      accuracy->overhead_pct);
+	if (accuracy->neighbour_overhead_pct >= 0.5)
+		screen_printf(screen, " (others up to %.1f%%)", accuracy->neighbour_overhead_pct);
+	if (accuracy->own_cpu_pct > 0)
+		screen_printf(screen, ", our CPU %.1f%% of a core", accuracy->own_cpu_pct);
 	write_distinct(report, offsetof(struct process, allocator), ", allocator ");
 	write_distinct(report, offsetof(struct process, python), ", Python ");
 	screen_printf(screen, ", ");

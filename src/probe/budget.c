@@ -33,6 +33,8 @@
 #define REPAYING_NS NS_PER_S
 #define RECENT_NS (100 * NS_PER_MS)
 #define OVERHEAD_NS (5 * NS_PER_S)
+/* The first milliseconds of a process say little of what it will lose. */
+#define LEAST_OVERHEAD_NS (0.5 * NS_PER_S)
 #define THINNING_PERIOD_NS (50 * NS_PER_MS)
 #define WINDOW_GAP_NS (2 * NS_PER_S)
 #define WINDOW_NS NS_PER_S
@@ -40,7 +42,9 @@
 #define CALM_NS (5 * NS_PER_S)
 /* Entering the kernel is itself dear, so a hook is never more than this of a job's time. */
 #define MAX_HOOK_COST_SHARE 0.3
-/* An aimed window is cut short once it has cost what seeking earns in this time. */
+/* A window may open after this part of its gap, if another process has just opened one. */
+#define INVITED_GAP_PART 0.5
+/* An aimed window is cut short once it has cost what seeking earns in this time, at first. */
 #define MAX_AIMED_WINDOW_NS (90 * NS_PER_S)
 #define RECORDING_PART (2.0 / 3)
 /* It also ends once it has taken this many times as long as planned, as when the job pauses. */
@@ -49,6 +53,17 @@
 #define UNAIMED_FACTOR 3
 #define MAX_SHIFT 30
 #define MAX_TENSOR_SHIFT 22
+
+double budget_share_of_pct(double max_overhead_pct)
+{
+	return max_overhead_pct / 100 * PLANNED_PART;
+}
+
+double budget_pct_of_share(double share)
+{
+	/* It is a share of the slowed run. */
+	return 100 * COLD_FACTOR * share / (1 - MIN(share, 0.99));
+}
 
 static double credit_of(const struct budget *budget, double seconds)
 {
@@ -68,8 +83,9 @@ void budget_start_spending(struct budget *budget, bool is_starting)
 
 void budget_start(struct budget *budget, double max_overhead_pct, u64 now_ns)
 {
-	*budget = (struct budget){.total_share = max_overhead_pct / 100 * PLANNED_PART,
-				  .last_ns = now_ns};
+	double share = budget_share_of_pct(max_overhead_pct);
+
+	*budget = (struct budget){.total_share = share, .first_share = share, .last_ns = now_ns};
 	budget_start_spending(budget, false);
 	for (int i = 0; i < SOURCE_COUNT; i++)
 		budget->sources[i] =
@@ -78,10 +94,28 @@ void budget_start(struct budget *budget, double max_overhead_pct, u64 now_ns)
 					       .credit_ns = credit_of(budget, FIRST_HOOK_CREDIT_S)};
 }
 
+void budget_expect_burst(struct budget *budget, enum source hook)
+{
+	budget->sources[hook].credit_ns = credit_of(budget, MAX_CREDIT_S);
+}
+
 void budget_expect_start(struct budget *budget)
 {
 	for (int i = UPROBE_SOURCE_COUNT; i < SOURCE_COUNT; i++)
-		budget->sources[i].credit_ns = credit_of(budget, MAX_CREDIT_S);
+		budget_expect_burst(budget, i);
+}
+
+void budget_set_limit(struct budget *budget, double max_overhead_pct)
+{
+	budget->total_share = budget_share_of_pct(max_overhead_pct);
+}
+
+void budget_rest(struct budget *budget)
+{
+	budget->is_resting = true;
+	for (int i = 0; i < SOURCE_COUNT; i++)
+		if (i != SOURCE_DRIVER)
+			budget->sources[i] = (struct source_budget){.level = LEVEL_OFF};
 }
 
 static double share_of(const struct source_budget *source)
@@ -110,7 +144,7 @@ static double all_windows_share(const struct budget *budget)
 {
 	double share = -FREE_WINDOW_PART * budget->total_share;
 
-	for (int i = 0; i < SOURCE_COUNT; i++)
+	for (int i = 0; i < SOURCE_COUNT && !budget->is_resting; i++)
 		if (level_is_windowed(budget->sources[i].level))
 			share += window_share(budget, &budget->sources[i]);
 	return MAX(share, 0);
@@ -122,7 +156,7 @@ static double hook_share(const struct budget *budget, enum source source)
 	if (source == SOURCE_PAGES)
 		return MIN(budget->total_share * FAULT_PART,
 			   budget->total_share - all_windows_share(budget));
-	return budget->total_share * (budget->calls_only ? LONE_CALL_PART : CALL_PART);
+	return budget->total_share * (budget->hooks_only ? LONE_CALL_PART : CALL_PART);
 }
 
 /* The share that earns no credit, since it is set aside for the hooks and the windows. */
@@ -355,7 +389,7 @@ static void end_window(struct budget *budget, struct source_budget *source, u64 
 /* How much longer the present part of an aimed window may last, in the job's time or in cost. */
 static double aimed_part_left_ns(const struct budget *budget, const struct source_budget *source)
 {
-	double limit_ns = budget->total_share * SEEKING_WINDOW_PART * MAX_AIMED_WINDOW_NS;
+	double limit_ns = budget->first_share * SEEKING_WINDOW_PART * MAX_AIMED_WINDOW_NS;
 	const struct aim *aim = &source->window_aim;
 
 	if (source->level == LEVEL_RECORDING)
@@ -378,19 +412,34 @@ static void step_aimed_window(struct budget *budget, struct source_budget *sourc
 		end_window(budget, source, now_ns);
 }
 
+/*
+ * Ranks that run in lock step each wait for the other's window, so they take theirs together. One
+ * that joins early makes up for it in its next gap.
+ */
+static void step_gap(struct budget *budget, struct source_budget *source,
+		     const struct charge *charge, u64 now_ns)
+{
+	double gap_ns = MAX(source->spent_ns / window_share(budget, source), WINDOW_GAP_NS) +
+			source->owed_ns;
+	double waited_ns = (double)(now_ns - source->since_ns);
+	/* Jitter keeps windows from falling in step with the job. */
+	bool is_due = charge->is_invited ? waited_ns >= gap_ns * INVITED_GAP_PART
+					 : waited_ns >= gap_ns && g_random_double() <= 0.2;
+
+	if (charge->closing || source->aim.is_resting || !is_due)
+		return;
+	source->owed_ns = MAX(gap_ns - waited_ns, 0);
+	source->spent_ns = source->recorded_ns = source->watched_ns = 0;
+	enter(budget, source, LEVEL_RECORDING, now_ns);
+}
+
 static void step_windows(struct budget *budget, struct source_budget *source,
 			 const struct charge *charge, u64 now_ns)
 {
-	double gap_ns = MAX(source->spent_ns / window_share(budget, source), WINDOW_GAP_NS);
 	double used = source->spent_ns / window_limit_ns(budget, source);
 
 	if (source->level == LEVEL_OFF) {
-		/* Jitter keeps windows from falling in step with the job. */
-		if (charge->closing || source->aim.is_resting ||
-		    (double)(now_ns - source->since_ns) < gap_ns || g_random_double() > 0.2)
-			return;
-		source->spent_ns = source->recorded_ns = source->watched_ns = 0;
-		enter(budget, source, LEVEL_RECORDING, now_ns);
+		step_gap(budget, source, charge, now_ns);
 		return;
 	}
 	if (is_aimed(&source->window_aim)) {
@@ -432,7 +481,7 @@ void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT
 	if (!budget->total_share)
 		return;
 
-	for (int i = UPROBE_SOURCE_COUNT; i < SOURCE_COUNT; i++) {
+	for (int i = UPROBE_SOURCE_COUNT; i < SOURCE_COUNT && !budget->is_resting; i++) {
 		struct source_budget *hook = &budget->sources[i];
 
 		if (level_is_windowed(hook->level))
@@ -447,12 +496,28 @@ void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT
 		step_down(budget, now_ns);
 	/* Driver calls and mappings can run up a debt that nothing could be shed to repay. */
 	budget->credit_ns = MAX(budget->credit_ns, -credit_of(budget, FIRST_CREDIT_S));
-	for (int i = 0; i < BLOCK_SOURCE_COUNT; i++) {
+	for (int i = 0; i < BLOCK_SOURCE_COUNT && !budget->is_resting; i++) {
 		if (level_is_windowed(budget->sources[i].level))
 			step_windows(budget, &budget->sources[i], &charges[i], now_ns);
 		else if (budget->sources[i].level == LEVEL_SAMPLED)
 			step_up(budget, &budget->sources[i], now_ns);
 	}
+}
+
+void budget_step_together(struct budget *budget, struct invitations *invitations,
+			  struct charge charges[SOURCE_COUNT], u64 now_ns)
+{
+	bool was_off[SOURCE_COUNT];
+
+	for (int i = 0; i < SOURCE_COUNT; i++) {
+		was_off[i] = budget->sources[i].level == LEVEL_OFF;
+		charges[i].is_invited = invitations->opened_in[i] &&
+					invitations->round <= invitations->opened_in[i] + 1;
+	}
+	budget_step(budget, charges, now_ns);
+	for (int i = 0; i < SOURCE_COUNT; i++)
+		if (was_off[i] && budget->sources[i].level != LEVEL_OFF && !charges[i].is_invited)
+			invitations->opened_in[i] = invitations->round;
 }
 
 u64 budget_slack_ns(const struct budget *budget)
@@ -492,10 +557,8 @@ u64 budget_hook_slack_ns(const struct budget *budget)
 
 double budget_overhead_pct(const struct budget *budget)
 {
-	double share = budget->overhead_weight ? budget->overhead_sum / budget->overhead_weight : 0;
-
-	/* A share of the slowed run, turned into a slowdown. */
-	return 100 * COLD_FACTOR * share / (1 - MIN(share, 0.99));
+	return budget_pct_of_share(budget->overhead_sum /
+				   MAX(budget->overhead_weight, LEAST_OVERHEAD_NS));
 }
 
 bool budget_is_in_use(const struct budget *budget)

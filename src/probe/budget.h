@@ -14,6 +14,19 @@
 /* The mean distance between sampled bytes: a stack that holds 20 MiB is then known to 2%. */
 #define SAMPLED_SHIFT 13
 
+/* The slowdown that is allowed, in percent; all zeros for no limit. */
+struct overhead_limit {
+	double first_pct; /* in a process's first minute */
+	double later_pct;
+};
+
+#define FIRST_MINUTE_NS (60 * NS_PER_S)
+
+static inline double overhead_limit_pct(const struct overhead_limit *limit, u64 age_ns)
+{
+	return age_ns < FIRST_MINUTE_NS ? limit->first_pct : limit->later_pct;
+}
+
 enum level {
 	LEVEL_EXACT,
 	LEVEL_SAMPLED,
@@ -45,6 +58,7 @@ struct source_budget {
 	double trap_share, work_share; /* of wall time, lately */
 	double spent_ns;               /* in this window */
 	u64 since_ns;                  /* when that began */
+	double owed_ns;                /* of the last gap, which it cut short to join others */
 	double recorded_ns;            /* how much of the job's own time this window has recorded */
 	double watched_ns;             /* and how much it has then watched, if it is aimed */
 	u32 calm_windows, sheds;
@@ -61,11 +75,13 @@ struct source_budget {
 
 struct budget {
 	double total_share; /* 0 for no limit */
+	double first_share; /* what that was at first */
 	double credit_ns;
 	double repaying_ns; /* how much longer it takes to earn the first credit */
 	double overhead_sum, overhead_weight;
 	u64 last_ns;
-	bool calls_only;     /* it is of a CPU, whose only cost is the hook on every system call */
+	bool hooks_only;     /* it is of a CPU, whose only cost is the machine-wide hooks */
+	bool is_resting;     /* all but the driver's probes are off, with no windows */
 	bool without_extras; /* the driver's context switches have been given up, for good */
 	struct source_budget sources[SOURCE_COUNT];
 };
@@ -73,17 +89,33 @@ struct budget {
 /* What a source has cost the process since the last step, in wall time. */
 struct charge {
 	double trap_ns, work_ns;
-	u64 requests;  /* for GPU tensors */
-	bool counting; /* all of its probes are in place */
-	bool closing;  /* some that were given up are still in place */
+	u64 requests;    /* for GPU tensors */
+	bool counting;   /* all of its probes are in place */
+	bool closing;    /* some that were given up are still in place */
+	bool is_invited; /* another process has just opened a window on this source */
+};
+
+/* What budgets that are stepped in rounds know of each other's windows. */
+struct invitations {
+	u64 round;                   /* the present one, from 1 */
+	u64 opened_in[SOURCE_COUNT]; /* the last in which one opened a window uninvited; or 0 */
 };
 
 void budget_start(struct budget *budget, double max_overhead_pct, u64 now_ns);
 /* Sets the credit for the first probes. A command that is starting gets the most there can be. */
 void budget_start_spending(struct budget *budget, bool is_starting);
+/* Gives one hook all the credit that it can have. */
+void budget_expect_burst(struct budget *budget, enum source hook);
 /* Lets a process that has only just begun make the faults and calls that its start needs. */
 void budget_expect_start(struct budget *budget);
+/* Changes the limit. A source that no longer fits steps down as its credit runs out. */
+void budget_set_limit(struct budget *budget, double max_overhead_pct);
+/* Gives up all but the driver's probes, until the budget is started again. */
+void budget_rest(struct budget *budget);
 void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT], u64 now_ns);
+/* The same, for one of several budgets whose windows are to open together. */
+void budget_step_together(struct budget *budget, struct invitations *invitations,
+			  struct charge charges[SOURCE_COUNT], u64 now_ns);
 /* How long the process could be left alone, even if it did nothing but hit probes. */
 u64 budget_slack_ns(const struct budget *budget);
 /* The same, if it did nothing but fault or make system calls. */
@@ -91,6 +123,10 @@ u64 budget_hook_slack_ns(const struct budget *budget);
 double budget_overhead_pct(const struct budget *budget);
 /* Whether enough of it is being spent for a closer reckoning to be worth its cost. */
 bool budget_is_in_use(const struct budget *budget);
+
+/* The share that probes get under that limit, and the slowdown that such a share is. */
+double budget_share_of_pct(double max_overhead_pct);
+double budget_pct_of_share(double share);
 
 static inline bool level_is_windowed(enum level level)
 {

@@ -8,6 +8,7 @@
 #define ATTACH_THREADS 4
 #define MIN_TICK_NS (NS_PER_MS / 2)
 #define MAX_TICK_NS (50 * NS_PER_MS)
+#define RESTING_TICK_NS NS_PER_S
 /* A process that turns up later than this after attach is taken to have just begun. */
 #define NEWCOMER_NS (2 * NS_PER_S)
 #define DETACH_POLL_US 1000
@@ -15,12 +16,13 @@
 #define DETACH_PATIENCE_NS (10 * NS_PER_S)
 
 /* Returns how long the process can be left alone. */
-static u64 govern(struct governed *process, bool sees_faults, u64 now_ns)
+static u64 govern(struct governor *governor, struct governed *process, bool sees_faults, u64 now_ns)
 {
 	struct charge charges[SOURCE_COUNT] = {0};
-
 	bool can_shed = false;
 
+	budget_set_limit(&process->budget,
+			 overhead_limit_pct(&governor->limit, now_ns - process->began_ns));
 	pace_measure(&process->pace, &process->state->threads_seen,
 		     budget_is_in_use(&process->budget), now_ns);
 
@@ -41,7 +43,7 @@ static u64 govern(struct governed *process, bool sees_faults, u64 now_ns)
 	}
 	charges[SOURCE_PAGES].counting = sees_faults;
 	charges[SOURCE_MAPPINGS].counting = !process->state->sources[SOURCE_MAPPINGS].muted;
-	budget_step(&process->budget, charges, now_ns);
+	budget_step_together(&process->budget, &governor->invitations, charges, now_ns);
 	for (int i = 0; i < SOURCE_COUNT; i++) {
 		if (i >= UPROBE_SOURCE_COUNT) {
 			process->state->sources[i].interval_shift =
@@ -51,6 +53,8 @@ static u64 govern(struct governed *process, bool sees_faults, u64 now_ns)
 		probe_set_apply(&process->sets[i]);
 		can_shed |= (process->sets[i].link_fds->len || process->sets[i].attaching);
 	}
+	if (process->budget.is_resting && !budget_is_in_use(&process->budget))
+		return UINT64_MAX;
 	return MIN(can_shed ? budget_slack_ns(&process->budget) : MAX_TICK_NS,
 		   budget_hook_slack_ns(&process->budget));
 }
@@ -76,6 +80,28 @@ static void free_process(void *data)
 	g_free(process);
 }
 
+/* Returns how long all can be left alone. */
+static u64 govern_all(struct governor *governor, u64 now_ns)
+{
+	bool sees_faults = hook_switch_is_on(governor->faults);
+
+	governor->invitations.round++;
+	u64 slack_ns = shared_hooks_govern(governor, now_ns);
+
+	for (u32 i = governor->processes->len; i-- > 0;) {
+		struct governed *process = governor->processes->pdata[i];
+
+		if (process->state) {
+			u64 own_slack_ns = govern(governor, process, sees_faults, now_ns);
+
+			slack_ns = MIN(slack_ns, own_slack_ns);
+		} else if (!is_busy(process, true)) {
+			g_ptr_array_remove_index_fast(governor->processes, i);
+		}
+	}
+	return slack_ns;
+}
+
 static void *run(void *context)
 {
 	struct governor *governor = context;
@@ -83,24 +109,11 @@ static void *run(void *context)
 	setpriority(PRIO_PROCESS, 0, -15);
 	g_mutex_lock(&governor->lock);
 	while (!governor->stopping || governor->processes->len) {
-		u64 now_ns = monotonic_ns(), tick_ns = governor->stopping ? 0 : MAX_TICK_NS;
-		bool sees_faults = hook_switch_is_on(governor->faults);
+		u64 now_ns = monotonic_ns(), slack_ns = govern_all(governor, now_ns);
+		u64 tick_ns = governor->stopping       ? 0
+			      : slack_ns == UINT64_MAX ? RESTING_TICK_NS
+						       : MIN(slack_ns / 2, MAX_TICK_NS);
 
-		u64 cpu_slack_ns = shared_hooks_govern(governor, now_ns);
-
-		tick_ns = MIN(tick_ns, cpu_slack_ns / 2);
-		for (u32 i = governor->processes->len; i-- > 0;) {
-			struct governed *process = governor->processes->pdata[i];
-
-			if (process->state) {
-				u64 slack_ns = govern(process, sees_faults, now_ns);
-
-				tick_ns = MIN(tick_ns, slack_ns / 2);
-
-			} else if (!is_busy(process, true)) {
-				g_ptr_array_remove_index_fast(governor->processes, i);
-			}
-		}
 		if (!governor->stopping)
 			shared_hooks_apply(governor);
 		/* With many processes, a round itself takes time. */
@@ -112,7 +125,7 @@ static void *run(void *context)
 }
 
 struct governor *governor_open(struct kernel *kernel, struct drain *drain, struct closer *closer,
-			       double max_overhead_pct)
+			       const struct overhead_limit *limit, bool stands_by)
 {
 	struct governor *governor = g_new0(struct governor, 1);
 
@@ -121,10 +134,10 @@ struct governor *governor_open(struct kernel *kernel, struct drain *drain, struc
 				      .closer = closer,
 				      .faults = hook_switch_open(kernel, SOURCE_PAGES),
 				      .calls = hook_switch_open(kernel, SOURCE_MAPPINGS),
-				      .max_overhead_pct = max_overhead_pct,
+				      .limit = *limit,
+				      .stands_by = stands_by,
 				      .opened_ns = monotonic_ns()};
-	budget_start(&governor->busiest_cpu, max_overhead_pct, governor->opened_ns);
-	governor->busiest_cpu.calls_only = true;
+	shared_hooks_start(governor);
 	g_mutex_init(&governor->lock);
 	g_cond_init(&governor->wake);
 	g_cond_init(&governor->settled);
@@ -156,16 +169,34 @@ void governor_close(struct governor *governor)
 	g_free(governor);
 }
 
+static void start_budget(const struct governor *governor, struct governed *process, u64 began_ns)
+{
+	process->began_ns = began_ns;
+	process->state->sources[SOURCE_PAGES].muted = false;
+	budget_start(&process->budget, governor->limit.first_pct, monotonic_ns());
+}
+
+static void rest(struct governed *process)
+{
+	process->state->sources[SOURCE_PAGES].muted = true;
+	budget_rest(&process->budget);
+}
+
 struct governed *governor_add(struct governor *governor, pid_t pid, struct process_state *state,
-			      const struct governed *parent, bool is_starting)
+			      const struct admission *admission)
 {
 	struct governed *process = g_new0(struct governed, 1);
+	const struct governed *parent = admission->parent;
+	bool is_new = parent || admission->is_command ||
+		      monotonic_ns() - governor->opened_ns > NEWCOMER_NS;
 
 	*process = (struct governed){
-		.pid = pid, .thread = pid, .state = state, .is_starting = is_starting};
+		.pid = pid, .thread = pid, .state = state, .is_starting = admission->is_command};
 	pace_start(&process->pace, pid);
-	budget_start(&process->budget, governor->max_overhead_pct, monotonic_ns());
-	if (parent || is_starting || monotonic_ns() - governor->opened_ns > NEWCOMER_NS)
+	start_budget(governor, process, admission->tree_began_ns ?: monotonic_ns());
+	if (admission->is_resting)
+		rest(process);
+	else if (is_new && !admission->tree_began_ns)
 		budget_expect_start(&process->budget);
 
 	g_mutex_lock(&governor->lock);
@@ -184,6 +215,21 @@ struct governed *governor_add(struct governor *governor, pid_t pid, struct proce
 	g_ptr_array_add(governor->processes, process);
 	g_mutex_unlock(&governor->lock);
 	return process;
+}
+
+void governor_set_resting(struct governor *governor, struct governed *process, bool is_resting)
+{
+	g_mutex_lock(&governor->lock);
+	if (is_resting) {
+		rest(process);
+	} else {
+		bool without_extras = process->budget.without_extras;
+
+		start_budget(governor, process, monotonic_ns());
+		process->budget.without_extras = without_extras;
+	}
+	g_cond_signal(&governor->wake);
+	g_mutex_unlock(&governor->lock);
 }
 
 void governor_remove(struct governor *governor, struct governed *process)
@@ -208,7 +254,8 @@ void governor_add_plan(struct governor *governor, struct governed *process, stru
 		process->has_plans = true;
 		g_ptr_array_add(set->plans, plan_ref(plan));
 		probe_set_apply(set);
-		g_cond_signal(&governor->wake);
+		if (!process->budget.is_resting)
+			g_cond_signal(&governor->wake);
 	}
 	g_mutex_unlock(&governor->lock);
 }
@@ -331,6 +378,15 @@ void governor_set_least_shift(struct governor *governor, u8 shift)
 u64 governor_fault_gap_ns(struct governor *governor)
 {
 	return hook_switch_gap_ns(governor->faults);
+}
+
+struct shared_costs governor_shared_costs(struct governor *governor)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&governor->lock);
+
+	return (struct shared_costs){governor->widest_pct,
+				     budget_overhead_pct(&governor->busiest_cpu),
+				     governor->has_shed_faults};
 }
 
 double governor_overhead_pct(struct governor *governor, const struct governed *process)

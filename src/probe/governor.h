@@ -28,15 +28,24 @@ struct notice {
 	u64 recorded_ns; /* of the job's own time, by a window that has just ended */
 };
 
-/* `max_overhead_pct` is 0 for no limit. */
+/* With `stands_by`, the machine-wide hooks are attached only while some process does not rest. */
 struct governor *governor_open(struct kernel *kernel, struct drain *drain, struct closer *closer,
-			       double max_overhead_pct);
+			       const struct overhead_limit *limit, bool stands_by);
 /* After every process has been removed. */
 void governor_close(struct governor *governor);
 
-/* A child starts out with whatever its parent, which may be NULL, has had to give up. */
+/* How a process comes under the budget. */
+struct admission {
+	const struct governed *parent; /* or NULL. A child starts without what that has given up */
+	bool is_command;               /* we are about to start it */
+	bool is_resting;
+	u64 tree_began_ns; /* if its tree is in debt, it has no first minute of its own; else 0 */
+};
+
 struct governed *governor_add(struct governor *governor, pid_t pid, struct process_state *state,
-			      const struct governed *parent, bool is_starting);
+			      const struct admission *admission);
+/* A process that rests has only its driver's probes. One that stops resting starts a new budget. */
+void governor_set_resting(struct governor *governor, struct governed *process, bool is_resting);
 /* The state is not touched once this returns. */
 void governor_remove(struct governor *governor, struct governed *process);
 
@@ -62,6 +71,15 @@ void governor_aim(struct governor *governor, struct governed *process, const str
 
 /* Whatever the budget, sample blocks at least this thinly. */
 void governor_set_least_shift(struct governor *governor, u8 shift);
-/* The latest time at which page faults went unseen, to keep some process within budget; or 0. */
+/* The latest time at which page faults went unseen; or 0. */
 u64 governor_fault_gap_ns(struct governor *governor);
+
+/* The state of the hooks that serve every process. */
+struct shared_costs {
+	double limit_pct;     /* the widest of any process that does not rest */
+	double neighbour_pct; /* the slowdown of whoever runs on the CPU that pays most for them */
+	bool has_shed_faults; /* page faults have gone unseen while some process wanted them */
+};
+
+struct shared_costs governor_shared_costs(struct governor *governor);
 double governor_overhead_pct(struct governor *governor, const struct governed *process);

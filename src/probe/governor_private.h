@@ -29,6 +29,7 @@ struct governed {
 	struct source_state billed[SOURCE_COUNT];
 	bool mappings_windowed; /* as of the last notice */
 	struct pace pace;
+	u64 began_ns; /* of its first minute */
 	bool is_starting, has_plans;
 };
 
@@ -37,7 +38,8 @@ struct governor {
 	struct drain *drain;
 	struct closer *closer;
 	struct hook_switch *faults, *calls;
-	double max_overhead_pct;
+	struct overhead_limit limit;
+	bool stands_by;
 	u64 opened_ns;
 	GThread *thread;
 	GThreadPool *attachers;
@@ -46,7 +48,10 @@ struct governor {
 	GCond wake, settled;
 	GPtrArray *processes;
 	struct budget busiest_cpu;
+	double widest_pct; /* the limit of the process whose first minute began last */
+	bool has_shed_faults;
 	u64 command_started_ns;
+	struct invitations invitations;
 	GHashTable *sharers; /* by a plan's probes of one source: how many processes have them */
 	u32 generations;
 	u8 least_shift;
@@ -61,6 +66,7 @@ void probe_set_restart(struct probe_set *set);
 /* How much dearer a trap is for the other processes that are probed in the same library. */
 double probe_set_crowding(const struct probe_set *set);
 
+void shared_hooks_start(struct governor *governor);
 /* Bills the busiest CPU, and returns how long it can be left alone. */
 u64 shared_hooks_govern(struct governor *governor, u64 now_ns);
 void shared_hooks_apply(struct governor *governor);

@@ -24,15 +24,15 @@ struct kernel {
 			     */
 	int sighting_fd;    /* or -1 */
 	u64 images;
-	u64 wide_hook_ns[BILLED_CPUS]; /* as last taken */
+	u64 cpu_bills_ns[HOOK_SOURCE_COUNT][BILLED_CPUS]; /* as last taken */
 };
 
 /* The source whose budget can detach a program, or SOURCE_COUNT if it stays. */
 static enum source source_of(const char *name)
 {
-	return g_str_has_prefix(name, "fault_")  ? SOURCE_PAGES
-	       : g_str_has_prefix(name, "wide_") ? SOURCE_MAPPINGS
-						 : SOURCE_COUNT;
+	if (g_str_has_prefix(name, "wide_") || g_str_has_prefix(name, "narrow_"))
+		return SOURCE_MAPPINGS;
+	return g_str_has_prefix(name, "fault_") ? SOURCE_PAGES : SOURCE_COUNT;
 }
 
 static bool is_wanted(const char *name, const struct kernel_options *options,
@@ -50,7 +50,7 @@ static bool is_wanted(const char *name, const struct kernel_options *options,
 		return options->has_command;
 	if (source_of(name) == SOURCE_PAGES)
 		return options->pages;
-	if (source_of(name) == SOURCE_MAPPINGS)
+	if (g_str_has_prefix(name, "wide_"))
 		return !features->function_tracing;
 	/* Whatever the layers, mmap() is how we learn of new code. */
 	if (g_str_has_prefix(name, "narrow_"))
@@ -274,7 +274,7 @@ static int watched_fd(const struct kernel *kernel)
 
 void kernel_expect(struct kernel *kernel, pid_t pid)
 {
-	struct watch no_slot = {.slot = MAX_PROCESSES, .borrowed = true};
+	struct watch no_slot = {.slot = NO_SLOT, .borrowed = true};
 
 	bpf_map_update_elem(watched_fd(kernel), &pid, &no_slot, BPF_NOEXIST);
 }
@@ -344,16 +344,16 @@ u64 kernel_drops(const struct kernel *kernel, enum drop drop)
 	return __atomic_load_n(&kernel->object->bss->drops[drop], __ATOMIC_ACQUIRE);
 }
 
-u64 kernel_take_wide_hook_ns(struct kernel *kernel)
+u64 kernel_take_cpu_bill_ns(struct kernel *kernel, enum source source)
 {
-	u64 most_ns = 0;
+	const __u64 *bills = kernel->object->bss->cpu_bills_ns[source - UPROBE_SOURCE_COUNT];
+	u64 *taken = kernel->cpu_bills_ns[source - UPROBE_SOURCE_COUNT], most_ns = 0;
 
 	for (int cpu = 0; cpu < BILLED_CPUS; cpu++) {
-		u64 cost_ns =
-			__atomic_load_n(&kernel->object->bss->wide_hook_ns[cpu], __ATOMIC_RELAXED);
+		u64 cost_ns = __atomic_load_n(&bills[cpu], __ATOMIC_RELAXED);
 
-		most_ns = MAX(most_ns, cost_ns - kernel->wide_hook_ns[cpu]);
-		kernel->wide_hook_ns[cpu] = cost_ns;
+		most_ns = MAX(most_ns, cost_ns - taken[cpu]);
+		taken[cpu] = cost_ns;
 	}
 	return most_ns;
 }

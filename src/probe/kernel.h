@@ -23,8 +23,8 @@ void kernel_close(struct kernel *kernel);
 const struct features *kernel_features(const struct kernel *kernel);
 int kernel_ring_fd(const struct kernel *kernel);
 /*
- * The hooks that every process of the machine pays for: on faults for SOURCE_PAGES, and on every
- * system call for SOURCE_MAPPINGS. These wait for the kernel. One thread per source may call them.
+ * The hooks that every process of the machine pays for: on faults for SOURCE_PAGES, and on
+ * system calls for SOURCE_MAPPINGS. These wait for the kernel. One thread per source may call them.
  */
 int kernel_attach_hooks(struct kernel *kernel, enum source source);
 void kernel_detach_hooks(struct kernel *kernel, enum source source);
@@ -54,8 +54,11 @@ GArray *kernel_watched_pids(struct kernel *kernel);
 struct command_state *kernel_command(struct kernel *kernel);
 u64 kernel_drops(const struct kernel *kernel, enum drop drop);
 
-/* The most that the hooks on every system call have cost any one CPU since the last time. */
-u64 kernel_take_wide_hook_ns(struct kernel *kernel);
+/*
+ * The most that a source's hooks have cost any one CPU since the last time: those on every system
+ * call, whoever made it, and those on the faults of processes whose faults we do not follow.
+ */
+u64 kernel_take_cpu_bill_ns(struct kernel *kernel, enum source source);
 
 typedef void block_visitor(const struct block_key *key, const struct block_value *value,
 			   void *context);

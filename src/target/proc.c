@@ -1,6 +1,7 @@
 /* Opens and reads a process's files in /proc. */
 #include "target/proc.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -122,6 +123,29 @@ int proc_read_status(pid_t pid, struct proc_status *out)
 		*out = live;
 	}
 	return error;
+}
+
+void proc_sizes_open(struct proc_sizes *sizes, pid_t pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/statm", pid);
+
+	*sizes = (struct proc_sizes){.fd = open(path, O_RDONLY | O_CLOEXEC)};
+}
+
+void proc_sizes_close(struct proc_sizes *sizes)
+{
+	close_fd(&sizes->fd);
+}
+
+bool proc_sizes_are_unchanged(struct proc_sizes *sizes)
+{
+	char text[sizeof(sizes->text)] = "";
+	/* A thread that has exited shows only zeros. */
+	bool is_same = pread(sizes->fd, text, sizeof(text) - 1, 0) > 0 && text[0] != '0' &&
+		       g_str_equal(text, sizes->text);
+
+	memcpy(sizes->text, text, sizeof(text));
+	return is_same;
 }
 
 int proc_read_usage(pid_t pid, struct memory_usage *out)

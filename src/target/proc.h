@@ -16,12 +16,24 @@ struct proc_status {
 	u32 threads;
 	u32 seccomp_mode;
 	s64 rss_bytes;
-	s64 private_rss_bytes; /* RssAnon + RssShmem + VmSwap: shared pages count in full */
-	s64 committed_bytes;   /* VmData + VmStk */
-	s64 code_bytes;        /* VmExe + VmLib */
+	s64 private_rss_bytes;         /* RssAnon + RssShmem + VmSwap: shared pages count in full */
+	s64 committed_bytes;           /* VmData + VmStk */
+	s64 code_bytes;                /* VmExe + VmLib */
+	struct memory_usage undivided; /* as if no other process had any of its pages */
 };
 
 int proc_read_status(pid_t pid, struct proc_status *out);
+
+/* A process's statm, held open: it takes no lock, and a tenth of the time that its status does. */
+struct proc_sizes {
+	int fd;
+	char text[96];
+};
+
+void proc_sizes_open(struct proc_sizes *sizes, pid_t pid);
+void proc_sizes_close(struct proc_sizes *sizes);
+/* Whether it lives, and its mapped and resident sizes are what they were at the last call. */
+bool proc_sizes_are_unchanged(struct proc_sizes *sizes);
 
 /* From stat, which is cheaper than status. */
 struct proc_identity {
@@ -52,7 +64,7 @@ int proc_read_waited_ns(pid_t pid, pid_t thread, u64 *out);
 /* The text of /proc/PID/`name`, to be freed; or NULL, with errno set. */
 char *proc_read_file(pid_t pid, const char *name);
 
-/* From smaps_rollup, which walks the page tables: about 10 ms per GiB. */
+/* From smaps_rollup, which holds the process's mmap lock for 10 ms or more per GiB. */
 int proc_read_usage(pid_t pid, struct memory_usage *out);
 
 struct proc_mapping {

@@ -60,6 +60,12 @@ int proc_parse_status(const char *text, struct proc_status *out)
 		.committed_bytes = bytes_of(text, "VmData:", 0) + bytes_of(text, "VmStk:", 0),
 		.code_bytes = bytes_of(text, "VmExe:", 0) + bytes_of(text, "VmLib:", 0),
 	};
+	out->undivided = (struct memory_usage){
+		.resident_bytes = out->private_rss_bytes,
+		.shared_bytes = bytes_of(text, "RssShmem:", 0) + bytes_of(text, "VmSwap:", 0),
+		.anonymous_bytes = bytes_of(text, "RssAnon:", 0),
+		.file_bytes = bytes_of(text, "RssFile:", 0),
+	};
 	copy_name(text + strlen("Name:\t"), out->comm, sizeof(out->comm));
 	return 0;
 }

@@ -10,42 +10,55 @@ import census
 import costs
 import fleet
 import gpu
+import pauses
+import peers
 import slowdown
 import soak
 import stacks
+import standby
 from rig import CUDA_TORCH, HERE
+
+USUAL = ["slowdown", "pauses", "standby", "tensors", "peers"]
+NEED_CUDA_TORCH = {"tensors", "gpu", "gpu-seeking", "gpu-healthy"}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*",
-                        help="pair, start, slowdown, gpu, peers, neighbours, scale, census, fleet, holders; "
-                             "or the long ones, soak and stacks")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--only", default="", help="for slowdown and peers: loads with this in their name")
-    options = parser.parse_args()
     parts: dict[str, Callable[[], object]] = {
+        "slowdown": lambda: slowdown.budgeted(slice(5), options.only),
+        "pauses": pauses.measure,
+        "standby": standby.measure,
+        "tensors": peers.tensors,
+        "peers": lambda: peers.measure(slice(2), options.only),
+        "slowdown-2": lambda: slowdown.budgeted(slice(5, 9), options.only),
+        "slowdown-3": lambda: slowdown.budgeted(slice(9, None), options.only),
+        "peers-2": lambda: peers.measure(slice(2, None), options.only),
+        "neighbours": slowdown.neighbours,
         "pair": lambda: costs.pair(options.rounds),
         "start": lambda: costs.start(options.rounds),
-        "slowdown": lambda: slowdown.budgeted(options.rounds, options.only),
         "gpu": lambda: gpu.measure(options.rounds),
-        "peers": lambda: slowdown.unlimited(options.rounds, options.only),
-        "neighbours": lambda: slowdown.neighbours(options.rounds),
+        "gpu-seeking": lambda: gpu.measure_seeking(options.rounds),
+        "gpu-healthy": gpu.measure_healthy,
         "scale": costs.scale,
         "census": lambda: census.measure(options.rounds),
         "fleet": fleet.measure,
+        "holders": lambda: subprocess.run([sys.executable, HERE / "holders.py"], check=True),
         "soak": soak.measure,
         "stacks": stacks.measure,
-        "holders": lambda: subprocess.run([sys.executable, HERE / "holders.py"], check=True),
     }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=USUAL,
+                        help=f"any of {', '.join(parts)}; by default the first {len(USUAL)}")
+    parser.add_argument("--rounds", type=int, default=2, help="for the parts that give a median and a range")
+    parser.add_argument("--only", default="", help="for slowdown and peers: loads with this in their name")
+    options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no such part: {', '.join(unknown)}")
     if os.geteuid():
         parser.error("run it as root")
-    print(f"Linux {platform.release()}, {os.cpu_count()} CPUs, {options.rounds} rounds: median (range)")
-    for name in options.parts or [name for name in parts if name not in ("soak", "stacks")]:
-        if name == "gpu" and not CUDA_TORCH.exists():
-            print("\ngpu: skipped, since it needs PyTorch for CUDA; scripts/conda-envs.sh installs that")
+    print(f"Linux {platform.release()}, {os.cpu_count()} CPUs")
+    for name in options.parts:
+        if name in NEED_CUDA_TORCH and not CUDA_TORCH.exists():
+            print(f"\n{name}: skipped, since it needs PyTorch for CUDA; scripts/conda-envs.sh installs that")
             continue
         sys.stdout.flush()
         parts[name]()

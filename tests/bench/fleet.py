@@ -17,12 +17,14 @@ while True: torch.ones(1000).sum(); time.sleep(0.2)"""
 
 
 @contextlib.contextmanager
-def own_cgroup() -> Iterator[Path]:
-    """A new child of the cgroup that we are in."""
+def own_cgroup(parent: Path | None = None, limit_bytes: int = 0) -> Iterator[Path]:
+    """A new child of `parent`, or of the cgroup that we are in."""
     own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
-    parent = "/sys/fs/cgroup/memory" + own["memory"] if "memory" in own else "/sys/fs/cgroup" + own[""]
-    path = Path(parent, f"memleak-bench-{os.getpid()}")
+    ours = "/sys/fs/cgroup/memory" + own["memory"] if "memory" in own else "/sys/fs/cgroup" + own[""]
+    path = Path(parent or ours, f"memleak-bench-{os.getpid()}")
     path.mkdir()
+    if limit_bytes:
+        (path / ("memory.limit_in_bytes" if "memory" in own else "memory.max")).write_text(str(limit_bytes))
     try:
         yield path
     finally:
@@ -35,11 +37,16 @@ def inside(cgroup: Path) -> list[str]:
     return ["sh", "-c", f'echo $$ > {cgroup}/cgroup.procs && exec "$@"', "sh"]
 
 
+def crowd(cgroup: Path, running: contextlib.ExitStack, pythons: int = PYTHONS) -> None:
+    """Starts processes that allocate a little, five times a second, and keep nothing."""
+    commands = [[TORCH_PYTHON, "-c", IDLE_TORCH]] * pythons + [[LOAD, "idle"]] * OTHERS
+    for program in [running.enter_context(Program(*inside(cgroup), *words)) for words in commands]:
+        program.wait_for("ready")
+
+
 def measure() -> None:
     with own_cgroup() as cgroup, contextlib.ExitStack() as running:
-        commands = [[TORCH_PYTHON, "-c", IDLE_TORCH]] * (PYTHONS - 1) + [[LOAD, "idle"]] * OTHERS
-        for program in [running.enter_context(Program(*inside(cgroup), *words)) for words in commands]:
-            program.wait_for("ready")
+        crowd(cgroup, running, PYTHONS - 1)
         training = [TORCH_PYTHON, CASES / "steady_training.py", "transformer", 0.1]
         work, twin = running.enter_context(twins([*inside(cgroup), *training], training))
 

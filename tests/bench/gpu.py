@@ -18,8 +18,7 @@ FAULTY = [
     (TRAINING, "oom", "gpu_oom", "FAULTS oom", 30),
     (CHECKPOINTED, "", "leak", "ALLOCATES", 90),
 ]
-HEALTHY_S, SEEKING_S = 300, 30
-MOST_ROUNDS = 3
+HEALTHY_S, SEEKING_S = 240, 30
 Report = dict[str, Any]
 
 
@@ -88,15 +87,22 @@ def seeking_cost(scratch: str, mode: str) -> tuple[float, float, float]:
 
 
 def measure(rounds: int) -> None:
-    rounds = min(rounds, MOST_ROUNDS)
     with tempfile.TemporaryDirectory() as scratch:
         table("Faulty GPU jobs, each run",
               ["case", "found after, s", "line after, s", "most findings", "rate / truth", "all-clears"],
               [judge_once(scratch, *case) for case in FAULTY for _ in range(rounds)])
+
+
+def measure_seeking(rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
         table(f"Slowdown in percent over the first {SEEKING_S} s",
               [TRAINING, "slowdown", "worst second", "stated"],
               [[mode, *map(spread, zip(*(seeking_cost(scratch, mode) for _ in range(rounds))))]
                for mode in ("healthy", "leak")])
+
+
+def measure_healthy() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
         table(f"Healthy GPU jobs, for {HEALTHY_S} s",
               ["case", "reports", "with a leak or gpu_cache", "still watching", "stated overhead, %"],
               [healthy(scratch, case) for case in (EAGER, TRAINING)])

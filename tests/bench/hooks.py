@@ -12,8 +12,7 @@ from pathlib import Path
 from rig import BUILD, Program, load
 
 TRACEPOINTS = {"faults": "page_fault_user", "calls": "sys_exit"}
-LOOK_S = 0.04
-GOOD_ERROR_PCT, MAX_CYCLES = 0.6, 300
+LOOK_S = 0.1
 Looks = list[tuple[float, str]]
 
 
@@ -41,26 +40,12 @@ class Prices:
                     ratios.append(ns[hook] / ns["none"])
             switch.ask("none")
 
-    def error_pct(self) -> float:
-        """The standard error of the less certain price, by resampling."""
-        def resampled(ratios: list[float]) -> list[float]:
-            return [statistics.median(self.random.choices(ratios, k=len(ratios))) for _ in range(200)]
-
-        return 100 * max(statistics.stdev(resampled(ratios)) for ratios in self.ratios.values())
-
-    def refine(self, cycles: int) -> None:
-        """Goes on for a noisy load. When it stops depends on the error alone, never on the price."""
-        while self.error_pct() > GOOD_ERROR_PCT and len(self.ratios["faults"]) < MAX_CYCLES:
-            self.sample(cycles)
-
-    def pct(self, hook: str) -> float:
-        """No hook makes a load faster, so noise may count against us but never for us."""
-        return max(0, 100 * (statistics.median(self.ratios[hook]) - 1))
-
-    def paid_pct(self, looks: Looks, until: float = math.inf) -> float:
-        """Each hook's cost, times the share of the time for which it was attached."""
-        return sum(self.pct(hook) * statistics.mean(name in links for at, links in looks if at < until)
-                   for hook, name in TRACEPOINTS.items())
+    def paid_pcts(self, looks: Looks, start: float = 0, end: float = math.inf) -> list[float]:
+        """By each cycle's prices: what the hooks cost, for the share of the time that they were attached."""
+        shares = [statistics.mean(name in links for at, links in looks if start < at < end)
+                  for name in TRACEPOINTS.values()]
+        return [sum(100 * (ratio - 1) * share for ratio, share in zip(cycle, shares))
+                for cycle in zip(*self.ratios.values())]
 
 
 def describe_links(pid: int) -> str:

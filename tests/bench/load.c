@@ -1,15 +1,17 @@
 /*
- * Loads for the benchmark: load pair|mixed|threads|faults|syscalls|maps|idle [MS]. Each but the
- * last prints `ns N`, the time that one operation took, every MS (100). `COUNT SIZE` on stdin makes
- * it keep blocks.
+ * Loads for the benchmark: load pair|mixed|threads|faults|syscalls|maps|spawns|idle [MS]. Each but
+ * the last prints `ns N`, the time that one operation took, every MS (100). `COUNT SIZE` on stdin
+ * makes it keep blocks.
  */
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -107,6 +109,14 @@ static long maps(void)
 	return BATCH;
 }
 
+static long spawns(void)
+{
+	char *argv[] = {"/usr/bin/python3", "-c", "pass", NULL};
+	pid_t child;
+
+	return !posix_spawn(&child, argv[0], NULL, NULL, argv, NULL) && waitpid(child, NULL, 0) > 0;
+}
+
 static long idle(void)
 {
 	touch_new_pages(16 * PAGE);
@@ -167,6 +177,7 @@ static void choose(const char *name)
 	       : !strcmp(name, "faults")   ? faults
 	       : !strcmp(name, "syscalls") ? syscalls
 	       : !strcmp(name, "maps")     ? maps
+	       : !strcmp(name, "spawns")   ? spawns
 					   : idle;
 }
 

@@ -1,7 +1,9 @@
 """What the parts of the benchmark share: loads that time themselves, and tracers to put on them."""
 import contextlib
+import ctypes
 import json
 import os
+import random
 import signal
 import statistics
 import subprocess
@@ -89,6 +91,9 @@ class Program:
         start = self.wait_for("ns ", time.monotonic())[0]
         return self.ns_between(start, start + seconds - 0.05)
 
+    def reports(self, start: float = 0, end: float = float("inf")) -> list[dict[str, Any]]:
+        return [json.loads(text) for at, text in self.lines if start < at <= end and text.startswith("{")]
+
     def fastest_ns_for(self, seconds: float) -> float:
         start = time.monotonic()
         time.sleep(seconds)
@@ -96,8 +101,9 @@ class Program:
         return statistics.quantiles(spells, n=20)[0]
 
     def cpu_s(self) -> float:
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        clock = ctypes.c_int()
+        ctypes.CDLL(None).clock_getcpuclockid(self.pid, ctypes.byref(clock))
+        return time.clock_gettime(clock.value)
 
     def descriptors(self) -> int:
         return len(os.listdir(f"/proc/{self.pid}/fd"))
@@ -184,6 +190,16 @@ def spread(values: Sequence[float], form: str = ".1f") -> str:
     """The median, and the range."""
     middle = f"{statistics.median(values):{form}}"
     return f"{middle} ({min(values):{form}} to {max(values):{form}})" if len(values) > 1 else middle
+
+
+def interval(values: Sequence[float], less: Sequence[float] = (0,), form: str = ".1f") -> str:
+    """The mean, less that of `less`, and its 95% confidence interval by resampling both."""
+    def resampled(some: Sequence[float]) -> float:
+        return statistics.fmean(chance.choices(some, k=len(some)))
+
+    chance = random.Random(1)
+    low, *_, high = statistics.quantiles([resampled(values) - resampled(less) for _ in range(2000)], n=40)
+    return f"{statistics.fmean(values) - statistics.fmean(less):{form}} ({low:{form}} to {high:{form}})"
 
 
 def table(title: str, head: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

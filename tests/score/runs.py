@@ -61,4 +61,9 @@ JOBS = [
     Job("inference.py kept_values", "container", "values"),
     Job("inference.py kept_polars", "container", "results"),
     Job("inference.py helpers", "processes"),
+    Job("torch_eval.py per_epoch", held_out=True),
+    Job("web_server.py gunicorn lru", held_out=True),
+    Job("torch_eval.py with_gradients", "autograd_graph", "scores['mean']", held_out=True),
+    Job("tf_data.py kept_arrays", "container", "arrays", held_out=True),
+    Job("web_server.py gunicorn uploads", "tmpfs_files", held_out=True),
 ]

@@ -43,8 +43,11 @@ static __always_inline int on_fault(__u64 address, __u64 error)
 	__u32 pid = current_pid();
 	struct process_state *state = state_of(pid);
 
-	if (!state)
+	if (!state || state->sources[SOURCE_PAGES].muted) {
+		if (is_turn_to_bill(SOURCE_PAGES))
+			charge_cpu(SOURCE_PAGES, pid, (__u64)EVENTS_PER_BILL * prices.fault_ns);
 		return 0;
+	}
 	struct source_state *source = &state->sources[SOURCE_PAGES];
 
 	if (is_turn_to_bill(SOURCE_PAGES))

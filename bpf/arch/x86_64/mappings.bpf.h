@@ -199,9 +199,6 @@ NARROW_HOOK(mlock, SYS_MLOCK)
 NARROW_HOOK(mlock2, SYS_MLOCK2)
 NARROW_HOOK(mlockall, SYS_MLOCKALL)
 
-/* What the hooks on every call have cost each CPU, whoever ran there, other than ourselves. */
-__u64 wide_hook_ns[BILLED_CPUS] = {0};
-
 /* Finding the process each time would add to the cost that is being counted. */
 static __always_inline void bill_wide_hooks(void)
 {
@@ -211,8 +208,7 @@ static __always_inline void bill_wide_hooks(void)
 	__u32 pid = current_pid();
 	struct process_state *state = state_of(pid);
 
-	if (pid != own_pid)
-		wide_hook_ns[bpf_get_smp_processor_id() % BILLED_CPUS] += cost_ns;
+	charge_cpu(SOURCE_MAPPINGS, pid, cost_ns);
 	if (state)
 		charge_trap(state, &state->sources[SOURCE_MAPPINGS], cost_ns);
 }

@@ -1,0 +1,67 @@
+/* Takes a process's probes off and puts them back, and says which processes are without them. */
+#include "collect/standby.h"
+
+#include "base/log.h"
+#include "collect/probing.h"
+
+#define MAX_NAMED_JOBS 8
+
+static void put_on_standby(struct watched *process)
+{
+	log_debug("process %d goes on standby", process->pid);
+	process->on_standby = process->scan.was_on_standby = true;
+	proc_sizes_open(&process->sizes, process->pid);
+	governor_set_resting(process->equipment->governor, process->governed, true);
+}
+
+static void wake(struct intake *intake, struct watched *process)
+{
+	log_debug("process %d leaves standby", process->pid);
+	process->on_standby = process->image->is_light = false;
+	proc_sizes_close(&process->sizes);
+	/* Its tables must be in place before its probes are. */
+	probing_refresh(process);
+	governor_set_resting(process->equipment->governor, process->governed, false);
+	process->space.has_gap = process->scan.needs_survey = true;
+	intake->scans.due_ns = 0;
+}
+
+bool standby_steer(struct intake *intake, const struct snapshot *judged)
+{
+	bool is_idle = true;
+
+	array_for_each(const struct process, seen, judged->processes) {
+		struct watched *process = members_find(&intake->members, seen->pid);
+
+		if (!process || process->books->serial != seen->serial)
+			continue;
+		if (process->on_standby && seen->needs_probes)
+			wake(intake, process);
+		else if (!process->on_standby && !seen->needs_probes)
+			put_on_standby(process);
+		is_idle &= process->on_standby;
+	}
+	return is_idle;
+}
+
+void standby_note(struct snapshot *snapshot)
+{
+	g_autoptr(GString) awake = g_string_new(NULL);
+	u32 resting_count = 0, awake_count = 0;
+
+	array_for_each(const struct process, process, snapshot->processes) {
+		resting_count += process->on_standby;
+		if (!process->on_standby && awake_count++ < MAX_NAMED_JOBS)
+			g_string_append_printf(awake, "%s%s (pid %d)", awake->len ? ", " : "",
+					       process->comm, process->pid);
+	}
+	if (awake_count > MAX_NAMED_JOBS)
+		g_string_append_printf(awake, " and %u more", awake_count - MAX_NAMED_JOBS);
+	if (resting_count)
+		snapshot_note(
+			snapshot,
+			"%s%s on standby: only counters are read, so stacks are from the last "
+			"time awake, and growth since then is unexplained",
+			awake_count ? "all processes but " : "every process is",
+			awake_count ? g_string_append(awake, " are")->str : "");
+}

@@ -1,0 +1,255 @@
+/* Keeps and recalls a process's causes, and decides whether it needs probes. */
+#include "diagnose/standby.h"
+
+#include "model/fields.h"
+
+/* A cause, and the counter that rose with it. */
+struct kept_cause {
+	struct cause cause;
+	double counter_bytes, counter_per_s;
+};
+
+static void cause_for_each_stack(const struct cause *cause, void (*visit)(const struct stack *))
+{
+	visit(cause->stack);
+	visit(cause->first_touch);
+	visit(cause->companion);
+	visit(cause->suspect);
+}
+
+static void release_kept(void *kept)
+{
+	cause_for_each_stack(&((struct kept_cause *)kept)->cause, stack_release);
+}
+
+static bool is_growth_in(const struct cause *cause, const struct subject *subject)
+{
+	return cause->subject == subject && cause->bytes_per_s > 0 && !cause_is_unowned(cause);
+}
+
+/* The counter that can be read without probes; NULL unless it is rising. */
+static const struct trend *rising_counter(const struct cause *cause)
+{
+	const struct device_state *device = subject_device(cause->subject, cause->device);
+	const struct trend *trend = !cause->on_device              ? &cause->subject->unshared
+				    : !device                      ? NULL
+				    : cause->layer == LAYER_TENSOR ? &device->tensors.trend
+								   : &device->driver.trend;
+
+	return trend && trend->rising ? trend : NULL;
+}
+
+/* Growth that has an excuse must go on being watched, and so must that of several processes. */
+static bool is_explained(const struct groups *groups, const struct cause *cause)
+{
+	return cause->kind <= FINDING_FRAGMENTATION && !cause->is_held && !cause->other_processes &&
+	       cause->stack && cause->stack->lead && rising_counter(cause) &&
+	       (cause->why || groups->now_s - cause->since_s > SEARCH_PATIENCE_S);
+}
+
+static bool has_answer(const struct groups *groups, const GArray *causes,
+		       const struct subject *subject)
+{
+	bool grows = false;
+
+	array_for_each(const struct cause, cause, causes) {
+		if (!is_growth_in(cause, subject))
+			continue;
+		if (!is_explained(groups, cause))
+			return false;
+		grows = true;
+	}
+	return grows;
+}
+
+static void keep(struct subject *subject, const GArray *causes, double now_s)
+{
+	struct vigil *vigil = &subject->vigil;
+	struct snapshot *holders = snapshot_new();
+	GArray *all = array_new(struct kept_cause);
+
+	g_array_set_clear_func(all, release_kept);
+	array_for_each(const struct cause, cause, causes) {
+		if (!is_growth_in(cause, subject))
+			continue;
+		const struct trend *counter = rising_counter(cause);
+		struct kept_cause kept = {*cause, history_latest(&counter->history),
+					  counter->climb.bytes_per_s};
+
+		cause_for_each_stack(cause, stack_hold);
+		if (cause->holder)
+			snapshot_add_holder(holders, cause->holder)->address = 0;
+		g_array_append_val(all, kept);
+	}
+	array_for_each(struct kept_cause, kept, all)
+		if (kept->cause.holder)
+			kept->cause.holder =
+				snapshot_holder(holders, kept->cause.pid, kept->cause.holder->name);
+	vigil_forget(vigil);
+	vigil->kept = all;
+	vigil->holders = holders;
+	vigil->kept_s = now_s;
+}
+
+/* Whether every counter still rises, and not so much faster that something new must be at work. */
+static bool goes_on_as_before(const struct vigil *vigil)
+{
+	array_for_each(const struct kept_cause, kept, vigil->kept) {
+		const struct trend *counter = rising_counter(&kept->cause);
+
+		if (!counter || counter->climb.bytes_per_s > NEW_PACE_TIMES * kept->counter_per_s)
+			return false;
+	}
+	return true;
+}
+
+static struct cause recalled(const struct kept_cause *kept, double kept_s, double now_s)
+{
+	const struct trend *counter = rising_counter(&kept->cause);
+	double pace = counter->climb.bytes_per_s / kept->counter_per_s;
+	double gain_bytes = MAX(history_latest(&counter->history) - kept->counter_bytes, 0) *
+			    kept->cause.own_bytes_per_s / kept->counter_per_s;
+	struct cause cause = kept->cause;
+
+	cause.bytes += (s64)gain_bytes;
+	cause.bytes_per_s *= pace;
+	cause.own_bytes_per_s *= pace;
+	cause.resident_bytes_per_s *= pace;
+	cause.climb.top_bytes += gain_bytes;
+	cause.climb.to_s = now_s;
+	cause.recalled_from_s = kept_s;
+	return cause;
+}
+
+static void recall(const struct groups *groups, struct subject *subject, GArray *causes)
+{
+	const struct vigil *vigil = &subject->vigil;
+
+	array_for_each(struct cause, cause, causes)
+		if (cause->subject == subject && !cause_is_unowned(cause) &&
+		    cause->kind != FINDING_GPU_CACHE && cause->kind != FINDING_COPY_ON_WRITE)
+			cause->subject = NULL;
+	causes_drop_merged(causes);
+	array_for_each(const struct kept_cause, kept, vigil->kept) {
+		struct cause cause = recalled(kept, vigil->kept_s, groups->now_s);
+
+		g_array_prepend_val(causes, cause);
+	}
+}
+
+static void recall_or_keep(const struct groups *groups, struct subject *subject, GArray *causes)
+{
+	struct vigil *vigil = &subject->vigil;
+	bool on_standby = subject->process.on_standby;
+
+	if (on_standby)
+		vigil->rested_s = groups->now_s;
+	if (!on_standby && has_answer(groups, causes, subject)) {
+		vigil->answered_s = vigil->answered_s ?: groups->now_s;
+		keep(subject, causes, groups->now_s);
+		return;
+	}
+	vigil->answered_s = 0;
+	if (!vigil->kept)
+		return;
+	/* Probes that have just come back need time to find it all again. */
+	if (vigil->rested_s > vigil->kept_s && goes_on_as_before(vigil) &&
+	    groups->now_s - vigil->rested_s < SEARCH_PATIENCE_S) {
+		recall(groups, subject, causes);
+	} else {
+		vigil_forget(vigil);
+		vigil->grew_s = groups->now_s;
+	}
+}
+
+void standby_recall(const struct groups *groups, GArray *causes)
+{
+	g_autoptr(GPtrArray) subjects = groups_subjects(groups);
+
+	pointers_for_each(struct subject, subject, subjects)
+		recall_or_keep(groups, subject, causes);
+}
+
+static void list_holders(const struct subject *subject, struct snapshot *sample)
+{
+	array_for_each(const struct holder, holder, subject->vigil.holders->holders)
+		if (!snapshot_holder(sample, holder->pid, holder->name))
+			snapshot_add_holder(sample, holder);
+	array_for_each(struct finding, finding, sample->findings)
+		if (finding->pid == subject->process.pid) {
+			finding->holder = snapshot_string(sample, finding->holder);
+			shape_copy_strings(&statement_shape, &finding->kept_at, sample);
+		}
+}
+
+static void move_marks(struct subject *subject, double now_s)
+{
+	const struct process *process = &subject->process;
+	struct vigil *vigil = &subject->vigil;
+	bool by_rss = process->resident_bytes == UNKNOWN;
+	double bytes[COUNTER_COUNT] = {
+		[COUNTER_RESIDENT] =
+			(double)(by_rss ? process->rss_bytes : process->resident_bytes)};
+
+	array_for_each(const struct device_state, device, subject->devices)
+		bytes[COUNTER_DEVICES] += history_latest(&device->tensors.trend.history) +
+					  history_latest(&device->driver.trend.history);
+	if (!vigil->has_marks || vigil->marks_rss != by_rss)
+		memcpy(vigil->most_bytes, bytes, sizeof(bytes));
+	if (!vigil->has_marks && !process->on_standby)
+		vigil->grew_s = now_s;
+	vigil->has_marks = true;
+	vigil->marks_rss = by_rss;
+	for (int i = 0; i < COUNTER_COUNT; i++) {
+		double step_bytes = process->on_standby
+					    ? MAX(WAKING_BYTES, vigil->most_bytes[i] / WAKING_PARTS)
+					    : STAYING_AWAKE_BYTES;
+
+		if (bytes[i] >= vigil->most_bytes[i] + step_bytes) {
+			vigil->most_bytes[i] = bytes[i];
+			vigil->grew_s = now_s;
+		}
+	}
+}
+
+/* So that a kill finds its stacks and its census up to date. */
+static bool nears_a_limit(const struct snapshot *sample, pid_t pid)
+{
+	array_for_each(const struct finding, finding, sample->findings)
+		if (finding->kind == FINDING_OOM_FORECAST && finding->pid == pid &&
+		    finding->seconds_to_limit < NEAR_LIMIT_S)
+			return true;
+	return false;
+}
+
+static bool needs_probes(const struct groups *groups, const GArray *causes, struct subject *subject,
+			 const struct snapshot *sample)
+{
+	struct vigil *vigil = &subject->vigil;
+	double now_s = groups->now_s;
+
+	if (nears_a_limit(sample, subject->process.pid))
+		return true;
+	if (vigil->kept && subject->process.on_standby)
+		return now_s - vigil->kept_s > LOOK_AGAIN_S;
+	if (vigil->kept)
+		return !vigil->answered_s || now_s - vigil->answered_s < SETTLED_S;
+	array_for_each(const struct cause, cause, causes)
+		if (is_growth_in(cause, subject))
+			vigil->grew_s = now_s;
+	return subject->unshared.rising || (vigil->grew_s && now_s - vigil->grew_s < LEVEL_AGAIN_S);
+}
+
+void standby_conclude(const struct groups *groups, const GArray *causes, struct snapshot *sample)
+{
+	array_for_each(struct process, process, sample->processes) {
+		struct subject *subject = groups_subject(groups, process->pid);
+
+		if (!subject)
+			continue;
+		if (subject->vigil.kept && !subject->vigil.answered_s)
+			list_holders(subject, sample);
+		move_marks(subject, groups->now_s);
+		process->needs_probes = needs_probes(groups, causes, subject, sample);
+	}
+}
