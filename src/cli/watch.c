@@ -18,7 +18,7 @@
 #define SAMPLE_MIN_NS (350 * NS_PER_MS)
 #define SAMPLE_MAX_NS (650 * NS_PER_MS)
 /* While every process is on standby, samples are this many times further apart. */
-#define STANDBY_SAMPLE_TIMES 2
+#define STANDBY_SAMPLE_TIMES 3
 /* A signal that the command got within this much of our getting it was for the whole job. */
 #define SAME_SIGNAL_NS (100 * NS_PER_MS)
 /* Once we are told to end, a reader that takes nothing for this long is given up. */

@@ -181,8 +181,8 @@
 /* ---- Standby (standby.c) ---- */
 
 /* A process is woken when it passes its high-water mark by this much, and by this part of that. */
-#define WAKING_BYTES (2.0 * MIB)
-#define WAKING_PARTS 100
+#define WAKING_BYTES (1.5 * MIB)
+#define WAKING_PARTS 250
 /* It stays awake until it has not gained this much for this long, which is more than a verdict
  * takes. */
 #define STAYING_AWAKE_BYTES (0.5 * MIB)

@@ -85,7 +85,8 @@ static void *run(void *context)
 		 * The ring counts as readable with a single record in it. Reading that closely
 		 * behind the target would take its cache lines away at every event.
 		 */
-		g_usleep(500);
+		if (fds[1].revents)
+			g_usleep(500);
 	}
 	return NULL;
 }

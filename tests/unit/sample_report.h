@@ -161,7 +161,7 @@ static inline struct snapshot *sample_report(struct catalog *catalog, s64 step)
 	snapshot->layers = ALL_LAYERS;
 	snapshot->by_container = true;
 	snapshot->still_watching = step < 3;
-	snapshot->accuracy = (struct accuracy){MODE_WINDOWED, 1.25, 7, 1000, 3};
+	snapshot->accuracy = (struct accuracy){MODE_WINDOWED, 1.25, 0.25, 2.5, 7, 1000, 3};
 	snapshot->account = (struct account){true,
 					     11 * MIB * step,
 					     10 * MIB * step,

@@ -1,5 +1,6 @@
 /* The budget's policy, against a simulated process and a simulated clock. */
 #include "probe/budget.h"
+#include "probe/tree_budget.h"
 #include "unit.h"
 
 /* What a source would cost, as a multiple of the time that the job itself takes. */
@@ -204,6 +205,90 @@ TEST(an_aimed_window_spans_its_steps_and_is_paid_for_by_its_gap)
 	assert_true(1.5 * run(&simulation, 600) <= 5);
 }
 
+TEST(a_lower_limit_holds_within_seconds)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(7);
+
+	for (int trial = 0; trial < 50; trial++) {
+		struct simulation simulation = start(5);
+		double traps = 2.0 / (1 << g_rand_int_range(random, 0, 12));
+
+		simulation.demands[trial % BLOCK_SOURCE_COUNT] = (struct demand){traps, 3 * traps};
+		run(&simulation, 60);
+		budget_set_limit(&simulation.budget, 1);
+		run(&simulation, 2);
+		assert_true(run(&simulation, 60) < 1 / 1.5);
+	}
+}
+
+TEST(a_process_that_rests_has_no_windows)
+{
+	struct simulation simulation = start(5);
+
+	simulation.demands[SOURCE_HEAP] = simulation.demands[SOURCE_PAGES] = (struct demand){1, 1};
+	budget_rest(&simulation.budget);
+	assert_true(run(&simulation, 100) == 0);
+	assert_int_equal(level_of(&simulation, SOURCE_DRIVER), LEVEL_EXACT);
+}
+
+/* Each rank's probes would take half of its time, and they start a second apart. */
+TEST(ranks_take_their_windows_together_and_no_more_of_them)
+{
+	struct simulation ranks[] = {start(5), start(5), start(5), start(5)};
+	struct invitations invitations = {0};
+	u32 own_ticks = 0, job_ticks = 0, ticks = 200000;
+
+	for (u32 tick = 1; tick <= ticks; tick++) {
+		bool is_any_open = false;
+
+		invitations.round++;
+		for (u32 i = 0; i < G_N_ELEMENTS(ranks); i++) {
+			bool is_open =
+				level_of(&ranks[i], SOURCE_HEAP) != LEVEL_OFF && tick > 1000 * i;
+			struct charge charges[SOURCE_COUNT] = {
+				{.trap_ns = 0.5 * NS_PER_MS * is_open, .counting = is_open}};
+
+			budget_step_together(&ranks[i].budget, &invitations, charges,
+					     tick * NS_PER_MS);
+			is_any_open |= is_open;
+			own_ticks += is_open && !i && tick > ticks / 10;
+		}
+		job_ticks += is_any_open && tick > ticks / 10;
+	}
+	assert_in_range(job_ticks, own_ticks, own_ticks * 5 / 4);
+	assert_in_range(own_ticks, ticks / 200, ticks / 130);
+}
+
+TEST(children_that_come_and_go_share_one_budget)
+{
+	const u64 life_ns = 10 * NS_PER_MS, cost_ns = 15 * NS_PER_MS;
+	struct tree_budget tree;
+	u32 probed[2] = {0};
+
+	tree_budget_start(&tree, &(struct overhead_limit){5, 1}, 0);
+	for (u64 now_ns = 0; now_ns < 2 * FIRST_MINUTE_NS; now_ns += life_ns) {
+		if (tree_budget_is_in_debt(&tree, now_ns))
+			continue;
+		probed[now_ns >= FIRST_MINUTE_NS]++;
+		tree_budget_charge(&tree, cost_ns, life_ns, now_ns);
+	}
+	assert_in_range(probed[0] * cost_ns, FIRST_MINUTE_NS / 200, FIRST_MINUTE_NS / 100);
+	assert_in_range(probed[1] * cost_ns, FIRST_MINUTE_NS / 1000, FIRST_MINUTE_NS / 500);
+	assert_in_range(100 * tree_budget_overhead_pct(&tree, 2 * FIRST_MINUTE_NS), 12, 45);
+}
+
+TEST(a_child_that_earns_its_cost_leaves_no_debt_and_no_limit_means_none)
+{
+	struct tree_budget tree;
+
+	tree_budget_start(&tree, &(struct overhead_limit){5, 1}, 0);
+	tree_budget_charge(&tree, NS_PER_S, 50 * NS_PER_S, 50 * NS_PER_S);
+	assert_false(tree_budget_is_in_debt(&tree, 50 * NS_PER_S));
+	tree_budget_start(&tree, &(struct overhead_limit){0}, 0);
+	tree_budget_charge(&tree, NS_PER_S, 1, 1);
+	assert_false(tree_budget_is_in_debt(&tree, 1));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -215,6 +300,12 @@ int main(void)
 		cmocka_unit_test(an_aimed_window_spans_its_steps_and_is_paid_for_by_its_gap),
 		cmocka_unit_test(credit_carries_a_burst),
 		cmocka_unit_test(slow_detaching_makes_windows_rarer),
+		cmocka_unit_test(a_lower_limit_holds_within_seconds),
+		cmocka_unit_test(a_process_that_rests_has_no_windows),
+		cmocka_unit_test(ranks_take_their_windows_together_and_no_more_of_them),
+		cmocka_unit_test(children_that_come_and_go_share_one_budget),
+		cmocka_unit_test(
+			a_child_that_earns_its_cost_leaves_no_debt_and_no_limit_means_none),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

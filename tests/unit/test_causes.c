@@ -313,6 +313,37 @@ TEST(a_gate_does_not_count_imports_as_time_to_judge)
 	assert_int_equal(gate_of(*state, imports_then_leaks, 35), GATE_TOO_SHORT);
 }
 
+static void lately_weighed_cache(struct stage *stage, double time_s)
+{
+	grow(stage, RATE * time_s);
+	add_holder(stage, "cache", RATE, time_s)->max_items = 1000;
+}
+
+TEST(a_length_limit_is_a_bound_before_a_census_has_worked_that_out)
+{
+	struct stage *stage = *state;
+
+	assert_near(play(stage, lately_weighed_cache, 20)->bound_bytes, 100 * RATE);
+	assert_int_equal(stage->kinds_seen, 1U << FINDING_GROWTH);
+}
+
+static void list_in_an_arena(struct stage *stage, double time_s)
+{
+	struct holder *holder = add_holder(stage, "values", RATE, time_s);
+
+	grow(stage, RATE * time_s);
+	holder->gained_items = holder->items;
+	holder->bound_bytes = 256 * MIB;
+}
+
+TEST(an_arena_that_fills_is_no_bound_on_a_list)
+{
+	struct stage *stage = *state;
+	const struct finding *leak = play(stage, list_in_an_arena, 20);
+
+	assert_finding(leak, FINDING_LEAK, LAYER_HEAP, 7);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -320,6 +351,8 @@ int main(void)
 		STAGED(code_that_could_empty_a_holder_excuses_it_for_two_minutes),
 		STAGED(or_until_half_of_the_headroom_has_gone),
 		STAGED(a_cache_that_fills_is_never_a_leak_and_has_no_forecast),
+		STAGED(a_length_limit_is_a_bound_before_a_census_has_worked_that_out),
+		STAGED(an_arena_that_fills_is_no_bound_on_a_list),
 		STAGED(a_bound_beyond_the_limit_has_a_forecast),
 		STAGED(imports_are_start_up_and_hide_no_leak_that_follows),
 		STAGED(start_up_does_not_last_for_ever),

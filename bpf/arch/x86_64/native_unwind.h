@@ -11,8 +11,8 @@
 #define RULE_CACHE_ENTRIES (1 << 17)
 #define NO_RULE (-1)
 #define NO_PAGE (~0U)
-/* A read from the target costs about the same for this much as for one word. */
-#define EXCERPT_WORDS 128
+/* A read from the target costs more than copying the rest of a page does. */
+#define EXCERPT_WORDS 512
 
 struct unwind_rule rules[MAX_RULES] = {0};
 /* A hash of image and pc, with the rule in its low bits. One word, so it is never torn. */
