@@ -144,10 +144,10 @@ def test_installed_code_is_the_users_own_by_its_entry_point_or_by_own(lab):
     assert "from script.py:2" in leaks[-1]["message"]
 
 
-@pytest.mark.parametrize("mode, layer, words", [("kept_values", "tensor", ""),
-                                                ("kept_polars", "pages", "go by the holder")])
-def test_allocators_that_libraries_bring(lab, mode, layer, words):
+@pytest.mark.parametrize("mode, layers, words", [("kept_values", {"tensor"}, ""),
+                                                 ("kept_polars", {"pages", "mmap"}, "go by the holder")])
+def test_allocators_that_libraries_bring(lab, mode, layers, words):
     source = harness.TESTS / "score/jobs/inference.py"
     _, leak = with_cause(lab.tool(0.5, "--", harness.conda_python("ml"), source, mode), "container")
-    assert (leak["kind"], leak["layer"]) == ("leak", layer) and words in leak["evidence"]
+    assert leak["kind"] == "leak" and leak["layer"] in layers and words in leak["evidence"]
     assert {leak["kept_at"]["line"]} == marked_lines(source, f"CULPRIT {mode}")

@@ -170,7 +170,7 @@ def test_a_full_disk_ends_the_run_and_keeps_the_reports(target, tmp_path):
     """A limit on the size of files stands in for the disk: a write ends part of the way through."""
     path = tmp_path / "full.rec"
     result = run_tool("-p", target.pid, *EXACT_HEAP, "--json", "--record", path, 0.01,
-                      preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)))
+                      preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000)))
     assert result.returncode == 1
     assert f"cannot write {path}" in result.stderr and "are kept" in result.stderr
     again = run_tool("report", path, "--json", "-o", "0")
