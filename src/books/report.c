@@ -46,7 +46,8 @@ static double attach_gap_s(const struct process_books *process)
 		if (status->planned && due_ns && live_ns > due_ns && !status->restarts)
 			gap_ns = MAX(gap_ns, live_ns - due_ns);
 	}
-	return (double)gap_ns / NS_PER_S;
+	/* It is shown in whole milliseconds, and no gap may pass for none. */
+	return (double)(gap_ns ? MAX(gap_ns, NS_PER_MS) : 0) / NS_PER_S;
 }
 
 static void describe_process(const struct books *books, const struct process_books *process,

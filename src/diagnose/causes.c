@@ -179,14 +179,14 @@ static bool merge_minor(struct cause *kept, const struct cause *other)
 static bool is_host_side(const struct cause *host, const struct cause *device)
 {
 	if (host->on_device || host->kind != FINDING_LEAK || host->layer == LAYER_PINNED ||
-	    host->seen_by & LAYER_BIT(LAYER_TENSOR) || !device->on_device ||
-	    device->kind != FINDING_LEAK)
+	    host->layer == LAYER_TENSOR || !device->on_device || device->kind != FINDING_LEAK)
 		return false;
 	if (same_line(host->stack, device->stack))
 		return true;
 	/* An autograd graph's nodes lie in freed blocks that any of PyTorch's code touched first.
 	 */
 	return device->layer == LAYER_TENSOR && host->memory != MEMORY_PYTHON_ARENA &&
+	       !(host->seen_by & LAYER_BIT(LAYER_TENSOR)) &&
 	       stack_is_in_framework(host->stack, FRAMEWORK_PYTORCH);
 }
 

@@ -42,7 +42,6 @@ struct cause {
 	const char *detail;   /* the folder of tmpfs files, or the kind of kernel memory; or NULL */
 	bool is_correlated;   /* its holder could not be weighed, and only grows along with it */
 	bool outlived_excuse; /* code could have emptied its holder, and has not */
-	bool is_doubted;      /* it is held, and would be no verdict even if the job ended now */
 	double recalled_from_s; /* when probes last showed it, if they do not now; else 0 */
 	bool is_held;           /* the verdict waits for evidence, and is not shown */
 };

@@ -138,8 +138,7 @@ static int by_gravity(const void *left, const void *right)
 static bool has_held_verdict(const GArray *causes, const struct subject *subject)
 {
 	array_for_each(const struct cause, cause, causes)
-		if (cause->is_held &&
-		    (!subject || (cause->subject == subject && !cause->is_doubted)))
+		if (cause->is_held && (!subject || cause->subject == subject))
 			return true;
 	return false;
 }
@@ -158,7 +157,6 @@ static void add_findings(const struct groups *groups, const GArray *causes,
 			continue;
 		struct finding finding = finding_from_cause(groups, cause, snapshot);
 
-		finding.message = cause->is_doubted ? NULL : finding.message;
 		g_array_append_val(cause->is_held ? snapshot->suspicions : snapshot->findings,
 				   finding);
 	}

@@ -30,8 +30,7 @@ static bool part_explains(struct cause *cause, enum census_part part)
 	double bytes_per_s =
 		cause->on_device ? cause->own_bytes_per_s : cause->resident_bytes_per_s * share;
 
-	if (!change.is_steady || change.bytes_per_s < -change.unexplained_per_s ||
-	    change.bytes_per_s * slack_times < bytes_per_s ||
+	if (!change.is_steady || change.bytes_per_s * slack_times < bytes_per_s ||
 	    change.bytes_per_s > bytes_per_s * slack_times)
 		return false;
 	cause->evidence_per_s = change.bytes_per_s;
@@ -202,17 +201,6 @@ static bool awaits_evidence(const struct groups *groups, const struct cause *cau
 	       (subject->clues.awaits_weighing ? WEIGHING_PATIENCE_S : EVIDENCE_PATIENCE_S);
 }
 
-/* Turnover in a large heap touches new pages too, and the censuses cannot see so little. */
-static bool is_too_slight(const struct groups *groups, const struct cause *cause)
-{
-	const struct subject *subject = cause->subject;
-
-	return cause->kind == FINDING_LEAK && !cause->why && is_in_heap_pages(cause) &&
-	       subject->clues.census_count && subject->process.python &&
-	       cause->bytes < subject->process.rss_bytes / NOTABLE_PARTS &&
-	       groups->now_s - subject->judged_s < LONGEST_EPOCH_S;
-}
-
 /* A verdict may lapse for a moment without its wait for evidence starting again. */
 static void note_verdict(struct subject *subject, double now_s)
 {
@@ -237,7 +225,6 @@ void causes_explain(const struct groups *groups, const struct snapshot *sample, 
 		if (cause->why != CAUSE_START_UP && cause->kind != FINDING_COPY_ON_WRITE)
 			note_verdict(cause->subject, groups->now_s);
 		cause_excuse_holder(groups, sample, cause);
-		cause->is_doubted = is_too_slight(groups, cause);
-		cause->is_held = cause->is_doubted || awaits_evidence(groups, cause);
+		cause->is_held = awaits_evidence(groups, cause);
 	}
 }

@@ -64,11 +64,7 @@ static double fit_of(const struct holder *holder, const GArray *causes, const st
 	if (holder->is_tentative &&
 	    (cause->kind != FINDING_LEAK || fabs(log(times)) > log(TENTATIVE_RATE_TIMES)))
 		return -INFINITY;
-	/* The smallest of items can keep the free memory around them from being given back. But
-	 * numbers lie in CPython's own arenas. */
-	if (cause->kind == FINDING_FRAGMENTATION &&
-	    g_strv_contains((const char *[]){"int", "float", NULL}, holder->item_types ?: ""))
-		return -INFINITY;
+	/* The smallest of items can keep the free memory around them from being given back. */
 	if (cause->kind != FINDING_LEAK)
 		return nearness_of(holder, cause->stack) + log(MAX(times, 1e-9));
 	if (times * MINORITY_PARTS < 1)

@@ -63,13 +63,18 @@ static s64 total_bytes(const struct groups *groups, struct subject *subject, enu
 	return total ? total->bytes : 0;
 }
 
-static void observe_phases(struct phase_sums *sums, double now_s)
+static void observe_phases(struct subject *subject, double now_s)
 {
+	struct phase_sums *sums = &subject->phases;
 	double gain_bytes = (double)(sums->starting_bytes - sums->most_starting_bytes);
 	double named_gain_bytes = (double)sums->named_bytes - history_latest(&sums->named);
 
+	/* A scan may find the pages long after they came, which was when the process last grew. */
+	if (subject->devices->len || subject->process.rss_bytes > sums->rss_bytes)
+		sums->grew_s = now_s;
+	sums->rss_bytes = subject->process.rss_bytes;
 	if (gain_bytes >= MAX(LEAST_START_UP_BYTES, named_gain_bytes / MINORITY_PARTS))
-		sums->start_up_s = now_s;
+		sums->start_up_s = sums->grew_s;
 	sums->most_starting_bytes = MAX(sums->most_starting_bytes, sums->starting_bytes);
 	add_known(&sums->named, now_s, sums->named_bytes);
 	add_known(&sums->compiling, now_s, sums->compiling_bytes);
@@ -83,7 +88,7 @@ static void observe_totals(const struct groups *groups, struct subject *subject)
 
 	if (process->exited)
 		return;
-	observe_phases(&subject->phases, groups->now_s);
+	observe_phases(subject, groups->now_s);
 	add_known(&subject->threads, groups->now_s, process->threads);
 	if (process->resident_bytes > 0)
 		trend_add(&subject->resident, groups->now_s, process->resident_bytes,

@@ -2,6 +2,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -148,6 +149,9 @@ def test_installed_code_is_the_users_own_by_its_entry_point_or_by_own(lab):
                                                  ("kept_polars", {"pages", "mmap"}, "go by the holder")])
 def test_allocators_that_libraries_bring(lab, mode, layers, words):
     source = harness.TESTS / "score/jobs/inference.py"
-    _, leak = with_cause(lab.tool(0.5, "--", harness.conda_python("ml"), source, mode), "container")
+    watcher = lab.tool(0.5, "--", harness.conda_python("ml"), source, mode)
+    _, leak = with_cause(watcher, "container")
+    os.kill(leak["pid"], signal.SIGTERM)
+    watcher.wait()
     assert leak["kind"] == "leak" and leak["layer"] in layers and words in leak["evidence"]
     assert {leak["kept_at"]["line"]} == marked_lines(source, f"CULPRIT {mode}")

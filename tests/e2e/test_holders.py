@@ -53,7 +53,9 @@ def roots(tmp_path_factory):
 
         def all_answered(report):
             reports.append(report)
-            named = {finding["pid"] for finding in report["findings"] if finding["holder"]}
+            # A census may name the variable before the search has found the container inside it.
+            containers = {holder["name"] for holder in report["holders"] if holder["item_types"]}
+            named = {finding["pid"] for finding in report["findings"] if finding["holder"] in containers}
             return all(pid in named or blames_native_code(report, pid) for pid in pids.values())
 
         lab.watch(parent).until(all_answered)

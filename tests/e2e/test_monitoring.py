@@ -55,9 +55,10 @@ def test_prometheus_scrapes_a_leak_and_fires(lab):
     url = served_url(lab.watch(lab.start(compiled(LEAK)), "--listen", 0, "--token-file", token))
     prometheus = start_prometheus(lab, url.removeprefix("http://"), token)
     alert = wait_for(lambda: next((alert for alert in prometheus("alerts")["alerts"]
-                                   if alert["labels"]["alertname"] == "MemoryLeak"), None))
+                                   if (alert["labels"]["alertname"], alert["state"])
+                                   == ("MemoryLeak", "firing")), None))
     line, = marked_lines(LEAK, "CULPRIT")
-    assert alert["state"] == "firing" and f"{LEAK.name}:{line}" in alert["annotations"]["summary"]
+    assert f"{LEAK.name}:{line}" in alert["annotations"]["summary"]
     promtool("check", "metrics",
              input=get(f"{url}/metrics", Authorization=f"Bearer {token.read_text().strip()}")[1])
 

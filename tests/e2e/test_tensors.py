@@ -80,7 +80,8 @@ def test_a_large_cache_gets_the_advice_that_helps(lab, command, advice):
 
 
 def test_a_tensor_leak_is_one_finding_at_its_python_line(lab):
-    target, watcher = attach_to_cuda(lab)
+    # The workload can also empty its list, which would excuse the growth for two minutes.
+    target, watcher = attach_to_cuda(lab, "--no-holders")
     target.send("leak")
     finding, = findings(watcher.until(lambda report: findings(report, "leak")), "leak")
     assert finding["layer"] == "tensor" and passes_through(finding, CUDA_SOURCE, "LEAK")

@@ -344,6 +344,29 @@ TEST(an_arena_that_fills_is_no_bound_on_a_list)
 	assert_finding(leak, FINDING_LEAK, LAYER_HEAP, 7);
 }
 
+/* The imports are over after 2 s, and no scan sees their pages for a long time. */
+static void scanned_late(struct stage *stage, double time_s)
+{
+	struct frame loader = {.kind = FRAME_PYTHON,
+			       .origin = ORIGIN_INTERPRETER,
+			       .function = "_find_and_load",
+			       .file = "<frozen importlib._bootstrap>"};
+	const struct frame *frames[] = {catalog_frame(stage->catalog, &loader),
+					stack_at(stage, 7, "import")->frames[1]};
+
+	add_process(stage, PID, 50.0 * MIB * MIN(time_s, 2));
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 7, time_s < 15 ? 0 : 100 * MIB)->stack =
+		catalog_stack(stage->catalog, frames, 2, false);
+}
+
+TEST(a_late_scan_does_not_prolong_start_up)
+{
+	struct stage *stage = *state;
+
+	play(stage, scanned_late, 20);
+	assert_true(stage->now->start_up_s == 2);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -356,6 +379,7 @@ int main(void)
 		STAGED(a_bound_beyond_the_limit_has_a_forecast),
 		STAGED(imports_are_start_up_and_hide_no_leak_that_follows),
 		STAGED(start_up_does_not_last_for_ever),
+		STAGED(a_late_scan_does_not_prolong_start_up),
 		STAGED(lines_that_fill_one_holder_are_one_finding),
 		STAGED(a_cache_that_fills_does_not_excuse_a_leak_beside_it),
 		STAGED(level_live_bytes_are_the_allocators_doing_and_never_a_leak),
