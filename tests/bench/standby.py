@@ -63,7 +63,7 @@ def measure() -> None:
                 bare = loss()
         with own_cgroup(cgroup, LIMIT_BYTES) as limited:
             leak_rows = leak_until_killed(limited)
-    table(f"Standby: {PYTHONS + OTHERS} level processes, {PYTHONS} of them with PyTorch", ["figure", "value"], [
+    table(f"Standby: {PYTHONS + OTHERS} level processes, {PYTHONS} with PyTorch", ["figure", "value"], [
         ["processes on standby", f"{sum(each['on_standby'] for each in processes)} of {len(processes)}"],
         ["our CPU, % of a core", interval(cpu_pcts, form=".2f")],
         ["our memory with BPF maps, MiB", f"{memory_mib:.0f}"],

@@ -43,5 +43,5 @@ def test_a_large_familys_shares_are_estimated_as_the_kernel_divides_them(lab):
     watcher = lab.watch(parent, "--no-census")
     pids = parent.pid, int(parent.step().split()[1])
     truth = {pid: pytest.approx(kernels_bytes(pid), abs=8 * MIB) for pid in pids}
-    watcher.until(lambda report: truth == {each["pid"]: each["resident_bytes"] for each in report["processes"]}
-                  and report["account"]["growth_bytes"] == pytest.approx(100 * MIB, abs=12 * MIB))
+    watcher.until(lambda report: report["account"]["growth_bytes"] == pytest.approx(100 * MIB, abs=12 * MIB)
+                  and truth == {each["pid"]: each["resident_bytes"] for each in report["processes"]})
