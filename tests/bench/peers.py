@@ -71,8 +71,9 @@ def against_twin(command: Command, twin_command: Command, *flags: str) -> str:
             watching.enter_context(ours(pid_of(work), *flags, 3600))
         # By then the first census is over, and most stacks have been sent.
         start = time.monotonic() + (8 if flags else 1)
-        return interval([work.ns_between(at, at + 1) / twin.ns_between(at, at + 1)
-                         for at in (start + offset for offset in range(TWIN_SPELLS))], form=".2f")
+        ratios = [work.ns_between(at, at + 1) / twin.ns_between(at, at + 1)
+                  for at in (start + offset for offset in range(TWIN_SPELLS))]
+    return interval(ratios, form=".2f")
 
 
 def tensors() -> None:
