@@ -11,6 +11,8 @@
 
 /* A scan holds the target's mmap lock, so it is kept short. */
 #define MAX_PAGES_PER_SCAN 32768
+/* A reader that comes straight back gets the lock again before a thread that it woke can. */
+#define BETWEEN_SCANS_US 50
 
 /* From Linux 6.7's <linux/fs.h>. */
 struct scan_request {
@@ -140,5 +142,7 @@ void pagemap_each_populated(int fd, u64 start, u64 end, range_visitor *visit, vo
 		for (int i = 0; i < count; i++)
 			visit(ranges[i].start, ranges[i].end, context);
 		start = request.walk_end;
+		if (start < end)
+			g_usleep(BETWEEN_SCANS_US);
 	}
 }
