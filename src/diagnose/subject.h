@@ -38,8 +38,6 @@ struct phase_sums {
 	s64 named_bytes, starting_bytes, compiling_bytes; /* summed afresh for each sample */
 	struct history named, compiling;                  /* `named` is all that has a stack */
 	s64 most_starting_bytes;
-	s64 rss_bytes;     /* of the process, in the last sample */
-	double grew_s;     /* when that last rose */
 	double start_up_s; /* when `starting_bytes` last rose; or 0 */
 };
 

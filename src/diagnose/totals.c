@@ -63,18 +63,24 @@ static s64 total_bytes(const struct groups *groups, struct subject *subject, enu
 	return total ? total->bytes : 0;
 }
 
+/* A scan may find pages long after they came, which was when the process last gained that much. */
+static double arrival_s(const struct subject *subject, double gain_bytes, double now_s)
+{
+	const struct history *history = &subject->unshared.history;
+
+	if (subject->devices->len || !history->count)
+		return now_s;
+	return level_since_s(history, history_latest(history), gain_bytes / MINORITY_PARTS);
+}
+
 static void observe_phases(struct subject *subject, double now_s)
 {
 	struct phase_sums *sums = &subject->phases;
 	double gain_bytes = (double)(sums->starting_bytes - sums->most_starting_bytes);
 	double named_gain_bytes = (double)sums->named_bytes - history_latest(&sums->named);
 
-	/* A scan may find the pages long after they came, which was when the process last grew. */
-	if (subject->devices->len || subject->process.rss_bytes > sums->rss_bytes)
-		sums->grew_s = now_s;
-	sums->rss_bytes = subject->process.rss_bytes;
 	if (gain_bytes >= MAX(LEAST_START_UP_BYTES, named_gain_bytes / MINORITY_PARTS))
-		sums->start_up_s = sums->grew_s;
+		sums->start_up_s = MAX(sums->start_up_s, arrival_s(subject, gain_bytes, now_s));
 	sums->most_starting_bytes = MAX(sums->most_starting_bytes, sums->starting_bytes);
 	add_known(&sums->named, now_s, sums->named_bytes);
 	add_known(&sums->compiling, now_s, sums->compiling_bytes);
@@ -88,7 +94,6 @@ static void observe_totals(const struct groups *groups, struct subject *subject)
 
 	if (process->exited)
 		return;
-	observe_phases(subject, groups->now_s);
 	add_known(&subject->threads, groups->now_s, process->threads);
 	if (process->resident_bytes > 0)
 		trend_add(&subject->resident, groups->now_s, process->resident_bytes,
@@ -96,6 +101,7 @@ static void observe_totals(const struct groups *groups, struct subject *subject)
 	if (process->rss_bytes > 0)
 		trend_add(&subject->unshared, groups->now_s, unshared_bytes, unshared_bytes,
 			  LEAST_TOTAL_RISE_BYTES);
+	observe_phases(subject, groups->now_s);
 	if (process->layers[LAYER_MMAP].mode == MODE_WINDOWED)
 		history_clear(&subject->mapped);
 	else if (groups->layers & LAYER_BIT(LAYER_MMAP))

@@ -12,7 +12,7 @@ class Job:
     command: str  # a script in jobs/, and its arguments; the last of them is its mode
     cause: str = ""  # empty for a healthy job
     holder: str = ""  # the end of its name; empty if there is none to find
-    held_out: bool = False  # it was recorded after the last change to the rules
+    held_out: bool = False  # no rule was changed for its sake
 
     @property
     def words(self) -> list[str]:

@@ -354,7 +354,7 @@ static void scanned_late(struct stage *stage, double time_s)
 	const struct frame *frames[] = {catalog_frame(stage->catalog, &loader),
 					stack_at(stage, 7, "import")->frames[1]};
 
-	add_process(stage, PID, 50.0 * MIB * MIN(time_s, 2));
+	add_process(stage, PID, 50.0 * MIB * MIN(time_s, 2) + 100 * KIB * time_s);
 	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 7, time_s < 15 ? 0 : 100 * MIB)->stack =
 		catalog_stack(stage->catalog, frames, 2, false);
 }
@@ -364,7 +364,7 @@ TEST(a_late_scan_does_not_prolong_start_up)
 	struct stage *stage = *state;
 
 	play(stage, scanned_late, 20);
-	assert_true(stage->now->start_up_s == 2);
+	assert_true(stage->now->start_up_s >= 1.5 && stage->now->start_up_s <= 2);
 }
 
 int main(void)
