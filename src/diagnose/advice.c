@@ -249,6 +249,8 @@ static void advise_on_growth(GString *out, const struct cause *cause)
 			holder->name, format_duration(LONGEST_EPOCH_S).text);
 	} else {
 		advise_on_container(out, cause);
+		if (cause->layer == LAYER_PINNED)
+			add_sentence(out, "%s", advice_by_memory(cause));
 	}
 }
 

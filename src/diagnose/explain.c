@@ -140,6 +140,9 @@ static enum cause_kind why_it_leaks(const struct snapshot *sample, struct cause 
 		return by_route[cause->holder->route];
 	if (part_explains(cause, cause->on_device ? PART_DEVICE_GARBAGE : PART_GARBAGE))
 		return CAUSE_UNCOLLECTED_CYCLES;
+	/* An allocator's own cache points to every pinned block, which is no evidence. */
+	if (cause->layer == LAYER_PINNED)
+		return CAUSE_NONE;
 	/* What a census missed of a container that grows would pass for native memory. */
 	if (cause->on_device || cause->subject->clues.unweighed_s)
 		return CAUSE_NONE;
