@@ -16,8 +16,7 @@
 
 enum arrival {
 	ARRIVED_BEFORE, /* it was found running */
-	ARRIVED_BY_FORK,
-	ARRIVED_BY_EXEC, /* or by the fork of a process that we do not know */
+	ARRIVED_NEW,    /* by a fork or an exec; its lineage says which */
 };
 
 void members_open(struct members *members, const struct equipment *equipment)
@@ -204,8 +203,7 @@ static struct watched *follow(struct members *members, pid_t pid, u64 born_ns,
 	if (parent && parent->image->stale)
 		probing_refresh(parent);
 	lineage.parent = parent;
-	struct watched *process =
-		arrive(members, pid, parent ? ARRIVED_BY_FORK : ARRIVED_BY_EXEC, lineage);
+	struct watched *process = arrive(members, pid, ARRIVED_NEW, lineage);
 
 	if (process)
 		watched_tell(process, (struct fact){FACT_BORN, .time_ns = born_ns});
@@ -304,9 +302,8 @@ static void tell_kill(struct watched *process, u64 time_ns)
 static void tell_early_kill(struct members *members, struct newborn *child, u64 time_ns)
 {
 	pid_t pid = child->pid;
-	const struct watched *admitted = admit(members, child);
-	struct watched *process =
-		admitted ? members_find(members, pid) : create(members, pid, &(struct lineage){0});
+	struct watched *admitted = admit(members, child);
+	struct watched *process = admitted ?: create(members, pid, &(struct lineage){0});
 
 	if (process)
 		tell_kill(process, time_ns);

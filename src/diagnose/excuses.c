@@ -119,9 +119,11 @@ void cause_excuse_holder(const struct groups *groups, const struct snapshot *sam
 			excuse(cause, CAUSE_BOUNDED);
 		return;
 	}
-	if (bound_of(cause) > 0) {
+	double each_bytes = bound_of(cause);
+
+	if (each_bytes > 0) {
 		cause->bound_bytes =
-			(s64)CLAMP(bound_of(cause) * (1 + cause->other_processes), 1, FIELD_LIMIT);
+			(s64)CLAMP(each_bytes * (1 + cause->other_processes), 1, FIELD_LIMIT);
 		/* A bound that the machine cannot hold stops nothing. */
 		if (sample->machine.total_bytes == UNKNOWN ||
 		    cause->bound_bytes < sample->machine.total_bytes)

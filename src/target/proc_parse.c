@@ -55,17 +55,16 @@ int proc_parse_status(const char *text, struct proc_status *out)
 		.threads = number_of(text, "Threads:"),
 		.seccomp_mode = number_of(text, "Seccomp:"),
 		.rss_bytes = bytes_of(text, "VmRSS:", 0),
-		.private_rss_bytes = bytes_of(text, "RssAnon:", 0) +
-				     bytes_of(text, "RssShmem:", 0) + bytes_of(text, "VmSwap:", 0),
 		.committed_bytes = bytes_of(text, "VmData:", 0) + bytes_of(text, "VmStk:", 0),
 		.code_bytes = bytes_of(text, "VmExe:", 0) + bytes_of(text, "VmLib:", 0),
 	};
 	out->undivided = (struct memory_usage){
-		.resident_bytes = out->private_rss_bytes,
 		.shared_bytes = bytes_of(text, "RssShmem:", 0) + bytes_of(text, "VmSwap:", 0),
 		.anonymous_bytes = bytes_of(text, "RssAnon:", 0),
 		.file_bytes = bytes_of(text, "RssFile:", 0),
 	};
+	out->private_rss_bytes = out->undivided.resident_bytes =
+		out->undivided.anonymous_bytes + out->undivided.shared_bytes;
 	copy_name(text + strlen("Name:\t"), out->comm, sizeof(out->comm));
 	return 0;
 }

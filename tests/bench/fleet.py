@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rig import CASES, LOAD, TOOL, TORCH_PYTHON, Program, spread, table
-from twins import twins
+from twins import ratios, twins
 
 PYTHONS, OTHERS, SHORT_LIVED = 20, 180, 10_000
 IDLE_TORCH = """import os, time, torch
@@ -51,8 +51,7 @@ def measure() -> None:
         work, twin = running.enter_context(twins([*inside(cgroup), *training], training))
 
         def ratio() -> float:
-            start = time.monotonic()
-            return work.ns_between(start, start + 3) / twin.ns_between(start, start + 3)
+            return ratios(work, twin, time.monotonic(), spell_s=3)[0]
 
         before = [ratio() for _ in range(3)]
         with Program(TOOL, "--json", "--cgroup", cgroup, 2) as tool:

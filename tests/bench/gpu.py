@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from rig import CASES, MIB, TOOL, Program, load, on_doubles, on_null_cuda, spread, table
-from twins import twins
+from twins import ratios, twins
 
 EAGER, TRAINING, CHECKPOINTED = "gpu_eager.py", "cuda_training.py", "checkpointed_training.py"
 # The case, its mode, the finding that it should get, that finding's marked line, and the seconds to watch.
@@ -78,9 +78,7 @@ def seeking_cost(scratch: str, mode: str) -> tuple[float, float, float]:
         reports = watch(scratch, work.pid, SEEKING_S)
 
         def slowdown(start: float, seconds: float) -> float:
-            return 100 * (
-                work.ns_between(start, start + seconds) / twin.ns_between(start, start + seconds) - 1
-            )
+            return 100 * (ratios(work, twin, start, spell_s=seconds)[0] - 1)
 
         return (slowdown(began, SEEKING_S), max(slowdown(began + second, 1) for second in range(SEEKING_S)),
                 statistics.mean(report["accuracy"]["overhead_pct"] for report in reports))

@@ -10,7 +10,7 @@ import time
 from loads import BESIDE_A_HOG, GPU, loads, pid_of
 from rig import CASES, CONDA_TORCH, Command, Program
 from rig import allocator_of, baseline, interval, load, on_null_cuda, ours, peer, table
-from twins import twins
+from twins import ratios, twins
 
 SPELLS, SPELL_S, TWIN_SPELLS = 4, 0.5, 10
 TOOLS = ["ours, --exact", "bpftrace", "bcc", "heaptrack", "memray"]
@@ -71,9 +71,8 @@ def against_twin(command: Command, twin_command: Command, *flags: str) -> str:
             watching.enter_context(ours(pid_of(work), *flags, 3600))
         # By then the first census is over, and most stacks have been sent.
         start = time.monotonic() + (8 if flags else 1)
-        ratios = [work.ns_between(at, at + 1) / twin.ns_between(at, at + 1)
-                  for at in (start + offset for offset in range(TWIN_SPELLS))]
-    return interval(ratios, form=".2f")
+        slower = ratios(work, twin, start, TWIN_SPELLS)
+    return interval(slower, form=".2f")
 
 
 def tensors() -> None:

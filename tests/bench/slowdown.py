@@ -7,7 +7,7 @@ import time
 import hooks
 from loads import loads, pid_of
 from rig import LOAD, Command, interval, load, ours, table
-from twins import twins
+from twins import ratios, twins
 
 BARE_S, FIRST_S, SETTLING_S, LATER_S, SPELL_S = 6, 60, 2, 20, 2
 HOOK_CYCLES, NEIGHBOUR_CYCLES, NEIGHBOUR_S = 12, 200, 15
@@ -17,8 +17,7 @@ HEAD = ["load", "against its twin", "to the hooks", "stated", "our CPU, % of a c
 def watch_load(name: str, command: Command) -> tuple[list[object], list[object]]:
     """A row for the first minute, and one for the time after it."""
     def losses(start: float, seconds: int) -> list[float]:
-        return [100 * (work.ns_between(at, at + SPELL_S) / twin.ns_between(at, at + SPELL_S) - 1)
-                for at in (start + offset for offset in range(0, seconds, SPELL_S))]
+        return [100 * (ratio - 1) for ratio in ratios(work, twin, start, seconds // SPELL_S, SPELL_S)]
 
     def row(start: float, seconds: int) -> list[object]:
         accuracies = [report["accuracy"] for report in tool.reports(start, start + seconds)]

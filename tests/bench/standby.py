@@ -7,7 +7,7 @@ from pathlib import Path
 import hooks
 from fleet import OTHERS, PYTHONS, crowd, inside, own_cgroup
 from rig import LOAD, MIB, TOOL, Program, interval, load, table
-from twins import twins
+from twins import ratios, twins
 
 SETTLING_S, SPELLS, SPELL_S, INTERVAL_S, LIMIT_BYTES = 10, 3, 15, 15, 200 * MIB
 LEAKER = """import os, time
@@ -42,9 +42,7 @@ def leak_until_killed(cgroup: Path) -> list[list[object]]:
 
 def measure() -> None:
     def loss() -> list[float]:
-        start = time.monotonic()
-        return [100 * (work.ns_between(at, at + 1) / twin.ns_between(at, at + 1) - 1)
-                for at in (start + offset for offset in range(8))]
+        return [100 * (ratio - 1) for ratio in ratios(work, twin, time.monotonic(), 8)]
 
     with own_cgroup() as cgroup, contextlib.ExitStack() as running:
         crowd(cgroup, running)

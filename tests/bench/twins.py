@@ -47,3 +47,9 @@ def twins(command: Command, twin_command: Command) -> Iterator[tuple[Program, Pr
         finally:
             stop.set()
             swapper.join()
+
+
+def ratios(work: Program, twin: Program, start: float, count: int = 1, spell_s: float = 1) -> list[float]:
+    """How many times slower `work` is than its twin, in each of `count` spells from `start` on."""
+    return [work.ns_between(at, at + spell_s) / twin.ns_between(at, at + spell_s)
+            for at in (start + number * spell_s for number in range(count))]
