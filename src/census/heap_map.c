@@ -81,8 +81,9 @@ static u64 read_page(struct heap_reading *reading, u64 at, u64 end, bool follows
 			  false);
 		return bytes;
 	}
-	if ((bytes = glibc_thread_heap_bytes(at, words)) && bytes <= end - at &&
-	    bytes % PAGE_BYTES == 0) {
+	if ((bytes = glibc_thread_heap_bytes(at, words)) && bytes % PAGE_BYTES == 0) {
+		/* The heap may have grown since the mappings were read. */
+		bytes = MIN(bytes, end - at);
 		glibc_visit_chunks(reading->from->memory, (struct address_range){at, at + bytes},
 				   add_chunk, reading);
 		return bytes;
