@@ -163,6 +163,8 @@
 #define LEAST_CORRELATION 0.9
 /* Fewer new threads or processes than this may be a few unrelated ones. */
 #define LEAST_NEWCOMERS 3
+/* This many are a reason to wait and look. */
+#define EARLY_NEWCOMERS 2
 
 /* ---- Excuses (phases.c, excuses.c) ---- */
 

@@ -124,13 +124,40 @@ static bool is_child_of(const struct cause *cause, const struct subject *parent)
 	return cause->subject && cause->subject->process.parent_pid == parent->process.pid;
 }
 
+/* What each child took and now keeps, or copied from the parent, comes with their number. */
+static void drop_childrens_causes(GArray *causes, const struct subject *parent, bool only_copies)
+{
+	array_for_each(struct cause, other, causes)
+		if (other->kind == FINDING_COPY_ON_WRITE
+			    ? other->subject == parent
+			    : !only_copies && is_child_of(other, parent) && other->bytes_per_s <= 0)
+			other->subject = NULL;
+	causes_drop_merged(causes);
+}
+
+/* While children come and none goes, they may be piling up, and their copies would mislead. */
+static void hold_back_copies(struct unowned_search *search, const struct subject *parent)
+{
+	const struct history *children = &parent->brood.count;
+	double from_s = search->groups->now_s - FIRST_VERDICT_S;
+	u32 count = search->causes->len;
+
+	if (history_latest(children) < history_floor_since(children, from_s) + EARLY_NEWCOMERS ||
+	    history_fall_since(children, from_s) > 0)
+		return;
+	drop_childrens_causes(search->causes, parent, true);
+	search->is_rising |= search->causes->len < count;
+}
+
 static void find_processes(struct unowned_search *search, struct subject *parent)
 {
 	const struct brood *brood = &parent->brood;
 	double from_s = brood->resident.rising ? brood->resident.climb.from_s
 					       : search->groups->now_s - FIRST_VERDICT_S;
 
-	if (!rose_in_steps(&brood->count, from_s, brood->resident.rising ? LEAST_NEWCOMERS : 2))
+	hold_back_copies(search, parent);
+	if (!rose_in_steps(&brood->count, from_s,
+			   brood->resident.rising ? LEAST_NEWCOMERS : EARLY_NEWCOMERS))
 		return;
 	search->sample->wants_sightings = true;
 	if (!brood->resident.rising) {
@@ -146,13 +173,7 @@ static void find_processes(struct unowned_search *search, struct subject *parent
 		sighting_for(search, SIGHTING_FORK, cause.pid, NULL, cause.evidence_per_s);
 
 	cause.stack = fork ? fork->stack : NULL;
-	/* What each of them took and now keeps, or copied from the parent, is a part of this. */
-	array_for_each(struct cause, other, search->causes)
-		if (other->kind == FINDING_COPY_ON_WRITE
-			    ? other->subject == parent
-			    : is_child_of(other, parent) && other->bytes_per_s <= 0)
-			other->subject = NULL;
-	causes_drop_merged(search->causes);
+	drop_childrens_causes(search->causes, parent, false);
 	g_array_append_val(search->causes, cause);
 }
 

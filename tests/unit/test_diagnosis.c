@@ -245,6 +245,24 @@ TEST(copies_in_workers_are_one_finding)
 	assert_near(finding->growth_bytes_per_s, 3 * RATE);
 }
 
+/* A worker every two seconds, each of which copies some of its parent. */
+static void piling_workers(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, 0);
+	for (pid_t pid = PID + 1; pid <= PID + 1 + time_s / 2; pid++) {
+		double copied_bytes = MIN(time_s - 2 * (pid - PID - 1), 2) * RATE;
+
+		add_process(stage, pid, copied_bytes - BASE_BYTES);
+		add_row(stage, LAYER_PAGES, MEMORY_COPY_ON_WRITE, 6, copied_bytes);
+	}
+}
+
+TEST(workers_that_pile_up_are_never_reported_for_their_copies)
+{
+	assert_int_equal(play(*state, piling_workers, 30)->cause, CAUSE_PROCESSES);
+	assert_int_equal(((struct stage *)*state)->kinds_seen, 1U << FINDING_LEAK);
+}
+
 static void leaking_workers(struct stage *stage, double time_s)
 {
 	add_process(stage, PID, 0);
@@ -380,6 +398,7 @@ int main(void)
 		STAGED(growth_that_no_layer_sees_is_reported_without_a_stack),
 		STAGED(holes_and_the_blocks_between_them_are_one_finding),
 		STAGED(copies_in_workers_are_one_finding),
+		STAGED(workers_that_pile_up_are_never_reported_for_their_copies),
 		STAGED(siblings_share_a_finding_within_their_cgroup),
 		STAGED(a_leak_gets_a_forecast_and_loses_both_when_it_levels_off),
 		STAGED(a_healthy_job_gets_no_forecast),
