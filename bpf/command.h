@@ -5,8 +5,10 @@
 #pragma once
 
 #include "bpf/common.h"
+#include "bpf/loop.h"
 
 struct command_state command = {0};
+LOOP_LIMIT(foreseen_turns, MAX_FORESEEN_FILES);
 
 static __always_inline bool is_foreseen(const struct foreseen_file *file, const struct inode *inode)
 {
@@ -39,9 +41,9 @@ static __always_inline struct foreseen_file *foreseen_at(__u64 index)
 	return &command.files[index % MAX_FORESEEN_FILES];
 }
 
-static long place_if_foreseen(__u32 index, struct placing *placing)
+static long place_if_foreseen(TURN_PARAMETERS, struct placing *placing)
 {
-	struct foreseen_file *file = foreseen_at(index);
+	struct foreseen_file *file = foreseen_at(TURN);
 
 	if (file->base || !is_foreseen(file, placing->inode))
 		return 0;
@@ -55,5 +57,5 @@ static __always_inline void place_library(__u32 pid, const struct inode *inode, 
 	struct placing placing = {inode, base};
 
 	if (pid == command.pid)
-		bpf_loop(command.file_count, place_if_foreseen, &placing, 0);
+		run_loop(foreseen_turns, command.file_count, place_if_foreseen, &placing);
 }

@@ -28,6 +28,11 @@ struct python_layout {
 	__u16 code_version;  /* from 3.12 */
 	__u16 code_bytecode; /* from 3.11 */
 	__u16 ascii_text;
+	/* The rest is for a free-threaded build, in which a thread may run a copy of the bytecode.
+	 */
+	__u16 object_extra; /* no offset: how much longer the header of every object is */
+	__u16 frame_copy_index, code_copies;
+	__u16 unused;
 };
 
 /* How to read one process's interpreter. All zero if it has none that we can read. */
@@ -49,7 +54,7 @@ struct python_thread_cache {
 
 	/* The rest lasts for one unwind. It is here because the verifier then need not track it. */
 	__u64 cursor, cursor_interpreter;
-	__u64 file_address, file_hash;
+	__u64 file_address, file_hash, copy_index;
 	__u32 found_running, unsettled;
 	__u64 piece[PYTHON_PIECE_WORDS];
 	__u64 text[PYTHON_TEXT_WORDS];
@@ -75,8 +80,8 @@ struct python_stack {
 	struct python_frame frames[MAX_PYTHON_FRAMES]; /* innermost first */
 };
 
-_Static_assert(sizeof(struct python_process) == 72, "crosses the kernel boundary");
-_Static_assert(sizeof(struct python_thread_cache) == 408, "crosses the kernel boundary");
+_Static_assert(sizeof(struct python_process) == 80, "crosses the kernel boundary");
+_Static_assert(sizeof(struct python_thread_cache) == 416, "crosses the kernel boundary");
 _Static_assert(sizeof(struct python_frame) == 24, "crosses the kernel boundary");
 _Static_assert(sizeof(struct python_stack) == 16 + 24 * MAX_PYTHON_FRAMES,
 	       "crosses the kernel boundary");

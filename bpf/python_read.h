@@ -6,11 +6,12 @@
 
 #include "bpf/python_abi.h"
 
-/* These hold in every version that we read. */
+/* These hold in every version that we read, once `object_extra` is added. */
 #define PYTHON_OBJECT_TYPE 8
 #define PYTHON_OBJECT_SIZE 16
 #define PYTHON_STRING_HASH 24
 #define PYTHON_TYPE_NAME 24
+#define PYTHON_COPIES_ITEMS 8
 /* From 3.12, a frame with this owner or a later one marks a call of the eval loop. */
 #define PYTHON_OWNER_ENTRY 3
 
@@ -97,9 +98,10 @@ PYTHON_INLINE bool python_is_code_type(const struct python_reader *reader, __u64
 	if (type == known)
 		return true;
 	/* A program that embeds libpython may hold the type in use, as a copy relocation. */
-	__u64 name = python_read_word(reader, type + PYTHON_TYPE_NAME);
+	__u64 offset = PYTHON_TYPE_NAME + reader->process->layout.object_extra;
+	__u64 name = python_read_word(reader, type + offset);
 
-	return name && name == python_read_word(reader, known + PYTHON_TYPE_NAME);
+	return name && name == python_read_word(reader, known + offset);
 }
 
 /* Of the start of a file name. Neighbouring frames often share theirs, so the last is kept. */
@@ -126,7 +128,8 @@ PYTHON_INLINE __u32 python_read_code(const struct python_reader *reader, __u64 a
 	const struct python_layout *layout = &reader->process->layout;
 
 	if (!python_read_piece(reader, address, reader->process->code_bytes) ||
-	    !python_is_code_type(reader, python_field(reader, PYTHON_OBJECT_TYPE)))
+	    !python_is_code_type(reader,
+				 python_field(reader, PYTHON_OBJECT_TYPE + layout->object_extra)))
 		return 0;
 	__u64 name = python_field(reader, layout->code_name);
 	__u64 file = python_field(reader, layout->code_file);

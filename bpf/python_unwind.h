@@ -1,6 +1,7 @@
 /* Reads the calling thread's Python frames. It also compiles as host code, for tests. */
 #pragma once
 
+#include "bpf/loop.h"
 #include "bpf/python_read.h"
 
 #define MAX_PYTHON_THREADS 8192
@@ -18,12 +19,12 @@ struct python_walk {
 
 #ifdef __bpf__
 #define PYTHON_OUTLINE static __noinline
-#define python_loop(limit, callback, walk) bpf_loop(limit, callback, walk, 0)
 #else
 #define PYTHON_OUTLINE static inline
-#define python_loop(limit, callback, walk)                                                         \
-	for (__u32 turn = 0; turn < (limit) && !callback(turn, walk); turn++)
 #endif
+
+LOOP_LIMIT(frame_turns, MAX_PYTHON_STEPS);
+LOOP_LIMIT(thread_turns, MAX_PYTHON_THREADS);
 
 /* The innermost frame of the thread state that is the piece, or zero. */
 PYTHON_INLINE __u64 python_top_frame(const struct python_reader *reader)
@@ -42,6 +43,19 @@ PYTHON_INLINE __s32 python_position_bytes(const struct python_layout *layout, __
 	if (layout->minor >= 11)
 		return (__s32)(position - code - layout->code_bytecode);
 	return (__s32)(layout->minor == 10 ? position * 2 : position);
+}
+
+/* The same, if the frame runs a copy of the bytecode. Its code object is the piece. */
+PYTHON_INLINE void python_place_in_copy(const struct python_reader *reader,
+					struct python_frame *frame)
+{
+	struct python_thread_cache *cache = reader->cache;
+	__u64 copies = python_field(reader, reader->process->layout.code_copies);
+
+	frame->position_bytes +=
+		(__s32)(frame->code_address + reader->process->layout.code_bytecode -
+			python_read_word(reader,
+					 copies + PYTHON_COPIES_ITEMS + 8 * cache->copy_index));
 }
 
 /* From 3.13, calling a class pushes a frame of CPython's own, which tracebacks leave out. */
@@ -85,9 +99,13 @@ PYTHON_INLINE bool python_frame_step(const struct python_walk *walk)
 	frame->code_address = code;
 	frame->entry = layout->minor < 12 && entry;
 	frame->position_bytes = python_position_bytes(layout, position, code);
+	cache->copy_index =
+		layout->code_copies ? (__u32)python_field(reader, layout->frame_copy_index) : 0;
 	frame->code_identity = python_read_code(reader, code);
 	if (!frame->code_identity)
 		return false;
+	if (cache->copy_index)
+		python_place_in_copy(reader, frame);
 	cache->cursor = previous;
 	if (python_code_is_trampoline(reader))
 		return true;
@@ -97,7 +115,7 @@ PYTHON_INLINE bool python_frame_step(const struct python_walk *walk)
 	return true;
 }
 
-static long python_frame_turn(__u32 turn __attribute__((unused)), void *walk)
+static long python_frame_turn(TURN_PARAMETERS, void *walk)
 {
 	return !python_frame_step(walk);
 }
@@ -111,7 +129,7 @@ PYTHON_OUTLINE bool python_follow(struct python_walk *walk)
 	cache->file_address = cache->file_hash = 0;
 	walk->out->hash = 0;
 	if (cache->cursor)
-		python_loop(MAX_PYTHON_STEPS, python_frame_turn, walk);
+		run_loop(frame_turns, MAX_PYTHON_STEPS, python_frame_turn, walk);
 	walk->out->truncated = cache->cursor != 0;
 	return walk->out->depth != 0;
 }
@@ -157,7 +175,7 @@ PYTHON_INLINE bool python_search_step(const struct python_walk *walk)
 	return !cache->found_running;
 }
 
-static long python_search_turn(__u32 turn __attribute__((unused)), void *walk)
+static long python_search_turn(TURN_PARAMETERS, void *walk)
 {
 	return !python_search_step(walk);
 }
@@ -186,7 +204,7 @@ PYTHON_OUTLINE bool python_search(struct python_walk *walk)
 	cache->cursor = head;
 	cache->thread_state = 0;
 	cache->found_running = cache->unsettled = false;
-	python_loop(MAX_PYTHON_THREADS, python_search_turn, walk);
+	run_loop(thread_turns, MAX_PYTHON_THREADS, python_search_turn, walk);
 	cache->searched_epoch = cache->found_running || cache->unsettled ? 0 : epoch;
 	return cache->found_running;
 }
@@ -245,7 +263,7 @@ PYTHON_INLINE bool python_waits_for_backward(const struct python_reader *reader,
 }
 
 /* Tries the state that was found last time, and then each of the interpreter's. */
-static long python_backward_turn(__u32 turn, void *context)
+static long python_backward_turn(TURN_PARAMETERS, void *context)
 {
 	const struct python_reader *reader = &((const struct python_walk *)context)->reader;
 	const struct python_layout *layout = &reader->process->layout;
@@ -254,7 +272,7 @@ static long python_backward_turn(__u32 turn, void *context)
 	if (python_waits_for_backward(reader, cache->backward_state))
 		return 1;
 	cache->backward_state = python_read_word(
-		reader, turn ? cache->backward_state + layout->thread_next
+		reader, TURN ? cache->backward_state + layout->thread_next
 			     : cache->cursor_interpreter + layout->interpreter_threads);
 	return !cache->backward_state;
 }
@@ -268,7 +286,7 @@ PYTHON_INLINE bool python_borrow_likeliest(struct python_walk *walk, __u64 last_
 	struct python_thread_cache *cache = walk->reader.cache;
 
 	if (cache->runs_backward) {
-		python_loop(MAX_PYTHON_THREADS, python_backward_turn, walk);
+		run_loop(thread_turns, MAX_PYTHON_THREADS, python_backward_turn, walk);
 		return python_borrow(walk, cache->backward_state);
 	}
 	return python_borrow(walk, last_active) ||

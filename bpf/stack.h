@@ -7,6 +7,10 @@
 #define SENT_STACK_ENTRIES (1 << 18)
 /* More would save calls, but the verifier goes through each of them at every start. */
 #define FRAMES_PER_TURN 8
+#define LATER_TURNS (MAX_NATIVE_FRAMES / FRAMES_PER_TURN - 1)
+
+LOOP_LIMIT(native_turns, LATER_TURNS);
+LOOP_LIMIT(claiming_turns, 1024);
 
 /* Where to start unwinding. */
 struct origin {
@@ -46,9 +50,9 @@ static __always_inline __u32 scratch_index(__u32 attempt)
 	return (bpf_get_smp_processor_id() * 2 + attempt) % scratch_count;
 }
 
-static long try_claim(__u32 attempt, __u32 *claimed)
+static long try_claim(TURN_PARAMETERS, __u32 *claimed)
 {
-	__u32 index = scratch_index(attempt);
+	__u32 index = scratch_index(TURN);
 	struct scratch *scratch = scratch_at(index);
 
 	if (!scratch || __sync_val_compare_and_swap(&scratch->busy, 0, 1))
@@ -66,7 +70,7 @@ static __always_inline struct scratch *claim_scratch(void)
 		return scratch;
 	__u32 claimed = scratch_count;
 
-	bpf_loop(scratch_count, try_claim, &claimed, 0);
+	run_loop(claiming_turns, scratch_count, try_claim, &claimed);
 	return scratch_at(claimed);
 }
 
@@ -93,7 +97,7 @@ GLOBAL_FUNCTION int walk_some_frames(struct scratch *scratch)
 	return true;
 }
 
-static long walk_native(__u32 turn, struct walk *walk)
+static long walk_native(TURN_PARAMETERS, struct walk *walk)
 {
 	return !walk_some_frames(walk->scratch);
 }
@@ -184,7 +188,7 @@ GLOBAL_FUNCTION int capture_stack(struct process_state *state, const struct orig
 	scratch->event.event =
 		(struct event){EVENT_STACK, FLAG_TRUNCATED | origin->flags, .pid = origin->pid};
 	if (walk_some_frames(scratch))
-		bpf_loop(MAX_NATIVE_FRAMES / FRAMES_PER_TURN - 1, walk_native, &walk, 0);
+		run_loop(native_turns, LATER_TURNS, walk_native, &walk);
 	walk_python(state, scratch);
 
 	__sync_fetch_and_add(&state->unwinds, 1);

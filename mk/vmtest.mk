@@ -1,4 +1,4 @@
-KERNELS ?= 6.1 6.12
+KERNELS ?= 5.10 6.1 6.12
 # One test of each way in which we depend on the kernel. Emulation is too slow for the whole suite.
 VM_TESTS ?= $(addprefix tests/e2e/, \
 	test_containers.py::test_three_containers_each_get_their_own_leak \
@@ -9,14 +9,20 @@ VM_TESTS ?= $(addprefix tests/e2e/, \
 	test_modes.py::test_mappings_are_windowed_and_followed_again_once_calls_calm \
 	test_gpu_driver.py::test_each_row_counts_exact_bytes_at_its_line \
 	'test_python.py::test_frames_of_each_version[debian]' \
-	test_containers.py::test_an_oom_kill_is_forecast_and_then_explained)
+	test_containers.py::test_an_oom_kill_is_forecast_and_then_explained \
+	test_old_systems.py::test_what_linux_5_15_gets_unwinds_native_and_python_stacks \
+	test_kernel_settings.py)
+# Linux 5.10 loads none of our programs.
+VM_TESTS_5.10 ?= $(addprefix tests/e2e/test_no_probes.py::test_, \
+	root_on_an_old_kernel_gets_the_same an_ordinary_user_finds_python_on_an_overlay \
+	yama_is_named_and_the_verdict_still_comes)
+VM_KERNELS := $(addprefix vmtest-,$(KERNELS))
 
-.PHONY: vmtest
+.PHONY: vmtest $(VM_KERNELS)
 
-vmtest: all doubles ## run the core tests in QEMU guests on Debian's KERNELS (6.1 6.12)
-	$(Q)failed=; for kernel in $(KERNELS); do \
-		echo "Linux $$kernel"; \
-		VM_SHARE="$(filter-out $(CURDIR)/%,$(abspath $(BUILD)))" scripts/vm-run.sh $$kernel \
-			env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 MEMLEAK_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -v $(VM_TESTS) \
-			|| failed="$$failed $$kernel"; \
-	done; [ -z "$$failed" ] || { echo "failed on Linux$$failed" >&2; exit 1; }
+vmtest: $(VM_KERNELS) ## run the core tests in QEMU guests on Debian's KERNELS (5.10 6.1 6.12)
+
+$(VM_KERNELS): vmtest-%: all doubles
+	$(Q)VM_SHARE="$(filter-out $(CURDIR)/%,$(abspath $(BUILD)))" scripts/vm-run.sh $* \
+		env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 MEMLEAK_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -v \
+		$(or $(VM_TESTS_$*),$(VM_TESTS))

@@ -24,6 +24,9 @@ spec:
         prometheus.io/port: "9464"
     spec:
       hostPID: true
+      # NVML comes from NVIDIA's runtime, which is not the default from GPU Operator 25.10. Take this
+      # line out on a cluster that has no such RuntimeClass.
+      runtimeClassName: nvidia
       automountServiceAccountToken: false
       nodeSelector:
         kubernetes.io/os: linux

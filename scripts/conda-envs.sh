@@ -27,8 +27,12 @@ create() {
 }
 
 mkdir -p "$envs"
-for version in 3.8 3.9 3.10 3.11 3.12 3.13 3.14; do
+for version in 3.8 3.9 3.10 3.11 3.12 3.13 3.14 3.15; do
 	create "python$version" "python=$version"
+done
+create python3.14t python=3.14 python-freethreading
+for version in 2.28 2.34; do
+	create "glibc-$version" --no-deps "sysroot_linux-64=$version"
 done
 create torch python=3.12 'pytorch=*=cpu*' numpy memray
 create tensorflow python=3.11 'tensorflow=*=cpu*'

@@ -11,7 +11,7 @@ test=(g++ git binutils file clang-format clang-tidy libclang-rt-dev libcmocka-de
 	liblzma-dev libbz2-dev libzstd-dev)
 # Not every release has these. A test that needs one is skipped without it.
 test_optional=(python3-torch libtcmalloc-minimal4 libtcmalloc-minimal4t64 libmimalloc2.0 chromium
-	chromium-driver python3-selenium prometheus clang-19)
+	chromium-driver python3-selenium prometheus clang-19 squashfuse squashfs-tools tmux)
 bench=(bpftrace heaptrack redis-server redis-tools libjemalloc2 python3-numpy)
 
 wanted=("${build[@]}")

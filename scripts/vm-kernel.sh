@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Prints the folder of an unpacked Debian kernel: vm-kernel.sh 6.1|6.12.
+# Prints the folder of an unpacked Debian kernel: vm-kernel.sh 5.10|6.1|6.12.
 # The package is downloaded on first use, and never installed.
 set -euo pipefail
 series=$1
 folder=${MEMLEAK_KERNELS:-/var/cache/memleak-gpu/kernels}/$series
-# What the guest needs to mount the host's folders and a container's root.
-modules=(virtio_pci 9pnet_virtio 9p overlay)
+# What the guest needs to mount the host's folders and a container's root, and to swap.
+modules=(virtio_pci 9pnet_virtio 9p overlay zram)
 
 # Copies a module after those that it depends on, numbered in the order of loading.
 add_module() {
@@ -21,18 +21,32 @@ add_module() {
 	mv "$name.ko" "kernel/modules/$((++count)).$name.ko"
 }
 
+apt_options=(-o APT::Sandbox::User=root)
+
+# Lists Debian 11's packages in the work folder, from the mirror that this machine uses.
+use_debian_11() {
+	local mirror
+	mirror=$(apt-get indextargets --format "\$(REPO_URI)" 'Origin: Debian' 'Label: Debian' | head -1)
+	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror bullseye main" >sources.list
+	mkdir -p lists/partial
+	apt_options+=(-o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=/nonexistent
+		-o "Dir::State::Lists=$PWD/lists" -o Dir::Cache::PkgCache= -o Dir::Cache::SrcPkgCache=)
+	apt-get -qq "${apt_options[@]}" update >&2
+}
+
 if [ ! -f "$folder/vmlinuz" ]; then
-	package=$(apt-cache search --names-only "^linux-image-${series//./\\.}\.[0-9]+[-+][0-9a-z.]+-amd64-unsigned$" |
+	mkdir -p "${folder%/*}"
+	work=$(mktemp -d "$folder.XXXXXX")
+	trap 'rm -rf "$work"' EXIT
+	cd "$work"
+	[ "$series" != 5.10 ] || use_debian_11
+	package=$(apt-cache "${apt_options[@]}" search --names-only "^linux-image-${series//./\\.}\.[0-9]+[-+][0-9a-z.]+-amd64-unsigned$" |
 		cut -d' ' -f1 | sort -V | tail -1)
 	if [ -z "$package" ]; then
 		echo "apt has no Debian kernel $series; run apt-get update on Debian 12, or put vmlinuz and modules/ in $folder" >&2
 		exit 1
 	fi
-	mkdir -p "${folder%/*}"
-	work=$(mktemp -d "$folder.XXXXXX")
-	trap 'rm -rf "$work"' EXIT
-	cd "$work"
-	apt-get -qq -o APT::Sandbox::User=root download "$package" >&2
+	apt-get -qq "${apt_options[@]}" download "$package" >&2
 	dpkg-deb -x ./*.deb package
 	mkdir -p kernel/modules
 	count=10

@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Runs a command as root in a QEMU guest, and exits with its status: vm-run.sh 6.1|6.12 COMMAND...
-# The guest has pure cgroup v2 and no network. It sees /usr, /etc, this checkout and the folders in
+# Runs a command as root in a QEMU guest, and exits with its status: vm-run.sh 5.10|6.1|6.12 COMMAND...
+# The guest has two NUMA nodes, pure cgroup v2 and no network.
+# It sees /usr, /etc, this checkout and the folders in
 # VM_SHARE (separated by colons), and can change none of them. VM_APPEND adds kernel parameters.
 set -euo pipefail
 if [ $# -lt 2 ]; then
-	echo "usage: $0 6.1|6.12 COMMAND [ARGUMENT...]" >&2
+	echo "usage: $0 5.10|6.1|6.12 COMMAND [ARGUMENT...]" >&2
 	exit 2
 fi
 checkout=$(realpath "$(dirname "$0")/..")
@@ -36,10 +37,12 @@ done
 
 # With a thread for each CPU, QEMU can run a stale copy of code that the guest kernel is patching, as
 # it does for a tracepoint. The kernel then panics at a breakpoint that is no longer there.
-timeout --foreground "${VM_TIMEOUT:-3600}" qemu-system-x86_64 -accel tcg,thread=single -cpu Nehalem -smp 2 -m 4G \
+timeout --foreground "${VM_TIMEOUT:-3600}" qemu-system-x86_64 -accel tcg,thread=single -cpu Nehalem -smp 2,sockets=2 -m 4G \
+	-object memory-backend-ram,id=near,size=2G -numa node,memdev=near,cpus=0 \
+	-object memory-backend-ram,id=far,size=2G -numa node,memdev=far,cpus=1 \
 	-nodefaults -nic none -display none -no-reboot "${shares[@]}" \
 	-kernel "$kernel/vmlinuz" -initrd "$work/initrd.cpio" \
-	-append "console=ttyS0 quiet panic=-1 mitigations=off cgroup_no_v1=all cryptomgr.notests memleak_gpu.guest ${VM_APPEND:-}" \
+	-append "console=ttyS0 quiet panic=-1 mitigations=off cgroup_no_v1=all numa_balancing=disable cryptomgr.notests memleak_gpu.guest ${VM_APPEND:-}" \
 	-serial "file:$work/console" -serial stdio -serial "file:$work/status" </dev/null || true
 
 status=$(tr -dc 0-9 <"$work/status")

@@ -16,19 +16,34 @@ static bool has_any(const char *text, const char *const *parts)
 	return false;
 }
 
+/* Before 2.34, glibc's file has its version in its name. */
+static bool is_libc(const char *module)
+{
+	return g_str_has_prefix(module, "libc.") || g_str_has_prefix(module, "libc-2.") ||
+	       g_str_has_prefix(module, "ld-musl");
+}
+
 static bool is_in_allocator(const struct frame *frame, u32 index)
 {
 	static const char *const libraries[] = {"jemalloc", "tcmalloc", "mimalloc", NULL};
-	static const char *const entries[] = {"malloc",         "calloc",    "realloc",
-					      "posix_memalign", "sysmalloc", NULL};
+	static const char *const entries[] = {"malloc",
+					      "calloc",
+					      "realloc",
+					      "posix_memalign",
+					      "sysmalloc",
+					      "x_cgo_mmap",
+					      "runtime.sysMmap",
+					      "runtime.sysMmap.abi0",
+					      "runtime.mmap",
+					      "runtime.callCgoMmap",
+					      NULL};
 	static const char *const in_libc[] = {"malloc",   "calloc",         "realloc",
 					      "memalign", "alloc_new_heap", NULL};
 
 	if (has_any(frame->module, libraries) ||
 	    (frame->function && g_strv_contains(entries, frame->function)))
 		return true;
-	if (!frame->module || !(g_str_has_prefix(frame->module, "libc.") ||
-				g_str_has_prefix(frame->module, "ld-musl")))
+	if (!is_libc(frame->module ?: ""))
 		return false;
 	/* In a stripped libc, nearly all that calls mmap() and has no name is the allocator. */
 	return frame->function ? has_any(frame->function, in_libc) : index == 1;

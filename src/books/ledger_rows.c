@@ -40,7 +40,7 @@ static void row_add(struct row *sum, const struct row *part)
 	sum->estimated |= part->estimated;
 	sum->bytes += part->bytes;
 	sum->count += part->count;
-	sum->error_bytes = (s64)hypot((double)sum->error_bytes, (double)part->error_bytes);
+	sum->error_bytes = (s64)error_of_sum((double)sum->error_bytes, (double)part->error_bytes);
 	sum->floor_bytes += part->floor_bytes;
 	sum->peak_bytes += part->peak_bytes;
 	sum->peak_count += part->peak_count;

@@ -41,6 +41,8 @@ void modes_describe(const struct books_options *options, const struct process_bo
 		.generation = calls->restarts,
 	};
 	out->mode = MAX(out->layers[LAYER_HEAP].mode, MAX(host.mode, device.mode));
+	if (options->has_no_probes)
+		out->mode = MODE_SAMPLED;
 	if (calls->windowed && options->layers & LAYER_BIT(LAYER_MMAP))
 		out->mode = MODE_WINDOWED;
 }

@@ -124,6 +124,17 @@ static void forget_inferences(struct region *region)
 			region->slots[i].trace = NULL;
 }
 
+/*
+ * A page that was swapped out, or hidden by NUMA balancing, faults as one does at its first touch.
+ * But we know that it was there, and no call has taken it away. While calls go unseen one may have,
+ * and then a page from since attach is taken to be a new one.
+ */
+static bool is_returning(const struct slot *slot, bool misses_calls)
+{
+	return !slot->is_file &&
+	       (slot->state == SLOT_OLD || (slot->state == SLOT_TOUCHED && !misses_calls));
+}
+
 void pages_fault(struct pages *pages, const struct fault_event *event, struct trace *trace)
 {
 	struct region *region = pages_make_region(pages, event->address);
@@ -134,6 +145,9 @@ void pages_fault(struct pages *pages, const struct fault_event *event, struct tr
 	bool misses_calls = mappings_are_windowed(pages->mappings);
 
 	region->was_empty = false;
+	if (!was_present && sampled_page(event->address) == (event->address & ~(PAGE_BYTES - 1)) &&
+	    is_returning(slot, misses_calls))
+		return;
 	struct trace **newest = was_present ? &region->copy_trace : &region->touch_trace;
 
 	if (trace && !was_present) {

@@ -9,6 +9,7 @@ struct books_options {
 	u32 layers;
 	u32 sample_rate;
 	u64 min_size_bytes, max_size_bytes;
+	bool has_no_probes;
 	bool follows_cgroup;    /* so other processes can come after the last has gone */
 	struct trace *no_trace; /* stands for a stack that was lost or never taken */
 };

@@ -71,6 +71,7 @@ static void describe_process(const struct books *books, const struct process_boo
 		.threads = status->threads,
 		.on_standby = status->on_standby,
 		.rss_bytes = status->rss_bytes,
+		.code_bytes = status->code_bytes,
 		.resident_bytes =
 			residence->known
 				? MAX(residence->usage.resident_bytes + status->unscanned_bytes, 0)

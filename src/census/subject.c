@@ -6,6 +6,7 @@
 #include "runtime/cpython/binary.h"
 #include "runtime/range_kind.h"
 #include "runtime/torch/blocks.h"
+#include "target/guarded_file.h"
 #include "target/page_cache.h"
 
 #define CACHE_BYTES (16 * MIB)
@@ -68,7 +69,7 @@ static int read_residence(struct census_subject *subject)
 static struct elf_file *open_binary(const struct census_subject *subject,
 				    const struct proc_mapping *mapping)
 {
-	int fd = mapping->executable && mapping->inode ? proc_open_mapping(subject->thread, mapping)
+	int fd = mapping->executable && mapping->inode ? guarded_file_open(subject->thread, mapping)
 						       : -1;
 	struct elf_file *elf;
 
@@ -82,7 +83,7 @@ static bool find_python(struct census_subject *subject, const struct proc_mappin
 	bool found = python;
 	u64 linked;
 
-	if (python && python->supported &&
+	if (python && python->supported && cpython_layout_has_objects(&python->layout) &&
 	    elf_file_offset_to_address(elf, mapping->offset, &linked)) {
 		subject->layout = python->layout;
 		subject->python = g_new(struct python_heap, 1);

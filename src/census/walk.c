@@ -9,7 +9,7 @@
 #include "runtime/cpython/roots.h"
 #include "runtime/range_kind.h"
 
-#define CHAIN_READS 2
+#define CHAIN_READS 3
 #define MAX_MODULES (1 << 16)
 /* A round takes at most this many nodes, which bounds the memory that sorting needs. */
 #define ROUND_BITS 20

@@ -191,11 +191,14 @@ static void check_programs(struct checkup *checkup, const struct features *featu
 		.ring_bytes = MIB,
 	};
 	struct kernel *kernel = NULL;
-	int error = kernel_open(&everything, features, closer, &kernel);
+	g_autofree char *problem = NULL;
+	int error = kernel_open(&everything, features, closer, &kernel, &problem);
 
 	kernel_close(kernel);
 	if (!error) {
-		checkup_line(checkup, HEALTH_OK, "our programs", "the kernel loads them");
+		checkup_line(checkup, HEALTH_OK, "our programs",
+			     features->loops ? "the kernel loads them"
+					     : "the kernel loads those without bpf_loop");
 		return;
 	}
 	checkup_line(checkup, HEALTH_BROKEN, "our programs", "the kernel refuses them: %s",
@@ -207,15 +210,16 @@ static void check_features(struct checkup *checkup)
 {
 	struct closer *closer = closer_open();
 	struct features features;
-	int error = features_probe(closer, &features);
+	int error = features_obstacle().error;
 
 	if (!error) {
+		features_probe(closer, &features);
 		check_programs(checkup, &features, closer);
 		check_uprobes(checkup, &features);
 		check_tracepoints(checkup, &features);
 	} else if (error == -ENOSYS) {
 		checkup_line(checkup, HEALTH_BROKEN, "BPF", "missing or too old");
-		checkup_fix("boot Linux 5.17 or later, with CONFIG_BPF_SYSCALL=y");
+		checkup_fix("boot Linux 5.15 or later, with CONFIG_BPF_SYSCALL=y");
 	} else {
 		checkup_line(checkup, HEALTH_BROKEN, "BPF", "refused: %s", g_strerror(-error));
 		checkup_fix("allow the bpf system call in this container's seccomp or LSM profile");
@@ -234,6 +238,9 @@ void doctor_check_machine(struct checkup *checkup)
 	check_lockdown(checkup);
 	if (!checkup->counts[HEALTH_BROKEN])
 		check_features(checkup);
+	if (checkup->counts[HEALTH_BROKEN])
+		checkup_line(checkup, HEALTH_ABSENT, "without BPF",
+			     "there are still verdicts, holders and the census, but no stacks");
 	check_cgroups(checkup);
 	check_pid_namespace(checkup);
 }

@@ -5,6 +5,7 @@
 #include "runtime/cpython/binary.h"
 #include "runtime/glibc/arenas.h"
 #include "target/cgroups.h"
+#include "target/guarded_file.h"
 
 struct examination {
 	struct checkup *checkup;
@@ -72,7 +73,7 @@ static void check_python(struct examination *exam, const struct proc_mapping *ma
 	} else {
 		checkup_line(exam->checkup, HEALTH_LIMITED, "Python",
 			     "CPython %s is not supported: native stacks only", python->version);
-		checkup_fix("use a standard build of CPython 3.9 to 3.14");
+		checkup_fix("use CPython " CPYTHON_VERSIONS);
 	}
 	cpython_close(python);
 }
@@ -80,7 +81,7 @@ static void check_python(struct examination *exam, const struct proc_mapping *ma
 static void check_file(struct examination *exam, const struct proc_mapping *mapping,
 		       bool is_executable)
 {
-	int fd = proc_open_mapping(exam->pid, mapping);
+	int fd = guarded_file_open(exam->pid, mapping);
 	struct elf_file *elf;
 
 	if (fd == -EPERM || fd == -EACCES) {

@@ -244,6 +244,8 @@ const struct option_spec option_table[] = {
 	 .set = set_max_overhead},
 	{"exact", 0, NULL, FOR_WATCH, "count every allocation, whatever it costs", FLAG(exact)},
 	{"standby", 0, NULL, FOR_WATCH, "attach probes only while something grows", FLAG(standby)},
+	{"no-probes", 0, NULL, FOR_WATCH, "use no BPF: verdicts and holders, but no stacks",
+	 FLAG(no_probes)},
 	{"max-blocks", 0, "N", FOR_WATCH, "beyond N live blocks, degrade to sampling",
 	 .set = set_max_blocks},
 	{"obj", 'O', "FILE", FOR_WATCH, "probe the allocator in this library or program",

@@ -219,6 +219,19 @@ static int take_files(struct options *options, char **words, u32 count)
 	return 0;
 }
 
+/* The first option that was given and means nothing without probes, or NULL. */
+static const char *probe_option_of(const struct parser *parser)
+{
+	static const char *const names[] = {"layers",      "exact", "min-size",       "max-size",
+					    "sample-rate", "obj",   "symbols-prefix", "max-blocks",
+					    "show-allocs", "trace"};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+		if (was_given(parser, names[i]))
+			return names[i];
+	return NULL;
+}
+
 static int check_conflicts(const struct parser *parser)
 {
 	const struct options *options = parser->options;
@@ -243,6 +256,10 @@ static int check_conflicts(const struct parser *parser)
 		return usage_error("--exact counts every allocation, which conflicts with --%s; "
 				   "give just one",
 				   options->sample_rate > 1 ? "sample-rate" : "max-overhead");
+	if (options->no_probes && probe_option_of(parser))
+		return usage_error(
+			"--%s needs probes, which conflicts with --no-probes; give just one",
+			probe_option_of(parser));
 	if (options->min_size_bytes > options->max_size_bytes)
 		return usage_error("--min-size is above --max-size, so nothing would match");
 	if (options->target.no_children && target != TARGET_PID && target != TARGET_COMMAND)
@@ -275,6 +292,7 @@ static int interpret(struct parser *parser)
 		options->later_overhead_pct = options->max_overhead_pct;
 	if (was_given(parser, "combined-only"))
 		options->view.show_allocs = false;
+	options->needs_probes = probe_option_of(parser);
 	options->view.keep_young |= !options->older_ms;
 	if (count && words[0] == parser->after_pid &&
 	    pids_check_interval(&options->target, words[0]))

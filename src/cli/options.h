@@ -49,7 +49,9 @@ struct options {
 	bool exact;
 	double max_overhead_pct, later_overhead_pct; /* in a process's first minute, and after it */
 	bool standby;
-	u32 max_blocks; /* 0 for the default */
+	bool no_probes;
+	bool needs_probes; /* an option was given that means nothing without them */
+	u32 max_blocks;    /* 0 for the default */
 	bool no_holders, no_census;
 	u64 alert_bytes; /* 0 for none */
 	bool fail_on_leak;

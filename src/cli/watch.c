@@ -71,6 +71,9 @@ static int open_collector(struct watch_session *session)
 					: (struct overhead_limit){options->max_overhead_pct,
 								  options->later_overhead_pct},
 		.stands_by = options->standby,
+		.probes = options->no_probes      ? PROBES_UNWANTED
+			  : options->needs_probes ? PROBES_NEEDED
+						  : PROBES_IF_POSSIBLE,
 		.min_size_bytes = options->min_size_bytes,
 		.max_size_bytes = options->max_size_bytes,
 		.sample_rate = options->sample_rate,
@@ -122,7 +125,8 @@ static int open_session(struct watch_session *session)
 						   collector_device_at, session->collector);
 	struct pollfd exec_event = {collector_fd(session->collector), POLLIN, 0};
 
-	poll(&exec_event, session->spawn ? 1 : 0, session->spawn ? 1000 : 0);
+	if (session->spawn && exec_event.fd >= 0)
+		poll(&exec_event, 1, 1000);
 	collector_poll(session->collector);
 	return collector_check(session->collector);
 }

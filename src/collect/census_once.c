@@ -9,6 +9,7 @@
 #include "model/censuses.h"
 #include "model/fields.h"
 #include "model/frameworks.h"
+#include "target/access.h"
 #include "target/cgroups.h"
 
 #define MAX_NODES (16 << 20)
@@ -135,11 +136,18 @@ static void list_processes(struct selector *selector, struct snapshot *snapshot)
 	cgroups_close(cgroups);
 }
 
-static const char *explain(int error)
+static void note_failure(pid_t pid, int error, struct snapshot *snapshot)
 {
-	if (error == -EACCES || error == -EPERM)
-		return "its memory may not be read; run with sudo";
-	return error == -ESRCH ? "it has ended" : g_strerror(-error);
+	g_autofree char *why =
+		error == -EACCES || error == -EPERM ? access_explain(access_to(pid)) : NULL;
+
+	if (why)
+		snapshot_note(snapshot,
+			      "pid %d has no census, since its memory may not be read: %s", pid,
+			      why);
+	else
+		snapshot_note(snapshot, "pid %d has no census: %s", pid,
+			      error == -ESRCH ? "it has ended" : g_strerror(-error));
 }
 
 int census_once(const struct target_options *target, struct selector *selector,
@@ -161,8 +169,7 @@ int census_once(const struct target_options *target, struct selector *selector,
 		struct process *process = by_size->pdata[i];
 
 		if ((error = take_one(&round, process)))
-			snapshot_note(snapshot, "pid %d has no census: %s", process->pid,
-				      explain(error));
+			note_failure(process->pid, error, snapshot);
 	}
 	nvml_close(round.nvml);
 	if (by_size->len > MAX_CENSUSES)

@@ -8,6 +8,7 @@
 #include "collect/devices.h"
 #include "collect/notes.h"
 #include "collect/recovery.h"
+#include "collect/roll_call.h"
 #include "collect/standby.h"
 
 #define OWN_CPU_NS (5.0 * NS_PER_S)
@@ -16,6 +17,7 @@ struct collector {
 	struct equipment equipment;
 	struct intake intake;
 	struct recovery recovery;
+	struct roll_call roll_call;
 	u64 sampled_ns, sampled_cpu_ns;    /* the time and our CPU time at the last sample */
 	double cpu_sum_ns, cpu_weight_ns;  /* those two since attach, fading with age */
 	u64 suspended_at_ns, suspended_ns; /* when we last were, and for how long in all */
@@ -25,9 +27,12 @@ static void attach(const struct equipment *equipment, struct intake *intake)
 {
 	const struct target_options *target = &equipment->options.target;
 
-	if (target->kind == TARGET_COMMAND) {
+	/* With no probes there is nothing to prepare, and a roll call finds the command. */
+	bool expects_command = target->kind == TARGET_COMMAND && equipment_has_probes(equipment);
+
+	if (expects_command) {
 		members_await_exec(&intake->members, target->pid);
-	} else {
+	} else if (target->kind != TARGET_COMMAND) {
 		/* The second pass finds the children of those that were not yet watched. */
 		recovery_find_members(intake);
 		recovery_find_members(intake);
@@ -36,7 +41,7 @@ static void attach(const struct equipment *equipment, struct intake *intake)
 		if (process->governed)
 			governor_settle(equipment->governor, process->governed);
 	intake_poll(intake);
-	if (target->kind == TARGET_COMMAND)
+	if (expects_command)
 		governor_expect_command(equipment->governor);
 	books_apply(equipment->books, &(struct fact){FACT_ATTACHED, .time_ns = monotonic_ns()});
 }
@@ -77,16 +82,20 @@ void collector_close(struct collector *collector)
 
 int collector_fd(const struct collector *collector)
 {
-	return drain_fd(collector->equipment.drain);
+	return collector->equipment.drain ? drain_fd(collector->equipment.drain) : -1;
 }
 
 void collector_poll(struct collector *collector)
 {
+	if (!equipment_has_probes(&collector->equipment))
+		roll_call_take(&collector->roll_call, &collector->intake.members, false);
 	intake_poll(&collector->intake);
 }
 
 void collector_suspend(struct collector *collector)
 {
+	if (!equipment_has_probes(&collector->equipment))
+		return;
 	collector->suspended_at_ns = monotonic_ns();
 	kernel_allow_sightings(collector->equipment.context.kernel, 0);
 	governor_suspend(collector->equipment.governor);
@@ -94,6 +103,8 @@ void collector_suspend(struct collector *collector)
 
 void collector_resume(struct collector *collector)
 {
+	if (!equipment_has_probes(&collector->equipment))
+		return;
 	collector->suspended_ns += monotonic_ns() - collector->suspended_at_ns;
 	governor_resume(collector->equipment.governor);
 }
@@ -105,6 +116,8 @@ bool collector_is_done(struct collector *collector)
 
 u64 collector_command_signalled_ns(const struct collector *collector, int signal_number)
 {
+	if (!equipment_has_probes(&collector->equipment))
+		return 0;
 	const struct command_state *command = kernel_command(collector->equipment.context.kernel);
 
 	return __atomic_load_n(&command->signalled_ns[signal_number], __ATOMIC_RELAXED);
@@ -127,7 +140,10 @@ static void catch_up(struct collector *collector, bool is_last)
 	intake_poll(intake);
 	u64 now_ns = monotonic_ns();
 
-	recovery_run(&collector->recovery, intake, now_ns, is_last);
+	if (equipment_has_probes(&collector->equipment))
+		recovery_run(&collector->recovery, intake, now_ns, is_last);
+	else
+		roll_call_take(&collector->roll_call, &intake->members, is_last);
 	members_admit_waiting(&intake->members, now_ns, is_last);
 	members_update(&intake->members, now_ns);
 	scans_update(&intake->scans, now_ns, is_last);
@@ -158,8 +174,9 @@ static void describe_means(const struct collector *collector, bool with_blocks,
 	u32 next = 0;
 
 	snapshot->unix_time_ms = g_get_real_time() / 1000;
+	snapshot->no_probes = !equipment_has_probes(&collector->equipment);
 	snapshot->accuracy.neighbour_overhead_pct =
-		governor_shared_costs(collector->equipment.governor).neighbour_pct;
+		equipment_costs(&collector->equipment).neighbour_pct;
 	snapshot->accuracy.stacks = members->past_unwinds;
 	snapshot->accuracy.truncated_stacks = members->past_truncated_unwinds;
 	for_each_watched(process, members->all) {
@@ -208,8 +225,9 @@ struct snapshot *collector_sample(struct collector *collector, const struct samp
 
 bool collector_follow_up(struct collector *collector, const struct snapshot *judged)
 {
-	sightings_steer(&collector->intake.sightings, collector->equipment.context.kernel,
-			judged->wants_sightings);
+	if (equipment_has_probes(&collector->equipment))
+		sightings_steer(&collector->intake.sightings, collector->equipment.context.kernel,
+				judged->wants_sightings);
 	return collector->equipment.options.stands_by && standby_steer(&collector->intake, judged);
 }
 

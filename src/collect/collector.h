@@ -17,7 +17,7 @@ int collector_open(const struct collector_options *options, struct selector *sel
 		   struct catalog *catalog, struct holders *holders, struct collector **out);
 void collector_close(struct collector *collector);
 
-/* Readable while events wait. */
+/* Readable while events wait; -1 if there are no probes. */
 int collector_fd(const struct collector *collector);
 void collector_poll(struct collector *collector);
 /* Takes the probes off, and puts them back. The layers that they feed then start afresh. */
@@ -25,7 +25,7 @@ void collector_suspend(struct collector *collector);
 void collector_resume(struct collector *collector);
 /* Whether the last process has gone, and no other can come. */
 bool collector_is_done(struct collector *collector);
-/* When the command was last sent that signal, by anybody; or 0. */
+/* When the command was last seen to be sent that signal, by anybody; or 0. */
 u64 collector_command_signalled_ns(const struct collector *collector, int signal_number);
 /* Says, in one line, why nothing can be learnt of the target with these options. */
 int collector_check(struct collector *collector);

@@ -72,6 +72,12 @@ void devices_describe(const struct watched *process, bool with_segments, struct 
 {
 	double budget_pct = process->equipment->options.limit.first_pct;
 
+	/* With no probes the driver's calls are not counted, so its memory is a part of the rest.
+	 */
+	array_for_each(struct gpu_account, account, snapshot->gpu_accounts)
+		if (snapshot->no_probes && account->pid == process->pid)
+			account->driver_bytes = account->driver_floor_bytes =
+				account->managed_bytes = UNKNOWN;
 	gpu_watch_note(process->gpu, snapshot);
 	if (with_segments)
 		gpu_caches_list_segments(&process->gpu->caches, snapshot);

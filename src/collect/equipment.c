@@ -16,19 +16,40 @@ static void drop_layers(struct equipment *equipment, u32 layers, const char *not
 	if (!(equipment->options.layers & layers))
 		return;
 	equipment->options.layers &= ~layers;
-	g_ptr_array_add(equipment->notes, (void *)note);
+	g_ptr_array_add(equipment->notes, g_strdup(note));
 	log_warning("%s", note);
+}
+
+static void go_without_probes(struct equipment *equipment, const char *why)
+{
+	equipment->options.layers = LAYER_BIT(LAYER_PAGES);
+	g_ptr_array_add(equipment->notes,
+			g_strconcat("there are no probes, so no stacks, and kills and short-lived "
+				    "processes go unseen: ",
+				    why, NULL));
+}
+
+/* Our own want of memory or descriptors is no reason to go on without probes. */
+static int meet_obstacle(struct equipment *equipment, struct obstacle obstacle)
+{
+	if (equipment->options.probes == PROBES_NEEDED || obstacle.error == -ENOMEM ||
+	    obstacle.error == -EMFILE)
+		return log_error(obstacle.error, "%s", obstacle.text);
+	go_without_probes(equipment, obstacle.text);
+	return 0;
 }
 
 static int open_kernel(struct equipment *equipment)
 {
 	struct collector_options *options = &equipment->options;
 	bool exact = !options->limit.first_pct;
+	struct obstacle obstacle = features_obstacle();
+	g_autofree char *problem = NULL;
 	struct features features;
-	int error = features_probe(equipment->closer, &features);
 
-	if (error)
-		return error;
+	if (obstacle.error)
+		return meet_obstacle(equipment, obstacle);
+	features_probe(equipment->closer, &features);
 	if (!features.uprobes)
 		drop_layers(equipment, UPROBE_LAYERS,
 			    "uprobes cannot be attached here, so the heap, gpu, pinned and tensor "
@@ -57,21 +78,31 @@ static int open_kernel(struct equipment *equipment)
 		.ring_bytes = exact ? EXACT_RING_BYTES : RING_BYTES,
 	};
 
-	error = kernel_open(&wanted, &features, equipment->closer, &equipment->context.kernel);
-	if (!error && (error = drain_open(equipment->context.kernel, &equipment->drain)))
-		log_error(error, "cannot read events from the kernel: %s", g_strerror(-error));
-	return error;
+	int error = kernel_open(&wanted, &features, equipment->closer, &equipment->context.kernel,
+				&problem);
+
+	if (error)
+		return meet_obstacle(equipment, (struct obstacle){error, problem});
+	if ((error = drain_open(equipment->context.kernel, &equipment->drain)))
+		return log_error(error, "cannot read events from the kernel: %s",
+				 g_strerror(-error));
+	equipment->governor = governor_open(equipment->context.kernel, equipment->drain,
+					    equipment->closer, &options->limit, options->stands_by);
+	return 0;
 }
 
-static struct books *open_books(const struct collector_options *options, struct traces *traces)
+static struct books *open_books(const struct equipment *equipment)
 {
+	const struct collector_options *options = &equipment->options;
+
 	return books_open(&(struct books_options){
 		.layers = options->layers,
 		.sample_rate = options->sample_rate,
 		.min_size_bytes = options->min_size_bytes,
 		.max_size_bytes = options->max_size_bytes,
 		.follows_cgroup = options->target.kind > TARGET_COMMAND,
-		.no_trace = traces_empty(traces),
+		.has_no_probes = !equipment_has_probes(equipment),
+		.no_trace = traces_empty(equipment->context.traces),
 	});
 }
 
@@ -82,23 +113,24 @@ int equipment_open(struct equipment *equipment, const struct collector_options *
 
 	equipment->options = *options;
 	equipment->closer = closer_open();
-	equipment->notes = g_ptr_array_new();
-	int error = open_kernel(equipment);
+	equipment->notes = g_ptr_array_new_with_free_func(g_free);
+	int error = options->probes == PROBES_UNWANTED ? 0 : open_kernel(equipment);
 
 	if (error)
 		return error;
-	struct plan_options planning = {kernel_features(context->kernel)->safe_return_probes,
-					options->object, options->symbols_prefix};
+	if (options->probes == PROBES_UNWANTED)
+		go_without_probes(equipment, "leave out --no-probes to get them");
+	struct plan_options planning = {
+		!context->kernel || kernel_features(context->kernel)->safe_return_probes,
+		options->object, options->symbols_prefix};
 
 	context->catalog = catalog;
 	context->own_names = options->target.own_names;
 	context->modules = modules_open(context->kernel, catalog, &planning);
 	context->traces = traces_open(catalog);
-	equipment->governor = governor_open(context->kernel, equipment->drain, equipment->closer,
-					    &options->limit, options->stands_by);
 	equipment->cgroups = cgroups_open();
 	equipment->gpus = gpus_open(NVML_LIBRARY);
-	equipment->books = open_books(&equipment->options, context->traces);
+	equipment->books = open_books(equipment);
 	return 0;
 }
 

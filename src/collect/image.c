@@ -81,7 +81,7 @@ static void publish_tables(struct image *image)
 
 static void publish(struct image *image)
 {
-	if (needs_tables(image))
+	if (image->context->kernel && needs_tables(image))
 		publish_tables(image);
 	find_python(image);
 }

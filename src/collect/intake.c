@@ -115,11 +115,13 @@ void intake_poll(struct intake *intake)
 {
 	struct members *members = &intake->members;
 
-	drain_deliver(members->equipment->drain, handle_event, intake);
+	if (members->equipment->drain)
+		drain_deliver(members->equipment->drain, handle_event, intake);
 	scans_measure_newcomers(&intake->scans);
 	for_each_watched(process, members->all)
 		if (process->image->stale && !process->books->exited_ns)
 			probing_refresh(process);
-	blocks_enforce_limit(members->equipment, &intake->block_limit);
+	if (equipment_has_probes(members->equipment))
+		blocks_enforce_limit(members->equipment, &intake->block_limit);
 	tidying_run(members, &intake->tidying_due_ns);
 }

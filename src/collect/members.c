@@ -62,7 +62,7 @@ void members_retire(struct members *members, struct watched *process, u64 now_ns
 {
 	const struct family *family = process->books->family;
 
-	if (process->books->born_ns && !process->image->foreseen)
+	if (process->governed && process->books->born_ns && !process->image->foreseen)
 		tree_budget_charge(process->tree, watched_cost_ns(process) + ARRIVAL_COST_NS,
 				   MAX(now_ns, process->books->born_ns) - process->books->born_ns,
 				   now_ns);
@@ -182,8 +182,7 @@ static void discard(struct members *members, struct watched *process)
 	watched_close(process);
 }
 
-/* For a process that lives on: as another program, or outside the target. */
-static void forget(struct members *members, struct watched *process)
+void members_forget(struct members *members, struct watched *process)
 {
 	members_retire(members, process, monotonic_ns());
 	discard(members, process);
@@ -227,6 +226,12 @@ static struct watched *admit(struct members *members, struct newborn *child)
 	return process;
 }
 
+void members_add_unheard(struct members *members, pid_t pid, u64 born_ns, pid_t copied_pid)
+{
+	follow(members, pid, born_ns, copied_pid ? members_find(members, copied_pid) : NULL,
+	       (struct lineage){.has_waited = true});
+}
+
 void members_admit_waiting(struct members *members, u64 now_ns, bool all)
 {
 	/* With nobody watched, a report would say that the job has ended. */
@@ -266,7 +271,7 @@ static void follow_exec(struct members *members, const struct process_event *eve
 
 	if (process) {
 		child.tree = g_rc_box_acquire(process->tree);
-		forget(members, process);
+		members_forget(members, process);
 	}
 	if (is_child && tree_budget_is_in_debt(child.tree, event->time_ns))
 		nursery_add(&members->nursery, child);
@@ -287,7 +292,7 @@ static void reconsider(struct members *members, pid_t pid, struct watched *proce
 		process->cgroup_read_ns = 0;
 	} else if (process && is_alive(pid)) {
 		kernel_unwatch(members->equipment->context.kernel, pid);
-		forget(members, process);
+		members_forget(members, process);
 	}
 }
 
@@ -427,7 +432,9 @@ bool members_are_done(const struct members *members)
 	if (equipment->options.target.kind > TARGET_COMMAND)
 		return selector_is_gone(equipment->selector);
 	/* A child whose fork is still in the ring is already in the map. */
-	g_autoptr(GArray) watched = kernel_watched_pids(equipment->context.kernel);
+	g_autoptr(GArray) watched = equipment_has_probes(equipment)
+					    ? kernel_watched_pids(equipment->context.kernel)
+					    : selector_members(equipment->selector);
 
 	return !watched->len;
 }

@@ -30,6 +30,11 @@ void members_discover(struct members *members, pid_t pid);
 void members_await_exec(struct members *members, pid_t pid);
 /* It has exited. What it held stays in the books until a sweep. */
 void members_retire(struct members *members, struct watched *process, u64 now_ns);
+/* For a process that lives on: as another program, or outside the target. */
+void members_forget(struct members *members, struct watched *process);
+/* Watches one whose birth nothing reported. `copied_pid` is its parent if it has only forked, or 0.
+ */
+void members_add_unheard(struct members *members, pid_t pid, u64 born_ns, pid_t copied_pid);
 /* Watches the children that have earned it; or, with `all`, every one that waits. */
 void members_admit_waiting(struct members *members, u64 now_ns, bool all);
 /* Reads the status of each, and forgets those whose exit is too old for any report. */

@@ -1,15 +1,19 @@
 /* Loads each binary once: its unwind table, its probes and its symbols. */
 #include "collect/modules.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "symbol/native.h"
+#include "target/guarded_file.h"
 
 #define UNLOAD_AFTER_NS (30 * NS_PER_S)
 #define TRIM_AFTER_NS (20 * NS_PER_S)
+#define COPY_REST_NS (600 * NS_PER_S)
+#define MAX_COPIED_BYTES ((s64)GIB)
 
 struct modules {
 	struct catalog *catalog;
@@ -17,14 +21,21 @@ struct modules {
 	struct plan_options options;
 	GHashTable *by_file;
 	bool has_garbage;
+	s64 copied_bytes; /* of guarded files */
+	u64 copy_due_ns;  /* a helper that failed after a long wait is not tried again at once */
+	const char *refused_path;
 };
 
 static void unload(struct modules *modules, struct module *module)
 {
 	g_clear_pointer(&module->code.symbols, native_symbols_close);
 	g_clear_pointer(&module->plan, plan_unref);
-	unwind_store_put(modules->store, g_steal_pointer(&module->table));
+	if (module->table)
+		unwind_store_put(modules->store, g_steal_pointer(&module->table));
 	g_clear_pointer(&module->elf, elf_file_close);
+	modules->copied_bytes -= module->copy.held_bytes;
+	close_fd(&module->copy.real_fd);
+	module->copy = (struct guarded_copy){.real_fd = -1};
 	module->loaded = module->has_tried_table = false;
 }
 
@@ -43,7 +54,7 @@ struct modules *modules_open(struct kernel *kernel, struct catalog *catalog,
 	struct modules *modules = g_new0(struct modules, 1);
 
 	modules->catalog = catalog;
-	modules->store = unwind_store_open(kernel);
+	modules->store = kernel ? unwind_store_open(kernel) : NULL;
 	modules->options = *options;
 	modules->by_file = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_module);
 	return modules;
@@ -79,6 +90,20 @@ static bool switches_stacks(struct elf_file *elf)
 		(calls(elf, "setitimer") || calls(elf, "timer_create")));
 }
 
+/* A probe's place is chosen by reading the code around it, so a part of a file gets none. */
+static struct plan *plan_for(const struct module *module, const struct plan_options *options)
+{
+	bool is_copy = module->copy.real_fd >= 0;
+	struct plan *plan =
+		is_copy && !module->copy.is_whole
+			? NULL
+			: plan_open(module->elf, module->path, module->is_executable, options);
+
+	if (plan && is_copy)
+		dup3(module->copy.real_fd, plan->file_fd, O_CLOEXEC);
+	return plan;
+}
+
 static void load(struct modules *modules, struct module *module, int fd, const char *path,
 		 struct root *root, bool is_executable)
 {
@@ -87,17 +112,66 @@ static void load(struct modules *modules, struct module *module, int fd, const c
 		module->elf = NULL;
 		return;
 	}
-	module->plan = plan_open(module->elf, path, is_executable, &modules->options);
 	if (!module->python)
 		module->python = cpython_open(module->elf);
 	module->path = catalog_string(modules->catalog, path);
 	module->is_executable = is_executable;
+	module->plan = plan_for(module, &modules->options);
 	module->has_return_probes = modules->options.return_probes;
 	/* CPython's handlers do not allocate: Python's own run later, on the usual stack. */
 	module->switches_stacks = !module->python && switches_stacks(module->elf);
 	module->code.symbols = native_symbols_open(modules->catalog, module->elf, path, root,
 						   module->python != NULL);
 	elf_file_trim(module->elf);
+}
+
+/* Takes the key over. */
+static struct module *module_of(struct modules *modules, char *key, const char *path)
+{
+	struct module *module = g_hash_table_lookup(modules->by_file, key);
+
+	if (module) {
+		g_free(key);
+		return module;
+	}
+	g_autofree char *name = g_path_get_basename(path);
+
+	module = g_new0(struct module, 1);
+	module->code.name = catalog_string(modules->catalog, name);
+	module->copy.real_fd = -1;
+	g_hash_table_insert(modules->by_file, key, module);
+	return module;
+}
+
+/* Not even its size can be asked for, so it is known by its numbers in one mount namespace. */
+static struct module *get_guarded(struct modules *modules, pid_t pid,
+				  const struct proc_mapping *mapping, struct root *root,
+				  bool is_executable)
+{
+	g_autofree char *link = g_strdup_printf("/proc/%d/ns/mnt", proc_live_thread(pid));
+	g_autofree char *namespace = g_file_read_link(link, NULL);
+	struct module *module = module_of(
+		modules,
+		g_strdup_printf("%s %lx %" PRIx64 " %d %s", namespace ?: "", mapping->device,
+				mapping->inode, is_executable, mapping->path),
+		mapping->path);
+	u64 began_ns = monotonic_ns();
+
+	if (!module->loaded) {
+		bool may_try = began_ns >= modules->copy_due_ns &&
+			       modules->copied_bytes < MAX_COPIED_BYTES;
+
+		if (!may_try || guarded_file_copy(pid, mapping, &module->copy)) {
+			if (monotonic_ns() > began_ns + NS_PER_S)
+				modules->copy_due_ns = monotonic_ns() + COPY_REST_NS;
+			modules->refused_path = catalog_string(modules->catalog, mapping->path);
+			return NULL;
+		}
+		modules->copied_bytes += module->copy.held_bytes;
+		load(modules, module, module->copy.fd, mapping->path, root, is_executable);
+	}
+	module->users++;
+	return module;
 }
 
 struct module *modules_get(struct modules *modules, pid_t pid, const struct proc_mapping *mapping,
@@ -108,7 +182,12 @@ struct module *modules_get(struct modules *modules, pid_t pid, const struct proc
 	if (fd >= 0)
 		return modules_get_file(modules, fd, mapping->path, root, is_executable);
 	log_debug("cannot open %s of process %d: %s", mapping->path, pid, g_strerror(-fd));
-	return NULL;
+	return fd == -EACCES ? get_guarded(modules, pid, mapping, root, is_executable) : NULL;
+}
+
+const char *modules_refused_path(const struct modules *modules)
+{
+	return modules->refused_path;
 }
 
 struct module *modules_get_file(struct modules *modules, int file_fd, const char *path,
@@ -120,18 +199,11 @@ struct module *modules_get_file(struct modules *modules, int file_fd, const char
 	if (fstat(fd, &file))
 		return NULL;
 	/* By the file itself, not by its build id, which anybody can forge: probes depend on it. */
-	g_autofree char *key =
+	char *key =
 		g_strdup_printf("%lx %lx %lx %lx.%lx %d %s", file.st_dev, file.st_ino, file.st_size,
 				file.st_mtim.tv_sec, file.st_mtim.tv_nsec, is_executable, path);
-	struct module *module = g_hash_table_lookup(modules->by_file, key);
+	struct module *module = module_of(modules, key, path);
 
-	if (!module) {
-		g_autofree char *name = g_path_get_basename(path);
-
-		module = g_new0(struct module, 1);
-		module->code.name = catalog_string(modules->catalog, name);
-		g_hash_table_insert(modules->by_file, g_steal_pointer(&key), module);
-	}
 	if (!module->loaded)
 		load(modules, module, g_steal_fd(&fd), path, root, is_executable);
 	module->users++;
@@ -153,7 +225,7 @@ struct plan *modules_avoid_return_probes(struct modules *modules, struct module 
 	struct plan *old = module->plan;
 
 	options.return_probes = module->has_return_probes = false;
-	module->plan = plan_open(module->elf, module->path, module->is_executable, &options);
+	module->plan = plan_for(module, &options);
 	return old;
 }
 

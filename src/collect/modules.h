@@ -5,10 +5,11 @@
 #include "probe/unwind_store.h"
 #include "runtime/cpython/binary.h"
 #include "symbol/trace.h"
-#include "target/proc.h"
+#include "target/guarded_file.h"
 #include "target/root.h"
 
 struct module {
+	struct guarded_copy copy; /* if root may not read the file; else its `real_fd` is -1 */
 	struct code code;
 	struct cpython *python; /* or NULL */
 	/* These are given up when no process has used the module for a while. Each may be NULL. */
@@ -45,3 +46,5 @@ void module_put(struct module *module);
 
 /* Gives back the descriptors, tables and debug information that have not been needed lately. */
 void modules_tidy(struct modules *modules, u64 now_ns);
+/* The latest file that neither root nor its job's user could read for us; or NULL. */
+const char *modules_refused_path(const struct modules *modules);

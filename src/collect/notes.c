@@ -41,7 +41,15 @@ void notes_describe(const struct intake *intake, u64 suspended_ns, struct snapsh
 
 	pointers_for_each(const char, note, equipment->notes)
 		snapshot_note(snapshot, "%s", note);
+	if (!equipment_has_probes(equipment))
+		return;
 	note_drops(equipment->context.kernel, snapshot);
+	if (modules_refused_path(equipment->context.modules))
+		snapshot_note(snapshot,
+			      "%s could not be read, as root or as its job's user, so stacks end "
+			      "there; for a job on FUSE or NFS, grant us CAP_SETUID, CAP_SETGID, "
+			      "CAP_SETPCAP and CAP_SYS_ADMIN, or run the job from a plain folder",
+			      modules_refused_path(equipment->context.modules));
 	if (merged)
 		snapshot_note(
 			snapshot,
@@ -105,14 +113,33 @@ static bool lacks_allocator(const struct watched *process)
 	       !image_allocator(process->image);
 }
 
+/* The kernels that came between these two features do. */
+static bool matches_links_by_main_thread(const struct kernel *kernel)
+{
+	return kernel_features(kernel)->multi_links && !kernel_features(kernel)->sessions;
+}
+
+static void note_access(enum access access, struct snapshot *snapshot)
+{
+	g_autofree char *why = access_explain(access);
+
+	snapshot_note(snapshot, "%s: %s",
+		      access == ACCESS_NONE
+			      ? "a process cannot be looked into, and gets no verdict"
+			      : "a process's memory cannot be read, so it has no census, holders "
+				"or GPU tensors",
+		      why);
+}
+
 void notes_describe_process(const struct watched *process, struct snapshot *snapshot)
 {
 	const struct books *books = process->equipment->books;
-	const struct features *features = kernel_features(process->equipment->context.kernel);
 	const struct cpython *python = process->image->python;
 	g_autofree char *no_allocator =
 		lacks_allocator(process) ? explain_no_allocator(process) : NULL;
 
+	if (process->access != ACCESS_MEMORY)
+		note_access(process->access, snapshot);
 	if (no_allocator)
 		snapshot_note(snapshot, "%s", no_allocator);
 	if (process->books->sources[SOURCE_MAPPINGS].windowed && !process->on_standby &&
@@ -122,17 +149,21 @@ void notes_describe_process(const struct watched *process, struct snapshot *snap
 			      "mappings are seen "
 			      "in brief windows and new libraries a little late; a "
 			      "larger --max-overhead follows more");
-	/* The kernels that came between those two features match a link by the main thread. */
 	if (process->status.live_thread && process->status.live_thread != process->pid &&
-	    !process->books->exited_ns && features->multi_links && !features->sessions)
+	    process->governed && matches_links_by_main_thread(process->equipment->context.kernel))
 		snapshot_note(snapshot,
 			      "the main thread of pid %d has exited, and this kernel may hide the "
 			      "others' allocations; the pages and mmap layers are not affected",
 			      process->pid);
 	if (python && !python->supported)
 		snapshot_note(snapshot,
-			      "Python %s is not a version that we can read (3.9 to 3.14), so its "
+			      "Python %s is not a version that we can read (" CPYTHON_VERSIONS
+			      "), so its "
 			      "stacks are native only",
+			      python->version);
+	else if (python && !cpython_layout_has_objects(&python->layout))
+		snapshot_note(snapshot,
+			      "Python %s is free-threaded, so it has frames but no holders",
 			      python->version);
 	for (int source = 0; source < SOURCE_COUNT; source++) {
 		const struct source_books *status = &process->books->sources[source];
@@ -156,7 +187,7 @@ void notes_describe_process(const struct watched *process, struct snapshot *snap
 					? "its probes were attached again"
 					: "it became quiet enough to follow");
 	}
-	if (process->on_standby)
+	if (process->on_standby || snapshot->no_probes)
 		return;
 	array_for_each(const struct mapped_code, mapped, process->image->code) {
 		const struct plan *plan = mapped->module ? mapped->module->plan : NULL;
@@ -179,6 +210,11 @@ int notes_check_pid(struct members *members, pid_t pid)
 		return log_error(-ESRCH, "process %d exited while we were attaching", pid);
 	if (!process)
 		return 0;
+	if (process->access == ACCESS_NONE && options->target.kind == TARGET_PID) {
+		g_autofree char *why = access_explain(process->access);
+
+		return log_error(-EACCES, "cannot read process %d: %s", pid, why);
+	}
 	const struct module *allocator = image_allocator(process->image);
 	g_autofree char *problem = lacks_allocator(process) ? explain_no_allocator(process) : NULL;
 

@@ -4,11 +4,18 @@
 #include "probe/budget.h"
 #include "target/selector.h"
 
+enum probe_use {
+	PROBES_NEEDED,
+	PROBES_IF_POSSIBLE,
+	PROBES_UNWANTED,
+};
+
 struct collector_options {
 	struct target_options target;
 	u32 layers;
 	struct overhead_limit limit; /* all zeros for no limit and no sampling */
 	bool stands_by;
+	enum probe_use probes;
 	u64 min_size_bytes, max_size_bytes;
 	u32 sample_rate;
 	u32 max_blocks; /* 0 for the default */

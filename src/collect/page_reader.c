@@ -148,7 +148,8 @@ static int read_usage(struct watched *process, const struct page_frames *frames,
 	if (error || !status.rss_bytes)
 		return error ?: -ESRCH;
 	process->status.private_rss_bytes = status.private_rss_bytes;
-	if (status.rss_bytes <= MAX_ROLLUP_BYTES)
+	/* The kernel leaves hugetlb pages out of its proportional sizes. */
+	if (status.rss_bytes <= MAX_ROLLUP_BYTES && !status.hugetlb_bytes)
 		return proc_read_usage(process->pid, out);
 	*out = status.undivided;
 	array_for_each(const struct region_scan, region, regions)
@@ -170,6 +171,7 @@ bool page_reader_scan(struct watched *process, const struct page_frames *frames,
 	g_autoptr(GArray) regions = array_new(struct region_scan);
 	struct table starts = TABLE_OF(u64);
 	bool missed_faults = process->on_standby || plan->was_on_standby ||
+			     !equipment_has_probes(process->equipment) ||
 			     governor_fault_gap_ns(process->equipment->governor) > plan->scanned_ns;
 	bool missed_calls = process->space.has_gap;
 	bool surveys = books->residence.needs_baseline || plan->needs_survey || missed_faults ||

@@ -19,6 +19,11 @@ static void add_module(struct watched *process, const struct module *module)
 	const struct equipment *equipment = process->equipment;
 	struct plan *plan = module->plan;
 
+	if (!equipment_has_probes(equipment)) {
+		if (plan && plan->probes[SOURCE_DRIVER]->len)
+			watched_gpu(process);
+		return;
+	}
 	for (int source = 0; plan && source < UPROBE_SOURCE_COUNT; source++) {
 		if (!plan->probes[source]->len || !wants_source(equipment, plan, source))
 			continue;
@@ -80,7 +85,8 @@ void probing_update(struct watched *process)
 	process->space.code_mapped_ns = 0;
 	if (process->books->sources[SOURCE_DRIVER].planned)
 		watched_gpu(process);
-	if (equipment->holders && image->python_symbols && !process->holders_told) {
+	if (equipment->holders && image->python_symbols &&
+	    cpython_layout_has_objects(&image->python->layout) && !process->holders_told) {
 		holders_add_process(equipment->holders, process->pid, image->python,
 				    image->python_bias, image->own);
 		process->holders_told = true;
@@ -96,6 +102,6 @@ void probing_refresh(struct watched *process)
 void probing_follow_thread(const struct watched *process, pid_t thread)
 {
 	/* While a process exits, its threads go one by one. That is no reason to start afresh. */
-	if (thread == process->status.live_thread)
+	if (process->governed && thread == process->status.live_thread)
 		governor_set_thread(process->equipment->governor, process->governed, thread);
 }

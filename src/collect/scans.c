@@ -51,6 +51,9 @@ static bool is_active(const struct watched *process, u64 now_ns)
 	if (process->on_standby)
 		return !process->books->residence.known ||
 		       (may_copy_pages(process) && now_ns > plan->scanned_ns + STANDBY_RESCAN_NS);
+	/* With no hook on faults, only a scan shows a copy. */
+	if (!equipment_has_probes(process->equipment) && may_copy_pages(process))
+		return true;
 	return !process->books->residence.known || plan->changed || plan->needs_survey ||
 	       (family->scanned_ns <= family->settles_ns && now_ns > family->settles_ns) ||
 	       llabs(process->status.private_rss_bytes - plan->private_rss_bytes) >=
@@ -157,9 +160,8 @@ void scans_update(struct scans *scans, u64 now_ns, bool force)
 	books_apply(equipment->books, &(struct fact){.kind = FACT_SCANS_SETTLED});
 	if (!equipment_has(equipment, LAYER_PAGES) || (now_ns < scans->due_ns && !force))
 		return;
-	double budget_pct =
-		MIN(governor_shared_costs(equipment->governor).limit_pct ?: DEFAULT_BUDGET_PCT,
-		    4 * DEFAULT_BUDGET_PCT);
+	double budget_pct = MIN(equipment_costs(equipment).limit_pct ?: DEFAULT_BUDGET_PCT,
+				4 * DEFAULT_BUDGET_PCT);
 	u64 cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
 	scan_all(scans, is_active, now_ns);

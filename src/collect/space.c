@@ -160,12 +160,14 @@ void space_read(struct watched *process)
 	}
 	tell_range(&pass, FACT_SPACE_READ, whole);
 	process->space.read_ns = pass.now_ns;
-	process->space.has_gap = calls->windowed && !calls->generation;
+	process->space.has_gap = !equipment_has_probes(process->equipment) ||
+				 (calls->windowed && !calls->generation);
 }
 
 static bool misses_code(const struct watched *process)
 {
-	return process->on_standby || process->books->sources[SOURCE_MAPPINGS].windowed;
+	return !equipment_has_probes(process->equipment) || process->on_standby ||
+	       process->books->sources[SOURCE_MAPPINGS].windowed;
 }
 
 void space_note_code(struct watched *process, s64 code_bytes)

@@ -11,7 +11,8 @@ static void put_on_standby(struct watched *process)
 	log_debug("process %d goes on standby", process->pid);
 	process->on_standby = process->scan.was_on_standby = true;
 	proc_sizes_open(&process->sizes, process->pid);
-	governor_set_resting(process->equipment->governor, process->governed, true);
+	if (process->governed)
+		governor_set_resting(process->equipment->governor, process->governed, true);
 }
 
 static void wake(struct intake *intake, struct watched *process)
@@ -21,7 +22,8 @@ static void wake(struct intake *intake, struct watched *process)
 	proc_sizes_close(&process->sizes);
 	/* Its tables must be in place before its probes are. */
 	probing_refresh(process);
-	governor_set_resting(process->equipment->governor, process->governed, false);
+	if (process->governed)
+		governor_set_resting(process->equipment->governor, process->governed, false);
 	process->space.has_gap = process->scan.needs_survey = true;
 	intake->scans.due_ns = 0;
 }

@@ -39,17 +39,21 @@ struct watched *watched_open(const struct equipment *equipment, pid_t pid, u32 s
 	process->sizes.fd = -1;
 	if (process->on_standby)
 		proc_sizes_open(&process->sizes, pid);
-	process->governed = governor_add(
-		equipment->governor, pid, state,
-		&(struct admission){parent ? parent->governed : NULL, lineage->is_command,
-				    process->on_standby,
-				    lineage->has_waited ? process->tree->began_ns : 0});
+	process->access = equipment->governor ? ACCESS_MEMORY : access_to(pid);
+	if (!equipment->governor)
+		proc_read_identity(pid, &process->identity);
+	else
+		process->governed = governor_add(
+			equipment->governor, pid, state,
+			&(struct admission){parent ? parent->governed : NULL, lineage->is_command,
+					    process->on_standby,
+					    lineage->has_waited ? process->tree->began_ns : 0});
 	process->image = image_open(&equipment->context, pid, state, parent ? parent->image : NULL,
 				    process->on_standby);
 	process->cgroup = cgroups_path_of(equipment->cgroups, pid);
 	if (proc_read_status(pid, &process->status) && parent)
 		process->status = parent->status;
-	else if (process->status.live_thread)
+	else if (process->status.live_thread && process->governed)
 		governor_set_thread(equipment->governor, process->governed,
 				    process->status.live_thread);
 	watched_tell_status(process);
@@ -59,7 +63,8 @@ struct watched *watched_open(const struct equipment *equipment, pid_t pid, u32 s
 void watched_stop(struct watched *process, u64 now_ns)
 {
 	watched_tell_status(process);
-	governor_remove(process->equipment->governor, g_steal_pointer(&process->governed));
+	if (process->governed)
+		governor_remove(process->equipment->governor, g_steal_pointer(&process->governed));
 	if (process->holders_told)
 		holders_remove_process(process->equipment->holders, process->pid);
 	watched_tell(process, (struct fact){FACT_EXITED, .time_ns = now_ns});
@@ -115,6 +120,7 @@ void watched_tell_status(const struct watched *process)
 		.age_when_seen_s = process->age_when_seen_s,
 		.rss_bytes = process->status.rss_bytes,
 		.committed_bytes = process->status.committed_bytes,
+		.code_bytes = process->equipment->governor ? 0 : process->status.code_bytes,
 		.on_standby = process->on_standby,
 		.overhead_pct = overhead_pct_of(process),
 		.has_device_tensors = process->state->sources[SOURCE_DEVICE_TENSORS].trap_ns,

@@ -4,6 +4,7 @@
 #include "collect/aiming.h"
 #include "collect/equipment.h"
 #include "probe/tree_budget.h"
+#include "target/access.h"
 
 /* What has gone wrong with the probes of one source. */
 struct source_trouble {
@@ -38,6 +39,8 @@ struct watched {
 	bool oom_killed, holders_told;
 	u32 missed_samples;
 	struct proc_status status;
+	struct proc_identity identity; /* as it arrived; read only if there are no probes */
+	enum access access;            /* the same */
 	double age_when_seen_s;
 	char *cgroup;
 	u64 cgroup_read_ns;
@@ -47,7 +50,7 @@ struct watched {
 	struct proc_sizes sizes; /* open while it is on standby */
 
 	struct process_state *state;
-	struct governed *governed; /* NULL once it has exited */
+	struct governed *governed; /* NULL once it has exited, and if there are no probes */
 	struct image *image;
 	struct source_trouble troubles[SOURCE_COUNT];
 	struct space space;

@@ -90,6 +90,9 @@ static const char *compiler_advice(const struct cause *cause)
 /* With no cause, only what follows from the kind of memory is said. */
 static const char *advice_by_memory(const struct cause *cause)
 {
+	if (cause->is_unprobed)
+		return "Only probes can name the line; a note says how to get them. Meanwhile "
+		       "`memleak-gpu census` shows what the process holds.";
 	if (cause->on_device && !cause->stack)
 		return "Keep watching: stacks are taken as often as the budget allows, until a "
 		       "line accounts for this rate. A larger --max-overhead finds it sooner.";
@@ -107,6 +110,12 @@ static const char *advice_by_memory(const struct cause *cause)
 		return "This comes straight from the driver, so emptying a framework's cache will "
 		       "not help. Free it, or destroy the handle or plan that owns it, on every "
 		       "path.";
+	if (cause->layer == LAYER_PAGES && cause->stack->lead &&
+	    g_str_has_suffix(cause->stack->lead->file ?: "", ".go"))
+		return "Go's collector frees only what nothing refers to. Look for the map, slice "
+		       "or "
+		       "goroutine that keeps these; a heap profile from runtime/pprof confirms the "
+		       "line.";
 	if (cause->preallocated)
 		return "If this is a buffer of fixed size, growth ends when it is full: check that "
 		       "all of it fits. Otherwise attach earlier, to see who allocates it.";

@@ -25,6 +25,7 @@ struct cause {
 	u32 other_processes;         /* siblings with the same cause */
 	bool spread;                 /* over many lines, of which `stack` is the largest */
 	bool from_windows;           /* the line is the one whose blocks survive windows */
+	bool is_unprobed;            /* there are no probes, so it can have no stack */
 	bool untouched;              /* address space that is mostly not resident */
 	bool preallocated;           /* pages of blocks that are older than the growth */
 	const struct stack *first_touch; /* another line that the pages layer blames; or NULL */

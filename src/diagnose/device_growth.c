@@ -112,7 +112,8 @@ void find_device_growth(const struct groups *groups, struct subject *subject, GA
 		};
 
 		if (device->tensors.trend.rising &&
-		    groups->layers & (LAYER_BIT(LAYER_TENSOR) | LAYER_BIT(LAYER_GPU)))
+		    (groups->no_probes ||
+		     groups->layers & (LAYER_BIT(LAYER_TENSOR) | LAYER_BIT(LAYER_GPU))))
 			judge_floor(&device->tensors, cause, seen);
 		cause.layer = LAYER_GPU;
 		if (device->driver.trend.rising &&

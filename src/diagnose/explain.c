@@ -4,6 +4,7 @@
 #include "diagnose/excuses.h"
 #include "diagnose/holders.h"
 #include "diagnose/one_bug.h"
+#include "diagnose/unprobed.h"
 
 #define PART_BIT(part) (1U << (part))
 #define LIVE_PARTS                                                                                 \
@@ -204,6 +205,15 @@ static bool awaits_evidence(const struct groups *groups, const struct cause *cau
 	       (subject->clues.awaits_weighing ? WEIGHING_PATIENCE_S : EVIDENCE_PATIENCE_S);
 }
 
+/* Causes are ranked, and a lesser one must not lead while a greater waits for its evidence. */
+static bool follows_held(const GArray *causes, const struct cause *cause)
+{
+	for (const struct cause *other = (const void *)causes->data; other < cause; other++)
+		if (other->is_held && other->subject == cause->subject)
+			return true;
+	return false;
+}
+
 /* A verdict may lapse for a moment without its wait for evidence starting again. */
 static void note_verdict(struct subject *subject, double now_s)
 {
@@ -214,6 +224,8 @@ static void note_verdict(struct subject *subject, double now_s)
 
 void causes_explain(const struct groups *groups, const struct snapshot *sample, GArray *causes)
 {
+	if (groups->no_probes)
+		unprobed_mark(causes);
 	array_for_each(struct cause, cause, causes)
 		if (needs_explaining(cause))
 			explain(sample, causes, cause);
@@ -222,12 +234,14 @@ void causes_explain(const struct groups *groups, const struct snapshot *sample, 
 			cause_excuse_start_up(groups, cause);
 	causes_join_bugs(causes);
 	settle_shared_holders(causes);
+	if (groups->no_probes)
+		unprobed_divide(sample, causes);
 	array_for_each(struct cause, cause, causes) {
 		if (cause->bytes_per_s <= 0)
 			continue;
 		if (cause->why != CAUSE_START_UP && cause->kind != FINDING_COPY_ON_WRITE)
 			note_verdict(cause->subject, groups->now_s);
 		cause_excuse_holder(groups, sample, cause);
-		cause->is_held = awaits_evidence(groups, cause);
+		cause->is_held = awaits_evidence(groups, cause) || follows_held(causes, cause);
 	}
 }

@@ -416,6 +416,7 @@ void groups_observe(struct groups *groups, const struct snapshot *sample)
 {
 	groups->sample++;
 	groups->layers = sample->layers;
+	groups->no_probes = sample->no_probes;
 	groups->previous_s = groups->now_s;
 	groups->now_s = MAX(sample->elapsed_s, groups->now_s);
 

@@ -71,6 +71,7 @@ struct groups {
 	struct history committed;
 	u64 sample;
 	u32 layers;
+	bool no_probes;
 	double now_s, previous_s;
 	double drift_s; /* the time over which `drift_bytes` built up, fading likewise */
 	u32 trend_count;

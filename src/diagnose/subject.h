@@ -37,7 +37,7 @@ struct copiers {
 struct phase_sums {
 	s64 named_bytes, starting_bytes, compiling_bytes; /* summed afresh for each sample */
 	struct history named, compiling;                  /* `named` is all that has a stack */
-	s64 most_starting_bytes;
+	s64 most_starting_bytes, code_bytes;
 	double start_up_s; /* when `starting_bytes` last rose; or 0 */
 };
 

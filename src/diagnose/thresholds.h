@@ -161,6 +161,8 @@
 #define TENTATIVE_RATE_TIMES 1.6
 /* A holder that cannot be weighed must follow the growth this closely. */
 #define LEAST_CORRELATION 0.9
+/* With no stacks, a second holder gets a finding of its own for at least this part of a leak. */
+#define SECOND_HOLDER_PARTS 8
 /* Fewer new threads or processes than this may be a few unrelated ones. */
 #define LEAST_NEWCOMERS 3
 /* This many are a reason to wait and look. */

@@ -47,10 +47,12 @@ static void observe_device(const struct groups *groups, const struct gpu_account
 	device->framework = framework_named(account->allocator);
 	if (account->tensor_bytes != UNKNOWN)
 		observe_tensors(device, groups->now_s);
-	if (account->driver_bytes != UNKNOWN)
+	s64 driver_bytes = groups->no_probes ? account->rest_bytes : account->driver_bytes;
+
+	if (driver_bytes != UNKNOWN)
 		device_floor_add(&device->driver, groups->now_s, account->step_s,
-				 known_or(account->driver_floor_bytes, account->driver_bytes),
-				 (double)account->driver_bytes, LEAST_TOTAL_RISE_BYTES);
+				 known_or(account->driver_floor_bytes, driver_bytes),
+				 (double)driver_bytes, LEAST_TOTAL_RISE_BYTES);
 	add_known(&device->managed, groups->now_s, account->managed_bytes);
 	add_known(&device->nvml, groups->now_s, account->nvml_bytes);
 }
@@ -81,6 +83,10 @@ static void observe_phases(struct subject *subject, double now_s)
 
 	if (gain_bytes >= MAX(LEAST_START_UP_BYTES, named_gain_bytes / MINORITY_PARTS))
 		sums->start_up_s = MAX(sums->start_up_s, arrival_s(subject, gain_bytes, now_s));
+	/* With no stacks, the sign of an import is that more code is mapped. */
+	if (sums->code_bytes && subject->process.code_bytes > sums->code_bytes)
+		sums->start_up_s = now_s;
+	sums->code_bytes = subject->process.code_bytes;
 	sums->most_starting_bytes = MAX(sums->most_starting_bytes, sums->starting_bytes);
 	add_known(&sums->named, now_s, sums->named_bytes);
 	add_known(&sums->compiling, now_s, sums->compiling_bytes);

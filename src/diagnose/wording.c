@@ -56,13 +56,19 @@ static void append_device(GString *out, const struct cause *cause)
 
 static void append_origin(GString *out, const struct cause *cause)
 {
+	if (cause->is_unprobed) {
+		if (cause->holder && cause->holder->kept_at.file)
+			append_statement(g_string_append(out, " kept at "),
+					 &cause->holder->kept_at);
+		return;
+	}
 	g_string_append(out, cause->spread ? " from many lines, led by " : " from ");
 	append_line(out, cause->stack);
 }
 
 static bool is_still_sought(const struct cause *cause)
 {
-	return cause->bytes_per_s > 0 && cause->on_device && !cause->stack;
+	return cause->bytes_per_s > 0 && cause->on_device && !cause->stack && !cause->is_unprobed;
 }
 
 static s64 piling_block_bytes(const struct cause *cause)
@@ -96,14 +102,15 @@ static void write_message(GString *out, const struct groups *groups, const struc
 
 	switch (cause->kind) {
 	case FINDING_FRAGMENTATION:
-		g_string_append_printf(out, "%s is freed but still resident, left by blocks",
-				       size.text);
-		append_origin(out, cause);
+		g_string_append_printf(out, "%s is freed but still resident%s", size.text,
+				       cause->is_unprobed ? "" : ", left by blocks");
+		if (!cause->is_unprobed)
+			append_origin(out, cause);
 		break;
 	case FINDING_COPY_ON_WRITE:
-		g_string_append_printf(out, "%s shared by a fork was copied on write at ",
-				       size.text);
-		append_line(out, cause->stack);
+		g_string_append_printf(out, "%s shared by a fork was copied on write", size.text);
+		if (!cause->is_unprobed)
+			append_line(g_string_append(out, " at "), cause->stack);
 		break;
 	case FINDING_GPU_CACHE:
 		g_string_append_printf(out, "%s is reserved by the framework but unused",
@@ -178,7 +185,7 @@ static void describe_leak(GString *out, const struct cause *cause)
 			     "space, or reuses pages that were already resident.");
 	else if (!cause->on_device && cause->layer != LAYER_PINNED && cause->stack)
 		add_sentence(out, "The process's resident memory rose with it.");
-	if (cause->stack && piling_block_bytes(cause) != UNKNOWN)
+	if (!is_still_sought(cause) && piling_block_bytes(cause) != UNKNOWN)
 		add_sentence(out, "Blocks of %s pile up fastest.",
 			     format_size(piling_block_bytes(cause)).text);
 	if (cause->host_bytes_per_s > 0)
@@ -188,7 +195,10 @@ static void describe_leak(GString *out, const struct cause *cause)
 		add_sentence(out, "The job is too busy for every block to be counted; in brief "
 				  "windows, this line's blocks survived at about that rate.");
 	if (cause->first_touch)
-		add_line_sentence(out, "Its pages were first touched at", cause->first_touch);
+		add_line_sentence(out,
+				  "Fix the line above, which made the blocks, though their pages "
+				  "were first touched at",
+				  cause->first_touch);
 	else if (cause->preallocated && !cause->holder)
 		add_sentence(out, "Nothing new is allocated: older blocks are being filled.");
 	else if (cause->holder && cause->memory == MEMORY_OWN_MAPPING && cause->stack &&
@@ -202,10 +212,13 @@ static void describe_leak(GString *out, const struct cause *cause)
 				  "a sample.");
 	if (cause->suspect)
 		add_line_sentence(out,
-				  "In brief windows, the blocks that survived came mostly from",
+				  "If that line frees what it makes, look next at the one whose "
+				  "blocks outlived brief windows:",
 				  cause->suspect);
 	if (cause->companion)
-		add_line_sentence(out, "Less grows with it at", cause->companion);
+		add_line_sentence(
+			out, "Fix this line first: the same fix should end a smaller growth at",
+			cause->companion);
 }
 
 static void describe_fragmentation(GString *out, const struct cause *cause)

@@ -32,7 +32,7 @@ struct status_fact {
 	pid_t parent_pid;
 	u32 threads;
 	double age_when_seen_s; /* or UNKNOWN */
-	s64 rss_bytes, committed_bytes;
+	s64 rss_bytes, committed_bytes, code_bytes;
 	bool on_standby;
 	s64 unscanned_bytes; /* on standby: what its counters have gained since its last scan */
 	double overhead_pct;

@@ -41,6 +41,7 @@ static const struct field snapshot_fields[] = {
 	FIELD(snapshot, still_watching),
 	FIELD(snapshot, verdict_notes, INTERNAL),
 	FIELD(snapshot, is_census),
+	FIELD(snapshot, no_probes),
 };
 SHAPE(snapshot);
 
@@ -125,6 +126,7 @@ static const struct field process_fields[] = {
 	FIELD(process, age_when_seen_s, OPTIONAL, INTERNAL, .decimals = 2),
 	FIELD(process, threads, .zero_is_unknown = true),
 	FIELD(process, on_standby),
+	FIELD(process, code_bytes, INTERNAL),
 };
 SHAPE(process);
 

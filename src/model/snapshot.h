@@ -116,6 +116,7 @@ struct process {
 	double overhead_pct;
 	double attach_gap_s; /* from its fork or exec until its allocator probes were live */
 	s64 rss_bytes;
+	s64 code_bytes;      /* the size of its mapped code, if there are no probes; else 0 */
 	s64 resident_bytes;  /* Pss_Anon + Pss_Shmem + SwapPss, or UNKNOWN */
 	s64 trimmable_bytes; /* what malloc_trim(0) would return, or UNKNOWN */
 	/* For how long no Python container was found to grow, or 0; and whether a small one did. */
@@ -422,6 +423,7 @@ struct snapshot {
 	bool by_container;   /* the target is a cgroup, a container or the machine */
 	bool still_watching; /* no verdict yet: too little history, or a floor that rises */
 	bool is_census;      /* it is from the census command, so nothing was watched */
+	bool no_probes;      /* all was read from outside, so nothing has a stack */
 	u32 verdict_notes;   /* this many of the first notes come from the diagnosis */
 	struct accuracy accuracy;
 	struct account account;
@@ -492,3 +494,9 @@ extern const char *const route_names[ROUTE_COUNT];
 
 /* The index of `name` in one of those tables, or -1. */
 int name_index(const char *const *names, int count, const char *name);
+
+/* The standard error of a sum of two estimates. hypot() would need glibc 2.35. */
+static inline double error_of_sum(double first, double second)
+{
+	return __builtin_sqrt(first * first + second * second);
+}

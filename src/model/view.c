@@ -150,7 +150,8 @@ void view_merge_row(struct row *sum, const struct row *row)
 	sum->floor_bytes = view_add(sum->floor_bytes, row->floor_bytes);
 	sum->peak_bytes = view_add(sum->peak_bytes, row->peak_bytes);
 	sum->peak_count = view_add(sum->peak_count, row->peak_count);
-	sum->error_bytes = llround(hypot((double)sum->error_bytes, (double)row->error_bytes));
+	sum->error_bytes =
+		llround(error_of_sum((double)sum->error_bytes, (double)row->error_bytes));
 	sum->growth_bytes_per_s += row->growth_bytes_per_s;
 }
 

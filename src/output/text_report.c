@@ -115,7 +115,7 @@ static void write_gpu_account(struct text_report *report, const struct gpu_accou
 		{account->driver_bytes, account->tensor_bytes == UNKNOWN
 						? "from the driver"
 						: "from the driver outside it"},
-		{account->rest_bytes, report->snapshot->is_census
+		{account->rest_bytes, report->snapshot->is_census || report->snapshot->no_probes
 					      ? "context and other driver memory"
 					      : "context or from before attach"},
 	};
@@ -170,8 +170,11 @@ static void write_accuracy(struct text_report *report)
 	array_for_each(const struct process, process, report->snapshot->processes)
 		gap_s = MAX(gap_s, process->attach_gap_s);
 	screen_style(screen, STYLE_DIM);
-	screen_printf(screen, "Mode %s, overhead about %.1f%%", mode_names[accuracy->mode],
-		      accuracy->overhead_pct);
+	if (report->snapshot->no_probes)
+		screen_printf(screen, "No probes");
+	else
+		screen_printf(screen, "Mode %s, overhead about %.1f%%", mode_names[accuracy->mode],
+			      accuracy->overhead_pct);
 	if (accuracy->neighbour_overhead_pct >= 0.5)
 		screen_printf(screen, " (others up to %.1f%%)", accuracy->neighbour_overhead_pct);
 	if (accuracy->own_cpu_pct > 0)
@@ -239,7 +242,8 @@ static void write_report(struct text_report *report)
 	}
 	text_findings(report);
 	text_censuses(report);
-	text_layers(report);
+	if (!report->snapshot->no_probes)
+		text_layers(report);
 	text_gap(report);
 	write_notes(report);
 	write_accuracy(report);

@@ -2,6 +2,7 @@
 #include "probe/features.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <link.h>
@@ -60,33 +61,34 @@ static void check_capabilities(void)
 			    "and no lines");
 }
 
-static int check_basics(void)
+struct obstacle features_obstacle(void)
 {
 	g_autofree char *lockdown = NULL;
+
+	libbpf_set_print(print_libbpf);
 	auto_fd int map_fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, NULL, 0, 0, PAGE_BYTES, NULL);
 	int tracing = libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_KPROBE, NULL);
 
 	if (map_fd == -ENOSYS)
-		return log_error(-ENOSYS,
-				 "this kernel has no BPF; boot one with CONFIG_BPF_SYSCALL=y");
+		return (struct obstacle){
+			-ENOSYS, "this kernel has no BPF; boot one with CONFIG_BPF_SYSCALL=y"};
 	if (map_fd == -EPERM || map_fd == -EACCES || tracing <= 0)
-		return log_error(-EPERM,
-				 geteuid() ? "no privilege to load BPF programs; run it with sudo"
-					   : "root is not permitted to load BPF programs here; "
-					     "in a container, add --privileged");
+		return (struct obstacle){
+			-EPERM, geteuid() ? "no privilege to load BPF programs; run it with sudo"
+					  : "root is not permitted to load BPF programs here; "
+					    "in a container, add --privileged"};
 	if (g_file_get_contents(LOCKDOWN, &lockdown, NULL, NULL) &&
 	    strstr(lockdown, "[confidentiality]"))
-		return log_error(-EPERM,
-				 "kernel lockdown forbids tracing; boot with lockdown=integrity");
-	if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_KPROBE, BPF_FUNC_loop, NULL) <= 0)
-		return log_error(
-			-ENOSYS,
-			"this kernel is too old: it lacks bpf_loop; use Linux 5.17 or later");
+		return (struct obstacle){
+			-EPERM, "kernel lockdown forbids tracing; boot with lockdown=integrity"};
+	if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_KPROBE, BPF_FUNC_task_pt_regs, NULL) <= 0)
+		return (struct obstacle){-ENOSYS, "this kernel is too old: it lacks "
+						  "bpf_task_pt_regs; use Linux 5.15 or later"};
 	if (access(KERNEL_BTF, R_OK))
-		return log_error(-ENOENT,
-				 "the kernel has no BTF at " KERNEL_BTF "; boot one with "
-				 "CONFIG_DEBUG_INFO_BTF=y, or mount /sys in this container");
-	return 0;
+		return (struct obstacle){
+			-ENOENT, "the kernel has no BTF at " KERNEL_BTF "; boot one with "
+				 "CONFIG_DEBUG_INFO_BTF=y, or mount /sys in this container"};
+	return (struct obstacle){0};
 }
 
 /* Loads one program of the trial object, in place of the one that was loaded. */
@@ -283,13 +285,27 @@ static bool try_tracing(struct trial *trial, const char *name, const char *trace
 	return fd >= 0;
 }
 
-int features_probe(struct closer *closer, struct features *out)
+/* A kernel without BPF's own allocator, which came in Linux 6.1, only warns in its log. */
+static bool has_bpf_allocator(void)
 {
-	libbpf_set_print(print_libbpf);
-	int error = check_basics();
+	struct btf *types = btf__load_vmlinux_btf();
+	bool found = types && btf__find_by_name_kind(types, "bpf_mem_alloc", BTF_KIND_STRUCT) > 0;
 
-	if (error)
-		return error;
+	btf__free(types);
+	return found;
+}
+
+/* The variable lets a test run what Linux 5.15 gets on a newer kernel. */
+static void probe_age(struct features *out)
+{
+	if (g_getenv("MEMLEAK_GPU_AS_5_15"))
+		return;
+	out->loops = libbpf_probe_bpf_helper(BPF_PROG_TYPE_KPROBE, BPF_FUNC_loop, NULL) > 0;
+	out->growing_maps = out->multi_links || has_bpf_allocator();
+}
+
+void features_probe(struct closer *closer, struct features *out)
+{
 	check_capabilities();
 	auto_fd int self_fd = open("/proc/self/exe", O_PATH | O_CLOEXEC);
 	struct trial trial = {.closer = closer, .self_fd = self_fd};
@@ -297,12 +313,14 @@ int features_probe(struct closer *closer, struct features *out)
 	*out = (struct features){
 		.prices = {.fault_ns = 200, .syscall_ns = 200, .wide_hook_ns = 100}};
 	probe_uprobes(&trial, out);
+	probe_age(out);
 	out->fault_tracepoints = try_tracing(&trial, "count_fault", "page_fault_user");
 	out->function_tracing = try_tracing(&trial, "count_fexit", NULL);
 	features_bpf__destroy(trial.object);
-	log_debug("multi-links %d, sessions %d, safe return probes %d, function tracing %d; a trap "
+	log_debug("multi-links %d, sessions %d, safe return probes %d, function tracing %d, loops "
+		  "%d, growing maps %d; a trap "
 		  "costs %u ns, %u if stepped, and a return %u",
 		  out->multi_links, out->sessions, out->safe_return_probes, out->function_tracing,
-		  out->prices.emulated_ns, out->prices.stepped_ns, out->prices.return_ns);
-	return 0;
+		  out->loops, out->growing_maps, out->prices.emulated_ns, out->prices.stepped_ns,
+		  out->prices.return_ns);
 }

@@ -13,11 +13,18 @@ struct features {
 	bool safe_return_probes; /* a seccomp filter cannot kill a process for having one */
 	bool function_tracing;   /* system calls can be hooked one by one */
 	bool fault_tracepoints;
+	bool loops;        /* it has bpf_loop() */
+	bool growing_maps; /* a hook may allocate a hash map's elements */
 	struct prices prices;
 };
 
-/*
- * Fails, with one line that names the cause and the fix, where no program of ours can load: no
- * privilege, no BTF, lockdown, or too old a kernel. Links that it is done with go to `closer`.
- */
-int features_probe(struct closer *closer, struct features *out);
+/* Why there can be no probes. */
+struct obstacle {
+	int error;        /* 0 if there is none */
+	const char *text; /* one line, with the cause and the fix */
+};
+
+/* What keeps every program of ours from loading: no privilege, no BTF, lockdown, an old kernel. */
+struct obstacle features_obstacle(void);
+/* For a kernel with no obstacle. Links that it is done with go to `closer`. */
+void features_probe(struct closer *closer, struct features *out);

@@ -5,9 +5,9 @@
 #include <bpf/libbpf.h>
 #include <sys/mman.h>
 
-#include "base/log.h"
 #include "memleak.skel.h"
 #include "probe/links.h"
+#include "probe/old_kernels.h"
 
 /* Unwinds that can be under way at once, beyond those on a CPU: the preempted ones. */
 #define SPARE_SCRATCHES 256
@@ -86,6 +86,9 @@ static void configure(struct memleak_bpf *object, const struct kernel_options *o
 	bpf_map__set_max_entries(object->maps.blocks, options->max_blocks);
 	bpf_map__set_max_entries(object->maps.scratches, object->rodata->scratch_count);
 
+	if (!features->growing_maps)
+		old_kernels_preallocate(object);
+
 	bpf_object__for_each_program(program, object->obj)
 		bpf_program__set_autoload(program,
 					  is_wanted(bpf_program__name(program), options, features));
@@ -153,7 +156,8 @@ void kernel_allow_sightings(struct kernel *kernel, u32 count)
 static int load(struct kernel *kernel, const struct kernel_options *options)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, run);
-	struct memleak_bpf *object = kernel->object = memleak_bpf__open();
+	struct memleak_bpf *object = kernel->object =
+		kernel->features.loops ? memleak_bpf__open() : old_kernels_open();
 
 	if (!object)
 		return -errno;
@@ -176,7 +180,7 @@ static int load(struct kernel *kernel, const struct kernel_options *options)
 }
 
 int kernel_open(const struct kernel_options *options, const struct features *features,
-		struct closer *closer, struct kernel **out)
+		struct closer *closer, struct kernel **out, char **problem)
 {
 	struct kernel *kernel = g_new0(struct kernel, 1);
 	const char *failed_point = NULL;
@@ -189,14 +193,16 @@ int kernel_open(const struct kernel_options *options, const struct features *fea
 	int error = load(kernel, options);
 
 	if (error)
-		log_error(error, "the kernel refused our BPF programs: %s; %s", g_strerror(-error),
-			  error == -ENOMEM || error == -E2BIG
-				  ? "lower --max-blocks, or see why with --verbose"
-				  : "--verbose shows why");
+		*problem = g_strdup_printf("the kernel refused our BPF programs: %s; %s",
+					   g_strerror(-error),
+					   error == -ENOMEM || error == -E2BIG
+						   ? "lower --max-blocks, or see why with --verbose"
+						   : "--verbose shows why");
 	for (int source = SOURCE_COUNT; !error && source >= UPROBE_SOURCE_COUNT; source--)
 		if ((error = attach_tracepoints(kernel, source, &failed_point)))
-			log_error(error, "cannot attach to %s: %s; try `memleak-gpu doctor`",
-				  failed_point, g_strerror(-error));
+			*problem =
+				g_strdup_printf("cannot attach to %s: %s; try `memleak-gpu doctor`",
+						failed_point, g_strerror(-error));
 	if (error)
 		kernel_close(kernel);
 	else
@@ -233,6 +239,8 @@ int kernel_ring_fd(const struct kernel *kernel)
 
 struct process_state *kernel_new_state(struct kernel *kernel)
 {
+	if (!kernel)
+		return g_new0(struct process_state, 1);
 	struct process_state *state = g_queue_pop_head(&kernel->free_states);
 
 	if (state) {
@@ -244,13 +252,18 @@ struct process_state *kernel_new_state(struct kernel *kernel)
 
 void kernel_free_state(struct kernel *kernel, struct process_state *state)
 {
+	if (!kernel) {
+		g_free(state);
+		return;
+	}
 	bpf_map_delete_elem(bpf_map__fd(kernel->object->maps.code), &state->slot);
 	g_queue_push_tail(&kernel->free_states, state);
 }
 
 void kernel_new_image(struct kernel *kernel, struct process_state *state)
 {
-	state->image = hash_mix(hash_mix(0, ++kernel->images), 0);
+	if (kernel)
+		state->image = hash_mix(hash_mix(0, ++kernel->images), 0);
 }
 
 int kernel_set_code(struct kernel *kernel, struct process_state *state,
@@ -276,19 +289,21 @@ void kernel_expect(struct kernel *kernel, pid_t pid)
 {
 	struct watch no_slot = {.slot = NO_SLOT, .borrowed = true};
 
-	bpf_map_update_elem(watched_fd(kernel), &pid, &no_slot, BPF_NOEXIST);
+	if (kernel)
+		bpf_map_update_elem(watched_fd(kernel), &pid, &no_slot, BPF_NOEXIST);
 }
 
 int kernel_watch(struct kernel *kernel, pid_t pid, const struct process_state *state)
 {
 	struct watch watch = {.slot = state->slot};
 
-	return bpf_map_update_elem(watched_fd(kernel), &pid, &watch, BPF_EXIST);
+	return kernel ? bpf_map_update_elem(watched_fd(kernel), &pid, &watch, BPF_EXIST) : 0;
 }
 
 void kernel_unwatch(struct kernel *kernel, pid_t pid)
 {
-	bpf_map_delete_elem(watched_fd(kernel), &pid);
+	if (kernel)
+		bpf_map_delete_elem(watched_fd(kernel), &pid);
 }
 
 bool kernel_is_watching(struct kernel *kernel, pid_t pid, const struct process_state *state)

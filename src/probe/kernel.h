@@ -1,4 +1,7 @@
-/* Our programs and maps in the kernel. Closing this, or dying, leaves nothing behind. */
+/*
+ * Our programs and maps in the kernel. Closing this, or dying, leaves nothing behind. A watch with
+ * no probes has none: the calls about a process's state, and about watching it, then take NULL.
+ */
 #pragma once
 
 #include "probe/features.h"
@@ -16,9 +19,9 @@ struct kernel_options {
 	u32 ring_bytes;
 };
 
-/* Loads everything and attaches the tracepoints. Logs why it fails. */
+/* Loads everything and attaches the tracepoints. On failure, `problem` is a line to be freed. */
 int kernel_open(const struct kernel_options *options, const struct features *features,
-		struct closer *closer, struct kernel **out);
+		struct closer *closer, struct kernel **out, char **problem);
 void kernel_close(struct kernel *kernel);
 const struct features *kernel_features(const struct kernel *kernel);
 int kernel_ring_fd(const struct kernel *kernel);

@@ -20,7 +20,10 @@ static enum memory_kind kind_of_file(pid_t pid, const struct proc_mapping *mappi
 
 	if (fd < 0)
 		return mapping->deleted ? MEMORY_SHARED : MEMORY_OWN_MAPPING;
-	return !fstatfs(fd, &system) && system.f_type == TMPFS_MAGIC ? MEMORY_SHARED : MEMORY_FILE;
+	return !fstatfs(fd, &system) &&
+			       (system.f_type == TMPFS_MAGIC || system.f_type == HUGETLBFS_MAGIC)
+		       ? MEMORY_SHARED
+		       : MEMORY_FILE;
 }
 
 /* The size of the block that glibc has mapped at `start`, by its header; or 0. */

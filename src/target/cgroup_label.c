@@ -100,6 +100,13 @@ static char *unit_name(const char *part)
 	return g_string_free(name, FALSE);
 }
 
+/* From 26.05 a job's cgroup has its unique id: an s, and 13 digits of Crockford's base 32. */
+static bool is_slurm_id(const char *part)
+{
+	return part[0] == 's' && strlen(part) == 14 &&
+	       strspn(part + 1, "0123456789ABCDEFGHJKMNPQRSTVWXYZ") == 13;
+}
+
 /* What a cgroup outside any container is called. */
 static void parse_host_part(const char *part, bool under_slurm, struct cgroup_label *label)
 {
@@ -110,6 +117,9 @@ static void parse_host_part(const char *part, bool under_slurm, struct cgroup_la
 	if (job != UNKNOWN) {
 		label->runtime = "slurm";
 		replace(&label->name, g_strdup_printf("job %" PRId64, job));
+	} else if (under_slurm && is_slurm_id(part)) {
+		label->runtime = "slurm";
+		replace(&label->name, g_strconcat("job ", part, NULL));
 	} else if (g_str_has_suffix(part, ".service") || g_str_has_suffix(part, ".scope")) {
 		label->runtime = "systemd";
 		replace(&label->name, unit_name(part));

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
@@ -202,17 +203,35 @@ static int open_map_file(pid_t thread, const struct proc_mapping *mapping)
 	return textfile_open_regular(path);
 }
 
+/* On an overlay and on Btrfs, stat() and /proc may give one file different numbers. */
+static bool is_mapped_file(int fd, const struct proc_mapping *mapping)
+{
+	struct proc_maps own;
+	struct stat status;
+
+	if (!fstat(fd, &status) && status.st_ino == mapping->inode &&
+	    status.st_dev == mapping->device)
+		return true;
+	void *page = mmap(NULL, PAGE_BYTES, PROT_NONE, MAP_PRIVATE, fd, 0);
+
+	if (page == MAP_FAILED)
+		return false;
+	proc_read_maps(getpid(), &own);
+	const struct proc_mapping *ours = proc_maps_find(&own, (uintptr_t)page);
+	bool is_same = ours && ours->inode == mapping->inode && ours->device == mapping->device;
+
+	proc_maps_clear(&own);
+	munmap(page, PAGE_BYTES);
+	return is_same;
+}
+
 /* The target controls where the path leads, so only the very file that it maps is accepted. */
 static int open_by_path(pid_t thread, const struct proc_mapping *mapping)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%d/root%s", thread, mapping->path);
 	auto_fd int fd = textfile_open_regular(path);
-	struct stat status;
 
-	if (fd < 0 || fstat(fd, &status) || status.st_ino != mapping->inode ||
-	    status.st_dev != mapping->device)
-		return -ENOENT;
-	return g_steal_fd(&fd);
+	return fd >= 0 && is_mapped_file(fd, mapping) ? g_steal_fd(&fd) : -ENOENT;
 }
 
 int proc_open_mapping(pid_t pid, const struct proc_mapping *mapping)

@@ -16,9 +16,10 @@ struct proc_status {
 	u32 threads;
 	u32 seccomp_mode;
 	s64 rss_bytes;
-	s64 private_rss_bytes;         /* RssAnon + RssShmem + VmSwap: shared pages count in full */
-	s64 committed_bytes;           /* VmData + VmStk */
-	s64 code_bytes;                /* VmExe + VmLib */
+	s64 private_rss_bytes; /* RssAnon + RssShmem + VmSwap: shared pages count in full */
+	s64 committed_bytes;   /* VmData + VmStk */
+	s64 hugetlb_bytes;     /* in `private_rss_bytes` and `undivided` too, but not in the RSS */
+	s64 code_bytes;        /* VmExe + VmLib */
 	struct memory_usage undivided; /* as if no other process had any of its pages */
 };
 
@@ -38,7 +39,8 @@ bool proc_sizes_are_unchanged(struct proc_sizes *sizes);
 /* From stat, which is cheaper than status. */
 struct proc_identity {
 	pid_t parent_pid;
-	u64 start_ticks; /* tells apart two processes that had the same pid */
+	u64 start_ticks;   /* tells apart two processes that had the same pid */
+	u64 stack_address; /* changes with an exec; 0 if we may not see it */
 	bool kernel_thread;
 	bool has_only_forked; /* it has run no program of its own since its fork */
 	bool exiting;         /* the main thread has begun to exit */

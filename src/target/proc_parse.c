@@ -15,6 +15,7 @@ enum stat_column {
 	STAT_FLAGS = 9,
 	STAT_THREADS = 20,
 	STAT_START_TIME = 22,
+	STAT_START_STACK = 28,
 };
 
 static s64 number_of(const char *text, const char *key)
@@ -56,11 +57,12 @@ int proc_parse_status(const char *text, struct proc_status *out)
 		.seccomp_mode = number_of(text, "Seccomp:"),
 		.rss_bytes = bytes_of(text, "VmRSS:", 0),
 		.committed_bytes = bytes_of(text, "VmData:", 0) + bytes_of(text, "VmStk:", 0),
+		.hugetlb_bytes = bytes_of(text, "HugetlbPages:", 0),
 		.code_bytes = bytes_of(text, "VmExe:", 0) + bytes_of(text, "VmLib:", 0),
 	};
 	out->undivided = (struct memory_usage){
 		.shared_bytes = bytes_of(text, "RssShmem:", 0) + bytes_of(text, "VmSwap:", 0),
-		.anonymous_bytes = bytes_of(text, "RssAnon:", 0),
+		.anonymous_bytes = bytes_of(text, "RssAnon:", 0) + out->hugetlb_bytes,
 		.file_bytes = bytes_of(text, "RssFile:", 0),
 	};
 	out->private_rss_bytes = out->undivided.resident_bytes =
@@ -71,20 +73,21 @@ int proc_parse_status(const char *text, struct proc_status *out)
 
 int proc_parse_identity(const char *text, struct proc_identity *out)
 {
-	const char *columns[STAT_START_TIME + 1];
+	const char *columns[STAT_START_STACK + 1] = {0};
 	/* The name may hold blanks and brackets of its own. */
 	const char *at = strrchr(text, ')');
 
-	for (int column = STAT_STATE; column <= STAT_START_TIME; column++) {
-		if (!at || !(at = strchr(at, ' ')))
-			return -EINVAL;
+	for (int column = STAT_STATE; column <= STAT_START_STACK && at && (at = strchr(at, ' '));
+	     column++)
 		columns[column] = ++at;
-	}
+	if (!columns[STAT_START_TIME])
+		return -EINVAL;
 	bool exited = *columns[STAT_STATE] == 'Z' || *columns[STAT_STATE] == 'X';
 
 	*out = (struct proc_identity){
 		.parent_pid = textfile_number(columns[STAT_PARENT], 0),
 		.start_ticks = textfile_number(columns[STAT_START_TIME], 0),
+		.stack_address = textfile_number(columns[STAT_START_STACK], 0),
 		.kernel_thread = textfile_number(columns[STAT_FLAGS], 0) & PF_KTHREAD,
 		.has_only_forked = textfile_number(columns[STAT_FLAGS], 0) & PF_FORKNOEXEC,
 		.exiting = textfile_number(columns[STAT_FLAGS], 0) & PF_EXITING,

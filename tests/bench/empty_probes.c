@@ -28,9 +28,9 @@ int main(int argc, char **argv)
 	struct elf_file *libc;
 	int failures = 0;
 
-	if (argc < 3 || features_probe(closer_open(), &features) ||
-	    elf_file_open(open(argv[2], O_RDONLY), &libc))
+	if (argc < 3 || features_obstacle().error || elf_file_open(open(argv[2], O_RDONLY), &libc))
 		return 1;
+	features_probe(closer_open(), &features);
 	const struct plan *plan = plan_open(libc, argv[2], false, &options);
 	struct features_bpf *object = features_bpf__open();
 	pid_t pid = (pid_t)strtol(argv[1], NULL, 10);

@@ -16,7 +16,10 @@ int main(void)
 	struct kernel *kernel;
 	char line[16];
 
-	if (features_probe(closer, &features) || kernel_open(&options, &features, closer, &kernel))
+	if (features_obstacle().error)
+		return 1;
+	features_probe(closer, &features);
+	if (kernel_open(&options, &features, closer, &kernel, &(char *){NULL}))
 		return 1;
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	for (printf("ready\n"); fgets(line, sizeof(line), stdin); printf("done\n")) {

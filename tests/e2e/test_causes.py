@@ -67,7 +67,7 @@ def test_the_kernels_memory_is_a_leak_unless_it_can_be_dropped(lab, host):
 
 
 def test_a_maxlen_or_a_maxsize_gives_the_final_size(lab):
-    pythons = [path for minor in range(9, 15) if (path := ENVS / f"python3.{minor}/bin/python").exists()]
+    pythons = [path for minor in range(9, 16) if (path := ENVS / f"python3.{minor}/bin/python").exists()]
     targets = [lab.start(python, WORKLOADS / "filling_cache.py", kind)
                for python in pythons or [SYSTEM_PYTHON] for kind in ("deque", "lru_cache")]
     for watcher in [lab.watch(target, "--layers", "pages") for target in targets]:

@@ -36,7 +36,7 @@ def by_the_kernel(pid):
     return sum(int(figures[name]) for name in ("Pss_Anon", "Pss_Shmem", "SwapPss")) << 10
 
 
-@pytest.mark.parametrize("minor", range(9, 15))
+@pytest.mark.parametrize("minor", range(9, 16))
 def test_each_kind_of_object_has_its_true_size(lab, minor):
     target = lab.start(conda_python(f"python3.{minor}"), KINDS)
     sizes = sizes_of(target)

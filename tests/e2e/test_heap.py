@@ -232,7 +232,7 @@ def test_no_privilege_is_answered_with_sudo(lab):
 def test_no_btf_is_named(lab):
     target = lab.start(compiled(ON_DEMAND))
     script = 'mount -t tmpfs none /sys/kernel/btf && exec "$@"'
-    command = ["unshare", "--mount", "sh", "-c", script, "sh", TOOL, "-p", str(target.pid)]
+    command = ["unshare", "--mount", "sh", "-c", script, "sh", TOOL, "--exact", "-p", str(target.pid)]
     check_refusal(subprocess.run(command, capture_output=True, text=True), 1, "BTF")
 
 

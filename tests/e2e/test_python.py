@@ -44,7 +44,7 @@ def assert_in_order(stack):
     assert frames[0]["kind"] == frames[-1]["kind"] == "native"
 
 
-@pytest.mark.parametrize("name", ["debian", *(f"python3.{minor}" for minor in range(9, 15))])
+@pytest.mark.parametrize("name", ["debian", *(f"python3.{minor}" for minor in range(9, 16)), "python3.14t"])
 def test_frames_of_each_version(lab, name):
     target = lab.start(interpreter(name), SCRIPT)
     watcher = lab.watch(target, *EXACT_HEAP, interval_s=0.2)

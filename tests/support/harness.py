@@ -21,6 +21,8 @@ KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 # Every wait is for a condition; this only ends a test that would hang.
 PATIENCE_S = float(os.environ.get("MEMLEAK_PATIENCE", 120))
 
+IN_GUEST = "memleak_gpu.guest" in Path("/proc/cmdline").read_text().split()
+
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="loading BPF programs needs root")
 
 

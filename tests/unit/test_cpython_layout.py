@@ -13,7 +13,7 @@ def at(struct, member):
     return f"offsetof({struct}, {member})"
 
 
-def expected_fields(minor):
+def expected_fields(minor, free_threaded):
     def since(first, new, old="0"):
         return new if minor >= first else old
 
@@ -50,6 +50,10 @@ def expected_fields(minor):
         "stack.code_version": since(12, at(code, "co_version")),
         "stack.code_bytecode": since(11, at(code, "co_code_adaptive")),
         "stack.ascii_text": "sizeof(PyASCIIObject)",
+        "stack.object_extra": "sizeof(PyObject) - 16",
+        "stack.frame_copy_index": at(frame, "tlbc_index") if free_threaded else "0",
+        "stack.code_copies": at(code, "co_tlbc") if free_threaded else "0",
+        "stack.unused": "0",
         "compact_text": "sizeof(PyCompactUnicodeObject)",
         "interpreter_modules": at(interpreter, since(12, "imports.modules", "modules")),
         "frame_globals": at(frame, "f_globals"),
@@ -66,7 +70,7 @@ def expected_fields(minor):
         "function_closure": at(function, "func_closure"),
         "generator_frame": at("PyGenObject", since(11, "gi_iframe", "gi_frame")),
         "generator_state": since(11, at("PyGenObject", "gi_frame_state")),
-        "generator_finished": since(11, "FRAME_COMPLETED"),
+        "generator_finished": since(15, "FRAME_CLEARED", since(11, "FRAME_COMPLETED")),
         "tuple_items": at("PyTupleObject", "ob_item"),
         "type_shared_keys": at("PyHeapTypeObject", "ht_cached_keys"),
         "values_items": since(11, at("PyDictValues", "values")),
@@ -161,8 +165,8 @@ int main(void)
     CHECK(cpython_layout_of(PY_MINOR_VERSION, words, &layout), true)
     CHECK(sizeof(layout), FIELD_COUNT * sizeof(__u16))
     CHECKS
-    words[2] = 1;
-    CHECK(cpython_layout_of(PY_MINOR_VERSION, words, &layout), PY_MINOR_VERSION < 13) /* free-threaded */
+    words[2] = 1; /* free-threaded */
+    CHECK(cpython_layout_of(PY_MINOR_VERSION, words, &layout), PY_MINOR_VERSION < 13 || PY_MINOR_VERSION == 14)
     CHECK(cpython_layout_of(CPYTHON_NEWEST_MINOR + 1, words, &layout), false)
     return 0;
 }
@@ -173,16 +177,25 @@ sys.stdout.buffer.write((ctypes.c_char * 768).in_dll(ctypes.pythonapi, "_PyRunti
 """
 
 
-@pytest.mark.parametrize("minor", range(9, 15))
-def test_layout_matches_the_headers(minor, tmp_path):
-    python = conda_python(f"python3.{minor}")
-    fields = {f"layout.{name}": value for name, value in expected_fields(minor).items()}
-    checks = "".join(f"CHECK({ours}, {theirs})\n"
-                     for ours, theirs in {**fields, **expected_constants(minor)}.items())
+def free_threaded_constants():
+    """Only those that its frames need, which lie further on by the longer header."""
+    names = ("PYTHON_OBJECT_TYPE", "PYTHON_OBJECT_SIZE", "PYTHON_TYPE_NAME", "CPYTHON_STRING_STATE",
+             "CPYTHON_BYTES_DATA", "CPYTHON_TYPE_FLAGS")
+    return {"PYTHON_COPIES_ITEMS": at("_PyCodeArray", "entries"),
+            **{f"{name} + layout.stack.object_extra": expected_constants(14)[name] for name in names}}
+
+
+@pytest.mark.parametrize("version", [*(f"3.{minor}" for minor in range(9, 16)), "3.14t"])
+def test_layout_matches_the_headers(version, tmp_path):
+    python = conda_python(f"python{version}")
+    minor, free_threaded = int(version[2:].rstrip("t")), version.endswith("t")
+    fields = {f"layout.{name}": value for name, value in expected_fields(minor, free_threaded).items()}
+    constants = free_threaded_constants() if free_threaded else expected_constants(minor)
+    checks = "".join(f"CHECK({ours}, {theirs})\n" for ours, theirs in {**fields, **constants}.items())
     defines = re.findall(r"#define PYTHON_\w+ \d+\n", (ROOT / "bpf/python_read.h").read_text())
     source = PROGRAM.replace("CHECKS", checks).replace("DEFINES", "".join(defines))
     subprocess.run(["gcc", "-w", "-O1", "-xc", "-", f"-DFIELD_COUNT={len(fields)}", "-o", tmp_path / "check",
-                    "-I", python.parent.parent / f"include/python3.{minor}", "-I", ROOT, "-I", ROOT / "src"],
+                    "-I", python.parent.parent / f"include/python{version}", "-I", ROOT, "-I", ROOT / "src"],
                    input=source, text=True, check=True)
     runtime = subprocess.check_output([python, "-c", PRINT_RUNTIME]) if minor >= 13 else b""
     assert subprocess.check_output([tmp_path / "check"], input=runtime).decode() == ""

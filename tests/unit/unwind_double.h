@@ -11,9 +11,6 @@
 
 #define GLOBAL_FUNCTION static
 #define barrier_var(value) (void)(value)
-#define bpf_loop(count, step, context, flags)                                                      \
-	for (__u32 round_ = 0; round_ < (count) && !step(round_, context); round_++) {             \
-	}
 #define SHARD_BYTES (STORE_SHARD_WORDS * sizeof(u32))
 
 /* A thread's registers, and its stack from `sp` upwards. */

@@ -32,6 +32,8 @@ enum {
 	MAX_ERRNO = 4095,
 };
 
+#define HUGETLBFS_MAGIC 0x958458f6U
+
 struct syscall {
 	__u64 number, result;
 	__u64 arguments[6];
@@ -61,8 +63,10 @@ static __always_inline enum backing backing_of(__u32 flags, __u32 fd)
 
 	if ((BPF_CORE_READ(inode, i_mode) & S_IFMT) != S_IFREG)
 		return BACKING_NONE;
-	return BPF_CORE_READ(inode, i_sb, s_magic) == TMPFS_MAGIC ? BACKING_SHARED_MEMORY
-								  : BACKING_FILE;
+	__u32 magic = BPF_CORE_READ(inode, i_sb, s_magic);
+
+	return magic == TMPFS_MAGIC || magic == HUGETLBFS_MAGIC ? BACKING_SHARED_MEMORY
+								: BACKING_FILE;
 }
 
 /* Fills in the event, and returns false if the call is of no interest. */

@@ -7,6 +7,7 @@
 #ifdef __bpf__
 #include "bpf/unwind_kernel.h"
 #endif
+#include "bpf/loop.h"
 
 #define RULE_CACHE_ENTRIES (1 << 17)
 #define NO_RULE (-1)
@@ -48,7 +49,10 @@ struct search {
 	struct code_ranges *ranges;
 };
 
-static long narrow_ranges(__u32 round, struct search *search)
+#define HALVINGS 16
+LOOP_LIMIT(halving_turns, HALVINGS);
+
+static long narrow_ranges(TURN_PARAMETERS, struct search *search)
 {
 	struct native_cursor *cursor = search->cursor;
 	__u64 middle = (cursor->low + cursor->high) / 2;
@@ -63,7 +67,7 @@ static long narrow_ranges(__u32 round, struct search *search)
 	return 0;
 }
 
-static long narrow_rows(__u32 round, struct search *search)
+static long narrow_rows(TURN_PARAMETERS, struct search *search)
 {
 	struct native_cursor *cursor = search->cursor;
 	__u32 middle = (cursor->low + cursor->high) / 2;
@@ -88,7 +92,7 @@ GLOBAL_FUNCTION int find_page(struct native_cursor *cursor)
 		return false;
 	cursor->low = 0;
 	cursor->high = search.ranges->count;
-	bpf_loop(16, narrow_ranges, &search, 0);
+	run_loop(halving_turns, HALVINGS, narrow_ranges, &search);
 
 	__u64 index = cursor->low;
 
@@ -102,9 +106,9 @@ GLOBAL_FUNCTION int find_page(struct native_cursor *cursor)
 	return page < range->pages;
 }
 
-static long search_foreseen(__u32 index, struct search *search)
+static long search_foreseen(TURN_PARAMETERS, struct search *search)
 {
-	const struct foreseen_file *file = foreseen_at(index);
+	const struct foreseen_file *file = foreseen_at(TURN);
 	__u64 page = (search->cursor->pc - file->base - file->range.start) >> PAGE_BITS;
 
 	if (!file->base || page >= file->range.pages)
@@ -121,7 +125,7 @@ GLOBAL_FUNCTION int find_foreseen_page(struct native_cursor *cursor)
 	if (!cursor || cursor->slot != command.slot)
 		return false;
 	cursor->key = NO_PAGE;
-	bpf_loop(command.file_count, search_foreseen, &search, 0);
+	run_loop(foreseen_turns, command.file_count, search_foreseen, &search);
 	return cursor->key != NO_PAGE;
 }
 
@@ -135,7 +139,7 @@ GLOBAL_FUNCTION int search_page(struct native_cursor *cursor)
 	cursor->low = store_word(cursor->key);
 	cursor->high = store_word(cursor->key + 1);
 	cursor->key = (cursor->pc % PAGE_BYTES) << RULE_BITS | (MAX_RULES - 1);
-	bpf_loop(16, narrow_rows, &search, 0);
+	run_loop(halving_turns, HALVINGS, narrow_rows, &search);
 	return store_word(cursor->low) % MAX_RULES;
 }
 

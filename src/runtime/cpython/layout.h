@@ -7,7 +7,9 @@
 #include "bpf/python_abi.h"
 
 #define CPYTHON_OLDEST_MINOR 9
-#define CPYTHON_NEWEST_MINOR 14
+#define CPYTHON_NEWEST_MINOR 15
+#define CPYTHON_FREE_THREADED_MINOR 14
+#define CPYTHON_VERSIONS "3.9 to 3.15, and free-threaded 3.14"
 /* As much of _Py_DebugOffsets, which starts _PyRuntime from 3.13, as we use. */
 #define CPYTHON_DEBUG_WORDS 96
 
@@ -32,5 +34,11 @@ struct cpython_layout {
 bool cpython_layout_of(unsigned minor, const __u64 debug_offsets[CPYTHON_DEBUG_WORDS],
 		       struct cpython_layout *out);
 bool cpython_layout_is_free_threaded(const __u64 debug_offsets[CPYTHON_DEBUG_WORDS]);
+/* Of a free-threaded build we read only frames, and not the objects that hold memory. */
+static inline bool cpython_layout_has_objects(const struct cpython_layout *layout)
+{
+	return !layout->stack.object_extra;
+}
+
 /* Sets the layout of `out` and the sizes of its pieces. False if one is too large for BPF. */
 bool cpython_layout_describe(const struct cpython_layout *layout, struct python_process *out);

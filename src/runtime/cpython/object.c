@@ -3,18 +3,26 @@
 
 #include "base/reader.h"
 
-struct sized_object {
-	u64 references, type, size;
-};
-
-static bool read_header(const struct remote *from, u64 address, u64 type_flag,
-			struct sized_object *out)
+/* In a free-threaded build the count is in two parts, the second just before the type. */
+bool cpython_header_is_alive(const struct cpython_layout *layout, const u64 *words)
 {
-	u64 flags;
+	return layout->stack.object_extra ? words[1] >> 32 || words[2] >> 2
+					  : cpython_is_alive(words[0]);
+}
 
-	return remote_read(from, address, out, sizeof(*out)) && cpython_is_alive(out->references) &&
-	       remote_read(from, out->type + CPYTHON_TYPE_FLAGS, &flags, sizeof(flags)) &&
-	       flags & type_flag;
+static bool read_size(const struct cpython_layout *layout, const struct remote *from, u64 address,
+		      u64 type_flag, u64 *size)
+{
+	u32 extra = layout->stack.object_extra;
+	u64 words[5], flags;
+	const u64 *type = &words[extra / 8 + 1];
+
+	if (!remote_read(from, address, words, 3 * sizeof(u64) + extra) ||
+	    !cpython_header_is_alive(layout, words) ||
+	    !remote_read(from, *type + extra + CPYTHON_TYPE_FLAGS, &flags, sizeof(flags)))
+		return false;
+	*size = type[1];
+	return flags & type_flag;
 }
 
 static void append_character(GString *out, u32 character)
@@ -30,13 +38,16 @@ static void append_character(GString *out, u32 character)
 char *cpython_read_string(const struct cpython_layout *layout, const struct remote *from,
 			  u64 address, u32 max_characters)
 {
-	struct sized_object header;
-	u8 state;
+	u32 extra = layout->stack.object_extra;
+	u64 size;
+	u16 state;
 
-	if (!read_header(from, address, CPYTHON_FLAG_STRING, &header) ||
-	    !remote_read(from, address + CPYTHON_STRING_STATE, &state, sizeof(state)))
+	if (!read_size(layout, from, address, CPYTHON_FLAG_STRING, &size) ||
+	    !remote_read(from, address + extra + CPYTHON_STRING_STATE, &state, sizeof(state)))
 		return NULL;
-	u32 width = state >> 2 & 7, length = MIN(header.size, max_characters);
+	/* Its first field has two bits, or in a free-threaded build eight. */
+	state >>= extra ? 6 : 0;
+	u32 width = state >> 2 & 7, length = MIN(size, max_characters);
 	bool is_compact = state & 0x20, is_ascii = state & 0x40;
 	u64 text = address +
 		   (is_compact && is_ascii ? layout->stack.ascii_text : layout->compact_text);
@@ -56,17 +67,19 @@ char *cpython_read_string(const struct cpython_layout *layout, const struct remo
 	return g_string_free(out, FALSE);
 }
 
-GBytes *cpython_read_bytes(const struct remote *from, u64 address, u32 max_bytes)
+GBytes *cpython_read_bytes(const struct cpython_layout *layout, const struct remote *from,
+			   u64 address, u32 max_bytes)
 {
-	struct sized_object header;
+	u64 size;
 
-	if (!read_header(from, address, CPYTHON_FLAG_BYTES, &header) || header.size > max_bytes)
+	if (!read_size(layout, from, address, CPYTHON_FLAG_BYTES, &size) || size > max_bytes)
 		return NULL;
-	g_autofree u8 *data = g_malloc(header.size);
+	g_autofree u8 *data = g_malloc(size);
 
-	if (header.size && !remote_read(from, address + CPYTHON_BYTES_DATA, data, header.size))
+	if (size && !remote_read(from, address + layout->stack.object_extra + CPYTHON_BYTES_DATA,
+				 data, size))
 		return NULL;
-	return g_bytes_new_take(g_steal_pointer(&data), header.size);
+	return g_bytes_new_take(g_steal_pointer(&data), size);
 }
 
 /* 3.9: pairs of how far to move in the bytecode, and then by how many lines. */

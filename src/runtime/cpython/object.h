@@ -14,11 +14,15 @@ static inline bool cpython_is_alive(u64 first_word)
 	return (u32)first_word && !(u16)(first_word >> 32);
 }
 
+/* The same for any build, by the first three words. */
+bool cpython_header_is_alive(const struct cpython_layout *layout, const u64 *words);
+
 /* A str as UTF-8, cut after `max_characters`; to be freed. NULL if it is no live str. */
 char *cpython_read_string(const struct cpython_layout *layout, const struct remote *from,
 			  u64 address, u32 max_characters);
 /* NULL if it is no live bytes object, or is longer than `max_bytes`. */
-GBytes *cpython_read_bytes(const struct remote *from, u64 address, u32 max_bytes);
+GBytes *cpython_read_bytes(const struct cpython_layout *layout, const struct remote *from,
+			   u64 address, u32 max_bytes);
 
 /* The line of an instruction, from its code object's table. Zero if it has none. */
 u32 cpython_line_at(u32 minor, GBytes *table, s32 first_line, s32 position_bytes);

@@ -4,6 +4,7 @@
 #define MAX_INTERPRETERS 64
 #define MAX_THREADS 4096
 #define MAX_FRAMES 2048
+#define MAX_CHAIN_READS 24
 #define MAX_READS (256 << 10)
 #define MAX_NAME_CHARACTERS 512
 #define MAX_PATH_CHARACTERS 4096
@@ -46,7 +47,8 @@ GArray *python_module_tables(const struct python_heap *heap)
 	return all;
 }
 
-static void add_chain(struct root_walk *walk, u64 thread, GArray *out)
+/* Returns the outermost frame, or 0. */
+static u64 add_chain(struct root_walk *walk, u64 thread, GArray *out)
 {
 	const struct python_layout *layout = &walk->heap->layout->stack;
 	u64 frames[MAX_FRAMES], frame = fresh_word(walk, thread + layout->thread_frame);
@@ -60,10 +62,29 @@ static void add_chain(struct root_walk *walk, u64 thread, GArray *out)
 		if (layout->minor < 12 ||
 		    (u8)fresh_word(walk, frame + layout->frame_entry) < PYTHON_OWNER_ENTRY)
 			frames[count++] = frame;
+	u64 outermost = count ? frames[count - 1] : 0;
+
 	while (count--) {
 		struct python_root_frame root = {frames[count], pthread, count};
 
 		g_array_append_val(out, root);
+	}
+	return outermost;
+}
+
+/*
+ * A frame that returns as we read it leads astray, and then the outer frames are missed, which hold
+ * the most. Such a reading ends somewhere else each time, so we go on until some end alike.
+ */
+static void add_chains(struct root_walk *walk, u64 thread, u32 reads, GArray *out)
+{
+	u64 last = 0;
+
+	for (u32 attempt = 0, alike = 0; alike < reads && attempt < MAX_CHAIN_READS; attempt++) {
+		u64 outermost = add_chain(walk, thread, out);
+
+		alike = outermost == last ? alike + 1 : 1;
+		last = outermost;
 	}
 }
 
@@ -78,8 +99,7 @@ GArray *python_root_frames(const struct python_heap *heap, u32 reads)
 		u64 thread = fresh_word(&walk, *interpreter + layout->interpreter_threads);
 
 		for (u32 i = 0; thread && i < MAX_THREADS; i++) {
-			for (u32 attempt = 0; attempt < reads; attempt++)
-				add_chain(&walk, thread, frames);
+			add_chains(&walk, thread, reads, frames);
 			thread = fresh_word(&walk, thread + layout->thread_next);
 		}
 	}
@@ -104,9 +124,9 @@ bool python_frame_place(struct python_heap *heap, u64 frame, struct python_place
 	*out = (struct python_place){0};
 	if (!code)
 		return false;
-	g_autoptr(GBytes) lines =
-		cpython_read_bytes(&heap->memory, python_heap_word(heap, code + layout->code_lines),
-				   MAX_LINE_TABLE_BYTES);
+	g_autoptr(GBytes) lines = cpython_read_bytes(
+		heap->layout, &heap->memory, python_heap_word(heap, code + layout->code_lines),
+		MAX_LINE_TABLE_BYTES);
 
 	out->function = cpython_read_string(heap->layout, &heap->memory,
 					    python_heap_word(heap, code + layout->code_name),

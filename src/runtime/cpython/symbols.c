@@ -89,11 +89,13 @@ void python_symbols_set_own(struct python_symbols *symbols, const struct own_cod
 	symbols->own = own;
 }
 
-static bool is_same_code(const struct python_reader *reader, const struct python_frame *frame)
+static bool is_same_code(const struct cpython_layout *layout, const struct python_reader *reader,
+			 const struct python_frame *frame)
 {
 	*reader->cache = (struct python_thread_cache){0};
 	return python_read_code(reader, frame->code_address) == frame->code_identity &&
-	       frame->code_identity && cpython_is_alive(python_field(reader, 0));
+	       frame->code_identity &&
+	       cpython_header_is_alive(layout, (const u64 *)reader->cache->piece);
 }
 
 /* The object keeps its strings alive, so they are right if it is the same before and after. */
@@ -105,16 +107,17 @@ static bool read_code(struct python_symbols *symbols, const struct python_frame 
 	struct python_thread_cache scratch;
 	struct python_reader reader = {&symbols->process, &scratch, from};
 
-	if (!is_same_code(&reader, frame))
+	if (!is_same_code(layout, &reader, frame))
 		return false;
 	g_autofree char *function = cpython_read_string(
 		layout, from, python_field(&reader, layout->stack.code_name), MAX_NAME_CHARACTERS);
 	g_autofree char *file = cpython_read_string(
 		layout, from, python_field(&reader, layout->stack.code_file), MAX_PATH_CHARACTERS);
-	g_autoptr(GBytes) lines = cpython_read_bytes(
-		from, python_field(&reader, layout->stack.code_lines), MAX_LINE_TABLE_BYTES);
+	g_autoptr(GBytes) lines =
+		cpython_read_bytes(layout, from, python_field(&reader, layout->stack.code_lines),
+				   MAX_LINE_TABLE_BYTES);
 
-	if (!function || !file || !is_same_code(&reader, frame))
+	if (!function || !file || !is_same_code(layout, &reader, frame))
 		return false;
 	out->function = catalog_string(symbols->catalog, function);
 	out->file = catalog_string(symbols->catalog, file);

@@ -1,0 +1,14 @@
+/*
+ * Without BPF nothing reports a fork, an exec or an exit. A *roll call* finds them in /proc
+ * instead, so a process that comes and goes between two of them is never seen.
+ */
+#pragma once
+
+#include "collect/members.h"
+
+struct roll_call {
+	u64 due_ns;
+};
+
+/* Brings the members up to date, unless that was done a moment ago and `force` is false. */
+void roll_call_take(struct roll_call *call, struct members *members, bool force);
