@@ -7,9 +7,10 @@ BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpfto
 PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 Q := $(if $(filter 1,$(V)),,@)
-say = $(if $(Q),@printf '  %-6s %s\n' $(1) $(2))
+IS_SILENT := $(findstring s,$(firstword -$(MAKEFLAGS)))
+say = $(if $(Q),$(if $(IS_SILENT),,@printf '  %-6s %s\n' $(1) $(2)))
 
-PACKAGES := glib-2.0 libbpf libdw libelf zlib json-c libmicrohttpd libprotobuf-c
+PACKAGES := glib-2.0 libbpf libdw libelf zlib json-c libmicrohttpd libprotobuf-c ncursesw
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
 PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -pthread $(WARNINGS) \
 	-Isrc -I. -isystem $(BUILD)/gen \

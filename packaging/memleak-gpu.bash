@@ -11,14 +11,16 @@ _memleak_gpu_options() {
 		--top --older --by --sort --peak --combined-only --format --json --output --force"
 	local watching="--show-allocs --alert --command --all --sample-rate --max-overhead --exact
 		--max-blocks --obj --symbols-prefix --own --no-holders --no-census --trace --record
-		--listen --token-file --standby"
+		--listen --token-file --standby --no-probes --brief"
 
 	case $1 in
 	doctor) echo "$common" ;;
 	census) echo "$common --cgroup --container --all --no-children --top --format --json --output
 		--record --force --own" ;;
+	top) echo "$common --cgroup --container --all --no-children --layers --max-overhead --exact
+		--standby --no-probes --own --no-holders --top --at" ;;
 	diff) echo "$showing --at" ;;
-	report) echo "$showing --show-allocs --alert --fail-on-leak --at --rejudge" ;;
+	report) echo "$showing --show-allocs --alert --fail-on-leak --at --rejudge --brief" ;;
 	check) echo "$showing $watching --warmup --tolerate" ;;
 	*) echo "$showing $watching --fail-on-leak" ;;
 	esac
@@ -36,7 +38,7 @@ _memleak_gpu() {
 	COMPREPLY=()
 	for ((i = 1; i < COMP_CWORD; i++)); do
 		case ${COMP_WORDS[i]} in
-		census | check | report | diff | doctor) command=${command:-${COMP_WORDS[i]}} ;;
+		census | check | top | report | diff | doctor) command=${command:-${COMP_WORDS[i]}} ;;
 		--)
 			if ((i + 1 == COMP_CWORD)); then
 				_memleak_gpu_offer -c -- "$word"
@@ -54,7 +56,7 @@ _memleak_gpu() {
 	-c | --command) _memleak_gpu_offer -c -- "$word" ;;
 	--by) _memleak_gpu_offer -W "stack line function process cgroup" -- "$word" ;;
 	--sort) _memleak_gpu_offer -W "size count growth" -- "$word" ;;
-	--format) _memleak_gpu_offer -W "text json html pprof folded" -- "$word" ;;
+	--format) _memleak_gpu_offer -W "text json html pprof folded bcc torch-snapshot" -- "$word" ;;
 	--at) _memleak_gpu_offer -W "first last" -- "$word" ;;
 	--layers)
 		_memleak_gpu_offer -P "${word%"${word##*,}"}" -W "heap mmap pages gpu pinned tensor" -- "${word##*,}"
@@ -64,7 +66,7 @@ _memleak_gpu() {
 		if [[ $word == -* ]]; then
 			_memleak_gpu_offer -W "$(_memleak_gpu_options "$command")" -- "$word"
 		elif ((COMP_CWORD == 1)); then
-			_memleak_gpu_offer -W "census check report diff doctor" -- "$word"
+			_memleak_gpu_offer -W "census check top report diff doctor" -- "$word"
 		fi
 		;;
 	esac

@@ -10,6 +10,7 @@ if [ "$(id -u)" = 0 ] && [ -n "${SUDO_USER:-}" ] && [ "$(stat -c %U "$root")" = 
 	[ ! -O "$root/build" ]; then
 	builder=(runuser -u "$SUDO_USER" --)
 fi
+[ -x "$root/build/memleak-gpu" ] || echo "Building memleak-gpu, which takes a minute or two." >&2
 "${builder[@]}" make -s -C "$root" -j "$(nproc)" >&2
 
 if [ $# = 0 ]; then

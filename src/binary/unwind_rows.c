@@ -104,6 +104,26 @@ static void keep_entry_only(GArray *gaps, u64 entry)
 	g_array_set_size(gaps, count);
 }
 
+static int by_address(const void *left, const void *right)
+{
+	return COMPARE(((const struct elf_symbol *)left)->address,
+		       ((const struct elf_symbol *)right)->address);
+}
+
+/* Go keeps frame pointers, but not in these, which are the first to touch most of its pages. */
+static void keep_go_leaves(struct elf_file *elf, const Elf64_Shdr *text, GArray *gaps)
+{
+	static const char *const names[] = {"runtime.memmove", "runtime.memclrNoHeapPointers"};
+	struct elf_symbol leaf;
+
+	g_array_set_size(gaps, 0);
+	for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+		if (elf_file_find(elf, names[i], &leaf) && leaf.size_bytes <= MAX_INFERRED_BYTES &&
+		    leaf.address - text->sh_addr < text->sh_size)
+			g_array_append_val(gaps, leaf);
+	g_array_sort(gaps, by_address);
+}
+
 /* Stretches of .text that no row covers, as struct elf_symbol, if they are worth decoding. */
 static GArray *find_gaps(struct elf_file *elf, const GArray *rows, const Elf64_Shdr *text)
 {
@@ -126,9 +146,8 @@ static GArray *find_gaps(struct elf_file *elf, const GArray *rows, const Elf64_S
 	if (total_bytes > MAX_INFERRED_BYTES || gaps->len > MAX_GAPS ||
 	    (total_bytes < text->sh_size / 2 && !elf_file_is_static(elf)))
 		keep_entry_only(gaps, elf_file_segment(elf, PT_INTERP) ? elf_file_entry(elf) : 0);
-	/* Go keeps frame pointers. */
-	if (gaps->len && elf_file_is_go(elf))
-		g_array_set_size(gaps, 0);
+	if (elf_file_is_go(elf))
+		keep_go_leaves(elf, text, gaps);
 	return gaps;
 }
 

@@ -28,6 +28,7 @@ enum need {
 	NEED_EVIDENCE, /* for growth that has no verdict yet */
 	NEED_HOLDER,
 	NEED_INCIDENT,
+	NEED_REQUESTED,
 };
 
 struct census_state {
@@ -41,6 +42,7 @@ struct census_state {
 	double growing_since_s; /* 0 while it has no finding of growth */
 	u32 growth_censuses;
 	bool had_verdict;
+	bool is_requested; /* by the user, who then gets one whatever it costs */
 };
 
 struct live_census {
@@ -213,6 +215,8 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 	double age_s = state->tried_s - state->growing_since_s;
 	s64 change_bytes = ABS(size_of(snapshot, process) - state->tried_bytes);
 
+	if (state->is_requested)
+		return NEED_REQUESTED;
 	if (last_incident_s(snapshot, process->pid) > state->tried_s &&
 	    (!state->tried_s || gap_s >= FIRST_GAP_S))
 		return NEED_INCIDENT;
@@ -289,12 +293,21 @@ void live_census_update(struct live_census *live, const struct snapshot *snapsho
 	}
 	if (live->errand)
 		errand_update(live->errand, snapshot);
-	if (!chosen || live->errand || live->credit_s <= 0)
+	if (!chosen || live->errand || (live->credit_s <= 0 && most != NEED_REQUESTED))
 		return;
 	live->busy = state_of(live, snapshot, chosen);
+	live->busy->is_requested = false;
 	live->busy->tried_bytes = size_of(snapshot, chosen);
 	live->busy->growth_censuses += most == NEED_HOLDER || most == NEED_EVIDENCE;
 	live->errand =
 		errand_start(snapshot, chosen->pid,
 			     live->seeks_holders ? live->busy->history : NULL, live->own_names);
+}
+
+void live_census_request(struct live_census *live, pid_t pid)
+{
+	struct census_state *state = g_hash_table_lookup(live->states, GINT_TO_POINTER(pid));
+
+	if (state)
+		state->is_requested = true;
 }

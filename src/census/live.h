@@ -17,3 +17,5 @@ void live_census_close(struct live_census *live);
 void live_census_describe(struct live_census *live, struct snapshot *sample, bool is_last);
 /* After it: starts the census that is most needed, if one is due. */
 void live_census_update(struct live_census *live, const struct snapshot *snapshot);
+/* Has one taken of that process next. */
+void live_census_request(struct live_census *live, pid_t pid);

@@ -48,7 +48,9 @@ static int write_comparison(const struct comparison *comparison, const struct op
 	if (error)
 		return error;
 	view = sink_view(sink, options);
-	(options->format == FORMAT_JSON ? diff_json : diff_text)(text, comparison, &view);
+	(options->format == FORMAT_JSON   ? diff_json
+	 : options->format == FORMAT_HTML ? diff_html
+					  : diff_text)(text, comparison, &view);
 	return sink_append(sink, text);
 }
 

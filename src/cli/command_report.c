@@ -17,7 +17,7 @@ static bool has_leak(const struct snapshot *snapshot)
 static int replay(struct recording *recording, const struct rejudge *rejudge, u32 last,
 		  const struct options *options, struct presenter *presenter, bool *leaks)
 {
-	bool shows_all = options->format == FORMAT_JSON && !options->at_count;
+	bool shows_all = options->brief || (options->format == FORMAT_JSON && !options->at_count);
 	u32 stride = shows_all || options->alert_bytes ? 1 : last / (SERIES_CAPACITY - 1) + 1;
 	g_autoptr(Snapshot) latest = NULL;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
+#include "top/top.h"
 
 /* This one is `check` too. */
 enum exit_code command_watch(const struct options *options);
@@ -9,6 +10,10 @@ enum exit_code command_report(const struct options *options);
 enum exit_code command_diff(const struct options *options);
 enum exit_code command_census(const struct options *options);
 enum exit_code command_doctor(const struct options *options);
+enum exit_code command_top(const struct options *options);
+
+/* The same as command_watch(), with the reports shown in `top`, which stays open. */
+enum exit_code watch_in_top(const struct options *options, struct top *top);
 
 /* A reader that has gone, as `head` does, has had all that it wanted. */
 static inline enum exit_code exit_code_of(int error)

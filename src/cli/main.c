@@ -50,6 +50,8 @@ static enum exit_code run(const struct options *options)
 	case COMMAND_WATCH:
 	case COMMAND_CHECK:
 		return command_watch(options);
+	case COMMAND_TOP:
+		return command_top(options);
 	case COMMAND_REPORT:
 		return command_report(options);
 	case COMMAND_DIFF:

@@ -5,11 +5,12 @@
 
 #define FOR_READING (FOR_REPORT | FOR_DIFF)
 #define FOR_SHOWING (FOR_WATCH | FOR_READING)
-#define FOR_ALL (FOR_SHOWING | FOR_DOCTOR | FOR_CENSUS)
+#define FOR_ALL (FOR_SHOWING | FOR_DOCTOR | FOR_CENSUS | FOR_TOP)
 #define FLAG(member) .flag = offsetof(struct options, member)
 #define A_SIZE "a size such as 4096, 100M or 1.5GiB"
 
-const char *const format_names[] = {"text", "json", "html", "pprof", "folded"};
+const char *const format_names[] = {"text",   "json", "html",          "pprof",
+				    "folded", "bcc",  "torch-snapshot"};
 
 static bool parse_positive(const char *text, u32 most, u32 *out)
 {
@@ -142,6 +143,7 @@ static const char *set_by(struct options *options, const char *value)
 	int by = name_index(grouping_names, GROUPING_COUNT, value);
 
 	options->view.by = MAX(by, 0);
+	options->by_given = true;
 	return by < 0 ? "stack, line, function, process or cgroup" : NULL;
 }
 
@@ -158,7 +160,7 @@ static const char *set_format(struct options *options, const char *value)
 	int format = name_index(format_names, FORMAT_COUNT, value);
 
 	options->format = MAX(format, 0);
-	return format < 0 ? "text, json, html, pprof or folded" : NULL;
+	return format < 0 ? "text, json, html, pprof, folded, bcc or torch-snapshot" : NULL;
 }
 
 static const char *set_output(struct options *options, const char *value)
@@ -225,41 +227,44 @@ const struct option_spec option_table[] = {
 	 .heading = "Target"},
 	{"command", 'c', "CMD", FOR_WATCH, "start CMD as sudo's caller; or: -- CMD ARG...",
 	 .set = set_command},
-	{"cgroup", 0, "PATH", FOR_SHOWING | FOR_CENSUS, "every process in a cgroup and below it",
-	 .set = set_cgroup},
-	{"container", 0, "ID", FOR_SHOWING | FOR_CENSUS, "a container, by a prefix of its id",
-	 .set = set_container},
-	{"all", 0, NULL, FOR_WATCH | FOR_CENSUS, "the whole machine", .set = set_all},
-	{"no-children", 0, NULL, FOR_SHOWING | FOR_CENSUS,
+	{"cgroup", 0, "PATH", FOR_SHOWING | FOR_TOP | FOR_CENSUS,
+	 "every process in a cgroup and below it", .set = set_cgroup},
+	{"container", 0, "ID", FOR_SHOWING | FOR_TOP | FOR_CENSUS,
+	 "a container, by a prefix of its id", .set = set_container},
+	{"all", 0, NULL, FOR_WATCH | FOR_TOP | FOR_CENSUS, "the whole machine", .set = set_all},
+	{"no-children", 0, NULL, FOR_SHOWING | FOR_TOP | FOR_CENSUS,
 	 "with -p or -c: leave out the descendants", FLAG(target.no_children)},
 
-	{"layers", 0, "LIST", FOR_SHOWING, "any of heap,mmap,pages,gpu,pinned,tensor (all)",
-	 .set = set_layers, .heading = "What to track"},
+	{"layers", 0, "LIST", FOR_SHOWING | FOR_TOP,
+	 "any of heap,mmap,pages,gpu,pinned,tensor (all)", .set = set_layers,
+	 .heading = "What to track"},
 	{"min-size", 'z', "SIZE", FOR_SHOWING, "only allocations of at least SIZE",
 	 .set = set_min_size},
 	{"max-size", 'Z', "SIZE", FOR_SHOWING, "only allocations of at most SIZE",
 	 .set = set_max_size},
 	{"sample-rate", 's', "N", FOR_WATCH, "track one allocation in N", .set = set_sample_rate},
-	{"max-overhead", 0, "PCT", FOR_WATCH, "slow it by at most PCT percent (5, later 1)",
-	 .set = set_max_overhead},
-	{"exact", 0, NULL, FOR_WATCH, "count every allocation, whatever it costs", FLAG(exact)},
-	{"standby", 0, NULL, FOR_WATCH, "attach probes only while something grows", FLAG(standby)},
-	{"no-probes", 0, NULL, FOR_WATCH, "use no BPF: verdicts and holders, but no stacks",
-	 FLAG(no_probes)},
+	{"max-overhead", 0, "PCT", FOR_WATCH | FOR_TOP,
+	 "slow it by at most PCT percent (5, later 1)", .set = set_max_overhead},
+	{"exact", 0, NULL, FOR_WATCH | FOR_TOP, "count every allocation, whatever it costs",
+	 FLAG(exact)},
+	{"standby", 0, NULL, FOR_WATCH | FOR_TOP, "attach probes only while something grows",
+	 FLAG(standby)},
+	{"no-probes", 0, NULL, FOR_WATCH | FOR_TOP,
+	 "use no BPF: verdicts and holders, but no stacks", FLAG(no_probes)},
 	{"max-blocks", 0, "N", FOR_WATCH, "beyond N live blocks, degrade to sampling",
 	 .set = set_max_blocks},
 	{"obj", 'O', "FILE", FOR_WATCH, "probe the allocator in this library or program",
 	 .set = set_object},
 	{"symbols-prefix", 'S', "PREFIX", FOR_WATCH, "of the allocator's functions, such as je_",
 	 .set = set_prefix},
-	{"own", 0, "NAME|PATH", FOR_WATCH | FOR_CENSUS, "this package or folder is your own code",
-	 .set = set_own},
-	{"no-holders", 0, NULL, FOR_WATCH, "do not look for Python containers that grow",
+	{"own", 0, "NAME|PATH", FOR_WATCH | FOR_TOP | FOR_CENSUS,
+	 "this package or folder is your own code", .set = set_own},
+	{"no-holders", 0, NULL, FOR_WATCH | FOR_TOP, "do not look for Python containers that grow",
 	 FLAG(no_holders)},
 	{"no-census", 0, NULL, FOR_WATCH, "leave the census out of live reports", FLAG(no_census)},
 
-	{"top", 'T', "N", FOR_SHOWING | FOR_CENSUS, "rows per layer, or owners; 0 for all (10)",
-	 .set = set_top, .heading = "What to show"},
+	{"top", 'T', "N", FOR_SHOWING | FOR_TOP | FOR_CENSUS,
+	 "rows per layer, or owners; 0 for all (10)", .set = set_top, .heading = "What to show"},
 	{"older", 'o', "MS", FOR_SHOWING, "list only blocks older than MS ms (500)",
 	 .set = set_older},
 	{"by", 0, "GROUP", FOR_SHOWING, "stack, line, function, process or cgroup (stack)",
@@ -271,16 +276,19 @@ const struct option_spec option_table[] = {
 	{"combined-only", 'C', NULL, FOR_SHOWING, "only sums per stack, over blocks of any age",
 	 FLAG(view.keep_young)},
 	{"trace", 't', NULL, FOR_WATCH, "print each allocation and free", FLAG(trace)},
-	{"at", 0, "TIME", FOR_READING, "in a recording: 90s, -10m, 03:15, first, last",
+	{"at", 0, "TIME", FOR_READING | FOR_TOP, "in a recording: 90s, -10m, 03:15, first, last",
 	 .set = set_at},
 	{"rejudge", 0, NULL, FOR_REPORT, "judge a recording's samples again", FLAG(rejudge)},
 	{"verbose", 'v', NULL, FOR_ALL, "every frame, and details of any failure",
 	 FLAG(view.verbose)},
 
 	{"format", 0, "FORMAT", FOR_SHOWING | FOR_CENSUS,
-	 "text, json, html, pprof or folded (text)", .set = set_format, .heading = "Where it goes"},
+	 "text json html pprof folded bcc torch-snapshot", .set = set_format,
+	 .heading = "Where it goes"},
 	{"json", 0, NULL, FOR_SHOWING | FOR_CENSUS, "the same as --format json",
 	 .set = set_nothing},
+	{"brief", 0, NULL, FOR_WATCH | FOR_REPORT, "only findings, as they come, change and end",
+	 FLAG(brief)},
 	{"output", 0, "FILE", FOR_SHOWING | FOR_CENSUS, "write reports to FILE, not to stdout",
 	 .set = set_output},
 	{"record", 0, "FILE", FOR_WATCH | FOR_CENSUS, "also keep every report in FILE",
@@ -305,7 +313,9 @@ const struct option_spec option_table[] = {
 	{"version", 'V', NULL, FOR_ALL, "show the version", .set = set_nothing},
 
 	{"percpu", 'P', .set = set_nothing},
-	{"wa-missing-free", 'F', .set = set_nothing},
+	/* For scripts written for bcc's memleak. Neither is needed here. */
+	{"wa-missing-free", 'F', NULL, FOR_WATCH, .set = set_nothing},
+	{"perf-max-stack-depth", 0, "N", FOR_WATCH, .set = set_nothing},
 	{0},
 };
 
@@ -317,6 +327,7 @@ void options_help(GString *out)
 		"       memleak-gpu census TARGET [options]   what holds the memory now; no "
 		"probes\n"
 		"       memleak-gpu check TARGET [options]    a gate for CI: did it keep growing?\n"
+		"       memleak-gpu top [TARGET | FILE]       a full-screen view\n"
 		"       memleak-gpu report FILE [options]     show a recording; needs no root\n"
 		"       memleak-gpu diff OLD [NEW] [options]  what changed between two moments\n"
 		"       memleak-gpu doctor [-p PID]           what works here, and how to fix the "

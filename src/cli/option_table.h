@@ -5,6 +5,7 @@
 
 #define FOR_CHECK (1U << COMMAND_CHECK)
 #define FOR_WATCH (1U << COMMAND_WATCH | FOR_CHECK)
+#define FOR_TOP (1U << COMMAND_TOP)
 #define FOR_REPORT (1U << COMMAND_REPORT)
 #define FOR_DIFF (1U << COMMAND_DIFF)
 #define FOR_CENSUS (1U << COMMAND_CENSUS)
@@ -25,5 +26,5 @@ struct option_spec {
 /* Ends with an entry that has no name. It has at most 64 entries. */
 extern const struct option_spec option_table[];
 
-#define FORMAT_COUNT (FORMAT_FOLDED + 1)
+#define FORMAT_COUNT (FORMAT_TORCH_SNAPSHOT + 1)
 extern const char *const format_names[FORMAT_COUNT];

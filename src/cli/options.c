@@ -9,8 +9,8 @@
 #define SHORTEST_INTERVAL_S 0.01
 #define usage_error(...) log_error(-EINVAL, __VA_ARGS__)
 
-static const char *const command_names[] = {"live tracing", "report", "diff",
-					    "doctor",       "census", "check"};
+static const char *const command_names[] = {"live tracing", "report", "diff", "doctor",
+					    "census",       "check",  "top"};
 static const char *const target_flags[] = {"pid", "command", "cgroup", "container", "all", NULL};
 
 struct parser {
@@ -184,10 +184,10 @@ static int read_arguments(struct parser *parser)
 static int take_schedule(struct options *options, char **words, u32 count)
 {
 	if (count > 0 && !parse_duration(words[0], &options->interval_s))
-		return usage_error(
-			"'%s' is neither an interval in seconds nor census, check, report, diff or "
-			"doctor; to start a program, put -- before it",
-			words[0]);
+		return usage_error("'%s' is neither an interval in seconds nor census, check, top, "
+				   "report, diff or "
+				   "doctor; to start a program, put -- before it",
+				   words[0]);
 	if (options->interval_s < SHORTEST_INTERVAL_S)
 		return usage_error("the interval must be at least %g seconds", SHORTEST_INTERVAL_S);
 	if (count > 1 && (!parse_count(words[1], INT64_MAX, &options->count) || !options->count))
@@ -219,6 +219,21 @@ static int take_files(struct options *options, char **words, u32 count)
 	return 0;
 }
 
+/* One word is a recording, unless it is the interval for a target. */
+static int take_top_words(struct options *options, char **words, u32 count)
+{
+	double unused_s;
+
+	options->interval_s = 1;
+	if (count > 1)
+		return usage_error("unexpected '%s' after top; see --help", words[1]);
+	if (count && (options->target.kind == TARGET_NONE || !parse_duration(words[0], &unused_s)))
+		options->files[options->file_count++] = words[0];
+	if (options->at_count > options->file_count)
+		return usage_error("top takes one --at, and only for a recording");
+	return count && !options->file_count ? take_schedule(options, words, count) : 0;
+}
+
 /* The first option that was given and means nothing without probes, or NULL. */
 static const char *probe_option_of(const struct parser *parser)
 {
@@ -245,13 +260,15 @@ static int check_conflicts(const struct parser *parser)
 	    options->format != FORMAT_JSON)
 		return usage_error("--json conflicts with --format %s; give just one",
 				   format_names[options->format]);
-	if (options->command == COMMAND_DIFF && options->format > FORMAT_JSON)
-		return usage_error("diff writes text or json, not %s",
+	if (options->command == COMMAND_DIFF && options->format > FORMAT_HTML)
+		return usage_error("diff writes text, json or html, not %s",
 				   format_names[options->format]);
 	if (options->command == COMMAND_CENSUS && options->format > FORMAT_HTML)
 		return usage_error(
 			"a census has no stacks, so it writes text, json or html, not %s",
 			format_names[options->format]);
+	if (options->brief && (options->format != FORMAT_TEXT || was_given(parser, "json")))
+		return usage_error("--brief is a kind of text; leave out --format and --json");
 	if (options->exact && (options->sample_rate > 1 || was_given(parser, "max-overhead")))
 		return usage_error("--exact counts every allocation, which conflicts with --%s; "
 				   "give just one",
@@ -299,6 +316,8 @@ static int interpret(struct parser *parser)
 		return -EINVAL;
 	options->view.whole_run =
 		options->command == COMMAND_REPORT || options->command == COMMAND_CHECK;
+	if (options->command == COMMAND_TOP)
+		return take_top_words(options, words + 1, count - 1);
 	if (options->command == COMMAND_WATCH)
 		return take_schedule(options, words, count);
 	return (options->command == COMMAND_CHECK ? take_schedule : take_files)(options, words + 1,

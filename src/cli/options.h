@@ -21,6 +21,7 @@ enum command {
 	COMMAND_DOCTOR,
 	COMMAND_CENSUS,
 	COMMAND_CHECK,
+	COMMAND_TOP,
 	COMMAND_HELP,
 	COMMAND_VERSION,
 };
@@ -31,6 +32,8 @@ enum format {
 	FORMAT_HTML,
 	FORMAT_PPROF,
 	FORMAT_FOLDED,
+	FORMAT_BCC,
+	FORMAT_TORCH_SNAPSHOT,
 };
 
 struct options {
@@ -59,6 +62,7 @@ struct options {
 	u64 tolerated_bytes;
 
 	enum format format;
+	bool brief;
 	const char *output_path, *record_path, *listen, *token_path;
 	bool force; /* existing files may be overwritten */
 
@@ -69,7 +73,7 @@ struct options {
 	u32 at_count;
 	bool rejudge;
 
-	bool top_given, older_given;
+	bool top_given, older_given, by_given;
 	bool owns_argv; /* `target.argv` was split from --command */
 };
 

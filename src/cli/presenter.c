@@ -6,6 +6,7 @@
 #include "cli/alerts.h"
 #include "cli/listen.h"
 #include "cli/sink.h"
+#include "output/brief.h"
 #include "output/export.h"
 #include "output/output.h"
 #include "record/recorder.h"
@@ -15,9 +16,13 @@ static const struct {
 	output_fn *write;
 	bool is_document; /* one for the whole run, not one for each report */
 } formats[] = {
-	[FORMAT_TEXT] = {output_text, false},    [FORMAT_JSON] = {output_json, false},
-	[FORMAT_HTML] = {output_html, true},     [FORMAT_PPROF] = {output_pprof, true},
+	[FORMAT_TEXT] = {output_text, false},
+	[FORMAT_JSON] = {output_json, false},
+	[FORMAT_HTML] = {output_html, true},
+	[FORMAT_PPROF] = {output_pprof, true},
 	[FORMAT_FOLDED] = {output_folded, true},
+	[FORMAT_BCC] = {output_bcc, false},
+	[FORMAT_TORCH_SNAPSHOT] = {output_torch_snapshot, true},
 };
 
 struct destination {
@@ -36,6 +41,7 @@ struct presenter {
 	struct recorder *recorder; /* NULL once it has failed */
 	struct alerts *alerts;
 	struct server *server;
+	struct brief *brief; /* or NULL */
 };
 
 static int write_text(void *context, const GString *data)
@@ -98,6 +104,7 @@ static void presenter_free(struct presenter *presenter)
 	if (presenter->server)
 		server_close(presenter->server);
 	alerts_close(presenter->alerts);
+	brief_close(presenter->brief);
 	recorder_close(presenter->recorder);
 	destination_close(presenter->record);
 	destination_close(presenter->output);
@@ -140,6 +147,7 @@ int presenter_open(const struct options *options, struct presenter **out)
 
 	presenter->options = options;
 	presenter->series = series_new();
+	presenter->brief = options->brief ? brief_open() : NULL;
 	if (options->alert_bytes)
 		presenter->alerts = alerts_open((s64)options->alert_bytes, &options->view);
 
@@ -162,7 +170,11 @@ static int write_output(struct presenter *presenter)
 	struct view_options view = sink_view(presenter->output->sink, options);
 	GString *data = g_string_new(NULL);
 
-	formats[options->format].write(data, presenter->series, &view);
+	if (!presenter->brief)
+		formats[options->format].write(data, presenter->series, &view);
+	else
+		(presenter->is_finished ? brief_conclude : brief_write)(
+			presenter->brief, data, series_latest(presenter->series), &view);
 	presenter->document_is_due = false;
 	log_progress_end();
 	return destination_send(presenter->output, data);
@@ -207,7 +219,7 @@ static bool is_written_at_end(const struct presenter *presenter)
 {
 	const struct options *options = presenter->options;
 
-	if (options->command == COMMAND_CHECK && options->format == FORMAT_TEXT)
+	if (options->command == COMMAND_CHECK && options->format == FORMAT_TEXT && !options->brief)
 		return true;
 	return formats[options->format].is_document && !presenter->output->is_replaced;
 }
@@ -265,18 +277,35 @@ size_t presenter_backlog_bytes(const struct presenter *presenter)
 
 static void explain_folded(const struct snapshot *snapshot, const struct view_options *view)
 {
-	if (snapshot && __builtin_popcount(snapshot->layers & view->layers) > 1)
+	if (__builtin_popcount(snapshot->layers & view->layers) > 1)
 		log_info("folded stacks show the %s layer; --layers picks another",
 			 layer_names[export_main_layer(snapshot, view)]);
 }
 
+static void explain_torch_snapshot(const struct snapshot *snapshot)
+{
+	if (!snapshot->segment_blocks->len)
+		log_warning(
+			"the snapshot is empty: there was no segment of PyTorch's CUDA allocator, "
+			"they never stood still while they were read, or the recording has none");
+	else
+		log_info("the snapshot is of pid %d; -p picks another",
+			 export_segments_pid(snapshot));
+}
+
 int presenter_finish(struct presenter *presenter)
 {
-	int error = presenter->document_is_due ? write_output(presenter) : 0;
+	const struct snapshot *last = series_latest(presenter->series);
 
-	if (!error && presenter->options->format == FORMAT_FOLDED && !presenter->is_finished)
-		explain_folded(series_latest(presenter->series), &presenter->options->view);
+	if (presenter->is_finished || !last)
+		return 0;
 	presenter->is_finished = true;
+	int error = presenter->document_is_due || presenter->brief ? write_output(presenter) : 0;
+
+	if (!error && presenter->options->format == FORMAT_FOLDED)
+		explain_folded(last, &presenter->options->view);
+	if (!error && presenter->options->format == FORMAT_TORCH_SNAPSHOT)
+		explain_torch_snapshot(last);
 	return error;
 }
 

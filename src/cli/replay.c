@@ -144,6 +144,7 @@ static void keep_target(struct snapshot *snapshot, const struct target_options *
 	KEEP_IF(struct cgroup, snapshot->cgroups, g_hash_table_contains(cgroups, item->path));
 	KEEP_IF(struct gpu_account, snapshot->gpu_accounts, has_pid(pids, item->pid));
 	KEEP_IF(struct gpu_segment, snapshot->gpu_segments, has_pid(pids, item->pid));
+	KEEP_IF(struct segment_block, snapshot->segment_blocks, has_pid(pids, item->pid));
 	KEEP_IF(struct holder, snapshot->holders, has_pid(pids, item->pid));
 	KEEP_IF(struct census, snapshot->censuses, has_pid(pids, item->pid));
 	KEEP_IF(struct finding, snapshot->findings,

@@ -11,8 +11,7 @@
 #include "base/log.h"
 #include "base/outlet.h"
 #include "cli/caller.h"
-
-#define NARROWEST_COLUMNS 40
+#include "cli/option_table.h"
 
 struct sink {
 	const char *path;
@@ -183,8 +182,10 @@ int sink_open_output(const struct options *options, struct sink **out)
 					 "the output would overwrite %s, which is being read; "
 					 "choose another file",
 					 options->files[i]);
-	if (options->format == FORMAT_PPROF && isatty(sink->fd))
-		return log_error(-EINVAL, "pprof is a binary format; add --output FILE");
+	if ((options->format == FORMAT_PPROF || options->format == FORMAT_TORCH_SNAPSHOT) &&
+	    isatty(sink->fd))
+		return log_error(-EINVAL, "%s is a binary format; add --output FILE",
+				 format_names[options->format]);
 	*out = g_steal_pointer(&sink);
 	return 0;
 }
@@ -194,13 +195,16 @@ struct view_options sink_view(const struct sink *sink, const struct options *opt
 	struct view_options view = options->view;
 	struct winsize size = {0};
 	const char *no_colour = g_getenv("NO_COLOR");
+	bool is_plain_request = !options->top_given && !view.verbose && !view.show_allocs;
 
-	if (!isatty(sink->fd))
+	if (!isatty(sink->fd)) {
+		view.folds = is_plain_request && !options->by_given;
 		return view;
+	}
 	ioctl(sink->fd, TIOCGWINSZ, &size);
 	view.colour = !(no_colour && *no_colour) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
 	view.columns = size.ws_col ? MAX(size.ws_col, NARROWEST_COLUMNS) : 80;
-	if (!options->top_given && !view.verbose && !view.show_allocs)
+	if (is_plain_request)
 		view.lines = size.ws_row ?: 24;
 	return view;
 }

@@ -10,9 +10,11 @@
 #include "cli/commands.h"
 #include "cli/presenter.h"
 #include "cli/signals.h"
+#include "cli/top_keys.h"
 #include "collect/collector.h"
 #include "diagnose/diagnosis.h"
 #include "target/spawn.h"
+#include "top/terminal.h"
 
 /* Jitter keeps samples from falling in step with a job's own rhythm. */
 #define SAMPLE_MIN_NS (350 * NS_PER_MS)
@@ -31,7 +33,8 @@ struct watch_session {
 	struct spawn *spawn;
 	struct selector *selector;
 	struct catalog *catalog;
-	struct presenter *presenter;
+	struct presenter *presenter; /* NULL in `top` */
+	struct top *top;
 	struct holders *holders;
 	struct live_census *census;
 	struct diagnosis *diagnosis;
@@ -42,7 +45,7 @@ struct watch_session {
 	u64 signals_clear_ns; /* when no signal was last waiting */
 	bool told_to_end;
 	bool ends_with_command; /* it has had a signal, and its descendants may outlive it */
-	bool found_leak;
+	bool found_leak, has_reported;
 	bool is_idle; /* every process is on standby */
 };
 
@@ -115,7 +118,7 @@ static int open_session(struct watch_session *session)
 	session->diagnosis = diagnosis_open();
 	session->holders = session->options->no_holders ? NULL : holders_open();
 	error = selector_open(&session->target, &session->selector)
-			?: presenter_open(session->options, &session->presenter)
+			?: (session->top ? 0 : presenter_open(session->options, &session->presenter))
 			?: open_collector(session)
 			?: session->spawn ? release_command(session) : 0;
 	if (error)
@@ -172,6 +175,17 @@ static int close_presenter(struct watch_session *session)
 	return error ?: close_error;
 }
 
+/* The last report of a target that has ended stays until the user has read it. */
+static void leave_top(struct watch_session *session)
+{
+	if (session->has_reported && !session->told_to_end) {
+		top_note_end(session->top);
+		while (await_request(session->top, session->signal_fd, UINT64_MAX).kind != TOP_QUIT)
+			;
+	}
+	top_show(session->top, TOP_RECORDING, NULL);
+}
+
 static int close_session(struct watch_session *session)
 {
 	g_clear_pointer(&session->census, live_census_close);
@@ -179,6 +193,8 @@ static int close_session(struct watch_session *session)
 	collector_close(session->collector);
 	int error = session->presenter ? close_presenter(session) : 0;
 
+	if (session->top)
+		leave_top(session);
 	g_clear_pointer(&session->diagnosis, diagnosis_close);
 	g_clear_pointer(&session->selector, selector_close);
 	g_clear_pointer(&session->spawn, spawn_close);
@@ -195,7 +211,7 @@ static struct snapshot *take_sample(struct watch_session *session,
 		holders_describe(session->holders, snapshot);
 	if (session->census)
 		live_census_describe(session->census, snapshot, options->is_last);
-	if (!session->record_error)
+	if (session->presenter && !session->record_error)
 		session->record_error = presenter_record_sample(session->presenter, snapshot);
 	diagnosis_step(session->diagnosis, snapshot);
 	if (session->holders)
@@ -212,14 +228,27 @@ static struct snapshot *take_sample(struct watch_session *session,
 static int report(struct watch_session *session, bool is_last)
 {
 	const struct options *options = session->options;
-	struct sample_options wanted = {options->older_ms * NS_PER_MS, options->view.show_allocs,
-					is_last};
+	bool is_for_pytorch = options->format == FORMAT_TORCH_SNAPSHOT;
+	bool draws_segments = is_for_pytorch || options->format == FORMAT_HTML || options->listen;
+	struct sample_options wanted = {
+		.older_ns = is_for_pytorch ? 0 : options->older_ms * NS_PER_MS,
+		.with_blocks = options->view.show_allocs || is_for_pytorch,
+		.segments = options->view.show_allocs ? SEGMENTS_CURRENT
+			    : draws_segments          ? SEGMENTS_LATEST
+						      : SEGMENTS_NONE,
+		.is_last = is_last,
+	};
 	g_autoptr(Snapshot) snapshot = take_sample(session, &wanted);
 
 	session->found_leak = false;
 	array_for_each(const struct finding, finding, snapshot->findings)
 		session->found_leak |= finding->kind == FINDING_LEAK;
 	snapshot_hold_stacks(snapshot);
+	session->has_reported = true;
+	if (session->top) {
+		top_show(session->top, TOP_LIVE, snapshot);
+		return 0;
+	}
 	return presenter_show_live(session->presenter, snapshot, is_last) ?: session->record_error;
 }
 
@@ -228,7 +257,11 @@ static void suspend(struct watch_session *session, int signal_number)
 {
 	signals_prepare_stop(signal_number);
 	collector_suspend(session->collector);
+	if (session->top)
+		terminal_leave();
 	signals_stop(signal_number);
+	if (session->top)
+		terminal_return();
 	collector_resume(session->collector);
 }
 
@@ -260,6 +293,15 @@ static void answer_signals(struct watch_session *session)
 	session->signals_clear_ns = monotonic_ns();
 }
 
+static void answer_keys(struct watch_session *session)
+{
+	struct top_request request = top_step(session->top);
+
+	session->told_to_end |= request.kind == TOP_QUIT;
+	if (request.kind == TOP_CENSUS)
+		live_census_request(session->census, request.pid);
+}
+
 static bool is_over(struct watch_session *session)
 {
 	session->told_to_end |= session->ends_with_command && spawn_has_ended(session->spawn);
@@ -270,15 +312,20 @@ static bool is_over(struct watch_session *session)
 static bool wait_until(struct watch_session *session, u64 deadline_ns)
 {
 	struct pollfd fds[] = {{session->signal_fd, POLLIN, 0},
-			       {collector_fd(session->collector), POLLIN, 0}};
+			       {collector_fd(session->collector), POLLIN, 0},
+			       {session->top ? STDIN_FILENO : -1, POLLIN, 0}};
 	u64 now_ns = monotonic_ns();
 
 	do {
 		if (is_over(session))
 			return false;
-		poll(fds, G_N_ELEMENTS(fds),
-		     (int)((MAX(deadline_ns, now_ns) - now_ns + NS_PER_MS - 1) / NS_PER_MS));
+		int left_ms =
+			(int)((MAX(deadline_ns, now_ns) - now_ns + NS_PER_MS - 1) / NS_PER_MS);
+
+		poll(fds, G_N_ELEMENTS(fds), session->top ? MIN(left_ms, TOP_PERIOD_MS) : left_ms);
 		answer_signals(session);
+		if (session->top)
+			answer_keys(session);
 		collector_poll(session->collector);
 	} while ((now_ns = monotonic_ns()) < deadline_ns);
 	return !is_over(session);
@@ -312,11 +359,13 @@ static int run(struct watch_session *session)
 	}
 }
 
-enum exit_code command_watch(const struct options *options)
+enum exit_code watch_in_top(const struct options *options, struct top *top)
 {
 	struct watch_session session = {
-		.options = options, .target = options->target, .signal_fd = -1};
+		.options = options, .target = options->target, .top = top, .signal_fd = -1};
 
+	if (top)
+		top_show(top, TOP_LIVE, NULL);
 	if (options->command == COMMAND_CHECK)
 		session.gate = gate_open(options->warm_up_s,
 					 (s64)MIN(options->tolerated_bytes, INT64_MAX));
@@ -334,4 +383,9 @@ enum exit_code command_watch(const struct options *options)
 	await_readers(&session);
 	close_fd(&session.signal_fd);
 	return code;
+}
+
+enum exit_code command_watch(const struct options *options)
+{
+	return watch_in_top(options, NULL);
 }

@@ -111,7 +111,7 @@ static int by_rss(const void *left, const void *right)
 		       (*(struct process *const *)left)->rss_bytes);
 }
 
-static void list_processes(struct selector *selector, struct snapshot *snapshot)
+void list_processes(struct selector *selector, struct snapshot *snapshot)
 {
 	g_autoptr(GArray) pids = selector_members(selector);
 	struct cgroups *cgroups = cgroups_open();

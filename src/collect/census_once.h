@@ -7,3 +7,5 @@
 /* Logs why it fails. */
 int census_once(const struct target_options *target, struct selector *selector,
 		struct snapshot **out);
+/* Adds the target's processes and their cgroups to a snapshot, from their counters alone. */
+void list_processes(struct selector *selector, struct snapshot *snapshot);

@@ -167,7 +167,7 @@ static double measure_own_cpu_pct(struct collector *collector)
 }
 
 /* Adds what the books do not keep: how well we see, and the cgroups and the machine. */
-static void describe_means(const struct collector *collector, bool with_blocks,
+static void describe_means(const struct collector *collector, enum segment_listing segments,
 			   struct snapshot *snapshot)
 {
 	const struct members *members = &collector->intake.members;
@@ -189,7 +189,7 @@ static void describe_means(const struct collector *collector, bool with_blocks,
 			continue;
 		next++;
 		if (process->gpu)
-			devices_describe(process, with_blocks, snapshot);
+			devices_describe(process, segments, snapshot);
 		notes_describe_process(process, snapshot);
 	}
 	cgroups_describe(collector->equipment.cgroups, snapshot);
@@ -218,7 +218,7 @@ struct snapshot *collector_sample(struct collector *collector, const struct samp
 	struct snapshot *snapshot = books_snapshot(books, &query);
 
 	books_apply(books, &(struct fact){.kind = FACT_SAMPLED});
-	describe_means(collector, options->with_blocks, snapshot);
+	describe_means(collector, options->segments, snapshot);
 	snapshot->accuracy.own_cpu_pct = measure_own_cpu_pct(collector);
 	return snapshot;
 }

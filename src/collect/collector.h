@@ -33,6 +33,7 @@ int collector_check(struct collector *collector);
 struct sample_options {
 	u64 older_ns;
 	bool with_blocks;
+	enum segment_listing segments;
 	bool is_last; /* be up to date whatever it costs, and show processes that have just ended */
 };
 

@@ -68,7 +68,8 @@ void devices_read(struct watched *process)
 	aim_windows(process);
 }
 
-void devices_describe(const struct watched *process, bool with_segments, struct snapshot *snapshot)
+void devices_describe(const struct watched *process, enum segment_listing segments,
+		      struct snapshot *snapshot)
 {
 	double budget_pct = process->equipment->options.limit.first_pct;
 
@@ -79,8 +80,8 @@ void devices_describe(const struct watched *process, bool with_segments, struct 
 			account->driver_bytes = account->driver_floor_bytes =
 				account->managed_bytes = UNKNOWN;
 	gpu_watch_note(process->gpu, snapshot);
-	if (with_segments)
-		gpu_caches_list_segments(&process->gpu->caches, snapshot);
+	if (segments)
+		gpu_caches_list_segments(&process->gpu->caches, segments, snapshot);
 	if (budget_pct > 0 && process->books->status.overhead_pct > budget_pct &&
 	    process->gpu->caches.is_async)
 		snapshot_note(snapshot,

@@ -156,14 +156,23 @@ void gpu_caches_read(struct gpu_caches *caches, const struct cache_totals totals
 		cache->reading = gauge_read(cache->gauge);
 }
 
-void gpu_caches_list_segments(const struct gpu_caches *caches, struct snapshot *snapshot)
+void gpu_caches_list_segments(const struct gpu_caches *caches, enum segment_listing wanted,
+			      struct snapshot *snapshot)
 {
 	array_for_each(const struct gpu_cache, cache, caches->all) {
 		const struct cache_listing *listing = cache->reading.exact_listing;
 
 		if (cache->framework != FRAMEWORK_PYTORCH)
 			continue;
-		if (!listing || listing->counters.stamp != cache->reading.counters.stamp) {
+		bool is_current =
+			listing && listing->counters.stamp == cache->reading.counters.stamp;
+
+		if (listing && !is_current && wanted == SEGMENTS_LATEST)
+			snapshot_note(snapshot,
+				      "pid %d: PyTorch's segments on GPU %d are from the last time "
+				      "that they stood still while they were read",
+				      caches->devices->pid, cache->device);
+		if (!listing || (!is_current && wanted == SEGMENTS_CURRENT)) {
 			snapshot_note(snapshot,
 				      "pid %d: PyTorch's segments on GPU %d are not listed, since "
 				      "they change faster than they can be read",
@@ -176,6 +185,12 @@ void gpu_caches_list_segments(const struct gpu_caches *caches, struct snapshot *
 			segment.pid = caches->devices->pid;
 			segment.device = cache->device;
 			g_array_append_val(snapshot->gpu_segments, segment);
+		}
+		array_for_each(const struct segment_block, listed, listing->blocks) {
+			struct segment_block block = *listed;
+
+			block.pid = caches->devices->pid;
+			g_array_append_val(snapshot->segment_blocks, block);
 		}
 	}
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/cuda/devices.h"
+#include "collect/options.h"
 #include "model/fact.h"
 #include "runtime/gauge.h"
 
@@ -33,7 +34,8 @@ void gpu_caches_close(struct gpu_caches *caches);
 /* Looks for allocators that are new, and reads them all. */
 void gpu_caches_read(struct gpu_caches *caches, const struct cache_totals totals[MAX_DEVICES]);
 /* These two tell what that call read, and what it could not. */
-void gpu_caches_list_segments(const struct gpu_caches *caches, struct snapshot *snapshot);
+void gpu_caches_list_segments(const struct gpu_caches *caches, enum segment_listing wanted,
+			      struct snapshot *snapshot);
 void gpu_caches_note(const struct gpu_caches *caches, struct snapshot *snapshot);
 
 /* Sets `device` and `on_device` for a block from the BFC allocator at `instance`. Cached. */

@@ -10,6 +10,12 @@ enum probe_use {
 	PROBES_UNWANTED,
 };
 
+enum segment_listing {
+	SEGMENTS_NONE,
+	SEGMENTS_CURRENT, /* only if they agree with the totals of the same report */
+	SEGMENTS_LATEST,
+};
+
 struct collector_options {
 	struct target_options target;
 	u32 layers;

@@ -193,6 +193,13 @@ static const struct field gpu_segment_fields[] = {
 };
 SHAPE(gpu_segment);
 
+static const struct field segment_block_fields[] = {
+	FIELD(segment_block, pid, KEY),   FIELD(segment_block, address, KEY),
+	FIELD(segment_block, size_bytes), FIELD(segment_block, allocated),
+	FIELD(segment_block, active),
+};
+SHAPE(segment_block);
+
 static const struct field finding_fields[] = {
 	ENUM(finding, kind, finding_kind_names),
 	ENUM(finding, layer, layer_names),

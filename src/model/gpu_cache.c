@@ -9,13 +9,15 @@
 void cache_listing_open(struct cache_listing *listing)
 {
 	*listing = (struct cache_listing){.sizes = array_new(u64),
-					  .segments = array_new(struct gpu_segment)};
+					  .segments = array_new(struct gpu_segment),
+					  .blocks = array_new(struct segment_block)};
 }
 
 void cache_listing_clear(struct cache_listing *listing)
 {
 	g_clear_pointer(&listing->sizes, g_array_unref);
 	g_clear_pointer(&listing->segments, g_array_unref);
+	g_clear_pointer(&listing->blocks, g_array_unref);
 	*listing = (struct cache_listing){0};
 }
 

@@ -35,6 +35,7 @@ struct cache_listing {
 	bool has_expandable_segments;
 	GArray *sizes;    /* u64, of each tensor's block, as the allocator's hook would report it */
 	GArray *segments; /* struct gpu_segment by address, without pid and device; may be empty */
+	GArray *blocks;   /* struct segment_block, of those segments */
 };
 
 void cache_listing_open(struct cache_listing *listing);

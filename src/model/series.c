@@ -2,12 +2,15 @@
 #include "model/series.h"
 
 #include "base/table.h"
+#include "model/censuses.h"
 #include "model/fields.h"
 #include "model/view.h"
 
 /* How many of the largest rows of a layer to keep: for one process, and over all of them. */
 #define MOST_ROWS_EACH 32
 #define MOST_ROWS 512
+#define MOST_CENSUSES 4
+#define MOST_OWNERS 12
 #define MOST_PAST_FINDINGS 256
 
 static const struct stack remainder_stack = {0};
@@ -111,6 +114,22 @@ static void outline_rows(GArray *rows, const GArray *all)
 	g_array_append_vals(rows, rest->data, rest->len);
 }
 
+static void outline_censuses(struct snapshot *outline, const struct snapshot *whole)
+{
+	for (u32 i = 0; i < MIN(whole->censuses->len, MOST_CENSUSES); i++) {
+		const struct census *census = &g_array_index(whole->censuses, struct census, i);
+		g_auto(OwnerListing) listing = censuses_list(whole, census, MOST_OWNERS, false);
+
+		g_array_append_vals(outline->censuses, census, 1);
+		pointers_for_each(const struct census_owner, owner, listing.owners) {
+			struct census_owner copy = *owner;
+
+			shape_copy_strings(&census_owner_shape, &copy, outline);
+			g_array_append_val(outline->owners, copy);
+		}
+	}
+}
+
 static struct snapshot *outline_of(const struct snapshot *whole)
 {
 	struct snapshot *outline = snapshot_new();
@@ -127,6 +146,7 @@ static struct snapshot *outline_of(const struct snapshot *whole)
 	copy_items(outline, outline->processes, whole->processes, &process_shape);
 	copy_items(outline, outline->cgroups, whole->cgroups, &cgroup_shape);
 	copy_items(outline, outline->gpu_accounts, whole->gpu_accounts, &gpu_account_shape);
+	outline_censuses(outline, whole);
 	array_for_each(const struct finding, finding, whole->findings)
 		snapshot_add_finding(outline, finding);
 	snapshot_hold_stacks(outline);

@@ -55,6 +55,7 @@ struct snapshot *snapshot_new(void)
 	snapshot->cgroups = array_new(struct cgroup);
 	snapshot->gpu_accounts = array_new(struct gpu_account);
 	snapshot->gpu_segments = array_new(struct gpu_segment);
+	snapshot->segment_blocks = array_new(struct segment_block);
 	snapshot->incidents = array_new(struct incident);
 	snapshot->findings = array_new(struct finding);
 	snapshot->holders = array_new(struct holder);
@@ -84,6 +85,7 @@ static void snapshot_clear(void *data)
 	g_array_unref(snapshot->cgroups);
 	g_array_unref(snapshot->gpu_accounts);
 	g_array_unref(snapshot->gpu_segments);
+	g_array_unref(snapshot->segment_blocks);
 	g_array_unref(snapshot->incidents);
 	g_array_unref(snapshot->findings);
 	g_array_unref(snapshot->holders);

@@ -207,6 +207,14 @@ struct gpu_segment {
 	bool expandable, private_pool;
 };
 
+/* A part of a segment. The blocks of each segment tile it, and follow those of the one before. */
+struct segment_block {
+	pid_t pid;
+	u64 address;
+	s64 size_bytes;
+	bool allocated, active; /* as in a segment */
+};
+
 enum finding_kind {
 	FINDING_LEAK,
 	FINDING_FRAGMENTATION,
@@ -428,20 +436,21 @@ struct snapshot {
 	struct accuracy accuracy;
 	struct account account;
 	struct machine machine;
-	GArray *rows;         /* struct row: all that hold bytes now or did at the peak */
-	GArray *blocks;       /* struct block */
-	GArray *processes;    /* struct process */
-	GArray *cgroups;      /* struct cgroup */
-	GArray *gpu_accounts; /* struct gpu_account */
-	GArray *gpu_segments; /* struct gpu_segment; listed along with `blocks` */
-	GArray *incidents;    /* struct incident, the latest first */
-	GArray *findings;     /* struct finding, most important first */
-	GArray *holders;      /* struct holder, likeliest first */
-	GArray *censuses;     /* struct census, the largest first */
-	GArray *owners;       /* struct census_owner; each process's largest first */
-	GArray *threads;      /* struct census_thread */
-	GArray *sightings;    /* struct sighting */
-	GPtrArray *notes;     /* const char *: what this report cannot see, and why */
+	GArray *rows;           /* struct row: all that hold bytes now or did at the peak */
+	GArray *blocks;         /* struct block */
+	GArray *processes;      /* struct process */
+	GArray *cgroups;        /* struct cgroup */
+	GArray *gpu_accounts;   /* struct gpu_account */
+	GArray *gpu_segments;   /* struct gpu_segment; listed only if some output shows them */
+	GArray *segment_blocks; /* struct segment_block, of those */
+	GArray *incidents;      /* struct incident, the latest first */
+	GArray *findings;       /* struct finding, most important first */
+	GArray *holders;        /* struct holder, likeliest first */
+	GArray *censuses;       /* struct census, the largest first */
+	GArray *owners;         /* struct census_owner; each process's largest first */
+	GArray *threads;        /* struct census_thread */
+	GArray *sightings;      /* struct sighting */
+	GPtrArray *notes;       /* const char *: what this report cannot see, and why */
 
 	/* The diagnosis sets these for those who gather evidence. They are never recorded. */
 	/* struct finding: verdicts that are held back, and early rises, which have no message. */

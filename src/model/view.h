@@ -18,6 +18,8 @@ enum sort_order {
 	SORT_GROWTH,
 };
 
+#define NARROWEST_COLUMNS 40
+
 struct view_options {
 	u32 layers; /* LAYER_BIT of each one to show */
 	u32 top;    /* rows per layer; 0 for all */
@@ -28,6 +30,9 @@ struct view_options {
 	bool show_allocs;
 	bool verbose;
 	bool whole_run; /* text also lists the findings that were over before the last report */
+	bool folds;     /* in a pipe: rows of one line are summed, and small ones left out */
+	bool shows_every_census;
+	double refresh_s; /* for a page that is served: the time between two reports; else 0 */
 	bool colour;
 	u32 columns; /* 0 in a pipe */
 	u32 lines;   /* that text should fit in; 0 for any number */

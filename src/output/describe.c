@@ -2,6 +2,7 @@
 #include "output/describe.h"
 
 #include "base/text.h"
+#include "output/export.h"
 
 #define SHORT_ID_LENGTH 12
 
@@ -189,4 +190,31 @@ void describe_time(GString *out, s64 unix_time_ms)
 	g_autofree char *text = time ? g_date_time_format(time, "%Y-%m-%d %H:%M:%S") : NULL;
 
 	g_string_append(out, text ?: "[unknown time]");
+}
+
+static int by_device(const void *left, const void *right)
+{
+	return COMPARE(((const struct gpu_account *)left)->device,
+		       ((const struct gpu_account *)right)->device);
+}
+
+void describe_gpus(GString *out, GArray *own)
+{
+	s64 bytes = 0;
+
+	if (!own)
+		return;
+	g_array_sort(own, by_device);
+	for (u32 i = 0; i < own->len; i++) {
+		const struct gpu_account *account = &g_array_index(own, struct gpu_account, i);
+
+		bytes = view_add(bytes, export_gpu_bytes(account));
+		if (i + 1 < own->len && account[1].device == account->device)
+			continue;
+		g_string_append(out, out->len ? ", " : "");
+		if (account->device != UNKNOWN)
+			g_string_append_printf(out, "%d: ", account->device);
+		g_string_append(out, format_size(bytes).text);
+		bytes = 0;
+	}
 }

@@ -15,6 +15,9 @@ void describe_process(GString *out, const struct snapshot *snapshot, pid_t pid);
 void describe_cgroup(GString *out, const struct snapshot *snapshot, const char *path);
 /* "GPU 0". */
 void describe_device(GString *out, s32 device);
+/* "0: 1.20 GiB, 1: 300 MiB", of an array of struct gpu_account, which it sorts. That may be NULL.
+ */
+void describe_gpus(GString *out, GArray *own);
 /* What sets a row apart within its layer, each with a comma after it: "windowed, GPU 0, ". */
 void describe_traits(GString *out, const struct row *row);
 /* What a group stands for under `options->by`. */

@@ -8,6 +8,9 @@ void diff_text(GString *out, const struct comparison *comparison,
 void diff_json(GString *out, const struct comparison *comparison,
 	       const struct view_options *options);
 
+void diff_html(GString *out, const struct comparison *comparison,
+	       const struct view_options *options);
+
 static inline const char *side_name(enum side side)
 {
 	return side == OLD ? "old" : "new";

@@ -72,7 +72,7 @@ static void write_change(struct screen *screen, const struct comparison *compari
 	screen_wrap(screen, options->columns > 2 * place_column ? place_column : SIZE_COLUMNS + 2);
 	if (options->by <= BY_LINE)
 		text_source(screen, row->stack->lead, SIZE_COLUMNS + 2);
-	if (options->by == BY_STACK && options->lines)
+	if (options->by == BY_STACK && (options->lines || options->folds))
 		text_callers(screen, row->stack, SIZE_COLUMNS + 2);
 	else if (options->by == BY_STACK)
 		text_frames(screen, row->stack, SIZE_COLUMNS + 4);
@@ -82,7 +82,8 @@ static void write_change(struct screen *screen, const struct comparison *compari
 static void write_changes(struct screen *screen, const struct comparison *comparison,
 			  const GArray *changes, enum layer layer)
 {
-	bool folds = screen->options->lines && screen->options->sort == SORT_SIZE;
+	bool folds = (screen->options->lines || screen->options->folds) &&
+		     screen->options->sort == SORT_SIZE;
 	s64 largest_bytes = 0;
 	bool folded = false;
 
@@ -127,6 +128,35 @@ static bool write_owners(struct screen *screen, const struct comparison *compari
 	return true;
 }
 
+static void write_largest(struct screen *screen, const struct comparison *comparison)
+{
+	struct view_options by_line = *screen->options;
+	const struct change *largest = NULL;
+
+	by_line.by = BY_LINE;
+	by_line.sort = SORT_SIZE;
+	g_autoptr(GArray) changes = comparison_changes(comparison, &by_line);
+
+	/* Mapped address space counts only where nothing else has changed. */
+	array_for_each(const struct change, change, changes)
+		if (!largest || (change->group.row.layer != LAYER_MMAP &&
+				 (largest->group.row.layer == LAYER_MMAP ||
+				  ABS(total_difference(change->held).bytes) * 0.9 >
+					  ABS(total_difference(largest->held).bytes))))
+			largest = change;
+	if (!largest)
+		return;
+	screen_styled(screen, STYLE_BOLD, "Largest change: ");
+	write_difference(screen, total_difference(largest->held).bytes,
+			 largest->group.row.estimated, 0);
+	screen_printf(screen, " in the %s layer, at ", layer_names[largest->group.row.layer]);
+	screen_style(screen, STYLE_PLACE);
+	describe_group(screen->line, comparison->snapshots[largest->side], &largest->group,
+		       &by_line);
+	screen_wrap(screen, 2);
+	screen_end(screen);
+}
+
 void diff_text(GString *out, const struct comparison *comparison,
 	       const struct view_options *options)
 {
@@ -134,6 +164,7 @@ void diff_text(GString *out, const struct comparison *comparison,
 	g_autoptr(GArray) changes = comparison_changes(comparison, options);
 	struct screen screen = screen_of(out, options);
 
+	write_largest(&screen, comparison);
 	write_side(&screen, comparison, OLD);
 	write_side(&screen, comparison, NEW);
 	if (old->account.known && new->account.known)

@@ -113,3 +113,44 @@ char *export_site(const struct frame *frame)
 		return g_steal_pointer(&function);
 	return g_strdup_printf("%s (%s:%u)", function, file, frame->line);
 }
+
+s64 export_gpu_bytes(const struct gpu_account *account)
+{
+	if (account->nvml_bytes != UNKNOWN)
+		return account->nvml_bytes;
+	return MAX(account->tensor_bytes, 0) + MAX(account->cached_bytes, 0) +
+	       MAX(account->driver_bytes, 0);
+}
+
+pid_t export_segments_pid(const struct snapshot *snapshot)
+{
+	s64 sum_bytes = 0, most_bytes = 0;
+	pid_t pid = 0, largest = 0;
+
+	array_for_each(const struct gpu_segment, segment, snapshot->gpu_segments) {
+		sum_bytes = view_add(segment->pid == pid ? sum_bytes : 0, segment->size_bytes);
+		pid = segment->pid;
+		largest = sum_bytes > most_bytes ? pid : largest;
+		most_bytes = MAX(most_bytes, sum_bytes);
+	}
+	return largest;
+}
+
+const struct segment_block *export_blocks_of(const struct snapshot *snapshot,
+					     const struct gpu_segment *segment, u32 *next,
+					     u32 *count)
+{
+	u32 first = *next;
+
+	for (; *next < snapshot->segment_blocks->len; ++*next) {
+		const struct segment_block *block =
+			&g_array_index(snapshot->segment_blocks, struct segment_block, *next);
+
+		if (block->pid != segment->pid ||
+		    block->address - segment->address >= (u64)segment->size_bytes)
+			break;
+	}
+	*count = *next - first;
+	return *count ? &g_array_index(snapshot->segment_blocks, struct segment_block, first)
+		      : NULL;
+}

@@ -1,4 +1,5 @@
 /* One file that needs no network: the sources in page/, and the data for their script to draw. */
+#include "output/diff_output.h"
 #include "output/output.h"
 #include "output/page_data.h"
 
@@ -30,9 +31,8 @@ static void append_hash(GString *out, const char *text)
 }
 
 /* Without a "<", nothing in the data can end its element or open a comment. */
-static void append_data(GString *out, const GPtrArray *series, const struct view_options *options)
+static void append_data(GString *out, json_object *data)
 {
-	json_object *data = page_data_new(series, options);
 	const char *text = json_object_to_json_string_ext(data, JSON_C_TO_STRING_NOSLASHESCAPE);
 
 	for (; text && *text; text++) {
@@ -41,10 +41,10 @@ static void append_data(GString *out, const GPtrArray *series, const struct view
 		else
 			g_string_append_c(out, *text);
 	}
-	json_object_put(data);
 }
 
-void output_html(GString *out, const GPtrArray *series, const struct view_options *options)
+/* Frees the data. */
+static void append_page(GString *out, json_object *data)
 {
 	g_auto(GStrv) pieces = g_strsplit(page_html, "@@", -1);
 
@@ -58,8 +58,31 @@ void output_html(GString *out, const GPtrArray *series, const struct view_option
 		else if (g_str_equal(*piece, "SCRIPT_HASH"))
 			append_hash(out, page_js);
 		else if (g_str_equal(*piece, "DATA"))
-			append_data(out, series, options);
+			append_data(out, data);
 		else
 			g_string_append(out, *piece);
 	}
+	json_object_put(data);
+}
+
+void output_html(GString *out, const GPtrArray *series, const struct view_options *options)
+{
+	append_page(out, page_data_new(series, NULL, options));
+}
+
+void output_page_data(GString *out, const GPtrArray *series, const struct view_options *options)
+{
+	json_object *data = page_data_new(series, NULL, options);
+
+	append_data(out, data);
+	json_object_put(data);
+}
+
+void diff_html(GString *out, const struct comparison *comparison,
+	       const struct view_options *options)
+{
+	g_autoptr(GPtrArray) series = series_new();
+
+	series_add(series, comparison->snapshots[NEW]);
+	append_page(out, page_data_new(series, comparison, options));
 }

@@ -11,4 +11,8 @@ output_fn output_json;
 output_fn output_html;
 output_fn output_pprof;
 output_fn output_folded;
+output_fn output_bcc;
+output_fn output_torch_snapshot;
 output_fn output_metrics;
+/* What a served page asks for, to bring itself up to date. */
+output_fn output_page_data;

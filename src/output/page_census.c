@@ -36,28 +36,32 @@ void page_put_owners(json_object *parent, const GPtrArray *owners)
 	}
 }
 
+void page_append_census(json_object *list, const struct snapshot *snapshot,
+			const struct census *census, u32 most_owners)
+{
+	const struct process *process = snapshot_process(snapshot, census->pid);
+	g_auto(OwnerListing) listing = censuses_list(snapshot, census, most_owners, false);
+	json_object *object = page_append_object(list);
+
+	page_put_integer(object, "pid", census->pid);
+	page_put_text(object, "comm", process ? process->comm : NULL);
+	page_put_real(object, "t", census->elapsed_s);
+	page_put_flag(object, "partial", census->partial);
+	page_put_integer(object, "host", census->host_bytes);
+	page_put_integer(object, "gpu", census->device_bytes);
+	page_put_integer(object, "unexplained_host", census->unexplained_bytes);
+	page_put_integer(object, "unexplained_gpu", census->unexplained_device_bytes);
+	page_put_owners(object, listing.owners);
+}
+
 void page_put_censuses(json_object *page, const struct snapshot *snapshot)
 {
 	json_object *list = page_put(page, "censuses", json_object_new_array());
 
-	for (u32 i = 0; i < MIN(snapshot->censuses->len, MAX_CENSUSES); i++) {
-		const struct census *census = &g_array_index(snapshot->censuses, struct census, i);
-		const struct process *process = snapshot_process(snapshot, census->pid);
-		g_auto(OwnerListing) listing = censuses_list(snapshot, census, MAX_OWNERS, false);
-		json_object *object = page_append_object(list);
-
-		page_put_integer(object, "pid", census->pid);
-		page_put_text(object, "comm", process ? process->comm : NULL);
-		page_put_real(object, "t", census->elapsed_s);
-		page_put_flag(object, "partial", census->partial);
-		page_put_integer(object, "host", census->host_bytes);
-		page_put_integer(object, "gpu", census->device_bytes);
-		page_put_integer(object, "other_host", listing.other_bytes);
-		page_put_integer(object, "other_gpu", listing.other_device_bytes);
-		page_put_integer(object, "unexplained_host", census->unexplained_bytes);
-		page_put_integer(object, "unexplained_gpu", census->unexplained_device_bytes);
-		page_put_owners(object, listing.owners);
-	}
+	for (u32 i = 0; i < MIN(snapshot->censuses->len, MAX_CENSUSES); i++)
+		page_append_census(list, snapshot,
+				   &g_array_index(snapshot->censuses, struct census, i),
+				   MAX_OWNERS);
 	if (snapshot->censuses->len > MAX_CENSUSES)
 		page_put_integer(json_object_object_get(page, "omitted"), "censuses",
 				 snapshot->censuses->len - MAX_CENSUSES);

@@ -40,19 +40,12 @@ static void append_row(struct page_writer *writer, json_object *rows, const stru
 	json_object *object = page_append_object(rows);
 
 	put_pid(writer, object, row->pid);
-	page_put_stack(writer->stacks, object, row->stack);
-	page_put_text(object, "layer", layer_names[row->layer]);
-	if (row->kind != MEMORY_PLAIN)
-		page_put_text(object, "kind", memory_kind_names[row->kind]);
-	if (row->on_device)
-		page_put_integer(object, "device", row->device);
+	page_put_place(writer->stacks, object, row);
 	page_put_integer(object, "bytes", row->bytes);
 	page_put_integer(object, "count", row->count);
 	page_put_real(object, "growth", row->growth_bytes_per_s);
 	if (row->error_bytes)
 		page_put_integer(object, "error", row->error_bytes);
-	page_put_flag(object, "estimated", row->estimated || row->windowed);
-	page_put_flag(object, "windowed", row->windowed);
 }
 
 static void append_layer(struct page_writer *writer, json_object *layers, enum layer layer,
@@ -260,6 +253,7 @@ static void put_summary(json_object *page, const struct snapshot *snapshot)
 	page_put_flag(page, "by_container", snapshot->by_container);
 	page_put_flag(page, "still_watching", snapshot->still_watching);
 	page_put_flag(page, "is_census", snapshot->is_census);
+	page_put_flag(page, "no_probes", snapshot->no_probes);
 	page_put_text(page, "mode", mode_names[snapshot->accuracy.mode]);
 	page_put_real(page, "overhead_pct", snapshot->accuracy.overhead_pct);
 	page_put_integer(page, "lost_events", snapshot->accuracy.lost_events);
@@ -274,7 +268,8 @@ static void put_summary(json_object *page, const struct snapshot *snapshot)
 		page_put_text(page_append_object(notes), "text", snapshot->notes->pdata[i]);
 }
 
-json_object *page_data_new(const GPtrArray *series, const struct view_options *options)
+json_object *page_data_new(const GPtrArray *series, const struct comparison *comparison,
+			   const struct view_options *options)
 {
 	g_assert(series->len);
 
@@ -293,6 +288,12 @@ json_object *page_data_new(const GPtrArray *series, const struct view_options *o
 	put_gpu_accounts(&writer);
 	put_layers(&writer);
 	page_put_timeline(page, series, options);
+	page_put_moments(page, writer.stacks, series, options);
+	page_put_segments(page, writer.snapshot);
+	if (comparison)
+		page_put_comparison(page, writer.stacks, comparison, options);
+	if (options->refresh_s > 0)
+		page_put_real(page, "refresh_s", options->refresh_s);
 	page_stacks_close(writer.stacks);
 	return page;
 }

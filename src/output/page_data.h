@@ -4,10 +4,13 @@
 #include <json-c/json.h>
 #include <math.h>
 
+#include "model/comparison.h"
 #include "model/series.h"
 #include "output/export.h"
 
-json_object *page_data_new(const GPtrArray *series, const struct view_options *options);
+/* `comparison` is NULL unless the page is of one. */
+json_object *page_data_new(const GPtrArray *series, const struct comparison *comparison,
+			   const struct view_options *options);
 
 /* Adds "timeline" and "events". */
 void page_put_timeline(json_object *page, const GPtrArray *series,
@@ -23,6 +26,15 @@ struct page_stacks *page_stacks_open(json_object *page);
 void page_stacks_close(struct page_stacks *stacks);
 /* Adds "node", "lead" and "truncated". `stack` may be NULL. */
 void page_put_stack(struct page_stacks *stacks, json_object *object, const struct stack *stack);
+/* The same for a row, with its layer, its kind, its device and whether it is an estimate. */
+void page_put_place(struct page_stacks *stacks, json_object *object, const struct row *row);
+
+/* Adds "lines" and "past_censuses". */
+void page_put_moments(json_object *page, struct page_stacks *stacks, const GPtrArray *series,
+		      const struct view_options *options);
+void page_put_comparison(json_object *page, struct page_stacks *stacks,
+			 const struct comparison *comparison, const struct view_options *options);
+void page_put_segments(json_object *page, const struct snapshot *snapshot);
 
 /* What is NULL, false or unknown is left out. */
 
@@ -76,7 +88,9 @@ static inline json_object *page_append_object(json_object *array)
 	return child;
 }
 
-/* These three are page_census.c's. */
+/* These are page_census.c's. */
+void page_append_census(json_object *list, const struct snapshot *snapshot,
+			const struct census *census, u32 most_owners);
 void page_put_censuses(json_object *page, const struct snapshot *snapshot);
 /* Of struct census_owner. */
 void page_put_owners(json_object *parent, const GPtrArray *owners);

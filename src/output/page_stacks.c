@@ -79,3 +79,15 @@ void page_put_stack(struct page_stacks *stacks, json_object *object, const struc
 	page_put_integer(object, "lead", frame_index(stacks, stack->lead));
 	page_put_flag(object, "truncated", stack->truncated);
 }
+
+void page_put_place(struct page_stacks *stacks, json_object *object, const struct row *row)
+{
+	page_put_stack(stacks, object, row->stack);
+	page_put_text(object, "layer", layer_names[row->layer]);
+	if (row->kind != MEMORY_PLAIN)
+		page_put_text(object, "kind", memory_kind_names[row->kind]);
+	if (row->on_device)
+		page_put_integer(object, "device", row->device);
+	page_put_flag(object, "estimated", row->estimated || row->windowed);
+	page_put_flag(object, "windowed", row->windowed);
+}

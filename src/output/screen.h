@@ -28,6 +28,8 @@ void screen_clear(struct screen *screen);
 
 /* Holds until the next style or the end of the line. */
 void screen_style(struct screen *screen, enum style style);
+/* By how grave it is. */
+enum style screen_style_of(const struct finding *finding);
 /* The arguments may come from a target. */
 void screen_printf(struct screen *screen, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* The same in one style, going back to plain. */

@@ -145,12 +145,13 @@ void text_censuses(struct text_report *report)
 {
 	const struct snapshot *snapshot = report->snapshot;
 	u32 top = report->options->top, shown = 0;
+	bool is_asked_for = snapshot->is_census || report->options->shows_every_census;
 
-	if (!snapshot->is_census && top)
+	if (!is_asked_for && top)
 		top = MIN(MIN(top, report->options->verbose ? top : LIVE_OWNERS),
 			  report->detail->rows);
 	array_for_each(const struct census, census, snapshot->censuses) {
-		if (!snapshot->is_census &&
+		if (!is_asked_for &&
 		    (!census->is_large || !report->detail->spaced ||
 		     (snapshot->elapsed_s > FIRST_REPORTS_S && snapshot->findings->len) ||
 		     shown++ >= MIN(LIVE_CENSUSES, report->detail->findings)))

@@ -28,20 +28,6 @@ struct entry {
 static const char *const titles[] = {"container", "user",    "memory/limit", "GPU: memory",
 				     "growth",    "full in", "verdict"};
 
-static s64 gpu_bytes(const struct gpu_account *account)
-{
-	if (account->nvml_bytes != UNKNOWN)
-		return account->nvml_bytes;
-	return MAX(account->tensor_bytes, 0) + MAX(account->cached_bytes, 0) +
-	       MAX(account->driver_bytes, 0);
-}
-
-static int by_device(const void *left, const void *right)
-{
-	return COMPARE(((const struct gpu_account *)left)->device,
-		       ((const struct gpu_account *)right)->device);
-}
-
 /* Arrays of struct gpu_account, by the path of their process's cgroup. */
 static GHashTable *accounts_by_cgroup(const struct snapshot *snapshot)
 {
@@ -59,27 +45,6 @@ static GHashTable *accounts_by_cgroup(const struct snapshot *snapshot)
 		g_array_append_vals(g_hash_table_lookup(accounts, process->cgroup), account, 1);
 	}
 	return accounts;
-}
-
-static void describe_gpus(GString *out, GArray *own)
-{
-	s64 bytes = 0;
-
-	if (!own)
-		return;
-	g_array_sort(own, by_device);
-	for (u32 i = 0; i < own->len; i++) {
-		const struct gpu_account *account = &g_array_index(own, struct gpu_account, i);
-
-		bytes = view_add(bytes, gpu_bytes(account));
-		if (i + 1 < own->len && account[1].device == account->device)
-			continue;
-		g_string_append(out, out->len ? ", " : "");
-		if (account->device != UNKNOWN)
-			g_string_append_printf(out, "%d: ", account->device);
-		g_string_append(out, format_size(bytes).text);
-		bytes = 0;
-	}
 }
 
 /* "1.04/4.00 GiB" where the two have the same unit. */

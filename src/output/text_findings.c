@@ -27,17 +27,19 @@ static bool is_alarming(const struct finding *finding)
 	return finding->kind == FINDING_LEAK || finding->kind >= FINDING_OOM_FORECAST;
 }
 
+enum style screen_style_of(const struct finding *finding)
+{
+	if (is_alarming(finding))
+		return STYLE_ALARM;
+	return finding->kind == FINDING_PLATEAU || finding->kind == FINDING_PEAK ? STYLE_BOLD
+										 : STYLE_CAUTION;
+}
+
 void text_verdict(struct screen *screen, const struct finding *finding)
 {
 	enum finding_kind kind = finding->kind;
-	bool benign = kind == FINDING_PLATEAU || kind == FINDING_PEAK;
-	bool grave = is_alarming(finding);
 
-	screen_styled(screen,
-		      grave    ? STYLE_ALARM
-		      : benign ? STYLE_BOLD
-			       : STYLE_CAUTION,
-		      "%s", finding_kind_names[kind]);
+	screen_styled(screen, screen_style_of(finding), "%s", finding_kind_names[kind]);
 	screen_printf(screen, ": %s", finding->message ?: format_size(finding->bytes).text);
 	if (finding->ended && kind <= FINDING_GROWTH)
 		screen_styled(screen, STYLE_DIM, " Its process has ended.");
@@ -258,7 +260,6 @@ void text_findings(struct text_report *report)
 
 	array_for_each(const struct finding, finding, findings)
 		is_clear &= !is_alarming(finding) && finding->kind != FINDING_GROWTH;
-	text_gap(report);
 	array_for_each(const struct finding, finding, findings) {
 		if (index < detail->findings) {
 			if (index && !report->options->lines)

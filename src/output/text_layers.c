@@ -7,6 +7,8 @@
 
 /* On a terminal, a row below this share of its layer is folded. */
 #define SIGNIFICANT_SHARE 0.01
+/* In a pipe, one below this share of the largest row of any layer. */
+#define FOLDED_SHARE 0.05
 #define SHORTEST_PLACE 16
 #define WRAPPER_RATIO 50
 #define EARLY_S 600
@@ -132,6 +134,10 @@ static void write_stack(struct text_report *report, const struct stack *stack)
 		text_quote(report, stack->lead, indent);
 	if (options->by != BY_STACK)
 		return;
+	if (options->folds) {
+		report->marks |= stack->depth > 1 ? MARK_FOLDED_FRAMES : 0;
+		return;
+	}
 	if (!options->lines)
 		report->marks |= text_frames(&report->screen, stack, indent + 2);
 	else if (report->detail->callers)
@@ -174,15 +180,28 @@ static void write_blocks(struct screen *screen, const GArray *blocks, u32 *next,
 	}
 }
 
+/* Address space is left out of this, since much of it is never touched. */
+static s64 largest_row_bytes(const struct text_report *report)
+{
+	s64 bytes = 0;
+
+	array_for_each(const struct view_group, group, report->groups)
+		if (group->row.layer != LAYER_MMAP)
+			bytes = MAX(bytes, group->row.bytes);
+	return bytes;
+}
+
 /* How many of the layer's `count` groups, which start at `groups`, to show. */
 static u32 rows_to_show(const struct text_report *report, const struct view_group *groups,
 			u32 count, struct total total)
 {
 	const struct view_options *options = report->options;
 	u32 most = MIN(MIN(count, options->top ?: count), report->detail->rows), shown = most;
+	double least_bytes = options->folds ? FOLDED_SHARE * (double)largest_row_bytes(report)
+					    : SIGNIFICANT_SHARE * (double)total.bytes;
 
-	while (options->lines && options->sort == SORT_SIZE && shown > 1 &&
-	       (double)groups[shown - 1].row.bytes < SIGNIFICANT_SHARE * (double)total.bytes)
+	while ((options->lines || options->folds) && options->sort == SORT_SIZE &&
+	       shown > !options->folds && (double)groups[shown - 1].row.bytes < least_bytes)
 		shown--;
 	return shown;
 }

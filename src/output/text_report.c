@@ -22,6 +22,8 @@ static const struct detail details[] = {
 	{1, 1, 1, .spaced = false},
 };
 
+static const struct detail folded = {3, 5, 20, .callers = true, .headings = true, .spaced = true};
+
 struct part {
 	s64 bytes;
 	const char *name;
@@ -232,6 +234,10 @@ static void write_notes(struct text_report *report)
 static void write_report(struct text_report *report)
 {
 	write_title(report);
+	if (!report->snapshot->is_census) {
+		text_findings(report);
+		text_gap(report);
+	}
 	text_containers(report);
 	write_account(report);
 	write_gpu_accounts(report);
@@ -240,7 +246,6 @@ static void write_report(struct text_report *report)
 		write_notes(report);
 		return;
 	}
-	text_findings(report);
 	text_censuses(report);
 	if (!report->snapshot->no_probes)
 		text_layers(report);
@@ -259,6 +264,8 @@ void output_text(GString *out, const GPtrArray *series, const struct view_option
 	every_row.top = 0;
 	if (options->lines && options->by == BY_STACK)
 		every_row.by = BY_USER_FRAMES;
+	if (options->folds)
+		every_row.by = BY_LINE;
 
 	g_autoptr(GArray) groups = view_groups(snapshot, &every_row);
 	g_autoptr(GPtrArray) history = text_history(series, groups, &every_row);
@@ -271,7 +278,7 @@ void output_text(GString *out, const GPtrArray *series, const struct view_option
 			.series = series,
 			.snapshot = snapshot,
 			.options = options,
-			.detail = &details[i],
+			.detail = options->folds && !snapshot->is_census ? &folded : &details[i],
 			.groups = groups,
 			.history = history,
 			.quoted = quoted,

@@ -20,7 +20,7 @@ void text_source(struct screen *screen, const struct frame *frame, u32 indent)
 
 void text_quote(struct text_report *report, const struct frame *frame, u32 indent)
 {
-	if (frame && report->options->lines) {
+	if (frame && (report->options->lines || report->options->folds)) {
 		if (g_ptr_array_find(report->quoted, frame->source, NULL))
 			return;
 		g_ptr_array_add(report->quoted, (void *)frame->source);

@@ -70,6 +70,7 @@ const struct section sections[] = {
 	ARRAY(threads, census_thread, MOST_OWNERS, false, ONLY_REPORTS),
 	PART("at", threads, census_thread, at, statement, MOST_OWNERS, ONLY_REPORTS),
 	ARRAY(sightings, sighting, MOST_OTHERS, false, ONLY_SAMPLES),
+	ARRAY(segment_blocks, segment_block, MOST_ROWS, false, ONLY_REPORTS),
 };
 
 static GArray *array_of(const struct section *section, const struct snapshot *snapshot)

@@ -15,6 +15,7 @@ static const struct document {
 	output_fn *output;
 } documents[] = {
 	{"/", "text/html; charset=utf-8", output_html},
+	{"/page.json", "application/json", output_page_data},
 	{"/metrics", "text/plain; version=0.0.4; charset=utf-8", output_metrics},
 	{"/debug/pprof/heap", "application/octet-stream", output_pprof},
 };
@@ -127,6 +128,22 @@ static enum MHD_Result answer_text(struct MHD_Connection *connection, unsigned s
 	return result;
 }
 
+/* A browser then asks again by itself. */
+static enum MHD_Result answer_too_early(struct MHD_Connection *connection)
+{
+	static const char text[] = "waiting for the first report\n";
+	struct MHD_Response *response = response_new(text, strlen(text), "text/plain");
+
+	if (!response)
+		return MHD_NO;
+	MHD_add_response_header(response, "Refresh", "1");
+	enum MHD_Result result =
+		MHD_queue_response(connection, MHD_HTTP_SERVICE_UNAVAILABLE, response);
+
+	MHD_destroy_response(response);
+	return result;
+}
+
 static enum MHD_Result answer_document(struct routes *routes, struct MHD_Connection *connection,
 				       size_t index, const struct publication *latest)
 {
@@ -184,8 +201,7 @@ enum MHD_Result routes_answer(struct routes *routes, struct MHD_Connection *conn
 	g_autoptr(GPtrArray) series = latest.series;
 
 	if (!series)
-		return answer_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE,
-				   "waiting for the first report\n");
+		return answer_too_early(connection);
 	if (index == DOCUMENT_COUNT)
 		return answer_health(connection, &latest);
 	return answer_document(routes, connection, index, &latest);

@@ -115,7 +115,8 @@ static const char *const runtime_sources[] = {
 };
 
 static const char *const library_sources[] = {
-	"/usr/local/include/*", "/usr/local/cuda*/*", "*/.cargo/registry/*", "*/go/pkg/mod/*", NULL,
+	"/usr/local/include/*", "/usr/local/cuda*/*", "*/.cargo/registry/*",
+	"*/go/pkg/mod/*",       "/usr/*/go*/src/*",   NULL,
 };
 
 static const char *const library_modules[] = {

@@ -40,7 +40,7 @@ def test_the_usage_page_has_each_option():
     assert [name for name in options_in_help() if not re.search(rf"{name}(?![\w-])", text)] == []
 
 
-@pytest.mark.parametrize("command", [[], ["census"], ["check"], ["report"], ["diff"], ["doctor"]])
+@pytest.mark.parametrize("command", [[], ["census"], ["check"], ["top"], ["report"], ["diff"], ["doctor"]])
 def test_completion_offers_what_a_command_takes(command):
     values = {"LIST": "heap", "GROUP": "line", "ORDER": "size", "FORMAT": "json"}
     # The surplus words make each of these a usage error, so that nothing runs.

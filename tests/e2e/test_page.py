@@ -1,48 +1,13 @@
 """The HTML report, in a real Chromium."""
-import os
+import re
 
 import pytest
 
-from support.web import HOSTILE, HOSTILE_SHOWN, exported, program, server_night
+from support.browser import Page, chromium, webdriver  # noqa: F401
+from support.harness import MIB, run_tool
+from support.web import HOSTILE, HOSTILE_SHOWN, exported, python_frame, server_night
 
-webdriver = pytest.importorskip("selenium.webdriver", reason="needs python3-selenium")
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    options = webdriver.ChromeOptions()
-    options.binary_location = program("chromium")
-    for flag in ("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking",
-                 "disable-component-update", "disable-sync", "window-size=1280,2400",
-                 f"user-data-dir={tmp_path_factory.mktemp('profile')}"):
-        options.add_argument(f"--{flag}")
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    service = webdriver.chrome.service.Service(program("chromedriver"))
-    with webdriver.Chrome(service=service, options=options) as driver:
-        yield driver
-
-
-class Page:
-    def __init__(self, browser, folder):
-        self.browser, self.folder = browser, folder
-
-    def open(self, reports):
-        self.browser.get(exported(self.folder, "html", reports).as_uri())
-
-    def all(self, selector):
-        return self.browser.find_elements("css selector", selector)
-
-    def one(self, selector, text=""):
-        found, = [element for element in self.all(selector) if text in element.text]
-        return found
-
-    def texts(self, selector):
-        return [element.text for element in self.all(selector)]
-
-    def share(self, frame):
-        return self.one(".frame", frame).size["width"] / self.one("#flame").size["width"]
+Keys = webdriver.Keys
 
 
 @pytest.fixture
@@ -72,8 +37,8 @@ def test_timeline_has_kinds_limits_and_kills(page):
     page.one("#chart-tabs button", "Host memory").click()
     assert "Live heap\n~400 MiB" in page.texts("#legend p")
     assert "Unexplained\n~ -4.00 MiB" in page.texts("#legend p")
-    webdriver.ActionChains(page.browser).move_to_element(page.one("#chart text", "60 s")).perform()
-    assert "Live heap\n~280 MiB" in page.texts("#legend p")
+    webdriver.ActionChains(page.browser).move_to_element(page.one("#chart .event")).perform()
+    assert "Live heap\n~220 MiB" in page.texts("#legend p")
     page.one("#chart-tabs button", "GPU 0").click()
     assert page.texts("#chart .alarm") == ["limit of 16.0 GiB"]
 
@@ -147,3 +112,72 @@ def test_a_census_is_a_treemap_of_owners_whose_names_stay_text(page):
     large, small = (tile.size["width"] * tile.size["height"] for tile in page.all(".treemap > div"))
     assert large / small == pytest.approx(3, rel=0.02)
     assert HOSTILE_SHOWN in page.one("#owners table").text and "3 tensors" in page.one("#owners table").text
+
+
+def test_the_axis_has_clock_times_and_a_kill_its_time(page):
+    page.open(server_night())
+    assert all(re.fullmatch(r"\d\d:\d\d:\d0", text) for text in page.texts("#chart .clock")[:1] or [""])
+    assert re.search(r"When\n2026-12-2\d \d\d:\d\d:42", page.texts(".finding")[2])
+
+
+def test_one_moment_has_its_stacks_and_owners_and_two_what_grew(page):
+    reports = server_night()
+    for step, report in enumerate(reports, 1):
+        owners = [{"kind": "variable", "name": "__main__.scores", "host_bytes": step * 15 * MIB}]
+        report["census"] = [{"pid": 812, "elapsed_s": report["elapsed_s"], "host_bytes": 1 << 30, "owners": owners}]
+    page.open(reports)
+    page.one("#chart").send_keys(Keys.HOME, Keys.RIGHT, Keys.ENTER)
+    assert page.texts("#lines td:nth-child(2)") == ["100 MiB", "30.0 MiB"]
+    assert "__main__.scores 30.0 MiB" in " ".join(page.one("#owners tbody").text.split())
+    page.press(Keys.PAGE_DOWN, Keys.ENTER)
+    assert page.one("#changes").text.count("+150 MiB 30.0 MiB 180 MiB") == 3
+    assert "load" not in page.one("#changes").text
+    page.press(Keys.ESCAPE)
+    assert not page.one("#changes").is_displayed()
+    page.one("#chart").click()
+    assert page.one("#stacks-title").text.startswith("Who held it at")
+
+
+def test_a_diff_is_a_page_too(page, tmp_path):
+    exported(tmp_path, "text", server_night())
+    run_tool("diff", tmp_path / "saved.json", "--format", "html", "--output", tmp_path / "diff.html")
+    page.browser.get((tmp_path / "diff.html").as_uri())
+    assert "train.py:13 score" in page.all("main > section")[0].text
+    assert "+285 MiB 15.0 MiB 300 MiB" in page.one("#changes").text
+
+
+def test_the_flame_graph_is_one_tab_stop_and_keeps_its_zoom(page):
+    page.open(server_night())
+    page.one("#hide-native").send_keys(Keys.TAB, Keys.DOWN, Keys.RIGHT, Keys.DOWN, Keys.ENTER)
+    assert page.share("load ·") == pytest.approx(1, abs=0.01)
+    assert len(page.all(".frame:not([tabindex='-1'])")) == 1
+    page.one("#hide-native").click()
+    assert page.share("load ·") == page.share("alloc_cpu") == pytest.approx(1, abs=0.01)
+
+
+def test_a_search_says_what_it_does_not_cover_and_noise_is_no_growth(page):
+    report = server_night()[-1]
+    report["stacks"] = [{"layer": "heap", "pid": 812, "bytes": MIB, "count": 1, "growth_bytes_per_s": 50,
+                         "frames": [python_frame("each", line)]} for line in range(1, 2501)]
+    report["totals"] = [{"layer": "heap", "bytes": 2500 * MIB, "count": 2500}]
+    page.open([report])
+    page.one("#search").send_keys("each")
+    assert page.one("#matched").text.endswith("(80.0%) matches. Not searched: 500 smaller stacks, with 20.0%")
+    assert set(page.texts("#lines td[data-title=Growth]")) == {"–"}
+
+
+def test_on_a_phone_nothing_is_off_the_screen_and_a_tap_picks(page):
+    page.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
+                                 {"width": 375, "height": 700, "deviceScaleFactor": 1, "mobile": True})
+    try:
+        page.open(server_night())
+        assert page.browser.execute_script(
+            "return Math.max(...[...document.querySelectorAll('td, .badge, .figure, #legend span, #chart text')]"
+            ".map((node) => node.getBoundingClientRect().right))") <= 375
+        x, y = page.browser.execute_script(
+            "chart.scrollIntoView(); const box = chart.getBoundingClientRect(); return [box.x + 150, box.y + 90]")
+        for kind, points in ("touchStart", [{"x": x, "y": y}]), ("touchEnd", []):
+            page.browser.execute_cdp_cmd("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        page.shows("#picked", "Showing")
+    finally:
+        page.browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})

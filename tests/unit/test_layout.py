@@ -27,6 +27,7 @@ ORDER = [
     "record",
     "output",
     "serve",
+    "top",
     "cli",
 ]
 PURE = {"base", "model", "books", "diagnose"}

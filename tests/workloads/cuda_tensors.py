@@ -78,6 +78,13 @@ def snapshot():
         for segment in torch.cuda.memory_snapshot()]), flush=True)
 
 
+def blocks():
+    print("blocks", json.dumps([
+        [segment["device"], segment["address"], segment["total_size"], segment["allocated_size"],
+         [[block["address"], block["size"], block["state"]] for block in segment["blocks"]]]
+        for segment in torch.cuda.memory_snapshot()]), flush=True)
+
+
 def capture():
     """A CUDA graph whose temporaries leave 4 GiB idle in its pool."""
     graph = torch.cuda.CUDAGraph()
@@ -120,7 +127,7 @@ COMMANDS = {"drop": kept.clear, "empty_cache": torch.cuda.empty_cache,
             "sleep": call_pool("pool_sleep"), "wake": call_pool("pool_wake"),
             **{command.__name__: command for command in (
                 warm, hold, spike, splinter, overflow, leak, scatter, snapshot, capture, fork, fill_pool,
-                leak_pinned, peak_briefly)}}
+                leak_pinned, peak_briefly, blocks)}}
 
 print("ready", os.getpid(), flush=True)
 for line in sys.stdin:

@@ -2,7 +2,9 @@
 // The scripts of this folder are joined into one, in the order that mk/output.mk gives.
 // Names come from the watched program: they enter the page only as text nodes or attribute values.
 
-const report = JSON.parse(document.getElementById("data").textContent);
+let report = JSON.parse(document.getElementById("data").textContent);
+// All that the reader has chosen. The page is drawn from this and the report alone, so it can be drawn again.
+const kept = { tabs: {}, tables: {}, opened: {}, zoom: {}, query: "" };
 const byId = (id) => document.getElementById(id);
 const sum = (items, value) => items.reduce((total, item) => total + (value(item) ?? 0), 0);
 
@@ -12,8 +14,13 @@ function fill(node, attributes, children) {
     else if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else if (value !== undefined) node.setAttribute(name, value);
   }
-  for (const child of children.flat(2)) if (child) node.append(child);
+  for (const child of children.flat(3)) if (child) node.append(child);
   return node;
+}
+
+function replace(node, ...children) {
+  node.replaceChildren();
+  fill(node, {}, children);
 }
 
 const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
@@ -44,6 +51,11 @@ function formatDuration(seconds) {
   return `${+(seconds / 86400).toFixed(1)} days`;
 }
 
+const timeAt = (t) => report.time_ms - 1000 * (report.elapsed_s - t);
+const formatClock = (ms) => new Date(ms).toLocaleTimeString("en-GB");
+const formatTime = (ms) => new Date(ms).toLocaleString("sv-SE");
+const clockAt = (t) => formatClock(timeAt(t));
+
 const formatCount = (count) => count.toLocaleString("en-US");
 const formatShare = (part, whole) => `${(whole > 0 ? (100 * part) / whole : 0).toFixed(1)}%`;
 const counted = (count, noun, plural = `${noun}s`) => `${formatCount(count)} ${count === 1 ? noun : plural}`;
@@ -71,21 +83,28 @@ function describeFrame(frame) {
 }
 
 // The list is made when it is first opened: a table can have thousands.
-function stackDetails(item, summary) {
-  const details = html("details", {}, html("summary", {}, summary));
-  const open = () => details.append(html("ol", { class: "frames" },
+function stackDetails(item, summary, place) {
+  const lead = report.frames[item.lead];
+  const key = JSON.stringify([place, item.pid, item.layer, item.kind, lead && describeFrame(lead)]);
+  const details = html("details", {}, html("summary", { "data-key": key }, summary));
+  const list = () => details.childElementCount === 1 && details.append(html("ol", { class: "frames" },
     framesOf(item).map((frame) => html("li", { class: frame.user ? "mine" : undefined }, describeFrame(frame))),
     item.truncated && html("li", {}, "[truncated]")));
-  details.addEventListener("toggle", open, { once: true });
+  details.addEventListener("toggle", () => (kept.opened[key] = details.open) && list());
+  if ((details.open = kept.opened[key])) list();
   return details;
 }
 
-function showTabs(container, items, chosen, label, choose) {
+// `keyOf` names an item from one report to the next.
+function showTabs(container, items, first, keyOf, label, choose) {
   const select = (item) => {
     items.forEach((other, index) => buttons[index].setAttribute("aria-pressed", other === item));
     choose(item);
   };
-  const buttons = items.map((item) => html("button", { type: "button", onclick: () => select(item) }, label(item)));
+  const buttons = items.map((item) => html("button", {
+    type: "button", "data-key": `${container.id} ${keyOf(item)}`,
+    onclick: () => ((kept.tabs[container.id] = keyOf(item)), select(item)),
+  }, label(item)));
   container.replaceChildren(...buttons);
-  select(chosen);
+  select(items.find((item) => keyOf(item) === kept.tabs[container.id]) ?? first);
 }

@@ -54,14 +54,17 @@ function suspectsOf(finding) {
 }
 
 function findingFacts(finding) {
-  const suspects = suspectsOf(finding), kept = finding.kept_at;
+  const suspects = suspectsOf(finding), keptAt = finding.kept_at;
   const holder = report.holders.find((other) => other.pid === finding.pid && other.name === finding.holder);
+  const isIncident = ["oom_kill", "gpu_oom"].includes(finding.kind);
   const facts = [
+    ["When", isIncident && [`${formatTime(timeAt(finding.t))} `, report.timeline.length > 1 && html("button",
+      { type: "button", onclick: () => setPicked([pointBefore(finding.t).t]) }, "Show what was held just before")]],
     ["Cause", finding.kind !== "oom_forecast" && finding.cause?.replaceAll("_", " ")],
     ["Holder", holder ? describeHolder(holder) : finding.holder && html("code", {}, finding.holder)],
-    ["Kept at", kept && html("div", { class: "place" },
-      html("code", { class: "where" }, `${placeOf(kept)} in ${kept.name}`),
-      kept.source && html("code", { class: "source" }, kept.source))],
+    ["Kept at", keptAt && html("div", { class: "place" },
+      html("code", { class: "where" }, `${placeOf(keptAt)} in ${keptAt.name}`),
+      keptAt.source && html("code", { class: "source" }, keptAt.source))],
     ["Evidence", finding.evidence],
     ["Likely holder", suspects.length &&
       [suspects.map(describeHolder), html("p", { class: "quiet" }, "They grew together: a correlation, not a proof.")]],
@@ -77,7 +80,7 @@ function findingFigures(finding, repeatsLine) {
     [finding.growth && formatRate(finding.growth), finding.node && !forecast && `${finding.layer} layer`,
       finding.device !== undefined && deviceName(finding.device)],
     [finding.pid && processName(finding), finding.ended && "has ended"],
-    [finding.to_s !== undefined && `earlier, from ${formatDuration(finding.from_s)} to ${formatDuration(finding.to_s)}`],
+    [finding.to_s !== undefined && `earlier, from ${clockAt(finding.from_s)} to ${clockAt(finding.to_s)}`],
     [report.by_container && (cgroup?.name ?? finding.cgroup)],
   ];
   return html("aside", {},
@@ -99,9 +102,9 @@ function findingCard(finding, index, findings) {
           lead.inferred && " (inferred from another thread)"),
         lead.source && html("code", { class: "source" }, lead.source)),
       findingFacts(finding),
-      finding.top_rows.length && topRowsTable(finding.top_rows),
-      finding.owners.length && ownerTable(finding.owners),
-      lead && stackDetails(finding, `Whole stack, ${counted(framesOf(finding).length, "frame")}`)),
+      finding.top_rows.length && topRowsTable(`held ${finding.pid}`, finding.top_rows),
+      finding.owners.length && ownerTable(`owners ${finding.pid}`, finding.owners),
+      lead && stackDetails(finding, `Whole stack, ${counted(framesOf(finding).length, "frame")}`, "finding")),
     findingFigures(finding, repeatsLine));
 }
 

@@ -9,12 +9,13 @@ function subject() {
 }
 
 function showHeader() {
-  const time = new Date(report.time_ms).toJSON()?.replace("T", " ").replace(/\..*/, " UTC");
+  const time = formatTime(report.time_ms);
   document.title = `${subject()} · memleak-gpu`;
   byId("subject").textContent = subject();
   byId("summary").textContent = report.is_census ? `${time} · a census` : [
-    time, `watched for ${formatDuration(report.elapsed_s)}`, `${report.mode} tracking`,
-    `~${report.overhead_pct?.toFixed(1)}% slowdown`, report.lost_events && `${counted(report.lost_events, "event")} lost`,
+    time, `watched for ${formatDuration(report.elapsed_s)}`, report.refresh_s && "live",
+    report.no_probes ? "no probes" : `${report.mode} tracking · ~${report.overhead_pct?.toFixed(1)}% slowdown`,
+    report.lost_events && `${counted(report.lost_events, "event")} lost`,
   ].filter(Boolean).join(" · ");
 }
 
@@ -28,26 +29,40 @@ function showNotes() {
     report.committed !== undefined && `Committed address space is ${formatSize(report.committed)}.`,
     `${report.is_census ? "" : "Only memory allocated since attach has a stack. "}Made by memleak-gpu ${report.version}.`,
   ];
-  byId("notes").append(html("ul", {}, notes.map((note) => note && html("li", {}, note))));
+  replace(byId("note-list"), notes.map((note) => note && html("li", {}, note)));
 }
 
 function followTheme() {
   const classes = document.documentElement.classList, dark = matchMedia("(prefers-color-scheme: dark)");
-  classes.toggle("dark", dark.matches);
-  dark.addEventListener("change", () => classes.toggle("dark", dark.matches));
-  byId("theme").addEventListener("click", () => classes.toggle("dark"));
+  const apply = () => classes.toggle("dark", kept.dark ?? dark.matches);
+  apply();
+  dark.addEventListener("change", apply);
+  byId("theme").addEventListener("click", () => apply((kept.dark = !classes.contains("dark"))));
 }
 
-followTheme();
-showHeader();
-showOwners();
-showContainers();
-showGpuAccounts();
-showProcesses();
-showNotes();
-for (const id of ["findings", "timeline", "stacks", "processes"]) byId(id).hidden = report.is_census;
-if (!report.is_census) {
-  showFindings();
-  showStacks();
-  showTimeline();
+// What had the focus gets it back, by its key.
+function showPage() {
+  const focusKey = document.activeElement?.dataset.key;
+  showHeader();
+  showOwners();
+  showContainers();
+  showGpuAccounts();
+  showProcesses();
+  showNotes();
+  showChanges();
+  for (const id of ["findings", "timeline", "stacks", "processes"]) byId(id).hidden = report.is_census;
+  byId("timeline").hidden ||= !!report.comparison;
+  if (!report.is_census) {
+    showFindings();
+    showStacks();
+  }
+  if (!byId("timeline").hidden) showTimeline();
+  if (focusKey) [...document.querySelectorAll("[data-key]")].find((node) => node.dataset.key === focusKey)?.focus({ preventScroll: true });
 }
+
+if (report.refresh_s) keepUpToDate();
+if (report.comparison) byId("findings").before(byId("changes"));
+followTheme();
+answerFlameTools();
+showPage();
+addEventListener("resize", () => byId("timeline").hidden || showTimeline());

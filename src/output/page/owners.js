@@ -23,7 +23,8 @@ function layOut(tiles, box) {
 function ownerMap(census, place) {
   const tiles = [
     ...census.owners.map((owner) => ({ ...owner, bytes: owner[place], tone: OWNER_TONES[owner.kind] })),
-    { name: "smaller owners", bytes: census[`other_${place}`], tone: "runtime" },
+    { name: "smaller owners", tone: "runtime",
+      bytes: census[place] - census[`unexplained_${place}`] - sum(census.owners, (owner) => owner[place]) },
     { name: "unexplained", bytes: census[`unexplained_${place}`], tone: "runtime" },
   ].filter((tile) => tile.bytes > 0).sort((a, b) => b.bytes - a.bytes);
   const percent = (box) => Object.fromEntries(Object.entries(box).map(([side, value]) => [side, `${value}%`]));
@@ -35,10 +36,10 @@ function ownerMap(census, place) {
       }, tile.bytes >= census[place] * LEAST_LABELLED_SHARE && [html("b", {}, tile.name), html("p", {}, formatSize(tile.bytes))])));
 }
 
-function ownerTable(owners) {
+function ownerTable(name, owners) {
   const sizeIfAny = (title, key) =>
     numberColumn(title, (owner) => owner[key] || undefined, (owner) => formatSize(owner[key] || undefined));
-  return sortableTable([
+  return sortableTable(name, [
     textColumn("Owner", (owner) => owner.name, (owner) => [
       owner.kind === "variable" ? html("code", {}, owner.name) : `${owner.kind}: ${owner.name}`,
       owner.shared_with && html("div", { class: "where" }, `shared with ${owner.shared_with.replaceAll("\n", ", ")}`),
@@ -51,19 +52,21 @@ function ownerTable(owners) {
 }
 
 function showOwners() {
-  const views = report.censuses.flatMap((census) =>
+  const point = pickedPoints().at(-1);
+  byId("owners-title").textContent = point ? `What held it at ${clockAt(point.t)}` : "What holds it now";
+  const views = (point ? censusesAt(point) : report.censuses).flatMap((census) =>
     ["host", "gpu"].filter((place) => census[place] > 0).map((place) => ({ census, place })));
   byId("owners").hidden = !views.length;
   if (!views.length) return;
   const label = ({ census, place }) =>
     `${processName(census)}, ${place === "gpu" ? "GPU" : "host"}: ${formatSize(census[place])}`;
-  showTabs(byId("owner-tabs"), views, views[0], label, ({ census, place }) => {
+  showTabs(byId("owner-tabs"), views, views[0], ({ census, place }) => `${census.pid} ${place}`, label, ({ census, place }) => {
     byId("owner-view").replaceChildren(
       html("p", { class: "quiet" },
         report.is_census ? "All that is resident, each byte once."
-          : `All that was resident ${formatDuration(census.t)} after attach, each byte once.`,
+          : `All that was resident at ${clockAt(census.t)}, each byte once.`,
         census.partial && " The census stopped at a limit, so owners have at least this much."),
       ownerMap(census, place),
-      ownerTable(census.owners.filter((owner) => owner[place] > 0).sort((a, b) => b[place] - a[place])));
+      ownerTable("owners", census.owners.filter((owner) => owner[place] > 0).sort((a, b) => b[place] - a[place])));
   });
 }

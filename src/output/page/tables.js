@@ -9,34 +9,35 @@ const MEMORY_KINDS = {
 const textColumn = (title, value, cell = value, style = "text") => ({ title, value, cell, style, direction: 1 });
 const numberColumn = (title, value, cell) => ({ title, value, cell, style: "number", direction: -1 });
 const sizeColumn = (title, key) => numberColumn(title, (item) => item[key], (item) => formatSize(item[key]));
-// A rate that has not moved a page in the whole run is noise.
-const growthColumn = () => numberColumn("Growth", (item) => item.growth,
-  (item) => formatRate(Math.abs(item.growth) * report.elapsed_s >= 4096 ? item.growth : 0));
+// A rate is noise unless, over the whole run, it comes to a page, a hundredth of the size, and twice the error.
+const steadyGrowth = ({ growth, error = 0, bytes, usage }) => growth === undefined ? undefined
+  : Math.abs(growth) * report.elapsed_s >= Math.max(4096, 2 * error, (bytes ?? usage ?? 0) / 100) ? growth : 0;
+const growthColumn = () => numberColumn("Growth", steadyGrowth, (item) => formatRate(steadyGrowth(item)));
 
 function compareValues(a, b, direction) {
   if (a === undefined || b === undefined) return (a === undefined) - (b === undefined);
   return direction * (typeof a === "string" ? a.localeCompare(b, "en", { numeric: true }) : a - b);
 }
 
-// `order` ({title, direction}) belongs to the caller, so that it can outlive the table.
-function sortableTable(allColumns, items, order = {}) {
+// Its order and its length are kept under `name`.
+function sortableTable(name, allColumns, items) {
   const columns = allColumns.filter((column) => items.some((item) => column.value(item) !== undefined));
-  const body = html("tbody", {});
-  let shown = ROWS_AT_FIRST;
-  const more = html("button", { type: "button", onclick: () => draw((shown += ROWS_PER_CLICK)) });
+  const body = html("tbody", {}), order = (kept.tables[name] ??= { shown: ROWS_AT_FIRST });
+  const more = html("button",
+    { type: "button", "data-key": `${name} more`, onclick: () => draw((order.shown += ROWS_PER_CLICK)) });
   const sortBy = ({ title, direction }) =>
     draw(Object.assign(order, { title, direction: order.title === title ? -order.direction : direction }));
   const heads = columns.map((column) => html("th", { class: column.style, scope: "col" },
-    html("button", { type: "button", onclick: () => sortBy(column) }, column.title)));
+    html("button", { type: "button", "data-key": `${name} ${column.title}`, onclick: () => sortBy(column) }, column.title)));
 
   function draw() {
     const by = columns.find((column) => column.title === order.title), sorted = [...items];
     if (by) sorted.sort((a, b) => compareValues(by.value(a), by.value(b), order.direction));
     heads.forEach((head) => head.removeAttribute("aria-sort"));
     heads[columns.indexOf(by)]?.setAttribute("aria-sort", order.direction > 0 ? "ascending" : "descending");
-    body.replaceChildren(...sorted.slice(0, shown).map((item) =>
-      html("tr", {}, columns.map((column) => html("td", { class: column.style }, column.cell(item) ?? "–")))));
-    more.hidden = shown >= items.length;
+    body.replaceChildren(...sorted.slice(0, order.shown).map((item) => html("tr", {}, columns.map((column) =>
+      html("td", { class: column.style, "data-title": column.title }, column.cell(item) ?? "–")))));
+    more.hidden = order.shown >= items.length;
     more.textContent = `Show more of ${formatCount(items.length)}`;
   }
   draw();
@@ -51,17 +52,17 @@ function lineCell(row) {
   return stackDetails(row, [
     html("code", {}, lineName(lead)), row.stacks > 1 && html("span", { class: "where" }, ` · ${row.stacks} stacks`),
     lead.source && html("div", {}, html("code", { class: "where" }, lead.source)),
-  ]);
+  ], "table");
 }
 
 const lineColumn = (title) => textColumn(title, (row) => lineName(report.frames[row.lead]), lineCell, "wide");
 const heldColumn = () => numberColumn("Held", (row) => row.bytes,
   (row) => [sizeOf(row), row.error && html("span", { class: "where" }, ` ±${formatSize(row.error)}`)]);
-const blocksColumn = () => numberColumn("Blocks", (row) => row.count,
+const blocksColumn = () => numberColumn("Blocks", (row) => row.count || undefined,
   (row) => (row.estimated ? "~" : "") + formatCount(row.count));
 
-function topRowsTable(rows) {
-  return sortableTable([lineColumn("Largest at that instant"), textColumn("Layer", (row) => row.layer),
+function topRowsTable(name, rows) {
+  return sortableTable(name, [lineColumn("Largest at that instant"), textColumn("Layer", (row) => row.layer),
     heldColumn(), blocksColumn()], rows);
 }
 
@@ -86,11 +87,12 @@ function mergeByLine(rows) {
   return [...lines.values()];
 }
 
-function linesTable(rows, layer, order) {
+function linesTable(rows, layer) {
+  kept.tables.lines ??= { title: "Held", direction: -1, shown: ROWS_AT_FIRST };
   const share = numberColumn("Share", (row) => row.bytes, (row) => formatShare(row.bytes, layer.bytes));
-  const process = textColumn("Process", (row) => (report.processes.length > 1 ? processName(row) : undefined));
-  return sortableTable([lineColumn("Line"), process, textColumn("Kind", kindOf), heldColumn(), share, blocksColumn(),
-    growthColumn()], mergeByLine(rows), order);
+  const process = textColumn("Process", (row) => (report.processes.length > 1 && row.pid ? processName(row) : undefined));
+  return sortableTable("lines", [lineColumn("Line"), process, textColumn("Kind", kindOf), heldColumn(), share, blocksColumn(),
+    ...(layer.byLine ? [] : [growthColumn()])], mergeByLine(rows));
 }
 
 const gpuTotal = (account) => account.nvml ?? sum(GPU_PARTS, ([key]) => account[key]);
@@ -108,7 +110,7 @@ function showContainers() {
     : [formatSize(limit), html("meter", { max: limit, value: usage, high: 0.85 * limit, optimum: 0 })]);
 
   byId("containers").hidden = !report.cgroups.length || !(report.by_container || report.cgroups.length > 1);
-  byId("containers").append(sortableTable([
+  replace(byId("container-view"), sortableTable("containers", [
     textColumn("Name", nameOf, (cgroup) => html("span", { title: cgroup.path }, nameOf(cgroup)), "name"),
     textColumn("Runtime", (cgroup) => cgroup.runtime),
     textColumn("User", (cgroup) => cgroup.user),
@@ -124,7 +126,7 @@ function showContainers() {
 
 function showGpuAccounts() {
   byId("gpus").hidden = !report.gpu_accounts.length;
-  byId("gpus").append(sortableTable([
+  replace(byId("gpu-view"), sortableTable("gpus", [
     textColumn("Process", processName),
     textColumn("Device", (account) => deviceName(account.device)),
     sizeColumn("Total (NVML)", "nvml"),
@@ -133,11 +135,11 @@ function showGpuAccounts() {
     sizeColumn("of it releasable", "releasable"),
     sizeColumn("Outside framework", "driver"),
     sizeColumn("Context or earlier", "rest"),
-  ], report.gpu_accounts));
+  ], report.gpu_accounts), segmentPictures());
 }
 
 function showProcesses() {
-  byId("processes").append(sortableTable([
+  replace(byId("process-view"), sortableTable("processes", [
     textColumn("Process", (process) => processName(process) + (process.exited ? ", exited" : "")),
     textColumn("User", (process) => process.user),
     textColumn("Python", (process) => process.python),

@@ -19,7 +19,7 @@ const GPU_PARTS = [
 ];
 const CGROUP_PARTS = [["unreclaimable", "In use", "blue"], ["cache", "Reclaimable cache", "grey"]];
 const LAYER_COLOURS = { heap: "blue", mmap: "grey", pages: "green", gpu: "violet", pinned: "teal", tensor: "amber" };
-const CHART = { height: 210, left: 66, right: 14, top: 16, bottom: 22 };
+const CHART = { height: 210, left: 66, right: 26, top: 16, bottom: 22 };
 // A limit further above the data than this would flatten it, and is only named in the caption.
 const LIMIT_REACH = 5;
 
@@ -114,16 +114,18 @@ function scalesOf(chart, shapes, events, width) {
 }
 
 function axes({ x, y, low, high, end, width }) {
-  const steps = [0.1, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200];
+  const steps = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200];
   const least = end / Math.max(2, width / 110);
   const timeStep = steps.find((step) => step >= least) ?? 86400 * Math.ceil(least / 86400);
-  const [unit, unitName] = timeStep >= 3600 ? [3600, "h"] : timeStep >= 60 ? [60, "min"] : [1, "s"];
+  // Ticks fall on round times of the reader's clock.
+  const start = timeAt(0) / 1000 - 60 * new Date(timeAt(0)).getTimezoneOffset();
+  const label = (t) => formatTime(timeAt(t) + 500).slice(timeStep >= 21600 ? 5 : 11, timeStep >= 60 ? 16 : 19);
   return [
     ticks(low, high, 2 ** Math.ceil(Math.log2((high - low) / 6))).map((bytes) => svg("g", {},
       svg("line", { class: "grid", x1: x(0), x2: x(end), y1: y(bytes), y2: y(bytes) }),
       svg("text", { x: x(0) - 8, y: y(bytes) + 4, "text-anchor": "end" }, formatSize(bytes).replace(/\.0+ /, " ")))),
-    ticks(0, end, timeStep).map((t) =>
-      svg("text", { x: x(t), y: CHART.height - 4, "text-anchor": "middle" }, `${+(t / unit).toFixed(1)} ${unitName}`)),
+    ticks(start, start + end, timeStep).map((clock) => clock - start).map((t) =>
+      svg("text", { class: "clock", x: x(t), y: CHART.height - 4, "text-anchor": "middle" }, label(t))),
   ];
 }
 
@@ -163,35 +165,66 @@ function eventMarks(events, { x, end }) {
 function showLegend(chart, point) {
   const isEstimate = (key) => chart.estimated || report.layers.some((layer) => layer.name === key && layer.estimated);
   byId("legend").replaceChildren(
-    html("p", { class: "total" }, html("span", {}, `${chart.totalTitle ?? "Held"} at ${formatDuration(point.t)}`),
+    html("p", { class: "total" }, html("span", {}, `${chart.totalTitle ?? "Held"} at ${clockAt(point.t)}`),
       html("span", {}, chart.stacked && formatSize(point.total))),
     ...chart.parts.map(([key, title, colour]) => html("p", { class: point.values[key] ? undefined : "nothing" },
       html("span", { class: "swatch", style: { background: `var(--${colour})` } }), title,
       html("span", {}, sizeOf({ bytes: point.values[key], estimated: point.values[key] && isEstimate(key) })))));
 }
 
-function drawChart(chart) {
-  const width = Math.max(240, byId("chart").clientWidth), events = report.events.filter(chart.hasEvent);
+// Memory stays as it was last seen until a kill, and does not slope down to the next report.
+function holdUntil(events, points) {
+  const held = events.flatMap(({ t, kind }) => {
+    const before = kind === "oom_kill" && points.findLast((point) => point.t < t);
+    return before ? [{ ...before, t }] : [];
+  });
+  return [...points, ...held].sort((a, b) => a.t - b.t);
+}
+
+function answerChartKey(event, index, pointAt) {
+  const last = report.timeline.length - 1;
+  const wanted = { ArrowLeft: index - 1, ArrowRight: index + 1, PageUp: index - 10, PageDown: index + 10, Home: 0, End: last };
+  if (event.key in wanted) pointAt(report.timeline[Math.min(last, Math.max(0, wanted[event.key]))].t);
+  else if (event.key === "Enter" || event.key === " ") pick(report.timeline[index].t);
+  else if (event.key === "Escape") setPicked([]);
+  else return;
+  event.preventDefault();
+}
+
+function drawChart(plain) {
+  const width = Math.max(240, byId("chart").clientWidth), events = report.events.filter(plain.hasEvent);
+  const chart = { ...plain, points: holdUntil(events, plain.points) };
   const shapes = chart.stacked ? bandsOf(chart)
     : chart.parts.map(([key, , colour]) => ({ colour, to: chart.points.map((point) => point.values[key] ?? 0) }));
   const scales = scalesOf(chart, shapes, events, width);
-  const cursor = svg("line", { class: "cursor", y1: CHART.top, y2: CHART.height - CHART.bottom, visibility: "hidden" });
-  const pointAt = (point, visibility) => {
-    fill(cursor, { x1: scales.x(point.t), x2: scales.x(point.t), visibility }, []);
-    showLegend(chart, point);
+  const upright = (kind, t) =>
+    svg("line", { class: kind, x1: scales.x(t), x2: scales.x(t), y1: CHART.top, y2: CHART.height - CHART.bottom });
+  const cursor = upright("cursor", 0), slider = byId("chart");
+  const restingT = () => kept.cursor ?? pickedPoints().at(-1)?.t ?? report.timeline.at(-1).t;
+  // With no time, the cursor is put away.
+  const pointAt = (t) => {
+    kept.cursor = t;
+    const shown = plain.points.reduce((best, point) =>
+      (Math.abs(point.t - restingT()) < Math.abs(best.t - restingT()) ? point : best));
+    fill(cursor, { x1: scales.x(shown.t), x2: scales.x(shown.t), visibility: t === undefined ? "hidden" : "visible" }, []);
+    fill(slider, { "aria-valuemax": Math.round(scales.end), "aria-valuenow": Math.round(shown.t),
+      "aria-valuetext": [clockAt(shown.t), chart.stacked && formatSize(shown.total)].filter(Boolean).join(", ") }, []);
+    showLegend(chart, shown);
   };
-  const follow = (event) => {
-    const distance = (point) => Math.abs(scales.x(point.t) - event.offsetX);
-    pointAt(chart.points.reduce((best, point) => (distance(point) < distance(best) ? point : best)), "visible");
-  };
-  const rest = () => pointAt(chart.points.at(-1), "hidden");
+  const timeOf = (event) => nearestPoint(((event.clientX - slider.getBoundingClientRect().left - scales.x(0)) /
+    (scales.x(scales.end) - scales.x(0))) * scales.end).t;
 
-  byId("chart").replaceChildren(svg("svg",
-    { width, height: CHART.height, role: "img", "aria-label": chart.title, onpointermove: follow, onpointerleave: rest },
+  Object.assign(slider, {
+    onpointermove: (event) => pointAt(timeOf(event)), onclick: (event) => pick(timeOf(event)),
+    onpointerleave: () => pointAt(undefined), onblur: () => pointAt(undefined),
+    onkeydown: (event) => answerChartKey(event, report.timeline.indexOf(nearestPoint(restingT())), pointAt),
+  });
+  slider.replaceChildren(svg("svg", { width, height: CHART.height, "aria-hidden": true },
     axes(scales), shapes.map((shape) => shapeElement(chart, shape, scales)),
-    scales.showLimit && limitLine(chart, scales), eventMarks(events, scales), cursor));
+    scales.showLimit && limitLine(chart, scales), eventMarks(events, scales),
+    pickedPoints().map((point) => upright("picked", point.t)), cursor));
   byId("chart-caption").textContent = chart.caption;
-  rest();
+  pointAt(kept.cursor);
 }
 
 function showTimeline() {
@@ -199,11 +232,9 @@ function showTimeline() {
   const cgroups = new Map(report.timeline.flatMap((point) => point.cgroups.map((cgroup) => [cgroup.path, cgroup])));
   const charts = [hostChart(), ...[...devices].map(gpuChart), ...[...cgroups.values()].map(cgroupChart), layersChart()]
     .filter((chart) => chart.points.length);
-  const first = report.findings[0];
+  const first = report.findings[0], titleOf = (chart) => chart.title;
   const wanted = first?.device !== undefined ? deviceName(first.device)
     : cgroups.get(first?.cgroup)?.name ?? first?.cgroup;
-  let shown;
-  showTabs(byId("chart-tabs"), charts, charts.find((chart) => chart.title === wanted) ?? charts[0],
-    (chart) => chart.title, (chart) => drawChart((shown = chart)));
-  addEventListener("resize", () => drawChart(shown));
+  showTabs(byId("chart-tabs"), charts, charts.find((chart) => chart.title === wanted) ?? charts[0], titleOf, titleOf, drawChart);
+  showPicked();
 }

@@ -13,7 +13,8 @@ struct python_root_frame {
 GArray *python_module_tables(const struct python_heap *heap);
 /*
  * A new array of struct python_root_frame, each thread's outermost first, since its variables live
- * longest. A running thread tears its chain of frames, so each is read `reads` times.
+ * longest. A running thread tears its chain of frames, so each is read until `reads`
+ * readings in a row end at the same frame.
  */
 GArray *python_root_frames(const struct python_heap *heap, u32 reads);
 

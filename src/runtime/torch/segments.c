@@ -43,7 +43,10 @@ static void add_segment(struct cache_listing *listing, const struct torch_block 
 
 	for (const struct torch_block *block = blocks; block < blocks + count; block++) {
 		s64 size_bytes = (s64)block->size_bytes;
+		struct segment_block listed = {0, block->address, size_bytes, block->allocated,
+					       block->active};
 
+		g_array_append_val(listing->blocks, listed);
 		segment.size_bytes += size_bytes;
 		segment.active_bytes += block->active ? size_bytes : 0;
 		if (block->allocated) {
@@ -89,6 +92,7 @@ bool torch_list_blocks(const struct remote *from, const struct torch_device *dev
 	/* A block that was missed, or split as we read, cuts its segment in two. */
 	if (!out->exact) {
 		g_array_set_size(out->segments, 0);
+		g_array_set_size(out->blocks, 0);
 		out->has_expandable_segments = false;
 	}
 	return true;

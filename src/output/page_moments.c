@@ -1,0 +1,138 @@
+/* What each line and each owner held at each point of the timeline, and between two reports. */
+#include "model/censuses.h"
+#include "output/page_data.h"
+
+/* Every point has a size for each of these, so that any two can be compared. */
+#define MAX_LINES 160
+#define MAX_CENSUSES_PER_POINT 4
+#define MAX_OWNERS 12
+
+struct line_history {
+	struct row row; /* its largest, over the whole series */
+	s64 bytes[SERIES_CAPACITY];
+};
+
+static int by_largest(const void *left, const void *right)
+{
+	return COMPARE((*(struct line_history *const *)right)->row.bytes,
+		       (*(struct line_history *const *)left)->row.bytes);
+}
+
+static GPtrArray *follow_lines(const GPtrArray *series, const struct view_options *options)
+{
+	struct view_options by_line = {
+		.layers = options->layers, .by = BY_LINE, .keep_young = true};
+	g_autoptr(GHashTable) by_key = g_hash_table_new(NULL, NULL);
+	GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
+
+	by_line.top = MAX_LINES;
+	for (u32 i = 0; i < MIN(series->len, SERIES_CAPACITY); i++) {
+		g_autoptr(GArray) groups = view_groups(series->pdata[i], &by_line);
+
+		array_for_each(const struct view_group, group, groups) {
+			void *key = GSIZE_TO_POINTER(group->key);
+			struct line_history *line = g_hash_table_lookup(by_key, key);
+
+			/* An older report has its smallest rows in one with no stack. */
+			if (!group->row.stack->lead)
+				continue;
+			if (!line) {
+				g_hash_table_insert(by_key, key,
+						    line = g_new0(struct line_history, 1));
+				g_ptr_array_add(lines, line);
+			}
+			line->bytes[i] = group->row.bytes;
+			if (group->row.bytes >= line->row.bytes)
+				line->row = group->row;
+		}
+	}
+	g_ptr_array_sort(lines, by_largest);
+	g_ptr_array_set_size(lines, (int)MIN(lines->len, MAX_LINES));
+	return lines;
+}
+
+static json_object *append_line(json_object *list, struct page_stacks *stacks,
+				const struct row *row)
+{
+	json_object *object = page_append_object(list);
+
+	page_put_place(stacks, object, row);
+	return object;
+}
+
+static void put_lines(json_object *page, struct page_stacks *stacks, const GPtrArray *series,
+		      const struct view_options *options)
+{
+	g_autoptr(GPtrArray) lines = follow_lines(series, options);
+	json_object *list = page_put(page, "lines", json_object_new_array());
+
+	pointers_for_each(const struct line_history, line, lines) {
+		json_object *sizes = page_put(append_line(list, stacks, &line->row), "sizes",
+					      json_object_new_array());
+
+		for (u32 i = 0; i < MIN(series->len, SERIES_CAPACITY); i++)
+			json_object_array_add(sizes, json_object_new_int64(line->bytes[i]));
+	}
+}
+
+/* A census stays in many reports, and is written once. */
+static void put_past_censuses(json_object *page, const GPtrArray *series)
+{
+	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	json_object *list = page_put(page, "past_censuses", json_object_new_array());
+
+	pointers_for_each(const struct snapshot, snapshot, series) {
+		for (u32 i = 0; i < MIN(snapshot->censuses->len, MAX_CENSUSES_PER_POINT); i++) {
+			const struct census *census =
+				&g_array_index(snapshot->censuses, struct census, i);
+
+			if (g_hash_table_add(
+				    seen, g_strdup_printf("%d %a", census->pid, census->elapsed_s)))
+				page_append_census(list, snapshot, census, MAX_OWNERS);
+		}
+	}
+}
+
+void page_put_moments(json_object *page, struct page_stacks *stacks, const GPtrArray *series,
+		      const struct view_options *options)
+{
+	put_lines(page, stacks, series, options);
+	put_past_censuses(page, series);
+}
+
+void page_put_comparison(json_object *page, struct page_stacks *stacks,
+			 const struct comparison *comparison, const struct view_options *options)
+{
+	struct view_options by_line = *options;
+
+	by_line.by = BY_LINE;
+	by_line.top = MAX_LINES;
+	g_autoptr(GArray) changes = comparison_changes(comparison, &by_line);
+	g_autoptr(GArray) owners = comparison_owners(comparison, &by_line);
+	json_object *object = page_put(page, "comparison", json_object_new_object());
+	json_object *sides = page_put(object, "sides", json_object_new_array());
+	json_object *line_list = page_put(object, "lines", json_object_new_array());
+	json_object *owner_list = page_put(object, "owners", json_object_new_array());
+
+	for (enum side side = OLD; side < SIDE_COUNT; side++) {
+		json_object *each = page_append_object(sides);
+
+		page_put_text(each, "path", comparison->paths[side]);
+		page_put_integer(each, "time_ms", comparison->snapshots[side]->unix_time_ms);
+	}
+	array_for_each(const struct change, change, changes) {
+		json_object *line = append_line(line_list, stacks, &change->group.row);
+
+		page_put_integer(line, "before", change->held[OLD].bytes);
+		page_put_integer(line, "after", change->held[NEW].bytes);
+	}
+	array_for_each(const struct owner_change, change, owners) {
+		json_object *owner = page_append_object(owner_list);
+
+		page_put_text(owner, "name", change->owner->name);
+		page_put_integer(owner, "before",
+				 change->host_bytes[OLD] + change->device_bytes[OLD]);
+		page_put_integer(owner, "after",
+				 change->host_bytes[NEW] + change->device_bytes[NEW]);
+	}
+}

@@ -1,0 +1,33 @@
+/* The list that `top` shows: a *job* is one process, or one cgroup with its processes below it. */
+#pragma once
+
+#include "model/view.h"
+
+struct job {
+	const struct process *process; /* NULL for a cgroup */
+	const struct cgroup *cgroup;   /* its own, or that of its process; or NULL */
+	char *name;
+	GString *gpus; /* "0: 1.20 GiB  1: 300 MiB" */
+	s64 host_bytes, gpu_bytes;
+	double growth_bytes_per_s, seconds_to_limit; /* the second may be UNKNOWN */
+	const struct finding *finding;               /* the gravest; or NULL */
+};
+
+enum job_order {
+	ORDER_VERDICT,
+	ORDER_HOST,
+	ORDER_GPU,
+	ORDER_GROWTH,
+	ORDER_NAME,
+	ORDER_COUNT,
+};
+
+extern const char *const job_order_names[ORDER_COUNT];
+
+/* A new array of struct job, which points into the snapshot. `filter` may be empty. */
+GArray *jobs_list(const struct snapshot *snapshot, enum job_order order, const char *filter);
+/* Appends a heading, and a line for each job. With `is_watched` there are verdicts. */
+void jobs_write(GString *out, const struct snapshot *snapshot, const GArray *jobs,
+		const struct view_options *options, bool is_watched);
+/* The part of a snapshot that is about a pid, or for 0 a cgroup. It must not outlive the whole. */
+struct snapshot *jobs_narrow(const struct snapshot *whole, pid_t pid, const char *cgroup);

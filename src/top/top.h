@@ -1,0 +1,39 @@
+/* The full-screen view: a list of jobs, one job's report, and the keys that steer them. */
+#pragma once
+
+#include "model/view.h"
+
+enum top_source {
+	TOP_CHOOSING, /* nothing is watched yet: the list is to choose a process from */
+	TOP_LIVE,
+	TOP_ENDED, /* the target has, and its last report stays */
+	TOP_RECORDING,
+};
+
+/* What a key asks of whoever supplies the reports. */
+struct top_request {
+	enum {
+		TOP_NOTHING,
+		TOP_QUIT,
+		TOP_WATCH,
+		TOP_CENSUS,
+		TOP_SEEK,
+	} kind;
+	pid_t pid;
+	int steps; /* of reports, forwards */
+};
+
+struct top;
+
+/* Takes the terminal over. Call before any thread starts. Logs why it fails. */
+int top_open(const struct view_options *options, struct top **out);
+void top_close(struct top *top);
+
+/* A new source starts the view afresh. `snapshot` may be NULL: then there is none yet. */
+void top_show(struct top *top, enum top_source source, const struct snapshot *snapshot);
+/* Keeps the report, and says that no more will come. */
+void top_note_end(struct top *top);
+/* Answers the keys that wait, and a resize. Call when stdin is readable, and every TOP_PERIOD_MS.
+ */
+struct top_request top_step(struct top *top);
+#define TOP_PERIOD_MS 250
