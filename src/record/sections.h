@@ -33,7 +33,7 @@ enum {
 	SECTION_SNAPSHOT,
 	SECTION_ROWS,
 	SECTION_BLOCKS,
-	SECTION_COUNT = 39,
+	SECTION_COUNT = 40,
 };
 
 extern const struct section sections[SECTION_COUNT];
