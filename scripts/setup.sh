@@ -4,7 +4,7 @@ set -euo pipefail
 
 build=(make gcc libc6-dev clang pkg-config libbpf-dev libelf-dev libdw-dev zlib1g-dev libglib2.0-dev
 	libiberty-dev libcapstone-dev libjson-c-dev libmicrohttpd-dev libprotobuf-c-dev
-	protobuf-c-compiler libncurses-dev python3
+	protobuf-c-compiler protobuf-compiler libncurses-dev python3
 	liblzma-dev libbz2-dev libzstd-dev)
 test=(g++ git binutils file clang-format clang-tidy libclang-rt-dev libcmocka-dev shellcheck flake8 mypy
 	python3-pytest python3-numpy python3-dev python3-yaml python3-greenlet valgrind musl-tools

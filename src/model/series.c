@@ -9,8 +9,6 @@
 /* How many of the largest rows of a layer to keep: for one process, and over all of them. */
 #define MOST_ROWS_EACH 32
 #define MOST_ROWS 512
-#define MOST_CENSUSES 4
-#define MOST_OWNERS 12
 #define MOST_PAST_FINDINGS 256
 
 static const struct stack remainder_stack = {0};
@@ -116,9 +114,9 @@ static void outline_rows(GArray *rows, const GArray *all)
 
 static void outline_censuses(struct snapshot *outline, const struct snapshot *whole)
 {
-	for (u32 i = 0; i < MIN(whole->censuses->len, MOST_CENSUSES); i++) {
+	for (u32 i = 0; i < MIN(whole->censuses->len, SERIES_CENSUSES); i++) {
 		const struct census *census = &g_array_index(whole->censuses, struct census, i);
-		g_auto(OwnerListing) listing = censuses_list(whole, census, MOST_OWNERS, false);
+		g_auto(OwnerListing) listing = censuses_list(whole, census, SERIES_OWNERS, false);
 
 		g_array_append_vals(outline->censuses, census, 1);
 		pointers_for_each(const struct census_owner, owner, listing.owners) {

@@ -11,6 +11,9 @@
  * That empty stack belongs to no catalog.
  */
 #define SERIES_CAPACITY 180
+/* An older report keeps this many censuses, and of each this many owners. */
+#define SERIES_CENSUSES 4
+#define SERIES_OWNERS 16
 
 GPtrArray *series_new(void);
 GPtrArray *series_copy(const GPtrArray *series);

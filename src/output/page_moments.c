@@ -4,8 +4,6 @@
 
 /* Every point has a size for each of these, so that any two can be compared. */
 #define MAX_LINES 160
-#define MAX_CENSUSES_PER_POINT 4
-#define MAX_OWNERS 12
 
 struct line_history {
 	struct row row; /* its largest, over the whole series */
@@ -81,14 +79,15 @@ static void put_past_censuses(json_object *page, const GPtrArray *series)
 	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	json_object *list = page_put(page, "past_censuses", json_object_new_array());
 
+	page_put_integer(page, "past_owners", SERIES_OWNERS);
 	pointers_for_each(const struct snapshot, snapshot, series) {
-		for (u32 i = 0; i < MIN(snapshot->censuses->len, MAX_CENSUSES_PER_POINT); i++) {
+		for (u32 i = 0; i < MIN(snapshot->censuses->len, SERIES_CENSUSES); i++) {
 			const struct census *census =
 				&g_array_index(snapshot->censuses, struct census, i);
 
 			if (g_hash_table_add(
 				    seen, g_strdup_printf("%d %a", census->pid, census->elapsed_s)))
-				page_append_census(list, snapshot, census, MAX_OWNERS);
+				page_append_census(list, snapshot, census, SERIES_OWNERS);
 		}
 	}
 }

@@ -11,6 +11,8 @@
 #define RATE_COLUMNS 13
 #define TIME_COLUMNS 8
 #define VERDICT_COLUMNS 13
+/* A narrower list has no pids and no forecasts, so that its verdicts fit. */
+#define NARROW_COLUMNS 64
 #define LEAST_NAME_COLUMNS 12
 #define MOST_NAME_COLUMNS 48
 
@@ -154,19 +156,21 @@ GArray *jobs_list(const struct snapshot *snapshot, enum job_order order, const c
 }
 
 struct widths {
-	u32 name, gpus; /* 0 if no job has a GPU */
+	u32 name, pid, gpus, time; /* 0 for a column that is left out */
 };
 
 static struct widths widths_of(const GArray *jobs, u32 columns, bool is_watched)
 {
-	u32 fixed = PID_COLUMNS + SIZE_COLUMNS +
-		    (is_watched ? RATE_COLUMNS + TIME_COLUMNS + 1 + VERDICT_COLUMNS : SIZE_COLUMNS);
+	bool is_narrow = is_watched && columns < NARROW_COLUMNS;
+	u32 pid = is_narrow ? 0 : PID_COLUMNS, time = is_narrow ? 0 : TIME_COLUMNS;
+	u32 fixed = pid + SIZE_COLUMNS +
+		    (is_watched ? RATE_COLUMNS + time + 1 + VERDICT_COLUMNS : SIZE_COLUMNS);
 	u32 room = MAX(columns, fixed + LEAST_NAME_COLUMNS) - fixed, gpus = 0;
 
 	array_for_each(const struct job, job, jobs)
 		gpus = MAX(gpus, job->gpus->len ? (u32)job->gpus->len + 2 : 0);
 	gpus = MIN(gpus, room - LEAST_NAME_COLUMNS);
-	return (struct widths){MIN(room - gpus, MOST_NAME_COLUMNS), gpus};
+	return (struct widths){MIN(room - gpus, MOST_NAME_COLUMNS), pid, gpus, time};
 }
 
 /* `text` is printable. */
@@ -183,13 +187,14 @@ static void write_left(struct screen *screen, const char *indent, const char *te
 }
 
 static void write_verdict(struct screen *screen, const struct snapshot *snapshot,
-			  const struct job *job)
+			  const struct job *job, struct widths widths)
 {
 	screen_printf(screen, "%*s%*s ", RATE_COLUMNS,
 		      job->growth_bytes_per_s > 0 ? format_rate(job->growth_bytes_per_s).text : "",
-		      TIME_COLUMNS,
-		      job->seconds_to_limit >= 0 ? format_duration(job->seconds_to_limit).text
-						 : "");
+		      widths.time,
+		      widths.time && job->seconds_to_limit >= 0
+			      ? format_duration(job->seconds_to_limit).text
+			      : "");
 	if (job->finding)
 		screen_styled(screen, screen_style_of(job->finding), "%s",
 			      finding_kind_names[job->finding->kind]);
@@ -207,14 +212,14 @@ static void write_job(struct screen *screen, const struct snapshot *snapshot, co
 	screen_style(screen, job->process ? STYLE_PLAIN : STYLE_BOLD);
 	write_left(screen, job->process && job->cgroup ? "  " : "", job->name, widths.name);
 	screen_style(screen, STYLE_PLAIN);
-	if (job->process)
+	if (job->process && widths.pid)
 		screen_printf(screen, "%*d", PID_COLUMNS, job->process->pid);
-	screen_pad(screen, widths.name + PID_COLUMNS);
+	screen_pad(screen, widths.name + widths.pid);
 	screen_printf(screen, "%*s", SIZE_COLUMNS,
 		      job->host_bytes < 0 ? "?" : format_size(job->host_bytes).text);
 	write_left(screen, "  ", job->gpus->str, widths.gpus);
 	if (is_watched)
-		write_verdict(screen, snapshot, job);
+		write_verdict(screen, snapshot, job, widths);
 	else if (job->process)
 		screen_printf(screen, "  %s", job->process->user ?: "");
 	screen_end(screen);
@@ -227,12 +232,12 @@ void jobs_write(GString *out, const struct snapshot *snapshot, const GArray *job
 	struct screen screen = screen_of(out, options);
 
 	screen_style(&screen, STYLE_BOLD);
-	screen_printf(&screen, "%-*s%*s%*s", widths.name, "NAME", PID_COLUMNS, "PID", SIZE_COLUMNS,
-		      "HOST");
+	screen_printf(&screen, "%-*s%*s%*s", widths.name, "NAME", widths.pid,
+		      widths.pid ? "PID" : "", SIZE_COLUMNS, "HOST");
 	write_left(&screen, "  ", "GPU", widths.gpus);
 	if (is_watched)
-		screen_printf(&screen, "%*s%*s VERDICT", RATE_COLUMNS, "GROWTH", TIME_COLUMNS,
-			      "FULL IN");
+		screen_printf(&screen, "%*s%*s VERDICT", RATE_COLUMNS, "GROWTH", widths.time,
+			      widths.time ? "FULL IN" : "");
 	else
 		screen_printf(&screen, "  USER");
 	screen_end(&screen);

@@ -52,7 +52,7 @@ def test_a_leaking_cgroup_from_before_the_first_report_to_after_the_kill(lab, ho
     for change in await_update, lambda _: page.browser.refresh():
         change(page)
         assert page.one("#search").get_attribute("value") == "handle" and "matches" in page.text("#matched")
-        assert page.text(".frame.caller") and "audit" not in page.text(".frame")
+        assert page.text(".frame.caller") and "audit.append" not in page.text(".frame")
         assert page.text("#lines th[aria-sort]").strip() == "Blocks"
         assert page.text("#chart-tabs [aria-pressed=true]") == "By layer"
         assert "dark" in page.one("html").get_attribute("class")

@@ -1,11 +1,10 @@
 // Keeps a buffer for each request. It uses cgo, so Go's runtime maps its heap through C.
 package main
 
-import "C"
-
 import (
 	"bytes"
 	"fmt"
+	_ "runtime/cgo"
 	"time"
 )
 

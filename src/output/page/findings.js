@@ -18,9 +18,9 @@ function badge(kind) {
   return html("span", { class: `badge ${tone}` }, title);
 }
 
-// Sets calls, environment variables and flags in advice as code.
-const CODE = /((?<!\S)(?:[\w.]+\(\w*\)|[A-Z_]{4,}=\S*\w|--[a-z-]+))/;
-const prose = (text) => text.split(CODE).map((piece, index) => (index % 2 ? html("code", {}, piece) : piece));
+// Sets names, calls, environment variables and flags in advice as code.
+const CODE = /(`[^`]+`|(?<!\S)(?:[\w.]+\(\w*\)|[A-Z_]{4,}=\S*\w|--[a-z-]+))/;
+const prose = (text) => text.split(CODE).map((piece, index) => (index % 2 ? html("code", {}, piece.replaceAll("`", "")) : piece));
 
 function sparkline(history) {
   const most = Math.max(...history), end = report.timeline.at(-1).t;
@@ -65,7 +65,7 @@ function findingFacts(finding) {
     ["Kept at", keptAt && html("div", { class: "place" },
       html("code", { class: "where" }, `${placeOf(keptAt)} in ${keptAt.name}`),
       keptAt.source && html("code", { class: "source" }, keptAt.source))],
-    ["Evidence", finding.evidence],
+    ["Evidence", finding.evidence && prose(finding.evidence)],
     ["Likely holder", suspects.length &&
       [suspects.map(describeHolder), html("p", { class: "quiet" }, "They grew together: a correlation, not a proof.")]],
     ["Next step", finding.advice && prose(finding.advice)],

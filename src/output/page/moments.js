@@ -48,14 +48,19 @@ function changesBetween([from, to]) {
       if (!owners.has(name)) owners.set(name, { name, before: 0, after: 0 });
       owners.get(name)[side] += host + gpu;
     }
+  // A past census lists only its largest owners, so a small one may just have been left out of a side.
+  const unlisted = Math.max(0, ...Object.values(sides).flat().filter((census) => census.owners.length >= report.past_owners)
+    .map((census) => census.owners.at(-1).host + census.owners.at(-1).gpu));
+  const isSure = ({ before, after }) => (before && after) || before + after > 2 * unlisted;
   const lines = report.lines.map((line) => ({ ...line, before: sizeAt(line, from), after: sizeAt(line, to) }));
-  return { lines, owners: [...owners.values()] };
+  return { lines, owners: [...owners.values()].filter(isSure) };
 }
 
 function changeTable(name, first, items) {
   const change = (item) => item.after - item.before;
-  const changed = items.filter(change).sort((a, b) => Math.abs(change(b)) - Math.abs(change(a)));
-  const signed = (item) => (item.estimated ? "~" : "") + (change(item) > 0 ? "+" : "") + formatSize(change(item));
+  const largest = Math.max(0, ...items.map((item) => Math.abs(change(item))));
+  const changed = items.filter((item) => Math.abs(change(item)) > largest / (item.estimated ? 100 : 1000)).sort((a, b) => Math.abs(change(b)) - Math.abs(change(a)));
+  const signed = (item) => (item.estimated ? "~ " : "") + (change(item) > 0 ? "+" : "") + formatSize(change(item));
   return changed.length && sortableTable(name, [first, textColumn("Layer", (item) => item.layer),
     numberColumn("Change", change, signed), sizeColumn("Before", "before"), sizeColumn("After", "after")], changed);
 }
