@@ -21,7 +21,8 @@ $(BUILD)/gen/no_tls.c:
 
 $(PORTABLE)/memleak-gpu: $(BUILD)/obj/src/cli/main.o
 $(PORTABLE)/read-outside: $(BUILD)/obj/tests/support/read_outside.o
-$(PORTABLE)/memleak-gpu $(PORTABLE)/read-outside: $(BUILD)/obj/libmemleak.a $(BUILD)/gen/no_tls.c
+$(PORTABLE)/memleak-gpu $(PORTABLE)/read-outside: $(BUILD)/obj/libmemleak.a $(BUILD)/gen/no_tls.c \
+		$(BUILD)/obj/packaging/elfutils_search.o
 	$(call say,LINK,$@)
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $(filter-out %.a,$^) $(filter %.a,$^) -static-libgcc -Wl,--strip-debug \

@@ -27,7 +27,12 @@ void page_put_owners(json_object *parent, const GPtrArray *owners)
 		page_put_text(object, "kind", owner_kind_names[owner->kind]);
 		page_put_text(object, "name", owner->name);
 		page_put_text(object, "contents", owner->contents);
-		page_put_text(object, "shared_with", owner->shared_with);
+		if (owner->shared_with) {
+			g_auto(GStrv) names = g_strsplit(owner->shared_with, LIST_SEPARATOR, -1);
+			g_autofree char *joined = g_strjoinv(", ", names);
+
+			page_put_text(object, "shared_with", joined);
+		}
 		page_put_integer(object, "host", owner->host_bytes);
 		page_put_integer(object, "gpu", owner->device_bytes);
 		if (owner->retained_bytes != UNKNOWN)

@@ -254,10 +254,12 @@ static void draw(struct top *top)
 
 static void catch_up(struct top *top)
 {
-	g_autoptr(Snapshot) before = top->shown;
+	struct snapshot *before = top->shown;
 
+	/* The list points into the earlier snapshot until it is made again. */
 	top->shown = top->latest ? snapshot_ref(top->latest) : NULL;
 	list_jobs(top);
+	snapshot_unref(before);
 }
 
 void top_show(struct top *top, enum top_source source, const struct snapshot *snapshot)
