@@ -16,6 +16,7 @@ import slowdown
 import soak
 import stacks
 import standby
+import top
 from rig import CUDA_TORCH, HERE
 
 USUAL = ["slowdown", "pauses", "standby", "tensors", "peers"]
@@ -41,6 +42,7 @@ def main() -> None:
         "scale": costs.scale,
         "census": lambda: census.measure(options.rounds),
         "fleet": fleet.measure,
+        "top": lambda: top.measure(options.rounds),
         "holders": lambda: subprocess.run([sys.executable, HERE / "holders.py"], check=True),
         "soak": soak.measure,
         "stacks": stacks.measure,
