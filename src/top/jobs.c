@@ -186,6 +186,17 @@ static void write_left(struct screen *screen, const char *indent, const char *te
 	screen_pad(screen, end);
 }
 
+/* The end of a cgroup's path is what tells it from its neighbours. */
+static char *fit_path(const char *name, u32 columns)
+{
+	const char *tail = name, *next;
+
+	while (*tail == '/' && screen_width(tail) + (tail != name) > columns &&
+	       (next = strchr(tail + 1, '/')))
+		tail = next;
+	return g_strconcat(tail == name ? "" : "…", tail, NULL);
+}
+
 static void write_verdict(struct screen *screen, const struct snapshot *snapshot,
 			  const struct job *job, struct widths widths)
 {
@@ -209,8 +220,10 @@ static void write_verdict(struct screen *screen, const struct snapshot *snapshot
 static void write_job(struct screen *screen, const struct snapshot *snapshot, const struct job *job,
 		      struct widths widths, bool is_watched)
 {
+	g_autofree char *name = fit_path(job->name, widths.name);
+
 	screen_style(screen, job->process ? STYLE_PLAIN : STYLE_BOLD);
-	write_left(screen, job->process && job->cgroup ? "  " : "", job->name, widths.name);
+	write_left(screen, job->process && job->cgroup ? "  " : "", name, widths.name);
 	screen_style(screen, STYLE_PLAIN);
 	if (job->process && widths.pid)
 		screen_printf(screen, "%*d", PID_COLUMNS, job->process->pid);

@@ -48,7 +48,7 @@ def test_a_live_cgroup_through_each_key(lab, host, terminal):
     terminal.until(lambda screen: listed_pids(screen) == [full.pid, leaking.pid])
     screen = terminal.until(lambda screen: re.search(rf"{leaking.pid} .* MiB/s .* leak", screen))
     assert listed_pids(screen) == [leaking.pid, full.pid]
-    terminal.until(lambda screen: re.search(r"MiB/s +\d+ min leak", screen))
+    terminal.until(lambda screen: re.search(r"/job .* MiB/s +\d+ min leak", screen))
 
     terminal.press("s", "s", "s")
     assert listed_pids(terminal.shows("sort: growth")) == [leaking.pid, full.pid]
