@@ -36,7 +36,8 @@ def await_update(page):
 def test_a_leaking_cgroup_from_before_the_first_report_to_after_the_kill(lab, host, page):
     job = host.cgroup.child("job").create()
     job.limit(4096 * MIB)
-    target = lab.start(*job.command(SYSTEM_PYTHON, shutil.copy(CASES / "two_leaks.py", lab.folder / HOSTILE_FILE)))
+    script = shutil.copy(CASES / "two_leaks.py", lab.folder / HOSTILE_FILE)
+    target = lab.start(*job.command(SYSTEM_PYTHON, script))
     tool = serve(lab, "--cgroup", host.cgroup.path, 1.5)
     page.browser.get(served_url(tool))
     page.shows("#findings", "__main__.images")
@@ -57,7 +58,8 @@ def test_a_leaking_cgroup_from_before_the_first_report_to_after_the_kill(lab, ho
         assert page.text("#chart-tabs [aria-pressed=true]") == "By layer"
         assert "dark" in page.one("html").get_attribute("class")
 
-    page.one("#chart").send_keys(webdriver.Keys.HOME, webdriver.Keys.ENTER, webdriver.Keys.END, webdriver.Keys.ENTER)
+    page.one("#chart").send_keys(webdriver.Keys.HOME, webdriver.Keys.ENTER,
+                                 webdriver.Keys.END, webdriver.Keys.ENTER)
     await_update(page)
     assert re.search(r"image = .*\+\d+(\.\d+)? MiB", page.text("#changes"), re.S)
     page.browser.execute_script("addEventListener('pagehide', () => sessionStorage.clear())")
@@ -82,5 +84,6 @@ def test_a_gpus_segments_show_fragmentation_on_test_doubles(lab, page):
     page.shows("#gpus", "is free between live tensors")
     drawn, used = page.browser.execute_script(
         "const width = (selector) => [...document.querySelector('.segments').querySelectorAll(selector)]"
-        ".reduce((sum, node) => sum + node.getBoundingClientRect().width, 0); return [width('div'), width('i')]")
+        ".reduce((sum, node) => sum + node.getBoundingClientRect().width, 0);"
+        "return [width('div'), width('i')]")
     assert used / drawn == pytest.approx(allocated / reserved, abs=0.1) and allocated < reserved / 2

@@ -32,7 +32,8 @@ def check_two_leaks(watcher, why):
     assert list(kept_lines(report)) == ["__main__.images", "__main__.audit"]
     assert list(kept_lines(report).values()) == sorted(marked_lines(TWO_LEAKS, "CULPRIT"))
     first = report["findings"][0]
-    assert (first["cause"], first["frames"]) == ("container", []) and "kept at two_leaks.py" in first["message"]
+    assert (first["cause"], first["frames"]) == ("container", [])
+    assert "kept at two_leaks.py" in first["message"]
     assert report["no_probes"] and report["accuracy"]["overhead_pct"] == 0
     assert [why in note for note in report["notes"] if "no probes" in note] == [True]
     watcher.until(lambda later: later["account"]["live_heap_bytes"] > 0.9 * later["account"]["growth_bytes"])
@@ -112,7 +113,8 @@ def test_an_ordinary_user_finds_python_on_an_overlay(lab, server):
     folder = give(server / "home", NOBODY)
     watcher = lab.spawn("unshare", "--mount", "sh", "-c", script, folder, os.path.realpath(SYSTEM_PYTHON),
                         "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups",
-                        shutil.copy(TOOL, server), "--json", 0.2, "--", folder / "top/python3", "-c", "input()",
+                        shutil.copy(TOOL, server), "--json", 0.2, "--",
+                        folder / "top/python3", "-c", "input()",
                         kind=Watcher)
     assert watcher.until(lambda report: report["processes"][0]["python"])["no_probes"]
 

@@ -40,7 +40,8 @@ def test_the_portable_program_runs_on_glibc_2_34(lab):
     libraries = sysroot("2.34") / "lib64"
     target = lab.start(SYSTEM_PYTHON, TWO_LEAKS)
     # It probes its own file at start-up, so it must be run by itself and not through a loader.
-    script = 'mount --bind "$0/ld-linux-x86-64.so.2" /lib64/ld-linux-x86-64.so.2 && LD_LIBRARY_PATH=$0 exec "$@"'
+    script = ('mount --bind "$0/ld-linux-x86-64.so.2" /lib64/ld-linux-x86-64.so.2 && '
+              'LD_LIBRARY_PATH=$0 exec "$@"')
     watcher = lab.spawn("unshare", "--mount", "sh", "-c", script, libraries, BUILD / "portable/memleak-gpu",
                         "--json", "-p", target.pid, 0.5, kind=Watcher)
     watcher.until(has_whole_python_stack)
@@ -85,7 +86,8 @@ def test_a_job_on_squashfuse_in_a_user_namespace_has_its_stacks(lab, server, opt
     shutil.copy(SYSTEM_PYTHON, tree / "python3")
     shutil.copy("/lib/x86_64-linux-gnu/libc.so.6", tree)
     subprocess.run(["mksquashfs", tree, image, "-quiet", "-no-progress", "-noD"], check=True)
-    inner = (f"squashfuse -f -o {options} {image} {point} & until [ -e {point}/python3 ]; do sleep 0.1; done; "
+    inner = (f"squashfuse -f -o {options} {image} {point} & "
+             f"until [ -e {point}/python3 ]; do sleep 0.1; done; "
              f"PYTHONHOME=/usr LD_LIBRARY_PATH={point} exec {point}/python3 {shutil.copy(TWO_LEAKS, server)}")
     # Any user may open /dev/fuse on most machines. Here that holds in a mount namespace of our own.
     outer = (f"mount -t tmpfs none {server}/tmp && mknod -m 666 {server}/tmp/fuse c 10 229 && "

@@ -124,7 +124,8 @@ def test_one_moment_has_its_stacks_and_owners_and_two_what_grew(page):
     reports = server_night()
     for step, report in enumerate(reports, 1):
         owners = [{"kind": "variable", "name": "__main__.scores", "host_bytes": step * 15 * MIB}]
-        report["census"] = [{"pid": 812, "elapsed_s": report["elapsed_s"], "host_bytes": 1 << 30, "owners": owners}]
+        report["census"] = [{"pid": 812, "elapsed_s": report["elapsed_s"], "host_bytes": 1 << 30,
+                             "owners": owners}]
     page.open(reports)
     page.one("#chart").send_keys(Keys.HOME, Keys.RIGHT, Keys.ENTER)
     assert page.texts("#lines td:nth-child(2)") == ["100 MiB", "30.0 MiB"]
@@ -172,10 +173,12 @@ def test_on_a_phone_nothing_is_off_the_screen_and_a_tap_picks(page):
     try:
         page.open(server_night())
         assert page.browser.execute_script(
-            "return Math.max(...[...document.querySelectorAll('td, .badge, .figure, #legend span, #chart text')]"
+            "return Math.max(..."
+            "[...document.querySelectorAll('td, .badge, .figure, #legend span, #chart text')]"
             ".map((node) => node.getBoundingClientRect().right))") <= 375
         x, y = page.browser.execute_script(
-            "chart.scrollIntoView(); const box = chart.getBoundingClientRect(); return [box.x + 150, box.y + 90]")
+            "chart.scrollIntoView(); const box = chart.getBoundingClientRect();"
+            "return [box.x + 150, box.y + 90]")
         for kind, points in ("touchStart", [{"x": x, "y": y}]), ("touchEnd", []):
             page.browser.execute_cdp_cmd("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
         page.shows("#picked", "Showing")

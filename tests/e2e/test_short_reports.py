@@ -30,7 +30,8 @@ def steady_leak(step):
     leak.update(bytes=step * 5 * MIB, growth_bytes_per_s=MIB * (1 + step % 3 / 4), message=f"at step {step}")
     forecast["seconds_to_limit"] = 3700 - 5 * step
     # A verdict may lapse for a report.
-    return {**report, "elapsed_s": 5.0 * step, "findings": [leak, forecast] if step % 50 and step < 700 else []}
+    return {**report, "elapsed_s": 5.0 * step,
+            "findings": [leak, forecast] if step % 50 and step < 700 else []}
 
 
 def test_an_hour_of_a_steady_leak_is_brief(tmp_path):
@@ -68,7 +69,8 @@ def test_pytorch_reads_a_snapshot_that_equals_its_own_on_test_doubles(lab, expan
     target.send("blocks")
     theirs = json.loads(target.expect("blocks").split(" ", 1)[1])
     path, recording = lab.folder / "snapshot.pickle", lab.folder / "job.rec"
-    result = run_tool("-p", target.pid, "--format", "torch-snapshot", "--output", path, "--record", recording, 1, 2,
+    result = run_tool("-p", target.pid, "--format", "torch-snapshot", "--output", path,
+                      "--record", recording, 1, 2,
                       env=gpu.environment(lab))
     assert result.returncode == 0, result.stderr
     ours = [[segment["device"], segment["address"], segment["total_size"], segment["allocated_size"],
@@ -78,8 +80,10 @@ def test_pytorch_reads_a_snapshot_that_equals_its_own_on_test_doubles(lab, expan
     run_tool("report", recording, "--format", "torch-snapshot", "--output", lab.folder / "again")
     assert (lab.folder / "again").read_bytes() == path.read_bytes()
 
-    viewer, = conda_python("torch-cuda").parent.parent.glob("lib/python3.13/site-packages/torch/cuda/_memory_viz.py")
+    viewer, = conda_python("torch-cuda").parent.parent.glob(
+        "lib/python3.13/site-packages/torch/cuda/_memory_viz.py")
     summary = subprocess.check_output([conda_python("torch-cuda"), "-P", viewer, "stats", path], text=True)
     assert f"segments: {len(theirs)}\n" in summary
-    subprocess.run([conda_python("torch-cuda"), "-P", viewer, "segment_plot", path, "-o", lab.folder / "plot.html"],
+    subprocess.run([conda_python("torch-cuda"), "-P", viewer, "segment_plot", path,
+                    "-o", lab.folder / "plot.html"],
                    check=True)

@@ -88,7 +88,7 @@ def test_with_no_target_only_the_chosen_process_is_traced(lab, terminal):
     terminal.press("/", f"python3 {target.pid} ", "Enter")
     terminal.until(lambda screen: listed_pids(screen) == [target.pid])
     tool = pid_of_top(terminal)
-    assert "map_type" not in subprocess.run(f"cat /proc/{tool}/fdinfo/*", shell=True, capture_output=True, text=True).stdout
+    assert "map_type" not in subprocess.getoutput(f"cat /proc/{tool}/fdinfo/*")
     terminal.press("Enter")
     assert listed_pids(terminal.shows("VERDICT")) == [target.pid] != [other.pid]
     target.kill()
@@ -117,7 +117,8 @@ def pid_of_top(terminal):
     pytest.fail("top is not running")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL, signal.SIGSEGV, signal.SIGTSTP])
+@pytest.mark.parametrize("number",
+                         [signal.SIGINT, signal.SIGTERM, signal.SIGKILL, signal.SIGSEGV, signal.SIGTSTP])
 def test_the_terminal_is_put_back_however_it_ends(tmp_path, terminal, number):
     terminal.run_tool("top", saved(tmp_path, server_night()))
     terminal.shows("VERDICT")

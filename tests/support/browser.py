@@ -50,12 +50,14 @@ class Page:
 
     def text(self, selector):
         return self.browser.execute_script(
-            "return [...document.querySelectorAll(arguments[0])].map((node) => node.innerText).join('\\n')", selector)
+            "return [...document.querySelectorAll(arguments[0])].map((node) => node.innerText).join('\\n')",
+            selector)
 
     def click(self, selector, text=""):
         self.until(lambda: self.browser.execute_script(
             "const node = [...document.querySelectorAll(arguments[0])]"
-            ".find((node) => node.textContent.includes(arguments[1])); node?.click(); return !!node", selector, text))
+            ".find((node) => node.textContent.includes(arguments[1])); node?.click(); return !!node",
+            selector, text))
 
     def until(self, condition):
         deadline = time.monotonic() + PATIENCE_S

@@ -166,7 +166,8 @@ int main(void)
     CHECK(sizeof(layout), FIELD_COUNT * sizeof(__u16))
     CHECKS
     words[2] = 1; /* free-threaded */
-    CHECK(cpython_layout_of(PY_MINOR_VERSION, words, &layout), PY_MINOR_VERSION < 13 || PY_MINOR_VERSION == 14)
+    CHECK(cpython_layout_of(PY_MINOR_VERSION, words, &layout),
+          PY_MINOR_VERSION < 13 || PY_MINOR_VERSION == 14)
     CHECK(cpython_layout_of(CPYTHON_NEWEST_MINOR + 1, words, &layout), false)
     return 0;
 }
