@@ -171,7 +171,6 @@ TEST(bad_usage_is_refused)
 		"-p 1 --nope",
 		"-p 1 -q",
 		"-p 1 --percpu",
-		"-p 1 -F",
 		"-p 1 --exact=1",
 		"-p 1 --exact -s 2",
 		"-p 1 --exact --max-overhead 1",
@@ -190,7 +189,7 @@ TEST(bad_usage_is_refused)
 		"report a --exact",
 		"report a --at 1 --at 2",
 		"diff a b c",
-		"diff a b --format html",
+		"diff a b --format pprof",
 		"doctor a",
 		"doctor --all",
 	};
