@@ -146,7 +146,9 @@ static void describe_climb(GString *out, const struct cause *cause)
 {
 	const struct climb *climb = &cause->climb;
 
-	add_sentence(out, "Its floor rose by %s in %s%s.",
+	/* With no probes there is one floor, which all of a process's leaks share. */
+	add_sentence(out, "%s floor rose by %s in %s%s.",
+		     cause->is_unprobed ? "The process's" : "Its",
 		     format_size(climb->top_bytes - climb->base_bytes).text,
 		     format_duration((climb->to_s - climb->from_s) * (SLICES - 1) / SLICES).text,
 		     climb->noisy ? ", beneath larger temporaries" : " and did not come back down");
