@@ -255,8 +255,7 @@ static s64 measure(const struct snapshot *snapshot, const struct finding *findin
 	if (!stack && finding->device != UNKNOWN)
 		return device_floor_of(snapshot, finding);
 	if (!stack && process)
-		return process->resident_bytes == UNKNOWN ? process->rss_bytes
-							  : process->resident_bytes;
+		return process_host_bytes(process);
 	array_for_each(const struct row, row, snapshot->rows)
 		if (stack && row->pid == finding->pid && row->layer == finding->layer &&
 		    row->stack->lead == stack->lead && !row->windowed)

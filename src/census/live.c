@@ -167,8 +167,7 @@ void live_census_describe(struct live_census *live, struct snapshot *sample, boo
 
 static s64 size_of(const struct snapshot *snapshot, const struct process *process)
 {
-	s64 bytes =
-		process->resident_bytes == UNKNOWN ? process->rss_bytes : process->resident_bytes;
+	s64 bytes = process_host_bytes(process);
 
 	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts)
 		if (account->pid == process->pid && account->tensor_bytes != UNKNOWN)

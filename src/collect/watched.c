@@ -39,8 +39,8 @@ struct watched *watched_open(const struct equipment *equipment, pid_t pid, u32 s
 	process->sizes.fd = -1;
 	if (process->on_standby)
 		proc_sizes_open(&process->sizes, pid);
-	process->access = equipment->governor ? ACCESS_MEMORY : access_to(pid);
-	if (!equipment->governor)
+	process->access = equipment_has_probes(equipment) ? ACCESS_MEMORY : access_to(pid);
+	if (!equipment_has_probes(equipment))
 		proc_read_identity(pid, &process->identity);
 	else
 		process->governed = governor_add(
@@ -120,7 +120,8 @@ void watched_tell_status(const struct watched *process)
 		.age_when_seen_s = process->age_when_seen_s,
 		.rss_bytes = process->status.rss_bytes,
 		.committed_bytes = process->status.committed_bytes,
-		.code_bytes = process->equipment->governor ? 0 : process->status.code_bytes,
+		.code_bytes =
+			equipment_has_probes(process->equipment) ? 0 : process->status.code_bytes,
 		.on_standby = process->on_standby,
 		.overhead_pct = overhead_pct_of(process),
 		.has_device_tensors = process->state->sources[SOURCE_DEVICE_TENSORS].trap_ns,

@@ -35,8 +35,7 @@ static s64 total_bytes(const struct snapshot *judged)
 
 	array_for_each(const struct process, process, judged->processes)
 		if (!process->exited)
-			bytes += process->resident_bytes == UNKNOWN ? process->rss_bytes
-								    : process->resident_bytes;
+			bytes += process_host_bytes(process);
 	array_for_each(const struct gpu_account, account, judged->gpu_accounts)
 		if (bytes > 0)
 			bytes += MAX(account->tensor_floor_bytes, 0) +

@@ -489,6 +489,12 @@ struct holder *snapshot_add_holder(struct snapshot *snapshot, const struct holde
 /* NULL if absent. */
 struct holder *snapshot_holder(const struct snapshot *snapshot, pid_t pid, const char *name);
 const struct process *snapshot_process(const struct snapshot *snapshot, pid_t pid);
+
+/* Its part of resident memory, or its RSS while that is unknown. */
+static inline s64 process_host_bytes(const struct process *process)
+{
+	return process->resident_bytes == UNKNOWN ? process->rss_bytes : process->resident_bytes;
+}
 const struct cgroup *snapshot_cgroup(const struct snapshot *snapshot, const char *path);
 
 /* The names that the interface uses, by enum value. */

@@ -107,13 +107,16 @@ static struct MHD_Response *response_new(const char *body, size_t size_bytes, co
 	return response;
 }
 
-static enum MHD_Result answer_text(struct MHD_Connection *connection, unsigned status,
-				   const char *text)
+/* With `refresh_s`, which may be NULL, a browser asks again by itself. */
+static enum MHD_Result answer_text_for_now(struct MHD_Connection *connection, unsigned status,
+					   const char *text, const char *refresh_s)
 {
 	struct MHD_Response *response = response_new(text, strlen(text), "text/plain");
 
 	if (!response)
 		return MHD_NO;
+	if (refresh_s)
+		MHD_add_response_header(response, "Refresh", refresh_s);
 	if (status == MHD_HTTP_UNAUTHORIZED) {
 		MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE,
 					"Bearer realm=\"memleak-gpu\"");
@@ -128,20 +131,10 @@ static enum MHD_Result answer_text(struct MHD_Connection *connection, unsigned s
 	return result;
 }
 
-/* A browser then asks again by itself. */
-static enum MHD_Result answer_too_early(struct MHD_Connection *connection)
+static enum MHD_Result answer_text(struct MHD_Connection *connection, unsigned status,
+				   const char *text)
 {
-	static const char text[] = "waiting for the first report\n";
-	struct MHD_Response *response = response_new(text, strlen(text), "text/plain");
-
-	if (!response)
-		return MHD_NO;
-	MHD_add_response_header(response, "Refresh", "1");
-	enum MHD_Result result =
-		MHD_queue_response(connection, MHD_HTTP_SERVICE_UNAVAILABLE, response);
-
-	MHD_destroy_response(response);
-	return result;
+	return answer_text_for_now(connection, status, text, NULL);
 }
 
 static enum MHD_Result answer_document(struct routes *routes, struct MHD_Connection *connection,
@@ -201,7 +194,8 @@ enum MHD_Result routes_answer(struct routes *routes, struct MHD_Connection *conn
 	g_autoptr(GPtrArray) series = latest.series;
 
 	if (!series)
-		return answer_too_early(connection);
+		return answer_text_for_now(connection, MHD_HTTP_SERVICE_UNAVAILABLE,
+					   "waiting for the first report\n", "1");
 	if (index == DOCUMENT_COUNT)
 		return answer_health(connection, &latest);
 	return answer_document(routes, connection, index, &latest);

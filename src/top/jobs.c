@@ -63,8 +63,7 @@ static struct job job_of(const struct snapshot *snapshot, const struct process *
 
 	if (process) {
 		text_append_printable(name, process->comm ?: "?");
-		job.host_bytes = process->resident_bytes == UNKNOWN ? process->rss_bytes
-								    : process->resident_bytes;
+		job.host_bytes = process_host_bytes(process);
 	} else {
 		describe_cgroup(name, snapshot, cgroup->path);
 		job.host_bytes = cgroup->usage_bytes;

@@ -1,5 +1,4 @@
 """`memleak-gpu top` in a real terminal."""
-import json
 import os
 import re
 import signal
@@ -12,7 +11,7 @@ import pytest
 
 from support.harness import CASES, MIB, SYSTEM_PYTHON, needs_root, run_tool
 from support.terminal import Terminal
-from support.web import HOSTILE, server_night
+from support.web import HOSTILE, saved, server_night
 
 FULL = "import time; kept = b'x' * (100 << 20); print('ready', flush=True); time.sleep(1e6)"
 
@@ -21,11 +20,6 @@ FULL = "import time; kept = b'x' * (100 << 20); print('ready', flush=True); time
 def terminal(tmp_path):
     with Terminal(tmp_path) as opened:
         yield opened
-
-
-def saved(folder, reports):
-    (folder / "night.json").write_text("".join(json.dumps(report) + "\n" for report in reports))
-    return folder / "night.json"
 
 
 def listed_pids(screen):
@@ -72,7 +66,8 @@ def test_a_live_cgroup_through_each_key(lab, host, terminal):
     terminal.press("Home", "Down", "Enter")
     terminal.shows("leak: ", "__main__.images")
     terminal.tmux("resize-window", "-x", 140, "-y", 200)
-    assert "q quit" in terminal.shows("by a census", "heap: ", "in handle").splitlines()[199]
+    terminal.shows("by a census", "heap: ", "in handle")
+    terminal.until(lambda screen: "q quit" in screen.splitlines()[199])
     terminal.tmux("resize-window", "-x", 20, "-y", 3)
     terminal.shows("q quit")
     terminal.press("q")

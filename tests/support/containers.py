@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import PATIENCE_S, WORKLOADS, compiled
+from support.harness import IN_GUEST, PATIENCE_S, WORKLOADS, compiled
 
 TENANT = WORKLOADS / "tenant.c"
 TENANT_BLOCK = 65536
@@ -19,7 +19,7 @@ PURE_V2 = (MOUNT / "cgroup.controllers").exists()
 NOBODY = 65534
 MUSL = "/lib/ld-musl-x86_64.so.1"
 
-in_guest = pytest.mark.skipif("memleak_gpu.guest" not in Path("/proc/cmdline").read_text().split(),
+in_guest = pytest.mark.skipif(not IN_GUEST,
                               reason="watches the whole machine, so it runs only in a guest (make vmtest)")
 
 

@@ -93,12 +93,17 @@ def server_report(step, name="score"):
     }
 
 
+def saved(folder, reports):
+    """The path of some reports, as --json would have written them."""
+    (folder / "saved.json").write_text("".join(json.dumps(report) + "\n" for report in reports))
+    return folder / "saved.json"
+
+
 def exported(folder, output_format, reports, *arguments):
     """The path of what `report` makes of some reports."""
-    saved, output = folder / "saved.json", folder / f"report.{output_format}"
-    saved.write_text("".join(json.dumps(report) + "\n" for report in reports))
+    source, output = saved(folder, reports), folder / f"report.{output_format}"
     output.unlink(missing_ok=True)
-    result = run_tool("report", saved, "--format", output_format, "--output", output, *arguments)
+    result = run_tool("report", source, "--format", output_format, "--output", output, *arguments)
     assert result.returncode == 0, result.stderr
     return output
 

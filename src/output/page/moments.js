@@ -2,14 +2,14 @@
 // The reader may pick one point of the timeline, to see what was held then, or two, to see what changed.
 // They are kept by their times, since a live page drops old points as it goes.
 
-const nearestPoint = (t) =>
-  report.timeline.reduce((best, point) => (Math.abs(point.t - t) < Math.abs(best.t - t) ? point : best));
+const nearestPoint = (t, points = report.timeline) =>
+  points.reduce((best, point) => (Math.abs(point.t - t) < Math.abs(best.t - t) ? point : best));
 const pointBefore = (t) => report.timeline.findLast((point) => point.t < t) ?? report.timeline[0];
 
 // Until the reader chooses, a kill brings up the last report before it: the latest has only survivors.
 function pickedPoints() {
   const [first] = report.findings;
-  if (kept.picked) return kept.picked.map(nearestPoint);
+  if (kept.picked) return kept.picked.map((t) => nearestPoint(t));
   return first?.kind === "oom_kill" && report.timeline.length > 1 ? [pointBefore(first.t)] : [];
 }
 

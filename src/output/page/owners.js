@@ -42,7 +42,7 @@ function ownerTable(name, owners) {
   return sortableTable(name, [
     textColumn("Owner", (owner) => owner.name, (owner) => [
       owner.kind === "variable" ? html("code", {}, owner.name) : `${owner.kind}: ${owner.name}`,
-      owner.shared_with && html("div", { class: "where" }, `shared with ${owner.shared_with.replaceAll("\n", ", ")}`),
+      owner.shared_with && html("div", { class: "where" }, `shared with ${owner.shared_with}`),
     ], "wide"),
     textColumn("Contents", (owner) => owner.contents, undefined, "wide"),
     sizeIfAny("Host", "host"),

@@ -204,8 +204,7 @@ function drawChart(plain) {
   // With no time, the cursor is put away.
   const pointAt = (t) => {
     kept.cursor = t;
-    const shown = plain.points.reduce((best, point) =>
-      (Math.abs(point.t - restingT()) < Math.abs(best.t - restingT()) ? point : best));
+    const shown = nearestPoint(restingT(), plain.points);
     fill(cursor, { x1: scales.x(shown.t), x2: scales.x(shown.t), visibility: t === undefined ? "hidden" : "visible" }, []);
     fill(slider, { "aria-valuemax": Math.round(scales.end), "aria-valuenow": Math.round(shown.t),
       "aria-valuetext": [clockAt(shown.t), chart.stacked && formatSize(shown.total)].filter(Boolean).join(", ") }, []);
