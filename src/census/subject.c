@@ -220,8 +220,11 @@ void census_subject_close(struct census_subject *subject)
 
 bool census_subject_is_alive(const struct census_subject *subject)
 {
+	struct proc_status status;
 	u8 byte;
 
+	if (proc_read_status(subject->pid, &status) || status.is_killed)
+		return false;
 	array_for_each(const struct proc_mapping, mapping, subject->maps.mappings)
 		if (mapping->executable &&
 		    remote_read(&subject->untimed_direct, mapping->start, &byte, 1))

@@ -61,7 +61,7 @@ void census_subject_close(struct census_subject *subject);
 void census_subject_allow(struct census_subject *subject, double seconds);
 /* Reads the GPU caches. That is left until the tensors have been read, to be near them in time. */
 void census_subject_read_caches(struct census_subject *subject);
-/* False once its address space has gone, as at an exit or an exec. */
+/* False once it is killed, or its address space has gone, as at an exit or an exec. */
 bool census_subject_is_alive(const struct census_subject *subject);
 /* While it is on, `memory` is fresh too. What was cached before is forgotten. */
 void census_subject_keep_fresh(struct census_subject *subject, bool is_on);

@@ -15,6 +15,7 @@ struct proc_status {
 	gid_t gid;
 	u32 threads;
 	u32 seccomp_mode;
+	bool is_killed; /* from SIGKILL on, the kernel may take its pages before it has exited */
 	s64 rss_bytes;
 	s64 private_rss_bytes; /* RssAnon + RssShmem + VmSwap: shared pages count in full */
 	s64 committed_bytes;   /* VmData + VmStk */

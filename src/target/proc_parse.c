@@ -1,4 +1,5 @@
 /* Parses the text of files in /proc. It reads none itself. */
+#include <signal.h>
 #include <sys/sysmacros.h>
 
 #include "target/proc.h"
@@ -44,6 +45,7 @@ static void copy_name(const char *from, char *to, size_t size)
 int proc_parse_status(const char *text, struct proc_status *out)
 {
 	const char *state = textfile_field(text, "State:");
+	const char *pending = textfile_field(text, "ShdPnd:") ?: "";
 
 	if (!state || !g_str_has_prefix(text, "Name:\t"))
 		return -EINVAL;
@@ -55,6 +57,7 @@ int proc_parse_status(const char *text, struct proc_status *out)
 		.gid = number_of(text, "Gid:"),
 		.threads = number_of(text, "Threads:"),
 		.seccomp_mode = number_of(text, "Seccomp:"),
+		.is_killed = g_ascii_strtoull(pending, NULL, 16) >> (SIGKILL - 1) & 1,
 		.rss_bytes = bytes_of(text, "VmRSS:", 0),
 		.committed_bytes = bytes_of(text, "VmData:", 0) + bytes_of(text, "VmStk:", 0),
 		.hugetlb_bytes = bytes_of(text, "HugetlbPages:", 0),

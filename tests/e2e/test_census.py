@@ -1,4 +1,5 @@
 """The census command, on real processes that are already full."""
+import ctypes
 import json
 import os
 import re
@@ -260,6 +261,21 @@ def test_it_is_saved_and_compared_and_needs_no_bpf(lab):
     assert re.search(
         r"\+30\.0 MiB +30\.0 MiB -> +60\.0 MiB +`__main__.kept`", run_tool("diff", *paths).stdout
     )
+
+
+def test_a_killed_process_has_no_census_though_its_address_space_is_still_there(lab):
+    """The OOM killer takes a victim's pages before it has exited. The test holds one at that point."""
+    seize, detach, stop_at_exit = 0x4206, 17, 0x40
+    ptrace = ctypes.CDLL(None).ptrace
+    target = lab.start(SYSTEM_PYTHON, CASES / "two_leaks.py")
+    assert ptrace(seize, target.pid, None, ctypes.c_long(stop_at_exit)) == 0
+    os.kill(target.pid, signal.SIGKILL)
+    try:
+        assert os.WIFSTOPPED(os.waitpid(target.pid, 0)[1])
+        result = run_tool("census", "-p", target.pid)
+    finally:
+        ptrace(detach, target.pid, None, None)
+    assert result.returncode == 1 and "it has ended" in result.stderr, result.stdout
 
 
 def test_bad_requests_name_their_cause(lab):
