@@ -3,10 +3,31 @@
 
 #include "bpf/gpu.bpf.h"
 
+/* The kernel's way from a trap to us and back misses the caches this much more than our lookup. */
+#define TRAP_PER_LOOKUP 5
+#define WARM_LOOKUP_NS 30
+
+/*
+ * Traps are priced in a warm loop. In a large program that hits one seldom, the code and data on
+ * the way have left the caches, and it costs several times that. How long it took to look up the
+ * process, which began at `since_ns`, tells how much more.
+ */
+static __always_inline __u64 cold_surcharge_ns(__u64 since_ns)
+{
+	__u64 now_ns = bpf_ktime_get_ns();
+	__s64 clock_ns = bpf_ktime_get_ns() - now_ns, lookup_ns = now_ns - since_ns - clock_ns;
+	__s64 price_ns = prices.emulated_ns, late_ns = lookup_ns - WARM_LOOKUP_NS;
+
+	/* Anything longer than a whole trap was mostly an interrupt. */
+	return late_ns <= 0 ? 0 : TRAP_PER_LOOKUP * (late_ns < price_ns ? late_ns : price_ns);
+}
+
 /* Fills in what entries and returns share, and bills the trap. NULL if the hit does not count. */
 static __always_inline struct process_state *begin_hit(struct pt_regs *regs, struct hit *hit,
 						       bool is_return)
 {
+	hit->hook.cookie = bpf_get_attach_cookie(regs);
+	__u64 since_ns = is_turn_to_bill(hit->hook.source) ? bpf_ktime_get_ns() : 0;
 	__u32 pid = current_pid();
 	struct watch *watch = bpf_map_lookup_elem(&watched, &pid);
 	/* A vfork() child shares its parent's probes, but its blocks are not the parent's. */
@@ -15,13 +36,14 @@ static __always_inline struct process_state *begin_hit(struct pt_regs *regs, str
 
 	if (!state)
 		return NULL;
-	hit->hook.cookie = bpf_get_attach_cookie(regs);
 	struct source_state *source = source_of(state, hit->hook);
+	__u64 price_ns = is_return                        ? prices.return_ns
+			 : hit->hook.flags & HOOK_STEPPED ? prices.stepped_ns
+							  : prices.emulated_ns;
 
-	charge_trap(state, source,
-		    is_return                        ? prices.return_ns
-		    : hit->hook.flags & HOOK_STEPPED ? prices.stepped_ns
-						     : prices.emulated_ns);
+	if (since_ns)
+		price_ns += EVENTS_PER_BILL * cold_surcharge_ns(since_ns);
+	charge_trap(state, source, price_ns);
 	hit->generation = source->generation;
 	hit->result = regs->ax;
 	hit->origin = (struct origin){regs->ip, regs->sp, regs->bp, regs->bx, pid, 0};
