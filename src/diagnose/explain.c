@@ -193,6 +193,19 @@ static void settle_shared_holders(GArray *causes)
 	}
 }
 
+/*
+ * A library's own allocator takes new pages for a while as it finds places for temporaries, and no
+ * census can tell its free bytes from its live ones. Only more time, or a larger rise, can.
+ */
+static bool may_be_settling(const struct groups *groups, const struct cause *cause)
+{
+	const struct group *pages = subject_total(groups, cause->subject, LAYER_PAGES, ROLE_LIVE);
+
+	return cause->layer == LAYER_PAGES && cause->memory == MEMORY_OWN_MAPPING && pages &&
+	       cause->climb.top_bytes - cause->climb.base_bytes <
+		       (double)pages->fall_bytes / SETTLING_PARTS;
+}
+
 static bool awaits_evidence(const struct groups *groups, const struct cause *cause)
 {
 	const struct subject *subject = cause->subject;
@@ -201,8 +214,11 @@ static bool awaits_evidence(const struct groups *groups, const struct cause *cau
 	if (is_explained || !subject->process.seeks_evidence || subject->process.exited ||
 	    cause->kind > FINDING_FRAGMENTATION)
 		return false;
-	return groups->now_s - subject->judged_s <
-	       (subject->clues.awaits_weighing ? WEIGHING_PATIENCE_S : EVIDENCE_PATIENCE_S);
+	double waited_s = groups->now_s - subject->judged_s;
+
+	return waited_s < EVIDENCE_PATIENCE_S ||
+	       (waited_s < WEIGHING_PATIENCE_S && subject->clues.awaits_weighing) ||
+	       (waited_s < SETTLING_PATIENCE_S && may_be_settling(groups, cause));
 }
 
 /* Causes are ranked, and a lesser one must not lead while a greater waits for its evidence. */

@@ -150,6 +150,9 @@
 /* A verdict waits this long for its cause; and this long for a census to weigh a holder. */
 #define EVIDENCE_PATIENCE_S 7.0
 #define WEIGHING_PATIENCE_S 30.0
+/* A rise of under this part of the temporaries may be their allocator settling, for this long. */
+#define SETTLING_PARTS 2
+#define SETTLING_PATIENCE_S 30.0
 /* A holder that has stopped still explains a verdict for this long, or this part of its climb. */
 #define HOLDER_MEMORY_S 20.0
 #define HOLDER_MEMORY_PARTS 2

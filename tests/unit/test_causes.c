@@ -55,6 +55,56 @@ TEST(a_verdict_waits_for_evidence_but_not_beyond_20_s_and_claims_no_cause_withou
 	assert_null(leak->holder);
 }
 
+/* Temporaries of 30 MiB come and go in a library's own allocator, whose floor rises a little. */
+static void creep(struct stage *stage, double time_s, double bytes)
+{
+	struct process *process = add_process(stage, PID, bytes);
+
+	process->age_when_seen_s = 1000;
+	process->seeks_evidence = true;
+	add_row(stage, LAYER_PAGES, MEMORY_OWN_MAPPING, 7, bytes);
+	add_row(stage, LAYER_PAGES, MEMORY_OWN_MAPPING, 9, time_s == 1 ? 30 * MIB : 0);
+}
+
+static void creep_that_ends(struct stage *stage, double time_s)
+{
+	creep(stage, time_s, 0.5 * MIB * MIN(time_s, 24));
+}
+
+static void creep_that_goes_on(struct stage *stage, double time_s)
+{
+	creep(stage, time_s, 0.25 * MIB * time_s);
+}
+
+static void fast_creep(struct stage *stage, double time_s)
+{
+	creep(stage, time_s, RATE * time_s);
+}
+
+TEST(an_allocator_that_settles_is_no_leak_and_gets_no_all_clear_meanwhile)
+{
+	struct stage *stage = *state;
+
+	play(stage, creep_that_ends, 24);
+	assert_true(stage->now->still_watching);
+	play(stage, creep_that_ends, 90);
+	assert_false(stage->kinds_seen & 1U << FINDING_LEAK);
+}
+
+TEST(a_rise_within_the_swings_is_a_leak_if_it_goes_on)
+{
+	const struct finding *leak = play(*state, creep_that_goes_on, 45);
+
+	assert_finding(leak, FINDING_LEAK, LAYER_PAGES, 7);
+}
+
+TEST(a_rise_beyond_the_swings_is_a_leak_within_20_s)
+{
+	const struct finding *leak = play(*state, fast_creep, 19.5);
+
+	assert_finding(leak, FINDING_LEAK, LAYER_PAGES, 7);
+}
+
 static void never_emptied(struct stage *stage, double time_s)
 {
 	grow(stage, RATE * time_s);
@@ -371,6 +421,9 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		STAGED(a_verdict_waits_for_evidence_but_not_beyond_20_s_and_claims_no_cause_without_it),
+		STAGED(an_allocator_that_settles_is_no_leak_and_gets_no_all_clear_meanwhile),
+		STAGED(a_rise_within_the_swings_is_a_leak_if_it_goes_on),
+		STAGED(a_rise_beyond_the_swings_is_a_leak_within_20_s),
 		STAGED(code_that_could_empty_a_holder_excuses_it_for_two_minutes),
 		STAGED(or_until_half_of_the_headroom_has_gone),
 		STAGED(a_cache_that_fills_is_never_a_leak_and_has_no_forecast),
