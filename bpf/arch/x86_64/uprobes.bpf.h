@@ -26,27 +26,28 @@ static __always_inline __u64 cold_surcharge_ns(__u64 since_ns)
 static __always_inline struct process_state *begin_hit(struct pt_regs *regs, struct hit *hit,
 						       bool is_return)
 {
+	/* These come first, so that less is kept across calls: Linux 6.1 has no stack to spare. */
+	hit->result = regs->ax;
+	hit->origin = (struct origin){regs->ip, regs->sp, regs->bp, regs->bx, 0, 0};
 	hit->hook.cookie = bpf_get_attach_cookie(regs);
 	__u64 since_ns = is_turn_to_bill(hit->hook.source) ? bpf_ktime_get_ns() : 0;
-	__u32 pid = current_pid();
-	struct watch *watch = bpf_map_lookup_elem(&watched, &pid);
+
+	hit->origin.pid = current_pid();
+	struct watch *watch = bpf_map_lookup_elem(&watched, &hit->origin.pid);
 	/* A vfork() child shares its parent's probes, but its blocks are not the parent's. */
 	struct process_state *state =
 		watch && !watch->borrowed ? bpf_map_lookup_elem(&states, &watch->slot) : NULL;
 
 	if (!state)
 		return NULL;
+	__u64 price_ns = since_ns ? EVENTS_PER_BILL * cold_surcharge_ns(since_ns) : 0;
 	struct source_state *source = source_of(state, hit->hook);
-	__u64 price_ns = is_return                        ? prices.return_ns
-			 : hit->hook.flags & HOOK_STEPPED ? prices.stepped_ns
-							  : prices.emulated_ns;
 
-	if (since_ns)
-		price_ns += EVENTS_PER_BILL * cold_surcharge_ns(since_ns);
+	price_ns += is_return                        ? prices.return_ns
+		    : hit->hook.flags & HOOK_STEPPED ? prices.stepped_ns
+						     : prices.emulated_ns;
 	charge_trap(state, source, price_ns);
 	hit->generation = source->generation;
-	hit->result = regs->ax;
-	hit->origin = (struct origin){regs->ip, regs->sp, regs->bp, regs->bx, pid, 0};
 	return hit->generation ? state : NULL;
 }
 
