@@ -195,15 +195,21 @@ static void settle_shared_holders(GArray *causes)
 
 /*
  * A library's own allocator takes new pages for a while as it finds places for temporaries, and no
- * census can tell its free bytes from its live ones. Only more time, or a larger rise, can.
+ * census can tell its free bytes from its live ones. Only a rise that is large and goes on can.
  */
 static bool may_be_settling(const struct groups *groups, const struct cause *cause)
 {
 	const struct group *pages = subject_total(groups, cause->subject, LAYER_PAGES, ROLE_LIVE);
 
-	return cause->layer == LAYER_PAGES && cause->memory == MEMORY_OWN_MAPPING && pages &&
-	       cause->climb.top_bytes - cause->climb.base_bytes <
-		       (double)pages->fall_bytes / SETTLING_PARTS;
+	if (cause->layer != LAYER_PAGES || cause->memory != MEMORY_OWN_MAPPING || !pages)
+		return false;
+	bool is_small = cause->climb.top_bytes - cause->climb.base_bytes <
+			(double)pages->fall_bytes / SETTLING_PARTS;
+	bool has_slowed = history_rate(&cause->subject->unshared.history,
+				       groups->now_s - EVIDENCE_PATIENCE_S) <
+			  cause->own_bytes_per_s / MINORITY_PARTS;
+
+	return is_small || has_slowed;
 }
 
 static bool awaits_evidence(const struct groups *groups, const struct cause *cause)

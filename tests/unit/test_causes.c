@@ -76,6 +76,11 @@ static void creep_that_goes_on(struct stage *stage, double time_s)
 	creep(stage, time_s, 0.25 * MIB * time_s);
 }
 
+static void one_large_climb(struct stage *stage, double time_s)
+{
+	creep(stage, time_s, RATE * MIN(time_s, 10) + 0.25 * MIB * MIN(time_s, 24));
+}
+
 static void fast_creep(struct stage *stage, double time_s)
 {
 	creep(stage, time_s, RATE * time_s);
@@ -88,6 +93,14 @@ TEST(an_allocator_that_settles_is_no_leak_and_gets_no_all_clear_meanwhile)
 	play(stage, creep_that_ends, 24);
 	assert_true(stage->now->still_watching);
 	play(stage, creep_that_ends, 90);
+	assert_false(stage->kinds_seen & 1U << FINDING_LEAK);
+}
+
+TEST(nor_is_a_large_rise_that_ends_while_its_verdict_waits)
+{
+	struct stage *stage = *state;
+
+	play(stage, one_large_climb, 90);
 	assert_false(stage->kinds_seen & 1U << FINDING_LEAK);
 }
 
@@ -422,6 +435,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		STAGED(a_verdict_waits_for_evidence_but_not_beyond_20_s_and_claims_no_cause_without_it),
 		STAGED(an_allocator_that_settles_is_no_leak_and_gets_no_all_clear_meanwhile),
+		STAGED(nor_is_a_large_rise_that_ends_while_its_verdict_waits),
 		STAGED(a_rise_within_the_swings_is_a_leak_if_it_goes_on),
 		STAGED(a_rise_beyond_the_swings_is_a_leak_within_20_s),
 		STAGED(code_that_could_empty_a_holder_excuses_it_for_two_minutes),
