@@ -2,8 +2,10 @@
 #include "census/census.h"
 
 #include "census/contents.h"
+#include "census/estimate.h"
 #include "census/evidence.h"
 #include "census/others.h"
+#include "census/paths.h"
 #include "census/roles.h"
 #include "census/sharing.h"
 #include "census/variables.h"
@@ -64,10 +66,13 @@ struct survey *census_take(struct census_subject *subject)
 		    (subject->resident.total_bytes + cached_total(subject, true)) / LEAST_PARTS);
 	census_grade_edges(&survey->graph);
 	survey->tree = census_span(subject, &survey->graph);
+	census_scale_samples(&survey->graph, &survey->tree);
+	tree_weigh(&survey->tree, &survey->graph);
 	survey->tallies = tallies_open(survey->graph.nodes->len);
 	if (subject->python)
 		census_choose_variables(survey);
 	census_sum_nodes(survey);
+	census_estimate_errors(survey);
 	census_sum_rest(survey, &scales);
 	scales_clear(&scales);
 	census_describe_contents(survey);
@@ -108,6 +113,10 @@ static struct census_owner owner_of(const struct tally *tally, pid_t pid, struct
 		.route = tally->route,
 		.is_user = tally->is_user,
 		.role = tally->role,
+		.estimated = tally->variance > 0,
+		.error_bytes = tally_error_bytes(tally),
+		.paths = snapshot_string(out, tally->paths),
+		.release = snapshot_string(out, tally->release),
 	};
 }
 
@@ -128,6 +137,12 @@ static void add_notes(const struct survey *survey, struct snapshot *out)
 			"the census of pid %d stopped at its limit of %u objects or %.0f s, so its "
 			"owners have at least what is shown, and the rest is unexplained",
 			subject->pid, subject->limits.max_nodes, subject->limits.max_s);
+	else if (survey->graph.scales)
+		snapshot_note(
+			out,
+			"pid %d has too many objects to read them all, so its census estimates "
+			"some sizes from samples, and cannot tell that a block is lost",
+			subject->pid);
 	if (*subject->unread_python)
 		snapshot_note(
 			out,
@@ -208,6 +223,8 @@ void census_report(struct survey *survey, u32 most_owners, struct snapshot *out)
 	census_find_roles(survey, out);
 	if (!survey->graph.partial)
 		census_describe_sharing(survey, ranked);
+	if (subject->python)
+		census_find_paths(survey, ranked, !survey->is_for_growth);
 	/* A busy job's parts are read at different moments, and may come to more than the whole. */
 	census.host_bytes = MAX(subject->resident.total_bytes, host_bytes);
 	census.device_bytes = MAX(cached_total(subject, false), device_bytes);

@@ -70,12 +70,15 @@ static void count_buffer(struct sorting *sorting, struct sort *sort, u32 thing, 
 	if (sorting->routes[thing] & IS_COUNTED)
 		return;
 	sorting->routes[thing] |= IS_COUNTED;
-	if (!sort->count++)
+	bool is_first = !sort->count;
+
+	sort->count += graph_count(&sorting->survey->graph, thing);
+	if (is_first)
 		sort->samples[0] = thing;
 	sort->samples[1] = thing;
 	if (bytes >= sort->most_buffer_bytes)
 		sort->samples[2] = thing;
-	sort->least_buffer_bytes = sort->count == 1 ? bytes : MIN(sort->least_buffer_bytes, bytes);
+	sort->least_buffer_bytes = is_first ? bytes : MIN(sort->least_buffer_bytes, bytes);
 	sort->most_buffer_bytes = MAX(sort->most_buffer_bytes, bytes);
 }
 
@@ -91,16 +94,16 @@ static void sort_node(struct sorting *sorting, u32 node)
 	u32 label = graph_node(&survey->graph, thing)->label;
 
 	sorting->routes[node] = route_of(sorting, node, parent);
-	sorting->route_bytes[tally][sorting->routes[node]] += (s64)read->bytes;
+	sorting->route_bytes[tally][sorting->routes[node]] += graph_bytes(&survey->graph, node);
 	struct sort *sort = table_put(&sorting->sorts, (u64)(tally + 1) << 32 | label, NULL);
 
 	sort->tally = tally;
 	sort->label = label;
-	sort->bytes += (s64)read->bytes;
+	sort->bytes += graph_bytes(&survey->graph, node);
 	/* One that shares another's buffer is not counted. An array's dimensions are a small block.
 	 */
 	if (!has_shape(graph_label(&survey->graph, thing)))
-		sort->count += thing == node;
+		sort->count += thing == node ? graph_count(&survey->graph, node) : 0;
 	else if (read->kind == NODE_DEVICE ||
 		 (read->kind == NODE_DATA &&
 		  survey->tree.weights[node] * 2 >= survey->tree.weights[parent]) ||
@@ -190,7 +193,7 @@ static void describe(const struct sorting *sorting, const struct sort *sort)
 	const char *plural = sort->count == 1 ? "" : "s";
 	GString *text = g_string_new(NULL);
 
-	g_string_printf(text, "%" PRId64 " ", sort->count);
+	g_string_printf(text, "%s%" PRId64 " ", tally->variance > 0 ? "about " : "", sort->count);
 	if (has_shape(label))
 		g_string_append_printf(text, "%s%s", label->torch ? "tensor" : "array", plural);
 	else if (label->is_arrow_buffer)

@@ -37,6 +37,7 @@ static bool take(struct errand *errand)
 
 	if (!survey)
 		return false;
+	survey->is_for_growth = errand->is_for_growth;
 	census_report(survey, MAX_OWNERS, errand->result);
 	struct census *census = &g_array_index(errand->result->censuses, struct census, 0);
 	bool is_whole =
@@ -129,6 +130,7 @@ struct errand *errand_start(const struct snapshot *snapshot, pid_t pid, GArray *
 	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts)
 		errand->with_gpus |= account->pid == pid && account->tensor_bytes != UNKNOWN;
 	errand_update(errand, snapshot);
+	errand->is_for_growth = errand->lines->len || errand->to_measure->holders->len;
 	errand->thread = g_thread_try_new("census", run, errand, NULL);
 	if (!errand->thread) {
 		g_clear_pointer(&errand->result, snapshot_unref);

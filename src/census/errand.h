@@ -6,7 +6,7 @@
 struct errand {
 	/* Set before it starts. The thread has these to itself until `is_done`. */
 	pid_t pid;
-	bool with_gpus;
+	bool with_gpus, is_for_growth;
 	double began_s;
 	struct variable_history *history; /* NULL if holders are not wanted */
 	const GPtrArray *own_names;       /* from --own; or NULL */

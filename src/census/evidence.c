@@ -7,7 +7,37 @@ static bool is_likely(const struct graph *graph, u32 from, u32 to)
 	enum node_kind kind = graph_node(graph, from)->kind;
 
 	return (kind == NODE_OBJECT || kind == NODE_FRAME) &&
-	       (graph_node(graph, to)->kind == NODE_OBJECT || graph_label(graph, to)->torch);
+	       (graph_node(graph, to)->kind == NODE_OBJECT || graph_label(graph, to)->torch ||
+		graph_label(graph, to)->is_arrow);
+}
+
+static bool trust_edges_to_arrow(const struct graph *graph, u32 from)
+{
+	bool has_any = false;
+
+	graph_for_each_edge(edge, graph, from) {
+		if (!graph_label(graph, edge->target)->is_arrow)
+			continue;
+		edge->strength = MIN(edge->strength, STRENGTH_LIKELY);
+		has_any = true;
+	}
+	return has_any;
+}
+
+/*
+ * From a table to its buffers is a long chain of Arrow's objects and of their vectors. As a chain
+ * of guesses it would lose to any stale pointer that is nearer to a root.
+ */
+static void trust_arrow_chain(const struct graph *graph, u32 node)
+{
+	trust_edges_to_arrow(graph, node);
+	graph_for_each_edge(edge, graph, node) {
+		const struct node *target = graph_node(graph, edge->target);
+
+		if (target->kind == NODE_NATIVE && !target->label &&
+		    trust_edges_to_arrow(graph, edge->target))
+			edge->strength = MIN(edge->strength, STRENGTH_LIKELY);
+	}
 }
 
 /* A model owns its parameters. An optimizer's lists only refer to them. */
@@ -36,6 +66,8 @@ void census_grade_edges(struct graph *graph)
 	g_autofree u32 *counts = g_new0(u32, graph->nodes->len + 1);
 
 	for (u32 i = 0; i < graph->nodes->len; i++) {
+		if (graph_label(graph, i)->is_arrow)
+			trust_arrow_chain(graph, i);
 		graph_for_each_edge(edge, graph, i) {
 			if (edge->strength == STRENGTH_SURE ||
 			    edge->strength == STRENGTH_INCIDENTAL)

@@ -5,6 +5,8 @@
 
 #define FIRST_SLOTS 4096
 #define MAX_EDGES_PER_NODE 4
+/* With more blocks than this, few get a node, and an array by number would be mostly empty. */
+#define MAX_NUMBERED_BLOCKS (4 << 20)
 #define ITEMS_PER_MEMORY_CHECK 4096
 /* What the stages after the walk take for each node, and the table of slots as it doubles. */
 #define LATER_BYTES_PER_NODE 48
@@ -36,7 +38,9 @@ void graph_open(struct graph *graph, struct heap_map heap, u32 max_nodes)
 		.max_nodes = max_nodes,
 		.lacked_memory = heap.lacked_memory,
 		.heap = heap,
-		.block_nodes = g_new0(u32, heap_map_numbers(&heap) + 1),
+		.block_nodes = heap.number_count > MAX_NUMBERED_BLOCKS
+				       ? NULL
+				       : g_new0(u32, heap.number_count + 1),
 		.slots = g_new0(u32, FIRST_SLOTS),
 		.slot_count = FIRST_SLOTS,
 	};
@@ -56,17 +60,26 @@ void graph_close(struct graph *graph)
 	heap_map_clear(&graph->heap);
 	g_free(graph->block_nodes);
 	g_free(graph->slots);
+	g_free(graph->scales);
+	g_clear_pointer(&graph->sampled_blocks, g_array_unref);
 }
 
 /* The slot that has `start`, or the empty one where it belongs. */
-static u32 *slot_for(const struct graph *graph, u64 start)
+static u32 *slot_for(const struct graph *graph, u64 start, bool is_block)
 {
 	for (u64 at = hash_mix(0, start);; at++) {
 		u32 *slot = &graph->slots[at & (graph->slot_count - 1)];
 
-		if (!*slot || graph_node(graph, *slot - 1)->start == start)
+		if (!*slot || (graph_node(graph, *slot - 1)->start == start &&
+			       graph_node(graph, *slot - 1)->is_block == is_block))
 			return slot;
 	}
+}
+
+static u32 *slot_of_block(const struct graph *graph, const struct heap_block *block)
+{
+	return graph->block_nodes ? &graph->block_nodes[block->number]
+				  : slot_for(graph, block->range.start, true);
 }
 
 static bool is_object_at(const struct graph *graph, u32 index, u64 address)
@@ -78,18 +91,17 @@ static bool is_object_at(const struct graph *graph, u32 index, u64 address)
 u32 graph_find_object(const struct graph *graph, u64 address)
 {
 	struct heap_block block;
-	u32 index = heap_map_find(&graph->heap, address, &block)
-			    ? graph->block_nodes[block.number] - 1
-			    : NO_NODE;
+	u32 index = heap_map_find(&graph->heap, address, &block) ? *slot_of_block(graph, &block) - 1
+								 : NO_NODE;
 
 	if (!is_object_at(graph, index, address))
-		index = *slot_for(graph, address) - 1;
+		index = *slot_for(graph, address, false) - 1;
 	return is_object_at(graph, index, address) ? index : NO_NODE;
 }
 
 u32 graph_find_allocation(const struct graph *graph, u64 address, u64 size_bytes)
 {
-	u32 index = *slot_for(graph, address) - 1;
+	u32 index = *slot_for(graph, address, false) - 1;
 	struct heap_block block;
 
 	if (index != NO_NODE)
@@ -102,7 +114,7 @@ u32 graph_find_allocation(const struct graph *graph, u64 address, u64 size_bytes
 	return address + size_bytes <= block.range.end + sizeof(u64) &&
 			       block_bytes <=
 				       size_bytes + MAX(size_bytes / ROUNDING_PARTS, ROUNDING_BYTES)
-		       ? graph->block_nodes[block.number] - 1
+		       ? *slot_of_block(graph, &block) - 1
 		       : NO_NODE;
 }
 
@@ -129,45 +141,98 @@ u32 graph_add(struct graph *graph, struct node node)
 	return graph->nodes->len - 1;
 }
 
+/* Makes the hash table afresh, with the nodes that there still are. */
+static void resize_slots(struct graph *graph, u32 slot_count)
+{
+	g_autofree u32 *old = graph->slots;
+	u32 old_count = graph->slot_count;
+
+	graph->slot_count = slot_count;
+	graph->slots = g_new0(u32, slot_count);
+	graph->slots_used = 0;
+	for (u32 i = 0; i < old_count; i++) {
+		if (!old[i] || old[i] > graph->nodes->len)
+			continue;
+		const struct node *node = graph_node(graph, old[i] - 1);
+
+		*slot_for(graph, node->start, node->is_block) = old[i];
+		graph->slots_used++;
+	}
+}
+
+static u32 find_or_add(struct graph *graph, struct node node)
+{
+	if (graph->slots_used >= graph->slot_count / 2)
+		resize_slots(graph, graph->slot_count * 2);
+	u32 *slot = slot_for(graph, node.start, node.is_block);
+
+	if (!*slot) {
+		*slot = graph_add(graph, node) + 1;
+		graph->slots_used += *slot != 0;
+	}
+	return *slot - 1;
+}
+
 u32 graph_block(struct graph *graph, const struct heap_block *block)
 {
+	struct node node = {.start = block->range.start,
+			    .bytes = block->range.end - block->range.start,
+			    .is_block = true,
+			    .has_header = block->state == BLOCK_IN_HEAP};
+
+	if (!graph->block_nodes)
+		return find_or_add(graph, node);
 	u32 *slot = &graph->block_nodes[block->number];
 
 	/* At the limit, the slot is not written: that would take a page of memory for nothing. */
 	if (!*slot && graph->nodes->len >= graph->max_nodes)
 		graph->partial = true;
 	else if (!*slot)
-		*slot = graph_add(graph,
-				  (struct node){.start = block->range.start,
-						.bytes = block->range.end - block->range.start,
-						.is_block = true,
-						.has_header = block->state == BLOCK_IN_HEAP}) +
-			1;
+		*slot = graph_add(graph, node) + 1;
 	return *slot - 1;
-}
-
-static void grow_slots(struct graph *graph)
-{
-	g_autofree u32 *old = graph->slots;
-
-	graph->slot_count *= 2;
-	graph->slots = g_new0(u32, graph->slot_count);
-	for (u32 i = 0; i < graph->slot_count / 2; i++)
-		if (old[i])
-			*slot_for(graph, graph_node(graph, old[i] - 1)->start) = old[i];
 }
 
 u32 graph_range(struct graph *graph, u64 start, enum node_kind kind)
 {
-	if (graph->slots_used >= graph->slot_count / 2)
-		grow_slots(graph);
-	u32 *slot = slot_for(graph, start);
+	return find_or_add(graph, (struct node){.start = start, .kind = kind});
+}
 
-	if (!*slot) {
-		*slot = graph_add(graph, (struct node){.start = start, .kind = kind}) + 1;
-		graph->slots_used += *slot != 0;
+void graph_rewind(struct graph *graph, struct graph_mark mark)
+{
+	for (u32 i = 0; i < graph->nodes->len; i++) {
+		struct node *node = graph_node(graph, i);
+		bool is_new = i >= mark.node_count;
+		struct heap_block block;
+
+		if (!is_new && (!node->edge_count || node->first_edge < mark.edge_count))
+			continue;
+		node->is_read = false;
+		node->edge_count = 0;
+		g_hash_table_remove(graph->early_names, GUINT_TO_POINTER(i));
+		g_hash_table_remove(graph->lengths, GUINT_TO_POINTER(i));
+		if (is_new && node->is_block && graph->block_nodes &&
+		    heap_map_find(&graph->heap, node->start, &block))
+			graph->block_nodes[block.number] = 0;
 	}
-	return *slot - 1;
+	g_array_set_size(graph->nodes, mark.node_count);
+	g_array_set_size(graph->edges, mark.edge_count);
+	resize_slots(graph, graph->slot_count);
+}
+
+u32 graph_count_blocks_left(const struct graph *graph)
+{
+	u32 count = graph->heap.used_count;
+
+	for (u32 i = 0; i < graph->nodes->len && count; i++)
+		count -= graph_node(graph, i)->is_block;
+	return count;
+}
+
+bool graph_can_add(const struct graph *graph, u32 count)
+{
+	return (u64)graph->nodes->len + count <= graph->max_nodes &&
+	       (s64)graph->nodes->len * LATER_BYTES_PER_NODE + count * BYTES_PER_NODE <=
+		       allowance_spare_bytes();
 }
 
 bool graph_admits_item(struct graph *graph, u32 from)
@@ -187,7 +252,7 @@ bool graph_admits_item(struct graph *graph, u32 from)
 void graph_link(struct graph *graph, u32 from, u32 to, enum edge_strength strength)
 {
 	struct node *node = graph_node(graph, from);
-	struct edge edge = {to, strength};
+	struct edge edge = {to, .strength = strength};
 
 	if (to == NO_NODE ||
 	    (to == from && strength != STRENGTH_SURE && strength != STRENGTH_INCIDENTAL) ||

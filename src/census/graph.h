@@ -28,7 +28,11 @@ struct node {
 	u64 has_header : 1;
 	u64 is_read : 1;
 	u64 is_constant : 1; /* a small value that very many refer to; further edges are left out */
-	u64 bytes;           /* its size; once weighed, how much of that is resident */
+	u64 bytes : 48;      /* its size; once weighed, how much of that is resident */
+	/* These two are powers of two. */
+	u64 scale_bits : 5;  /* roughly how many objects it stands for, which guides the walk */
+	u64 stride_bits : 5; /* of a container: one item in so many was read */
+	u64 has_unseen_owner : 1; /* it is of a sample, and what was not read refers to it too */
 	u32 first_edge, edge_count;
 	u32 references; /* by its own count; 0 if it has none */
 	u32 label;      /* an index into `labels`; 0 if it has none */
@@ -44,7 +48,8 @@ enum edge_strength {
 };
 
 struct edge {
-	u32 target : 29;
+	u32 target : 28;
+	u32 is_sampled : 1; /* it is an item of a container that has a stride */
 	u32 strength : 3;
 };
 
@@ -63,7 +68,7 @@ struct label {
 	const struct python_type *type; /* NULL for C++ */
 	enum label_role role;
 	enum torch_part torch;
-	bool is_arrow_buffer;
+	bool is_arrow, is_arrow_buffer;
 	bool is_shared_block; /* of make_shared() */
 };
 
@@ -74,6 +79,13 @@ struct namespace
 	u64 address; /* of the dict, or of the frame */
 	u64 code;    /* of a frame, else 0 */
 	bool is_user;
+	u32 callback_depth; /* of a frame: how often a library has called the user back, so far */
+};
+
+/* A block that no root was seen to lead to, picked at random. */
+struct sampled_block {
+	u32 node;
+	float scale; /* how many such blocks it stands for */
 };
 
 struct graph {
@@ -90,14 +102,27 @@ struct graph {
 	bool has_unread;    /* a reachable block was not searched for pointers to its end */
 	u32 full_node;      /* the latest container that had too many items, plus one */
 	struct heap_map heap;
-	u32 *block_nodes; /* by a block's number: its node, plus one */
+	u32 *block_nodes; /* by a block's number: its node, plus one. NULL for a large heap */
 	u32 *slots;       /* the same for the other nodes, as a hash table by `start` */
 	u32 slot_count, slots_used;
+
+	/* The rest is for a process with too many objects to read them all; else NULL. */
+	GArray *sampled_blocks; /* struct sampled_block */
+	u32 reached_count;      /* of the nodes that were found from the roots, which come first */
+	float *scales;          /* by node: how many objects it stands for */
+};
+
+/* How far a graph had been built. */
+struct graph_mark {
+	u32 node_count, edge_count;
 };
 
 /* Takes `heap` over. */
 void graph_open(struct graph *graph, struct heap_map heap, u32 max_nodes);
 void graph_close(struct graph *graph);
+
+/* Forgets all that has been read since the mark. */
+void graph_rewind(struct graph *graph, struct graph_mark mark);
 
 /* Each of these two adds the node if it is new, and gives NO_NODE at the limit. */
 u32 graph_block(struct graph *graph, const struct heap_block *block);
@@ -114,6 +139,10 @@ bool graph_visit_early_names(const struct graph *graph, u32 node,
 /* Its variables: by their early names, or else as a module has them now. */
 void graph_visit_namespace(const struct graph *graph, struct python_heap *python,
 			   const struct namespace *namespace, const struct python_visitor *visitor);
+/* Of the blocks in use that have no node. */
+u32 graph_count_blocks_left(const struct graph *graph);
+/* Whether its limit, and the memory that we may take, leave room for so many more nodes. */
+bool graph_can_add(const struct graph *graph, u32 count);
 /* Whether there is memory for one more item of the container that is being read. */
 bool graph_admits_item(struct graph *graph, u32 from);
 /* A node's edges must be added one after the other. `to` may be NO_NODE. */
@@ -122,6 +151,22 @@ void graph_link(struct graph *graph, u32 from, u32 to, enum edge_strength streng
 static inline struct node *graph_node(const struct graph *graph, u32 index)
 {
 	return &g_array_index(graph->nodes, struct node, index);
+}
+
+static inline double graph_scale(const struct graph *graph, u32 index)
+{
+	return graph->scales ? graph->scales[index] : 1;
+}
+
+/* Of a node and of those that it stands for. */
+static inline s64 graph_bytes(const struct graph *graph, u32 index)
+{
+	return (s64)((double)graph_node(graph, index)->bytes * graph_scale(graph, index));
+}
+
+static inline s64 graph_count(const struct graph *graph, u32 index)
+{
+	return (s64)(graph_scale(graph, index) + 0.5);
 }
 
 /* 0 for a short container, and for anything else. */

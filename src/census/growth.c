@@ -10,6 +10,8 @@
 /* A variable that has a step's activations is large in one census and small in the next. */
 #define LEAST_RISES 2
 #define FALL_PARTS 10
+/* A size that is an estimate has risen only if by this many of its errors. */
+#define LEAST_RISE_ERRORS 3
 /* A buffer is being filled if its size changes by less than this part of what it gains. */
 #define FILLING_PARTS 4
 
@@ -152,6 +154,17 @@ static void describe_container(struct survey *survey, struct variable_history *h
 	holder->device_growth_bytes_per_s = (double)size.device_bytes * share_per_s;
 }
 
+/* Its name may have a new container by now. */
+static u32 node_of_holder(const struct survey *survey, const struct holder *holder)
+{
+	array_for_each(const struct tally, tally, survey->tallies.all)
+		if (tally->node != NO_NODE && g_str_equal(tally->name, holder->name) &&
+		    !g_strcmp0(tally->type, holder->type) &&
+		    !(tally->is_in_several_frames && holder->address))
+			return tally->node;
+	return graph_find_object(&survey->graph, holder->address);
+}
+
 /* Those whose container has been replaced since, or was not reached, stay unmeasured. */
 static void measure_containers(struct survey *survey, struct variable_history *history,
 			       double now_s, GArray *measured, struct snapshot *out)
@@ -161,11 +174,8 @@ static void measure_containers(struct survey *survey, struct variable_history *h
 	u32 count = 0;
 
 	array_for_each(struct holder, holder, out->holders) {
-		u32 node = graph_find_object(&survey->graph, holder->address);
+		u32 node = node_of_holder(survey, holder);
 
-		array_for_each(const struct tally, tally, survey->tallies.all)
-			if (tally->node != NO_NODE && g_str_equal(tally->name, holder->name))
-				node = tally->node;
 		if (node == NO_NODE || count == MAX_CUTS ||
 		    survey->tallies.of_node[node] == NO_TALLY ||
 		    g_strcmp0(graph_label(&survey->graph, node)->name, holder->type))
@@ -243,7 +253,7 @@ static void add_grown_owners(const struct survey *survey, struct variable_histor
 			       (struct variable_size){now_s, owner->host_bytes,
 						      owner->device_bytes - tally->gradient_bytes,
 						      owner->items, tally->untouched_bytes},
-			       survey->least_bytes);
+			       MAX(survey->least_bytes, LEAST_RISE_ERRORS * owner->error_bytes));
 		struct holder holder = {
 			.pid = owner->pid,
 			.name = owner->name,
@@ -278,6 +288,29 @@ static void add_grown_owners(const struct survey *survey, struct variable_histor
 	}
 }
 
+static void rate_other_owners(const struct survey *survey, struct variable_history *history,
+			      double now_s, struct snapshot *out)
+{
+	array_for_each(struct census_owner, owner, out->owners) {
+		const struct tally *tally = tally_named(survey, owner->name);
+		struct holder rates;
+
+		if (owner->kind == OWNER_NATIVE ? g_strcmp0(owner->name, owner->type)
+						: owner->kind != OWNER_MAPPING)
+			continue;
+		const struct variable_record *known =
+			record(history->owners, owner->name,
+			       (struct variable_size){now_s, owner->host_bytes,
+						      .untouched_bytes = tally->untouched_bytes},
+			       MAX(survey->least_bytes, LEAST_RISE_ERRORS * owner->error_bytes));
+
+		if (!set_rates(&rates, known))
+			continue;
+		owner->growth_bytes_per_s = rates.growth_bytes_per_s;
+		owner->bound_bytes = MAX(filling_block_bytes(known), 0);
+	}
+}
+
 void census_describe_growth(struct survey *survey, struct variable_history *history, double now_s,
 			    const GArray *lines, const GArray *blocks, struct snapshot *out)
 {
@@ -286,12 +319,14 @@ void census_describe_growth(struct survey *survey, struct variable_history *hist
 	if (survey->subject->python)
 		measure_containers(survey, history, now_s, containers, out);
 	census_join_blocks(survey, containers, blocks, out);
-	if (!survey->subject->python)
-		return;
 	if (!survey->graph.partial)
+		rate_other_owners(survey, history, now_s, out);
+	if (!survey->graph.partial && survey->subject->python)
 		add_grown_owners(survey, history, now_s, out);
 	g_hash_table_foreach_remove(history->owners, was_missed, &now_s);
 	g_hash_table_foreach_remove(history->containers, was_missed, &now_s);
 	array_for_each(struct holder, holder, out->holders)
-		census_find_statements(survey, lines, holder, out);
+		if (survey->subject->python)
+			census_find_statements(survey, lines, holder,
+					       node_of_holder(survey, holder), out);
 }

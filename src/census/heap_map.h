@@ -9,12 +9,15 @@
 #include "target/resident_map.h"
 
 struct heap_map {
-	GArray *spans, *pools;
-	u64 pool_bytes;     /* 0 without CPython */
-	bool lacked_memory; /* ours, and so it is partial */
-	bool partial;       /* it stopped at its limit */
-	u32 slot_count;     /* in all pools */
-	u32 *last_found;    /* the span; the next address is often in it too */
+	GArray *spans;
+	GByteArray *chunk_sizes; /* of the small chunks */
+	GArray *pool_bits;       /* of the pools that have free slots */
+	u64 pool_bytes;          /* 0 without CPython */
+	bool lacked_memory;      /* ours, and so it is partial */
+	bool partial;            /* it stopped at its limit */
+	u32 number_count;        /* every block's number is below this */
+	u32 used_count;          /* of the blocks in use */
+	u32 *last_found;         /* the span; the next address is often in it too */
 };
 
 struct heap_sources {
@@ -38,16 +41,21 @@ enum block_state {
 struct heap_block {
 	struct address_range range;
 	enum block_state state;
-	u32 number; /* of one that is in use; below heap_map_numbers() */
+	u32 number; /* of one that is in use */
+	u32 arena;  /* of one in a pool */
 };
 
-static inline u32 heap_map_numbers(const struct heap_map *map)
+static inline bool heap_block_is_used(const struct heap_block *block)
 {
-	return map->spans->len + map->slot_count;
+	return block->state == BLOCK_IN_HEAP || block->state == BLOCK_IN_POOL;
 }
+
+typedef void heap_block_visitor(void *context, const struct heap_block *block);
 
 /* False unless `address` is in a block that is in use. */
 bool heap_map_find(const struct heap_map *map, u64 address, struct heap_block *out);
-/* Visits blocks and free space, in order of address. */
-void heap_map_visit(const struct heap_map *map,
-		    void (*visit)(void *context, const struct heap_block *block), void *context);
+/* Visits blocks and free space in order of address. Neighbours of one state may come as one run. */
+void heap_map_visit_runs(const struct heap_map *map, heap_block_visitor *visit, void *context);
+/* Visits each block of a run that is in use. */
+void heap_map_visit_blocks(const struct heap_map *map, const struct heap_block *run,
+			   heap_block_visitor *visit, void *context);

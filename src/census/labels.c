@@ -86,6 +86,7 @@ u32 label_of_class(struct labeller *labeller, u64 address)
 	return remember(labeller, table,
 			(struct label){.name = cxx_class_label(&class),
 				       .torch = torch_part_of(&class),
+				       .is_arrow = arrow_has_class(&class),
 				       .is_arrow_buffer = arrow_is_owning_buffer(&class),
 				       .is_shared_block = cxx_class_is_shared_block(&class)});
 }

@@ -1,5 +1,5 @@
 /* From a pointer to the node that it leads to. */
-#include "census/walk_private.h"
+#include "census/sampling.h"
 #include "runtime/cpython/references.h"
 
 #define LEAST_ADDRESS (64 * KIB)
@@ -12,6 +12,7 @@
 #define MAX_SPARE_TIMES 8
 #define MAX_SPARE_BYTES (64 * KIB)
 #define MAX_RANGE_BYTES (1ULL << 41)
+#define LEAST_REFRESHED_BYTES (128 * KIB)
 /* After this many pages without a pointer, the rest of a block is probably data too. */
 #define PAGES_LIKE_DATA 4
 /* In one census, this much of such data is searched all the same. */
@@ -94,14 +95,18 @@ void link_words(struct graph_walk *walk, struct address_range range)
 		at = resident_map_next(&walk->subject->resident, at, range.end);
 		next = MIN((at | (PAGE_BYTES - 1)) + 1, range.end);
 		if (at >= range.end || walk->subject->is_late ||
+		    (!walk->is_past_reachable && !sampling_admits_guesses(walk)) ||
 		    (misses >= PAGES_LIKE_DATA && !is_root && !searches_data(walk)))
 			return;
 		misses++;
 		if (!remote_read(&walk->subject->memory, at, words, next - at))
 			continue;
+		u32 count = walk->graph->nodes->len;
+
 		for (u64 i = 0; i < (next - at) / 8; i++)
 			if (link_word(walk, words[i], STRENGTH_GUESSED, false))
 				misses = 0;
+		walk->guessed_count += walk->graph->nodes->len - count;
 	}
 }
 
@@ -115,17 +120,27 @@ static bool fills(const struct heap_block *block, u64 address, u64 size_bytes)
 	       block_bytes <= size_bytes * MAX_SPARE_TIMES + MAX_SPARE_BYTES;
 }
 
-void link_data(struct graph_walk *walk, u64 address, u64 size_bytes)
+/* A buffer that its variable gets anew in each step is newer than our list of pages. */
+static bool is_mapped(struct graph_walk *walk, u64 address, u64 size_bytes)
 {
 	const struct proc_maps *maps = &walk->subject->maps;
+	struct address_range range = {address, address + size_bytes};
+
+	if (walk->is_early && size_bytes >= LEAST_REFRESHED_BYTES && range.end < ADDRESS_END &&
+	    census_subject_add_new_pages(walk->subject, range))
+		return true;
+	return proc_maps_find(maps, range.start) && proc_maps_find(maps, range.end - 1);
+}
+
+void link_data(struct graph_walk *walk, u64 address, u64 size_bytes)
+{
 	struct heap_block block;
 	u32 index;
 
 	if (heap_map_find(&walk->graph->heap, address, &block) &&
 	    fills(&block, address, size_bytes))
 		index = graph_block(walk->graph, &block);
-	else if (size_bytes && size_bytes < MAX_RANGE_BYTES && proc_maps_find(maps, address) &&
-		 proc_maps_find(maps, address + size_bytes - 1))
+	else if (size_bytes && size_bytes < MAX_RANGE_BYTES && is_mapped(walk, address, size_bytes))
 		index = walk_range(walk, address, NODE_DATA);
 	else
 		return;

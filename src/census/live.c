@@ -49,6 +49,7 @@ struct census_state {
 	struct snapshot *latest; /* or NULL */
 	struct variable_history *history;
 	bool is_large;
+	double began_s;         /* when the last census began */
 	double tried_s;         /* when the last census ended; 0 before the first */
 	s64 tried_bytes;        /* the size of the process as it began */
 	s64 tried_tensor_bytes; /* on its GPUs, then */
@@ -146,6 +147,8 @@ static void add_holders(const struct census_state *state, bool has_ended, struct
 		listed->device_growth_bytes_per_s = measured.device_growth_bytes_per_s;
 		listed->bound_bytes = measured.bound_bytes;
 		listed->route = measured.route;
+		listed->library = measured.library;
+		listed->is_class_attribute = measured.is_class_attribute;
 		listed->kept_at = measured.kept_at;
 		listed->cleared_at = measured.cleared_at;
 	}
@@ -238,6 +241,16 @@ static bool lacks_host_roles(const struct snapshot *snapshot, pid_t pid)
 	return false;
 }
 
+/* Only a census can tell whether pages that stay are free in a library's own allocator. */
+static bool has_newer_plateau(const struct snapshot *snapshot, const struct census_state *state)
+{
+	array_for_each(const struct finding, finding, snapshot->findings)
+		if (finding->pid == state->pid && finding->kind == FINDING_PLATEAU &&
+		    finding->layer == LAYER_PAGES && finding->elapsed_s > state->began_s)
+			return true;
+	return false;
+}
+
 struct growth_signs {
 	bool grows, lacks_holder, lacks_line, has_unmeasured;
 	bool has_verdict; /* else it has only begun to rise */
@@ -315,6 +328,8 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 		     state->tried_tensor_bytes + LEAST_ROLE_BYTES ||
 	     lacks_host_roles(snapshot, process->pid)))
 		return NEED_ROLES;
+	if (process->python && has_newer_plateau(snapshot, state))
+		return NEED_REFRESH;
 	/* So that a kill finds a recent census. */
 	return now_s > ATTACH_S && gap_s >= FIRST_GAP_S &&
 			       change_bytes >= MAX(LARGE_BYTES, state->tried_bytes / CHANGE_PARTS)
@@ -380,6 +395,7 @@ void live_census_update(struct live_census *live, const struct snapshot *snapsho
 		return;
 	live->busy = state_of(live, snapshot, chosen);
 	live->busy->is_requested = false;
+	live->busy->began_s = snapshot->elapsed_s;
 	live->busy->tried_tensor_bytes = tensors_of(snapshot, chosen->pid).bytes;
 	live->busy->saw_steps |= tensors_of(snapshot, chosen->pid).floor_bytes > 0 ||
 				 lacks_host_roles(snapshot, chosen->pid);

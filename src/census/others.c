@@ -2,6 +2,7 @@
 #include "census/others.h"
 
 #include "base/text.h"
+#include "census/library_pools.h"
 #include "census/pinned.h"
 #include "runtime/cpython/vocabulary.h"
 #include "runtime/glibc/chunks.h"
@@ -32,7 +33,7 @@ static u32 bucket_of(u64 bytes)
 static char *name_native(const struct label *label, u32 bucket)
 {
 	if (label->type)
-		return g_strdup_printf("Python's %s objects that no variable leads to",
+		return g_strdup_printf("Python's %s objects that were traced to no variable",
 				       label->name);
 	if (label->name)
 		return g_strdup(label->name);
@@ -60,7 +61,7 @@ static u32 native_tally(struct summing *summing, u32 node)
 		tally_at(&survey->tallies, entry->tally)->type = label->name;
 		g_array_append_val(summing->labels, read->label);
 	}
-	tally_at(&survey->tallies, entry->tally)->items++;
+	tally_at(&survey->tallies, entry->tally)->items += graph_count(&survey->graph, node);
 	return entry->tally;
 }
 
@@ -105,10 +106,12 @@ static u32 tally_for(struct summing *summing, u32 node)
 		return native_tally(summing, node);
 	u32 above = survey->tallies.of_node[parent];
 
-	/* What a native block keeps is no part of the interpreter, whichever object led there. */
+	/* A tensor, or what a native block keeps, is no part of the interpreter, whichever object
+	 * led there. */
 	if (above == survey->tallies.interpreter &&
 	    graph_node(&survey->graph, node)->kind == NODE_NATIVE &&
-	    survey->tree.weights[node] >= (double)survey->least_bytes)
+	    (survey->tree.weights[node] >= (double)survey->least_bytes ||
+	     graph_label(&survey->graph, node)->torch))
 		return native_tally(summing, node);
 	return above >= summing->first_native ? tally_below_native(summing, node, parent) : above;
 }
@@ -121,6 +124,7 @@ void census_sum_nodes(struct survey *survey)
 
 	summing.garbage =
 		tallies_add(tallies, OWNER_GARBAGE, g_strdup("cycles that wait for the collector"));
+	tally_at(tallies, summing.garbage)->release = g_strdup(COLLECT_STATEMENT);
 	summing.first_native = tallies->all->len;
 	array_for_each(const u32, node, survey->tree.order) {
 		const struct node *read = graph_node(&survey->graph, *node);
@@ -134,9 +138,10 @@ void census_sum_nodes(struct survey *survey)
 		struct tally *tally = tally_at(tallies, tallies->of_node[*node]);
 
 		if (read->kind == NODE_DEVICE)
-			tally_add_device_bytes(tally, read->lead_bytes, (s64)read->bytes);
+			tally_add_device_bytes(tally, read->lead_bytes,
+					       graph_bytes(&survey->graph, *node));
 		else
-			tally->host_bytes += (s64)read->bytes;
+			tally->host_bytes += graph_bytes(&survey->graph, *node);
 	}
 	table_clear(&summing.natives);
 }
@@ -148,6 +153,15 @@ struct rest {
 	u32 free_in_heap, free_in_pools;
 	s64 *block_bytes; /* for each mapping */
 };
+
+static u32 add_allocator(struct survey *survey, const char *name, const char *release)
+{
+	u32 index = tallies_add(&survey->tallies, OWNER_ALLOCATOR, g_strdup(name));
+
+	tally_at(&survey->tallies, index)->release =
+		survey->subject->python ? g_strdup(release) : NULL;
+	return index;
+}
 
 static void take_from_mapping(const struct rest *rest, u64 start, s64 bytes)
 {
@@ -188,6 +202,34 @@ static void sum_pinned(struct survey *survey, const struct rest *rest)
 	}
 }
 
+/* The buffers in a library's pool have been weighed with their owners, so the rest of it is free.
+ */
+static void sum_library_pools(struct survey *survey, const struct rest *rest)
+{
+	const struct proc_mapping *all = (const void *)rest->maps->mappings->data;
+
+	for (const struct library_pool *pool = library_pools; pool->library; pool++) {
+		g_autoptr(GArray) mappings = census_find_pool(survey->subject, pool);
+		struct tally *tally =
+			tally_at(rest->tallies, add_allocator(survey, pool->name, pool->release));
+		s64 live_bytes = 0;
+
+		array_for_each(const u32, index, mappings) {
+			if (rest->block_bytes[*index])
+				continue;
+			s64 bytes = scales_bytes(rest->scales, all[*index].start, all[*index].end);
+
+			tally->host_bytes += rest->block_bytes[*index] = bytes;
+			live_bytes += resident_map_bytes(rest->scales->resident, all[*index].start,
+							 all[*index].end) -
+				      bytes;
+		}
+		tally->type = pool->package;
+		tally->contents =
+			g_strdup_printf("its live buffers have %s", format_size(live_bytes).text);
+	}
+}
+
 static bool has_code(const struct proc_maps *maps, const struct proc_mapping *file)
 {
 	array_for_each(const struct proc_mapping, mapping, maps->mappings)
@@ -206,6 +248,8 @@ static char *name_file(const struct census_subject *subject, const struct proc_m
 	const char *name =
 		subject->python && python_code_has_name(subject->python, base) ? base : "<name>";
 
+	if (g_str_has_prefix(mapping->path, SHARED_FOLDER "plasma"))
+		return g_strdup(RAY_STORE_NAME);
 	if (is_memfd)
 		return g_strconcat(MEMFD_PREFIX, name, NULL);
 	if (g_str_has_prefix(mapping->path, SHARED_FOLDER))
@@ -260,6 +304,9 @@ static void sum_mappings(struct survey *survey, const struct rest *rest)
 					    GUINT_TO_POINTER(tally));
 		}
 		tally_at(rest->tallies, tally)->host_bytes += bytes;
+		if (mapping->shared)
+			tally_at(rest->tallies, tally)->untouched_bytes +=
+				(s64)(mapping->end - mapping->start) - bytes;
 	}
 }
 
@@ -274,19 +321,21 @@ void census_sum_rest(struct survey *survey, const struct scales *scales)
 		if (tallies->of_node[part->node] != NO_TALLY)
 			tally_at(tallies, tallies->of_node[part->node])->untouched_bytes +=
 				part->bytes;
-	rest.free_in_heap =
-		tallies_add(tallies, OWNER_ALLOCATOR, g_strdup("free in glibc's heaps"));
-	rest.free_in_pools =
-		tallies_add(tallies, OWNER_ALLOCATOR, g_strdup("free in CPython's pools"));
-	heap_map_visit(&survey->graph.heap, sum_block, &rest);
+	rest.free_in_heap = add_allocator(survey, "free in glibc's heaps",
+					  "import ctypes; ctypes.CDLL(None).malloc_trim(0)");
+	rest.free_in_pools = add_allocator(survey, "free in CPython's pools", NULL);
+	heap_map_visit_runs(&survey->graph.heap, sum_block, &rest);
 	sum_pinned(survey, &rest);
+	/* A buffer that a sample has left out would pass for free. */
+	if (!survey->graph.partial && !survey->graph.scales)
+		sum_library_pools(survey, &rest);
 	sum_mappings(survey, &rest);
 	if (!subject->caches)
 		return;
 	array_for_each(const struct census_cache, cache, subject->caches)
 		tally_add_device_bytes(
-			tally_at(tallies, tallies_add(tallies, OWNER_ALLOCATOR,
-						      g_strdup("free in PyTorch's cache"))),
+			tally_at(tallies, add_allocator(survey, "free in PyTorch's cache",
+							EMPTY_CACHE_STATEMENT)),
 			(s32)cache->ordinal,
 			cache->counters.reserved_bytes - cache->counters.allocated_bytes);
 }

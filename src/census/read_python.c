@@ -1,12 +1,11 @@
 /* Reads a node by its kind; and the edges of Python's objects and frames, arrays and tensors. */
-#include "census/walk_private.h"
+#include "census/sampling.h"
 #include "runtime/cpython/references.h"
 #include "runtime/numpy/array.h"
 
 #define CONSTANT_REFERENCES 64
 #define MAX_CONSTANT_BYTES 256
 #define LONG_CONTAINER_ITEMS 16
-#define BATCH_ITEMS 512
 
 static void refers(void *context, u64 address, enum reference_kind kind)
 {
@@ -26,17 +25,32 @@ static void owns(void *context, u64 address, u64 size_bytes)
 	link_data(context, address, size_bytes);
 }
 
-static void link_elements(struct graph_walk *walk, const struct numpy_array *array)
+static void has_item(void *context, u64 address, enum reference_kind kind)
 {
-	u64 items[BATCH_ITEMS];
+	struct graph_walk *walk = context;
+	GArray *edges = walk->graph->edges;
+	u32 count = edges->len;
 
-	for (u64 done = 0, bytes; done < array->shape.bytes; done += bytes) {
-		bytes = MIN(array->shape.bytes - done, sizeof(items));
-		if (!remote_read(&walk->subject->memory, array->data + done, items, bytes))
-			return;
-		for (u64 i = 0; i < bytes / 8; i++)
-			refers(walk, items[i], REFERENCE_COUNTED);
-	}
+	refers(walk, address, kind);
+	if (edges->len > count)
+		g_array_index(edges, struct edge, count).is_sampled =
+			graph_node(walk->graph, walk->current)->stride_bits != 0;
+}
+
+static void take_element(void *walk, const struct python_edge *edge)
+{
+	has_item(walk, edge->child, REFERENCE_COUNTED);
+}
+
+static void link_elements(struct graph_walk *walk, const struct python_object *object,
+			  const struct numpy_array *array)
+{
+	u64 count = array->shape.bytes / sizeof(u64);
+
+	python_visit_array(
+		walk->subject->python, array->data, count,
+		&(struct python_visitor){take_element, walk, .oldest = UINT32_MAX,
+					 .stride = sampling_choose_stride(walk, object, count)});
 }
 
 /* Whether the walk will come to the data through this base, and so need not guess its extent. */
@@ -53,11 +67,11 @@ static bool knows_data_of(struct graph_walk *walk, u64 base)
 	       g_str_equal(object.type->name, "memoryview");
 }
 
-static void read_array(struct graph_walk *walk, u64 address)
+static void read_array(struct graph_walk *walk, const struct python_object *object)
 {
 	struct numpy_array array;
 
-	if (!numpy_read_array(&walk->subject->memory, address, &array))
+	if (!numpy_read_array(&walk->subject->memory, object->address, &array))
 		return;
 	refers(walk, array.base, REFERENCE_COUNTED);
 	refers(walk, array.descriptor, REFERENCE_INCIDENTAL);
@@ -65,7 +79,7 @@ static void read_array(struct graph_walk *walk, u64 address)
 	if (array.owns_data || (array.is_contiguous && !knows_data_of(walk, array.base)))
 		link_data(walk, array.data, array.shape.bytes);
 	if (array.owns_data && array.has_objects)
-		link_elements(walk, &array);
+		link_elements(walk, object, &array);
 }
 
 /* For arrays and tensors, whose own words have been read exactly. */
@@ -78,7 +92,7 @@ static void refers_if_sure(void *context, u64 address, enum reference_kind kind)
 static void read_object_node(struct graph_walk *walk)
 {
 	struct python_heap *python = walk->subject->python;
-	struct reference_visitor visitor = {refers, owns, walk};
+	struct reference_visitor visitor = {refers, owns, walk, .has_item = has_item};
 	struct node *node = graph_node(walk->graph, walk->current);
 	struct python_object object;
 
@@ -88,6 +102,8 @@ static void read_object_node(struct graph_walk *walk)
 	}
 	node->label = label_of_type(&walk->labeller, object.type);
 	node->references = python_heap_word(python, object.address);
+	/* A cache counts its own list of links, which is not followed. */
+	node->references -= object.type->kind == OBJECT_LRU_LINK && node->references > 1;
 	if (!node->is_block)
 		node->bytes = python_object_bytes(python, &object);
 	node->is_constant = object.type->kind == OBJECT_VALUE &&
@@ -101,8 +117,12 @@ static void read_object_node(struct graph_walk *walk)
 	if (length >= LONG_CONTAINER_ITEMS)
 		g_hash_table_insert(walk->graph->lengths, GUINT_TO_POINTER(walk->current),
 				    GSIZE_TO_POINTER(length));
+	if (object.type->kind >= OBJECT_TUPLE && object.type->kind != OBJECT_LRU_CACHE)
+		visitor.stride = sampling_choose_stride(
+			walk, &object,
+			object.type->kind == OBJECT_TUPLE ? object.size : (u64)MAX(length, 0));
 	if (role == LABEL_ARRAY)
-		read_array(walk, object.address);
+		read_array(walk, &object);
 	if (role == LABEL_TENSOR || role == LABEL_PARAMETER)
 		link_word(walk, torch_tensor_of_object(&walk->subject->memory, object.address),
 			  STRENGTH_SURE, true);
@@ -117,7 +137,7 @@ static void read_frame_node(struct graph_walk *walk)
 {
 	python_visit_frame_references(walk->subject->python,
 				      graph_node(walk->graph, walk->current)->start,
-				      &(struct reference_visitor){refers, owns, walk});
+				      &(struct reference_visitor){refers, owns, .context = walk});
 }
 
 void read_node(struct graph_walk *walk)
@@ -126,8 +146,9 @@ void read_node(struct graph_walk *walk)
 	struct node *node = graph_node(walk->graph, walk->current);
 	struct address_range range = {node->start, node->start + node->bytes};
 	struct python_object object;
+	u32 count = walk->graph->nodes->len;
 
-	if (node->is_read)
+	if (node->is_read || !sampling_admits_node(walk))
 		return;
 	node->is_read = true;
 	if (node->kind == NODE_NATIVE && node->is_block && python &&
@@ -144,4 +165,5 @@ void read_node(struct graph_walk *walk)
 	} else if (node->kind >= NODE_GLOBALS) {
 		link_words(walk, range);
 	}
+	sampling_pass_on(walk, count);
 }

@@ -54,7 +54,8 @@ void census_try_cuts(const struct graph *graph, const struct tree *tree, struct 
 		is_cut[cuts[i].from] = true;
 	for (u32 i = 0; i < nodes; i++) {
 		is_waiting[i] = true;
-		if (tree->parents[i] == PARENT_ROOT || tree->parents[i] == PARENT_UNKNOWN)
+		if (tree->parents[i] == PARENT_ROOT || tree->parents[i] == PARENT_UNKNOWN ||
+		    graph_node(graph, i)->has_unseen_owner)
 			survives[i] = UINT64_MAX;
 	}
 	array_for_each(const u32, node, tree->order)
@@ -74,7 +75,7 @@ void census_try_cuts(const struct graph *graph, const struct tree *tree, struct 
 			struct cut *cut = &cuts[__builtin_ctzll(left)];
 
 			*(node->kind == NODE_DEVICE ? &cut->device_bytes : &cut->host_bytes) +=
-				(s64)node->bytes;
+				graph_bytes(graph, i);
 		}
 	}
 }

@@ -136,7 +136,7 @@ static s64 data_bytes(const struct graph *graph, u32 storage)
 
 	graph_for_each_edge(edge, graph, storage)
 		if (graph_node(graph, edge->target)->kind == NODE_DATA)
-			bytes += (s64)graph_node(graph, edge->target)->bytes;
+			bytes += graph_bytes(graph, edge->target);
 	return bytes;
 }
 
@@ -182,13 +182,13 @@ void census_find_roles(struct survey *survey, struct snapshot *out)
 
 		if (node->kind != NODE_DEVICE)
 			continue;
-		roles_on(out, pid, node)->role_bytes[roles[i]] += (s64)node->bytes;
+		roles_on(out, pid, node)->role_bytes[roles[i]] += graph_bytes(graph, i);
 		if (index == NO_TALLY)
 			continue;
 		struct tally *tally = tally_at(&survey->tallies, index);
 		s64 *bytes = &by_tally[(size_t)index * TENSOR_ROLE_COUNT];
 
-		bytes[roles[i]] += (s64)node->bytes;
+		bytes[roles[i]] += graph_bytes(graph, i);
 		tally->gradient_bytes = bytes[TENSORS_GRADIENTS];
 		if (bytes[roles[i]] > bytes[tally->role])
 			tally->role = roles[i];
@@ -197,6 +197,5 @@ void census_find_roles(struct survey *survey, struct snapshot *out)
 		graph_for_each_edge(edge, graph, *storage)
 			if (graph_node(graph, edge->target)->kind == NODE_DEVICE)
 				roles_on(out, pid, graph_node(graph, edge->target))
-					->float32_bytes +=
-					(s64)graph_node(graph, edge->target)->bytes;
+					->float32_bytes += graph_bytes(graph, edge->target);
 }

@@ -5,8 +5,6 @@
 #include "census/variables.h"
 
 #define MAX_SHARERS 4
-/* Sharing is worth a word from this fraction of a variable. */
-#define LEAST_SHARED_FRACTION 0.05
 #define MAX_CLIMB_STEPS 64
 
 /* Another variable, and how much of one tally it leads into. */
@@ -18,13 +16,6 @@ struct sharer {
 	double bytes;
 };
 
-static bool is_shared(const struct tally *tally)
-{
-	return tally->retained_bytes != UNKNOWN &&
-	       (double)(tally->retained_bytes + tally->retained_device_bytes) <
-		       (double)tally_bytes(tally) * (1 - LEAST_SHARED_FRACTION);
-}
-
 static void measure(struct survey *survey, const GArray *ranked)
 {
 	struct cut cuts[MAX_CUTS];
@@ -34,7 +25,7 @@ static void measure(struct survey *survey, const GArray *ranked)
 	array_for_each(const u32, index, ranked) {
 		struct tally *tally = tally_at(&survey->tallies, *index);
 
-		if (tally->node == NO_NODE || count == MAX_CUTS)
+		if (tally->node == NO_NODE || tally->is_in_several_frames || count == MAX_CUTS)
 			continue;
 		cuts[count] =
 			(struct cut){.from = survey->tree.parents[tally->node], .to = tally->node};
@@ -47,14 +38,6 @@ static void measure(struct survey *survey, const GArray *ranked)
 	}
 }
 
-static bool is_inside(const struct tallies *tallies, u32 inner, u32 outer)
-{
-	for (; inner != NO_TALLY; inner = tally_at(tallies, inner)->parent)
-		if (inner == outer)
-			return true;
-	return false;
-}
-
 static void add_sharer(const struct survey *survey, struct table *sharers, u32 from, u32 to,
 		       u32 tally, double bytes)
 {
@@ -64,7 +47,7 @@ static void add_sharer(const struct survey *survey, struct table *sharers, u32 f
 			       .node = to};
 	const struct tally *other = tally_at(&survey->tallies, found.other);
 
-	if (other->kind == OWNER_GARBAGE || is_inside(&survey->tallies, found.other, tally))
+	if (other->kind == OWNER_GARBAGE || tally_is_inside(&survey->tallies, found.other, tally))
 		return;
 	if (other->kind != OWNER_NATIVE &&
 	    (other->node == NO_NODE || tally_bytes(other) < survey->least_bytes)) {
@@ -91,7 +74,7 @@ static bool leads_to_shared(const struct survey *survey, const struct edge *edge
 	u32 tally =
 		edge->strength == STRENGTH_NONE ? NO_TALLY : survey->tallies.of_node[edge->target];
 
-	while (tally != NO_TALLY && !is_shared(tally_at(&survey->tallies, tally)))
+	while (tally != NO_TALLY && !tally_is_shared(tally_at(&survey->tallies, tally)))
 		tally = tally_at(&survey->tallies, tally)->parent;
 	return tally != NO_TALLY;
 }
@@ -105,7 +88,7 @@ static float *reach_of_nodes(const struct survey *survey)
 	for (u32 i = tree->order->len; i--;) {
 		u32 node = g_array_index(tree->order, u32, i);
 
-		reach[node] += (float)graph_node(&survey->graph, node)->bytes;
+		reach[node] += (float)graph_bytes(&survey->graph, node);
 		graph_for_each_edge(edge, &survey->graph, node)
 			if (tree->parents[edge->target] != node && leads_to_shared(survey, edge))
 				reach[node] += (float)tree->weights[edge->target];
@@ -131,7 +114,7 @@ static void find_sharers(const struct survey *survey, struct table *sharers)
 			for (u32 tally = tallies->of_node[edge->target];
 			     tally != NO_TALLY && tally != tallies->of_node[*from];
 			     tally = tally_at(tallies, tally)->parent)
-				if (is_shared(tally_at(tallies, tally)))
+				if (tally_is_shared(tally_at(tallies, tally)))
 					add_sharer(survey, sharers, *from, edge->target, tally,
 						   reach[edge->target]);
 		}

@@ -4,11 +4,14 @@
  */
 #include "census/statements.h"
 
+#include "census/keeper.h"
 #include "census/sources.h"
 #include "runtime/cpython/names.h"
 
 #define MAX_FILES 48
-#define MAX_FUNCTIONS 16
+#define MAX_FUNCTIONS 32
+/* From the function that the user calls to the one that fills the container. */
+#define MAX_LIBRARY_CALLS 3
 #define MAX_NAMES 4096
 #define MAX_PATH_CHARACTERS 4096
 #define MAX_LINE_BYTES 1024
@@ -60,7 +63,9 @@ struct statement_search {
 	const struct wanted_name *wanted;
 	struct table matches;
 	bool code_matches;
-	GPtrArray *functions; /* if not NULL, gets the name of each function that has a match */
+	GPtrArray *functions; /* if not NULL, gets the name that each function with a match is
+				 called by */
+	const char *library;  /* if not NULL, only the files of this package are a library's */
 };
 
 static void match_name(void *context, const struct python_edge *edge)
@@ -96,6 +101,17 @@ static bool code_has_name(struct statement_search *search, u64 code)
 	return search->code_matches;
 }
 
+static bool is_of_library(const struct statement_search *search, u64 path)
+{
+	const struct python_heap *python = search->survey->subject->python;
+	g_autofree char *file =
+		cpython_read_string(python->layout, &python->memory, path, MAX_PATH_CHARACTERS);
+	g_autofree char *folder = g_strconcat("/", search->library, "/", NULL);
+	g_autofree char *module = g_strconcat("/", search->library, ".py", NULL);
+
+	return file && (!search->library || strstr(file, folder) || g_str_has_suffix(file, module));
+}
+
 /* A new array of the names of the files, the user's or the libraries', whose live code has the
  * name. */
 static GPtrArray *files_with_name(struct statement_search *search, bool of_user)
@@ -114,7 +130,8 @@ static GPtrArray *files_with_name(struct statement_search *search, bool of_user)
 		struct name_match *origin = table_put(&origins, path | 1, &added);
 
 		if (added)
-			origin->matches = python_is_user_code(python, code) == of_user;
+			origin->matches = python_is_user_code(python, code) == of_user &&
+					  (of_user || is_of_library(search, path));
 		if (!origin->matches || !code_has_name(search, code))
 			continue;
 		g_autofree char *file = cpython_read_string(python->layout, &python->memory, path,
@@ -151,6 +168,33 @@ static char *function_around(char **lines, u32 index, bool *in_loop)
 					 strcspn(text + strlen("def "), "([ "));
 	}
 	return g_strdup("<module>");
+}
+
+/* The name by which the function around a line is called, to be freed. */
+static char *called_name(char **lines, u32 index, const char *function)
+{
+	bool is_constructor = g_str_equal(function, "__init__") || g_str_equal(function, "__new__");
+
+	for (size_t depth = indentation_of(lines[index]); is_constructor && index--;) {
+		const char *text = lines[index] + indentation_of(lines[index]);
+
+		if (strchr("#)\r", *text) || indentation_of(lines[index]) >= depth)
+			continue;
+		depth = indentation_of(lines[index]);
+		if (g_str_has_prefix(text, "class "))
+			return g_strndup(text + strlen("class "),
+					 strcspn(text + strlen("class "), "([: "));
+	}
+	return g_strdup(function);
+}
+
+static void note_function(GPtrArray *functions, char *name)
+{
+	if (functions->len < MAX_FUNCTIONS && name[0] != '<' &&
+	    !g_ptr_array_find_with_equal_func(functions, name, g_str_equal, NULL))
+		g_ptr_array_add(functions, name);
+	else
+		g_free(name);
 }
 
 /* A statement in a function that grows is likelier, and more so the nearer it follows that line. */
@@ -201,6 +245,15 @@ static bool binds_same_variable(const struct wanted_name *wanted, char **lines, 
 	       (g_str_equal(function, "<module>") || declares(lines, "global ", wanted->name));
 }
 
+/* `self.x = x` sets a container up, while `self.x[key] = self` in a constructor fills a shared one.
+ */
+static bool assigns_to_name(const char *code, const char *name)
+{
+	const char *rest = strstr(code, name) + strlen(name);
+
+	return rest[strspn(rest, " ")] == '=';
+}
+
 static void search_text(const struct statement_search *search, const struct source_text *text,
 			const GRegex *pattern, enum line_filter filter,
 			struct found_statement *best)
@@ -214,7 +267,7 @@ static void search_text(const struct statement_search *search, const struct sour
 			text->lines[i], MIN(strcspn(text->lines[i], "#"), MAX_LINE_BYTES));
 		bool in_loop;
 
-		if (!g_regex_match(pattern, code, 0, NULL))
+		if (!strstr(code, wanted->name) || !g_regex_match(pattern, code, 0, NULL))
 			continue;
 		struct found_statement found = {g_strdup(text->name),
 						function_around(text->lines, i, &in_loop),
@@ -225,10 +278,9 @@ static void search_text(const struct statement_search *search, const struct sour
 
 		found.score = score_of(search, &found, in_loop) +
 			      !g_strcmp0(found.function, wanted->function);
-		if (search->functions && !runs_once && search->functions->len < MAX_FUNCTIONS &&
-		    !g_ptr_array_find_with_equal_func(search->functions, found.function,
-						      g_str_equal, NULL))
-			g_ptr_array_add(search->functions, g_strdup(found.function));
+		if (search->functions && (!runs_once || !assigns_to_name(code, wanted->name)))
+			note_function(search->functions,
+				      called_name(text->lines, i, found.function));
 		bool counts = filter == LOOPED_LINE ? in_loop : filter == ANY_LINE || !runs_once;
 
 		if (filter == REBINDING_LINE)
@@ -310,29 +362,60 @@ static void search_calls(const struct statement_search *search, char *name, enum
 	table_clear(&outer.matches);
 }
 
-/* A library's container is filled by a function of the library, which the user's code calls. */
-static void search_through_library(struct statement_search *search, struct found_statement *best)
+/* Adds to `functions` those in the library's files that call the one of that name. */
+static void list_callers(const struct statement_search *search, const GPtrArray *files, char *name,
+			 GPtrArray *functions)
 {
-	g_autoptr(GPtrArray) libraries = files_with_name(search, false);
+	struct wanted_name function = {.before = "(?<!\\w)"};
+	struct found_statement unused = {0};
+
+	function.name = name;
+	search_files(&(struct statement_search){search->survey, search->lines, &function,
+						.functions = functions},
+		     files, CALLS, ANY_LINE, &unused);
+	found_clear(&unused);
+}
+
+/*
+ * A library's container is filled by a function of the library, which the user's code calls,
+ * perhaps through others. Returns whether the library has such a function.
+ */
+static bool search_through_library(struct statement_search *search, struct found_statement *best)
+{
+	g_autoptr(GPtrArray) files = files_with_name(search, false);
 	g_autoptr(GPtrArray) functions = g_ptr_array_new_with_free_func(g_free);
 	struct found_statement inner = {0};
 
 	search->functions = functions;
-	search_files(search, libraries, KEEPS(""), REPEATED_LINE, &inner);
+	search_files(search, files, KEEPS(""), ANY_LINE, &inner);
 	search->functions = NULL;
 	found_clear(&inner);
-	pointers_for_each(char, name, functions) {
-		if (name[0] != '_')
-			search_calls(search, name, ANY_LINE, best);
+	for (u32 calls = 0, first = 0; calls < MAX_LIBRARY_CALLS && !best->file; calls++) {
+		u32 end = functions->len;
+
+		for (u32 i = first; i < end; i++) {
+			char *name = functions->pdata[i];
+
+			/* Most constructors are called once, to set a job up. */
+			if (name[0] != '_')
+				search_calls(search, name,
+					     g_ascii_isupper(name[0]) ? REPEATED_LINE : ANY_LINE,
+					     best);
+			list_callers(search, files, name, functions);
+		}
+		first = end;
 	}
+	return functions->len;
 }
 
 void census_find_statements(struct survey *survey, const GArray *lines, struct holder *holder,
-			    struct snapshot *owner)
+			    u32 node, struct snapshot *owner)
 {
+	struct keeper keeper = census_find_keeper(survey, node);
 	struct wanted_name wanted = wanted_in(holder->name);
 	struct statement_search search = {survey, lines, &wanted,
-					  .matches = TABLE_OF(struct name_match)};
+					  .matches = TABLE_OF(struct name_match),
+					  .library = keeper.library};
 	g_autoptr(GPtrArray) files = files_with_name(&search, true);
 	struct found_statement best = {0};
 
@@ -342,8 +425,10 @@ void census_find_statements(struct survey *survey, const GArray *lines, struct h
 		     : g_str_has_suffix(holder->name, "]") ? KEEPS(ITEM)
 							   : KEEPS(""),
 		     ANY_LINE, &best);
-	if (!best.file && wanted.is_attribute)
-		search_through_library(&search, &best);
+	if (!best.file && (wanted.is_attribute || keeper.library) &&
+	    (search_through_library(&search, &best) || !keeper.is_users))
+		holder->library = snapshot_string(owner, keeper.library);
+	holder->is_class_attribute = keeper.is_class;
 	keep(&best, &holder->kept_at, owner);
 	search_files(&search, files, CLEARS, ANY_LINE, &best);
 	search_files(&search, files, REBINDS, REBINDING_LINE, &best);
@@ -352,6 +437,7 @@ void census_find_statements(struct survey *survey, const GArray *lines, struct h
 		search_calls(&search, wanted.function, LOOPED_LINE, &best);
 	keep(&best, &holder->cleared_at, owner);
 	table_clear(&search.matches);
+	g_free(keeper.library);
 	g_free(wanted.name);
 	g_free(wanted.function);
 }

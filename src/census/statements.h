@@ -11,4 +11,4 @@ struct growing_line {
 
 /* `lines` holds struct growing_line. Strings go to `owner`. What is not found is left as it is. */
 void census_find_statements(struct survey *survey, const GArray *lines, struct holder *holder,
-			    struct snapshot *owner);
+			    u32 node, struct snapshot *owner);

@@ -65,6 +65,28 @@ static int read_residence(struct census_subject *subject)
 	return 0;
 }
 
+bool census_subject_add_new_pages(struct census_subject *subject, struct address_range range)
+{
+	struct resident_map *map = &subject->resident;
+	s64 total_bytes = map->total_bytes;
+	struct page_frames frames;
+
+	if (!subject->page_cache ||
+	    resident_map_bytes(map, range.start, range.end) == (s64)(range.end - range.start))
+		return subject->page_cache;
+	auto_fd int fd = pagemap_open(subject->thread);
+
+	frames_open(&frames);
+	resident_map_read(map, fd, &frames,
+			  (struct address_range){range.start & ~(u64)(PAGE_BYTES - 1),
+						 ((range.end - 1) | (PAGE_BYTES - 1)) + 1},
+			  false);
+	frames_close(&frames);
+	/* The total still has the pages of the buffer that this one has replaced. */
+	map->total_bytes = total_bytes;
+	return resident_map_next(map, range.start, range.end) < range.end;
+}
+
 static struct elf_file *open_binary(const struct census_subject *subject,
 				    const struct proc_mapping *mapping)
 {

@@ -67,5 +67,7 @@ void census_subject_read_caches(struct census_subject *subject);
 bool census_subject_is_alive(const struct census_subject *subject);
 /* While it is on, `memory` is fresh too. What was cached before is forgotten. */
 void census_subject_keep_fresh(struct census_subject *subject, bool is_on);
+/* Adds the pages that a range has gained since the census began. Returns whether it has any. */
+bool census_subject_add_new_pages(struct census_subject *subject, struct address_range range);
 /* False for the pages of a file, where no object is made. Memory may be newer than `maps`. */
 bool census_subject_may_have_object(const struct census_subject *subject, u64 address);

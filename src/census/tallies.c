@@ -7,6 +7,8 @@ static void clear_tally(void *data)
 
 	g_free(tally->name);
 	g_free(tally->contents);
+	g_free(tally->paths);
+	g_free(tally->release);
 	if (tally->shared_with)
 		g_string_free(tally->shared_with, TRUE);
 }
@@ -45,6 +47,21 @@ u32 tallies_add(struct tallies *tallies, enum owner_kind kind, char *name)
 	tally.name = name;
 	g_array_append_val(tallies->all, tally);
 	return tallies->all->len - 1;
+}
+
+bool tally_is_shared(const struct tally *tally)
+{
+	return tally->retained_bytes != UNKNOWN &&
+	       (double)(tally->retained_bytes + tally->retained_device_bytes) <
+		       (double)tally_bytes(tally) * (1 - LEAST_SHARED_FRACTION);
+}
+
+bool tally_is_inside(const struct tallies *tallies, u32 inner, u32 outer)
+{
+	for (; inner != NO_TALLY; inner = tally_at(tallies, inner)->parent)
+		if (inner == outer)
+			return true;
+	return false;
 }
 
 void tally_add_device_bytes(struct tally *tally, s32 ordinal, s64 bytes)

@@ -6,13 +6,20 @@
 
 #define NO_TALLY UINT32_MAX
 #define MIXED_DEVICES (-2)
+/* Sharing is worth a word from this fraction of a variable. */
+#define LEAST_SHARED_FRACTION 0.05
+
+#define COLLECT_STATEMENT "import gc; gc.collect()"
+#define EMPTY_CACHE_STATEMENT "import torch; torch.cuda.empty_cache()"
 
 struct tally {
 	enum owner_kind kind;
 	char *name;
-	u32 node; /* of a variable; else NO_NODE */
+	u32 node;                  /* of a variable; else NO_NODE */
+	bool is_in_several_frames; /* it is a local, and `node` is that of the first frame */
 	bool is_user;
 	s64 host_bytes, device_bytes;
+	double variance;      /* of the sum of those, if a part of it is from samples; else 0 */
 	s64 untouched_bytes;  /* of its large buffers, and no part of `host_bytes` */
 	s32 ordinal;          /* of its GPU; UNKNOWN, or MIXED_DEVICES */
 	s64 items, max_items; /* each may be UNKNOWN */
@@ -22,6 +29,7 @@ struct tally {
 	const char *type;
 	char *contents;
 	GString *shared_with;
+	char *paths, *release; /* lists; or NULL */
 	enum route route;
 	s64 retained_bytes, retained_device_bytes;
 	enum tensor_role role;
@@ -49,6 +57,15 @@ static inline s64 tally_bytes(const struct tally *tally)
 	return tally->host_bytes + tally->device_bytes;
 }
 
+static inline s64 tally_error_bytes(const struct tally *tally)
+{
+	return (s64)MIN(__builtin_sqrt(tally->variance), (double)tally_bytes(tally));
+}
+
+/* Whether deleting the variable is known to leave a part of it. */
+bool tally_is_shared(const struct tally *tally);
+/* Whether the tally `inner` is `outer`, or is of a part of that variable. */
+bool tally_is_inside(const struct tallies *tallies, u32 inner, u32 outer);
 void tally_add_device_bytes(struct tally *tally, s32 ordinal, s64 bytes);
 
 /* Everything that the stages of a census hand on. */
@@ -57,5 +74,6 @@ struct survey {
 	struct graph graph;
 	struct tree tree;
 	struct tallies tallies;
-	s64 least_bytes; /* that is worth a name of its own */
+	s64 least_bytes;    /* that is worth a name of its own */
+	bool is_for_growth; /* a verdict waits for it, so it leaves out what that does not need */
 };

@@ -8,6 +8,7 @@
 /* From this length, a collection owns its items even if a variable has one of them. */
 #define LEAST_COLLECTION_ITEMS 4
 #define MAX_VARIABLES (1 << 20)
+#define MAX_CALLBACK_DEPTH 3U
 /* This many cycles are read a second time. They are the evidence that no collection was under way.
  */
 #define MAX_CHECKED_CYCLES 4096
@@ -130,12 +131,14 @@ static void claim_items(struct spanning *spanning, u32 collection, GArray *reser
 }
 
 /* The user's variables have the first choice, but the others must be out of their way. */
-static GArray *reserve_for_user(struct spanning *spanning)
+static GArray *reserve_for_user(struct spanning *spanning, u32 callback_depth)
 {
 	GArray *reserved = array_new(u32);
 
+	g_array_set_size(spanning->variables, 0);
 	array_for_each(const struct namespace, namespace, spanning->graph->namespaces)
-		if (namespace->is_user)
+		if (namespace->is_user &&
+		    MIN(namespace->callback_depth, MAX_CALLBACK_DEPTH) == callback_depth)
 			list_variables(spanning, namespace);
 	array_for_each(const struct variable, variable, spanning->variables)
 		if (variable->standing == STANDING_PUBLIC &&
@@ -167,21 +170,26 @@ static void spread_from_roots(struct spanning *spanning)
 		reserve(spanning, *anchor, PARENT_ROOT, order);
 	array_for_each(const struct namespace, namespace, graph->namespaces)
 		reserve(spanning, namespace->node, PARENT_ROOT, order);
-	g_autoptr(GArray) reserved = reserve_for_user(spanning);
+	/* A callback's arguments are names for a moment, so the variables of its callers go first.
+	 */
+	for (u32 depth = 0; depth <= MAX_CALLBACK_DEPTH; depth++) {
+		g_autoptr(GArray) reserved = reserve_for_user(spanning, depth);
 
-	array_for_each(const struct namespace, namespace, graph->namespaces)
-		if (!namespace->is_user && !namespace->code)
-			claim_children(spanning, namespace->node, STRENGTH_SURE, order);
-	u32 first = order->len;
+		array_for_each(const struct namespace, namespace, graph->namespaces)
+			if (!depth && !namespace->is_user && !namespace->code)
+				claim_children(spanning, namespace->node, STRENGTH_SURE, order);
+		u32 first = order->len;
 
-	g_array_append_vals(order, reserved->data, reserved->len);
-	spread(spanning, first, STRENGTH_SURE);
-	spread(spanning, first, STRENGTH_LIKELY);
+		g_array_append_vals(order, reserved->data, reserved->len);
+		spread(spanning, first, STRENGTH_SURE);
+		spread(spanning, first, STRENGTH_LIKELY);
+	}
 	for (enum edge_strength weakest = 0; weakest <= STRENGTH_INCIDENTAL; weakest++)
 		spread(spanning, 0, weakest);
 	claim_of_kind(spanning, NODE_GLOBALS);
 	spread(spanning, 0, STRENGTH_GUESSED);
-	first = order->len;
+	u32 first = order->len;
+
 	claim_of_kind(spanning, NODE_STACK);
 	spread(spanning, first, STRENGTH_GUESSED);
 }
@@ -318,16 +326,20 @@ struct tree census_span(struct census_subject *subject, struct graph *graph)
 		claim_garbage(subject, &spanning);
 	}
 	strike_other_guesses(graph, tree, reached_count);
-	tree->weights = g_new0(double, count + 1);
+	g_array_unref(spanning.variables);
+	return *tree;
+}
+
+void tree_weigh(struct tree *tree, const struct graph *graph)
+{
+	tree->weights = g_new0(double, graph->nodes->len + 1);
 	for (u32 i = tree->order->len; i--;) {
 		u32 node = g_array_index(tree->order, u32, i);
 
-		tree->weights[node] += (double)graph_node(graph, node)->bytes;
+		tree->weights[node] += (double)graph_bytes(graph, node);
 		if (tree_is_node(tree->parents[node]))
 			tree->weights[tree->parents[node]] += tree->weights[node];
 	}
-	g_array_unref(spanning.variables);
-	return *tree;
 }
 
 void tree_clear(struct tree *tree)

@@ -19,7 +19,9 @@ struct tree {
 	double *weights; /* the bytes of a node and of all below it, on the host and on GPUs */
 };
 
+/* It has no weights until tree_weigh(). */
 struct tree census_span(struct census_subject *subject, struct graph *graph);
+void tree_weigh(struct tree *tree, const struct graph *graph);
 void tree_clear(struct tree *tree);
 
 static inline bool tree_is_node(u32 parent)

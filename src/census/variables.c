@@ -61,15 +61,6 @@ static bool has_base_class(const struct python_type *type)
 	return type->base && type->base->base;
 }
 
-static bool is_users_class(struct python_heap *python, u64 object)
-{
-	u64 type = python_heap_word(python, object + PYTHON_OBJECT_TYPE);
-	g_autofree char *module = python_heap_string(
-		python, python_find_global(python, type, "__module__", PYTHON_FIRST_GLOBALS));
-
-	return module && python_is_user_module(python, python_find_module(python, module));
-}
-
 static bool descend(struct descent *descent, u32 node, bool may_stop);
 
 static bool descend_to_child(struct descent *descent, const struct python_object *object,
@@ -89,7 +80,7 @@ static bool descend_to_child(struct descent *descent, const struct python_object
 	    (child->edge.kind != EDGE_MEMBER || object->type->kind == OBJECT_INSTANCE) &&
 	    !python_ends_with_placeholder(descent->name->str) &&
 	    (!is_private(descent, length) || object->type->kind == OBJECT_TYPE ||
-	     (!has_base_class(object->type) && is_users_class(python, object->address))))
+	     (!has_base_class(object->type) && python_is_user_instance(python, object->address))))
 		found = descend(descent, child->node, may_stop);
 	g_string_truncate(descent->name, length);
 	return found;
@@ -129,6 +120,20 @@ static bool is_link_of_chain(const struct descent *descent, const struct python_
 	return false;
 }
 
+/* The same local in many threads is one owner. */
+static struct tally *tally_for_name(struct survey *survey, const char *name, u32 node)
+{
+	struct tallies *tallies = &survey->tallies;
+	u32 index = 0;
+
+	while (index < tallies->all->len && !g_str_equal(tally_at(tallies, index)->name, name))
+		index++;
+	if (index == tallies->all->len)
+		tallies_add(tallies, OWNER_VARIABLE, g_strdup(name));
+	tallies->of_node[node] = index;
+	return tally_at(tallies, index);
+}
+
 /* Returns whether it made a tally, there or further in. */
 static bool descend(struct descent *descent, u32 node, bool may_stop)
 {
@@ -153,9 +158,13 @@ static bool descend(struct descent *descent, u32 node, bool may_stop)
 	}
 	if (!may_stop || object.type->kind == OBJECT_TYPE || object.type->kind == OBJECT_FUNCTION)
 		return found;
-	u32 index = tallies_add(&survey->tallies, OWNER_VARIABLE, g_strdup(descent->name->str));
-	struct tally *tally = tally_at(&survey->tallies, index);
+	struct tally *tally = tally_for_name(survey, descent->name->str, node);
 
+	tally->is_in_several_frames = tally->node != NO_NODE;
+	if (tally->is_in_several_frames) {
+		tally->items = tally->max_items = UNKNOWN;
+		return true;
+	}
 	tally->node = node;
 	tally->is_user = descent->is_user;
 	tally->type = graph_label(&survey->graph, node)->name;
@@ -164,11 +173,10 @@ static bool descend(struct descent *descent, u32 node, bool may_stop)
 								 : python_length(python, &object);
 		tally->max_items = python_max_length(python, &object);
 	}
-	survey->tallies.of_node[node] = index;
 	return true;
 }
 
-static GString *name_namespace(struct python_heap *python, const struct namespace *namespace)
+GString *census_name_namespace(struct python_heap *python, const struct namespace *namespace)
 {
 	GString *name = g_string_new(NULL);
 
@@ -198,20 +206,21 @@ static int by_plainness(const void *left, const void *right)
 	return COMPARE(a[1] == '_', b[1] == '_');
 }
 
-static void choose_in(struct survey *survey, const struct namespace *namespace)
+static void choose_in(struct survey *survey, const struct namespace *namespace, u32 frame_count)
 {
 	struct python_heap *python = survey->subject->python;
 	g_autoptr(GArray) children = array_new(struct named_child);
 	g_autoptr(GArray) variables = array_new(struct named_variable);
-	struct child_list list = {
-		survey, namespace->node,
-		(double)survey->least_bytes * (namespace->is_user ? 1 : LIBRARY_TIMES), children};
+	struct child_list list = {survey, namespace->node,
+				  (double)survey->least_bytes *
+					  (namespace->is_user ? 1 : LIBRARY_TIMES) / frame_count,
+				  children};
 
 	if (survey->tree.weights[namespace->node] < list.least_bytes)
 		return;
 	graph_visit_namespace(&survey->graph, python, namespace,
 			      &(struct python_visitor){list_child, &list, .oldest = MAX_VARIABLES});
-	g_autoptr(GString) prefix = name_namespace(python, namespace);
+	g_autoptr(GString) prefix = census_name_namespace(python, namespace);
 
 	array_for_each(const struct named_child, child, children) {
 		GString *name = g_string_new(prefix->str);
@@ -240,21 +249,33 @@ static void choose_in(struct survey *survey, const struct namespace *namespace)
 	}
 	if (!namespace->is_user || !prefix->len)
 		return;
-	u32 rest = tallies_add(
-		&survey->tallies, OWNER_VARIABLE,
-		g_strconcat(prefix->str, namespace->code ? ".<locals>" : "", ".*", NULL));
+	g_string_append(prefix, namespace->code ? ".<locals>.*" : ".*");
+	struct tally *rest = tally_for_name(survey, prefix->str, namespace->node);
 
-	tally_at(&survey->tallies, rest)->is_user = true;
-	tally_at(&survey->tallies, rest)->contents = g_strdup("its smaller variables together");
-	survey->tallies.of_node[namespace->node] = rest;
+	rest->is_user = true;
+	rest->contents = rest->contents ?: g_strdup("its smaller variables together");
 }
 
 void census_choose_variables(struct survey *survey)
 {
-	for (int is_user = 1; is_user >= 0; is_user--)
-		array_for_each(const struct namespace, namespace, survey->graph.namespaces)
+	struct code_use {
+		u64 code;
+		u32 frame_count;
+	};
+	struct table uses = TABLE_OF(struct code_use);
+
+	array_for_each(const struct namespace, namespace, survey->graph.namespaces)
+		if (namespace->code)
+			((struct code_use *)table_put(&uses, namespace->code, NULL))->frame_count++;
+	for (int is_user = 1; is_user >= 0; is_user--) {
+		array_for_each(const struct namespace, namespace, survey->graph.namespaces) {
+			const struct code_use *use = table_find(&uses, namespace->code);
+
 			if (namespace->is_user == is_user)
-				choose_in(survey, namespace);
+				choose_in(survey, namespace, use ? use->frame_count : 1);
+		}
+	}
+	table_clear(&uses);
 }
 
 struct alias_search {
@@ -281,7 +302,7 @@ void census_name_variables(struct survey *survey, const struct namespace *namesp
 			   GPtrArray *names)
 {
 	struct python_heap *python = survey->subject->python;
-	g_autoptr(GString) prefix = name_namespace(python, namespace);
+	g_autoptr(GString) prefix = census_name_namespace(python, namespace);
 	struct alias_search search = {survey, prefix->str, globals_of(namespace),
 				      node_address(graph_node(&survey->graph, node)), names};
 

@@ -9,3 +9,5 @@ void census_choose_variables(struct survey *survey);
 /* Adds to `names` each variable of a namespace that refers to `node`, to be freed. */
 void census_name_variables(struct survey *survey, const struct namespace *namespace, u32 node,
 			   GPtrArray *names);
+/* The name of a module or of a function, to be freed. It is empty if it cannot be read. */
+GString *census_name_namespace(struct python_heap *python, const struct namespace *namespace);

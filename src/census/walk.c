@@ -1,9 +1,8 @@
-/* Finds the roots, and reads nodes in rounds, each in order of address to spare the cache. */
+/* Finds the roots, and reads what they lead to: first Python's, and then those of native code. */
 #include "census/walk.h"
 
-#include <stdlib.h>
-
-#include "census/walk_private.h"
+#include "census/sampling.h"
+#include "census/unreached.h"
 #include "runtime/cpython/names.h"
 #include "runtime/cpython/references.h"
 #include "runtime/cpython/roots.h"
@@ -11,9 +10,12 @@
 
 #define CHAIN_READS 3
 #define MAX_MODULES (1 << 16)
-/* A round takes at most this many nodes, which bounds the memory that sorting needs. */
-#define ROUND_BITS 20
 #define MAX_ROOT_BYTES (256 * MIB)
+
+struct running_frame {
+	u64 address;
+	bool is_user;
+};
 
 static void add_namespace(struct graph_walk *walk, struct table *seen, struct namespace namespace)
 {
@@ -73,50 +75,29 @@ static void add_frames(struct graph_walk *walk, struct table *seen)
 {
 	struct python_heap *python = walk->subject->python;
 	g_autoptr(GArray) frames = python_root_frames(python, CHAIN_READS);
+	u32 entry_count = 0; /* how often this thread has come into the user's code */
+	bool was_user = false;
 
 	array_for_each(const struct python_root_frame, frame, frames) {
 		u64 address = frame->address, code = python_frame_code(python, address);
+		const struct running_frame *known = table_find(&walk->running_frames, address);
+		bool is_user = known ? known->is_user : code && python_is_user_code(python, code);
+		u32 entries = entry_count + (is_user && !was_user);
 
+		entry_count = frame->depth ? entries : 0;
+		was_user = frame->depth && is_user;
 		if (!code || table_find(seen, address))
 			continue;
-		table_put(&walk->running_frames, address, NULL);
+		((struct running_frame *)table_put(&walk->running_frames, address, NULL))->is_user =
+			is_user;
 		add_globals(walk, seen,
 			    python_heap_word(python, address + python->layout->frame_globals));
 		add_namespace(walk, seen,
 			      (struct namespace){
 				      graph_add(walk->graph, (struct node){.start = address,
 									   .kind = NODE_FRAME}),
-				      address, code, python_is_user_code(python, code)});
+				      address, code, is_user, MAX(entries, 1) - 1});
 	}
-}
-
-static int by_value(const void *left, const void *right)
-{
-	return COMPARE(*(const u64 *)left, *(const u64 *)right);
-}
-
-/* Reads the nodes from `first` on, and those that they lead to. Returns how many there are then. */
-static u32 read_from(struct graph_walk *walk, u32 first)
-{
-	g_autofree u64 *round = g_new(u64, 1 << ROUND_BITS);
-	struct graph *graph = walk->graph;
-
-	while (first < graph->nodes->len && !walk->subject->is_late) {
-		u32 span = MIN(graph->nodes->len - first, 1U << ROUND_BITS), count = 0;
-
-		for (u32 i = 0; i < span; i++)
-			if (!graph_node(graph, first + i)->is_read)
-				round[count++] = (u64)graph_node(graph, first + i)->start / 16
-							 << ROUND_BITS |
-						 i;
-		qsort(round, count, sizeof(*round), by_value);
-		for (u32 i = 0; i < count && !walk->subject->is_late; i++) {
-			walk->current = first + (round[i] & ((1U << ROUND_BITS) - 1));
-			read_node(walk);
-		}
-		first += span;
-	}
-	return graph->nodes->len;
 }
 
 static void add_native_roots(struct graph_walk *walk)
@@ -139,41 +120,36 @@ static void add_native_roots(struct graph_walk *walk)
 	}
 }
 
-static void add_block(void *graph, const struct heap_block *block)
-{
-	if (block->state == BLOCK_IN_HEAP || block->state == BLOCK_IN_POOL)
-		graph_block(graph, block);
-}
-
 void census_walk(struct census_subject *subject, struct graph *graph)
 {
 	struct graph_walk walk = {subject, graph, labeller_open(graph, subject),
-				  .running_frames = TABLE_OF(u64)};
+				  .running_frames = TABLE_OF(struct running_frame),
+				  .container_sorts = TABLE_OF(struct container_sort)};
 	struct table seen = TABLE_OF(u64);
 
 	if (subject->python) {
 		add_modules(&walk, &seen);
 		census_subject_keep_fresh(subject, true);
 		add_frames(&walk, &seen);
-		u32 root_count = graph->nodes->len;
-
+		walk.root_count = graph->nodes->len;
 		read_near_user(&walk);
 		census_subject_keep_fresh(subject, false);
 		/* If the walk is cut short, what the user's variables hold matters most. */
-		read_from(&walk, root_count);
+		read_nodes_from(&walk, walk.root_count);
 	}
-	u32 done = read_from(&walk, 0);
+	read_nodes_from(&walk, 0);
+	bool has_samples = !sampling_complete(&walk);
+	u32 done = graph->nodes->len;
 
 	census_subject_read_caches(subject);
 	if (!subject->is_late) {
 		add_native_roots(&walk);
-		done = read_from(&walk, done);
-		walk.is_past_reachable = true;
-		heap_map_visit(&graph->heap, add_block, graph);
-		read_from(&walk, done);
+		read_nodes_from(&walk, done);
 	}
+	read_unreached(&walk, has_samples);
 	graph->partial |= subject->is_late || graph->heap.partial;
 	table_clear(&seen);
 	table_clear(&walk.running_frames);
+	table_clear(&walk.container_sorts);
 	labeller_close(&walk.labeller);
 }

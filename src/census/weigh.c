@@ -25,7 +25,7 @@ static u64 device_bytes_of(const struct census_subject *subject, const struct no
 
 		/* In a busy job, another tensor may have the block by now. */
 		if (block && block->size_bytes >= node->bytes &&
-		    block->size_bytes <= node->bytes + 2 * MIB)
+		    block->size_bytes <= (u64)node->bytes + 2 * MIB)
 			return block->size_bytes;
 	}
 	return (node->bytes + DEVICE_UNIT_BYTES - 1) / DEVICE_UNIT_BYTES * DEVICE_UNIT_BYTES;

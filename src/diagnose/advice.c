@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "diagnose/cause_words.h"
+#include "diagnose/holder_advice.h"
 #include "diagnose/phrases.h"
 
 /* With the NULL that ends them. */
@@ -12,26 +13,6 @@
 struct rule {
 	const char *marks[MAX_MARKS];
 	const char *advice;
-};
-
-/* By the holder's name or type. The first that applies is used, and the last always does. */
-static const struct rule container_rules[] = {
-	{{"_hooks"},
-	 "Each is a hook that is never removed. Keep the handle that registering returns, and call "
-	 "handle.remove()."},
-	{{"lru_cache"},
-	 "Give this cache a maxsize that fits, and keep it off methods, where it holds on to "
-	 "self."},
-	{{"Gcf.figs"},
-	 "pyplot keeps every figure until it is closed. Call plt.close(figure), or reuse one."},
-	{{"loggerDict", "_handlerList", ".handlers"},
-	 "The logging module keeps every logger and handler. Create them once, not per call."},
-	{{"queue", "Queue", "Pool", "Executor"},
-	 "Work or results come faster than they are taken. Bound the queue or feed it in slices, "
-	 "and drop each result once it is used."},
-	{{""},
-	 "Take items out once they are used, give it a bound such as deque(maxlen=N), or keep only "
-	 "the small part that you need."},
 };
 
 /* By the stack. */
@@ -57,18 +38,10 @@ static void name_holder(GString *out, const struct holder *holder, const char *w
 	g_string_append_c(out, '.');
 }
 
-static const char *container_advice(const struct holder *holder)
-{
-	for (const struct rule *rule = container_rules;; rule++)
-		for (const char *const *mark = rule->marks; *mark; mark++)
-			if (strstr(holder->name, *mark) || strstr(holder->type, *mark))
-				return rule->advice;
-}
-
 static void advise_on_container(GString *out, const struct cause *cause)
 {
 	name_holder(out, cause->holder, "grows");
-	add_sentence(out, "%s", container_advice(cause->holder));
+	advise_on_holder(out, cause->holder);
 	if (stack_has_mark(cause->stack, (const char *[]){"/keras/", NULL}))
 		add_sentence(out,
 			     "keras.backend.clear_session() cannot free a model that it keeps.");
@@ -209,13 +182,15 @@ static void advise_on_growth(GString *out, const struct cause *cause)
 {
 	const struct holder *holder = cause->holder;
 
-	if (fixed_advice(cause)) {
+	if (cause->owner && advice_for_owner(cause->owner)) {
+		add_sentence(out, "%s", advice_for_owner(cause->owner));
+	} else if (fixed_advice(cause)) {
 		if (holder && cause_words[cause->why].holder_verb)
 			name_holder(out, holder, cause_words[cause->why].holder_verb);
 		add_sentence(out, "%s", fixed_advice(cause));
 	} else if (!holder || !cause->why) {
 		add_sentence(out, "%s", advice_by_memory(cause));
-	} else if (cause->why == CAUSE_BOUNDED) {
+	} else if (cause->why == CAUSE_BOUNDED && !holder_is_method_cache(holder)) {
 		add_sentence(out, "Nothing to fix if about %s fits. Otherwise make `%s` smaller.",
 			     format_size(cause->bound_bytes).text, holder->name);
 	} else if (cause->why == CAUSE_EMPTIED_PERIODICALLY) {
@@ -260,6 +235,9 @@ void write_advice(GString *out, const struct cause *cause)
 {
 	if (cause->bytes_per_s > 0 && cause->kind != FINDING_COPY_ON_WRITE)
 		advise_on_growth(out, cause);
+	else if (cause->owner && cause->owner->release)
+		add_sentence(out, "The library reuses this memory. To give it back, run `%s`.",
+			     cause->owner->release);
 	else
 		g_string_append(out, settled_advice(cause));
 }

@@ -36,6 +36,7 @@ struct cause {
 	enum cause_kind why;
 	double own_bytes_per_s; /* the part of the rate that is in `subject`, and not in siblings */
 	const struct holder *holder;       /* or NULL */
+	const struct census_owner *owner;  /* a C++ class, a mapping or a library's pool; or NULL */
 	const struct holder *other_holder; /* the next of `other_holders` that are filled alike */
 	u32 other_holders;
 	double hole_bytes_per_s; /* the part of a leak that is free memory between its blocks */
@@ -66,7 +67,8 @@ double cause_amount(const struct cause *cause);
 /* Each of these appends the causes in one process to an array of struct cause. */
 void find_growth(const struct groups *groups, const struct snapshot *sample,
 		 struct subject *subject, GArray *causes);
-void find_plateaus(const struct groups *groups, struct subject *subject, GArray *causes);
+void find_plateaus(const struct groups *groups, const struct snapshot *sample,
+		   struct subject *subject, GArray *causes);
 void find_peaks(const struct groups *groups, const struct snapshot *sample, struct subject *subject,
 		GArray *causes);
 void find_copies(const struct groups *groups, struct subject *subject, GArray *causes);

@@ -115,7 +115,7 @@ static GArray *find_causes(const struct groups *groups, const struct snapshot *s
 	pointers_for_each(struct subject, subject, subjects) {
 		g_array_set_size(own, 0);
 		find_growth(groups, sample, subject, own);
-		find_plateaus(groups, subject, own);
+		find_plateaus(groups, sample, subject, own);
 		find_peaks(groups, sample, subject, own);
 		find_copies(groups, subject, own);
 		find_gpu_caches(groups, subject, own);

@@ -165,6 +165,23 @@ void evidence_ask_addresses(const struct snapshot *sample, struct cause *row)
 	row->is_joined = row->holder || row->why;
 }
 
+void evidence_ask_owners(const struct snapshot *sample, struct cause *row)
+{
+	bool is_shared = !row->why && row->memory == MEMORY_SHARED;
+	double most_per_s = row->bytes_per_s / MINORITY_PARTS;
+
+	if (row->holder || row->on_device || (!is_shared && row->why != CAUSE_NATIVE_OWNER))
+		return;
+	array_for_each(const struct census_owner, owner, sample->owners) {
+		if (owner->pid != row->pid || owner->growth_bytes_per_s <= most_per_s ||
+		    (is_shared ? owner->kind != OWNER_MAPPING || !owner->bound_bytes
+			       : owner->kind != OWNER_NATIVE))
+			continue;
+		row->owner = owner;
+		most_per_s = owner->growth_bytes_per_s;
+	}
+}
+
 /* The line that starts them is the one to fix, whichever line they then allocate on. */
 static const struct stack *threads_line(const struct cause *row)
 {

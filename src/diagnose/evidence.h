@@ -19,5 +19,7 @@ double evidence_free_rate(const struct groups *groups, const struct rise *rise,
 void evidence_ask_census(const struct snapshot *sample, struct cause *rest);
 /* For a row with no owner yet: gives it the one in which a census found its line's blocks. */
 void evidence_ask_addresses(const struct snapshot *sample, struct cause *row);
+/* For a row with no holder: gives it the C++ class or the mapping that grows as it does. */
+void evidence_ask_owners(const struct snapshot *sample, struct cause *row);
 /* Sets a row's cause by its holder's route, unless threads or a compiler keep it. */
 void evidence_name_cause(const struct groups *groups, struct cause *row);

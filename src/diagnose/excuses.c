@@ -113,13 +113,21 @@ void cause_excuse_holder(const struct groups *groups, const struct snapshot *sam
 
 	if (cause->kind != FINDING_LEAK || cause_is_unowned(cause))
 		return;
-	if (!holder) {
+	if (!holder && cause->owner && cause->owner->kind == OWNER_MAPPING) {
+		s64 left_bytes = headroom_bytes(sample, cause);
+
+		cause->bound_bytes = cause->owner->bound_bytes;
+		if (left_bytes == UNKNOWN ||
+		    cause->bound_bytes - cause->owner->host_bytes < left_bytes)
+			excuse(cause, CAUSE_BOUNDED);
+	} else if (!holder) {
 		/* In Python a census can tell, and in the meantime there is no verdict. */
 		if (cause->preallocated && !cause->subject->process.python &&
 		    !has_used_half_of_headroom(sample, cause))
 			excuse(cause, CAUSE_BOUNDED);
-		return;
 	}
+	if (!holder)
+		return;
 	double each_bytes = bound_of(cause);
 
 	if (each_bytes > 0) {

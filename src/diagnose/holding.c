@@ -1,6 +1,7 @@
 /* Memory that is, or was, held without being a leak: plateaus, peaks and copies. */
 #include "diagnose/causes.h"
 #include "diagnose/suspicions.h"
+#include "model/censuses.h"
 #include "model/frameworks.h"
 
 static bool is_old_enough(const struct groups *groups, const struct subject *subject)
@@ -125,7 +126,27 @@ static bool may_be_plateau(const struct groups *groups, const struct group *grou
 	       group->trend->suspected_s == 0 && !group->steepest && is_worth_naming(groups, group);
 }
 
-void find_plateaus(const struct groups *groups, struct subject *subject, GArray *causes)
+/* The probes see only the pages of a library's own allocator. A census can tell that they are free.
+ */
+static void ask_whether_free(const struct snapshot *sample, struct cause *plateau)
+{
+	const struct census *census = censuses_find(sample, plateau->pid);
+
+	if (plateau->memory != MEMORY_OWN_MAPPING || !census ||
+	    census->elapsed_s < plateau->since_s)
+		return;
+	array_for_each(const struct census_owner, owner, sample->owners) {
+		if (owner->pid != plateau->pid || owner->kind != OWNER_ALLOCATOR || !owner->type ||
+		    owner->host_bytes < plateau->bytes / MAJORITY_PARTS)
+			continue;
+		plateau->kind = FINDING_FRAGMENTATION;
+		plateau->owner = owner;
+		plateau->bytes = MIN(plateau->bytes, owner->host_bytes);
+	}
+}
+
+void find_plateaus(const struct groups *groups, const struct snapshot *sample,
+		   struct subject *subject, GArray *causes)
 {
 	if (!is_old_enough(groups, subject))
 		return;
@@ -143,7 +164,11 @@ void find_plateaus(const struct groups *groups, struct subject *subject, GArray 
 		if (group->key.role == ROLE_LIVE && group->key.scope == SCOPE_TOTAL &&
 		    may_be_plateau(groups, group))
 			consider_spread_plateau(groups, group, causes, seen);
+	u32 first = causes->len;
+
 	causes_merge_layers(seen, causes);
+	for (u32 i = first; i < causes->len; i++)
+		ask_whether_free(sample, &g_array_index(causes, struct cause, i));
 }
 
 /* What a group held at its layer's high-water mark, and has let go of at some time. */

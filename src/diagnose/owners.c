@@ -454,6 +454,7 @@ void owners_divide(const struct groups *groups, const struct snapshot *sample,
 		if (!row->holder && !row->why)
 			evidence_ask_addresses(sample, row);
 		evidence_name_cause(groups, row);
+		evidence_ask_owners(sample, row);
 	}
 	g_array_append_vals(causes, rows->data, rows->len);
 }

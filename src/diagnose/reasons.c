@@ -75,7 +75,7 @@ static void describe_no_cause(GString *out, const struct process *process)
 /* What the table of causes cannot say, since it has figures in it. */
 static void add_figures(GString *out, const struct groups *groups, const struct cause *cause)
 {
-	if (!cause->why)
+	if (!cause->why && !cause->owner)
 		describe_no_cause(out, &cause->subject->process);
 	else if (cause->why == CAUSE_PROCESSES)
 		add_sentence(
@@ -106,6 +106,14 @@ void describe_reason(GString *out, const struct groups *groups, const struct cau
 	else if (words->census_owner && cause->is_joined)
 		add_sentence(out, "The census found this line's newer blocks %s.",
 			     words->census_owner);
+	if (cause->owner && cause->owner->kind == OWNER_NATIVE)
+		add_sentence(out, "What objects of the C++ class %s keep rises by %s.",
+			     cause->owner->name,
+			     format_rate(cause->owner->growth_bytes_per_s).text);
+	else if (cause->owner)
+		add_sentence(out,
+			     "These pages arrive in %s, which is mapped at a fixed size of %s.",
+			     cause->owner->name, format_size(cause->owner->bound_bytes).text);
 	add_figures(out, groups, cause);
 	if (cause->why == CAUSE_TMPFS_FILES && cause->stack)
 		add_sentence(out, "This line writes to tmpfs at about that rate.");

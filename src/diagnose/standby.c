@@ -7,6 +7,7 @@
 struct kept_cause {
 	struct cause cause;
 	double counter_bytes, counter_per_s;
+	struct census_owner owner; /* a copy of the cause's */
 };
 
 static void cause_for_each_stack(const struct cause *cause, void (*visit)(const struct stack *))
@@ -78,11 +79,13 @@ static void keep(struct subject *subject, const GArray *causes, double now_s)
 			continue;
 		const struct trend *counter = rising_counter(cause);
 		struct kept_cause kept = {*cause, counter_floor_bytes(counter),
-					  counter->climb.bytes_per_s};
+					  counter->climb.bytes_per_s,
+					  cause->owner ? *cause->owner : (struct census_owner){0}};
 
 		cause_for_each_stack(cause, stack_hold);
 		if (cause->holder)
 			snapshot_add_holder(holders, cause->holder)->address = 0;
+		shape_copy_strings(&census_owner_shape, &kept.owner, holders);
 		kept.cause.other_holder = NULL;
 		g_array_append_val(all, kept);
 	}
@@ -116,6 +119,7 @@ static struct cause recalled(const struct kept_cause *kept, double kept_s, doubl
 			    kept->cause.own_bytes_per_s / kept->counter_per_s;
 	struct cause cause = kept->cause;
 
+	cause.owner = cause.owner ? &kept->owner : NULL;
 	cause.bytes += (s64)gain_bytes;
 	cause.bytes_per_s *= pace;
 	cause.own_bytes_per_s *= pace;

@@ -229,7 +229,10 @@ static void describe_fragmentation(GString *out, const struct cause *cause)
 	s64 trimmable_bytes = cause->subject->process.trimmable_bytes;
 
 	add_sentence(out, "The program freed these blocks; the allocator keeps their pages.");
-	if (trimmable_bytes != UNKNOWN)
+	if (cause->owner)
+		add_sentence(out, "A census found %s %s.",
+			     format_size(cause->owner->host_bytes).text, cause->owner->name);
+	else if (trimmable_bytes != UNKNOWN)
 		add_sentence(out, "malloc_trim(0) would return %s.",
 			     format_size(trimmable_bytes).text);
 	if (cause->suspect && !same_line(cause->suspect, cause->stack))

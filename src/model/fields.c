@@ -290,6 +290,8 @@ static const struct field holder_fields[] = {
 	FIELD(holder, bound_bytes, OPTIONAL, INTERNAL),
 	FIELD(holder, is_tentative, INTERNAL),
 	FIELD(holder, is_user, INTERNAL),
+	FIELD(holder, library),
+	FIELD(holder, is_class_attribute, INTERNAL),
 };
 SHAPE(holder);
 
@@ -337,6 +339,12 @@ static const struct field census_owner_fields[] = {
 	ENUM(census_owner, route, route_names),
 	FIELD(census_owner, is_user),
 	ENUM(census_owner, role, tensor_role_names, .zero_is_unknown = true),
+	FIELD(census_owner, estimated),
+	FIELD(census_owner, error_bytes),
+	FIELD(census_owner, paths, .is_list = true),
+	FIELD(census_owner, release, .is_list = true),
+	FIELD(census_owner, growth_bytes_per_s, INTERNAL),
+	FIELD(census_owner, bound_bytes, INTERNAL),
 };
 SHAPE(census_owner);
 

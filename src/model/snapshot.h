@@ -373,7 +373,9 @@ struct holder {
 	bool is_tentative; /* no more than two censuses speak for it */
 	enum route route;
 	struct statement kept_at, cleared_at;
-	u64 address; /* of a container whose length is followed, else 0; never recorded */
+	u64 address;         /* of a container whose length is followed, else 0; never recorded */
+	const char *library; /* the package whose own code fills it; or NULL */
+	bool is_class_attribute; /* of a cache, that it is a method's */
 };
 
 /* One census found newer blocks in it. The next will show that it grows, or withdraw it. */
@@ -421,6 +423,8 @@ struct census {
 /* A string that stands for a list has its items with this between them. */
 #define LIST_SEPARATOR "\n"
 
+#define RAY_STORE_NAME "Ray's object store"
+
 struct census_owner {
 	pid_t pid;
 	enum owner_kind kind;
@@ -435,6 +439,14 @@ struct census_owner {
 	enum route route;
 	bool is_user;
 	enum tensor_role role; /* of most of its bytes on a GPU */
+	bool estimated;        /* from a sample of its items */
+	s64 error_bytes;       /* one standard error of its bytes; 0 if exact */
+	const char *paths;     /* a list of the ways by which it is kept; or NULL */
+	const char *release;   /* a list of Python statements that would free it; or NULL */
+	/* During a watch, of a C++ class or of shared memory that is larger in each census; else 0.
+	 */
+	double growth_bytes_per_s;
+	s64 bound_bytes; /* the size of its mappings, if that stays the same */
 };
 
 /* A live block that the probes saw allocated. A census can tell whose it is. */

@@ -17,6 +17,15 @@ void page_put_statement(json_object *parent, const char *key, const struct state
 	page_put_text(object, "source", statement->source);
 }
 
+static void put_list(json_object *parent, const char *key, const char *list, const char *separator)
+{
+	g_auto(GStrv) items = g_strsplit(list ?: "", LIST_SEPARATOR, -1);
+	g_autofree char *joined = g_strjoinv(separator, items);
+
+	if (list)
+		page_put_text(parent, key, joined);
+}
+
 void page_put_owners(json_object *parent, const GPtrArray *owners)
 {
 	json_object *list = page_put(parent, "owners", json_object_new_array());
@@ -27,12 +36,10 @@ void page_put_owners(json_object *parent, const GPtrArray *owners)
 		page_put_text(object, "kind", owner_kind_names[owner->kind]);
 		page_put_text(object, "name", owner->name);
 		page_put_text(object, "contents", owner->contents);
-		if (owner->shared_with) {
-			g_auto(GStrv) names = g_strsplit(owner->shared_with, LIST_SEPARATOR, -1);
-			g_autofree char *joined = g_strjoinv(", ", names);
-
-			page_put_text(object, "shared_with", joined);
-		}
+		put_list(object, "shared_with", owner->shared_with, ", ");
+		put_list(object, "release", owner->release, "\n");
+		if (owner->estimated)
+			page_put_integer(object, "error", owner->error_bytes);
 		page_put_integer(object, "host", owner->host_bytes);
 		page_put_integer(object, "gpu", owner->device_bytes);
 		if (owner->retained_bytes != UNKNOWN)

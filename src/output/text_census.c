@@ -11,6 +11,9 @@
 #define LIVE_CENSUSES 3
 #define FIRST_REPORTS_S 15
 #define THREADS_SHOWN 12
+#define HEADING_COLUMNS 9
+/* An owner's paths and statements are shown from this part of its process. */
+#define RELEASE_PARTS 10
 
 static void write_sizes(struct screen *screen, s64 host_bytes, s64 device_bytes, bool has_gpu)
 {
@@ -36,6 +39,9 @@ void text_owner(struct screen *screen, const struct census_owner *owner)
 		screen_printf(screen, ")");
 	if (owner->contents)
 		screen_printf(screen, ": %s", owner->contents);
+	if (owner->estimated)
+		screen_styled(screen, STYLE_DIM, " (an estimate, give or take %s)",
+			      format_size(owner->error_bytes).text);
 }
 
 static void write_sharing(struct screen *screen, const struct census_owner *owner)
@@ -48,6 +54,29 @@ static void write_sharing(struct screen *screen, const struct census_owner *owne
 		screen_styled(
 			screen, STYLE_DIM, ", so deleting it frees %s",
 			format_size(owner->retained_bytes + owner->retained_device_bytes).text);
+}
+
+static void write_list(struct screen *screen, const char *heading, const char *list, u32 indent)
+{
+	g_auto(GStrv) lines = g_strsplit(list, LIST_SEPARATOR, -1);
+
+	for (char **line = lines; *line; line++) {
+		screen_styled(screen, STYLE_DIM, "%*s%-*s", indent, "", HEADING_COLUMNS,
+			      line == lines ? heading : "");
+		screen_printf(screen, "%s", *line);
+		screen_end(screen);
+	}
+}
+
+/* That a variable of one's own is freed by `del` needs no saying. */
+static void write_release(struct screen *screen, const struct census_owner *owner, u32 indent)
+{
+	bool has_several_paths = owner->paths && strstr(owner->paths, LIST_SEPARATOR);
+
+	if (has_several_paths)
+		write_list(screen, "kept by", owner->paths, indent);
+	if (owner->release && (has_several_paths || !owner->is_user))
+		write_list(screen, "to free", owner->release, indent);
 }
 
 static void write_heading(struct text_report *report, const struct census *census)
@@ -91,6 +120,11 @@ static void write_owners(struct text_report *report, const struct census *census
 		if (owner->shared_with && owner->is_user)
 			write_sharing(screen, owner);
 		screen_wrap(screen, SIZE_COLUMNS * (1 + has_gpu) + 4);
+		if (report->snapshot->is_census &&
+		    (report->options->verbose ||
+		     owner->host_bytes + owner->device_bytes >=
+			     (census->host_bytes + census->device_bytes) / RELEASE_PARTS))
+			write_release(screen, owner, SIZE_COLUMNS * (1 + has_gpu) + 4);
 	}
 	screen_style(screen, STYLE_DIM);
 	write_sizes(screen, listing.other_bytes, listing.other_device_bytes, has_gpu);

@@ -57,7 +57,7 @@ static u64 python_arena_bytes(const struct remote *memory, u64 start)
 
 		if (remote_read(memory, (start + pool_bytes - 1) & -pool_bytes, words,
 				sizeof(words)) &&
-		    python_is_pool(words, pool_bytes))
+		    python_pool_parse(words, pool_bytes, &(struct python_pool){0}))
 			return layouts[i].arena_bytes;
 	}
 	return 0;

@@ -43,7 +43,7 @@ void resident_map_add(struct resident_map *map, u64 address, u32 sharers)
 	struct resident_chunk *chunk = table_put(&map->chunks, key_of(address), NULL);
 	u32 page = address / PAGE_BYTES % CHUNK_PAGES;
 
-	if (chunk->common)
+	if (chunk->common || (chunk->sharers && chunk->sharers[page]))
 		return;
 	chunk->sharers = chunk->sharers ?: g_malloc0(CHUNK_PAGES);
 	chunk->sharers[page] = CLAMP(sharers, 1, UINT8_MAX);

@@ -19,7 +19,7 @@ void resident_map_close(struct resident_map *map);
 /* Adds a mapping. Pages of a file count only if `is_shared_memory`. */
 void resident_map_read(struct resident_map *map, int pagemap_fd, const struct page_frames *frames,
 		       struct address_range range, bool is_shared_memory);
-/* Adds one page, which must not be there yet. */
+/* Adds one page, unless it is there. */
 void resident_map_add(struct resident_map *map, u64 address, u32 sharers);
 
 bool resident_map_has(const struct resident_map *map, u64 address);

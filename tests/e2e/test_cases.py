@@ -13,7 +13,8 @@ MARKERS = ("CULPRIT", "ALLOCATES", "FAULTS")
 # Under Debian's PyTorch the heap of heap_holes.py is laid out so that it hardly grows.
 ENVIRONMENTS = {"keras_loop.py": "tensorflow", "heap_holes.py": "torch", "kept_features.py": "torch",
                 "kept_loss.py": "ml", "arrow_columns.py": "ml", "jax_recompile.py": "ml",
-                "flat_pandas.py": "ml", "onednn_shapes.py": "torch"}
+                "flat_pandas.py": "ml", "onednn_shapes.py": "torch", "arrow_pool_idle.py": "ml",
+                "profiler_left_on.py": "torch"}
 
 
 def start(lab, name, *arguments):
@@ -46,7 +47,7 @@ def check_growth(watcher, name, kind, cause, holder, advice):
     assert finding["growth_bytes_per_s"] > 0 and advice in finding["advice"], (name, finding)
     if holder:
         # A pool's queue may be named as a part of it.
-        variable = finding["holder"].removesuffix("._inqueue.<internal>")
+        variable = finding["holder"].removesuffix("._inqueue")
         assert variable.endswith(holder), (name, finding["holder"])
         assert cause == "allocator" or f"`{finding['holder']}`" in finding["advice"]
     else:
@@ -86,8 +87,10 @@ LEAKS = {
     "exit_handlers.py": ("native_owner", None, "atexit"),
     "array_cycles.py": ("unreferenced", None, "array of objects"),
     "padded_table.c": ("native_owner", None, "bound the structure"),
+    "finalize_self.py": ("container", "._registry", "no bound method"),
 }
-ROUTES = {"autograd_sum.py": "autograd_graph", "forward_hooks.py": "direct", "numpy_views.py": "view"}
+ROUTES = {"autograd_sum.py": "autograd_graph", "forward_hooks.py": "direct", "numpy_views.py": "view",
+          "finalize_self.py": "direct"}
 
 
 @pytest.mark.parametrize("name", LEAKS)
@@ -121,6 +124,23 @@ def test_a_container_that_grows_and_keeps_little_is_not_the_holder(lab):
 def test_a_leak_in_a_job_too_hot_to_count(lab, name, cause, holder, advice):
     _, finding = check_growth(lab.watch(start(lab, name)), name, "leak", cause, holder, advice)
     assert "detach" not in finding["advice"]
+
+
+@pytest.mark.extended
+def test_the_classes_of_a_native_owner_name_the_profiler(lab):
+    watcher = lab.watch(start(lab, "profiler_left_on.py"))
+    report = watcher.until(lambda later: any("profiler" in each["advice"] for each in later["findings"]))
+    finding = report["findings"][0]
+    assert (finding["kind"], finding["cause"]) == ("leak", "native_owner")
+    assert "KinetoThreadLocalState" in finding["evidence"] and "schedule" in finding["advice"]
+
+
+def test_what_arrows_pool_keeps_free_is_no_plateau(lab):
+    watcher = lab.watch(start(lab, "arrow_pool_idle.py"))
+    report = watcher.until(lambda later: "fragmentation" in kinds(later))
+    finding = report["findings"][kinds(report).index("fragmentation")]
+    assert finding["cause"] == "allocator" and "release_unused()" in finding["advice"]
+    assert finding["bytes"] == pytest.approx(650 * MIB, rel=0.15) and "plateau" not in kinds(report)
 
 
 def test_holes_in_the_heap(lab):

@@ -219,15 +219,6 @@ def test_a_forked_child_has_its_share_of_what_is_still_common(lab):
     assert [owner(census, "__main__.data")["host_bytes"] for census in report["census"]] == [about(100)] * 2
 
 
-def test_too_many_objects_give_a_partial_answer_that_says_so(lab):
-    script = ("import time; big = b'x' * (300 << 20); many = [float(n) for n in range(4_000_000)]; "
-              "print('ready', flush=True); time.sleep(1e6)")
-    report = lab.watch(lab.start(SYSTEM_PYTHON, "-c", script)).until(lambda report: report["census"])
-    census, = report["census"]
-    assert census["partial"] and any("stopped at its limit" in note for note in report["notes"])
-    assert census["owners"][0]["name"] == "__main__.big" and census["unexplained_bytes"] > 10 * MIB
-
-
 def test_it_is_saved_and_compared_and_needs_no_bpf(lab):
     script = ("import sys; kept = []; print('ready', flush=True)\n"
               "for _ in sys.stdin: kept.append(b'x' * (30 << 20)); print('done', flush=True)")

@@ -66,11 +66,28 @@ def test_vllm_has_its_account_awake_and_asleep_and_its_kv_cache_in_the_census(la
     census = censuses.take(engine, env=gpu.environment(lab))
     assert census["owners"][0]["device_bytes"] >= 2 * GIB - 16 * MIB
     assert census["owners"][0]["role"] == "kv_cache"
+    assert [each["device_bytes"] for each in census["owners"] if each["kind"] == "interpreter"] == [0]
+    assert census["unexplained_device_bytes"] < 0.01 * census["device_bytes"]
 
 
 def gpu_leaks(report):
     """The heaps of Ray's own processes grow too, slowly."""
     return [leak for leak in findings(report, "leak") if leak["device"] is not None]
+
+
+def test_rays_object_store_is_growth_with_its_bound_and_the_actors_list_a_leak(lab):
+    def has_both(report):
+        return any(each["cause"] == "bounded" for each in report["findings"]) and any(
+            (each["holder"] or "").endswith(".history") for each in findings(report, "leak"))
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        target = lab.start(*ONLY_LOOPBACK, env_python("ray"), harness.CASES / "ray_store.py",
+                           env=gpu.pytorch_environment(lab, HOME=folder, RAY_TMPDIR=folder))
+        report = lab.watch(target).until(has_both)
+        target.kill()
+    store = next(each for each in findings(report, "growth") if each["cause"] == "bounded")
+    assert store["bound_bytes"] == pytest.approx(600 * MIB, rel=0.05)
+    assert "Ray's object store" in store["evidence"] and "ObjectRef" in store["advice"]
 
 
 def test_the_ray_actor_that_leaks_is_named_with_its_gpu_and_its_line(lab):

@@ -42,7 +42,7 @@ static u32 blocks_found(u64 mapped_bytes)
 			&maps);
 	resident_map_add(&resident, HEAP_START, 1);
 	heap_map_read(&(struct heap_sources){&memory, &memory, &maps, &resident, 0, 1000}, &heap);
-	heap_map_visit(&heap, count_used, &count);
+	heap_map_visit_runs(&heap, count_used, &count);
 	heap_map_clear(&heap);
 	proc_maps_clear(&maps);
 	resident_map_close(&resident);

@@ -103,7 +103,7 @@ vars(materialised)
 local = threading.local()
 local.cache = expect("__main__.local.cache", [1], "int")
 callback = functools.partial(print, expect("__main__.callback.args[0]", [1], "int"))
-append = expect("__main__.append.<internal>", [1], "int").append
+append = expect("__main__.append", [1], "int").append
 jobs = queue.Queue()
 jobs.put("job")
 expect("__main__.jobs.queue", jobs.queue, "str")

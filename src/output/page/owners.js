@@ -43,6 +43,8 @@ function ownerTable(name, owners) {
     textColumn("Owner", (owner) => owner.name, (owner) => [
       owner.kind === "variable" ? html("code", {}, owner.name) : `${owner.kind}: ${owner.name}`,
       owner.shared_with && html("div", { class: "where" }, `shared with ${owner.shared_with}`),
+      owner.error !== undefined && html("div", { class: "where" }, `an estimate, give or take ${formatSize(owner.error)}`),
+      owner.release && html("details", { class: "where" }, html("summary", {}, "to free it"), html("pre", {}, owner.release)),
     ], "wide"),
     textColumn("Contents", (owner) => owner.contents, undefined, "wide"),
     sizeIfAny("Host", "host"),

@@ -3,6 +3,12 @@
 
 #include "runtime/cxx/classes.h"
 
+/* Whether it is one of Arrow's classes, or the record of a shared pointer to one. */
+static inline bool arrow_has_class(const struct cxx_class *class)
+{
+	return strstr(class->name, "N5arrow");
+}
+
 /* Whether objects of this class own their data, unlike slices and wrappers. */
 static inline bool arrow_is_owning_buffer(const struct cxx_class *class)
 {

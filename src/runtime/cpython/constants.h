@@ -64,6 +64,8 @@
 #define CPYTHON_LRU_CACHE_DICT 72
 #define CPYTHON_LRU_CACHE_MAX_SIZE 96
 #define CPYTHON_LRU_LINK_RESULT 48
+/* A cache and each of its links start with pointers to their neighbours, which keep nothing. */
+#define CPYTHON_LRU_NEIGHBOURS_END 32
 #define CPYTHON_LOCAL_DICTS 40
 #define CPYTHON_OLD_LOCAL_DICTS 48
 

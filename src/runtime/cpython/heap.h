@@ -114,11 +114,26 @@ struct python_edge {
 	u64 label;
 };
 
+/* Only one of every 2^bits places of a container is visited. Equal seeds give equal places. */
+struct python_stride {
+	u8 bits;
+	u64 seed;
+};
+
+/* The place that is visited in the `window`th stretch of 2^bits. */
+static inline u64 python_sampled_place(u64 window, struct python_stride stride)
+{
+	u64 chance = hash_mix(hash_mix(1, stride.seed), window) >> 8;
+
+	return window << stride.bits | (chance & ((1ULL << stride.bits) - 1));
+}
+
 struct python_visitor {
 	void (*visit)(void *context, const struct python_edge *edge);
 	void *context;
 	/* Of a container with more items than both together, only the oldest and the newest. */
 	u32 oldest, newest;
+	struct python_stride stride;
 };
 
 /* Of a container that can grow; -1 for anything else, or if it makes no sense. */
@@ -127,6 +142,9 @@ s64 python_length(struct python_heap *heap, const struct python_object *object);
 s64 python_max_length(const struct python_heap *heap, const struct python_object *object);
 /* What a container or a tuple holds. */
 void python_visit_items(struct python_heap *heap, const struct python_object *object,
+			const struct python_visitor *visitor);
+/* What an array of `count` pointers holds. */
+void python_visit_array(const struct python_heap *heap, u64 array, u64 count,
 			const struct python_visitor *visitor);
 /* The values of a dict, as edges of `kind`. With `values`, the dict is split. */
 void python_visit_entries(struct python_heap *heap, u64 keys, u64 values, enum edge_kind kind,

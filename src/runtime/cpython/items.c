@@ -8,6 +8,7 @@
 /* Which of a container's positions to visit: those before `head_end`, and from `tail_start` on. */
 struct item_span {
 	u64 head_end, tail_start, end;
+	struct python_stride stride;
 };
 
 static struct item_span span_of(const struct python_visitor *visitor, u64 count, u64 slots_per_item)
@@ -16,8 +17,9 @@ static struct item_span span_of(const struct python_visitor *visitor, u64 count,
 		return (struct item_span){0};
 	u64 head_end = MIN(count, visitor->oldest * slots_per_item);
 
-	return (struct item_span){
-		head_end, count - MIN(count - head_end, visitor->newest * slots_per_item), count};
+	return (struct item_span){head_end,
+				  count - MIN(count - head_end, visitor->newest * slots_per_item),
+				  count, visitor->stride};
 }
 
 /* Reads a span of an array, batch by batch. It stops at the first that cannot be read. */
@@ -44,15 +46,22 @@ static bool batches_next(struct batches *batches)
 	const struct item_span *span = &batches->span;
 	u64 first = batches->first + batches->count, item_bytes = batches->item_words * 8;
 
-	batches->first = first = first == span->head_end ? span->tail_start : first;
-	batches->count =
-		MIN((first < span->head_end ? span->head_end : span->end) - first, BATCH_ITEMS);
+	if (span->stride.bits) {
+		first = python_sampled_place((batches->first >> span->stride.bits) + batches->count,
+					     span->stride);
+		batches->count = first < span->end;
+	} else {
+		first = first == span->head_end ? span->tail_start : first;
+		batches->count = MIN((first < span->head_end ? span->head_end : span->end) - first,
+				     BATCH_ITEMS);
+	}
+	batches->first = first;
 	return batches->count &&
 	       remote_read(&batches->heap->memory, batches->array + first * item_bytes,
 			   batches->words, batches->count * item_bytes);
 }
 
-static void visit_array(const struct python_heap *heap, u64 array, u64 count,
+void python_visit_array(const struct python_heap *heap, u64 array, u64 count,
 			const struct python_visitor *visitor)
 {
 	struct batches at;
@@ -109,8 +118,10 @@ static void visit_deque_end(const struct python_heap *heap, const struct python_
 	for (u64 done = 0;
 	     done < count && remote_read(&heap->memory, next, block, sizeof(block));) {
 		for (; done < count && slot < CPYTHON_DEQUE_BLOCK_ITEMS; done++) {
-			python_emit(visitor, block[1 + slot], EDGE_INDEX,
-				    from_left ? done : deque->size - 1 - done);
+			if (done ==
+			    python_sampled_place(done >> visitor->stride.bits, visitor->stride))
+				python_emit(visitor, block[1 + slot], EDGE_INDEX,
+					    from_left ? done : deque->size - 1 - done);
 			slot = from_left ? slot + 1 : slot - 1;
 		}
 		next = block[from_left ? CPYTHON_DEQUE_BLOCK_ITEMS + 1 : 0];
@@ -196,7 +207,8 @@ void python_visit_items(struct python_heap *heap, const struct python_object *ob
 
 	switch (object->type->kind) {
 	case OBJECT_TUPLE:
-		visit_array(heap, address + heap->layout->tuple_items, object->size, visitor);
+		python_visit_array(heap, address + heap->layout->tuple_items, object->size,
+				   visitor);
 		break;
 	case OBJECT_LIST:
 		visit_list(heap, object, visitor);

@@ -76,6 +76,15 @@ bool python_is_user_module(struct python_heap *heap, u64 namespace)
 			    python_find_global(heap, namespace, "__file__", PYTHON_FIRST_GLOBALS));
 }
 
+bool python_is_user_instance(struct python_heap *python, u64 object)
+{
+	u64 type = python_heap_word(python, object + PYTHON_OBJECT_TYPE);
+	g_autofree char *module = python_heap_string(
+		python, python_find_global(python, type, "__module__", PYTHON_FIRST_GLOBALS));
+
+	return module && python_is_user_module(python, python_find_module(python, module));
+}
+
 /* The main interpreter is the last. */
 u64 python_find_module(struct python_heap *heap, const char *name)
 {

@@ -17,3 +17,5 @@ u64 python_find_module(struct python_heap *heap, const char *name);
 /* Whether a code object, or a module or its dict, is the user's own rather than a library's. */
 bool python_is_user_code(const struct python_heap *heap, u64 code);
 bool python_is_user_module(struct python_heap *heap, u64 namespace);
+/* Whether an object's class is defined in one of the user's modules. */
+bool python_is_user_instance(struct python_heap *heap, u64 object);

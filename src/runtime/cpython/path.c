@@ -1,4 +1,5 @@
 /* Follows a scan's path to a container again, and names it. */
+#include "runtime/cpython/cells.h"
 #include "runtime/cpython/names.h"
 #include "runtime/cpython/scan.h"
 #include "runtime/cpython/spelling.h"
@@ -63,6 +64,15 @@ static bool append_path(struct path_naming *naming, const struct python_scan *sc
 	return true;
 }
 
+/* A queue's list has no name of its own, and IPython's `_oh` is what its users know as `Out`. */
+static void end_at_typed_name(GString *name)
+{
+	while (g_str_has_suffix(name->str, INTERNAL_STEP))
+		g_string_truncate(name, name->len - strlen(INTERNAL_STEP));
+	if (g_str_equal(name->str, "__main__._oh"))
+		g_string_assign(name, "__main__." IPYTHON_OUTPUTS);
+}
+
 bool python_scan_path(struct python_heap *heap, const struct python_scan *scan, u32 node,
 		      struct python_path *out)
 {
@@ -70,6 +80,7 @@ bool python_scan_path(struct python_heap *heap, const struct python_scan *scan, 
 	struct path_naming naming = {.heap = heap, .name = g_string_new(NULL)};
 	bool found = append_path(&naming, scan, end, true);
 
+	end_at_typed_name(naming.name);
 	if (end->role != ROLE_OBJECT)
 		g_string_append(naming.name,
 				end->role == ROLE_MODULES ? "sys.modules" : ".__dict__");

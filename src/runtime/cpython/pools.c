@@ -25,27 +25,34 @@ static bool is_header(const struct pool_header *header, u64 pool_bytes)
 	       header->untouched_offset > sizeof(*header) && header->untouched_offset <= pool_bytes;
 }
 
-bool python_is_pool(const u64 words[PYTHON_POOL_HEADER_WORDS], u64 pool_bytes)
+bool python_pool_parse(const u64 words[PYTHON_POOL_HEADER_WORDS], u64 pool_bytes,
+		       struct python_pool *out)
 {
 	struct pool_header header;
 
 	memcpy(&header, words, sizeof(header));
-	return is_header(&header, pool_bytes);
+	if (!is_header(&header, pool_bytes))
+		return false;
+	out->slot_bytes = CLASS_STEP_BYTES * (header.size_class + 1);
+	out->slot_count = header.used_count
+				  ? (header.untouched_offset - sizeof(header)) / out->slot_bytes
+				  : 0;
+	out->arena = header.arena;
+	out->has_free = header.used_count && header.first_free;
+	return true;
 }
 
 bool python_pool_read(const struct remote *from, u64 address, u64 pool_bytes,
 		      struct python_pool *out)
 {
-	struct pool_header header;
+	u64 words[PYTHON_POOL_HEADER_WORDS];
 
-	if (!remote_read(from, address, &header, sizeof(header)) || !is_header(&header, pool_bytes))
+	if (!remote_read(from, address, words, sizeof(words)) ||
+	    !python_pool_parse(words, pool_bytes, out))
 		return false;
-	*out = (struct python_pool){.slot_bytes = CLASS_STEP_BYTES * (header.size_class + 1)};
-	if (header.used_count)
-		out->slot_count = (header.untouched_offset - sizeof(header)) / out->slot_bytes;
 	memset(out->used, 0xff, sizeof(out->used));
-	for (u64 at = header.first_free;;) {
-		u64 slot = (at - address - sizeof(header)) / out->slot_bytes;
+	for (u64 at = words[offsetof(struct pool_header, first_free) / sizeof(u64)];;) {
+		u64 slot = (at - address - sizeof(words)) / out->slot_bytes;
 
 		if (!python_pool_uses(out, slot))
 			return true;

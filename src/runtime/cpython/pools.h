@@ -9,13 +9,16 @@
 
 struct python_pool {
 	u32 slot_bytes, slot_count;
+	u32 arena;     /* its number; the newer arenas mostly have the higher ones */
+	bool has_free; /* among the first `slot_count`, and then `used` tells them apart */
 	u64 used[PYTHON_MAX_POOL_SLOTS / 64]; /* a bit for each slot */
 };
 
 /* The size of a pool, which is also its alignment. */
 u64 python_pool_bytes(u32 minor);
-/* Whether a pool of that size starts with these words. */
-bool python_is_pool(const u64 words[PYTHON_POOL_HEADER_WORDS], u64 pool_bytes);
+/* False unless a pool of that size starts with these words. It does not fill in `used`. */
+bool python_pool_parse(const u64 words[PYTHON_POOL_HEADER_WORDS], u64 pool_bytes,
+		       struct python_pool *out);
 /* False if there is no pool at `address`. */
 bool python_pool_read(const struct remote *from, u64 address, u64 pool_bytes,
 		      struct python_pool *out);

@@ -13,7 +13,7 @@ struct visit {
 	const struct python_object *object;
 	const struct reference_visitor *out;
 	u64 known[MAX_FIELD_WORDS / 64]; /* a bit for each field that has been dealt with */
-	bool with_keys;
+	bool with_keys, in_container;
 };
 
 /* Marks a field as dealt with. Gives its value the first time, and then 0. */
@@ -48,20 +48,25 @@ static void own(const struct visit *visit, u64 address, u64 size_bytes)
 static void take_item(void *context, const struct python_edge *edge)
 {
 	const struct visit *visit = context;
+	struct reference_visitor out = *visit->out;
 
-	refer(visit->out, edge->child, REFERENCE_COUNTED);
+	if (visit->in_container)
+		out.refers = out.has_item;
+	refer(&out, edge->child, REFERENCE_COUNTED);
 	if (visit->with_keys)
-		refer(visit->out, edge->label, REFERENCE_INCIDENTAL);
+		refer(&out, edge->label, REFERENCE_INCIDENTAL);
 }
 
-static struct python_visitor all_items(struct visit *visit)
+static struct python_visitor container_items(struct visit *visit)
 {
-	return (struct python_visitor){take_item, visit, .oldest = UINT32_MAX};
+	visit->in_container = true;
+	return (struct python_visitor){take_item, visit, .oldest = UINT32_MAX,
+				       .stride = visit->out->stride};
 }
 
 static void visit_dict(struct visit *visit)
 {
-	struct python_visitor items = all_items(visit);
+	struct python_visitor items = container_items(visit);
 	u64 keys = take(visit, CPYTHON_DICT_KEYS), values = take(visit, CPYTHON_DICT_VALUES);
 	bool is_embedded = values && visit->heap->layout->stack.minor >= 13 &&
 			   (u8)python_heap_word(visit->heap, values + CPYTHON_VALUES_EMBEDDED);
@@ -92,7 +97,7 @@ static void visit_deque_blocks(struct visit *visit)
 
 static void visit_container(struct visit *visit)
 {
-	struct python_visitor items = all_items(visit);
+	struct python_visitor items = container_items(visit);
 	enum object_kind kind = visit->object->type->kind;
 
 	if (kind != OBJECT_TUPLE && python_length(visit->heap, visit->object) < 0)
@@ -156,7 +161,7 @@ static void visit_attributes(struct visit *visit)
 {
 	const struct python_object *object = visit->object;
 	struct python_attributes attributes = python_attributes_of(visit->heap, object);
-	struct python_visitor items = all_items(visit);
+	struct python_visitor items = {take_item, visit, .oldest = UINT32_MAX};
 
 	if (object->type->dict_offset > 0)
 		skip(visit, object->type->dict_offset, object->type->dict_offset + 8);
@@ -189,6 +194,8 @@ void python_visit_references(struct python_heap *heap, const struct python_objec
 		visit_dict(&visit);
 	else if (type->kind >= OBJECT_TUPLE && type->kind != OBJECT_LRU_CACHE)
 		visit_container(&visit);
+	else if (type->kind == OBJECT_LRU_CACHE || type->kind == OBJECT_LRU_LINK)
+		skip(&visit, 0, CPYTHON_LRU_NEIGHBOURS_END);
 	else if (type->kind == OBJECT_CELL)
 		refer(visitor, take(&visit, CPYTHON_CELL_VALUE), REFERENCE_COUNTED);
 	else if (type->kind == OBJECT_GENERATOR && heap->layout->generator_state)

@@ -17,6 +17,9 @@ struct reference_visitor {
 	/* Memory that holds no references that have not been visited. Its size may be too low. */
 	void (*owns)(void *context, u64 address, u64 size_bytes);
 	void *context;
+	/* The items of a container go to this, at that stride. */
+	void (*has_item)(void *context, u64 address, enum reference_kind kind);
+	struct python_stride stride;
 };
 
 /* The variables of a frame that it has are left to python_visit_frame_references(). */

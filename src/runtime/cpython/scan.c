@@ -148,7 +148,8 @@ static void add_successor(struct walk *walk, struct scan_node node)
 
 static void expand(struct walk *walk, const struct scan_node *node)
 {
-	struct python_visitor visitor = {push_child, walk, END_ITEMS, END_ITEMS};
+	struct python_visitor visitor = {push_child, walk, .oldest = END_ITEMS,
+					 .newest = END_ITEMS};
 	struct python_scan *out = walk->out;
 	struct python_object object = {0};
 	u32 pending_before = walk->pending->len;
@@ -256,7 +257,8 @@ bool python_scan_follow(struct python_heap *heap, const struct scan_node *parent
 			u64 child, struct python_edge *out)
 {
 	struct wanted_edge wanted = {.hash = edge, .child = child};
-	struct python_visitor visitor = {match_edge, &wanted, END_ITEMS, END_ITEMS};
+	struct python_visitor visitor = {match_edge, &wanted, .oldest = END_ITEMS,
+					 .newest = END_ITEMS};
 	struct python_object object = {0};
 
 	if (parent->role == ROLE_FRAME || python_heap_object(heap, parent->address, &object))

@@ -1,6 +1,7 @@
 /* Reads the labels of edges, and puts a placeholder for each that is the job's data. */
 #include "runtime/cpython/spelling.h"
 
+#include "runtime/cpython/cells.h"
 #include "runtime/cpython/names.h"
 #include "runtime/cpython/vocabulary.h"
 
@@ -21,6 +22,13 @@ static bool append_string(const struct naming *naming, const char *before, u64 a
 	return text;
 }
 
+/* IPython makes up names such as `_12` as it runs. */
+static bool is_shown(const struct naming *naming, const char *text)
+{
+	return python_code_has_name(naming->heap, text) ||
+	       (ipython_defines(text) && python_find_module(naming->heap, "IPython"));
+}
+
 /* A path starts with a key of sys.modules. The name of a module is that of its code. */
 static bool append_attribute(const struct naming *naming, const struct python_edge *edge)
 {
@@ -32,7 +40,7 @@ static bool append_attribute(const struct naming *naming, const struct python_ed
 		return false;
 	if ((is_first &&
 	     python_heap_object_of(naming->heap, edge->child, OBJECT_MODULE, &module)) ||
-	    python_code_has_name(naming->heap, text))
+	    is_shown(naming, text))
 		g_string_append_printf(naming->name, "%s%s", is_first ? "" : ".", text);
 	else
 		g_string_append(naming->name,
@@ -45,7 +53,7 @@ static bool append_key(const struct naming *naming, u64 address)
 	g_autofree char *text = python_heap_string(naming->heap, address);
 	struct python_object key;
 
-	if (text && python_code_has_name(naming->heap, text))
+	if (text && is_shown(naming, text))
 		g_string_append_printf(naming->name, "['%s']", text);
 	else if (python_heap_object(naming->heap, address, &key))
 		g_string_append_printf(naming->name, "[<%s>]", key.type->name);
@@ -106,7 +114,7 @@ bool python_append_edge(struct python_heap *heap, u64 parent, const struct pytho
 		g_string_append(naming->name, ".__dict__");
 		break;
 	case EDGE_INTERNAL:
-		g_string_append(naming->name, ".<internal>");
+		g_string_append(naming->name, INTERNAL_STEP);
 		break;
 	}
 	return true;

@@ -3,6 +3,9 @@
 
 #include "runtime/cpython/heap.h"
 
+/* For a field of a C type that has no name in Python. */
+#define INTERNAL_STEP ".<internal>"
+
 /*
  * Appends one step from `parent`, which is 0 for a frame. False if its label can no longer be read.
  * A key or an attribute that is not a name in the job's code is a placeholder: `[<str>]`,

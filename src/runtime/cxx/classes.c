@@ -75,7 +75,7 @@ bool cxx_class_read(const struct remote *from, u64 table, struct cxx_class *out)
 
 bool cxx_class_is_shared_block(const struct cxx_class *class)
 {
-	return g_str_has_prefix(class->name, "St23_Sp_counted_ptr_inplace");
+	return g_str_has_prefix(class->name + (*class->name == '*'), "St23_Sp_counted_ptr_inplace");
 }
 
 /* The first argument of a template, in place. */

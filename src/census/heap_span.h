@@ -1,0 +1,30 @@
+/* How a heap map is stored: at about a byte for each small chunk, and 32 for a full pool. */
+#pragma once
+
+#include "census/heap_map.h"
+#include "runtime/cpython/pools.h"
+
+#define SIZE_UNIT_BYTES 16ULL
+/* A small chunk's byte has its size in units, with its header, and this bit if it is free. */
+#define CHUNK_IS_FREE 0x80
+
+enum span_kind {
+	SPAN_USED,   /* one large chunk of glibc's */
+	SPAN_FREE,   /* the same */
+	SPAN_CHUNKS, /* small ones, side by side */
+	SPAN_POOL,
+};
+
+struct heap_span {
+	u64 start, end;
+	u32 first_number;
+	u32 detail; /* an index into `chunk_sizes`; or into `pool_bits`, plus one */
+	u32 arena;
+	u16 count; /* of its chunks or slots */
+	u8 slot_units;
+	u8 kind;
+};
+
+struct pool_bits {
+	u64 used[PYTHON_MAX_POOL_SLOTS / 64];
+};

@@ -1,0 +1,127 @@
+/* Decides how many items of each container are read. */
+#include "census/sampling.h"
+
+/* The sample of a container has at least this many items. Items that differ by as much as their
+ * mean size then give an error of 1.6%. */
+#define SAMPLE_ITEMS 4096U
+/* It is halved for each so many items that have been read of containers like it. */
+#define HALVING_ITEMS 16384
+/* Containers are alike if their lengths are, and the types of this many items at each end. */
+#define END_ITEMS 2
+/* The spread of a sample is known only from this many items on. */
+#define LEAST_SAMPLE_ITEMS 2U
+/* A container of up to this many items is a record, whose fields are not alike. */
+#define RECORD_ITEMS 32
+#define MAX_SAMPLED_NODES (1 << 20)
+#define MAX_BITS 31U
+
+static u32 bits_of(u64 count)
+{
+	return g_bit_storage(count) - 1;
+}
+
+struct likeness {
+	const struct python_heap *python;
+	u64 key;
+};
+
+static void mix_type(void *context, const struct python_edge *edge)
+{
+	struct likeness *likeness = context;
+
+	likeness->key = hash_mix(likeness->key, python_heap_word(likeness->python,
+								 edge->child + PYTHON_OBJECT_TYPE));
+}
+
+static struct container_sort *sort_of(struct graph_walk *walk,
+				      const struct python_object *container, u64 length)
+{
+	struct likeness likeness = {walk->subject->python,
+				    hash_mix(bits_of(length), (uintptr_t)container->type)};
+	struct python_visitor visitor = {mix_type, &likeness, .oldest = END_ITEMS,
+					 .newest = END_ITEMS};
+
+	python_visit_items(walk->subject->python, container, &visitor);
+	return table_put(&walk->container_sorts, likeness.key | 1, NULL);
+}
+
+struct python_stride sampling_choose_stride(struct graph_walk *walk,
+					    const struct python_object *container, u64 length)
+{
+	if (walk->reads_every_item || walk->current < walk->root_count || length <= RECORD_ITEMS)
+		return (struct python_stride){0};
+	struct container_sort *sort = sort_of(walk, container, length);
+	u32 halvings = MIN(sort->read_items / HALVING_ITEMS, MAX_BITS);
+	u32 bits =
+		MIN(bits_of(length / MAX(SAMPLE_ITEMS >> halvings, LEAST_SAMPLE_ITEMS)), MAX_BITS);
+
+	graph_node(walk->graph, walk->current)->stride_bits = bits;
+	sort->read_items += length >> bits;
+	/* Two long containers of the same items get the same sample, which shows that they share
+	 * them. Many that are alike get different ones, since a place may be the same field in all.
+	 */
+	return (struct python_stride){bits, halvings ? container->address : 0};
+}
+
+bool sampling_admits_node(struct graph_walk *walk)
+{
+	if (!graph_node(walk->graph, walk->current)->scale_bits || walk->reads_every_item)
+		return true;
+	return ++walk->sampled_count <= MAX_SAMPLED_NODES;
+}
+
+void sampling_pass_on(struct graph_walk *walk, u32 first)
+{
+	const struct graph *graph = walk->graph;
+	const struct node *node = graph_node(graph, walk->current);
+	/* What many refer to, such as a class, is one object for all of those. */
+	u32 bits = node->scale_bits - MIN((u32)node->scale_bits, bits_of(node->references));
+
+	if (bits || node->stride_bits)
+		graph_for_each_edge(edge, graph, walk->current)
+			if (edge->target >= first)
+				graph_node(graph, edge->target)->scale_bits =
+					MIN(bits + (edge->is_sampled ? node->stride_bits : 0),
+					    MAX_BITS);
+}
+
+bool sampling_admits_guesses(const struct graph_walk *walk)
+{
+	return walk->graph->heap.used_count <= 2 * AFFORDABLE_NODES ||
+	       walk->guessed_count < AFFORDABLE_NODES / 2;
+}
+
+/* A long list of the same few objects costs only edges, which are much smaller than nodes. */
+static bool can_afford_rest(const struct graph_walk *walk)
+{
+	const struct graph *graph = walk->graph;
+	u32 block_count = graph_count_blocks_left(graph);
+	double item_count = 0;
+
+	array_for_each(const struct node, node, graph->nodes)
+		item_count += node->edge_count * (double)((1ULL << node->stride_bits) - 1);
+	return item_count == 0 ||
+	       (block_count <= AFFORDABLE_NODES && item_count <= 2 * AFFORDABLE_NODES &&
+		!walk->subject->is_late && graph_can_add(graph, block_count));
+}
+
+bool sampling_complete(struct graph_walk *walk)
+{
+	u32 count = walk->graph->nodes->len;
+
+	if (!can_afford_rest(walk))
+		return false;
+	walk->reads_every_item = true;
+	for (u32 i = 0; i < count; i++) {
+		struct node *node = graph_node(walk->graph, i);
+
+		if (!node->stride_bits)
+			continue;
+		node->is_read = false;
+		node->edge_count = node->stride_bits = 0;
+		walk->current = i;
+		read_node(walk);
+	}
+	read_nodes_from(walk, 0);
+	return true;
+}
