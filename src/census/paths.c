@@ -214,12 +214,16 @@ static void cut(struct path_search *search, const GArray *chain, const struct re
 	}
 }
 
-static void add_line(GString *list, const char *line)
+static void add_line(GString *list, const char *text)
 {
 	g_auto(GStrv) known = g_strsplit(list->str, LIST_SEPARATOR, -1);
+	g_autoptr(GString) line = g_string_new(text);
 
-	if (!strstr(line, LIST_SEPARATOR) && !g_strv_contains((const char *const *)known, line))
-		g_string_append_printf(list, "%s%s", list->len ? LIST_SEPARATOR : "", line);
+	/* This is how IPython's users know its shell. */
+	g_string_replace(line, "get_ipython.__self__", "get_ipython()", 1);
+	if (!strstr(text, LIST_SEPARATOR) &&
+	    !g_strv_contains((const char *const *)known, line->str))
+		g_string_append_printf(list, "%s%s", list->len ? LIST_SEPARATOR : "", line->str);
 }
 
 static void take_path(struct path_search *search, u32 node, bool is_own_name)

@@ -92,7 +92,7 @@ struct release release_for(struct survey *survey, const GArray *chain, const str
 		const struct path_step *step = step_at(name, i);
 
 		if ((is_users && !is_own_name && is_library_object(survey, step->parent)) ||
-		    (step->kind >= EDGE_INDEX && has_several(context, step->parent)))
+		    (step->kind == EDGE_INDEX && has_several(context, step->parent)))
 			break;
 		if (can_be_assigned(survey, step) ||
 		    can_be_emptied(survey, g_array_index(chain, u32, step->position)))
@@ -103,6 +103,10 @@ struct release release_for(struct survey *survey, const GArray *chain, const str
 	bool is_cache = kind_of(survey, node) == OBJECT_LRU_CACHE;
 	bool is_variable = !last && is_users;
 
+	/* A library's object that only leads to the owner may be one that the library needs. */
+	may_change &= is_users || is_own_name ||
+		      graph_label(&survey->graph, node)->role == LABEL_EXCEPTION ||
+		      step->position + 1 + can_be_emptied(survey, node) >= chain->len;
 	release.position = step->position;
 	release.name_end = step->end;
 	release.empties =
@@ -112,7 +116,7 @@ struct release release_for(struct survey *survey, const GArray *chain, const str
 	if (release.empties)
 		release.statement = write_statement(name, step->end, "",
 						    is_cache ? ".cache_clear()" : ".clear()");
-	else if (is_variable || step->kind == EDGE_VALUE)
+	else if (is_variable || (is_users && step->kind == EDGE_VALUE))
 		release.statement = write_statement(name, step->end, "del ", "");
 	else if (may_change)
 		release.statement = write_statement(name, step->end, "", " = None");

@@ -23,7 +23,7 @@ def check_freed(pid, found, run):
 def test_each_owner_is_freed_by_its_statements(lab):
     target = lab.start(env_python("ml"), WORKLOADS / "kept_many_ways.py")
     census = censuses.take(target.pid)
-    model, table = owner(census, "__main__.model"), owner(census, "__main__.parts['table']")
+    model, table = owner(census, "__main__.model"), owner(census, "__main__.table")
     assert model["release"] == ["del model", "del optimizer", "import gc; gc.collect()"]
     assert sorted(table["paths"]) == [
         "__main__.parts['table']", "__main__.second_name", "__main__.settings.table", "__main__.table"]
@@ -49,6 +49,7 @@ def test_what_a_notebook_keeps_of_a_failure_and_of_an_output_is_freed_by_its_sta
         assert [output["host_bytes"], failure["host_bytes"]] == pytest.approx([128 * MIB, 96 * MIB], rel=0.1)
         assert any("InteractiveTB.tb" in path for path in failure["paths"]), failure
         check_freed(pid, failure, client.step)
-        check_freed(pid, output, client.step)
+        # Those cells have moved the output from `_` to `__`.
+        check_freed(pid, censuses.take(pid)["owners"][0], client.step)
     finally:
         os.kill(pid, signal.SIGKILL)

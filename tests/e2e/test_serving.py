@@ -4,7 +4,7 @@ import tempfile
 
 import pytest
 
-from support import censuses, gpu
+from support import censuses, gpu, harness
 from support.environments import env_python
 from support.gpu import findings, settles
 from support.harness import GIB, MIB, PATIENCE_S, WORKLOADS, needs_root, passes_through, stacks
