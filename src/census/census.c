@@ -4,6 +4,7 @@
 #include "census/contents.h"
 #include "census/estimate.h"
 #include "census/evidence.h"
+#include "census/module_graphs.h"
 #include "census/others.h"
 #include "census/paths.h"
 #include "census/roles.h"
@@ -69,8 +70,10 @@ struct survey *census_take(struct census_subject *subject)
 	census_scale_samples(&survey->graph, &survey->tree);
 	tree_weigh(&survey->tree, &survey->graph);
 	survey->tallies = tallies_open(survey->graph.nodes->len);
-	if (subject->python)
+	if (subject->python) {
 		census_choose_variables(survey);
+		census_name_module_graphs(survey);
+	}
 	census_sum_nodes(survey);
 	census_estimate_errors(survey);
 	census_sum_rest(survey, &scales);

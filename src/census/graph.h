@@ -69,6 +69,7 @@ struct label {
 	enum label_role role;
 	enum torch_part torch;
 	bool is_arrow, is_arrow_buffer;
+	u8 element_bytes;     /* of a buffer of TensorFlow's; else 0 */
 	bool is_shared_block; /* of make_shared() */
 };
 

@@ -4,6 +4,7 @@
 #include "runtime/arrow/buffer.h"
 #include "runtime/cpython/sample.h"
 #include "runtime/numpy/array.h"
+#include "runtime/tensorflow/buffer.h"
 
 /* Words that point into a library and are no class are remembered too, up to this many. */
 #define MAX_KNOWN (1 << 18)
@@ -86,6 +87,7 @@ u32 label_of_class(struct labeller *labeller, u64 address)
 	return remember(labeller, table,
 			(struct label){.name = cxx_class_label(&class),
 				       .torch = torch_part_of(&class),
+				       .element_bytes = tensorflow_element_bytes(&class),
 				       .is_arrow = arrow_has_class(&class),
 				       .is_arrow_buffer = arrow_is_owning_buffer(&class),
 				       .is_shared_block = cxx_class_is_shared_block(&class)});

@@ -2,6 +2,7 @@
  */
 #include "census/walk_private.h"
 #include "runtime/arrow/buffer.h"
+#include "runtime/tensorflow/buffer.h"
 
 static void give_label(struct graph_walk *walk, struct node *node)
 {
@@ -24,8 +25,11 @@ void read_native_node(struct graph_walk *walk)
 	/* A chunk of glibc's may use the first word of the next one's header. */
 	u64 end = node->start + node->bytes + (node->has_header ? 8 : 0);
 
-	if (label.is_arrow_buffer) {
-		struct address_range data = arrow_buffer_data(memory, address);
+	if (label.is_arrow_buffer || label.element_bytes) {
+		struct address_range data =
+			label.is_arrow_buffer
+				? arrow_buffer_data(memory, address)
+				: tensorflow_buffer_data(memory, address, label.element_bytes);
 
 		link_data(walk, data.start, data.end - data.start);
 	} else if (label.torch) {

@@ -25,7 +25,7 @@ static void measure(struct survey *survey, const GArray *ranked)
 	array_for_each(const u32, index, ranked) {
 		struct tally *tally = tally_at(&survey->tallies, *index);
 
-		if (tally->node == NO_NODE || tally->is_in_several_frames || count == MAX_CUTS)
+		if (tally->node == NO_NODE || tally->has_several_nodes || count == MAX_CUTS)
 			continue;
 		cuts[count] =
 			(struct cut){.from = survey->tree.parents[tally->node], .to = tally->node};

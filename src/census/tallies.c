@@ -49,6 +49,18 @@ u32 tallies_add(struct tallies *tallies, enum owner_kind kind, char *name)
 	return tallies->all->len - 1;
 }
 
+struct tally *tallies_for_variable(struct tallies *tallies, const char *name, u32 node)
+{
+	u32 index = 0;
+
+	while (index < tallies->all->len && !g_str_equal(tally_at(tallies, index)->name, name))
+		index++;
+	if (index == tallies->all->len)
+		tallies_add(tallies, OWNER_VARIABLE, g_strdup(name));
+	tallies->of_node[node] = index;
+	return tally_at(tallies, index);
+}
+
 bool tally_is_shared(const struct tally *tally)
 {
 	return tally->retained_bytes != UNKNOWN &&

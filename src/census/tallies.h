@@ -15,8 +15,8 @@
 struct tally {
 	enum owner_kind kind;
 	char *name;
-	u32 node;                  /* of a variable; else NO_NODE */
-	bool is_in_several_frames; /* it is a local, and `node` is that of the first frame */
+	u32 node;               /* of a variable; else NO_NODE */
+	bool has_several_nodes; /* as a local of many threads has; `node` is one of them */
 	bool is_user;
 	s64 host_bytes, device_bytes;
 	double variance;      /* of the sum of those, if a part of it is from samples; else 0 */
@@ -46,6 +46,10 @@ struct tallies tallies_open(u32 node_count);
 void tallies_close(struct tallies *tallies);
 /* Takes `name` over. */
 u32 tallies_add(struct tallies *tallies, enum owner_kind kind, char *name);
+
+/* Gives a node to the variable of that name, which may be new. So a local of many threads is one.
+ */
+struct tally *tallies_for_variable(struct tallies *tallies, const char *name, u32 node);
 
 static inline struct tally *tally_at(const struct tallies *tallies, u32 index)
 {

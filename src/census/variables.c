@@ -120,20 +120,6 @@ static bool is_link_of_chain(const struct descent *descent, const struct python_
 	return false;
 }
 
-/* The same local in many threads is one owner. */
-static struct tally *tally_for_name(struct survey *survey, const char *name, u32 node)
-{
-	struct tallies *tallies = &survey->tallies;
-	u32 index = 0;
-
-	while (index < tallies->all->len && !g_str_equal(tally_at(tallies, index)->name, name))
-		index++;
-	if (index == tallies->all->len)
-		tallies_add(tallies, OWNER_VARIABLE, g_strdup(name));
-	tallies->of_node[node] = index;
-	return tally_at(tallies, index);
-}
-
 /* Returns whether it made a tally, there or further in. */
 static bool descend(struct descent *descent, u32 node, bool may_stop)
 {
@@ -158,10 +144,10 @@ static bool descend(struct descent *descent, u32 node, bool may_stop)
 	}
 	if (!may_stop || object.type->kind == OBJECT_TYPE || object.type->kind == OBJECT_FUNCTION)
 		return found;
-	struct tally *tally = tally_for_name(survey, descent->name->str, node);
+	struct tally *tally = tallies_for_variable(&survey->tallies, descent->name->str, node);
 
-	tally->is_in_several_frames = tally->node != NO_NODE;
-	if (tally->is_in_several_frames) {
+	tally->has_several_nodes = tally->node != NO_NODE;
+	if (tally->has_several_nodes) {
 		tally->items = tally->max_items = UNKNOWN;
 		return true;
 	}
@@ -250,7 +236,7 @@ static void choose_in(struct survey *survey, const struct namespace *namespace, 
 	if (!namespace->is_user || !prefix->len)
 		return;
 	g_string_append(prefix, namespace->code ? ".<locals>.*" : ".*");
-	struct tally *rest = tally_for_name(survey, prefix->str, namespace->node);
+	struct tally *rest = tallies_for_variable(&survey->tallies, prefix->str, namespace->node);
 
 	rest->is_user = true;
 	rest->contents = rest->contents ?: g_strdup("its smaller variables together");

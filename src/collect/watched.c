@@ -109,12 +109,12 @@ static double overhead_pct_of(const struct watched *process)
 	       (process->state->children_wait ? governor_shared_costs(governor).neighbour_pct : 0);
 }
 
-/* With no stacks, this is how we see that a process is importing. */
+/* This is how we see that a process is importing. */
 static u32 count_modules(const struct watched *process)
 {
 	const struct image *image = process->image;
 
-	if (!image->python || equipment_has_probes(process->equipment))
+	if (!image || !image->python || !image->python->supported)
 		return 0;
 	struct python_heap heap = python_heap_open(
 		&image->python->layout, image->python->runtime_address + image->python_bias,

@@ -128,8 +128,9 @@ static void count_phase(const struct groups *groups, const struct group *group,
 	if (!tells_phase(groups, row))
 		return;
 	sums->named_bytes += row->bytes;
-	if (phase_is_start_up(group->phase) &&
-	    !(group->phase == PHASE_IMPORTING && sums->runs_in_import))
+	if (group->phase == PHASE_IMPORTING)
+		sums->importing_bytes += sums->runs_in_import ? 0 : row->bytes;
+	else if (phase_is_start_up(group->phase))
 		sums->starting_bytes += row->bytes;
 	sums->compiling_bytes += phase_compiles(group->phase) ? row->bytes : 0;
 }
@@ -334,7 +335,7 @@ static void observe_process(struct groups *groups, const struct process *process
 	if (restarted & LAYER_BIT(LAYER_GPU))
 		subject_forget_driver(subject);
 	subject->phases.named_bytes = subject->phases.starting_bytes = 0;
-	subject->phases.compiling_bytes = 0;
+	subject->phases.importing_bytes = subject->phases.compiling_bytes = 0;
 	subject->process = *process;
 	subject->sample = groups->sample;
 }

@@ -184,6 +184,28 @@ static bool merge_alike_holders(struct cause *kept, const struct cause *other)
 	return true;
 }
 
+static bool is_in_item_of(const struct holder *inner, const struct holder *outer)
+{
+	const char *rest =
+		g_str_has_prefix(inner->name, outer->name) ? inner->name + strlen(outer->name) : "";
+
+	return rest[0] == '[' || g_str_has_prefix(rest, ".<key>");
+}
+
+/* A container that gains items, and one inside those items, are one bug. The outer one has it all.
+ */
+static bool merge_nested_holders(struct cause *kept, const struct cause *other)
+{
+	double bytes_per_s = kept->bytes_per_s + other->bytes_per_s;
+
+	if (is_in_item_of(kept->holder, other->holder) && other->holder->gained_items > 0)
+		*kept = *other;
+	else if (!is_in_item_of(other->holder, kept->holder) || kept->holder->gained_items <= 0)
+		return false;
+	kept->bytes_per_s = bytes_per_s;
+	return true;
+}
+
 static double sum_of_rows(const struct account_rows *account)
 {
 	double bytes_per_s = 0;
@@ -261,6 +283,7 @@ static void add_holders(struct account_rows *account)
 		}
 	}
 	causes_merge_pairs(account->rows, merge_alike_holders);
+	causes_merge_pairs(account->rows, merge_nested_holders);
 	for (u32 i = account->rows->len; i-- > 0;)
 		if (is_minor(account, &g_array_index(account->rows, struct cause, i)))
 			g_array_remove_index(account->rows, i);

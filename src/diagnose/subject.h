@@ -35,11 +35,13 @@ struct copiers {
 
 /* What the stacks that have a phase hold. */
 struct phase_sums {
-	s64 named_bytes, starting_bytes, compiling_bytes; /* summed afresh for each sample */
-	struct history named, compiling;                  /* `named` is all that has a stack */
-	s64 most_starting_bytes, code_bytes;
+	/* These four are summed afresh for each sample. `starting` is the rest of start-up. */
+	s64 named_bytes, importing_bytes, starting_bytes, compiling_bytes;
+	struct history named, compiling; /* `named` is all that has a stack */
+	s64 most_importing_bytes, most_starting_bytes, code_bytes;
 	u32 module_count;
-	double start_up_s;   /* when `starting_bytes` last rose; or 0 */
+	double imported_s;   /* when `module_count` last rose */
+	double start_up_s;   /* when it last gained memory by starting up; or 0 */
 	bool runs_in_import; /* its main loop does, so an import on a stack says nothing */
 };
 

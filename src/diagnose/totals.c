@@ -113,27 +113,43 @@ static bool loops_in_import(const struct subject *subject, double now_s)
 	return false;
 }
 
-static void observe_phases(struct subject *subject, double now_s)
+/* A gain of `bytes` over their most so far is start-up, which went on until `latest_s` at most. */
+static void note_start_up(struct subject *subject, s64 bytes, s64 *most_bytes, double latest_s)
 {
 	struct phase_sums *sums = &subject->phases;
+	double gain_bytes = (double)(bytes - *most_bytes);
+	double named_gain_bytes = (double)sums->named_bytes - history_latest(&sums->named);
+
+	if (gain_bytes >= MAX(LEAST_START_UP_BYTES, named_gain_bytes / MINORITY_PARTS))
+		sums->start_up_s = MAX(sums->start_up_s,
+				       MIN(arrival_s(subject, gain_bytes, latest_s), latest_s));
+	*most_bytes = MAX(*most_bytes, bytes);
+}
+
+static void observe_phases(struct subject *subject, double now_s)
+{
+	const struct process *process = &subject->process;
+	struct phase_sums *sums = &subject->phases;
+	bool has_new_modules = process->module_count > sums->module_count;
 
 	if (!sums->runs_in_import && loops_in_import(subject, now_s)) {
 		sums->runs_in_import = true;
 		sums->start_up_s = 0;
-		sums->starting_bytes = sums->most_starting_bytes = 0;
+		sums->importing_bytes = sums->most_importing_bytes = 0;
 	}
-	double gain_bytes = (double)(sums->starting_bytes - sums->most_starting_bytes);
-	double named_gain_bytes = (double)sums->named_bytes - history_latest(&sums->named);
-
-	if (gain_bytes >= MAX(LEAST_START_UP_BYTES, named_gain_bytes / MINORITY_PARTS))
-		sums->start_up_s = MAX(sums->start_up_s, arrival_s(subject, gain_bytes, now_s));
+	if (has_new_modules || !process->module_count)
+		sums->imported_s = now_s;
+	/* A page whose fault went unseen takes its neighbour's stack, which may be an old import's.
+	 */
+	note_start_up(subject, sums->importing_bytes, &sums->most_importing_bytes,
+		      sums->imported_s);
+	note_start_up(subject, sums->starting_bytes, &sums->most_starting_bytes, now_s);
 	/* With no stacks, the sign of an import is more mapped code, or more modules. */
-	if ((sums->code_bytes && subject->process.code_bytes > sums->code_bytes) ||
-	    (sums->module_count && subject->process.module_count > sums->module_count))
+	if (sums->code_bytes &&
+	    (process->code_bytes > sums->code_bytes || (sums->module_count && has_new_modules)))
 		sums->start_up_s = now_s;
-	sums->module_count = MAX(sums->module_count, subject->process.module_count);
-	sums->code_bytes = subject->process.code_bytes;
-	sums->most_starting_bytes = MAX(sums->most_starting_bytes, sums->starting_bytes);
+	sums->module_count = MAX(sums->module_count, process->module_count);
+	sums->code_bytes = process->code_bytes;
 	add_known(&sums->named, now_s, sums->named_bytes);
 	add_known(&sums->compiling, now_s, sums->compiling_bytes);
 }

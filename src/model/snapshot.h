@@ -131,7 +131,7 @@ struct process {
 	bool needs_probes;     /* the diagnosis sets this for --standby; it is never recorded */
 	s64 private_rss_bytes; /* RSS and swap, less file pages; 0 in older recordings */
 	s64 pool_bytes[MEMORY_KIND_COUNT]; /* its share of each kind of page, at the last scan */
-	u32 module_count;                  /* of Python, if there are no probes; else 0 */
+	u32 module_count;                  /* of Python; 0 if it is not known */
 };
 
 /* What the kernel keeps for a cgroup and cannot drop. cgroup v1 tells only sockets apart. */

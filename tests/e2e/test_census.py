@@ -118,6 +118,14 @@ def test_a_trainer_with_adamw_pandas_and_arrow(lab):
     assert is_explained(census)
 
 
+@pytest.mark.extended
+def test_tensorflows_tensors_on_the_host_belong_to_their_variable(lab):
+    script = ("import time, tensorflow; kept = [tensorflow.fill([1 << 16], 1.0 * n) for n in range(400)]; "
+              "print('ready', flush=True); time.sleep(1e6)")
+    census = censuses.take(lab.start(env_python("tensorflow"), "-c", script).pid)
+    assert [each["host_bytes"] for each in census["owners"] if each["type"] == "list"][0] == about(100)
+
+
 def test_a_jupyter_kernel(lab):
     client = lab.spawn(env_python("ml"), WORKLOADS / "notebook_client.py", lab.folder,
                        env={**os.environ, "IPYTHONDIR": str(lab.folder), "HOME": str(lab.folder)})

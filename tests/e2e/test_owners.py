@@ -87,5 +87,5 @@ def test_one_bug_in_eight_modules_on_the_host_and_the_gpu_is_one_finding(lab):
     source = CASES / "gpu_running_mean.py"
     watcher = lab.tool("-p", gpu.start_pytorch(lab, source).pid, 0.5, env=gpu.environment(lab))
     leak, = findings(watcher.until(leaks_with_holders), "leak")
-    assert leak["cause"] == "autograd_graph"
+    assert leak["cause"] == "autograd_graph" and leak["holder"].endswith(".running_mean")
     assert all(len(findings(report, "leak")) <= 1 for report in watcher.reports())
