@@ -160,7 +160,7 @@ static u32 node_of_holder(const struct survey *survey, const struct holder *hold
 	array_for_each(const struct tally, tally, survey->tallies.all)
 		if (tally->node != NO_NODE && g_str_equal(tally->name, holder->name) &&
 		    !g_strcmp0(tally->type, holder->type) &&
-		    !(tally->has_several_nodes && holder->address))
+		    !(tally->more_nodes && holder->address))
 			return tally->node;
 	return graph_find_object(&survey->graph, holder->address);
 }

@@ -73,8 +73,6 @@ static void name_tensor(struct survey *survey, u32 tensor, u32 layer)
 		g_strconcat(outer.name, model == layer ? "." : ".*.", attribute, NULL);
 	struct tally *tally = tallies_for_variable(&survey->tallies, name, tensor);
 
-	tally->has_several_nodes = tally->node != NO_NODE;
-	tally->node = tensor;
 	tally->is_user = outer.is_user;
 	tally->type = graph_label(&survey->graph, tensor)->name;
 }

@@ -298,7 +298,7 @@ void census_find_paths(struct survey *survey, const GArray *ranked, bool searche
 		bool is_searched = searches && tally_is_shared(tally) && !tally->variance &&
 				   searched_count++ < MAX_SEARCHED_OWNERS;
 
-		if (tally->node == NO_NODE)
+		if (tally->node == NO_NODE || tally->more_nodes)
 			continue;
 		if (is_searched && !referrers.ends &&
 		    allowance_permits((graph->nodes->len + (s64)graph->edges->len) *

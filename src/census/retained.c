@@ -1,6 +1,12 @@
 /* Tries all cuts in one spread from the roots: a node has a bit for each cut that it survives. */
 #include "census/retained.h"
 
+/* A node whose parent's reference goes, in the cuts that have their bit set. */
+struct further_target {
+	u64 key;
+	u64 cuts;
+};
+
 struct cutting {
 	const struct graph *graph;
 	const struct cut *cuts;
@@ -8,6 +14,8 @@ struct cutting {
 	u64 *survives;
 	u8 *is_waiting, *is_cut;
 	GArray *next;
+	const struct tree *tree;
+	struct table further_targets;
 };
 
 static void pass_on(struct cutting *cutting, u32 node)
@@ -25,6 +33,12 @@ static void pass_on(struct cutting *cutting, u32 node)
 		u32 target = edge->target;
 		u64 passing = edge->strength == STRENGTH_NONE ? 0 : bits;
 
+		if (cutting->is_cut[node] && cutting->tree->parents[target] == node) {
+			const struct further_target *further =
+				table_find(&cutting->further_targets, target + 1ULL);
+
+			passing &= further ? ~further->cuts : UINT64_MAX;
+		}
 		for (u64 left = passing ? single : 0; left; left &= left - 1) {
 			u32 i = __builtin_ctzll(left);
 
@@ -42,16 +56,34 @@ static void pass_on(struct cutting *cutting, u32 node)
 	}
 }
 
+static void mark_cut(struct cutting *cutting, u32 index)
+{
+	const struct cut *cut = &cutting->cuts[index];
+
+	cutting->is_cut[cut->from] = true;
+	if (!cut->more_targets)
+		return;
+	array_for_each(const u32, target, cut->more_targets) {
+		struct further_target *further =
+			table_put(&cutting->further_targets, *target + 1ULL, NULL);
+
+		cutting->is_cut[cutting->tree->parents[*target]] = true;
+		further->cuts |= 1ULL << index;
+	}
+}
+
 void census_try_cuts(const struct graph *graph, const struct tree *tree, struct cut *cuts,
 		     u32 count)
 {
 	u32 nodes = graph->nodes->len;
 	g_autofree u64 *survives = g_new0(u64, nodes + 1);
 	g_autofree u8 *is_waiting = g_malloc0(nodes + 1), *is_cut = g_malloc0(nodes + 1);
-	struct cutting cutting = {graph, cuts, count, survives, is_waiting, is_cut, array_new(u32)};
+	struct cutting cutting = {graph,          cuts,       count,
+				  survives,       is_waiting, is_cut,
+				  array_new(u32), tree,       TABLE_OF(struct further_target)};
 
 	for (u32 i = 0; i < count; i++)
-		is_cut[cuts[i].from] = true;
+		mark_cut(&cutting, i);
 	for (u32 i = 0; i < nodes; i++) {
 		is_waiting[i] = true;
 		if (tree->parents[i] == PARENT_ROOT || tree->parents[i] == PARENT_UNKNOWN ||
@@ -68,6 +100,7 @@ void census_try_cuts(const struct graph *graph, const struct tree *tree, struct 
 			pass_on(&cutting, *node);
 	}
 	g_array_unref(cutting.next);
+	table_clear(&cutting.further_targets);
 	for (u32 i = 0; i < nodes; i++) {
 		const struct node *node = graph_node(graph, i);
 

@@ -9,6 +9,8 @@
 struct cut {
 	u32 from;
 	u32 to; /* one reference to this node goes; with NO_NODE, all that `from` has */
+	const GArray
+		*more_targets; /* u32, each of which loses its parent's reference too; or NULL */
 	s64 host_bytes, device_bytes;
 };
 

@@ -25,10 +25,11 @@ static void measure(struct survey *survey, const GArray *ranked)
 	array_for_each(const u32, index, ranked) {
 		struct tally *tally = tally_at(&survey->tallies, *index);
 
-		if (tally->node == NO_NODE || tally->has_several_nodes || count == MAX_CUTS)
+		if (tally->node == NO_NODE || count == MAX_CUTS)
 			continue;
-		cuts[count] =
-			(struct cut){.from = survey->tree.parents[tally->node], .to = tally->node};
+		cuts[count] = (struct cut){.from = survey->tree.parents[tally->node],
+					   .to = tally->node,
+					   .more_targets = tally->more_nodes};
 		tallies[count++] = tally;
 	}
 	census_try_cuts(&survey->graph, &survey->tree, cuts, count);

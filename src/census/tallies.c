@@ -7,6 +7,7 @@ static void clear_tally(void *data)
 
 	g_free(tally->name);
 	g_free(tally->contents);
+	g_clear_pointer(&tally->more_nodes, g_array_unref);
 	g_free(tally->paths);
 	g_free(tally->release);
 	if (tally->shared_with)
@@ -57,8 +58,16 @@ struct tally *tallies_for_variable(struct tallies *tallies, const char *name, u3
 		index++;
 	if (index == tallies->all->len)
 		tallies_add(tallies, OWNER_VARIABLE, g_strdup(name));
+	struct tally *tally = tally_at(tallies, index);
+
 	tallies->of_node[node] = index;
-	return tally_at(tallies, index);
+	if (tally->node == NO_NODE) {
+		tally->node = node;
+	} else {
+		tally->more_nodes = tally->more_nodes ?: array_new(u32);
+		g_array_append_val(tally->more_nodes, node);
+	}
+	return tally;
 }
 
 bool tally_is_shared(const struct tally *tally)

@@ -15,8 +15,8 @@
 struct tally {
 	enum owner_kind kind;
 	char *name;
-	u32 node;               /* of a variable; else NO_NODE */
-	bool has_several_nodes; /* as a local of many threads has; `node` is one of them */
+	u32 node;           /* of a variable; else NO_NODE */
+	GArray *more_nodes; /* u32: the others, as of a local in many threads; or NULL */
 	bool is_user;
 	s64 host_bytes, device_bytes;
 	double variance;      /* of the sum of those, if a part of it is from samples; else 0 */

@@ -146,12 +146,10 @@ static bool descend(struct descent *descent, u32 node, bool may_stop)
 		return found;
 	struct tally *tally = tallies_for_variable(&survey->tallies, descent->name->str, node);
 
-	tally->has_several_nodes = tally->node != NO_NODE;
-	if (tally->has_several_nodes) {
+	if (tally->more_nodes) {
 		tally->items = tally->max_items = UNKNOWN;
 		return true;
 	}
-	tally->node = node;
 	tally->is_user = descent->is_user;
 	tally->type = graph_label(&survey->graph, node)->name;
 	if (is_same) {
@@ -238,6 +236,8 @@ static void choose_in(struct survey *survey, const struct namespace *namespace, 
 	g_string_append(prefix, namespace->code ? ".<locals>.*" : ".*");
 	struct tally *rest = tallies_for_variable(&survey->tallies, prefix->str, namespace->node);
 
+	/* Nobody deletes a namespace. */
+	rest->node = NO_NODE;
 	rest->is_user = true;
 	rest->contents = rest->contents ?: g_strdup("its smaller variables together");
 }

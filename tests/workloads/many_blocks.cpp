@@ -3,7 +3,8 @@
 #include <cstdlib>
 #include <unistd.h>
 
-namespace shop {
+namespace shop
+{
 struct Order {
 	virtual ~Order() = default;
 	Order *next = nullptr;
