@@ -32,8 +32,8 @@ def test_the_advice_ends_the_growth(lab, name, holder, kept_at, advice):
     python = env_python("ml") if name == "frame" else SYSTEM_PYTHON
     target = lab.start(python, WORKLOADS / "advised.py", name)
     watcher = lab.watch(target)
-    finding = watcher.until(lambda report: report["findings"] and report["findings"][0]["cause"])["findings"][0]
-    assert advice in finding["advice"] and ("deque" in finding["advice"]) == (name == "list"), finding["advice"]
+    finding = watcher.until(lambda later: later["findings"] and later["findings"][0]["cause"])["findings"][0]
+    assert advice in finding["advice"] and ("deque" in finding["advice"]) == (name == "list"), finding
     assert finding["holder"] is None if holder is None else finding["holder"].endswith(holder)
     if kept_at:
         assert finding["kept_at"]["source"].startswith(kept_at), finding["kept_at"]

@@ -83,6 +83,17 @@ def test_diff_takes_a_job_as_it_was_before_it_freed_everything(lab):
 
 
 @pytest.mark.extended
+def test_a_cache_whose_keys_keep_deleted_models_is_something_to_fix(lab):
+    target = gpu.start_pytorch(lab, CASES / "gpu_method_cache.py")
+    watcher = lab.tool("-p", target.pid, 0.5, env=gpu.environment(lab))
+    report = watcher.until(lambda later: later["findings"] and later["findings"][0]["holder"])
+    finding = report["findings"][0]
+    assert (finding["holder"], finding["device"]) == ("__main__.Detector.anchors", 0)
+    assert "its keys keep each object" in finding["advice"] and "Nothing to fix" not in finding["advice"]
+    assert report["holders"][0]["retained_device_bytes"] > 32 * MIB
+
+
+@pytest.mark.extended
 def test_one_bug_in_eight_modules_on_the_host_and_the_gpu_is_one_finding(lab):
     source = CASES / "gpu_running_mean.py"
     watcher = lab.tool("-p", gpu.start_pytorch(lab, source).pid, 0.5, env=gpu.environment(lab))

@@ -127,7 +127,8 @@ def leak_views():
 
 def leak_frame():
     global frame
-    frame = pandas.concat([frame, pandas.DataFrame({"price": numpy.ones(STEP_BYTES // 8)})], ignore_index=True)
+    rows = pandas.DataFrame({"price": numpy.ones(STEP_BYTES // 8)})
+    frame = pandas.concat([frame, rows], ignore_index=True)
 
 
 def leak_hooks():

@@ -1,4 +1,4 @@
-"""The fixes of advised.py, which runs this text. A job that held them would seem able to empty its holders."""
+"""The fixes of advised.py, which runs this text. With them in it, it would seem to empty its holders."""
 import collections
 import traceback
 
