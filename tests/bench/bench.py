@@ -12,6 +12,7 @@ import detach
 import fleet
 import gpu
 import headroom
+import large_census
 import pauses
 import peaks
 import peers
@@ -45,6 +46,7 @@ def main() -> None:
         **peaks.PARTS,
         "scale": costs.scale,
         "census": lambda: census.measure(options.rounds),
+        "large-census": lambda: large_census.measure(options.rounds),
         "headroom": lambda: headroom.measure(options.rounds, options.only),
         "detach": lambda: detach.measure_in_guest(options.rounds),
         "fleet": fleet.measure,

@@ -1,4 +1,4 @@
-"""A later set of held-out jobs, each written after a public report. The answers are model-labelled.
+"""A later set of jobs, each written after a public report. The answers are model-labelled.
 
 A row of LEAKING is a script in jobs/, its environment, the cause, the end of the holder's name (empty if no
 Python variable keeps the memory) and the report. A row of HEALTHY is a script whose memory stays bounded, its

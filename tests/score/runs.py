@@ -2,8 +2,9 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import reported_last
+import reported_later
 from reported import REPORTED
-from reported_later import HEALTHY, LEAKING
 
 FOLDER = Path(__file__).resolve().parent
 # Most jobs are recorded from their start, and then attached to again.
@@ -75,6 +76,10 @@ JOBS = [
     Job("inference.py kept_values", "container", "values"),
     Job("inference.py kept_polars", "container", "results"),
     Job("inference.py helpers", "processes"),
+    Job("large_data_set.py plain", attaches=("late",)),
+    Job("large_data_set.py kept_arrays", "container", "features", attaches=("late",)),
+    Job("large_data_set.py kept_views", "view", "features", attaches=("late",)),
+    Job("large_data_set.py kept_objects", "container", "summaries", attaches=("late",)),
     Job("torch_eval.py per_epoch", group=STUDIED),
     Job("web_server.py gunicorn lru", group=STUDIED),
     Job("torch_eval.py with_gradients", "autograd_graph", "scores['mean']", group=STUDIED),
@@ -99,7 +104,8 @@ JOBS += [replace(job, option=option, attaches=("late",)) for option in ("--stand
 for script, environment, cause, holder, _ in REPORTED:
     JOBS += [Job(f"{script} faulty", cause, holder, STUDIED, environment),
              Job(f"{script} fixed", group=STUDIED, environment=environment, attaches=("start",))]
-JOBS += [Job(f"{script} faulty", cause, holder, HELD_OUT, environment)
-         for script, environment, cause, holder, _ in LEAKING]
-JOBS += [Job(f"{script} fixed", group=HELD_OUT, environment=environment, attaches=("start",))
-         for script, environment, _ in HEALTHY]
+for group, jobs in (STUDIED, reported_later), (HELD_OUT, reported_last):
+    JOBS += [Job(f"{script} faulty", cause, holder, group, environment)
+             for script, environment, cause, holder, _ in jobs.LEAKING]
+    JOBS += [Job(f"{script} fixed", group=group, environment=environment, attaches=("start",))
+             for script, environment, _ in jobs.HEALTHY]
