@@ -105,23 +105,16 @@ static bool can_afford_rest(const struct graph_walk *walk)
 		!walk->subject->is_late && graph_can_add(graph, block_count));
 }
 
-bool sampling_complete(struct graph_walk *walk)
+bool sampling_end_if_affordable(struct graph_walk *walk)
 {
-	u32 count = walk->graph->nodes->len;
-
 	if (!can_afford_rest(walk))
 		return false;
 	walk->reads_every_item = true;
-	for (u32 i = 0; i < count; i++) {
-		struct node *node = graph_node(walk->graph, i);
-
+	array_for_each(struct node, node, walk->graph->nodes) {
 		if (!node->stride_bits)
 			continue;
 		node->is_read = false;
 		node->edge_count = node->stride_bits = 0;
-		walk->current = i;
-		read_node(walk);
 	}
-	read_nodes_from(walk, 0);
 	return true;
 }

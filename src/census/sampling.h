@@ -18,5 +18,6 @@ bool sampling_admits_node(struct graph_walk *walk);
 void sampling_pass_on(struct graph_walk *walk, u32 first);
 /* Whether words in native blocks may still lead to new nodes. */
 bool sampling_admits_guesses(const struct graph_walk *walk);
-/* Reads the items that were left out, if they are few enough. Returns whether none is left out. */
-bool sampling_complete(struct graph_walk *walk);
+/* If the items that were left out are few enough, marks their containers as unread and returns
+ * true. */
+bool sampling_end_if_affordable(struct graph_walk *walk);

@@ -138,8 +138,8 @@ void census_walk(struct census_subject *subject, struct graph *graph)
 		read_nodes_from(&walk, walk.root_count);
 	}
 	read_nodes_from(&walk, 0);
-	bool has_samples = !sampling_complete(&walk);
-	u32 done = graph->nodes->len;
+	bool has_samples = !sampling_end_if_affordable(&walk);
+	u32 done = has_samples ? graph->nodes->len : read_nodes_from(&walk, 0);
 
 	census_subject_read_caches(subject);
 	if (!subject->is_late) {

@@ -336,15 +336,18 @@ static bool is_rest_real(const struct account_rows *account, const struct line_s
 
 /*
  * On the host, temporaries survive windows too, so those name one line only. First touch cannot
- * tell two bugs in one function apart, and in Python it need not tell any, since the census will.
+ * tell two bugs in one function apart, nor any two while mappings change unseen between windows.
+ * In Python it need not tell any, since the census will.
  */
 static bool merge_weak_lines(struct cause *kept, const struct cause *other)
 {
-	bool is_weak = other->from_windows
-			       ? !other->on_device
-			       : other->is_first_touch && other->memory != MEMORY_PYTHON_ARENA &&
-					 (kept->subject->process.python ||
-					  same_function(kept->stack, other->stack));
+	const struct process *process = &kept->subject->process;
+	bool is_weak =
+		other->from_windows
+			? !other->on_device
+			: other->is_first_touch && other->memory != MEMORY_PYTHON_ARENA &&
+				  (process->python || same_function(kept->stack, other->stack) ||
+				   process->layers[LAYER_MMAP].mode == MODE_WINDOWED);
 
 	if (!is_weak && !same_line(kept->stack, other->stack))
 		return false;
