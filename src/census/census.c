@@ -227,7 +227,7 @@ void census_report(struct survey *survey, u32 most_owners, struct snapshot *out)
 	if (!survey->graph.partial)
 		census_describe_sharing(survey, ranked);
 	if (subject->python)
-		census_find_paths(survey, ranked, !survey->is_for_growth);
+		census_find_paths(survey, ranked);
 	/* A busy job's parts are read at different moments, and may come to more than the whole. */
 	census.host_bytes = MAX(subject->resident.total_bytes, host_bytes);
 	census.device_bytes = MAX(cached_total(subject, false), device_bytes);

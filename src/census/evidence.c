@@ -11,12 +11,18 @@ static bool is_likely(const struct graph *graph, u32 from, u32 to)
 		graph_label(graph, to)->is_arrow);
 }
 
+/* An object or a tensor's buffer is held by its start. */
+static bool is_plain_block(const struct graph *graph, u32 node)
+{
+	return graph_node(graph, node)->kind == NODE_NATIVE && !graph_label(graph, node)->torch;
+}
+
 static bool trust_edges_to_arrow(const struct graph *graph, u32 from)
 {
 	bool has_any = false;
 
 	graph_for_each_edge(edge, graph, from) {
-		if (!graph_label(graph, edge->target)->is_arrow)
+		if (!graph_label(graph, edge->target)->is_arrow || edge->strength == STRENGTH_INNER)
 			continue;
 		edge->strength = MIN(edge->strength, STRENGTH_LIKELY);
 		has_any = true;
@@ -35,7 +41,7 @@ static void trust_arrow_chain(const struct graph *graph, u32 node)
 		const struct node *target = graph_node(graph, edge->target);
 
 		if (target->kind == NODE_NATIVE && !target->label &&
-		    trust_edges_to_arrow(graph, edge->target))
+		    edge->strength != STRENGTH_INNER && trust_edges_to_arrow(graph, edge->target))
 			edge->strength = MIN(edge->strength, STRENGTH_LIKELY);
 	}
 }
@@ -72,6 +78,10 @@ void census_grade_edges(struct graph *graph)
 			if (edge->strength == STRENGTH_SURE ||
 			    edge->strength == STRENGTH_INCIDENTAL)
 				counts[edge->target]++;
+			else if (edge->strength == STRENGTH_INNER)
+				edge->strength = is_plain_block(graph, edge->target)
+							 ? STRENGTH_INNER
+							 : STRENGTH_NONE;
 			else if (is_likely(graph, i, edge->target))
 				edge->strength = STRENGTH_LIKELY;
 			if (edge->strength == STRENGTH_SURE && only_lists(graph, i, edge->target))

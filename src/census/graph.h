@@ -44,6 +44,7 @@ enum edge_strength {
 	STRENGTH_LIKELY,     /* a word in an object, that has the address of an object */
 	STRENGTH_INCIDENTAL, /* sure, but a poor reason to call it the owner: a class, a key */
 	STRENGTH_GUESSED,    /* any other word that has the address of a block */
+	STRENGTH_INNER,      /* a word with an address far into a block, as Rust's tables have */
 	STRENGTH_NONE,       /* a word that other evidence speaks against */
 };
 

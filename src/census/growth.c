@@ -3,6 +3,7 @@
 
 #include "census/retained.h"
 #include "model/fields.h"
+#include "runtime/cpython/spelling.h"
 
 #define MAX_GROWN_OWNERS 4
 /* Over less time, a difference is mostly the rounding to pages. */
@@ -19,6 +20,8 @@ struct variable_size {
 	double time_s;
 	s64 host_bytes, device_bytes, items;
 	s64 untouched_bytes;
+	s64 cached_bytes,
+		full_cache_bytes; /* of the caches in it that have a bound: now, and when full */
 };
 
 struct variable_record {
@@ -228,31 +231,72 @@ static bool has_newer_blocks(const struct survey *survey, const struct snapshot 
 	return bytes >= survey->least_bytes;
 }
 
-/* The size of a variable's buffers, if its gain is pages that arrive inside them; or UNKNOWN. */
+/* A variable's final size, if its gain is in buffers or caches of a fixed size; or UNKNOWN. */
 static s64 filling_block_bytes(const struct variable_record *known)
 {
 	s64 gain_bytes = known->last.host_bytes - known->first.host_bytes;
 	s64 filled_bytes = known->first.untouched_bytes - known->last.untouched_bytes;
+	s64 cached_bytes = known->last.cached_bytes - known->first.cached_bytes;
 
+	if (cached_bytes > 0 && gain_bytes - cached_bytes < gain_bytes / FILLING_PARTS)
+		return known->last.host_bytes - known->last.cached_bytes +
+		       known->last.full_cache_bytes;
 	return ABS(gain_bytes - filled_bytes) < gain_bytes / FILLING_PARTS
 		       ? known->last.host_bytes + known->last.untouched_bytes
 		       : UNKNOWN;
 }
 
+/* A new array of u32: the nodes of all caches that have an owner. */
+static GArray *list_caches(const struct survey *survey)
+{
+	GArray *caches = array_new(u32);
+
+	array_for_each(const u32, node, survey->tree.order) {
+		const struct python_type *type = graph_label(&survey->graph, *node)->type;
+
+		if (type && type->kind == OBJECT_LRU_CACHE)
+			g_array_append_vals(caches, node, 1);
+	}
+	return caches;
+}
+
+static void add_bounded_caches(const struct survey *survey, const GArray *caches,
+			       const struct tally *tally, struct variable_size *size)
+{
+	struct python_heap *python = survey->subject->python;
+	struct python_object cache;
+
+	array_for_each(const u32, node, caches) {
+		if (tally_at(&survey->tallies, survey->tallies.of_node[*node]) != tally ||
+		    !python_heap_object(python, node_address(graph_node(&survey->graph, *node)),
+					&cache) ||
+		    python_max_length(python, &cache) < 0)
+			continue;
+		s64 bytes = (s64)survey->tree.weights[*node];
+
+		size->cached_bytes += bytes;
+		size->full_cache_bytes += size_when_full(bytes, python_length(python, &cache),
+							 python_max_length(python, &cache));
+	}
+}
+
 static void add_grown_owners(const struct survey *survey, struct variable_history *history,
 			     double now_s, struct snapshot *out)
 {
+	g_autoptr(GArray) caches = list_caches(survey);
 	u32 added = 0;
 
 	array_for_each(const struct census_owner, owner, out->owners) {
 		if (owner->kind != OWNER_VARIABLE || !owner->type)
 			continue;
 		const struct tally *tally = tally_named(survey, owner->name);
+		struct variable_size size = {
+			now_s, owner->host_bytes, owner->device_bytes - tally->gradient_bytes,
+			owner->items, .untouched_bytes = tally->untouched_bytes};
+
+		add_bounded_caches(survey, caches, tally, &size);
 		const struct variable_record *known =
-			record(history->owners, owner->name,
-			       (struct variable_size){now_s, owner->host_bytes,
-						      owner->device_bytes - tally->gradient_bytes,
-						      owner->items, tally->untouched_bytes},
+			record(history->owners, owner->name, size,
 			       MAX(survey->least_bytes, LEAST_RISE_ERRORS * owner->error_bytes));
 		struct holder holder = {
 			.pid = owner->pid,
@@ -311,6 +355,46 @@ static void rate_other_owners(const struct survey *survey, struct variable_histo
 	}
 }
 
+static void rename_lines(struct snapshot *out, const char *old_name, const char *name)
+{
+	array_for_each(struct owner_line, line, out->owner_lines)
+		if (!g_strcmp0(line->variable, old_name))
+			line->variable = name;
+}
+
+/*
+ * Each step's temporaries lead to a graph that grows, as the variable does that carries it from
+ * step to step. That one has a statement that adds to it. Rebinding any of the others frees
+ * nothing.
+ */
+static void prefer_carrier(struct survey *survey, const GArray *lines, struct holder *holder,
+			   struct snapshot *out)
+{
+	const struct tally *tally = tally_named(survey, holder->name);
+
+	if (!tally || holder->address || holder->route != ROUTE_GRAPH || holder->kept_at.file ||
+	    !tally_is_shared(tally))
+		return;
+	g_auto(GStrv) paths = g_strsplit(tally->paths ?: "", LIST_SEPARATOR, -1);
+
+	for (char **path = paths; *path; path++) {
+		struct holder other = *holder;
+
+		if (g_str_has_suffix(*path, INTERNAL_STEP))
+			(*path)[strlen(*path) - strlen(INTERNAL_STEP)] = 0;
+		other.name = snapshot_string(out, *path);
+		other.cleared_at = (struct statement){0};
+		census_find_statements(survey, lines, &other, NO_NODE, out);
+		if (!other.kept_at.file || snapshot_holder(out, other.pid, other.name))
+			continue;
+		other.retained_bytes = tally->host_bytes;
+		other.retained_device_bytes = tally->device_bytes;
+		rename_lines(out, holder->name, other.name);
+		*holder = other;
+		return;
+	}
+}
+
 void census_describe_growth(struct survey *survey, struct variable_history *history, double now_s,
 			    const GArray *lines, const GArray *blocks, struct snapshot *out)
 {
@@ -325,8 +409,10 @@ void census_describe_growth(struct survey *survey, struct variable_history *hist
 		add_grown_owners(survey, history, now_s, out);
 	g_hash_table_foreach_remove(history->owners, was_missed, &now_s);
 	g_hash_table_foreach_remove(history->containers, was_missed, &now_s);
-	array_for_each(struct holder, holder, out->holders)
-		if (survey->subject->python)
-			census_find_statements(survey, lines, holder,
-					       node_of_holder(survey, holder), out);
+	if (!survey->subject->python)
+		return;
+	array_for_each(struct holder, holder, out->holders) {
+		census_find_statements(survey, lines, holder, node_of_holder(survey, holder), out);
+		prefer_carrier(survey, lines, holder, out);
+	}
 }

@@ -75,6 +75,19 @@ bool link_word(struct graph_walk *walk, u64 word, enum edge_strength strength, b
 	return target != NO_NODE;
 }
 
+bool link_guess(struct graph_walk *walk, u64 word, bool beyond_blocks)
+{
+	struct heap_block block;
+
+	if (link_word(walk, word, STRENGTH_GUESSED, beyond_blocks))
+		return true;
+	if (!walk->is_past_reachable && word % 8 == 0 &&
+	    heap_map_find(&walk->graph->heap, word, &block) && block.state == BLOCK_IN_HEAP)
+		graph_link(walk->graph, walk->current, graph_block(walk->graph, &block),
+			   STRENGTH_INNER);
+	return false;
+}
+
 /* A pointer that is missed in a reachable block would make a live block seem lost. */
 static bool searches_data(struct graph_walk *walk)
 {
@@ -104,7 +117,7 @@ void link_words(struct graph_walk *walk, struct address_range range)
 		u32 count = walk->graph->nodes->len;
 
 		for (u64 i = 0; i < (next - at) / 8; i++)
-			if (link_word(walk, words[i], STRENGTH_GUESSED, false))
+			if (link_guess(walk, words[i], false))
 				misses = 0;
 		walk->guessed_count += walk->graph->nodes->len - count;
 	}

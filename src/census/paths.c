@@ -286,7 +286,7 @@ static void describe(struct survey *survey, u32 index, const struct referrers *r
 	g_hash_table_unref(search.cut_names);
 }
 
-void census_find_paths(struct survey *survey, const GArray *ranked, bool searches)
+void census_find_paths(struct survey *survey, const GArray *ranked)
 {
 	const struct graph *graph = &survey->graph;
 	struct referrers referrers = {0};
@@ -295,7 +295,8 @@ void census_find_paths(struct survey *survey, const GArray *ranked, bool searche
 	for (u32 i = 0; i < MIN(ranked->len, MAX_NAMED_OWNERS); i++) {
 		u32 index = g_array_index(ranked, u32, i);
 		const struct tally *tally = tally_at(&survey->tallies, index);
-		bool is_searched = searches && tally_is_shared(tally) && !tally->variance &&
+		bool is_searched = (!survey->is_for_growth || tally->route == ROUTE_GRAPH) &&
+				   tally_is_shared(tally) && !tally->variance &&
 				   searched_count++ < MAX_SEARCHED_OWNERS;
 
 		if (tally->node == NO_NODE || tally->more_nodes)

@@ -14,7 +14,7 @@ static void refers(void *context, u64 address, enum reference_kind kind)
 	if (!graph_admits_item(walk->graph, walk->current))
 		return;
 	if (kind == REFERENCE_WORD)
-		link_word(walk, address, STRENGTH_GUESSED, true);
+		link_guess(walk, address, true);
 	else
 		graph_link(walk->graph, walk->current, walk_object(walk, address),
 			   kind == REFERENCE_COUNTED ? STRENGTH_SURE : STRENGTH_INCIDENTAL);

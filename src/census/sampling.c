@@ -87,7 +87,7 @@ void sampling_pass_on(struct graph_walk *walk, u32 first)
 
 bool sampling_admits_guesses(const struct graph_walk *walk)
 {
-	return walk->graph->heap.used_count <= 2 * AFFORDABLE_NODES ||
+	return walk->graph->heap.chunk_sizes->len <= AFFORDABLE_NODES ||
 	       walk->guessed_count < AFFORDABLE_NODES / 2;
 }
 

@@ -24,9 +24,9 @@
 	"(?:\\.(?:append|appendleft|add|extend|insert|update|setdefault|put|put_nowait|write)\\("  \
 	"|\\[[^=]*\\]\\s*=(?!=)|\\s*[-+*|]=|\\s*=(?!=).*\\b%2$s\\b)|heappush\\((?:\\w+\\.)*%2$"    \
 	"s\\b"
-#define CLEARS                                                                                     \
-	"%1$s" ITEMS                                                                               \
-	"\\.(?:clear|pop|popleft|popitem|remove|discard|cache_clear)\\(|\\bdel\\s.*\\b%2$s\\["     \
+#define CLEARS "%1$s" ITEMS "\\.(?:clear|cache_clear)\\(|\\bdel\\s.*\\b%2$s\\[[^]]*:"
+#define TAKES_ONE                                                                                  \
+	"%1$s" ITEMS "\\.(?:pop|popleft|popitem|remove|discard)\\(|\\bdel\\s.*\\b%2$s\\["          \
 	"|heappop\\((?:\\w+\\.)*%2$s\\b"
 #define REBINDS "%1$s\\s*=(?!=)(?!.*\\b%2$s\\b)|\\bdel\\s.*%1$s\\s*(?:,|$)"
 #define CALLS "(?<!def )%1$s\\("
@@ -44,6 +44,7 @@ enum line_filter {
 	REPEATED_LINE,  /* not one that runs once, to set the variable up */
 	REBINDING_LINE, /* the same, and the name there must be this very variable */
 	LOOPED_LINE,
+	GUARDED_LINE, /* under a condition or a loop that has the name, as `while queue:` does */
 };
 
 struct found_statement {
@@ -170,6 +171,23 @@ static char *function_around(char **lines, u32 index, bool *in_loop)
 	return g_strdup("<module>");
 }
 
+static bool is_guarded_by(char **lines, u32 index, const char *name)
+{
+	for (size_t depth = indentation_of(lines[index]) + 1; depth > 0; index--) {
+		const char *text = lines[index] + indentation_of(lines[index]);
+
+		if (!strchr("#)\r", *text) && indentation_of(lines[index]) < depth) {
+			depth = indentation_of(lines[index]);
+			if (strstr(text, name) &&
+			    g_regex_match_simple("^(?:if|elif|while|for)\\b", text, G_REGEX_RAW, 0))
+				return true;
+		}
+		if (!index)
+			break;
+	}
+	return false;
+}
+
 /* The name by which the function around a line is called, to be freed. */
 static char *called_name(char **lines, u32 index, const char *function)
 {
@@ -283,6 +301,8 @@ static void search_text(const struct statement_search *search, const struct sour
 				      called_name(text->lines, i, found.function));
 		bool counts = filter == LOOPED_LINE ? in_loop : filter == ANY_LINE || !runs_once;
 
+		if (filter == GUARDED_LINE)
+			counts = is_guarded_by(text->lines, i, wanted->name);
 		if (filter == REBINDING_LINE)
 			counts &= binds_same_variable(wanted, text->lines, code, found.function);
 		if (found.score > best->score && counts) {
@@ -431,6 +451,9 @@ void census_find_statements(struct survey *survey, const GArray *lines, struct h
 	holder->is_class_attribute = keeper.is_class;
 	keep(&best, &holder->kept_at, owner);
 	search_files(&search, files, CLEARS, ANY_LINE, &best);
+	/* Taking out one item bounds or drains a container only if the code looks at what is left.
+	 */
+	search_files(&search, files, TAKES_ONE, GUARDED_LINE, &best);
 	search_files(&search, files, REBINDS, REBINDING_LINE, &best);
 	/* A local goes when its function returns, which one that is called in a loop will do. */
 	if (!best.file && wanted.function && strstr(holder->name, ".<locals>."))

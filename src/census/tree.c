@@ -192,6 +192,7 @@ static void spread_from_roots(struct spanning *spanning)
 
 	claim_of_kind(spanning, NODE_STACK);
 	spread(spanning, first, STRENGTH_GUESSED);
+	spread(spanning, 0, STRENGTH_INNER);
 }
 
 /* What has more references than the unreached nodes give it is held by something that we missed. */
@@ -296,7 +297,7 @@ static void strike_other_guesses(const struct graph *graph, const struct tree *t
 		u32 node = g_array_index(tree->order, u32, at);
 
 		graph_for_each_edge(edge, graph, node)
-			if ((edge->strength == STRENGTH_GUESSED ||
+			if ((edge->strength >= STRENGTH_GUESSED ||
 			     (edge->strength == STRENGTH_LIKELY && at >= reached_count)) &&
 			    tree->parents[edge->target] != node &&
 			    !graph_node(graph, edge->target)->references)

@@ -53,7 +53,7 @@ static enum early_kind kind_of_child(struct graph_walk *walk, const struct node 
 	struct python_object object;
 
 	if (node->is_read || node->kind > NODE_OBJECT || edge.strength == STRENGTH_INCIDENTAL ||
-	    (is_guessed && parent->kind != NODE_OBJECT))
+	    edge.strength == STRENGTH_INNER || (is_guessed && parent->kind != NODE_OBJECT))
 		return EARLY_NOT;
 	if (node->kind == NODE_OBJECT)
 		return python_heap_object(python, node_address(node), &object)

@@ -36,6 +36,9 @@ u32 walk_object(struct graph_walk *walk, u64 address);
  * Returns whether it counted.
  */
 bool link_word(struct graph_walk *walk, u64 word, enum edge_strength strength, bool beyond_blocks);
+/* The same for a mere guess. One that leads further into a block only keeps that from seeming lost.
+ */
+bool link_guess(struct graph_walk *walk, u64 word, bool beyond_blocks);
 /* Offers each word of a range. It may pass over the rest of one that looks like plain data. */
 void link_words(struct graph_walk *walk, struct address_range range);
 /* Memory that the current node owns. */

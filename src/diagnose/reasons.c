@@ -46,7 +46,7 @@ static void describe_holder(GString *out, const struct cause *cause)
 	if (cause->bound_bytes && holder->max_items == UNKNOWN)
 		add_sentence(
 			out,
-			"Its buffers do not grow: their pages arrive as they are first written.");
+			"Its buffers or caches have a fixed size, and are still being filled.");
 	else if (cause->bound_bytes)
 		add_sentence(out, "It has %" PRId64 " of at most %" PRId64 " items.", holder->items,
 			     holder->max_items);

@@ -12,6 +12,7 @@ import logging
 import os
 import select
 import shelve
+import sqlite3
 import sys
 import time
 import weakref
@@ -23,6 +24,9 @@ numbers = itertools.count()
 results, sessions, seen, failures, heads, losses = [], {}, set(), [], [], []
 stream, client, shelf = io.BytesIO(), mock.Mock(), shelve.Shelf({}, writeback=True)
 executor, loop = concurrent.futures.ThreadPoolExecutor(1), asyncio.new_event_loop()
+requests, recordings = {}, [bytearray() for _ in range(10)]
+database = sqlite3.connect(":memory:")
+database.execute("CREATE TABLE blobs (data BLOB)")
 
 
 def payload():
@@ -39,6 +43,11 @@ class Reader:
 
     def close(self):
         pass
+
+
+class Walker:
+    def __init__(self, state):
+        self.state = state
 
 
 class Blob:
@@ -121,6 +130,28 @@ def leak_cycles():
     reader.itself = reader
 
 
+def leak_database():
+    database.execute("INSERT INTO blobs VALUES (?)", (payload(),))
+
+
+def leak_some_requests():
+    number = next(numbers)
+    requests[number] = payload()
+    if number % 4 == 0:
+        requests.pop(number)
+
+
+def leak_items():
+    for each in recordings:
+        each.extend(payload()[:STEP_BYTES // len(recordings)])
+
+
+def leak_state():
+    global observed
+    observed = walker.state * 2
+    walker.state += layer(observed.expand(STEP_BYTES // 16, 4).tanh()).sum()
+
+
 def leak_views():
     heads.append(numpy.ones(STEP_BYTES, numpy.uint8)[:4])
 
@@ -149,10 +180,10 @@ if name in ("views", "frame"):
 if name == "frame":
     import pandas
     frame = pandas.DataFrame({"price": [0.0]})
-if name in ("hooks", "graphs"):
+if name in ("hooks", "graphs", "state"):
     import torch
     torch.set_num_threads(1)
-    layer = torch.nn.Linear(4, 1)
+    layer, walker = torch.nn.Linear(4, 1), Walker(torch.zeros(1))
 gc.disable()
 step = globals()[f"leak_{name}"]
 step()

@@ -78,6 +78,21 @@ def fix_cycles():
     reader.itself = job.weakref.ref(reader)
 
 
+def fix_some_requests():
+    job.leak_some_requests()
+    job.requests.clear()
+
+
+def fix_items():
+    job.leak_items()
+    job.recordings[:] = [bytearray() for _ in job.recordings]
+
+
+def fix_state():
+    with job.torch.no_grad():
+        job.leak_state()
+
+
 def fix_views():
     job.heads.append(job.numpy.ones(job.STEP_BYTES, job.numpy.uint8)[:4].copy())
 

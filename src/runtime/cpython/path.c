@@ -64,11 +64,21 @@ static bool append_path(struct path_naming *naming, const struct python_scan *sc
 	return true;
 }
 
-/* A queue's list has no name of its own, and IPython's `_oh` is what its users know as `Out`. */
+/*
+ * A queue's list has no name of its own, PyTorch shows what a module's private dicts hold as its
+ * attributes, and IPython's `_oh` is what its users know as `Out`.
+ */
 static void end_at_typed_name(GString *name)
 {
-	while (g_str_has_suffix(name->str, INTERNAL_STEP))
-		g_string_truncate(name, name->len - strlen(INTERNAL_STEP));
+	g_autoptr(GRegex) hidden = g_regex_new(
+		"\\._modules\\['(\\w+)'\\]|(\\._(modules|parameters|buffers)|\\" INTERNAL_STEP
+		")+$",
+		G_REGEX_RAW, 0, NULL);
+	g_autofree char *typed = g_regex_replace(hidden, name->str, -1, 0, ".\\1", 0, NULL);
+
+	g_string_assign(name, typed ?: "");
+	if (g_str_has_suffix(name->str, "."))
+		g_string_truncate(name, name->len - 1);
 	if (g_str_equal(name->str, "__main__._oh"))
 		g_string_assign(name, "__main__." IPYTHON_OUTPUTS);
 }

@@ -22,10 +22,11 @@ static bool append_string(const struct naming *naming, const char *before, u64 a
 	return text;
 }
 
-/* IPython makes up names such as `_12` as it runs. */
+/* IPython makes up names such as `_12` as it runs, and CPython's C code adds one to any module. */
 static bool is_shown(const struct naming *naming, const char *text)
 {
 	return python_code_has_name(naming->heap, text) ||
+	       g_str_equal(text, "__warningregistry__") ||
 	       (ipython_defines(text) && python_find_module(naming->heap, "IPython"));
 }
 

@@ -9,6 +9,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np  # noqa: E402
 
+warnings.simplefilter("default")
 logging.captureWarnings(True)
 rng = np.random.default_rng(0)
 GRID = np.linspace(0.5, 40, 200)
