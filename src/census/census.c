@@ -1,6 +1,7 @@
 /* Runs the stages of a census, and turns the tallies into the model's owners. */
 #include "census/census.h"
 
+#include "census/bfc_pools.h"
 #include "census/contents.h"
 #include "census/estimate.h"
 #include "census/evidence.h"
@@ -59,6 +60,7 @@ struct survey *census_take(struct census_subject *subject)
 		return NULL;
 	}
 	census_subject_allow(subject, NAMING_S);
+	census_find_bfc_pools(subject, &survey->graph);
 
 	struct scales scales = census_weigh(subject, &survey->graph);
 

@@ -332,10 +332,21 @@ void census_sum_rest(struct survey *survey, const struct scales *scales)
 	sum_mappings(survey, &rest);
 	if (!subject->caches)
 		return;
-	array_for_each(const struct census_cache, cache, subject->caches)
-		tally_add_device_bytes(
-			tally_at(tallies, add_allocator(survey, "free in PyTorch's cache",
-							EMPTY_CACHE_STATEMENT)),
-			(s32)cache->ordinal,
-			cache->counters.reserved_bytes - cache->counters.allocated_bytes);
+	array_for_each(const struct census_cache, cache, subject->caches) {
+		u32 index = cache->framework == FRAMEWORK_PYTORCH
+				    ? add_allocator(survey, "free in PyTorch's cache",
+						    EMPTY_CACHE_STATEMENT)
+				    : add_allocator(survey, "free in the pool of TensorFlow or JAX",
+						    NULL);
+
+		tally_add_device_bytes(tally_at(tallies, index), (s32)cache->ordinal,
+				       cache->counters.reserved_bytes -
+					       cache->counters.allocated_bytes);
+		if (cache->framework == FRAMEWORK_BFC)
+			tally_add_device_bytes(
+				tally_at(tallies,
+					 tallies_add(tallies, OWNER_NATIVE,
+						     g_strdup("live arrays of TensorFlow or JAX"))),
+				(s32)cache->ordinal, cache->counters.allocated_bytes);
+	}
 }

@@ -254,6 +254,14 @@ static void take_other_paths(struct path_search *search)
 	}
 }
 
+static bool has_pytorch_cache(const struct census_subject *subject)
+{
+	array_for_each(const struct census_cache, cache, subject->caches)
+		if (cache->framework == FRAMEWORK_PYTORCH)
+			return true;
+	return false;
+}
+
 /* `referrers` is NULL unless other paths are to be sought. */
 static void describe(struct survey *survey, u32 index, const struct referrers *referrers)
 {
@@ -276,7 +284,7 @@ static void describe(struct survey *survey, u32 index, const struct referrers *r
 	if (searches)
 		take_other_paths(&search);
 	add_line(search.statements, COLLECT_STATEMENT);
-	if (tally->device_bytes)
+	if (tally->device_bytes && has_pytorch_cache(survey->subject))
 		add_line(search.statements, EMPTY_CACHE_STATEMENT);
 	tally->paths = g_string_free(search.paths, FALSE);
 	tally->release = g_string_free(search.statements, !search.can_release);

@@ -1,7 +1,6 @@
 /* Opens a process, finds its interpreter and its GPU allocator, and times the reading. */
 #include "census/subject.h"
 
-#include "model/frameworks.h"
 #include "runtime/cpython/binary.h"
 #include "runtime/range_kind.h"
 #include "runtime/torch/blocks.h"
@@ -138,7 +137,8 @@ static u64 find_torch_symbol(const struct census_subject *subject)
 
 static void add_cache(struct census_subject *subject, const struct torch_device *device)
 {
-	struct census_cache cache = {device->ordinal, .block_sizes = TABLE_OF(struct census_block)};
+	struct census_cache cache = {device->ordinal, .block_sizes = TABLE_OF(struct census_block),
+				     .framework = FRAMEWORK_PYTORCH};
 	g_autoptr(GArray) blocks = torch_collect_blocks(&subject->untimed_direct, device);
 
 	for (u32 attempt = 0;

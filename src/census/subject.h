@@ -2,6 +2,7 @@
 #pragma once
 
 #include "census/time_limit.h"
+#include "model/frameworks.h"
 #include "runtime/cpython/heap.h"
 #include "runtime/torch/allocator.h"
 #include "target/proc.h"
@@ -14,11 +15,12 @@ struct census_limits {
 	const int *cancelled; /* another thread may set it; or NULL */
 };
 
-/* PyTorch's cache on one GPU. */
+/* A framework's cache on one GPU. */
 struct census_cache {
 	u32 ordinal;
 	struct cache_counters counters;
 	struct table block_sizes; /* struct census_block */
+	enum framework framework;
 };
 
 struct census_block {

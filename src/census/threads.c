@@ -10,7 +10,7 @@
 #define PREEMPTIONS_FIELD "\nnonvoluntary_ctxt_switches:"
 #define MAX_TASKS 4096
 #define LOOKS 6
-#define MAX_THREADS 64
+#define MAX_LISTED_THREADS 64
 /* Where glibc keeps a thread's id in its control block. It is believed only if /proc agrees. */
 #define GLIBC_THREAD_ID_OFFSET 720
 
@@ -161,12 +161,12 @@ static void add_threads(struct census_subject *subject, struct python_heap *fres
 		outermost = outermost ?: frame;
 		if (frame->depth)
 			continue;
-		if (out->threads->len < MAX_THREADS)
+		if (out->threads->len < MAX_LISTED_THREADS)
 			add_python_thread(subject, fresh, frame, outermost, tasks, out);
 		outermost = NULL;
 	}
 	array_for_each(const struct task, task, tasks) {
-		if (task->has_python || out->threads->len >= MAX_THREADS)
+		if (task->has_python || out->threads->len >= MAX_LISTED_THREADS)
 			continue;
 		g_autofree char *name = read_task_file(subject->pid, task->thread, "comm");
 		struct census_thread thread = describe_task(subject->pid, task->thread, name, out);

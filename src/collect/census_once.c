@@ -50,7 +50,7 @@ static void add_account(pid_t pid, const struct census_cache *cache,
 	shape_reset(&gpu_account_shape, &account);
 	account.pid = pid;
 	account.device = device->number;
-	account.allocator = frameworks[FRAMEWORK_PYTORCH].allocator;
+	account.allocator = frameworks[cache->framework].allocator;
 	account.tensor_bytes = cache->counters.allocated_bytes;
 	account.cached_bytes = cache->counters.reserved_bytes - cache->counters.allocated_bytes;
 	if (device->process_bytes >= cache->counters.reserved_bytes) {

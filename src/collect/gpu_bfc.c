@@ -6,14 +6,9 @@
 
 static struct place place_named(const char *name)
 {
-	g_autoptr(GRegex) pattern = g_regex_new("^GPU_(?:.*_)?([0-9]{1,2})_bfc$", 0, 0, NULL);
-	g_autoptr(GMatchInfo) match = NULL;
+	s32 ordinal = bfc_ordinal_named(name);
 
-	if (!g_regex_match(pattern, name, 0, &match))
-		return (struct place){.on_host = true};
-	g_autofree char *ordinal = g_match_info_fetch(match, 1);
-
-	return (struct place){.ordinal = (s32)g_ascii_strtoll(ordinal, NULL, 10)};
+	return ordinal < 0 ? (struct place){.on_host = true} : (struct place){.ordinal = ordinal};
 }
 
 static struct place locate(struct gpu_caches *caches, u64 instance)

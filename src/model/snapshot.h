@@ -412,7 +412,7 @@ struct census {
 	pid_t pid;
 	double elapsed_s; /* when it ended */
 	s64 host_bytes, unexplained_bytes;
-	s64 device_bytes, unexplained_device_bytes; /* of what PyTorch has reserved */
+	s64 device_bytes, unexplained_device_bytes; /* of what its framework has reserved */
 	s64 objects;
 	bool partial;   /* it stopped at a limit */
 	bool is_large;  /* the process was so before attach, so a live report shows its owners */

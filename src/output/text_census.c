@@ -89,7 +89,7 @@ static void write_heading(struct text_report *report, const struct census *censu
 		      censuses_process_lives(report->snapshot, census) ? "holds" : "held",
 		      format_size(census->host_bytes).text);
 	if (census->device_bytes)
-		screen_printf(screen, " on the host, and PyTorch %s on GPUs",
+		screen_printf(screen, " on the host, and its framework %s on GPUs",
 			      format_size(census->device_bytes).text);
 	screen_style(screen, STYLE_DIM);
 	if (!report->snapshot->is_census)

@@ -119,6 +119,15 @@ def test_a_trainer_with_adamw_pandas_and_arrow(lab):
 
 
 @pytest.mark.extended
+def test_a_model_and_its_optimizer_keep_their_lasting_names_during_a_callback(lab):
+    target = lab.start(env_python("ml"), WORKLOADS / "trained_model.py", lab.folder, "pause",
+                       env={**os.environ, "HF_HUB_OFFLINE": "1"})
+    names = [each["name"] for each in censuses.take(target.pid)["owners"] if each["host_bytes"] > 100 * MIB
+             and each["kind"] == "variable"]
+    assert sorted(names) == ["__main__.model", "__main__.trainer.optimizer.optimizer.state"]
+
+
+@pytest.mark.extended
 def test_tensorflows_tensors_on_the_host_belong_to_their_variable(lab):
     script = ("import time, tensorflow; kept = [tensorflow.fill([1 << 16], 1.0 * n) for n in range(400)]; "
               "print('ready', flush=True); time.sleep(1e6)")

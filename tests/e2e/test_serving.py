@@ -112,7 +112,12 @@ def test_the_account_of_jax_equals_its_own(lab):
     variables = gpu.environment(lab, LD_LIBRARY_PATH=f"{gpu.DOUBLES}/jax:{gpu.DOUBLES}/torch:{gpu.DOUBLES}",
                                 CUDA_VISIBLE_DEVICES="2", JAX_SKIP_CUDA_CONSTRAINTS_CHECK="1")
     target = lab.start(*ONLY_LOOPBACK, env_python("jax-cuda"), WORKLOADS / "jax_arrays.py", env=variables)
-    target.step("16")
+    _, pool = json.loads(target.step("16").split(" ", 1)[1])
+    census = censuses.take(target.pid, env=gpu.environment(lab))
+    free, live = (each for each in census["owners"] if each["device_bytes"])
+    assert (live["name"], live["device_bytes"]) == ("live arrays of TensorFlow or JAX", 16 * MIB)
+    # Its own count leaves out a small second pool, for collectives.
+    assert (free["kind"], free["device"], free["device_bytes"]) == ("allocator", 2, pytest.approx(pool, 0.01))
     watcher = gpu.watch(lab, target, "--exact", "--layers", "tensor,gpu")
     in_use, pool = json.loads(target.step("48").split(" ", 1)[1])
     report = settles(watcher, lambda report: [(each["device"], each["tensor_bytes"], each["cached_bytes"])

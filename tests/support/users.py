@@ -25,7 +25,7 @@ def plant_link(path, target, uid=NOBODY):
 
 
 @pytest.fixture(name="server")
-def shared_server():
+def shared_server(lab):
     """A folder that anyone can enter, with nobody's `home`, a `tmp` for all and root's own `etc`."""
     with tempfile.TemporaryDirectory() as name:
         top = Path(name)
@@ -34,3 +34,6 @@ def shared_server():
             (top / folder).chmod(mode)
         give(top / "home", NOBODY)
         yield top
+        # A job that still runs would write to the folder while it is being removed.
+        for child in reversed(lab.children):
+            child.kill()

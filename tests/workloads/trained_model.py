@@ -15,8 +15,18 @@ model = transformers.BertForSequenceClassification(
     )
 )
 samples = [{"input_ids": torch.randint(30000, (16,)), "labels": number % 2} for number in range(8)]
+
+
+class Pause(transformers.TrainerCallback):
+    def on_step_end(self, args, state, control, **k):
+        if "pause" in sys.argv:
+            print("ready", os.getpid(), flush=True)
+            sys.stdin.readline()
+
+
 trainer = transformers.Trainer(
     model,
+    callbacks=[Pause()],
     train_dataset=samples,
     args=transformers.TrainingArguments(
         sys.argv[1],

@@ -39,6 +39,16 @@ bool bfc_read_name(const struct remote *from, u64 address, char name[BFC_NAME_BY
 	return false;
 }
 
+s32 bfc_ordinal_named(const char *name)
+{
+	g_autoptr(GRegex) pattern = g_regex_new("^GPU_(?:.*_)?([0-9]{1,2})_bfc$", 0, 0, NULL);
+	g_autoptr(GMatchInfo) match = NULL;
+	g_autofree char *ordinal =
+		g_regex_match(pattern, name, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
+
+	return ordinal ? (s32)g_ascii_strtoll(ordinal, NULL, 10) : -1;
+}
+
 /* The pool's size and its peak are two optional numbers, side by side, that are both set. */
 static u64 pool_bytes(const struct bfc_statistics *statistics)
 {

@@ -1,6 +1,6 @@
 /*
- * The BFC allocator of TensorFlow and JAX, read from outside. Its hooks tell where an instance is.
- * Its members move between releases, so each is found by what must hold of it.
+ * The BFC allocator of TensorFlow and JAX, read from outside. Its hooks or a census find an
+ * instance. Its members move between releases, so each is found by what must hold of it.
  */
 #pragma once
 
@@ -15,6 +15,8 @@ struct bfc_allocator {
 
 /* The instance's name, such as GPU_0_bfc or gpu_host_bfc. */
 bool bfc_read_name(const struct remote *from, u64 address, char name[BFC_NAME_BYTES]);
+/* The ordinal of the GPU that an instance of that name serves; -1 for the host. */
+s32 bfc_ordinal_named(const char *name);
 /* False until the instance has allocated, and for a build whose layout we do not recognise. */
 bool bfc_find(const struct remote *from, u64 address, struct bfc_allocator *out);
 
