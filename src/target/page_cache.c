@@ -15,6 +15,10 @@
 #define SPARE_PARTS 8
 #define LEAST_BYTES ((s64)(256 * KIB))
 
+/* The kernel moves a page within milliseconds. One cache waits this often for that, in all. */
+#define MOVE_WAIT_US 1000
+#define MAX_MOVE_WAITS 2000
+
 struct cached_piece {
 	u64 piece;      /* its address over PIECE_BYTES; the first piece is never mapped */
 	u32 page_flags; /* a bit for each page that was read */
@@ -24,6 +28,7 @@ struct page_cache {
 	int memory_fd, pagemap_fd;
 	size_t slot_count;
 	bool is_fresh;
+	u32 move_waits;
 	u8 *bytes;
 	GArray *devices; /* struct address_range */
 	struct cached_piece slots[];
@@ -104,14 +109,34 @@ static bool read_direct(const struct remote *self, u64 address, void *out, size_
 	       pread(cache->memory_fd, out, size, (off_t)address) == (ssize_t)size;
 }
 
+static bool any_is_moving(const u64 *entries, u32 count)
+{
+	for (u32 i = 0; i < count; i++)
+		if (pagemap_is_moving(entries[i]))
+			return true;
+	return false;
+}
+
+/* A page that compaction is moving would pass for absent, and all that it leads to would be missed.
+ */
+static bool read_entries(struct page_cache *cache, u64 address, u64 *entries, u32 count)
+{
+	while (pagemap_read(cache->pagemap_fd, address, entries, count)) {
+		if (!any_is_moving(entries, count) || cache->move_waits == MAX_MOVE_WAITS)
+			return true;
+		cache->move_waits++;
+		g_usleep(MOVE_WAIT_US);
+	}
+	return false;
+}
+
 /* Reads each run of resident pages, and returns a bit for each page that it got. */
-static u32 load_piece(const struct page_cache *cache, u64 piece, u8 *out)
+static u32 load_piece(struct page_cache *cache, u64 piece, u8 *out)
 {
 	u64 entries[PIECE_PAGES];
 	u32 page_flags = 0;
 
-	if (pread(cache->pagemap_fd, entries, sizeof(entries), (off_t)(piece * sizeof(entries))) !=
-	    sizeof(entries))
+	if (!read_entries(cache, piece * PIECE_BYTES, entries, PIECE_PAGES))
 		return 0;
 	for (size_t first = 0, end; first < PIECE_PAGES; first = end + 1) {
 		for (end = first;
@@ -130,11 +155,11 @@ static u32 load_piece(const struct page_cache *cache, u64 piece, u8 *out)
 	return page_flags;
 }
 
-static bool is_present(const struct page_cache *cache, u64 address)
+static bool is_present(struct page_cache *cache, u64 address)
 {
 	u64 entry;
 
-	return pagemap_read(cache->pagemap_fd, address, &entry, 1) && entry & PAGEMAP_PRESENT;
+	return read_entries(cache, address, &entry, 1) && entry & PAGEMAP_PRESENT;
 }
 
 static bool read_resident(const struct remote *self, u64 address, void *out, size_t size)

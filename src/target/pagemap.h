@@ -15,6 +15,16 @@ static inline u64 pagemap_frame(u64 entry)
 	return entry & PAGEMAP_PRESENT ? entry & ((1ULL << 55) - 1) : 0;
 }
 
+/*
+ * Whether the kernel may be moving the page to another frame. It shows that as a swap entry whose
+ * type is one of the highest of 32, above those of any swap files. Only root sees the type.
+ */
+static inline bool pagemap_is_moving(u64 entry)
+{
+	return (entry & (PAGEMAP_SWAPPED | PAGEMAP_GUARD)) == PAGEMAP_SWAPPED && entry % 32 >= 16 &&
+	       entry % 32 < 31;
+}
+
 /* What is known of the machine's frames. */
 struct page_frames {
 	u64 zero_frame, huge_zero_frame;

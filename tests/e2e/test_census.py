@@ -79,7 +79,7 @@ def test_a_full_notebook(lab, environment):
         "words": 100 if sys.version_info >= (3, 12) else 110,
     }
     assert [(each["name"], each["host_bytes"]) for each in census["owners"][:5]] == \
-        [(f"__main__.{name}", about(mib)) for name, mib in sizes.items()]
+        [(f"__main__.{name}", about(mib)) for name, mib in sizes.items()], json.dumps(census)[:4000]
     assert host_bytes(census, kind="garbage") == about(80) and is_explained(census)
     frames, heads = owner(census, "__main__.frames"), owner(census, "__main__.heads")
     assert (frames["type"], frames["items"], frames["contents"]) == ("list", 8, "8 arrays, uint8[67108864]")
