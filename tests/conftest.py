@@ -10,6 +10,8 @@ pytest_plugins = ["support.scheduling"]
 
 # OpenMP's idle threads spin by default, which takes the cores from the tests beside them.
 os.environ["OMP_WAIT_POLICY"] = "passive"
+# With this, print() writes word by word, and the tool's reports would land inside a command's lines.
+os.environ.pop("PYTHONUNBUFFERED", None)
 # Under `sudo make test` the tool would act for the caller, who cannot use root's scratch folders.
 for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER"):
     os.environ.pop(name, None)
