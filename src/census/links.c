@@ -134,26 +134,27 @@ static bool fills(const struct heap_block *block, u64 address, u64 size_bytes)
 }
 
 /* A buffer that its variable gets anew in each step is newer than our list of pages. */
-static bool is_mapped(struct graph_walk *walk, u64 address, u64 size_bytes)
+static bool add_new_pages(struct graph_walk *walk, u64 address, u64 size_bytes)
 {
-	const struct proc_maps *maps = &walk->subject->maps;
-	struct address_range range = {address, address + size_bytes};
-
-	if (walk->is_early && size_bytes >= LEAST_REFRESHED_BYTES && range.end < ADDRESS_END &&
-	    census_subject_add_new_pages(walk->subject, range))
-		return true;
-	return proc_maps_find(maps, range.start) && proc_maps_find(maps, range.end - 1);
+	return walk->is_early && size_bytes >= LEAST_REFRESHED_BYTES &&
+	       size_bytes < MAX_RANGE_BYTES && address < ADDRESS_END - size_bytes &&
+	       census_subject_add_new_pages(walk->subject,
+					    (struct address_range){address, address + size_bytes});
 }
 
 void link_data(struct graph_walk *walk, u64 address, u64 size_bytes)
 {
+	const struct proc_maps *maps = &walk->subject->maps;
+	bool has_pages = add_new_pages(walk, address, size_bytes);
 	struct heap_block block;
 	u32 index;
 
 	if (heap_map_find(&walk->graph->heap, address, &block) &&
 	    fills(&block, address, size_bytes))
 		index = graph_block(walk->graph, &block);
-	else if (size_bytes && size_bytes < MAX_RANGE_BYTES && is_mapped(walk, address, size_bytes))
+	else if (has_pages ||
+		 (size_bytes && size_bytes < MAX_RANGE_BYTES && proc_maps_find(maps, address) &&
+		  proc_maps_find(maps, address + size_bytes - 1)))
 		index = walk_range(walk, address, NODE_DATA);
 	else
 		return;
