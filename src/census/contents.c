@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "runtime/numpy/array.h"
 
-/* A view is worth a word if what it keeps is this many times its own size. */
+/* A view is reported if what it keeps is this many times its own size. */
 #define VIEW_TIMES 4
 #define IS_COUNTED 0x80
 

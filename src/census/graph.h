@@ -29,7 +29,7 @@ struct node {
 	u64 is_read : 1;
 	u64 is_constant : 1; /* a small value that very many refer to; further edges are left out */
 	u64 bytes : 48;      /* its size; once weighed, how much of that is resident */
-	/* These two are powers of two. */
+	/* These two are exponents: a value of 3 means 8. */
 	u64 scale_bits : 5;  /* roughly how many objects it stands for, which guides the walk */
 	u64 stride_bits : 5; /* of a container: one item in so many was read */
 	u64 has_unseen_owner : 1; /* it is of a sample, and what was not read refers to it too */
@@ -108,7 +108,7 @@ struct graph {
 	u32 *slots;       /* the same for the other nodes, as a hash table by `start` */
 	u32 slot_count, slots_used;
 
-	/* The rest is for a process with too many objects to read them all; else NULL. */
+	/* The two arrays are NULL unless there were too many objects to read them all. */
 	GArray *sampled_blocks; /* struct sampled_block */
 	u32 reached_count;      /* of the nodes that were found from the roots, which come first */
 	float *scales;          /* by node: how many objects it stands for */

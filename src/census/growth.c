@@ -363,9 +363,9 @@ static void rename_lines(struct snapshot *out, const char *old_name, const char 
 }
 
 /*
- * Each step's temporaries lead to a graph that grows, as the variable does that carries it from
- * step to step. That one has a statement that adds to it. Rebinding any of the others frees
- * nothing.
+ * Several variables can lead to a growing autograd graph, but rebinding a temporary frees nothing.
+ * So the holder becomes the variable that carries the graph from step to step, which we know by
+ * a statement that adds to it.
  */
 static void prefer_carrier(struct survey *survey, const GArray *lines, struct holder *holder,
 			   struct snapshot *out)

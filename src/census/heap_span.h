@@ -1,4 +1,4 @@
-/* How a heap map is stored: at about a byte for each small chunk, and 32 for a full pool. */
+/* How a heap map is stored: about a byte for each small chunk, and 32 bytes for a full pool. */
 #pragma once
 
 #include "census/heap_map.h"

@@ -4,8 +4,6 @@
 #include "census/variables.h"
 #include "runtime/cpython/spelling.h"
 
-/* An attribute is in a dict, and a closure's variable in a cell in a tuple. */
-#define MAX_HIDDEN_STEPS 3
 #define END_ITEMS (1 << 15)
 #define MAX_STEPS 32
 

@@ -4,8 +4,8 @@
 #include "census/tallies.h"
 
 /*
- * Sets `paths` and `release` of the largest of `ranked`, an array of u32. To look for the other
- * paths to what is shared takes a tenth as long as the census, so one for growth does that only for
- * graphs.
+ * Sets `paths` and `release` of the largest of `ranked`, an array of u32. The search for other
+ * paths to a shared owner takes a tenth as long as the census. So a census that looks for growth
+ * makes that search only for owners that keep an autograd graph.
  */
 void census_find_paths(struct survey *survey, const GArray *ranked);

@@ -6,7 +6,7 @@
 
 #define NO_TALLY UINT32_MAX
 #define MIXED_DEVICES (-2)
-/* Sharing is worth a word from this fraction of a variable. */
+/* Sharing is reported if at least this fraction of a variable is shared. */
 #define LEAST_SHARED_FRACTION 0.05
 
 #define COLLECT_STATEMENT "import gc; gc.collect()"
@@ -47,7 +47,9 @@ void tallies_close(struct tallies *tallies);
 /* Takes `name` over. */
 u32 tallies_add(struct tallies *tallies, enum owner_kind kind, char *name);
 
-/* Gives a node to the variable of that name, which may be new. So a local of many threads is one.
+/*
+ * Adds a node to the variable of that name, which it creates if needed. So a local that many
+ * threads have is one owner.
  */
 struct tally *tallies_for_variable(struct tallies *tallies, const char *name, u32 node);
 

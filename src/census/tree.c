@@ -170,8 +170,7 @@ static void spread_from_roots(struct spanning *spanning)
 		reserve(spanning, *anchor, PARENT_ROOT, order);
 	array_for_each(const struct namespace, namespace, graph->namespaces)
 		reserve(spanning, namespace->node, PARENT_ROOT, order);
-	/* A callback's arguments are names for a moment, so the variables of its callers go first.
-	 */
+	/* A callback's arguments are short-lived, so its callers' variables go first. */
 	for (u32 depth = 0; depth <= MAX_CALLBACK_DEPTH; depth++) {
 		g_autoptr(GArray) reserved = reserve_for_user(spanning, depth);
 

@@ -8,8 +8,6 @@
 #define MAX_VARIABLES (1 << 20)
 #define MAX_ATTRIBUTES 1024
 #define MAX_TALLIES 4096
-/* An attribute is in a dict, and a closure's variable in a cell in a tuple. */
-#define MAX_HIDDEN_STEPS 3
 /* An attribute stands out with this fraction of its object, and an item with this of a short list.
  */
 #define ATTRIBUTE_FRACTION 0.1

@@ -3,6 +3,12 @@
 
 #include "census/tallies.h"
 
+/*
+ * One step of a name spans at most this many edges: an attribute is in a dict, and a closure's
+ * variable is in a cell in a tuple.
+ */
+#define MAX_HIDDEN_STEPS 3
+
 /* Adds a tally for each, and marks its first node in `of_node`. */
 void census_choose_variables(struct survey *survey);
 

@@ -20,7 +20,7 @@ struct graph_walk {
 	u32 current;
 	u32 root_count; /* of the nodes that are modules and namespaces, which come first */
 
-	/* How much has been read that a census of a large process limits. */
+	/* These keep the census of a large process within its limits. */
 	bool reads_every_item;
 	struct table container_sorts; /* struct container_sort */
 	u32 sampled_count;            /* of the nodes that stand for several */

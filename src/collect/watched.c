@@ -114,7 +114,7 @@ static u32 count_modules(const struct watched *process)
 {
 	const struct image *image = process->image;
 
-	if (!image || !image->python || !image->python->supported)
+	if (!image->python || !image->python->supported)
 		return 0;
 	struct python_heap heap = python_heap_open(
 		&image->python->layout, image->python->runtime_address + image->python_bias,

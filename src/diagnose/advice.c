@@ -181,9 +181,10 @@ static const char *fixed_advice(const struct cause *cause)
 static void advise_on_growth(GString *out, const struct cause *cause)
 {
 	const struct holder *holder = cause->holder;
+	const char *owner_advice = cause->owner ? advice_for_owner(cause->owner) : NULL;
 
-	if (cause->owner && advice_for_owner(cause->owner)) {
-		add_sentence(out, "%s", advice_for_owner(cause->owner));
+	if (owner_advice) {
+		add_sentence(out, "%s", owner_advice);
 	} else if (fixed_advice(cause)) {
 		if (holder && cause_words[cause->why].holder_verb)
 			name_holder(out, holder, cause_words[cause->why].holder_verb);

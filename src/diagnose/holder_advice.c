@@ -13,6 +13,9 @@ struct advice_row {
 static const char queue_advice[] =
 	"Work or results come faster than they are taken. Bound the queue or feed it in slices, "
 	"and drop each result once it is used.";
+static const char executor_advice[] =
+	"Work is submitted faster than it is done, and an executor has no bound. Wait for earlier "
+	"futures before you submit more.";
 static const char copy_advice[] = "It is replaced by a longer copy each time. Write each part out "
 				  "and drop it, or keep only the latest rows.";
 
@@ -34,12 +37,8 @@ static const struct advice_row known_holders[] = {
 	 "A logger keeps every handler. Add it once, or call removeHandler() and close() on it."},
 	{NULL, "*.Gcf.figs", NULL,
 	 "pyplot keeps every figure until it is closed. Call plt.close(figure), or reuse one."},
-	{NULL, "*._work_queue", NULL,
-	 "Work is submitted faster than it is done, and an executor has no bound. Wait for earlier "
-	 "futures before you submit more."},
-	{NULL, "*._pending_work_items", NULL,
-	 "Work is submitted faster than it is done, and an executor has no bound. Wait for earlier "
-	 "futures before you submit more."},
+	{NULL, "*._work_queue", NULL, executor_advice},
+	{NULL, "*._pending_work_items", NULL, executor_advice},
 	{"asyncio", "*._scheduled", NULL,
 	 "The event loop keeps each timer and sleeping task until it is due. Cancel each one that "
 	 "you no longer need."},

@@ -68,7 +68,7 @@ static void write_list(struct screen *screen, const char *heading, const char *l
 	}
 }
 
-/* That a variable of one's own is freed by `del` needs no saying. */
+/* Nothing is shown if one `del` of the user's own variable frees the owner. */
 static void write_release(struct screen *screen, const struct census_owner *owner, u32 indent)
 {
 	bool has_several_paths = owner->paths && strstr(owner->paths, LIST_SEPARATOR);
