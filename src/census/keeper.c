@@ -54,6 +54,7 @@ static struct keeper keeper_by_namespace(struct survey *survey, u32 node)
 struct keeper census_find_keeper(struct survey *survey, u32 node)
 {
 	struct python_heap *python = survey->subject->python;
+	bool is_wrapped = false; /* as by staticmethod or classmethod */
 
 	for (u32 steps = 0; tree_is_node(node) && steps < MAX_CLIMB_STEPS; steps++) {
 		u32 parent = survey->tree.parents[node];
@@ -72,9 +73,10 @@ struct keeper census_find_keeper(struct survey *survey, u32 node)
 			python, is_class ? address
 					 : python_heap_word(python, address + PYTHON_OBJECT_TYPE));
 
-		keeper.is_class = is_class;
+		keeper.is_class = is_class && !is_wrapped;
 		if (keeper.library || keeper.is_users)
 			return keeper;
+		is_wrapped = true;
 	}
 	return (struct keeper){0};
 }

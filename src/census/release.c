@@ -36,12 +36,26 @@ static const struct path_step *step_at(const struct path_name *name, u32 index)
 	return &g_array_index(name->steps, struct path_step, index);
 }
 
+static char *first_variable(const struct path_name *name)
+{
+	const struct path_step *first = step_at(name, 0);
+
+	return g_strndup(name->text->str + first->start + 1, first->end - first->start - 1);
+}
+
+/* The shell has that dict too, so deleting the variable would free nothing. */
+static bool starts_at_ipython_outputs(struct survey *survey, const struct path_name *name)
+{
+	g_autofree char *variable = first_variable(name);
+
+	return (g_str_equal(variable, IPYTHON_OUTPUTS) || g_str_equal(variable, "_oh")) &&
+	       ipython_is_namespace(survey->subject->python, name->root->address);
+}
+
 /* IPython's own names lead into its shell, which must stay. */
 static bool starts_at_user(struct survey *survey, const struct path_name *name)
 {
-	const struct path_step *first = step_at(name, 0);
-	g_autofree char *variable =
-		g_strndup(name->text->str + first->start + 1, first->end - first->start - 1);
+	g_autofree char *variable = first_variable(name);
 
 	return name->root->is_user &&
 	       (variable[0] == '_' || !ipython_defines(variable) ||
@@ -109,10 +123,8 @@ struct release release_for(struct survey *survey, const GArray *chain, const str
 		      step->position + 1 + can_be_emptied(survey, node) >= chain->len;
 	release.position = step->position;
 	release.name_end = step->end;
-	release.empties =
-		may_change && can_be_emptied(survey, node) &&
-		(!is_variable || is_cache || g_str_has_prefix(name->text->str, "__main__.Out") ||
-		 g_str_has_prefix(name->text->str, "__main__._oh"));
+	release.empties = may_change && can_be_emptied(survey, node) &&
+			  (!is_variable || is_cache || starts_at_ipython_outputs(survey, name));
 	if (release.empties)
 		release.statement = write_statement(name, step->end, "",
 						    is_cache ? ".cache_clear()" : ".clear()");

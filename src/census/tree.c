@@ -2,6 +2,7 @@
  */
 #include "census/tree.h"
 
+#include "census/uncollectable.h"
 #include "runtime/cpython/cells.h"
 #include "runtime/cpython/names.h"
 
@@ -228,41 +229,12 @@ static bool may_be_in_cycle(const struct graph *graph, u32 node)
 	       graph_label(graph, node)->role != LABEL_TENSOR;
 }
 
-/*
- * The collector does not look into NumPy's arrays of objects. So it never frees a cycle through
- * one, and that is no garbage. We take an array to be in a cycle if any array's items lead to it.
- */
 static void claim_uncollectable(struct spanning *spanning)
 {
-	const struct graph *graph = spanning->graph;
-	const u32 *parents = spanning->tree.parents;
-	g_autofree bool *is_reached = g_new0(bool, graph->nodes->len + 1);
-	g_autoptr(GArray) queue = array_new(u32);
+	g_autoptr(GArray) cycles = find_uncollectable_cycles(spanning->graph, &spanning->tree);
 
-	for (u32 i = 0; i < graph->nodes->len; i++)
-		if (parents[i] == PARENT_NONE && graph_label(graph, i)->role == LABEL_ARRAY)
-			g_array_append_val(queue, i);
-	u32 array_count = queue->len;
-
-	for (u32 at = 0; at < queue->len; at++) {
-		u32 node = g_array_index(queue, u32, at);
-
-		graph_for_each_edge(edge, graph, node) {
-			u32 target = edge->target;
-			/* A view's base is no item. */
-			bool is_base =
-				at < array_count && graph_label(graph, target)->role == LABEL_ARRAY;
-
-			if (edge->strength > STRENGTH_LIKELY || parents[target] != PARENT_NONE ||
-			    is_reached[target] || is_base)
-				continue;
-			is_reached[target] = true;
-			g_array_append_val(queue, target);
-		}
-	}
-	for (u32 at = 0; at < array_count; at++)
-		if (is_reached[g_array_index(queue, u32, at)])
-			claim_tree(spanning, g_array_index(queue, u32, at), PARENT_UNKNOWN);
+	array_for_each(const u32, node, cycles)
+		claim_tree(spanning, *node, PARENT_UNKNOWN);
 }
 
 static void claim_garbage(const struct census_subject *subject, struct spanning *spanning)

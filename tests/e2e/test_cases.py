@@ -14,7 +14,7 @@ MARKERS = ("CULPRIT", "ALLOCATES", "FAULTS")
 ENVIRONMENTS = {"keras_loop.py": "tensorflow", "heap_holes.py": "torch", "kept_features.py": "torch",
                 "kept_loss.py": "ml", "arrow_columns.py": "ml", "jax_recompile.py": "ml",
                 "flat_pandas.py": "ml", "onednn_shapes.py": "torch", "arrow_pool_idle.py": "ml",
-                "profiler_left_on.py": "torch"}
+                "profiler_left_on.py": "torch", "hook_cycles.py": "torch"}
 
 
 def start(lab, name, *arguments):
@@ -100,6 +100,12 @@ def test_a_leak_is_one_finding_with_its_cause_at_a_marked_line(lab, name):
     assert kinds(report).count("leak") == 1, report["findings"]
     if name in ROUTES:
         check_keeper(watcher, name, ROUTES[name])
+
+
+@pytest.mark.parametrize("mode, cause, advice", [("hidden", "unreferenced", "autograd graph"),
+                                                 ("visible", "uncollected_cycles", "gc.collect()")])
+def test_a_collection_is_advised_only_for_a_cycle_that_the_collector_sees(lab, mode, cause, advice):
+    check_growth(lab.watch(start(lab, "hook_cycles.py", mode)), "hook_cycles.py", "leak", cause, None, advice)
 
 
 def test_a_container_that_grows_and_keeps_little_is_not_the_holder(lab):
