@@ -20,7 +20,7 @@ $(BUILD)/bench/libc10.so: tests/bench/libc10_double.c
 	@mkdir -p $(@D)
 	$(Q)$(CC) -O0 -shared -fPIC $< -o $@
 
-bench-programs: all doubles $(addprefix $(BUILD)/bench/,load pauses hot_churn stack_tree empty_probes shared_hooks \
+bench-programs: all doubles $(BUILD)/stretch_recording $(addprefix $(BUILD)/bench/,load pauses hot_churn stack_tree empty_probes shared_hooks \
 	libc10.so)
 
 bench: bench-programs ## measure (as root); PEER= names bcc's memleak, BENCH= picks parts

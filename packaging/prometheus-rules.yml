@@ -18,7 +18,7 @@ groups:
       # By cgroup, so that the wait does not start again when another line takes the lead.
       - alert: MemoryKeepsGrowing
         expr: >-
-          max without (kind, layer, device, site)
+          max without (kind, layer, device, site, rank)
           (memleak_gpu_finding_bytes{kind=~"leak|fragmentation|copy_on_write"}) > 256 * 1024 * 1024
         for: 30m
         labels:
@@ -30,7 +30,7 @@ groups:
           description: http://{{ $labels.instance }}/ has the evidence and the next step.
 
       - alert: MemoryRunningOut
-        expr: min without (kind, layer, site) (memleak_gpu_finding_time_to_limit_seconds) < 3600
+        expr: min without (kind, layer, site, rank) (memleak_gpu_finding_time_to_limit_seconds) < 3600
         for: 2m
         labels:
           severity: critical
@@ -48,6 +48,34 @@ groups:
           summary: >-
             {{ or $labels.name $labels.cgroup }} ran out of memory ({{ $labels.kind }})
             at {{ or $labels.site "an unknown line" }}
+
+      # Each machine sees only its own ranks, so Prometheus compares them, with the job's first quartile.
+      # The stages of a pipeline may differ this much by design; silence the alert for such a job.
+      - alert: RankImbalance
+        expr: >-
+          memleak_gpu_rank_bytes - on (job_id, user, place) group_left
+          quantile by (job_id, user, place) (0.25, memleak_gpu_rank_bytes)
+          > on (job_id, user, place) group_left
+          clamp_min(quantile by (job_id, user, place) (0.25, memleak_gpu_rank_bytes) / 4, 256 * 1024 * 1024)
+        for: 5m
+        labels:
+          severity: info
+        annotations:
+          summary: >-
+            Rank {{ $labels.rank }} of {{ $labels.job_id }}, on {{ $labels.host }}, holds {{ humanize1024 $value }}B
+            more {{ $labels.place }} memory than its peers
+          description: http://{{ $labels.instance }}/ shows what holds its memory.
+
+      - alert: OrphanedGpuWorker
+        expr: memleak_gpu_finding_bytes{kind="orphan"}
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            A worker of {{ or $labels.user "an unknown user" }} has outlived its launcher,
+            and holds {{ humanize1024 $value }}B of GPU memory
+          description: http://{{ $labels.instance }}/ has its pid.
 
       - alert: MemleakGpuLosingEvents
         expr: rate(memleak_gpu_lost_events_total[5m]) > 0

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the packages that are missing, on Debian 12, Debian 13 or Ubuntu 24.04: setup.sh [build|test|bench].
+# Installs the packages that are missing, on Debian 12, Debian 13 or Ubuntu 24.04: setup.sh [build|test|test-all|bench].
 set -euo pipefail
 
 build=(make gcc libc6-dev clang pkg-config libbpf-dev libelf-dev libdw-dev zlib1g-dev libglib2.0-dev
@@ -13,6 +13,7 @@ test=(g++ git binutils file clang-format clang-tidy libclang-rt-dev libcmocka-de
 # Not every release has these. A test that needs one is skipped without it.
 test_optional=(python3-torch libtcmalloc-minimal4 libtcmalloc-minimal4t64 libmimalloc2.0 chromium
 	chromium-driver python3-selenium prometheus clang-19 squashfuse squashfs-tools tmux)
+launchers=(slurmctld slurmd slurm-client munge openmpi-bin)
 bench=(bpftrace heaptrack redis-server redis-tools libjemalloc2 python3-numpy)
 
 wanted=("${build[@]}")
@@ -20,9 +21,10 @@ optional=()
 case "${1:-build}" in
 build) ;;
 test) wanted+=("${test[@]}") optional=("${test_optional[@]}") ;;
+test-all) wanted+=("${test[@]}") optional=("${test_optional[@]}" "${launchers[@]}") ;;
 bench) wanted+=("${bench[@]}") optional=(python3-torch) ;;
 *)
-	echo "usage: $0 [build|test|bench]" >&2
+	echo "usage: $0 [build|test|test-all|bench]" >&2
 	exit 2
 	;;
 esac
@@ -80,7 +82,7 @@ mapfile -t missing < <(list_missing)
 # The tests start these servers themselves, on loopback. Their packages would start them for good.
 servers=()
 for package in "${missing[@]}"; do
-	case $package in prometheus | redis-server) servers+=("$package.service") ;; esac
+	case $package in prometheus | redis-server | slurmctld | slurmd | munge) servers+=("$package.service") ;; esac
 done
 if [ ${#servers[@]} != 0 ] && [ -d /run/systemd/system ]; then
 	as_root systemctl mask "${servers[@]}" >&2

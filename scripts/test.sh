@@ -17,7 +17,7 @@ if [ "${1:-}" = --all ]; then
 	shift
 fi
 
-scripts/setup.sh test
+scripts/setup.sh "$target"
 scripts/environments.sh "${tier[@]}"
 make -s -j "$(nproc)" test-programs
 # The layout of code differs between versions of clang-format, so CI alone lints, on Debian 12.

@@ -370,7 +370,7 @@ static bool seek_for(struct holders *holders, const struct snapshot *snapshot,
 		const struct process *process = snapshot_process(snapshot, finding->pid);
 
 		if (!inquiry || inquiry->wanted || !finding_wants_holder(finding) ||
-		    (process && process->on_standby))
+		    finding->is_duplicate || (process && process->on_standby))
 			continue;
 		if (holders->search_count == MAX_SEARCHES)
 			return false;

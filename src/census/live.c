@@ -36,7 +36,7 @@ enum need {
 	NEED_NONE,
 	NEED_REFRESH,
 	NEED_FIRST,
-	NEED_ROLES,    /* once, for the peak of its steps */
+	NEED_ROLES,    /* for the peak of its steps, or to compare it with another rank */
 	NEED_EVIDENCE, /* for growth that has no verdict yet */
 	NEED_HOLDER,
 	NEED_INCIDENT,
@@ -254,6 +254,7 @@ static bool has_newer_plateau(const struct snapshot *snapshot, const struct cens
 struct growth_signs {
 	bool grows, lacks_holder, lacks_line, has_unmeasured;
 	bool has_verdict; /* else it has only begun to rise */
+	bool is_covered;  /* its growth is like another rank's, whose evidence serves for both */
 };
 
 /* A holder that only one census has named does not count: the next must show that it grows. */
@@ -274,6 +275,9 @@ static void add_signs(struct growth_signs *signs, const struct snapshot *snapsho
 			finding->cause && finding->cause != CAUSE_ALLOCATOR && !finding->holder;
 
 		signs->grows = true;
+		signs->is_covered |= finding->is_duplicate;
+		if (finding->is_duplicate)
+			continue;
 		signs->lacks_holder |=
 			process->python && !needs_none && !has_measured_holder(snapshot, finding);
 		signs->lacks_line |= finding->message && finding->holder && !finding->stack;
@@ -288,9 +292,18 @@ static struct growth_signs signs_of(const struct snapshot *snapshot, const struc
 	add_signs(&signs, snapshot, process, snapshot->findings);
 	add_signs(&signs, snapshot, process, snapshot->suspicions);
 	array_for_each(const struct holder, holder, snapshot->holders)
-		signs.has_unmeasured |=
-			holder->pid == process->pid && holder->retained_bytes == UNKNOWN;
+		signs.has_unmeasured |= holder->pid == process->pid &&
+					holder->retained_bytes == UNKNOWN &&
+					(signs.has_verdict || !signs.is_covered);
 	return signs;
+}
+
+static bool is_to_be_compared(const struct snapshot *snapshot, pid_t pid)
+{
+	array_for_each(const struct finding, suspicion, snapshot->suspicions)
+		if (suspicion->kind == FINDING_IMBALANCE && suspicion->pid == pid)
+			return true;
+	return false;
 }
 
 static enum need need_of(const struct live_census *live, const struct snapshot *snapshot,
@@ -317,6 +330,8 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 				       : CLAMP(age_s / 2, FIRST_GAP_S, MAX_GAP_S)))
 			return signs.has_verdict ? NEED_HOLDER : NEED_EVIDENCE;
 	}
+	if (is_to_be_compared(snapshot, process->pid) && !signs.grows && gap_s >= FIRST_GAP_S)
+		return NEED_ROLES;
 	if (state->is_large && !state->tried_s)
 		return NEED_FIRST;
 	if (signs.has_verdict && gap_s >= CLAMP(age_s * 2, 4 * FIRST_GAP_S, MAX_GAP_S))

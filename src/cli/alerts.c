@@ -52,8 +52,10 @@ static char *place_of(const struct snapshot *snapshot, const struct view_group *
 	GString *place = g_string_new(NULL);
 
 	describe_group(place, snapshot, group, &(struct view_options){.by = by});
-	if (by == BY_STACK)
-		g_string_append_printf(place, " (pid %d)", group->row.pid);
+	if (by == BY_STACK) {
+		describe_process_briefly(g_string_append(place, " ("), snapshot, group->row.pid);
+		g_string_append_c(place, ')');
+	}
 	if (group->row.on_device) {
 		g_string_append(place, " on ");
 		describe_device(place, group->row.device);

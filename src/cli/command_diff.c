@@ -1,9 +1,11 @@
 /* The `diff` command: reads two saved reports, and prints what changed. */
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/job_replay.h"
 #include "cli/replay.h"
 #include "cli/sink.h"
 #include "diagnose/thresholds.h"
+#include "model/series.h"
 #include "output/diff_output.h"
 
 /*
@@ -19,14 +21,6 @@ static struct moment moment_for(const struct options *options, enum side side)
 	if (side == NEW)
 		return (struct moment){.kind = MOMENT_BEFORE_END};
 	return options->at_count ? options->at[0] : (struct moment){.kind = MOMENT_ELAPSED};
-}
-
-static bool has_ended(const struct snapshot *report)
-{
-	array_for_each(const struct process, process, report->processes)
-		if (!process->exited)
-			return false;
-	return true;
 }
 
 static s64 live_bytes(const struct snapshot *report)
@@ -46,7 +40,7 @@ static u32 before_teardown(struct recording *recording, u32 index)
 	const struct stamp *stamps = (const void *)recording_stamps(recording)->data;
 	g_autoptr(Snapshot) last = recording_read(recording, index);
 
-	if (!last || !has_ended(last))
+	if (!last || !replay_has_ended(last))
 		return index;
 	for (s64 bytes = live_bytes(last);
 	     index && last->elapsed_s - stamps[index].elapsed_s < TEARDOWN_S; index--) {
@@ -64,7 +58,7 @@ static int read_side(struct recording *recording, const char *path, const struct
 {
 	struct moment moment = moment_for(options, side);
 	u32 index;
-	int error = replay_find(recording, path, &moment, &index);
+	int error = replay_find(recording_stamps(recording), path, &moment, &index);
 
 	if (error)
 		return error;
@@ -77,6 +71,39 @@ static int read_side(struct recording *recording, const char *path, const struct
 	if (side == NEW)
 		replay_explain(recording, *out, options);
 	return 0;
+}
+
+static int read_job(struct catalog *catalog, const GPtrArray *paths, const struct options *options,
+		    enum side side, struct snapshot **out)
+{
+	struct moment moment = moment_for(options, side);
+	g_autoptr(GPtrArray) reports = NULL;
+	int error = job_replay_read(paths, &moment, false, catalog, options, &reports);
+
+	if (error)
+		return error;
+	*out = snapshot_ref(series_latest(reports));
+	/* A comparison has no notes of its own, and one side may lack a part of the job. */
+	for (u32 i = 0; i < (*out)->verdict_notes; i++)
+		log_warning("%s", (const char *)(*out)->notes->pdata[i]);
+	return 0;
+}
+
+/* `*recording` stays open for the other side, which may be the same file. */
+static int read_argument(struct catalog *catalog, const struct options *options, enum side side,
+			 struct recording **recording, struct snapshot **out)
+{
+	const char **argument = &options->files[side == OLD ? 0 : options->file_count - 1];
+	g_autoptr(GPtrArray) paths = job_replay_expand(argument, 1);
+	const char *path = g_intern_string(paths->pdata[0]);
+
+	if (paths->len > 1)
+		return read_job(catalog, paths, options, side, out);
+	if (!g_str_equal(*argument, options->files[0]))
+		g_clear_pointer(recording, recording_close);
+	int error = *recording ? 0 : recording_open(path, catalog, recording);
+
+	return error ?: read_side(*recording, path, options, side, out);
 }
 
 static int write_comparison(const struct comparison *comparison, const struct options *options)
@@ -99,14 +126,11 @@ static int diff(struct catalog *catalog, const struct options *options)
 {
 	const char *old_path = options->files[0],
 		   *new_path = options->files[options->file_count - 1];
-	g_autoptr(Recording) old_recording = NULL, new_recording = NULL;
+	g_autoptr(Recording) recording = NULL;
 	g_autoptr(Snapshot) old = NULL, new = NULL;
-	int error = recording_open(old_path, catalog, &old_recording);
+	int error = read_argument(catalog, options, OLD, &recording, &old)
+			    ?: read_argument(catalog, options, NEW, &recording, &new);
 
-	if (!error && !g_str_equal(old_path, new_path))
-		error = recording_open(new_path, catalog, &new_recording);
-	error = error ?: read_side(old_recording, old_path, options, OLD, &old);
-	error = error ?: read_side(new_recording ?: old_recording, new_path, options, NEW, &new);
 	return error
 		       ?: write_comparison(
 				  &(struct comparison){

@@ -1,6 +1,7 @@
 /* The report command: shows a recording as the live tool would have. */
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/job_replay.h"
 #include "cli/presenter.h"
 #include "cli/replay.h"
 #include "model/series.h"
@@ -54,7 +55,7 @@ static int report(struct catalog *catalog, const struct options *options, bool *
 	u32 last;
 	int error = recording_open(path, catalog, &recording);
 
-	error = error ?: replay_find(recording, path, &options->at[0], &last);
+	error = error ?: replay_find(recording_stamps(recording), path, &options->at[0], &last);
 	if (!error && options->rejudge)
 		error = rejudge_open(recording, path, &rejudge);
 	error = error ?: presenter_open(options, &presenter);
@@ -66,11 +67,39 @@ static int report(struct catalog *catalog, const struct options *options, bool *
 	return error ?: closing_error;
 }
 
-enum exit_code command_report(const struct options *options)
+static int report_job(struct catalog *catalog, const GPtrArray *paths,
+		      const struct options *options, bool *leaks)
 {
+	g_autoptr(GPtrArray) reports = NULL;
+	struct presenter *presenter = NULL;
+	int error =
+		presenter_open(options, &presenter)
+			?: job_replay_read(paths, &options->at[0], options->format != FORMAT_JSON,
+					   catalog, options, &reports);
+
+	for (u32 i = 0; !error && i + 1 < reports->len; i++)
+		presenter_skim(presenter, reports->pdata[i]);
+	if (!error) {
+		*leaks = has_leak(series_latest(reports));
+		error = presenter_show(presenter, series_latest(reports));
+	}
+	int closing_error = presenter_close(presenter);
+
+	return error ?: closing_error;
+}
+
+enum exit_code command_report(const struct options *given)
+{
+	g_autoptr(GPtrArray) paths = job_replay_expand(given->files, given->file_count);
+	struct options expanded = *given, *options = &expanded;
 	struct catalog *catalog = catalog_open();
 	bool leaks = false;
-	enum exit_code code = exit_code_of(report(catalog, options, &leaks));
+
+	options->files = (const char **)paths->pdata;
+	options->file_count = paths->len;
+	enum exit_code code =
+		exit_code_of(paths->len > 1 ? report_job(catalog, paths, options, &leaks)
+					    : report(catalog, options, &leaks));
 
 	catalog_close(catalog);
 	return code == EXIT_DONE && leaks && options->fail_on_leak ? EXIT_LEAK : code;

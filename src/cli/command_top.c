@@ -36,7 +36,8 @@ static int browse(struct top *top, int signal_fd, struct catalog *catalog,
 	struct top_request request = {.kind = TOP_SEEK};
 	u32 index;
 	int error = recording_open(options->files[0], catalog, &recording)
-			    ?: replay_find(recording, options->files[0], &options->at[0], &index);
+			    ?: replay_find(recording_stamps(recording), options->files[0],
+					   &options->at[0], &index);
 
 	for (; !error && request.kind != TOP_QUIT;
 	     request = await_request(top, signal_fd, UINT64_MAX)) {

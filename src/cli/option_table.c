@@ -306,8 +306,8 @@ const struct option_spec option_table[] = {
 	 FLAG(brief)},
 	{"output", 0, "FILE", FOR_SHOWING | FOR_CENSUS, "write reports to FILE, not to stdout",
 	 .set = set_output},
-	{"record", 0, "FILE", FOR_WATCH | FOR_CENSUS, "also keep every report in FILE",
-	 .set = set_record},
+	{"record", 0, "FILE", FOR_WATCH | FOR_CENSUS,
+	 "also keep every report in FILE; %h is the host", .set = set_record},
 	{"force", 0, NULL, FOR_SHOWING | FOR_CENSUS, "let --output and --record overwrite a file",
 	 FLAG(force)},
 	{"listen", 0, "[ADDR:]PORT", FOR_WATCH, "serve the page and /metrics; or on unix:PATH",
@@ -347,7 +347,7 @@ void options_help(GString *out)
 		"probes\n"
 		"       memleak-gpu check TARGET [options]    a gate for CI: did it keep growing?\n"
 		"       memleak-gpu top [TARGET | FILE]       a full-screen view\n"
-		"       memleak-gpu report FILE [options]     show a recording; needs no root\n"
+		"       memleak-gpu report FILE... [options]  show recordings; needs no root\n"
 		"       memleak-gpu diff OLD [NEW] [options]  what changed between two moments\n"
 		"       memleak-gpu doctor [-p PID]           what works here, and how to fix the "
 		"rest\n"

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "cli/option_table.h"
+#include "cli/path_codes.h"
 #include "cli/pids.h"
 #include "serve/address.h"
 
@@ -200,13 +201,25 @@ static int take_schedule(struct options *options, char **words, u32 count)
 	return 0;
 }
 
+static void keep_files(struct options *options, char **words, u32 count)
+{
+	options->files = g_memdup2(words, count * sizeof(*words));
+	options->file_count = count;
+}
+
 static int take_files(struct options *options, char **words, u32 count)
 {
 	u32 most = options->command == COMMAND_DIFF ? 2 : options->command == COMMAND_REPORT;
 	const char *command = command_names[options->command];
 
-	if (count > most)
-		return usage_error("unexpected '%s' after %s; see --help", words[most], command);
+	if (count > most && options->command == COMMAND_DIFF)
+		return usage_error(
+			"diff compares two things, and got %u files; for a job of several "
+			"recordings, give their folder, or a pattern in quotes such as "
+			"'old-*.rec'",
+			count);
+	if (count && !most)
+		return usage_error("unexpected '%s' after %s; see --help", words[0], command);
 	if (options->command == COMMAND_CENSUS && options->target.kind == TARGET_NONE)
 		return usage_error("census needs a target: -p PID, --cgroup, --container or --all");
 	if (most && !count)
@@ -214,8 +227,7 @@ static int take_files(struct options *options, char **words, u32 count)
 				   command);
 	if (options->at_count > most)
 		return usage_error("report takes one --at; diff compares two times");
-	for (; options->file_count < count; options->file_count++)
-		options->files[options->file_count] = words[options->file_count];
+	keep_files(options, words, count);
 	return 0;
 }
 
@@ -228,7 +240,7 @@ static int take_top_words(struct options *options, char **words, u32 count)
 	if (count > 1)
 		return usage_error("unexpected '%s' after top; see --help", words[1]);
 	if (count && (options->target.kind == TARGET_NONE || !parse_duration(words[0], &unused_s)))
-		options->files[options->file_count++] = words[0];
+		keep_files(options, words, 1);
 	if (options->at_count > options->file_count)
 		return usage_error("top takes one --at, and only for a recording");
 	return count && !options->file_count ? take_schedule(options, words, count) : 0;
@@ -300,7 +312,7 @@ static int interpret(struct parser *parser)
 							  : command_named(parser->words);
 	if (options->command == COMMAND_HELP || options->command == COMMAND_VERSION)
 		return 0;
-	if (check_conflicts(parser) ||
+	if (path_codes_fill(options) || check_conflicts(parser) ||
 	    (options->listen && address_parse(options->listen, &address)))
 		return -EINVAL;
 	if (was_given(parser, "json"))
@@ -351,6 +363,9 @@ void options_clear(struct options *options)
 {
 	g_clear_pointer(&options->target.more_pids, g_array_unref);
 	g_clear_pointer(&options->target.own_names, g_ptr_array_unref);
+	g_free(options->files);
+	g_free(options->owned_paths[0]);
+	g_free(options->owned_paths[1]);
 	if (options->owns_argv)
 		g_strfreev(options->target.argv);
 	*options = (struct options){0};

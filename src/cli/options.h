@@ -66,10 +66,11 @@ struct options {
 	enum format format;
 	bool brief;
 	const char *output_path, *record_path, *listen, *token_path;
-	bool force; /* existing files may be overwritten */
+	char *owned_paths[2]; /* the first two of those, with their % codes filled in */
+	bool force;           /* existing files may be overwritten */
 
 	/* For report and diff. */
-	const char *files[2];
+	const char **files;
 	u32 file_count;
 	struct moment at[2];
 	u32 at_count;

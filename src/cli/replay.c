@@ -37,10 +37,16 @@ static double distance_s(const struct stamp *stamp, const struct stamp *last,
 	}
 }
 
-int replay_find(const struct recording *recording, const char *path, const struct moment *moment,
-		u32 *index)
+bool replay_has_ended(const struct snapshot *report)
 {
-	const GArray *stamps = recording_stamps(recording);
+	array_for_each(const struct process, process, report->processes)
+		if (!process->exited)
+			return false;
+	return true;
+}
+
+int replay_find(const GArray *stamps, const char *path, const struct moment *moment, u32 *index)
+{
 	const struct stamp *first = (const void *)stamps->data, *last = first + stamps->len - 1;
 	double slack_s = moment->kind >= MOMENT_OF_DAY ? CLOCK_SLACK_S : 1, least_s = INFINITY;
 

@@ -4,9 +4,10 @@
 #include "cli/options.h"
 #include "cli/rejudge.h"
 
-/* The index of the report nearest to `moment`. Logs why if the recording does not cover it. */
-int replay_find(const struct recording *recording, const char *path, const struct moment *moment,
-		u32 *index);
+/* Whether every process of a report has exited. */
+bool replay_has_ended(const struct snapshot *report);
+/* The index of the stamp that is nearest to `moment`. Logs why if they do not cover it. */
+int replay_find(const GArray *stamps, const char *path, const struct moment *moment, u32 *index);
 /*
  * A report with just the processes and sizes that `options` ask for; NULL after a warning.
  * `rejudge` may be NULL.

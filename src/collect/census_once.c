@@ -6,6 +6,8 @@
 #include "census/census.h"
 #include "census/threads.h"
 #include "collect/cuda/devices.h"
+#include "collect/gpu_tenants.h"
+#include "collect/process_names.h"
 #include "model/censuses.h"
 #include "model/fields.h"
 #include "model/frameworks.h"
@@ -164,6 +166,22 @@ static int by_rss(const void *left, const void *right)
 		       (*(struct process *const *)left)->rss_bytes);
 }
 
+static void name_processes(struct snapshot *snapshot)
+{
+	struct process_names *names = process_names_open(NULL, NULL);
+
+	process_names_describe(names, snapshot);
+	process_names_close(names);
+}
+
+static void describe_tenants(const struct gpu_monitor *monitor, struct snapshot *snapshot)
+{
+	struct gpu_tenants *tenants = gpu_tenants_open();
+
+	gpu_tenants_describe(tenants, gpu_monitor_latest(monitor), NULL, snapshot);
+	gpu_tenants_close(tenants);
+}
+
 void list_processes(struct selector *selector, struct snapshot *snapshot)
 {
 	g_autoptr(GArray) pids = selector_members(selector);
@@ -187,6 +205,7 @@ void list_processes(struct selector *selector, struct snapshot *snapshot)
 	}
 	cgroups_describe(cgroups, snapshot);
 	cgroups_close(cgroups);
+	name_processes(snapshot);
 }
 
 static void note_failure(pid_t pid, int error, struct snapshot *snapshot)
@@ -226,6 +245,9 @@ int census_once(const struct target_options *target, struct selector *selector,
 		if ((error = take_across_execs(&round, process)))
 			note_failure(process->pid, error, snapshot);
 	}
+	/* By now it is known which of them are Python, and may have set their ranks themselves. */
+	name_processes(snapshot);
+	describe_tenants(round.monitor, snapshot);
 	gpu_monitor_close(round.monitor);
 	if (by_size->len > MAX_CENSUSES)
 		snapshot_note(snapshot, "only the %d largest of %u processes have a census",

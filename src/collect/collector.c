@@ -7,8 +7,10 @@
 #include "books/recent_blocks.h"
 #include "books/report.h"
 #include "collect/devices.h"
+#include "collect/gpu_tenants.h"
 #include "collect/notes.h"
 #include "collect/probe_loading.h"
+#include "collect/process_names.h"
 #include "collect/recovery.h"
 #include "collect/roll_call.h"
 #include "collect/standby.h"
@@ -20,6 +22,8 @@ struct collector {
 	struct intake intake;
 	struct recovery recovery;
 	struct roll_call roll_call;
+	struct process_names *names;
+	struct gpu_tenants *tenants;
 	u64 sampled_ns, sampled_cpu_ns;    /* the time and our CPU time at the last sample */
 	double cpu_sum_ns, cpu_weight_ns;  /* those two since attach, fading with age */
 	u64 suspended_at_ns, suspended_ns; /* when we last were, and for how long in all */
@@ -48,6 +52,13 @@ static void attach(const struct equipment *equipment, struct intake *intake)
 	books_apply(equipment->books, &(struct fact){FACT_ATTACHED, .time_ns = monotonic_ns()});
 }
 
+static bool is_python_child(void *members, pid_t pid)
+{
+	const struct watched *process = members_find(members, pid);
+
+	return process && watched_is_python_child(process);
+}
+
 int collector_open(const struct collector_options *options, struct selector *selector,
 		   struct catalog *catalog, struct holders *holders, struct collector **out)
 {
@@ -58,6 +69,8 @@ int collector_open(const struct collector_options *options, struct selector *sel
 	members_open(&intake->members, &collector->equipment);
 	scans_open(&intake->scans, &intake->members);
 	sightings_open(&intake->sightings);
+	collector->names = process_names_open(is_python_child, &intake->members);
+	collector->tenants = gpu_tenants_open();
 	int error = equipment_open(&collector->equipment, options, catalog);
 
 	if (error) {
@@ -77,6 +90,8 @@ void collector_close(struct collector *collector)
 		return;
 	members_close(&collector->intake.members);
 	kill_counts_clear(&collector->roll_call.kills);
+	process_names_close(collector->names);
+	gpu_tenants_close(collector->tenants);
 	scans_close(&collector->intake.scans);
 	sightings_close(&collector->intake.sightings);
 	equipment_close(&collector->equipment);
@@ -188,6 +203,24 @@ static double measure_own_cpu_pct(struct collector *collector)
 	return 100 * collector->cpu_sum_ns / MAX(collector->cpu_weight_ns, 1);
 }
 
+static void describe_tenants(const struct collector *collector, struct snapshot *snapshot)
+{
+	g_autoptr(GHashTable) own_pids = g_hash_table_new(NULL, NULL);
+
+	for_each_watched(process, collector->intake.members.all) {
+		const struct gpu_use *use = process->gpu && !process->books->exited_ns
+						    ? gpu_next_use(&process->gpu->devices, NULL)
+						    : NULL;
+
+		if (use)
+			g_hash_table_insert(own_pids, GINT_TO_POINTER(use->pid),
+					    GINT_TO_POINTER(process->pid));
+	}
+	gpu_tenants_describe(collector->tenants,
+			     gpu_monitor_latest(collector->equipment.gpus->monitor), own_pids,
+			     snapshot);
+}
+
 /* Adds what the books do not keep: how well we see, and the cgroups and the machine. */
 static void describe_means(const struct collector *collector, enum segment_listing segments,
 			   struct snapshot *snapshot)
@@ -215,6 +248,8 @@ static void describe_means(const struct collector *collector, enum segment_listi
 		notes_describe_process(process, snapshot);
 	}
 	cgroups_describe(collector->equipment.cgroups, snapshot);
+	process_names_describe(collector->names, snapshot);
+	describe_tenants(collector, snapshot);
 	sightings_describe(&collector->intake.sightings, snapshot);
 	standby_note(snapshot);
 	notes_describe(&collector->intake, collector->suspended_ns, snapshot);

@@ -85,6 +85,13 @@ void devices_describe(const struct watched *process, enum segment_listing segmen
 		if (snapshot->no_probes && account->pid == process->pid)
 			account->driver_bytes = account->driver_floor_bytes =
 				account->managed_bytes = UNKNOWN;
+	array_for_each(struct gpu_account, account, snapshot->gpu_accounts) {
+		s32 ordinal = numbering_ordinal_of(&process->gpu->devices.numbering,
+						   MAX(account->device, UNKNOWN));
+
+		if (account->pid == process->pid && ordinal != UNKNOWN)
+			account->context_stack = process->gpu->cuda.contexts.made_at[ordinal];
+	}
 	gpu_watch_note(process->gpu, snapshot);
 	if (segments)
 		gpu_caches_list_segments(&process->gpu->caches, segments, snapshot);

@@ -55,7 +55,7 @@ void standby_note(struct snapshot *snapshot)
 		resting_count += process->on_standby;
 		if (!process->on_standby && awake_count++ < MAX_NAMED_JOBS)
 			g_string_append_printf(awake, "%s%s (pid %d)", awake->len ? ", " : "",
-					       process->comm, process->pid);
+					       process_name(process), process->pid);
 	}
 	if (awake_count > MAX_NAMED_JOBS)
 		g_string_append_printf(awake, " and %u more", awake_count - MAX_NAMED_JOBS);

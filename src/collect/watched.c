@@ -3,7 +3,10 @@
 
 #include "base/allowance.h"
 #include "base/clock.h"
+#include "runtime/cpython/names.h"
 #include "runtime/cpython/roots.h"
+
+#define MAX_MODULE_GLOBALS 256
 
 static struct tree_budget *open_tree(const struct equipment *equipment)
 {
@@ -109,20 +112,46 @@ static double overhead_pct_of(const struct watched *process)
 	       (process->state->children_wait ? governor_shared_costs(governor).neighbour_pct : 0);
 }
 
-/* This is how we see that a process is importing. */
-static u32 count_modules(const struct watched *process)
+static bool open_python(const struct watched *process, struct python_heap *heap)
 {
 	const struct image *image = process->image;
 
 	if (!image->python || !image->python->supported)
+		return false;
+	*heap = python_heap_open(&image->python->layout,
+				 image->python->runtime_address + image->python_bias, image->memory,
+				 image->memory);
+	return true;
+}
+
+/* This is how we see that a process is importing. */
+static u32 count_modules(const struct watched *process)
+{
+	struct python_heap heap;
+
+	if (!open_python(process, &heap))
 		return 0;
-	struct python_heap heap = python_heap_open(
-		&image->python->layout, image->python->runtime_address + image->python_bias,
-		image->memory, image->memory);
 	u32 count = python_module_count(&heap);
 
 	python_heap_close(&heap);
 	return count;
+}
+
+bool watched_is_python_child(const struct watched *process)
+{
+	struct python_object parent;
+	struct python_heap heap;
+
+	if (!open_python(process, &heap))
+		return false;
+	u64 address =
+		python_find_global(&heap, python_find_module(&heap, "multiprocessing.process"),
+				   "_parent_process", MAX_MODULE_GLOBALS);
+	bool has_parent = python_heap_object(&heap, address, &parent) &&
+			  g_str_has_suffix(parent.type->name, "_ParentProcess");
+
+	python_heap_close(&heap);
+	return has_parent;
 }
 
 void watched_tell_status(const struct watched *process)

@@ -98,6 +98,8 @@ void watched_name_traces(const struct watched *process);
 /* The kernel has killed it for want of memory. */
 void watched_tell_kill(struct watched *process, u64 time_ns);
 struct gpu_watch *watched_gpu(struct watched *process);
+/* Whether Python's multiprocessing started it. This reads the names of all its modules. */
+bool watched_is_python_child(const struct watched *process);
 /* Whether its allocator is one whose free blocks we cannot find. */
 bool watched_heap_is_opaque(const struct watched *process);
 

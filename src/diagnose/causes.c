@@ -213,7 +213,8 @@ static bool merge_siblings(struct cause *kept, const struct cause *other)
 	if (kept->on_device != other->on_device || kept->device != other->device ||
 	    (kept->bytes_per_s > 0) != (other->bytes_per_s > 0) ||
 	    cause_is_unowned(kept) != cause_is_unowned(other) || !are_alike(kept, other) ||
-	    !are_relatives(&kept->subject->process, &other->subject->process))
+	    !are_relatives(&kept->subject->process, &other->subject->process) ||
+	    kept->subject->process.rank != other->subject->process.rank)
 		return false;
 	struct cause both = is_better_representative(other, kept) ? *other : *kept;
 

@@ -86,5 +86,6 @@ bool same_function(const struct stack *a, const struct stack *b);
 bool are_kept_alike(const struct holder *a, const struct holder *b);
 /* Whether two processes are siblings, or parent and child, in one cgroup. */
 bool are_relatives(const struct process *a, const struct process *b);
-/* Joins the causes that sibling processes share, and puts the most important first. */
+/* Joins the causes that sibling processes share, unless they are different ranks, and puts the most
+ * important first. */
 void causes_rank(GArray *causes);

@@ -8,7 +8,10 @@
 #include "diagnose/forecast.h"
 #include "diagnose/gpu_failures.h"
 #include "diagnose/holders.h"
+#include "diagnose/idle_tenants.h"
+#include "diagnose/imbalance.h"
 #include "diagnose/incidents.h"
+#include "diagnose/job_findings.h"
 #include "diagnose/limits.h"
 #include "diagnose/peaks.h"
 #include "diagnose/standby.h"
@@ -24,6 +27,7 @@ struct diagnosis {
 	struct forecasts forecasts;
 	struct limits limits;
 	struct endings endings;
+	struct idle_tenants idle_tenants;
 	struct snapshot *failures; /* see gpu_failures.h */
 	double began_s;
 };
@@ -37,6 +41,7 @@ struct diagnosis *diagnosis_open(void)
 	forecasts_init(&diagnosis->forecasts);
 	limits_init(&diagnosis->limits);
 	endings_init(&diagnosis->endings);
+	idle_tenants_init(&diagnosis->idle_tenants);
 	return diagnosis;
 }
 
@@ -45,6 +50,7 @@ void diagnosis_close(struct diagnosis *diagnosis)
 	if (!diagnosis)
 		return;
 	snapshot_unref(diagnosis->failures);
+	idle_tenants_clear(&diagnosis->idle_tenants);
 	endings_clear(&diagnosis->endings);
 	limits_clear(&diagnosis->limits);
 	forecasts_clear(&diagnosis->forecasts);
@@ -122,28 +128,6 @@ static GArray *find_causes(const struct groups *groups, const struct snapshot *s
 		g_array_append_vals(causes, own->data, own->len);
 	}
 	return causes;
-}
-
-/* What has happened, what grows, where that leads, what grew until it ended, and the rest. */
-static int rank_of(const struct finding *finding)
-{
-	if (finding->kind >= FINDING_OOM_KILL)
-		return finding->kind == FINDING_OOM_KILL ? 0 : 1;
-	if (finding->kind == FINDING_OOM_FORECAST)
-		return 4;
-	if (finding->growth_bytes_per_s <= 0)
-		return finding->kind == FINDING_NEAR_LIMIT ? 7 : 8;
-	return 2 + 3 * finding->ended + (finding->kind == FINDING_GROWTH);
-}
-
-/* The sort is stable, and causes are ranked already. Of incidents, the latest comes first. */
-static int by_gravity(const void *left, const void *right)
-{
-	const struct finding *a = left, *b = right;
-
-	return COMPARE(rank_of(a), rank_of(b))
-		       ?: a->kind >= FINDING_OOM_KILL ? COMPARE(b->elapsed_s, a->elapsed_s)
-						      : 0;
 }
 
 static bool has_held_verdict(const GArray *causes, const struct subject *subject)
@@ -259,7 +243,10 @@ static void conclude(struct diagnosis *diagnosis, struct snapshot *snapshot)
 	limits_add_findings(&diagnosis->limits, snapshot);
 	standby_conclude(groups, causes, snapshot);
 	endings_conclude(&diagnosis->endings, snapshot);
-	g_array_sort(snapshot->findings, by_gravity);
+	idle_tenants_add_findings(&diagnosis->idle_tenants, snapshot);
+	imbalance_add_findings(snapshot);
+	job_findings_merge(snapshot);
+	findings_sort(snapshot);
 	holders_sort(snapshot);
 	snapshot->still_watching =
 		awaits_a_device(groups, causes, snapshot) ||

@@ -99,9 +99,9 @@ void gate_observe(struct gate *gate, const struct snapshot *judged)
 	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
 		array_for_each(const struct finding, finding, lists[i]) {
 			gate->saw_kill |= finding->kind == FINDING_OOM_KILL;
-			if (!finding->message || finding->kind > FINDING_GROWTH ||
-			    finding->growth_bytes_per_s <= 0 || finding->cause == CAUSE_START_UP ||
-			    finding->cause == CAUSE_RECLAIMABLE)
+			if (!finding->message || finding->is_duplicate ||
+			    finding->kind > FINDING_GROWTH || finding->growth_bytes_per_s <= 0 ||
+			    finding->cause == CAUSE_START_UP || finding->cause == CAUSE_RECLAIMABLE)
 				continue;
 			/* Workers that are started for each epoch copy afresh each time. */
 			if (finding->kind == FINDING_COPY_ON_WRITE &&

@@ -9,7 +9,7 @@ static void word_kill(const struct incident *incident, struct finding *finding,
 {
 	finding->message =
 		snapshot_printf(snapshot, "the kernel killed %s (pid %d) for want of memory",
-				incident->comm ?: "", finding->pid);
+				incident->name ?: incident->comm ?: "", finding->pid);
 	if (incident->own_bytes > 0)
 		finding->message = snapshot_printf(
 			snapshot, "%s, while memleak-gpu itself held %s under the same limit",

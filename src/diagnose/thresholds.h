@@ -226,6 +226,17 @@
 /* Two or three streams are usual, for copies and for collectives. */
 #define MANY_STREAMS 4
 
+/* ---- Ranks (imbalance.c) ---- */
+
+/* A rank holds much more than its peers from this size, and this part of what they hold. */
+#define LEAST_IMBALANCE_BYTES (256 * MIB)
+#define IMBALANCE_PARTS 4
+/*
+ * One owner explains a difference if it is this fraction of it. Between the stages of a pipeline,
+ * Adam's state is two thirds.
+ */
+#define EXPLAINED_FRACTION 0.75
+
 /* ---- Forecasts (forecast.c) ---- */
 
 /* A finding looks no further ahead than this many times the growth that was seen, nor a week. */

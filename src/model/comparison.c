@@ -42,7 +42,8 @@ static u64 match_key(const struct snapshot *snapshot, const struct row *row, enu
 		for (u32 i = 0; i < row->stack->depth; i++)
 			key = mix_frame(key, row->stack->frames[i], true, loose);
 	} else if (by == BY_PROCESS) {
-		key = mix_text(hash_mix(key, loose ? 0 : row->pid), process ? process->comm : NULL);
+		key = mix_text(hash_mix(key, loose ? 0 : row->pid),
+			       process ? process_name(process) : NULL);
 	} else if (by == BY_CGROUP) {
 		const char *path = process ? process->cgroup : NULL;
 		const struct cgroup *cgroup = loose ? snapshot_cgroup(snapshot, path) : NULL;

@@ -42,6 +42,8 @@ static const struct field snapshot_fields[] = {
 	FIELD(snapshot, verdict_notes, INTERNAL),
 	FIELD(snapshot, is_census),
 	FIELD(snapshot, no_probes),
+	FIELD(snapshot, host),
+	FIELD(snapshot, merged_count),
 };
 SHAPE(snapshot);
 
@@ -129,6 +131,17 @@ static const struct field process_fields[] = {
 	FIELD(process, on_standby),
 	FIELD(process, code_bytes, INTERNAL),
 	FIELD(process, module_count, INTERNAL),
+	FIELD(process, host),
+	FIELD(process, host_pid, .zero_is_unknown = true),
+	FIELD(process, title),
+	FIELD(process, name),
+	FIELD(process, job),
+	FIELD(process, rank, OPTIONAL),
+	FIELD(process, local_rank, OPTIONAL),
+	FIELD(process, world_size, OPTIONAL),
+	FIELD(process, is_rank),
+	FIELD(process, has_lost_launcher, INTERNAL),
+	FIELD(process, launcher_pid, INTERNAL),
 	ELEMENT("heap_bytes", process, pool_bytes[MEMORY_HEAP], INTERNAL, UNJUDGED),
 	ELEMENT("heap_freed_bytes", process, pool_bytes[MEMORY_HEAP_FREED], INTERNAL, UNJUDGED),
 	ELEMENT("python_arena_bytes", process, pool_bytes[MEMORY_PYTHON_ARENA], INTERNAL, UNJUDGED),
@@ -195,8 +208,32 @@ static const struct field gpu_account_fields[] = {
 	FIELD(gpu_account, driver_floor_bytes, OPTIONAL, INTERNAL),
 	FIELD(gpu_account, stream_count, OPTIONAL, INTERNAL),
 	FIELD(gpu_account, side_stream_bytes, OPTIONAL, INTERNAL),
+	FIELD(gpu_account, context_stack),
 };
 SHAPE(gpu_account);
+
+static const struct field gpu_fields[] = {
+	FIELD(gpu, host),
+	FIELD(gpu, device),
+	FIELD(gpu, model),
+	FIELD(gpu, total_bytes, OPTIONAL),
+	FIELD(gpu, used_bytes, OPTIONAL),
+	FIELD(gpu, unlisted_bytes, OPTIONAL),
+};
+SHAPE(gpu);
+
+static const struct field gpu_tenant_fields[] = {
+	FIELD(gpu_tenant, gpu, INTERNAL),
+	FIELD(gpu_tenant, pid),
+	FIELD(gpu_tenant, host_pid),
+	FIELD(gpu_tenant, name),
+	FIELD(gpu_tenant, user),
+	FIELD(gpu_tenant, job),
+	FIELD(gpu_tenant, is_watched),
+	FIELD(gpu_tenant, bytes, OPTIONAL),
+	FIELD(gpu_tenant, peak_bytes, OPTIONAL),
+};
+SHAPE(gpu_tenant);
 
 static const struct field gpu_segment_fields[] = {
 	FIELD(gpu_segment, pid, KEY),        FIELD(gpu_segment, device, OPTIONAL, KEY),
@@ -233,6 +270,10 @@ static const struct field finding_fields[] = {
 	ENUM(finding, cause, cause_names, .zero_is_unknown = true),
 	FIELD(finding, bound_bytes, OPTIONAL),
 	FIELD(finding, ended),
+	FIELD(finding, host),
+	FIELD(finding, job),
+	FIELD(finding, ranks, .is_rank_set = true),
+	FIELD(finding, rank_summary),
 };
 SHAPE(finding);
 
@@ -258,6 +299,7 @@ SHAPE(owner_line);
 
 static const struct field incident_fields[] = {
 	FIELD(incident, comm),
+	FIELD(incident, name),
 	FIELD(incident, allocated_bytes, OPTIONAL),
 	FIELD(incident, reserved_bytes, OPTIONAL),
 	FIELD(incident, tensor_bytes, OPTIONAL),

@@ -27,8 +27,9 @@ struct field {
 	bool internal; /* recorded, but left out of JSON */
 	bool unjudged; /* no verdict depends on it, so the rows of a recorded sample leave it out */
 	bool is_list;  /* a string with LIST_SEPARATOR in it, and an array in JSON */
-	bool key;      /* a part of the item's identity */
-	u8 decimals;   /* that a double keeps */
+	bool is_rank_set; /* a string as in model/ranks.h, and an array of numbers in JSON */
+	bool key;         /* a part of the item's identity */
+	u8 decimals;      /* that a double keeps */
 	const char *const *names; /* of an enum's values */
 	u32 name_count;
 };
@@ -52,7 +53,7 @@ extern const struct shape snapshot_shape, accuracy_shape, account_shape, machine
 	gpu_segment_shape, segment_block_shape, finding_shape, incident_shape, holder_shape,
 	statement_shape, census_shape, census_owner_shape, census_thread_shape, sighting_shape,
 	owner_line_shape, peak_shape, peak_part_shape, remedy_shape, peak_moment_shape,
-	census_roles_shape, note_shape, frame_shape;
+	census_roles_shape, gpu_shape, gpu_tenant_shape, note_shape, frame_shape;
 
 /* No number read from a file goes beyond this, so sums over rows cannot overflow. */
 #define FIELD_LIMIT (1LL << 47)

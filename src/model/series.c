@@ -134,6 +134,8 @@ static struct snapshot *outline_of(const struct snapshot *whole)
 
 	outline->unix_time_ms = whole->unix_time_ms;
 	outline->elapsed_s = whole->elapsed_s;
+	outline->host = snapshot_string(outline, whole->host);
+	outline->merged_count = whole->merged_count;
 	outline->layers = whole->layers;
 	outline->by_container = whole->by_container;
 	outline->still_watching = whole->still_watching;
@@ -190,6 +192,13 @@ static bool continues(const struct finding *later, const struct finding *earlier
 
 	if (earlier->kind >= FINDING_OOM_KILL || later->kind >= FINDING_OOM_KILL)
 		return later->kind == earlier->kind && later->elapsed_s == earlier->elapsed_s;
+	if (earlier->kind > FINDING_GROWTH)
+		return later->kind == earlier->kind && !g_strcmp0(later->holder, earlier->holder) &&
+		       (later->job ? !g_strcmp0(later->job, earlier->job)
+				   : later->pid == earlier->pid);
+	if (later->job && later->kind <= earlier->kind && !g_strcmp0(later->job, earlier->job) &&
+	    a && a == b)
+		return true;
 	if (later->kind > earlier->kind || g_strcmp0(later->cgroup, earlier->cgroup))
 		return false;
 	if (later->pid != earlier->pid)
@@ -201,7 +210,7 @@ static bool continues(const struct finding *later, const struct finding *earlier
 
 static bool is_worth_recalling(const struct finding *finding)
 {
-	return finding->kind >= FINDING_OOM_KILL ||
+	return (finding->kind > FINDING_NEAR_LIMIT && finding->kind != FINDING_OOM_FORECAST) ||
 	       (finding->kind <= FINDING_GROWTH && finding->growth_bytes_per_s > 0 &&
 		finding->cause != CAUSE_START_UP);
 }

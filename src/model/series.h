@@ -25,7 +25,7 @@ struct past_finding {
 	double from_s, to_s; /* the first and the last report that had it */
 };
 
-/* A new array of those that were of growth or of running out, the gravest kind first. */
+/* A new array of those that were of growth, of ranks or of running out, the gravest kind first. */
 GArray *series_past_findings(const GPtrArray *series);
 
 static inline const struct snapshot *series_latest(const GPtrArray *series)

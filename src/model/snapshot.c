@@ -8,8 +8,9 @@ const char *const memory_kind_names[] = {
 	"thread_stack", "copy_on_write", "shared_memory", "file",
 };
 const char *const finding_kind_names[] = {
-	"leak",      "fragmentation", "copy_on_write", "growth",   "plateau", "peak",
-	"gpu_cache", "near_limit",    "oom_forecast",  "oom_kill", "gpu_oom",
+	"leak",   "fragmentation", "copy_on_write", "growth",    "plateau",
+	"peak",   "gpu_cache",     "near_limit",    "imbalance", "stray_context",
+	"orphan", "oom_forecast",  "oom_kill",      "gpu_oom",
 };
 const char *const cause_names[] = {
 	"none",
@@ -67,6 +68,8 @@ struct snapshot *snapshot_new(void)
 	snapshot->processes = array_new(struct process);
 	snapshot->cgroups = array_new(struct cgroup);
 	snapshot->gpu_accounts = array_new(struct gpu_account);
+	snapshot->gpus = array_new(struct gpu);
+	snapshot->gpu_tenants = array_new(struct gpu_tenant);
 	snapshot->gpu_segments = array_new(struct gpu_segment);
 	snapshot->segment_blocks = array_new(struct segment_block);
 	snapshot->incidents = array_new(struct incident);
@@ -103,6 +106,8 @@ static void snapshot_clear(void *data)
 	g_array_unref(snapshot->processes);
 	g_array_unref(snapshot->cgroups);
 	g_array_unref(snapshot->gpu_accounts);
+	g_array_unref(snapshot->gpus);
+	g_array_unref(snapshot->gpu_tenants);
 	g_array_unref(snapshot->gpu_segments);
 	g_array_unref(snapshot->segment_blocks);
 	g_array_unref(snapshot->incidents);
@@ -150,6 +155,8 @@ void snapshot_hold_stacks(struct snapshot *snapshot)
 		hold(snapshot, row->stack);
 	array_for_each(const struct owner_line, line, snapshot->owner_lines)
 		hold(snapshot, line->stack);
+	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts)
+		hold(snapshot, account->context_stack);
 	array_for_each(const struct peak_part, part, snapshot->peak_parts)
 		hold(snapshot, part->stack);
 	array_for_each(const struct remedy, remedy, snapshot->remedies)

@@ -132,7 +132,24 @@ struct process {
 	s64 private_rss_bytes; /* RSS and swap, less file pages; 0 in older recordings */
 	s64 pool_bytes[MEMORY_KIND_COUNT]; /* its share of each kind of page, at the last scan */
 	u32 module_count;                  /* of Python; 0 if it is not known */
+
+	/* Its place in a job of many processes. Each string may be NULL, and each number UNKNOWN.
+	 */
+	const char *host;
+	pid_t host_pid;    /* `pid`, unless several recordings are merged and have the same one */
+	const char *title; /* what it calls itself: "ray::Scorer" */
+	const char *name;  /* what its owner would call it: "loader worker 2 of rank 3" */
+	const char *job;   /* the same for all ranks of one job, on every host */
+	s32 rank, local_rank, world_size; /* a rank's children have them too */
+	bool is_rank;                     /* it is the main process of a rank */
+	bool has_lost_launcher;           /* it is a worker, and whatever started it has gone */
+	pid_t launcher_pid;               /* 0 unless we have seen that launcher */
 };
+
+static inline const char *process_name(const struct process *process)
+{
+	return process->name ?: process->comm ?: "process";
+}
 
 /* What the kernel keeps for a cgroup and cannot drop. cgroup v1 tells only sockets apart. */
 enum kernel_part {
@@ -209,6 +226,33 @@ struct gpu_account {
 	s64 driver_floor_bytes; /* what stays of `driver_bytes` between two steps */
 	s64 stream_count;       /* of the streams that have cached blocks */
 	s64 side_stream_bytes;  /* cached for all of those but the one that has reserved most */
+	const struct stack *context_stack; /* that made its context there; or NULL */
+};
+
+/* All that a process has on one GPU, as far as that is known. */
+static inline s64 gpu_account_bytes(const struct gpu_account *account)
+{
+	if (account->nvml_bytes != UNKNOWN)
+		return account->nvml_bytes;
+	return MAX(account->tensor_bytes, 0) + MAX(account->cached_bytes, 0) +
+	       MAX(account->driver_bytes, 0);
+}
+
+/* A GPU, or a MIG instance of one, that a watched process uses. Each size may be UNKNOWN. */
+struct gpu {
+	const char *host, *model;
+	s32 device;
+	s64 total_bytes, used_bytes;
+	s64 unlisted_bytes; /* in use, but by none of its tenants */
+};
+
+/* A process that NVML lists on a GPU, watched or not. Each string may be NULL. */
+struct gpu_tenant {
+	u32 gpu; /* an index into `snapshot.gpus` */
+	pid_t pid, host_pid;
+	const char *name, *user, *job;
+	bool is_watched;
+	s64 bytes, peak_bytes; /* by NVML: now, and the most since attach; or UNKNOWN */
 };
 
 /* What a framework took from the driver in one piece, as torch.cuda.memory_snapshot() lists it. */
@@ -240,6 +284,9 @@ enum finding_kind {
 	FINDING_PEAK,
 	FINDING_GPU_CACHE,
 	FINDING_NEAR_LIMIT,
+	FINDING_IMBALANCE,
+	FINDING_STRAY_CONTEXT,
+	FINDING_ORPHAN,
 	FINDING_OOM_FORECAST,
 	FINDING_OOM_KILL,
 	FINDING_GPU_OOM,
@@ -306,7 +353,19 @@ struct finding {
 	enum cause_kind cause;
 	s64 bound_bytes; /* the size at which growth will stop; or UNKNOWN */
 	bool ended;      /* its process has exited, and this is how it stood before that */
+	/* These are NULL unless its process belongs to a rank, but for `host`. */
+	const char *host, *job;
+	const char *ranks;        /* that have it, as in model/ranks.h: "0-3,7" */
+	const char *rank_summary; /* a sentence on those, to follow `message`; or NULL */
+	bool is_duplicate; /* a suspicion that another rank's finding covers; never recorded */
 };
+
+/* A plateau, a peak and a level cache only describe a job that is healthy. */
+static inline bool finding_needs_action(const struct finding *finding)
+{
+	return finding->kind != FINDING_PLATEAU && finding->kind != FINDING_PEAK &&
+	       (finding->kind != FINDING_GPU_CACHE || finding->growth_bytes_per_s > 0);
+}
 
 static inline bool finding_wants_holder(const struct finding *finding)
 {
@@ -335,8 +394,8 @@ struct sighting {
 
 /* A kill or a failed GPU allocation, before it is put into words. Each size may be UNKNOWN. */
 struct incident {
-	struct finding finding; /* without its message, evidence and advice */
-	const char *comm;
+	struct finding finding;  /* without its message, evidence and advice */
+	const char *comm, *name; /* as its process last had them; the second may be NULL */
 	s64 allocated_bytes, reserved_bytes; /* by PyTorch's own count */
 	s64 tensor_bytes, driver_bytes;      /* since attach */
 	s64 device_total_bytes, others_bytes;
@@ -493,6 +552,8 @@ struct accuracy {
 struct snapshot {
 	s64 unix_time_ms;
 	double elapsed_s;
+	const char *host;    /* NULL if it is not known, or there are several */
+	u32 merged_count;    /* of recordings, if it is made of several; else 0 */
 	u32 layers;          /* LAYER_BIT of each one that is on */
 	bool by_container;   /* the target is a cgroup, a container or the machine */
 	bool still_watching; /* no verdict yet: too little history, or a floor that rises */
@@ -507,6 +568,8 @@ struct snapshot {
 	GArray *processes;      /* struct process */
 	GArray *cgroups;        /* struct cgroup */
 	GArray *gpu_accounts;   /* struct gpu_account */
+	GArray *gpus;           /* struct gpu */
+	GArray *gpu_tenants;    /* struct gpu_tenant; by GPU, the largest first */
 	GArray *gpu_segments;   /* struct gpu_segment; listed only if some output shows them */
 	GArray *segment_blocks; /* struct segment_block, of those */
 	GArray *incidents;      /* struct incident, the latest first */

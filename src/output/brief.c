@@ -67,7 +67,8 @@ static bool is_same(const struct finding *old, const struct finding *now)
 		return true;
 	if (now->kind >= FINDING_OOM_KILL)
 		return old->pid == now->pid && old->elapsed_s == now->elapsed_s;
-	if (old->pid != now->pid && now->kind != FINDING_COPY_ON_WRITE)
+	if (old->pid != now->pid && now->kind != FINDING_COPY_ON_WRITE &&
+	    (!now->job || g_strcmp0(old->job, now->job)))
 		return false;
 	if (old->holder && now->holder)
 		return g_str_equal(old->holder, now->holder);

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "model/device.h"
+#include "model/ranks.h"
 #include "output/export.h"
 
 #define SHORT_ID_LENGTH 12
@@ -118,12 +119,27 @@ void describe_process(GString *out, const struct snapshot *snapshot, pid_t pid)
 {
 	const struct process *process = snapshot_process(snapshot, pid);
 
-	if (process && process->comm) {
-		text_append_printable(out, process->comm);
-		g_string_append_printf(out, " (pid %d%s)", pid, process->exited ? ", exited" : "");
-	} else {
+	if (!process || !process->comm) {
 		g_string_append_printf(out, "pid %d", pid);
+		return;
 	}
+	text_append_printable(out, process_name(process));
+	g_string_append_printf(out, " (pid %d", process->host_pid ?: pid);
+	if (snapshot->merged_count && process->host)
+		text_append_printable(g_string_append(out, " on "), process->host);
+	g_string_append(out, process->exited ? ", exited)" : ")");
+}
+
+void describe_process_briefly(GString *out, const struct snapshot *snapshot, pid_t pid)
+{
+	const struct process *process = snapshot_process(snapshot, pid);
+
+	if (process_has_rank(process))
+		text_append_printable(out, process_name(process));
+	else if (process && process->title)
+		describe_process(out, snapshot, pid);
+	else
+		g_string_append_printf(out, "pid %d", process ? process->host_pid ?: pid : pid);
 }
 
 const char *describe_ending(const struct snapshot *snapshot, const struct finding *finding)
@@ -215,7 +231,7 @@ void describe_gpus(GString *out, GArray *own)
 	for (u32 i = 0; i < own->len; i++) {
 		const struct gpu_account *account = &g_array_index(own, struct gpu_account, i);
 
-		bytes = view_add(bytes, export_gpu_bytes(account));
+		bytes = view_add(bytes, gpu_account_bytes(account));
 		if (i + 1 < own->len && (account[1].device == account->device ||
 					 !device_is_numbered(account[1].device)))
 			continue;

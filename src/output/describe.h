@@ -9,8 +9,10 @@ void describe_frame(GString *out, const struct frame *frame, const struct view_o
 void describe_function(GString *out, const struct frame *frame);
 /* The library, or the installed Python package, that a frame belongs to. */
 void describe_library(GString *out, const struct frame *frame);
-/* "python (pid 812)". */
+/* "python (pid 812)", or "rank 3 (pid 812 on node2)". */
 void describe_process(GString *out, const struct snapshot *snapshot, pid_t pid);
+/* "rank 3", or "pid 812" where it has no name of its own. */
+void describe_process_briefly(GString *out, const struct snapshot *snapshot, pid_t pid);
 /* What became of the process of a finding that has `ended`: "has ended". */
 const char *describe_ending(const struct snapshot *snapshot, const struct finding *finding);
 /* What people call a cgroup: "web (docker)", or else its path. */

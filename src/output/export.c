@@ -114,14 +114,6 @@ char *export_site(const struct frame *frame)
 	return g_strdup_printf("%s (%s:%u)", function, file, frame->line);
 }
 
-s64 export_gpu_bytes(const struct gpu_account *account)
-{
-	if (account->nvml_bytes != UNKNOWN)
-		return account->nvml_bytes;
-	return MAX(account->tensor_bytes, 0) + MAX(account->cached_bytes, 0) +
-	       MAX(account->driver_bytes, 0);
-}
-
 pid_t export_segments_pid(const struct snapshot *snapshot)
 {
 	s64 sum_bytes = 0, most_bytes = 0;

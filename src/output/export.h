@@ -42,8 +42,6 @@ char *export_site(const struct frame *frame);
 #define NO_STACK_NAME "[no stack]"
 #define TRUNCATED_NAME "[truncated]"
 
-/* All that a process has on one GPU, as far as that is known. */
-s64 export_gpu_bytes(const struct gpu_account *account);
 /* The process with the most memory in listed segments; or 0. */
 pid_t export_segments_pid(const struct snapshot *snapshot);
 /* Call it for each segment in turn, with `*next` starting at 0. Older recordings have no blocks. */

@@ -29,7 +29,7 @@ static void guard_trailing_number(GString *out)
 static void append_row(GString *out, const struct snapshot *snapshot, const struct row *row)
 {
 	const struct process *process = snapshot_process(snapshot, row->pid);
-	g_autofree char *comm = export_printable(process ? process->comm : "process");
+	g_autofree char *comm = export_printable(process ? process_name(process) : "process");
 
 	g_string_append(out, layer_names[row->layer]);
 	append_frame(out, g_strdup_printf("%s (pid %d)", comm, row->pid));

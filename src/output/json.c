@@ -2,6 +2,7 @@
 #include "output/json.h"
 
 #include "model/device.h"
+#include "model/ranks.h"
 
 static void start_value(GString *out, const char *key)
 {
@@ -100,6 +101,20 @@ static void json_list(GString *out, const char *key, const char *joined)
 	g_string_append_c(out, ']');
 }
 
+static void json_rank_set(GString *out, const char *key, const char *text)
+{
+	g_autoptr(GArray) numbers = rank_set_parse(text);
+
+	if (!text) {
+		json_literal(out, key, "null");
+		return;
+	}
+	json_open(out, key, '[');
+	array_for_each(const s32, number, numbers)
+		json_integer(out, NULL, *number);
+	g_string_append_c(out, ']');
+}
+
 void json_device(GString *out, s32 device)
 {
 	if (device >= 0 && device_ordinal(device) == UNKNOWN)
@@ -113,8 +128,9 @@ void json_device(GString *out, s32 device)
 void json_member(GString *out, const struct field *field, const void *item)
 {
 	if (field->type == FIELD_STRING) {
-		(field->is_list ? json_list : json_text)(out, field->name,
-							 field_pointer(field, item));
+		(field->is_list       ? json_list
+		 : field->is_rank_set ? json_rank_set
+				      : json_text)(out, field->name, field_pointer(field, item));
 		return;
 	}
 

@@ -1,5 +1,6 @@
 /* One report as the JSON of --json. */
 #include "model/censuses.h"
+#include "model/ranks.h"
 #include "output/json.h"
 #include "output/json_ledger.h"
 #include "output/json_peaks.h"
@@ -57,6 +58,39 @@ static void write_processes(const struct writer *writer)
 				json_object_of(out, layer_names[layer], &layer_state_shape,
 					       &process->layers[layer]);
 		g_string_append(out, "}}");
+	}
+	g_string_append_c(out, ']');
+}
+
+static void write_ranks(GString *out, const struct snapshot *snapshot)
+{
+	g_autoptr(GArray) ranks = ranks_list(snapshot);
+
+	json_open(out, "ranks", '[');
+	array_for_each(const struct rank, rank, ranks) {
+		json_open(out, NULL, '{');
+		json_text(out, "job", rank->process->job);
+		json_integer(out, "rank", rank->process->rank);
+		json_text(out, "host", rank->process->host);
+		json_integer(out, "pid", rank->process->pid);
+		json_integer(out, "host_bytes", rank->bytes[ON_HOST]);
+		json_integer(out, "device_bytes", rank->bytes[ON_GPUS]);
+		g_string_append_c(out, '}');
+	}
+	g_string_append_c(out, ']');
+}
+
+static void write_gpus(GString *out, const struct snapshot *snapshot)
+{
+	json_open(out, "gpus", '[');
+	for (u32 i = 0; i < snapshot->gpus->len; i++) {
+		json_open(out, NULL, '{');
+		json_members(out, &gpu_shape, &g_array_index(snapshot->gpus, struct gpu, i));
+		json_open(out, "tenants", '[');
+		array_for_each(const struct gpu_tenant, tenant, snapshot->gpu_tenants)
+			if (tenant->gpu == i)
+				json_object_of(out, NULL, &gpu_tenant_shape, tenant);
+		g_string_append(out, "]}");
 	}
 	g_string_append_c(out, ']');
 }
@@ -198,12 +232,14 @@ void output_json(GString *out, const GPtrArray *series, const struct view_option
 	json_object_of(out, "account", &account_shape,
 		       snapshot->account.known ? &snapshot->account : NULL);
 	write_array(out, "gpu_accounts", &gpu_account_shape, snapshot->gpu_accounts);
+	write_gpus(out, snapshot);
 	json_peaks(out, frames, snapshot);
 	if (options->show_allocs)
 		write_array(out, "gpu_segments", &gpu_segment_shape, snapshot->gpu_segments);
 	json_object_of(out, "machine", &machine_shape, &snapshot->machine);
 	write_totals(&writer);
 	write_processes(&writer);
+	write_ranks(out, snapshot);
 	write_array(out, "cgroups", &cgroup_shape, snapshot->cgroups);
 	write_stacks(&writer);
 	write_findings(&writer);

@@ -1,6 +1,7 @@
 /* Prometheus metrics. No label is a pid, and each label that a target chooses has a cap. */
 #include "model/censuses.h"
 #include "model/device.h"
+#include "model/ranks.h"
 #include "output/export.h"
 #include "output/exposition.h"
 #include "output/output.h"
@@ -11,6 +12,7 @@
 #define MAX_CENSUSES 16
 #define OWNERS_PER_CENSUS 5
 #define MAX_HOLDERS 32
+#define MAX_RANKS 128
 
 enum metric_id {
 	BUILD_INFO,
@@ -46,6 +48,8 @@ enum metric_id {
 	DEVICE_CAPACITY,
 	OWNER_BYTES,
 	HOLDER_RETAINED,
+	RANK_BYTES,
+	DEVICE_UNLISTED,
 	METRIC_COUNT,
 };
 
@@ -110,6 +114,11 @@ static const struct metric metrics[METRIC_COUNT] = {
 	[OWNER_BYTES] = {"owner_bytes", "The largest owners in the latest census of each process.",
 			 MERGE_SUM},
 	[HOLDER_RETAINED] = {"holder_retained_bytes", "What a growing variable alone keeps.",
+			     MERGE_SUM},
+	[RANK_BYTES] = {"rank_bytes", "What a rank and its children hold, on the host or on GPUs.",
+			MERGE_SUM},
+	[DEVICE_UNLISTED] = {"device_unlisted_bytes",
+			     "Memory in use on a GPU that no listed process accounts for.",
 			     MERGE_SUM},
 };
 
@@ -207,7 +216,8 @@ static void add_finding(struct exposition *exposition, const struct snapshot *sn
 	g_autofree char *labels = labels_new(
 		"kind", finding_kind_names[finding->kind], "layer", layer_names[finding->layer],
 		"cgroup", finding->cgroup, "name", cgroup ? cgroup->name : NULL, "user",
-		process ? process->user : NULL, "device", device, "site", site, NULL);
+		process ? process->user : NULL, "device", device, "site", site, "job_id",
+		finding->job, "rank", finding->ranks, NULL);
 	double attached_s = snapshot->unix_time_ms / 1000.0 - snapshot->elapsed_s;
 
 	add_known(exposition, FINDING_BYTES, labels, finding->bytes);
@@ -319,6 +329,30 @@ static void add_owners(struct exposition *exposition, const struct snapshot *sna
 	}
 }
 
+/* Prometheus keeps the label `job` for itself. */
+static void add_ranks(struct exposition *exposition, const struct snapshot *snapshot)
+{
+	g_autoptr(GArray) ranks = ranks_list(snapshot);
+	u32 count = capped(exposition, "ranks", ranks->len, MAX_RANKS);
+
+	for (u32 i = 0; i < count; i++) {
+		const struct rank *rank = &g_array_index(ranks, struct rank, i);
+		const struct process *process = rank->process;
+		g_autofree char *number = g_strdup_printf("%d", process->rank);
+
+		for (enum memory_place place = 0; place < MEMORY_PLACE_COUNT; place++) {
+			g_autofree char *labels =
+				labels_new("job_id", process->job, "rank", number, "host",
+					   process->host, "user", process->user, "place",
+					   place == ON_HOST ? "host" : "gpu", NULL);
+
+			if (rank->bytes[place] > 0 && !process->exited)
+				exposition_add(exposition, RANK_BYTES, labels,
+					       (double)rank->bytes[place]);
+		}
+	}
+}
+
 void output_metrics(GString *out, const GPtrArray *series, const struct view_options *options)
 {
 	const struct snapshot *snapshot = series_latest(series);
@@ -332,6 +366,11 @@ void output_metrics(GString *out, const GPtrArray *series, const struct view_opt
 	add_findings(exposition, snapshot);
 	add_cgroups(exposition, snapshot);
 	add_owners(exposition, snapshot);
+	add_ranks(exposition, snapshot);
+	array_for_each(const struct gpu, gpu, snapshot->gpus)
+		if (gpu->unlisted_bytes != UNKNOWN)
+			add_labelled(exposition, DEVICE_UNLISTED, "device",
+				     device_label(gpu->device).text, (double)gpu->unlisted_bytes);
 	for (u32 i = 0; i < accounts->len; i++)
 		add_gpu_account(exposition, snapshot,
 				&g_array_index(accounts, struct gpu_account, i), i < named);

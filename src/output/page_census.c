@@ -51,12 +51,10 @@ void page_put_owners(json_object *parent, const GPtrArray *owners)
 void page_append_census(json_object *list, const struct snapshot *snapshot,
 			const struct census *census, u32 most_owners)
 {
-	const struct process *process = snapshot_process(snapshot, census->pid);
 	g_auto(OwnerListing) listing = censuses_list(snapshot, census, most_owners, false);
 	json_object *object = page_append_object(list);
 
 	page_put_integer(object, "pid", census->pid);
-	page_put_text(object, "comm", process ? process->comm : NULL);
 	page_put_real(object, "t", census->elapsed_s);
 	page_put_flag(object, "lives", censuses_process_lives(snapshot, census));
 	page_put_flag(object, "partial", census->partial);

@@ -28,19 +28,11 @@ static json_object *put_list(struct page_writer *writer, const char *key, u32 *c
 	return page_put(writer->page, key, json_object_new_array());
 }
 
-static void put_pid(struct page_writer *writer, json_object *object, pid_t pid)
-{
-	const struct process *process = snapshot_process(writer->snapshot, pid);
-
-	page_put_integer(object, "pid", pid);
-	page_put_text(object, "comm", process ? process->comm : NULL);
-}
-
 static void append_row(struct page_writer *writer, json_object *rows, const struct row *row)
 {
 	json_object *object = page_append_object(rows);
 
-	put_pid(writer, object, row->pid);
+	page_put_integer(object, "pid", row->pid);
 	page_put_place(writer->stacks, object, row);
 	page_put_integer(object, "bytes", row->bytes);
 	page_put_integer(object, "count", row->count);
@@ -102,7 +94,7 @@ static json_object *append_finding(struct page_writer *writer, json_object *list
 	json_object *top_rows = page_put(object, "top_rows", json_object_new_array());
 	g_auto(OwnerListing) listing = censuses_list_for(writer->snapshot, finding);
 
-	put_pid(writer, object, finding->pid);
+	page_put_integer(object, "pid", finding->pid);
 	page_put_owners(object, listing.owners);
 	page_put_text(object, "holder", finding->holder);
 	page_put_statement(object, "kept_at", &finding->kept_at);
@@ -118,6 +110,7 @@ static json_object *append_finding(struct page_writer *writer, json_object *list
 	if (finding->kind == FINDING_OOM_FORECAST && finding->seconds_to_limit >= 0)
 		page_put_real(object, "seconds_to_limit", finding->seconds_to_limit);
 	page_put_text(object, "message", finding->message);
+	page_put_text(object, "rank_summary", finding->rank_summary);
 	page_put_text(object, "evidence", finding->evidence);
 	page_put_text(object, "advice", finding->advice);
 	for (u32 j = 0; j < MIN(finding->top_row_count, MAX_TOP_ROWS); j++)
@@ -125,8 +118,8 @@ static json_object *append_finding(struct page_writer *writer, json_object *list
 	page_put_text(object, "cause", finding->cause ? cause_names[finding->cause] : NULL);
 	page_put_text(object, "ending",
 		      finding->ended ? describe_ending(writer->snapshot, finding) : NULL);
-	if (json_object_array_length(list) <= MAX_HISTORIES && finding->stack &&
-	    finding->stack->lead)
+	if (json_object_array_length(list) <= MAX_HISTORIES && !writer->snapshot->merged_count &&
+	    finding->stack && finding->stack->lead)
 		page_put(object, "history", page_history_new(writer->series, finding));
 	return object;
 }
@@ -176,6 +169,20 @@ static void put_holders(struct page_writer *writer)
 	}
 }
 
+/* All else in the page refers to a process by its pid. */
+static void put_names(json_object *page, const struct snapshot *snapshot)
+{
+	json_object *names = page_put(page, "names", json_object_new_object());
+
+	array_for_each(const struct process, process, snapshot->processes) {
+		g_autofree char *key = g_strdup_printf("%d", process->pid);
+		g_autoptr(GString) name = g_string_new(NULL);
+
+		describe_process(name, snapshot, process->pid);
+		json_object_object_add(names, key, json_object_new_string(name->str));
+	}
+}
+
 static void put_processes(struct page_writer *writer)
 {
 	u32 count = writer->snapshot->processes->len;
@@ -187,7 +194,6 @@ static void put_processes(struct page_writer *writer)
 		json_object *object = page_append_object(list);
 
 		page_put_integer(object, "pid", process->pid);
-		page_put_text(object, "comm", process->comm);
 		page_put_text(object, "cgroup", process->cgroup);
 		page_put_text(object, "user", process->user);
 		page_put_text(object, "allocator", process->allocator);
@@ -237,7 +243,7 @@ static void put_gpu_accounts(struct page_writer *writer)
 		export_gpu_parts(account, parts);
 		for (size_t j = 0; j < G_N_ELEMENTS(parts); j++)
 			page_put_known(object, parts[j].name, parts[j].bytes);
-		put_pid(writer, object, account->pid);
+		page_put_integer(object, "pid", account->pid);
 		page_put_text(object, "cgroup", process ? process->cgroup : NULL);
 		page_put_integer(object, "device", account->device);
 		page_put_known(object, "nvml", account->nvml_bytes);
@@ -252,6 +258,7 @@ static void put_summary(json_object *page, const struct snapshot *snapshot)
 	page_put_text(page, "version", VERSION);
 	page_put_integer(page, "time_ms", snapshot->unix_time_ms);
 	page_put_real(page, "elapsed_s", snapshot->elapsed_s);
+	page_put_integer(page, "merged_count", snapshot->merged_count);
 	page_put_flag(page, "by_container", snapshot->by_container);
 	page_put_flag(page, "still_watching", snapshot->still_watching);
 	page_put_flag(page, "is_census", snapshot->is_census);
@@ -285,12 +292,16 @@ json_object *page_data_new(const GPtrArray *series, const struct comparison *com
 	put_findings(&writer);
 	put_holders(&writer);
 	page_put_censuses(page, writer.snapshot);
+	put_names(page, writer.snapshot);
 	put_processes(&writer);
+	page_put_ranks(page, series);
+	page_put_tenants(page, writer.snapshot);
 	put_cgroups(&writer);
 	put_gpu_accounts(&writer);
 	put_layers(&writer);
 	page_put_timeline(page, series, options);
-	page_put_moments(page, writer.stacks, series, options);
+	if (!writer.snapshot->merged_count)
+		page_put_moments(page, writer.stacks, series, options);
 	page_put_peaks(page, writer.snapshot);
 	page_put_segments(page, writer.snapshot);
 	if (comparison)

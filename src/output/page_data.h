@@ -34,6 +34,8 @@ void page_put_moments(json_object *page, struct page_stacks *stacks, const GPtrA
 		      const struct view_options *options);
 void page_put_comparison(json_object *page, struct page_stacks *stacks,
 			 const struct comparison *comparison, const struct view_options *options);
+void page_put_ranks(json_object *page, const GPtrArray *series);
+void page_put_tenants(json_object *page, const struct snapshot *snapshot);
 void page_put_peaks(json_object *page, const struct snapshot *snapshot);
 void page_put_segments(json_object *page, const struct snapshot *snapshot);
 

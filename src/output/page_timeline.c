@@ -48,6 +48,9 @@ static void put_gpus(json_object *point, const struct snapshot *snapshot)
 {
 	json_object *gpus = page_put(point, "gpus", json_object_new_object());
 
+	/* Each machine has a GPU 0 of its own. */
+	if (snapshot->merged_count)
+		return;
 	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts) {
 		g_autofree char *key = g_strdup_printf("%d", account->device);
 		json_object *gpu = json_object_object_get(gpus, key);

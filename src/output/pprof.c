@@ -7,7 +7,7 @@
 #include "output/export.h"
 #include "output/output.h"
 
-#define MAX_LABELS 8
+#define MAX_LABELS 9
 
 struct profile_builder {
 	const struct snapshot *snapshot;
@@ -156,6 +156,8 @@ static void add_labels(struct profile_builder *builder, Pprof__Sample *sample,
 	add_label(builder, sample, "pid", pid);
 	if (process) {
 		add_label(builder, sample, "comm", process->comm);
+		if (g_strcmp0(process->name, process->comm))
+			add_label(builder, sample, "name", process->name);
 		add_label(builder, sample, "cgroup", process->cgroup);
 		add_label(builder, sample, "container", process->container);
 	}

@@ -35,6 +35,8 @@ void text_verdict(struct screen *screen, const struct snapshot *snapshot,
 
 	screen_styled(screen, screen_style_of(finding), "%s", finding_kind_names[kind]);
 	screen_printf(screen, ": %s", finding->message ?: format_size(finding->bytes).text);
+	if (finding->rank_summary)
+		screen_printf(screen, " %s", finding->rank_summary);
 	if (finding->ended && kind <= FINDING_GROWTH)
 		screen_styled(screen, STYLE_DIM, " Its process %s.",
 			      describe_ending(snapshot, finding));
@@ -206,7 +208,8 @@ static void write_finding(struct text_report *report, const struct finding *find
 	write_owners(report, finding);
 	if (finding->holder)
 		write_own_holder(report, finding);
-	else if (takes_holders(report->snapshot->findings, finding))
+	else if (finding->kind <= FINDING_PLATEAU &&
+		 takes_holders(report->snapshot->findings, finding))
 		write_suspects(report, finding->pid);
 	if (finding->cause && finding->kind != FINDING_OOM_FORECAST && !report->options->lines)
 		write_item(screen, "cause", cause_names[finding->cause]);
@@ -263,7 +266,8 @@ void text_findings(struct text_report *report)
 
 	array_for_each(const struct finding, finding, findings)
 		is_clear &=
-			!is_alarming(finding) && finding->kind != FINDING_GROWTH &&
+			finding->kind <= FINDING_NEAR_LIMIT && !is_alarming(finding) &&
+			finding->kind != FINDING_GROWTH &&
 			(finding->kind != FINDING_GPU_CACHE || finding->growth_bytes_per_s <= 0);
 	array_for_each(const struct finding, finding, findings) {
 		if (index < detail->findings) {

@@ -80,10 +80,12 @@ static void describe_tags(GString *out, const struct text_report *report,
 
 	describe_traits(g_string_assign(out, " ("), row);
 	if (report->names_pids) {
-		if (group->one_pid)
-			g_string_append_printf(out, "pid %d, ", row->pid);
-		else if (with_numbers)
+		if (group->one_pid) {
+			describe_process_briefly(out, report->snapshot, row->pid);
+			g_string_append(out, ", ");
+		} else if (with_numbers) {
 			g_string_append(out, "several pids, ");
+		}
 	}
 	if (with_numbers && row->estimated && row->error_bytes)
 		g_string_append_printf(out, "%s%s, ", report->options->columns ? "±" : "+/-",

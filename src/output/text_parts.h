@@ -57,6 +57,8 @@ void text_host_peaks(struct text_report *report);
 /* Its largest parts and its remedies, as labelled lines. */
 void text_peak_details(struct text_report *report, const struct peak *peak);
 void text_containers(struct text_report *report);
+void text_ranks(struct text_report *report);
+void text_tenants(struct text_report *report);
 void text_findings(struct text_report *report);
 void text_censuses(struct text_report *report);
 void text_layers(struct text_report *report);

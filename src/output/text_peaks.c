@@ -176,7 +176,8 @@ void text_host_peaks(struct text_report *report)
 			continue;
 		screen_printf(screen, "Tensors on the host");
 		if (report->snapshot->processes->len > 1)
-			screen_printf(screen, " of pid %d", peak->pid);
+			describe_process(g_string_append(screen->line, " of "), report->snapshot,
+					 peak->pid);
 		screen_printf(screen, " peak at ");
 		screen_styled(screen, STYLE_BOLD, "~%s", format_size(peak->bytes).text);
 		screen_printf(screen, " = ");

@@ -54,7 +54,10 @@ static void write_title(struct text_report *report)
 	screen_printf(screen, "[");
 	describe_time(screen->line, snapshot->unix_time_ms);
 	screen_printf(screen, "] ");
-	if (snapshot->by_container || !count) {
+	if (snapshot->merged_count) {
+		screen_printf(screen, "%u processes in %u recordings", count,
+			      snapshot->merged_count);
+	} else if (snapshot->by_container || !count) {
 		screen_printf(screen, "%u process%s", count, count == 1 ? "" : "es");
 	} else {
 		describe_process(screen->line, snapshot,
@@ -141,7 +144,8 @@ static void write_gpu_account(struct text_report *report, const struct gpu_accou
 	screen_printf(screen, "Memory on ");
 	describe_device(screen->line, account->device);
 	if (report->snapshot->processes->len > 1)
-		screen_printf(screen, " of pid %d", account->pid);
+		describe_process(g_string_append(screen->line, " of "), report->snapshot,
+				 account->pid);
 	screen_printf(screen, ": ");
 	if (account->nvml_bytes != UNKNOWN)
 		screen_styled(screen, STYLE_BOLD, "%s", format_size(account->nvml_bytes).text);
@@ -257,6 +261,8 @@ static void write_report(struct text_report *report)
 		text_gap(report);
 	}
 	text_containers(report);
+	text_ranks(report);
+	text_tenants(report);
 	write_account(report);
 	text_host_peaks(report);
 	write_gpu_accounts(report);

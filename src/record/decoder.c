@@ -226,12 +226,22 @@ static void fill_section(const struct decoder *decoder, enum entry_kind kind,
 	}
 }
 
-static struct snapshot *snapshot_of(const struct decoder *decoder, enum entry_kind kind)
+static bool is_in_outline(const struct section *section)
+{
+	const struct shape *shape = section->shape;
+
+	return section->place == PLACE_SNAPSHOT || shape == &process_shape ||
+	       shape == &gpu_account_shape || shape == &finding_shape;
+}
+
+static struct snapshot *snapshot_of(const struct decoder *decoder, enum entry_kind kind,
+				    bool is_outline)
 {
 	struct snapshot *snapshot = snapshot_new();
 
 	for (u32 i = 0; i < SECTION_COUNT; i++)
-		fill_section(decoder, kind, &sections[i], snapshot);
+		if (!is_outline || is_in_outline(&sections[i]))
+			fill_section(decoder, kind, &sections[i], snapshot);
 	snapshot_mend(snapshot, decoder->options.catalog);
 	return snapshot;
 }
@@ -272,7 +282,7 @@ static int read_entry(struct decoder *decoder, u64 *kind)
 		return 0;
 	if ((error = read_tables(decoder, ENTRY_SAMPLE, &tables)))
 		return error;
-	g_autoptr(Snapshot) sample = snapshot_of(decoder, ENTRY_SAMPLE);
+	g_autoptr(Snapshot) sample = snapshot_of(decoder, ENTRY_SAMPLE, false);
 
 	decoder->options.samples.take(sample, decoder->options.samples.context);
 	return 0;
@@ -281,7 +291,8 @@ static int read_entry(struct decoder *decoder, u64 *kind)
 static int decoder_next(void *source, struct stamp *stamp)
 {
 	struct decoder *decoder = source;
-	struct snapshot head = {0};
+	g_autoptr(GStringChunk) strings = g_string_chunk_new(0);
+	struct snapshot head = {.strings = strings};
 	u64 kind = ENTRY_SAMPLE;
 	int error = 0;
 
@@ -295,9 +306,9 @@ static int decoder_next(void *source, struct stamp *stamp)
 	return 0;
 }
 
-static struct snapshot *decoder_snapshot(void *source)
+static struct snapshot *decoder_snapshot(void *source, bool is_outline)
 {
-	return snapshot_of(source, ENTRY_REPORT);
+	return snapshot_of(source, ENTRY_REPORT, is_outline);
 }
 
 const struct source_kind recorded_source = {decoder_open, decoder_next, decoder_snapshot,

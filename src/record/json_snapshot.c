@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "model/ranks.h"
 #include "model/view.h"
 #include "record/sections.h"
 
@@ -85,15 +86,31 @@ static const char *read_list(json_object *array, struct snapshot *owner)
 	return joined->len ? snapshot_string(owner, joined->str) : NULL;
 }
 
+static const char *read_rank_set(json_object *array, struct snapshot *owner)
+{
+	g_autoptr(GArray) numbers = array_new(s32);
+
+	for (u32 i = 0; i < length_of(array, MAX_RANK); i++) {
+		s32 number = json_object_get_int(json_object_array_get_idx(array, i));
+
+		if (number >= 0 && number <= MAX_RANK)
+			g_array_append_val(numbers, number);
+	}
+	g_autofree char *text = rank_set_format(numbers);
+
+	return numbers->len ? snapshot_string(owner, text) : NULL;
+}
+
 /* Strings are copied into `owner`, unless that is NULL. */
 static void read_field(json_object *object, const struct field *field, void *item,
 		       struct snapshot *owner)
 {
 	const char *text = text_member(object, field->name);
 
-	if (field->is_list)
+	if (field->is_list || field->is_rank_set)
 		field_set_pointer(field, item,
-				  read_list(member(object, field->name, json_type_array), owner));
+				  (field->is_list ? read_list : read_rank_set)(
+					  member(object, field->name, json_type_array), owner));
 	else if (field->type == FIELD_STRING)
 		field_set_pointer(field, item, owner ? snapshot_string(owner, text) : text);
 	else if (field->type == FIELD_ENUM)
@@ -199,6 +216,23 @@ static void finish_census(const struct json_parser *parser, json_object *object,
 			    snapshot);
 		read_statement(parser, json_object_array_get_idx(threads, i), "at", &thread.at);
 		g_array_append_val(snapshot->threads, thread);
+	}
+}
+
+static void finish_gpu(const struct json_parser *parser, json_object *object, u32 index)
+{
+	json_object *tenants = member(object, "tenants", json_type_array);
+	struct snapshot *snapshot = parser->snapshot;
+
+	for (u32 i = 0, count = length_of(tenants, MOST_CENSUS_ITEMS - snapshot->gpu_tenants->len);
+	     i < count; i++) {
+		struct gpu_tenant tenant;
+
+		shape_reset(&gpu_tenant_shape, &tenant);
+		read_fields(json_object_array_get_idx(tenants, i), &gpu_tenant_shape, &tenant,
+			    snapshot);
+		tenant.gpu = index;
+		g_array_append_val(snapshot->gpu_tenants, tenant);
 	}
 }
 
@@ -319,6 +353,8 @@ static void read_array(const struct json_parser *parser, json_object *report,
 			finish_holder(parser, object, item);
 		else if (shape == &census_shape)
 			finish_census(parser, object, item);
+		else if (shape == &gpu_shape)
+			finish_gpu(parser, object, kept);
 		kept++;
 	}
 	g_array_set_size(G_STRUCT_MEMBER(GArray *, parser->snapshot, section->array_offset), kept);
@@ -423,7 +459,7 @@ static bool is_read_with_its_owner(const struct shape *shape)
 {
 	return shape == &block_shape || shape == &census_owner_shape ||
 	       shape == &census_thread_shape || shape == &peak_shape || shape == &peak_part_shape ||
-	       shape == &remedy_shape;
+	       shape == &remedy_shape || shape == &gpu_tenant_shape;
 }
 
 struct snapshot *snapshot_from_json(json_object *report, struct catalog *catalog)

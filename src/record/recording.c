@@ -17,6 +17,7 @@ struct recording {
 	u32 stepped; /* reports that the source has passed */
 	u32 skipped; /* things between them that were no report */
 	GArray *stamps;
+	const char *trouble;
 };
 
 static int refuse_foreign(const struct recording *recording)
@@ -78,7 +79,7 @@ static int step(struct recording *recording, struct stamp *stamp)
 }
 
 /* `end` is why there are no more reports. */
-static int judge_end(const struct recording *recording, int end)
+static int judge_end(struct recording *recording, int end)
 {
 	u32 count = recording->stamps->len;
 	const char *trouble = end == -EBADMSG           ? "is damaged"
@@ -96,6 +97,7 @@ static int judge_end(const struct recording *recording, int end)
 				 "%s %s before the end of its first report, so there is "
 				 "nothing to show",
 				 recording->path, trouble);
+	recording->trouble = end == -ENOENT ? NULL : trouble;
 	if (end != -ENOENT)
 		log_warning("%s %s after report %u; showing it up to there", recording->path,
 			    trouble, count);
@@ -146,6 +148,11 @@ const GArray *recording_stamps(const struct recording *recording)
 	return recording->stamps;
 }
 
+const char *recording_trouble(const struct recording *recording)
+{
+	return recording->trouble;
+}
+
 bool recording_is_json(const struct recording *recording)
 {
 	return recording->kind == &saved_json_source;
@@ -162,7 +169,7 @@ void recording_follow_samples(struct recording *recording, struct sample_sink sa
 	start_over(recording);
 }
 
-struct snapshot *recording_read(struct recording *recording, u32 index)
+static struct snapshot *read_report(struct recording *recording, u32 index, bool is_outline)
 {
 	struct stamp stamp;
 	int error = 0;
@@ -172,10 +179,21 @@ struct snapshot *recording_read(struct recording *recording, u32 index)
 	while (!error && recording->stepped <= index)
 		error = step(recording, &stamp);
 
-	struct snapshot *snapshot = error ? NULL : recording->kind->snapshot(recording->source);
+	struct snapshot *snapshot =
+		error ? NULL : recording->kind->snapshot(recording->source, is_outline);
 
 	if (!snapshot)
 		log_warning("%s: report %u is damaged, and is left out", recording->path,
 			    index + 1);
 	return snapshot;
+}
+
+struct snapshot *recording_read(struct recording *recording, u32 index)
+{
+	return read_report(recording, index, false);
+}
+
+struct snapshot *recording_read_outline(struct recording *recording, u32 index)
+{
+	return read_report(recording, index, true);
 }

@@ -22,6 +22,8 @@ void recording_close(struct recording *recording);
 
 /* struct stamp, one for each report, in the file's order. Never empty. */
 const GArray *recording_stamps(const struct recording *recording);
+/* Why it ends early, such as "is cut short"; or NULL. */
+const char *recording_trouble(const struct recording *recording);
 /* Whether it is saved JSON, which has only the stacks that were listed. */
 bool recording_is_json(const struct recording *recording);
 /* False for saved JSON, and for a recording of format 1. */
@@ -30,6 +32,8 @@ bool recording_has_samples(const struct recording *recording);
 void recording_follow_samples(struct recording *recording, struct sample_sink samples);
 /* A new snapshot, or NULL after a warning. It is quickest to ask in rising order. */
 struct snapshot *recording_read(struct recording *recording, u32 index);
+/* The same, but quick: it may have only the totals, processes, GPU accounts and findings. */
+struct snapshot *recording_read_outline(struct recording *recording, u32 index);
 
 typedef struct recording Recording;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Recording, recording_close)

@@ -97,7 +97,7 @@ static int saved_json_next(void *source, struct stamp *stamp)
 	return error;
 }
 
-static struct snapshot *saved_json_snapshot(void *source)
+static struct snapshot *saved_json_snapshot(void *source, bool is_outline G_GNUC_UNUSED)
 {
 	struct saved_json *saved = source;
 	json_object *report = json_tokener_parse(saved->text->str);

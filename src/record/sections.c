@@ -76,7 +76,9 @@ const struct section sections[] = {
 	ARRAY(peak_parts, peak_part, MOST_ROWS, false, 0),
 	ARRAY(remedies, remedy, MOST_OWNERS, false, 0),
 	ARRAY(peak_moments, peak_moment, MOST_ROWS, false, 0),
-	ARRAY(census_roles, census_roles, MOST_OTHERS, false, ONLY_SAMPLES),
+	ARRAY(census_roles, census_roles, MOST_OTHERS, false, 0),
+	ARRAY(gpus, gpu, MOST_OTHERS, false, ONLY_REPORTS),
+	ARRAY(gpu_tenants, gpu_tenant, MOST_OWNERS, false, ONLY_REPORTS),
 };
 
 static GArray *array_of(const struct section *section, const struct snapshot *snapshot)
@@ -151,6 +153,10 @@ void snapshot_mend(struct snapshot *snapshot, struct catalog *catalog)
 		if (block->row < snapshot->rows->len)
 			g_array_index(snapshot->blocks, struct block, kept++) = *block;
 	g_array_set_size(snapshot->blocks, kept);
+	array_for_each(struct process, process, snapshot->processes) {
+		process->host_pid = process->host_pid ?: process->pid;
+		process->is_rank &= process->job && process->rank >= 0;
+	}
 	array_for_each(struct cgroup, cgroup, snapshot->cgroups)
 		cgroup->path = cgroup->path ?: "";
 	array_for_each(struct finding, finding, snapshot->findings)

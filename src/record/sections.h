@@ -33,7 +33,7 @@ enum {
 	SECTION_SNAPSHOT,
 	SECTION_ROWS,
 	SECTION_BLOCKS,
-	SECTION_COUNT = 46,
+	SECTION_COUNT = 48,
 };
 
 extern const struct section sections[SECTION_COUNT];

@@ -21,7 +21,7 @@ struct source_kind {
 	 */
 	int (*next)(void *source, struct stamp *stamp);
 	/* The report that next() has just stepped to; NULL if it proves to be damaged. */
-	struct snapshot *(*snapshot)(void *source);
+	struct snapshot *(*snapshot)(void *source, bool is_outline);
 	void (*close)(void *source);
 };
 

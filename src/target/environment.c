@@ -7,6 +7,7 @@
 
 #define MAX_VARIABLES 16384
 #define MAX_VARIABLE_BYTES 4096
+#define MAX_PREFIX_BYTES 32
 
 static u64 find_in(pid_t pid, const struct proc_mapping *mapping)
 {
@@ -61,7 +62,14 @@ static bool read_text(const struct remote *memory, u64 address, char *text, size
 	return true;
 }
 
-static GStrv read_variables(const struct remote *memory, u64 list, const char *prefix)
+static bool has_any_prefix(const char *text, const char *const *prefixes)
+{
+	while (*prefixes && !g_str_has_prefix(text, *prefixes))
+		prefixes++;
+	return *prefixes;
+}
+
+static GStrv read_variables(const struct remote *memory, u64 list, const char *const *prefixes)
 {
 	g_autoptr(GStrvBuilder) variables = g_strv_builder_new();
 
@@ -74,22 +82,24 @@ static GStrv read_variables(const struct remote *memory, u64 list, const char *p
 			return NULL;
 		if (!entry)
 			return g_strv_builder_end(variables);
-		if (!read_text(memory, entry, text, sizeof(text)))
+		if (!read_text(memory, entry, text, MAX_PREFIX_BYTES))
 			return NULL;
-		if (g_str_has_prefix(text, prefix))
+		if (has_any_prefix(text, prefixes) && read_text(memory, entry, text, sizeof(text)))
 			g_strv_builder_add(variables, text);
 	}
 	return NULL;
 }
 
-GStrv environment_read_current(pid_t pid, const char *prefix)
+GStrv environment_read_current(pid_t pid, const char *const *prefixes, u64 *address)
 {
 	struct remote memory = remote_open(proc_live_thread(pid));
-	u64 address = memory.fd >= 0 ? find_environ(pid) : 0, list;
 	GStrv variables = NULL;
+	u64 list;
 
-	if (address && remote_read(&memory, address, &list, sizeof(list)))
-		variables = read_variables(&memory, list, prefix);
+	if (memory.fd >= 0 && !*address)
+		*address = find_environ(pid);
+	if (*address && remote_read(&memory, *address, &list, sizeof(list)))
+		variables = read_variables(&memory, list, prefixes);
 	remote_close(&memory);
 	return variables;
 }

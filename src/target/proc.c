@@ -262,6 +262,19 @@ char *proc_read_environment(pid_t pid, const char *name)
 	return NULL;
 }
 
+GStrv proc_read_variables(pid_t pid, const char *const *prefixes)
+{
+	size_t size = 0;
+	g_autofree char *text = read_memory_entry(pid, "environ", &size);
+	g_autoptr(GStrvBuilder) variables = g_strv_builder_new();
+
+	for (size_t at = 0; text && at < size; at += strlen(text + at) + 1)
+		for (const char *const *prefix = prefixes; *prefix; prefix++)
+			if (g_str_has_prefix(text + at, *prefix))
+				g_strv_builder_add(variables, text + at);
+	return g_strv_builder_end(variables);
+}
+
 GStrv proc_read_arguments(pid_t pid)
 {
 	size_t size = 0;

@@ -104,6 +104,9 @@ int proc_open_mapping(pid_t pid, const struct proc_mapping *mapping);
 /* A variable of the environment that the process started with, to be freed; or NULL. */
 char *proc_read_environment(pid_t pid, const char *name);
 
+/* Those of its variables that start with one of `prefixes`, as "NAME=value"; to be freed. */
+GStrv proc_read_variables(pid_t pid, const char *const *prefixes);
+
 void proc_read_machine(struct machine *out);
 
 /* The parsers behind the readers. They take any text; -EINVAL if it is not what they expect. */

@@ -2,6 +2,7 @@
 #include "top/jobs.h"
 
 #include "base/text.h"
+#include "model/ranks.h"
 #include "output/describe.h"
 #include "output/export.h"
 #include "output/screen.h"
@@ -33,7 +34,7 @@ static void add_gpus(struct job *job, const struct snapshot *snapshot)
 
 		if (owner && is_of_job(job, owner->pid, owner->cgroup)) {
 			g_array_append_vals(accounts, account, 1);
-			job->gpu_bytes = view_add(job->gpu_bytes, export_gpu_bytes(account));
+			job->gpu_bytes = view_add(job->gpu_bytes, gpu_account_bytes(account));
 		}
 	}
 	describe_gpus(job->gpus, accounts);
@@ -43,11 +44,14 @@ static void add_gpus(struct job *job, const struct snapshot *snapshot)
 static void add_findings(struct job *job, const struct snapshot *snapshot)
 {
 	array_for_each(const struct finding, finding, snapshot->findings) {
-		if (!is_of_job(job, finding->pid, finding->cgroup))
+		if (job->process ? !finding_applies_to(finding, job->process)
+				 : !is_of_job(job, finding->pid, finding->cgroup))
 			continue;
+		g_autoptr(GArray) ranks = rank_set_parse(job->process ? finding->ranks : NULL);
+
 		job->finding = job->finding ?: finding;
 		if (finding->kind <= FINDING_GROWTH && !finding->ended)
-			job->growth_bytes_per_s += finding->growth_bytes_per_s;
+			job->growth_bytes_per_s += finding->growth_bytes_per_s / MAX(ranks->len, 1);
 		if (finding->kind == FINDING_OOM_FORECAST &&
 		    (job->seconds_to_limit < 0 ||
 		     finding->seconds_to_limit < job->seconds_to_limit))
@@ -62,7 +66,7 @@ static struct job job_of(const struct snapshot *snapshot, const struct process *
 	struct job job = {process, cgroup, .gpus = g_string_new(NULL), .seconds_to_limit = UNKNOWN};
 
 	if (process) {
-		text_append_printable(name, process->comm ?: "?");
+		text_append_printable(name, process_name(process));
 		job.host_bytes = process_host_bytes(process);
 	} else {
 		describe_cgroup(name, snapshot, cgroup->path);
@@ -276,7 +280,10 @@ struct snapshot *jobs_narrow(const struct snapshot *whole, pid_t pid, const char
 	COPY_IF(struct process, processes,
 		pid ? item->pid == pid : !g_strcmp0(item->cgroup, cgroup));
 	COPY_IF(struct finding, findings,
-		pid ? item->pid == pid : !g_strcmp0(item->cgroup, cgroup));
+		pid && part->processes->len
+			? finding_applies_to(item, (const void *)part->processes->data)
+		: pid ? item->pid == pid
+		      : !g_strcmp0(item->cgroup, cgroup));
 	COPY_IF(struct row, rows, snapshot_process(part, item->pid));
 	COPY_IF(struct gpu_account, gpu_accounts, snapshot_process(part, item->pid));
 	COPY_IF(struct census, censuses, snapshot_process(part, item->pid));

@@ -16,6 +16,7 @@ import large_census
 import pauses
 import peaks
 import peers
+import ranks
 import slowdown
 import soak
 import stacks
@@ -24,7 +25,7 @@ import top
 from rig import CUDA_TORCH, HERE
 
 USUAL = ["slowdown", "pauses", "standby", "tensors", "peers"]
-NEED_CUDA_TORCH = {"tensors", "gpu", "gpu-seeking", "gpu-healthy", *peaks.PARTS}
+NEED_CUDA_TORCH = {"tensors", "gpu", "gpu-seeking", "gpu-healthy", "ranks", *peaks.PARTS}
 
 
 def main() -> None:
@@ -50,6 +51,7 @@ def main() -> None:
         "headroom": lambda: headroom.measure(options.rounds, options.only),
         "detach": lambda: detach.measure_in_guest(options.rounds),
         "fleet": fleet.measure,
+        "ranks": ranks.measure,
         "top": lambda: top.measure(options.rounds),
         "holders": lambda: subprocess.run([sys.executable, HERE / "holders.py"], check=True),
         "soak": soak.measure,

@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#define DOUBLE_DEVICES 4 /* that CUDA shows to one process, at most */
+#define DOUBLE_DEVICES 8 /* that CUDA shows to one process, at most */
 #define DOUBLE_DEVICE_BYTES (16LL << 30)
 #define DOUBLE_CONTEXT_BYTES (300LL << 20)
 #define DOUBLE_RESERVED_BYTES (400LL << 20)

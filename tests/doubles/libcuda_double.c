@@ -39,7 +39,7 @@ struct record {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct record records[MAX_RECORDS];
 static struct context primaries[DOUBLE_DEVICES];
-static int default_pools[DOUBLE_DEVICES] = {0, 1, 2, 3};
+static int default_pools[DOUBLE_DEVICES] = {0, 1, 2, 3, 4, 5, 6, 7};
 static long long used_bytes[DOUBLE_DEVICES];
 static __thread struct context *stack[MAX_STACKED];
 static __thread int depth;
@@ -66,7 +66,7 @@ static int list_reachable(int reachable[10])
 /* An entry is an index, or a UUID, which ends with its device's number. */
 static void show_devices(void)
 {
-	const char *entry = getenv("CUDA_VISIBLE_DEVICES") ?: "0,1,2,3";
+	const char *entry = getenv("CUDA_VISIBLE_DEVICES") ?: "0,1,2,3,4,5,6,7";
 	int reachable[10], count = list_reachable(reachable);
 
 	while (*entry && shown_count < DOUBLE_DEVICES) {

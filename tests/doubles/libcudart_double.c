@@ -282,7 +282,8 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char *name, void **function, 
 		*function = succeed;
 	if (status)
 		*status = cudaDriverEntryPointSuccess;
-	return bind_context();
+	/* PyTorch calls this before it chooses a device, and tests that this makes no context. */
+	return cudaSuccess;
 }
 
 cudaError_t cudaGetDriverEntryPoint(const char *name, void **function, unsigned long long flags,

@@ -40,3 +40,23 @@ tests:
           - {labels: '{alertname="MemleakGpuLosingEvents"}', value: 1}
           - {labels: '{alertname="MemleakGpuStalled"}', value: 1}
           - {labels: '{alertname="MemleakGpuDown",job="ours"}', value: 1}
+  - interval: 1m
+    input_series:
+      - series: memleak_gpu_rank_bytes{job_id="uneven",rank="0",place="gpu"}
+        values: 8000000000x10
+      - series: memleak_gpu_rank_bytes{job_id="uneven",rank="1",place="gpu"}
+        values: 8100000000x10
+      - series: memleak_gpu_rank_bytes{job_id="uneven",rank="2",place="gpu"}
+        values: 11000000000x10
+      - series: memleak_gpu_rank_bytes{job_id="small",rank="0",place="gpu"}
+        values: 100000000x10
+      - series: memleak_gpu_rank_bytes{job_id="small",rank="1",place="gpu"}
+        values: 300000000x10
+      - series: memleak_gpu_finding_bytes{kind="orphan",job_id="killed",rank="3"}
+        values: 1000000000x10
+    promql_expr_test:
+      - expr: count by (alertname, job_id, rank) (ALERTS{alertstate="firing"})
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="RankImbalance",job_id="uneven",rank="2"}', value: 1}
+          - {labels: '{alertname="OrphanedGpuWorker",job_id="killed",rank="3"}', value: 1}

@@ -8,9 +8,9 @@ from support import censuses, gpu, harness
 from support.environments import env_python
 from support.gpu import findings, settles
 from support.harness import GIB, MIB, PATIENCE_S, WORKLOADS, needs_root, passes_through, stacks
+from support.jobs import ONLY_LOOPBACK
 
 pytestmark = [needs_root, pytest.mark.extended]
-ONLY_LOOPBACK = "unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"
 
 
 def vllm_command(lab):

@@ -1,11 +1,12 @@
 /*
- * stretch_recording FILE COUNT > LONG: plays a real recording back and forth until there are COUNT
- * reports, 5 seconds apart, with their samples. It measures what a night of the same rows and churn
- * would take.
+ * stretch_recording FILE COUNT [MACHINE] > LONG: plays a real recording back and forth until there
+ * are COUNT reports, 5 seconds apart, with their samples. It measures what a night of the same rows
+ * and churn would take. With MACHINE, its ranks become those of that machine in a larger job.
  */
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "model/ranks.h"
 #include "record/recorder.h"
 #include "record/recording.h"
 
@@ -27,6 +28,33 @@ static struct snapshot *playing(GPtrArray *all, s64 step, s64 start_ms, s64 elap
 	return snapshot;
 }
 
+static void move_to_machine(struct snapshot *report, s32 machine)
+{
+	s32 first_rank = 0;
+
+	report->host = snapshot_printf(report, "node%d", machine);
+	array_for_each(struct process, process, report->processes) {
+		process->host = report->host;
+		if (process->rank == UNKNOWN)
+			continue;
+		first_rank = machine * process->world_size;
+		process->rank += first_rank;
+		process->name = snapshot_printf(report, "rank %d", process->rank);
+	}
+	array_for_each(struct gpu, gpu, report->gpus)
+		gpu->host = report->host;
+	array_for_each(struct finding, finding, report->findings) {
+		g_autoptr(GArray) ranks = rank_set_parse(finding->ranks);
+
+		array_for_each(s32, rank, ranks)
+			*rank += first_rank;
+		g_autofree char *text = rank_set_format(ranks);
+
+		finding->ranks = snapshot_string(report, ranks->len ? text : NULL);
+		finding->host = report->host;
+	}
+}
+
 int main(int argc, char **argv)
 {
 	struct catalog *catalog = catalog_open();
@@ -38,7 +66,7 @@ int main(int argc, char **argv)
 		g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_unref);
 	g_autoptr(GString) bytes = g_string_new(NULL);
 
-	if (argc != 3 || recording_open(argv[1], catalog, &recording))
+	if (argc < 3 || recording_open(argv[1], catalog, &recording))
 		return 2;
 	recording_follow_samples(recording, (struct sample_sink){keep_sample, samples});
 	for (u32 i = 0; i < recording_stamps(recording)->len; i++) {
@@ -46,6 +74,8 @@ int main(int argc, char **argv)
 
 		if (!snapshot)
 			return 1;
+		if (argc > 3)
+			move_to_machine(snapshot, (s32)strtol(argv[3], NULL, 10));
 		g_ptr_array_add(reports, snapshot);
 	}
 

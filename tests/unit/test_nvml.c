@@ -103,7 +103,7 @@ TEST(unused_devices_keep_their_names_and_lose_their_figures)
 	assert_int_equal(survey->uses->len, 1);
 	gpu_monitor_close_if_unused(monitor);
 	assert_int_equal(survey->uses->len, 0);
-	assert_int_equal(survey->units->len, DOUBLE_DEVICES);
+	assert_int_equal(survey->units->len, strlen(double_reach()));
 	assert_int_equal(g_array_index(survey->units, struct gpu_unit, 0).used_bytes, UNKNOWN);
 	while (!gpu_monitor_read(monitor, false)->asked_ns)
 		g_usleep(1000);

@@ -37,6 +37,8 @@ void gpu_contexts_forget(struct gpu_contexts *contexts)
 {
 	table_clear(&contexts->known);
 	forget_threads(contexts);
+	for (u32 ordinal = 0; ordinal < MAX_DEVICES; ordinal++)
+		stack_replace(&contexts->made_at[ordinal], NULL);
 	contexts->missed_some = true;
 }
 
@@ -128,18 +130,29 @@ static void push(struct gpu_contexts *contexts, struct thread *thread, u64 handl
 	contexts->missed_some |= !table_find(&contexts->known, handle);
 }
 
-static void learn(struct gpu_contexts *contexts, const struct driver_call *call, s32 ordinal)
+/* If a context is from before attach, this call may only have retained it once more. */
+static void note_maker(struct gpu_contexts *contexts, struct trace *trace, u32 ordinal)
+{
+	if (ordinal < MAX_DEVICES && !contexts->made_at[ordinal] && !contexts->missed_some)
+		stack_replace(&contexts->made_at[ordinal], trace_stack(trace));
+}
+
+static void learn(struct gpu_contexts *contexts, const struct driver_call *call,
+		  struct trace *trace, s32 ordinal)
 {
 	struct context context = {call->outputs[0], call->return_ns, ordinal,
 				  call->operation == DRIVER_PRIMARY_RETAIN};
 
-	if (context.handle)
-		*(struct context *)table_put(&contexts->known, context.handle, NULL) = context;
+	if (!context.handle)
+		return;
+	*(struct context *)table_put(&contexts->known, context.handle, NULL) = context;
+	note_maker(contexts, trace, ordinal);
 }
 
-static void create(struct gpu_contexts *contexts, const struct driver_call *call, s32 ordinal)
+static void create(struct gpu_contexts *contexts, const struct driver_call *call,
+		   struct trace *trace, s32 ordinal)
 {
-	learn(contexts, call, ordinal);
+	learn(contexts, call, trace, ordinal);
 	push(contexts, thread_of(contexts, call->tid), call->outputs[0]);
 }
 
@@ -223,13 +236,13 @@ void gpu_contexts_call(struct gpu_contexts *contexts, const struct driver_call *
 
 	switch (call->operation) {
 	case DRIVER_CONTEXT_CREATE:
-		create(contexts, call, (s32)arguments[2]);
+		create(contexts, call, trace, (s32)arguments[2]);
 		break;
 	case DRIVER_CONTEXT_CREATE_V3:
-		create(contexts, call, (s32)arguments[4]);
+		create(contexts, call, trace, (s32)arguments[4]);
 		break;
 	case DRIVER_CONTEXT_CREATE_V4:
-		create(contexts, call, (s32)arguments[3]);
+		create(contexts, call, trace, (s32)arguments[3]);
 		break;
 	case DRIVER_CONTEXT_DESTROY:
 		destroy(contexts, call, trace);
@@ -245,7 +258,7 @@ void gpu_contexts_call(struct gpu_contexts *contexts, const struct driver_call *
 		pop(thread_of(contexts, call->tid));
 		break;
 	case DRIVER_PRIMARY_RETAIN:
-		learn(contexts, call, (s32)arguments[1]);
+		learn(contexts, call, trace, (s32)arguments[1]);
 		if ((u32)arguments[1] < MAX_DEVICES)
 			contexts->retains[(u32)arguments[1]]++;
 		break;

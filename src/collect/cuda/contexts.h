@@ -23,8 +23,9 @@ struct gpu_contexts {
 	struct table known; /* by handle */
 	/* By tid. Threads end unseen, so those that are not used for a generation are dropped. */
 	struct table threads, old_threads;
-	u32 retains[MAX_DEVICES]; /* of each primary context */
-	bool missed_some;         /* there are contexts or retains that we did not see */
+	u32 retains[MAX_DEVICES];                 /* of each primary context */
+	const struct stack *made_at[MAX_DEVICES]; /* held: that of the first context on each */
+	bool missed_some; /* there are contexts or retains that we did not see */
 	bool unfollowed;
 	bool dropped_blocks; /* which may or may not have been in a context that ended */
 };

@@ -16,7 +16,8 @@ void cuda_setup_read(pid_t pid, struct cuda_setup *out)
 {
 	g_autofree char *visible = proc_read_environment(pid, VISIBLE_VARIABLE);
 	g_autofree char *order = proc_read_environment(pid, ORDER_VARIABLE);
-	g_auto(GStrv) current = environment_read_current(pid, "CUDA_");
+	g_auto(GStrv) current =
+		environment_read_current(pid, (const char *[]){"CUDA_", NULL}, &(u64){0});
 
 	*out = (struct cuda_setup){
 		.is_known = current,

@@ -60,7 +60,7 @@ const formatCount = (count) => count.toLocaleString("en-US");
 const formatShare = (part, whole) => `${(whole > 0 ? (100 * part) / whole : 0).toFixed(1)}%`;
 const counted = (count, noun, plural = `${noun}s`) => `${formatCount(count)} ${count === 1 ? noun : plural}`;
 const sizeOf = (item) => (!item.estimated ? "" : item.bytes < 0 ? "~ " : "~") + formatSize(item.bytes);
-const processName = (item) => (item.comm ? `${item.comm} (pid ${item.pid})` : `pid ${item.pid}`);
+const processName = (item) => report.names[item.pid] ?? `pid ${item.pid}`;
 // As in model/device.h: below -1, a device has only its process's own ordinal.
 const deviceName = (device) => (device >= 0 ? `GPU ${device}` : device === -1 ? "unknown GPU" : `cuda:${-2 - device}`);
 const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);

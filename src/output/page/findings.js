@@ -8,6 +8,9 @@ const FINDING_KINDS = {
   peak: ["Peak", "info"],
   gpu_cache: ["GPU cache", "warn"],
   near_limit: ["Near the limit", "warn"],
+  imbalance: ["Imbalance", "warn"],
+  stray_context: ["Stray context", "warn"],
+  orphan: ["Orphan", "warn"],
   oom_forecast: ["Running out", "bad"],
   oom_kill: ["OOM kill", "bad"],
   gpu_oom: ["GPU OOM", "bad"],
@@ -59,7 +62,7 @@ function findingFacts(finding) {
   const holder = report.holders.find((other) => other.pid === finding.pid && other.name === finding.holder);
   const isIncident = ["oom_kill", "gpu_oom"].includes(finding.kind);
   const facts = [
-    ["When", isIncident && [`${formatTime(timeAt(finding.t))} `, report.timeline.length > 1 && html("button",
+    ["When", isIncident && [`${formatTime(timeAt(finding.t))} `, report.timeline.length > 1 && !report.merged_count && html("button",
       { type: "button", onclick: () => setPicked([pointBefore(finding.t).t]) }, "Show what was held just before")]],
     ["Cause", finding.kind !== "oom_forecast" && finding.cause?.replaceAll("_", " ")],
     ["Holder", holder ? describeHolder(holder) : finding.holder && html("code", {}, finding.holder)],
@@ -98,6 +101,7 @@ function findingCard(finding, index, findings) {
   return html("article", { class: `card finding ${FINDING_KINDS[finding.kind][1]}` },
     html("div", { class: "story" },
       html("h3", {}, badge(finding.kind), html("span", {}, finding.message)),
+      finding.rank_summary && html("p", {}, finding.rank_summary),
       lead && html("div", { class: "place" },
         html("code", { class: "where" }, placeOf(lead) ? `${placeOf(lead)} in ${lead.name}` : lead.name,
           lead.inferred && " (inferred from another thread)"),

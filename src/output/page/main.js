@@ -2,6 +2,8 @@
 function subject() {
   const { processes, cgroups, omitted } = report;
   const count = processes.length + (omitted.processes ?? 0);
+  if (report.merged_count)
+    return `${report.ranks.length ? counted(report.ranks.length, "rank") : counted(count, "process", "processes")} in ${counted(report.merged_count, "recording")}`;
   if (report.by_container && cgroups.length === 1) return cgroups[0].name ?? cgroups[0].path;
   if (report.by_container || !count)
     return `${counted(count, "process", "processes")} in ${counted(cgroups.length + (omitted.cgroups ?? 0), "cgroup")}`;
@@ -46,12 +48,14 @@ function showPage() {
   showHeader();
   showOwners();
   showContainers();
+  showRanks();
   showGpuAccounts();
   showProcesses();
   showNotes();
   showChanges();
   for (const id of ["findings", "timeline", "stacks", "processes"]) byId(id).hidden = report.is_census;
-  byId("timeline").hidden ||= !!report.comparison;
+  // A report of several machines has the history of its ranks, and none of its lines.
+  byId("timeline").hidden ||= !!report.comparison || !!report.merged_count;
   if (!report.is_census) {
     showFindings();
     showStacks();
@@ -65,4 +69,4 @@ if (report.comparison) byId("findings").before(byId("changes"));
 followTheme();
 answerFlameTools();
 showPage();
-addEventListener("resize", () => byId("timeline").hidden || showTimeline());
+addEventListener("resize", () => (showRanks(), byId("timeline").hidden || showTimeline()));

@@ -9,6 +9,7 @@ const pointBefore = (t) => report.timeline.findLast((point) => point.t < t) ?? r
 // Until the reader chooses, a kill brings up the last report before it: the latest has only survivors.
 function pickedPoints() {
   const [first] = report.findings;
+  if (report.merged_count) return [];
   if (kept.picked) return kept.picked.map((t) => nearestPoint(t));
   return first?.kind === "oom_kill" && report.timeline.length > 1 ? [pointBefore(first.t)] : [];
 }

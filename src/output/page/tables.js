@@ -126,7 +126,7 @@ function showContainers() {
 
 function showGpuAccounts() {
   byId("gpus").hidden = !report.gpu_accounts.length;
-  replace(byId("gpu-view"), sortableTable("gpus", [
+  replace(byId("gpu-view"), tenantTable(), sortableTable("gpus", [
     textColumn("Process", processName),
     textColumn("Device", (account) => deviceName(account.device)),
     sizeColumn("Total (NVML)", "nvml"),
@@ -142,7 +142,7 @@ function showGpuAccounts() {
 
 function showProcesses() {
   replace(byId("process-view"), sortableTable("processes", [
-    textColumn("Process", (process) => processName(process) + (process.exited ? ", exited" : "")),
+    textColumn("Process", processName),
     textColumn("User", (process) => process.user),
     textColumn("Python", (process) => process.python),
     textColumn("Allocator", (process) => process.allocator),

@@ -1,0 +1,14 @@
+/* GPU memory that does no work: the stray_context and orphan findings. */
+#pragma once
+
+#include "model/snapshot.h"
+
+struct idle_tenants {
+	GHashTable *by_key; /* by process and device: since when each has been idle */
+	u64 sample;
+};
+
+void idle_tenants_init(struct idle_tenants *idle);
+void idle_tenants_clear(struct idle_tenants *idle);
+/* Call it once for each sample. */
+void idle_tenants_add_findings(struct idle_tenants *idle, struct snapshot *sample);

@@ -1,0 +1,27 @@
+/* What a launcher such as torchrun, srun or mpirun has told a process about its place in a job. */
+#pragma once
+
+#include "model/snapshot.h"
+
+#define LAUNCH_TEXT_BYTES 96
+
+struct launch {
+	s32 rank, local_rank, world_size; /* each may be UNKNOWN */
+	u32 convention;              /* tells apart the sets of variables that can give those */
+	char job[LAUNCH_TEXT_BYTES]; /* or empty */
+	bool is_job_local;           /* that name is unique only on its host or in its container */
+	char title[LAUNCH_TEXT_BYTES]; /* or empty */
+	bool needs_launcher;           /* it is to end when its launcher does */
+	u64 environ_address;
+};
+
+/*
+ * `launch` starts as zeros, and may be read again. With `from_memory` it has what the process has
+ * set since it started.
+ */
+void launch_read(pid_t pid, bool from_memory, struct launch *launch);
+/*
+ * The nearest ancestor that can be its launcher; or just `known_pid`, unless that is 0. Returns 0
+ * if there is none, and UNKNOWN if the ancestors cannot all be seen.
+ */
+pid_t launch_find_launcher(pid_t pid, pid_t known_pid);
