@@ -5,6 +5,7 @@
 #include "diagnose/phrases.h"
 #include "diagnose/thresholds.h"
 #include "model/device.h"
+#include "model/ranks.h"
 
 struct idleness {
 	u64 sample;
@@ -78,8 +79,18 @@ static const struct gpu_account *working_device(const struct snapshot *sample,
 	return NULL;
 }
 
-static void judge_context(struct idle_tenants *idle, struct snapshot *sample,
-			  const struct process *process, const struct gpu_account *account)
+/* The contexts of one process that do no work. */
+struct strays {
+	GArray *devices;                 /* s32 */
+	const struct gpu_account *first; /* of those; NULL if there is none */
+	const struct gpu_account *working;
+	s64 bytes;
+	double since_s;
+};
+
+static void add_if_stray(struct idle_tenants *idle, const struct snapshot *sample,
+			 const struct process *process, const struct gpu_account *account,
+			 struct strays *strays)
 {
 	const struct gpu_account *working =
 		is_bare_context(account) ? working_device(sample, account) : NULL;
@@ -92,22 +103,37 @@ static void judge_context(struct idle_tenants *idle, struct snapshot *sample,
 
 	if (since_s == UNKNOWN || !working)
 		return;
-	struct finding finding = finding_of(FINDING_STRAY_CONTEXT, process, account, since_s);
-	g_autoptr(GString) message = g_string_new(NULL);
+	g_array_append_vals(strays->devices, &account->device, 1);
+	strays->first = strays->first ?: account;
+	strays->working = working;
+	strays->bytes += account->nvml_bytes;
+	strays->since_s = MAX(strays->since_s, since_s);
+}
 
-	finding.stack = account->context_stack;
-	g_string_printf(message, "%s on %s is a CUDA context that %s does not use",
-			format_size(finding.bytes).text, device_name(account->device).text,
-			process_name(process));
+static void add_stray_finding(struct snapshot *sample, const struct process *process,
+			      const struct strays *strays)
+{
+	struct finding finding =
+		finding_of(FINDING_STRAY_CONTEXT, process, strays->first, strays->since_s);
+	g_autofree char *numbers = rank_set_format(strays->devices);
+	g_autoptr(GString) message = g_string_new(NULL);
+	bool is_one = strays->devices->len == 1;
+
+	finding.bytes = strays->bytes;
+	finding.stack = strays->first->context_stack;
+	g_string_printf(message, "%s on %s %s is taken by %s that %s does not use",
+			format_size(finding.bytes).text, is_one ? "GPU" : "GPUs", numbers,
+			is_one ? "a CUDA context" : "CUDA contexts", process_name(process));
 	if (finding.stack)
-		append_line(g_string_append(message, ", made at "), finding.stack);
+		append_line(
+			g_string_append(message, is_one ? ", made at " : ", the first made at "),
+			finding.stack);
 	finding.message = snapshot_printf(sample, "%s.", message->str);
 	finding.evidence = snapshot_printf(
-		sample,
-		"It works on %s. For %s it has done no work on %s, where it has %s of tensors.%s",
-		device_name(working->device).text,
-		format_duration(sample->elapsed_s - since_s).text,
-		device_name(account->device).text, format_size(MAX(account->tensor_bytes, 0)).text,
+		sample, "It works on %s, and for %s it has held next to no tensors on %s %s.%s",
+		device_name(strays->working->device).text,
+		format_duration(sample->elapsed_s - strays->since_s).text, is_one ? "GPU" : "GPUs",
+		numbers,
 		finding.stack ? ""
 			      : " We did not see the context being made; start the job under "
 				"memleak-gpu to get that line.");
@@ -115,6 +141,19 @@ static void judge_context(struct idle_tenants *idle, struct snapshot *sample,
 			 "give torch.load a map_location. Or set CUDA_VISIBLE_DEVICES so that each "
 			 "process sees only its own GPU. A context stays until its process ends.";
 	g_array_append_val(sample->findings, finding);
+}
+
+static void judge_contexts(struct idle_tenants *idle, struct snapshot *sample,
+			   const struct process *process)
+{
+	g_autoptr(GArray) devices = array_new(s32);
+	struct strays strays = {.devices = devices};
+
+	array_for_each(const struct gpu_account, account, sample->gpu_accounts)
+		if (account->pid == process->pid)
+			add_if_stray(idle, sample, process, account, &strays);
+	if (strays.first)
+		add_stray_finding(sample, process, &strays);
 }
 
 static void judge_orphan(struct idle_tenants *idle, struct snapshot *sample,
@@ -169,13 +208,8 @@ void idle_tenants_add_findings(struct idle_tenants *idle, struct snapshot *sampl
 {
 	idle->sample++;
 	array_for_each(const struct process, process, sample->processes)
-		if (process->has_lost_launcher && !process->exited)
-			judge_orphan(idle, sample, process);
-	array_for_each(const struct gpu_account, account, sample->gpu_accounts) {
-		const struct process *process = snapshot_process(sample, account->pid);
-
-		if (process && !process->exited && !process->has_lost_launcher)
-			judge_context(idle, sample, process, account);
-	}
+		if (!process->exited && sample->gpu_accounts->len)
+			(process->has_lost_launcher ? judge_orphan : judge_contexts)(idle, sample,
+										     process);
 	g_hash_table_foreach_remove(idle->by_key, is_gone, idle);
 }

@@ -83,7 +83,7 @@ static void take_out(struct snapshot *snapshot, GArray *findings, GArray *groups
 		const struct process *process = snapshot_process(snapshot, finding->pid);
 		GArray *ranks = rank_set_parse(finding->ranks);
 
-		finding->host = finding->host ?: snapshot->host;
+		finding->host = finding->host ?: process ? process->host : snapshot->host;
 		if (!ranks->len && finding->message && process_has_rank(process)) {
 			finding->job = process->job;
 			g_array_append_vals(ranks, &process->rank, 1);

@@ -26,7 +26,7 @@ def environment(lab, **extra):
 def pytorch_environment(lab, release=None, **extra):
     """The same, with doubles for all of NVIDIA's libraries that PyTorch links to."""
     folder = f"torch-{release}" if release else "torch"
-    return environment(lab, LD_LIBRARY_PATH=f"{DOUBLES / folder}:{DOUBLES}", **extra)
+    return environment(lab, **{"LD_LIBRARY_PATH": f"{DOUBLES / folder}:{DOUBLES}", **extra})
 
 
 def pytorch_python(release=None):
