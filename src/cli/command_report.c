@@ -42,6 +42,13 @@ static int replay(struct recording *recording, const struct rejudge *rejudge, u3
 	if (!latest)
 		return log_error(-EBADMSG, "%s has no report that can be read", options->files[0]);
 	replay_explain(recording, latest, options);
+	/* A page is read long after the warning on stderr has gone. */
+	if (recording_trouble(recording) && options->format == FORMAT_HTML)
+		snapshot_add_verdict_note(latest,
+					  snapshot_printf(latest,
+							  "the recording %s, so the job may have "
+							  "gone on after its last report",
+							  recording_trouble(recording)));
 	*leaks = has_leak(latest);
 	return presenter_show(presenter, latest);
 }

@@ -132,7 +132,9 @@ static void note_part(struct job_replay *job, const struct job_part *part,
 			      "%s %s after %s; its processes are shown as they were then",
 			      part->path, trouble ?: "ends before the others,",
 			      format_duration((double)(part->end_ms - part->start_ms) / 1000).text);
-	pointers_for_each(const char, note, report->notes) {
+	for (u32 i = 0; i < report->notes->len - report->detail_notes; i++) {
+		const char *note = report->notes->pdata[i];
+
 		if (job->machine_notes->len < MOST_MACHINE_NOTES)
 			g_ptr_array_add(
 				job->machine_notes,

@@ -62,6 +62,7 @@ static const char *set_layers(struct options *options, const char *value)
 	g_auto(GStrv) names = g_strsplit(value, ",", -1);
 
 	options->view.layers = 0;
+	options->layers_given = true;
 	for (char **name = names; *name; name++) {
 		int layer = name_index(layer_names, LAYER_COUNT, g_strstrip(*name));
 

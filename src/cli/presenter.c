@@ -9,6 +9,7 @@
 #include "output/brief.h"
 #include "output/export.h"
 #include "output/output.h"
+#include "output/text_log.h"
 #include "record/recorder.h"
 #include "serve/server.h"
 
@@ -41,7 +42,8 @@ struct presenter {
 	struct recorder *recorder; /* NULL once it has failed */
 	struct alerts *alerts;
 	struct server *server;
-	struct brief *brief; /* or NULL */
+	struct brief *brief;  /* or NULL */
+	struct text_log *log; /* for the short text of a watch in a pipe; or NULL */
 };
 
 static int write_text(void *context, const GString *data)
@@ -105,6 +107,7 @@ static void presenter_free(struct presenter *presenter)
 		server_close(presenter->server);
 	alerts_close(presenter->alerts);
 	brief_close(presenter->brief);
+	text_log_close(presenter->log);
 	recorder_close(presenter->recorder);
 	destination_close(presenter->record);
 	destination_close(presenter->output);
@@ -122,6 +125,11 @@ static int open_output(struct presenter *presenter)
 		return error;
 	presenter->output = destination_open(sink, options);
 	presenter->output->is_replaced = formats[options->format].is_document && sink_is_file(sink);
+	struct view_options view = sink_view(sink, options);
+
+	if (options->command == COMMAND_WATCH && options->format == FORMAT_TEXT &&
+	    !options->brief && view.is_short && view.folds)
+		presenter->log = text_log_open();
 	return 0;
 }
 
@@ -164,13 +172,15 @@ int presenter_open(const struct options *options, struct presenter **out)
 	return error;
 }
 
-static int write_output(struct presenter *presenter)
+static int write_output(struct presenter *presenter, bool is_last)
 {
 	const struct options *options = presenter->options;
 	struct view_options view = sink_view(presenter->output->sink, options);
 	GString *data = g_string_new(NULL);
 
-	if (!presenter->brief)
+	if (presenter->log)
+		text_log_write(presenter->log, data, presenter->series, &view, is_last);
+	else if (!presenter->brief)
 		formats[options->format].write(data, presenter->series, &view);
 	else
 		(presenter->is_finished ? brief_conclude : brief_write)(
@@ -232,11 +242,11 @@ static int show(struct presenter *presenter, const struct snapshot *snapshot, bo
 
 	presenter_skim(presenter, snapshot);
 	if (presenter->server)
-		server_publish(presenter->server, presenter->series);
+		server_publish(presenter->server, presenter->series, is_last);
 	presenter->document_is_due = is_written_at_end(presenter);
 
 	bool writes = !presenter->document_is_due && !destination_skips(presenter->output, is_last);
-	int output_error = writes ? write_output(presenter) : 0;
+	int output_error = writes ? write_output(presenter, is_last) : 0;
 
 	return record_error ?: output_error;
 }
@@ -300,7 +310,8 @@ int presenter_finish(struct presenter *presenter)
 	if (presenter->is_finished || !last)
 		return 0;
 	presenter->is_finished = true;
-	int error = presenter->document_is_due || presenter->brief ? write_output(presenter) : 0;
+	int error =
+		presenter->document_is_due || presenter->brief ? write_output(presenter, true) : 0;
 
 	if (!error && presenter->options->format == FORMAT_FOLDED)
 		explain_folded(last, &presenter->options->view);

@@ -209,6 +209,8 @@ struct view_options sink_view(const struct sink *sink, const struct options *opt
 	const char *no_colour = g_getenv("NO_COLOR");
 	bool is_plain_request = !options->top_given && !view.verbose && !view.show_allocs;
 
+	view.is_short = is_plain_request && !options->by_given && !options->layers_given &&
+			!view.peak && view.sort == SORT_SIZE;
 	if (!isatty(sink->fd)) {
 		view.folds = is_plain_request && !options->by_given;
 		return view;

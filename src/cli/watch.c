@@ -242,7 +242,8 @@ static int report(struct watch_session *session, bool is_last)
 {
 	const struct options *options = session->options;
 	bool is_for_pytorch = options->format == FORMAT_TORCH_SNAPSHOT;
-	bool draws_segments = is_for_pytorch || options->format == FORMAT_HTML || options->listen;
+	bool draws_segments = is_for_pytorch || options->format == FORMAT_HTML || options->listen ||
+			      (is_last && options->record_path);
 	struct sample_options wanted = {
 		.older_ns = is_for_pytorch ? 0 : options->older_ms * NS_PER_MS,
 		.with_blocks = options->view.show_allocs || is_for_pytorch,

@@ -171,10 +171,11 @@ void gpu_caches_list_segments(const struct gpu_caches *caches, enum segment_list
 			listing && listing->counters.stamp == cache->reading.counters.stamp;
 
 		if (listing && !is_current && wanted == SEGMENTS_LATEST)
-			snapshot_note(snapshot,
-				      "pid %d: PyTorch's segments on %s are from the last time "
-				      "that they stood still while they were read",
-				      caches->devices->pid, name_of(caches, cache).text);
+			snapshot_detail_note(
+				snapshot,
+				"pid %d: PyTorch's segments on %s are from the last time "
+				"that they stood still while they were read",
+				caches->devices->pid, name_of(caches, cache).text);
 		if (!listing || (!is_current && wanted == SEGMENTS_CURRENT)) {
 			snapshot_note(snapshot,
 				      "pid %d: PyTorch's segments on %s are not listed, since "

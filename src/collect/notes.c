@@ -80,7 +80,7 @@ void notes_describe(const struct intake *intake, u64 suspended_ns, struct snapsh
 			      "CAP_SETPCAP and CAP_SYS_ADMIN, or run the job from a plain folder",
 			      modules_refused_path(equipment->context.modules));
 	if (merged)
-		snapshot_note(
+		snapshot_detail_note(
 			snapshot,
 			"more than %d different stacks, or %s of them, held memory, so %" PRIu64
 			" newer ones were merged by their innermost frames; sizes are not affected",
@@ -98,7 +98,7 @@ void notes_describe(const struct intake *intake, u64 suspended_ns, struct snapsh
 		snapshot_note(snapshot, "some processes are not watched: the limit is %d at once",
 			      MAX_PROCESSES);
 	if (intake->members.nursery.unprobed_count)
-		snapshot_note(
+		snapshot_detail_note(
 			snapshot,
 			"%" PRIu64
 			" short-lived processes ended unwatched: where many come and go, a "
@@ -106,19 +106,20 @@ void notes_describe(const struct intake *intake, u64 suspended_ns, struct snapsh
 			"--max-overhead watches more",
 			intake->members.nursery.unprobed_count);
 	if (governor_shared_costs(equipment->governor).has_shed_faults)
-		snapshot_note(snapshot,
-			      "page faults were too frequent to follow all the time, so some pages "
-			      "are put on the line that mapped them or touched their neighbours; a "
-			      "larger --max-overhead follows more");
+		snapshot_detail_note(
+			snapshot,
+			"page faults were too frequent to follow all the time, so some pages "
+			"are put on the line that mapped them or touched their neighbours; a "
+			"larger --max-overhead follows more");
 	if (intake->block_limit.shift)
-		snapshot_note(snapshot,
-			      "the limit of %u live blocks was reached, so new ones are sampled, "
-			      "one per %s; %s",
-			      equipment->max_blocks,
-			      format_size(1LL << intake->block_limit.shift).text,
-			      equipment->max_blocks < equipment->options.max_blocks
-				      ? "it is low because memory is short"
-				      : "--max-blocks raises it");
+		snapshot_detail_note(
+			snapshot,
+			"the limit of %u live blocks was reached, so new ones are sampled, "
+			"one per %s; %s",
+			equipment->max_blocks, format_size(1LL << intake->block_limit.shift).text,
+			equipment->max_blocks < equipment->options.max_blocks
+				? "it is low because memory is short"
+				: "--max-blocks raises it");
 }
 
 static char *explain_no_allocator(const struct watched *process)
@@ -176,11 +177,11 @@ void notes_describe_process(const struct watched *process, struct snapshot *snap
 		snapshot_note(snapshot, "%s", no_allocator);
 	if (process->books->sources[SOURCE_MAPPINGS].windowed && !process->on_standby &&
 	    !snapshot->no_probes && !process->scan.was_on_standby)
-		snapshot_note(snapshot,
-			      "system calls are too frequent here to follow all the time, so "
-			      "mappings are seen "
-			      "in brief windows and new libraries a little late; a "
-			      "larger --max-overhead follows more");
+		snapshot_detail_note(
+			snapshot, "system calls are too frequent here to follow all the time, so "
+				  "mappings are seen "
+				  "in brief windows and new libraries a little late; a "
+				  "larger --max-overhead follows more");
 	if (process->status.live_thread && process->status.live_thread != process->pid &&
 	    process->governed && matches_links_by_main_thread(process->equipment->context.kernel))
 		snapshot_note(snapshot,
@@ -211,7 +212,7 @@ void notes_describe_process(const struct watched *process, struct snapshot *snap
 				      source_names[source], process->status.comm,
 				      g_strerror(-trouble->error));
 		else if (status->restarts && !status->windowed && books->processes->len < 8)
-			snapshot_note(
+			snapshot_detail_note(
 				snapshot, "%s blocks of pid %d count from %s after attach, when %s",
 				source_names[source], process->pid,
 				format_duration(books_elapsed_s(books, status->since_ns)).text,

@@ -192,14 +192,13 @@ static void advise_on_growth(GString *out, const struct cause *cause)
 	} else if (!holder || !cause->why) {
 		add_sentence(out, "%s", advice_by_memory(cause));
 	} else if (cause->why == CAUSE_BOUNDED && !holder_is_method_cache(holder)) {
-		add_sentence(out, "Nothing to fix if about %s fits. Otherwise make `%s` smaller.",
+		add_sentence(out, "Check that about %s fits. If it does not, make `%s` smaller.",
 			     format_size(cause->bound_bytes).text, holder->name);
 	} else if (cause->why == CAUSE_EMPTIED_PERIODICALLY) {
-		add_sentence(
-			out,
-			"Nothing to fix if `%s` is emptied in time. If it goes %s without a fall, "
-			"or takes half of the memory that was left, it will be called a leak.",
-			holder->name, format_duration(LONGEST_EPOCH_S).text);
+		add_sentence(out,
+			     "Check that `%s` is emptied in time. If it goes %s without a fall, "
+			     "or takes half of the memory that was left, it will be called a leak.",
+			     holder->name, format_duration(LONGEST_EPOCH_S).text);
 	} else {
 		advise_on_container(out, cause);
 		if (cause->layer == LAYER_PINNED)
@@ -221,8 +220,8 @@ static const char *settled_advice(const struct cause *cause)
 				 "read, "
 				 "or put it in a MAP_SHARED mapping.";
 	case FINDING_PLATEAU:
-		return "Nothing to fix if this size is expected; otherwise shrink the cache or "
-		       "buffer filled here. Watch for longer to rule out a leak in rare steps.";
+		return "If this is more than you expect, shrink the cache or buffer that is filled "
+		       "here. Watch for longer to rule out a leak in rare steps.";
 	case FINDING_PEAK:
 		return "Set the memory limit by this peak, or hold less at once: a shorter queue, "
 		       "smaller batches, or dropping the old object first. --peak lists what was "

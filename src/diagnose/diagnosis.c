@@ -13,6 +13,7 @@
 #include "diagnose/incidents.h"
 #include "diagnose/job_findings.h"
 #include "diagnose/limits.h"
+#include "diagnose/page_cache_growth.h"
 #include "diagnose/peaks.h"
 #include "diagnose/standby.h"
 #include "diagnose/suspicions.h"
@@ -28,6 +29,7 @@ struct diagnosis {
 	struct limits limits;
 	struct endings endings;
 	struct idle_tenants idle_tenants;
+	GHashTable *page_caches;
 	struct snapshot *failures; /* see gpu_failures.h */
 	double began_s;
 };
@@ -42,6 +44,7 @@ struct diagnosis *diagnosis_open(void)
 	limits_init(&diagnosis->limits);
 	endings_init(&diagnosis->endings);
 	idle_tenants_init(&diagnosis->idle_tenants);
+	diagnosis->page_caches = page_cache_growth_new();
 	return diagnosis;
 }
 
@@ -50,6 +53,7 @@ void diagnosis_close(struct diagnosis *diagnosis)
 	if (!diagnosis)
 		return;
 	snapshot_unref(diagnosis->failures);
+	g_hash_table_unref(diagnosis->page_caches);
 	idle_tenants_clear(&diagnosis->idle_tenants);
 	endings_clear(&diagnosis->endings);
 	limits_clear(&diagnosis->limits);
@@ -248,6 +252,7 @@ static void conclude(struct diagnosis *diagnosis, struct snapshot *snapshot)
 	job_findings_merge(snapshot);
 	findings_sort(snapshot);
 	holders_sort(snapshot);
+	page_cache_growth_note(diagnosis->page_caches, snapshot);
 	snapshot->still_watching =
 		awaits_a_device(groups, causes, snapshot) ||
 		(!has_growth(snapshot) &&

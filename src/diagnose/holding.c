@@ -70,6 +70,18 @@ static bool awaits_blocks(const struct group *pages, double level_bytes)
 	return false;
 }
 
+/* Every Python program gains memory by importing. Pages with no line may be from then too. */
+static bool is_from_imports(const struct group *group, double since_s)
+{
+	const struct phase_sums *phases = &group->key.subject->phases;
+
+	if (group->key.on_device || group->key.role == ROLE_FREED || phases->runs_in_import)
+		return false;
+	return group->stack->lead
+		       ? stack_phase(group->stack, NULL) == PHASE_IMPORTING
+		       : phases->imported_s > 0 && since_s <= phases->imported_s + RECENT_S;
+}
+
 static void consider_plateau(const struct groups *groups, const struct group *group,
 			     const GArray *causes, GArray *seen)
 {
@@ -85,7 +97,8 @@ static void consider_plateau(const struct groups *groups, const struct group *gr
 	    gain_of_whole(group, from_s) < level_bytes / MAJORITY_PARTS ||
 	    history_floor_since(history, groups->now_s - SETTLED_S / 3) >
 		    level_bytes + level_bytes / LEVEL_PARTS ||
-	    is_growing_cause(causes, group) || awaits_blocks(group, level_bytes))
+	    is_from_imports(group, since_s) || is_growing_cause(causes, group) ||
+	    awaits_blocks(group, level_bytes))
 		return;
 	/* Pages whose faults went unseen may be an earlier part of a rise that has no verdict yet.
 	 */
@@ -210,13 +223,16 @@ static bool is_notable_peak(const struct groups *groups, const struct snapshot *
 {
 	struct subject *subject = total->key.subject;
 	const struct group *pages = subject_total(groups, subject, LAYER_PAGES, ROLE_LIVE);
+	const struct device_state *device =
+		total->key.on_device ? subject_device(subject, total->key.device) : NULL;
 	s64 bytes = passing_bytes(total);
 
 	if (bytes < LEAST_PEAK_BYTES || !is_worth_naming(groups, total) ||
 	    is_swing_of_steps(sample, total))
 		return false;
 	if (total->key.on_device || total->key.layer == LAYER_PINNED)
-		return bytes >= total->peak_bytes / PEAK_PARTS;
+		return bytes >= total->peak_bytes / PEAK_PARTS &&
+		       (!device || bytes >= device->account.device_total_bytes / NOTABLE_PARTS);
 	/* Blocks that were never touched, or that reused resident pages, cost nothing more. */
 	if ((groups->layers & LAYER_BIT(LAYER_PAGES)) &&
 	    (!pages || pages->top_bytes < bytes / MINORITY_PARTS))

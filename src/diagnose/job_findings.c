@@ -119,7 +119,7 @@ static const char *summary_of(struct snapshot *snapshot, const struct finding_gr
 						 watched_count, ranks)
 			       : NULL;
 	if (process)
-		g_string_printf(text, "That is rank %d's. ", process->rank);
+		g_string_printf(text, "These figures are of rank %d. ", process->rank);
 	if (group->ranks->len == watched_count && watched_count == 2)
 		g_string_append(text, "Both ranks have it");
 	else if (group->ranks->len == watched_count)

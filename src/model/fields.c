@@ -40,6 +40,7 @@ static const struct field snapshot_fields[] = {
 	FIELD(snapshot, by_container),
 	FIELD(snapshot, still_watching),
 	FIELD(snapshot, verdict_notes, INTERNAL),
+	FIELD(snapshot, detail_notes, INTERNAL),
 	FIELD(snapshot, is_census),
 	FIELD(snapshot, no_probes),
 	FIELD(snapshot, host),

@@ -105,6 +105,8 @@ static void outline_rows(GArray *rows, const GArray *all)
 
 	keep_largest(rows, rest);
 	fold(rest);
+	array_for_each(struct row, row, rest)
+		row->is_folded = true;
 	keep_largest(rows, rest);
 	array_for_each(struct row, row, rest)
 		row->stack = &remainder_stack;

@@ -199,7 +199,22 @@ void snapshot_note(struct snapshot *snapshot, const char *format, ...)
 	const char *text = keep_formatted(snapshot, format, args);
 	va_end(args);
 	if (!g_ptr_array_find(snapshot->notes, text, NULL))
-		g_ptr_array_add(snapshot->notes, (void *)text);
+		g_ptr_array_insert(snapshot->notes,
+				   (int)(snapshot->notes->len - snapshot->detail_notes),
+				   (void *)text);
+}
+
+void snapshot_detail_note(struct snapshot *snapshot, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	const char *text = keep_formatted(snapshot, format, args);
+	va_end(args);
+	if (g_ptr_array_find(snapshot->notes, text, NULL))
+		return;
+	g_ptr_array_add(snapshot->notes, (void *)text);
+	snapshot->detail_notes++;
 }
 
 void snapshot_add_verdict_note(struct snapshot *snapshot, const char *text)

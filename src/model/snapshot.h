@@ -55,7 +55,9 @@ struct row {
 
 	bool on_device;
 	bool estimated;
-	bool windowed; /* survived a window, and may be freed by now; its growth is extrapolated */
+	bool windowed;  /* survived a window, and may be freed by now; its growth is extrapolated */
+	bool is_folded; /* in an older report: a sum of small stacks, of which only the line is
+			   right */
 	s64 bytes, count;
 	s64 young_bytes, young_count; /* the part younger than --older */
 	s64 error_bytes;              /* one standard error of `bytes`; 0 if exact */
@@ -560,6 +562,7 @@ struct snapshot {
 	bool is_census;      /* it is from the census command, so nothing was watched */
 	bool no_probes;      /* all was read from outside, so nothing has a stack */
 	u32 verdict_notes;   /* this many of the first notes come from the diagnosis */
+	u32 detail_notes;    /* this many of the last notes are left out of a short report */
 	struct accuracy accuracy;
 	struct account account;
 	struct machine machine;
@@ -614,6 +617,8 @@ const char *snapshot_string(struct snapshot *snapshot, const char *text);
 const char *snapshot_printf(struct snapshot *snapshot, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* Adds a note, unless the same one is there. */
 void snapshot_note(struct snapshot *snapshot, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* The same for a note on how the tracking works, which changes no conclusion. */
+void snapshot_detail_note(struct snapshot *snapshot, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* Adds one of the diagnosis's notes, which lead the others. The text must be the snapshot's. */
 void snapshot_add_verdict_note(struct snapshot *snapshot, const char *text);
 

@@ -31,8 +31,10 @@ struct view_options {
 	bool verbose;
 	bool whole_run; /* text also lists the findings that were over before the last report */
 	bool folds;     /* in a pipe: rows of one line are summed, and small ones left out */
+	bool is_short;  /* the answer and one ranking, without the layers and the accuracy */
 	bool shows_every_census;
 	double refresh_s; /* for a page that is served: the time between two reports; else 0 */
+	bool has_ended;   /* of such a page: this report is the last */
 	bool colour;
 	u32 columns; /* 0 in a pipe */
 	u32 lines;   /* that text should fit in; 0 for any number */

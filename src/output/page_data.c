@@ -2,6 +2,7 @@
 #include "output/page_data.h"
 
 #include "model/censuses.h"
+#include "model/distinct_rows.h"
 #include "output/describe.h"
 
 /* These keep the page small enough to mail. It says what was left out, and totals stay whole. */
@@ -42,11 +43,11 @@ static void append_row(struct page_writer *writer, json_object *rows, const stru
 }
 
 static void append_layer(struct page_writer *writer, json_object *layers, enum layer layer,
-			 const GArray *all_rows)
+			 const struct snapshot *snapshot, const GArray *all_rows)
 {
 	json_object *object = page_append_object(layers);
 	json_object *rows = page_put(object, "rows", json_object_new_array());
-	struct total total = view_total(writer->snapshot, layer, writer->options);
+	struct total total = view_total(snapshot, layer, writer->options);
 	bool estimated = false, windowed = false;
 	u32 stack_count = 0;
 
@@ -68,14 +69,19 @@ static void append_layer(struct page_writer *writer, json_object *layers, enum l
 
 static void put_layers(struct page_writer *writer)
 {
-	g_autoptr(GArray) rows = export_rows(writer->snapshot, writer->options);
+	g_autoptr(GArray) all = rows_of_unseen_tensors(writer->snapshot);
+	struct snapshot completed = *writer->snapshot;
+
+	g_array_set_size(all, writer->options->peak ? 0 : all->len);
+	completed.rows = g_array_append_vals(all, completed.rows->data, completed.rows->len);
+	g_autoptr(GArray) rows = export_rows(&completed, writer->options);
 	json_object *layers = page_put(writer->page, "layers", json_object_new_array());
 
 	for (enum layer layer = 0; layer < LAYER_COUNT; layer++)
 		if (export_layers(writer->snapshot, writer->options) & LAYER_BIT(layer))
-			append_layer(writer, layers, layer, rows);
+			append_layer(writer, layers, layer, &completed, rows);
 	page_put_text(writer->page, "main_layer",
-		      layer_names[export_main_layer(writer->snapshot, writer->options)]);
+		      layer_names[export_main_layer(&completed, writer->options)]);
 }
 
 /* Pages are always sampled; in the other layers it depends on the process's mode. */
@@ -85,6 +91,20 @@ static bool is_estimate(const struct snapshot *snapshot, const struct finding *f
 
 	return finding->stack && (finding->layer == LAYER_PAGES ||
 				  (process && process->layers[finding->layer].mode != MODE_EXACT));
+}
+
+/* Whether a process has started in a killed one's place. */
+static bool was_restarted(const GPtrArray *series, const struct finding *kill)
+{
+	const struct snapshot *before = NULL;
+
+	pointers_for_each(const struct snapshot, report, series)
+		if (report->elapsed_s < kill->elapsed_s)
+			before = report;
+	array_for_each(const struct process, process, series_latest(series)->processes)
+		if (before && !process->exited && !snapshot_process(before, process->pid))
+			return true;
+	return false;
 }
 
 static json_object *append_finding(struct page_writer *writer, json_object *list,
@@ -110,6 +130,8 @@ static json_object *append_finding(struct page_writer *writer, json_object *list
 	if (finding->kind == FINDING_OOM_FORECAST && finding->seconds_to_limit >= 0)
 		page_put_real(object, "seconds_to_limit", finding->seconds_to_limit);
 	page_put_text(object, "message", finding->message);
+	page_put_flag(object, "restarted",
+		      finding->kind == FINDING_OOM_KILL && was_restarted(writer->series, finding));
 	page_put_text(object, "rank_summary", finding->rank_summary);
 	page_put_text(object, "evidence", finding->evidence);
 	page_put_text(object, "advice", finding->advice);
@@ -246,6 +268,7 @@ static void put_gpu_accounts(struct page_writer *writer)
 		page_put_integer(object, "pid", account->pid);
 		page_put_text(object, "cgroup", process ? process->cgroup : NULL);
 		page_put_integer(object, "device", account->device);
+		page_put_text(object, "allocator", account->allocator);
 		page_put_known(object, "nvml", account->nvml_bytes);
 		page_put_known(object, "releasable", account->releasable_bytes);
 	}
@@ -273,8 +296,12 @@ static void put_summary(json_object *page, const struct snapshot *snapshot)
 		page_put_integer(page, "file_cache", snapshot->account.file_cache_bytes);
 		page_put_known(page, "committed", snapshot->account.committed_bytes);
 	}
-	for (u32 i = 0; i < snapshot->notes->len; i++)
-		page_put_text(page_append_object(notes), "text", snapshot->notes->pdata[i]);
+	for (u32 i = 0; i < snapshot->notes->len; i++) {
+		json_object *note = page_append_object(notes);
+
+		page_put_text(note, "text", snapshot->notes->pdata[i]);
+		page_put_flag(note, "leads", i < snapshot->verdict_notes);
+	}
 }
 
 json_object *page_data_new(const GPtrArray *series, const struct comparison *comparison,
@@ -291,7 +318,7 @@ json_object *page_data_new(const GPtrArray *series, const struct comparison *com
 	put_summary(page, writer.snapshot);
 	put_findings(&writer);
 	put_holders(&writer);
-	page_put_censuses(page, writer.snapshot);
+	page_put_ledger(page, writer.stacks, writer.snapshot);
 	put_names(page, writer.snapshot);
 	put_processes(&writer);
 	page_put_ranks(page, series);
@@ -308,6 +335,7 @@ json_object *page_data_new(const GPtrArray *series, const struct comparison *com
 		page_put_comparison(page, writer.stacks, comparison, options);
 	if (options->refresh_s > 0)
 		page_put_real(page, "refresh_s", options->refresh_s);
+	page_put_flag(page, "has_ended", options->has_ended);
 	page_stacks_close(writer.stacks);
 	return page;
 }

@@ -29,7 +29,7 @@ void page_put_stack(struct page_stacks *stacks, json_object *object, const struc
 /* The same for a row, with its layer, its kind, its device and whether it is an estimate. */
 void page_put_place(struct page_stacks *stacks, json_object *object, const struct row *row);
 
-/* Adds "lines" and "past_censuses". */
+/* Adds "lines", "past_stacks" and "past_censuses". */
 void page_put_moments(json_object *page, struct page_stacks *stacks, const GPtrArray *series,
 		      const struct view_options *options);
 void page_put_comparison(json_object *page, struct page_stacks *stacks,
@@ -94,7 +94,9 @@ static inline json_object *page_append_object(json_object *array)
 /* These are page_census.c's. */
 void page_append_census(json_object *list, const struct snapshot *snapshot,
 			const struct census *census, u32 most_owners);
-void page_put_censuses(json_object *page, const struct snapshot *snapshot);
+/* Adds "ledger", and "last_censuses" for the processes that have ended. */
+void page_put_ledger(json_object *page, struct page_stacks *stacks,
+		     const struct snapshot *snapshot);
 /* Of struct census_owner. */
 void page_put_owners(json_object *parent, const GPtrArray *owners);
 void page_put_statement(json_object *parent, const char *key, const struct statement *statement);

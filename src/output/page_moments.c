@@ -4,6 +4,7 @@
 
 /* Every point has a size for each of these, so that any two can be compared. */
 #define MAX_LINES 160
+#define MAX_STACKS 320
 
 struct line_history {
 	struct row row; /* its largest, over the whole series */
@@ -16,19 +17,22 @@ static int by_largest(const void *left, const void *right)
 		       (*(struct line_history *const *)left)->row.bytes);
 }
 
-static GPtrArray *follow_lines(const GPtrArray *series, const struct view_options *options)
+/* `by` is BY_LINE or BY_STACK. */
+static GPtrArray *follow_rows(const GPtrArray *series, const struct view_options *options,
+			      enum grouping by)
 {
-	struct view_options by_line = {
-		.layers = options->layers, .by = BY_LINE, .keep_young = true};
+	u32 most = by == BY_LINE ? MAX_LINES : MAX_STACKS;
+	struct view_options view = {
+		.layers = options->layers, .top = most, .by = by, .keep_young = true};
 	g_autoptr(GHashTable) by_key = g_hash_table_new(NULL, NULL);
 	GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
 
-	by_line.top = MAX_LINES;
 	for (u32 i = 0; i < MIN(series->len, SERIES_CAPACITY); i++) {
-		g_autoptr(GArray) groups = view_groups(series->pdata[i], &by_line);
+		g_autoptr(GArray) groups = view_groups(series->pdata[i], &view);
 
 		array_for_each(const struct view_group, group, groups) {
-			void *key = GSIZE_TO_POINTER(group->key);
+			void *key = GSIZE_TO_POINTER(group->key ^
+						     (by == BY_STACK && group->row.is_folded));
 			struct line_history *line = g_hash_table_lookup(by_key, key);
 
 			/* An older report has its smallest rows in one with no stack. */
@@ -45,7 +49,7 @@ static GPtrArray *follow_lines(const GPtrArray *series, const struct view_option
 		}
 	}
 	g_ptr_array_sort(lines, by_largest);
-	g_ptr_array_set_size(lines, (int)MIN(lines->len, MAX_LINES));
+	g_ptr_array_set_size(lines, (int)MIN(lines->len, most));
 	return lines;
 }
 
@@ -70,16 +74,22 @@ static void put_recounts(json_object *line, const GPtrArray *series, const struc
 }
 
 static void put_lines(json_object *page, struct page_stacks *stacks, const GPtrArray *series,
-		      const struct view_options *options)
+		      const struct view_options *options, enum grouping by)
 {
-	g_autoptr(GPtrArray) lines = follow_lines(series, options);
-	json_object *list = page_put(page, "lines", json_object_new_array());
+	g_autoptr(GPtrArray) lines = follow_rows(series, options, by);
+	json_object *list =
+		page_put(page, by == BY_LINE ? "lines" : "past_stacks", json_object_new_array());
 
 	pointers_for_each(const struct line_history, line, lines) {
 		json_object *object = append_line(list, stacks, &line->row);
 		json_object *sizes = page_put(object, "sizes", json_object_new_array());
 
-		put_recounts(object, series, &line->row);
+		if (by == BY_LINE) {
+			put_recounts(object, series, &line->row);
+		} else {
+			page_put_integer(object, "pid", line->row.pid);
+			page_put_flag(object, "folded", line->row.is_folded);
+		}
 		for (u32 i = 0; i < MIN(series->len, SERIES_CAPACITY); i++)
 			json_object_array_add(sizes, json_object_new_int64(line->bytes[i]));
 	}
@@ -107,7 +117,8 @@ static void put_past_censuses(json_object *page, const GPtrArray *series)
 void page_put_moments(json_object *page, struct page_stacks *stacks, const GPtrArray *series,
 		      const struct view_options *options)
 {
-	put_lines(page, stacks, series, options);
+	put_lines(page, stacks, series, options, BY_LINE);
+	put_lines(page, stacks, series, options, BY_STACK);
 	put_past_censuses(page, series);
 }
 

@@ -150,10 +150,23 @@ void text_statement(struct screen *screen, const struct statement *at, u32 inden
 	text_source(screen, &(struct frame){.source = at->source}, indent);
 }
 
-static bool has_threads(const struct snapshot *snapshot, const struct census *census)
+/* A thread that is outside the user's code, or in an event loop, only waits for work. */
+static bool may_be_stuck(const struct text_report *report, const struct census_thread *thread)
 {
-	array_for_each(const struct census_thread, thread, snapshot->threads)
-		if (thread->pid == census->pid)
+	const struct process *process = snapshot_process(report->snapshot, thread->pid);
+
+	if (!process || !process->python)
+		return true;
+	if (report->options->verbose)
+		return thread->at.file;
+	return thread->inside ? !g_str_has_prefix(thread->inside, "select (selectors.py")
+			      : thread->at.source != NULL;
+}
+
+static bool has_threads(const struct text_report *report, const struct census *census)
+{
+	array_for_each(const struct census_thread, thread, report->snapshot->threads)
+		if (thread->pid == census->pid && may_be_stuck(report, thread))
 			return true;
 	return false;
 }
@@ -164,17 +177,14 @@ static void write_threads(struct text_report *report, const struct census *censu
 	u32 count = 0;
 
 	if (census->still_s > 0)
-		screen_printf(screen,
-			      "No thread moved in %s:", format_duration(census->still_s).text);
+		screen_printf(screen, "No thread ran during a look of %s. These may be stuck:",
+			      format_duration(census->still_s).text);
 	else
 		screen_printf(screen,
 			      "Some thread ran, but Python's were at the same lines at each look:");
 	screen_end(screen);
 	array_for_each(const struct census_thread, thread, report->snapshot->threads) {
-		/* A Python job's other threads are pools that wait for work. */
-		if (thread->pid != census->pid ||
-		    (count && !thread->at.file && snapshot_process(report->snapshot, census->pid) &&
-		     snapshot_process(report->snapshot, census->pid)->python) ||
+		if (thread->pid != census->pid || !may_be_stuck(report, thread) ||
 		    count++ >= THREADS_SHOWN)
 			continue;
 		screen_printf(screen, "  %s", thread->name ?: "a thread");
@@ -209,7 +219,7 @@ void text_censuses(struct text_report *report)
 		text_gap(report);
 		write_heading(report, census);
 		write_owners(report, census, top);
-		if (has_threads(snapshot, census) && report->detail->callers &&
+		if (has_threads(report, census) && report->detail->callers &&
 		    census == (const void *)snapshot->censuses->data) {
 			text_gap(report);
 			write_threads(report, census);

@@ -5,6 +5,8 @@
 #include "output/text_parts.h"
 
 #define MOST_HOLDERS 3
+/* A short report has a line each for this many findings that need no action. */
+#define MOST_MILD_FINDINGS 3
 
 static void write_item(struct screen *screen, const char *label, const char *text)
 {
@@ -97,7 +99,9 @@ static void write_length(struct screen *screen, const struct holder *holder)
 	double rate = holder->growth_items_per_s;
 
 	if (holder->items && rate > 0)
-		screen_styled(screen, STYLE_DIM, "; now %" PRId64 ", %+.*f/s", holder->items,
+		screen_styled(screen, STYLE_DIM,
+			      " It has %" PRId64 " items, and gains %.*f each second.",
+			      holder->items,
 			      rate >= 100 ? 0
 			      : rate >= 1 ? 1
 					  : 3,
@@ -120,8 +124,8 @@ static void write_holder(struct text_report *report, const char *label, const st
 		screen_printf(screen, "gained %" PRId64 " item%s while this grew %s",
 			      holder->gained_items, holder->gained_items == 1 ? "" : "s",
 			      format_size(holder->gained_bytes).text);
+		screen_styled(screen, STYLE_DIM, " (a correlation, not proof).");
 		write_length(screen, holder);
-		screen_styled(screen, STYLE_DIM, " (a correlation, not proof)");
 	} else {
 		s64 kept_bytes = holder->retained_bytes + holder->retained_device_bytes;
 		double rate = holder->growth_bytes_per_s + holder->device_growth_bytes_per_s;
@@ -129,16 +133,20 @@ static void write_holder(struct text_report *report, const char *label, const st
 		if (rate > 0)
 			screen_printf(screen, "gains %s", format_rate(rate).text);
 		else
-			screen_printf(screen, "has the newer blocks");
+			screen_printf(screen, "holds what this line has lately allocated");
 		screen_printf(screen, "%s", routes[holder->route]);
-		if (kept_bytes)
-			screen_printf(screen, ", and alone kept %s", format_size(kept_bytes).text);
+		screen_printf(screen, ".");
 		if (kept_bytes && census)
 			screen_printf(
-				screen, " %s ago",
+				screen,
+				" Emptying it would have freed %s at the last census, %s ago.",
+				format_size(kept_bytes).text,
 				format_duration(
 					MAX(report->snapshot->elapsed_s - census->elapsed_s, 0))
 					.text);
+		else if (kept_bytes)
+			screen_printf(screen, " Emptying it would have freed %s.",
+				      format_size(kept_bytes).text);
 		if (!process || !process->on_standby)
 			write_length(screen, holder);
 	}
@@ -193,7 +201,7 @@ static bool takes_holders(const GArray *findings, const struct finding *finding)
 	return false;
 }
 
-static void write_finding(struct text_report *report, const struct finding *finding)
+void text_finding(struct text_report *report, const struct finding *finding)
 {
 	const struct peak *peak = peak_of_finding(report->snapshot, finding);
 	struct screen *screen = &report->screen;
@@ -211,29 +219,50 @@ static void write_finding(struct text_report *report, const struct finding *find
 	else if (finding->kind <= FINDING_PLATEAU &&
 		 takes_holders(report->snapshot->findings, finding))
 		write_suspects(report, finding->pid);
-	if (finding->cause && finding->kind != FINDING_OOM_FORECAST && !report->options->lines)
+	if (finding->cause && finding->kind != FINDING_OOM_FORECAST && !report->options->lines &&
+	    !report->options->is_short)
 		write_item(screen, "cause", cause_names[finding->cause]);
 	write_item(screen, "why", finding->evidence);
 	write_item(screen, "next", finding->advice);
 }
 
-static void write_all_clear(struct text_report *report)
+bool text_is_all_clear(const struct snapshot *snapshot)
 {
-	struct screen *screen = &report->screen;
+	array_for_each(const struct finding, finding, snapshot->findings)
+		if (finding->kind > FINDING_NEAR_LIMIT || finding->kind == FINDING_LEAK ||
+		    finding->kind == FINDING_GROWTH ||
+		    (finding->kind == FINDING_GPU_CACHE && finding->growth_bytes_per_s > 0))
+			return false;
+	return true;
+}
 
-	if (report->snapshot->still_watching) {
+void text_all_clear(struct screen *screen, const struct snapshot *snapshot)
+{
+	if (!snapshot->processes->len && !snapshot->findings->len) {
+		screen_styled(screen, STYLE_BOLD, "nothing to watch");
+		screen_printf(screen, ": the target has no process now.");
+	} else if (snapshot->still_watching) {
 		screen_styled(screen, STYLE_BOLD, "still watching");
 		screen_printf(screen, ": too little history yet to tell a leak from warm-up.");
 	} else {
 		screen_styled(screen, STYLE_GOOD, "no leak found");
 		screen_printf(screen, " in %s of watching.",
-			      format_duration(report->snapshot->elapsed_s).text);
+			      format_duration(snapshot->elapsed_s).text);
 	}
+}
+
+void text_ending(struct screen *screen, const struct snapshot *snapshot,
+		 const struct finding *finding)
+{
+	screen_styled(screen, STYLE_GOOD, "ended");
+	screen_printf(screen, ": the %s finding", finding_kind_names[finding->kind]);
+	if (finding->pid)
+		describe_process(g_string_append(screen->line, " of "), snapshot, finding->pid);
+	screen_printf(screen, " no longer holds. It was \"%s\"", finding->message);
 	screen_wrap(screen, 2);
 }
 
-/* Returns whether any of them was alarming. */
-static bool write_past_findings(struct text_report *report)
+static void write_past_findings(struct text_report *report)
 {
 	g_autoptr(GArray) past = series_past_findings(report->series);
 	struct screen *screen = &report->screen;
@@ -253,30 +282,34 @@ static bool write_past_findings(struct text_report *report)
 		screen_styled(screen, STYLE_DIM, "and %u more earlier", past->len - shown);
 		screen_end(screen);
 	}
-	return past->len && is_alarming(g_array_index(past, struct past_finding, 0).finding);
 }
 
-void text_findings(struct text_report *report)
+static void write_listed_findings(struct text_report *report)
 {
 	const GArray *findings = report->snapshot->findings;
 	const struct detail *detail = report->detail;
 	struct screen *screen = &report->screen;
-	bool is_clear = true;
-	u32 index = 0;
+	u32 index = 0, mild_count = 0;
 
-	array_for_each(const struct finding, finding, findings)
-		is_clear &=
-			finding->kind <= FINDING_NEAR_LIMIT && !is_alarming(finding) &&
-			finding->kind != FINDING_GROWTH &&
-			(finding->kind != FINDING_GPU_CACHE || finding->growth_bytes_per_s <= 0);
 	array_for_each(const struct finding, finding, findings) {
-		if (index < detail->findings) {
+		/* A level cache needs no action, but it may be why a GPU looks full. */
+		bool is_mild = report->options->is_short && !finding_needs_action(finding) &&
+			       finding->kind != FINDING_GPU_CACHE;
+
+		if ((is_mild && mild_count++ >= MOST_MILD_FINDINGS) ||
+		    (report->explained && g_ptr_array_find(report->explained, finding, NULL)))
+			continue;
+		if (index < detail->findings && !is_mild && !report->explained) {
 			if (index && !report->options->lines)
 				text_gap(report);
-			write_finding(report, finding);
-		} else if (index - detail->findings < detail->list_items) {
+			text_finding(report, finding);
+		} else if (index < detail->findings ||
+			   index - detail->findings < detail->list_items) {
 			text_verdict(screen, report->snapshot, finding);
-			screen_end(screen);
+			if (index < detail->findings)
+				screen_wrap(screen, 2);
+			else
+				screen_end(screen);
 			report->marks |= MARK_FOLDED_ROWS;
 		} else {
 			screen_styled(screen, STYLE_DIM, "and %u more; --top shows every finding",
@@ -286,8 +319,41 @@ void text_findings(struct text_report *report)
 		}
 		index++;
 	}
+}
+
+static bool needs_action(const struct snapshot *snapshot)
+{
+	array_for_each(const struct finding, finding, snapshot->findings)
+		if (finding_needs_action(finding))
+			return true;
+	return false;
+}
+
+static void write_all_clear(struct text_report *report)
+{
+	text_all_clear(&report->screen, report->snapshot);
+	screen_wrap(&report->screen, 2);
+}
+
+static bool had_alarm(const struct text_report *report)
+{
+	g_autoptr(GArray) past = series_past_findings(report->series);
+
+	return past->len && is_alarming(g_array_index(past, struct past_finding, 0).finding);
+}
+
+void text_findings(struct text_report *report)
+{
+	bool is_clear = text_is_all_clear(report->snapshot) &&
+			!(report->options->whole_run && had_alarm(report));
+	/* Where nothing needs action, that is the answer, and so it comes first. */
+	bool leads = is_clear && !needs_action(report->snapshot);
+
+	if (leads)
+		write_all_clear(report);
+	write_listed_findings(report);
 	if (report->options->whole_run)
-		is_clear &= !write_past_findings(report);
-	if (is_clear)
+		write_past_findings(report);
+	if (is_clear && !leads)
 		write_all_clear(report);
 }

@@ -9,6 +9,7 @@
 #define SIGNIFICANT_SHARE 0.01
 /* In a pipe, one below this share of the largest row of any layer. */
 #define FOLDED_SHARE 0.05
+#define RANKED_ROWS 5
 #define SHORTEST_PLACE 16
 #define WRAPPER_RATIO 50
 #define EARLY_S 600
@@ -24,9 +25,14 @@ static bool is_roomy(const struct view_options *options)
 	return !options->columns || options->columns >= ROOMY_COLUMNS;
 }
 
+static bool names_layers(const struct text_report *report)
+{
+	return !report->detail->headings && !report->options->is_short;
+}
+
 static u32 size_end_column(const struct text_report *report)
 {
-	return (report->detail->headings ? 0 : LAYER_COLUMNS) + SIZE_COLUMNS;
+	return (names_layers(report) ? LAYER_COLUMNS : 0) + SIZE_COLUMNS;
 }
 
 /* Where a row's description starts. */
@@ -62,7 +68,7 @@ static void write_measures(struct text_report *report, const struct row *row, co
 		g_strconcat(row->estimated ? "~" : "", format_size(row->bytes).text, NULL);
 	g_autofree char *rate = rate_text(report, row);
 
-	if (!report->detail->headings)
+	if (names_layers(report))
 		screen_printf(screen, "%-*s", LAYER_COLUMNS, layer_names[row->layer]);
 	screen_styled(screen, STYLE_BOLD, "%*s", SIZE_COLUMNS, size);
 	if (is_roomy(report->options))
@@ -79,12 +85,14 @@ static void describe_tags(GString *out, const struct text_report *report,
 	const struct row *row = &group->row;
 
 	describe_traits(g_string_assign(out, " ("), row);
+	if (report->options->is_short && row->layer == LAYER_PAGES && row->stack->lead)
+		g_string_append(out, "first touched here, ");
 	if (report->names_pids) {
 		if (group->one_pid) {
 			describe_process_briefly(out, report->snapshot, row->pid);
 			g_string_append(out, ", ");
-		} else if (with_numbers) {
-			g_string_append(out, "several pids, ");
+		} else if (with_numbers || report->options->is_short) {
+			g_string_append(out, "several processes, ");
 		}
 	}
 	if (with_numbers && row->estimated && row->error_bytes)
@@ -112,7 +120,7 @@ static void write_tags(struct text_report *report, const struct view_group *grou
 	struct screen *screen = &report->screen;
 	g_autoptr(GString) tags = g_string_new(NULL);
 
-	describe_tags(tags, report, group, true);
+	describe_tags(tags, report, group, !report->options->is_short);
 	if (!fits_after(screen, tags) && report->detail->callers) {
 		screen_end(screen);
 		screen_pad(screen, SIZE_COLUMNS + 1);
@@ -292,5 +300,27 @@ void text_layers(struct text_report *report)
 		text_gap(report);
 		screen_printf(&report->screen, "Nothing allocated since attach is outstanding.");
 		screen_wrap(&report->screen, 0);
+	}
+}
+
+void text_ranking(struct text_report *report)
+{
+	const struct view_group *groups = (const void *)report->groups->data;
+	u32 most =
+		MIN(report->groups->len,
+		    report->options->lines ? MIN(report->detail->rows, RANKED_ROWS) : RANKED_ROWS);
+
+	report->names_pids = needs_pids(report);
+	for (u32 i = 0; i < most && !report->snapshot->no_probes &&
+			(double)groups[i].row.bytes >= FOLDED_SHARE * (double)groups->row.bytes;
+	     i++) {
+		if (!i) {
+			text_gap(report);
+			screen_styled(
+				&report->screen, STYLE_BOLD,
+				"The lines that hold most of what was allocated since attach:");
+			screen_wrap(&report->screen, 2);
+		}
+		write_row(report, i);
 	}
 }

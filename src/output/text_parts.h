@@ -24,6 +24,9 @@ struct text_report {
 	GPtrArray *history; /* see text_history() */
 	GPtrArray *quoted;  /* the source texts shown so far */
 	bool names_pids;
+	/* In a log, the findings that this report has explained. Earlier ones did so for the rest.
+	 */
+	GPtrArray *explained;
 	u32 marks; /* enum mark: what the rows so far need explained */
 };
 
@@ -34,6 +37,12 @@ enum mark {
 	MARK_FOLDED_FRAMES = 1 << 3,
 	MARK_FOLDED_ROWS = 1 << 4,
 };
+
+/* A report with the detail of a pipe, or of a large terminal. Free it with text_report_clear(). */
+struct text_report text_report_of(GString *out, const GPtrArray *series,
+				  const struct view_options *options, const struct detail *detail);
+void text_report_clear(struct text_report *report);
+extern const struct detail text_pipe_detail;
 
 /* A blank line, where there is room for one. */
 static inline void text_gap(struct text_report *report)
@@ -59,6 +68,26 @@ void text_peak_details(struct text_report *report, const struct peak *peak);
 void text_containers(struct text_report *report);
 void text_ranks(struct text_report *report);
 void text_tenants(struct text_report *report);
+/* What the host and each GPU hold in all. */
+void text_totals(struct text_report *report);
+void text_accuracy(struct text_report *report);
+/* Explains the marks that were used, and ends the line. */
+void text_legend(struct text_report *report);
+void text_note(struct screen *screen, const char *note);
+/* "[2026-12-25 10:00:05] python (pid 812), 60 s since attach". */
+void text_title(struct text_report *report);
+/* All that a short report has after its findings. */
+void text_overview(struct text_report *report);
+/* The largest lines of all layers, with no byte in two. */
+void text_ranking(struct text_report *report);
+void text_finding(struct text_report *report, const struct finding *finding);
+/* Whether no finding speaks against saying that there is no leak. */
+bool text_is_all_clear(const struct snapshot *snapshot);
+/* "no leak found in 60 s of watching.", without ending the line. */
+void text_all_clear(struct screen *screen, const struct snapshot *snapshot);
+/* A line on a finding that has gone. */
+void text_ending(struct screen *screen, const struct snapshot *snapshot,
+		 const struct finding *finding);
 void text_findings(struct text_report *report);
 void text_censuses(struct text_report *report);
 void text_layers(struct text_report *report);

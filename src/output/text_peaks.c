@@ -1,4 +1,6 @@
 /* The text report's peaks: their roles, their largest parts, and what would make them smaller. */
+#include <math.h>
+
 #include "base/text.h"
 #include "output/describe.h"
 #include "output/text_parts.h"
@@ -155,14 +157,17 @@ void text_peak(struct text_report *report, const struct gpu_account *account)
 	if (peak->room_bytes != UNKNOWN)
 		screen_printf(screen, " That leaves %s", format_size(peak->room_bytes).text);
 	if (peak->room_bytes != UNKNOWN && peak->batch_times > 1)
-		screen_printf(screen, ", enough for %.2f times the batch", peak->batch_times);
+		screen_printf(
+			screen, ", enough for %.*f times the batch", peak->batch_times < 10 ? 2 : 0,
+			peak->batch_times < 10 ? peak->batch_times : floor(peak->batch_times));
 	if (peak->room_bytes != UNKNOWN)
 		screen_printf(screen, ".");
 	if (!peak->is_traced && report->snapshot->no_probes && peak->bytes > peak->floor_bytes)
 		screen_styled(screen, STYLE_DIM,
 			      " Without probes, only what stays between steps has a role.");
 	screen_wrap(screen, 2);
-	if (report->detail->callers && !has_finding(report->snapshot, peak))
+	if (report->detail->callers && !report->options->is_short &&
+	    !has_finding(report->snapshot, peak))
 		text_peak_details(report, peak);
 }
 
@@ -188,7 +193,7 @@ void text_host_peaks(struct text_report *report)
 				      " An older model is not counted until there is a census.");
 		screen_wrap(screen, 2);
 		report->marks |= MARK_ESTIMATED;
-		if (report->detail->callers)
+		if (report->detail->callers && !report->options->is_short)
 			text_peak_details(report, peak);
 	}
 }

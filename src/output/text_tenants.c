@@ -6,6 +6,9 @@
 
 /* Less than this part of a GPU is what the driver keeps for each context. */
 #define NOTABLE_UNLISTED_PARTS 50
+/* A short report names this many processes of a GPU, and this many GPUs. */
+#define SHORT_TENANTS 5
+#define SHORT_GPUS 8
 
 enum tenant_column {
 	COLUMN_GPU,
@@ -44,17 +47,30 @@ static void describe_gpu(GString *cell, const struct snapshot *snapshot, const s
 	append_known(g_string_append(cell, " of "), gpu->total_bytes);
 }
 
-static void add_rows(struct text_table *table, const struct snapshot *snapshot, u32 index)
+static void add_sum(struct text_table *table, const char *name, s64 bytes)
 {
+	GString **cells = text_table_add_row(table, STYLE_PLAIN);
+
+	g_string_append(cells[COLUMN_PROCESS], name);
+	append_known(cells[COLUMN_MEMORY], bytes);
+}
+
+static void add_rows(struct text_table *table, const struct snapshot *snapshot, u32 index, u32 most)
+{
+	s64 other_bytes = 0;
 	const struct gpu *gpu = &g_array_index(snapshot->gpus, struct gpu, index);
 	u32 count = 0;
 
 	array_for_each(const struct gpu_tenant, tenant, snapshot->gpu_tenants) {
 		if (tenant->gpu != index)
 			continue;
+		if (count++ >= most) {
+			other_bytes = view_add(other_bytes, MAX(tenant->bytes, 0));
+			continue;
+		}
 		GString **cells = text_table_add_row(table, STYLE_PLAIN);
 
-		if (!count++)
+		if (count == 1)
 			describe_gpu(cells[COLUMN_GPU], snapshot, gpu);
 		text_append_printable(cells[COLUMN_PROCESS], tenant->name ?: "?");
 		g_string_append(cells[COLUMN_PROCESS], tenant->is_watched ? "" : " (not watched)");
@@ -64,12 +80,12 @@ static void add_rows(struct text_table *table, const struct snapshot *snapshot, 
 		append_known(cells[COLUMN_MEMORY], tenant->bytes);
 		append_known(cells[COLUMN_PEAK], tenant->peak_bytes);
 	}
-	if (gpu->unlisted_bytes > 0) {
-		GString **cells = text_table_add_row(table, STYLE_PLAIN);
+	g_autofree char *others = g_strdup_printf("%u more", count - most);
 
-		g_string_append(cells[COLUMN_PROCESS], "no listed process");
-		append_known(cells[COLUMN_MEMORY], gpu->unlisted_bytes);
-	}
+	if (count > most)
+		add_sum(table, others, other_bytes);
+	if (gpu->unlisted_bytes > 0)
+		add_sum(table, "no listed process", gpu->unlisted_bytes);
 }
 
 /* With one process to a GPU, the table would only repeat the other parts of the report. */
@@ -86,7 +102,7 @@ static bool is_shared(const struct snapshot *snapshot, u32 index)
 void text_tenants(struct text_report *report)
 {
 	const struct snapshot *snapshot = report->snapshot;
-	bool shows_all = snapshot->by_container || report->detail->list_items == UINT32_MAX;
+	bool shows_all = snapshot->by_container || !report->options->is_short;
 	g_autoptr(GArray) chosen = array_new(u32);
 
 	for (u32 i = 0; i < snapshot->gpus->len; i++)
@@ -95,10 +111,13 @@ void text_tenants(struct text_report *report)
 	if (!chosen->len)
 		return;
 	struct text_table table = text_table_of(columns, COLUMN_COUNT);
-	u32 shown = MIN(chosen->len, report->detail->list_items);
+	bool is_short = report->options->is_short;
+	u32 shown = MIN(MIN(chosen->len, report->detail->list_items),
+			is_short ? SHORT_GPUS : UINT32_MAX);
 
 	for (u32 i = 0; i < shown; i++)
-		add_rows(&table, snapshot, g_array_index(chosen, u32, i));
+		add_rows(&table, snapshot, g_array_index(chosen, u32, i),
+			 is_short ? SHORT_TENANTS : UINT32_MAX);
 	text_table_write(&table, &report->screen);
 	if (shown < chosen->len) {
 		screen_styled(&report->screen, STYLE_DIM, "and %u more GPUs", chosen->len - shown);

@@ -164,6 +164,8 @@ void snapshot_mend(struct snapshot *snapshot, struct catalog *catalog)
 	array_for_each(struct incident, incident, snapshot->incidents)
 		mend_finding(&incident->finding, empty);
 	snapshot->verdict_notes = MIN(snapshot->verdict_notes, snapshot->notes->len);
+	snapshot->detail_notes =
+		MIN(snapshot->detail_notes, snapshot->notes->len - snapshot->verdict_notes);
 	array_for_each(struct holder, holder, snapshot->holders) {
 		holder->name = holder->name ?: "";
 		holder->type = holder->type ?: "";

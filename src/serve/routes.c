@@ -10,6 +10,8 @@
 /* Health fails once this many reports are overdue, but never sooner than the minimum. */
 #define STALE_INTERVALS 5
 #define STALE_MINIMUM_NS (60 * NS_PER_S)
+/* An open page asks for its data at least every 2 s, and takes some time to draw it. */
+#define PAGE_PERIOD_NS (4 * NS_PER_S)
 
 static const struct document {
 	const char *path, *content_type;
@@ -28,14 +30,16 @@ struct publication {
 	GPtrArray *series; /* NULL until the first report */
 	u64 number;
 	u64 time_ns, interval_ns;
+	bool is_last;
 };
 
 struct routes {
 	struct view_options options;
 	struct audience audience; /* the token is ours to free */
 
-	GMutex lock; /* held only to copy or replace `latest` */
+	GMutex lock; /* held only to read or write the next two */
 	struct publication latest;
+	u64 page_fetched_ns; /* when an open page last asked for its data; or 0 */
 
 	struct {
 		struct MHD_Response *response;
@@ -64,12 +68,13 @@ void routes_close(struct routes *routes)
 	g_free(routes);
 }
 
-void routes_publish(struct routes *routes, const GPtrArray *series)
+void routes_publish(struct routes *routes, const GPtrArray *series, bool is_last)
 {
 	if (!series->len)
 		return;
 
-	struct publication next = {.series = series_copy(series), .time_ns = monotonic_ns()};
+	struct publication next = {
+		.series = series_copy(series), .time_ns = monotonic_ns(), .is_last = is_last};
 
 	g_mutex_lock(&routes->lock);
 	g_autoptr(GPtrArray) replaced = routes->latest.series;
@@ -80,10 +85,22 @@ void routes_publish(struct routes *routes, const GPtrArray *series)
 	g_mutex_unlock(&routes->lock);
 }
 
+u64 routes_linger_ns(struct routes *routes)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&routes->lock);
+	u64 now_ns = monotonic_ns(), until_ns = routes->latest.time_ns + PAGE_PERIOD_NS;
+	bool has_page = routes->page_fetched_ns &&
+			routes->page_fetched_ns + 2 * PAGE_PERIOD_NS > routes->latest.time_ns;
+
+	return has_page && routes->latest.is_last && until_ns > now_ns ? until_ns - now_ns : 0;
+}
+
 /* The caller owns a reference to its series. */
-static struct publication take_latest(struct routes *routes)
+static struct publication take_latest(struct routes *routes, bool is_for_page)
 {
 	g_mutex_lock(&routes->lock);
+	if (is_for_page)
+		routes->page_fetched_ns = monotonic_ns();
 	struct publication latest = routes->latest;
 
 	if (latest.series)
@@ -146,6 +163,7 @@ static enum MHD_Result answer_document(struct routes *routes, struct MHD_Connect
 		g_autoptr(GString) body = g_string_new(NULL);
 
 		g_clear_pointer(response, MHD_destroy_response);
+		routes->options.has_ended = latest->is_last;
 		documents[index].output(body, latest->series, &routes->options);
 		*response = response_new(body->str, body->len, documents[index].content_type);
 		routes->cache[index].number = latest->number;
@@ -226,7 +244,8 @@ enum MHD_Result routes_answer(struct routes *routes, struct MHD_Connection *conn
 							  : MHD_HTTP_FORBIDDEN,
 				   refusal);
 
-	struct publication latest = take_latest(routes);
+	struct publication latest = take_latest(
+		routes, index < DOCUMENT_COUNT && documents[index].output == output_page_data);
 	g_autoptr(GPtrArray) series = latest.series;
 
 	if (!series)

@@ -19,7 +19,9 @@ struct routes *routes_open(const struct view_options *options, const struct audi
 void routes_close(struct routes *routes);
 
 /* For any thread. It never waits for a request. */
-void routes_publish(struct routes *routes, const GPtrArray *series);
+void routes_publish(struct routes *routes, const GPtrArray *series, bool is_last);
+/* For how long to go on serving, so that an open page gets the last report; 0 if none is open. */
+u64 routes_linger_ns(struct routes *routes);
 /* For one thread only. */
 enum MHD_Result routes_answer(struct routes *routes, struct MHD_Connection *connection,
 			      const char *method, const char *path);

@@ -229,9 +229,9 @@ int server_open(const char *listen, const char *token, const struct view_options
 	return 0;
 }
 
-void server_publish(struct server *server, const GPtrArray *series)
+void server_publish(struct server *server, const GPtrArray *series, bool is_last)
 {
-	routes_publish(server->routes, series);
+	routes_publish(server->routes, series, is_last);
 }
 
 u16 server_port(const struct server *server)
@@ -247,6 +247,7 @@ void server_close(struct server *server)
 	if (!server)
 		return;
 	if (server->thread) {
+		g_usleep(routes_linger_ns(server->routes) / 1000);
 		eventfd_write(server->stop_fd, 1);
 		g_thread_join(server->thread);
 	}

@@ -13,8 +13,9 @@ struct server;
 int server_open(const char *listen, const char *token, const struct view_options *options,
 		struct server **out);
 /* Serves a copy of `series` from now on. */
-void server_publish(struct server *server, const GPtrArray *series);
+void server_publish(struct server *server, const GPtrArray *series, bool is_last);
 /* The TCP port that it listens on, which the kernel chose if `listen` said 0. */
 u16 server_port(const struct server *server);
-/* Call before the catalog closes. Accepts NULL. */
+/* If a page is open, this waits until it has had time to fetch the last report. Call it before the
+ * catalog closes. Accepts NULL. */
 void server_close(struct server *server);

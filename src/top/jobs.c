@@ -51,12 +51,26 @@ static void add_findings(struct job *job, const struct snapshot *snapshot)
 
 		job->finding = job->finding ?: finding;
 		if (finding->kind <= FINDING_GROWTH && !finding->ended)
-			job->growth_bytes_per_s += finding->growth_bytes_per_s / MAX(ranks->len, 1);
+			*(finding->device == UNKNOWN ? &job->host_bytes_per_s
+						     : &job->gpu_bytes_per_s) +=
+				finding->growth_bytes_per_s / MAX(ranks->len, 1);
 		if (finding->kind == FINDING_OOM_FORECAST &&
 		    (job->seconds_to_limit < 0 ||
 		     finding->seconds_to_limit < job->seconds_to_limit))
 			job->seconds_to_limit = finding->seconds_to_limit;
 	}
+}
+
+static bool is_rising(const struct job *job, const struct snapshot *snapshot)
+{
+	array_for_each(const struct finding, suspicion, snapshot->suspicions) {
+		const struct process *process = snapshot_process(snapshot, suspicion->pid);
+
+		if (suspicion->kind <= FINDING_GROWTH && process &&
+		    is_of_job(job, process->pid, process->cgroup))
+			return true;
+	}
+	return job->host_bytes_per_s + job->gpu_bytes_per_s > 0;
 }
 
 static struct job job_of(const struct snapshot *snapshot, const struct process *process,
@@ -75,6 +89,7 @@ static struct job job_of(const struct snapshot *snapshot, const struct process *
 	job.name = g_string_free(name, FALSE);
 	add_gpus(&job, snapshot);
 	add_findings(&job, snapshot);
+	job.is_rising = is_rising(&job, snapshot);
 	return job;
 }
 
@@ -86,14 +101,24 @@ static void clear_job(void *data)
 	g_string_free(job->gpus, TRUE);
 }
 
+/* A plateau or a peak describes a healthy job, which goes below one that has begun to grow. */
+static const struct finding *problem_of(const struct job *job)
+{
+	return job->finding && finding_needs_action(job->finding) ? job->finding : NULL;
+}
+
 static int compare_jobs(const void *left, const void *right, void *order)
 {
 	const struct job *a = left, *b = right;
 	int by_order[ORDER_COUNT] = {
 		/* Findings are in one array, the gravest first. */
-		[ORDER_VERDICT] = COMPARE((uintptr_t)a->finding - 1, (uintptr_t)b->finding - 1),
+		[ORDER_VERDICT] =
+			COMPARE((uintptr_t)problem_of(a) - 1, (uintptr_t)problem_of(b) - 1)
+				?: COMPARE(b->is_rising, a->is_rising),
 		[ORDER_GPU] = COMPARE(b->gpu_bytes, a->gpu_bytes),
-		[ORDER_GROWTH] = COMPARE(b->growth_bytes_per_s, a->growth_bytes_per_s),
+		[ORDER_GROWTH] = COMPARE(MAX(b->host_bytes_per_s, b->gpu_bytes_per_s),
+					 MAX(a->host_bytes_per_s, a->gpu_bytes_per_s))
+					 ?: COMPARE(b->is_rising, a->is_rising),
 		[ORDER_NAME] = strcmp(a->name, b->name),
 	};
 
@@ -159,21 +184,29 @@ GArray *jobs_list(const struct snapshot *snapshot, enum job_order order, const c
 }
 
 struct widths {
-	u32 name, pid, gpus, time; /* 0 for a column that is left out */
+	u32 name, pid, gpus, gpu_rate, time; /* 0 for a column that is left out */
 };
 
 static struct widths widths_of(const GArray *jobs, u32 columns, bool is_watched)
 {
 	bool is_narrow = is_watched && columns < NARROW_COLUMNS;
 	u32 pid = is_narrow ? 0 : PID_COLUMNS, time = is_narrow ? 0 : TIME_COLUMNS;
-	u32 fixed = pid + SIZE_COLUMNS +
-		    (is_watched ? RATE_COLUMNS + time + 1 + VERDICT_COLUMNS : SIZE_COLUMNS);
+	u32 gpu_rate = 0;
+
+	array_for_each(const struct job, job, jobs)
+		if (job->gpu_bytes_per_s > 0)
+			gpu_rate = RATE_COLUMNS;
+	if (gpu_rate && columns < NARROW_COLUMNS + RATE_COLUMNS)
+		pid = time = 0;
+	u32 fixed =
+		pid + SIZE_COLUMNS +
+		(is_watched ? RATE_COLUMNS + gpu_rate + time + 1 + VERDICT_COLUMNS : SIZE_COLUMNS);
 	u32 room = MAX(columns, fixed + LEAST_NAME_COLUMNS) - fixed, gpus = 0;
 
 	array_for_each(const struct job, job, jobs)
 		gpus = MAX(gpus, job->gpus->len ? (u32)job->gpus->len + 2 : 0);
 	gpus = MIN(gpus, room - LEAST_NAME_COLUMNS);
-	return (struct widths){MIN(room - gpus, MOST_NAME_COLUMNS), pid, gpus, time};
+	return (struct widths){MIN(room - gpus, MOST_NAME_COLUMNS), pid, gpus, gpu_rate, time};
 }
 
 /* `text` is printable. */
@@ -203,13 +236,17 @@ static char *fit_path(const char *name, u32 columns)
 static void write_verdict(struct screen *screen, const struct snapshot *snapshot,
 			  const struct job *job, struct widths widths)
 {
-	screen_printf(screen, "%*s%*s ", RATE_COLUMNS,
-		      job->growth_bytes_per_s > 0 ? format_rate(job->growth_bytes_per_s).text : "",
+	screen_printf(screen, "%*s%*s%*s ", RATE_COLUMNS,
+		      job->host_bytes_per_s > 0 ? format_rate(job->host_bytes_per_s).text : "",
+		      widths.gpu_rate,
+		      job->gpu_bytes_per_s > 0 ? format_rate(job->gpu_bytes_per_s).text : "",
 		      widths.time,
 		      widths.time && job->seconds_to_limit >= 0
 			      ? format_duration(job->seconds_to_limit).text
 			      : "");
-	if (job->finding)
+	if (job->is_rising && !problem_of(job))
+		screen_styled(screen, STYLE_CAUTION, "rising");
+	else if (job->finding)
 		screen_styled(screen, screen_style_of(job->finding), "%s",
 			      finding_kind_names[job->finding->kind]);
 	else if (job->process && (job->process->exited || job->process->on_standby))
@@ -252,7 +289,8 @@ void jobs_write(GString *out, const struct snapshot *snapshot, const GArray *job
 		      widths.pid ? "PID" : "", SIZE_COLUMNS, "HOST");
 	write_left(&screen, "  ", "GPU", widths.gpus);
 	if (is_watched)
-		screen_printf(&screen, "%*s%*s VERDICT", RATE_COLUMNS, "GROWTH", widths.time,
+		screen_printf(&screen, "%*s%*s%*s VERDICT", RATE_COLUMNS, "HOST GROWTH",
+			      widths.gpu_rate, widths.gpu_rate ? "GPU GROWTH" : "", widths.time,
 			      widths.time ? "FULL IN" : "");
 	else
 		screen_printf(&screen, "  USER");

@@ -9,8 +9,10 @@ struct job {
 	char *name;
 	GString *gpus; /* "0: 1.20 GiB  1: 300 MiB" */
 	s64 host_bytes, gpu_bytes;
-	double growth_bytes_per_s, seconds_to_limit; /* the second may be UNKNOWN */
-	const struct finding *finding;               /* the gravest; or NULL */
+	double host_bytes_per_s, gpu_bytes_per_s;
+	double seconds_to_limit;       /* or UNKNOWN */
+	bool is_rising;                /* it grows, or has begun to and has no verdict yet */
+	const struct finding *finding; /* the gravest; or NULL */
 };
 
 enum job_order {

@@ -35,7 +35,7 @@ static const char help_text[] =
 	"q                 quit\n"
 	"\n"
 	"HOST is a process's resident memory, with shared pages divided, or a cgroup's usage.\n"
-	"GROWTH is that of its findings, on the host and on GPUs.\n"
+	"HOST GROWTH and GPU GROWTH are those of its findings. \"rising\" has no verdict yet.\n"
 	"FULL IN is the forecast for its cgroup, its GPU or the machine.\n";
 
 struct top {

@@ -9,7 +9,7 @@ import pytest
 
 from support import gpu
 from support.browser import Page, chromium, webdriver  # noqa: F401
-from support.harness import CASES, MIB, SYSTEM_PYTHON, TOOL, WORKLOADS, needs_root
+from support.harness import CASES, MIB, SYSTEM_PYTHON, TOOL, WORKLOADS, needs_root, run_tool
 from support.web import served_url
 
 pytestmark = needs_root
@@ -74,7 +74,52 @@ def test_a_leaking_cgroup_from_before_the_first_report_to_after_the_kill(lab, ho
 
     assert not page.one("#stale").is_displayed()
     os.kill(tool.pid, signal.SIGINT)
-    page.shows("#stale:not([hidden])", "does not answer")
+    page.shows("#stale:not([hidden])", "The watch ended")
+
+
+def test_the_kill_of_the_only_process_reaches_the_page_before_we_exit(lab, host, page):
+    job = host.cgroup.child("job").create()
+    job.limit(4096 * MIB)
+    target = lab.start(*job.command(SYSTEM_PYTHON, CASES / "two_leaks.py"))
+    tool = serve(lab, "-p", target.pid, 1)
+    page.browser.get(served_url(tool))
+    page.until(lambda: page.all("#summary"))
+    await_update(page)
+    resident_kib = re.search(r"RssAnon:\s+(\d+)", open(f"/proc/{target.pid}/status").read())[1]
+    job.limit(int(resident_kib) * 1024 + 24 * MIB)
+    assert target.wait() == -signal.SIGKILL and tool.wait() == 0
+    page.shows("#stale:not([hidden])", "The watch ended")
+    assert "OOM kill" in page.text("#findings") and "ended" in page.text("#summary")
+
+
+def test_the_banner_tells_a_selection_a_silent_tool_a_new_token_and_a_restart_apart(lab, page):
+    token, target = lab.folder / "token", lab.start(SYSTEM_PYTHON, CASES / "two_leaks.py")
+    tool = serve(lab, "-p", target.pid, "--token-file", token, 0.5)
+    url = served_url(tool)
+    page.browser.get(f"{url}/?token={token.read_text().strip()}")
+    page.until(lambda: page.all("#summary"))
+    await_update(page)
+    page.one("#chart").send_keys(webdriver.Keys.HOME, webdriver.Keys.ENTER)
+    page.browser.execute_script("getSelection().selectAllChildren(document.querySelector('h1'))")
+    page.shows("#stale:not([hidden])", "paused while text is selected")
+    page.browser.execute_script("getSelection().empty()")
+    for token_file, selector, text in ((lab.folder / "other", "#stale:not([hidden])", "refuses this page"),
+                                       (token, "#warnings", "was started again")):
+        tool.kill()
+        page.shows("#stale:not([hidden])", "does not answer")
+        tool = serve(lab, "-p", target.pid, "--listen", url.removeprefix("http://"), "--token-file", token_file, 0.5)
+        page.shows(selector, text)
+    assert "Pick a moment" in page.text("#picked")
+
+
+def test_a_plain_recording_keeps_the_last_segments_on_test_doubles(lab, page):
+    target = gpu.start_pytorch(lab, WORKLOADS / "cuda_tensors.py")
+    target.step("splinter")
+    recording, output = lab.folder / "job.rec", lab.folder / "job.html"
+    run_tool("-p", target.pid, "--record", recording, 1, 2, env=gpu.environment(lab))
+    run_tool("report", recording, "--format", "html", "--output", output)
+    page.browser.get(output.as_uri())
+    assert "is free between live tensors" in page.text("#gpus") and not page.all("#no-segments")
 
 
 def test_a_gpus_segments_show_fragmentation_on_test_doubles(lab, page):

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from support.browser import Page, chromium, webdriver  # noqa: F401
-from support.harness import MIB, run_tool
+from support.harness import MIB, TESTS, run_tool
 from support.web import HOSTILE, HOSTILE_SHOWN, exported, night_that_gets_busy, python_frame, server_night
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -110,7 +110,7 @@ def test_a_census_is_a_treemap_of_owners_whose_names_stay_text(page):
               {"kind": "allocator", "name": "free", "host_bytes": 200 << 20}]
     reports[-1]["census"] = [{"pid": 812, "host_bytes": 800 << 20, "owners": owners}]
     page.open(reports)
-    large, small = (tile.size["width"] * tile.size["height"] for tile in page.all(".treemap > div"))
+    large, _, small = (tile.size["width"] * tile.size["height"] for tile in page.all(".treemap > div"))
     assert large / small == pytest.approx(3, rel=0.02)
     assert HOSTILE_SHOWN in page.one("#owners table").text and "3 tensors" in page.one("#owners table").text
 
@@ -122,7 +122,7 @@ def test_a_process_that_has_ended_holds_nothing_now(page, tmp_path):
     reports[-1]["census"] = [{"pid": 812, "host_bytes": 800 << 20, "owners": owners, "is_large": True}]
     reports[-1]["findings"] = []
     page.open(reports)
-    assert page.one("#owners-title").text == "What held it before the process ended"
+    assert page.one("#owners-title").text == "Variables that kept it before the process ended"
     assert "exited) held 800 MiB" in exported(tmp_path, "text", reports, "--verbose").read_text()
 
 
@@ -148,7 +148,7 @@ def test_one_moment_has_its_stacks_and_owners_and_two_what_grew(page):
     page.press(Keys.ESCAPE)
     assert not page.one("#changes").is_displayed()
     page.one("#chart").click()
-    assert page.one("#stacks-title").text.startswith("Who held it at")
+    assert page.one("#stacks-title").text.startswith("Lines that allocated it, at")
 
 
 def test_a_change_of_tracking_mode_is_no_change_between_two_moments(page):
@@ -186,6 +186,113 @@ def test_a_search_says_what_it_does_not_cover_and_noise_is_no_growth(page):
     page.one("#search").send_keys("each")
     assert page.one("#matched").text.endswith("(80.0%) matches. Not searched: 500 smaller stacks, with 20.0%")
     assert set(page.texts("#lines td[data-title=Growth]")) == {"–"}
+
+
+def test_at_a_past_moment_a_search_finds_each_caller_of_one_line(page):
+    reports = server_night()
+    for report in reports:
+        report["stacks"] = [{"layer": "heap", "pid": 812, "bytes": size, "count": 1,
+                             "frames": [python_frame("read", 7), python_frame(caller, 20)]}
+                            for caller, size in (("train", 60 * MIB), ("evaluate", 50 * MIB))]
+        report["totals"] = [{"layer": "heap", "bytes": 110 * MIB, "count": 2}]
+    page.open(reports)
+    page.one("#chart").send_keys(Keys.HOME, Keys.RIGHT, Keys.ENTER)
+    page.one("#search").send_keys("evaluate")
+    assert page.one("#matched").text == "50.0 MiB (45.5%) matches"
+
+
+def gpu_leak_night():
+    """Windows have seen 2 MiB of a leak of 84, and the census is 10 s old."""
+    reports, where = server_night(), {"layer": "tensor", "pid": 812, "device": 0, "frames": [python_frame("f", 9)]}
+    reports[-1].update(
+        stacks=[*reports[-1]["stacks"], {**where, "bytes": 2 * MIB, "count": 2, "windowed": True}],
+        totals=[*reports[-1]["totals"], {"layer": "tensor", "bytes": 2 * MIB, "count": 2}],
+        findings=[{**where, "kind": "leak", "bytes": 84 * MIB, "message": "It grows.", "holder": "__main__.kept"}],
+        holders=[{"pid": 812, "name": "__main__.kept", "type": "list", "growth_items_per_s": 1, "retained_bytes": 0,
+                  "retained_device_bytes": 64 * MIB, "growth_bytes_per_s": 0, "device_growth_bytes_per_s": 2 * MIB}],
+        census=[{"pid": 812, "elapsed_s": 90, "host_bytes": 800 * MIB, "device_bytes": 8 << 30, "owners": [
+            {"kind": "variable", "name": "__main__.table", "host_bytes": 700 * MIB},
+            {"kind": "variable", "name": "__main__.kept", "device_bytes": 64 * MIB, "device": 0,
+             "release": ["del kept"]}]}])
+    return reports
+
+
+def test_every_card_agrees_with_a_gpu_finding(page):
+    page.open(gpu_leak_night())
+    assert page.text(".figure") == "84.0 MiB"
+    assert page.text("#owner-tabs [aria-pressed=true]") == "score (pid 812), GPU 0: 9.00 GiB"
+    assert "5.00 GiB live tensors, 3.00 GiB cached" in page.text("#owner-view > p")
+    assert page.texts("#owners td[data-title=Size]") == ["84.0 MiB"]
+    assert page.text("#layer-tabs [aria-pressed=true]") == "tensor ~84.0 MiB"
+    assert page.texts("#owners-title, #stacks-title") == ["Variables that keep it", "Lines that allocated it"]
+
+
+def test_a_restarted_job_is_not_hidden_behind_the_one_that_was_killed(page):
+    reports = server_night()
+    for report in reports[8:]:
+        report["findings"] = report["findings"][2:]
+    page.open(reports)
+    assert "the last report before the kill" in page.text("#picked")
+    for report in reports[12:]:
+        report["processes"][0].update(pid=901, comm="restarted")
+    page.open(reports)
+    assert "Pick a moment" in page.text("#picked") and "restarted (pid 901)" in page.text("#owner-tabs")
+    page.browser.set_window_size(1280, 700)
+    try:
+        page.one("button", "Show what was held just before").click()
+        assert page.browser.execute_script("return document.activeElement.dataset.key").startswith("before")
+        assert page.browser.execute_script("return stacks.getBoundingClientRect().top < innerHeight / 2")
+    finally:
+        page.browser.set_window_size(1280, 2400)
+
+
+def test_an_empty_cgroup_is_no_all_clear(page):
+    page.open([{**server_night()[0], "processes": [], "stacks": [], "cgroups": [], "gpu_accounts": []}])
+    assert "Nothing to watch" in page.one(".finding").text and not page.all(".finding.good")
+
+
+def test_a_recording_that_was_cut_says_so_at_the_top(page, tmp_path):
+    whole = (TESTS / "fixtures" / "format-2.rec").read_bytes()
+    (tmp_path / "cut.rec").write_bytes(whole[:-20])
+    run_tool("report", tmp_path / "cut.rec", "--format", "html", "--output", tmp_path / "cut.html")
+    page.browser.get((tmp_path / "cut.html").as_uri())
+    assert "the recording is cut short" in page.text("#warnings")
+
+
+def test_a_report_without_segments_says_so(page):
+    reports = server_night()
+    reports[-1]["gpu_accounts"][0]["allocator"] = "pytorch"
+    page.open(reports)
+    assert "--record keeps only the last" in page.text("#no-segments")
+    page.open([{**reports[-1], "is_census": True}])
+    assert "A census does not list them" in page.text("#no-segments")
+
+
+def test_drawing_again_keeps_the_focus_an_open_statement_and_a_tables_scroll(page):
+    page.browser.set_window_size(780, 2400)
+    try:
+        page.open(gpu_leak_night())
+        page.one("#owners summary").click()
+        page.until(lambda: page.browser.execute_script("return Object.keys(kept.opened).length"))
+        before, after = page.browser.execute_script(
+            "const table = () => document.querySelector('[data-table=containers]'); table().scrollLeft = 40;"
+            "const before = table().scrollLeft; showPage(); return [before, table().scrollLeft]")
+        assert before == after > 0
+        assert page.browser.switch_to.active_element.text == "to free it" and "del kept" in page.text("#owners pre")
+    finally:
+        page.browser.set_window_size(1280, 2400)
+
+
+def test_no_tile_shows_a_part_of_a_number(page):
+    reports = server_night()
+    owners = [{"kind": "variable", "name": f"v{index}", "host_bytes": int(300 * MIB * 0.7 ** index)}
+              for index in range(20)]
+    reports[-1]["census"] = [{"pid": 812, "host_bytes": 1 << 30, "owners": owners}]
+    page.open(reports)
+    shown = page.browser.execute_script(
+        "return [...document.querySelectorAll('.treemap p')].filter((p) => getComputedStyle(p).visibility !== 'hidden')"
+        ".map((p) => p.scrollWidth <= p.clientWidth && p.offsetHeight < 20)")
+    assert 5 < len(shown) < 20 and all(shown)
 
 
 def test_on_a_phone_nothing_is_off_the_screen_and_a_tap_picks(page):

@@ -39,7 +39,7 @@ static void publish(struct fixture *fixture, const char *name, s64 bytes)
 	g_autoptr(GPtrArray) series = series_new();
 
 	series_add(series, report);
-	server_publish(fixture->server, series);
+	server_publish(fixture->server, series, false);
 }
 
 static int send_request(const struct fixture *fixture, const char *request)

@@ -4,7 +4,7 @@
 
 let report = JSON.parse(document.getElementById("data").textContent);
 // All that the reader has chosen. The page is drawn from this and the report alone, so it can be drawn again.
-const kept = { tabs: {}, tables: {}, opened: {}, zoom: {}, query: "" };
+const kept = { tabs: {}, tables: {}, scrolls: {}, opened: {}, zoom: {}, query: "" };
 const byId = (id) => document.getElementById(id);
 const sum = (items, value) => items.reduce((total, item) => total + (value(item) ?? 0), 0);
 
@@ -65,8 +65,9 @@ const processName = (item) => report.names[item.pid] ?? `pid ${item.pid}`;
 const deviceName = (device) => (device >= 0 ? `GPU ${device}` : device === -1 ? "unknown GPU" : `cuda:${-2 - device}`);
 const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 
-// Innermost first.
+// Innermost first. Of a sum of small stacks, only the line that they share is known.
 function framesOf(item) {
+  if (item.folded) return [report.frames[item.lead]];
   const frames = [];
   for (let node = item.node; node; node = report.nodes[2 * node - 2])
     frames.push(report.frames[report.nodes[2 * node - 1]]);
@@ -93,6 +94,14 @@ function stackDetails(item, summary, place) {
     item.truncated && html("li", {}, "[truncated]")));
   details.addEventListener("toggle", () => (kept.opened[key] = details.open) && list());
   if ((details.open = kept.opened[key])) list();
+  return details;
+}
+
+// A <details> that stays open, and keeps the focus, when the page is drawn again.
+function keptDetails(key, attributes, summary, ...children) {
+  const details = html("details", { ...attributes, ontoggle: () => (kept.opened[key] = details.open) },
+    html("summary", { "data-key": key }, summary), children);
+  details.open = kept.opened[key];
   return details;
 }
 

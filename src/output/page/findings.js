@@ -15,6 +15,30 @@ const FINDING_KINDS = {
   oom_kill: ["OOM kill", "bad"],
   gpu_oom: ["GPU OOM", "bad"],
 };
+const CAUSES = {
+  container: "A Python variable keeps it.",
+  view: "Small views keep much larger buffers alive.",
+  autograd_graph: "A kept tensor keeps its whole autograd graph.",
+  exception: "A kept exception keeps the frames that it passed through.",
+  uncollected_cycles: "It is garbage in cycles, which wait for the collector.",
+  unreferenced: "Nothing that the program can reach points to it.",
+  native_owner: "A structure in native code keeps it.",
+  compile_cache: "A compiler caches each program that it makes.",
+  processes: "Child processes pile up.",
+  threads: "Threads pile up.",
+  tmpfs_files: "Files pile up in tmpfs, which is memory.",
+  kernel: "The kernel holds it for this job.",
+  allocator: "The allocator keeps memory that the program has freed.",
+  start_up: "The job is still starting.",
+  bounded: "A cache or buffer with a bound is still filling.",
+  emptied_periodically: "The program has code that can empty it.",
+  reclaimable: "It is a cache that the kernel can drop.",
+  stream_caches: "Each of many CUDA streams has a cache of its own.",
+  growing_sizes: "Requests keep getting larger, so older segments are too small.",
+  split_segments: "Small live tensors pin large segments.",
+  does_not_fit: "One step needs more than the GPU has.",
+  other_processes: "Other processes hold the GPU's memory.",
+};
 const HOLDERS_SHOWN = 3;
 
 function badge(kind) {
@@ -43,7 +67,7 @@ function describeHolder(holder) {
   if (holder.retained !== undefined)
     return html("p", {}, html("code", {}, holder.name),
       ` (${type}) grows by ${formatRate(holder.growth)}`,
-      holder.retained ? `, and alone kept ${formatSize(holder.retained)} at the last census.` : ".");
+      holder.retained ? `. Emptying it would have freed ${formatSize(holder.retained)} at the last census.` : ".");
   return html("p", {}, html("code", {}, holder.name),
     ` (${type}) gained ${counted(holder.gained_items, "item")} while this grew ${formatSize(holder.gained_bytes)},` +
     ` and has ${formatCount(holder.items)}.`);
@@ -63,8 +87,8 @@ function findingFacts(finding) {
   const isIncident = ["oom_kill", "gpu_oom"].includes(finding.kind);
   const facts = [
     ["When", isIncident && [`${formatTime(timeAt(finding.t))} `, report.timeline.length > 1 && !report.merged_count && html("button",
-      { type: "button", onclick: () => setPicked([pointBefore(finding.t).t]) }, "Show what was held just before")]],
-    ["Cause", finding.kind !== "oom_forecast" && finding.cause?.replaceAll("_", " ")],
+      { type: "button", "data-key": `before ${finding.pid} ${finding.t}`, onclick: () => showHeldBefore(finding.t) }, "Show what was held just before")]],
+    ["Cause", finding.kind !== "oom_forecast" && CAUSES[finding.cause]],
     ["Holder", holder ? describeHolder(holder) : finding.holder && html("code", {}, finding.holder)],
     ["Kept at", keptAt && html("div", { class: "place" },
       html("code", { class: "where" }, `${placeOf(keptAt)} in ${keptAt.name}`),
@@ -114,12 +138,14 @@ function findingCard(finding, index, findings) {
 }
 
 function showFindings() {
-  const [tone, title, text] = report.still_watching
-    ? ["info", "Still watching", "There is too little history for a verdict. Watch for longer."]
-    : ["good", "No findings", `Nothing kept growing in the ${formatDuration(report.elapsed_s)} that were watched.`];
+  const [tone, title, text] = !report.processes.length
+    ? ["warn", "Nothing to watch", "The target has no process now. Any that starts in it will be watched."]
+    : report.still_watching ? ["info", "Still watching", "There is too little history for a verdict. Watch for longer."]
+    : ["good", "No leak found", `Nothing kept growing in the ${formatDuration(report.elapsed_s)} that were watched.`];
   const cards = [...report.findings, ...report.past_findings].map(findingCard);
-  if (!cards.length)
-    cards.push(html("article", { class: `card finding ${tone}` },
+  // A plateau or a peak only describes a healthy job, so the verdict still leads.
+  if ([...report.findings, ...report.past_findings].every((finding) => FINDING_KINDS[finding.kind][1] === "info"))
+    cards.unshift(html("article", { class: `card finding ${tone}` },
       html("h3", {}, html("span", { class: "badge" }, title), text)));
   byId("findings").replaceChildren(...cards);
 }

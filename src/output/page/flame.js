@@ -46,8 +46,8 @@ function buildTree(layer, hideNative) {
 }
 
 const unlistedBytes = (layer) =>
-  (layer.byLine || layer.stacks > layer.rows.length ? layer.bytes - sum(layer.rows, (row) => row.bytes) : 0);
-const describeUnlisted = (layer) => (layer.byLine ? "other lines" : counted(layer.stacks - layer.rows.length, "smaller stack"));
+  (layer.isPast || layer.stacks > layer.rows.length ? layer.bytes - sum(layer.rows, (row) => row.bytes) : 0);
+const describeUnlisted = (layer) => (layer.isPast ? "smaller stacks" : counted(layer.stacks - layer.rows.length, "smaller stack"));
 
 // Outermost first, without the root.
 const keysOf = (node) => (node.parent ? [...keysOf(node.parent), node.frame.key] : []);
@@ -156,8 +156,9 @@ function applySearch() {
   const rows = flame.query ? layer.rows.filter((row) => found(row, false)) : layer.rows;
   const match = { bytes: sum(rows, (row) => row.bytes), estimated: rows.some((row) => row.estimated) };
   const unseen = flame.query && hideNative && !rows.some((row) => found(row, true));
-  const unsearched = unlistedBytes(layer) > 0
-    ? `. Not searched: ${describeUnlisted(layer)}, with ${formatShare(unlistedBytes(layer), layer.bytes)}` : "";
+  const unsearchedBytes = unlistedBytes(layer) + sum(layer.rows, (row) => (row.folded && !rows.includes(row) ? row.bytes : 0));
+  const unsearched = unsearchedBytes > 0
+    ? `. Not searched: ${describeUnlisted(layer)}, with ${formatShare(unsearchedBytes, layer.bytes)}` : "";
 
   byId("matched").textContent = !flame.query ? "" : (!rows.length ? "No match"
     : `${sizeOf(match)} (${formatShare(match.bytes, layer.bytes)}) matches${unseen ? ", in hidden native frames" : ""}`) + unsearched;
@@ -171,7 +172,7 @@ function showLayer(layer) {
   flame.zoomed = findNode(kept.zoom[layer.name] ?? []);
   byId("layer-caption").textContent = [
     `${LAYER_MEANINGS[layer.name]}, since attach. Layers overlap, so never add them up.`,
-    layer.byLine && "For an earlier moment, each line is drawn under its largest stack.",
+    layer.rows.some((row) => row.folded) && "For an earlier moment, small stacks have only their own line, with no callers.",
     layer.estimated && "~ marks an estimate from a sample.",
     layer.windowed && "Windowed blocks outlived a short look, and may have been freed since.",
   ].filter(Boolean).join(" ");
@@ -185,7 +186,7 @@ function showStacks() {
   byId("stacks").hidden = !first || report.no_probes;
   if (byId("stacks").hidden) return;
   byId("stacks-title").textContent =
-    point ? `Who held it at ${clockAt(point.t)}` : report.peak ? "Who held it at the peak" : "Who holds it";
+    `Lines that allocated it${point ? `, at ${clockAt(point.t)}` : report.peak ? ", at the peak" : ""}`;
   byId("hide-native").checked = kept.hideNative ?? sum(first.rows.filter(hasPython), (row) => row.bytes) > first.bytes / 2;
   showTabs(byId("layer-tabs"), layers.filter((layer) => layer.stacks || layer === first), first, (layer) => layer.name,
     (layer) => `${layer.name} ${sizeOf(layer)}`, showLayer);

@@ -15,7 +15,7 @@ function showHeader() {
   document.title = `${subject()} · memleak-gpu`;
   byId("subject").textContent = subject();
   byId("summary").textContent = report.is_census ? `${time} · a census` : [
-    time, `watched for ${formatDuration(report.elapsed_s)}`, report.refresh_s && "live",
+    time, `watched for ${formatDuration(report.elapsed_s)}`, report.refresh_s && (report.has_ended ? "ended" : "live"),
     report.no_probes ? "no probes" : `${report.mode} tracking · ~${report.overhead_pct?.toFixed(1)}% slowdown`,
     report.lost_events && `${counted(report.lost_events, "event")} lost`,
   ].filter(Boolean).join(" · ");
@@ -23,7 +23,7 @@ function showHeader() {
 
 function showNotes() {
   const notes = [
-    ...report.notes.map((note) => note.text),
+    ...report.notes.map((note) => !note.leads && note.text),
     !report.is_census && `${counted(report.lost_events, "event")} lost. ${formatCount(report.truncated_stacks)} of ` +
       `${counted(report.unwound_stacks, "stack")} could not be followed to the end.`,
     ...Object.entries(report.omitted).map(([what, count]) =>
@@ -31,6 +31,11 @@ function showNotes() {
     report.committed !== undefined && `Committed address space is ${formatSize(report.committed)}.`,
     `${report.is_census ? "" : "Only memory allocated since attach has a stack. "}Made by memleak-gpu ${report.version}.`,
   ];
+  const warnings = [
+    kept.restartedMs && `memleak-gpu was started again at ${formatClock(kept.restartedMs)}, so the history begins then.`,
+    ...report.notes.map((note) => note.leads && `Note: ${note.text}.`),
+  ];
+  replace(byId("warnings"), warnings.map((text) => text && html("p", {}, text)));
   replace(byId("note-list"), notes.map((note) => note && html("li", {}, note)));
 }
 
@@ -42,9 +47,10 @@ function followTheme() {
   byId("theme").addEventListener("click", () => apply((kept.dark = !classes.contains("dark"))));
 }
 
-// What had the focus gets it back, by its key.
+// What had the focus gets it back, by its key, and each table is scrolled as it was.
 function showPage() {
-  const focusKey = document.activeElement?.dataset.key;
+  const focusKey = document.activeElement?.dataset.key, tables = () => document.querySelectorAll("[data-table]");
+  for (const table of tables()) kept.scrolls[table.dataset.table] = table.scrollLeft;
   showHeader();
   showOwners();
   showContainers();
@@ -61,6 +67,7 @@ function showPage() {
     showStacks();
   }
   if (!byId("timeline").hidden) showTimeline();
+  for (const table of tables()) table.scrollLeft = kept.scrolls[table.dataset.table] ?? 0;
   if (focusKey) [...document.querySelectorAll("[data-key]")].find((node) => node.dataset.key === focusKey)?.focus({ preventScroll: true });
 }
 

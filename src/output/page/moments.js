@@ -7,16 +7,22 @@ const nearestPoint = (t, points = report.timeline) =>
 const pointBefore = (t) => report.timeline.findLast((point) => point.t < t) ?? report.timeline[0];
 
 // Until the reader chooses, a kill brings up the last report before it: the latest has only survivors.
+// Once the job has been started again, the new one matters more.
 function pickedPoints() {
   const [first] = report.findings;
   if (report.merged_count) return [];
   if (kept.picked) return kept.picked.map((t) => nearestPoint(t));
-  return first?.kind === "oom_kill" && report.timeline.length > 1 ? [pointBefore(first.t)] : [];
+  return first?.kind === "oom_kill" && !first.restarted && report.timeline.length > 1 ? [pointBefore(first.t)] : [];
 }
 
 function setPicked(times) {
   kept.picked = times.sort((a, b) => a - b);
   showPage();
+}
+
+function showHeldBefore(t) {
+  setPicked([pointBefore(t).t]);
+  ["owners", "stacks"].map(byId).find((card) => !card.hidden)?.scrollIntoView();
 }
 
 function pick(t) {
@@ -26,12 +32,12 @@ function pick(t) {
 
 const sizeAt = (line, point) => line.sizes[report.timeline.indexOf(point)];
 
-// The layers as they were at a point. Each line stands for its stacks by the largest of them.
+// The layers as they were at a point.
 function layersAt(point) {
   return report.layers.map((layer) => {
-    const rows = report.lines.filter((line) => line.layer === layer.name && sizeAt(line, point) > 0)
+    const rows = report.past_stacks.filter((line) => line.layer === layer.name && sizeAt(line, point) > 0)
       .map((line) => ({ ...line, bytes: sizeAt(line, point) })).sort((a, b) => b.bytes - a.bytes);
-    return { ...layer, rows, stacks: rows.length, bytes: point.layers[layer.name] ?? 0, byLine: true };
+    return { ...layer, rows, stacks: rows.length, bytes: point.layers[layer.name] ?? 0, isPast: true };
   });
 }
 
@@ -93,5 +99,5 @@ function showPicked() {
     ? "Pick a moment to see what was held then, or two to see what grew: click, tap, or use the arrow keys and Enter."
     : [`Showing ${points.map((point) => clockAt(point.t)).join(" to ")}`,
       !kept.picked && ", the last report before the kill", ". ",
-      html("button", { type: "button", id: "unpick", onclick: () => setPicked([]) }, "Back to the latest")]);
+      html("button", { type: "button", id: "unpick", "data-key": "unpick", onclick: () => setPicked([]) }, "Back to the latest")]);
 }

@@ -2,8 +2,7 @@
 const OWNER_TONES = {
   variable: "own", garbage: "match", native: "native", allocator: "package", mapping: "package", interpreter: "runtime",
 };
-// A tile smaller than this share of the map has no room for words.
-const LEAST_LABELLED_SHARE = 0.012;
+const POOLS = { ...MEMORY_KINDS, heap: "live heap", tensors: "live tensors", cache: "cached by the framework", driver: "from the driver" };
 const MAP_ASPECT = 4;
 
 // Splits the tiles, largest first, into two halves of about equal size, across the box's longer side.
@@ -20,56 +19,83 @@ function layOut(tiles, box) {
   ];
 }
 
-function ownerMap(census, place) {
-  const tiles = [
-    ...census.owners.map((owner) => ({ ...owner, bytes: owner[place], tone: OWNER_TONES[owner.kind] })),
-    { name: "smaller owners", tone: "runtime",
-      bytes: census[place] - census[`unexplained_${place}`] - sum(census.owners, (owner) => owner[place]) },
-    { name: "unexplained", bytes: census[`unexplained_${place}`], tone: "runtime" },
-  ].filter((tile) => tile.bytes > 0).sort((a, b) => b.bytes - a.bytes);
+// An *account* is one process in one place: its `bytes`, and `owners` whose own `bytes` sum to that.
+// Its last owner has no name if some are not known. This makes accounts of a census from an earlier time.
+function accountsOf(census) {
+  return ["host", "gpu"].filter((place) => census[place] > 0).map((place) => {
+    const owners = census.owners.map((owner) => ({ ...owner, bytes: owner[place] })).filter((owner) => owner.bytes > 0);
+    return { ...census, isPast: true, onGpu: place === "gpu", bytes: census[place], pools: [],
+      owners: [...owners, { bytes: census[place] - sum(owners, (owner) => owner.bytes) }] };
+  });
+}
+
+function ownerMap(account) {
+  const hasOwners = account.owners.some((owner) => owner.name);
+  const tiles = (hasOwners ? account.owners : account.pools.map((pool) => ({ ...pool, name: POOLS[pool.name], kind: "allocator" })))
+    .filter((tile) => tile.bytes > 0).sort((a, b) => b.bytes - a.bytes);
   const percent = (box) => Object.fromEntries(Object.entries(box).map(([side, value]) => [side, `${value}%`]));
+  const nameOf = (tile) => tile.name ?? (hasOwners ? "smaller owners, and not known" : "not known");
   return html("div", { class: "treemap", role: "img", "aria-label": "The owners by size; the table below lists them" },
     layOut(tiles, { left: 0, top: 0, width: 100, height: 100 }).map((tile) =>
       html("div", {
-        style: { ...percent(tile.box), background: `var(--${tile.tone})` },
-        title: [tile.name, formatSize(tile.bytes), tile.contents].filter(Boolean).join("\n"),
-      }, tile.bytes >= census[place] * LEAST_LABELLED_SHARE && [html("b", {}, tile.name), html("p", {}, formatSize(tile.bytes))])));
+        style: { ...percent(tile.box), background: `var(--${OWNER_TONES[tile.kind] ?? "runtime"})` },
+        title: [nameOf(tile), formatSize(tile.bytes), tile.contents].filter(Boolean).join("\n"),
+      }, html("b", {}, nameOf(tile)), html("p", {}, formatSize(tile.bytes)))));
 }
 
+function ownerCell(owner, tableName) {
+  const line = owner.lines?.find((each) => each.node);
+  return [
+    owner.kind === "variable" ? html("code", {}, owner.name) : `${owner.kind}: ${owner.name}`,
+    line && html("div", { class: "where" }, `allocated at ${lineName(report.frames[line.lead])}`),
+    owner.shared_with && html("div", { class: "where" }, `shared with ${owner.shared_with}`),
+    owner.error !== undefined && html("div", { class: "where" }, `an estimate, give or take ${formatSize(owner.error)}`),
+    owner.release && keptDetails(`${tableName} ${owner.name}`, { class: "where" }, "to free it", html("pre", {}, owner.release)),
+  ];
+}
+
+// An account's owners have a size in that place alone.
 function ownerTable(name, owners) {
   const sizeIfAny = (title, key) =>
     numberColumn(title, (owner) => owner[key] || undefined, (owner) => formatSize(owner[key] || undefined));
   return sortableTable(name, [
-    textColumn("Owner", (owner) => owner.name, (owner) => [
-      owner.kind === "variable" ? html("code", {}, owner.name) : `${owner.kind}: ${owner.name}`,
-      owner.shared_with && html("div", { class: "where" }, `shared with ${owner.shared_with}`),
-      owner.error !== undefined && html("div", { class: "where" }, `an estimate, give or take ${formatSize(owner.error)}`),
-      owner.release && html("details", { class: "where" }, html("summary", {}, "to free it"), html("pre", {}, owner.release)),
-    ], "wide"),
+    textColumn("Owner", (owner) => owner.name, (owner) => ownerCell(owner, name), "wide"),
     textColumn("Contents", (owner) => owner.contents, undefined, "wide"),
-    sizeIfAny("Host", "host"),
-    sizeIfAny("GPU", "gpu"),
-    sizeColumn("Deleting frees", "retained"),
+    ...(owners[0].bytes === undefined ? [sizeIfAny("Host", "host"), sizeIfAny("GPU", "gpu")] : [sizeColumn("Size", "bytes")]),
+    sizeColumn("Deleting freed, at the census", "retained"),
   ], owners);
 }
 
+function describeAccount(account) {
+  const pools = account.pools.filter((pool) => pool.bytes >= account.bytes / 100)
+    .map((pool) => `${formatSize(pool.bytes)} ${POOLS[pool.name] ?? (account.onGpu ? "context and other" : "not known")}`);
+  return [
+    `Each byte stands here once${account.pools.some((pool) => pool.name) ? `: ${pools.join(", ")}` : ""}.`,
+    account.t === undefined ? "No census has named its variables yet."
+      : !report.is_census && `The owners are from a census at ${clockAt(account.t)}` +
+        (account.isPast ? "." : ", and those that grow have their estimated gain since."),
+    account.partial && "The census stopped at a limit, so owners have at least this much.",
+  ].filter(Boolean).join(" ");
+}
+
 function showOwners() {
-  const point = pickedPoints().at(-1);
-  const views = (point ? censusesAt(point) : report.censuses).flatMap((census) =>
-    ["host", "gpu"].filter((place) => census[place] > 0).map((place) => ({ census, place })));
-  byId("owners").hidden = !views.length;
-  if (!views.length) return;
-  const label = ({ census, place }) =>
-    `${processName(census)}, ${place === "gpu" ? "GPU" : "host"}: ${formatSize(census[place])}`;
-  showTabs(byId("owner-tabs"), views, views[0], ({ census, place }) => `${census.pid} ${place}`, label, ({ census, place }) => {
-    byId("owners-title").textContent = point ? `What held it at ${clockAt(point.t)}`
-      : census.lives ? "What holds it now" : "What held it before the process ended";
-    byId("owner-view").replaceChildren(
-      html("p", { class: "quiet" },
-        report.is_census ? "All that is resident, each byte once."
-          : `All that was resident at ${clockAt(census.t)}, each byte once.`,
-        census.partial && " The census stopped at a limit, so owners have at least this much."),
-      ownerMap(census, place),
-      ownerTable("owners", census.owners.filter((owner) => owner[place] > 0).sort((a, b) => b[place] - a[place])));
+  const point = pickedPoints().at(-1), [first] = report.findings.filter((finding) => !finding.restarted);
+  const accounts = point ? censusesAt(point).flatMap(accountsOf) : [
+    ...report.ledger.map((account) => ({ ...account, onGpu: account.device !== undefined })),
+    ...report.last_censuses.flatMap(accountsOf),
+  ];
+  byId("owners").hidden = !accounts.length;
+  if (!accounts.length) return;
+  const placeName = ({ onGpu, device }) => (!onGpu ? "host" : device === undefined ? "GPUs" : deviceName(device));
+  const isOfFinding = (account) => account.pid === first?.pid && account.onGpu === (first.device !== undefined) &&
+    (account.device ?? first.device) === first.device;
+  const keyOf = (account) => `${account.pid} ${placeName(account)}`;
+  const label = (account) => `${processName(account)}, ${placeName(account)}: ${formatSize(account.bytes)}`;
+  showTabs(byId("owner-tabs"), accounts, accounts.find(isOfFinding) ?? accounts[0], keyOf, label, (account) => {
+    const owners = account.owners.filter((owner) => owner.name).sort((a, b) => b.bytes - a.bytes);
+    byId("owners-title").textContent = point ? `Variables that kept it at ${clockAt(point.t)}`
+      : account.isPast ? "Variables that kept it before the process ended" : "Variables that keep it";
+    replace(byId("owner-view"), html("p", { class: "quiet" }, describeAccount(account)), ownerMap(account),
+      owners.length && ownerTable("owners", owners));
   });
 }

@@ -29,6 +29,13 @@ function describeSegments(segments) {
     (segments.length > SEGMENTS_DRAWN ? ` The ${SEGMENTS_DRAWN} largest are drawn.` : "");
 }
 
+function missingSegments() {
+  if (report.segments.length || !report.gpu_accounts.some((account) => account.allocator === "pytorch")) return null;
+  return html("p", { class: "quiet", id: "no-segments" }, prose("This report has no picture of PyTorch's segments. " + (report.is_census
+    ? "A census does not list them: watch the job with --listen, or with --format html, to see them."
+    : "They are listed only while they stand still, and a plain --record keeps only the last. Record with -a to keep them all.")));
+}
+
 function segmentPictures() {
   const groups = new Map();
   for (const segment of report.segments) {

@@ -41,7 +41,7 @@ function sortableTable(name, allColumns, items) {
     more.textContent = `Show more of ${formatCount(items.length)}`;
   }
   draw();
-  return html("div", { class: "table" }, html("table", {}, html("thead", {}, html("tr", {}, heads)), body), more);
+  return html("div", { class: "table", "data-table": name }, html("table", {}, html("thead", {}, html("tr", {}, heads)), body), more);
 }
 
 const lineName = (lead) => (lead ? `${placeOf(lead, baseName)} ${lead.name}` : "[no stack]");
@@ -92,7 +92,7 @@ function linesTable(rows, layer) {
   const share = numberColumn("Share", (row) => row.bytes, (row) => formatShare(row.bytes, layer.bytes));
   const process = textColumn("Process", (row) => (report.processes.length > 1 && row.pid ? processName(row) : undefined));
   return sortableTable("lines", [lineColumn("Line"), process, textColumn("Kind", kindOf), heldColumn(), share, blocksColumn(),
-    ...(layer.byLine ? [] : [growthColumn()])], mergeByLine(rows));
+    ...(layer.isPast ? [] : [growthColumn()])], mergeByLine(rows));
 }
 
 const gpuTotal = (account) => account.nvml ?? sum(GPU_PARTS, ([key]) => account[key]);
@@ -135,7 +135,7 @@ function showGpuAccounts() {
     sizeColumn("of it releasable", "releasable"),
     sizeColumn("Outside framework", "driver"),
     sizeColumn("Context or earlier", "rest"),
-  ], report.gpu_accounts), peakPictures(false), segmentPictures());
+  ], report.gpu_accounts), peakPictures(false), segmentPictures(), missingSegments());
   byId("host-peaks").hidden = !report.peaks.some((peak) => peak.on_host);
   replace(byId("host-peak-view"), peakPictures(true));
 }
