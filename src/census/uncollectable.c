@@ -8,7 +8,7 @@
 /* As a node's `order`: its component is complete. */
 #define FINISHED UINT32_MAX
 
-struct visit {
+struct cycle_visit {
 	u32 node, next_edge;
 	u32 lowest_order; /* of the unfinished nodes that it leads to */
 };
@@ -19,7 +19,7 @@ struct cycle_search {
 	u32 *orders;         /* by node: when it was first visited, from 1 */
 	u32 *certain_counts; /* by node: its references that are no guesses */
 	u32 visited_count;
-	GArray *path;       /* struct visit */
+	GArray *path;       /* struct cycle_visit */
 	GArray *unfinished; /* u32 */
 	GArray *cycles;
 };
@@ -38,7 +38,7 @@ static bool is_followed(const struct cycle_search *search, const struct edge *ed
 
 static void start_visit(struct cycle_search *search, u32 node)
 {
-	struct visit visit = {node, 0, ++search->visited_count};
+	struct cycle_visit visit = {node, 0, ++search->visited_count};
 
 	search->orders[node] = visit.lowest_order;
 	g_array_append_val(search->path, visit);
@@ -77,7 +77,7 @@ static void search_from(struct cycle_search *search, u32 start)
 	GArray *path = search->path;
 
 	for (start_visit(search, start); path->len;) {
-		struct visit *visit = &g_array_index(path, struct visit, path->len - 1);
+		struct cycle_visit *visit = &g_array_index(path, struct cycle_visit, path->len - 1);
 		const struct node *node = graph_node(search->graph, visit->node);
 
 		if (visit->next_edge == node->edge_count) {
@@ -106,7 +106,7 @@ GArray *find_uncollectable_cycles(const struct graph *graph, const struct tree *
 {
 	u32 count = graph->nodes->len;
 	g_autofree u32 *orders = g_new0(u32, count + 1), *certain_counts = g_new0(u32, count + 1);
-	g_autoptr(GArray) path = array_new(struct visit);
+	g_autoptr(GArray) path = array_new(struct cycle_visit);
 	g_autoptr(GArray) unfinished = array_new(u32);
 	struct cycle_search search = {graph, tree->parents, orders,     certain_counts,
 				      0,     path,          unfinished, array_new(u32)};

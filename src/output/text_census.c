@@ -160,7 +160,8 @@ static bool may_be_stuck(const struct text_report *report, const struct census_t
 	if (report->options->verbose)
 		return thread->at.file;
 	return thread->inside ? !g_str_has_prefix(thread->inside, "select (selectors.py")
-			      : thread->at.source != NULL;
+			      : thread->at.file && (thread->at.source ||
+						    !strstr(thread->at.file, "/lib/python"));
 }
 
 static bool has_threads(const struct text_report *report, const struct census *census)

@@ -124,24 +124,16 @@ static struct MHD_Response *response_new(const char *body, size_t size_bytes, co
 	return response;
 }
 
-/* With `refresh_s`, which may be NULL, a browser asks again by itself. */
-static enum MHD_Result answer_text_for_now(struct MHD_Connection *connection, unsigned status,
-					   const char *text, const char *refresh_s)
+/* `headers` has pairs of a name and a value, and then NULL. */
+static enum MHD_Result answer_with_headers(struct MHD_Connection *connection, unsigned status,
+					   const char *text, const char *const *headers)
 {
 	struct MHD_Response *response = response_new(text, strlen(text), "text/plain");
 
 	if (!response)
 		return MHD_NO;
-	if (refresh_s)
-		MHD_add_response_header(response, "Refresh", refresh_s);
-	if (status == MHD_HTTP_UNAUTHORIZED) {
-		MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE,
-					"Bearer realm=\"memleak-gpu\"");
-		/* This one makes a browser ask for the token, as a password. */
-		MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE,
-					"Basic realm=\"memleak-gpu\"");
-	}
-
+	for (; *headers; headers += 2)
+		MHD_add_response_header(response, headers[0], headers[1]);
 	enum MHD_Result result = MHD_queue_response(connection, status, response);
 
 	MHD_destroy_response(response);
@@ -151,7 +143,21 @@ static enum MHD_Result answer_text_for_now(struct MHD_Connection *connection, un
 static enum MHD_Result answer_text(struct MHD_Connection *connection, unsigned status,
 				   const char *text)
 {
-	return answer_text_for_now(connection, status, text, NULL);
+	return answer_with_headers(connection, status, text, (const char *[]){NULL});
+}
+
+/*
+ * The second challenge makes a browser ask for the token as a password. An open page must not get
+ * it, since its request would hang behind that dialog.
+ */
+static enum MHD_Result answer_unauthorized(struct MHD_Connection *connection, const char *text,
+					   bool asks_for_password)
+{
+	return answer_with_headers(
+		connection, MHD_HTTP_UNAUTHORIZED, text,
+		(const char *[]){MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer realm=\"memleak-gpu\"",
+				 asks_for_password ? MHD_HTTP_HEADER_WWW_AUTHENTICATE : NULL,
+				 "Basic realm=\"memleak-gpu\"", NULL});
 }
 
 static enum MHD_Result answer_document(struct routes *routes, struct MHD_Connection *connection,
@@ -238,19 +244,20 @@ enum MHD_Result routes_answer(struct routes *routes, struct MHD_Connection *conn
 				      ? refusal_of(&routes->audience, connection, &documents[index])
 				      : NULL;
 
-	if (refusal)
-		return answer_text(connection,
-				   routes->audience.token ? MHD_HTTP_UNAUTHORIZED
-							  : MHD_HTTP_FORBIDDEN,
-				   refusal);
+	bool is_for_page = index < DOCUMENT_COUNT && documents[index].output == output_page_data;
 
-	struct publication latest = take_latest(
-		routes, index < DOCUMENT_COUNT && documents[index].output == output_page_data);
+	if (refusal && routes->audience.token)
+		return answer_unauthorized(connection, refusal, !is_for_page);
+	if (refusal)
+		return answer_text(connection, MHD_HTTP_FORBIDDEN, refusal);
+
+	struct publication latest = take_latest(routes, is_for_page);
 	g_autoptr(GPtrArray) series = latest.series;
 
 	if (!series)
-		return answer_text_for_now(connection, MHD_HTTP_SERVICE_UNAVAILABLE,
-					   "waiting for the first report\n", "1");
+		return answer_with_headers(connection, MHD_HTTP_SERVICE_UNAVAILABLE,
+					   "waiting for the first report\n",
+					   (const char *[]){"Refresh", "1", NULL});
 	if (index == DOCUMENT_COUNT)
 		return answer_health(connection, &latest);
 	return answer_document(routes, connection, index, &latest);

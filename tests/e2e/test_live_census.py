@@ -30,7 +30,7 @@ def test_the_first_reports_name_what_was_there_before_attach(lab):
     assert (first["name"], first["host_bytes"]) == ("__main__.forgotten", pytest.approx(400 * MIB, rel=0.01))
     assert refusing.finish()["census"] == []
     text = lab.spawn(TOOL, "-p", target.pid, 1)
-    wait_for(lambda: re.search(r"(?s)400 MiB +`__main__.forgotten`.*No thread moved", "".join(text.output)))
+    wait_for(lambda: re.search(r"(?s)400 MiB +`__main__.forgotten`.*No thread ran", "".join(text.output)))
 
 
 @pytest.mark.rejudged

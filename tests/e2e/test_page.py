@@ -219,7 +219,7 @@ def gpu_leak_night():
 
 def test_every_card_agrees_with_a_gpu_finding(page):
     page.open(gpu_leak_night())
-    assert page.text(".figure") == "84.0 MiB"
+    assert page.texts(".figure")[0] == "84.0 MiB"
     assert page.text("#owner-tabs [aria-pressed=true]") == "score (pid 812), GPU 0: 9.00 GiB"
     assert "5.00 GiB live tensors, 3.00 GiB cached" in page.text("#owner-view > p")
     assert page.texts("#owners td[data-title=Size]") == ["84.0 MiB"]

@@ -36,7 +36,7 @@ def test_a_python_thread_that_runs_at_one_line_is_shown_but_not_called_still(lab
         return " at <string>:" in text and text
 
     text = wait_for(threads_text)
-    assert "No thread moved" not in text and "Some thread ran" in text
+    assert "No thread ran" not in text and "Some thread ran" in text
 
 
 def has_memory_open(pid):

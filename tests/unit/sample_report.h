@@ -87,10 +87,10 @@ static inline void add_sample_places(struct snapshot *snapshot, s64 step)
 	const struct process processes[] = {
 		{812, 1, 1, "python", "/jobs/a", "0123456789abcdef", "ada", "glibc", "3.11",
 		 .mode = MODE_SAMPLED, .overhead_pct = 1.25, .rss_bytes = 900 * MIB,
-		 .resident_bytes = 700 * MIB, .trimmable_bytes = UNKNOWN,
+		 .resident_bytes = 700 * MIB, .trimmable_bytes = UNKNOWN, .host_pid = 812,
 		 .layers[LAYER_HEAP] = {MODE_SAMPLED, 2, 50 * MIB, 3.5, 40 * MIB}},
 		{813, 812, 2, AWKWARD_NAME, "/jobs/b", .mode = MODE_WINDOWED, .attach_gap_s = 0.04,
-		 .exited = true},
+		 .exited = true, .host_pid = 813},
 	};
 	const struct cgroup cgroups[] = {
 		{"/jobs/a", "0123456789abcdef", "docker", "trainer", "ada", GIB + 10 * MIB * step,

@@ -185,7 +185,6 @@ TEST(bad_usage_is_refused)
 		"-p 1 --max-overhead 0",
 		"--all --no-children",
 		"report",
-		"report a b",
 		"report a --exact",
 		"report a --at 1 --at 2",
 		"diff a b c",

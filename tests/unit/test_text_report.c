@@ -35,9 +35,9 @@ TEST(a_report_goes_from_the_verdict_to_the_detail)
 
 	ASSERT_SAYS(text, "leak: 40 MiB", "/app/train.py:20 in step", "| kept.append(step())",
 		    "`__main__.kept` (list of Tensor) gained 37 items while this grew 81.0 MiB",
-		    "now 120, +8.5/s (a correlation", "Its floor rose", "Keep less of it.",
-		    "oom_kill", "held", "trainer (docker)", "1.04/4.00 GiB", "1: 8.00 GiB",
-		    "+2.00 MiB/s", "26 min", "leak\n",
+		    "(a correlation", "It has 120 items, and gains 8.5 each second",
+		    "Its floor rose", "Keep less of it.", "oom_kill", "held", "trainer (docker)",
+		    "1.04/4.00 GiB", "1: 8.00 GiB", "+2.00 MiB/s", "26 min", "leak\n",
 		    "grew 44.0 MiB: 40.0 MiB live heap, 4.00 MiB unexplained", "GPU 1",
 		    "8.00 GiB = 5.00 GiB live tensors + 2.00 GiB cached", "heap: 44.0 MiB",
 		    "1.00 MiB too new", "40.0 MiB",
