@@ -181,10 +181,10 @@ struct code_ranges {
 	struct code_range ranges[MAX_CODE_RANGES]; /* by address */
 };
 
-#define MAX_FORESEEN_FILES 128
+#define MAX_EXPECTED_FILES 128
 
 /* A file that the command will map as it starts. */
-struct foreseen_file {
+struct expected_file {
 	__u64 inode, size_bytes;
 	__u64 anchor_offset;     /* in the file: of a program's first code, or a loader's entry */
 	struct code_range range; /* as if the file were mapped at address 0 */
@@ -197,7 +197,7 @@ struct command_state {
 	__u32 slot;
 	__u32 awaits_exec;
 	__u32 file_count;
-	struct foreseen_file files[MAX_FORESEEN_FILES];
+	struct expected_file files[MAX_EXPECTED_FILES];
 };
 
 struct block_key {
@@ -248,7 +248,7 @@ enum event_flag {
 	FLAG_MOVING = 1,    /* free: the block is being reallocated */
 	FLAG_WRITE = 1,     /* fault */
 	FLAG_PRESENT = 2,   /* fault: the page was there, but write-protected */
-	FLAG_FORESEEN = 1,  /* exec: of the command, whose slot was made ready for it */
+	FLAG_EXPECTED = 1,  /* exec: of the command, whose slot was made ready for it */
 	FLAG_TRUNCATED = 1, /* stack */
 	FLAG_FAULTED = 4,   /* stack: it ends at a fault, not at a call */
 	FLAG_INFERRED = 2,  /* stack: the Python frames are another thread's */
@@ -362,7 +362,7 @@ _Static_assert(sizeof(struct source_state) == 40, "shared with BPF");
 _Static_assert(sizeof(struct process_state) == 680 + sizeof(struct python_process),
 	       "shared with BPF");
 _Static_assert(sizeof(struct code_range) == 16, "shared with BPF");
-_Static_assert(sizeof(struct foreseen_file) == 48, "shared with BPF");
+_Static_assert(sizeof(struct expected_file) == 48, "shared with BPF");
 _Static_assert(sizeof(struct stack_event) == 40, "shared with BPF");
 _Static_assert(sizeof(struct block_event) == 56, "shared with BPF");
 _Static_assert(sizeof(struct step_tensor_event) == 40, "shared with BPF");

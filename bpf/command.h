@@ -8,9 +8,9 @@
 #include "bpf/loop.h"
 
 struct command_state command = {0};
-LOOP_LIMIT(foreseen_turns, MAX_FORESEEN_FILES);
+LOOP_LIMIT(expected_turns, MAX_EXPECTED_FILES);
 
-static __always_inline bool is_foreseen(const struct foreseen_file *file, const struct inode *inode)
+static __always_inline bool is_expected(const struct expected_file *file, const struct inode *inode)
 {
 	return file->inode == BPF_CORE_READ(inode, i_ino) &&
 	       file->size_bytes == (__u64)BPF_CORE_READ(inode, i_size);
@@ -22,7 +22,7 @@ static __always_inline bool place_program(void)
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
 
-	if (!command.file_count || !is_foreseen(&command.files[0], task->mm->exe_file->f_inode))
+	if (!command.file_count || !is_expected(&command.files[0], task->mm->exe_file->f_inode))
 		return false;
 	command.files[0].base = task->mm->start_code - command.files[0].anchor_offset;
 	command.files[1].base = regs->ip - command.files[1].anchor_offset;
@@ -34,18 +34,18 @@ struct placing {
 	__u64 base;
 };
 
-static __always_inline struct foreseen_file *foreseen_at(__u64 index)
+static __always_inline struct expected_file *expected_at(__u64 index)
 {
 	/* A mask, since the compiler may move a comparison after the arithmetic. */
 	barrier_var(index);
-	return &command.files[index % MAX_FORESEEN_FILES];
+	return &command.files[index % MAX_EXPECTED_FILES];
 }
 
-static long place_if_foreseen(TURN_PARAMETERS, struct placing *placing)
+static long place_if_expected(TURN_PARAMETERS, struct placing *placing)
 {
-	struct foreseen_file *file = foreseen_at(TURN);
+	struct expected_file *file = expected_at(TURN);
 
-	if (file->base || !is_foreseen(file, placing->inode))
+	if (file->base || !is_expected(file, placing->inode))
 		return 0;
 	file->base = placing->base;
 	return 1;
@@ -57,5 +57,5 @@ static __always_inline void place_library(__u32 pid, const struct inode *inode, 
 	struct placing placing = {inode, base};
 
 	if (pid == command.pid)
-		run_loop(foreseen_turns, command.file_count, place_if_foreseen, &placing);
+		run_loop(expected_turns, command.file_count, place_if_expected, &placing);
 }

@@ -54,7 +54,7 @@ static __always_inline bool start_command(__u32 pid)
 {
 	struct watch watch = {command.slot, !place_program()};
 	struct process_event event = {
-		{EVENT_EXEC, FLAG_FORESEEN, .pid = pid}, bpf_ktime_get_ns(), 0, 0};
+		{EVENT_EXEC, FLAG_EXPECTED, .pid = pid}, bpf_ktime_get_ns(), 0, 0};
 
 	command.awaits_exec = false;
 	if (bpf_map_update_elem(&watched, &pid, &watch, BPF_ANY))

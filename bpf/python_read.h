@@ -18,7 +18,7 @@
 #ifdef __bpf__
 #define PYTHON_INLINE static __always_inline
 #else
-#include "base/remote.h"
+#include "base/remote_memory.h"
 #define PYTHON_INLINE static inline
 #endif
 

@@ -3,8 +3,8 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-o
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/fuzz_*.c))
 # These are also linked against only the folders that do no I/O. A sanitizer would need /proc.
-PURE_TESTS := $(patsubst %,$(BUILD)/pure/test_%,books causes modes diagnosis gpu_diagnosis owners verdict)
-PURE_SOURCES := $(filter src/base/% src/model/% src/books/% src/diagnose/%,$(SOURCES))
+PURE_TESTS := $(patsubst %,$(BUILD)/pure/test_%,tracker causes modes diagnosis gpu_diagnosis owners verdict)
+PURE_SOURCES := $(filter src/base/% src/model/% src/tracker/% src/diagnose/%,$(SOURCES))
 FUZZ_SECONDS ?= 600
 # Most tests wait for a job to grow, so several share each core. A test may take 2 GiB.
 TEST_WORKERS ?= $(shell awk -v cores=$$(nproc) '/^MemAvailable/ { fit = int($$2 / 2^21); \

@@ -1,14 +1,14 @@
 /* Formats messages, and writes them to stderr: at once, or through an outlet. */
 #include "base/log.h"
 
-#include "base/outlet.h"
+#include "base/async_writer.h"
 #include "base/text.h"
 
 #define ERASE_LINE "\r\033[K"
 #define PROGRESS_COLUMNS 70
 
 struct deferred_log {
-	struct outlet *outlet;
+	struct async_writer *async_writer;
 	u64 dropped_lines; /* since that was last said */
 };
 
@@ -22,7 +22,7 @@ static int write_to_stderr(void *context, const GString *text)
 
 	/* There is nowhere to report a failure, and the next line may fare better. */
 	write_whole(STDERR_FILENO, text);
-	if (!log || outlet_is_full(log->outlet))
+	if (!log || async_writer_is_full(log->async_writer))
 		return 0;
 	u64 dropped = __atomic_exchange_n(&log->dropped_lines, 0, __ATOMIC_RELAXED);
 	g_autoptr(GString) warning = dropped ? g_string_new(NULL) : NULL;
@@ -38,10 +38,10 @@ static int write_to_stderr(void *context, const GString *text)
 }
 
 /* Takes `text` over. */
-static void emit(GString *text, void (*send)(struct outlet *, GString *))
+static void emit(GString *text, void (*send)(struct async_writer *, GString *))
 {
-	if (deferred_log && !outlet_is_full(deferred_log->outlet)) {
-		send(deferred_log->outlet, text);
+	if (deferred_log && !async_writer_is_full(deferred_log->async_writer)) {
+		send(deferred_log->async_writer, text);
 		return;
 	}
 	if (deferred_log)
@@ -59,7 +59,7 @@ static G_GNUC_PRINTF(2, 0) void write_line(const char *level, const char *format
 	g_string_append_printf(line, "memleak-gpu: %s", level);
 	text_append_printable(line, message);
 	g_string_append_c(line, '\n');
-	emit(line, outlet_send_in_order);
+	emit(line, async_writer_send_in_order);
 }
 
 #define WRITE_LINE(level, format)                                                                  \
@@ -106,13 +106,13 @@ void log_progress(const char *format, ...)
 	text_append_printable(line, message);
 	g_autofree char *fitted =
 		g_utf8_substring(line->str, 0, MIN(g_utf8_strlen(line->str, -1), PROGRESS_COLUMNS));
-	emit(g_string_append(g_string_new(ERASE_LINE), fitted), outlet_send_in_order);
+	emit(g_string_append(g_string_new(ERASE_LINE), fitted), async_writer_send_in_order);
 }
 
 void log_progress_end(void)
 {
 	if (isatty(STDERR_FILENO))
-		emit(g_string_new(ERASE_LINE), outlet_send_in_order);
+		emit(g_string_new(ERASE_LINE), async_writer_send_in_order);
 }
 
 void log_raw_list(const char *format, va_list args)
@@ -120,7 +120,7 @@ void log_raw_list(const char *format, va_list args)
 	GString *text = g_string_new(NULL);
 
 	g_string_append_vprintf(text, format, args);
-	emit(text, outlet_send);
+	emit(text, async_writer_send);
 }
 
 void log_raw(const char *format, ...)
@@ -135,12 +135,12 @@ void log_raw(const char *format, ...)
 void log_defer(void)
 {
 	deferred_log = g_new0(struct deferred_log, 1);
-	deferred_log->outlet = outlet_open(write_to_stderr, deferred_log);
+	deferred_log->async_writer = async_writer_open(write_to_stderr, deferred_log);
 }
 
 size_t log_backlog_bytes(void)
 {
-	return deferred_log ? outlet_backlog_bytes(deferred_log->outlet) : 0;
+	return deferred_log ? async_writer_backlog_bytes(deferred_log->async_writer) : 0;
 }
 
 void log_set_verbose(bool verbose)

@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "base/allowance.h"
+#include "base/memory_quota.h"
 #include "base/reader.h"
 
 #define MAX_SEGMENTS 256
@@ -53,7 +53,7 @@ bool elf_file_read_offset(const struct elf_file *elf, u64 offset, void *out, siz
 void *elf_file_load(const struct elf_file *elf, u64 offset, u64 size, u64 max_bytes)
 {
 	if (size > max_bytes || !is_in_file(elf, offset, size) ||
-	    !allowance_permits((s64)size, OMITTED_SYMBOLS))
+	    !quota_permits((s64)size, OMITTED_SYMBOLS))
 		return NULL;
 
 	g_autofree u8 *bytes = g_try_malloc(size + 1);

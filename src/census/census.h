@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "census/tallies.h"
+#include "census/owner_sums.h"
 
 /* Takes `subject` over. The result keeps the whole graph, so close it soon. NULL if it was
  * cancelled. */

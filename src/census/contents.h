@@ -1,7 +1,7 @@
 /* Says what most of each owner's bytes are: "30 tensors, float32[4096, 3072]". Never a value. */
 #pragma once
 
-#include "census/tallies.h"
+#include "census/owner_sums.h"
 
 /* Sets `contents` and `route` of the tallies that have at least `survey.least_bytes`. */
 void census_describe_contents(struct survey *survey);

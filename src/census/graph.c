@@ -1,7 +1,7 @@
 /* Stores nodes and edges compactly, and finds a node by its address. */
 #include "census/graph.h"
 
-#include "base/allowance.h"
+#include "base/memory_quota.h"
 
 #define FIRST_SLOTS 4096
 #define MAX_EDGES_PER_NODE 4
@@ -124,7 +124,7 @@ static void check_memory(struct graph *graph, u32 item_count)
 	u32 count = graph->nodes->len;
 
 	if (item_count % ITEMS_PER_MEMORY_CHECK || count >= graph->max_nodes ||
-	    allowance_permits((s64)count * LATER_BYTES_PER_NODE, OMITTED_CENSUS))
+	    quota_permits((s64)count * LATER_BYTES_PER_NODE, OMITTED_CENSUS))
 		return;
 	graph->max_nodes = count;
 	graph->lacked_memory = true;
@@ -232,7 +232,7 @@ bool graph_can_add(const struct graph *graph, u32 count)
 {
 	return (u64)graph->nodes->len + count <= graph->max_nodes &&
 	       (s64)graph->nodes->len * LATER_BYTES_PER_NODE + count * BYTES_PER_NODE <=
-		       allowance_spare_bytes();
+		       quota_spare_bytes();
 }
 
 bool graph_admits_item(struct graph *graph, u32 from)
@@ -242,7 +242,7 @@ bool graph_admits_item(struct graph *graph, u32 from)
 	if (graph->full_node == from + 1)
 		return false;
 	if (count % ITEMS_PER_MEMORY_CHECK ||
-	    allowance_permits((s64)count * BYTES_PER_NODE * CONTAINER_PARTS, OMITTED_CENSUS))
+	    quota_permits((s64)count * BYTES_PER_NODE * CONTAINER_PARTS, OMITTED_CENSUS))
 		return true;
 	graph->full_node = from + 1;
 	graph->partial = graph->lacked_memory = true;

@@ -3,7 +3,7 @@
 
 #include "census/retained.h"
 #include "model/fields.h"
-#include "runtime/cpython/spelling.h"
+#include "runtime/cpython/path_text.h"
 
 #define MAX_GROWN_OWNERS 4
 /* Over less time, a difference is mostly the rounding to pages. */

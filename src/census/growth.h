@@ -1,8 +1,8 @@
 /* What a census says of the variables that grow: their bytes, their pace, and the lines to fix. */
 #pragma once
 
-#include "census/join.h"
-#include "census/statements.h"
+#include "census/join_stacks.h"
+#include "census/mutating_statements.h"
 
 /* The sizes of one process's variables in the censuses since it began to grow. */
 struct variable_history;

@@ -1,5 +1,5 @@
 /* Goes through anonymous memory, and recognises heaps, mapped chunks and pools by their headers. */
-#include "base/allowance.h"
+#include "base/memory_quota.h"
 #include "census/heap_span.h"
 #include "runtime/glibc/chunks.h"
 
@@ -24,7 +24,7 @@ static bool has_room(struct heap_reading *reading)
 		       map->pool_bits->len * sizeof(struct pool_bits);
 
 	if (map->spans->len % SPANS_PER_MEMORY_CHECK == 0 && !map->lacked_memory)
-		map->lacked_memory = !allowance_permits((s64)bytes * GRAPH_TIMES, OMITTED_CENSUS);
+		map->lacked_memory = !quota_permits((s64)bytes * GRAPH_TIMES, OMITTED_CENSUS);
 	return !map->lacked_memory && map->spans->len < reading->from->max_spans &&
 	       map->number_count < MAX_NUMBERS;
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/remote.h"
+#include "base/remote_memory.h"
 #include "target/proc.h"
 #include "target/resident_map.h"
 

@@ -2,8 +2,8 @@
 #include "census/holder_search.h"
 
 #include "census/holder_trend.h"
-#include "runtime/cpython/sample.h"
-#include "runtime/cpython/spelling.h"
+#include "runtime/cpython/newest_items.h"
+#include "runtime/cpython/path_text.h"
 
 #define MAX_CANDIDATES 96
 /* Each scan adds at most these: the ones nearest to a root, and the ones that gained most. */

@@ -320,7 +320,7 @@ static void publish(const struct inquiry *inquiry, struct snapshot *snapshot)
 }
 
 /* Returns whether to remove the inquiry. */
-static gboolean tidy(void *pid G_GNUC_UNUSED, void *data, void *context)
+static gboolean evict_stacks(void *pid G_GNUC_UNUSED, void *data, void *context)
 {
 	struct inquiry *inquiry = data;
 	const struct snapshot *snapshot = ((void **)context)[0];
@@ -386,10 +386,11 @@ void holders_update(struct holders *holders, struct snapshot *snapshot)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&holders->lock);
 
-	g_hash_table_foreach_remove(holders->inquiries, tidy, (void *[]){snapshot, holders});
+	g_hash_table_foreach_remove(holders->inquiries, evict_stacks,
+				    (void *[]){snapshot, holders});
 	holders->search_count = 0;
 	if (seek_for(holders, snapshot, snapshot->findings))
-		seek_for(holders, snapshot, snapshot->suspicions);
+		seek_for(holders, snapshot, snapshot->early_growths);
 	else
 		snapshot_note(snapshot,
 			      "holders are sought only in the first %d Python processes that grow",

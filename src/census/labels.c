@@ -2,7 +2,7 @@
 #include "census/labels.h"
 
 #include "runtime/arrow/buffer.h"
-#include "runtime/cpython/sample.h"
+#include "runtime/cpython/newest_items.h"
 #include "runtime/numpy/array.h"
 #include "runtime/tensorflow/buffer.h"
 

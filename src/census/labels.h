@@ -2,7 +2,7 @@
 #pragma once
 
 #include "census/graph.h"
-#include "census/subject.h"
+#include "census/target_process.h"
 
 struct labeller {
 	struct graph *graph;

@@ -1,7 +1,7 @@
 /* The memory that a library takes from the kernel for an allocator of its own. */
 #pragma once
 
-#include "census/subject.h"
+#include "census/target_process.h"
 
 /* A library gets a row only if the census finds every live buffer in its pool. */
 struct library_pool {

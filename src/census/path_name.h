@@ -1,7 +1,7 @@
 /* Writes a chain of nodes, from a root on, as a Python programmer would. */
 #pragma once
 
-#include "census/tallies.h"
+#include "census/owner_sums.h"
 
 struct path_step {
 	u32 position; /* in the chain, of the node that it leads to */

@@ -4,8 +4,8 @@
  */
 #include "census/paths.h"
 
-#include "base/allowance.h"
-#include "census/release.h"
+#include "base/memory_quota.h"
+#include "census/free_statement.h"
 
 #define MAX_SEARCHED_OWNERS 12
 #define MAX_NAMED_OWNERS 100
@@ -310,9 +310,8 @@ void census_find_paths(struct survey *survey, const GArray *ranked)
 		if (tally->node == NO_NODE || tally->more_nodes)
 			continue;
 		if (is_searched && !referrers.ends &&
-		    allowance_permits((graph->nodes->len + (s64)graph->edges->len) *
-					      (s64)sizeof(u32),
-				      OMITTED_CENSUS))
+		    quota_permits((graph->nodes->len + (s64)graph->edges->len) * (s64)sizeof(u32),
+				  OMITTED_CENSUS))
 			referrers = list_referrers(graph);
 		describe(survey, index, is_searched && referrers.ends ? &referrers : NULL);
 	}

@@ -1,7 +1,7 @@
 /* Every way by which a large variable's memory is kept, and the statements that would free it. */
 #pragma once
 
-#include "census/tallies.h"
+#include "census/owner_sums.h"
 
 /*
  * Sets `paths` and `release` of the largest of `ranked`, an array of u32. The search for other

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "census/graph.h"
-#include "census/subject.h"
+#include "census/target_process.h"
 
 struct pinned_block {
 	struct address_range range;

@@ -1,7 +1,7 @@
 /* What would be freed if a reference went away: all that no other path leads to. */
 #pragma once
 
-#include "census/tree.h"
+#include "census/owner_tree.h"
 
 /* One bit of a word is never cut, and so tells which nodes are alive at all. */
 #define MAX_CUTS 63

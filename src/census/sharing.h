@@ -1,7 +1,7 @@
 /* What deleting each of the largest variables would free, and who else keeps the rest. */
 #pragma once
 
-#include "census/tallies.h"
+#include "census/owner_sums.h"
 
 /* `ranked` has the indices of the tallies, the largest first. */
 void census_describe_sharing(struct survey *survey, const GArray *ranked);

@@ -1,10 +1,10 @@
 /* Joins the kernel's list of threads with Python's, and compares several looks at them. */
 #include "census/threads.h"
 
-#include "census/sources.h"
+#include "census/source_text.h"
+#include "runtime/cpython/code_names.h"
 #include "runtime/cpython/names.h"
 #include "runtime/cpython/roots.h"
-#include "runtime/cpython/vocabulary.h"
 
 #define SLEEPS_FIELD "\nvoluntary_ctxt_switches:"
 #define PREEMPTIONS_FIELD "\nnonvoluntary_ctxt_switches:"

@@ -1,7 +1,7 @@
 /* Where each thread is, and whether any of them moves. */
 #pragma once
 
-#include "census/subject.h"
+#include "census/target_process.h"
 
 /*
  * Returns whether no thread ran for `seconds`. If so it adds the threads, as it does if Python's

@@ -2,7 +2,7 @@
 #include "census/variables.h"
 
 #include "runtime/cpython/names.h"
-#include "runtime/cpython/spelling.h"
+#include "runtime/cpython/path_text.h"
 
 #define MAX_DEPTH 8
 #define MAX_VARIABLES (1 << 20)

@@ -1,7 +1,7 @@
 /* Chooses the paths that a person would delete: neither their roots nor their leaves. */
 #pragma once
 
-#include "census/tallies.h"
+#include "census/owner_sums.h"
 
 /*
  * One step of a name spans at most this many edges: an attribute is in a dict, and a closure's

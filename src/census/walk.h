@@ -2,6 +2,6 @@
 #pragma once
 
 #include "census/graph.h"
-#include "census/subject.h"
+#include "census/target_process.h"
 
 void census_walk(struct census_subject *subject, struct graph *graph);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "diagnose/gate.h"
+#include "diagnose/check_verdict.h"
 
 enum exit_code check_conclude(struct gate_verdict verdict, const struct options *options,
 			      bool command_failed);

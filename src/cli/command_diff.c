@@ -2,10 +2,10 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/job_replay.h"
+#include "cli/output_file.h"
 #include "cli/replay.h"
-#include "cli/sink.h"
 #include "diagnose/thresholds.h"
-#include "model/series.h"
+#include "model/report_series.h"
 #include "output/diff_output.h"
 
 /*

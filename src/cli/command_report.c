@@ -4,7 +4,7 @@
 #include "cli/job_replay.h"
 #include "cli/presenter.h"
 #include "cli/replay.h"
-#include "model/series.h"
+#include "model/report_series.h"
 
 static bool has_leak(const struct snapshot *snapshot)
 {

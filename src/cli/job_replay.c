@@ -13,7 +13,7 @@
 #include "diagnose/thresholds.h"
 #include "model/censuses.h"
 #include "model/ranks.h"
-#include "model/series.h"
+#include "model/report_series.h"
 #include "record/merge.h"
 
 #define HISTORY_POINTS 60
@@ -228,12 +228,13 @@ static void judge_whole(struct snapshot *report)
 			g_array_remove_index(report->findings, i);
 	censuses_sort(report);
 	imbalance_add_findings(report);
-	if (report->suspicions->len)
-		snapshot_note(
-			report, "the ranks differ in size, but %s has no recent census to say why",
-			process_name(snapshot_process(
-				report,
-				((const struct finding *)(void *)report->suspicions->data)->pid)));
+	if (report->early_growths->len)
+		snapshot_note(report,
+			      "the ranks differ in size, but %s has no recent census to say why",
+			      process_name(snapshot_process(
+				      report,
+				      ((const struct finding *)(void *)report->early_growths->data)
+					      ->pid)));
 }
 
 static void conclude(struct job_replay *job)

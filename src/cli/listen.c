@@ -1,7 +1,7 @@
 /* Loads the token and starts the server, with the rights of sudo's caller. */
 #include "cli/listen.h"
 
-#include "cli/caller.h"
+#include "cli/sudo_user.h"
 #include "serve/token.h"
 
 int listen_open(const struct options *options, struct server **out)

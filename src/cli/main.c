@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/sink.h"
+#include "cli/output_file.h"
 #include "target/gpu_helper.h"
 #include "target/nvml.h"
 #include "target/own_memory.h"

@@ -15,52 +15,52 @@
  */
 #define LEAST_WATCH_BYTES ((s64)(8 * MIB))
 
-static bool is_over(struct allowance allowance)
+static bool is_over(struct quota quota)
 {
-	return allowance.own_bytes > allowance.allowed_bytes;
+	return quota.own_bytes > quota.allowed_bytes;
 }
 
-static struct allowance trim(struct memory_guard *guard, struct collector *collector)
+static struct quota trim(struct memory_guard *guard, struct collector *collector)
 {
 	collector_trim(collector);
 	malloc_trim(0);
 	guard->trimmed_ns = monotonic_ns();
-	return allowance_read(true);
+	return quota_read(true);
 }
 
-static struct allowance give_back(struct memory_guard *guard, struct collector *collector,
-				  struct live_census *census)
+static struct quota give_back(struct memory_guard *guard, struct collector *collector,
+			      struct live_census *census)
 {
 	if (census)
 		live_census_cancel(census);
-	struct allowance allowance = monotonic_ns() > guard->trimmed_ns + TRIM_GAP_NS
-					     ? trim(guard, collector)
-					     : allowance_read(true);
+	struct quota quota = monotonic_ns() > guard->trimmed_ns + TRIM_GAP_NS
+				     ? trim(guard, collector)
+				     : quota_read(true);
 
-	if (!is_over(allowance) || !collector_unload_probes(collector))
-		return allowance;
+	if (!is_over(quota) || !collector_unload_probes(collector))
+		return quota;
 	log_debug("unloaded the probes: we held %s, and may hold %s",
-		  format_size(allowance.own_bytes).text, format_size(allowance.allowed_bytes).text);
-	allowance_note_omission(OMITTED_PROBES);
-	guard->peak_bytes = allowance.own_bytes;
+		  format_size(quota.own_bytes).text, format_size(quota.allowed_bytes).text);
+	quota_note_omission(OMITTED_PROBES);
+	guard->peak_bytes = quota.own_bytes;
 	return trim(guard, collector);
 }
 
 int memory_guard_step(struct memory_guard *guard, struct collector *collector,
 		      struct live_census *census)
 {
-	struct allowance allowance = allowance_read(false);
+	struct quota quota = quota_read(false);
 	u64 now_ns = monotonic_ns();
 
-	if (is_over(allowance)) {
-		allowance = give_back(guard, collector, census);
+	if (is_over(quota)) {
+		quota = give_back(guard, collector, census);
 		guard->reload_due_ns = now_ns + RELOAD_GAP_NS;
-	} else if (now_ns >= guard->reload_due_ns && allowance_spare_bytes() > guard->peak_bytes) {
+	} else if (now_ns >= guard->reload_due_ns && quota_spare_bytes() > guard->peak_bytes) {
 		collector_reload_probes(collector);
 		guard->reload_due_ns = now_ns + RELOAD_GAP_NS;
 	}
-	bool has_no_room = allowance.own_bytes > allowance.room_bytes / 2;
-	bool is_least = allowance.own_bytes <= LEAST_WATCH_BYTES;
+	bool has_no_room = quota.own_bytes > quota.room_bytes / 2;
+	bool is_least = quota.own_bytes <= LEAST_WATCH_BYTES;
 
 	own_memory_offer_for_kill(guard->own, !(has_no_room && is_least));
 	if (!has_no_room || is_least)
@@ -69,6 +69,6 @@ int memory_guard_step(struct memory_guard *guard, struct collector *collector,
 		-ENOMEM,
 		"the watch ends here, since it holds %s and only %s is free under its limits; "
 		"run memleak-gpu outside the job's cgroup, or with more memory free",
-		format_size(allowance.own_bytes).text,
-		format_size(MAX(allowance.room_bytes - allowance.own_bytes, 0)).text);
+		format_size(quota.own_bytes).text,
+		format_size(MAX(quota.room_bytes - quota.own_bytes, 0)).text);
 }

@@ -1,7 +1,7 @@
 /* Gives our memory back as the job's use rises, and takes it again once there is room. */
 #pragma once
 
-#include "census/live.h"
+#include "census/background.h"
 #include "collect/collector.h"
 #include "target/own_memory.h"
 
@@ -12,7 +12,7 @@ struct memory_guard {
 };
 
 /*
- * Call it whenever allowance_read() is due. `census` may be NULL. It fails, and logs why, if the
+ * Call it whenever quota_read() is due. `census` may be NULL. It fails, and logs why, if the
  * watch must end because even counters alone take more than the job can spare.
  */
 int memory_guard_step(struct memory_guard *guard, struct collector *collector,

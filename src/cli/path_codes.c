@@ -2,7 +2,7 @@
 #include "cli/path_codes.h"
 
 #include "base/log.h"
-#include "target/launch.h"
+#include "target/launcher_ranks.h"
 
 static int fill(const char *option, pid_t pid, const char **path, char **owned)
 {

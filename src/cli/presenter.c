@@ -1,13 +1,13 @@
 /* Formats each report for every destination, and hands it to the thread that writes there. */
 #include "cli/presenter.h"
 
+#include "base/async_writer.h"
 #include "base/log.h"
-#include "base/outlet.h"
 #include "cli/alerts.h"
 #include "cli/listen.h"
-#include "cli/sink.h"
-#include "output/brief.h"
+#include "cli/output_file.h"
 #include "output/export.h"
+#include "output/findings_log.h"
 #include "output/output.h"
 #include "output/text_log.h"
 #include "record/recorder.h"
@@ -28,7 +28,8 @@ static const struct {
 
 struct destination {
 	struct sink *sink;
-	struct outlet *outlet; /* NULL in a replay, which may as well wait for its reader */
+	struct async_writer
+		*async_writer; /* NULL in a replay, which may as well wait for its reader */
 	bool is_replaced;      /* each text takes the place of the one before */
 	u64 skipped_reports;
 };
@@ -59,13 +60,13 @@ static struct destination *destination_open(struct sink *sink, const struct opti
 
 	to->sink = sink;
 	if (command_watches(options->command))
-		to->outlet = outlet_open(write_text, to);
+		to->async_writer = async_writer_open(write_text, to);
 	return to;
 }
 
 static void destination_close(struct destination *to)
 {
-	if (to && outlet_close(to->outlet)) {
+	if (to && async_writer_close(to->async_writer)) {
 		sink_close(to->sink);
 		g_free(to);
 	}
@@ -73,12 +74,12 @@ static void destination_close(struct destination *to)
 
 static int destination_error(const struct destination *to)
 {
-	return to && to->outlet ? outlet_error(to->outlet) : 0;
+	return to && to->async_writer ? async_writer_error(to->async_writer) : 0;
 }
 
 static size_t destination_backlog_bytes(const struct destination *to)
 {
-	return to && to->outlet ? outlet_backlog_bytes(to->outlet) : 0;
+	return to && to->async_writer ? async_writer_backlog_bytes(to->async_writer) : 0;
 }
 
 /* Takes `data` over. */
@@ -86,16 +87,16 @@ static int destination_send(struct destination *to, GString *data)
 {
 	g_autoptr(GString) text = data;
 
-	if (!to->outlet)
+	if (!to->async_writer)
 		return write_text(to, text);
-	outlet_send_in_order(to->outlet, g_steal_pointer(&text));
+	async_writer_send_in_order(to->async_writer, g_steal_pointer(&text));
 	return destination_error(to);
 }
 
 /* Whether this report must be left out, since too many before it are still unwritten. */
 static bool destination_skips(struct destination *to, bool is_last)
 {
-	bool skips = !is_last && to->outlet && outlet_is_full(to->outlet);
+	bool skips = !is_last && to->async_writer && async_writer_is_full(to->async_writer);
 
 	to->skipped_reports += skips;
 	return skips;
@@ -211,7 +212,7 @@ int presenter_record_sample(struct presenter *presenter, const struct snapshot *
 {
 	if (!presenter->recorder)
 		return 0;
-	if (!outlet_is_full(presenter->record->outlet))
+	if (!async_writer_is_full(presenter->record->async_writer))
 		return write_record(presenter, sample, true);
 	presenter->skipped_samples++;
 	return 0;

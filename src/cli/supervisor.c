@@ -5,9 +5,9 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "base/allowance.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/memory_quota.h"
 #include "cli/signals.h"
 #include "target/oom_kills.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "census/live.h"
+#include "census/background.h"
 #include "cli/check.h"
 #include "cli/commands.h"
 #include "cli/end_request.h"
@@ -326,7 +326,7 @@ static bool is_over(struct watch_session *session)
 
 static int wait_ms(const struct watch_session *session, u64 deadline_ns)
 {
-	u64 now_ns = monotonic_ns(), until_ns = MIN(deadline_ns, allowance_read(false).due_ns);
+	u64 now_ns = monotonic_ns(), until_ns = MIN(deadline_ns, quota_read(false).due_ns);
 	int left_ms = (int)((MAX(until_ns, now_ns) - now_ns + NS_PER_MS - 1) / NS_PER_MS);
 
 	if (session->end_request == END_UNDECIDED)

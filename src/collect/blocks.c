@@ -48,18 +48,18 @@ static void trace_event(const struct block_event *event)
 		log_raw("%u %s free address=0x%llx\n", event->event.pid, layer, event->key.address);
 }
 
-void blocks_handle(const struct equipment *equipment, struct watched *process,
+void blocks_handle(const struct resources *resources, struct watched *process,
 		   const struct block_event *event)
 {
 	enum source source = event->event.source;
 
-	if (!process || process->books->sources[source].generation != event->key.generation) {
+	if (!process || process->tracker->sources[source].generation != event->key.generation) {
 		/* It was under way as its probes were given up. */
 		if (event->event.type == EVENT_ALLOC)
-			kernel_delete_blocks(equipment->context.kernel, &event->key, 1);
+			kernel_delete_blocks(resources->context.kernel, &event->key, 1);
 		return;
 	}
-	if (equipment->options.trace)
+	if (resources->options.trace)
 		trace_event(event);
 	if (event->event.type == EVENT_ALLOC)
 		add_block(process, source, event->key.address, &event->value);
@@ -72,12 +72,12 @@ void blocks_handle(const struct equipment *equipment, struct watched *process,
 
 void blocks_release(const struct watched *process, enum source source)
 {
-	struct kernel *kernel = process->equipment->context.kernel;
-	u32 generation = process->books->sources[source].generation, count = 0;
+	struct kernel *kernel = process->resources->context.kernel;
+	u32 generation = process->tracker->sources[source].generation, count = 0;
 	struct block_key keys[DELETE_BATCH];
 
 	table_for_each(const struct live_block, block,
-		       ledger_blocks(process->books->ledger, pool_of_source(source))) {
+		       allocations_blocks(process->tracker->allocations, pool_of_source(source))) {
 		keys[count++] = (struct block_key){block->address, generation};
 		if (count == DELETE_BATCH) {
 			kernel_delete_blocks(kernel, keys, count);
@@ -112,16 +112,16 @@ static void restore_block(const struct block_key *key, const struct block_value 
 }
 
 /* Events that are sent while we read the map are applied afterwards, which does no harm. */
-void blocks_resynchronise(const struct equipment *equipment, const GPtrArray *all, u64 now_ns)
+void blocks_resynchronise(const struct resources *resources, const GPtrArray *all, u64 now_ns)
 {
-	struct kernel *kernel = equipment->context.kernel;
+	struct kernel *kernel = resources->context.kernel;
 	g_autoptr(GArray) orphans = array_new(struct block_key);
 	struct resync resync = {TABLE_OF(struct generation_entry), 0, orphans};
 
 	for_each_watched(process, all) {
 		for (int source = 0; source < BLOCK_SOURCE_COUNT; source++) {
-			struct generation_entry entry = {process->books->sources[source].generation,
-							 process, source};
+			struct generation_entry entry = {
+				process->tracker->sources[source].generation, process, source};
 
 			if (!entry.generation)
 				continue;
@@ -130,22 +130,23 @@ void blocks_resynchronise(const struct equipment *equipment, const GPtrArray *al
 			resync.newest_generation = MAX(resync.newest_generation, entry.generation);
 		}
 	}
-	books_apply(equipment->books, &(struct fact){.kind = FACT_BLOCKS_LOST});
+	tracker_apply(resources->tracker, &(struct fact){.kind = FACT_BLOCKS_LOST});
 	kernel_each_block(kernel, restore_block, &resync);
-	books_apply(equipment->books, &(struct fact){FACT_BLOCKS_RESTORED, .time_ns = now_ns});
+	tracker_apply(resources->tracker, &(struct fact){FACT_BLOCKS_RESTORED, .time_ns = now_ns});
 	kernel_delete_blocks(kernel, (const void *)orphans->data, orphans->len);
 	table_clear(&resync.generations);
 }
 
-void blocks_enforce_limit(const struct equipment *equipment, struct block_limit *limit)
+void blocks_enforce_limit(const struct resources *resources, struct block_limit *limit)
 {
-	u64 blocks = 0, most = equipment->max_blocks;
+	u64 blocks = 0, most = resources->max_blocks;
 	u8 shift = limit->shift;
 
-	for_each_process(process, equipment->books->processes)
+	for_each_process(process, resources->tracker->processes)
 		for (int source = 0; source < BLOCK_SOURCE_COUNT; source++)
-			blocks += ledger_blocks(process->ledger, pool_of_source(source))->count;
-	kernel_count_blocks(equipment->context.kernel, blocks);
+			blocks += allocations_blocks(process->allocations, pool_of_source(source))
+					  ->count;
+	kernel_count_blocks(resources->context.kernel, blocks);
 	/* The map has room for a quarter more. Each quarter of that room is filled more slowly. */
 	if (blocks >= MAX(limit->next_blocks, most)) {
 		shift = shift ? MIN(shift + 3, 30) : SAMPLED_SHIFT;
@@ -155,5 +156,5 @@ void blocks_enforce_limit(const struct equipment *equipment, struct block_limit 
 		limit->next_blocks = 0;
 	}
 	if (shift != limit->shift)
-		governor_set_least_shift(equipment->governor, limit->shift = shift);
+		governor_set_least_shift(resources->governor, limit->shift = shift);
 }

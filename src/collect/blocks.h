@@ -1,7 +1,7 @@
 /* The heap and tensor layers: block events, and the BPF map of live blocks behind them. */
 #pragma once
 
-#include "collect/watched.h"
+#include "collect/watched_process.h"
 
 /* How thinly blocks are sampled because the map is filling. All zeros at first. */
 struct block_limit {
@@ -10,12 +10,12 @@ struct block_limit {
 };
 
 /* `process` is NULL if it is no longer watched. */
-void blocks_handle(const struct equipment *equipment, struct watched *process,
+void blocks_handle(const struct resources *resources, struct watched *process,
 		   const struct block_event *event);
 /* Sets `device` and `on_device` from the `place` that BPF gave. */
 void blocks_place(struct watched *process, u64 place, struct block_fact *block);
 /* Takes the process's blocks from that source out of the map. */
 void blocks_release(const struct watched *process, enum source source);
 /* After events were lost: tells the books each block in the map again. */
-void blocks_resynchronise(const struct equipment *equipment, const GPtrArray *all, u64 now_ns);
-void blocks_enforce_limit(const struct equipment *equipment, struct block_limit *limit);
+void blocks_resynchronise(const struct resources *resources, const GPtrArray *all, u64 now_ns);
+void blocks_enforce_limit(const struct resources *resources, struct block_limit *limit);

@@ -38,10 +38,10 @@ static u64 find_torch_allocator(const struct image *image)
 
 static void aim_windows(struct watched *process)
 {
-	const struct source_books *tensors = &process->books->sources[SOURCE_DEVICE_TENSORS];
+	const struct source_tracker *tensors = &process->tracker->sources[SOURCE_DEVICE_TENSORS];
 	const GArray *caches = process->gpu->caches.all;
 	bool has_new_window = tensors->timed_windows != process->aimed_windows;
-	struct haul caught = windows_haul(tensors);
+	struct window_result caught = windows_recorded(tensors);
 	struct aim aim;
 
 	if (!caches->len || !process->governed)
@@ -50,16 +50,17 @@ static void aim_windows(struct watched *process)
 		log_debug("process %d: %.0f GPU tensors survived %.2f s of windows, at %.0f B/s; "
 			  "its floors rise at %.0f B/s",
 			  process->pid, caught.blocks, windows_recorded_s(tensors),
-			  caught.bytes_per_s, process->aiming.rise_bytes_per_s);
-	if (aiming_update(&process->aiming, (double)monotonic_ns() / NS_PER_S, caches,
-			  has_new_window ? &caught : NULL, &aim))
+			  caught.bytes_per_s, process->window_plan.rise_bytes_per_s);
+	if (window_plan_update(&process->window_plan, (double)monotonic_ns() / NS_PER_S, caches,
+			       has_new_window ? &caught : NULL, &aim))
 		watched_tell(process, (struct fact){FACT_WINDOWS_STALE,
 						    .source.source = SOURCE_DEVICE_TENSORS});
-	if (process->books->gpu)
-		aiming_trace_peak(&process->aiming, caches, gpu_books_steps(process->books->gpu),
-				  has_new_window, &aim);
+	if (process->tracker->gpu)
+		window_plan_trace_peak(&process->window_plan, caches,
+				       gpu_tracker_steps(process->tracker->gpu), has_new_window,
+				       &aim);
 	process->aimed_windows = tensors->timed_windows;
-	governor_aim(process->equipment->governor, process->governed, &aim);
+	governor_aim(process->resources->governor, process->governed, &aim);
 }
 
 void devices_read(struct watched *process)
@@ -69,7 +70,7 @@ void devices_read(struct watched *process)
 	if (!caches->torch_symbol_address)
 		caches->torch_symbol_address = find_torch_allocator(process->image);
 	gpu_watch_read(process->gpu, process->state->cache_totals);
-	if (!equipment_has_probes(process->equipment))
+	if (!resources_has_probes(process->resources))
 		cache_failures_tell_counted(process);
 	aim_windows(process);
 }
@@ -77,7 +78,7 @@ void devices_read(struct watched *process)
 void devices_describe(const struct watched *process, enum segment_listing segments,
 		      struct snapshot *snapshot)
 {
-	double budget_pct = process->equipment->options.limit.first_pct;
+	double budget_pct = process->resources->options.limit.first_pct;
 
 	/* With no probes the driver's calls are not counted, so its memory is a part of the rest.
 	 */
@@ -95,7 +96,7 @@ void devices_describe(const struct watched *process, enum segment_listing segmen
 	gpu_watch_note(process->gpu, snapshot);
 	if (segments)
 		gpu_caches_list_segments(&process->gpu->caches, segments, snapshot);
-	if (budget_pct > 0 && process->books->status.overhead_pct > budget_pct &&
+	if (budget_pct > 0 && process->tracker->status.overhead_pct > budget_pct &&
 	    process->gpu->caches.is_async)
 		snapshot_note(snapshot,
 			      "pid %d asks the driver for each tensor, and counting all of those "

@@ -1,7 +1,7 @@
 /* A process's GPUs, once a sample. */
 #pragma once
 
-#include "collect/watched.h"
+#include "collect/watched_process.h"
 
 /* Tells the books what its allocators and NVML say, and aims its next windows by that. */
 void devices_read(struct watched *process);

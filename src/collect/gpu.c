@@ -10,7 +10,7 @@ struct gpus *gpus_open(u64 patience_ns)
 	struct gpus *gpus = g_new0(struct gpus, 1);
 
 	gpus->monitor = gpu_monitor_open(patience_ns);
-	gpus->meter = meter_open();
+	gpus->allocator_poller = allocator_poller_open();
 	return gpus;
 }
 
@@ -18,7 +18,7 @@ void gpus_close(struct gpus *gpus)
 {
 	if (!gpus)
 		return;
-	meter_close(gpus->meter);
+	allocator_poller_close(gpus->allocator_poller);
 	gpu_monitor_close(gpus->monitor);
 	g_free(gpus);
 }
@@ -50,17 +50,17 @@ static bool asks_for_expandable_segments(pid_t pid)
 	return false;
 }
 
-struct gpu_watch *gpu_watch_open(struct gpus *gpus, struct books *books,
-				 const struct process_books *process)
+struct gpu_watch *gpu_watch_open(struct gpus *gpus, struct tracker *tracker,
+				 const struct tracked_process *process)
 {
 	struct gpu_watch *gpu = g_new0(struct gpu_watch, 1);
 
-	gpu->books = books;
+	gpu->tracker = tracker;
 	gpu->process = process;
 	gpu->asked_for_expandable_segments = asks_for_expandable_segments(process->pid);
 	gpu_devices_open(&gpu->devices, gpus->monitor, process->pid);
-	cuda_open(&gpu->cuda, (struct cuda_link){books, process, &gpu->devices});
-	gpu_caches_open(&gpu->caches, gpus->meter, &gpu->devices);
+	cuda_open(&gpu->cuda, (struct cuda_link){tracker, process, &gpu->devices});
+	gpu_caches_open(&gpu->caches, gpus->allocator_poller, &gpu->devices);
 	look_for_earlier_use(gpu);
 	return gpu;
 }
@@ -78,7 +78,8 @@ void gpu_watch_close(struct gpu_watch *gpu)
 void gpu_watch_forget(struct gpu_watch *gpu)
 {
 	cuda_forget(&gpu->cuda);
-	books_apply(gpu->books, &(struct fact){FACT_DRIVER_LOST, .serial = gpu->process->serial});
+	tracker_apply(gpu->tracker,
+		      &(struct fact){FACT_DRIVER_LOST, .serial = gpu->process->serial});
 }
 
 static bool are_sound(const struct cache_totals *totals)
@@ -87,9 +88,9 @@ static bool are_sound(const struct cache_totals *totals)
 	       totals->allocated_bytes <= totals->reserved_bytes;
 }
 
-static void add_driver_blocks(const struct gpu_books *books, s64 held_bytes[MAX_DEVICES])
+static void add_driver_blocks(const struct gpu_tracker *tracker, s64 held_bytes[MAX_DEVICES])
 {
-	table_for_each(const struct gpu_block, block, gpu_books_blocks(books))
+	table_for_each(const struct gpu_block, block, gpu_tracker_blocks(tracker))
 		if (block->device != UNKNOWN) /* managed memory proves only a context */
 			held_bytes[block->device] += block->managed ? 1 : (s64)block->size_bytes;
 }
@@ -123,11 +124,11 @@ static void update_devices(struct gpu_watch *gpu, const struct cache_totals *tot
 static struct gpu_reading gather(const struct gpu_watch *gpu, GArray *caches, GArray *devices)
 {
 	array_for_each(const struct gpu_cache, cache, gpu->caches.all) {
-		const struct gauge_reading *gauged = &cache->reading;
+		const struct allocator_reading *polled = &cache->reading;
 		struct cache_reading reading = {cache->framework,         cache->device,
-						gauged->counters,         gauged->pulse,
-						gauged->pile.block_bytes, gauged->listing,
-						gauged->exact_listing};
+						polled->counters,         polled->step_timing,
+						polled->pile.block_bytes, polled->listing,
+						polled->exact_listing};
 
 		g_array_append_val(caches, reading);
 	}
@@ -167,11 +168,11 @@ void gpu_watch_fail(struct gpu_watch *gpu, struct gpu_oom_fact failure, u64 time
 
 	failure.reading = &reading;
 	g_ptr_array_add(unnamed, failure.trace);
-	ledger_list_unnamed(gpu->process->ledger, unnamed);
+	allocations_list_unnamed(gpu->process->allocations, unnamed);
 	pointers_for_each(struct trace, trace, unnamed)
 		trace_stack(trace);
-	books_apply(gpu->books, &(struct fact){FACT_GPU_OOM, gpu->process->serial, time_ns,
-					       .gpu_oom = &failure});
+	tracker_apply(gpu->tracker, &(struct fact){FACT_GPU_OOM, gpu->process->serial, time_ns,
+						   .gpu_oom = &failure});
 }
 
 void gpu_watch_call(struct gpu_watch *gpu, const struct driver_call *call, struct trace *trace)
@@ -214,8 +215,8 @@ void gpu_watch_read(struct gpu_watch *gpu, const struct cache_totals live[MAX_DE
 
 	reading.totals = totals;
 	reading.totals_device = totals_device;
-	books_apply(gpu->books, &(struct fact){FACT_GPU_READING, gpu->process->serial,
-					       monotonic_ns(), .gpu_reading = &reading});
+	tracker_apply(gpu->tracker, &(struct fact){FACT_GPU_READING, gpu->process->serial,
+						   monotonic_ns(), .gpu_reading = &reading});
 	gpu_contexts_locate(&gpu->cuda.contexts);
 }
 

@@ -1,14 +1,14 @@
 /* Turns a process's driver calls, its allocators' memory and NVML's answers into facts. */
 #pragma once
 
-#include "books/books.h"
 #include "collect/cuda/calls.h"
 #include "collect/gpu_caches.h"
+#include "tracker/tracker.h"
 
 /* What all processes share: the machine's devices, and the meter. */
 struct gpus {
 	struct gpu_monitor *monitor;
-	struct meter *meter;
+	struct allocator_poller *allocator_poller;
 };
 
 /* Opens no device until a process uses one. */
@@ -17,16 +17,16 @@ void gpus_close(struct gpus *gpus);
 
 /* For a process that has a GPU's driver or a framework's allocator loaded. */
 struct gpu_watch {
-	struct books *books;
-	const struct process_books *process;
+	struct tracker *tracker;
+	const struct tracked_process *process;
 	struct gpu_devices devices;
 	struct cuda cuda;
 	struct gpu_caches caches;
 	bool asked_for_expandable_segments;
 };
 
-struct gpu_watch *gpu_watch_open(struct gpus *gpus, struct books *books,
-				 const struct process_books *process);
+struct gpu_watch *gpu_watch_open(struct gpus *gpus, struct tracker *tracker,
+				 const struct tracked_process *process);
 void gpu_watch_close(struct gpu_watch *gpu);
 
 /* `trace` is the empty one if the hook takes no stack. */

@@ -9,11 +9,12 @@
 /* A busy allocator is often read in mid-change. One that is missed this often is unknown to us. */
 #define UNKNOWN_AFTER_MISSES 4
 
-void gpu_caches_open(struct gpu_caches *caches, struct meter *meter, struct gpu_devices *devices)
+void gpu_caches_open(struct gpu_caches *caches, struct allocator_poller *allocator_poller,
+		     struct gpu_devices *devices)
 {
 	struct proc_identity identity;
 
-	caches->meter = meter;
+	caches->allocator_poller = allocator_poller;
 	caches->devices = devices;
 	caches->bfc_instances = TABLE_OF(struct placed);
 	caches->all = array_new(struct gpu_cache);
@@ -24,7 +25,7 @@ void gpu_caches_open(struct gpu_caches *caches, struct meter *meter, struct gpu_
 void gpu_caches_close(struct gpu_caches *caches)
 {
 	array_for_each(struct gpu_cache, cache, caches->all)
-		gauge_close(cache->gauge);
+		allocator_reader_close(cache->allocator_reader);
 	g_array_unref(caches->all);
 	table_clear(&caches->bfc_instances);
 }
@@ -39,7 +40,7 @@ static bool has_cache(const struct gpu_caches *caches, enum framework framework,
 
 static void add_cache(struct gpu_caches *caches, struct gpu_cache cache, u32 ordinal)
 {
-	if (!cache.gauge)
+	if (!cache.allocator_reader)
 		return;
 	cache.device = gpu_devices_use(caches->devices, ordinal);
 	g_array_append_val(caches->all, cache);
@@ -95,7 +96,8 @@ static void find_torch(struct gpu_caches *caches, const struct remote *memory,
 		    has_cache(caches, cache.framework, cache.key) ||
 		    !is_own(caches, memory, device))
 			continue;
-		cache.gauge = gauge_open_torch(caches->meter, memory->pid, device);
+		cache.allocator_reader =
+			allocator_reader_open_torch(caches->allocator_poller, memory->pid, device);
 		add_cache(caches, cache, device->ordinal);
 	}
 }
@@ -112,8 +114,9 @@ static bool find_bfcs(struct gpu_caches *caches, const struct remote *memory)
 		if (instance->place.on_host || has_cache(caches, cache.framework, cache.key))
 			continue;
 		if (bfc_find(memory, instance->handle, &allocator))
-			cache.gauge = gauge_open_bfc(caches->meter, memory->pid, &allocator);
-		misses_one |= !cache.gauge;
+			cache.allocator_reader = allocator_reader_open_bfc(caches->allocator_poller,
+									   memory->pid, &allocator);
+		misses_one |= !cache.allocator_reader;
 		add_cache(caches, cache, instance->place.ordinal);
 	}
 	return misses_one;
@@ -156,7 +159,7 @@ void gpu_caches_read(struct gpu_caches *caches, const struct cache_totals totals
 	}
 	remote_close(&memory);
 	array_for_each(struct gpu_cache, cache, caches->all)
-		cache->reading = gauge_read(cache->gauge);
+		cache->reading = allocator_reader_read(cache->allocator_reader);
 }
 
 void gpu_caches_list_segments(const struct gpu_caches *caches, enum segment_listing wanted,

@@ -4,19 +4,19 @@
 #include "collect/cuda/devices.h"
 #include "collect/options.h"
 #include "model/fact.h"
-#include "runtime/gauge.h"
+#include "runtime/allocator_poller.h"
 
 /* A framework's allocator on one device. */
 struct gpu_cache {
 	enum framework framework;
 	u64 key; /* PyTorch's ordinal, or the address of a BFC instance */
 	s32 device;
-	struct gauge *gauge;
-	struct gauge_reading reading; /* as of the last gpu_caches_read() */
+	struct allocator_reader *allocator_reader;
+	struct allocator_reading reading; /* as of the last gpu_caches_read() */
 };
 
 struct gpu_caches {
-	struct meter *meter;
+	struct allocator_poller *allocator_poller;
 	struct gpu_devices *devices;
 	GArray *all;                /* struct gpu_cache */
 	struct table bfc_instances; /* struct placed */
@@ -29,7 +29,8 @@ struct gpu_caches {
 	u32 misses; /* samples in a row at which a hook knew of an allocator that we cannot read */
 };
 
-void gpu_caches_open(struct gpu_caches *caches, struct meter *meter, struct gpu_devices *devices);
+void gpu_caches_open(struct gpu_caches *caches, struct allocator_poller *allocator_poller,
+		     struct gpu_devices *devices);
 void gpu_caches_close(struct gpu_caches *caches);
 /* Looks for allocators that are new, and reads them all. */
 void gpu_caches_read(struct gpu_caches *caches, const struct cache_totals totals[MAX_DEVICES]);

@@ -5,7 +5,7 @@
 
 #include "target/cgroup_label.h"
 #include "target/cgroups.h"
-#include "target/launch.h"
+#include "target/launcher_ranks.h"
 #include "target/proc.h"
 
 /* The kernel's PROC_PID_INIT_INO. */

@@ -25,7 +25,7 @@ static struct watched *find_victim(const struct members *members, const char *cg
 	struct watched *largest = NULL;
 
 	for_each_watched(process, members->all)
-		if (!process->books->exited_ns && !process->oom_killed &&
+		if (!process->tracker->exited_ns && !process->oom_killed &&
 		    !g_strcmp0(process->cgroup, cgroup) &&
 		    (!largest || process->status.rss_bytes > largest->status.rss_bytes) &&
 		    is_dying(process))
@@ -48,7 +48,7 @@ void kill_counts_update(struct kill_counts *counts, struct members *members, u64
 		const s64 *known = before ? g_hash_table_lookup(before, cgroup) : NULL;
 		s64 count = known && on_machine == counts->on_machine
 				    ? *known
-				    : cgroups_oom_kills(members->equipment->cgroups, cgroup);
+				    : cgroups_oom_kills(members->resources->cgroups, cgroup);
 
 		g_hash_table_insert(counts->by_cgroup, g_strdup(cgroup),
 				    g_memdup2(&count, sizeof(count)));

@@ -1,7 +1,7 @@
 /* Without probes, a kill is known by its cgroup's count of them rising as a process dies. */
 #pragma once
 
-#include "collect/members.h"
+#include "collect/watched_set.h"
 
 struct kill_counts {
 	s64 on_machine;

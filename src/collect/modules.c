@@ -5,9 +5,9 @@
 #include <malloc.h>
 #include <sys/stat.h>
 
-#include "base/allowance.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/memory_quota.h"
 #include "symbol/native.h"
 #include "target/guarded_file.h"
 
@@ -35,7 +35,7 @@ static void unload(struct modules *modules, struct module *module)
 		unwind_store_put(modules->store, g_steal_pointer(&module->table));
 	g_clear_pointer(&module->elf, elf_file_close);
 	modules->copied_bytes -= module->copy.held_bytes;
-	allowance_count_outside(-module->copy.held_bytes);
+	quota_count_outside(-module->copy.held_bytes);
 	close_fd(&module->copy.real_fd);
 	module->copy = (struct guarded_copy){.real_fd = -1};
 	module->loaded = module->has_tried_table = false;
@@ -170,7 +170,7 @@ static struct module *get_guarded(struct modules *modules, pid_t pid,
 			return NULL;
 		}
 		modules->copied_bytes += module->copy.held_bytes;
-		allowance_count_outside(module->copy.held_bytes);
+		quota_count_outside(module->copy.held_bytes);
 		load(modules, module, module->copy.fd, mapping->path, root, is_executable);
 	}
 	module->users++;
@@ -264,7 +264,7 @@ void module_put(struct module *module)
 		module->idle_since_ns = monotonic_ns();
 }
 
-void modules_tidy(struct modules *modules, u64 now_ns)
+void modules_evict_stacks(struct modules *modules, u64 now_ns)
 {
 	GHashTableIter each;
 

@@ -49,6 +49,6 @@ void modules_use_kernel(struct modules *modules, struct kernel *kernel);
 /* Drops all symbols and debug information, which are read again when they are needed. */
 void modules_trim(struct modules *modules);
 /* Gives back the descriptors, tables and debug information that have not been needed lately. */
-void modules_tidy(struct modules *modules, u64 now_ns);
+void modules_evict_stacks(struct modules *modules, u64 now_ns);
 /* The latest file that neither root nor its job's user could read for us; or NULL. */
 const char *modules_refused_path(const struct modules *modules);

@@ -1,10 +1,10 @@
 /* The notes of a report that are about lost events, missing probes and limits. */
 #include "collect/notes.h"
 
-#include "base/allowance.h"
 #include "base/log.h"
+#include "base/memory_quota.h"
 #include "base/text.h"
-#include "collect/tidying.h"
+#include "collect/stack_eviction.h"
 
 static const char *const source_names[SOURCE_COUNT] = {"heap", "CPU tensor", "GPU tensor",
 						       "CUDA driver", [SOURCE_MAPPINGS] = "mapped"};
@@ -23,12 +23,12 @@ static const char *const drop_causes[DROP_COUNT] = {
 	[DROP_SCRATCH] = "too many threads were unwinding at once, so some blocks have no stack",
 };
 
-static void note_drops(const struct equipment *equipment, struct snapshot *snapshot)
+static void note_drops(const struct resources *resources, struct snapshot *snapshot)
 {
-	const struct kernel *kernel = equipment->context.kernel;
+	const struct kernel *kernel = resources->context.kernel;
 
 	for (int drop = 0; drop < DROP_COUNT; drop++) {
-		u64 count = equipment->past_drops[drop] + (kernel ? kernel_drops(kernel, drop) : 0);
+		u64 count = resources->past_drops[drop] + (kernel ? kernel_drops(kernel, drop) : 0);
 
 		snapshot->accuracy.lost_events += count;
 		if (count)
@@ -37,7 +37,7 @@ static void note_drops(const struct equipment *equipment, struct snapshot *snaps
 	}
 }
 
-static void note_omissions(const struct equipment *equipment, struct snapshot *snapshot)
+static void note_omissions(const struct resources *resources, struct snapshot *snapshot)
 {
 	static const char *const omissions[OMISSION_COUNT] = {
 		[OMITTED_PROBES] = "the probes, so what was allocated meanwhile has no stack",
@@ -46,14 +46,14 @@ static void note_omissions(const struct equipment *equipment, struct snapshot *s
 		[OMITTED_CENSUS] = "all or part of a census",
 		[OMITTED_HOLDER_SEARCH] = "part of the search for holders",
 	};
-	struct allowance allowance = allowance_read(false);
+	struct quota quota = quota_read(false);
 	g_autoptr(GString) list = g_string_new(NULL);
 
-	allowance.omissions &= ~((u32)equipment->probes_await_memory << OMITTED_PROBES);
+	quota.omissions &= ~((u32)resources->probes_await_memory << OMITTED_PROBES);
 	for (int i = 0; i < OMISSION_COUNT; i++)
-		if (allowance.omissions >> i & 1)
+		if (quota.omissions >> i & 1)
 			g_string_append_printf(list, "%s%s", list->len ? "; " : "", omissions[i]);
-	if (equipment->probes_await_memory)
+	if (resources->probes_await_memory)
 		snapshot_note(snapshot, "memory is short, so there are no probes and no new stacks "
 					"for now; run memleak-gpu outside the job's cgroup, or "
 					"with more memory free, to get them");
@@ -62,23 +62,23 @@ static void note_omissions(const struct equipment *equipment, struct snapshot *s
 			      list->str);
 }
 
-void notes_describe(const struct intake *intake, u64 suspended_ns, struct snapshot *snapshot)
+void notes_describe(const struct dispatch *dispatch, u64 suspended_ns, struct snapshot *snapshot)
 {
-	const struct equipment *equipment = intake->members.equipment;
-	u64 merged = traces_merged(equipment->context.traces);
+	const struct resources *resources = dispatch->members.resources;
+	u64 merged = traces_merged(resources->context.traces);
 
-	pointers_for_each(const char, note, equipment->notes)
+	pointers_for_each(const char, note, resources->notes)
 		snapshot_note(snapshot, "%s", note);
-	note_omissions(equipment, snapshot);
-	note_drops(equipment, snapshot);
-	if (!equipment_has_probes(equipment))
+	note_omissions(resources, snapshot);
+	note_drops(resources, snapshot);
+	if (!resources_has_probes(resources))
 		return;
-	if (modules_refused_path(equipment->context.modules))
+	if (modules_refused_path(resources->context.modules))
 		snapshot_note(snapshot,
 			      "%s could not be read, as root or as its job's user, so stacks end "
 			      "there; for a job on FUSE or NFS, grant us CAP_SETUID, CAP_SETGID, "
 			      "CAP_SETPCAP and CAP_SYS_ADMIN, or run the job from a plain folder",
-			      modules_refused_path(equipment->context.modules));
+			      modules_refused_path(resources->context.modules));
 	if (merged)
 		snapshot_detail_note(
 			snapshot,
@@ -91,33 +91,33 @@ void notes_describe(const struct intake *intake, u64 suspended_ns, struct snapsh
 			"memleak-gpu was suspended for %s with its probes off, so blocks count "
 			"from when it went on, and pages from that time have only a likely line",
 			format_duration((double)suspended_ns / NS_PER_S).text);
-	if (intake->members.missed_command)
+	if (dispatch->members.missed_command)
 		snapshot_note(snapshot, "the command became another program, which ended before it "
 					"could be probed; start that program directly");
-	if (intake->members.has_refused)
+	if (dispatch->members.has_refused)
 		snapshot_note(snapshot, "some processes are not watched: the limit is %d at once",
 			      MAX_PROCESSES);
-	if (intake->members.nursery.unprobed_count)
+	if (dispatch->members.deferred_children.unprobed_count)
 		snapshot_detail_note(
 			snapshot,
 			"%" PRIu64
 			" short-lived processes ended unwatched: where many come and go, a "
 			"child is watched once it has lived for a second or has grown; a larger "
 			"--max-overhead watches more",
-			intake->members.nursery.unprobed_count);
-	if (governor_shared_costs(equipment->governor).has_shed_faults)
+			dispatch->members.deferred_children.unprobed_count);
+	if (governor_shared_costs(resources->governor).has_shed_faults)
 		snapshot_detail_note(
 			snapshot,
 			"page faults were too frequent to follow all the time, so some pages "
 			"are put on the line that mapped them or touched their neighbours; a "
 			"larger --max-overhead follows more");
-	if (intake->block_limit.shift)
+	if (dispatch->block_limit.shift)
 		snapshot_detail_note(
 			snapshot,
 			"the limit of %u live blocks was reached, so new ones are sampled, "
 			"one per %s; %s",
-			equipment->max_blocks, format_size(1LL << intake->block_limit.shift).text,
-			equipment->max_blocks < equipment->options.max_blocks
+			resources->max_blocks, format_size(1LL << dispatch->block_limit.shift).text,
+			resources->max_blocks < resources->options.max_blocks
 				? "it is low because memory is short"
 				: "--max-blocks raises it");
 }
@@ -125,8 +125,8 @@ void notes_describe(const struct intake *intake, u64 suspended_ns, struct snapsh
 static char *explain_no_allocator(const struct watched *process)
 {
 	const struct module *program = process->image->executable;
-	const char *prefix = process->equipment->options.symbols_prefix;
-	const char *object = process->equipment->options.object;
+	const char *prefix = process->resources->options.symbols_prefix;
+	const char *object = process->resources->options.object;
 
 	if (object || prefix)
 		return g_strdup_printf(
@@ -142,7 +142,7 @@ static char *explain_no_allocator(const struct watched *process)
 
 static bool lacks_allocator(const struct watched *process)
 {
-	return equipment_has(process->equipment, LAYER_HEAP) && process->image->code->len &&
+	return resources_has(process->resources, LAYER_HEAP) && process->image->code->len &&
 	       !image_allocator(process->image);
 }
 
@@ -166,7 +166,7 @@ static void note_access(enum access access, struct snapshot *snapshot)
 
 void notes_describe_process(const struct watched *process, struct snapshot *snapshot)
 {
-	const struct books *books = process->equipment->books;
+	const struct tracker *tracker = process->resources->tracker;
 	const struct cpython *python = process->image->python;
 	g_autofree char *no_allocator =
 		lacks_allocator(process) ? explain_no_allocator(process) : NULL;
@@ -175,7 +175,7 @@ void notes_describe_process(const struct watched *process, struct snapshot *snap
 		note_access(process->access, snapshot);
 	if (no_allocator)
 		snapshot_note(snapshot, "%s", no_allocator);
-	if (process->books->sources[SOURCE_MAPPINGS].windowed && !process->on_standby &&
+	if (process->tracker->sources[SOURCE_MAPPINGS].windowed && !process->on_standby &&
 	    !snapshot->no_probes && !process->scan.was_on_standby)
 		snapshot_detail_note(
 			snapshot, "system calls are too frequent here to follow all the time, so "
@@ -183,7 +183,7 @@ void notes_describe_process(const struct watched *process, struct snapshot *snap
 				  "in brief windows and new libraries a little late; a "
 				  "larger --max-overhead follows more");
 	if (process->status.live_thread && process->status.live_thread != process->pid &&
-	    process->governed && matches_links_by_main_thread(process->equipment->context.kernel))
+	    process->governed && matches_links_by_main_thread(process->resources->context.kernel))
 		snapshot_note(snapshot,
 			      "the main thread of pid %d has exited, and this kernel may hide the "
 			      "others' allocations; the pages and mmap layers are not affected",
@@ -199,7 +199,7 @@ void notes_describe_process(const struct watched *process, struct snapshot *snap
 			      "Python %s is free-threaded, so it has frames but no holders",
 			      python->version);
 	for (int source = 0; source < SOURCE_COUNT && !snapshot->no_probes; source++) {
-		const struct source_books *status = &process->books->sources[source];
+		const struct source_tracker *status = &process->tracker->sources[source];
 		const struct source_trouble *trouble = &process->troubles[source];
 
 		if (trouble->without_extras)
@@ -211,13 +211,13 @@ void notes_describe_process(const struct watched *process, struct snapshot *snap
 			snapshot_note(snapshot, "the %s probes could not be attached to %s: %s",
 				      source_names[source], process->status.comm,
 				      g_strerror(-trouble->error));
-		else if (status->restarts && !status->windowed && books->processes->len < 8)
+		else if (status->restarts && !status->windowed && tracker->processes->len < 8)
 			snapshot_detail_note(
 				snapshot, "%s blocks of pid %d count from %s after attach, when %s",
 				source_names[source], process->pid,
-				format_duration(books_elapsed_s(books, status->since_ns)).text,
-				status->was_reattached || process->equipment->options.stands_by ||
-						process->equipment->were_probes_unloaded
+				format_duration(tracker_elapsed_s(tracker, status->since_ns)).text,
+				status->was_reattached || process->resources->options.stands_by ||
+						process->resources->were_probes_unloaded
 					? "its probes were attached again"
 					: "it became quiet enough to follow");
 	}
@@ -236,7 +236,7 @@ void notes_describe_process(const struct watched *process, struct snapshot *snap
 
 int notes_check_pid(struct members *members, pid_t pid)
 {
-	const struct collector_options *options = &members->equipment->options;
+	const struct collector_options *options = &members->resources->options;
 	struct watched *process = members_find(members, pid);
 	bool has_other_layers = options->layers & (LAYER_BIT(LAYER_PAGES) | LAYER_BIT(LAYER_MMAP));
 

@@ -4,7 +4,7 @@
  */
 #include "collect/page_reader.h"
 
-#include "collect/space.h"
+#include "collect/address_space.h"
 #include "runtime/glibc/arenas.h"
 
 #define REGION_PAGES (REGION_BYTES / PAGE_BYTES)
@@ -77,7 +77,7 @@ static struct page_state state_of(const struct watched *process, const struct pa
 
 	page.is_freed = page.is_trimmable || is_within(process->scan.untrimmable, address);
 	/* That takes a system call, and the books divide only shared memory among its users. */
-	if (pages_kind_at(process->books->pages, address, page.is_anonymous) == MEMORY_SHARED)
+	if (pages_kind_at(process->tracker->pages, address, page.is_anonymous) == MEMORY_SHARED)
 		page.sharers = MIN(frames_sharers(frames, entry), UINT16_MAX);
 	return page;
 }
@@ -132,7 +132,7 @@ static void divide_chunk(const struct watched *process, const struct page_frames
 		return;
 	u32 sharers = page.sharers ?: frames_sharers(frames, PAGEMAP_PRESENT | page.frame);
 	s64 others_bytes = (s64)(CHUNK_BYTES - CHUNK_BYTES / sharers);
-	enum memory_kind kind = pages_kind_at(process->books->pages, address, page.is_anonymous);
+	enum memory_kind kind = pages_kind_at(process->tracker->pages, address, page.is_anonymous);
 
 	*(kind == MEMORY_FILE ? &usage->file_bytes : &usage->resident_bytes) -= others_bytes;
 	usage->shared_bytes -= kind == MEMORY_SHARED && !page.is_anonymous ? others_bytes : 0;
@@ -165,26 +165,26 @@ static int read_usage(struct watched *process, const struct page_frames *frames,
 bool page_reader_scan(struct watched *process, const struct page_frames *frames, u64 now_ns,
 		      struct process_scan *out)
 {
-	const struct process_books *books = process->books;
+	const struct tracked_process *tracker = process->tracker;
 	struct scan_plan *plan = &process->scan;
 	auto_fd int fd = pagemap_open(proc_live_thread(process->pid));
 	g_autoptr(GArray) regions = array_new(struct region_scan);
 	struct table starts = TABLE_OF(u64);
 	bool missed_faults = process->on_standby || plan->was_on_standby ||
-			     !equipment_has_probes(process->equipment) ||
-			     governor_fault_gap_ns(process->equipment->governor) > plan->scanned_ns;
+			     !resources_has_probes(process->resources) ||
+			     governor_fault_gap_ns(process->resources->governor) > plan->scanned_ns;
 	bool missed_calls = process->space.has_gap;
-	bool surveys = books->residence.needs_baseline || plan->needs_survey || missed_faults ||
-		       missed_calls || pages_want_survey(books->pages);
+	bool surveys = tracker->residence.needs_baseline || plan->needs_survey || missed_faults ||
+		       missed_calls || pages_want_survey(tracker->pages);
 
 	if (fd < 0)
 		return false;
 	walk_heap(process, now_ns);
-	if (books->residence.needs_baseline || missed_calls)
+	if (tracker->residence.needs_baseline || missed_calls)
 		space_read(process);
-	*out = (struct process_scan){books->serial, .walked_heap = plan->trimmable,
+	*out = (struct process_scan){tracker->serial, .walked_heap = plan->trimmable,
 				     .missed_calls = missed_calls && !missed_faults};
-	pages_list_regions(books->pages, &starts);
+	pages_list_regions(tracker->pages, &starts);
 	bool is_alive = (!surveys || survey(process->pid, fd, &starts)) &&
 			read_regions(process, frames, fd, &starts, regions) &&
 			!read_usage(process, frames, regions, &out->usage);

@@ -1,7 +1,7 @@
 /* Reads the sampled pages of one process from pagemap, for the books. */
 #pragma once
 
-#include "collect/watched.h"
+#include "collect/watched_process.h"
 #include "target/pagemap.h"
 
 /* False if the process has gone. Otherwise the caller frees `out->regions`. */

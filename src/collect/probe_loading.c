@@ -3,10 +3,10 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "collect/foreseen.h"
-#include "collect/probing.h"
-#include "collect/recovery.h"
-#include "collect/roll_call.h"
+#include "collect/expected_libraries.h"
+#include "collect/lost_events.h"
+#include "collect/probe_selection.h"
+#include "collect/process_poll.h"
 
 static void tell_source(struct watched *process, enum source source, u32 generation, bool windowed)
 {
@@ -17,9 +17,9 @@ static void tell_source(struct watched *process, enum source source, u32 generat
 /* As on standby, frees go unseen from now on, so blocks are known only to have got this far. */
 static void stop_sources(struct watched *process)
 {
-	governor_remove(process->equipment->governor, g_steal_pointer(&process->governed));
+	governor_remove(process->resources->governor, g_steal_pointer(&process->governed));
 	for (int source = 0; source < UPROBE_SOURCE_COUNT; source++)
-		if (process->books->sources[source].planned)
+		if (process->tracker->sources[source].planned)
 			tell_source(process, source, 0, source != SOURCE_DRIVER);
 	tell_source(process, SOURCE_MAPPINGS, 0, true);
 	if (process->gpu)
@@ -37,38 +37,38 @@ static void use_state(struct members *members, struct watched *process, struct p
 	stack_ids_retire(&process->image->ids);
 }
 
-void probes_unload(struct intake *intake, struct equipment *equipment)
+void probes_unload(struct dispatch *dispatch, struct resources *resources)
 {
-	struct members *members = &intake->members;
+	struct members *members = &dispatch->members;
 
 	/* From here on a roll call sees an exec, so the last events need cover only what is past.
 	 */
 	for_each_watched(process, members->all)
 		proc_read_identity(process->pid, &process->identity);
-	intake_poll(intake);
+	dispatch_events(dispatch);
 	members_admit_waiting(members, monotonic_ns(), true);
 	for_each_watched(process, members->all) {
 		if (!process->identity.start_ticks)
 			proc_read_identity(process->pid, &process->identity);
 		if (process->governed)
 			stop_sources(process);
-		g_clear_pointer(&process->image->foreseen, foreseen_close);
+		g_clear_pointer(&process->image->expected, expected_libraries_close);
 		use_state(members, process, kernel_new_state(NULL));
 	}
-	equipment_unload_probes(equipment);
-	intake->block_limit = (struct block_limit){0};
-	books_set_no_probes(equipment->books, true);
+	resources_unload_probes(resources);
+	dispatch->block_limit = (struct block_limit){0};
+	tracker_set_no_probes(resources->tracker, true);
 }
 
 static void start_sources(struct watched *process)
 {
-	const struct equipment *equipment = process->equipment;
-	struct kernel *kernel = equipment->context.kernel;
+	const struct resources *resources = process->resources;
+	struct kernel *kernel = resources->context.kernel;
 
-	process->governed = governor_add(equipment->governor, process->pid, process->state,
+	process->governed = governor_add(resources->governor, process->pid, process->state,
 					 &(struct admission){.is_resting = process->on_standby});
 	if (process->status.live_thread)
-		governor_set_thread(equipment->governor, process->governed,
+		governor_set_thread(resources->governor, process->governed,
 				    process->status.live_thread);
 	tell_source(process, SOURCE_MAPPINGS, 1, false);
 	process->space.has_gap = process->scan.needs_survey = true;
@@ -77,36 +77,37 @@ static void start_sources(struct watched *process)
 	kernel_watch(kernel, process->pid, process->state);
 }
 
-bool probes_reload(struct intake *intake, struct equipment *equipment)
+bool probes_reload(struct dispatch *dispatch, struct resources *resources)
 {
-	struct members *members = &intake->members;
+	struct members *members = &dispatch->members;
 	g_autofree char *problem = NULL;
 
-	if (members->all->len > MAX_PROCESSES || equipment_load_probes(equipment, &problem)) {
+	if (members->all->len > MAX_PROCESSES || resources_load_probes(resources, &problem)) {
 		log_debug("the probes stay unloaded: %s", problem ?: "there is no room for them");
 		return false;
 	}
-	books_set_no_probes(equipment->books, false);
+	tracker_set_no_probes(resources->tracker, false);
 	for_each_watched(process, members->all) {
 		struct process_state *old = process->state;
 
-		use_state(members, process, kernel_new_state(equipment->context.kernel));
+		use_state(members, process, kernel_new_state(resources->context.kernel));
 		kernel_free_state(NULL, old);
-		if (!process->books->exited_ns)
-			kernel_expect(equipment->context.kernel, process->pid);
+		if (!process->tracker->exited_ns)
+			kernel_expect(resources->context.kernel, process->pid);
 	}
 	/* BPF reports what happens from now on, but not what did while the programs were loading.
 	 */
-	roll_call_check_members(members);
+	process_poll_check_members(members);
 	for_each_watched(process, members->all)
-		if (!process->books->exited_ns)
+		if (!process->tracker->exited_ns)
 			start_sources(process);
-	g_autoptr(GArray) expected = kernel_watched_pids(equipment->context.kernel);
+	g_autoptr(GArray) expected = kernel_watched_pids(resources->context.kernel);
 
-	intake_poll(intake);
+	dispatch_events(dispatch);
 	array_for_each(const pid_t, pid, expected)
-		if (!members_find(members, *pid) && !nursery_find(&members->nursery, *pid))
-			kernel_unwatch(equipment->context.kernel, *pid);
-	recovery_find_members(intake);
+		if (!members_find(members, *pid) &&
+		    !deferred_children_find(&members->deferred_children, *pid))
+			kernel_unwatch(resources->context.kernel, *pid);
+	recovery_find_members(dispatch);
 	return true;
 }

@@ -2,7 +2,7 @@
 #include "collect/process_names.h"
 
 #include "model/ranks.h"
-#include "target/launch.h"
+#include "target/launcher_ranks.h"
 
 /* A Python program may set its variables or its title at any time. */
 #define REFRESH_S 2.0

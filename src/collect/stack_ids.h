@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "model/fact.h"
 
 struct stack_ids {

@@ -2,7 +2,7 @@
 #include "collect/standby.h"
 
 #include "base/log.h"
-#include "collect/probing.h"
+#include "collect/probe_selection.h"
 
 #define MAX_NAMED_JOBS 8
 
@@ -12,10 +12,10 @@ static void put_on_standby(struct watched *process)
 	process->on_standby = process->scan.was_on_standby = true;
 	proc_sizes_open(&process->sizes, process->pid);
 	if (process->governed)
-		governor_set_resting(process->equipment->governor, process->governed, true);
+		governor_set_resting(process->resources->governor, process->governed, true);
 }
 
-static void wake(struct intake *intake, struct watched *process)
+static void wake(struct dispatch *dispatch, struct watched *process)
 {
 	log_debug("process %d leaves standby", process->pid);
 	process->on_standby = process->image->is_light = false;
@@ -23,22 +23,22 @@ static void wake(struct intake *intake, struct watched *process)
 	/* Its tables must be in place before its probes are. */
 	probing_refresh(process);
 	if (process->governed)
-		governor_set_resting(process->equipment->governor, process->governed, false);
+		governor_set_resting(process->resources->governor, process->governed, false);
 	process->space.has_gap = process->scan.needs_survey = true;
-	intake->scans.due_ns = 0;
+	dispatch->scans.due_ns = 0;
 }
 
-bool standby_steer(struct intake *intake, const struct snapshot *judged)
+bool standby_steer(struct dispatch *dispatch, const struct snapshot *judged)
 {
 	bool is_idle = true;
 
 	array_for_each(const struct process, seen, judged->processes) {
-		struct watched *process = members_find(&intake->members, seen->pid);
+		struct watched *process = members_find(&dispatch->members, seen->pid);
 
-		if (!process || process->books->serial != seen->serial)
+		if (!process || process->tracker->serial != seen->serial)
 			continue;
 		if (process->on_standby && seen->needs_probes)
-			wake(intake, process);
+			wake(dispatch, process);
 		else if (!process->on_standby && !seen->needs_probes)
 			put_on_standby(process);
 		is_idle &= process->on_standby;

@@ -19,7 +19,7 @@ static void keep_name(void *context, const struct torch_module *module)
 	struct watched *process = context;
 	struct torch_module *kept = table_put(&process->module_names, module->address, NULL);
 
-	kept->name = catalog_string(process->equipment->context.catalog, module->name);
+	kept->name = catalog_string(process->resources->context.catalog, module->name);
 	kept->block = module->block;
 }
 
@@ -56,11 +56,11 @@ static void name_modules(struct watched *process, u64 root)
 
 void step_tensors_handle(struct watched *process, const struct step_tensor_event *event)
 {
-	const struct ledger *ledger = process->books->ledger;
+	const struct allocations *allocations = process->tracker->allocations;
 	bool on_host = event->event.source == SOURCE_HOST_TENSORS;
-	const struct live_block *block =
-		table_find(ledger_blocks(ledger, on_host ? POOL_HOST_TENSORS : POOL_DEVICE_TENSORS),
-			   event->address);
+	const struct live_block *block = table_find(
+		allocations_blocks(allocations, on_host ? POOL_HOST_TENSORS : POOL_DEVICE_TENSORS),
+		event->address);
 
 	if (!block || event->total_bytes > MAX_CACHE_BYTES)
 		return;
@@ -70,7 +70,7 @@ void step_tensors_handle(struct watched *process, const struct step_tensor_event
 		event->inner_module ? table_find(&process->module_names, event->inner_module)
 				    : NULL;
 
-	trace_stack(ledger_owner(ledger, block->holding)->trace);
+	trace_stack(allocations_owner(allocations, block->holding)->trace);
 	watched_tell(process, (struct fact){FACT_STEP_TENSOR,
 					    .step_tensor = {event->address, (s64)event->total_bytes,
 							    event->inner_module != 0,

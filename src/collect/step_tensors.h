@@ -1,6 +1,6 @@
 /* Tells the books which module made each PyTorch tensor. */
 #pragma once
 
-#include "collect/watched.h"
+#include "collect/watched_process.h"
 
 void step_tensors_handle(struct watched *process, const struct step_tensor_event *event);

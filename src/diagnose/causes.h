@@ -43,9 +43,9 @@ struct cause {
 	s64 bound_bytes;         /* or 0 if none is known */
 	double evidence_per_s; /* what a census's part gains, or how many threads or processes come
 				*/
-	const char *detail;   /* the folder of tmpfs files, or the kind of kernel memory; or NULL */
-	bool is_correlated;   /* its holder could not be weighed, and only grows along with it */
-	bool outlived_excuse; /* code could have emptied its holder, and has not */
+	const char *detail;  /* the folder of tmpfs files, or the kind of kernel memory; or NULL */
+	bool is_correlated;  /* its holder could not be weighed, and only grows along with it */
+	bool outlived_bound; /* code could have emptied its holder, and has not */
 	double recalled_from_s;     /* when probes last showed it, if they do not now; else 0 */
 	bool awaits_line;           /* its line is a guess that a census is about to check */
 	bool is_held;               /* the verdict waits for evidence, and is not shown */

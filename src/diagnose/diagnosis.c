@@ -2,23 +2,23 @@
 #include "diagnose/diagnosis.h"
 
 #include "base/text.h"
-#include "diagnose/endings.h"
-#include "diagnose/excuses.h"
-#include "diagnose/explain.h"
+#include "diagnose/bounded_growth.h"
+#include "diagnose/cgroup_growth.h"
+#include "diagnose/early_growth.h"
+#include "diagnose/exited_processes.h"
 #include "diagnose/forecast.h"
 #include "diagnose/gpu_failures.h"
 #include "diagnose/holders.h"
-#include "diagnose/idle_tenants.h"
+#include "diagnose/idle_gpu_processes.h"
 #include "diagnose/imbalance.h"
-#include "diagnose/incidents.h"
 #include "diagnose/job_findings.h"
+#include "diagnose/leak_or_growth.h"
 #include "diagnose/limits.h"
+#include "diagnose/oom_kills.h"
 #include "diagnose/page_cache_growth.h"
 #include "diagnose/peaks.h"
 #include "diagnose/standby.h"
-#include "diagnose/suspicions.h"
 #include "diagnose/totals.h"
-#include "diagnose/unowned.h"
 #include "diagnose/wording.h"
 #include "model/fields.h"
 
@@ -100,7 +100,7 @@ static void observe(struct diagnosis *diagnosis, struct snapshot *sample)
 	g_autoptr(GPtrArray) subjects = groups_subjects(&diagnosis->groups);
 
 	pointers_for_each(struct subject, subject, subjects) {
-		clues_observe(&subject->clues, subject->process.pid, sample);
+		census_history_observe(&subject->census_history, subject->process.pid, sample);
 		if (subject_is_starting(&diagnosis->groups, subject, sample->start_up_s))
 			sample->start_up_s = subject->phases.start_up_s;
 	}
@@ -156,7 +156,7 @@ static void add_findings(const struct groups *groups, const GArray *causes,
 			continue;
 		struct finding finding = finding_from_cause(groups, cause, snapshot);
 
-		g_array_append_val(cause->is_held ? snapshot->suspicions : snapshot->findings,
+		g_array_append_val(cause->is_held ? snapshot->early_growths : snapshot->findings,
 				   finding);
 	}
 }
@@ -242,7 +242,7 @@ static void conclude(struct diagnosis *diagnosis, struct snapshot *snapshot)
 	peaks_complete(snapshot);
 	gpu_failures_add_findings(&diagnosis->failures, groups, snapshot);
 	g_array_append_vals(snapshot->findings, forecasts->data, forecasts->len);
-	suspicions_add(groups, causes, snapshot);
+	early_growths_add(groups, causes, snapshot);
 	peaks_add_findings(snapshot);
 	limits_add_findings(&diagnosis->limits, snapshot);
 	standby_conclude(groups, causes, snapshot);

@@ -39,7 +39,7 @@ static const struct finding *recall_climb(const struct snapshot *earlier, struct
 		subject ? subject_device(subject, failed->device) : NULL;
 	const struct finding *known = earlier ? growth_on(earlier->findings, failed) : NULL;
 	const struct finding *now =
-		growth_on(sample->findings, failed) ?: growth_on(sample->suspicions, failed);
+		growth_on(sample->findings, failed) ?: growth_on(sample->early_growths, failed);
 	struct finding early = {.layer = LAYER_TENSOR,
 				.pid = failed->pid,
 				.device = failed->device,

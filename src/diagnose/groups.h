@@ -6,7 +6,7 @@
 #pragma once
 
 #include "diagnose/phases.h"
-#include "diagnose/subject.h"
+#include "diagnose/process_state.h"
 
 enum scope {
 	SCOPE_STACK,

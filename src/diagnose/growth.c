@@ -1,5 +1,5 @@
 /* Reads what keeps growing from one process's ledger. Rows with the same keeper are one finding. */
-#include "diagnose/excuses.h"
+#include "diagnose/bounded_growth.h"
 #include "diagnose/owners.h"
 #include "model/frameworks.h"
 
@@ -79,7 +79,7 @@ void find_growth(const struct groups *groups, const struct snapshot *sample,
 	array_for_each(const struct rise, rise, rises)
 		owners_divide(groups, sample, rise, rows);
 	array_for_each(struct cause, row, rows)
-		cause_excuse_start_up(groups, row);
+		cause_allow_for_start_up(groups, row);
 	causes_merge_pairs(rows, merge_in_place);
 	array_for_each(struct cause, other, rows) {
 		array_for_each(struct cause, host, rows) {

@@ -42,7 +42,7 @@ static s64 kept_bytes(const struct snapshot *snapshot, const struct process *pro
 /* Those bytes have a finding already, and the rank's size is not settled. */
 static bool is_growing(const struct peer_group *peers, const struct process *process)
 {
-	const GArray *lists[] = {peers->snapshot->findings, peers->snapshot->suspicions};
+	const GArray *lists[] = {peers->snapshot->findings, peers->snapshot->early_growths};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
 		array_for_each(const struct finding, finding, lists[i])
@@ -72,10 +72,10 @@ static bool has_current_census(const struct peer_group *peers, const struct rank
 
 static void ask_for_census(const struct peer_group *peers, const struct rank *rank)
 {
-	struct finding suspicion = {FINDING_IMBALANCE, .pid = rank->process->pid,
-				    .device = UNKNOWN};
+	struct finding early_growth = {FINDING_IMBALANCE, .pid = rank->process->pid,
+				       .device = UNKNOWN};
 
-	g_array_append_val(peers->snapshot->suspicions, suspicion);
+	g_array_append_val(peers->snapshot->early_growths, early_growth);
 }
 
 /* A rank of about the median size that has a current census; or NULL. */

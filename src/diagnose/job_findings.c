@@ -89,8 +89,8 @@ static void take_out(struct snapshot *snapshot, GArray *findings, GArray *groups
 			g_array_append_vals(ranks, &process->rank, 1);
 		}
 		struct finding_group group = {
-			*finding,       findings == snapshot->suspicions, ranks,
-			finding->bytes, finding->growth_bytes_per_s,      groups->len};
+			*finding,       findings == snapshot->early_growths, ranks,
+			finding->bytes, finding->growth_bytes_per_s,         groups->len};
 
 		g_array_append_val(groups, group);
 	}
@@ -144,7 +144,7 @@ static void put_back(struct snapshot *snapshot, const struct finding_group *grou
 		finding.bytes = group->bytes;
 		finding.growth_bytes_per_s = group->bytes_per_s;
 	}
-	g_array_append_val(group->is_held ? snapshot->suspicions : snapshot->findings, finding);
+	g_array_append_val(group->is_held ? snapshot->early_growths : snapshot->findings, finding);
 }
 
 /* Those who gather evidence must still know that the other ranks grow. */
@@ -162,7 +162,7 @@ static bool join(struct snapshot *snapshot, struct finding_group *into,
 	into->position = MIN(into->position, group->position);
 	duplicate.is_duplicate = true;
 	if (duplicate.kind <= FINDING_GROWTH)
-		g_array_append_val(snapshot->suspicions, duplicate);
+		g_array_append_val(snapshot->early_growths, duplicate);
 	return true;
 }
 
@@ -173,7 +173,7 @@ void job_findings_merge(struct snapshot *snapshot)
 
 	g_array_set_clear_func(groups, clear_group);
 	take_out(snapshot, snapshot->findings, groups);
-	take_out(snapshot, snapshot->suspicions, groups);
+	take_out(snapshot, snapshot->early_growths, groups);
 	g_array_sort(groups, by_knowledge);
 	array_for_each(struct finding_group, group, groups) {
 		u32 i = 0;

@@ -72,7 +72,7 @@ static bool is_under(const struct snapshot *sample, const char *member, const ch
 
 static bool is_told_of(const struct snapshot *sample, const char *path)
 {
-	const GArray *lists[] = {sample->findings, sample->suspicions};
+	const GArray *lists[] = {sample->findings, sample->early_growths};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
 		array_for_each(const struct finding, finding, lists[i])

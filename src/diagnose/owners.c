@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "diagnose/evidence.h"
+#include "diagnose/cause_evidence.h"
 #include "diagnose/holders.h"
 
 struct account_rows {
@@ -138,7 +138,8 @@ static bool awaits_addresses(const struct account_rows *account, const struct ca
 	       row->holder->gained_items > 0 && nearness_of(row->holder, row->stack) < 1 &&
 	       rise->subject->process.seeks_evidence &&
 	       account->groups->now_s - rise->since_s < WEIGHING_PATIENCE_S &&
-	       !clues_change(&rise->subject->clues, 0, rise->since_s).census_count;
+	       !census_history_change(&rise->subject->census_history, 0, rise->since_s)
+			.census_count;
 }
 
 static struct cause row_of_holder(const struct account_rows *account, const struct holder *holder,

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "diagnose/allocating_lines.h"
 #include "diagnose/causes.h"
-#include "diagnose/lines.h"
 
 /* Appends a cause for each row that is worth a finding. Their rates sum to that of the rise. */
 void owners_divide(const struct groups *groups, const struct snapshot *sample,

@@ -146,7 +146,7 @@ bool peak_advise(GString *out, const struct snapshot *sample, const struct peak 
 
 static bool is_told_of(const struct snapshot *sample, const struct peak *peak)
 {
-	const GArray *lists[] = {sample->findings, sample->suspicions};
+	const GArray *lists[] = {sample->findings, sample->early_growths};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
 		array_for_each(const struct finding, finding, lists[i])

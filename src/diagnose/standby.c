@@ -69,7 +69,7 @@ static bool has_answer(const struct groups *groups, const GArray *causes,
 
 static void keep(struct subject *subject, const GArray *causes, double now_s)
 {
-	struct vigil *vigil = &subject->vigil;
+	struct standby_state *standby_state = &subject->standby_state;
 	struct snapshot *holders = snapshot_new();
 	GArray *all = array_new(struct kept_cause);
 
@@ -93,16 +93,16 @@ static void keep(struct subject *subject, const GArray *causes, double now_s)
 		if (kept->cause.holder)
 			kept->cause.holder =
 				snapshot_holder(holders, kept->cause.pid, kept->cause.holder->name);
-	vigil_forget(vigil);
-	vigil->kept = all;
-	vigil->holders = holders;
-	vigil->kept_s = now_s;
+	standby_state_forget(standby_state);
+	standby_state->kept = all;
+	standby_state->holders = holders;
+	standby_state->kept_s = now_s;
 }
 
 /* Whether every counter still rises, and not so much faster that something new must be at work. */
-static bool goes_on_as_before(const struct vigil *vigil)
+static bool goes_on_as_before(const struct standby_state *standby_state)
 {
-	array_for_each(const struct kept_cause, kept, vigil->kept) {
+	array_for_each(const struct kept_cause, kept, standby_state->kept) {
 		const struct trend *counter = rising_counter(&kept->cause);
 
 		if (!counter || counter->climb.bytes_per_s > NEW_PACE_TIMES * kept->counter_per_s)
@@ -132,15 +132,15 @@ static struct cause recalled(const struct kept_cause *kept, double kept_s, doubl
 
 static void recall(const struct groups *groups, struct subject *subject, GArray *causes)
 {
-	const struct vigil *vigil = &subject->vigil;
+	const struct standby_state *standby_state = &subject->standby_state;
 
 	array_for_each(struct cause, cause, causes)
 		if (cause->subject == subject && !cause_is_unowned(cause) &&
 		    cause->kind != FINDING_GPU_CACHE && cause->kind != FINDING_COPY_ON_WRITE)
 			cause->subject = NULL;
 	causes_drop_merged(causes);
-	array_for_each(const struct kept_cause, kept, vigil->kept) {
-		struct cause cause = recalled(kept, vigil->kept_s, groups->now_s);
+	array_for_each(const struct kept_cause, kept, standby_state->kept) {
+		struct cause cause = recalled(kept, standby_state->kept_s, groups->now_s);
 
 		g_array_prepend_val(causes, cause);
 	}
@@ -148,26 +148,26 @@ static void recall(const struct groups *groups, struct subject *subject, GArray 
 
 static void recall_or_keep(const struct groups *groups, struct subject *subject, GArray *causes)
 {
-	struct vigil *vigil = &subject->vigil;
+	struct standby_state *standby_state = &subject->standby_state;
 	bool on_standby = subject->process.on_standby || groups->no_probes;
 
 	if (on_standby)
-		vigil->rested_s = groups->now_s;
+		standby_state->rested_s = groups->now_s;
 	if (!on_standby && has_answer(groups, causes, subject)) {
-		vigil->answered_s = vigil->answered_s ?: groups->now_s;
+		standby_state->answered_s = standby_state->answered_s ?: groups->now_s;
 		keep(subject, causes, groups->now_s);
 		return;
 	}
-	vigil->answered_s = 0;
-	if (!vigil->kept)
+	standby_state->answered_s = 0;
+	if (!standby_state->kept)
 		return;
 	/* Probes that have just come back need time to find it all again. */
-	if (vigil->rested_s > vigil->kept_s && goes_on_as_before(vigil) &&
-	    groups->now_s - vigil->rested_s < SEARCH_PATIENCE_S) {
+	if (standby_state->rested_s > standby_state->kept_s && goes_on_as_before(standby_state) &&
+	    groups->now_s - standby_state->rested_s < SEARCH_PATIENCE_S) {
 		recall(groups, subject, causes);
 	} else {
-		vigil_forget(vigil);
-		vigil->grew_s = groups->now_s;
+		standby_state_forget(standby_state);
+		standby_state->grew_s = groups->now_s;
 	}
 }
 
@@ -181,7 +181,7 @@ void standby_recall(const struct groups *groups, GArray *causes)
 
 static void list_holders(const struct subject *subject, struct snapshot *sample)
 {
-	array_for_each(const struct holder, holder, subject->vigil.holders->holders)
+	array_for_each(const struct holder, holder, subject->standby_state.holders->holders)
 		if (!snapshot_holder(sample, holder->pid, holder->name))
 			snapshot_add_holder(sample, holder);
 	array_for_each(struct finding, finding, sample->findings)
@@ -194,7 +194,7 @@ static void list_holders(const struct subject *subject, struct snapshot *sample)
 static void move_marks(struct subject *subject, double now_s)
 {
 	const struct process *process = &subject->process;
-	struct vigil *vigil = &subject->vigil;
+	struct standby_state *standby_state = &subject->standby_state;
 	bool by_rss = process->resident_bytes == UNKNOWN;
 	double bytes[COUNTER_COUNT] = {
 		[COUNTER_RESIDENT] =
@@ -203,20 +203,21 @@ static void move_marks(struct subject *subject, double now_s)
 	array_for_each(const struct device_state, device, subject->devices)
 		bytes[COUNTER_DEVICES] += history_latest(&device->tensors.trend.history) +
 					  history_latest(&device->driver.trend.history);
-	if (!vigil->has_marks || vigil->marks_rss != by_rss)
-		memcpy(vigil->most_bytes, bytes, sizeof(bytes));
-	if (!vigil->has_marks && !process->on_standby)
-		vigil->grew_s = now_s;
-	vigil->has_marks = true;
-	vigil->marks_rss = by_rss;
+	if (!standby_state->has_marks || standby_state->marks_rss != by_rss)
+		memcpy(standby_state->most_bytes, bytes, sizeof(bytes));
+	if (!standby_state->has_marks && !process->on_standby)
+		standby_state->grew_s = now_s;
+	standby_state->has_marks = true;
+	standby_state->marks_rss = by_rss;
 	for (int i = 0; i < COUNTER_COUNT; i++) {
-		double step_bytes = process->on_standby
-					    ? MAX(WAKING_BYTES, vigil->most_bytes[i] / WAKING_PARTS)
-					    : STAYING_AWAKE_BYTES;
+		double step_bytes =
+			process->on_standby
+				? MAX(WAKING_BYTES, standby_state->most_bytes[i] / WAKING_PARTS)
+				: STAYING_AWAKE_BYTES;
 
-		if (bytes[i] >= vigil->most_bytes[i] + step_bytes) {
-			vigil->most_bytes[i] = bytes[i];
-			vigil->grew_s = now_s;
+		if (bytes[i] >= standby_state->most_bytes[i] + step_bytes) {
+			standby_state->most_bytes[i] = bytes[i];
+			standby_state->grew_s = now_s;
 		}
 	}
 }
@@ -234,19 +235,20 @@ static bool nears_a_limit(const struct snapshot *sample, pid_t pid)
 static bool needs_probes(const struct groups *groups, const GArray *causes, struct subject *subject,
 			 const struct snapshot *sample)
 {
-	struct vigil *vigil = &subject->vigil;
+	struct standby_state *standby_state = &subject->standby_state;
 	double now_s = groups->now_s;
 
 	if (nears_a_limit(sample, subject->process.pid))
 		return true;
-	if (vigil->kept && subject->process.on_standby)
-		return now_s - vigil->kept_s > LOOK_AGAIN_S;
-	if (vigil->kept)
-		return !vigil->answered_s || now_s - vigil->answered_s < SETTLED_S;
+	if (standby_state->kept && subject->process.on_standby)
+		return now_s - standby_state->kept_s > LOOK_AGAIN_S;
+	if (standby_state->kept)
+		return !standby_state->answered_s || now_s - standby_state->answered_s < SETTLED_S;
 	array_for_each(const struct cause, cause, causes)
 		if (is_growth_in(cause, subject))
-			vigil->grew_s = now_s;
-	return subject->unshared.rising || (vigil->grew_s && now_s - vigil->grew_s < LEVEL_AGAIN_S);
+			standby_state->grew_s = now_s;
+	return subject->unshared.rising ||
+	       (standby_state->grew_s && now_s - standby_state->grew_s < LEVEL_AGAIN_S);
 }
 
 void standby_conclude(const struct groups *groups, const GArray *causes, struct snapshot *sample)
@@ -256,7 +258,7 @@ void standby_conclude(const struct groups *groups, const GArray *causes, struct 
 
 		if (!subject)
 			continue;
-		if (subject->vigil.kept && !subject->vigil.answered_s)
+		if (subject->standby_state.kept && !subject->standby_state.answered_s)
 			list_holders(subject, sample);
 		move_marks(subject, groups->now_s);
 		process->needs_probes = needs_probes(groups, causes, subject, sample);

@@ -1,6 +1,7 @@
 /*
- * Every number that a verdict depends on, with its reason, but for those in model/climb.c. A name
- * that ends in _PARTS is a divisor: "one part in so many". One that ends in _TIMES is a factor.
+ * Every number that a verdict depends on, with its reason, but for those in model/rise_test.c. A
+ * name that ends in _PARTS is a divisor: "one part in so many". One that ends in _TIMES is a
+ * factor.
  */
 #pragma once
 
@@ -111,7 +112,7 @@
 /* ---- Evidence (clues.c, evidence.c, explain.c, suspicions.c) ---- */
 
 /* A rise is followed up for this long after it was last seen, as the sign of one comes and goes. */
-#define SUSPICION_S 5.0
+#define EARLY_GROWTH_S 5.0
 /* A verdict waits this long for its cause; and this long for a census to weigh a holder. */
 #define EVIDENCE_PATIENCE_S 7.0
 #define WEIGHING_PATIENCE_S 30.0

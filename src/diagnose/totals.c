@@ -188,7 +188,7 @@ static void begin_family(const struct groups *groups G_GNUC_UNUSED, struct subje
 	family->copied_bytes = family->largest_bytes = 0;
 	family->children = family->copiers = 0;
 	family->bytes_per_s = 0;
-	subject->brood.bytes = 0;
+	subject->sibling_group.bytes = 0;
 }
 
 static void join_parent(const struct groups *groups, struct subject *subject)
@@ -202,25 +202,25 @@ static void join_parent(const struct groups *groups, struct subject *subject)
 	parent->family.resident_bytes += MAX(subject->process.resident_bytes, 0);
 }
 
-static void join_brood(const struct groups *groups, struct subject *subject)
+static void join_sibling_group(const struct groups *groups, struct subject *subject)
 {
 	struct subject *parent = groups_subject(groups, subject->process.parent_pid);
 
 	if (parent && !subject->process.exited)
-		parent->brood.bytes += subject->process.resident_bytes == UNKNOWN
-					       ? subject->process.rss_bytes
-					       : subject->family.resident_bytes;
+		parent->sibling_group.bytes += subject->process.resident_bytes == UNKNOWN
+						       ? subject->process.rss_bytes
+						       : subject->family.resident_bytes;
 }
 
-static void finish_brood(const struct groups *groups, struct subject *subject)
+static void finish_sibling_group(const struct groups *groups, struct subject *subject)
 {
-	struct brood *brood = &subject->brood;
+	struct sibling_group *sibling_group = &subject->sibling_group;
 
 	if (!subject->family.has_forked || subject->process.exited)
 		return;
-	add_known(&brood->count, groups->now_s, subject->family.children);
-	trend_add(&brood->resident, groups->now_s, (double)brood->bytes, (double)brood->bytes,
-		  LEAST_TOTAL_RISE_BYTES);
+	add_known(&sibling_group->count, groups->now_s, subject->family.children);
+	trend_add(&sibling_group->resident, groups->now_s, (double)sibling_group->bytes,
+		  (double)sibling_group->bytes, LEAST_TOTAL_RISE_BYTES);
 }
 
 static const struct group *largest_line(const struct subject *subject, const struct group *total)
@@ -302,8 +302,8 @@ void totals_observe(struct groups *groups, const struct snapshot *sample)
 	for_each_subject(groups, observe_totals);
 	for_each_subject(groups, begin_family);
 	for_each_subject(groups, join_parent);
-	for_each_subject(groups, join_brood);
-	for_each_subject(groups, finish_brood);
+	for_each_subject(groups, join_sibling_group);
+	for_each_subject(groups, finish_sibling_group);
 	for_each_subject(groups, count_copies);
 	for_each_subject(groups, finish_family);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "diagnose/thresholds.h"
-#include "model/climb.h"
+#include "model/rise_test.h"
 
 /* A history and the verdict on it. All zeros is an empty one. */
 struct trend {

@@ -3,9 +3,9 @@
 
 #include "base/text.h"
 #include "diagnose/advice.h"
+#include "diagnose/cause_evidence_text.h"
 #include "diagnose/cause_words.h"
 #include "diagnose/phrases.h"
-#include "diagnose/reasons.h"
 #include "model/device.h"
 
 static const char *memory_noun(const struct cause *cause)

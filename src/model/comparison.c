@@ -1,7 +1,7 @@
 /* Matches the groups of two snapshots, and ranks what changed. */
 #include "model/comparison.h"
 
-#include "base/table.h"
+#include "base/hash_table.h"
 
 struct matched_row {
 	u64 key;

@@ -2,7 +2,7 @@
  */
 #include "model/distinct_rows.h"
 
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "model/frameworks.h"
 #include "model/view.h"
 

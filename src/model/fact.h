@@ -1,13 +1,13 @@
 /*
- * All that is ever learnt of a target, as plain records. collect/ makes them, and books/ keeps
+ * All that is ever learnt of a target, as plain records. collect/ makes them, and tracker/ keeps
  * their sums. A fact and what it points to are valid only while it is being applied, but for
  * traces and the strings that say so.
  */
 #pragma once
 
 #include "model/frameworks.h"
-#include "model/pulse.h"
 #include "model/snapshot.h"
+#include "model/step_timing.h"
 
 /*
  * A stack as it was captured. Finding its names is slow, and most never need them, so `stack` is
@@ -148,7 +148,7 @@ struct cache_reading {
 	enum framework framework;
 	s32 device;
 	struct cache_counters counters;
-	struct pulse_summary pulse;
+	struct step_timing_summary step_timing;
 	s64 piling_block_bytes;                              /* or 0 */
 	const struct cache_listing *listing, *exact_listing; /* the latest of each, or NULL */
 };

@@ -85,7 +85,7 @@ struct snapshot *snapshot_new(void)
 	snapshot->remedies = array_new(struct remedy);
 	snapshot->peak_moments = array_new(struct peak_moment);
 	snapshot->census_roles = array_new(struct census_roles);
-	snapshot->suspicions = array_new(struct finding);
+	snapshot->early_growths = array_new(struct finding);
 	snapshot->notes = g_ptr_array_new();
 	snapshot->strings = g_string_chunk_new(KIB);
 	snapshot->held_stacks = g_ptr_array_new_with_free_func((GDestroyNotify)stack_release);
@@ -123,7 +123,7 @@ static void snapshot_clear(void *data)
 	g_array_unref(snapshot->remedies);
 	g_array_unref(snapshot->peak_moments);
 	g_array_unref(snapshot->census_roles);
-	g_array_unref(snapshot->suspicions);
+	g_array_unref(snapshot->early_growths);
 	g_ptr_array_unref(snapshot->notes);
 	g_string_chunk_free(snapshot->strings);
 	g_ptr_array_unref(snapshot->held_stacks);

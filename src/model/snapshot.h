@@ -592,7 +592,7 @@ struct snapshot {
 
 	/* The diagnosis sets these for those who gather evidence. They are never recorded. */
 	/* struct finding: verdicts that are held back, and early rises, which have no message. */
-	GArray *suspicions;
+	GArray *early_growths;
 	bool wants_sightings;
 	double start_up_s; /* when a process was last seen importing or loading; or 0 */
 

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "base/table.h"
+#include "base/hash_table.h"
 
 const char *const grouping_names[] = {"stack", "line", "function", "process", "cgroup"};
 const char *const sort_order_names[] = {"size", "count", "growth"};

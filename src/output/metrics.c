@@ -3,8 +3,8 @@
 #include "model/device.h"
 #include "model/ranks.h"
 #include "output/export.h"
-#include "output/exposition.h"
 #include "output/output.h"
+#include "output/prometheus_text.h"
 
 #define MAX_FINDINGS 32
 #define MAX_CGROUPS 128

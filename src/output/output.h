@@ -1,7 +1,7 @@
 /* The formats. Each appends the latest report of a series, which must not be empty, to `out`. */
 #pragma once
 
-#include "model/series.h"
+#include "model/report_series.h"
 #include "model/view.h"
 
 typedef void output_fn(GString *out, const GPtrArray *series, const struct view_options *options);

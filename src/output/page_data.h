@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "model/comparison.h"
-#include "model/series.h"
+#include "model/report_series.h"
 #include "output/export.h"
 
 /* `comparison` is NULL unless the page is of one. */

@@ -1,5 +1,5 @@
 /* The sparklines of the text report: how each row has changed over the series. */
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "output/text_parts.h"
 
 /* Rows beyond this rank in their layer are not in the outlines of older reports. */

@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 #include "output/describe.h"
+#include "output/printed_findings.h"
 #include "output/text_parts.h"
-#include "output/told_findings.h"
 
 #define MOST_REMEMBERED_NOTES 1024
 

@@ -1,7 +1,7 @@
 /* The parts of a text report. */
 #pragma once
 
-#include "model/series.h"
+#include "model/report_series.h"
 #include "output/screen.h"
 
 /* How much a report says. A terminal gets the fullest that fits. */

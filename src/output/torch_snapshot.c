@@ -1,5 +1,5 @@
 /* What torch.cuda.memory._dump_snapshot() would write of one process, without its history. */
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "model/device.h"
 #include "output/export.h"
 #include "output/output.h"

@@ -18,7 +18,7 @@
 #include "base/log.h"
 #include "features.skel.h"
 #include "probe/probe_groups.h"
-#include "probe/trial.h"
+#include "probe/self_test_targets.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define LOCKDOWN "/sys/kernel/security/lockdown"

@@ -126,13 +126,14 @@ static void *run(void *context)
 	return NULL;
 }
 
-struct governor *governor_open(struct kernel *kernel, struct drain *drain, struct closer *closer,
-			       const struct overhead_limit *limit, bool stands_by)
+struct governor *governor_open(struct kernel *kernel, struct ring_reader *ring_reader,
+			       struct closer *closer, const struct overhead_limit *limit,
+			       bool stands_by)
 {
 	struct governor *governor = g_new0(struct governor, 1);
 
 	*governor = (struct governor){.kernel = kernel,
-				      .drain = drain,
+				      .ring_reader = ring_reader,
 				      .closer = closer,
 				      .faults = hook_switch_open(kernel, SOURCE_PAGES),
 				      .calls = hook_switch_open(kernel, SOURCE_MAPPINGS),

@@ -6,7 +6,7 @@
 
 #include "probe/allocators.h"
 #include "probe/budget.h"
-#include "probe/drain.h"
+#include "probe/ring_reader.h"
 
 struct governor;
 struct governed;
@@ -29,8 +29,9 @@ struct notice {
 };
 
 /* With `stands_by`, the machine-wide hooks are attached only while some process does not rest. */
-struct governor *governor_open(struct kernel *kernel, struct drain *drain, struct closer *closer,
-			       const struct overhead_limit *limit, bool stands_by);
+struct governor *governor_open(struct kernel *kernel, struct ring_reader *ring_reader,
+			       struct closer *closer, const struct overhead_limit *limit,
+			       bool stands_by);
 /* After every process has been removed. */
 void governor_close(struct governor *governor);
 

@@ -3,8 +3,8 @@
 
 #include "probe/budget.h"
 #include "probe/governor.h"
-#include "probe/pace.h"
 #include "probe/stop_timer.h"
+#include "probe/wall_time_cost.h"
 
 /* The uprobes of one source in one process. */
 struct probe_set {
@@ -36,7 +36,7 @@ struct governed {
 
 struct governor {
 	struct kernel *kernel;
-	struct drain *drain;
+	struct ring_reader *ring_reader;
 	struct closer *closer;
 	struct hook_switch *faults, *calls;
 	struct overhead_limit limit;

@@ -5,7 +5,7 @@
 #include <bpf/libbpf.h>
 #include <sys/mman.h>
 
-#include "base/allowance.h"
+#include "base/memory_quota.h"
 #include "bpf/probe_group_abi.h"
 #include "memleak.skel.h"
 #include "probe/links.h"
@@ -187,7 +187,7 @@ void kernel_count_blocks(struct kernel *kernel, u64 count)
 			  (sizeof(struct block_key) + sizeof(struct block_value) + ELEMENT_BYTES));
 
 	if (bytes != kernel->block_bytes)
-		allowance_count_outside(bytes - kernel->block_bytes);
+		quota_count_outside(bytes - kernel->block_bytes);
 	kernel->block_bytes = bytes;
 }
 
@@ -203,9 +203,9 @@ static int load(struct kernel *kernel, const struct kernel_options *options)
 	s64 map_bytes = estimate_map_bytes(object->obj);
 
 	/* Maps are of no use without as much again for tables, stacks and censuses. */
-	if (!allowance_permits(2 * map_bytes, OMITTED_PROBES))
+	if (!quota_permits(2 * map_bytes, OMITTED_PROBES))
 		return -ENOBUFS;
-	allowance_count_outside(kernel->map_bytes = map_bytes);
+	quota_count_outside(kernel->map_bytes = map_bytes);
 	int error = memleak_bpf__load(object);
 
 	if (error)
@@ -270,7 +270,7 @@ void kernel_close(struct kernel *kernel)
 	if (kernel->states)
 		munmap(kernel->states, STATES_BYTES);
 	memleak_bpf__destroy(kernel->object);
-	allowance_count_outside(-kernel->map_bytes - kernel->block_bytes);
+	quota_count_outside(-kernel->map_bytes - kernel->block_bytes);
 	g_free(kernel);
 }
 

@@ -33,7 +33,7 @@ static void send_notice(struct probe_set *set, u32 generation, int error)
 		.recorded_ns = (u64)set->process->budget.sources[set->source].recorded_ns,
 	};
 
-	drain_inject(set->governor->drain, &notice, sizeof(notice));
+	ring_reader_inject(set->governor->ring_reader, &notice, sizeof(notice));
 }
 
 /* No event may come before the notice that begins its generation. */

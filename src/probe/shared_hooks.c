@@ -93,7 +93,7 @@ static void announce_mappings(struct governor *governor, struct governed *proces
 
 	if (muted)
 		__atomic_store_n(is_muted, true, __ATOMIC_SEQ_CST);
-	drain_inject(governor->drain, &notice, sizeof(notice));
+	ring_reader_inject(governor->ring_reader, &notice, sizeof(notice));
 	__atomic_store_n(is_muted, muted, __ATOMIC_SEQ_CST);
 }
 

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "base/allowance.h"
 #include "base/log.h"
+#include "base/memory_quota.h"
 #include "binary/unwind_rows.h"
 
 #define SHARD_BYTES (STORE_SHARD_WORDS * sizeof(u32))
@@ -69,7 +69,7 @@ void unwind_store_close(struct unwind_store *store)
 		return;
 	if (store->words != MAP_FAILED)
 		munmap(store->words, STORE_MAX_SHARDS * SHARD_BYTES);
-	allowance_count_outside(-(s64)(store->shards * SHARD_BYTES));
+	quota_count_outside(-(s64)(store->shards * SHARD_BYTES));
 	g_hash_table_unref(store->rule_numbers);
 	g_hash_table_unref(store->by_build);
 	g_array_unref(store->free_extents);
@@ -89,7 +89,7 @@ static bool add_shard(struct unwind_store *store)
 		 PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED)
 		return false;
 	store->shards++;
-	allowance_count_outside(SHARD_BYTES);
+	quota_count_outside(SHARD_BYTES);
 	return true;
 }
 
@@ -197,8 +197,7 @@ bool unwind_store_can_afford(struct elf_file *elf)
 	Elf64_Shdr frames;
 
 	return !elf_file_section(elf, ".eh_frame", &frames) ||
-	       allowance_permits((s64)MIN(frames.sh_size, GIB) * BUILDING_TIMES,
-				 OMITTED_UNWIND_TABLES);
+	       quota_permits((s64)MIN(frames.sh_size, GIB) * BUILDING_TIMES, OMITTED_UNWIND_TABLES);
 }
 
 const struct unwind_table *unwind_store_get(struct unwind_store *store, struct elf_file *elf)

@@ -1,7 +1,7 @@
 /* Writes each report and sample as its changes from the one before. */
 #include "record/recorder.h"
 
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "record/chunks.h"
 #include "record/dictionary.h"
 

@@ -1,7 +1,7 @@
 /* Telling what a range of memory is for, when we did not see the call that made it. */
 #pragma once
 
-#include "base/remote.h"
+#include "base/remote_memory.h"
 #include "target/proc.h"
 
 struct kind_hints {

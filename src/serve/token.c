@@ -6,9 +6,9 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
-#include "base/location.h"
+#include "base/async_writer.h"
 #include "base/log.h"
-#include "base/outlet.h"
+#include "base/safe_path.h"
 
 #define RANDOM_BYTES 32
 #define MIN_CHARACTERS 16

@@ -1,7 +1,7 @@
 /* Looks for a separate debug file by build id and by debug link. */
 #include "symbol/debug_file.h"
 
-#include "base/allowance.h"
+#include "base/memory_quota.h"
 
 #include <sys/stat.h>
 #include <zlib.h>
@@ -104,7 +104,7 @@ static s64 plan_image(struct elf_file *elf, struct image_head *head)
 			.sh_addralign = 1,
 		};
 	}
-	if (!allowance_permits((s64)cost_bytes * LOADED_TIMES, OMITTED_SYMBOLS))
+	if (!quota_permits((s64)cost_bytes * LOADED_TIMES, OMITTED_SYMBOLS))
 		return -ENOMEM;
 	return cost_bytes ? (s64)size : -ENOENT;
 }

@@ -1,7 +1,7 @@
 /* Sorts a symbol table's functions by address, and finds the one at an address. */
 #include "symbol/function_index.h"
 
-#include "base/allowance.h"
+#include "base/memory_quota.h"
 #include "symbol/sorted.h"
 
 /* How far back to look: aliases, and labels that lie within a function. */
@@ -39,7 +39,7 @@ struct function_index *function_index_open(struct elf_file *elf,
 					   const struct elf_symbol_table *table)
 {
 	/* Sorting takes as much again. */
-	if (!allowance_permits((s64)(2 * table->count * sizeof(struct function)), OMITTED_SYMBOLS))
+	if (!quota_permits((s64)(2 * table->count * sizeof(struct function)), OMITTED_SYMBOLS))
 		return NULL;
 	struct function_index *index = g_new(struct function_index, 1);
 

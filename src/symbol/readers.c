@@ -1,7 +1,7 @@
 /* Counts the holds on each reader, and closes it with the last: an open root keeps a mount busy. */
 #include "symbol/readers.h"
 
-#include "base/table.h"
+#include "base/hash_table.h"
 
 #define MAX_HELD 8
 

@@ -1,7 +1,7 @@
 /* Stacks as they were captured. Native frames are symbolised only when somebody asks. */
 #pragma once
 
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "model/fact.h"
 #include "symbol/readers.h"
 

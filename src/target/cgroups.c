@@ -1,8 +1,8 @@
 /* Adds to a snapshot the cgroup of each process, with its names and its memory. */
 #include "target/cgroups.h"
 
-#include "base/allowance.h"
 #include "base/clock.h"
+#include "base/memory_quota.h"
 #include "target/cgroup_label.h"
 #include "target/cgroup_memory.h"
 #include "target/oom_kills.h"
@@ -203,7 +203,7 @@ static void add_cgroup(struct cgroups *cgroups, struct snapshot *snapshot, const
 	known->limit_bytes = cgroup.limit_bytes;
 	if (cgroup_has_limit(&cgroup) && cgroup.headroom_bytes < cgroup.limit_bytes / 2 &&
 	    cgroups_limit_is_ours(cgroups, path))
-		cgroup.own_bytes = allowance_read(true).own_bytes;
+		cgroup.own_bytes = quota_read(true).own_bytes;
 	g_array_append_val(snapshot->cgroups, cgroup);
 }
 

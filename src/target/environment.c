@@ -1,7 +1,7 @@
 /* Finds libc's `environ` in a process, and follows it. */
 #include "target/environment.h"
 
-#include "base/remote.h"
+#include "base/remote_memory.h"
 #include "binary/elf_file.h"
 #include "target/proc.h"
 

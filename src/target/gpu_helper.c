@@ -10,8 +10,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/allowance.h"
 #include "base/clock.h"
+#include "base/memory_quota.h"
 #include "target/nvml.h"
 #include "target/proc.h"
 
@@ -136,7 +136,7 @@ int gpu_helper_start(struct gpu_helper *helper)
 static void count_memory(struct gpu_helper *helper, s64 bytes)
 {
 	if (bytes != helper->counted_bytes)
-		allowance_count_outside(bytes - helper->counted_bytes);
+		quota_count_outside(bytes - helper->counted_bytes);
 	helper->counted_bytes = bytes;
 }
 

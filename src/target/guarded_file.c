@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/allowance.h"
+#include "base/memory_quota.h"
 
 #define PATIENCE_MS 20000
 #define MAX_WHOLE_BYTES (128 * MIB)
@@ -159,7 +159,7 @@ int guarded_file_copy(pid_t pid, const struct proc_mapping *mapping, struct guar
 
 	if (real_fd < 0 || copy_fd < 0 || namespace_fd < 0 || proc_read_status(thread, &job))
 		return -EACCES;
-	s64 spare_bytes = allowance_spare_bytes();
+	s64 spare_bytes = quota_spare_bytes();
 	pid_t helper = fork();
 
 	if (!helper)

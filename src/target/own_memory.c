@@ -69,7 +69,7 @@ struct own_memory *own_memory_open(void)
 	*own = (struct own_memory){hierarchies_read(), cgroup_memory_open(),
 				   textfile_read(SCORE_PATH, NULL), false};
 	own_memory_offer_for_kill(own, true);
-	allowance_start(read_memory, own);
+	quota_start(read_memory, own);
 	return own;
 }
 
@@ -77,7 +77,7 @@ void own_memory_close(struct own_memory *own)
 {
 	if (!own)
 		return;
-	allowance_stop();
+	quota_stop();
 	g_ptr_array_unref(own->hierarchies);
 	g_hash_table_unref(own->round);
 	g_free(own->given_score);

@@ -1,7 +1,7 @@
 /* Our own memory, and the limits that we are under. */
 #pragma once
 
-#include "base/allowance.h"
+#include "base/memory_quota.h"
 
 struct own_memory;
 

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "base/allowance.h"
+#include "base/memory_quota.h"
 #include "target/pagemap.h"
 #include "target/proc.h"
 
@@ -68,7 +68,7 @@ struct page_cache *page_cache_open(pid_t pid, size_t size_bytes)
 {
 	auto_fd int memory_fd = open_of_process(pid, "mem");
 	auto_fd int pagemap_fd = open_of_process(pid, "pagemap");
-	size_t most_bytes = MAX(allowance_spare_bytes() / SPARE_PARTS, LEAST_BYTES);
+	size_t most_bytes = MAX(quota_spare_bytes() / SPARE_PARTS, LEAST_BYTES);
 	size_t slot_count = MAX(MIN(size_bytes, most_bytes) / PIECE_BYTES, 1);
 
 	if (memory_fd < 0 || pagemap_fd < 0)

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/remote.h"
+#include "base/remote_memory.h"
 
 struct page_cache;
 

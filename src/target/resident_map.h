@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "target/pagemap.h"
 
 struct resident_map {

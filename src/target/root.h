@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "target/rights.h"
+#include "target/capabilities.h"
 
 struct root;
 

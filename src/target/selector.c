@@ -4,8 +4,8 @@
 #include <dirent.h>
 #include <sys/stat.h>
 
+#include "base/hash_table.h"
 #include "base/log.h"
-#include "base/table.h"
 #include "target/cgroup_find.h"
 #include "target/cgroup_label.h"
 #include "target/proc.h"

@@ -63,10 +63,10 @@ static void add_findings(struct job *job, const struct snapshot *snapshot)
 
 static bool is_rising(const struct job *job, const struct snapshot *snapshot)
 {
-	array_for_each(const struct finding, suspicion, snapshot->suspicions) {
-		const struct process *process = snapshot_process(snapshot, suspicion->pid);
+	array_for_each(const struct finding, early_growth, snapshot->early_growths) {
+		const struct process *process = snapshot_process(snapshot, early_growth->pid);
 
-		if (suspicion->kind <= FINDING_GROWTH && process &&
+		if (early_growth->kind <= FINDING_GROWTH && process &&
 		    is_of_job(job, process->pid, process->cgroup))
 			return true;
 	}

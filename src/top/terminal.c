@@ -12,8 +12,8 @@
 #include <sys/wait.h>
 #include <termios.h>
 
+#include "base/async_writer.h"
 #include "base/log.h"
-#include "base/outlet.h"
 #include "output/screen.h"
 
 #define ESCAPE_DELAY_MS 25

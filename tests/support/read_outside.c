@@ -10,7 +10,7 @@
 #include "binary/elf_file.h"
 #include "model/frameworks.h"
 #include "output/json.h"
-#include "runtime/gauge.h"
+#include "runtime/allocator_poller.h"
 #include "target/gpu_helper.h"
 #include "target/gpu_monitor.h"
 #include "target/nvml.h"
@@ -18,7 +18,7 @@
 
 struct watched {
 	u32 ordinal;
-	struct gauge *gauge;
+	struct allocator_reader *allocator_reader;
 };
 
 static u64 find_symbol(pid_t pid)
@@ -64,14 +64,14 @@ static void put_segments(GString *out, const struct cache_listing *listing)
 
 static void put_cache(GString *out, const struct watched *watched)
 {
-	struct gauge_reading reading = gauge_read(watched->gauge);
+	struct allocator_reading reading = allocator_reader_read(watched->allocator_reader);
 
 	json_open(out, NULL, '{');
 	json_integer(out, "ordinal", watched->ordinal);
 	json_integer(out, "allocated_bytes", reading.counters.allocated_bytes);
 	json_integer(out, "reserved_bytes", reading.counters.reserved_bytes);
-	json_integer(out, "floor_bytes", reading.pulse.floor_bytes);
-	json_integer(out, "rise_bytes_per_s", (s64)reading.pulse.rise_bytes_per_s);
+	json_integer(out, "floor_bytes", reading.step_timing.floor_bytes);
+	json_integer(out, "rise_bytes_per_s", (s64)reading.step_timing.rise_bytes_per_s);
 	json_integer(out, "piling_block_bytes", reading.pile.block_bytes);
 	put_segments(out, reading.exact_listing);
 	g_string_append_c(out, '}');
@@ -110,17 +110,18 @@ int main(int count, char **words)
 				      : "found no CUDA allocator of PyTorch that is in use");
 		return 1;
 	}
-	struct meter *meter = meter_open();
+	struct allocator_poller *allocator_poller = allocator_poller_open();
 	struct gpu_monitor *monitor = gpu_monitor_open(GPU_PATIENCE_ONCE_NS);
-	GArray *gauges = array_new(struct watched);
+	GArray *readers = array_new(struct watched);
 
 	array_for_each(const struct torch_device, device, devices) {
 		struct watched watched = {.ordinal = device->ordinal};
 
 		/* A reading in mid-change is dropped, so the first may take another try. */
-		while (!(watched.gauge = gauge_open_torch(meter, pid, device)))
+		while (!(watched.allocator_reader =
+				 allocator_reader_open_torch(allocator_poller, pid, device)))
 			sleep(1);
-		g_array_append_val(gauges, watched);
+		g_array_append_val(readers, watched);
 	}
 	for (u64 start_ns = monotonic_ns();; sleep(1)) {
 		g_autoptr(GString) out = g_string_new("{");
@@ -128,7 +129,7 @@ int main(int count, char **words)
 		g_string_append_printf(out, "\"elapsed_s\":%.3f",
 				       (double)(monotonic_ns() - start_ns) / NS_PER_S);
 		json_open(out, "caches", '[');
-		array_for_each(const struct watched, watched, gauges)
+		array_for_each(const struct watched, watched, readers)
 			put_cache(out, watched);
 		g_string_append_c(out, ']');
 		put_nvml(out, gpu_monitor_read(monitor, true));

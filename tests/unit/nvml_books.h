@@ -60,7 +60,7 @@ static inline int remove_folder(const char *folder)
 	return g_rmdir(folder);
 }
 
-static inline int close_books(void **state G_GNUC_UNUSED)
+static inline int close_tracker(void **state G_GNUC_UNUSED)
 {
 	return remove_folder(g_getenv(DOUBLE_STATE_VARIABLE));
 }

@@ -1,6 +1,6 @@
 /* The budget's policy, against a simulated process and a simulated clock. */
 #include "probe/budget.h"
-#include "probe/tree_budget.h"
+#include "probe/process_tree_budget.h"
 #include "unit.h"
 
 /* What a source would cost, as a multiple of the time that the job itself takes. */

@@ -1,5 +1,5 @@
 /* Causes, excuses and endings, from made-up samples. */
-#include "diagnosis_stage.h"
+#include "diagnosis_fixture.h"
 
 static struct process *grow(struct stage *stage, double bytes)
 {
@@ -23,7 +23,7 @@ TEST(a_verdict_waits_for_evidence_but_not_beyond_20_s_and_claims_no_cause_withou
 	struct stage *stage = *state;
 
 	play(stage, no_evidence, 4);
-	assert_int_equal(stage->now->suspicions->len, 1);
+	assert_int_equal(stage->now->early_growths->len, 1);
 	play(stage, no_evidence, 15);
 	assert_count(stage, 0);
 	assert_true(stage->now->still_watching);
@@ -230,7 +230,7 @@ static void leak_beside_a_cache(struct stage *stage, double time_s)
 	window->bound_bytes = (s64)(100 * RATE);
 }
 
-TEST(a_cache_that_fills_does_not_excuse_a_leak_beside_it)
+TEST(a_cache_that_fills_does_not_mark_bounded_a_leak_beside_it)
 {
 	const struct finding *findings = play(*state, leak_beside_a_cache, 20);
 
@@ -417,7 +417,7 @@ TEST(a_gate_passes_one_step_up)
 	assert_int_equal(gate_of(*state, one_step_up, 60), GATE_LEVEL);
 }
 
-TEST(a_gate_fails_growth_that_has_an_excuse)
+TEST(a_gate_fails_growth_that_has_an_mark_bounded)
 {
 	assert_int_equal(gate_of(*state, large_bound, 30), GATE_GREW);
 }
@@ -517,7 +517,7 @@ int main(void)
 		STAGED(start_up_does_not_last_for_ever),
 		STAGED(a_late_scan_does_not_prolong_start_up),
 		STAGED(lines_that_fill_one_holder_are_one_finding),
-		STAGED(a_cache_that_fills_does_not_excuse_a_leak_beside_it),
+		STAGED(a_cache_that_fills_does_not_mark_bounded_a_leak_beside_it),
 		STAGED(level_live_bytes_are_the_allocators_doing_and_never_a_leak),
 		STAGED(a_leak_outlives_the_teardown_of_its_process_for_ten_minutes),
 		STAGED(the_kernels_memory_is_named_by_its_kind),
@@ -528,7 +528,7 @@ int main(void)
 		STAGED(two_censuses_of_python_are_too_few_to_call_memory_lost),
 		STAGED(a_small_cache_is_no_verdict_on_a_large_rise),
 		STAGED(a_gate_passes_one_step_up),
-		STAGED(a_gate_fails_growth_that_has_an_excuse),
+		STAGED(a_gate_fails_growth_that_has_an_mark_bounded),
 		STAGED(a_gate_does_not_count_imports_as_time_to_judge),
 		STAGED(a_gate_fails_a_leak_that_has_its_verdict_however_late_start_up_seems_to_end),
 	};

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 
 #include "bpf/python_unwind.h"
-#include "runtime/cpython/sample.h"
+#include "runtime/cpython/newest_items.h"
 #include "runtime/cpython/scan.h"
 #include "runtime/cpython/symbols.h"
 #include "target/page_cache.h"

@@ -1,5 +1,5 @@
 /* Findings about host memory, from made-up snapshots. */
-#include "diagnosis_stage.h"
+#include "diagnosis_fixture.h"
 
 static void tensor_leak(struct stage *stage, double time_s)
 {

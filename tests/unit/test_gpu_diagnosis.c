@@ -1,5 +1,5 @@
 /* Findings about GPUs, from made-up snapshots. */
-#include "diagnosis_stage.h"
+#include "diagnosis_fixture.h"
 
 static void gpu_leaks(struct stage *stage, double time_s)
 {

@@ -4,13 +4,13 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "books/report.h"
 #include "collect/gpu.h"
 #include "diagnose/diagnosis.h"
 #include "probe/driver_table.h"
 #include "symbol/trace.h"
 #include "tests/unit/nvml_books.h"
 #include "tests/unit/unit.h"
+#include "tracker/make_snapshot.h"
 
 #define BASE 0x7f0000000000ULL
 #define CONTEXT 0xc000
@@ -22,8 +22,8 @@ static struct trace user, pytorch, bfc, exiting;
 static struct {
 	struct catalog *catalog;
 	struct gpus *gpus;
-	struct books *books;
-	struct ledger *ledger;
+	struct tracker *tracker;
+	struct allocations *allocations;
 	struct gpu_watch *watch;
 	struct snapshot *snapshot;
 	struct cache_totals totals[MAX_DEVICES];
@@ -70,11 +70,11 @@ static void track(pid_t pid, const char *library)
 	bfc = trace_in("libtensorflow_framework.so.2", "tsl::BFCAllocator::Extend()");
 	exiting = trace_in("libc.so.6", "exit");
 	the.gpus = gpus_open(TEST_PATIENCE_NS);
-	the.books = books_open(&(struct books_options){
+	the.tracker = tracker_open(&(struct tracker_options){
 		.layers = ALL_LAYERS, .sample_rate = 1, .max_size_bytes = UINT64_MAX});
-	books_apply(the.books, &(struct fact){FACT_ARRIVED, SERIAL, .arrival.pid = pid});
-	the.ledger = books_process(the.books, SERIAL)->ledger;
-	the.watch = gpu_watch_open(the.gpus, the.books, books_process(the.books, SERIAL));
+	tracker_apply(the.tracker, &(struct fact){FACT_ARRIVED, SERIAL, .arrival.pid = pid});
+	the.allocations = tracker_process(the.tracker, SERIAL)->allocations;
+	the.watch = gpu_watch_open(the.gpus, the.tracker, tracker_process(the.tracker, SERIAL));
 }
 
 /* A child that outlived a failed test would keep its output open. */
@@ -84,7 +84,7 @@ static void end_with_parent(void *unused G_GNUC_UNUSED)
 }
 
 /* Tracks a child that has just this variable, and that NVML lists with `books`. */
-static void start(const char *variable, const char *books)
+static void start(const char *variable, const char *tracker)
 {
 	char *command[] = {"/bin/sh", "-c", "kill -STOP $$", NULL};
 	char *environment[] = {(char *)variable, NULL};
@@ -92,14 +92,14 @@ static void start(const char *variable, const char *books)
 	assert_true(g_spawn_async(NULL, command, environment, G_SPAWN_DO_NOT_REAP_CHILD,
 				  end_with_parent, NULL, &the.child, NULL));
 	assert_int_equal(waitpid(the.child, NULL, WUNTRACED), the.child);
-	write_books(the.child, books ? books : "");
-	track(the.child, books ? "libnvidia-ml.so.1" : "absent.so");
+	write_books(the.child, tracker ? tracker : "");
+	track(the.child, tracker ? "libnvidia-ml.so.1" : "absent.so");
 }
 
 static void stop(void)
 {
 	gpu_watch_close(the.watch);
-	books_close(the.books);
+	tracker_close(the.tracker);
 	gpus_close(the.gpus);
 	snapshot_unref(the.snapshot);
 	catalog_close(the.catalog);
@@ -114,7 +114,7 @@ static int finish(void **state)
 {
 	if (the.watch)
 		stop();
-	return close_books(state);
+	return close_tracker(state);
 }
 
 /* The call ends now. Unless it says otherwise, it began just before. */
@@ -153,7 +153,7 @@ static void add_tensor(s32 device, u64 address, u64 size_bytes)
 				   .size_bytes = size_bytes, .trace = &user};
 
 	gpu_devices_use(&the.watch->devices, device);
-	books_apply(the.books, &(struct fact){FACT_BLOCK, SERIAL, the.now_ns, .block = block});
+	tracker_apply(the.tracker, &(struct fact){FACT_BLOCK, SERIAL, the.now_ns, .block = block});
 }
 
 static void set_totals(u32 ordinal, u64 allocated_bytes, u64 reserved_bytes)
@@ -164,14 +164,14 @@ static void set_totals(u32 ordinal, u64 allocated_bytes, u64 reserved_bytes)
 
 static s64 held(void)
 {
-	return ledger_total(the.ledger, LAYER_GPU);
+	return allocations_total(the.allocations, LAYER_GPU);
 }
 
 static void describe(void)
 {
 	gpu_watch_read(the.watch, the.totals);
 	snapshot_unref(the.snapshot);
-	the.snapshot = books_snapshot(the.books, &(struct books_query){.now_ns = the.now_ns});
+	the.snapshot = tracker_snapshot(the.tracker, &(struct tracker_query){.now_ns = the.now_ns});
 	gpu_watch_note(the.watch, the.snapshot);
 }
 
@@ -270,7 +270,7 @@ TEST(contexts_belong_to_threads)
 TEST(ordinals_become_the_machines_numbers)
 {
 	static const struct {
-		const char *variable, *books;
+		const char *variable, *tracker;
 		s32 ordinal, device;
 	} cases[] = {
 		{NULL, NULL, 1, UNKNOWN - 2}, /* cuda:1 */
@@ -289,7 +289,7 @@ TEST(ordinals_become_the_machines_numbers)
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-		start(cases[i].variable, cases[i].books);
+		start(cases[i].variable, cases[i].tracker);
 		if (cases[i].ordinal != UNKNOWN)
 			use_ordinal(cases[i].ordinal);
 		allocate(&user, BASE, 7);
@@ -504,7 +504,7 @@ TEST(an_oom_names_the_holders_once)
 }
 
 /* A target can pass anything. Whatever it is, the accounts and the ledger stay in step. */
-TEST(random_calls_keep_the_books_in_step)
+TEST(random_calls_keep_the_tracker_in_step)
 {
 	static const u64 values[] = {0, 1, 2, 3, 100, BASE, BASE + 100, 1ULL << 63, UINT64_MAX};
 	g_autoptr(GRand) random = g_rand_new_with_seed(4);
@@ -529,7 +529,7 @@ TEST(random_calls_keep_the_books_in_step)
 		assert_int_equal(bytes, held());
 	}
 	gpu_watch_forget(the.watch);
-	assert_int_equal(held() + ledger_total(the.ledger, LAYER_PINNED), 0);
+	assert_int_equal(held() + allocations_total(the.allocations, LAYER_PINNED), 0);
 }
 
 #define CASE(test) cmocka_unit_test_setup_teardown(test, open_books, finish)
@@ -553,7 +553,7 @@ int main(G_GNUC_UNUSED int argc, char **argv)
 		CASE(a_process_without_cuda_gets_no_account_and_no_note),
 		CASE(bfc_instances_are_told_apart_by_name),
 		CASE(an_oom_names_the_holders_once),
-		CASE(random_calls_keep_the_books_in_step),
+		CASE(random_calls_keep_the_tracker_in_step),
 	};
 
 	if (gpu_helper_is_called(argv))

@@ -14,7 +14,7 @@ FILES = sorted(SRC.rglob("*.[ch]"))
 ORDER = [
     "base",
     "model",
-    "books",
+    "tracker",
     "diagnose",
     "binary",
     "target",
@@ -30,8 +30,8 @@ ORDER = [
     "top",
     "cli",
 ]
-PURE = {"base", "model", "books", "diagnose"}
-# All that the books and the diagnosis may ask of libc and GLib: memory, containers, text and arithmetic.
+PURE = {"base", "model", "tracker", "diagnose"}
+# All that the tracker and the diagnosis may ask of libc and GLib: memory, containers, text and arithmetic.
 HARMLESS = re.compile(
     r"(_GLOBAL_OFFSET_TABLE_|__stack_chk_fail|__\w+_chk|__ctype_\w+|__\w+di2|mem\w+|str[a-eg-z]\w*|qsort\w*"
     r"|v?snprintf|g_snprintf|hypot|fabs|floor|ceil|l*round|sqrt|pow|exp|log[12]?0?|fm(in|ax|od)"
@@ -76,8 +76,8 @@ def test_no_files_call_each_other_in_a_circle(calls):
     ).prepare()
 
 
-def test_the_books_and_the_diagnosis_can_reach_no_file_and_no_clock(calls):
-    reached = [path for path in calls if folder(path) in ("books", "diagnose")]
+def test_the_tracker_and_the_diagnosis_can_reach_no_file_and_no_clock(calls):
+    reached = [path for path in calls if folder(path) in ("tracker", "diagnose")]
     for path in reached:
         reached.extend(set(calls[path].values()) - {None} - set(reached))
     assert {folder(path) for path in reached} == PURE

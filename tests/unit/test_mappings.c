@@ -1,6 +1,6 @@
 /* The books of an address space, against a plain model. */
-#include "books/mappings.h"
 #include "traced.h"
+#include "tracker/mappings.h"
 #include "unit.h"
 
 enum {
@@ -24,7 +24,7 @@ static void set_owner(int *owners, int first, int count, int line)
 
 static void check(struct traced *fixture, const int *owners)
 {
-	g_autoptr(Snapshot) snapshot = traced_sample(fixture, &(struct ledger_query){0});
+	g_autoptr(Snapshot) snapshot = traced_sample(fixture, &(struct allocations_query){0});
 	s64 bytes[LINES] = {0};
 
 	array_for_each(const struct row, row, snapshot->rows)
@@ -40,7 +40,7 @@ TEST(any_series_of_calls_agrees_with_a_page_table)
 {
 	g_auto(Traced) fixture = traced_open();
 	g_autoptr(GRand) random = g_rand_new_with_seed(4);
-	struct mappings *mappings = mappings_open(fixture.ledger, NULL);
+	struct mappings *mappings = mappings_open(fixture.allocations, NULL);
 	int owners[PAGES], moved[PAGES];
 
 	set_owner(owners, 0, PAGES, NOBODY);
@@ -76,15 +76,15 @@ TEST(any_series_of_calls_agrees_with_a_page_table)
 TEST(the_break_counts_only_what_moves_it)
 {
 	g_auto(Traced) fixture = traced_open();
-	struct mappings *mappings = mappings_open(fixture.ledger, NULL);
+	struct mappings *mappings = mappings_open(fixture.allocations, NULL);
 	static const u64 breaks[] = {BASE, BASE + 5 * MIB, BASE + 9 * MIB, BASE + 9 * MIB,
 				     BASE + 7 * MIB};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(breaks); i++)
 		apply(mappings, (struct mapping_event){.call = CALL_BRK, .address = breaks[i]},
 		      fixture.lines[0]);
-	assert_int_equal(ledger_total(fixture.ledger, LAYER_MMAP), 7 * MIB);
-	assert_int_equal(ledger_blocks(fixture.ledger, POOL_MAPPINGS)->count, 1);
+	assert_int_equal(allocations_total(fixture.allocations, LAYER_MMAP), 7 * MIB);
+	assert_int_equal(allocations_blocks(fixture.allocations, POOL_MAPPINGS)->count, 1);
 	assert_int_equal(mappings_find(mappings, BASE + MIB)->kind, MEMORY_HEAP);
 	assert_null(mappings_find(mappings, BASE + 8 * MIB));
 	mappings_close(mappings);
@@ -93,7 +93,7 @@ TEST(the_break_counts_only_what_moves_it)
 TEST(an_unmap_that_the_kernel_will_refuse_removes_nothing)
 {
 	g_auto(Traced) fixture = traced_open();
-	struct mappings *mappings = mappings_open(fixture.ledger, NULL);
+	struct mappings *mappings = mappings_open(fixture.allocations, NULL);
 
 	apply(mappings,
 	      (struct mapping_event){.call = CALL_MMAP, .address = BASE, .size_bytes = MIB},
@@ -106,7 +106,7 @@ TEST(an_unmap_that_the_kernel_will_refuse_removes_nothing)
 	      (struct mapping_event){
 		      .call = CALL_MUNMAP, .address = BASE, .size_bytes = 1ULL << 60},
 	      NULL);
-	assert_int_equal(ledger_total(fixture.ledger, LAYER_MMAP), MIB);
+	assert_int_equal(allocations_total(fixture.allocations, LAYER_MMAP), MIB);
 	mappings_close(mappings);
 }
 

@@ -1,5 +1,5 @@
 /* Whenever we empty a layer's rows, the diagnosis must be told that it has started afresh. */
-#include "books_stage.h"
+#include "tracker_fixture.h"
 
 static u32 generation_of(struct world *world, enum layer layer)
 {

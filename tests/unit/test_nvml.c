@@ -111,7 +111,7 @@ TEST(unused_devices_keep_their_names_and_lose_their_figures)
 	gpu_monitor_close(monitor);
 }
 
-#define WITH_BOOKS(test) cmocka_unit_test_setup_teardown(test, open_books, close_books)
+#define WITH_BOOKS(test) cmocka_unit_test_setup_teardown(test, open_books, close_tracker)
 
 int main(G_GNUC_UNUSED int argc, char **argv)
 {

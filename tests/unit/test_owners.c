@@ -1,5 +1,5 @@
 /* How a rise is divided among owners and lines, from made-up samples. */
-#include "diagnosis_stage.h"
+#include "diagnosis_fixture.h"
 
 #define MOST_LEAKS 4
 #define FIRST_LINE 10

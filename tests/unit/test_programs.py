@@ -25,9 +25,9 @@ def test_unit(name):
 
 @needs_root
 @pytest.mark.parametrize(
-    "name", [f"test_{name}" for name in ("books", "modes", "diagnosis", "gpu_diagnosis", "owners", "verdict")]
+    "name", [f"test_{name}" for name in ("tracker", "modes", "diagnosis", "gpu_diagnosis", "owners", "verdict")]
 )
-def test_the_books_and_the_diagnosis_need_no_root_and_no_proc(name):
+def test_the_tracker_and_the_diagnosis_need_no_root_and_no_proc(name):
     """These builds link no other folder. test_layout.py shows that they can read no clock."""
     script = ('mount -t tmpfs none /proc; install -m 755 "$0" /proc/test; '
               'exec setpriv --reuid 65534 --regid 65534 --clear-groups /proc/test')

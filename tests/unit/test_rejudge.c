@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "cli/rejudge.h"
-#include "diagnosis_stage.h"
+#include "diagnosis_fixture.h"
 #include "record/recorder.h"
 
 #define SAMPLES_PER_REPORT 10

@@ -1,5 +1,5 @@
 /* What we forget after a loss was not freed, so it must not hide a leak that goes on. */
-#include "diagnosis_stage.h"
+#include "diagnosis_fixture.h"
 
 #define LOSS_EVERY_S 40
 

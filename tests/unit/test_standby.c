@@ -1,5 +1,5 @@
 /* Who needs probes and when, with a made-up job that is woken and put on standby as is asked. */
-#include "diagnosis_stage.h"
+#include "diagnosis_fixture.h"
 
 #define LEAK_FROM_S 30.0
 

@@ -1,5 +1,5 @@
 /* Made-up training steps through the log: their roles, their peak and their remedies. */
-#include "books/steps/peak.h"
+#include "tracker/steps/peak.h"
 #include "unit.h"
 
 #define BLOCKS 4

@@ -1,8 +1,8 @@
 /* A ledger, and a few one-frame traces to hold memory in it. */
 #pragma once
 
-#include "books/ledger.h"
 #include "symbol/trace.h"
+#include "tracker/allocations.h"
 
 enum {
 	LINES = 7
@@ -12,13 +12,13 @@ typedef struct traced {
 	struct catalog *catalog;
 	struct traces *traces;
 	struct trace *lines[LINES];
-	struct ledger *ledger;
+	struct allocations *allocations;
 	struct process process;
 } Traced;
 
 static inline struct traced traced_open(void)
 {
-	struct traced fixture = {.catalog = catalog_open(), .ledger = ledger_open(1)};
+	struct traced fixture = {.catalog = catalog_open(), .allocations = allocations_open(1)};
 
 	fixture.traces = traces_open(fixture.catalog);
 	for (u32 i = 0; i < LINES; i++) {
@@ -34,7 +34,7 @@ static inline struct traced traced_open(void)
 
 static inline void traced_close(struct traced *fixture)
 {
-	ledger_close(fixture->ledger);
+	allocations_close(fixture->allocations);
 	traces_close(fixture->traces);
 	catalog_close(fixture->catalog);
 }
@@ -42,12 +42,12 @@ static inline void traced_close(struct traced *fixture)
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Traced, traced_close)
 
 static inline struct snapshot *traced_sample(struct traced *fixture,
-					     const struct ledger_query *query)
+					     const struct allocations_query *query)
 {
 	struct snapshot *snapshot = snapshot_new();
 
-	ledger_describe(fixture->ledger, query, &fixture->process, snapshot);
-	ledger_restart_floors(fixture->ledger);
+	allocations_describe(fixture->allocations, query, &fixture->process, snapshot);
+	allocations_restart_floors(fixture->allocations);
 	return snapshot;
 }
 

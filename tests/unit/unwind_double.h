@@ -39,7 +39,7 @@ static inline struct code_ranges *code_of(__u32 slot G_GNUC_UNUSED)
 	return &code;
 }
 
-static inline struct foreseen_file *foreseen_at(__u64 index)
+static inline struct expected_file *expected_at(__u64 index)
 {
 	return &command.files[index];
 }

@@ -106,9 +106,9 @@ GLOBAL_FUNCTION int find_page(struct native_cursor *cursor)
 	return page < range->pages;
 }
 
-static long search_foreseen(TURN_PARAMETERS, struct search *search)
+static long search_expected(TURN_PARAMETERS, struct search *search)
 {
-	const struct foreseen_file *file = foreseen_at(TURN);
+	const struct expected_file *file = expected_at(TURN);
 	__u64 page = (search->cursor->pc - file->base - file->range.start) >> PAGE_BITS;
 
 	if (!file->base || page >= file->range.pages)
@@ -118,14 +118,14 @@ static long search_foreseen(TURN_PARAMETERS, struct search *search)
 }
 
 /* The same for a file of the command that user space has not yet seen mapped. */
-GLOBAL_FUNCTION int find_foreseen_page(struct native_cursor *cursor)
+GLOBAL_FUNCTION int find_expected_page(struct native_cursor *cursor)
 {
 	struct search search = {.cursor = cursor};
 
 	if (!cursor || cursor->slot != command.slot)
 		return false;
 	cursor->key = NO_PAGE;
-	run_loop(foreseen_turns, command.file_count, search_foreseen, &search);
+	run_loop(expected_turns, command.file_count, search_expected, &search);
 	return cursor->key != NO_PAGE;
 }
 
@@ -146,7 +146,7 @@ GLOBAL_FUNCTION int search_page(struct native_cursor *cursor)
 /* NO_RULE if the pc is in no known code. Its steps are apart to keep each one's frame small. */
 static __always_inline int search_rule(struct native_cursor *cursor)
 {
-	return find_page(cursor) || find_foreseen_page(cursor) ? search_page(cursor) : NO_RULE;
+	return find_page(cursor) || find_expected_page(cursor) ? search_page(cursor) : NO_RULE;
 }
 
 static __always_inline bool is_in_excerpt(const struct native_cursor *cursor, __u64 address)

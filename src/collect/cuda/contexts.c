@@ -84,9 +84,9 @@ s32 gpu_context_ordinal(const struct gpu_contexts *contexts, u64 context)
 static const struct table *blocks_of(const struct gpu_contexts *contexts)
 {
 	static const struct table none;
-	const struct gpu_books *gpu = contexts->link.process->gpu;
+	const struct gpu_tracker *gpu = contexts->link.process->gpu;
 
-	return gpu ? gpu_books_blocks(gpu) : &none;
+	return gpu ? gpu_tracker_blocks(gpu) : &none;
 }
 
 void gpu_contexts_place_strays(struct gpu_contexts *contexts)

@@ -2,20 +2,20 @@
  */
 #pragma once
 
-#include "books/books.h"
 #include "collect/cuda/devices.h"
+#include "tracker/tracker.h"
 
 /* Where the facts about one process go, and how its GPUs are numbered. */
 struct cuda_link {
-	struct books *books;
-	const struct process_books *process;
+	struct tracker *tracker;
+	const struct tracked_process *process;
 	struct gpu_devices *devices;
 };
 
 static inline void cuda_tell(const struct cuda_link *link, struct driver_fact call, u64 return_ns)
 {
-	books_apply(link->books,
-		    &(struct fact){FACT_DRIVER, link->process->serial, return_ns, .driver = &call});
+	tracker_apply(link->tracker, &(struct fact){FACT_DRIVER, link->process->serial, return_ns,
+						    .driver = &call});
 }
 
 struct gpu_contexts {

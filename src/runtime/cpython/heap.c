@@ -73,8 +73,8 @@ void python_heap_close(struct python_heap *heap)
 		g_free(entry->type);
 	}
 	table_clear(&heap->types);
-	if (heap->vocabulary)
-		heap->free_vocabulary(heap->vocabulary);
+	if (heap->code_names)
+		heap->free_code_names(heap->code_names);
 }
 
 u64 python_heap_word(const struct python_heap *heap, u64 address)

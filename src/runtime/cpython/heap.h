@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "bpf/python_read.h"
 #include "runtime/cpython/object.h"
 #include "symbol/own_code.h"
@@ -72,8 +72,8 @@ struct python_heap {
 	struct table types;
 	const struct own_code *own;           /* or NULL; whoever sets it keeps it alive */
 	struct root *root;                    /* the same; for reading source files */
-	struct python_vocabulary *vocabulary; /* NULL until a name is looked up */
-	void (*free_vocabulary)(struct python_vocabulary *vocabulary);
+	struct python_code_names *code_names; /* NULL until a name is looked up */
+	void (*free_code_names)(struct python_code_names *code_names);
 };
 
 struct python_heap python_heap_open(const struct cpython_layout *layout, u64 runtime_address,

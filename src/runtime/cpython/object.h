@@ -1,7 +1,7 @@
 /* CPython's simplest objects, read from a target that may be changing or freeing them. */
 #pragma once
 
-#include "base/remote.h"
+#include "base/remote_memory.h"
 #include "runtime/cpython/constants.h"
 #include "runtime/cpython/layout.h"
 

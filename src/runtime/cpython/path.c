@@ -1,8 +1,8 @@
 /* Follows a scan's path to a container again, and names it. */
-#include "runtime/cpython/cells.h"
 #include "runtime/cpython/names.h"
+#include "runtime/cpython/notebook_cells.h"
+#include "runtime/cpython/path_text.h"
 #include "runtime/cpython/scan.h"
-#include "runtime/cpython/spelling.h"
 
 struct path_naming {
 	struct python_heap *heap;

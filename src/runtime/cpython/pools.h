@@ -1,7 +1,7 @@
 /* CPython keeps objects of up to 512 bytes in *pools*, each cut into slots of one size. */
 #pragma once
 
-#include "base/remote.h"
+#include "base/remote_memory.h"
 
 #define PYTHON_POOL_HEADER_BYTES 48
 #define PYTHON_POOL_HEADER_WORDS (PYTHON_POOL_HEADER_BYTES / 8)

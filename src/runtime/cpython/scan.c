@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-#include "base/allowance.h"
+#include "base/memory_quota.h"
 #include "runtime/cpython/roots.h"
 
 #define MAX_NODES (4 << 20)
@@ -85,7 +85,7 @@ static void push_child(void *context, const struct python_edge *edge)
 	struct walk *walk = context;
 
 	if (++walk->edge_count % EDGES_PER_MEMORY_CHECK == 0 && !walk->lacks_memory)
-		walk->lacks_memory = !allowance_permits(further_bytes(walk), OMITTED_HOLDER_SEARCH);
+		walk->lacks_memory = !quota_permits(further_bytes(walk), OMITTED_HOLDER_SEARCH);
 	push(walk, edge->child, ROLE_OBJECT, walk->parent, edge_hash(edge));
 }
 

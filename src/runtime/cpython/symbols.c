@@ -1,9 +1,9 @@
 /* Reads code objects for their names and lines, and puts Python frames among native ones. */
 #include "runtime/cpython/symbols.h"
 
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "bpf/python_read.h"
-#include "runtime/cpython/cells.h"
+#include "runtime/cpython/notebook_cells.h"
 #include "symbol/source.h"
 #include "target/page_cache.h"
 

@@ -1,7 +1,7 @@
 /* From the frames that BPF read to Python functions, files and lines, among the native ones. */
 #pragma once
 
-#include "base/remote.h"
+#include "base/remote_memory.h"
 #include "model/stack.h"
 #include "runtime/cpython/binary.h"
 #include "symbol/own_code.h"

@@ -1,7 +1,7 @@
 /* The class of a C++ object that has virtual functions, from its run-time type information. */
 #pragma once
 
-#include "base/remote.h"
+#include "base/remote_memory.h"
 
 #define CXX_MAX_NAME_BYTES 256
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/remote.h"
+#include "base/remote_memory.h"
 
 #define WORD_BYTES sizeof(u64)
 

@@ -1,7 +1,7 @@
 /* glibc's free lists, read from outside while the target runs. */
 #pragma once
 
-#include "base/remote.h"
+#include "base/remote_memory.h"
 #include "target/proc.h"
 
 /*

@@ -1,7 +1,7 @@
 /* Every chunk of glibc's heaps, in use or free, read from outside while the target runs. */
 #pragma once
 
-#include "base/remote.h"
+#include "base/remote_memory.h"
 
 /* `range` is what malloc() returns of the chunk, up to where the next one's header starts. */
 typedef void glibc_chunk_visitor(void *context, struct address_range range, bool is_free);

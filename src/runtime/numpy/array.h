@@ -1,7 +1,7 @@
 /* NumPy's arrays, of versions 1 and 2, read from outside. */
 #pragma once
 
-#include "base/remote.h"
+#include "base/remote_memory.h"
 #include "runtime/shape.h"
 
 #define NUMPY_ARRAY_TYPE "numpy.ndarray"

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/remote.h"
+#include "base/remote_memory.h"
 #include "binary/elf_file.h"
 #include "model/gpu_cache.h"
 

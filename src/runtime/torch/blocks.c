@@ -5,7 +5,7 @@
  */
 #include "runtime/torch/blocks.h"
 
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "runtime/cxx/objects.h"
 
 /* More than the objects take. What follows them in the heap fails the checks, or is a repeat. */

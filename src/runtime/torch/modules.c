@@ -1,9 +1,9 @@
 /* Walks the `_modules` dicts of a model. */
 #include "runtime/torch/modules.h"
 
+#include "runtime/cpython/code_names.h"
 #include "runtime/cpython/names.h"
-#include "runtime/cpython/sample.h"
-#include "runtime/cpython/vocabulary.h"
+#include "runtime/cpython/newest_items.h"
 
 #define MAX_MODULES (1 << 16)
 #define MAX_DEPTH 16

@@ -1,5 +1,5 @@
 /* Joins a device's blocks into segments, as torch.cuda.memory_snapshot() does. */
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "model/snapshot.h"
 #include "runtime/torch/blocks.h"
 

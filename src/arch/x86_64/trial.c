@@ -1,9 +1,0 @@
-/* Functions of our own, in assembly, on which probes are tried and priced. */
-#include "probe/trial.h"
-
-#define TRIAL(name, body)                                                                          \
-	__asm__(".text\n.globl " #name "\n.type " #name ", @function\n" #name ":\n" body           \
-		"\nret\n.size " #name ", . - " #name)
-
-TRIAL(trial_emulated, "push %rbp\npop %rbp");
-TRIAL(trial_stepped, "xor %eax, %eax");

@@ -1,0 +1,441 @@
+/* Decides which process needs a census and when, and keeps the latest of each. */
+#include "census/background.h"
+
+#include "base/memory_quota.h"
+#include "census/census_job.h"
+#include "model/fields.h"
+
+/* From this size, what a process had before attach is worth a census at once. */
+#define LARGE_BYTES (256 * MIB)
+#define ATTACH_S 5.0
+#define MAX_CENSUSES 16
+/* The kernel takes a killed process apart within this time. */
+#define DYING_S 10.0
+/* With less of our memory to spare, a census would find too little to be worth taking. */
+#define LEAST_SPARE_BYTES (4 * MIB)
+/* While a finding has no holder, the first few censuses follow each other closely. */
+#define QUICK_CENSUSES 4
+#define FIRST_GAP_S 2.0
+#define MAX_GAP_S 600.0
+/* We may spend this much CPU at once, and earn more at this share of a core. */
+#define MAX_CREDIT_S 30.0
+/* Other censuses leave this much of it, since finding a holder can take three or four. */
+#define RESERVED_CREDIT_S 20.0
+/* A long start-up can use up the rest, and a peak would then lack its roles for minutes. */
+#define RESERVED_FROM_ROLES_S 10.0
+#define CPU_SHARE 0.02
+/* A census is out of date once the process has changed by this part of what it was. */
+#define CHANGE_PARTS 4
+/* Fewer bytes of tensors than this are not worth a census for their roles. */
+#define LEAST_ROLE_BYTES (64 * MIB)
+/* A rise began about this long before it was noticed. Older blocks are no part of it. */
+#define UNNOTICED_S 5.0
+
+/* Why a process needs a census, from the least urgent. */
+enum need {
+	NEED_NONE,
+	NEED_REFRESH,
+	NEED_FIRST,
+	NEED_ROLES,    /* for the peak of its steps, or to compare it with another rank */
+	NEED_EVIDENCE, /* for growth that has no verdict yet */
+	NEED_HOLDER,
+	NEED_INCIDENT,
+	NEED_REQUESTED,
+};
+
+struct census_state {
+	pid_t pid;
+	u32 serial;
+	struct snapshot *latest; /* or NULL */
+	struct variable_history *history;
+	bool is_large;
+	double began_s;         /* when the last census began */
+	double tried_s;         /* when the last census ended; 0 before the first */
+	s64 tried_bytes;        /* the size of the process as it began */
+	s64 tried_tensor_bytes; /* on its GPUs, then */
+	bool saw_steps;         /* it was taking steps when some census began */
+	double growing_since_s; /* 0 while it has no finding of growth */
+	u32 growth_censuses;
+	bool had_verdict;
+	bool is_requested; /* by the user, who then gets one whatever it costs */
+};
+
+struct live_census {
+	GHashTable *states; /* by pid */
+	bool seeks_holders;
+	const GPtrArray *own_names;
+	struct probe_source probes;
+	struct census_job *census_job; /* or NULL */
+	struct census_state *busy;
+	double credit_s, credited_s;
+};
+
+static void free_state(void *data)
+{
+	struct census_state *state = data;
+
+	snapshot_unref(state->latest);
+	variable_history_close(state->history);
+	g_free(state);
+}
+
+struct live_census *live_census_open(bool seeks_holders, const GPtrArray *own_names,
+				     struct probe_source probes)
+{
+	struct live_census *live = g_new(struct live_census, 1);
+
+	*live = (struct live_census){g_hash_table_new_full(NULL, NULL, NULL, free_state),
+				     seeks_holders, own_names, probes, .credit_s = MAX_CREDIT_S};
+	return live;
+}
+
+void live_census_close(struct live_census *live)
+{
+	g_clear_pointer(&live->census_job, census_job_close);
+	g_hash_table_unref(live->states);
+	g_free(live);
+}
+
+/* Only a block that was live both before and after the census is sure to be the one that it saw. */
+static void drop_freed_blocks(const struct live_census *live, const struct census_job *census_job)
+{
+	for (u32 i = 0; i < census_job->result->owner_lines->len; i++)
+		if (!live->probes.is_live(
+			    live->probes.context, census_job->pid,
+			    &g_array_index(census_job->blocks, struct probed_block, i)))
+			g_array_index(census_job->result->owner_lines, struct owner_line, i).stack =
+				NULL;
+}
+
+static void take_result(struct live_census *live, double now_s)
+{
+	struct census_state *state = live->busy;
+
+	if (!live->census_job || !g_atomic_int_get(&live->census_job->is_done))
+		return;
+	if (live->census_job->result) {
+		drop_freed_blocks(live, live->census_job);
+		census_sum_lines(live->census_job->result, state->latest);
+		snapshot_unref(state->latest);
+		state->latest = g_steal_pointer(&live->census_job->result);
+		g_array_index(state->latest->censuses, struct census, 0).is_large = state->is_large;
+		censuses_translate(state->latest, live->probes.translate, live->probes.context);
+	}
+	state->tried_s = now_s;
+	live->credit_s -= live->census_job->cpu_s;
+	g_clear_pointer(&live->census_job, census_job_close);
+	live->busy = NULL;
+}
+
+/* A container is listed while the search still sees it grow, or for good if its process has ended.
+ */
+static void add_holders(const struct census_state *state, bool has_ended, struct snapshot *sample)
+{
+	array_for_each(const struct holder, known, state->latest->holders) {
+		struct holder measured = *known,
+			      *listed = snapshot_holder(sample, state->pid, known->name);
+
+		shape_copy_strings(&holder_shape, &measured, sample);
+		shape_copy_strings(&statement_shape, &measured.kept_at, sample);
+		shape_copy_strings(&statement_shape, &measured.cleared_at, sample);
+		if (!listed && (has_ended || !measured.address))
+			g_array_append_val(sample->holders, measured);
+		if (!listed)
+			continue;
+		listed->retained_bytes = measured.retained_bytes;
+		listed->retained_device_bytes = measured.retained_device_bytes;
+		listed->growth_bytes_per_s = measured.growth_bytes_per_s;
+		listed->device_growth_bytes_per_s = measured.device_growth_bytes_per_s;
+		listed->bound_bytes = measured.bound_bytes;
+		listed->route = measured.route;
+		listed->library = measured.library;
+		listed->is_class_attribute = measured.is_class_attribute;
+		listed->kept_at = measured.kept_at;
+		listed->cleared_at = measured.cleared_at;
+	}
+}
+
+static double last_incident_s(const struct snapshot *snapshot, pid_t pid)
+{
+	array_for_each(const struct incident, incident, snapshot->incidents)
+		if (incident->finding.pid == pid)
+			return incident->finding.elapsed_s;
+	return UNKNOWN;
+}
+
+static bool was_just_killed(const struct snapshot *snapshot, pid_t pid)
+{
+	array_for_each(const struct incident, incident, snapshot->incidents)
+		if (incident->finding.pid == pid && incident->finding.kind == FINDING_OOM_KILL)
+			return snapshot->elapsed_s - incident->finding.elapsed_s < DYING_S;
+	return false;
+}
+
+/* The census of a process that was killed stays for as long as that is reported. */
+void live_census_describe(struct live_census *live, struct snapshot *sample, bool is_last)
+{
+	struct census_state *state;
+	GHashTableIter iter;
+
+	take_result(live, sample->elapsed_s);
+	array_for_each(struct process, process, sample->processes)
+		process->seeks_evidence = live->seeks_holders && process->python &&
+					  live->credit_s > 0 && !is_last &&
+					  quota_spare_bytes() >= (s64)LEAST_SPARE_BYTES;
+	g_hash_table_iter_init(&iter, live->states);
+	while (g_hash_table_iter_next(&iter, NULL, (void **)&state)) {
+		const struct process *process = snapshot_process(sample, state->pid);
+
+		/* One that is killed stays in its cgroup for a moment, and may be found there anew.
+		 */
+		if (process && process->serial != state->serial &&
+		    was_just_killed(sample, state->pid))
+			process = NULL;
+		if (process ? process->serial != state->serial
+			    : last_incident_s(sample, state->pid) < 0) {
+			if (state != live->busy)
+				g_hash_table_iter_remove(&iter);
+		} else if (state->latest) {
+			censuses_copy(state->latest, sample);
+			if (state->growing_since_s > 0)
+				add_holders(state, !process || process->exited, sample);
+		}
+	}
+	censuses_sort(sample);
+}
+
+static s64 size_of(const struct snapshot *snapshot, const struct process *process)
+{
+	s64 bytes = process_host_bytes(process);
+
+	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts)
+		if (account->pid == process->pid && account->tensor_bytes != UNKNOWN)
+			bytes += account->tensor_bytes + MAX(account->cached_bytes, 0);
+	return bytes;
+}
+
+struct tensor_level {
+	s64 bytes;
+	s64 floor_bytes; /* 0 unless the process is at work on a GPU */
+};
+
+static struct tensor_level tensors_of(const struct snapshot *snapshot, pid_t pid)
+{
+	struct tensor_level level = {0, 0};
+
+	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts) {
+		if (account->pid != pid)
+			continue;
+		level.bytes += MAX(account->tensor_bytes, 0);
+		level.floor_bytes += account->step_s > 0 ? MAX(account->tensor_floor_bytes, 0) : 0;
+	}
+	return level;
+}
+
+/* A job that was still loading at its last census has made its optimizer's state since. */
+static bool lacks_host_roles(const struct snapshot *snapshot, pid_t pid)
+{
+	array_for_each(const struct peak, peak, snapshot->peaks)
+		if (peak->pid == pid && peak->on_host)
+			return !peak->role_bytes[TENSORS_OPTIMIZER] ||
+			       peak->unknown_bytes == UNKNOWN;
+	return false;
+}
+
+/* Only a census can tell whether pages that stay are free in a library's own allocator. */
+static bool has_newer_plateau(const struct snapshot *snapshot, const struct census_state *state)
+{
+	array_for_each(const struct finding, finding, snapshot->findings)
+		if (finding->pid == state->pid && finding->kind == FINDING_PLATEAU &&
+		    finding->layer == LAYER_PAGES && finding->elapsed_s > state->began_s)
+			return true;
+	return false;
+}
+
+struct growth_signs {
+	bool grows, lacks_holder, lacks_line, has_unmeasured;
+	bool has_verdict; /* else it has only begun to rise */
+	bool is_covered;  /* its growth is like another rank's, whose evidence serves for both */
+};
+
+/* A holder that only one census has named does not count: the next must show that it grows. */
+static bool has_measured_holder(const struct snapshot *snapshot, const struct finding *finding)
+{
+	const struct holder *holder = snapshot_holder(snapshot, finding->pid, finding->holder);
+
+	return finding->holder && !(holder && holder_is_unconfirmed(holder));
+}
+
+static void add_signs(struct growth_signs *signs, const struct snapshot *snapshot,
+		      const struct process *process, const GArray *findings)
+{
+	array_for_each(const struct finding, finding, findings) {
+		if (finding->pid != process->pid || !finding_wants_holder(finding))
+			continue;
+		bool needs_none =
+			finding->cause && finding->cause != CAUSE_ALLOCATOR && !finding->holder;
+
+		signs->grows = true;
+		signs->is_covered |= finding->is_duplicate;
+		if (finding->is_duplicate)
+			continue;
+		signs->lacks_holder |=
+			process->python && !needs_none && !has_measured_holder(snapshot, finding);
+		signs->lacks_line |= finding->message && finding->holder && !finding->stack;
+		signs->has_verdict |= finding->message != NULL;
+	}
+}
+
+static struct growth_signs signs_of(const struct snapshot *snapshot, const struct process *process)
+{
+	struct growth_signs signs = {0};
+
+	add_signs(&signs, snapshot, process, snapshot->findings);
+	add_signs(&signs, snapshot, process, snapshot->early_growths);
+	array_for_each(const struct holder, holder, snapshot->holders)
+		signs.has_unmeasured |= holder->pid == process->pid &&
+					holder->retained_bytes == UNKNOWN &&
+					(signs.has_verdict || !signs.is_covered);
+	return signs;
+}
+
+static bool is_to_be_compared(const struct snapshot *snapshot, pid_t pid)
+{
+	array_for_each(const struct finding, early_growth, snapshot->early_growths)
+		if (early_growth->kind == FINDING_IMBALANCE && early_growth->pid == pid)
+			return true;
+	return false;
+}
+
+static enum need need_of(const struct live_census *live, const struct snapshot *snapshot,
+			 const struct process *process, const struct census_state *state)
+{
+	struct growth_signs signs = signs_of(snapshot, process);
+	double now_s = snapshot->elapsed_s, gap_s = now_s - state->tried_s;
+	double age_s = state->tried_s - state->growing_since_s;
+	s64 change_bytes = ABS(size_of(snapshot, process) - state->tried_bytes);
+
+	if (state->is_requested)
+		return NEED_REQUESTED;
+	if (last_incident_s(snapshot, process->pid) > state->tried_s &&
+	    (!state->tried_s || gap_s >= FIRST_GAP_S))
+		return NEED_INCIDENT;
+	if (process->on_standby)
+		return NEED_NONE;
+	if (live->seeks_holders && (signs.lacks_holder || signs.has_unmeasured ||
+				    (signs.lacks_line && !snapshot->no_probes))) {
+		bool is_quick =
+			state->growth_censuses < QUICK_CENSUSES * (1U + signs.has_unmeasured);
+
+		if (gap_s >= (is_quick ? FIRST_GAP_S * !signs.has_unmeasured
+				       : CLAMP(age_s / 2, FIRST_GAP_S, MAX_GAP_S)))
+			return signs.has_verdict ? NEED_HOLDER : NEED_EVIDENCE;
+	}
+	if (is_to_be_compared(snapshot, process->pid) && !signs.grows && gap_s >= FIRST_GAP_S)
+		return NEED_ROLES;
+	if (state->is_large && !state->tried_s)
+		return NEED_FIRST;
+	if (signs.has_verdict && gap_s >= CLAMP(age_s * 2, 4 * FIRST_GAP_S, MAX_GAP_S))
+		return NEED_REFRESH;
+	/* The roles of what stays between steps are unknown if the job was still loading it then.
+	 */
+	if (!state->saw_steps && now_s > ATTACH_S && !signs.grows &&
+	    (tensors_of(snapshot, process->pid).floor_bytes >
+		     state->tried_tensor_bytes + LEAST_ROLE_BYTES ||
+	     lacks_host_roles(snapshot, process->pid)))
+		return NEED_ROLES;
+	if (process->python && has_newer_plateau(snapshot, state))
+		return NEED_REFRESH;
+	/* So that a kill finds a recent census. */
+	return now_s > ATTACH_S && gap_s >= FIRST_GAP_S &&
+			       change_bytes >= MAX(LARGE_BYTES, state->tried_bytes / CHANGE_PARTS)
+		       ? NEED_REFRESH
+		       : NEED_NONE;
+}
+
+static struct census_state *state_of(struct live_census *live, const struct snapshot *snapshot,
+				     const struct process *process)
+{
+	struct census_state *state =
+		g_hash_table_lookup(live->states, GINT_TO_POINTER(process->pid));
+
+	if (!state) {
+		state = g_new(struct census_state, 1);
+		*state = (struct census_state){process->pid, process->serial,
+					       .history = variable_history_open()};
+		g_hash_table_insert(live->states, GINT_TO_POINTER(process->pid), state);
+	}
+	state->is_large |=
+		snapshot->elapsed_s <= ATTACH_S &&
+		size_of(snapshot, process) - MAX(snapshot->account.growth_bytes, 0) >= LARGE_BYTES;
+	struct growth_signs signs = signs_of(snapshot, process);
+
+	if (!signs.grows && !process->exited) {
+		state->growing_since_s = state->growth_censuses = 0;
+	} else if (!state->growing_since_s || signs.has_verdict > state->had_verdict) {
+		state->growing_since_s = snapshot->elapsed_s;
+		state->growth_censuses = 0;
+	}
+	state->had_verdict = signs.has_verdict;
+	return state;
+}
+
+void live_census_update(struct live_census *live, const struct snapshot *snapshot)
+{
+	const struct process *chosen = NULL;
+	enum need most = NEED_NONE;
+
+	live->credit_s = MIN(live->credit_s + (snapshot->elapsed_s - live->credited_s) * CPU_SHARE,
+			     MAX_CREDIT_S);
+	live->credited_s = snapshot->elapsed_s;
+	array_for_each(const struct process, process, snapshot->processes) {
+		struct census_state *state = state_of(live, snapshot, process);
+		enum need need =
+			process->exited ? NEED_NONE : need_of(live, snapshot, process, state);
+
+		if (need <= NEED_EVIDENCE &&
+		    (live->credit_s <
+			     (need == NEED_ROLES ? RESERVED_FROM_ROLES_S : RESERVED_CREDIT_S) ||
+		     (!state->latest && snapshot->censuses->len >= MAX_CENSUSES)))
+			continue;
+		if (need > most || (chosen && need == most &&
+				    size_of(snapshot, process) > size_of(snapshot, chosen))) {
+			chosen = process;
+			most = need;
+		}
+	}
+	if (live->census_job)
+		census_job_update(live->census_job, snapshot);
+	if (!chosen || live->census_job || (live->credit_s <= 0 && most != NEED_REQUESTED) ||
+	    !quota_permits(LEAST_SPARE_BYTES, OMITTED_CENSUS))
+		return;
+	live->busy = state_of(live, snapshot, chosen);
+	live->busy->is_requested = false;
+	live->busy->began_s = snapshot->elapsed_s;
+	live->busy->tried_tensor_bytes = tensors_of(snapshot, chosen->pid).bytes;
+	live->busy->saw_steps |= tensors_of(snapshot, chosen->pid).floor_bytes > 0 ||
+				 lacks_host_roles(snapshot, chosen->pid);
+	live->busy->tried_bytes = size_of(snapshot, chosen);
+	live->busy->growth_censuses += most == NEED_HOLDER || most == NEED_EVIDENCE;
+	double rise_s = snapshot->elapsed_s - (live->busy->growing_since_s ?: snapshot->elapsed_s);
+	GArray *blocks =
+		live->probes.list_blocks(live->probes.context, chosen->pid, rise_s + UNNOTICED_S);
+
+	live->census_job =
+		census_job_start(snapshot, chosen->pid, blocks,
+				 live->seeks_holders ? live->busy->history : NULL, live->own_names);
+}
+
+void live_census_cancel(struct live_census *live)
+{
+	g_clear_pointer(&live->census_job, census_job_close);
+	live->busy = NULL;
+}
+
+void live_census_request(struct live_census *live, pid_t pid)
+{
+	struct census_state *state = g_hash_table_lookup(live->states, GINT_TO_POINTER(pid));
+
+	if (state)
+		state->is_requested = true;
+}

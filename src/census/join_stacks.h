@@ -1,0 +1,25 @@
+/*
+ * Joins lines to owners by address. The probes know the stack of each block that they recorded, and
+ * a census knows the owner of each address.
+ */
+#pragma once
+
+#include "census/owner_sums.h"
+
+/* A container that is known to grow. All that lies below it is its own. */
+struct named_node {
+	const char *name;
+	u32 node;
+};
+
+/*
+ * Gives `out` one owner_line for each of `blocks`, in their order; it has no stack if the census
+ * did not find the block. `containers` holds fewer than 255 of struct named_node.
+ */
+void census_join_blocks(const struct survey *survey, const GArray *containers, const GArray *blocks,
+			struct snapshot *out);
+/*
+ * Sums those by owner and line, and keeps each owner's largest. An owner that has none keeps the
+ * lines that it had in `earlier`, which may be NULL.
+ */
+void census_sum_lines(struct snapshot *out, const struct snapshot *earlier);

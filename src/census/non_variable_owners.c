@@ -1,0 +1,352 @@
+/* Sorts native blocks by class or size, and counts garbage, free memory and mappings. */
+#include "census/non_variable_owners.h"
+
+#include "base/text.h"
+#include "census/library_pools.h"
+#include "census/pinned.h"
+#include "runtime/cpython/code_names.h"
+#include "runtime/glibc/chunks.h"
+#include "runtime/range_kind.h"
+
+#define LEAST_BUCKET_BITS 7
+#define BUCKET_KEY (1ULL << 32)
+#define MEMFD_PREFIX "/memfd:"
+#define SHARED_FOLDER "/dev/shm/"
+
+struct keyed_tally {
+	u64 key; /* a label, or BUCKET_KEY and a bucket of sizes */
+	u32 tally;
+};
+
+struct summing {
+	struct survey *survey;
+	struct table natives;
+	u32 garbage, first_native;
+	GArray *labels; /* u32, for each tally from `first_native` on */
+};
+
+static u32 bucket_of(u64 bytes)
+{
+	return MAX(g_bit_storage(bytes), LEAST_BUCKET_BITS);
+}
+
+static char *name_native(const struct label *label, u32 bucket)
+{
+	if (label->type)
+		return g_strdup_printf("Python's %s objects that were traced to no variable",
+				       label->name);
+	if (label->name)
+		return g_strdup(label->name);
+	if (bucket == LEAST_BUCKET_BITS)
+		return g_strdup_printf("blocks of under %s", format_size(1LL << bucket).text);
+	return g_strdup_printf("blocks of %s to %s", format_size(1LL << (bucket - 1)).text,
+			       format_size(1LL << bucket).text);
+}
+
+static u32 native_tally(struct summing *summing, u32 node)
+{
+	struct survey *survey = summing->survey;
+	const struct node *read = graph_node(&survey->graph, node);
+	u32 bucket = bucket_of(read->bytes);
+	bool added;
+	struct keyed_tally *entry =
+		table_put(&summing->natives, read->label ?: BUCKET_KEY | bucket, &added);
+
+	if (added) {
+		const struct label *label = graph_label(&survey->graph, node);
+
+		entry->tally =
+			tallies_add(&survey->tallies, OWNER_NATIVE, name_native(label, bucket));
+		tally_at(&survey->tallies, entry->tally)->items = 0;
+		tally_at(&survey->tallies, entry->tally)->type = label->name;
+		g_array_append_val(summing->labels, read->label);
+	}
+	tally_at(&survey->tallies, entry->tally)->items += graph_count(&survey->graph, node);
+	return entry->tally;
+}
+
+/* An object of C++ has its own class's tally, and its plain blocks go with it. */
+static u32 tally_below_native(struct summing *summing, u32 node, u32 parent)
+{
+	const struct survey *survey = summing->survey;
+	const struct label *label = graph_label(&survey->graph, node);
+	u32 above = survey->tallies.of_node[parent];
+	const struct label *first = graph_label_at(
+		&survey->graph, g_array_index(summing->labels, u32, above - summing->first_native));
+	bool is_own_class = label->name && !label->type && label->torch <= TORCH_TENSOR;
+
+	return !first->name || (is_own_class && !first->type) ? native_tally(summing, node) : above;
+}
+
+static bool is_of_interpreter(const struct survey *survey, u32 root)
+{
+	const struct python_heap *python = survey->subject->python;
+	const struct proc_maps *maps = &survey->subject->maps;
+	u64 start = graph_node(&survey->graph, root)->start;
+	const struct proc_mapping *mapping = proc_maps_find(maps, start);
+	const struct proc_mapping *runtime =
+		python ? proc_maps_find(maps, python->runtime_address) : NULL;
+
+	return mapping && runtime && ABS(mapping - runtime) <= 1;
+}
+
+static u32 tally_for(struct summing *summing, u32 node)
+{
+	const struct survey *survey = summing->survey;
+	u32 parent = survey->tree.parents[node];
+
+	if (parent == PARENT_GARBAGE)
+		return summing->garbage;
+	if (parent == PARENT_ROOT)
+		return survey->tallies.interpreter;
+	if (parent == PARENT_UNKNOWN)
+		return native_tally(summing, node);
+	if (graph_node(&survey->graph, parent)->kind >= NODE_GLOBALS &&
+	    !is_of_interpreter(survey, parent))
+		return native_tally(summing, node);
+	u32 above = survey->tallies.of_node[parent];
+
+	/* A tensor, or what a native block keeps, is no part of the interpreter, whichever object
+	 * led there. */
+	if (above == survey->tallies.interpreter &&
+	    graph_node(&survey->graph, node)->kind == NODE_NATIVE &&
+	    (survey->tree.weights[node] >= (double)survey->least_bytes ||
+	     graph_label(&survey->graph, node)->torch))
+		return native_tally(summing, node);
+	return above >= summing->first_native ? tally_below_native(summing, node, parent) : above;
+}
+
+void census_sum_nodes(struct survey *survey)
+{
+	struct tallies *tallies = &survey->tallies;
+	g_autoptr(GArray) labels = array_new(u32);
+	struct summing summing = {survey, TABLE_OF(struct keyed_tally), .labels = labels};
+
+	summing.garbage =
+		tallies_add(tallies, OWNER_GARBAGE, g_strdup("cycles that wait for the collector"));
+	tally_at(tallies, summing.garbage)->release = g_strdup(COLLECT_STATEMENT);
+	summing.first_native = tallies->all->len;
+	array_for_each(const u32, node, survey->tree.order) {
+		const struct node *read = graph_node(&survey->graph, *node);
+		u32 parent = survey->tree.parents[*node];
+
+		if (tallies->of_node[*node] == NO_TALLY)
+			tallies->of_node[*node] = tally_for(&summing, *node);
+		else if (tree_is_node(parent))
+			tally_at(tallies, tallies->of_node[*node])->parent =
+				tallies->of_node[parent];
+		struct tally *tally = tally_at(tallies, tallies->of_node[*node]);
+
+		if (read->kind == NODE_DEVICE)
+			tally_add_device_bytes(tally, read->lead_bytes,
+					       graph_bytes(&survey->graph, *node));
+		else
+			tally->host_bytes += graph_bytes(&survey->graph, *node);
+	}
+	table_clear(&summing.natives);
+}
+
+struct rest {
+	struct tallies *tallies;
+	const struct scales *scales;
+	const struct proc_maps *maps;
+	u32 free_in_heap, free_in_pools;
+	s64 *block_bytes; /* for each mapping */
+};
+
+static u32 add_allocator(struct survey *survey, const char *name, const char *release)
+{
+	u32 index = tallies_add(&survey->tallies, OWNER_ALLOCATOR, g_strdup(name));
+
+	tally_at(&survey->tallies, index)->release =
+		survey->subject->python ? g_strdup(release) : NULL;
+	return index;
+}
+
+static void take_from_mapping(const struct rest *rest, u64 start, s64 bytes)
+{
+	const struct proc_mapping *mapping = proc_maps_find(rest->maps, start);
+
+	if (mapping)
+		rest->block_bytes[mapping - (const struct proc_mapping *)(void *)
+						    rest->maps->mappings->data] += bytes;
+}
+
+static void sum_block(void *context, const struct heap_block *block)
+{
+	const struct rest *rest = context;
+	bool has_header = block->state == BLOCK_IN_HEAP || block->state == BLOCK_FREE_IN_HEAP;
+	u64 start = block->range.start - (has_header ? GLIBC_HEADER_BYTES : 0);
+	s64 bytes = scales_bytes(rest->scales, start, block->range.end);
+
+	if (block->state >= BLOCK_FREE_IN_HEAP)
+		tally_at(rest->tallies, has_header ? rest->free_in_heap : rest->free_in_pools)
+			->host_bytes += bytes;
+	take_from_mapping(rest, start, bytes);
+}
+
+/* A block's tensor has been weighed with its owner, so what is left of it is rounding. */
+static void sum_pinned(struct survey *survey, const struct rest *rest)
+{
+	g_autoptr(GArray) blocks = census_find_pinned(survey->subject, &survey->graph);
+	u32 cached = tallies_add(rest->tallies, OWNER_MAPPING,
+				 g_strdup("free in PyTorch's pinned cache"));
+	u32 rounding = tallies_add(rest->tallies, OWNER_MAPPING,
+				   g_strdup("lost to rounding in PyTorch's pinned blocks"));
+
+	array_for_each(const struct pinned_block, block, blocks) {
+		s64 bytes = scales_bytes(rest->scales, block->range.start, block->range.end);
+
+		tally_at(rest->tallies, block->has_tensor ? rounding : cached)->host_bytes += bytes;
+		take_from_mapping(rest, block->range.start, bytes);
+	}
+}
+
+/* The buffers in a library's pool have been weighed with their owners, so the rest of it is free.
+ */
+static void sum_library_pools(struct survey *survey, const struct rest *rest)
+{
+	const struct proc_mapping *all = (const void *)rest->maps->mappings->data;
+
+	for (const struct library_pool *pool = library_pools; pool->library; pool++) {
+		g_autoptr(GArray) mappings = census_find_pool(survey->subject, pool);
+		struct tally *tally =
+			tally_at(rest->tallies, add_allocator(survey, pool->name, pool->release));
+		s64 live_bytes = 0;
+
+		array_for_each(const u32, index, mappings) {
+			if (rest->block_bytes[*index])
+				continue;
+			s64 bytes = scales_bytes(rest->scales, all[*index].start, all[*index].end);
+
+			tally->host_bytes += rest->block_bytes[*index] = bytes;
+			live_bytes += resident_map_bytes(rest->scales->resident, all[*index].start,
+							 all[*index].end) -
+				      bytes;
+		}
+		tally->type = pool->package;
+		tally->contents =
+			g_strdup_printf("its live buffers have %s", format_size(live_bytes).text);
+	}
+}
+
+static bool has_code(const struct proc_maps *maps, const struct proc_mapping *file)
+{
+	array_for_each(const struct proc_mapping, mapping, maps->mappings)
+		if (mapping->executable && mapping->inode == file->inode &&
+		    mapping->device == file->device)
+			return true;
+	return false;
+}
+
+/* A job may name a file or a segment after its data, so this says only what kind it is. */
+static char *name_file(const struct census_subject *subject, const struct proc_mapping *mapping)
+{
+	bool is_memfd = g_str_has_prefix(mapping->path, MEMFD_PREFIX);
+	g_autofree char *base =
+		g_path_get_basename(mapping->path + (is_memfd ? strlen(MEMFD_PREFIX) : 0));
+	const char *name =
+		subject->python && python_code_has_name(subject->python, base) ? base : "<name>";
+
+	if (g_str_has_prefix(mapping->path, SHARED_FOLDER "plasma"))
+		return g_strdup(RAY_STORE_NAME);
+	if (is_memfd)
+		return g_strconcat(MEMFD_PREFIX, name, NULL);
+	if (g_str_has_prefix(mapping->path, SHARED_FOLDER))
+		return g_strconcat(SHARED_FOLDER, name, NULL);
+	return g_strdup(g_str_has_prefix(mapping->path, "/SYSV") ? "System V shared memory"
+								 : "mapped files");
+}
+
+/* NULL for anonymous memory, of which nothing is known. */
+static char *name_mapping(const struct survey *survey, const struct proc_mapping *mapping,
+			  const struct proc_mapping *before)
+{
+	const struct census_subject *subject = survey->subject;
+	enum mapping_use use = mapping_use_of(&subject->memory, mapping, before);
+
+	if (use == USE_STACK)
+		return g_strdup("threads' stacks");
+	if (mapping->shared)
+		return g_str_equal(mapping->path, "/dev/zero") || mapping->path[0] == '['
+			       ? g_strdup("anonymous shared memory")
+			       : name_file(subject, mapping);
+	if (use == USE_GLOBALS || mapping->inode) {
+		const struct proc_mapping *file = mapping->inode || !before ? mapping : before;
+		g_autofree char *name = has_code(&subject->maps, file)
+						? g_path_get_basename(file->path)
+						: name_file(subject, file);
+
+		return g_strconcat("private pages of ", name, NULL);
+	}
+	return g_str_has_prefix(mapping->path, "[anon") ? g_strdup("[anon:<name>]") : NULL;
+}
+
+static void sum_mappings(struct survey *survey, const struct rest *rest)
+{
+	g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
+	const struct proc_mapping *before = NULL;
+	u32 index = 0;
+
+	array_for_each(const struct proc_mapping, mapping, rest->maps->mappings) {
+		s64 bytes = scales_bytes(rest->scales, mapping->start, mapping->end) -
+			    rest->block_bytes[index++];
+		g_autofree char *name = bytes > 0 ? name_mapping(survey, mapping, before) : NULL;
+
+		before = mapping;
+		if (!name)
+			continue;
+		u32 tally = GPOINTER_TO_UINT(g_hash_table_lookup(by_name, name));
+
+		if (!tally) {
+			tally = tallies_add(rest->tallies, OWNER_MAPPING, g_strdup(name));
+			g_hash_table_insert(by_name, tally_at(rest->tallies, tally)->name,
+					    GUINT_TO_POINTER(tally));
+		}
+		tally_at(rest->tallies, tally)->host_bytes += bytes;
+		if (mapping->shared)
+			tally_at(rest->tallies, tally)->untouched_bytes +=
+				(s64)(mapping->end - mapping->start) - bytes;
+	}
+}
+
+void census_sum_rest(struct survey *survey, const struct scales *scales)
+{
+	const struct census_subject *subject = survey->subject;
+	struct tallies *tallies = &survey->tallies;
+	g_autofree s64 *block_bytes = g_new0(s64, subject->maps.mappings->len + 1);
+	struct rest rest = {tallies, scales, &subject->maps, .block_bytes = block_bytes};
+
+	array_for_each(const struct untouched_part, part, scales->untouched)
+		if (tallies->of_node[part->node] != NO_TALLY)
+			tally_at(tallies, tallies->of_node[part->node])->untouched_bytes +=
+				part->bytes;
+	rest.free_in_heap = add_allocator(survey, "free in glibc's heaps",
+					  "import ctypes; ctypes.CDLL(None).malloc_trim(0)");
+	rest.free_in_pools = add_allocator(survey, "free in CPython's pools", NULL);
+	heap_map_visit_runs(&survey->graph.heap, sum_block, &rest);
+	sum_pinned(survey, &rest);
+	/* A buffer that a sample has left out would pass for free. */
+	if (!survey->graph.partial && !survey->graph.scales)
+		sum_library_pools(survey, &rest);
+	sum_mappings(survey, &rest);
+	if (!subject->caches)
+		return;
+	array_for_each(const struct census_cache, cache, subject->caches) {
+		u32 index = cache->framework == FRAMEWORK_PYTORCH
+				    ? add_allocator(survey, "free in PyTorch's cache",
+						    EMPTY_CACHE_STATEMENT)
+				    : add_allocator(survey, "free in the pool of TensorFlow or JAX",
+						    NULL);
+
+		tally_add_device_bytes(tally_at(tallies, index), (s32)cache->ordinal,
+				       cache->counters.reserved_bytes -
+					       cache->counters.allocated_bytes);
+		if (cache->framework == FRAMEWORK_BFC)
+			tally_add_device_bytes(
+				tally_at(tallies,
+					 tallies_add(tallies, OWNER_NATIVE,
+						     g_strdup("live arrays of TensorFlow or JAX"))),
+				(s32)cache->ordinal, cache->counters.allocated_bytes);
+	}
+}

@@ -1,0 +1,85 @@
+/* A *tally* is an owner in the making: the nodes that are given to it, summed. */
+#pragma once
+
+#include "census/owner_tree.h"
+#include "model/snapshot.h"
+
+#define NO_TALLY UINT32_MAX
+#define MIXED_DEVICES (-2)
+/* Sharing is reported if at least this fraction of a variable is shared. */
+#define LEAST_SHARED_FRACTION 0.05
+
+#define COLLECT_STATEMENT "import gc; gc.collect()"
+#define EMPTY_CACHE_STATEMENT "import torch; torch.cuda.empty_cache()"
+
+struct tally {
+	enum owner_kind kind;
+	char *name;
+	u32 node;           /* of a variable; else NO_NODE */
+	GArray *more_nodes; /* u32: the others, as of a local in many threads; or NULL */
+	bool is_user;
+	s64 host_bytes, device_bytes;
+	double variance;      /* of the sum of those, if a part of it is from samples; else 0 */
+	s64 untouched_bytes;  /* of its large buffers, and no part of `host_bytes` */
+	s32 ordinal;          /* of its GPU; UNKNOWN, or MIXED_DEVICES */
+	s64 items, max_items; /* each may be UNKNOWN */
+	u32 parent;           /* the tally of the variable that this one is inside; or NO_TALLY */
+
+	/* These are filled in for the largest only. */
+	const char *type;
+	char *contents;
+	GString *shared_with;
+	char *paths, *release; /* lists; or NULL */
+	enum route route;
+	s64 retained_bytes, retained_device_bytes;
+	enum tensor_role role;
+	s64 gradient_bytes; /* the part of `device_bytes` that comes and goes with each step */
+};
+
+struct tallies {
+	GArray *all;
+	u32 *of_node;
+	u32 interpreter; /* the tally of all that is too small or too plain to be named */
+};
+
+struct tallies tallies_open(u32 node_count);
+void tallies_close(struct tallies *tallies);
+/* Takes `name` over. */
+u32 tallies_add(struct tallies *tallies, enum owner_kind kind, char *name);
+
+/*
+ * Adds a node to the variable of that name, which it creates if needed. So a local that many
+ * threads have is one owner.
+ */
+struct tally *tallies_for_variable(struct tallies *tallies, const char *name, u32 node);
+
+static inline struct tally *tally_at(const struct tallies *tallies, u32 index)
+{
+	return &g_array_index(tallies->all, struct tally, index);
+}
+
+static inline s64 tally_bytes(const struct tally *tally)
+{
+	return tally->host_bytes + tally->device_bytes;
+}
+
+static inline s64 tally_error_bytes(const struct tally *tally)
+{
+	return (s64)MIN(__builtin_sqrt(tally->variance), (double)tally_bytes(tally));
+}
+
+/* Whether deleting the variable is known to leave a part of it. */
+bool tally_is_shared(const struct tally *tally);
+/* Whether the tally `inner` is `outer`, or is of a part of that variable. */
+bool tally_is_inside(const struct tallies *tallies, u32 inner, u32 outer);
+void tally_add_device_bytes(struct tally *tally, s32 ordinal, s64 bytes);
+
+/* Everything that the stages of a census hand on. */
+struct survey {
+	struct census_subject *subject;
+	struct graph graph;
+	struct tree tree;
+	struct tallies tallies;
+	s64 least_bytes;    /* that is worth a name of its own */
+	bool is_for_growth; /* a verdict waits for it, so it leaves out what that does not need */
+};

@@ -1,0 +1,17 @@
+/* The text of the target's Python code, from a file that its user can read or from a cell. */
+#pragma once
+
+#include "census/target_process.h"
+
+struct source_text {
+	char *name;   /* the file's, or "In[12]" */
+	char **lines; /* ends with NULL; empty if there is no text */
+};
+
+struct source_text source_text_read(const struct census_subject *subject, const char *file);
+void source_text_clear(struct source_text *text);
+/* One line as a report shows it, to be freed; or NULL. The first is 1. */
+char *source_text_line(const struct source_text *text, u32 line);
+
+typedef struct source_text SourceText;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SourceText, source_text_clear)

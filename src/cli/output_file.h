@@ -1,0 +1,33 @@
+/*
+ * A file or stdout to write to. Under sudo, a file is reached with the caller's rights. No other
+ * user can lead us to another file: see base/safe_path.h.
+ */
+#pragma once
+
+#include "cli/options.h"
+
+struct sink;
+
+/*
+ * A NULL `path` is stdout. A file that has content is refused, unless `overwrite`; even then it
+ * stays as it is until the first write. Logs why it fails.
+ */
+int sink_open(const char *path, bool overwrite, struct sink **out);
+/* The sink of --output, or stdout. It refuses a file that the command reads. */
+int sink_open_output(const struct options *options, struct sink **out);
+/* Removes a file that we made and never wrote to. */
+void sink_close(struct sink *sink);
+
+/* Appends all of `data` to a file, or none of it. Logs any error but -EPIPE. */
+int sink_append(struct sink *sink, const GString *data);
+/* Whether it is a regular file, which sink_replace() can rewrite. */
+bool sink_is_file(const struct sink *sink);
+/* Swaps the content at once, so that a reader never sees half of it. Logs why it fails. */
+int sink_replace(struct sink *sink, const GString *data);
+/* Whether `path` leads to the same regular file. */
+bool sink_is_at(const struct sink *sink, const char *path);
+/* `options->view`, fitted to what the sink is now: a terminal can be resized. */
+struct view_options sink_view(const struct sink *sink, const struct options *options);
+
+typedef struct sink Sink;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sink, sink_close)

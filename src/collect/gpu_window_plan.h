@@ -1,0 +1,37 @@
+/*
+ * Chooses what the next window on a job's GPU tensors covers. A window shorter than a step would
+ * see only activations survive, so it records whole steps and then watches the next two. While a
+ * floor rises, only the sizes that pile up are given a stack. This file does no I/O and reads no
+ * clock.
+ */
+#pragma once
+
+#include "collect/gpu_caches.h"
+#include "probe/budget.h"
+#include "tracker/windows.h"
+
+/* All zeros at first. */
+struct window_plan {
+	double now_s, requests_per_s;
+	double rising_since_s, rose_s; /* the first is 0 while every floor is level */
+	double rise_bytes_per_s;
+	bool has_begun_seeking, has_found;
+	u32 longer_watches;   /* how often a window kept far more than the floor gained */
+	u32 misses;           /* how often it kept far less */
+	double level_since_s; /* when every floor was last seen to rise, or was first read */
+	bool is_tracing;      /* the next window is to trace whole steps, for their peak */
+	u32 short_traces;     /* how many such windows in a row missed the peak */
+};
+
+/*
+ * `caches` is an array of struct gpu_cache. `caught` is NULL unless a window has ended since the
+ * last call. Returns whether the windows that are kept would now mislead, and are to be forgotten.
+ */
+bool window_plan_update(struct window_plan *window_plan, double now_s, const GArray *caches,
+			const struct window_result *caught, struct aim *out);
+/*
+ * Call it after that. While the floors are level and a peak has no trace, it widens the aim to
+ * several whole steps. `has_new_window` says that one has ended since the last call.
+ */
+void window_plan_trace_peak(struct window_plan *window_plan, const GArray *caches,
+			    struct step_knowledge known, bool has_new_window, struct aim *aim);

@@ -1,0 +1,59 @@
+/*
+ * Frees the traces and stacks that nothing holds. BPF sends a stack once and then only its id, so
+ * an image must keep every stack of its current ids. To let those go, it starts new ids.
+ */
+#include "collect/stack_eviction.h"
+
+#include "base/clock.h"
+
+#define PERIOD_NS (30 * NS_PER_S)
+/* What all images together may keep for the sake of their current ids. */
+#define MAX_ID_BYTES (16 * MIB)
+
+/* The image that is to start new ids, or NULL. */
+static struct image *fullest_image(const struct members *members)
+{
+	struct image *fullest = NULL;
+	size_t total_bytes = 0;
+
+	for_each_watched(process, members->all) {
+		total_bytes += process->image->ids.bytes;
+		if (!fullest || process->image->ids.bytes > fullest->ids.bytes)
+			fullest = process->image;
+	}
+	return total_bytes > MAX_ID_BYTES ? fullest : NULL;
+}
+
+/* If merged stacks are still too many, the next ones keep only their innermost frame. */
+static void limit_depth(struct traces *traces)
+{
+	struct trace_count held = traces_count_held(traces);
+	double load = MAX((double)held.count / MAX_HELD_STACKS,
+			  (double)held.bytes / MAX_HELD_STACK_BYTES);
+
+	if (load > 1)
+		traces_limit_depth(traces, load > 3 ? 1 : MERGED_DEPTH);
+	else if (load < 0.5)
+		traces_limit_depth(traces, 0);
+}
+
+void stack_eviction_run(const struct members *members, u64 *due_ns)
+{
+	const struct resources *resources = members->resources;
+	struct image *full = fullest_image(members);
+	u64 now_ns = monotonic_ns();
+
+	if (!full && now_ns < *due_ns)
+		return;
+	*due_ns = now_ns + PERIOD_NS;
+	tracker_tidy(resources->tracker);
+	limit_depth(resources->context.traces);
+	for_each_watched(process, members->all)
+		stack_ids_forget_unheld(&process->image->ids);
+	for_each_watched(process, members->all)
+		stack_ids_mark(&process->image->ids);
+	traces_sweep(resources->context.traces);
+	catalog_sweep(resources->context.catalog);
+	for (; full; full = fullest_image(members))
+		image_renew_ids(full);
+}

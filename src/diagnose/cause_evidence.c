@@ -1,0 +1,300 @@
+/* Reads causes from the parts of censuses, from the kinds of pages, and from stacks. */
+#include "diagnose/cause_evidence.h"
+
+#include "diagnose/holders.h"
+
+#define PART_BIT(part) (1U << (part))
+#define LIVE_PARTS                                                                                 \
+	(PART_BIT(PART_VARIABLES) | PART_BIT(PART_GARBAGE) | PART_BIT(PART_UNREFERENCED) |         \
+	 PART_BIT(PART_NATIVE))
+
+/* Censuses are rare, so this uses all since the first verdict, even those before the climb. */
+static struct part_change change_of(const struct subject *subject, const struct climb *climb,
+				    u32 parts)
+{
+	bool goes_on = subject->judged_s && subject->last_judged_s >= climb->from_s;
+	double from_s =
+		goes_on ? MIN(climb->from_s, subject->judged_s - FIRST_VERDICT_S) : climb->from_s;
+
+	return census_history_change(&subject->census_history, parts, from_s - SETTLED_S);
+}
+
+/* A census of a busy job catches it anywhere in a step, so two alone must agree closely. */
+static bool change_explains(struct part_change change, double bytes_per_s)
+{
+	return change.is_steady &&
+	       rates_agree(change.bytes_per_s, bytes_per_s,
+			   change.census_count > 2 ? PART_RATE_TIMES : TENTATIVE_RATE_TIMES);
+}
+
+static bool is_in_heap_pages(enum layer layer, enum memory_kind memory)
+{
+	return layer == LAYER_PAGES && (memory == MEMORY_HEAP || memory == MEMORY_PLAIN);
+}
+
+/* Whether all blocks were counted, and they gain far less than the heap's pages do. */
+static bool are_blocks_level(const struct groups *groups, struct subject *subject,
+			     const struct climb *climb, double bytes_per_s)
+{
+	const struct group *blocks = subject_total(groups, subject, LAYER_HEAP, ROLE_LIVE);
+
+	return groups->layers & LAYER_BIT(LAYER_HEAP) && subject->process.allocator &&
+	       subject->process.layers[LAYER_HEAP].mode != MODE_WINDOWED &&
+	       (!blocks || !blocks->trend ||
+		history_rate(&blocks->trend->history, climb->from_s) <=
+			bytes_per_s / MINORITY_PARTS);
+}
+
+/* We cannot list the free blocks of every allocator. What it took and has not handed out is free.
+ */
+static bool is_free_by_difference(const struct groups *groups, const struct rise *rise)
+{
+	const struct group *blocks = subject_total(groups, rise->subject, LAYER_HEAP, ROLE_LIVE);
+	const struct group *backing =
+		subject_total(groups, rise->subject, LAYER_MMAP, ROLE_BACKING);
+
+	return rise->subject->process.trimmable_bytes == UNKNOWN && blocks && blocks->trend &&
+	       backing &&
+	       are_blocks_level(groups, rise->subject, &rise->climb, rise->bytes_per_s) &&
+	       history_start_s(&blocks->trend->history) <= rise->climb.from_s + LATE_START_S &&
+	       (double)blocks->floor_bytes < rise->bytes / MAJORITY_PARTS &&
+	       (double)backing->bytes > rise->bytes / MAJORITY_PARTS;
+}
+
+double evidence_free_by_census(const struct rise *rise)
+{
+	struct part_change change = change_of(rise->subject, &rise->climb, PART_BIT(PART_FREE));
+	double other_per_s =
+		MAX(change_of(rise->subject, &rise->climb, LIVE_PARTS).bytes_per_s, 0) +
+		MAX(change.unexplained_per_s, 0);
+
+	/* Free memory grows unevenly, so its share of the census's change counts, not its rate. */
+	return change.bytes_per_s >= rise->bytes_per_s / MINOR_PARTS &&
+			       other_per_s < (change.bytes_per_s + other_per_s) / MINORITY_PARTS &&
+			       (change.census_count > 2 ||
+				change_explains(change, rise->bytes_per_s))
+		       ? change.bytes_per_s
+		       : 0;
+}
+
+double evidence_free_rate(const struct groups *groups, const struct rise *rise,
+			  const struct line_share *largest)
+{
+	if (rise->place != PLACE_HOST)
+		return 0;
+	double seen_per_s = group_steady_rate(
+		groups, rise, subject_total(groups, rise->subject, LAYER_PAGES, ROLE_FREED));
+
+	if (!is_in_heap_pages(largest->layer, largest->memory))
+		return seen_per_s;
+	/* The heap is walked too seldom for the pages of a busy job to be told apart in time. */
+	return evidence_free_by_census(rise) > 0 || (largest->memory == MEMORY_HEAP &&
+						     is_free_by_difference(groups, rise))
+		       ? rise->bytes_per_s
+		       : seen_per_s;
+}
+
+static bool part_explains(struct cause *rest, enum census_part part, enum cause_kind why)
+{
+	struct part_change change = change_of(rest->subject, &rest->climb, PART_BIT(part));
+
+	/* Python moves references while a census reads, which makes some blocks seem lost. */
+	if (!change_explains(change, rest->bytes_per_s) ||
+	    (part == PART_UNREFERENCED && rest->subject->process.python &&
+	     change.census_count <= 2))
+		return false;
+	rest->evidence_per_s = change.bytes_per_s;
+	rest->why = why;
+	return true;
+}
+
+/* A library with an allocator of its own hides the size of its objects from the census. */
+static bool has_opaque_holder(const struct snapshot *sample, struct cause *rest)
+{
+	if (rest->memory != MEMORY_OWN_MAPPING ||
+	    change_of(rest->subject, &rest->climb, 0).unexplained_per_s <
+		    rest->bytes_per_s / MAJORITY_PARTS)
+		return false;
+	rest->holder = holder_by_correlation(sample, rest->pid);
+	return rest->is_correlated = rest->holder != NULL;
+}
+
+void evidence_ask_census(const struct snapshot *sample, struct cause *rest)
+{
+	if (rest->untouched || rest->layer == LAYER_GPU ||
+	    part_explains(rest, rest->on_device ? PART_DEVICE_GARBAGE : PART_GARBAGE,
+			  CAUSE_UNCOLLECTED_CYCLES))
+		return;
+	/*
+	 * An allocator's own cache points to every pinned block, which is no evidence. What a
+	 * census missed of a container that grows would pass for native memory.
+	 */
+	if (rest->layer == LAYER_PINNED || rest->on_device ||
+	    rest->subject->census_history.unweighed_s)
+		return;
+	if (!has_opaque_holder(sample, rest) &&
+	    !part_explains(rest, PART_UNREFERENCED, CAUSE_UNREFERENCED))
+		part_explains(rest, PART_NATIVE, CAUSE_NATIVE_OWNER);
+}
+
+void evidence_ask_addresses(const struct snapshot *sample, struct cause *row)
+{
+	static const enum cause_kind by_part[PART_COUNT] = {
+		[PART_GARBAGE] = CAUSE_UNCOLLECTED_CYCLES,
+		[PART_DEVICE_GARBAGE] = CAUSE_UNCOLLECTED_CYCLES,
+		[PART_UNREFERENCED] = CAUSE_UNREFERENCED,
+		[PART_NATIVE] = CAUSE_NATIVE_OWNER,
+	};
+	const struct owner_line *owner = line_main_owner(
+		sample, (struct line_place){row->pid, row->stack, row->layer, row->on_device});
+
+	/* A temporary may have touched the pages, and a container that grows says more once
+	 * weighed. */
+	if (!owner || row->is_first_touch || row->layer == LAYER_GPU ||
+	    row->subject->census_history.unweighed_s)
+		return;
+	const struct holder *holder =
+		owner->variable ? snapshot_holder(sample, row->pid, owner->variable) : NULL;
+
+	/* Many locals lead to the activations of a slow step, and none of them alone keeps those.
+	 */
+	if (holder && (holder->retained_bytes + holder->retained_device_bytes) * MAJORITY_PARTS >=
+			      owner->bytes)
+		row->holder = holder;
+	else if (!owner->variable && row->layer != LAYER_PINNED)
+		row->why = by_part[owner->part];
+	row->is_joined = row->holder || row->why;
+}
+
+void evidence_ask_owners(const struct snapshot *sample, struct cause *row)
+{
+	bool is_shared = !row->why && row->memory == MEMORY_SHARED;
+	double most_per_s = row->bytes_per_s / MINORITY_PARTS;
+
+	if (row->holder || row->on_device || (!is_shared && row->why != CAUSE_NATIVE_OWNER))
+		return;
+	array_for_each(const struct census_owner, owner, sample->owners) {
+		if (owner->pid != row->pid || owner->growth_bytes_per_s <= most_per_s ||
+		    (is_shared ? owner->kind != OWNER_MAPPING || !owner->bound_bytes
+			       : owner->kind != OWNER_NATIVE))
+			continue;
+		row->owner = owner;
+		most_per_s = owner->growth_bytes_per_s;
+	}
+}
+
+/* The line that starts them is the one to fix, whichever line they then allocate on. */
+static const struct stack *threads_line(const struct cause *row)
+{
+	const struct group *largest = NULL;
+
+	for (const struct group *line = row->subject->judged; line; line = line->next_judged)
+		if (line->key.scope == SCOPE_LINE && line->kind == MEMORY_THREAD_STACK &&
+		    line->stack->lead && line->bytes > (largest ? largest->bytes : 0))
+			largest = line;
+	return largest ? largest->stack : NULL;
+}
+
+static bool is_on_main_thread(const struct stack *stack)
+{
+	return stack_has_mark(stack, (const char *[]){"__libc_start_", "<module>", NULL});
+}
+
+/* Threads that pile up beside a leak are no part of it, unless it is they who allocate and keep it.
+ */
+static bool is_of_threads(struct cause *row)
+{
+	const struct history *threads = &row->subject->threads;
+	bool pile_up = rose_in_steps(threads, row->climb.from_s, LEAST_NEWCOMERS);
+	bool are_owners = row->holder ? strstr(row->holder->item_types ?: "", "Thread") != NULL
+				      : (!row->why || row->why == CAUSE_NATIVE_OWNER) &&
+						row->stack && !is_on_main_thread(row->stack);
+
+	if (row->memory != MEMORY_THREAD_STACK && (!pile_up || row->on_device || !are_owners))
+		return false;
+	row->stack = threads_line(row) ?: row->stack;
+	row->evidence_per_s = pile_up ? history_rate(threads, row->climb.from_s) : 0;
+	return true;
+}
+
+/*
+ * Temporaries may have touched all of a line's pages first, so the blocks that outlive windows on
+ * that line are asked. Returns the largest of a compiler's stacks if those have most; or NULL.
+ */
+static const struct stack *compiler_among_survivors(const struct cause *row)
+{
+	const struct group *largest = NULL;
+	double lead_per_s = 0;
+
+	for (const struct group *group = row->subject->groups; group; group = group->next) {
+		if (group->key.scope != SCOPE_STACK || group->key.role != ROLE_SURVIVOR ||
+		    group->key.layer != LAYER_HEAP || !same_line(group->stack, row->stack))
+			continue;
+		bool compiles = phase_compiles(stack_phase(group->stack, NULL));
+
+		lead_per_s +=
+			compiles ? group->surviving_bytes_per_s : -group->surviving_bytes_per_s;
+		if (compiles && (!largest || group->bytes > largest->bytes))
+			largest = group;
+	}
+	return largest && lead_per_s > 0 ? largest->stack : NULL;
+}
+
+/* A compiler's work is spread over many stacks, of which the largest may be some other. */
+static bool is_compilers(const struct cause *row)
+{
+	const struct phase_sums *sums = &row->subject->phases;
+	double compiling_per_s = history_rate(&sums->compiling, row->climb.from_s);
+
+	if (row->on_device || (row->holder && row->holder->is_user && row->holder->kept_at.file))
+		return false;
+	return phase_compiles(stack_phase(row->stack, NULL)) || compiler_among_survivors(row) ||
+	       (compiling_per_s > history_rate(&sums->named, row->climb.from_s) / MAJORITY_PARTS &&
+		compiling_per_s > row->own_bytes_per_s / MINORITY_PARTS);
+}
+
+/* The inputs of a compilation may outlive a window, or touch its pages first. They are innocent. */
+static void lead_with_compiler(struct cause *row)
+{
+	const struct group *largest = NULL;
+
+	if (phase_compiles(stack_phase(row->stack, NULL)))
+		return;
+	const struct stack *surviving = compiler_among_survivors(row);
+
+	for (const struct group *group = row->subject->groups; group; group = group->next)
+		if (group->key.scope == SCOPE_STACK && phase_compiles(group->phase) &&
+		    group->bytes > (largest ? largest->bytes : 0))
+			largest = group;
+	if (!largest && !surviving)
+		return;
+	row->stack = surviving ?: largest->stack;
+	row->first_touch = NULL;
+	row->from_windows = row->is_joined = false;
+}
+
+void evidence_name_cause(const struct groups *groups, struct cause *row)
+{
+	static const enum cause_kind by_route[ROUTE_COUNT] = {
+		[ROUTE_DIRECT] = CAUSE_CONTAINER,
+		[ROUTE_VIEW] = CAUSE_VIEW,
+		[ROUTE_GRAPH] = CAUSE_AUTOGRAD_GRAPH,
+		[ROUTE_EXCEPTION] = CAUSE_EXCEPTION,
+	};
+
+	if (row->kind != FINDING_LEAK)
+		return;
+	/* Pages arrive, while no block and no mapping is made: older blocks are being filled. */
+	row->preallocated = row->memory == MEMORY_HEAP && row->is_first_touch &&
+			    are_blocks_level(groups, row->subject, &row->climb, row->bytes_per_s) &&
+			    row->subject->mapped.count &&
+			    !climb_shows_in(&row->climb, &row->subject->mapped, true);
+	if (is_of_threads(row)) {
+		row->why = CAUSE_THREADS;
+	} else if (is_compilers(row)) {
+		lead_with_compiler(row);
+		row->why = CAUSE_COMPILE_CACHE;
+	} else if (row->holder) {
+		row->why = row->is_correlated ? CAUSE_CONTAINER : by_route[row->holder->route];
+	}
+}

@@ -1,0 +1,32 @@
+/*
+ * What the diagnosis remembers of one process for --standby: whether its counters have grown, and
+ * the causes that were found while it was awake.
+ */
+#pragma once
+
+#include "model/snapshot.h"
+
+enum counter {
+	COUNTER_RESIDENT,
+	COUNTER_DEVICES,
+	COUNTER_COUNT,
+};
+
+struct standby_state {
+	double most_bytes[COUNTER_COUNT]; /* high-water marks, moved in steps */
+	bool has_marks, marks_rss;        /* the second until a scan has measured the process */
+	double grew_s;                    /* when a mark last moved, or it was woken */
+	double answered_s; /* since when all its growth has had a line and a cause; or 0 */
+	double rested_s;   /* when it was last on standby; or 0 */
+
+	GArray *kept;             /* the causes from when it last had that answer; or NULL */
+	struct snapshot *holders; /* those of `kept` */
+	double kept_s;
+};
+
+/* Lets go of the causes. */
+static inline void standby_state_forget(struct standby_state *standby_state)
+{
+	g_clear_pointer(&standby_state->kept, g_array_unref);
+	g_clear_pointer(&standby_state->holders, snapshot_unref);
+}

@@ -1,0 +1,201 @@
+/* Finds steps, floors and peaks in a stream of counters. */
+#include "model/step_timing.h"
+
+#include <stdlib.h>
+
+/* A turn counts once memory has moved back by this share of the deepest recent fall. */
+#define TURN_SHARE 0.5
+/* A fall sets the scale for at least this long, and for at least this many steps. */
+#define SWING_MEMORY_S 20.0
+#define SWING_MEMORY_STEPS 4
+/* Steps vary in length, so the floor is the least over more than one. */
+#define FLOOR_STEPS 1.5
+/* The shortest time in which a floor can be seen to rise. */
+#define LEAST_RISE_S 3.0
+#define LEAST_RISE_STEPS 4
+
+void step_timing_clear(struct step_timing *step_timing)
+{
+	history_clear(&step_timing->lows);
+	history_clear(&step_timing->floors);
+	*step_timing = (struct step_timing){0};
+}
+
+static int by_length(const void *left, const void *right)
+{
+	return COMPARE(*(const double *)left, *(const double *)right);
+}
+
+/* The median, which a pause for an evaluation or a checkpoint does not move. */
+static double step_s(const struct step_timing *step_timing)
+{
+	size_t count = MIN(step_timing->step_count, STEP_TIMING_STEPS);
+	double sorted[STEP_TIMING_STEPS];
+
+	memcpy(sorted, step_timing->steps_s, sizeof(sorted));
+	qsort(sorted, count, sizeof(sorted[0]), by_length);
+	return sorted[count / 2];
+}
+
+static s64 swing_bytes(const struct step_timing *step_timing)
+{
+	return MAX(step_timing->swing_bytes, step_timing->older_swing_bytes);
+}
+
+static void measure_fall(struct step_timing *step_timing, s64 fall_bytes, double now_s)
+{
+	if (now_s - step_timing->swing_period_s > SWING_MEMORY_S &&
+	    now_s - step_timing->swing_period_s > SWING_MEMORY_STEPS * step_s(step_timing)) {
+		step_timing->older_swing_bytes = step_timing->swing_bytes;
+		step_timing->swing_bytes = 0;
+		step_timing->swing_period_s = now_s;
+	}
+	/* The steps found so far were ripples within a much larger one. */
+	if ((double)fall_bytes * TURN_SHARE * TURN_SHARE > (double)swing_bytes(step_timing)) {
+		memset(step_timing->steps_s, 0, sizeof(step_timing->steps_s));
+		step_timing->step_count = 0;
+		step_timing->trough_s = 0;
+	}
+	step_timing->swing_bytes = MAX(step_timing->swing_bytes, fall_bytes);
+}
+
+static void follow_swing(struct step_timing *step_timing, s64 bytes, double now_s)
+{
+	s64 back_bytes = step_timing->is_falling ? bytes - step_timing->turn_bytes
+						 : step_timing->turn_bytes - bytes;
+
+	if (back_bytes > 0 && !step_timing->is_falling)
+		measure_fall(step_timing, back_bytes, now_s);
+	else if (back_bytes < 0 && step_timing->is_falling)
+		step_timing->swing_bytes =
+			MAX(step_timing->swing_bytes, step_timing->crest_bytes - bytes);
+	if (back_bytes > 0 && (double)back_bytes <= TURN_SHARE * (double)swing_bytes(step_timing))
+		return;
+	if (back_bytes > 0 && step_timing->is_falling) {
+		if (step_timing->trough_s > 0)
+			step_timing->steps_s[step_timing->step_count++ % STEP_TIMING_STEPS] =
+				step_timing->turn_s - step_timing->trough_s;
+		step_timing->trough_s = step_timing->turn_s;
+		step_timing->trough_bytes = step_timing->turn_bytes;
+	} else if (back_bytes > 0) {
+		step_timing->crest_bytes = step_timing->turn_bytes;
+	}
+	step_timing->is_falling ^= back_bytes > 0;
+	step_timing->turn_bytes = bytes;
+	step_timing->turn_s = now_s;
+}
+
+/* A spike between two readings is no higher than all that was handed out, nor than the peak. */
+static s64 most_between(const struct cache_counters *before, const struct cache_counters *after)
+{
+	u64 handed_out_bytes =
+		MIN(after->handed_out_bytes - before->handed_out_bytes, (u64)MAX_CACHE_BYTES);
+	s64 bytes = MIN(before->allocated_bytes + (s64)handed_out_bytes, after->peak_bytes);
+
+	if (after->peak_bytes > before->peak_bytes)
+		bytes = after->peak_bytes;
+	return MAX(bytes, after->allocated_bytes);
+}
+
+static void follow_peak(struct step_timing *step_timing, double now_s,
+			const struct cache_counters *counters)
+{
+	struct peak_bounds *peak = &step_timing->peaks[0];
+	bool set_record = counters->peak_bytes > step_timing->latest.peak_bytes;
+
+	if (step_timing->latest_s > 0 &&
+	    now_s - step_timing->changed_s < MAX(step_s(step_timing), 1))
+		step_timing->worked_s += now_s - step_timing->latest_s;
+	if (step_timing->worked_s > MAX(SWING_MEMORY_S, SWING_MEMORY_STEPS * step_s(step_timing))) {
+		step_timing->peaks[1] = *peak;
+		*peak = (struct peak_bounds){0};
+		step_timing->worked_s = 0;
+	}
+	peak->least_bytes = MAX(peak->least_bytes,
+				set_record ? counters->peak_bytes : counters->allocated_bytes);
+	peak->most_bytes = MAX(peak->most_bytes, most_between(&step_timing->latest, counters));
+}
+
+void step_timing_add(struct step_timing *step_timing, double now_s,
+		     const struct cache_counters *counters)
+{
+	if (step_timing->latest_s == 0) {
+		step_timing->latest = *counters;
+		step_timing->low_bytes = step_timing->trough_bytes = counters->allocated_bytes;
+		step_timing->summary_s = step_timing->swing_period_s = step_timing->changed_s =
+			now_s;
+		step_timing->summary_allocations = counters->allocations;
+	}
+	step_timing->is_moving = counters->stamp != step_timing->latest.stamp;
+	if (step_timing->is_moving)
+		step_timing->changed_s = now_s;
+	step_timing->low_bytes = MIN(step_timing->low_bytes, counters->allocated_bytes);
+	step_timing->high_bytes =
+		MAX(step_timing->high_bytes, most_between(&step_timing->latest, counters));
+	follow_peak(step_timing, now_s, counters);
+	follow_swing(step_timing, counters->allocated_bytes, now_s);
+	step_timing->latest = *counters;
+	step_timing->latest_s = now_s;
+}
+
+/*
+ * The floor is the least reading over more than one step. Brief spikes that readings seldom catch
+ * can be mistaken for long steps. They leave no fall in the lows, so the latest low is used then.
+ */
+static s64 floor_of(const struct step_timing *step_timing, double step_s)
+{
+	double span_s = FLOOR_STEPS * step_s;
+	double floor_bytes =
+		history_floor_since(&step_timing->lows, step_timing->latest_s - span_s);
+	bool lows_swing =
+		history_fall_since(&step_timing->lows, step_timing->latest_s - 2 * span_s) >
+		TURN_SHARE * TURN_SHARE * (double)swing_bytes(step_timing);
+
+	/* A history keeps floats, so the exact figure is used where it is the answer. */
+	return (lows_swing || span_s < LEAST_RISE_S) &&
+			       floor_bytes < history_latest(&step_timing->lows)
+		       ? (s64)floor_bytes
+		       : step_timing->low_bytes;
+}
+
+struct step_timing_summary step_timing_summarise(struct step_timing *step_timing)
+{
+	double now_s = step_timing->latest_s, elapsed_s = now_s - step_timing->summary_s;
+	struct step_timing_summary summary = {.high_bytes = step_timing->high_bytes,
+					      .step_s = step_s(step_timing)};
+
+	history_add(&step_timing->lows, now_s, (double)step_timing->low_bytes,
+		    (double)step_timing->high_bytes);
+	summary.peak.least_bytes =
+		MAX(step_timing->peaks[0].least_bytes, step_timing->peaks[1].least_bytes);
+	summary.peak.most_bytes =
+		MAX(step_timing->peaks[0].most_bytes, step_timing->peaks[1].most_bytes);
+	summary.floor_bytes = floor_of(step_timing, summary.step_s);
+	history_add(&step_timing->floors, now_s, (double)summary.floor_bytes,
+		    (double)summary.high_bytes);
+	summary.rise_bytes_per_s = climb_early_rate(
+		&step_timing->floors, MAX(LEAST_RISE_S, LEAST_RISE_STEPS * summary.step_s));
+	/* The program may reset its counters. */
+	if (elapsed_s > 0 && step_timing->latest.allocations > step_timing->summary_allocations)
+		summary.allocations_per_s = (double)(step_timing->latest.allocations -
+						     step_timing->summary_allocations) /
+					    elapsed_s;
+	step_timing->low_bytes = step_timing->high_bytes = step_timing->latest.allocated_bytes;
+	step_timing->summary_s = now_s;
+	step_timing->summary_allocations = step_timing->latest.allocations;
+	return summary;
+}
+
+bool step_timing_is_low(const struct step_timing *step_timing, double share)
+{
+	s64 gain_bytes = 0;
+
+	/* On a rising floor, each trough lies above the one before. */
+	if (step_timing->floors.count > 1)
+		gain_bytes = (s64)(history_latest(&step_timing->floors) -
+				   step_timing->floors.points[step_timing->floors.count - 2]
+					   .floor_bytes);
+	return !step_timing->step_count ||
+	       (double)(step_timing->latest.allocated_bytes - step_timing->trough_bytes -
+			MAX(gain_bytes, 0)) <= share * (double)swing_bytes(step_timing);
+}

@@ -1,0 +1,118 @@
+/*
+ * What one process holds: its live blocks, their sums, and the high-water marks. A *holding* is
+ * the sum for one owner, and is known by its number.
+ */
+#pragma once
+
+#include "base/hash_table.h"
+#include "model/fact.h"
+
+/* Who holds memory. It becomes a row of a snapshot. */
+struct owner {
+	struct trace *trace;
+	enum layer layer;
+	enum memory_kind kind;
+	s32 device;
+	bool on_device;
+	bool windowed;
+	bool on_trial; /* in a window that has not ended: not reported yet */
+};
+
+/* Blocks in different pools may share an address. */
+enum pool {
+	POOL_HEAP,
+	POOL_HOST_TENSORS,
+	POOL_DEVICE_TENSORS,
+	POOL_GPU,
+	POOL_PINNED,
+	POOL_MAPPINGS,
+	POOL_COUNT,
+};
+
+G_STATIC_ASSERT((int)SOURCE_HEAP == POOL_HEAP && (int)SOURCE_HOST_TENSORS == POOL_HOST_TENSORS &&
+		(int)SOURCE_DEVICE_TENSORS == POOL_DEVICE_TENSORS);
+
+/* For the first BLOCK_SOURCE_COUNT sources. */
+static inline enum pool pool_of_source(enum source source)
+{
+	return (enum pool)source;
+}
+
+struct live_block {
+	u64 address; /* not zero */
+	u64 size_bytes;
+	u64 time_ns;
+	u32 holding;
+	u32 interval_bytes; /* a smaller block was kept with a chance of size / interval; or 0 */
+};
+
+/* A change to a holding. */
+struct amount {
+	s64 bytes;
+	s64 milli_count; /* a sampled block stands for a fractional number of them */
+	double variance;
+};
+
+static inline struct amount amount_negated(struct amount amount)
+{
+	return (struct amount){-amount.bytes, -amount.milli_count, -amount.variance};
+}
+
+#define NO_HOLDING 0
+
+struct allocations;
+
+/* Heap and tensor blocks each stand for `sample_rate` of their kind. */
+struct allocations *allocations_open(u32 sample_rate);
+void allocations_close(struct allocations *allocations);
+/* Blocks of other sizes are ignored from now on. */
+void allocations_limit_sizes(struct allocations *allocations, u64 min_bytes, u64 max_bytes);
+
+/* The number of the owner's holding, which is never NO_HOLDING. */
+u32 allocations_holding(struct allocations *allocations, const struct owner *owner);
+/* Valid until the next new holding. */
+const struct owner *allocations_owner(const struct allocations *allocations, u32 holding);
+/* For layers that keep their own records of what they hold. */
+void allocations_change(struct allocations *allocations, u32 holding, struct amount amount,
+			u64 time_ns);
+/* Marks a holding whose bytes are a guess for another reason than sampling. */
+void allocations_mark_estimated(struct allocations *allocations, u32 holding);
+/* Between these, bytes only move among holdings: floors and peaks ignore the steps on the way. */
+void allocations_begin_batch(struct allocations *allocations);
+void allocations_end_batch(struct allocations *allocations, u64 time_ns);
+
+/* Replaces any block of the pool at that address. */
+void allocations_add(struct allocations *allocations, enum pool pool,
+		     const struct live_block *block);
+/* Returns whether there was such a block. */
+bool allocations_remove(struct allocations *allocations, enum pool pool, u64 address);
+void allocations_remove_all(struct allocations *allocations, enum pool pool);
+/* Of struct live_block. */
+const struct table *allocations_blocks(const struct allocations *allocations, enum pool pool);
+/* The bytes that a block stands for. */
+struct amount allocations_weigh(const struct allocations *allocations, enum pool pool,
+				const struct live_block *block);
+s64 allocations_total(const struct allocations *allocations, enum layer layer);
+
+/* Floors and highs count from now on. */
+void allocations_restart_floors(struct allocations *allocations);
+/* Frees the numbers of holdings that have nothing to report, and marks the others' traces. */
+void allocations_tidy(struct allocations *allocations);
+
+struct allocations_query {
+	u64 now_ns, start_ns;
+	u64 older_ns;     /* 0 leaves young_bytes at zero, which saves a pass over the blocks */
+	bool with_blocks; /* list the largest blocks that are old enough */
+};
+
+/* Appends each trace that would be in a row, and has no stack yet. */
+void allocations_list_unnamed(const struct allocations *allocations, GPtrArray *traces);
+/* Adds rows and blocks to a snapshot, and fills in the peaks of `process->layers`. */
+void allocations_describe(const struct allocations *allocations,
+			  const struct allocations_query *query, struct process *process,
+			  struct snapshot *snapshot);
+
+/* Fills `finding->top_rows` with the largest holdings for which `accept` is true. */
+void allocations_top_rows(const struct allocations *allocations,
+			  bool (*accept)(const struct owner *, const void *), const void *context,
+			  struct finding *finding);

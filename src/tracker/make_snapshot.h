@@ -1,0 +1,14 @@
+/* From the books to a snapshot. Taking one changes nothing. */
+#pragma once
+
+#include "tracker/tracker.h"
+
+struct tracker_query {
+	u64 now_ns;
+	u64 older_ns; /* 0 leaves each row's young part at zero, which saves a pass over blocks */
+	bool with_blocks; /* list the largest blocks that are old enough */
+	bool is_last;     /* show the processes that have just ended, if no other is left */
+};
+
+/* Each trace that allocations_list_unnamed() gives must have been given its stack. */
+struct snapshot *tracker_snapshot(const struct tracker *tracker, const struct tracker_query *query);

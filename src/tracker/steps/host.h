@@ -1,0 +1,14 @@
+/* The peak of a job that trains on the CPU. No counter has its tensors, so it is what was traced.
+ */
+#pragma once
+
+#include "tracker/allocations.h"
+#include "tracker/steps/trace.h"
+
+/* The tensor must be in the ledger. */
+void host_steps_add(struct step_trace *trace, const struct allocations *allocations,
+		    const struct step_tensor_fact *fact);
+void host_steps_update(struct step_trace *trace, u64 now_ns);
+/* Adds the peak, unless it is small or the process has tensors on a GPU. */
+void host_steps_describe(const struct step_trace *trace, pid_t pid, u64 start_ns,
+			 struct snapshot *snapshot);

@@ -1,0 +1,76 @@
+/*
+ * The tensors that were made on one GPU or the host, in order, with their roles. Time is counted in
+ * allocations: *moment* i is just after tensor i was made. A role follows from the phase that made
+ * a tensor, and from the phases that it lives to see:
+ *
+ *     made in        and still live when        is
+ *     forward        backward starts            an activation, until backward ends
+ *     backward       backward ends              a gradient
+ *     the optimizer  that returns               its state
+ *     between steps  forward starts             another variable's
+ *
+ * All else is a temporary.
+ */
+#pragma once
+
+#include "base/hash_table.h"
+#include "model/fact.h"
+#include "tracker/steps/step_phase.h"
+
+#define NEVER UINT32_MAX
+
+struct step_tensor {
+	const struct stack *stack; /* held */
+	const char *module;
+	u64 block;
+	s64 size_bytes, total_bytes;
+	u32 freed_at; /* the first moment without it */
+	u32 kept_at;  /* the moment from which an activation is only a variable's */
+	struct step_call call;
+	u8 role; /* enum tensor_role */
+};
+
+struct step_log {
+	GArray *tensors;
+	u32 first; /* those before this were live when the log was cut, and have no moment */
+	struct table live, calls;
+	s64 live_bytes;
+	u64 began_ns, latest_ns; /* the times of its first and its last moment */
+
+	enum step_phase phase;
+	bool has_modules;
+	u32 phase_at, forward_at; /* when the present phase began, and the last forward pass */
+	u32 backward_end;         /* the moment after the latest tensor of a backward pass; or 0 */
+	GArray *step_ends;        /* u32: the same, of each pass that is known to be over */
+};
+
+/* Moments from the first up to, but without, the second. */
+struct step_span {
+	u32 from, to;
+};
+
+void step_log_open(struct step_log *log);
+void step_log_close(struct step_log *log);
+/* For when tensors or their frees have gone unseen. */
+void step_log_forget(struct step_log *log);
+
+void step_log_add(struct step_log *log, const struct step_tensor_fact *fact, s64 size_bytes,
+		  const struct stack *stack, u64 time_ns);
+void step_log_remove(struct step_log *log, u64 address);
+/* Drops the tensors that were freed before that moment, from which the log then starts. */
+void step_log_cut(struct step_log *log, u32 moment);
+
+static inline struct step_tensor *step_tensor_at(const struct step_log *log, u32 index)
+{
+	return &g_array_index(log->tensors, struct step_tensor, index);
+}
+
+static inline bool step_tensor_is_live(const struct step_log *log, u32 index, u32 moment)
+{
+	return index <= moment && step_tensor_at(log, index)->freed_at > moment;
+}
+
+static inline bool step_log_has_backward(const struct step_log *log)
+{
+	return log->backward_end > log->first;
+}

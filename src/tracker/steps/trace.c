@@ -1,0 +1,103 @@
+/* Decides which stretch of a log is whole steps, and keeps the log short. */
+#include "tracker/steps/trace.h"
+
+#include "tracker/steps/peak.h"
+
+/* A log takes 56 bytes for each. */
+#define MAX_LOGGED_TENSORS (1 << 16)
+/* With no backward pass to tell steps apart, this many make one whole and one on either side. */
+#define LOGGED_STEPS 3
+/* Two peaks are the same if they differ by less than this part. */
+#define SAME_PEAK_PARTS 64
+
+void step_trace_open(struct step_trace *trace)
+{
+	*trace = (struct step_trace){0};
+	step_log_open(&trace->log);
+}
+
+void step_trace_close(struct step_trace *trace)
+{
+	step_log_close(&trace->log);
+	snapshot_unref(trace->traced);
+	stack_release(trace->failed_stack);
+}
+
+s64 step_trace_bytes(const struct step_trace *trace)
+{
+	return trace->traced ? g_array_index(trace->traced->peaks, struct peak, 0).bytes : 0;
+}
+
+bool step_peak_is_below(s64 bytes, s64 other_bytes)
+{
+	return bytes < other_bytes - other_bytes / SAME_PEAK_PARTS;
+}
+
+static void take_peak(struct step_trace *trace, struct step_span span, u64 now_ns)
+{
+	s64 bytes = 0;
+
+	for (u32 i = span.from; i < span.to; i++)
+		bytes = MAX(bytes, step_tensor_at(&trace->log, i)->total_bytes);
+	if (!bytes || step_peak_is_below(bytes, step_trace_bytes(trace)))
+		return;
+	snapshot_unref(trace->traced);
+	trace->traced = step_peak_of(&trace->log, span);
+	trace->traced_ns = now_ns;
+}
+
+static void cut_log(struct step_trace *trace, u32 moment)
+{
+	stack_replace(&trace->failed_stack, NULL);
+	step_log_cut(&trace->log, moment);
+}
+
+/* The first step of a new log has tensors from before it, so it is used only if it is the last. */
+static void take_steps(struct step_trace *trace, bool is_last, u64 now_ns)
+{
+	struct step_log *log = &trace->log;
+	const u32 *ends = (const void *)log->step_ends->data;
+	u32 count = log->step_ends->len, third = (log->tensors->len - log->first) / LOGGED_STEPS;
+	double logged_s = (double)(log->latest_ns - log->began_ns) / NS_PER_S;
+
+	if (count >= (log->first || is_last ? 2 : 3)) {
+		take_peak(trace,
+			  (struct step_span){ends[!log->first && count > 2], ends[count - 1]},
+			  now_ns);
+		cut_log(trace, ends[count - 1]);
+	} else if (!step_log_has_backward(log) && log->phase == STEP_FORWARD && trace->step_s > 0 &&
+		   third && logged_s > LOGGED_STEPS * trace->step_s) {
+		take_peak(trace, (struct step_span){log->first + third, log->first + 2 * third},
+			  now_ns);
+		cut_log(trace, log->tensors->len);
+	}
+}
+
+static void forget_log(struct step_trace *trace)
+{
+	stack_replace(&trace->failed_stack, NULL);
+	step_log_forget(&trace->log);
+}
+
+void step_trace_add(struct step_trace *trace, const struct step_tensor_fact *fact, s64 size_bytes,
+		    const struct stack *stack, u64 time_ns)
+{
+	if (trace->log.tensors->len >= MAX_LOGGED_TENSORS) {
+		take_steps(trace, true, time_ns);
+		if (trace->log.tensors->len >= MAX_LOGGED_TENSORS / 2)
+			forget_log(trace);
+	}
+	step_log_add(&trace->log, fact, size_bytes, stack, time_ns);
+}
+
+void step_trace_take(struct step_trace *trace, u64 now_ns)
+{
+	take_steps(trace, false, now_ns);
+}
+
+void step_trace_end(struct step_trace *trace, bool is_whole, u64 now_ns)
+{
+	if (is_whole)
+		take_steps(trace, true, now_ns);
+	forget_log(trace);
+}

@@ -1,0 +1,41 @@
+/*
+ * The books: facts in, snapshots out. Nothing in this folder does I/O or reads a clock, so the
+ * same facts always give the same snapshots.
+ */
+#pragma once
+
+#include "tracker/account.h"
+
+struct tracker {
+	struct tracker_options options;
+	GPtrArray *processes; /* in order of arrival; some have just exited */
+	GHashTable *by_serial;
+	struct tracked_process *last_found;
+	u64 start_ns;
+	struct sums baseline; /* what was there at attach */
+	GArray *incidents;    /* struct incident, oldest first */
+};
+
+struct tracker *tracker_open(const struct tracker_options *options);
+void tracker_close(struct tracker *tracker);
+
+static inline void tracker_set_no_probes(struct tracker *tracker, bool has_no_probes)
+{
+	tracker->options.has_no_probes = has_no_probes;
+}
+
+/* A fact about a process that is not in the books is ignored. */
+void tracker_apply(struct tracker *tracker, const struct fact *fact);
+/* Marks each trace that the books need, and gives back the room of stacks that hold nothing. */
+void tracker_tidy(struct tracker *tracker);
+
+/* NULL if it has not arrived, or has been removed. */
+const struct tracked_process *tracker_process(const struct tracker *tracker, u32 serial);
+u32 tracker_live_count(const struct tracker *tracker);
+/* Processes that exited before this will be in no later snapshot, and may be removed. */
+u64 tracker_expiry_ns(const struct tracker *tracker, u64 now_ns);
+
+static inline double tracker_elapsed_s(const struct tracker *tracker, u64 now_ns)
+{
+	return (double)(MAX(now_ns, tracker->start_ns) - tracker->start_ns) / NS_PER_S;
+}
