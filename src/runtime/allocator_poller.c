@@ -4,21 +4,32 @@
 #include "base/clock.h"
 #include "model/snapshot.h"
 
-/* Between two readings of a busy job, of one that is near a trough, and of one that is idle. */
+/*
+ * Seconds between readings: for a busy job, one near its lowest usage of a step, and an idle one.
+ */
 #define BUSY_POLL_S 0.005
 #define TROUGH_POLL_S 0.001
 #define IDLE_POLL_S 0.05
 #define IDLE_AFTER_S 2.0
-/* How close to the last trough, as a share of the swing, readings are hurried and blocks listed. */
+/*
+ * Distances from the last trough, as fractions of the range from trough to peak. Within the first,
+ * readings are more frequent. Within the second, blocks are listed.
+ */
 #define NEAR_TROUGH_SHARE (1.0 / 8)
 #define AT_TROUGH_SHARE (1.0 / 64)
-/* Listing blocks for reports takes one part in this many of our time, over all gauges. */
+/* Listing blocks for reports takes at most 1/LISTING_PACE of the time, over all readers. */
 #define LISTING_PACE 200
-/* It may take more where one listing is all that is needed, or where it finds what piles up. */
+/*
+ * A higher limit applies when the job is idle, so that one listing is enough, and when the listing
+ * is used to find growing sizes.
+ */
 #define URGENT_LISTING_PACE 20
 #define SEEKING_LISTING_GAP_S 0.25
 #define KNOWN_PILE_LISTING_GAP_S 5.0
-/* A job may be stopped in mid-change, so one listing that fails says nothing of the build. */
+/*
+ * A job may be stopped in the middle of an update, so one failed listing does not prove that the
+ * allocator's layout is unsupported.
+ */
 #define UNLISTABLE_AFTER_FAILURES 3
 
 struct allocator_poller {
@@ -29,25 +40,25 @@ struct allocator_poller {
 	bool stopping;
 };
 
-/* Reference counted, since the meter may be reading one as it is closed. */
+/* Reference counted, because the poller thread may be using a reader when it is closed. */
 struct allocator_reader {
 	struct allocator_poller *allocator_poller;
 	struct remote memory;
 	struct torch_device torch; /* all zeros for BFC */
 	struct bfc_allocator bfc;
 
-	/* Only the meter's thread uses these. */
+	/* Only the poller thread uses these. */
 	double poll_due_s, trough_listing_due_s;
 	/* Only the caller of allocator_reader_read() uses these. */
 	struct cache_listing listing, exact_listing;
 	double listed_s, listing_cost_s;
 	u32 failed_listings;
 
-	GMutex lock; /* of what follows */
+	GMutex lock; /* protects the fields below */
 	struct step_timing step_timing;
 	struct growing_sizes growing_sizes;
 	double rise_bytes_per_s;
-	s64 failures; /* the last count that was known; or UNKNOWN */
+	s64 failures; /* the last known count of failed allocations, or UNKNOWN */
 	struct cache_counters failed;
 	u64 failed_ns;
 };
@@ -74,7 +85,7 @@ static void allocator_reader_unref(void *allocator_reader)
 	g_atomic_rc_box_release_full(allocator_reader, allocator_reader_clear);
 }
 
-/* Needs the gauge's lock. A reading that does not add up is dropped. */
+/* The caller must hold the reader's lock. An inconsistent reading is dropped. */
 static bool poll_counters(struct allocator_reader *allocator_reader)
 {
 	struct cache_counters counters;
@@ -97,7 +108,7 @@ static bool poll_counters(struct allocator_reader *allocator_reader)
 	return true;
 }
 
-/* Opens the listing, which is to be cleared even if this fails. */
+/* Opens and fills `out`. The caller must clear it even if this fails. */
 static bool list_blocks(const struct allocator_reader *allocator_reader, struct cache_listing *out)
 {
 	cache_listing_open(out);
@@ -127,7 +138,7 @@ static void list_at_trough(struct allocator_reader *allocator_reader, u32 alloca
 	cache_listing_clear(&listing);
 }
 
-/* `jitter` keeps readings from falling in step with the job. */
+/* Polls one reader. `jitter` varies the interval so that readings do not synchronise with steps. */
 static void attend(struct allocator_reader *allocator_reader, u32 allocator_reader_count,
 		   double jitter)
 {
@@ -151,7 +162,7 @@ static void attend(struct allocator_reader *allocator_reader, u32 allocator_read
 		list_at_trough(allocator_reader, allocator_reader_count);
 }
 
-/* Gauges that are nearly due are read along with those that are, which saves wake-ups. */
+/* Readers that are nearly due are polled along with those that are due, which saves wake-ups. */
 static double attend_all(const GPtrArray *readers)
 {
 	double until_s = clock_s() + TROUGH_POLL_S / 2, due_s = until_s + 1;
@@ -274,7 +285,7 @@ static void list_for_report(struct allocator_reader *allocator_reader, bool stan
 	u32 pace = stands_still ? URGENT_LISTING_PACE : LISTING_PACE;
 	struct cache_listing listing;
 
-	/* Only this thread changes the list of gauges. */
+	/* Only this thread changes the list of readers, so it needs no lock here. */
 	if (began_s <
 	    allocator_reader->listed_s + allocator_reader->listing_cost_s * pace *
 						 allocator_reader->allocator_poller->readers->len)

@@ -1,7 +1,7 @@
 /*
- * A *gauge* reads one allocator of one device in a live process. A *meter* is the thread that reads
- * all gauges, often enough to see each step's trough and peak. Nothing here stops the process, and
- * it runs no probe.
+ * Polls the GPU caching allocators of live processes. An allocator reader reads one allocator of
+ * one device. The poller is the thread that polls all readers, often enough to see the lowest usage
+ * (the trough) and the peak of each step. Nothing here stops the process or uses a probe.
  */
 #pragma once
 
@@ -13,9 +13,9 @@
 struct allocator_poller;
 struct allocator_reader;
 
-/* The thread starts with the first gauge. */
+/* The poller's thread starts when the first reader is opened. */
 struct allocator_poller *allocator_poller_open(void);
-/* After every gauge has been closed. */
+/* Call this after every reader has been closed. */
 void allocator_poller_close(struct allocator_poller *allocator_poller);
 
 /* NULL if the counters cannot be read just now. */
@@ -27,19 +27,20 @@ struct allocator_reader *allocator_reader_open_bfc(struct allocator_poller *allo
 void allocator_reader_close(struct allocator_reader *allocator_reader);
 
 struct allocator_reading {
-	struct cache_counters counters; /* the latest that added up */
+	struct cache_counters counters; /* the latest consistent reading */
 	struct step_timing_summary step_timing;
-	struct pile pile; /* all zeros while the floor is level */
+	struct pile pile; /* the growing block sizes; all zeros while the floor is not rising */
 	/*
-	 * The latest that added up, or NULL. The second is the latest that did so to the byte, and
-	 * so has segments. Both last until the next reading.
+	 * `listing` is the latest listing that agreed with the counters, or NULL. `exact_listing`
+	 * is the latest that agreed to the byte, and so has segments. Both are valid until the next
+	 * reading.
 	 */
 	const struct cache_listing *listing, *exact_listing;
-	/* The counters just after the latest failure since the last call, and their time. */
+	/* The counters just after the latest failed allocation since the last call, and when. */
 	struct cache_counters failed;
 	u64 failed_ns;      /* 0 if there was none */
-	bool is_unlistable; /* the allocator stands still, and yet its blocks do not add up */
+	bool is_unlistable; /* the allocator is idle, yet its blocks disagree with its counters */
 };
 
-/* What the gauge has seen since the last call. Only one thread may make it. */
+/* Returns what the reader has seen since the last call. Only one thread may call it. */
 struct allocator_reading allocator_reader_read(struct allocator_reader *allocator_reader);

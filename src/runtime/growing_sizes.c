@@ -1,13 +1,13 @@
-/* Compares two listings of a device's blocks, size by size. */
+/* Finds the block sizes that are growing in number, by comparing two listings of a device. */
 #include "runtime/growing_sizes.h"
 
 #include "bpf/abi.h"
 
-/* The gains of a comparison must be within this factor of the floor's. */
+/* A comparison counts only if the growth it finds is within this factor of the floor's growth. */
 #define GAIN_TOLERANCE 2.0
-/* One block more may be chance. */
+/* A gain of a single block may be chance. */
 #define LEAST_GAINED_BLOCKS 2
-/* A class with less than this share of the gain is not worth its stacks. */
+/* A size class with less than this fraction of the growth is not worth capturing stacks for. */
 #define LEAST_CLASS_SHARE (1.0 / 32)
 #define SIZE_CLASSES 64
 
@@ -32,8 +32,8 @@ static struct table count_sizes(const GArray *sizes)
 }
 
 /*
- * An allocator hands out a block that is a little too large rather than split it, so one tensor's
- * block varies in size from step to step. Within a class, such gains and losses cancel.
+ * An allocator hands out a slightly larger block instead of splitting it, so the size of one
+ * tensor's block varies from step to step. Within a size class, such gains and losses cancel.
  */
 static void compare(struct growing_sizes *growing_sizes, const struct table *counts,
 		    double expected_bytes)
@@ -77,7 +77,9 @@ void growing_sizes_add(struct growing_sizes *growing_sizes, double now_s,
 	struct table counts = count_sizes(listing->sizes);
 	double elapsed_s = now_s - growing_sizes->base_s;
 
-	/* The floor has only risen since, so a listing with less is nearer to a trough. */
+	/*
+	 * The floor is rising, so a listing with fewer bytes is nearer to a trough: a better base.
+	 */
 	if (growing_sizes->base_s == 0 || listing->allocated_bytes < growing_sizes->base_bytes) {
 		table_clear(&growing_sizes->counts);
 		growing_sizes->counts = counts;

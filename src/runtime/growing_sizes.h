@@ -1,29 +1,30 @@
 /*
- * Which sizes of block pile up on a device: those of which a later listing has more than an earlier
- * one. Both must be from the same point of a step, so a comparison counts only if what it finds is
- * about what the floor gained meanwhile. This file does no I/O and reads no clock.
+ * Finds which block sizes accumulate on a device: those with more blocks in a later listing than in
+ * an earlier one. Both listings must be from the same point of a step, so a comparison counts only
+ * if the growth it finds is close to the floor's growth over that time. This file does no I/O and
+ * reads no clock.
  */
 #pragma once
 
 #include "base/hash_table.h"
 #include "model/gpu_cache.h"
 
-/* All zeros until a comparison has counted. */
+/* The sizes that are growing. All zeros until a comparison has been accepted. */
 struct pile {
-	u64 classes;     /* a bit for each size_class() that gains */
-	s64 block_bytes; /* the size that gains most */
-	double share;    /* of the whole gain, that is of that size */
+	u64 classes;     /* a bit for each size_class() that grows */
+	s64 block_bytes; /* the block size that grows most */
+	double share;    /* the fraction of all growth that is in that size */
 };
 
-/* All zeros is an empty one. */
+/* A zeroed struct is a valid empty one. */
 struct growing_sizes {
-	struct table counts; /* of each size, in the earlier listing */
+	struct table counts; /* the number of blocks of each size in the earlier listing */
 	s64 base_bytes;
 	double base_s;
 	struct pile found;
 };
 
 void growing_sizes_clear(struct growing_sizes *growing_sizes);
-/* `rise_bytes_per_s` is that of the device's floor. */
+/* `rise_bytes_per_s` is the growth rate of the device's floor. */
 void growing_sizes_add(struct growing_sizes *growing_sizes, double now_s,
 		       const struct cache_listing *listing, double rise_bytes_per_s);

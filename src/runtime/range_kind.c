@@ -1,4 +1,7 @@
-/* Recognises glibc's heaps, CPython's arenas and threads' stacks by what they start or end with. */
+/*
+ * Classifies a memory range as a glibc heap, a CPython arena or a stack, by its first or last
+ * bytes.
+ */
 #include "runtime/range_kind.h"
 
 #include <linux/magic.h>
@@ -11,7 +14,7 @@
 
 static enum memory_kind kind_of_file(pid_t pid, const struct proc_mapping *mapping)
 {
-	/* A file system without a disk has no major number; most such mappings are of overlays. */
+	/* A file system without a disk has major number 0. Most such mappings are on overlayfs. */
 	if (major(mapping->device) ||
 	    !(mapping->shared || g_str_has_prefix(mapping->path, "/dev/")))
 		return MEMORY_FILE;
@@ -63,7 +66,7 @@ static u64 python_arena_bytes(const struct remote *memory, u64 start)
 	return 0;
 }
 
-/* glibc keeps a thread's control block at the top of its stack. It points at itself, twice. */
+/* glibc keeps a thread's control block at the top of its stack. It has two pointers to itself. */
 static bool ends_in_thread(const struct remote *memory, u64 end)
 {
 	u64 words[PAGE_BYTES / sizeof(u64)], first = end - sizeof(words);
@@ -77,8 +80,8 @@ static bool ends_in_thread(const struct remote *memory, u64 end)
 }
 
 /*
- * A thread's heap is a writable start and a reserved rest. Its header is looked for only in plain
- * memory, since reading a device's mapping can move pages.
+ * A thread's heap is a writable part followed by a reserved part. Look for its header only in
+ * private anonymous memory, since reading a device's mapping can migrate pages.
  */
 static bool is_rest_of_glibc_heap(const struct kind_hints *hints,
 				  const struct proc_mapping *mapping, u64 start, u64 *end)

@@ -13,8 +13,8 @@ struct kind_hints {
 };
 
 /*
- * For a part of a mapping whose call we did not see. The kernel merges neighbours, so the answer
- * may hold for only the first of it: then `end` is lowered.
+ * Classifies part of a mapping whose mmap call we did not see. The kernel merges adjacent mappings,
+ * so the answer may apply only to the start of the range. In that case `end` is lowered.
  */
 enum memory_kind memory_kind_of_range(const struct kind_hints *hints,
 				      const struct proc_mapping *mapping, u64 start, u64 *end);
@@ -22,10 +22,12 @@ enum memory_kind memory_kind_of_range(const struct kind_hints *hints,
 enum mapping_use {
 	USE_OTHER,
 	USE_STACK,
-	/* A binary's variables. Those that start as zero follow the rest, in anonymous memory. */
+	/*
+	 * A binary's global variables. The zero-initialised ones (.bss) follow in anonymous memory.
+	 */
 	USE_GLOBALS,
 };
 
-/* The kernel merges neighbours, so anonymous memory may hold more than this says. */
+/* The kernel merges adjacent mappings, so anonymous memory may have other uses as well. */
 enum mapping_use mapping_use_of(const struct remote *memory, const struct proc_mapping *mapping,
 				const struct proc_mapping *before);

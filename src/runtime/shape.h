@@ -1,4 +1,4 @@
-/* The type and dimensions of a tensor or an array, whichever library it is of. */
+/* The element type and dimensions of a tensor or an array, from any library. */
 #pragma once
 
 #include "base/base.h"
@@ -7,7 +7,7 @@
 
 struct array_shape {
 	char element[24]; /* "float32" */
-	u64 bytes;        /* of its own elements, which for a view is less than it keeps alive */
+	u64 bytes;        /* the size of its own elements; a view may keep more alive */
 	u32 dimension_count;
-	u64 dimensions[MAX_SHAPE_DIMENSIONS]; /* the first ones */
+	u64 dimensions[MAX_SHAPE_DIMENSIONS]; /* only the first ones, if there are more */
 };

@@ -1,4 +1,4 @@
-/* Looks for a separate debug file by build id and by debug link. */
+/* Finds a binary's separate debug file by build id or debug link, and loads its DWARF. */
 #include "symbol/debug_file.h"
 
 #include "base/memory_quota.h"
@@ -8,8 +8,7 @@
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 #define MAX_DWARF_BYTES GIB
-/* With the tables that libdw builds from it, debug information takes about this many times its
- * size. */
+/* Loaded debug information, with libdw's tables, takes about this many times its own size. */
 #define LOADED_TIMES 3
 #define MAX_FILE_BYTES (64 * GIB)
 #define MAX_CHECKSUM_BYTES GIB
@@ -17,9 +16,9 @@
 #define CHUNK_BYTES (256 * KIB)
 
 /*
- * libdw gets an ELF image in memory with these sections alone. So a file that changes cannot fault
- * or fool it, variables' locations cost no memory, and it sees no link that it would follow by
- * itself, outside the root.
+ * libdw is given an in-memory ELF image that has only these sections. As a result, a file that
+ * changes on disk cannot crash or mislead libdw, variable locations use no memory, and libdw sees
+ * no debug link that it would follow outside the target's root.
  */
 static const char wanted[][20] = {
 	".debug_info",     ".debug_abbrev", ".debug_str",  ".debug_line",        ".debug_line_str",
@@ -117,7 +116,7 @@ static int image_load(struct debug_image *image, struct elf_file *elf)
 
 	if (size < 0)
 		return size;
-	/* Zeros at the end stop a string that the file left open. */
+	/* The extra zeros at the end terminate any string that the file left unterminated. */
 	image->head = g_try_malloc0(size + sizeof(u64));
 	if (!image->head)
 		return -EFBIG;
@@ -168,7 +167,7 @@ static bool has_checksum(struct elf_file *elf, u32 expected)
 	return checksum == expected;
 }
 
-/* The first of the paths that holds the right file. */
+/* Opens the first of `paths` whose file matches `identity`. */
 static struct elf_file *open_first(struct root *root, GPtrArray *paths,
 				   const struct identity *identity, char **found_path)
 {
@@ -198,7 +197,9 @@ static GPtrArray *paths_by_build_id(const char *id)
 	return paths;
 }
 
-/* A section that holds a file name and then at least four more bytes, to be freed; or NULL. */
+/*
+ * Loads a section with a file name and at least four more bytes. The caller frees it. May be NULL.
+ */
 static char *load_link(struct elf_file *elf, const char *name, u64 *size)
 {
 	Elf64_Shdr section;
@@ -230,7 +231,7 @@ static void find_separate(struct debug_file *debug)
 	debug->separate = open_first(debug->root, paths, &identity, &debug->separate_path);
 }
 
-/* dwz moves what several binaries have in common, names above all, to one more file. */
+/* dwz moves the DWARF that several binaries share, mostly names, to another file. Load that too. */
 static void load_shared(struct debug_file *debug, struct elf_file *elf, const char *path)
 {
 	u64 size;

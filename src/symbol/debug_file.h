@@ -8,7 +8,10 @@
 
 struct debug_file;
 
-/* Never NULL. It reads headers only. `elf`, `path` and `root` (or NULL) must outlive it. */
+/*
+ * Never returns NULL, and reads only headers. `elf`, `path` and `root` must outlive the result.
+ * `root` may be NULL.
+ */
 struct debug_file *debug_file_open(struct elf_file *elf, const char *path, struct root *root);
 void debug_file_close(struct debug_file *debug);
 

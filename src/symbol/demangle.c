@@ -1,4 +1,4 @@
-/* Calls libiberty's demanglers, and trims what they give. */
+/* Demangles symbol names with libiberty, and limits the length of the result. */
 #include "symbol/demangle.h"
 
 #include <setjmp.h>
@@ -16,7 +16,10 @@ struct output {
 	jmp_buf full;
 };
 
-/* A short name can expand without end. The demanglers keep their state on the stack, so leave. */
+/*
+ * A short mangled name can expand without limit. The demanglers keep all their state on the stack,
+ * so it is safe to longjmp out of them.
+ */
 static void append(const char *piece, size_t size, void *context)
 {
 	struct output *output = context;
@@ -46,7 +49,7 @@ static bool expand(const char *name, struct output *output)
 {
 	if (setjmp(output->full))
 		return true;
-	/* Rust's older names are also valid C++ names, so they go first. */
+	/* Rust's legacy names are also valid C++ names, so try Rust first. */
 	if (rust_demangle_callback(name, 0, append, output))
 		return true;
 	g_string_truncate(output->text, 0);

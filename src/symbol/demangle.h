@@ -1,8 +1,8 @@
-/* A function's name as its author would write it. */
+/* Converts a mangled symbol to the name that appears in source code. */
 #pragma once
 
 /*
- * Demangles C++ and Rust, and drops symbol versions and the suffixes of a compiler's copies, such
- * as ".cold". Any other name stays as it is. Bounded, and to be freed.
+ * Demangles C++ and Rust names, and drops symbol versions and the suffixes of compiler-made clones,
+ * such as ".cold". Any other name is unchanged. The length is limited. The caller frees the result.
  */
 char *demangle(const char *symbol);

@@ -11,7 +11,7 @@
 #define MAX_SPANS (4 * 1000 * 1000)
 #define MAX_OVERLAPS 16
 #define MAX_SCOPE_NAME_BYTES 512
-/* Entries that one walk may visit: sibling links that lie could make it endless. */
+/* The most DWARF entries that one walk visits. Corrupt sibling links could make it endless. */
 #define MAX_STEPS (20 * 1000 * 1000)
 
 /* Addresses that belong to a unit or to a function. */
@@ -22,8 +22,8 @@ struct span {
 
 struct dwarf_lines {
 	Dwarf *dwarf;
-	GArray *units;         /* struct span; made here, as clang writes no .debug_aranges */
-	GHashTable *functions; /* a unit's entry, once asked about, to its GArray of struct span */
+	GArray *units;         /* struct span; built here, since clang writes no .debug_aranges */
+	GHashTable *functions; /* maps each unit queried so far to a GArray of struct span */
 };
 
 static void add_spans(Dwarf_Die *entry, GArray *spans)
@@ -58,7 +58,7 @@ struct dwarf_lines *dwarf_lines_open(Dwarf *dwarf)
 	lines->dwarf = dwarf;
 	lines->units = array_new(struct span);
 	lines->functions = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
-	/* Asked for a skeleton's other half, libdw would open a .dwo file outside the root. */
+	/* Do not ask for a skeleton's split unit: libdw would open a .dwo file outside the root. */
 	while (dwarf_get_units(dwarf, unit, &unit, NULL, &type, &entry, NULL) == 0)
 		if (type == DW_UT_compile || type == DW_UT_skeleton)
 			add_spans(&entry, lines->units);
@@ -163,7 +163,7 @@ static Dwarf_Die declaration_of(Dwarf_Die entry)
 	return entry;
 }
 
-/* Entries do not point at their parents: moves `scope` to its child that is or holds `inner`. */
+/* Moves `scope` to its child that is or contains `inner`. DWARF entries have no parent links. */
 static bool descend_towards(Dwarf_Die *scope, const Dwarf_Die *inner)
 {
 	Dwarf_Die next;
@@ -223,7 +223,7 @@ static char *whole_path(Dwarf_Die *unit, const char *file)
 		return g_canonicalize_filename(file, "/");
 	if (folder && folder[0] == '/')
 		return g_canonicalize_filename(file, folder);
-	/* Reproducible builds have no real folder. */
+	/* Reproducible builds record no absolute compilation folder. */
 	return g_strdup(g_str_has_prefix(file, "./") ? file + 2 : file);
 }
 

@@ -17,8 +17,9 @@ struct dwarf_lines *dwarf_lines_open(Dwarf *dwarf);
 void dwarf_lines_close(struct dwarf_lines *lines);
 
 /*
- * Innermost first; the last is the function that the others were inlined into. 0 if the address
- * is not described. Of more than `capacity`, the outermost are kept.
+ * Fills `places`, innermost first. The last is the function that the others were inlined into.
+ * Returns their count, or 0 if DWARF does not cover the address. If there are more than `capacity`,
+ * the outermost are kept.
  */
 u32 dwarf_lines_find(struct dwarf_lines *lines, u64 address, struct code_place *places,
 		     u32 capacity);

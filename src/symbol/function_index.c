@@ -4,7 +4,7 @@
 #include "base/memory_quota.h"
 #include "symbol/sorted.h"
 
-/* How far back to look: aliases, and labels that lie within a function. */
+/* How many earlier symbols a lookup checks, to get past aliases and labels inside a function. */
 #define MAX_NEIGHBOURS 32
 #define MAX_FUNCTION_BYTES INT32_MAX
 
@@ -38,7 +38,7 @@ static void add_function(const Elf64_Sym *symbol, void *functions)
 struct function_index *function_index_open(struct elf_file *elf,
 					   const struct elf_symbol_table *table)
 {
-	/* Sorting takes as much again. */
+	/* Sorting needs a second copy of the array. */
 	if (!quota_permits((s64)(2 * table->count * sizeof(struct function)), OMITTED_SYMBOLS))
 		return NULL;
 	struct function_index *index = g_new(struct function_index, 1);
@@ -64,7 +64,10 @@ static size_t leading_underscores(const char *name)
 	return is_mangled ? 0 : strspn(name, "_");
 }
 
-/* Lower is better: `malloc` before `__libc_malloc`, `free` before `cfree`. */
+/*
+ * Ranks a function's aliases. Lower is better: `malloc` beats `__libc_malloc`, `free` beats
+ * `cfree`.
+ */
 static u64 obscurity(const struct function *function, const char *name)
 {
 	return (u64)leading_underscores(name) << 32 | (u64)function->is_local << 31 |

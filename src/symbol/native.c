@@ -18,11 +18,11 @@ struct native_symbols {
 	bool may_have_source;
 	bool has_warned;
 
-	/* Loaded at the first question, until the next trim. */
+	/* Loaded at the first lookup, and kept until the next trim. */
 	struct debug_file *debug;
 	struct dwarf_lines *lines;
 	struct function_index *all_functions;
-	struct function_index *exports; /* later still: when the above has no answer */
+	struct function_index *exports; /* loaded only when `all_functions` has no match */
 	bool is_conda_package;
 };
 
@@ -68,7 +68,7 @@ void native_symbols_close(struct native_symbols *symbols)
 	g_free(symbols);
 }
 
-/* An environment may be anywhere and have any name. */
+/* A conda environment may have any path and any name, so look for its conda-meta folder. */
 static bool is_in_conda_environment(const struct native_symbols *symbols)
 {
 	g_autofree char *folder = g_path_get_dirname(symbols->path);
@@ -93,7 +93,10 @@ static void load(struct native_symbols *symbols)
 	symbols->all_functions = index_full_table(debug_file_separate(symbols->debug))
 					 ?: index_full_table(symbols->elf);
 	symbols->is_conda_package = is_in_conda_environment(symbols);
-	/* Its frames are folded away, and its line table alone takes 70 MiB in libdw. */
+	/*
+	 * Skip the interpreter's DWARF: reports hide its frames, and its line table alone takes 70
+	 * MiB in libdw.
+	 */
 	if (symbols->is_interpreter && !log_is_verbose())
 		return;
 
@@ -103,10 +106,9 @@ static void load(struct native_symbols *symbols)
 		symbols->lines = dwarf_lines_open(dwarf);
 	if (is_too_large && !symbols->has_warned) {
 		symbols->has_warned = true;
-		log_warning(
-			"%s has too much debug information to load, so its frames have no lines; "
-			"build it with -g1 to get them",
-			symbols->path);
+		log_warning("%s has too much debug information to load, so its frames have no "
+			    "line numbers; build it with -g1 to get them",
+			    symbols->path);
 	}
 }
 
@@ -125,7 +127,9 @@ static char *find_symbol(struct native_symbols *symbols, u64 address, bool *is_r
 				: NULL;
 }
 
-/* For code without a source file: the runtime is linked into programs too, into static ones whole.
+/*
+ * Whether code without a source file belongs to the language runtime. Parts of the runtime are
+ * linked into every program, and all of it into a static one.
  */
 static bool is_linked_in_runtime(const struct native_symbols *symbols, const char *symbol,
 				 bool is_reserved)
@@ -149,7 +153,7 @@ static enum frame_origin origin_of(const struct native_symbols *symbols, const c
 	return origin == ORIGIN_USER && symbols->is_conda_package ? ORIGIN_LIBRARY : origin;
 }
 
-/* Fills at least one place. The symbol table names the last: it knows the public alias. */
+/* Fills at least one place. The last is named from the symbol table, which has the public alias. */
 static u32 find_places(struct native_symbols *symbols, u64 address, struct code_place *places,
 		       bool *is_runtime)
 {

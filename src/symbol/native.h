@@ -1,4 +1,4 @@
-/* From a place in a binary to functions, files and lines. */
+/* Resolves an offset in a native binary to functions, files and lines. */
 #pragma once
 
 #include "binary/elf_file.h"
@@ -10,8 +10,8 @@
 struct native_symbols;
 
 /*
- * Loads nothing until it is asked. `elf` must outlive it. `path` is the file's path within
- * `root`, where separate debug files are looked for; `root` may be NULL.
+ * Loads nothing until the first lookup. `elf` must outlive the result. `path` is the file's path
+ * within `root`, where separate debug files are searched for. `root` may be NULL.
  */
 struct native_symbols *native_symbols_open(struct catalog *catalog, struct elf_file *elf,
 					   const char *path, struct root *root,
@@ -25,9 +25,9 @@ void native_symbols_close(struct native_symbols *symbols);
  */
 u32 native_symbols_resolve(struct native_symbols *symbols, u64 file_offset, struct root *reader,
 			   const struct frame *frames[MAX_INLINE_DEPTH]);
-/* What catch_clauses_at() says of that place. The catalog owns it. */
+/* The result of catch_clauses_at() for that offset. The catalog owns the string. */
 const char *native_symbols_caught_types(struct native_symbols *symbols, u64 file_offset);
-/* False if none of its frames can be the user's own, so that the reader makes no difference. */
+/* False if no frame in this binary can be the user's code, so that no source text is read. */
 bool native_symbols_may_have_source(const struct native_symbols *symbols);
-/* Gives back the memory of what was loaded. Everything still works after. */
+/* Frees the loaded symbols and debug information. The next lookup loads them again. */
 void native_symbols_trim(struct native_symbols *symbols);

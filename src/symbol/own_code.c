@@ -1,10 +1,10 @@
-/* Works the entry point out from a process's arguments. */
+/* Finds which Python packages are a process's own code, from its command line and from --own. */
 #include "symbol/own_code.h"
 
 #include "symbol/source.h"
 #include "target/proc.h"
 
-/* An installer's stub is this short, and imports its function within these lines. */
+/* The launcher script (stub) that an installer writes to bin/ fits within this many lines. */
 #define STUB_LINES 12
 #define MAX_ANCESTORS 3
 #define PACKAGES_FOLDER "-packages/"
@@ -15,7 +15,7 @@ struct own_code {
 	char *stub;          /* or NULL */
 };
 
-/* These only start or serve other people's code. */
+/* These packages only launch or serve other code, so they do not count as the user's own. */
 static const char *const launchers[] = {
 	"IPython",
 	"accelerate",
@@ -54,7 +54,7 @@ static const char *const launchers[] = {
 	NULL,
 };
 
-/* Takes the first part of a module's name or path. Returns false if that is only a launcher. */
+/* Adds the top-level package of a module's name or path. Returns false if it is a launcher. */
 static bool add_top_package(struct own_code *own, const char *name)
 {
 	g_autofree char *top = g_strndup(name, strcspn(name, "./: "));
@@ -98,7 +98,7 @@ static bool add_script(struct own_code *own, pid_t pid, const char *path)
 	return true;
 }
 
-/* After a launcher comes `package.module:app`, or a module or a script as for Python itself. */
+/* Adds what a launcher runs: `package.module:app`, a module after -m or the like, or a script. */
 static void add_launched(struct own_code *own, char **arguments)
 {
 	for (; *arguments; arguments++) {
@@ -116,7 +116,7 @@ static void add_launched(struct own_code *own, char **arguments)
 	}
 }
 
-/* With -c, a lone import is another way to say -m. False for a worker that was spawned. */
+/* Treats `-c "import x"` like `-m x`. Returns false for a worker that multiprocessing spawned. */
 static bool add_program_text(struct own_code *own, const char *text)
 {
 	if (g_regex_match_simple("^import [\\w.]+$", text, G_REGEX_RAW, 0))
@@ -124,7 +124,7 @@ static bool add_program_text(struct own_code *own, const char *text)
 	return !strstr(text, "multiprocessing");
 }
 
-/* Returns false if the arguments say nothing, as those of a worker that was spawned or renamed. */
+/* Returns false if the arguments name no entry point, as for a spawned or renamed worker. */
 static bool add_entry_point(struct own_code *own, pid_t pid)
 {
 	g_auto(GStrv) arguments = proc_read_arguments(pid);

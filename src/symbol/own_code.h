@@ -8,11 +8,13 @@
 
 struct own_code;
 
-/* `given` has the values of --own, or is NULL. Reference counted, and never changed. */
+/* `given` has the values of --own, or is NULL. The result is reference counted and immutable. */
 struct own_code *own_code_open(pid_t pid, const GPtrArray *given);
 /* Each of these takes NULL too. */
 struct own_code *own_code_ref(const struct own_code *own);
 void own_code_unref(struct own_code *own);
-/* As source_origin_of_python(), but for these packages and for the stub that started the process.
+/*
+ * Like source_origin_of_python(), except that these packages count as the user's code, and the
+ * launcher script that started the process counts as a library.
  */
 enum frame_origin own_code_origin(const struct own_code *own, const char *file);

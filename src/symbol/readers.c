@@ -1,4 +1,7 @@
-/* Counts the holds on each reader, and closes it with the last: an open root keeps a mount busy. */
+/*
+ * Counts the references to each source reader, and closes the reader when the last is released,
+ * because an open root folder keeps its mount busy.
+ */
 #include "symbol/readers.h"
 
 #include "base/hash_table.h"

@@ -1,4 +1,4 @@
-/* Arrays of structs whose first member is a u64 address. */
+/* Sorts and searches arrays of structs whose first member is a u64 address. */
 #pragma once
 
 #include "base/base.h"

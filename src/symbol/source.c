@@ -7,7 +7,9 @@
 #define MAX_LINE_BYTES 200
 #define CHUNK_BYTES (16 * KIB)
 
-/* Appends what a chunk holds of the wanted line, less its indentation. True once that is whole. */
+/*
+ * Appends the chunk's part of the wanted line, without indentation. True once the line is complete.
+ */
 static bool scan_chunk(const char *at, const char *end, u32 *lines_to_skip, GString *text)
 {
 	for (; *lines_to_skip; --*lines_to_skip, at++)
@@ -27,7 +29,7 @@ static char *finish_line(GString *text)
 	if (text->len > MAX_LINE_BYTES) {
 		size_t length = MAX_LINE_BYTES;
 
-		/* Not in the middle of a character. */
+		/* Do not cut in the middle of a UTF-8 character. */
 		while (length && (text->str[length] & 0xc0) == 0x80)
 			length--;
 		g_string_append(g_string_truncate(text, length), "...");
@@ -81,7 +83,7 @@ static const char *const python_packages[] = {
 	NULL,
 };
 
-/* Inductor names each file that it writes "c" and 51 letters of a hash, in any cache folder. */
+/* TorchInductor names each generated file "c" plus a 51-letter hash, in any cache folder. */
 #define TEN_LETTERS "??????????"
 static const char *const generated_code[] = {
 	"*/torchinductor_*/*",
@@ -90,7 +92,7 @@ static const char *const generated_code[] = {
 	NULL,
 };
 
-/* Names in angle brackets are code that a library made, but for what a person typed. */
+/* A file name in angle brackets means generated code, except for these, which a user typed. */
 static const char *const python_typed[] = {
 	"<string>", "<stdin>*", "<console>", "<python-input-*", "<ipython-input-*", NULL,
 };

@@ -8,14 +8,14 @@ struct site {
 	struct code *code;
 	u64 file_offset;
 	u64 reader_key;              /* 0 in a library, whose sites all processes share */
-	const struct frame **frames; /* once it is symbolised */
-	const char *caught_types;    /* once they were asked for */
+	const struct frame **frames; /* set once the site is symbolised */
+	const char *caught_types;    /* set at the first request */
 	u32 frame_count;
 	u32 number;
 	bool faulted;
 };
 
-/* Sites are held by number, which halves the size of the many deep traces. */
+/* A trace stores 32-bit site numbers instead of pointers, which halves the size of deep traces. */
 struct capture {
 	struct trace trace;
 	struct traces *traces;

@@ -1,9 +1,9 @@
-/* Arrow's buffers. Their data comes from an allocator of Arrow's own, so no heap lists it. */
+/* Reads Arrow's buffers. Their data comes from Arrow's own allocator, so heap walks miss it. */
 #pragma once
 
 #include "runtime/cxx/classes.h"
 
-/* Whether it is one of Arrow's classes, or the record of a shared pointer to one. */
+/* Whether it is one of Arrow's classes, or the control block of a shared_ptr to one. */
 static inline bool arrow_has_class(const struct cxx_class *class)
 {
 	return strstr(class->name, "N5arrow");
@@ -16,7 +16,7 @@ static inline bool arrow_is_owning_buffer(const struct cxx_class *class)
 	       strstr(class->name, "PoolBuffer");
 }
 
-/* Empty if it cannot be read. */
+/* The range of a buffer's data. Empty if the buffer cannot be read. */
 static inline struct address_range arrow_buffer_data(const struct remote *from, u64 buffer)
 {
 	struct {

@@ -1,11 +1,11 @@
-/* Finds a BFC allocator's name, statistics and chunks, which is its word for blocks. */
+/* Reads a BFC allocator's name, statistics and chunks. A chunk is BFC's term for a block. */
 #include "runtime/bfc/allocator.h"
 
 #include "runtime/cxx/objects.h"
 
 #define ALLOCATOR_BYTES (8 * KIB)
 #define BLOCK_ALIGNMENT 256
-/* The vector of chunks lies this close before the statistics. */
+/* The vector of chunks starts within this many bytes before the statistics. */
 #define CHUNKS_SEARCH_BYTES 128
 #define MIN_CHUNK_WORDS 7
 #define MAX_CHUNK_WORDS 32
@@ -15,14 +15,16 @@ struct optional_bytes {
 	u8 is_set;
 };
 
-/* The start of tsl::AllocatorStats. The sizes of the pool follow, at a distance that varies. */
+/*
+ * The start of tsl::AllocatorStats. The pool's sizes follow, at an offset that varies by release.
+ */
 struct bfc_statistics {
 	u64 allocations, allocated_bytes, peak_bytes, largest_bytes;
 	struct optional_bytes limit;
 	u64 others[12];
 };
 
-/* The start of a chunk. A record that is not in use has no meaning, but is never allocated. */
+/* The start of a chunk record. An unused record has stale fields, but is never marked allocated. */
 struct bfc_chunk {
 	u64 size_bytes, requested_bytes;
 	s64 allocation; /* a serial number, or -1 */
@@ -32,7 +34,7 @@ bool bfc_read_name(const struct remote *from, u64 address, char name[BFC_NAME_BY
 {
 	g_auto(CxxObject) object = cxx_object_read(from, address, ALLOCATOR_BYTES);
 
-	/* It is the first string in the object. */
+	/* The name is the first string in the object. */
 	for (u32 at = 0; at < object.count; at++)
 		if (cxx_string_at(from, &object, at, name, BFC_NAME_BYTES))
 			return true;
@@ -107,7 +109,7 @@ bool bfc_read_counters(const struct remote *from, const struct bfc_allocator *al
 	return true;
 }
 
-/* Takes the vector for chunks of `chunk_words` each. False if some chunk then makes no sense. */
+/* Parses the vector as records of `chunk_words` words. Returns false if any record is invalid. */
 static bool sum_chunks(const struct cxx_object *chunks, u32 chunk_words, struct cache_listing *out)
 {
 	out->allocated_bytes = 0;

@@ -6,7 +6,7 @@
 /* The release level in PY_VERSION_HEX from which a version's structures no longer change. */
 #define RELEASE_CANDIDATE 0xc
 
-/* Py_Version came with 3.11. Before it, the newest of these that is exported tells. */
+/* Py_Version exists from 3.11. Before that, the newest of these exports gives the version. */
 static const struct {
 	const char *symbol;
 	u32 version_hex;
@@ -29,7 +29,7 @@ static bool has(struct elf_file *elf, const char *name)
 	return find(elf, name, &unused);
 }
 
-/* PY_VERSION_HEX, or zero. */
+/* Returns PY_VERSION_HEX, or 0 if the version cannot be found. */
 static u32 read_version(struct elf_file *elf)
 {
 	struct elf_symbol symbol;
@@ -69,7 +69,10 @@ struct cpython *cpython_open(struct elf_file *elf)
 	struct elf_symbol runtime = {0}, code_type = {0};
 	__u64 debug_offsets[CPYTHON_DEBUG_WORDS] = {0};
 
-	/* A function, since a program that only links libpython may define its data, as copies. */
+	/*
+	 * Test for a function, because a program that only links to libpython may define
+	 * libpython's data symbols too, through copy relocations.
+	 */
 	if (!has(elf, "PyEval_EvalCode"))
 		return NULL;
 	struct cpython *python = g_new0(struct cpython, 1);

@@ -1,15 +1,15 @@
 /*
- * Reads the code objects of the running frames, of the user's modules, and of the modules and
- * classes that paths lead through. Reading every library would take seconds in a job that uses
- * PyTorch. CPython frees the top-level code of a module or a cell once it has run, so their text is
- * read too.
+ * Collects the identifiers that appear in a job's Python code. It reads the code objects of the
+ * running frames, of the user's modules, and of the modules and classes that reference paths lead
+ * through. Reading every library would take seconds in a job that uses PyTorch. CPython frees the
+ * top-level code of a module or a notebook cell once it has run, so their source text is read too.
  */
 #include "runtime/cpython/code_names.h"
 
 #include "runtime/cpython/names.h"
 #include "runtime/cpython/roots.h"
 
-/* With these limits it takes at most 4 MiB, besides one source file. */
+/* With these limits, the search uses at most 4 MiB, plus the text of one source file. */
 #define MAX_NAMES (190 << 10)
 #define MAX_NAMESPACES (45 << 10)
 #define RECENT_SLOTS (1 << 15)
@@ -20,19 +20,18 @@
 #define MAX_ENTRIES (1 << 16)
 #define MAX_NESTING 32
 /*
- * From a module or a class, the way to a function may start with other objects, such as a property
- * or a table of handlers, and go on through the functions that decorators have put around it.
+ * The path from a module or a class to a function may start with other objects, such as a property
+ * or a table of handlers, and continue through the wrapper functions that decorators add.
  */
 #define MAX_OBJECT_STEPS 2
 #define MAX_OBJECT_ITEMS 32
 #define MAX_STEPS 6
 
 struct python_code_names {
-	struct table names;      /* u64: a hash of each */
+	struct table names;      /* u64: the hash of each name */
 	struct table namespaces; /* u64: the addresses of modules, classes and dicts of globals */
-	GArray *unread;          /* u64: of those; the last is read next */
-	/* Functions, code and constants that were read lately, to save reading most of them again.
-	 */
+	GArray *unread;          /* u64: namespaces still to read, last one first */
+	/* Addresses of recently read functions, code and constants, to avoid most repeat reads. */
 	u64 recent[RECENT_SLOTS];
 	u64 visit_count, source_bytes;
 };
@@ -51,7 +50,7 @@ static size_t word_length(const char *text)
 	return length;
 }
 
-/* Zero unless the first `length` bytes are a whole identifier. */
+/* Returns a hash of the first `length` bytes, or 0 if they are not a whole identifier. */
 static u64 name_key(const char *text, size_t length)
 {
 	u64 hash = 0;
@@ -125,8 +124,8 @@ static void add_if_interned(void *context, const struct python_edge *edge)
 }
 
 /*
- * For a module whose code is C, or was typed at a prompt and is kept nowhere. All that is left to
- * tell a name in that code by is that it was interned.
+ * Used for a module that is written in C, or whose code was typed at a prompt and not kept. There,
+ * the only sign that a name came from code is that CPython interned it.
  */
 static void read_interned_names(struct python_heap *heap, u64 address)
 {
@@ -177,7 +176,10 @@ static void mark_read(struct python_heap *heap, u64 address)
 
 static void visit_constant(void *context, const struct python_edge *edge);
 
-/* A code object, or a name or a constant in one. Constants may be tuples, sets or further code. */
+/*
+ * Reads a code object, or one of its names or constants. A constant may be a tuple, a set or
+ * another code object.
+ */
 static void read_constant(struct python_heap *heap, u64 address, u32 depth)
 {
 	const struct cpython_layout *layout = heap->layout;
@@ -291,7 +293,7 @@ static void start_reading(struct python_heap *heap)
 		u64 code = python_frame_code(heap, frame->address);
 
 		read_constant(heap, code, 0);
-		/* What exec() or runpy runs may be in no module. */
+		/* Code that exec() or runpy runs may belong to no module. */
 		if (python_is_user_code(heap, code))
 			add_namespace(code_names,
 				      python_heap_word(heap, frame->address +

@@ -45,7 +45,7 @@
 #define CPYTHON_FLAG_EXCEPTION (1ULL << 30)
 #define CPYTHON_FLAG_TYPE (1ULL << 31)
 
-/* CPython installs no header for the rest, so tests check them on running interpreters. */
+/* CPython installs no header for the next group, so tests check it on running interpreters. */
 #define CPYTHON_OLD_KEYS_SIZE 8 /* until 3.10 */
 #define CPYTHON_OLD_KEYS_COUNT 32
 #define CPYTHON_OLD_KEYS_INDICES 40
@@ -64,12 +64,12 @@
 #define CPYTHON_LRU_CACHE_DICT 72
 #define CPYTHON_LRU_CACHE_MAX_SIZE 96
 #define CPYTHON_LRU_LINK_RESULT 48
-/* A cache and each of its links start with pointers to their neighbours, which keep nothing. */
+/* An lru_cache and each of its links start with list pointers, which are not counted references. */
 #define CPYTHON_LRU_NEIGHBOURS_END 32
 #define CPYTHON_LOCAL_DICTS 40
 #define CPYTHON_OLD_LOCAL_DICTS 48
 
-/* These have one, from 3.11. */
+/* CPython installs headers for the next group from 3.11. */
 #define CPYTHON_KEYS_LOG2_INDEX_BYTES 9
 #define CPYTHON_KEYS_KIND 10
 #define CPYTHON_KEYS_COUNT 24

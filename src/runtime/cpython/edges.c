@@ -1,9 +1,9 @@
-/* What objects and frames refer to, besides the items of containers. */
+/* Visits the references of Python objects and frames, other than the items of containers. */
 #include "runtime/cpython/heap.h"
 
 #define MAX_VARIABLES 1024
 #define MAX_NATIVE_BYTES 512
-/* From this length, the attributes of an object count as a container that may be growing. */
+/* An attribute dict with at least this many entries counts as a container that may be growing. */
 #define MANY_ATTRIBUTES 64
 /* How far into a suspended frame's value stack to look for the coroutine that it awaits. */
 #define AWAIT_SLOTS 8
@@ -12,7 +12,7 @@ struct tuple {
 	u64 items, count;
 };
 
-/* Empty if the word at `field` refers to no tuple. */
+/* Returns the tuple that the word at `field` points to, or an empty one if it is not a tuple. */
 static struct tuple tuple_at(struct python_heap *heap, u64 field)
 {
 	struct python_object object;
@@ -23,7 +23,7 @@ static struct tuple tuple_at(struct python_heap *heap, u64 field)
 			      MIN(object.size, MAX_VARIABLES)};
 }
 
-/* From 3.14 a frame's reference has a flag in bit 0, and is a number if bit 1 is set too. */
+/* From 3.14, a reference in a frame has a flag in bit 0. If bit 1 is set too, it is an integer. */
 static u64 reference_at(const struct python_heap *heap, u64 field)
 {
 	return python_heap_word(heap, field) & ~1ULL;
@@ -113,7 +113,9 @@ static void visit_generator(struct python_heap *heap, const struct python_object
 	u64 stack = frame ? visit_locals(heap, frame, visitor) : 0;
 	struct python_object inner;
 
-	/* A slot may be stale. That misleads nobody, since a generator's locals are named from it.
+	/*
+	 * A stack slot may be stale. The path is still right, because a generator's locals are
+	 * named after the generator's function and not after the path to the generator.
 	 */
 	for (u64 i = 0; stack && i < AWAIT_SLOTS; i++)
 		if (python_heap_object_of(heap, reference_at(heap, stack + i * 8), OBJECT_GENERATOR,
@@ -158,7 +160,7 @@ static void visit_attribute_dict(struct python_heap *heap, u64 dict,
 		python_emit(visitor, dict, EDGE_DICT, 0);
 }
 
-/* From 3.11 most instances have no dict, only values that go with their class's keys. */
+/* From 3.11 most instances have no dict, only an array of values whose keys the class holds. */
 static struct python_attributes managed_attributes_of(const struct python_heap *heap,
 						      const struct python_object *object)
 {
@@ -185,7 +187,7 @@ struct python_attributes python_attributes_of(const struct python_heap *heap,
 
 	if (heap->layout->stack.minor >= 11 && type->flags & CPYTHON_FLAG_MANAGED_DICT)
 		return managed_attributes_of(heap, object);
-	if (type->dict_offset < 0) /* from the end of an object that varies in size */
+	if (type->dict_offset < 0) /* counts from the end of a variable-size object */
 		field += (type->basic_bytes + object->size * type->item_bytes + 7) & ~7ULL;
 	return (struct python_attributes){.dict = type->dict_offset ? python_heap_word(heap, field)
 								    : 0};
@@ -211,7 +213,7 @@ static void visit_members(const struct python_heap *heap, const struct python_ob
 			    EDGE_MEMBER, member->name_address);
 }
 
-/* Any word may be a reference. Those that lead to no object are dropped when they are followed. */
+/* Treats every word as a possible reference. Words that point to no object are dropped later. */
 static void visit_native_words(const struct python_heap *heap, const struct python_object *object,
 			       const struct python_visitor *visitor)
 {
@@ -238,7 +240,10 @@ static void visit_thread_dict(void *context, const struct python_edge *edge)
 		python_visit_dict(dicts->heap, edge->child, EDGE_ATTRIBUTE, dicts->visitor);
 }
 
-/* A threading.local has a dict of its threads' dicts, in a field that moved in a patch release. */
+/*
+ * A threading.local has a dict with one dict per thread. The field moved in a CPython patch
+ * release, so both offsets are tried.
+ */
 static void visit_thread_local(struct python_heap *heap, u64 local,
 			       const struct python_visitor *visitor)
 {

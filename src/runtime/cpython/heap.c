@@ -1,4 +1,4 @@
-/* Telling what kind of object is at an address. */
+/* Identifies the type and kind of the Python object at an address in the target's heap. */
 #include "runtime/cpython/heap.h"
 
 #define MAX_TYPES 100000
@@ -24,7 +24,9 @@ static const struct {
 	{CPYTHON_FLAG_STRING, OBJECT_VALUE},
 };
 
-/* By name, since some of these are not exported, and some are made anew by each import. */
+/*
+ * Matched by name, because some of these types are not exported and each import recreates others.
+ */
 static const struct {
 	const char *name;
 	enum object_kind kind;
@@ -49,7 +51,7 @@ static const struct {
 	{"wrapper_descriptor", OBJECT_OPAQUE},
 	{"getset_descriptor", OBJECT_OPAQUE},
 	{"member_descriptor", OBJECT_OPAQUE},
-	/* What these point to, they do not keep. */
+	/* Weak references do not keep their targets alive. */
 	{"weakref", OBJECT_OPAQUE},
 	{"weakproxy", OBJECT_OPAQUE},
 	{"weakcallableproxy", OBJECT_OPAQUE},
@@ -130,7 +132,7 @@ static void add_members(const struct python_heap *heap, u64 address, struct pyth
 
 static enum object_kind kind_by_name(const char *name, u64 flags)
 {
-	/* A class that a program calls "set" is not one. */
+	/* A user-defined class that is named "set" is not the built-in set. */
 	if (flags & CPYTHON_FLAG_HEAP_TYPE && !strchr(name, '.'))
 		return OBJECT_INVALID;
 	for (size_t i = 0; i < G_N_ELEMENTS(kinds_by_name); i++)
@@ -206,7 +208,10 @@ static struct python_type *read_type(struct python_heap *heap, u64 address, u32 
 			type.kind = kinds_by_flag[i].kind;
 	if (!type.kind && base && base->kind > OBJECT_NATIVE)
 		type.kind = base->kind;
-	/* A subclass of an opaque type has attributes, but a weak reference keeps nothing. */
+	/*
+	 * A subclass of an opaque type has attributes to follow, unless the base is tracked by the
+	 * garbage collector, as a weak reference is. Such a subclass stays opaque.
+	 */
 	if (!type.kind && base && base->kind == OBJECT_OPAQUE &&
 	    base->flags & CPYTHON_FLAG_COLLECTED)
 		type.kind = OBJECT_OPAQUE;
@@ -225,7 +230,7 @@ static const struct python_type *find_type(struct python_heap *heap, u64 address
 		return entry->type;
 	if (depth > MAX_BASES || heap->types.count >= MAX_TYPES)
 		return NULL;
-	table_put(&heap->types, address, NULL); /* ends a cycle of bases */
+	table_put(&heap->types, address, NULL); /* this placeholder stops a cycle of base classes */
 	struct python_type *type = read_type(heap, address, depth);
 
 	entry = table_find(&heap->types, address);
@@ -239,7 +244,7 @@ bool python_heap_object(struct python_heap *heap, u64 address, struct python_obj
 {
 	u64 header[3] = {0};
 
-	/* An object of two words may end a mapping. */
+	/* A two-word object may be at the very end of a mapping, so retry with a shorter read. */
 	if ((!remote_read(&heap->memory, address, header, sizeof(header)) &&
 	     !remote_read(&heap->memory, address, header, HEADER_BYTES)) ||
 	    !cpython_is_alive(header[0]))

@@ -22,7 +22,7 @@ static struct item_span span_of(const struct python_visitor *visitor, u64 count,
 				  count, visitor->stride};
 }
 
-/* Reads a span of an array, batch by batch. It stops at the first that cannot be read. */
+/* Reads a span of an array in batches, and stops at the first batch that cannot be read. */
 struct batches {
 	const struct python_heap *heap;
 	u64 array, item_words;
@@ -105,7 +105,10 @@ static void visit_set(const struct python_heap *heap, u64 set, const struct pyth
 				python_emit(visitor, at.words[2 * i], EDGE_KEY, at.words[2 * i]);
 }
 
-/* From an end of a deque inward. A block is a link to the left, items, and a link to the right. */
+/*
+ * Visits `count` items, starting at one end of a deque. Each block of a deque has a link to the
+ * left, then the items, then a link to the right.
+ */
 static void visit_deque_end(const struct python_heap *heap, const struct python_object *deque,
 			    bool from_left, u64 count, const struct python_visitor *visitor)
 {
@@ -168,7 +171,7 @@ void python_visit_entries(struct python_heap *heap, u64 keys, u64 values, enum e
 {
 	struct dict_entries entries = find_entries(heap, keys);
 	struct item_span span = span_of(visitor, entries.count, 1);
-	/* Until 3.10 every dict has the entries that allow any key. */
+	/* Three-word entries allow keys that are not strings. Until 3.10 every dict has them. */
 	bool has_any_keys = kind == EDGE_VALUE && entries.words == 3;
 	struct batches at;
 

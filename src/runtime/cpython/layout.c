@@ -1,4 +1,4 @@
-/* The offsets in CPython's structures, one row for each version. */
+/* The field offsets in CPython's structures, with one column for each version. */
 #include "runtime/cpython/layout.h"
 
 #include <string.h>
@@ -102,7 +102,7 @@ bool cpython_layout_of(unsigned minor, const __u64 debug_offsets[CPYTHON_DEBUG_W
 	return cpython_layout_describe(out, &trial);
 }
 
-/* The bytes up to the end of the last word that holds one of the fields. */
+/* Returns the size in bytes from the start of a structure to the end of its last listed word. */
 static unsigned span_bytes(const __u16 *offsets, size_t count)
 {
 	unsigned last = 0;

@@ -1,4 +1,4 @@
-/* Where each supported CPython keeps what we read. A test checks all of it against the headers. */
+/* The structure offsets of each supported CPython. A test checks them all against its headers. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,21 +10,21 @@
 #define CPYTHON_NEWEST_MINOR 15
 #define CPYTHON_FREE_THREADED_MINOR 14
 #define CPYTHON_VERSIONS "3.9 to 3.15, and free-threaded 3.14"
-/* As much of _Py_DebugOffsets, which starts _PyRuntime from 3.13, as we use. */
+/* How many words of _Py_DebugOffsets we use. From 3.13, _PyRuntime starts with that structure. */
 #define CPYTHON_DEBUG_WORDS 96
 
 /* Byte offsets, each named STRUCTURE_FIELD. A field that a version lacks is zero. */
 struct cpython_layout {
 	struct python_layout stack;
-	__u16 compact_text; /* of a string that is not ASCII */
+	__u16 compact_text; /* where the text of a non-ASCII string starts */
 	__u16 interpreter_modules;
 	__u16 frame_globals;
 	__u16 code_argument_count, code_stack_size, code_constants, code_names, code_variable_names;
-	__u16 code_cell_names, code_free_names; /* until 3.10; then among the variables */
+	__u16 code_cell_names, code_free_names; /* until 3.10; later in code_variable_names */
 	__u16 function_code, function_defaults, function_keyword_defaults, function_closure;
 	__u16 generator_frame; /* a pointer until 3.10, then the frame itself */
 	__u16 generator_state;
-	__u16 generator_finished; /* no offset: the least state that has no frame */
+	__u16 generator_finished; /* not an offset: the lowest state that has no frame */
 	__u16 tuple_items;
 	__u16 type_shared_keys;
 	__u16 values_items;
@@ -40,5 +40,8 @@ static inline bool cpython_layout_has_objects(const struct cpython_layout *layou
 	return !layout->stack.object_extra;
 }
 
-/* Sets the layout of `out` and the sizes of its pieces. False if one is too large for BPF. */
+/*
+ * Sets the layout in `out`, and how many bytes BPF reads of a thread, a frame and a code object.
+ * Returns false if one of those sizes is too large for BPF.
+ */
 bool cpython_layout_describe(const struct cpython_layout *layout, struct python_process *out);

@@ -1,4 +1,7 @@
-/* Each call of the eval loop runs some Python frames, which go just inside its native frame. */
+/*
+ * Merges a Python stack into a native stack. Each call of the eval loop runs some Python frames,
+ * which are placed just inside that call's native frame.
+ */
 #include "runtime/cpython/symbols.h"
 
 /* No build's eval loop has a larger native frame. */
@@ -26,7 +29,9 @@ static u32 next_holding(const struct native_place *natives, u32 count, u32 from,
 	return from;
 }
 
-/* A page fault can strike in the eval loop before it has linked its frame, or after. */
+/*
+ * A page fault can occur in the eval loop before it links its Python frame, or after it unlinks it.
+ */
 static bool innermost_eval_is_idle(const struct native_place *natives, u32 native_count,
 				   const struct python_frame *frames, u32 frame_count)
 {

@@ -6,7 +6,7 @@
 #define MAX_PATH_CHARACTERS 4096
 #define MAX_MODULES (1 << 16)
 
-/* An int of up to two 30-bit digits. From 3.12, its sign and size share a word. */
+/* Reads an int of up to two 30-bit digits. From 3.12, its sign and size share a word. */
 bool python_read_integer(const struct python_heap *heap, const struct python_object *object,
 			 s64 *out)
 {
@@ -85,7 +85,7 @@ bool python_is_user_instance(struct python_heap *python, u64 object)
 	return module && python_is_user_module(python, python_find_module(python, module));
 }
 
-/* The main interpreter is the last. */
+/* The main interpreter is the last in the list. */
 u64 python_find_module(struct python_heap *heap, const char *name)
 {
 	g_autoptr(GArray) tables = python_module_tables(heap);

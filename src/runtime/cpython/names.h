@@ -6,8 +6,10 @@
 /* False unless it is an int of at most 60 bits. */
 bool python_read_integer(const struct python_heap *heap, const struct python_object *object,
 			 s64 *out);
-/* The value of that name in a dict, a module or another object, among its first `most` entries; or
- * 0. */
+/*
+ * Looks up `name` among the first `most` entries of a dict, a module or another object. Returns the
+ * address of its value, or 0.
+ */
 u64 python_find_global(struct python_heap *heap, u64 namespace, const char *name, u32 most);
 /* The module of that name in sys.modules, or 0. */
 u64 python_find_module(struct python_heap *heap, const char *name);

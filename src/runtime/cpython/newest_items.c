@@ -3,10 +3,10 @@
 
 #define NEWEST_ITEMS 8
 #define MAX_LABELS 3
-/* An item that leads to more objects than this counts as being of any size. */
+/* An item that refers to this many objects is treated as having an unbounded size. */
 #define MAX_WEIGHED_OBJECTS 512
 #define MAX_WEIGHED_DEPTH 6
-/* A generous allowance for the allocator's rounding, and for a slot in a container. */
+/* A generous estimate, per object, of the allocator's rounding and of a slot in a container. */
 #define OVERHEAD_BYTES 64
 
 struct sampling {
@@ -30,7 +30,7 @@ const char *python_type_label(const struct python_type *type)
 static u64 own_bytes(const struct python_object *object)
 {
 	const struct python_type *type = object->type;
-	/* The size of an int may be negative, or tagged: too large an estimate does no harm. */
+	/* An int's size may be negative or carry tag bits. An overestimate does no harm here. */
 	u64 length = MIN(MIN(object->size, -object->size), 1ULL << 40);
 	u64 unit_bytes = type->flags & CPYTHON_FLAG_STRING ? 4 : type->item_bytes;
 

@@ -1,16 +1,18 @@
-/* What a container's newest items are. */
+/* Samples the newest items of a container, to find their types and their size. */
 #pragma once
 
 #include "runtime/cpython/heap.h"
 
 struct python_sample {
 	char types[96]; /* "Sequential", "int, str"; empty if none could be read */
-	/* What an item keeps alive at most, on average. -1 if it may be any amount, as a tensor's.
+	/*
+	 * An upper bound on the bytes that an average item keeps alive. -1 if there is no bound, as
+	 * for a tensor.
 	 */
 	s64 item_bytes;
 };
 
 struct python_sample python_sample_newest(struct python_heap *heap,
 					  const struct python_object *container);
-/* "list", "OrderedDict", "lru_cache": without the module. It lives as long as the heap. */
+/* The type's name without its module: "list", "OrderedDict". It is valid until the heap closes. */
 const char *python_type_label(const struct python_type *type);

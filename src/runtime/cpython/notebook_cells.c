@@ -1,4 +1,4 @@
-/* Finds a cell's number in the shell's compiler, and its text in linecache. */
+/* Finds a notebook cell's number in the IPython shell's compiler, and its text in linecache. */
 #include "runtime/cpython/notebook_cells.h"
 
 #include <fnmatch.h>
@@ -35,7 +35,7 @@ bool ipython_is_cell(const char *file)
 	       !fnmatch("*/ipykernel_[0-9]*/[0-9]*.py", file, 0);
 }
 
-/* Follows names from sys.modules. They end with NULL. */
+/* Looks up a module in sys.modules, then each further name in turn. `names` ends with NULL. */
 static u64 follow(struct python_heap *heap, const char *const *names)
 {
 	u64 at = python_find_module(heap, *names++);

@@ -1,9 +1,9 @@
-/* Reads strings, bytes and other simple objects, and checks each before it is believed. */
+/* Reads and validates simple CPython objects: strings, bytes and line number tables. */
 #include "runtime/cpython/object.h"
 
 #include "base/reader.h"
 
-/* In a free-threaded build the count is in two parts, the second just before the type. */
+/* In a free-threaded build, the reference count has two parts. The second precedes the type. */
 bool cpython_header_is_alive(const struct cpython_layout *layout, const u64 *words)
 {
 	return layout->stack.object_extra ? words[1] >> 32 || words[2] >> 2
@@ -45,7 +45,7 @@ char *cpython_read_string(const struct cpython_layout *layout, const struct remo
 	if (!read_size(layout, from, address, CPYTHON_FLAG_STRING, &size) ||
 	    !remote_read(from, address + extra + CPYTHON_STRING_STATE, &state, sizeof(state)))
 		return NULL;
-	/* Its first field has two bits, or in a free-threaded build eight. */
+	/* The state's first bit field has two bits, or eight in a free-threaded build. */
 	state >>= extra ? 6 : 0;
 	u32 width = state >> 2 & 7, length = MIN(size, max_characters);
 	bool is_compact = state & 0x20, is_ascii = state & 0x40;
@@ -82,7 +82,7 @@ GBytes *cpython_read_bytes(const struct cpython_layout *layout, const struct rem
 	return g_bytes_new_take(g_steal_pointer(&data), size);
 }
 
-/* 3.9: pairs of how far to move in the bytecode, and then by how many lines. */
+/* The 3.9 line table: pairs of a bytecode increment and a line increment. */
 static s64 line_in_steps(struct reader *table, s64 line, s64 position_bytes)
 {
 	while (reader_left(table) && (position_bytes -= (s64)reader_uint(table, 1)) >= 0)
@@ -90,7 +90,7 @@ static s64 line_in_steps(struct reader *table, s64 line, s64 position_bytes)
 	return line;
 }
 
-/* 3.10: pairs of a range's length and its change of line. */
+/* The 3.10 line table: pairs of a bytecode range's length and a line increment. */
 static s64 line_in_ranges(struct reader *table, s64 line, s64 position_bytes)
 {
 	while (reader_left(table)) {
@@ -105,7 +105,7 @@ static s64 line_in_ranges(struct reader *table, s64 line, s64 position_bytes)
 	return 0;
 }
 
-/* Six bits a byte, with the sign in the lowest bit. */
+/* Reads a varint that has six bits per byte, and the sign in its lowest bit. */
 static s64 read_line_change(struct reader *table)
 {
 	u64 value = 0, byte = 0x40;
@@ -117,7 +117,10 @@ static s64 read_line_change(struct reader *table)
 	return value & 1 ? -(s64)(value >> 1) : (s64)(value >> 1);
 }
 
-/* From 3.11: entries that start with the top bit set, a form and a length. Columns are skipped. */
+/*
+ * The line table from 3.11. Each entry starts with a byte that has its top bit set and holds the
+ * entry's form and length. Column numbers are skipped.
+ */
 static s64 line_in_locations(struct reader *table, s64 line, s64 position_bytes)
 {
 	enum {

@@ -6,21 +6,24 @@
 #include "runtime/cpython/layout.h"
 
 /*
- * Whether an object's first word is a count of references. In a freed one it is zero or the
- * allocator's link. From 3.14 the top 16 bits are flags.
+ * Whether an object's first word looks like a reference count. In a freed object, that word is zero
+ * or the allocator's free-list link. From 3.14 the top 16 bits are flags.
  */
 static inline bool cpython_is_alive(u64 first_word)
 {
 	return (u32)first_word && !(u16)(first_word >> 32);
 }
 
-/* The same for any build, by the first three words. */
+/* The same check for any build, including a free-threaded one. It takes the first three words. */
 bool cpython_header_is_alive(const struct cpython_layout *layout, const u64 *words);
 
-/* A str as UTF-8, cut after `max_characters`; to be freed. NULL if it is no live str. */
+/*
+ * Reads a str as UTF-8, truncated to `max_characters`. The caller frees it. Returns NULL if there
+ * is no live str at `address`.
+ */
 char *cpython_read_string(const struct cpython_layout *layout, const struct remote *from,
 			  u64 address, u32 max_characters);
-/* NULL if it is no live bytes object, or is longer than `max_bytes`. */
+/* Returns NULL if there is no live bytes object at `address`, or if it exceeds `max_bytes`. */
 GBytes *cpython_read_bytes(const struct cpython_layout *layout, const struct remote *from,
 			   u64 address, u32 max_bytes);
 

@@ -1,4 +1,4 @@
-/* Follows a scan's path to a container again, and names it. */
+/* Retraces the path by which a scan reached a container, and builds the container's name. */
 #include "runtime/cpython/names.h"
 #include "runtime/cpython/notebook_cells.h"
 #include "runtime/cpython/path_text.h"
@@ -42,11 +42,11 @@ static bool append_path(struct path_naming *naming, const struct python_scan *sc
 		return start_at_root(naming, node);
 	const struct scan_node *parent = python_scan_node(scan, node->parent);
 
-	/* The variable itself may have a new container by now, as after `x = x + [item]`. */
+	/* The variable may refer to a new container by now, as after `x = x + [item]`. */
 	if (!python_scan_follow(naming->heap, parent, node->edge, node->address, &edge) ||
 	    (edge.child != node->address && !is_last))
 		return false;
-	/* A generator's function says more than the way to the generator does. */
+	/* Restart the name at a generator's function, which is more useful than the path to it. */
 	bool restarts = edge.kind == EDGE_LOCAL && parent->role == ROLE_OBJECT &&
 			python_heap_object(naming->heap, parent->address, &generator);
 	bool is_in_object = parent->role == ROLE_OBJECT || parent->role == ROLE_GLOBALS;
@@ -65,8 +65,9 @@ static bool append_path(struct path_naming *naming, const struct python_scan *sc
 }
 
 /*
- * A queue's list has no name of its own, PyTorch shows what a module's private dicts hold as its
- * attributes, and IPython's `_oh` is what its users know as `Out`.
+ * Rewrites a path to the name that a user would type. A queue's internal list has no name, PyTorch
+ * exposes the contents of a module's private dicts as attributes, and users know IPython's `_oh` as
+ * `Out`.
  */
 static void end_at_typed_name(GString *name)
 {

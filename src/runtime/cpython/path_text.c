@@ -1,4 +1,4 @@
-/* Reads the labels of edges, and puts a placeholder for each that is the job's data. */
+/* Writes the steps of a path as text, with a placeholder for each label that is the job's data. */
 #include "runtime/cpython/path_text.h"
 
 #include "runtime/cpython/code_names.h"
@@ -22,7 +22,10 @@ static bool append_string(const struct naming *naming, const char *before, u64 a
 	return text;
 }
 
-/* IPython makes up names such as `_12` as it runs, and CPython's C code adds one to any module. */
+/*
+ * Whether a name may be printed. Besides the names in the job's code, this allows those that
+ * IPython generates, such as `_12`, and `__warningregistry__`, which CPython adds to any module.
+ */
 static bool is_shown(const struct naming *naming, const char *text)
 {
 	return python_code_has_name(naming->heap, text) ||
@@ -30,7 +33,7 @@ static bool is_shown(const struct naming *naming, const char *text)
 	       (ipython_defines(text) && python_find_module(naming->heap, "IPython"));
 }
 
-/* A path starts with a key of sys.modules. The name of a module is that of its code. */
+/* A path starts with a key of sys.modules. A module's name counts as code, so it is shown. */
 static bool append_attribute(const struct naming *naming, const struct python_edge *edge)
 {
 	g_autofree char *text = python_heap_string(naming->heap, edge->label);
@@ -63,7 +66,10 @@ static bool append_key(const struct naming *naming, u64 address)
 	return true;
 }
 
-/* The names in an object come from the code of its class, and those in a module from its own. */
+/*
+ * Adds the code that defines an object's names to the search: its class's code for an instance, and
+ * its own code for a module or a class.
+ */
 static void include_code_of(struct python_heap *heap, u64 address, enum edge_kind kind)
 {
 	struct python_object object;

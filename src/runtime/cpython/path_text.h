@@ -1,4 +1,4 @@
-/* Spelling a path from a root as a programmer would: `__main__.trainer.history['loss']`. */
+/* Formats a path from a root as a Python expression: `__main__.trainer.history['loss']`. */
 #pragma once
 
 #include "runtime/cpython/heap.h"
@@ -15,11 +15,11 @@ bool python_append_edge(struct python_heap *heap, u64 parent, const struct pytho
 			GString *name);
 bool python_ends_with_placeholder(const char *name);
 /*
- * A new copy of a path. From 2 on, `number` goes into a placeholder, if there is one, to tell apart
- * paths that read the same: `[<str #2>]`.
+ * Returns a copy of a path. If `number` is 2 or more, it is added to the path's placeholder, if
+ * there is one, to distinguish paths that would look the same: `[<str #2>]`.
  */
 char *python_number_name(const char *name, u32 number);
-/* Appends the name of the module that a dict of globals is of. */
+/* Appends the name of the module that a dict of globals belongs to. */
 void python_append_module(struct python_heap *heap, u64 globals, GString *name);
 /* Appends the name of a code object's function. False if it cannot be read. */
 bool python_append_function(struct python_heap *heap, u64 code, GString *name);

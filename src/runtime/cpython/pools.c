@@ -1,4 +1,4 @@
-/* Reads a pool's header, and follows its list of free slots. */
+/* Reads the header of a CPython memory pool, and follows its list of free slots. */
 #include "runtime/cpython/pools.h"
 
 #define SIZE_CLASSES 32

@@ -9,8 +9,8 @@
 
 struct python_pool {
 	u32 slot_bytes, slot_count;
-	u32 arena;     /* its number; the newer arenas mostly have the higher ones */
-	bool has_free; /* among the first `slot_count`, and then `used` tells them apart */
+	u32 arena;     /* the arena's index; newer arenas usually have higher ones */
+	bool has_free; /* some of the first `slot_count` slots are free; `used` says which */
 	u64 used[PYTHON_MAX_POOL_SLOTS / 64]; /* a bit for each slot */
 };
 

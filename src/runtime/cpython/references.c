@@ -1,4 +1,7 @@
-/* Knows the containers and buffers exactly. Of any other type, every word is offered. */
+/*
+ * Lists an object's references and the blocks that it owns. Containers and buffers are decoded
+ * exactly. For any other type, every word is reported as a possible reference.
+ */
 #include "runtime/cpython/references.h"
 
 #define MAX_FIELD_WORDS 512
@@ -12,11 +15,11 @@ struct visit {
 	struct python_heap *heap;
 	const struct python_object *object;
 	const struct reference_visitor *out;
-	u64 known[MAX_FIELD_WORDS / 64]; /* a bit for each field that has been dealt with */
+	u64 known[MAX_FIELD_WORDS / 64]; /* a bit for each field that has been handled */
 	bool with_keys, in_container;
 };
 
-/* Marks a field as dealt with. Gives its value the first time, and then 0. */
+/* Marks a field as handled. Returns its value the first time, and 0 after that. */
 static u64 take(struct visit *visit, u64 offset)
 {
 	u64 word = offset / 8, bit = 1ULL << word % 64;
@@ -120,7 +123,7 @@ static void visit_container(struct visit *visit)
 	}
 }
 
-/* A str that is not ASCII may have a copy in UTF-8, and one of a subclass keeps its text apart. */
+/* A non-ASCII str may own a UTF-8 copy. A str subclass keeps its text in a separate block. */
 static void visit_string(struct visit *visit)
 {
 	const struct cpython_layout *layout = visit->heap->layout;
@@ -218,7 +221,7 @@ u64 python_frame_within(struct python_heap *heap, const struct python_object *ob
 		return object->type->is_frame ? object->address : 0;
 	if (object->type->kind == OBJECT_GENERATOR)
 		return python_generator_frame(heap, object);
-	/* A frame object takes its frame over once that has finished. */
+	/* When a frame finishes, its data is copied into its frame object. */
 	u64 frame = object->type->is_frame
 			    ? python_heap_word(heap, object->address + CPYTHON_FRAME_DATA)
 			    : 0;
@@ -239,7 +242,7 @@ void python_visit_frame_references(struct python_heap *heap, u64 frame,
 	for (u64 i = 0; i < count + MIN(stack_slots, STACK_SLOTS); i++)
 		refer(visitor, python_heap_word(heap, slots + i * 8) & ~1ULL,
 		      i < count ? REFERENCE_COUNTED : REFERENCE_WORD);
-	/* Its function, its code and its namespaces. */
+	/* The frame's header refers to its function, its code and its namespaces. */
 	for (u64 at = frame; heap->layout->stack.minor >= 11 && at < slots; at += 8)
 		refer(visitor, python_heap_word(heap, at) & ~1ULL, REFERENCE_WORD);
 }
@@ -270,7 +273,7 @@ u64 python_object_bytes(const struct python_heap *heap, const struct python_obje
 				     : heap->layout->compact_text) +
 		       (length + 1) * (state >> 2 & 7);
 	}
-	/* From 3.12 an int's size shares its word with three flags. */
+	/* From 3.12 an int's size shares its word with three flag bits. */
 	if (type->flags & CPYTHON_FLAG_INTEGER && heap->layout->stack.minor >= 12)
 		length >>= 3;
 	return type->basic_bytes + MIN(length * type->item_bytes, MAX_OBJECT_BYTES);
@@ -279,7 +282,7 @@ u64 python_object_bytes(const struct python_heap *heap, const struct python_obje
 bool python_object_in_block(struct python_heap *heap, struct address_range block,
 			    struct python_object *out)
 {
-	/* The collector's header comes first, and cannot be taken for a count of references. */
+	/* The garbage collector's header comes first. It never looks like a reference count. */
 	for (u32 lead = 0; lead <= PYTHON_MAX_LEAD_BYTES && block.start + lead < block.end;
 	     lead += 16)
 		if (python_heap_object(heap, block.start + lead, out) &&

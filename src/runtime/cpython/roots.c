@@ -1,4 +1,4 @@
-/* Follows the runtime's lists of interpreters, threads and frames, always with fresh reads. */
+/* Walks CPython's lists of interpreters, threads and frames, always with uncached reads. */
 #include "runtime/cpython/roots.h"
 
 #define MAX_INTERPRETERS 64
@@ -85,8 +85,9 @@ static u64 add_chain(struct root_walk *walk, u64 thread, GArray *out)
 }
 
 /*
- * A frame that returns as we read it leads astray, and then the outer frames are missed, which hold
- * the most. Such a reading ends somewhere else each time, so we go on until some end alike.
+ * If a frame returns while we read the chain, we follow a stale pointer and miss the outer frames,
+ * which hold the most memory. Such a read ends at a different frame each time, so repeat until
+ * `reads` consecutive reads end at the same frame.
  */
 static void add_chains(struct root_walk *walk, u64 thread, u32 reads, GArray *out)
 {

@@ -1,22 +1,22 @@
-/* Where every path into a CPython's objects starts: its modules, and the frames of its threads. */
+/* The roots from which CPython's objects are reached: its modules and its threads' frames. */
 #pragma once
 
 #include "runtime/cpython/heap.h"
 
 struct python_root_frame {
 	u64 address;
-	u64 pthread; /* of its thread, as pthread_self() has it */
+	u64 pthread; /* its thread's pthread_self() value */
 	u32 depth;   /* 0 for the innermost */
 };
 
 /* A new array of u64: sys.modules of each interpreter. */
 GArray *python_module_tables(const struct python_heap *heap);
-/* How many modules all of those have; 0 if they cannot be read. */
+/* The total number of modules in all interpreters; 0 if they cannot be read. */
 u32 python_module_count(struct python_heap *heap);
 /*
- * A new array of struct python_root_frame, each thread's outermost first, since its variables live
- * longest. A running thread tears its chain of frames, so each is read until `reads`
- * readings in a row end at the same frame.
+ * Returns a new array of struct python_root_frame. Each thread's outermost frame comes first, since
+ * its variables live longest. A running thread changes its chain of frames during a read, so each
+ * chain is read until `reads` consecutive reads end at the same frame.
  */
 GArray *python_root_frames(const struct python_heap *heap, u32 reads);
 
@@ -25,6 +25,6 @@ struct python_place {
 	u32 line;
 };
 
-/* Where a frame is now. False if it is none. */
+/* Finds the function, file and line that a frame is running. False if it is not a valid frame. */
 bool python_frame_place(struct python_heap *heap, u64 frame, struct python_place *out);
 void python_place_clear(struct python_place *place);

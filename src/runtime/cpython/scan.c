@@ -1,6 +1,6 @@
 /*
- * A breadth-first walk. It needs none of the collector's lists, so frozen and untracked objects
- * are seen like any others.
+ * Finds containers by a breadth-first walk of CPython's objects. It does not use the garbage
+ * collector's lists, so it also sees frozen and untracked objects.
  */
 #include "runtime/cpython/scan.h"
 
@@ -20,14 +20,15 @@
 #define REFETCH_ATTEMPTS 4
 #define CHAIN_READS 3
 /*
- * Level 0 is sys.modules, 1 the modules and 2 their globals. Frames join at the end of this one,
- * so that `module.object.field` names a container sooner than a local that refers to it for now.
+ * Level 0 is sys.modules, level 1 the modules and level 2 their globals. Frames are added at the
+ * end of this level, so that a container is named `module.object.field` and not after a local
+ * variable that refers to it temporarily.
  */
 #define FRAME_LEVEL 2
 /* Enough for the modules that start-up imports, __main__ among them. */
 #define EARLY_NODES 256
 
-/* A bit for every 16 bytes, the least that an object takes. */
+/* The visited addresses of one page: a bit for every 16 bytes, the smallest size of an object. */
 struct seen_page {
 	u64 key;
 	u64 bits[4];
@@ -72,7 +73,10 @@ static void push(struct walk *walk, u64 address, enum node_role role, u32 parent
 	}
 }
 
-/* The table of pages doubles, a level is sorted, and the search remembers each container. */
+/*
+ * Estimates the memory that the walk may still need: for the table of visited pages to double, to
+ * sort a level, and for the holder search to record each container.
+ */
 static s64 further_bytes(const struct walk *walk)
 {
 	return (s64)(4 * sizeof(struct seen_page) * walk->seen.count +
@@ -130,7 +134,7 @@ static void add_container(struct python_scan *out, const struct scan_node *node,
 	g_array_append_val(out->nodes, *node);
 }
 
-/* After `x = x + [item]`, the list that `x` was has died by the time that we come to it. */
+/* After `x = x + [item]`, the old list is freed before we reach it, so read `x` again. */
 static void add_successor(struct walk *walk, struct scan_node node)
 {
 	u64 address = node.address;
@@ -167,11 +171,11 @@ static void expand(struct walk *walk, const struct scan_node *node)
 	visit_node(walk->heap, node, &object, &visitor);
 	if (length >= 0)
 		add_container(out, node, object.type->kind, length);
-	else if (walk->pending->len > pending_before) /* most objects are on the way to nothing */
+	else if (walk->pending->len > pending_before) /* most objects lead nowhere */
 		g_array_append_val(out->nodes, *node);
 }
 
-/* Takes the lists among the newest pending nodes at once, before their variables get new ones. */
+/* Expands pending lists from `first` on at once, before their variables are reassigned. */
 static void expand_lists(struct walk *walk, u32 first)
 {
 	for (u32 i = walk->pending->len; i-- > first;) {
@@ -206,7 +210,9 @@ void python_scan_run(struct python_heap *heap, const int *cancelled, struct pyth
 	push_modules(&walk);
 	for (u32 depth = 0; depth < MAX_LEVELS && (walk.pending->len || depth <= FRAME_LEVEL);
 	     depth++) {
-		/* So a level reads each piece of memory once. Modules keep __main__ near the front.
+		/*
+		 * Sort by address, so that a level reads each piece of memory once. Modules stay in
+		 * import order, which keeps __main__ near the front.
 		 */
 		if (depth >= FRAME_LEVEL)
 			g_array_sort(walk.pending, by_address);
@@ -283,7 +289,10 @@ s64 python_scan_refetch(const struct python_heap *heap, const struct scan_node *
 			length = -1;
 			break;
 		}
-		/* The length counts only if the edge led there both before and after. */
+		/*
+		 * The length is valid only if the edge led to this object before and after the
+		 * read.
+		 */
 		if (after.child != before.child || !attempt)
 			length = -1;
 		before = after;

@@ -9,7 +9,7 @@ enum node_role {
 	ROLE_OBJECT,
 	ROLE_MODULES, /* sys.modules */
 	ROLE_FRAME,
-	ROLE_GLOBALS, /* of a frame whose module is not in sys.modules */
+	ROLE_GLOBALS, /* a frame's globals, if its module is not in sys.modules */
 };
 
 struct scan_node {
@@ -29,7 +29,7 @@ struct python_scan {
 	GArray *nodes;      /* struct scan_node, those nearest to a root first */
 	GArray *containers; /* struct scan_container, in that order */
 	u64 object_count;
-	bool partial; /* it stopped at a limit */
+	bool partial; /* the scan stopped at a limit */
 };
 
 /* Stops early once `*cancelled` is set, which another thread may do. */
@@ -41,13 +41,13 @@ static inline const struct scan_node *python_scan_node(const struct python_scan 
 	return &g_array_index(scan->nodes, struct scan_node, index);
 }
 
-/* Reads a node's edge of that hash again. Of several, it prefers the one to `child`. */
+/* Finds the edge from `parent` whose hash is `edge`. If several match, prefers one to `child`. */
 bool python_scan_follow(struct python_heap *heap, const struct scan_node *parent, u32 edge,
 			u64 child, struct python_edge *out);
 
 /*
- * The length of the container that a node's edge leads to now, or -1. For a variable that gets a
- * new container so often that a cached page and a later read do not agree.
+ * Returns the current length of the container that an edge from `parent` leads to, or -1. It uses
+ * uncached reads, for a variable that is reassigned so often that cached pages are out of date.
  */
 s64 python_scan_refetch(const struct python_heap *heap, const struct scan_node *parent, u32 edge,
 			enum object_kind kind, u64 *address);

@@ -1,4 +1,4 @@
-/* Reads code objects for their names and lines, and puts Python frames among native ones. */
+/* Resolves captured Python frames to functions, files and lines by reading their code objects. */
 #include "runtime/cpython/symbols.h"
 
 #include "base/hash_table.h"
@@ -10,11 +10,11 @@
 #define MAX_NAME_CHARACTERS 512
 #define MAX_PATH_CHARACTERS 4096
 #define MAX_LINE_TABLE_BYTES (4 * MIB)
-/* Past this, the caches start afresh. */
+/* The caches are emptied when they exceed this size. */
 #define MAX_CACHE_BYTES (8 * MIB)
 #define CELL_CACHE_BYTES MIB
 
-/* Kept so that other lines of a function can be named after it has died. */
+/* A copy of a code object's data, so that its other lines can be resolved after it is freed. */
 struct code_object {
 	u64 key;
 	const char *function, *file;
@@ -98,7 +98,10 @@ static bool is_same_code(const struct cpython_layout *layout, const struct pytho
 	       cpython_header_is_alive(layout, (const u64 *)reader->cache->piece);
 }
 
-/* The object keeps its strings alive, so they are right if it is the same before and after. */
+/*
+ * A code object keeps its strings alive, so they are valid if the object is the same before and
+ * after they are read.
+ */
 static bool read_code(struct python_symbols *symbols, const struct python_frame *frame,
 		      struct code_object *out)
 {
@@ -126,7 +129,7 @@ static bool read_code(struct python_symbols *symbols, const struct python_frame 
 	return true;
 }
 
-/* A notebook's code has no file, but a cell with a number. */
+/* Code from a notebook has no source file, so read the number and the text of its cell. */
 static void read_cell(struct python_symbols *symbols, struct code_object *code)
 {
 	struct page_cache *cache = page_cache_open(symbols->remote.pid, CELL_CACHE_BYTES);

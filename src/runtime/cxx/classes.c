@@ -6,7 +6,7 @@
 #define MAX_BASES 16
 #define MAX_LABEL_BYTES 120
 
-/* A class's type is itself an object. Its own class says how its bases are listed. */
+/* A std::type_info. It is itself an object, whose class says how the base classes are listed. */
 struct type_record {
 	u64 table, name;
 	u64 only_base, first_of_bases;
@@ -36,7 +36,7 @@ static bool read_type_of(const struct remote *from, u64 table, struct type_recor
 	       !head.offset_to_top && remote_read(from, head.type, out, sizeof(*out));
 }
 
-/* False if `type` is not that of a class. Sets `base` to 0 if it has none. */
+/* Returns false if `type` does not describe a class. Sets `base` to 0 if the class has no base. */
 static bool find_base(const struct remote *from, const struct type_record *type, u64 *base)
 {
 	char kind[CXX_MAX_NAME_BYTES];
@@ -65,7 +65,7 @@ bool cxx_class_read(const struct remote *from, u64 table, struct cxx_class *out)
 		if (!remote_read(from, base, &type, sizeof(type)) ||
 		    !find_base(from, &type, &base) || !read_name(from, type.name, name))
 			break;
-		/* Mixins that give reference counting say nothing of what the class is. */
+		/* Stop at a reference-counting mixin, which does not identify the class. */
 		if (strstr(name, "enable_shared_from_this") || strstr(name, "intrusive_ptr_target"))
 			break;
 		g_strlcpy(out->root_name, name, sizeof(out->root_name));
@@ -78,7 +78,7 @@ bool cxx_class_is_shared_block(const struct cxx_class *class)
 	return g_str_has_prefix(class->name + (*class->name == '*'), "St23_Sp_counted_ptr_inplace");
 }
 
-/* The first argument of a template, in place. */
+/* Returns the first argument of a template name. It modifies `name` in place. */
 static char *first_argument(char *name)
 {
 	char *start = strchr(name, '<'), *at = start;

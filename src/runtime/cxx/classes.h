@@ -7,13 +7,16 @@
 
 struct cxx_class {
 	char name[CXX_MAX_NAME_BYTES];      /* mangled, and cut to fit */
-	char root_name[CXX_MAX_NAME_BYTES]; /* of the first base of its first base, and so on */
+	char root_name[CXX_MAX_NAME_BYTES]; /* the topmost class, following each first base */
 };
 
-/* `table` is an object's first word. False if that is no table of virtual functions. */
+/* `table` is an object's first word. Returns false if it does not point to a vtable. */
 bool cxx_class_read(const struct remote *from, u64 table, struct cxx_class *out);
 /* Whether it is the block of make_shared(), which has its object at CXX_SHARED_OBJECT_OFFSET. */
 bool cxx_class_is_shared_block(const struct cxx_class *class);
 #define CXX_SHARED_OBJECT_OFFSET 16
-/* As its author would write it, to be freed. A block of make_shared() goes by its object. */
+/*
+ * Returns the demangled class name, which the caller frees. A make_shared() block is named after
+ * the object in it.
+ */
 char *cxx_class_label(const struct cxx_class *class);

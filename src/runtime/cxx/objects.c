@@ -1,4 +1,4 @@
-/* The shapes of the C++ containers that we read. */
+/* Recognises and reads C++ strings and containers in another process by their memory layout. */
 #include "runtime/cxx/objects.h"
 
 #include "bpf/abi.h"
@@ -7,7 +7,7 @@
 #define MAX_CLASS_NAME_BYTES 128
 #define INLINE_STRING_CAPACITY 15
 
-/* The words of a std::set: its comparison, the header node, and the count. */
+/* The words of a std::set: its comparator, the header node, and the count. */
 enum {
 	SET_HEADER = 1,
 	SET_ROOT,
@@ -21,7 +21,10 @@ struct set_node {
 	u64 colour, parent, left, right, item;
 };
 
-/* The words of a flat hash table. The third packs a shift, a byte of slack and a load factor. */
+/*
+ * The words of a flat hash table. The third packs a shift, a count of spare slots and a load
+ * factor.
+ */
 enum {
 	FLAT_ENTRIES,
 	FLAT_LAST_SLOT,
@@ -63,8 +66,7 @@ static u64 read_word(const struct remote *from, u64 address)
 	return remote_read(from, address, &word, sizeof(word)) ? word : 0;
 }
 
-/* The word before a table of virtual functions points to the type, whose second word is its name.
- */
+/* The word before a vtable points to the type_info, whose second word points to the name. */
 bool cxx_class_has(const struct remote *from, u64 address, const char *part)
 {
 	u64 type = read_word(from, read_word(from, address) - WORD_BYTES);
@@ -79,7 +81,10 @@ static u64 address_of(const struct cxx_object *object, u32 at)
 	return object->address + at * WORD_BYTES;
 }
 
-/* Text, length and capacity. A short string keeps its text where the capacity would be. */
+/*
+ * A std::string is a pointer, a length and a capacity. Short text is stored in the capacity's
+ * place.
+ */
 bool cxx_string_at(const struct remote *from, const struct cxx_object *object, u32 at, char *text,
 		   size_t size)
 {
@@ -124,7 +129,7 @@ bool cxx_is_set_at(const struct remote *from, const struct cxx_object *object, u
 	       read_word(from, set[SET_ROOT] + offsetof(struct set_node, parent)) == header;
 }
 
-/* A tree that is being rebalanced can lead in a circle, so at most twice its count is visited. */
+/* A tree that is being rebalanced can have a cycle, so at most twice its count is visited. */
 void cxx_set_items(const struct remote *from, const struct cxx_object *object, u32 at, u32 most,
 		   GArray *items)
 {
@@ -146,7 +151,7 @@ void cxx_set_items(const struct remote *from, const struct cxx_object *object, u
 	}
 }
 
-/* An entry's first byte is negative if it is empty. Entries may spill into the slack at the end. */
+/* An empty entry has a negative first byte. Entries may overflow into spare slots at the end. */
 void cxx_flat_table_items(const struct remote *from, const struct cxx_object *object, u32 at,
 			  u32 entry_words, u32 most, GArray *items)
 {

@@ -31,7 +31,7 @@ bool cxx_class_has(const struct remote *from, u64 address, const char *part);
 /* A std::string of printable characters that fits in `text`. */
 bool cxx_string_at(const struct remote *from, const struct cxx_object *object, u32 at, char *text,
 		   size_t size);
-/* The bytes of the items of a std::vector that is not empty, or 0. They start at `words[at]`. */
+/* The size in bytes of a std::vector's items, or 0 if none. The items start at `words[at]`. */
 u64 cxx_vector_bytes_at(const struct cxx_object *object, u32 at);
 /* A std::set, which may be empty. */
 bool cxx_is_set_at(const struct remote *from, const struct cxx_object *object, u32 at);

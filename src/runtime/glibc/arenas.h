@@ -1,4 +1,4 @@
-/* glibc's free lists, read from outside while the target runs. */
+/* Reads glibc's malloc arenas and their free lists from another process while it runs. */
 #pragma once
 
 #include "base/remote_memory.h"
@@ -26,8 +26,8 @@ int glibc_arenas_free_pages(const struct remote *remote, u64 main_arena, GArray 
 #define GLIBC_MAX_CHUNKS 32768
 
 /*
- * The same walk, with the top chunks of the threads' arenas apart in `untrimmable`: those are
- * free, but malloc_trim() leaves them. Each array gains disjoint ranges, in order of address.
+ * The same walk, but the top chunks of the threads' arenas go to `untrimmable`: they are free, but
+ * malloc_trim() does not release them. Each array gains disjoint ranges, in order of address.
  */
 int glibc_arenas_walk(const struct remote *remote, u64 main_arena, GArray *trimmable,
 		      GArray *untrimmable);

@@ -1,4 +1,4 @@
-/* Follows the size in each chunk's header to the next chunk. */
+/* Walks a glibc heap by following the size in each chunk's header to the next chunk. */
 #include "runtime/glibc/chunks.h"
 
 #define PREVIOUS_IN_USE 1
@@ -6,7 +6,7 @@
 #define SIZE_FLAGS 7ULL
 #define ALIGNMENT 16
 #define LEAST_CHUNK_BYTES 32
-/* Data can look like a header, but not like this many in a row. */
+/* User data can look like a chunk header, but not like this many headers in a row. */
 #define CONVINCING_CHUNKS 6
 /* The largest chunk that a thread's cache or a fast bin takes. */
 #define MAX_CACHED_BYTES 1040
@@ -27,7 +27,7 @@ static bool read_header(const struct remote *from, u64 at, u64 end, struct chunk
 	       size_in(out) <= end - at;
 }
 
-/* A heap ends with its top chunk, or with two small headers once the arena has moved on. */
+/* A heap ends with its top chunk, or with two small headers once the arena uses a newer heap. */
 static bool is_at_end(u64 at, u64 end)
 {
 	return end - at <= LEAST_CHUNK_BYTES;
@@ -59,8 +59,8 @@ static u64 find_chain(const struct remote *from, u64 at, u64 end)
 }
 
 /*
- * A chunk in a thread's cache or a fast bin looks in use. From glibc 2.32 its link to the next is
- * masked with its own address, which nothing else in a heap is.
+ * A free chunk in a thread's cache or a fast bin is marked as in use. From glibc 2.32, its link to
+ * the next chunk is XORed with its own address (safe-linking), which sets it apart from other data.
  */
 static bool is_cached(const struct remote *from, u64 start, u64 size, struct address_range heap)
 {
@@ -73,7 +73,9 @@ static bool is_cached(const struct remote *from, u64 start, u64 size, struct add
 
 	if (!target)
 		return true;
-	/* A plain pointer into the heap, masked, may lead into it too, but never to such a chunk.
+	/*
+	 * An ordinary heap pointer may also decode to an address in the heap, but not to a chunk of
+	 * the same size.
 	 */
 	if (target % ALIGNMENT || target < heap.start || target >= heap.end ||
 	    link % ALIGNMENT == 0)
@@ -107,7 +109,7 @@ void glibc_visit_chunks(const struct remote *from, struct address_range range,
 	}
 }
 
-/* From 2.43 the size leaves out a header's worth. */
+/* From glibc 2.43, the recorded size excludes the size of one header. */
 u64 glibc_mapped_chunk_bytes(const u64 words[GLIBC_START_WORDS])
 {
 	u64 size = words[1] - IS_MMAPPED;
@@ -119,7 +121,7 @@ u64 glibc_mapped_chunk_bytes(const u64 words[GLIBC_START_WORDS])
 /* An arena follows the header of its first heap. */
 #define MAX_HEAP_HEADER_BYTES 64
 
-/* Any mapping can happen to be aligned as a thread's heap is, so its header has to fit too. */
+/* Any mapping may happen to be aligned like a thread's heap, so check the header's fields too. */
 u64 glibc_thread_heap_bytes(u64 address, const u64 words[GLIBC_START_WORDS])
 {
 	u64 arena = words[0], size_bytes = words[2], writable_bytes = words[3];

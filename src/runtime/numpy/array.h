@@ -1,4 +1,4 @@
-/* NumPy's arrays, of versions 1 and 2, read from outside. */
+/* Reads the arrays of NumPy 1 and 2 from another process. */
 #pragma once
 
 #include "base/remote_memory.h"
@@ -11,7 +11,7 @@ struct numpy_array {
 	u64 data;
 	u64 base;       /* the Python object whose memory it views, or 0 */
 	u64 descriptor; /* the Python object that is its dtype */
-	u64 dimensions; /* a block of its own */
+	u64 dimensions; /* the address of a separate block that it owns */
 	bool owns_data;
 	bool is_contiguous;
 	bool has_objects; /* its elements are references */

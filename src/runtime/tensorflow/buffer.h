@@ -1,9 +1,11 @@
-/* TensorFlow's buffers. Their data lies inside its allocator's regions, so no heap lists it. */
+/*
+ * Reads TensorFlow's buffers. Their data is in its own allocator's regions, so heap walks miss it.
+ */
 #pragma once
 
 #include "runtime/cxx/classes.h"
 
-/* The size of an element, if objects of this class own a buffer of plain ones; else 0. */
+/* Returns the element size in bytes if this class owns a buffer of plain numbers, or else 0. */
 static inline u8 tensorflow_element_bytes(const struct cxx_class *class)
 {
 	static const char prefix[] = "N10tensorflow12_GLOBAL__N_16BufferI";
@@ -21,7 +23,7 @@ static inline u8 tensorflow_element_bytes(const struct cxx_class *class)
 	return 0;
 }
 
-/* Empty if it cannot be read, or has been released. */
+/* The range of a buffer's data. Empty if the buffer cannot be read, or has been released. */
 static inline struct address_range tensorflow_buffer_data(const struct remote *from, u64 buffer,
 							  u8 element_bytes)
 {

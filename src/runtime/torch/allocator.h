@@ -1,6 +1,7 @@
 /*
- * PyTorch's caching allocator for CUDA, 2.1 and later, read from outside. Its members move between
- * releases, so each is found by what must hold of it, and no table of versions is kept.
+ * Reads PyTorch's CUDA caching allocator, 2.1 and later, from another process. Its members move
+ * between releases, so each member is found by checking the invariants that it must satisfy. No
+ * table of versions is needed.
  */
 #pragma once
 
@@ -15,8 +16,8 @@ struct torch_device {
 };
 
 /*
- * Where a process keeps the pointer to its allocator, or 0 if `elf` does not define it. The code of
- * `elf` from `file_offset` on is mapped at `start`.
+ * Returns the address of the process's pointer to its allocator, or 0 if `elf` does not define it.
+ * `start` is the address at which `file_offset` of `elf` is mapped.
  */
 u64 torch_symbol_address(struct elf_file *elf, u64 start, u64 file_offset);
 /* Whether the process uses the cudaMallocAsync backend, which keeps no blocks of its own. */
@@ -27,7 +28,7 @@ bool torch_is_async(const struct remote *from, u64 symbol_address);
  */
 GArray *torch_find_devices(const struct remote *from, u64 symbol_address);
 
-/* False if the counters do not agree with each other, as when they are read in mid-change. */
+/* Returns false if the counters are inconsistent, as when they are read during an update. */
 bool torch_read_counters(const struct remote *from, const struct torch_device *device,
 			 struct cache_counters *out);
 /* Fills a listing that is open. False if its blocks do not add up to the counters. */

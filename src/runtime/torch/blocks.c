@@ -8,7 +8,10 @@
 #include "base/hash_table.h"
 #include "runtime/cxx/objects.h"
 
-/* More than the objects take. What follows them in the heap fails the checks, or is a repeat. */
+/*
+ * These sizes exceed those of the objects. The extra heap data that is read either fails the checks
+ * or is a duplicate.
+ */
 #define DEVICE_ALLOCATOR_BYTES (6 * KIB)
 #define PRIVATE_POOL_BYTES 1536
 #define BLOCK_REST_BYTES 96
@@ -43,7 +46,7 @@ struct listing_walk {
 	const struct remote *from;
 	u32 ordinal;
 	struct table pools; /* struct pool */
-	struct table seen;  /* the records of blocks */
+	struct table seen;  /* addresses of the Block objects already added */
 	GArray *blocks;
 	u32 reads_left;
 };
@@ -99,7 +102,10 @@ static bool add_block(struct listing_walk *walk, u64 object, u64 free_in)
 	return false;
 }
 
-/* A container of something else is given up after this many items. One may have just been freed. */
+/*
+ * A container is skipped if none of this many items is a block. Checking one item is not enough,
+ * because it may just have been freed.
+ */
 #define TRIAL_ITEMS 4
 
 static bool holds_blocks(struct listing_walk *walk, const GArray *items, u64 free_in)
@@ -140,7 +146,7 @@ static void add_active_blocks(struct listing_walk *walk, const struct cxx_object
 
 /*
  * Adds the pools in `object` that belong to `owner`, a private pool or 0, with their free blocks.
- * Returns whether there is any.
+ * Returns whether it found any pool.
  */
 static bool add_pools(struct listing_walk *walk, const struct cxx_object *object, u64 owner)
 {
@@ -159,7 +165,9 @@ static bool add_pools(struct listing_walk *walk, const struct cxx_object *object
 			table_put(&walk->pools, object->address + at * WORD_BYTES, &added);
 
 		pool->is_private = owner;
-		/* A private pool that no graph uses any more is also in a table of those to free.
+		/*
+		 * A private pool that no graph uses any more is also in PyTorch's table of pools to
+		 * free, so it is found twice.
 		 */
 		pool->is_kept = owner && added;
 		if (added)
@@ -189,7 +197,9 @@ static void add_private_pools(struct listing_walk *walk, const struct cxx_object
 	}
 }
 
-/* An ExpandableSegment has its address, and then the size of its pages. In 2.1 a count is between.
+/*
+ * An ExpandableSegment has its address and then its page size. PyTorch 2.1 has a count between
+ * them.
  */
 static u64 page_bytes_of(const struct cxx_object *segment, const struct torch_block *block)
 {

@@ -1,4 +1,4 @@
-/* Finds the allocator of each device by its statistics, and reads those. */
+/* Finds PyTorch's allocator for each device by recognising its statistics, and reads them. */
 #include "model/snapshot.h"
 #include "runtime/cxx/objects.h"
 #include "runtime/torch/allocator.h"
@@ -27,7 +27,7 @@ struct statistics {
 	struct by_pool allocated_bytes, reserved_bytes;
 };
 
-/* The rest that we use. Newer releases have a hash map between the two parts. */
+/* The other fields that we use. Newer releases have a hash map between the two parts. */
 struct later_statistics {
 	struct by_pool active_bytes, split_bytes, requested_bytes;
 	u64 retries, failures;
@@ -107,7 +107,7 @@ bool torch_read_counters(const struct remote *from, const struct torch_device *d
 	return true;
 }
 
-/* Zeros are consistent too, so only a device that has been used can be recognised. */
+/* All zeros would pass the consistency checks, so only a used device can be recognised. */
 static bool show_use(const struct statistics *statistics)
 {
 	const struct statistic *blocks = &statistics->allocations.all;
@@ -117,8 +117,8 @@ static bool show_use(const struct statistics *statistics)
 }
 
 /*
- * Statistics in which nothing was ever freed, read from one word too early, are those of an
- * allocator that has given everything back. So a place that has memory now wins.
+ * If nothing was ever freed, the statistics read one word too early look like those of an allocator
+ * that has released everything. So prefer an offset that shows reserved memory.
  */
 static bool find_statistics(const struct remote *from, struct torch_device *device)
 {

@@ -5,14 +5,19 @@
 
 struct torch_module {
 	u64 address;
-	/* With * for each index, and a placeholder for a key that the job's code does not have. */
+	/*
+	 * The name has * for each index, and a placeholder for a key that is not in the job's code.
+	 */
 	const char *name;
 	u64 block; /* the outermost module at or above it that has an index; or 0 */
 };
 
-/* Whether its class, or a class that this is built on, has that name. */
+/* Whether the type or one of its base classes has that name. */
 bool python_type_derives(const struct python_type *type, const char *name);
-/* Visits `root`, which is named by its class, and all below it. A name lasts only for the call. */
+/*
+ * Visits `root`, which is named after its class, and all its submodules. A module's name is valid
+ * only during the callback.
+ */
 void torch_visit_modules(struct python_heap *heap, u64 root,
 			 void (*visit)(void *context, const struct torch_module *module),
 			 void *context);

@@ -15,7 +15,7 @@ static bool follows(const struct torch_block *block, const struct torch_block *b
 	       block->address == before->address + before->size_bytes;
 }
 
-/* What empty_cache() would give back of a free block. */
+/* How many bytes of a free block empty_cache() would release. */
 static s64 releasable_bytes(const struct torch_block *block, const struct gpu_segment *segment,
 			    u64 page_bytes)
 {
@@ -69,7 +69,7 @@ struct stream_cache {
 	s64 reserved_bytes, cached_bytes;
 };
 
-/* A cached block serves only the stream that it was made for. */
+/* A cached block can be reused only on the stream that it was allocated for. */
 static void count_streams(const GArray *blocks, struct cache_listing *listing)
 {
 	struct table streams = TABLE_OF(struct stream_cache);
@@ -119,7 +119,7 @@ bool torch_list_blocks(const struct remote *from, const struct torch_device *dev
 	if (!cache_listing_adds_up(out, &before, reserved_bytes))
 		return false;
 	count_streams(array, out);
-	/* A block that was missed, or split as we read, cuts its segment in two. */
+	/* A block that was missed, or split during the read, would show its segment as two. */
 	if (!out->exact) {
 		g_array_set_size(out->segments, 0);
 		g_array_set_size(out->blocks, 0);

@@ -10,13 +10,13 @@
 /* The count of dimensions is one of these words, counted from the pointer to the storage. */
 #define FIRST_SIZES_WORD 4
 #define LAST_SIZES_WORD 7
-/* After that count come the sizes, the strides and an offset; then these two. */
+/* The sizes, the strides and an offset follow that count. Then come these two words. */
 #define ELEMENTS_WORD 12
 #define TYPE_WORD 13
 #define DEVICE_CPU 0
 #define DEVICE_CUDA 1
 
-/* By c10::ScalarType, whose order is fixed because files depend on it. */
+/* Indexed by c10::ScalarType, whose order is fixed because saved files depend on it. */
 static const struct {
 	const char *name;
 	u8 bytes;
@@ -81,7 +81,7 @@ enum torch_part torch_part_of(const struct cxx_class *class)
 		return TORCH_META;
 	if (g_str_equal(class->name, "N5torch8autograd14AccumulateGradE"))
 		return TORCH_LEAF_NODE;
-	/* What is left of a node that has been destroyed is of the base class. */
+	/* A node that has been destroyed is left with the vtable of the base class. */
 	if (g_str_equal(class->root_name, "N5torch8autograd4NodeE") &&
 	    !g_str_equal(class->name, class->root_name))
 		return TORCH_NODE;
@@ -100,8 +100,9 @@ static bool is_pointer(u64 word)
 }
 
 /*
- * Until 2.9 a flag comes first, with padding that may hold anything. It is set while the TensorImpl
- * owns the Python object instead. From 2.10 the pointer comes first, and then one to its hooks.
+ * Until PyTorch 2.9, the Python object has a flag before its TensorImpl pointer, with padding that
+ * may hold anything. The flag is set while the TensorImpl owns the Python object, and not the
+ * reverse. From 2.10 the TensorImpl pointer comes first, followed by a pointer to its hooks.
  */
 u64 torch_tensor_of_object(const struct remote *from, u64 object)
 {
@@ -124,7 +125,7 @@ u32 torch_reference_count(const struct remote *from, u64 address)
 	return remote_read(from, address + WORD_BYTES, &count, sizeof(count)) ? count : 0;
 }
 
-/* The counts of strong and weak references take two words in old releases, and now one. */
+/* The strong and weak reference counts take two words in old releases, and one in newer ones. */
 static u32 first_member_word(const u64 *words)
 {
 	return words[2] && words[2] < 64 * KIB ? 3 : 2;
@@ -147,8 +148,9 @@ struct torch_links torch_read_links(const struct remote *from, u64 tensor)
 }
 
 /*
- * A name comes first. That is one word in libstdc++'s old ABI, and else four, of which the first
- * points into the string itself while it is empty. The pointer to a node is one word or two.
+ * AutogradMeta starts with a name. The name takes one word in libstdc++'s old ABI. Otherwise it
+ * takes four, and the first points into the string itself while it is empty. The pointer to a node
+ * takes one word or two.
  */
 struct torch_history torch_read_history(const struct remote *from, u64 meta)
 {
@@ -191,7 +193,9 @@ bool torch_read_shape(const struct remote *from, u64 tensor, struct array_shape 
 		return false;
 	u32 storage = first_member_word(words);
 
-	/* From the last, since the words before the count are often zero, as a scalar's count is.
+	/*
+	 * Search backwards for a nonzero count first, because the words before the count are often
+	 * zero and would look like a scalar's count.
 	 */
 	for (u32 at = storage + LAST_SIZES_WORD; at >= storage + FIRST_SIZES_WORD; at--)
 		if (words[at] && read_shape_at(from, &words[at], out))
@@ -202,7 +206,7 @@ bool torch_read_shape(const struct remote *from, u64 tensor, struct array_shape 
 	return false;
 }
 
-/* Its members: the data, how to free it (two words), the device, and the size. */
+/* A StorageImpl has a data pointer, a deleter and its context, the device, and the size. */
 bool torch_read_storage(const struct remote *from, u64 storage, struct torch_storage *out)
 {
 	u64 words[8];

@@ -1,9 +1,9 @@
 /*
- * PyTorch's tensors, from 1.13 on, read from outside. A Python tensor points to a *TensorImpl*.
- * That points to a *storage*, which views share, and to a *meta* record, which has its gradient and
- * the *node* of the autograd graph that made it. Each is known by its C++ class, and its members by
- * what must hold of them. Nothing here reads a tensor's data: that could move it between host and
- * GPU.
+ * Reads PyTorch's tensors, 1.13 and later, from another process. A Python tensor points to a
+ * TensorImpl. That points to a storage, which views share, and to an AutogradMeta ("meta"), which
+ * has the gradient and the autograd node that made the tensor. Each object is recognised by its C++
+ * class, and its members by the invariants that they must satisfy. Nothing here reads a tensor's
+ * data, because that could migrate it between the host and the GPU.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ enum torch_part {
 	TORCH_STORAGE,
 	TORCH_META,
 	TORCH_NODE,
-	TORCH_LEAF_NODE, /* adds up a parameter's gradient; the parameter does not keep it */
+	TORCH_LEAF_NODE, /* AccumulateGrad; its parameter does not keep it alive */
 };
 
 enum torch_part torch_part_of(const struct cxx_class *class);
@@ -35,10 +35,10 @@ struct torch_links {
 struct torch_links torch_read_links(const struct remote *from, u64 tensor);
 bool torch_read_shape(const struct remote *from, u64 tensor, struct array_shape *out);
 
-/* What a meta record has. Each may be 0. */
+/* The pointers in an AutogradMeta. Each may be 0. */
 struct torch_history {
 	u64 gradient, node;
-	u64 leaf_nodes[2]; /* one of these is its node as a leaf, which it does not keep */
+	u64 leaf_nodes[2]; /* one of these is a weak pointer to its AccumulateGrad node */
 };
 
 struct torch_history torch_read_history(const struct remote *from, u64 meta);
@@ -50,7 +50,7 @@ static inline bool torch_history_has_leaf(struct torch_history history, u64 node
 
 struct torch_storage {
 	u64 data, size_bytes;
-	u64 context; /* what its deleter is given, which may keep another library's array */
+	u64 context; /* its deleter's argument, which may keep another library's array alive */
 	s32 ordinal; /* of its GPU, or -1 on the host */
 };
 
