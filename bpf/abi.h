@@ -1,4 +1,4 @@
-/* The records, limits and counters that both sides of the kernel boundary share. */
+/* The records, limits and counters that the BPF programs and user space share. */
 #pragma once
 
 #include "bpf/arch/x86_64/page.h"
@@ -9,13 +9,13 @@
 #define MAX_PROCESSES 4096
 #define MAX_THREADS 65536
 #define MAX_NATIVE_FRAMES 256
-/* CPUs beyond these share their bills. */
+/* CPUs with a higher number share a cost counter with a lower one. */
 #define BILLED_CPUS 256
 
-/* One page of each chunk is sampled. */
+/* Address space is divided into 64 KiB chunks. Faults are sampled on one page of each chunk. */
 #define CHUNK_BITS 16
 #define CHUNK_BYTES (1ULL << CHUNK_BITS)
-/* The most that one fault can bring in: a huge page. */
+/* A region is the most memory that one page fault can bring in: one huge page. */
 #define REGION_BITS HUGE_PAGE_BITS
 #define REGION_BYTES (1ULL << REGION_BITS)
 
@@ -26,7 +26,10 @@ static inline __u64 abi_mix(__u64 seed, __u64 value)
 	return mixed ^ mixed >> 32;
 }
 
-/* The sampled page of the chunk that holds `address`. A fixed choice leaves no stale records. */
+/*
+ * Returns the sampled page of the chunk that holds `address`. A chunk always has the same sampled
+ * page, so a new record replaces the old one and none goes stale.
+ */
 static inline __u64 sampled_page(__u64 address)
 {
 	__u64 chunk = address >> CHUNK_BITS;
@@ -35,14 +38,19 @@ static inline __u64 sampled_page(__u64 address)
 	return chunk << CHUNK_BITS | index << PAGE_BITS;
 }
 
-/* True for size / 2^shift of all random numbers. It needs no state, and large blocks always pass.
+/*
+ * Returns true with a probability of size_bytes / 2^shift. The test needs no state, and a block of
+ * at least 2^shift bytes always passes.
  */
 static inline int is_sampled(__u64 size_bytes, __u8 shift, __u32 random)
 {
 	return (random & ((1ULL << (shift & 31)) - 1)) < (size_bytes ? size_bytes : 1);
 }
 
-/* The mean distance between sampled bytes: a stack that holds 20 MiB is then known to 2%. */
+/*
+ * On average one byte in 2^13 (8 KiB) is sampled. The total of a stack that holds 20 MiB is then
+ * accurate to about 2%.
+ */
 #define SAMPLED_SHIFT 13
 
 /* Sizes fall into 64 classes, two for each power of two from 512 bytes on. */
@@ -59,7 +67,10 @@ static inline __u32 size_class(__u64 size_bytes)
 	return rest < 2 ? 0 : rest > 3 ? 63 : 2 * halvings + (rest & 1);
 }
 
-/* Sources of events, each with its own cost. Those made of uprobes are shed in this order. */
+/*
+ * The sources of events. Each one's cost is counted separately. When the slowdown budget runs out,
+ * the heap and tensor sources are turned off in this order.
+ */
 enum source {
 	SOURCE_HEAP,
 	SOURCE_HOST_TENSORS,
@@ -86,16 +97,19 @@ enum hook_shape {
 	SHAPE_CACHE_OOM,      /* (size, allocated, reserved, device); as a method, (this, size) */
 	SHAPE_DRIVER,         /* see struct driver_call */
 	SHAPE_RETURN_SITE,    /* a `ret` of a function that may not have a return probe */
-	SHAPE_CLEARING_EXIT,  /* its tail call of memset(block, 0, size), which returns the block */
+	/* calloc()'s tail call of memset(block, 0, size), which returns the block. */
+	SHAPE_CLEARING_EXIT,
 };
 
 enum hook_flag {
-	HOOK_LEAF = 1,         /* it calls no other hook, so an unsampled call needs no return */
+	/* The function calls no other hooked one, so an unsampled call needs no return probe. */
+	HOOK_LEAF = 1,
 	HOOK_STEPPED = 2,      /* the kernel single-steps this site */
-	HOOK_RETURN_SITES = 4, /* its return is seen by SHAPE_RETURN_SITE probes */
+	HOOK_RETURN_SITES = 4, /* SHAPE_RETURN_SITE probes see the function return */
 	HOOK_METHOD = 8,       /* the first argument tells allocator instances apart */
 	HOOK_TAKES_STACK = 16, /* SHAPE_DRIVER only */
-	HOOK_THINNED = 32, /* SHAPE_DRIVER only: under pressure, a sample of calls gets a stack */
+	/* SHAPE_DRIVER only: when the budget is low, only sampled calls get a stack. */
+	HOOK_THINNED = 32,
 	HOOK_MESSAGE =
 		64, /* SHAPE_CACHE_OOM only: (this, &std::string), an exception's constructor */
 };
@@ -105,25 +119,27 @@ union hook {
 	__u64 cookie;
 	struct {
 		__u8 shape, source, flags;
-		__u8 argument;                      /* of the size, or of the block that is freed */
+		/* The index of the argument that holds the size, or the block to free. */
+		__u8 argument;
 		__u8 operation, outputs, structure; /* see struct driver_hook */
 		__u8 unused;
 	};
 	struct {
 		__u32 shared_fields; /* a return probe needs only the first four of those above */
-		__u32 owner_pid;     /* of the process that it was attached for */
+		__u32 owner_pid;     /* the process that the probe was attached for */
 	};
 };
 
 struct source_state {
 	/* Written by user space. */
-	__u32 generation;    /* names this run of the source's probes; 0 while they do not count */
+	/* Identifies the current period of recording; 0 while probe hits are ignored. */
+	__u32 generation;
 	__u8 interval_shift; /* a block is kept with a chance of size / 2^shift; 0 keeps all */
-	__u8 frees_only;     /* the later part of a window */
-	__u8 muted;          /* no fault is reported; and of mappings, only new code */
+	__u8 frees_only;     /* set in a window's second part, which records no new block */
+	__u8 muted;          /* report no faults, and no mappings except those of code */
 	__u8 unused;
 	__u64 skipped_classes; /* a bit for each size_class() whose tensors are not recorded */
-	/* Written by BPF: what the process has paid. */
+	/* Written by BPF: the CPU time that this source's traps and work have cost the process. */
 	__u64 trap_ns, work_ns;
 	__u64 requests; /* SOURCE_DEVICE_TENSORS: how many tensors were asked for */
 };
@@ -131,19 +147,20 @@ struct source_state {
 /* One slot of the `states` array, which user space maps. */
 struct process_state {
 	struct source_state sources[SOURCE_COUNT];
-	__u64 image;        /* changes whenever an address may come to mean other code */
+	__u64 image;        /* changes whenever an address may refer to different code */
 	__u64 threads_seen; /* a bit per hashed thread id: how many threads share the cost */
 	__u64 unwinds, truncated_unwinds;
 
 	__u64 last_python_thread;
 	__u32 unmaps;
 	__u32 slot;
-	__u64 children_wait; /* a new child gets NO_SLOT, and its fork wakes nobody */
+	/* If set, a new child gets NO_SLOT, and its fork does not wake the ring reader. */
+	__u64 children_wait;
 	struct cache_totals cache_totals[MAX_DEVICES];
 	struct python_process python;
 };
 
-/* Of a process whose forks, execs and exit are reported, and nothing else. */
+/* The slot number of a process for which BPF reports only forks, execs and the exit. */
 #define NO_SLOT MAX_PROCESSES
 
 /* The value of `watched`, by pid. A new child borrows its parent's slot until it has its own. */
@@ -152,7 +169,7 @@ struct watch {
 	__u32 borrowed;
 };
 
-/* What a trap costs the target on this machine. */
+/* The time that each kind of probe hit costs the target on this machine. */
 struct prices {
 	__u32 emulated_ns, stepped_ns, return_ns, fault_ns, syscall_ns, wide_hook_ns;
 };
@@ -186,9 +203,14 @@ struct code_ranges {
 /* A file that the command will map as it starts. */
 struct expected_file {
 	__u64 inode, size_bytes;
-	__u64 anchor_offset;     /* in the file: of a program's first code, or a loader's entry */
+	/* The file offset of a program's first code, or of a loader's entry point. */
+	__u64 anchor_offset;
 	struct code_range range; /* as if the file were mapped at address 0 */
-	__u64 base; /* written by BPF: where offset 0 would be, going by its code; 0 until mapped */
+	/*
+	 * Written by BPF: the address of file offset 0, computed from the code mapping; 0 until the
+	 * file is mapped.
+	 */
+	__u64 base;
 };
 
 /* The command that we start. The program is the first file, and its loader the second. */
@@ -216,9 +238,9 @@ struct block_value {
 
 enum drop {
 	DROP_BULK,    /* the ring had no room for a block, stack, fault or mapping */
-	DROP_CONTROL, /* nor for a fork, an exec, an exit or a kill */
-	DROP_DRIVER,  /* nor for a driver call */
-	DROP_BLOCK,   /* the map of live blocks refused one */
+	DROP_CONTROL, /* the ring had no room for a fork, exec, exit or kill */
+	DROP_DRIVER,  /* the ring had no room for a driver call */
+	DROP_BLOCK,   /* the map of live blocks could not store a block */
 	DROP_THREAD,  /* no room for a thread's state */
 	DROP_PROCESS, /* no room for a new child */
 	DROP_SCRATCH, /* every unwind buffer was in use */
@@ -248,7 +270,7 @@ enum event_flag {
 	FLAG_MOVING = 1,    /* free: the block is being reallocated */
 	FLAG_WRITE = 1,     /* fault */
 	FLAG_PRESENT = 2,   /* fault: the page was there, but write-protected */
-	FLAG_EXPECTED = 1,  /* exec: of the command, whose slot was made ready for it */
+	FLAG_EXPECTED = 1,  /* exec: the command started, and its slot was already prepared */
 	FLAG_TRUNCATED = 1, /* stack */
 	FLAG_FAULTED = 4,   /* stack: it ends at a fault, not at a call */
 	FLAG_INFERRED = 2,  /* stack: the Python frames are another thread's */
@@ -271,10 +293,11 @@ struct stack_event {
 	struct event event;
 	__u64 stack_id;
 	__u32 native_depth, python_depth;
-	__u32 fsuid, fsgid, capabilities, padding; /* of the thread; its first 32 effective ones */
+	/* The thread's credentials; `capabilities` has the first 32 effective ones. */
+	__u32 fsuid, fsgid, capabilities, padding;
 };
 
-/* A free ends after the key. */
+/* The record of a free ends after `key`. */
 struct block_event {
 	struct event event;
 	struct block_key key;
@@ -285,7 +308,8 @@ struct block_event {
 struct step_tensor_event {
 	struct event event;
 	__u64 address;
-	__u64 total_bytes;                /* of all tensors on its GPU, with this one; else 0 */
+	/* All tensors on its GPU, this one included; 0 on the host. */
+	__u64 total_bytes;
 	__u64 inner_module, outer_module; /* the addresses of Python objects; either may be 0 */
 };
 
@@ -300,7 +324,7 @@ enum mapping_call {
 	CALL_MREMAP,
 	CALL_BRK,      /* `address` is the new break */
 	CALL_DISCARD,  /* madvise() dropped the pages */
-	CALL_POPULATE, /* mlock() or madvise() brought them in, with no faults that we see */
+	CALL_POPULATE, /* mlock() or madvise() brought pages in without traced faults */
 	CALL_SHMAT,    /* the size is not known */
 	CALL_SHMDT,
 };
@@ -327,7 +351,7 @@ struct driver_event {
 	struct driver_call call;
 };
 
-/* From a hook with HOOK_MESSAGE, the size is 0 and the place is the thread's id. */
+/* If the hook has HOOK_MESSAGE, `size_bytes` is 0 and `place` is the thread's id. */
 struct cache_oom_event {
 	struct event event;
 	__u64 stack_id, size_bytes, place;
@@ -347,7 +371,10 @@ struct process_event {
 #define SIGHTED_FOLDERS 6
 #define SIGHTED_NAME_BYTES 64
 
-/* A process was started, or with `bytes`, that much was written to a file in tmpfs. */
+/*
+ * A sample of a call that started a process or, if `bytes` is not 0, wrote that much to a tmpfs
+ * file.
+ */
 struct sighting_event {
 	struct event event;
 	__u64 stack_id, bytes;

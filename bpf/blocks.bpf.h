@@ -1,4 +1,4 @@
-/* The live blocks of the heap and tensor allocators. */
+/* Records the live blocks of the heap and tensor allocators. */
 #pragma once
 
 #include "bpf/stack.h"
@@ -32,7 +32,7 @@ static __always_inline __u64 chosen_argument(const struct hit *hit)
 	return index == 0 ? hit->arguments[0] : index == 1 ? hit->arguments[1] : hit->arguments[2];
 }
 
-/* Whether a window that is aimed at other sizes passes this one over. */
+/* Whether the current window skips this size, because it records only other size classes. */
 GLOBAL_FUNCTION int is_skipped(__u64 skipped_classes, __u64 size_bytes)
 {
 	return skipped_classes >> (size_class(size_bytes) & 63) & 1;
@@ -96,8 +96,8 @@ static __always_inline bool announce_block(struct process_state *state, const st
 #define FREE_WORK_NS 150
 
 /*
- * At the function's entry: once the allocator has the block back, another thread may be given the
- * same address. A block that is being reallocated leaves its record in `moving`.
+ * Call this at the entry of the freeing function: once the allocator has the block back, another
+ * thread may get the same address. For a reallocation, the block's record is copied to `moving`.
  */
 static __always_inline bool remove_block(struct process_state *state, const struct hit *hit,
 					 __u64 address, struct block_value *moving)
@@ -234,7 +234,10 @@ static __always_inline void restore_block(const struct hit *hit,
 	store_block(&event);
 }
 
-/* A framework's allocator has run out. `place` is as in a block's detail. */
+/*
+ * Reports that a framework's allocator ran out of memory. `place` is a device ordinal or an
+ * allocator instance.
+ */
 static __always_inline void report_failure(struct process_state *state, const struct hit *hit,
 					   __u64 size_bytes, __u64 place, const __u64 *totals)
 {
@@ -249,8 +252,8 @@ static __always_inline void report_failure(struct process_state *state, const st
 }
 
 /*
- * BFC's callers ask for scratch space that they can do without, and say so in the first member of
- * the attributes, `retry_on_failure`.
+ * Whether a failed allocation matters. Callers of the BFC allocator (TensorFlow, XLA) also ask for
+ * optional scratch space, and then clear `retry_on_failure`, the first member of the attributes.
  */
 static __always_inline bool was_needed(const struct pending_block *pending)
 {

@@ -1,6 +1,7 @@
 /*
- * The command that we start. Its tables and probes are made ready before its exec, but nobody knows
- * then where its code will be. That is noted here as it is mapped, so it never has to wait for us.
+ * Records where the code of the command that we start is mapped. Its unwind tables and probes are
+ * prepared before its exec, when the load addresses are not yet known. BPF notes each address as
+ * the file is mapped, so the command never has to wait for user space.
  */
 #pragma once
 
@@ -36,7 +37,10 @@ struct placing {
 
 static __always_inline struct expected_file *expected_at(__u64 index)
 {
-	/* A mask, since the compiler may move a comparison after the arithmetic. */
+	/*
+	 * The index is masked, since the compiler may move a bounds check after the address
+	 * arithmetic.
+	 */
 	barrier_var(index);
 	return &command.files[index % MAX_EXPECTED_FILES];
 }

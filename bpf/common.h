@@ -1,4 +1,4 @@
-/* What every event source needs: whom we watch, the ring, sampling and the bill. */
+/* What every event source needs: the watched processes, the ring, sampling and cost counters. */
 #pragma once
 
 #include "bpf/abi.h"
@@ -76,7 +76,10 @@ struct {
 	__type(value, struct thread_state);
 } threads SEC(".maps");
 
-/* Too large for the stack. Never written. */
+/*
+ * A zeroed thread_state to copy from, since one is too large for the BPF stack. It is never
+ * written.
+ */
 __u64 blank_thread[sizeof(struct thread_state) / 8] = {0};
 
 static __always_inline void count_drop(enum drop drop)
@@ -152,7 +155,10 @@ static __always_inline void charge_trap(struct process_state *state, struct sour
 	__sync_fetch_and_add(&source->trap_ns, price_ns);
 }
 
-/* A prime, so as not to fall in step with a loop. */
+/*
+ * The batch size for counting costs. It is a prime, so that it does not line up with a loop in the
+ * target.
+ */
 #define EVENTS_PER_BILL 31
 
 struct {
@@ -162,7 +168,10 @@ struct {
 	__type(value, __u32);
 } unbilled_events SEC(".maps");
 
-/* One frequent event pays for those before it, which keeps the others free of atomics. */
+/*
+ * Returns true for one event in EVENTS_PER_BILL on each CPU. That event adds the cost of the whole
+ * batch, so the others need no atomic operation.
+ */
 static __always_inline bool is_turn_to_bill(__u32 source)
 {
 	__u32 *events = bpf_map_lookup_elem(&unbilled_events, &source);
@@ -173,7 +182,9 @@ static __always_inline bool is_turn_to_bill(__u32 source)
 	return true;
 }
 
-/* What the machine-wide hooks have cost each CPU, other than for ourselves. */
+/*
+ * The time that the machine-wide hooks have cost each CPU, excluding events of this tool's process.
+ */
 __u64 cpu_bills_ns[HOOK_SOURCE_COUNT][BILLED_CPUS] = {0};
 
 static __always_inline void charge_cpu(enum source source, __u32 pid, __u64 cost_ns)
@@ -187,7 +198,7 @@ static __always_inline void charge_work(struct source_state *source, __u64 since
 {
 	__u64 spent_ns = bpf_ktime_get_ns() - since_ns;
 
-	/* Anything longer was mostly spent preempted. */
+	/* A duration above 100 microseconds is mostly preemption, so it is capped. */
 	__sync_fetch_and_add(&source->work_ns, spent_ns < 100000 ? spent_ns : 100000);
 }
 
@@ -202,9 +213,10 @@ static __always_inline bool fills_a_sixteenth(__u64 used_bytes, __u64 record_byt
 }
 
 /*
- * Sends a record that can be made good from a map or from /proc if it is lost. These leave the
- * last eighth of the ring to those that cannot. A wake-up is an interrupt that the target pays
- * for, so there is one only as each sixteenth fills; the reader also looks on a timer.
+ * Sends a record that can be recovered from a map or from /proc if it is lost. Such records leave
+ * the last eighth of the ring free for those that cannot be recovered. Waking the reader costs the
+ * target an interrupt, so unless `urgent` is set, that happens only as each sixteenth of the ring
+ * fills. The reader also polls on a timer.
  */
 static __always_inline bool send_bulk(void *record, __u64 size, bool urgent)
 {

@@ -22,7 +22,7 @@ struct driver_call {
 	__u32 host_pid;  /* in the first pid namespace */
 	/* If not 0, the call had a chance of its size over 2^shift of being given a stack. */
 	__u32 interval_shift;
-	__u32 was_passed_over; /* it did not get one */
+	__u32 was_passed_over; /* the call was not sampled, so it has no stack */
 };
 
 /* PyTorch's own totals for one device ordinal, as of its latest allocation or free. */

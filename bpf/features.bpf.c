@@ -1,4 +1,4 @@
-/* Programs that do next to nothing, for learning what the kernel offers and what a trap costs. */
+/* Minimal programs with which user space tests kernel features and measures the cost of a trap. */
 #include "bpf/probe_groups.bpf.h"
 
 __u64 hits = 0;

@@ -1,4 +1,6 @@
-/* Calls into the CUDA driver, and what PyTorch's caching allocator says of itself. */
+/*
+ * Records calls into the CUDA driver, and the usage and failures that framework allocators report.
+ */
 #pragma once
 
 #include "bpf/steps.bpf.h"
@@ -132,8 +134,10 @@ GLOBAL_FUNCTION int leave_driver(struct process_state *state, const struct hit *
 	copy_structure(call, hook.structure - 1ULL);
 	struct source_state *source = &state->sources[SOURCE_DRIVER];
 
-	/* The thinned calls have their size as the second argument. One that failed keeps its
-	 * stack. */
+	/*
+	 * Calls with HOOK_THINNED are sampled by size, which is their second argument. A failed
+	 * call always gets a stack.
+	 */
 	if (hook.flags & HOOK_THINNED && !call->result) {
 		call->interval_shift = source->interval_shift;
 		call->was_passed_over = !sample(call->arguments[1], call->interval_shift);
@@ -141,7 +145,10 @@ GLOBAL_FUNCTION int leave_driver(struct process_state *state, const struct hit *
 	if (hook.flags & HOOK_TAKES_STACK && !call->was_passed_over)
 		capture_stack(state, &hit->origin, &event->stack_id);
 	send_driver_event(event);
-	/* Work is what thinning can save. The rest is a part of the call's fixed price. */
+	/*
+	 * Only the cost that sampling can avoid counts as work. The rest counts as the trap's fixed
+	 * cost.
+	 */
 	if (event->stack_id)
 		charge_work(source, call->return_ns);
 	else

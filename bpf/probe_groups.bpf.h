@@ -1,4 +1,4 @@
-/* Finds the cookie of the one probe of a group that was hit. */
+/* Finds the cookie of the probe that was hit, among the probes of a group. */
 #pragma once
 
 #include "bpf/probe_group_abi.h"

@@ -1,13 +1,16 @@
-/* Forks, execs, exits, kills for want of memory, moves between cgroups, and our own stop signals.
+/*
+ * Traces forks, execs, exits, OOM kills, moves between cgroups, and stop signals sent to this tool.
  */
 #pragma once
 
 #include "bpf/command.h"
 
-/* We were sent SIGSTOP, and nothing but our own timer has sent SIGCONT since. */
+/* Set if this tool was sent SIGSTOP, and only its own timer has sent SIGCONT since. */
 __u32 owes_stop = 0;
 
-/* A wake-up costs the target an interrupt. News of a process with no slot can wait for the timer.
+/*
+ * Waking the reader costs the target an interrupt, so events of a process with no slot wait for the
+ * reader's timer.
  */
 static __always_inline void send_news(__u8 type, __u32 pid, __u32 parent_pid, bool can_wait)
 {
@@ -35,7 +38,10 @@ int process_fork(__u64 *arguments)
 
 	if (!pid || pid == parent_pid)
 		return 0;
-	/* Every page is now write-protected, so a region's next write is news. */
+	/*
+	 * A fork write-protects every page, so the next write fault in each region must be
+	 * recorded.
+	 */
 	struct process_state *state = bpf_map_lookup_elem(&states, &parent->slot);
 
 	if (state)
@@ -156,7 +162,10 @@ int own_signal(__u64 *arguments)
 	return 0;
 }
 
-/* Run once, by us and on ourselves, to learn which of a task's pids is the one that we see. */
+/*
+ * User space runs this once in its own process, to learn its pid namespace and that namespace's
+ * level.
+ */
 SEC("raw_tp")
 int find_own_namespace(void *context)
 {

@@ -1,4 +1,4 @@
-/* What the CPython unwinder in BPF is told, and what it sends back. */
+/* The input and output structures of the CPython unwinder in BPF. */
 #pragma once
 
 #include "bpf/types.h"
@@ -30,7 +30,7 @@ struct python_layout {
 	__u16 ascii_text;
 	/* The rest is for a free-threaded build, in which a thread may run a copy of the bytecode.
 	 */
-	__u16 object_extra; /* no offset: how much longer the header of every object is */
+	__u16 object_extra; /* not an offset: the extra bytes in the header of every object */
 	__u16 frame_copy_index, code_copies;
 	__u16 frame_variables;
 };
@@ -40,17 +40,22 @@ struct python_process {
 	__u64 runtime_address;   /* of _PyRuntime */
 	__u64 code_type_address; /* of PyCode_Type */
 	struct python_layout layout;
-	__u16 thread_bytes, frame_bytes, code_bytes; /* how much of each holds all that we read */
+	/* How many bytes of each structure cover the fields that we read. */
+	__u16 thread_bytes, frame_bytes, code_bytes;
 };
 
 /* Kept per thread between unwinds; zero at first. */
 struct python_thread_cache {
 	__u64 thread_state; /* this thread's own, or zero */
-	__u64 interpreter;  /* the one that `thread_state` belongs to */
+	__u64 interpreter;  /* the interpreter that `thread_state` belongs to */
 	__u64 main_state;
-	__u64 backward_state; /* the one that was last found waiting for a backward pass */
+	__u64 backward_state; /* the thread state last seen waiting for a backward pass */
 	__u64 runs_backward;  /* set by the caller: this is one of PyTorch's autograd threads */
-	__u64 searched_epoch; /* while the lists have this epoch, a search would find nothing new */
+	/*
+	 * A hash of the thread list's head at the last search; while it is unchanged, a search
+	 * would find nothing new.
+	 */
+	__u64 searched_epoch;
 	__u64 module_searches, inner_module, outer_module; /* see python_module.h */
 
 	/* The rest lasts for one unwind. It is here because the verifier then need not track it. */
@@ -77,7 +82,8 @@ struct python_stack {
 	__u8 truncated;
 	__u8 inferred; /* the frames are another thread's */
 	__u8 unused[2];
-	__u64 hash;                                    /* of all that tells two stacks apart */
+	/* Of every field that distinguishes stacks. */
+	__u64 hash;
 	struct python_frame frames[MAX_PYTHON_FRAMES]; /* innermost first */
 };
 

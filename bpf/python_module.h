@@ -6,7 +6,10 @@
 /* The first 16 bytes of "_wrapped_call_impl", through which every module is called from 2.1. */
 #define PYTHON_NAME_WRAPPED 0x646570706172775fULL
 #define PYTHON_NAME_CALL_IMPL 0x6d695f6c6c61635fULL
-/* The outermost module is needed only to learn the others' names, and takes a longer walk. */
+/*
+ * The outermost module is needed only to name the others and takes a longer walk, so only one
+ * search in this many looks for it.
+ */
 #define OUTER_MODULE_PERIOD 16
 
 static long python_module_turn(TURN_PARAMETERS, void *context)

@@ -1,6 +1,6 @@
 /*
- * Reading CPython's structures, in BPF or in user space. Both must give a code object the same
- * identity, which is how user space knows that it names the object that BPF saw.
+ * Reads CPython's structures, in BPF or in user space. Both compute the same identity for a code
+ * object, so user space can check that it is reading the object that BPF saw.
  */
 #pragma once
 
@@ -72,14 +72,14 @@ PYTHON_INLINE __u64 python_read_word(const struct python_reader *reader, __u64 a
 	return python_read(reader, address, &word, sizeof(word)) ? word : 0;
 }
 
-/* Reads the start of a structure, for python_field(). */
+/* Copies the start of a structure into the cache's `piece` buffer, for python_field(). */
 PYTHON_INLINE bool python_read_piece(const struct python_reader *reader, __u64 address, __u64 size)
 {
 	return python_read(reader, address, reader->cache->piece,
 			   size & (sizeof(reader->cache->piece) - 1));
 }
 
-/* An aligned field of the last piece. The caller narrows it to its type. */
+/* Returns an aligned field from the `piece` buffer. The caller casts it to the field's type. */
 PYTHON_INLINE __u64 python_field(const struct python_reader *reader, __u64 offset)
 {
 	return reader->cache->piece[offset / 8 % PYTHON_PIECE_WORDS] >> (offset % 8 * 8);
@@ -104,7 +104,10 @@ PYTHON_INLINE bool python_is_code_type(const struct python_reader *reader, __u64
 	return name && name == python_read_word(reader, known + offset);
 }
 
-/* Of the start of a file name. Neighbouring frames often share theirs, so the last is kept. */
+/*
+ * Hashes the start of a file name. Neighbouring frames often share a file, so the last result is
+ * cached.
+ */
 PYTHON_INLINE __u64 python_file_hash(const struct python_reader *reader, __u64 file)
 {
 	struct python_thread_cache *cache = reader->cache;
@@ -122,7 +125,9 @@ PYTHON_INLINE __u64 python_file_hash(const struct python_reader *reader, __u64 f
 	return hash;
 }
 
-/* Reads a code object as the piece, and returns its identity; zero if it is no code object. */
+/*
+ * Reads a code object into `piece`, and returns its identity, or zero if it is not a code object.
+ */
 PYTHON_INLINE __u32 python_read_code(const struct python_reader *reader, __u64 address)
 {
 	const struct python_layout *layout = &reader->process->layout;
@@ -140,8 +145,9 @@ PYTHON_INLINE __u32 python_read_code(const struct python_reader *reader, __u64 a
 		return (__u32)python_mix(hash, (__u32)python_field(reader, layout->code_version)) |
 		       1;
 	/*
-	 * Older code objects carry no serial number. When one replaces another, its strings tend to
-	 * take the places of the other's too, so only their contents tell.
+	 * Before 3.12, code objects have no serial number. When a new one reuses a freed one's
+	 * address, its strings often reuse the old strings' addresses too, so only their contents
+	 * tell the two apart.
 	 */
 	hash = python_mix(hash, python_field(reader, PYTHON_OBJECT_SIZE));
 	hash = python_mix(hash, python_read_word(reader, name + PYTHON_STRING_HASH));

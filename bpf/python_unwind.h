@@ -26,7 +26,7 @@ struct python_walk {
 LOOP_LIMIT(frame_turns, MAX_PYTHON_STEPS);
 LOOP_LIMIT(thread_turns, MAX_PYTHON_THREADS);
 
-/* The innermost frame of the thread state that is the piece, or zero. */
+/* Returns the innermost frame of the thread state in the `piece` buffer, or zero. */
 PYTHON_INLINE __u64 python_top_frame(const struct python_reader *reader)
 {
 	const struct python_layout *layout = &reader->process->layout;
@@ -45,7 +45,10 @@ PYTHON_INLINE __s32 python_position_bytes(const struct python_layout *layout, __
 	return (__s32)(layout->minor == 10 ? position * 2 : position);
 }
 
-/* The same, if the frame runs a copy of the bytecode. Its code object is the piece. */
+/*
+ * Corrects the position of a frame that runs a copy of the bytecode. Its code object must be in
+ * `piece`.
+ */
 PYTHON_INLINE void python_place_in_copy(const struct python_reader *reader,
 					struct python_frame *frame)
 {
@@ -67,7 +70,7 @@ PYTHON_INLINE bool python_code_is_trampoline(const struct python_reader *reader)
 	       python_field(reader, layout->code_name) == python_field(reader, layout->code_file);
 }
 
-/* Takes the frame at the cursor. The cursor ends as zero only if the whole chain was read. */
+/* Records the frame at the cursor. The cursor ends as zero only if the whole chain was read. */
 PYTHON_INLINE bool python_frame_step(const struct python_walk *walk)
 {
 	const struct python_reader *reader = &walk->reader;
@@ -120,7 +123,7 @@ static long python_frame_turn(TURN_PARAMETERS, void *walk)
 	return !python_frame_step(walk);
 }
 
-/* Fills `out` from the thread state that is the piece. Returns whether it has any frame. */
+/* Fills `out` from the thread state in `piece`. Returns whether that state has any frame. */
 PYTHON_OUTLINE bool python_follow(struct python_walk *walk)
 {
 	struct python_thread_cache *cache = walk->reader.cache;
@@ -160,7 +163,10 @@ PYTHON_INLINE bool python_search_step(const struct python_walk *walk)
 	}
 	__u64 pthread = python_field(reader, layout->thread_pthread);
 
-	/* A thread's state is made by its parent, and until 3.11 bears the parent's id at first. */
+	/*
+	 * A thread's state is created by its parent, and until 3.11 it has the parent's id at
+	 * first.
+	 */
 	if (!pthread || (layout->thread_gilstate_count &&
 			 !(__u32)python_field(reader, layout->thread_gilstate_count)))
 		cache->unsettled = true;
@@ -182,7 +188,7 @@ static long python_search_turn(TURN_PARAMETERS, void *walk)
 
 /*
  * Looks for a state of this thread that has frames. A new state goes at the head of its list with a
- * new serial number, so a thread that has none learns in three reads that this is still so.
+ * new serial number, so three reads are enough to tell that a failed search need not be repeated.
  */
 PYTHON_OUTLINE bool python_search(struct python_walk *walk)
 {
@@ -209,7 +215,7 @@ PYTHON_OUTLINE bool python_search(struct python_walk *walk)
 	return cache->found_running;
 }
 
-/* Reads the cached state as the piece, if it is still this thread's. */
+/* Reads the cached thread state into `piece`, and returns whether it is still this thread's. */
 PYTHON_INLINE bool python_read_own_state(const struct python_walk *walk)
 {
 	const struct python_reader *reader = &walk->reader;
@@ -233,7 +239,10 @@ PYTHON_INLINE __u64 python_gil_holder(const struct python_reader *reader)
 	return gil ? python_read_word(reader, gil + layout->gil_holder) : 0;
 }
 
-/* That thread may be running, or gone: a frame counts only if it leads to a code object. */
+/*
+ * Unwinds another thread's state. That thread may be running or gone, so a frame counts only if it
+ * points to a valid code object.
+ */
 PYTHON_INLINE bool python_borrow(struct python_walk *walk, __u64 state)
 {
 	return state &&
@@ -278,8 +287,9 @@ static long python_backward_turn(TURN_PARAMETERS, void *context)
 }
 
 /*
- * Whose frames a thread without any borrows. An autograd thread works for the one that called
- * backward(), which sleeps meanwhile, so any thread that has run lately is the wrong one.
+ * Chooses another thread's frames for a thread that has no Python frames. An autograd thread works
+ * for the thread that called backward(), which sleeps meanwhile, so the most recently active thread
+ * would be the wrong choice for it.
  */
 PYTHON_INLINE bool python_borrow_likeliest(struct python_walk *walk, __u64 last_active)
 {
@@ -304,7 +314,7 @@ PYTHON_INLINE void python_walk_run(struct python_walk *walk, __u64 *last_active)
 	out->truncated = out->inferred = false;
 	if (!walk->reader.process->runtime_address)
 		return;
-	/* A search that finds a running state leaves it as the piece. */
+	/* A search that finds a running thread state leaves it in `piece`. */
 	if ((python_read_own_state(walk) && python_follow(walk)) ||
 	    (python_search(walk) && python_follow(walk))) {
 		if (*last_active != cache->thread_state)
@@ -320,8 +330,8 @@ PYTHON_INLINE void python_walk_run(struct python_walk *walk, __u64 *last_active)
 
 /*
  * Fills `out`, and returns its depth. `thread_pointer` is the thread's pthread_self().
- * `last_active` is shared by the threads of a process: the state that last gave its own frames,
- * which a thread that has none borrows.
+ * `last_active` is shared by the threads of a process. It holds the last thread state that had
+ * frames of its own, which are used for a thread that has none.
  */
 #ifdef __bpf__
 

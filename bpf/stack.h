@@ -1,11 +1,14 @@
-/* Capturing the current stack. It crosses the ring once; after that its id stands for it. */
+/*
+ * Captures the current stack. Each stack is sent through the ring once; later events carry only its
+ * id.
+ */
 #pragma once
 
 #include "bpf/arch/x86_64/native_unwind.h"
 #include "bpf/python_unwind.h"
 
 #define SENT_STACK_ENTRIES (1 << 18)
-/* More would save calls, but the verifier goes through each of them at every start. */
+/* A larger value would save calls, but the verifier checks each unrolled frame at every load. */
 #define FRAMES_PER_TURN 8
 #define LATER_TURNS (MAX_NATIVE_FRAMES / FRAMES_PER_TURN - 1)
 
@@ -82,7 +85,10 @@ struct walk {
 GLOBAL_FUNCTION int walk_some_frames(struct scratch *scratch)
 {
 	for (int i = 0; i < FRAMES_PER_TURN && scratch; i++) {
-		/* Else its fields' addresses are spilled, and Linux 6.1 has no room. */
+		/*
+		 * Without this barrier the compiler spills the fields' addresses to the BPF stack,
+		 * which has no room on Linux 6.1.
+		 */
 		barrier_var(scratch);
 		struct native_frame *frame =
 			&scratch->frames[scratch->event.native_depth++ % MAX_NATIVE_FRAMES];
@@ -102,7 +108,7 @@ static long walk_native(TURN_PARAMETERS, struct walk *walk)
 	return !walk_some_frames(walk->scratch);
 }
 
-/* PyTorch names them pt_autograd_N. */
+/* PyTorch names its autograd threads pt_autograd_N. */
 #define AUTOGRAD_NAME_START 0x676f7475615f7470ULL /* "pt_autog" */
 
 static __always_inline bool is_autograd_thread(void)
@@ -133,7 +139,10 @@ static __always_inline void walk_python(struct process_state *state, struct scra
 	scratch->hash = abi_mix(scratch->hash, scratch->python.hash + scratch->python.inferred);
 }
 
-/* The process may have gone by the time that its source text is read with these. */
+/*
+ * Records the thread's credentials. User space reads source files with them, possibly after the
+ * process has exited.
+ */
 static __always_inline void note_rights(struct stack_event *event)
 {
 	const struct cred *cred = bpf_get_current_task_btf()->real_cred;
@@ -155,7 +164,10 @@ static __always_inline bool send_stack(struct scratch *scratch)
 
 	bpf_probe_read_kernel(scratch->frames + natives, python_bytes, scratch->python.frames);
 	note_rights(&scratch->event);
-	/* Python names must be read before their code objects die. */
+	/*
+	 * A Python stack wakes the reader at once, so that it reads the names before the code
+	 * objects are freed.
+	 */
 	return send_bulk(&scratch->event,
 			 sizeof(scratch->event) + natives * sizeof(struct native_frame) +
 				 python_bytes,

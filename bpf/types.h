@@ -1,4 +1,4 @@
-/* The kernel's integer types, on either side of the boundary. */
+/* The kernel's integer types, for both BPF and user-space code. */
 #pragma once
 
 #ifdef __bpf__

@@ -22,7 +22,7 @@ struct {
 	__array(values, struct store_shard);
 } store SEC(".maps");
 
-/* By slot. */
+/* The code ranges of each process, keyed by its slot. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
@@ -52,7 +52,7 @@ static __always_inline __u64 start_of_stack(void)
 	return bpf_get_current_task_btf()->mm->start_stack;
 }
 
-/* What a pending return probe took from that word of the stack, or 0. */
+/* Returns the return address that a pending return probe replaced at `stack_address`, or 0. */
 static __always_inline __u64 hidden_return_address(__u64 stack_address)
 {
 	struct task_struct *task = (struct task_struct *)bpf_get_current_task();

@@ -13,7 +13,7 @@
 /* A table does not say how long it is. */
 #define MAX_TABLE_BYTES (256 * KIB)
 #define MAX_ACTIONS 32
-/* In code that can be loaded anywhere, a type is the distance to a slot that the loader fills. */
+/* In position-independent code, a type is stored as the offset to a slot that the loader fills. */
 #define TYPE_ENCODING (DW_EH_PE_indirect | DW_EH_PE_pcrel | DW_EH_PE_sdata4)
 
 static struct eh_bytes load_table(struct elf_file *elf, u64 address)
@@ -49,7 +49,7 @@ static u64 find_actions(const struct eh_bytes *table, struct reader *reader, u64
 		u64 first = eh_read_pointer(table, &calls, encoding);
 		u64 length = eh_read_pointer(table, &calls, encoding);
 
-		eh_read_pointer(table, &calls, encoding); /* where the runtime lands */
+		eh_read_pointer(table, &calls, encoding); /* skip the landing pad */
 		u64 action = reader_uleb128(&calls);
 
 		if (!calls.failed && offset - first < length)

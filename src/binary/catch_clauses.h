@@ -1,11 +1,11 @@
-/* What C++ code catches, from the tables that the compiler leaves for the runtime. */
+/* Finds which exception types C++ code catches, from the compiler's exception tables. */
 #pragma once
 
 #include "binary/elf_file.h"
 
 /*
- * The types that are named by the catch clauses around the instruction at `address`, as the symbols
- * of their typeinfo objects. Each has a space before and after it. To be freed. `catch (...)` names
- * no type, and one that the file keeps to itself has no symbol.
+ * Returns the types named by the catch clauses around the instruction at `address`, as the symbols
+ * of their typeinfo objects. Each has a space before and after it. The caller frees the string.
+ * `catch (...)` and types that are private to the file are left out, since they have no symbol.
  */
 char *catch_clauses_at(struct elf_file *elf, u64 address);

@@ -3,7 +3,10 @@
 
 #include <dwarf.h>
 
-/* Real ones have about 30 bytes. Each function runs its common program anew. */
+/*
+ * Real common entries (CIEs) have about 30 bytes. The limit matters because a CIE's program runs
+ * again for each function.
+ */
 #define MAX_COMMON_BYTES 256
 
 static u64 read_value(struct reader *reader, u8 format)
@@ -116,7 +119,7 @@ bool eh_read_common(const struct eh_bytes *bytes, u64 address, struct eh_common 
 	return !body->failed;
 }
 
-/* Zero stands for none, whatever it would be relative to. */
+/* A stored zero means that there is no handler table, even in a relative encoding. */
 static u64 read_handlers(const struct eh_bytes *bytes, struct reader data, u8 encoding)
 {
 	struct reader plain = data;

@@ -41,7 +41,10 @@ bool eh_read_function(const struct eh_bytes *bytes, const struct eh_record *reco
 /* `reader` lies within `bytes`. An encoding that needs more than the file fails the reader. */
 u64 eh_read_pointer(const struct eh_bytes *bytes, struct reader *reader, u8 encoding);
 
-/* Takes the rule that holds from `offset` in the function on. Offsets rise strictly, from 0. */
+/*
+ * Receives the rule that applies from `offset` in the function onward. Offsets start at 0 and
+ * strictly increase.
+ */
 typedef void eh_row_fn(u64 offset, const struct unwind_rule *rule, void *context);
 
 /* Where the program is damaged, the rest of the function gets UNWIND_NONE. */

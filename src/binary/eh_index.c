@@ -60,7 +60,9 @@ static int compare_entries(const void *left, const void *right)
 	return COMPARE(a->function, b->function);
 }
 
-/* Static programs have no index, so make the one that the linker would have. */
+/*
+ * Static programs have no .eh_frame_hdr index, so this builds the one that the linker would write.
+ */
 static void build_index(struct frames *frames)
 {
 	GArray *entries = array_new(struct index_entry);
@@ -108,7 +110,7 @@ static int load_bytes(struct elf_file *elf, struct frames *out)
 	if (!segment || !elf_file_address_to_offset(elf, bytes->address, &offset))
 		return -ENOENT;
 
-	/* Only a section header gives the size; the segment's end is the next best thing. */
+	/* Only a section header gives the size. Without one, read to the end of the segment. */
 	u64 rest = segment->p_filesz - (bytes->address - segment->p_vaddr);
 
 	bytes->size = has_section ? section.sh_size : MIN(rest, MAX_FRAME_BYTES);

@@ -24,7 +24,7 @@ struct frames {
 	struct eh_common common;
 };
 
-/* `out` needs clearing also after a failure. */
+/* Call frames_clear() on `out` even after a failure. */
 int frames_load(struct elf_file *elf, struct frames *out);
 void frames_clear(struct frames *frames);
 /* Leaves the function's common entry in `frames`. */

@@ -1,4 +1,4 @@
-/* Reads and checks an ELF file's headers, and looks up its symbols. */
+/* Reads and checks an ELF file's headers, notes, segments and sections. */
 #include "binary/elf_file.h"
 
 #include <sys/stat.h>
@@ -212,7 +212,10 @@ bool elf_file_is_go(const struct elf_file *elf)
 	if (elf->has_go_note)
 		return true;
 
-	/* `-buildid=` leaves the note out. A copy reads the sections, as `elf` is constant. */
+	/*
+	 * Go's `-buildid=` flag omits the note. The sections are loaded into a copy, because `elf`
+	 * is const.
+	 */
 	struct elf_file copy = {
 		.fd = elf->fd, .size_bytes = elf->size_bytes, .header = elf->header};
 	Elf64_Shdr section;

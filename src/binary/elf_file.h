@@ -1,6 +1,7 @@
 /*
- * An x86-64 ELF file: its symbols and segments. Its contents are untrusted, and its owner may cut
- * it short at any time, so it is read and never mapped. One thread at a time may use an object.
+ * Reads the symbols and segments of an x86-64 ELF file. The contents are untrusted, and the file
+ * may be truncated at any time, so it is read and never mapped. One thread at a time may use an
+ * object.
  */
 #pragma once
 
@@ -15,7 +16,10 @@ struct elf_symbol {
 	u64 size_bytes;
 };
 
-/* Takes `fd` over, also on failure. -ENOEXEC if it is not a 64-bit x86 executable or library. */
+/*
+ * Takes ownership of `fd`, even on failure. Returns -ENOEXEC unless it is an x86-64 executable or
+ * library.
+ */
 int elf_file_open(int fd, struct elf_file **out);
 void elf_file_close(struct elf_file *elf);
 int elf_file_fd(const struct elf_file *elf);
@@ -28,7 +32,7 @@ bool elf_file_is_go(const struct elf_file *elf);
 
 /* A defined symbol, in its default version. Uses the hash table of .dynsym, so a miss is cheap. */
 bool elf_file_find_export(struct elf_file *elf, const char *name, struct elf_symbol *out);
-/* The same, then .symtab, which costs a pass over that table. */
+/* Like elf_file_find_export(), but falls back to .symtab, which costs a pass over that table. */
 bool elf_file_find(struct elf_file *elf, const char *name, struct elf_symbol *out);
 /* Whether it needs that symbol from another file. Costs a pass over the names of .dynsym. */
 bool elf_file_imports(struct elf_file *elf, const char *name);
@@ -38,7 +42,7 @@ bool elf_file_address_to_offset(const struct elf_file *elf, u64 address, u64 *of
 bool elf_file_offset_to_address(const struct elf_file *elf, u64 offset, u64 *address);
 /* Copies bytes as they would be loaded at `address`. */
 bool elf_file_read(struct elf_file *elf, u64 address, void *out, size_t size);
-/* Gives back the memory that reading the file has brought in. Everything still works after. */
+/* Frees the cached section headers and names. They are read again when needed. */
 void elf_file_trim(struct elf_file *elf);
 
 /* The rest is for code that parses a part of the file itself. */
@@ -59,5 +63,5 @@ bool elf_file_section_at(struct elf_file *elf, u32 index, Elf64_Shdr *out);
 u64 elf_file_dynamic(const struct elf_file *elf, s64 tag);
 /* As elf_file_open(), for a file of debug information, which need not be loadable. */
 int elf_file_open_debug(int fd, struct elf_file **out);
-/* Bytes as a build id is spelled, to be freed. */
+/* Formats bytes as lowercase hex, like a build id. The caller frees the string. */
 char *elf_hex(const u8 *bytes, size_t size);

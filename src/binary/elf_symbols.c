@@ -220,7 +220,7 @@ char *elf_symbols_name(struct elf_file *elf, const struct elf_symbol_table *tabl
 }
 
 struct name_search {
-	u32 names[MAX_NAME_COPIES]; /* where the string table spells it, perhaps as a suffix */
+	u32 names[MAX_NAME_COPIES]; /* string table offsets of the name, perhaps as a suffix */
 	u32 name_count;
 	bool found;
 	struct elf_symbol symbol;
@@ -233,7 +233,10 @@ static void find_spellings(struct elf_file *elf, const struct elf_symbol_table *
 	g_autofree char *chunk = g_malloc(CHUNK_BYTES + size);
 
 	for (u64 first = 0; first < table->names_bytes; first += CHUNK_BYTES) {
-		/* Chunks overlap by a byte less than the name, so that it is seen once. */
+		/*
+		 * Chunks overlap by one byte less than the name's size, so each occurrence is found
+		 * exactly once.
+		 */
 		u64 length = MIN(table->names_bytes - first, CHUNK_BYTES + size - 1);
 
 		if (!elf_file_read_offset(elf, table->names_offset + first, chunk, length))

@@ -24,11 +24,11 @@ enum effect {
 	EFFECT_CALL,         /* of `target`, or of 0 if it is computed */
 	EFFECT_TAKE_ADDRESS, /* of `target` */
 	EFFECT_TRAP,
-	EFFECT_NAME_SIGRETURN, /* as the next system call */
+	EFFECT_NAME_SIGRETURN, /* selects rt_sigreturn as the next system call */
 	EFFECT_SYSCALL,
 };
 
-/* Bit N of `writes` is integer argument N. */
+/* Bit N of `writes` is set if the instruction writes the register of integer argument N. */
 #define MAX_REGISTER_ARGUMENTS 6
 #define WRITES_SP (1u << MAX_REGISTER_ARGUMENTS)
 #define WRITES_UNKNOWN (1u << (MAX_REGISTER_ARGUMENTS + 1))
@@ -43,13 +43,17 @@ struct instruction {
 	bool emulated;   /* by the kernel, when it is probed */
 	bool is_padding; /* it does nothing */
 	bool is_push;
-	bool makes_syscall; /* when it is probed, on some kernels; seccomp may punish that */
+	/*
+	 * On some kernels a probe here makes a system call, for which a seccomp filter may kill the
+	 * process.
+	 */
+	bool makes_syscall;
 };
 
 /*
- * Appends the struct instruction of a stretch of code that starts with one. False unless all of it
- * decodes; what came before the trouble is kept.
+ * Appends a struct instruction for each instruction in `code`, which must start at an instruction
+ * boundary. Returns false if some bytes do not decode; the instructions before them are kept.
  */
 bool instructions_decode(struct elf_file *elf, const struct elf_symbol *code, GArray *out);
-/* Where in a sorted array of them an instruction starts at `address`. `index` may be NULL. */
+/* Finds the instruction that starts at `address` in a sorted array. `index` may be NULL. */
 bool instructions_find(GArray *code, u64 address, u32 *index);

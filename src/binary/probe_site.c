@@ -1,4 +1,7 @@
-/* Looks through a function's instructions for a place that the kernel need not step. */
+/*
+ * Finds a function's probe sites: its returns, and an entry instruction that the kernel need not
+ * single-step.
+ */
 #include "binary/probe_site.h"
 
 #include "binary/elf_symbols.h"
@@ -17,7 +20,7 @@ struct piece {
 	bool is_sound; /* all of it decoded, and no jump lands inside an instruction */
 };
 
-/* The code that jumps lead to from one function, which is the first piece. */
+/* All code that is reachable by jumps from one function. The function itself is the first piece. */
 struct reach {
 	struct elf_file *elf;
 	struct piece pieces[MAX_PIECES];
@@ -156,7 +159,10 @@ void probe_site_parts(struct elf_file *elf, const struct elf_symbol *function, G
 		g_array_append_val(parts, reach.pieces[i].bounds);
 }
 
-/* Every jump is emulated or ends the search, so each call runs straight to what this returns. */
+/*
+ * Every jump is either emulated or ends the search, so each call reaches the returned instruction
+ * without branching.
+ */
 static const struct instruction *first_emulated(const struct piece *function, u8 must_keep)
 {
 	array_for_each(struct instruction, at, function->code) {
@@ -186,7 +192,10 @@ static bool is_reached_once(struct reach *reach, const struct instruction *site)
 	for (u32 i = 0; i < reach->count; i++) {
 		const struct piece *piece = &reach->pieces[i];
 
-		/* A case of a switch could be the top of a loop, but no loop saves registers. */
+		/*
+		 * A switch case could jump back to the site, unless the site is a push: loops do
+		 * not save registers.
+		 */
 		if (!piece->is_sound || jumps_into(piece, entry, site->address) ||
 		    (has_switch(piece) && !site->is_push))
 			return false;
@@ -194,7 +203,9 @@ static bool is_reached_once(struct reach *reach, const struct instruction *site)
 	return reach->count < MAX_PIECES && reach->lookups <= MAX_LOOKUPS;
 }
 
-/* The entry, but past a long nop, which the kernel may turn into a system call. */
+/*
+ * Returns the function's entry, but skips a long nop, which the kernel may turn into a system call.
+ */
 static u64 plain_site(const struct piece *function)
 {
 	array_for_each(struct instruction, at, function->code)
@@ -230,7 +241,7 @@ int probe_site_entry(struct elf_file *elf, const struct elf_symbol *function, u3
 	return elf_file_address_to_offset(elf, address, &out->file_offset) ? 0 : -ENOEXEC;
 }
 
-/* Makes sure that the code at `target` is a piece, and that it starts an instruction there. */
+/* Makes sure that a piece covers `target`, and that an instruction starts there. */
 static bool follow_address(struct reach *reach, u64 target, const struct elf_symbol *known_bounds)
 {
 	struct piece *piece = reach_find(reach, target);
@@ -285,7 +296,9 @@ int probe_site_returns(struct elf_file *elf, const struct elf_symbol *function, 
 			if (reach.pieces[i].is_sound)
 				is_complete &= follow(&reach, at);
 
-	/* A probe inside an instruction would corrupt the target, so a doubtful piece gives none.
+	/*
+	 * A probe inside an instruction would corrupt the target, so a piece that did not decode
+	 * cleanly gets no probes.
 	 */
 	for (u32 i = 0; i < reach.count; i++) {
 		is_complete &= reach.pieces[i].is_sound;

@@ -9,9 +9,9 @@ struct probe_site {
 };
 
 /*
- * The first emulated instruction that every call reaches exactly once with its first
- * `argument_count` integer arguments intact, and with `keep_sp`, the stack pointer too. If none
- * is provably so, the function's entry.
+ * Finds the first instruction that the kernel emulates and that every call reaches exactly once,
+ * with its first `argument_count` integer arguments intact. With `keep_sp`, the stack pointer must
+ * be intact too. If no instruction provably qualifies, it gives the function's entry.
  */
 int probe_site_entry(struct elf_file *elf, const struct elf_symbol *function, u32 argument_count,
 		     bool keep_sp, struct probe_site *out);
@@ -22,7 +22,9 @@ int probe_site_entry(struct elf_file *elf, const struct elf_symbol *function, u3
  */
 int probe_site_returns(struct elf_file *elf, const struct elf_symbol *function, GArray *offsets);
 
-/* The same for each tail jump through a slot whose target is not known until it is loaded. */
+/*
+ * Appends the file offset of each tail jump through a slot whose target is known only at load time.
+ */
 void probe_site_exits(struct elf_file *elf, const struct elf_symbol *function, GArray *offsets);
 
 /* Appends the struct elf_symbol of the function and of each part split off it, such as .cold. */

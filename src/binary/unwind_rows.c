@@ -8,7 +8,7 @@
 #define MAX_ROWS (20 * 1000 * 1000)
 #define MAX_RULES 65535
 #define RECENT_RULES 1024
-/* Less than this is padding. */
+/* A smaller gap between functions is only padding. */
 #define MIN_GAP_BYTES 16
 #define MAX_GAPS 1024
 #define MAX_INFERRED_BYTES MIB
@@ -18,7 +18,7 @@ struct builder {
 	u32 row_count; /* `rows` is grown ahead of this */
 	u32 function_offset;
 	GHashTable *rule_numbers;
-	u16 recent[RECENT_RULES]; /* by hash: spares nearly every row the table above */
+	u16 recent[RECENT_RULES]; /* a cache by hash, so few rows need `rule_numbers` */
 };
 
 static guint rule_hash(const void *rule)
@@ -75,7 +75,10 @@ static void add_row(u64 offset, const struct unwind_rule *rule, void *context)
 
 static void add_functions(struct elf_file *elf, struct frames *frames, struct builder *builder)
 {
-	/* Honest programs do not overlap, so this bounds the time that dishonest ones take. */
+	/*
+	 * In a valid file the unwind programs do not overlap, so their total fits the section. This
+	 * limit bounds the time spent on a malformed file.
+	 */
 	u64 budget_bytes = frames->bytes.size, end_offset = 0, offset;
 	struct eh_function function;
 
@@ -110,7 +113,10 @@ static int by_address(const void *left, const void *right)
 		       ((const struct elf_symbol *)right)->address);
 }
 
-/* Go keeps frame pointers, but not in these, which are the first to touch most of its pages. */
+/*
+ * Go keeps frame pointers, but not in these two functions, which first touch most of a Go program's
+ * pages.
+ */
 static void keep_go_leaves(struct elf_file *elf, const Elf64_Shdr *text, GArray *gaps)
 {
 	static const char *const names[] = {"runtime.memmove", "runtime.memclrNoHeapPointers"};
@@ -142,7 +148,10 @@ static GArray *find_gaps(struct elf_file *elf, const GArray *rows, const Elf64_S
 			total_bytes += gap.size_bytes;
 		}
 	}
-	/* A static program may have musl in it. Any other has musl's _start at most. */
+	/*
+	 * A static program may contain all of musl, which has no unwind data. Any other contains at
+	 * most musl's _start.
+	 */
 	if (total_bytes > MAX_INFERRED_BYTES || gaps->len > MAX_GAPS ||
 	    (total_bytes < text->sh_size / 2 && !elf_file_is_static(elf)))
 		keep_entry_only(gaps, elf_file_segment(elf, PT_INTERP) ? elf_file_entry(elf) : 0);

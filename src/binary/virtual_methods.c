@@ -1,6 +1,7 @@
 /*
- * A class's typeinfo object points to its name, and its virtual table to that object. Each such
- * pointer in a library is a relocation, so those lead from the name to the methods.
+ * Finds a virtual method from its class's name. A class's typeinfo object points to the name, and
+ * its virtual table points to that object. In a library each such pointer is a relocation, so the
+ * relocations lead from the name to the methods.
  */
 #include "binary/virtual_methods.h"
 
@@ -57,8 +58,9 @@ static u64 target_of(const Elf64_Rela *relocation)
 }
 
 /*
- * The address of a class's first method in its virtual table, or 0. Others point to its typeinfo
- * object too, but only there is that pointer the first of a run.
+ * Returns the address of the first method slot in a class's virtual table, or 0. Other data points
+ * to the typeinfo object too, but only in the virtual table is that pointer preceded by a zero word
+ * that is not relocated.
  */
 static u64 find_table(struct elf_file *elf, struct relocations relocations, const char *class_name)
 {

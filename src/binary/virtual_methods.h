@@ -4,8 +4,8 @@
 #include "binary/elf_file.h"
 
 /*
- * A class's version of a method that its interface leaves abstract. Releases add other methods
- * between those, so only the abstract ones are counted.
+ * Identifies a class's implementation of a pure virtual method of its interface. Library releases
+ * add other methods in between, so `number` counts only the pure virtual ones.
  */
 struct virtual_method {
 	const char *class_name, *interface_name; /* as typeid().name() gives them */

@@ -28,8 +28,9 @@ const struct hook_row heap_hooks[] = {
 };
 
 /*
- * Only for an allocator that brings its own: the C++ runtime's call malloc() and free(). Even the
- * nothrow forms of new may let an exception pass through their frame on the way to a handler.
+ * C++ operators new and delete. They are hooked only in an allocator that defines its own, since
+ * those of the C++ runtime call malloc() and free(). An exception can pass through the frame of any
+ * form of new, even a nothrow one.
  */
 const struct hook_row operator_hooks[] = {
 	{"_ZdlPv", SHAPE_FREE, 0, 0},
@@ -55,7 +56,7 @@ const struct hook_row operator_hooks[] = {
 	{0},
 };
 
-/* The others define glibc's names too, so glibc comes after them. */
+/* Other allocators define glibc's symbols too, so glibc is tested after them. */
 const struct heap_allocator heap_allocators[] = {
 	{"jemalloc", "mallctl"},           {"tcmalloc", "tc_malloc"},  {"mimalloc", "mi_malloc"},
 	{"glibc", "gnu_get_libc_version"}, {"glibc", "_int_malloc"},   {"musl", "__dls2b"},

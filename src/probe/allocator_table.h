@@ -1,4 +1,4 @@
-/* The heap allocators' functions that we hook. Another allocator is more rows. */
+/* The heap allocator functions that we hook. To support another allocator, add rows. */
 #pragma once
 
 #include "model/frameworks.h"

@@ -37,7 +37,7 @@ static u32 arguments_used(union hook hook)
 	case SHAPE_CACHE_USAGE:
 		return 5;
 	default:
-		/* BFC's attributes follow its size. */
+		/* In the BFC allocator's method, the attributes argument follows the size. */
 		return hook.argument + (hook.flags & HOOK_METHOD ? 2 : 1);
 	}
 }
@@ -64,7 +64,10 @@ static void add_return_sites(GArray *probes, const GArray *offsets, enum source 
 	}
 }
 
-/* calloc() may leave by a jump to memset(), whose own `ret` is chosen only when it is loaded. */
+/*
+ * calloc() may end with a jump to memset(). The memset() implementation is chosen at load time, so
+ * the jump is probed instead of its `ret`.
+ */
 static void add_clearing_exits(GArray *probes, struct elf_file *elf,
 			       const struct elf_symbol *function)
 {
@@ -109,7 +112,10 @@ static void add_hook(struct planner *planner, const char *name, union hook hook,
 	if (with_return && !planner->options->return_probes)
 		hook.flags |= HOOK_RETURN_SITES;
 	if (with_return && hook.flags & HOOK_RETURN_SITES) {
-		/* Without its own return, a call is still seen if it reaches another hook. */
+		/*
+		 * If no `ret` is found, skip the function. Its calls are still seen if they reach
+		 * another hook.
+		 */
 		if (probe_site_returns(planner->elf, &function, returns) && !returns->len) {
 			g_ptr_array_add(planner->plan->skipped, g_strdup(name));
 			return;
@@ -158,7 +164,10 @@ static const char *name_allocator(const struct planner *planner, const char *pre
 	return CUSTOM_ALLOCATOR;
 }
 
-/* As bcc takes it: a path, a file name, or a library's short name such as "c" or "jemalloc". */
+/*
+ * Matches --obj as bcc does: a path, a file name, or a library's short name such as "c" or
+ * "jemalloc".
+ */
 static bool is_object(const char *object, const char *path, const char *file_name)
 {
 	g_autofree char *object_name = g_path_get_basename(object);

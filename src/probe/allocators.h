@@ -14,7 +14,7 @@ struct probe {
 	u64 file_offset;
 	union hook hook;
 	bool with_return_probe;
-	bool is_extra; /* no block is missed without it, so it may be given up alone */
+	bool is_extra; /* no block is missed without this probe, so it can be detached separately */
 };
 
 /* Reference counted, and immutable: threads that attach share it. */
@@ -22,8 +22,10 @@ struct plan {
 	int file_fd;
 	const char *allocator; /* of the heap: "glibc", "jemalloc"; or NULL */
 	const char *framework; /* "PyTorch", "BFC", "CUDA driver"; or NULL */
-	bool is_driver;        /* else its probes of SOURCE_DRIVER are a framework's OOM hooks */
-	/* struct probe, by source. Frees and returns come first, so that no block's end is missed.
+	bool is_driver;        /* if false, its SOURCE_DRIVER probes are a framework's OOM hooks */
+	/*
+	 * Arrays of struct probe, by source. Frees and returns are attached first, so that no
+	 * recorded block's free is missed.
 	 */
 	GArray *probes[UPROBE_SOURCE_COUNT];
 	GPtrArray *skipped; /* the names of functions that are there but cannot be probed safely */

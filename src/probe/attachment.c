@@ -1,4 +1,4 @@
-/* Opens the links for one source of one plan, in an order that misses no block's end. */
+/* Opens the links for one source of one plan, in an order that misses no recorded block's free. */
 #include "probe/attachment.h"
 
 #include "probe/probe_groups.h"
@@ -9,14 +9,18 @@ struct pass {
 };
 
 /*
- * A function that may not have a return probe never goes into a session: the kernel arms the return
- * unless every session at that address declines, and another process's would not be asked.
+ * A function that must not have a return probe is never attached as a uprobe session. The kernel
+ * arms the return probe unless every session at that address declines, and a session attached for
+ * another process is not asked.
  */
 static const struct pass session_passes[] = {{PROGRAM_ENTRY, false}, {PROGRAM_SESSION, true}};
 static const struct pass plain_passes[] = {
 	{PROGRAM_ENTRY, false}, {PROGRAM_RETURN, true}, {PROGRAM_ENTRY, true}};
 
-/* Each return probe that is a perf event runs for every process, so it says whose it is. */
+/*
+ * A return probe that is a perf event runs for every probed process, so its cookie holds the pid
+ * that it is for.
+ */
 static u64 cookie_of(const struct probe *probe, const struct pass *pass, pid_t pid)
 {
 	union hook hook = probe->hook;

@@ -4,7 +4,7 @@
 #include "probe/allocators.h"
 #include "probe/kernel.h"
 
-/* Takes over a new link. Returns false if no more are wanted. */
+/* Takes ownership of a new link. Returns false if no more links are wanted. */
 typedef bool link_receiver(int link_fd, bool is_extra, void *context);
 
 /*

@@ -1,28 +1,40 @@
-/* Takes each source's cost, and moves the source between levels. budget.h defines the terms. */
+/*
+ * Counts each source's cost against the slowdown budget, and changes the source's level. budget.h
+ * defines the terms.
+ */
 #include "probe/budget.h"
 
 #include <math.h>
 
-/* Prices are measured with warm caches. Amid a job's own work, it loses this much more. */
+/* Probe costs are measured with warm caches. A real job loses this many times as much. */
 #define COLD_FACTOR 1.5
-/* So plan to spend only this much of the budget, which leaves a quarter of it for bursts. */
+/*
+ * The fraction of the slowdown limit to plan for. It allows for COLD_FACTOR and leaves a quarter
+ * for bursts.
+ */
 #define PLANNED_PART (0.75 / COLD_FACTOR)
 
-/* Amounts of credit, as the seconds that it takes to earn them. */
+/* Amounts of credit, in seconds: N means the credit that `total_share` accumulates in N seconds. */
 #define FIRST_CREDIT_S 0.35
 #define FIRST_HOOK_CREDIT_S 0.1
 #define LOW_CREDIT_S 0.25
 #define MAX_CREDIT_S 4.0
 #define FIRST_STEPS_CREDIT_S 12.0
 
-/* Parts of the total share. */
+/* Fractions of `total_share`, from here to LONE_CALL_PART. */
 #define WINDOW_PART 0.15
-/* A window on tensors can span several steps of a job, and then it tells what each one keeps. */
+/*
+ * Tensor windows get more, so that one can span several steps of a job and show what each step
+ * keeps.
+ */
 #define TENSOR_WINDOW_PART 0.3
-/* Aimed windows get much while they seek the line of a rising floor, and little otherwise. */
+/*
+ * Aimed windows (see struct aim) get a large part while they search for the line behind a rising
+ * floor, and a small part otherwise.
+ */
 #define SEEKING_WINDOW_PART 0.6
 #define AIMED_WINDOW_PART 0.1
-/* With cudaMallocAsync the driver's stacks are all that names a line. */
+/* With cudaMallocAsync, only the stacks of driver calls identify the allocating line. */
 #define DRIVER_STACKS_PART 0.4
 #define FREE_WINDOW_PART 0.15
 #define THINNED_PART 0.08
@@ -30,27 +42,39 @@
 #define CALL_PART 0.25
 #define LONE_CALL_PART 0.6
 
-/* The first credit is paid back over this time, so that the budget holds from the start. */
+/* The initial credit is deducted again over this period, so that the limit holds from the start. */
 #define REPAYING_NS NS_PER_S
 #define RECENT_NS (100 * NS_PER_MS)
 #define OVERHEAD_NS (5 * NS_PER_S)
-/* The first milliseconds of a process say little of what it will lose. */
+/*
+ * The slowdown is averaged over at least this long, since a process's first milliseconds are not
+ * typical.
+ */
 #define LEAST_OVERHEAD_NS (0.5 * NS_PER_S)
 #define THINNING_PERIOD_NS (50 * NS_PER_MS)
 #define WINDOW_GAP_NS (2 * NS_PER_S)
 #define WINDOW_NS NS_PER_S
 #define DEBT_SLACK_NS (10 * NS_PER_MS)
 #define CALM_NS (5 * NS_PER_S)
-/* Entering the kernel is itself dear, so a hook is never more than this of a job's time. */
+/*
+ * A fault or system call is itself slow, so a hook never takes more than this fraction of a job's
+ * time.
+ */
 #define MAX_HOOK_COST_SHARE 0.3
-/* A window may open after this part of its gap, if another process has just opened one. */
+/*
+ * If another process has just opened a window, one may open after only this fraction of its usual
+ * gap.
+ */
 #define INVITED_GAP_PART 0.5
-/* An aimed window is cut short once it has cost what seeking earns in this time, at first. */
+/*
+ * An aimed window ends early once its cost reaches what SEEKING_WINDOW_PART of the initial share
+ * allows in this time.
+ */
 #define MAX_AIMED_WINDOW_NS (90 * NS_PER_S)
 #define RECORDING_PART (2.0 / 3)
-/* It also ends once it has taken this many times as long as planned, as when the job pauses. */
+/* An aimed window also ends after this many times its planned duration, as when the job pauses. */
 #define STALLED_FACTOR 8
-/* To follow all of a job's tensors costs up to this many times what an aimed window does. */
+/* Recording all of a job's tensors costs up to this many times as much as an aimed window. */
 #define UNAIMED_FACTOR 3
 #define MAX_SHIFT 30
 #define MAX_TENSOR_SHIFT 22
@@ -62,7 +86,10 @@ double budget_share_of_pct(double max_overhead_pct)
 
 double budget_pct_of_share(double share)
 {
-	/* It is a share of the slowed run. */
+	/*
+	 * `share` is a fraction of the slowed run, but the slowdown is relative to the unprobed
+	 * run.
+	 */
 	return 100 * COLD_FACTOR * share / (1 - MIN(share, 0.99));
 }
 
@@ -111,7 +138,10 @@ void budget_expect_first_steps(struct budget *budget)
 	budget->first_steps_ns = credit_of(budget, FIRST_STEPS_CREDIT_S);
 }
 
-/* Those have credit of their own, so they neither are shed nor make another source be. */
+/*
+ * GPU tensors in a job's first steps have separate credit, so their cost causes no source to be
+ * shed.
+ */
 static bool is_in_first_steps(const struct budget *budget, enum source source)
 {
 	return source == SOURCE_DEVICE_TENSORS && budget->first_steps_ns > 0 &&
@@ -153,7 +183,9 @@ static double window_share(const struct budget *budget, const struct source_budg
 	return budget->total_share * (is_tensors ? TENSOR_WINDOW_PART : WINDOW_PART);
 }
 
-/* What windows take, less the FREE_WINDOW_PART that comes out of the unplanned quarter. */
+/*
+ * The share that windows use, minus FREE_WINDOW_PART, which comes from the quarter left for bursts.
+ */
 static double all_windows_share(const struct budget *budget)
 {
 	double share = -FREE_WINDOW_PART * budget->total_share;
@@ -164,7 +196,7 @@ static double all_windows_share(const struct budget *budget)
 	return MAX(share, 0);
 }
 
-/* The share of wall time that a hook may take for good. */
+/* The share of wall time that a hook may take in the long run. */
 static double hook_share(const struct budget *budget, enum source source)
 {
 	if (source == SOURCE_PAGES)
@@ -173,7 +205,7 @@ static double hook_share(const struct budget *budget, enum source source)
 	return budget->total_share * (budget->hooks_only ? LONE_CALL_PART : CALL_PART);
 }
 
-/* The share that earns no credit, since it is set aside for the hooks and the windows. */
+/* The share that adds no credit, because it is reserved for the hooks and the windows. */
 static double reserved_share(const struct budget *budget)
 {
 	double share = all_windows_share(budget);
@@ -184,7 +216,10 @@ static double reserved_share(const struct budget *budget)
 	return share;
 }
 
-/* Windows are paid for by the gaps between them; everything else, from the credit. */
+/*
+ * The share in continuous use. A window's cost is averaged over the gap after it; all other costs
+ * are taken from credit.
+ */
 static double steady_share(const struct budget *budget)
 {
 	double share = reserved_share(budget);
@@ -204,7 +239,10 @@ static void enter(struct budget *budget, struct source_budget *source, enum leve
 {
 	source->level = level;
 	source->window_aim = level == LEVEL_RECORDING ? source->aim : (struct aim){0};
-	/* A pile may be of the smallest tensors, so every block of its sizes is recorded. */
+	/*
+	 * The growing sizes may be the smallest tensors, so a window that is limited to those sizes
+	 * records every such block.
+	 */
 	if (!is_hook(source - budget->sources))
 		source->interval_shift = level == LEVEL_EXACT || source->window_aim.skipped_classes
 						 ? 0
@@ -276,7 +314,10 @@ static void take_charges(struct budget *budget, const struct charge *charges, do
 	budget->credit_ns = MIN(budget->credit_ns, credit_of(budget, MAX_CREDIT_S));
 }
 
-/* Under pressure, fewer faults, mappings and stream-ordered blocks get a stack. */
+/*
+ * Adjusts the sampling of stacks. When credit is low, fewer faults, mappings and stream-ordered GPU
+ * blocks get a stack.
+ */
 static void thin(struct budget *budget, struct source_budget *source, double share, u8 first_shift,
 		 u64 now_ns)
 {
@@ -296,9 +337,9 @@ static void thin(struct budget *budget, struct source_budget *source, double sha
 }
 
 /*
- * Tensors are large, so sampling at the usual rate leaves nearly all of them a stack. Where their
- * traps alone are affordable, a rougher estimate beats none, unless windows can be aimed. Returns
- * the share that it saves.
+ * Samples fewer tensors, and returns the share that this saves. Tensors are large, so at the usual
+ * rate nearly all of them get a stack. If the traps alone fit the budget, a rough estimate is
+ * better than none, unless aimed windows are available.
  */
 static double thin_tensors(struct budget *budget, struct source_budget *source, u64 now_ns)
 {
@@ -320,7 +361,7 @@ static void shed_hook(struct budget *budget, struct source_budget *hook, u64 now
 	hook->credit_ns = credit_of(budget, LOW_CREDIT_S);
 }
 
-/* Returns whether any hook cost more than its windows would. */
+/* Sheds each hook that costs more than its windows would. Returns whether there was any. */
 static bool shed_dear_hooks(struct budget *budget, u64 now_ns)
 {
 	bool any = false;
@@ -352,7 +393,10 @@ static void step_down(struct budget *budget, u64 now_ns)
 		if (level_is_windowed(source->level) || share_of(source) < negligible ||
 		    is_in_first_steps(budget, i))
 			continue;
-		/* A scan finds pages without hooks, but nothing else finds a GPU's tensors. */
+		/*
+		 * Shed the hooks first: a page scan works without them, but only these probes find
+		 * GPU tensors.
+		 */
 		if (broke && i == SOURCE_DEVICE_TENSORS && shed_dear_hooks(budget, now_ns)) {
 			budget->credit_ns = 0;
 		} else if (broke) {
@@ -360,7 +404,10 @@ static void step_down(struct budget *budget, u64 now_ns)
 			enter(budget, source, LEVEL_OFF, now_ns);
 			source->spent_ns = -budget->credit_ns;
 			source->sheds++;
-			/* What stays on starts afresh: the debt now delays the first window. */
+			/*
+			 * The overspent time delays this source's first window, so the other
+			 * sources do not have to make up for it.
+			 */
 			budget->credit_ns = 0;
 		} else if (source->level == LEVEL_EXACT) {
 			share -= source->work_share;
@@ -397,7 +444,10 @@ static void end_window(struct budget *budget, struct source_budget *source, u64 
 		source->traces_ns += source->spent_ns;
 		source->spent_ns = 0;
 	}
-	/* A source that keeps flaring up has to stay calm for longer each time. */
+	/*
+	 * Each time a source is shed, it needs twice as many cheap windows in a row (up to 16)
+	 * before it runs continuously again.
+	 */
 	source->calm_windows = calm ? source->calm_windows + 1 : 0;
 	if (source->calm_windows >= 1U << MIN(MAX(source->sheds, 1) - 1, 4)) {
 		source->calm_windows = 0;
@@ -434,21 +484,24 @@ static void step_aimed_window(struct budget *budget, struct source_budget *sourc
 }
 
 /*
- * Ranks that run in lock step each wait for the other's window, so they take theirs together. One
- * that joins early makes up for it in its next gap.
+ * Decides when the next window opens. Ranks that run in lock step all wait for any rank that a
+ * window slows, so they open their windows together. A rank that opens one early lengthens its next
+ * gap by the same time.
  */
 static void step_gap(struct budget *budget, struct source_budget *source,
 		     const struct charge *charge, u64 now_ns)
 {
-	/* The search for a leak does not wait for a trace to be paid for. The next other window
-	 * does. */
+	/*
+	 * The cost of tracing steps does not delay a window that searches for a leak. It delays the
+	 * next window of any other kind.
+	 */
 	double traces_ns =
 		source->aim.is_seeking && !source->aim.is_tracing ? 0 : source->traces_ns;
 	double gap_ns =
 		MAX((source->spent_ns + traces_ns) / window_share(budget, source), WINDOW_GAP_NS) +
 		source->owed_ns;
 	double waited_ns = (double)(now_ns - source->since_ns);
-	/* Jitter keeps windows from falling in step with the job. */
+	/* Random jitter keeps windows from always falling on the same phase of the job. */
 	bool is_due = charge->is_invited ? waited_ns >= gap_ns * INVITED_GAP_PART
 					 : waited_ns >= gap_ns && g_random_double() <= 0.2;
 
@@ -485,12 +538,15 @@ static void step_windows(struct budget *budget, struct source_budget *source,
 
 static void step_up(struct budget *budget, struct source_budget *source, u64 now_ns)
 {
-	/* A stack for every block makes a source several times dearer than its traps. */
+	/* A stack for every block makes a source cost several times as much as its traps. */
 	bool affords_exact = steady_share(budget) + 6 * source->trap_share < budget->total_share;
 	bool affords_more = source->interval_shift > SAMPLED_SHIFT &&
 			    steady_share(budget) + source->work_share < budget->total_share;
 
-	/* If that is too dear, the source is shed, and a window traces the steps. */
+	/*
+	 * Tracing needs the usual sampling rate. If that costs too much, the source is shed and a
+	 * window traces the steps.
+	 */
 	if (source->aim.is_tracing)
 		source->interval_shift = SAMPLED_SHIFT;
 	if (now_ns - source->since_ns <= CALM_NS)
@@ -524,7 +580,10 @@ void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT
 	thin(budget, &budget->sources[SOURCE_DRIVER], DRIVER_STACKS_PART, SAMPLED_SHIFT, now_ns);
 	if (budget->credit_ns < credit_of(budget, LOW_CREDIT_S))
 		step_down(budget, now_ns);
-	/* Driver calls and mappings can run up a debt that nothing could be shed to repay. */
+	/*
+	 * Driver calls and mappings can overspend with no source left to shed, so the deficit is
+	 * capped.
+	 */
 	budget->credit_ns = MAX(budget->credit_ns, -credit_of(budget, FIRST_CREDIT_S));
 	for (int i = 0; i < BLOCK_SOURCE_COUNT && !budget->is_resting; i++) {
 		if (level_is_windowed(budget->sources[i].level))
@@ -552,7 +611,10 @@ void budget_step_together(struct budget *budget, struct invitations *invitations
 
 u64 budget_slack_ns(const struct budget *budget)
 {
-	/* A debt that outlasts a step is one that nothing could be shed for, so haste is no use. */
+	/*
+	 * If credit is still negative after budget_step(), nothing was left to shed, so checking
+	 * again sooner would not help.
+	 */
 	double slack_ns = !budget->total_share    ? NS_PER_S
 			  : budget->credit_ns < 0 ? DEBT_SLACK_NS
 						  : budget->credit_ns;

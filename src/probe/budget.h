@@ -1,10 +1,13 @@
 /*
- * The policy that keeps one process's slowdown within bounds. It only decides; it does nothing.
- * docs/internals.md has a picture of its states. It reckons in two units:
+ * The policy that keeps one process's slowdown within its limit. It only makes decisions, which the
+ * governor applies. docs/internals.md has a diagram of its states. It uses two units:
  *
  * A *share* is a fraction of the job's wall time. Probes may take `total_share` in the long run.
- * *Credit* is the time that they might have taken, and did not. It pays for a burst. When it runs
- * low a source is sampled, and when it runs out the source is *shed*: seen only in windows.
+ * *Credit* is time that probes were allowed to take but did not, and it covers bursts. When credit
+ * runs low, a source is sampled. When it runs out, the source is *shed*: it is recorded only in
+ * short windows.
+ *
+ * Here a *hook* is the page fault source or the system call source. The other sources are uprobes.
  */
 #pragma once
 
@@ -33,73 +36,79 @@ enum level {
 };
 
 /*
- * What windows on a job's GPU tensors must cover, as learnt from its allocator's own counters.
- * All zeros if nothing is known, and then a window is as short as any other.
+ * What an *aimed* window on a job's GPU tensors must cover, as learnt from the allocator's own
+ * counters. It is all zeros if nothing is known, and the window then has the usual short length.
  */
 struct aim {
 	u64 record_ns; /* how long a window records new tensors: one step of the job, or more */
 	u64 watch_ns;  /* how long it then watches their frees */
-	u64 skipped_classes; /* a bit for each size_class() that does not pile up */
+	u64 skipped_classes; /* a bit for each size_class() that is not growing */
 	/*
-	 * The job's usual pace, by which those times are measured: probes delay one job and merely
-	 * shorten another's wait for its GPU. If it is 0, they are wall time less what probes cost.
+	 * The job's usual rate of tensor allocations. The times above are measured by counting
+	 * allocations at this rate, because probes delay some jobs but only shorten others' wait
+	 * for the GPU. If it is 0, the times are wall time minus the probes' cost.
 	 */
 	double requests_per_s;
 	bool is_seeking; /* a floor rises and no line is known, so windows get more of the budget */
 	bool is_resting; /* the job is busy and its floors are level, so it gets no window */
-	bool has_seen_steps; /* a whole step has been traced, so the first ones need no more care */
-	bool is_tracing;     /* one is wanted, so every tensor but the smallest must be recorded */
+	/* A whole step has been traced, so the credit for first steps no longer applies. */
+	bool has_seen_steps;
+	/* A step trace is wanted, so all but the smallest tensors must be recorded. */
+	bool is_tracing;
 };
 
 struct source_budget {
 	enum level level;
 	u8 interval_shift;
-	double trap_share, work_share; /* of wall time, lately */
-	double spent_ns;               /* in this window */
-	u64 since_ns;                  /* when that began */
-	double owed_ns;                /* of the last gap, which it cut short to join others */
-	double traces_ns;   /* what windows that traced steps have spent, and no gap has paid for */
+	double trap_share, work_share; /* recent fractions of wall time */
+	double spent_ns;               /* the cost of this window */
+	u64 since_ns;                  /* when this window or level began */
+	/* The time cut from the last gap to join another process's window. */
+	double owed_ns;
+	double traces_ns;   /* the cost of step-tracing windows that no gap has made up for yet */
 	double recorded_ns; /* how much of the job's own time this window has recorded */
-	double watched_ns;  /* and how much it has then watched, if it is aimed */
+	double watched_ns;  /* how much it has then watched, if it is aimed */
 	u32 calm_windows, sheds;
 	struct aim aim;        /* for the next window */
 	struct aim window_aim; /* of the open window; all zeros outside one */
 	/*
-	 * For faults and mappings the level is that of the bare hook, which has credit of its own,
-	 * so that a burst sheds nothing else. Their stacks are paid from the process's credit.
+	 * For faults and mappings, `level` applies to the hook without its stacks. The hook has its
+	 * own credit, so that a burst sheds no other source. The cost of its stacks is taken from
+	 * the process's credit.
 	 */
 	double credit_ns;
-	double stacks_ns; /* since the last thinning */
+	double stacks_ns; /* the cost of stacks since the sampling rate was last reviewed */
 	u64 thinned_ns;
 };
 
 struct budget {
 	double total_share; /* 0 for no limit */
-	double first_share; /* what that was at first */
+	double first_share; /* the initial `total_share` */
 	double credit_ns;
-	double repaying_ns; /* how much longer it takes to earn the first credit */
+	double repaying_ns; /* the time left in which the initial credit is deducted */
 	double overhead_sum, overhead_weight;
 	u64 last_ns;
-	bool hooks_only;     /* it is of a CPU, whose only cost is the machine-wide hooks */
+	bool hooks_only;     /* this is a CPU's budget, whose only cost is the machine-wide hooks */
 	bool is_resting;     /* all but the driver's probes are off, with no windows */
-	bool without_extras; /* the driver's context switches have been given up, for good */
+	bool without_extras; /* the probes on CUDA context switches are permanently off */
 	struct source_budget sources[SOURCE_COUNT];
-	double first_steps_ns; /* what is left to follow every GPU tensor of a new job */
+	double first_steps_ns; /* the credit left for recording every GPU tensor of a new job */
 };
 
-/* What a source has cost the process since the last step, in wall time. */
+/* What a source has cost the process since the last budget_step(), in wall time. */
 struct charge {
 	double trap_ns, work_ns;
 	u64 requests;    /* for GPU tensors */
 	bool counting;   /* all of its probes are in place */
-	bool closing;    /* some that were given up are still in place */
+	bool closing;    /* some of its probes are still being detached */
 	bool is_invited; /* another process has just opened a window on this source */
 };
 
-/* What budgets that are stepped in rounds know of each other's windows. */
+/* Lets budgets that are updated in the same rounds open their windows together. */
 struct invitations {
-	u64 round;                   /* the present one, from 1 */
-	u64 opened_in[SOURCE_COUNT]; /* the last in which one opened a window uninvited; or 0 */
+	u64 round; /* the current round, from 1 */
+	/* The last round in which a budget opened a window on its own; or 0. */
+	u64 opened_in[SOURCE_COUNT];
 };
 
 void budget_start(struct budget *budget, double max_overhead_pct, u64 now_ns);
@@ -107,27 +116,35 @@ void budget_start(struct budget *budget, double max_overhead_pct, u64 now_ns);
 void budget_start_spending(struct budget *budget, bool is_starting);
 /* Gives one hook all the credit that it can have. */
 void budget_expect_burst(struct budget *budget, enum source hook);
-/* Lets a process that has only just begun make the faults and calls that its start needs. */
+/* Gives the hooks full credit, for the burst of faults and system calls as a process starts. */
 void budget_expect_start(struct budget *budget);
-/* Follows every GPU tensor of its first steps, which is where most jobs run out of memory. */
+/*
+ * Adds credit to record every GPU tensor of a job's first steps, where most jobs run out of memory.
+ */
 void budget_expect_first_steps(struct budget *budget);
 /* Changes the limit. A source that no longer fits steps down as its credit runs out. */
 void budget_set_limit(struct budget *budget, double max_overhead_pct);
-/* Gives up all but the driver's probes, until the budget is started again. */
+/* Turns off all but the driver's probes, until the budget is started again. */
 void budget_rest(struct budget *budget);
 void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT], u64 now_ns);
-/* The same, for one of several budgets whose windows are to open together. */
+/* Like budget_step(), for one of several budgets whose windows are to open together. */
 void budget_step_together(struct budget *budget, struct invitations *invitations,
 			  struct charge charges[SOURCE_COUNT], u64 now_ns);
-/* How long the process could be left alone, even if it did nothing but hit probes. */
+/* How long the next budget_step() can wait, even if the process does nothing but hit probes. */
 u64 budget_slack_ns(const struct budget *budget);
 /* The same, if it did nothing but fault or make system calls. */
 u64 budget_hook_slack_ns(const struct budget *budget);
 double budget_overhead_pct(const struct budget *budget);
-/* Whether enough of it is being spent for a closer reckoning to be worth its cost. */
+/*
+ * Whether more than a tenth of the budget is in use, so that measuring the cost more exactly is
+ * worthwhile.
+ */
 bool budget_is_in_use(const struct budget *budget);
 
-/* The share that probes get under that limit, and the slowdown that such a share is. */
+/*
+ * Convert between a slowdown in percent and the probes' share of wall time. Only the first leaves
+ * room for bursts.
+ */
 double budget_share_of_pct(double max_overhead_pct);
 double budget_pct_of_share(double share);
 

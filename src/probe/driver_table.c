@@ -1,6 +1,7 @@
 /*
- * The unsuffixed cuMemAlloc, cuMemFree and their like are left out: they take 32-bit device
- * pointers, and cuda.h has mapped their names to the _v2 functions since CUDA 3.2.
+ * The table of libcuda functions that we hook. The unsuffixed cuMemAlloc, cuMemFree and similar are
+ * left out: they take 32-bit device pointers, and cuda.h has mapped their names to the _v2
+ * functions since CUDA 3.2.
  */
 #include "probe/driver_table.h"
 

@@ -53,7 +53,7 @@ struct driver_hook {
 	bool is_thinned;   /* it is called for each tensor, so not every call can have a stack */
 	u8 outputs;        /* bit N: copy outputs[N] */
 	u8 structure;      /* 1 + the index of the argument to copy a structure from, or 0 */
-	bool switches_context; /* can be hot, and serves only to tell the device */
+	bool switches_context; /* may be called very often, and only identifies the device */
 };
 
 extern const struct driver_hook driver_hooks[];

@@ -1,4 +1,4 @@
-/* Tries each kernel feature, and prices each kind of probe. */
+/* Tests each kernel feature, and measures the cost of each kind of probe. */
 #include "probe/features.h"
 
 #include <bpf/bpf.h>
@@ -26,7 +26,10 @@
 
 /* What our programs add to an empty one's cost, as a share of the trap that leads to them. */
 #define PROGRAM_SHARE 0.2
-/* What a tracepoint adds to a page fault and to a system call: too noisy to time in a moment. */
+/*
+ * What a tracepoint adds to a page fault and to a system call, as a fraction of a trap's cost.
+ * These are too noisy to measure at start-up.
+ */
 #define FAULT_SHARE 0.3
 #define WIDE_HOOK_SHARE 0.3
 
@@ -55,10 +58,10 @@ static void check_capabilities(void)
 		return;
 	if (!(sets[0].effective & 1U << CAP_SYS_PTRACE))
 		log_warning("without CAP_SYS_PTRACE, other users' processes get no heap layer and "
-			    "no names");
+			    "no source lines; run it with sudo");
 	if (!(sets[0].effective & (1U << CAP_DAC_READ_SEARCH | 1U << CAP_DAC_OVERRIDE)))
-		log_warning("without CAP_DAC_READ_SEARCH, other users' processes get no account "
-			    "and no lines");
+		log_warning("without CAP_DAC_READ_SEARCH, other users' processes get no growth "
+			    "breakdown and no source lines; run it with sudo");
 }
 
 struct obstacle features_obstacle(void)
@@ -191,7 +194,7 @@ static u32 time_calls_ns(void (*function)(void))
 	return runs_ns[RUNS / 2];
 }
 
-/* With an entry probe on trial_emulated(). */
+/* The caller must have attached an entry probe to trial_emulated(). */
 static void measure_prices(struct trial *trial, struct prices *prices)
 {
 	u32 emulated_ns = time_calls_ns(trial_emulated);
@@ -233,14 +236,20 @@ static G_GNUC_NORETURN void run_under_seccomp(int go_fd)
 	signal(SIGILL, exit_unsafe);
 	if (read(go_fd, &byte, 1) < 0)
 		_exit(1);
-	/* A kernel that takes no filter cannot kill for one. */
+	/*
+	 * Errors are ignored: a kernel without seccomp filters cannot kill a process because of
+	 * one.
+	 */
 	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 	prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
 	trial_emulated();
 	_exit(0);
 }
 
-/* From Linux 6.11 a return probe makes a system call, which some kernels show to seccomp. */
+/*
+ * From Linux 6.11 a return probe makes a system call, which some kernels pass through seccomp
+ * filters.
+ */
 static bool survives_seccomp(struct trial *trial)
 {
 	int go[2], status = 1;
@@ -281,7 +290,7 @@ static struct probe_groups *try_groups(struct trial *trial)
 	return fd >= 0 && trial->object->bss->hits == 1 ? groups : NULL;
 }
 
-/* The variable lets a test run what Linux 5.15 gets on a newer kernel. */
+/* Tests set this variable to run the code paths for Linux 5.15 on a newer kernel. */
 static bool acts_as_5_15(void)
 {
 	return g_getenv("MEMLEAK_GPU_AS_5_15");
@@ -317,7 +326,10 @@ static bool try_tracing(struct trial *trial, const char *name, const char *trace
 	return fd >= 0;
 }
 
-/* A kernel without BPF's own allocator, which came in Linux 6.1, only warns in its log. */
+/*
+ * Looks for BPF's own allocator (Linux 6.1) in BTF. Trying a growing map would not tell, because
+ * older kernels only log a warning.
+ */
 static bool has_bpf_allocator(void)
 {
 	struct btf *types = btf__load_vmlinux_btf();

@@ -16,7 +16,7 @@ struct features {
 	bool fault_tracepoints;
 	bool loops;                  /* it has bpf_loop() */
 	bool growing_maps;           /* a hook may allocate a hash map's elements */
-	struct probe_groups *groups; /* where they stand in for multi-links; else NULL */
+	struct probe_groups *groups; /* set if they replace multi-links; else NULL */
 	struct prices prices;
 };
 
@@ -28,5 +28,8 @@ struct obstacle {
 
 /* What keeps every program of ours from loading: no privilege, no BTF, lockdown, an old kernel. */
 struct obstacle features_obstacle(void);
-/* For a kernel with no obstacle. Links that it is done with go to `closer`, which owns `groups`. */
+/*
+ * Call this only if features_obstacle() found none. Links used for the tests go to `closer`, which
+ * also owns `groups`.
+ */
 void features_probe(struct closer *closer, struct features *out);

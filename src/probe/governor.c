@@ -1,4 +1,4 @@
-/* Bills each process, and steps its budget. */
+/* The governor's thread: it reads what probes have cost each process, and updates its budget. */
 #include <sys/resource.h>
 
 #include "base/clock.h"
@@ -9,13 +9,18 @@
 #define MIN_TICK_NS (NS_PER_MS / 2)
 #define MAX_TICK_NS (50 * NS_PER_MS)
 #define RESTING_TICK_NS NS_PER_S
-/* A process that turns up later than this after attach is taken to have just begun. */
+/*
+ * A process that appears later than this after the governor opens is assumed to have just started.
+ */
 #define NEWCOMER_NS (2 * NS_PER_S)
 #define DETACH_POLL_US 1000
-/* With many busy processes, some probe may always be on its way in or out. */
+/*
+ * Limits the wait for detaching: with many busy processes, some probe may always be attaching or
+ * detaching.
+ */
 #define DETACH_PATIENCE_NS (10 * NS_PER_S)
 
-/* Returns how long the process can be left alone. */
+/* Returns the nanoseconds until the process must be checked again. */
 static u64 govern(struct governor *governor, struct governed *process, bool sees_faults, u64 now_ns)
 {
 	struct charge charges[SOURCE_COUNT] = {0};
@@ -80,7 +85,7 @@ static void free_process(void *data)
 	g_free(process);
 }
 
-/* Returns how long all can be left alone. */
+/* Returns the nanoseconds until any process must be checked again. */
 static u64 govern_all(struct governor *governor, u64 now_ns)
 {
 	bool sees_faults = hook_switch_is_on(governor->faults);
@@ -159,7 +164,10 @@ void governor_close(struct governor *governor)
 		return;
 	g_mutex_lock(&governor->lock);
 	governor->stopping = true;
-	/* Their waits for the kernel overlap with those of the uprobes. */
+	/*
+	 * Start detaching the hooks here, so that their wait for the kernel overlaps with that of
+	 * the uprobes.
+	 */
 	hook_switch_want(governor->faults, false);
 	hook_switch_want(governor->calls, false);
 	g_cond_signal(&governor->wake);
@@ -258,7 +266,7 @@ void governor_add_plan(struct governor *governor, struct governed *process, stru
 
 	g_mutex_lock(&governor->lock);
 	if (!g_ptr_array_find(set->plans, plan, NULL)) {
-		/* The time that its tables took to load earns nothing. */
+		/* The time spent loading the process's unwind tables adds no credit. */
 		if (!process->has_plans)
 			budget_start_spending(&process->budget, process->is_starting);
 		process->has_plans = true;
@@ -286,7 +294,10 @@ static bool is_changing_probes(const struct governor *governor)
 	return hook_switch_is_busy(governor->faults) || hook_switch_is_busy(governor->calls);
 }
 
-/* Under the lock. Returns once the kernel has taken out the probes that were given up. */
+/*
+ * The caller holds the lock. Waits up to DETACH_PATIENCE_NS for the kernel to remove the detached
+ * probes.
+ */
 static void await_detachment(struct governor *governor)
 {
 	u64 deadline_ns = monotonic_ns() + DETACH_PATIENCE_NS;
@@ -335,7 +346,7 @@ void governor_replace_plan(struct governor *governor, const struct plan *old, st
 
 		for (int source = 0; source < UPROBE_SOURCE_COUNT; source++)
 			was_in_use |= replace_in_set(&process->sets[source], old, plan);
-		/* Its links may still be on their way out. */
+		/* A removed process's links may still be closing. */
 		was_in_use |= !process->state;
 	}
 	g_cond_signal(&governor->wake);

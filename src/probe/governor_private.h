@@ -1,4 +1,4 @@
-/* Shared by the code that decides, and the code that makes the probes agree with it. */
+/* The governor's internal state, shared by governor.c, probe_set.c and shared_hooks.c. */
 #pragma once
 
 #include "probe/budget.h"
@@ -17,7 +17,7 @@ struct probe_set {
 	u32 detachments; /* lets a worker see that its links are no longer wanted */
 	u32 worker_detachments;
 	bool attaching, windowed;
-	u32 failures; /* to attach, in a row */
+	u32 failures; /* consecutive failures to attach */
 	u64 retry_ns; /* no attempt comes before this */
 	int closing;
 };
@@ -30,7 +30,7 @@ struct governed {
 	struct source_state billed[SOURCE_COUNT];
 	bool mappings_windowed; /* as of the last notice */
 	struct pace pace;
-	u64 began_ns; /* of its first minute */
+	u64 began_ns; /* the start of its first minute */
 	bool is_starting, has_plans;
 };
 
@@ -45,7 +45,7 @@ struct governor {
 	GThread *thread;
 	GThreadPool *attachers;
 
-	GMutex lock; /* of all that follows, and of every process */
+	GMutex lock; /* protects the fields below, and every process */
 	GCond wake, settled;
 	GPtrArray *processes;
 	struct budget busiest_cpu;
@@ -66,11 +66,13 @@ void probe_set_apply(struct probe_set *set);
 void probe_set_detach(struct probe_set *set);
 /* Takes the probes off, so that they go on afresh. The source's blocks are forgotten. */
 void probe_set_restart(struct probe_set *set);
-/* How much dearer a trap is for the other processes that are probed in the same library. */
+/*
+ * The factor by which a trap's cost rises because other processes are probed in the same library.
+ */
 double probe_set_crowding(const struct probe_set *set);
 
 void shared_hooks_start(struct governor *governor);
-/* Bills the busiest CPU, and returns how long it can be left alone. */
+/* Updates the busiest CPU's budget, and returns the nanoseconds until it must be checked again. */
 u64 shared_hooks_govern(struct governor *governor, u64 now_ns);
 void shared_hooks_apply(struct governor *governor);
 

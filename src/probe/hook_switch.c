@@ -1,4 +1,6 @@
-/* A worker that makes the hooks agree with what is wanted, and tries again if that fails. */
+/*
+ * A worker thread that attaches or detaches the hooks as requested, and retries if attaching fails.
+ */
 #include "probe/hook_switch.h"
 
 #include "base/clock.h"
@@ -11,7 +13,7 @@ struct hook_switch {
 	enum source source;
 	GThreadPool *worker;
 
-	GMutex lock; /* of all that follows */
+	GMutex lock; /* protects the fields below */
 	bool wanted, on;
 	u32 jobs; /* given to the worker, and not finished */
 	u64 resumed_ns;
@@ -43,7 +45,7 @@ static void catch_up(void *data, void *context G_GNUC_UNUSED)
 	hooks->jobs--;
 	g_mutex_unlock(&hooks->lock);
 	if (is_news)
-		log_warning("cannot attach the hooks on %s again: %s; we will keep trying",
+		log_warning("cannot resume tracing %s: %s; retrying every second",
 			    hooks->source == SOURCE_PAGES ? "page faults" : "system calls",
 			    g_strerror(-error));
 }

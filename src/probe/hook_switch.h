@@ -1,4 +1,4 @@
-/* Attaches and detaches hooks that serve every process, without making anyone wait. */
+/* Attaches and detaches the hooks that serve every process, without blocking the caller. */
 #pragma once
 
 #include "probe/kernel.h"

@@ -11,7 +11,7 @@
 #include "probe/links.h"
 #include "probe/old_kernels.h"
 
-/* Unwinds that can be under way at once, beyond those on a CPU: the preempted ones. */
+/* Extra unwind buffers, for unwinds that were preempted and so are not running on a CPU. */
 #define SPARE_SCRATCHES 256
 #define STATES_BYTES (MAX_PROCESSES * sizeof(struct process_state))
 #define BLOCK_BATCH 8192
@@ -29,8 +29,8 @@ struct kernel {
 			     */
 	int sighting_fd;    /* or -1 */
 	u64 images;
-	s64 map_bytes, block_bytes;                       /* as counted in our allowance */
-	u64 cpu_bills_ns[HOOK_SOURCE_COUNT][BILLED_CPUS]; /* as last taken */
+	s64 map_bytes, block_bytes;                       /* as counted in the memory quota */
+	u64 cpu_bills_ns[HOOK_SOURCE_COUNT][BILLED_CPUS]; /* the values at the last read */
 };
 
 /* The source whose budget can detach a program, or SOURCE_COUNT if it stays. */
@@ -202,7 +202,7 @@ static int load(struct kernel *kernel, const struct kernel_options *options)
 	configure(object, options, &kernel->features);
 	s64 map_bytes = estimate_map_bytes(object->obj);
 
-	/* Maps are of no use without as much again for tables, stacks and censuses. */
+	/* The tool needs about as much memory again for tables, stacks and censuses. */
 	if (!quota_permits(2 * map_bytes, OMITTED_PROBES))
 		return -ENOBUFS;
 	quota_count_outside(kernel->map_bytes = map_bytes);
@@ -237,7 +237,7 @@ int kernel_open(const struct kernel_options *options, const struct features *fea
 	int error = load(kernel, options);
 
 	if (error == -ENOBUFS)
-		*problem = g_strdup("they would take memory that the job may need");
+		*problem = g_strdup("the probes would take memory that the job may need");
 	else if (error)
 		*problem = g_strdup_printf("the kernel refused our BPF programs: %s; %s",
 					   g_strerror(-error),
@@ -366,7 +366,7 @@ GArray *kernel_watched_pids(struct kernel *kernel)
 	GArray *pids = array_new(pid_t);
 	pid_t pid;
 
-	/* The walk starts over whenever its place is deleted, hence the bound. */
+	/* The iteration restarts whenever its current key is deleted, so it needs a bound. */
 	while (pids->len < 4 * MAX_PROCESSES &&
 	       !bpf_map_get_next_key(watched_fd(kernel), pids->len ? &pid : NULL, &pid))
 		g_array_append_val(pids, pid);
@@ -384,8 +384,9 @@ struct command_state *kernel_command(struct kernel *kernel)
 }
 
 /*
- * The kernel skips a hook while the same one is under way on that CPU, as when it was preempted.
- * Hooks on faults are left out: their own reads of a target set them off, and scans find any page.
+ * The kernel skips a hook while the same hook is running on that CPU, as when it was preempted.
+ * Fault hooks are not counted: their own reads of the target trigger them again, and page scans
+ * find any page that they miss.
  */
 static u64 count_skipped(const struct kernel *kernel)
 {

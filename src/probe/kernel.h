@@ -1,6 +1,7 @@
 /*
- * Our programs and maps in the kernel. Closing this, or dying, leaves nothing behind. A watch with
- * no probes has none: the calls about a process's state, and about watching it, then take NULL.
+ * Our BPF programs and maps in the kernel. Nothing stays loaded after kernel_close() or after this
+ * process dies. A watch without probes has no struct kernel, so the functions for a process's state
+ * and for watching it accept NULL.
  */
 #pragma once
 
@@ -20,8 +21,8 @@ struct kernel_options {
 };
 
 /*
- * Loads everything and attaches the tracepoints. On failure, `problem` is a line to be freed.
- * -ENOBUFS means that our allowance of memory has no room for the maps.
+ * Loads everything and attaches the tracepoints. On failure, `problem` is a one-line message that
+ * the caller frees. -ENOBUFS means that the memory quota has no room for the maps.
  */
 int kernel_open(const struct kernel_options *options, const struct features *features,
 		struct closer *closer, struct kernel **out, char **problem);
@@ -29,16 +30,16 @@ void kernel_close(struct kernel *kernel);
 const struct features *kernel_features(const struct kernel *kernel);
 int kernel_ring_fd(const struct kernel *kernel);
 /*
- * The hooks that every process of the machine pays for: on faults for SOURCE_PAGES, and on
- * system calls for SOURCE_MAPPINGS. These wait for the kernel. One thread per source may call them.
+ * Attach or detach the hooks that slow every process of the machine: on faults for SOURCE_PAGES,
+ * and on system calls for SOURCE_MAPPINGS. These calls block. One thread per source may call them.
  */
 int kernel_attach_hooks(struct kernel *kernel, enum source source);
 void kernel_detach_hooks(struct kernel *kernel, enum source source);
 
-/* Has the next `count` forks and writes to tmpfs reported. With 0 the hook is taken off. */
+/* Makes BPF report the next `count` forks and writes to tmpfs. A count of 0 detaches the hook. */
 void kernel_allow_sightings(struct kernel *kernel, u32 count);
 
-/* A blank slot, or NULL if all are taken. BPF reads and writes it as we do. */
+/* Returns a blank slot, or NULL if all are taken. Its memory is shared with BPF. */
 struct process_state *kernel_new_state(struct kernel *kernel);
 void kernel_free_state(struct kernel *kernel, struct process_state *state);
 /* Forgets the stacks and the unwind rules that BPF has cached for the process. */
@@ -56,19 +57,23 @@ bool kernel_is_watching(struct kernel *kernel, pid_t pid, const struct process_s
 /* A new array of pid_t. */
 GArray *kernel_watched_pids(struct kernel *kernel);
 
-/* BPF reads and writes it as we do. */
+/* The returned memory is shared with BPF. */
 struct command_state *kernel_command(struct kernel *kernel);
 /* Whether we were sent SIGSTOP, and run only because our own timer has woken us. */
 bool kernel_owes_stop(const struct kernel *kernel);
 u64 kernel_drops(const struct kernel *kernel, enum drop drop);
 
 /*
- * The most that a source's hooks have cost any one CPU since the last time: those on every system
- * call, whoever made it, and those on the faults of processes whose faults we do not follow.
+ * Returns the most time that a source's hooks have cost any one CPU since the last call. It covers
+ * the hooks on every system call, from any process, and the faults of processes whose faults are
+ * not recorded.
  */
 u64 kernel_take_cpu_bill_ns(struct kernel *kernel, enum source source);
 
-/* Says how many live blocks their map holds, which count in our allowance. */
+/*
+ * Sets the number of live blocks in the BPF map, so that their memory counts against the memory
+ * quota.
+ */
 void kernel_count_blocks(struct kernel *kernel, u64 count);
 
 typedef void block_visitor(const struct block_key *key, const struct block_value *value,

@@ -71,7 +71,7 @@ static int open_single(const struct link_request *request, const char *path)
 			       &options);
 }
 
-/* By descriptor, since the file may be deleted or in another mount namespace. */
+/* Names the file by its descriptor, since it may be deleted or in another mount namespace. */
 static char *path_of(int file_fd)
 {
 	return g_strdup_printf("/proc/self/fd/%d", file_fd);

@@ -22,18 +22,24 @@ struct link_request {
 bool link_takes_many(const struct bpf_program *program);
 /* Returns a descriptor; closing it removes the probes. */
 int link_open(const struct link_request *request);
-/* The same for a breakpoint with no program, in the address space of `thread`. */
+/* Like link_open(), for a breakpoint with no program, in the address space of `thread`. */
 int breakpoint_open(int file_fd, u64 offset, pid_t thread);
 
-/* Each close waits tens of milliseconds for the kernel, and those waits can overlap. */
+/*
+ * Closes descriptors on a thread pool. Each close blocks for tens of milliseconds, and those waits
+ * can overlap.
+ */
 struct closer;
 
 struct closer *closer_open(void);
-/* `pending`, if not NULL, is raised now and lowered, atomically, once `fd` is closed. */
+/*
+ * Queues `fd` for closing. `pending`, if not NULL, is atomically incremented here and decremented
+ * once `fd` is closed.
+ */
 void closer_add(struct closer *closer, int fd, int *pending);
-/* Has `release` called when the closer has closed `fd`, before it lowers `pending`. */
+/* Registers `release` to be called after `fd` is closed and before `pending` is decremented. */
 void closer_follow(struct closer *closer, int fd, GDestroyNotify release, void *data);
-/* Has `release` called once everything has been closed, in closer_close(). */
+/* Registers `release` to be called in closer_close(), once everything has been closed. */
 void closer_own(struct closer *closer, GDestroyNotify release, void *data);
-/* Waits for all of them. */
+/* Waits until every queued descriptor is closed. */
 void closer_close(struct closer *closer);

@@ -1,4 +1,7 @@
-/* Puts the second build of the programs behind the first one's skeleton. */
+/*
+ * Supports old kernels: opens the build without bpf_loop() through the main build's skeleton, and
+ * preallocates maps.
+ */
 #include "probe/old_kernels.h"
 
 #include "base/base.h"

@@ -5,5 +5,8 @@ struct memleak_bpf;
 
 /* As memleak_bpf__open(), but with the programs that do without bpf_loop(). */
 struct memleak_bpf *old_kernels_open(void);
-/* Before it is loaded: has the kernel make all elements at once, and fewer of the large ones. */
+/*
+ * Call this before loading. It preallocates all map elements, and lowers the limits of maps with
+ * large ones.
+ */
 void old_kernels_preallocate(struct memleak_bpf *object);

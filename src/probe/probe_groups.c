@@ -1,4 +1,4 @@
-/* Makes a group for its first member, and ends it after its last. */
+/* Creates a probe group when its first process joins, and destroys it when the last one leaves. */
 #include "probe/probe_groups.h"
 
 #include <bpf/bpf.h>
@@ -17,7 +17,7 @@
 struct probe_groups {
 	struct closer *closer;
 	struct uprobe_events *events;
-	GMutex lock;            /* of all that follows, and of each group's `members` */
+	GMutex lock;            /* protects the fields below, and each group's `members` */
 	GHashTable *by_request; /* struct probe_group, by what describe() gives */
 	u32 last_number;
 };
@@ -100,8 +100,8 @@ struct linking {
 };
 
 /*
- * The program needs a perf event that lasts as long as the group. That event is for this thread,
- * which then exits, so it stands for no address space and causes no breakpoint.
+ * The program needs a perf event that lasts as long as the group. That event is opened for this
+ * thread, which then exits, so the event refers to no address space and places no breakpoint.
  */
 static void *link_program(void *data)
 {

@@ -1,10 +1,10 @@
 /*
- * What stands in for multi-links on a kernel that has none.
+ * Probe groups, which replace uprobe multi-links on kernels that lack them.
  *
  * A probe that is a perf event of its own takes three RCU grace periods to close, under locks that
  * all such events share. A group is one trace event that holds many probes of a file, with the
  * program attached once. A process joins it with one perf event, which puts the breakpoints into
- * that process alone, and closing that waits for no grace period. Only the end of the group does,
+ * that process alone and closes without a grace period. Only destroying the group waits for one,
  * after its last member has left.
  */
 #pragma once
@@ -13,7 +13,10 @@
 
 struct probe_groups;
 
-/* They last as long as the closer. It forks: see uprobe_events_open(). NULL without tracefs. */
+/*
+ * The groups last as long as `closer`. This call forks; see uprobe_events_open(). Returns NULL
+ * without tracefs.
+ */
 struct probe_groups *probe_groups_open(struct closer *closer);
 
 /*

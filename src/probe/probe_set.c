@@ -4,7 +4,9 @@
 #include "probe/governor_private.h"
 #include "probe/links.h"
 
-/* Each hit asks every link on that instruction whether it is for this process. Of a trap's price:
+/*
+ * On each hit the kernel checks every link on that instruction. Each link of another process adds
+ * this fraction of a trap's cost.
  */
 #define OTHER_LINK_SHARE 0.1
 /* The wait before another attempt to attach doubles this many times, from a second. */

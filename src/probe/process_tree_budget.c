@@ -1,11 +1,19 @@
-/* Earns a tree's credit, and takes from it what its children overspent. */
+/*
+ * Accumulates a process tree's credit, and subtracts what its children spent beyond their own
+ * budgets.
+ */
 #include "probe/process_tree_budget.h"
 
 #include <math.h>
 
-/* Of the tree's share. The rest is for its lasting members, and for the machine-wide hooks. */
+/*
+ * The fraction of the tree's share for short-lived children. The rest is for long-lived processes
+ * and the machine-wide hooks.
+ */
 #define CHILDREN_PART 0.3
-/* Amounts of credit, as the seconds that the whole share takes to earn them. */
+/*
+ * Amounts of credit, in seconds: N means the credit that the whole share accumulates in N seconds.
+ */
 #define MAX_CREDIT_S 4.0
 #define MAX_DEBT_S 20.0
 #define OVERHEAD_NS (10.0 * NS_PER_S)

@@ -9,10 +9,15 @@
 #include "base/memory_quota.h"
 
 #define BATCH_BYTES (256 * KIB)
-/* Past this, or past what is spare of our memory, the ring is left to fill, where every loss is
- * counted. */
+/*
+ * When the backlog exceeds this, or the spare memory quota, reading pauses. The ring then fills,
+ * and BPF counts each lost event.
+ */
 #define MAX_BACKLOG_BYTES (128 * MIB)
-/* A longer record has a new stack, which takes memory again once it is read. It counts for more. */
+/*
+ * A longer record holds a new stack, which needs more memory once it is processed, so its size
+ * counts STACK_RECORD_TIMES times.
+ */
 #define MAX_PLAIN_RECORD_BYTES 192
 #define STACK_RECORD_TIMES 4
 /* libbpf's loop runs for as long as data arrives, unless it is told to stop. */
@@ -29,11 +34,12 @@ struct ring_reader {
 	struct ring_buffer *ring;
 	GThread *thread;
 	int ready_fd, stop_fd;
-	GMutex lock; /* of the ring and of what follows */
+	GMutex lock; /* protects the ring and the fields below */
 	GQueue batches;
 	struct batch *spare;
 	size_t pumped_bytes;
-	size_t backlog_bytes; /* as counted, of the batches that wait or are being delivered */
+	/* The sum of `counted_bytes` of batches that wait or are being delivered. */
+	size_t backlog_bytes;
 };
 
 static void append(struct ring_reader *ring_reader, const void *record, u64 size)
@@ -88,8 +94,9 @@ static void *run(void *context)
 		pump(ring_reader);
 		g_mutex_unlock(&ring_reader->lock);
 		/*
-		 * The ring counts as readable with a single record in it. Reading that closely
-		 * behind the target would take its cache lines away at every event.
+		 * The ring is readable as soon as it has one record. Reading after every record
+		 * would take the ring's cache lines away from the target at every event, so pause
+		 * for 500 microseconds.
 		 */
 		if (fds[1].revents)
 			g_usleep(500);

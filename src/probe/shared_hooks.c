@@ -1,4 +1,6 @@
-/* The hooks on faults and system calls, which serve every process, and so answer to every budget.
+/*
+ * Controls the hooks on faults and system calls. They serve every process, so they must fit every
+ * process's budget.
  */
 #include "base/clock.h"
 #include "probe/governor_private.h"
@@ -40,7 +42,9 @@ static double widest_limit_pct(const struct governor *governor, u64 now_ns)
 	return overhead_limit_pct(&governor->limit, now_ns - began_ns);
 }
 
-/* Unwatched processes get a budget too: they pay for these hooks, and the job may wait for them. */
+/*
+ * Unwatched processes get a budget too: these hooks slow them, and the job may be waiting for them.
+ */
 u64 shared_hooks_govern(struct governor *governor, u64 now_ns)
 {
 	struct charge charges[SOURCE_COUNT] = {
@@ -75,7 +79,7 @@ static enum level common_level(const struct governor *governor, enum source sour
 	return common;
 }
 
-/* No event may come after the notice that mutes, nor before the one that ends that. */
+/* No event may follow the notice that mutes the source, or precede the notice that unmutes it. */
 static void announce_mappings(struct governor *governor, struct governed *process, bool muted,
 			      bool windowed)
 {
@@ -97,7 +101,10 @@ static void announce_mappings(struct governor *governor, struct governed *proces
 	__atomic_store_n(is_muted, muted, __ATOMIC_SEQ_CST);
 }
 
-/* Hooks on single calls are muted for one process. Those on every call go for all at once. */
+/*
+ * Hooks on individual system calls are muted per process. Hooks on every system call are detached
+ * for all processes at once.
+ */
 static void steer_mappings(struct governor *governor)
 {
 	bool is_wide = !kernel_features(governor->kernel)->function_tracing;

@@ -1,4 +1,4 @@
-/* A POSIX timer whose signal is SIGCONT. */
+/* A POSIX timer that sends this process SIGCONT, to wake it after a SIGSTOP. */
 #include "probe/stop_timer.h"
 
 #include <signal.h>
@@ -15,7 +15,8 @@ void stop_timer_open(struct stop_timer *timer)
 	timer->expiry_ns = 0;
 	timer->exists = !timer_create(CLOCK_MONOTONIC, &event, &timer->id);
 	if (!timer->exists)
-		log_warning("cannot make a timer (%s), so SIGSTOP would leave the probes on",
+		log_warning("cannot create a timer (%s); if memleak-gpu is paused with SIGSTOP, "
+			    "its probes will keep slowing the job",
 			    g_strerror(errno));
 }
 

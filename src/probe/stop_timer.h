@@ -1,7 +1,8 @@
 /*
- * SIGSTOP gives no warning, and would leave the probes on with nobody to hold them to their budget.
- * So the governor keeps postponing a timer that sends us SIGCONT. If we are stopped it expires, and
- * we run again for long enough to take the probes off; see kernel_owes_stop().
+ * Wakes this tool after a SIGSTOP. That signal cannot be caught, and would leave the probes
+ * attached with nothing enforcing the slowdown budget. So the governor keeps postponing a timer
+ * that sends us SIGCONT. If we are stopped, the timer expires and we run long enough to detach the
+ * probes; see kernel_owes_stop().
  */
 #pragma once
 

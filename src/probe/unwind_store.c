@@ -1,4 +1,4 @@
-/* Writes each binary's unwind rows into BPF's arrays, and reuses the room of those that go. */
+/* Writes each binary's unwind rows into BPF's arrays, and reuses the space of released tables. */
 #include "probe/unwind_store.h"
 
 #include <bpf/bpf.h>
@@ -11,7 +11,10 @@
 
 #define SHARD_BYTES (STORE_SHARD_WORDS * sizeof(u32))
 
-/* While a table is built we hold its source, its rows and itself. */
+/*
+ * Building a table takes about this many times the size of .eh_frame, for that section, the rows
+ * and the table.
+ */
 #define BUILDING_TIMES 4
 
 struct extent {

@@ -20,8 +20,8 @@
 #define REMOVAL_PAUSE_US 100000
 
 /*
- * While an owner lives, it holds a lock on that byte of `uprobe_events`. Unlike a pid, the lock
- * means the same in every container.
+ * Each running copy of the tool has a random `owner` number, and locks the byte at that offset of
+ * `uprobe_events`. Unlike a pid, the lock means the same in every container.
  */
 struct uprobe_events {
 	int tracefs_fd, definitions_fd;
@@ -33,7 +33,9 @@ static int open_tracefs(void)
 {
 	if (!access(TRACEFS "/" DEFINITIONS, W_OK))
 		return open(TRACEFS, O_PATH | O_CLOEXEC);
-	/* A mount that is in no folder, and ends with its descriptor. */
+	/*
+	 * Create a detached mount, which has no path and disappears when its descriptor is closed.
+	 */
 	auto_fd int context_fd = (int)syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC);
 
 	if (context_fd < 0 || syscall(SYS_fsconfig, context_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
@@ -85,7 +87,10 @@ static bool parse_name(const char *line, u32 *owner, u32 *number)
 	return true;
 }
 
-/* Returns whether it found none. The list shifts as it is read, so only that proves it clean. */
+/*
+ * Removes the definitions of owners that have exited, and returns true if it found none. The list
+ * shifts during removal, so only such a pass proves that none is left.
+ */
 static bool remove_abandoned(int definitions_fd)
 {
 	FILE *list = fdopen(fcntl(definitions_fd, F_DUPFD_CLOEXEC, 0), "r");
@@ -106,7 +111,10 @@ static bool remove_abandoned(int definitions_fd)
 	return is_clean;
 }
 
-/* It keeps none of our descriptors, and no signal to our process group reaches it. */
+/*
+ * The cleaner process waits for this tool to die, then removes its definitions. It keeps none of
+ * our descriptors, and signals to our process group do not reach it.
+ */
 static G_GNUC_NORETURN void run_cleaner(int definitions_fd, u32 owner)
 {
 	struct flock lock = lock_of(owner);
@@ -125,7 +133,10 @@ static G_GNUC_NORETURN void run_cleaner(int definitions_fd, u32 owner)
 
 static bool start_cleaner(struct uprobe_events *events)
 {
-	/* A lock belongs to an open file, so the cleaner needs another to wait with. */
+	/*
+	 * A lock belongs to an open file description, so the cleaner needs its own to wait for the
+	 * lock.
+	 */
 	auto_fd int fd = open_definitions(events->tracefs_fd);
 
 	if (fd < 0)
@@ -183,8 +194,8 @@ int uprobe_events_define(const struct uprobe_events *events, u32 number, int fil
 			 bool at_return, const u64 *offsets, u32 count)
 {
 	/*
-	 * A definition holds the mount that its path led through. With a copy of the mount, it
-	 * never makes the original busy. The kernel copies only mounts of our own namespace.
+	 * A definition keeps the mount of its path busy. Using a copy of the mount leaves the
+	 * original free to be unmounted. The kernel copies only mounts of our own namespace.
 	 */
 	auto_fd int copy_fd = (int)syscall(SYS_open_tree, file_fd, "",
 					   AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);

@@ -9,8 +9,9 @@
 
 struct uprobe_events;
 
-/* It forks, so call it while we are small. Tracefs need not be mounted. NULL if it is not to be
- * had.
+/*
+ * This forks, so call it while the process uses little memory. Tracefs need not be mounted. Returns
+ * NULL if tracefs is unavailable.
  */
 struct uprobe_events *uprobe_events_open(void);
 /* After every event has been removed. */

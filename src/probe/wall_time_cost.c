@@ -6,7 +6,10 @@
 
 #define CPU_PERIOD_NS (20 * NS_PER_MS)
 #define WAITING_PERIOD_NS (100 * NS_PER_MS)
-/* A job with less of a CPU than this has worse troubles than us, and is still worth a report. */
+/*
+ * The lower bound on parallelism. A job with less than this fraction of a CPU is slowed mostly by
+ * other causes, and should still get enough probes for a report.
+ */
 #define LEAST_PARALLELISM 0.25
 
 void pace_start(struct pace *pace, pid_t pid)
@@ -45,8 +48,8 @@ static void measure_waiting(struct pace *pace, u64 now_ns)
 }
 
 /*
- * Threads that hit probes side by side each lose only their part of the total. One that shares its
- * CPU loses more than the total, since its time goes on while it waits.
+ * Threads that hit probes in parallel each lose only their part of the total CPU time. A thread
+ * that shares its CPU loses more wall time than CPU time, because it also waits for the CPU.
  */
 void pace_measure(struct pace *pace, __u64 *threads_seen, bool matters, u64 now_ns)
 {

@@ -11,7 +11,7 @@ struct pace {
 	clockid_t cpu_clock;
 	u64 cpu_ns, cpu_read_ns;
 	u64 recent_threads; /* those that hit probes since `waited_read_ns`, a bit per hashed id */
-	pid_t thread;       /* the one of them that stands for all */
+	pid_t thread;       /* the one of those threads whose waiting is measured */
 	u64 waited_ns, waited_read_ns;
 	double waiting_share; /* of that thread's time, spent ready to run but without a CPU */
 	bool has_waiting;     /* that share has been measured once, so the next is averaged in */
@@ -19,5 +19,8 @@ struct pace {
 };
 
 void pace_start(struct pace *pace, pid_t pid);
-/* Takes and clears the bits that BPF has set. Waiting is measured only if the bill `matters`. */
+/*
+ * Reads and clears the bits that BPF has set in `threads_seen`. Waiting for a CPU is measured only
+ * if `matters` is set.
+ */
 void pace_measure(struct pace *pace, __u64 *threads_seen, bool matters, u64 now_ns);

@@ -1,4 +1,4 @@
-/* Page faults: who first touched a page, and who wrote to a shared one. */
+/* Traces page faults, to find the code that first touched a page or wrote to a shared one. */
 #pragma once
 
 #include "bpf/stack.h"
@@ -18,9 +18,10 @@ enum novelty {
 };
 
 /*
- * The tracepoint fires before the kernel decides how much to bring in. A huge page, or the pages
- * around a file fault, give one fault that is unlikely to be on a sampled page. So the first
- * fault in each region is recorded too, and it stands for pages that have no record of their own.
+ * The tracepoint fires before the kernel decides how much memory to bring in. A huge page, or a
+ * group of file pages, causes only one fault, which is unlikely to be on a sampled page. So the
+ * first fault in each region is recorded too, and pages without a record of their own are
+ * attributed to it.
  */
 static __always_inline enum novelty visit_region(const struct process_state *state, __u32 pid,
 						 __u64 address, __u64 error)
@@ -31,7 +32,10 @@ static __always_inline enum novelty visit_region(const struct process_state *sta
 	__u64 mark = (hash & ~0xffffULL) | (__u16)state->unmaps;
 	__u64 difference = *entry ^ mark;
 
-	/* An unmap may have gone unseen. Whoever fills the region anew starts at its first page. */
+	/*
+	 * An unmap may have been missed. Code that refills a region starts at its first page, so a
+	 * fault there counts as reuse.
+	 */
 	if (!difference)
 		return address % REGION_BYTES < PAGE_BYTES ? REGION_REUSED : REGION_KNOWN;
 	*entry = mark;
@@ -83,7 +87,10 @@ int fault_user(__u64 *arguments)
 SEC("raw_tp/page_fault_kernel")
 int fault_kernel(__u64 *arguments)
 {
-	/* With faults disabled no page is brought in. Our own failed reads come this way. */
+	/*
+	 * While page faults are disabled, no page is brought in. Failed reads by our own BPF
+	 * programs cause such faults.
+	 */
 	if (arguments[0] >= USER_ADDRESS_END || bpf_get_current_task_btf()->pagefault_disabled)
 		return 0;
 	return on_fault(arguments[0], arguments[2]);

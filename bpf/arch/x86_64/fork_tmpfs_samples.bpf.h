@@ -1,4 +1,7 @@
-/* The lines that start processes or write to tmpfs. It is attached only while those pile up. */
+/*
+ * Samples the stacks that start processes or write to tmpfs. The program is attached only while
+ * child processes or tmpfs files accumulate.
+ */
 #pragma once
 
 #include "bpf/arch/x86_64/mappings.bpf.h"
@@ -20,7 +23,7 @@ enum {
 	CLONE_THREAD = 0x10000,
 };
 
-/* User space sets it, and each sighting takes one. That bounds what the target pays. */
+/* How many more samples may be taken. User space sets it, which bounds the target's slowdown. */
 __s64 sightings_left = 0;
 
 static __always_inline bool starts_process(const struct pt_regs *regs)

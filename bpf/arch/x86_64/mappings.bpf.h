@@ -1,4 +1,4 @@
-/* The system calls that change an address space. */
+/* Traces the system calls that change an address space. */
 #pragma once
 
 #include "bpf/stack.h"
@@ -119,7 +119,10 @@ static __always_inline bool describe_call(const struct syscall *call, struct map
 	}
 }
 
-/* The kernel's own heap growth is at least this, and its size is not known here. */
+/*
+ * The size assumed for sampling a brk() call. The real growth is not known here, and is usually at
+ * least this.
+ */
 #define TYPICAL_BRK_BYTES (128 << 10)
 
 GLOBAL_FUNCTION int note_syscall(struct process_state *state, const struct syscall *call, __u32 pid)
@@ -130,7 +133,10 @@ GLOBAL_FUNCTION int note_syscall(struct process_state *state, const struct sysca
 		return 0;
 	struct source_state *source = &state->sources[SOURCE_MAPPINGS];
 
-	/* A muted hook stays in place, so no window would repay it: it goes on the general bill. */
+	/*
+	 * A muted hook stays attached, so its cost does not stop between windows. The cost is
+	 * therefore counted as work, against the budget of the whole process.
+	 */
 	if (source->muted)
 		__sync_fetch_and_add(&source->work_ns, prices.syscall_ns / 4);
 	else
@@ -177,8 +183,9 @@ static __always_inline int on_syscall(const struct pt_regs *regs, __u64 number, 
 }
 
 /*
- * munmap() is taken at its start: by its end another thread may have mapped the range again and
- * told us first. Hooks on the calls themselves cost other system calls nothing.
+ * munmap() is recorded at its entry: by the time it returns, another thread may have mapped the
+ * same range and sent its event first. These "narrow" hooks attach to individual system calls, so
+ * they do not slow the others.
  */
 SEC("fentry/__x64_sys_munmap")
 int narrow_munmap(__u64 *arguments)
@@ -203,7 +210,10 @@ NARROW_HOOK(mlock, SYS_MLOCK)
 NARROW_HOOK(mlock2, SYS_MLOCK2)
 NARROW_HOOK(mlockall, SYS_MLOCKALL)
 
-/* Finding the process each time would add to the cost that is being counted. */
+/*
+ * Counts the cost of the hooks that run on every system call. It does so in batches, because
+ * looking up the process on each call would add to that cost.
+ */
 static __always_inline void bill_wide_hooks(void)
 {
 	if (!is_turn_to_bill(SOURCE_MAPPINGS))
@@ -217,7 +227,10 @@ static __always_inline void bill_wide_hooks(void)
 		charge_trap(state, &state->sources[SOURCE_MAPPINGS], cost_ns);
 }
 
-/* Without function tracing, these two run on every system call of the machine. */
+/*
+ * On a kernel without function tracing, these two "wide" hooks run on every system call of the
+ * machine.
+ */
 SEC("tp_btf/sys_enter")
 int wide_enter(__u64 *arguments)
 {

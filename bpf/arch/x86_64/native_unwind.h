@@ -1,6 +1,7 @@
 /*
- * One step up a native stack, by the tables that user space made from .eh_frame. All that it needs
- * of the kernel is in unwind_kernel.h, so that tests can build it as host code over a double.
+ * Unwinds one frame of a native stack, with the tables that user space built from .eh_frame.
+ * Everything that it needs from the kernel is in unwind_kernel.h, so tests can replace that header
+ * and build this file as host code.
  */
 #pragma once
 
@@ -12,17 +13,23 @@
 #define RULE_CACHE_ENTRIES (1 << 17)
 #define NO_RULE (-1)
 #define NO_PAGE (~0U)
-/* A read from the target costs more than copying the rest of a page does. */
+/*
+ * Each read from the target has a fixed cost above that of copying a page, so the stack is copied
+ * up to a page at a time.
+ */
 #define EXCERPT_WORDS 512
 
 struct unwind_rule rules[MAX_RULES] = {0};
-/* A hash of image and pc, with the rule in its low bits. One word, so it is never torn. */
+/*
+ * Each entry is a hash of image and pc, with the rule number in its low bits. An entry is one word,
+ * so a reader never sees half an update.
+ */
 __u64 rule_cache[RULE_CACHE_ENTRIES] = {0};
 
 /* A saved register is read only if a later frame needs it, which few do. */
 struct lazy_register {
 	__u64 value;
-	__u64 saved_at; /* if not 0, the value is there */
+	__u64 saved_at; /* if not 0, the address from which to read the value */
 };
 
 struct native_cursor {
@@ -31,7 +38,9 @@ struct native_cursor {
 	__u64 image;
 	__u64 word; /* for reads from the target */
 	__u32 slot;
-	/* The binary searches keep their state here, where the verifier does not follow it. */
+	/*
+	 * The binary searches keep their state here, where the verifier does not track its values.
+	 */
 	__u32 low, high, key;
 	/* A copy of the part of the stack that the walk has reached. */
 	__u64 excerpt_start, excerpt_bytes;
@@ -81,7 +90,10 @@ static long narrow_rows(TURN_PARAMETERS, struct search *search)
 	return 0;
 }
 
-/* Sets the cursor's key to the store's word for the page of its pc, if that is in known code. */
+/*
+ * Sets `cursor->key` to the index of the directory word for the pc's page. Returns false if the pc
+ * is not in known code.
+ */
 GLOBAL_FUNCTION int find_page(struct native_cursor *cursor)
 {
 	if (!cursor)
@@ -117,7 +129,7 @@ static long search_expected(TURN_PARAMETERS, struct search *search)
 	return 1;
 }
 
-/* The same for a file of the command that user space has not yet seen mapped. */
+/* Like find_page(), for a file of the command that user space has not yet seen mapped. */
 GLOBAL_FUNCTION int find_expected_page(struct native_cursor *cursor)
 {
 	struct search search = {.cursor = cursor};
@@ -143,7 +155,10 @@ GLOBAL_FUNCTION int search_page(struct native_cursor *cursor)
 	return store_word(cursor->low) % MAX_RULES;
 }
 
-/* NO_RULE if the pc is in no known code. Its steps are apart to keep each one's frame small. */
+/*
+ * Returns NO_RULE if the pc is not in known code. The steps are separate functions, to keep each
+ * BPF stack frame small.
+ */
 static __always_inline int search_rule(struct native_cursor *cursor)
 {
 	return find_page(cursor) || find_expected_page(cursor) ? search_page(cursor) : NO_RULE;
@@ -163,7 +178,10 @@ static __always_inline __u64 read_word(struct native_cursor *cursor, __u64 addre
 	return cursor->word;
 }
 
-/* Also copies what lies above it, where the next frames are. The next page may not be mapped. */
+/*
+ * Also copies the stack above `address`, which holds the next frames. The copy stops at the end of
+ * the page, because the next page may not be mapped.
+ */
 static __always_inline __u64 read_return_address(struct native_cursor *cursor, __u64 address)
 {
 	if (!is_in_excerpt(cursor, address) && !(address & 7)) {
@@ -201,7 +219,10 @@ static __always_inline void restore_register(struct lazy_register *reg, __u8 sav
 					       : 0;
 }
 
-/* A pending return probe, anybody's, has put a trampoline in place of a return address. */
+/*
+ * A pending return probe, ours or another tracer's, replaces a return address with a trampoline.
+ * This puts the real address in the cursor, and returns false if there is none.
+ */
 GLOBAL_FUNCTION int undo_return_probe(struct native_cursor *cursor)
 {
 	if (!cursor)
@@ -219,7 +240,10 @@ static __always_inline __u64 rule_hash(const struct native_cursor *cursor)
 	return abi_mix(cursor->image, cursor->pc);
 }
 
-/* Rule 0, which is to guess, if the pc is in no known code. */
+/*
+ * Finds and caches the rule for the pc. Outside known code it returns rule 0, which tells the
+ * unwinder to guess.
+ */
 GLOBAL_FUNCTION int learn_rule(struct native_cursor *cursor)
 {
 	int rule = search_rule(cursor);
@@ -264,14 +288,19 @@ static __always_inline enum step leave_signal_frame(struct native_cursor *cursor
 #define MAX_GUESSED_FRAME_BYTES (1 << 20)
 #define START_FRAME_BYTES 256
 
-/* The loader's entry and musl's start-up code have no unwind data, but are next to the arguments.
+/*
+ * The loader's entry point and musl's start-up code have no unwind data. Their frames are
+ * recognised by being next to the program's arguments on the stack.
  */
 static __always_inline bool is_program_start(const struct native_cursor *cursor)
 {
 	return start_of_stack() - cursor->sp < START_FRAME_BYTES;
 }
 
-/* Assembly often has no unwind data and no frame, as in OpenBLAS: its return address is on top. */
+/*
+ * Assembly code, as in OpenBLAS, often has no unwind data and no frame. Its return address is then
+ * at the top of the stack.
+ */
 static __always_inline enum step leave_leaf(struct native_cursor *cursor)
 {
 	cursor->pc = read_word(cursor, cursor->sp) - 1;
@@ -293,7 +322,7 @@ static __always_inline enum step leave_frame(struct native_cursor *cursor,
 	return STEP_MORE;
 }
 
-/* The step for any rule. */
+/* Unwinds one frame by any kind of rule. native_step() handles the common kinds inline. */
 GLOBAL_FUNCTION int follow_rule(struct native_cursor *cursor, __u32 number)
 {
 	if (!cursor)
@@ -341,8 +370,9 @@ GLOBAL_FUNCTION int follow_rule(struct native_cursor *cursor, __u32 number)
 }
 
 /*
- * Moves the cursor to the caller, and leaves the frame that it has left in `frame`. The usual frame
- * takes no call: with the kernel's defences against speculation, each return is a mispredicted one.
+ * Stores the current frame in `frame`, and moves the cursor to its caller. The common rules are
+ * handled without a function call, because the kernel's speculation mitigations make every return a
+ * mispredicted branch.
  */
 static __always_inline enum step native_step(struct native_cursor *cursor,
 					     struct native_frame *frame)

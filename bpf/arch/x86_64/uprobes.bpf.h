@@ -7,14 +7,18 @@
 /* Set before loading. */
 const volatile bool grouped_probes = false;
 
-/* The kernel's way from a trap to us and back misses the caches this much more than our lookup. */
+/*
+ * The kernel's trap handling loses this many times as long to cache misses as our process lookup
+ * does.
+ */
 #define TRAP_PER_LOOKUP 5
 #define WARM_LOOKUP_NS 30
 
 /*
- * Traps are priced in a warm loop. In a large program that hits one seldom, the code and data on
- * the way have left the caches, and it costs several times that. How long it took to look up the
- * process, which began at `since_ns`, tells how much more.
+ * Estimates the extra cost of a trap with cold caches. Trap costs are measured in a warm loop, but
+ * in a large program that seldom hits a probe, the kernel's code and data have left the caches and
+ * a trap costs several times more. The estimate is based on the duration of the process lookup,
+ * which began at `since_ns`.
  */
 static __always_inline __u64 cold_surcharge_ns(__u64 since_ns)
 {
@@ -26,7 +30,10 @@ static __always_inline __u64 cold_surcharge_ns(__u64 since_ns)
 	return late_ns <= 0 ? 0 : TRAP_PER_LOOKUP * (late_ns < price_ns ? late_ns : price_ns);
 }
 
-/* Fills in what entries and returns share, and bills the trap. NULL if the hit does not count. */
+/*
+ * Fills in the fields that entries and returns share, and counts the trap's cost. Returns NULL if
+ * the hit is to be ignored.
+ */
 static __always_inline struct process_state *begin_hit(struct pt_regs *regs, struct hit *hit,
 						       bool is_return)
 {
@@ -75,7 +82,10 @@ GLOBAL_FUNCTION int note_announcement(struct process_state *state, const struct 
 	return 0;
 }
 
-/* Whether a handler on the signal stack has interrupted a call whose record it would replace. */
+/*
+ * Whether this hit is in a handler on the alternate signal stack that interrupted an allocator
+ * call. Recording the hit would overwrite that call's record.
+ */
 static __always_inline bool interrupts_allocation(const struct hit *hit)
 {
 	const struct task_struct *task = bpf_get_current_task_btf();
@@ -168,9 +178,10 @@ int probe_return(struct pt_regs *regs)
 #define STRANDED_PATIENCE_NS 1000000000ULL
 
 /*
- * A new return probe makes the kernel forget those that are pending lower down, and it kills the
- * process if one of them does return: as after a signal handler or a coroutine on a higher stack.
- * A call that is nearby, or that stays pending for long, is one that longjmp() has left.
+ * Whether arming a return probe at `sp` is unsafe. A new return probe makes the kernel discard
+ * those pending at lower stack addresses, and it kills the process if one of those calls then
+ * returns. That can happen when a signal handler or a coroutine runs on a higher stack. A pending
+ * call that is within a page, or stays pending for 1 s, is assumed to have been left by longjmp().
  */
 static __always_inline bool would_strand_return(__u64 sp)
 {
@@ -187,8 +198,9 @@ static __always_inline bool would_strand_return(__u64 sp)
 }
 
 /*
- * Entry and return in one, where returning 1 from the entry saves the return's trap. Comparing
- * addresses tells the two apart on every kernel, which the kfunc for it does not: its type changed.
+ * Handles both entry and return. Returning 1 at the entry skips the return's trap. The two cases
+ * are told apart by address, which works on every kernel; the kfunc for this purpose has different
+ * types on different kernels.
  */
 SEC("uprobe")
 int probe_session(struct pt_regs *regs)

@@ -86,7 +86,10 @@ static bool match_plt(struct reader block, struct unwind_rule *out)
 	return true;
 }
 
-/* Beside the PLT, *(rsp or rbp + N) + M: realigned frames, hand-written code and signal frames. */
+/*
+ * Matches the PLT's expression, or *(rsp or rbp + N) + M, which realigned frames, hand-written code
+ * and signal frames use.
+ */
 static struct unwind_rule match_cfa_expression(struct reader block, bool is_signal_frame)
 {
 	struct unwind_rule rule = {0};

@@ -1,4 +1,4 @@
-/* Walks glibc's arenas from outside, to find which pages lie in free chunks. */
+/* Reads the glibc arenas of another process, to find which pages lie in free chunks. */
 #include "runtime/glibc/arenas.h"
 
 #define ADDRESS_LIMIT (1ULL << 56)
@@ -47,7 +47,7 @@ struct arena_walk {
 	u32 chunks_left;
 };
 
-/* A bin poses as a chunk, so that its links lie where a chunk's would. */
+/* glibc addresses a bin as if it were a chunk, with its links at the offset of a chunk's links. */
 static u64 bin_as_chunk(u64 top_address, int bin)
 {
 	return top_address + offsetof(struct arena, bins) + bin * sizeof(struct links) -
@@ -58,7 +58,10 @@ static bool looks_like_arena(const struct arena *arena, u64 top_address)
 {
 	u64 unused = bin_as_chunk(top_address, UNUSED_BIN);
 
-	/* The counts tell the last bin from an empty one further up, which pointers follow. */
+	/*
+	 * Any empty bin links to itself. Only the last bin is followed by counters instead of
+	 * pointers, so the counters are checked too.
+	 */
 	return arena->bins[UNUSED_BIN].forward == unused &&
 	       arena->bins[UNUSED_BIN].back == unused && arena->top && arena->next &&
 	       arena->attached_threads < 1 << 22 && arena->system_bytes < ADDRESS_LIMIT &&
@@ -146,7 +149,10 @@ static void add_pages(GArray *ranges, u64 chunk, u64 size)
 		g_array_append_val(ranges, range);
 }
 
-/* False if the list changed under us: each chunk must point back at the one before it. */
+/*
+ * Returns false if the list changed during the walk: each chunk must point back at the one before
+ * it.
+ */
 static bool follow_list(struct arena_walk *walk, const struct found_arena *arena, int bin)
 {
 	u64 head = bin_as_chunk(arena->top_address, bin), previous = head;
@@ -178,7 +184,9 @@ static bool walk_bin(struct arena_walk *walk, struct found_arena *arena, int bin
 	guint length = walk->ranges->len;
 
 	for (int attempt = 1; !follow_list(walk, arena, bin); attempt++) {
-		/* Freed chunks pass through the unsorted bin, which a busy heap never leaves still.
+		/*
+		 * Freed chunks pass through the unsorted bin, so in a busy heap it never stops
+		 * changing. A partial walk of it is accepted.
 		 */
 		if (attempt == MAX_ATTEMPTS)
 			return bin == UNSORTED_BIN;
@@ -247,8 +255,9 @@ int glibc_arenas_walk(const struct remote *remote, u64 main_arena, GArray *trimm
 		bool is_main = arena == (void *)arenas->data;
 
 		/*
-		 * One malloc may sort the whole unsorted bin. So that its chunks are not missed on
-		 * their way, it comes first, and add_top() then reads the other bins afresh.
+		 * One malloc() may move every chunk of the unsorted bin into the other bins. To
+		 * avoid missing those chunks, the unsorted bin is walked first, and add_top() then
+		 * rereads the other bins.
 		 */
 		if (!walk_bin(&walk, arena, UNSORTED_BIN))
 			return -EAGAIN;

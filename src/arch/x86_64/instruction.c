@@ -27,8 +27,8 @@ static u8 register_bit(x86_reg name)
 }
 
 /*
- * Capstone's own lists of written registers have holes, so only instructions that are named here
- * are trusted to write nothing but their first operand.
+ * Capstone's lists of written registers are incomplete, so only the instructions named here are
+ * trusted to write nothing but their first operand.
  */
 static bool writes_first_operand_only(const cs_insn *decoded)
 {
@@ -79,7 +79,10 @@ static bool is_register_push(const cs_insn *decoded)
 	       (decoded->size == 2 && bytes[0] == 0x41 && (bytes[1] & 0xf8) == 0x50);
 }
 
-/* What branch_setup_xol_ops() and push_setup_xol_ops() accept on every kernel, less prefixes. */
+/*
+ * The instructions that every kernel emulates under a uprobe: those that branch_setup_xol_ops() and
+ * push_setup_xol_ops() accept, without prefixes.
+ */
 static bool is_emulated(const cs_insn *decoded)
 {
 	u8 opcode = decoded->bytes[0];
@@ -94,7 +97,10 @@ static bool is_in_group(const cs_insn *decoded, u8 group)
 	return memchr(decoded->detail->groups, group, decoded->detail->groups_count);
 }
 
-/* Follows `movsxd A, [B + C*4]`, `add A, B`, which `jmp A` ends: a switch in PIC code. */
+/*
+ * Recognises `movsxd A, [B + C*4]`, `add A, B`, `jmp A`, which is a switch in position-independent
+ * code.
+ */
 struct switch_watch {
 	bool has_loaded_entry;
 	x86_reg sum;

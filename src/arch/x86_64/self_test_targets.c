@@ -1,4 +1,4 @@
-/* Functions of our own, in assembly, on which probes are tried and priced. */
+/* Small assembly functions on which the tool tests uprobes and measures their cost. */
 #include "probe/self_test_targets.h"
 
 #define TRIAL(name, body)                                                                          \

@@ -1,4 +1,6 @@
-/* Follows the stack pointer from each function's entry, along every jump. */
+/*
+ * Infers unwind rules by following the stack pointer from each function's entry, along every jump.
+ */
 #include "binary/unwind_code.h"
 
 #include "binary/elf_symbols.h"
@@ -8,7 +10,7 @@
 #define MAX_FRAME_BYTES (16 * MIB)
 #define WORD_BYTES 8
 
-/* Distances down from the CFA, or 0 where there is none. */
+/* Distances in bytes below the canonical frame address (CFA), or 0 where unknown. */
 struct frame_shape {
 	s32 sp_depth, bp_depth;
 	s32 saved_bp_depth;
@@ -59,7 +61,10 @@ static struct frame_shape shape_after(struct frame_shape shape, const struct ins
 		shape.sp_depth = 0;
 		break;
 	case EFFECT_CLEAR_BP:
-		/* Unless it was saved, that is how the ABI marks the start of a thread. */
+		/*
+		 * Clearing rbp without saving it first is how the ABI marks a thread's outermost
+		 * frame.
+		 */
 		shape.is_outermost |= !shape.saved_bp_depth;
 		break;
 	default:
@@ -70,7 +75,9 @@ static struct frame_shape shape_after(struct frame_shape shape, const struct ins
 	return shape;
 }
 
-/* The first path to reach an instruction decides: compilers keep the stack level where paths meet.
+/*
+ * The first path to reach an instruction sets its frame shape, because compilers give all paths the
+ * same stack depth where they meet.
  */
 static void reach(struct inference *inference, struct step *step, struct frame_shape shape)
 {
@@ -139,7 +146,10 @@ static void mark_entries(struct inference *inference, const GArray *entries)
 	}
 }
 
-/* Code that only data points at is a case of the switch before it, or else a function. */
+/*
+ * Code that no direct jump or call reaches is assumed to be a case of the preceding switch, or else
+ * a function.
+ */
 static void follow_the_rest(struct inference *inference)
 {
 	struct frame_shape assumed = at_entry;
@@ -160,7 +170,9 @@ static void follow_the_rest(struct inference *inference)
 	}
 }
 
-/* The instruction before counts too, since a return address is looked up less one. */
+/*
+ * The preceding instruction counts too, because the unwinder looks up a return address minus one.
+ */
 static bool is_signal_trampoline(const struct inference *inference, u32 index)
 {
 	for (u32 i = index ? index - 1 : 0; i <= index + 1 && i + 1 < inference->code->len; i++)
@@ -189,7 +201,10 @@ static struct unwind_rule rule_at(const struct inference *inference, u32 index)
 	};
 }
 
-/* After bytes that do not decode, x86 code falls back into step within a few instructions. */
+/*
+ * Skips bytes that do not decode. x86 decoding finds the true instruction boundaries again within a
+ * few instructions.
+ */
 static void decode_all(struct elf_file *elf, struct elf_symbol rest, GArray *code)
 {
 	u64 end = rest.address + rest.size_bytes;
@@ -232,7 +247,10 @@ void unwind_code_infer(struct elf_file *elf, const struct elf_symbol *code, cons
 
 static void add_entry(const Elf64_Sym *symbol, void *entries)
 {
-	/* A local symbol may be a cold part, which is entered with a frame on the stack. */
+	/*
+	 * A local symbol may be a function's .cold part, which is entered with a frame already on
+	 * the stack.
+	 */
 	if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
 	    ELF64_ST_BIND(symbol->st_info) != STB_LOCAL)
 		g_array_append_val(entries, symbol->st_value);
