@@ -1,42 +1,45 @@
-/* Decides which process needs a census and when, and keeps the latest of each. */
+/* Schedules the background censuses of a watch, and keeps each process's latest result. */
 #include "census/background.h"
 
 #include "base/memory_quota.h"
 #include "census/census_job.h"
 #include "model/fields.h"
 
-/* From this size, what a process had before attach is worth a census at once. */
+/* A process that already had this much memory when we attached gets a census at once. */
 #define LARGE_BYTES (256 * MIB)
 #define ATTACH_S 5.0
 #define MAX_CENSUSES 16
-/* The kernel takes a killed process apart within this time. */
+/* The kernel finishes tearing down a killed process within this many seconds. */
 #define DYING_S 10.0
-/* With less of our memory to spare, a census would find too little to be worth taking. */
+/* With less than this left of our memory quota, a census would find too little to be useful. */
 #define LEAST_SPARE_BYTES (4 * MIB)
 /* While a finding has no holder, the first few censuses follow each other closely. */
 #define QUICK_CENSUSES 4
 #define FIRST_GAP_S 2.0
 #define MAX_GAP_S 600.0
-/* We may spend this much CPU at once, and earn more at this share of a core. */
+/* Censuses have a CPU budget of at most this many seconds. It refills at CPU_SHARE of one core. */
 #define MAX_CREDIT_S 30.0
-/* Other censuses leave this much of it, since finding a holder can take three or four. */
+/* Less urgent censuses leave this much of the budget: finding a holder can take 3 or 4 censuses. */
 #define RESERVED_CREDIT_S 20.0
-/* A long start-up can use up the rest, and a peak would then lack its roles for minutes. */
+/*
+ * A census for tensor roles leaves only this much. A long start-up can use up the unreserved
+ * budget, and a peak would then be reported without tensor roles for minutes.
+ */
 #define RESERVED_FROM_ROLES_S 10.0
 #define CPU_SHARE 0.02
-/* A census is out of date once the process has changed by this part of what it was. */
+/* A census is out of date once the process's size has changed by 1/CHANGE_PARTS since then. */
 #define CHANGE_PARTS 4
 /* Fewer bytes of tensors than this are not worth a census for their roles. */
 #define LEAST_ROLE_BYTES (64 * MIB)
-/* A rise began about this long before it was noticed. Older blocks are no part of it. */
+/* Growth is assumed to start this long before it is detected. Older blocks are not part of it. */
 #define UNNOTICED_S 5.0
 
-/* Why a process needs a census, from the least urgent. */
+/* Why a process needs a census, from the least urgent reason to the most urgent. */
 enum need {
 	NEED_NONE,
 	NEED_REFRESH,
 	NEED_FIRST,
-	NEED_ROLES,    /* for the peak of its steps, or to compare it with another rank */
+	NEED_ROLES,    /* to explain the peak of its steps, or to compare it with another rank */
 	NEED_EVIDENCE, /* for growth that has no verdict yet */
 	NEED_HOLDER,
 	NEED_INCIDENT,
@@ -51,13 +54,13 @@ struct census_state {
 	bool is_large;
 	double began_s;         /* when the last census began */
 	double tried_s;         /* when the last census ended; 0 before the first */
-	s64 tried_bytes;        /* the size of the process as it began */
-	s64 tried_tensor_bytes; /* on its GPUs, then */
+	s64 tried_bytes;        /* the size of the process when the last census began */
+	s64 tried_tensor_bytes; /* its GPU tensor bytes when the last census began */
 	bool saw_steps;         /* it was taking steps when some census began */
 	double growing_since_s; /* 0 while it has no finding of growth */
 	u32 growth_censuses;
 	bool had_verdict;
-	bool is_requested; /* by the user, who then gets one whatever it costs */
+	bool is_requested; /* the user asked for a census, so the CPU budget does not apply */
 };
 
 struct live_census {
@@ -127,7 +130,9 @@ static void take_result(struct live_census *live, double now_s)
 	live->busy = NULL;
 }
 
-/* A container is listed while the search still sees it grow, or for good if its process has ended.
+/*
+ * Copies the census's measurements to the sample's holders. A container stays listed only while the
+ * holder search still sees it grow, or permanently once its process has ended.
  */
 static void add_holders(const struct census_state *state, bool has_ended, struct snapshot *sample)
 {
@@ -171,7 +176,7 @@ static bool was_just_killed(const struct snapshot *snapshot, pid_t pid)
 	return false;
 }
 
-/* The census of a process that was killed stays for as long as that is reported. */
+/* The census of a killed process is kept for as long as the kill is reported. */
 void live_census_describe(struct live_census *live, struct snapshot *sample, bool is_last)
 {
 	struct census_state *state;
@@ -186,7 +191,9 @@ void live_census_describe(struct live_census *live, struct snapshot *sample, boo
 	while (g_hash_table_iter_next(&iter, NULL, (void **)&state)) {
 		const struct process *process = snapshot_process(sample, state->pid);
 
-		/* One that is killed stays in its cgroup for a moment, and may be found there anew.
+		/*
+		 * A killed process stays in its cgroup briefly, and may be found there again as if
+		 * it were new.
 		 */
 		if (process && process->serial != state->serial &&
 		    was_just_killed(sample, state->pid))
@@ -216,7 +223,7 @@ static s64 size_of(const struct snapshot *snapshot, const struct process *proces
 
 struct tensor_level {
 	s64 bytes;
-	s64 floor_bytes; /* 0 unless the process is at work on a GPU */
+	s64 floor_bytes; /* 0 unless the process is running steps on a GPU */
 };
 
 static struct tensor_level tensors_of(const struct snapshot *snapshot, pid_t pid)
@@ -232,7 +239,10 @@ static struct tensor_level tensors_of(const struct snapshot *snapshot, pid_t pid
 	return level;
 }
 
-/* A job that was still loading at its last census has made its optimizer's state since. */
+/*
+ * Whether the host peak lacks tensor roles. A job that was still loading at its last census has
+ * created its optimizer state since.
+ */
 static bool lacks_host_roles(const struct snapshot *snapshot, pid_t pid)
 {
 	array_for_each(const struct peak, peak, snapshot->peaks)
@@ -242,7 +252,7 @@ static bool lacks_host_roles(const struct snapshot *snapshot, pid_t pid)
 	return false;
 }
 
-/* Only a census can tell whether pages that stay are free in a library's own allocator. */
+/* Only a census can tell whether a plateau of pages is free memory in a library's own allocator. */
 static bool has_newer_plateau(const struct snapshot *snapshot, const struct census_state *state)
 {
 	array_for_each(const struct finding, finding, snapshot->findings)
@@ -254,8 +264,8 @@ static bool has_newer_plateau(const struct snapshot *snapshot, const struct cens
 
 struct growth_signs {
 	bool grows, lacks_holder, lacks_line, has_unmeasured;
-	bool has_verdict; /* else it has only begun to rise */
-	bool is_covered;  /* its growth is like another rank's, whose evidence serves for both */
+	bool has_verdict; /* false while there is only early growth */
+	bool is_covered;  /* another rank grows alike, and that rank's evidence serves for both */
 };
 
 /* A holder that only one census has named does not count: the next must show that it grows. */
@@ -337,7 +347,9 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 		return NEED_FIRST;
 	if (signs.has_verdict && gap_s >= CLAMP(age_s * 2, 4 * FIRST_GAP_S, MAX_GAP_S))
 		return NEED_REFRESH;
-	/* The roles of what stays between steps are unknown if the job was still loading it then.
+	/*
+	 * The roles of the tensors that persist between steps are unknown if the job was still
+	 * creating them during the last census.
 	 */
 	if (!state->saw_steps && now_s > ATTACH_S && !signs.grows &&
 	    (tensors_of(snapshot, process->pid).floor_bytes >
@@ -346,7 +358,10 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 		return NEED_ROLES;
 	if (process->python && has_newer_plateau(snapshot, state))
 		return NEED_REFRESH;
-	/* So that a kill finds a recent census. */
+	/*
+	 * Refresh after a large change in size, so that an OOM kill is reported with a recent
+	 * census.
+	 */
 	return now_s > ATTACH_S && gap_s >= FIRST_GAP_S &&
 			       change_bytes >= MAX(LARGE_BYTES, state->tried_bytes / CHANGE_PARTS)
 		       ? NEED_REFRESH

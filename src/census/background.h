@@ -1,4 +1,4 @@
-/* Censuses during a watch, on a thread of their own. No report ever waits for one. */
+/* Takes censuses on a background thread during a watch. A report never waits for a census. */
 #pragma once
 
 #include "model/censuses.h"
@@ -9,7 +9,10 @@ struct live_census;
 struct probe_source {
 	void *context;
 	device_translator *translate;
-	/* A new array of struct probed_block, no older than `age_s`, which holds their stacks. */
+	/*
+	 * Returns a new array of struct probed_block, for the blocks no older than `age_s`. The
+	 * array keeps their stacks alive.
+	 */
 	GArray *(*list_blocks)(void *context, pid_t pid, double age_s);
 	bool (*is_live)(void *context, pid_t pid, const struct probed_block *block);
 };
@@ -18,15 +21,15 @@ struct probe_source {
 struct live_census *live_census_open(bool seeks_holders, const GPtrArray *own_names,
 				     struct probe_source probes);
 void live_census_close(struct live_census *live);
-/* Drops the census that is under way, and returns once its memory is free. */
+/* Cancels the running census, and returns once its memory has been freed. */
 void live_census_cancel(struct live_census *live);
 
 /*
- * Before a sample's diagnosis: adds the latest censuses, and what they say of its holders. In the
- * last sample no verdict may wait for more.
+ * Call before a sample is diagnosed. Adds the latest censuses to it, and their measurements of its
+ * holders. `is_last` marks the final sample, in which no verdict may wait for another census.
  */
 void live_census_describe(struct live_census *live, struct snapshot *sample, bool is_last);
-/* After it: starts the census that is most needed, if one is due. */
+/* Call after the diagnosis. Starts the most urgent census, if one is due. */
 void live_census_update(struct live_census *live, const struct snapshot *snapshot);
-/* Has one taken of that process next. */
+/* Makes this process the next one to get a census. */
 void live_census_request(struct live_census *live, pid_t pid);

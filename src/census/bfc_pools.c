@@ -1,11 +1,11 @@
-/* Finds the allocators by their class, and reads their own counts. */
+/* Finds the BFC allocators of TensorFlow and JAX by their C++ class, and reads their counters. */
 #include "census/bfc_pools.h"
 
 #include "runtime/bfc/allocator.h"
 
 #define ALLOCATOR_CLASS "BFCAllocator"
 
-/* JAX has a second pool on each GPU, for collectives. */
+/* Pools on one GPU share an entry, because JAX has a second pool on each GPU for collectives. */
 static struct census_cache *cache_on(GArray *caches, u32 ordinal)
 {
 	struct census_cache fresh = {ordinal, .block_sizes = TABLE_OF(struct census_block),
@@ -18,7 +18,7 @@ static struct census_cache *cache_on(GArray *caches, u32 ordinal)
 	return &g_array_index(caches, struct census_cache, caches->len - 1);
 }
 
-/* A GPU has one account, so a pool on one that PyTorch uses too is left out. */
+/* A GPU has only one account, so a pool is skipped if PyTorch also uses its GPU. */
 static void add_pool(struct census_subject *subject, u64 address)
 {
 	struct bfc_allocator allocator;

@@ -1,8 +1,8 @@
-/* The GPU memory of TensorFlow and JAX, which a census finds even while they are idle. */
+/* Finds the GPU memory pools (BFC allocators) of TensorFlow and JAX, even while they are idle. */
 #pragma once
 
 #include "census/graph.h"
 #include "census/target_process.h"
 
-/* Adds what they have on each GPU to the subject's caches, unless those are NULL. */
+/* Adds the pools on each GPU to `subject->caches`, unless that is NULL. */
 void census_find_bfc_pools(struct census_subject *subject, const struct graph *graph);

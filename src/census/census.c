@@ -1,4 +1,4 @@
-/* Runs the stages of a census, and turns the tallies into the model's owners. */
+/* Runs the stages of a census, and converts its per-owner sums (tallies) into reported owners. */
 #include "census/census.h"
 
 #include "census/bfc_pools.h"
@@ -15,11 +15,11 @@
 #include "runtime/cpython/pools.h"
 #include "runtime/glibc/chunks.h"
 
-/* An owner is worth a name from this part of the process, and from this size. */
+/* An owner is named if it has at least 1/LEAST_PARTS of the process's memory, and LEAST_BYTES. */
 #define LEAST_PARTS 4000
 #define LEAST_BYTES (128 * KIB)
 #define LARGE_BLOCK_BYTES (1.0 * MIB)
-/* Naming reads little, and must not fail because the walk took all of its time. */
+/* Naming the owners reads little, and gets its own time in case the walk used up the limit. */
 #define NAMING_S 10
 
 static s64 cached_total(const struct census_subject *subject, bool only_allocated)
@@ -46,7 +46,10 @@ struct survey *census_take(struct census_subject *subject)
 	struct heap_map heap;
 
 	survey->subject = subject;
-	/* A heap too large to list must leave time for the variables. */
+	/*
+	 * Listing the heap gets only half of the time, so that a huge heap leaves time for
+	 * variables.
+	 */
 	census_subject_allow(subject, subject->limits.max_s / 2);
 	heap_map_read(&sources, &heap);
 	heap.partial |= subject->is_late;
@@ -133,8 +136,8 @@ static void add_notes(const struct survey *survey, struct snapshot *out)
 		snapshot_note(out,
 			      "the census of pid %d stopped after %u objects, to leave the job its "
 			      "memory, so its owners have at least what is shown, and the rest is "
-			      "unexplained; run memleak-gpu outside the job's cgroup, or with more "
-			      "memory free, for a whole one",
+			      "unexplained; for a full census, run memleak-gpu outside the job's "
+			      "cgroup, or with more memory free",
 			      subject->pid, survey->graph.nodes->len);
 	else if (survey->graph.partial)
 		snapshot_note(
@@ -155,7 +158,7 @@ static void add_notes(const struct survey *survey, struct snapshot *out)
 			subject->pid, subject->unread_python);
 }
 
-/* A large buffer that its variable has replaced since the heap was listed is no leak. */
+/* Whether a large block was freed after the heap was listed, in which case it is not a leak. */
 static bool has_been_freed(const struct survey *survey, u32 node)
 {
 	u64 start = graph_node(&survey->graph, node)->start, size_word;
@@ -171,8 +174,8 @@ static bool has_been_freed(const struct survey *survey, u32 node)
 }
 
 /*
- * Takes out of the native part what nothing was seen to point to, and what only that points to. It
- * is called unreferenced only after a complete search.
+ * Subtracts from the native part the blocks to which no pointer was found, and whatever only they
+ * point to. They count as unreferenced only if the search for pointers was complete.
  */
 static void split_unreferenced(const struct survey *survey, s64 part_bytes[PART_COUNT])
 {
@@ -230,7 +233,7 @@ void census_report(struct survey *survey, u32 most_owners, struct snapshot *out)
 		census_describe_sharing(survey, ranked);
 	if (subject->python)
 		census_find_paths(survey, ranked);
-	/* A busy job's parts are read at different moments, and may come to more than the whole. */
+	/* A busy job's owners are read at different times, so their sum may exceed the total. */
 	census.host_bytes = MAX(subject->resident.total_bytes, host_bytes);
 	census.device_bytes = MAX(cached_total(subject, false), device_bytes);
 	census.unexplained_bytes = census.host_bytes - host_bytes;

@@ -6,13 +6,15 @@
 
 #include "census/owner_sums.h"
 
-/* Takes `subject` over. The result keeps the whole graph, so close it soon. NULL if it was
- * cancelled. */
+/*
+ * Takes ownership of `subject`. The result holds the whole object graph, so close it soon. Returns
+ * NULL if the census was cancelled.
+ */
 struct survey *census_take(struct census_subject *subject);
 void census_close(struct survey *survey);
 
 /*
- * Adds the census, at most `most_owners` of its owners, and its notes. Owners have the process's
- * own numbers for their GPUs, which the caller has to translate.
+ * Adds the census, at most `most_owners` of its owners, and its notes to `out`. The owners' GPU
+ * numbers are the process's own ordinals, which the caller has to translate.
  */
 void census_report(struct survey *survey, u32 most_owners, struct snapshot *out);

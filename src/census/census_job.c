@@ -1,4 +1,4 @@
-/* Copies what the thread needs out of a snapshot, and runs the census. */
+/* Runs one census on its own thread, with inputs that are copied out of a snapshot. */
 #include "census/census_job.h"
 
 #include "base/clock.h"
@@ -6,14 +6,14 @@
 #include "census/census.h"
 #include "census/threads.h"
 
-/* Lower than the command's limits, since a watch may run for weeks beside the job. */
+/* These limits are lower than the `census` command's, since a watch may run for weeks. */
 #define MAX_NODES (3 << 20)
 #define MAX_S 20
 #define MAX_OWNERS 40
 #define MAX_LINES 256
 #define THREADS_S 0.3
 
-/* Moves the holders into the result, and returns the lines. */
+/* Copies the latest holders into the result, and returns a reference to the growing lines. */
 static GArray *take_latest(struct census_job *census_job)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&census_job->lock);

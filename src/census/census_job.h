@@ -4,29 +4,31 @@
 #include "census/growth.h"
 
 struct census_job {
-	/* Set before it starts. The thread has these to itself until `is_done`. */
+	/* These are set before the thread starts. Only the thread may use them until `is_done`. */
 	pid_t pid;
 	bool with_gpus, is_for_growth;
 	double began_s;
 	struct variable_history *history; /* NULL if holders are not wanted */
 	const GPtrArray *own_names;       /* from --own; or NULL */
-	GArray *blocks;                   /* struct probed_block: those to find the owners of */
+	GArray *blocks;                   /* struct probed_block: the blocks to find owners for */
 	struct snapshot *result;          /* NULL if it failed */
 
-	GMutex lock;   /* of the next two, which the thread takes once it needs them */
+	GMutex lock;   /* guards the next two fields, which the thread reads when it needs them */
 	GArray *lines; /* struct growing_line */
-	struct snapshot *to_measure; /* has the holders */
+	struct snapshot *to_measure; /* the holders whose size is to be measured */
 
 	int is_cancelled, is_done;
 	double cpu_s;
 	GThread *thread;
 };
 
-/* Takes `blocks` over. */
+/* Takes ownership of `blocks`. */
 struct census_job *census_job_start(const struct snapshot *snapshot, pid_t pid, GArray *blocks,
 				    struct variable_history *history, const GPtrArray *own_names);
-/* A census takes seconds, in which holders and growing lines are found. This hands it the latest.
+/*
+ * Passes the latest holders and growing lines to a running job. A census takes seconds, and more of
+ * them may be found meanwhile.
  */
 void census_job_update(struct census_job *census_job, const struct snapshot *snapshot);
-/* Cancels it if it still runs, and frees it. */
+/* Cancels the job if it is still running, and frees it. */
 void census_job_close(struct census_job *census_job);

@@ -1,4 +1,4 @@
-/* Climbs from a container to the first object above it whose class is written in Python. */
+/* Finds a container's parent: the nearest object above it whose class is written in Python. */
 #include "census/container_parent.h"
 
 #include "runtime/cpython/names.h"

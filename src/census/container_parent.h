@@ -1,11 +1,14 @@
-/* The *keeper* of a container is the object, class or module that has it as an attribute. */
+/*
+ * Finds a container's parent (`struct keeper`): the object, class or module that has the container
+ * as an attribute.
+ */
 #pragma once
 
 #include "census/owner_sums.h"
 
 struct keeper {
-	char *library; /* to be freed: the package that defines it, or a base of it; or NULL */
-	bool is_users; /* the user's code defines it, perhaps on a base of that library's */
+	char *library; /* the package that defines it or a base class; or NULL. Caller frees */
+	bool is_users; /* user code defines it, perhaps as a subclass of `library`'s class */
 	bool is_class;
 };
 

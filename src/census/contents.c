@@ -1,22 +1,23 @@
 /*
- * Each node belongs to a *thing*: the nearest object at or above it that a programmer would count.
- * A tensor's storage and an array's data belong to the tensor and the array.
+ * Describes the contents of each owner. Each node belongs to a *thing*: the nearest object at or
+ * above it that a programmer would count. For example, a tensor's storage belongs to the tensor,
+ * and an array's data to the array.
  */
 #include "census/contents.h"
 
 #include "base/text.h"
 #include "runtime/numpy/array.h"
 
-/* A view is reported if what it keeps is this many times its own size. */
+/* A view is reported if the buffer that it keeps alive is this many times its own size. */
 #define VIEW_TIMES 4
 #define IS_COUNTED 0x80
 
-/* The things of one label in one tally. */
+/* The sum of all things of one type (label) in one owner (tally). */
 struct sort {
 	u64 key;
 	u32 tally, label;
 	s64 bytes, count;
-	/* Of tensors and arrays: the first, the last, and the one with the largest buffer. */
+	/* For tensors and arrays: the nodes of the first, the last, and the largest buffer's. */
 	u32 samples[3];
 	s64 least_buffer_bytes, most_buffer_bytes;
 };
@@ -100,7 +101,9 @@ static void sort_node(struct sorting *sorting, u32 node)
 	sort->tally = tally;
 	sort->label = label;
 	sort->bytes += graph_bytes(&survey->graph, node);
-	/* One that shares another's buffer is not counted. An array's dimensions are a small block.
+	/*
+	 * A tensor or array that shares another's buffer is not counted. The small block that holds
+	 * an array's dimensions is not taken for its buffer.
 	 */
 	if (!has_shape(graph_label(&survey->graph, thing)))
 		sort->count += thing == node ? graph_count(&survey->graph, node) : 0;
@@ -111,7 +114,7 @@ static void sort_node(struct sorting *sorting, u32 node)
 		count_buffer(sorting, sort, thing, (s64)read->bytes);
 }
 
-/* In a busy job, another tensor may be at its address by now. */
+/* Checks that the tensor is unchanged: in a busy job, another may have reused its address. */
 static bool has_same_storage(const struct survey *survey, u32 tensor)
 {
 	const struct remote *memory = &survey->subject->memory;
@@ -155,7 +158,7 @@ static char *spell_shape(const struct array_shape *shape)
 	return g_string_free(text, FALSE);
 }
 
-/* Returns whether they are small views of large buffers. */
+/* Appends the shapes to `text`. Returns whether the things are small views of large buffers. */
 static bool describe_shapes(const struct survey *survey, const struct sort *sort, GString *text)
 {
 	struct array_shape largest, other;

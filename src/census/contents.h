@@ -1,4 +1,7 @@
-/* Says what most of each owner's bytes are: "30 tensors, float32[4096, 3072]". Never a value. */
+/*
+ * Describes what most of each owner's bytes are, such as "30 tensors, float32[4096, 3072]". A
+ * description never includes data values.
+ */
 #pragma once
 
 #include "census/owner_sums.h"

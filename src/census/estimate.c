@@ -1,17 +1,18 @@
 /*
- * An item of a sample stands for as many as its container's stride. Blocks that were picked at
- * random check those figures, and whatever they have beyond them has no known owner.
+ * Estimates sizes from samples. Each sampled item of a container represents as many items as the
+ * container's stride. A second, random sample of heap blocks checks those estimates. Bytes that it
+ * finds in excess of them have no known owner.
  */
 #include "census/estimate.h"
 
-/* Two estimates of the same blocks are taken to agree within this part of them. */
+/* Two estimates of the same blocks agree if they differ by at most 1/AGREEMENT_PARTS. */
 #define AGREEMENT_PARTS 4
 
-/* The blocks of one Python type or C++ class; or, of the plain ones, those of about one size. */
+/* A group of blocks: those of one Python type or C++ class, or untyped ones of similar size. */
 struct block_sort {
 	u64 key;
-	double inferred_bytes;  /* that the items of samples stand for, besides themselves */
-	double unreached_bytes; /* by the blocks that were picked */
+	double inferred_bytes;  /* unread bytes, estimated from sampled container items */
+	double unreached_bytes; /* unread bytes, estimated from randomly picked blocks */
 };
 
 static struct block_sort *sort_of(struct table *sorts, const struct node *node)
@@ -19,7 +20,7 @@ static struct block_sort *sort_of(struct table *sorts, const struct node *node)
 	return table_put(sorts, node->label ?: 1ULL << 32 | g_bit_storage(node->bytes), NULL);
 }
 
-/* Marks what the walk would have found with any sample, and so stands for itself alone. */
+/* Marks the nodes that are reached without any sampled edge. Their size is not scaled up. */
 static bool *find_certain(const struct graph *graph, const struct tree *tree)
 {
 	bool *is_certain = g_new0(bool, graph->nodes->len + 1);
@@ -42,7 +43,10 @@ static bool *find_certain(const struct graph *graph, const struct tree *tree)
 	return is_certain;
 }
 
-/* An object with several references gets a share for each one that was read, which is unbiased. */
+/*
+ * Scales each sampled object by the fraction of its references that were read. That keeps the
+ * estimate unbiased for objects with several references.
+ */
 static void scale_items(struct graph *graph, const struct tree *tree)
 {
 	g_autofree bool *is_certain = find_certain(graph, tree);
@@ -74,7 +78,7 @@ static void scale_items(struct graph *graph, const struct tree *tree)
 	}
 }
 
-/* One huge item in a sample would stand for more blocks of its sort than the heap has. */
+/* Caps the scales: one huge sampled item could imply more such blocks than the heap has. */
 static void limit_items(struct graph *graph, struct table *sorts)
 {
 	for (u32 i = 0; i < graph->reached_count; i++) {
@@ -140,7 +144,10 @@ void census_scale_samples(struct graph *graph, const struct tree *tree)
 	for (u32 i = graph->reached_count; i < graph->nodes->len; i++) {
 		if (is_garbage[i] && !graph_node(graph, i)->is_block)
 			graph->scales[i] = 1;
-		/* It may be an item that a sample left out, and then it goes with its container. */
+		/*
+		 * An unreached node may be an item that sampling skipped. Its container's estimate
+		 * then covers it, so its edges to reached nodes are dropped.
+		 */
 		graph_for_each_edge(edge, graph, i)
 			if (edge->target < graph->reached_count)
 				edge->strength = STRENGTH_NONE;
@@ -148,7 +155,10 @@ void census_scale_samples(struct graph *graph, const struct tree *tree)
 	table_clear(&sorts);
 }
 
-/* The spread of the items covers that of any samples inside them. One item is for the rounding. */
+/*
+ * The variance among the items includes that of any samples nested in them. The last term adds one
+ * mean item for rounding error.
+ */
 static double variance_of_sample(const struct survey *survey, u32 container)
 {
 	double count = 0, sum = 0, squares = 0;

@@ -1,4 +1,4 @@
-/* From the samples of a large process to sizes, and their errors. */
+/* Estimates sizes, and their errors, for a process so large that only samples of it were read. */
 #pragma once
 
 #include "census/owner_sums.h"

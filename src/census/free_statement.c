@@ -1,11 +1,13 @@
-/* Goes along a path for as long as the user may change what is there, and changes the last thing.
+/*
+ * Writes the Python statement that breaks a reference path. It follows the path as far as the user
+ * may safely modify the objects on it, and then clears, deletes or reassigns the last one.
  */
 #include "census/free_statement.h"
 
 #include "runtime/cpython/names.h"
 #include "runtime/cpython/notebook_cells.h"
 
-/* The text comes from the target, and is to be pasted. So it must be no more than a path. */
+/* The text comes from the target and the user will paste it, so it must be only a plain path. */
 #define PLAIN_PATH "^[A-Za-z_]\\w*(\\.[A-Za-z_]\\w*|\\[\\d+\\]|\\['\\w+'\\])*$"
 
 static enum object_kind kind_of(const struct survey *survey, u32 node)
@@ -43,7 +45,7 @@ static char *first_variable(const struct path_name *name)
 	return g_strndup(name->text->str + first->start + 1, first->end - first->start - 1);
 }
 
-/* The shell has that dict too, so deleting the variable would free nothing. */
+/* IPython's shell also refers to its output dict, so deleting the variable would free nothing. */
 static bool starts_at_ipython_outputs(struct survey *survey, const struct path_name *name)
 {
 	g_autofree char *variable = first_variable(name);
@@ -52,7 +54,9 @@ static bool starts_at_ipython_outputs(struct survey *survey, const struct path_n
 	       ipython_is_namespace(survey->subject->python, name->root->address);
 }
 
-/* IPython's own names lead into its shell, which must stay. */
+/*
+ * Names that IPython defines do not count as the user's: they lead into its shell, which must stay.
+ */
 static bool starts_at_user(struct survey *survey, const struct path_name *name)
 {
 	g_autofree char *variable = first_variable(name);
@@ -71,7 +75,9 @@ static bool is_library_object(struct survey *survey, u32 node)
 					node_address(graph_node(&survey->graph, node)));
 }
 
-/* NULL if the path is not plain. A name in `__main__` or in a function needs no import. */
+/*
+ * Returns NULL unless the path matches PLAIN_PATH. Names in `__main__` and locals need no import.
+ */
 static char *write_statement(const struct path_name *name, gsize end, const char *before,
 			     const char *after)
 {
@@ -117,7 +123,9 @@ struct release release_for(struct survey *survey, const GArray *chain, const str
 	bool is_cache = kind_of(survey, node) == OBJECT_LRU_CACHE;
 	bool is_variable = !last && is_users;
 
-	/* A library's object that only leads to the owner may be one that the library needs. */
+	/*
+	 * Do not modify a library's object that merely leads to the owner: the library may need it.
+	 */
 	may_change &= is_users || is_own_name ||
 		      graph_label(&survey->graph, node)->role == LABEL_EXCEPTION ||
 		      step->position + 1 + can_be_emptied(survey, node) >= chain->len;

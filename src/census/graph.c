@@ -1,19 +1,24 @@
-/* Stores nodes and edges compactly, and finds a node by its address. */
+/* Stores the nodes and edges of the object graph compactly, and finds a node by its address. */
 #include "census/graph.h"
 
 #include "base/memory_quota.h"
 
 #define FIRST_SLOTS 4096
 #define MAX_EDGES_PER_NODE 4
-/* With more blocks than this, few get a node, and an array by number would be mostly empty. */
+/* With more blocks than this, few get a node, so an array by block number would be mostly empty. */
 #define MAX_NUMBERED_BLOCKS (4 << 20)
 #define ITEMS_PER_MEMORY_CHECK 4096
-/* What the stages after the walk take for each node, and the table of slots as it doubles. */
+/* Memory that each node needs later: in the stages after the walk, and when `slots` doubles. */
 #define LATER_BYTES_PER_NODE 48
 #define BYTES_PER_NODE (LATER_BYTES_PER_NODE + (s64)sizeof(struct node))
-/* One container's items get at most this part of what is spare, so that others are read too. */
+/*
+ * One container's items get at most 1/CONTAINER_PARTS of our spare memory, to leave some for
+ * others.
+ */
 #define CONTAINER_PARTS 8
-/* An allocator rounds a size up by no more than the larger of these. */
+/*
+ * An allocator rounds a size up by at most 1/ROUNDING_PARTS or ROUNDING_BYTES, whichever is more.
+ */
 #define ROUNDING_PARTS 16
 #define ROUNDING_BYTES 48
 
@@ -118,7 +123,7 @@ u32 graph_find_allocation(const struct graph *graph, u64 address, u64 size_bytes
 		       : NO_NODE;
 }
 
-/* Lowers the limit to the nodes that there are, once we cannot afford more. */
+/* Lowers `max_nodes` to the current node count once our memory quota allows no more. */
 static void check_memory(struct graph *graph, u32 item_count)
 {
 	u32 count = graph->nodes->len;
@@ -141,7 +146,7 @@ u32 graph_add(struct graph *graph, struct node node)
 	return graph->nodes->len - 1;
 }
 
-/* Makes the hash table afresh, with the nodes that there still are. */
+/* Rebuilds the hash table, without the nodes that graph_rewind() has removed. */
 static void resize_slots(struct graph *graph, u32 slot_count)
 {
 	g_autofree u32 *old = graph->slots;

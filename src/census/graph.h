@@ -1,6 +1,7 @@
 /*
- * A process's memory as a graph. A *node* is a block, a buffer or another stretch of memory, and no
- * two nodes share a byte once they have been weighed. An *edge* is a pointer from one to another.
+ * A process's memory as a graph. A *node* is a block, a buffer or another range of memory. An
+ * *edge* is a pointer from one node to another. After census_weigh(), no byte is counted in two
+ * nodes.
  */
 #pragma once
 
@@ -12,40 +13,42 @@
 
 enum node_kind {
 	NODE_NATIVE,  /* what C or C++ code has allocated; or a block that has not been read yet */
-	NODE_OBJECT,  /* Python's */
+	NODE_OBJECT,  /* a Python object */
 	NODE_DATA,    /* a buffer, or another part of its owner. It is never read */
-	NODE_DEVICE,  /* the same, on a GPU */
-	NODE_FRAME,   /* of a running function */
-	NODE_GLOBALS, /* of a library or a program */
-	NODE_STACK,   /* of a thread */
+	NODE_DEVICE,  /* a buffer on a GPU */
+	NODE_FRAME,   /* the frame of a running Python function */
+	NODE_GLOBALS, /* the global data of a library or program */
+	NODE_STACK,   /* a thread's stack */
 };
 
 struct node {
 	u64 start : 48;
-	u64 lead_bytes : 8; /* the object starts this far in. For NODE_DEVICE, the GPU's ordinal */
+	/* The object's offset from `start`; for NODE_DEVICE, the GPU's ordinal. */
+	u64 lead_bytes : 8;
 	u64 kind : 3;
 	u64 is_block : 1; /* it is in the heap map, so it overlaps no other block */
 	u64 has_header : 1;
 	u64 is_read : 1;
-	u64 is_constant : 1; /* a small value that very many refer to; further edges are left out */
-	u64 bytes : 48;      /* its size; once weighed, how much of that is resident */
+	/* A small value with very many references; further edges to it are omitted. */
+	u64 is_constant : 1;
+	u64 bytes : 48; /* its size; after census_weigh(), its resident bytes */
 	/* These two are exponents: a value of 3 means 8. */
-	u64 scale_bits : 5;  /* roughly how many objects it stands for, which guides the walk */
-	u64 stride_bits : 5; /* of a container: one item in so many was read */
-	u64 has_unseen_owner : 1; /* it is of a sample, and what was not read refers to it too */
+	u64 scale_bits : 5;       /* roughly how many objects it represents; guides the walk */
+	u64 stride_bits : 5;      /* for a container: one item in this many was read */
+	u64 has_unseen_owner : 1; /* it was sampled, and unread objects also refer to it */
 	u32 first_edge, edge_count;
-	u32 references; /* by its own count; 0 if it has none */
+	u32 references; /* the object's own reference count; 0 if it has none */
 	u32 label;      /* an index into `labels`; 0 if it has none */
 };
 
-/* In the order in which they are believed. */
+/* How much an edge is trusted to show ownership, from most to least. */
 enum edge_strength {
 	STRENGTH_SURE,
-	STRENGTH_LIKELY,     /* a word in an object, that has the address of an object */
-	STRENGTH_INCIDENTAL, /* sure, but a poor reason to call it the owner: a class, a key */
+	STRENGTH_LIKELY,     /* a word in an object that holds the address of an object */
+	STRENGTH_INCIDENTAL, /* certain, but a weak sign of ownership, such as a class or a key */
 	STRENGTH_GUESSED,    /* any other word that has the address of a block */
-	STRENGTH_INNER,      /* a word with an address far into a block, as Rust's tables have */
-	STRENGTH_NONE,       /* a word that other evidence speaks against */
+	STRENGTH_INNER,      /* a pointer far into a block, as Rust's hash tables have */
+	STRENGTH_NONE,       /* a word that other evidence shows to be no reference */
 };
 
 struct edge {
@@ -70,8 +73,8 @@ struct label {
 	enum label_role role;
 	enum torch_part torch;
 	bool is_arrow, is_arrow_buffer;
-	u8 element_bytes;     /* of a buffer of TensorFlow's; else 0 */
-	bool is_shared_block; /* of make_shared() */
+	u8 element_bytes;     /* for a TensorFlow buffer; else 0 */
+	bool is_shared_block; /* a block allocated by make_shared() */
 };
 
 /* A module's globals, or a running function's locals. */
@@ -79,28 +82,29 @@ struct namespace
 {
 	u32 node;
 	u64 address; /* of the dict, or of the frame */
-	u64 code;    /* of a frame, else 0 */
+	u64 code;    /* a frame's code object; else 0 */
 	bool is_user;
-	u32 callback_depth; /* of a frame: how often a library has called the user back, so far */
+	/* For a frame: the number of callbacks from a library into user code that enclose it. */
+	u32 callback_depth;
 };
 
-/* A block that no root was seen to lead to, picked at random. */
+/* A randomly picked block that was not reached from any root. */
 struct sampled_block {
 	u32 node;
-	float scale; /* how many such blocks it stands for */
+	float scale; /* how many such blocks it represents */
 };
 
 struct graph {
 	GArray *nodes, *edges, *labels;
 	GArray *namespaces;
-	GArray *anchors; /* u32: sys.modules and the modules, which are nobody's variables */
-	/* By node, an array of struct python_edge: its names as they were when it was read. */
+	GArray *anchors; /* u32: sys.modules and the modules, which no variable may own */
+	/* By node, an array of struct python_edge: its named references at the time it was read. */
 	GHashTable *early_names;
 	GHashTable
-		*lengths; /* by node, of the longer containers: their lengths when they were read */
+		*lengths; /* by node, for long containers: the length when the container was read */
 	u32 max_nodes;
 	bool partial;       /* it stopped at a limit */
-	bool lacked_memory; /* that limit was our allowance */
+	bool lacked_memory; /* that limit was our memory quota */
 	bool has_unread;    /* a reachable block was not searched for pointers to its end */
 	u32 full_node;      /* the latest container that had too many items, plus one */
 	struct heap_map heap;
@@ -110,16 +114,16 @@ struct graph {
 
 	/* The two arrays are NULL unless there were too many objects to read them all. */
 	GArray *sampled_blocks; /* struct sampled_block */
-	u32 reached_count;      /* of the nodes that were found from the roots, which come first */
-	float *scales;          /* by node: how many objects it stands for */
+	u32 reached_count;      /* the number of nodes reached from roots; they come first */
+	float *scales;          /* by node: how many objects it represents */
 };
 
-/* How far a graph had been built. */
+/* A checkpoint in the building of a graph, for graph_rewind(). */
 struct graph_mark {
 	u32 node_count, edge_count;
 };
 
-/* Takes `heap` over. */
+/* Takes ownership of `heap`. */
 void graph_open(struct graph *graph, struct heap_map heap, u32 max_nodes);
 void graph_close(struct graph *graph);
 
@@ -135,15 +139,18 @@ u32 graph_add(struct graph *graph, struct node node);
 u32 graph_find_object(const struct graph *graph, u64 address);
 /* The node of a buffer that starts there, or of a block of that size; or NO_NODE. */
 u32 graph_find_allocation(const struct graph *graph, u64 address, u64 size_bytes);
-/* False if the node was not read with its names, which can then be read now. */
+/*
+ * Visits the node's `early_names`. Returns false if it has none; the caller can then read its names
+ * from the process.
+ */
 bool graph_visit_early_names(const struct graph *graph, u32 node,
 			     const struct python_visitor *visitor);
-/* Its variables: by their early names, or else as a module has them now. */
+/* Visits a namespace's variables: its `early_names`, or else a module's current globals. */
 void graph_visit_namespace(const struct graph *graph, struct python_heap *python,
 			   const struct namespace *namespace, const struct python_visitor *visitor);
-/* Of the blocks in use that have no node. */
+/* Returns the number of blocks in use that have no node. */
 u32 graph_count_blocks_left(const struct graph *graph);
-/* Whether its limit, and the memory that we may take, leave room for so many more nodes. */
+/* Whether `max_nodes` and our memory quota leave room for `count` more nodes. */
 bool graph_can_add(const struct graph *graph, u32 count);
 /* Whether there is memory for one more item of the container that is being read. */
 bool graph_admits_item(struct graph *graph, u32 from);
@@ -160,7 +167,7 @@ static inline double graph_scale(const struct graph *graph, u32 index)
 	return graph->scales ? graph->scales[index] : 1;
 }
 
-/* Of a node and of those that it stands for. */
+/* The bytes of a node, including the unread objects that it represents. */
 static inline s64 graph_bytes(const struct graph *graph, u32 index)
 {
 	return (s64)((double)graph_node(graph, index)->bytes * graph_scale(graph, index));
@@ -171,7 +178,7 @@ static inline s64 graph_count(const struct graph *graph, u32 index)
 	return (s64)(graph_scale(graph, index) + 0.5);
 }
 
-/* 0 for a short container, and for anything else. */
+/* Returns a long container's length, or 0 for any other node. */
 static inline s64 graph_length(const struct graph *graph, u32 index)
 {
 	return (s64)GPOINTER_TO_SIZE(g_hash_table_lookup(graph->lengths, GUINT_TO_POINTER(index)));

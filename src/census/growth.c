@@ -1,4 +1,4 @@
-/* Remembers each variable's size by its name, and computes each holder's retained size. */
+/* Tracks each variable's size by name across censuses, and computes each holder's retained size. */
 #include "census/growth.h"
 
 #include "census/retained.h"
@@ -6,14 +6,16 @@
 #include "runtime/cpython/path_text.h"
 
 #define MAX_GROWN_OWNERS 4
-/* Over less time, a difference is mostly the rounding to pages. */
+/* Over a shorter time, a difference in size is mostly due to rounding to whole pages. */
 #define LEAST_SPAN_S 1.5
-/* A variable that has a step's activations is large in one census and small in the next. */
+/*
+ * One rise is not enough: a variable with a step's activations alternates between large and small.
+ */
 #define LEAST_RISES 2
 #define FALL_PARTS 10
-/* A size that is an estimate has risen only if by this many of its errors. */
+/* An estimated size counts as rising only if it rose by this many standard errors. */
 #define LEAST_RISE_ERRORS 3
-/* A buffer is being filled if its size changes by less than this part of what it gains. */
+/* A buffer is merely filling if its allocated size changes by under 1/FILLING_PARTS of its gain. */
 #define FILLING_PARTS 4
 
 struct variable_size {
@@ -21,13 +23,13 @@ struct variable_size {
 	s64 host_bytes, device_bytes, items;
 	s64 untouched_bytes;
 	s64 cached_bytes,
-		full_cache_bytes; /* of the caches in it that have a bound: now, and when full */
+		full_cache_bytes; /* the size of its bounded caches: at present, and when full */
 };
 
 struct variable_record {
-	struct variable_size first, last; /* since it last fell */
+	struct variable_size first, last; /* its first and latest size since it last shrank */
 	u32 rises;
-	u32 count; /* of the censuses in a row that have had it */
+	u32 count; /* the number of consecutive censuses that found it */
 };
 
 struct variable_history {
@@ -105,7 +107,7 @@ static bool is_among(const GArray *containers, u32 node)
 	return false;
 }
 
-/* The bytes below one of the containers that are not below another of them inside it. */
+/* The bytes below one of `containers`, excluding those below other `containers` nested in it. */
 static s64 own_weight(const struct survey *survey, const GArray *containers, u32 node)
 {
 	double bytes = survey->tree.weights[node];
@@ -121,7 +123,10 @@ static s64 own_weight(const struct survey *survey, const GArray *containers, u32
 	return (s64)MAX(bytes, 0);
 }
 
-/* What it shares with another container is not freed with it, and yet grows because of it. */
+/*
+ * Returns a container's retained size or, if most of its bytes are shared, all bytes below it.
+ * Shared bytes are not freed with the container, but they still grow because of it.
+ */
 static struct variable_size size_of(const struct survey *survey, const GArray *containers,
 				    const struct cut *cut, double now_s)
 {
@@ -157,7 +162,7 @@ static void describe_container(struct survey *survey, struct variable_history *h
 	holder->device_growth_bytes_per_s = (double)size.device_bytes * share_per_s;
 }
 
-/* Its name may have a new container by now. */
+/* Looks a holder up by name first, since the variable may refer to a new container by this time. */
 static u32 node_of_holder(const struct survey *survey, const struct holder *holder)
 {
 	array_for_each(const struct tally, tally, survey->tallies.all)
@@ -168,7 +173,7 @@ static u32 node_of_holder(const struct survey *survey, const struct holder *hold
 	return graph_find_object(&survey->graph, holder->address);
 }
 
-/* Those whose container has been replaced since, or was not reached, stay unmeasured. */
+/* Holders whose container has been replaced, or was not reached, stay unmeasured. */
 static void measure_containers(struct survey *survey, struct variable_history *history,
 			       double now_s, GArray *measured, struct snapshot *out)
 {
@@ -231,7 +236,10 @@ static bool has_newer_blocks(const struct survey *survey, const struct snapshot 
 	return bytes >= survey->least_bytes;
 }
 
-/* A variable's final size, if its gain is in buffers or caches of a fixed size; or UNKNOWN. */
+/*
+ * Returns the size at which a variable will level off, if it grows by filling fixed-size buffers or
+ * bounded caches; otherwise UNKNOWN.
+ */
 static s64 filling_block_bytes(const struct variable_record *known)
 {
 	s64 gain_bytes = known->last.host_bytes - known->first.host_bytes;

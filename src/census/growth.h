@@ -1,4 +1,4 @@
-/* What a census says of the variables that grow: their bytes, their pace, and the lines to fix. */
+/* Measures the variables that grow: their size, their growth rate, and the lines to fix. */
 #pragma once
 
 #include "census/join_stacks.h"
@@ -11,9 +11,9 @@ struct variable_history *variable_history_open(void);
 void variable_history_close(struct variable_history *history);
 
 /*
- * `out` has the census and its owners, and as its holders the containers that are known to grow.
- * This fills those in, adds the owners that have grown from census to census, and finds the owners
- * of `blocks`.
+ * On entry, `out` has the census, its owners, and as holders the containers that are known to grow.
+ * This measures those holders, adds the owners that grew between censuses as further holders, and
+ * finds the owners of `blocks`.
  */
 void census_describe_growth(struct survey *survey, struct variable_history *history, double now_s,
 			    const GArray *lines, const GArray *blocks, struct snapshot *out);

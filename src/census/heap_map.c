@@ -1,14 +1,17 @@
-/* Goes through anonymous memory, and recognises heaps, mapped chunks and pools by their headers. */
+/*
+ * Builds the heap map: scans anonymous memory, and recognises glibc's heaps, its mmapped chunks and
+ * CPython's pools by their headers.
+ */
 #include "base/memory_quota.h"
 #include "census/heap_span.h"
 #include "runtime/glibc/chunks.h"
 
-/* Memory of other allocators is tried a page at a time, for this many pages: 8 GiB. */
+/* Unrecognised memory is checked for headers page by page, up to this many pages (8 GiB). */
 #define MAX_TRIED_PAGES (2 << 20)
 #define MAX_CHUNKS_PER_SPAN 64
 #define MAX_NUMBERS (1U << 31)
 #define SPANS_PER_MEMORY_CHECK 4096
-/* The graph needs several times what the map does, and must find that spare. */
+/* The graph needs about this many times the map's memory, which must stay free in our quota. */
 #define GRAPH_TIMES 3
 
 struct heap_reading {
@@ -29,7 +32,7 @@ static bool has_room(struct heap_reading *reading)
 	       map->number_count < MAX_NUMBERS;
 }
 
-/* NULL at a limit. */
+/* Returns NULL once a limit is reached. */
 static struct heap_span *add_span(struct heap_reading *reading, struct heap_span span)
 {
 	struct heap_map *map = reading->map;
@@ -43,7 +46,7 @@ static struct heap_span *add_span(struct heap_reading *reading, struct heap_span
 	return &g_array_index(map->spans, struct heap_span, map->spans->len - 1);
 }
 
-/* The span that a small chunk at `start` goes on; or NULL. */
+/* Returns the span to which a small chunk at `start` is added, or NULL at a limit. */
 static struct heap_span *span_to_extend(struct heap_reading *reading, u64 start)
 {
 	const struct heap_map *map = reading->map;
@@ -81,7 +84,7 @@ static void add_chunk(void *context, struct address_range range, bool is_free)
 				    1);
 }
 
-/* Of a full pool only the header is read, which is what makes a large data set quick. */
+/* Only the header of a full pool is read, which makes large data sets quick to list. */
 static bool add_pool(struct heap_reading *reading, u64 address, const u64 *words)
 {
 	struct heap_map *map = reading->map;

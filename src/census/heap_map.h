@@ -1,6 +1,6 @@
 /*
- * The *blocks* of a process: what glibc's malloc and CPython's pools have handed out, and what they
- * keep free. The process runs meanwhile, so the map is a little out of date as soon as it is made.
+ * A map of a process's heap *blocks*: what glibc's malloc and CPython's pools have allocated, and
+ * what they keep free. The process keeps running, so the map is always slightly out of date.
  */
 #pragma once
 
@@ -13,11 +13,11 @@ struct heap_map {
 	GByteArray *chunk_sizes; /* of the small chunks */
 	GArray *pool_bits;       /* of the pools that have free slots */
 	u64 pool_bytes;          /* 0 without CPython */
-	bool lacked_memory;      /* ours, and so it is partial */
+	bool lacked_memory;      /* our memory quota ran out, so the map is partial */
 	bool partial;            /* it stopped at its limit */
 	u32 number_count;        /* every block's number is below this */
-	u32 used_count;          /* of the blocks in use */
-	u32 *last_found;         /* the span; the next address is often in it too */
+	u32 used_count;          /* the number of blocks in use */
+	u32 *last_found;         /* the span last found; the next address is often in it too */
 };
 
 struct heap_sources {
@@ -35,14 +35,14 @@ enum block_state {
 	BLOCK_IN_HEAP,
 	BLOCK_IN_POOL,
 	BLOCK_FREE_IN_HEAP,
-	BLOCK_FREE_IN_POOL, /* headers too */
+	BLOCK_FREE_IN_POOL, /* includes pool headers */
 };
 
 struct heap_block {
 	struct address_range range;
 	enum block_state state;
-	u32 number; /* of one that is in use */
-	u32 arena;  /* of one in a pool */
+	u32 number; /* set for a block that is in use */
+	u32 arena;  /* set for a block in a pool */
 };
 
 static inline bool heap_block_is_used(const struct heap_block *block)

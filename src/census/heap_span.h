@@ -5,13 +5,16 @@
 #include "runtime/cpython/pools.h"
 
 #define SIZE_UNIT_BYTES 16ULL
-/* A small chunk's byte has its size in units, with its header, and this bit if it is free. */
+/*
+ * A small chunk is stored as one byte: its size in SIZE_UNIT_BYTES, header included, plus this bit
+ * if it is free.
+ */
 #define CHUNK_IS_FREE 0x80
 
 enum span_kind {
-	SPAN_USED,   /* one large chunk of glibc's */
-	SPAN_FREE,   /* the same */
-	SPAN_CHUNKS, /* small ones, side by side */
+	SPAN_USED,   /* one large glibc chunk in use */
+	SPAN_FREE,   /* one large free chunk */
+	SPAN_CHUNKS, /* adjacent small chunks */
 	SPAN_POOL,
 };
 

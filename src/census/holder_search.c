@@ -1,4 +1,4 @@
-/* Takes a search through its scans and polls, and picks the likeliest holders. */
+/* Searches one process for growing Python containers, and ranks them as likely holders. */
 #include "census/holder_search.h"
 
 #include "census/holder_trend.h"
@@ -6,7 +6,7 @@
 #include "runtime/cpython/path_text.h"
 
 #define MAX_CANDIDATES 96
-/* Each scan adds at most these: the ones nearest to a root, and the ones that gained most. */
+/* A scan adds at most this many candidates: those nearest to a root, and those that grew most. */
 #define NEAREST_PER_SCAN 48
 #define FASTEST_PER_SCAN 16
 #define MAX_SIBLINGS 4
@@ -14,12 +14,20 @@
 #define MAX_FAILED_POLLS 6
 #define MAX_MISSED_SCANS 2
 #define SCANS_TO_GIVE_UP 3
-/* How long a library's container waits for one of the user's that may be a step behind it. */
+/*
+ * A library's container is reported only after this many rises if one of the user's containers may
+ * be about to qualify too.
+ */
 #define LIBRARY_RISES 5
 #define SAMPLE_EVERY_POLLS 8
-/* A scan takes time, so the list that it saw at an address may not be the one it was led to. */
+/*
+ * For its first few points, a list is fetched again through its parent. A scan takes time, so
+ * another list may have reused the address that the scan followed.
+ */
 #define DOUBTED_POINTS 5
-/* Items whose size is known must account for this much of a leak to be named, or to rank well. */
+/*
+ * Items of known size must explain LEAST_SHARE of a leak to be reported, FAIR_SHARE to rank well.
+ */
 #define LEAST_SHARE 0.005
 #define FAIR_SHARE 0.2
 
@@ -32,8 +40,9 @@ struct holder_candidate {
 	struct holder_trend trend;
 	s64 max_length; /* or -1 */
 	u32 failed_polls, missed_scans;
-	bool has_new_types; /* by one sample of its items, which the next is to check */
-	bool is_replaced;   /* its variable gets new lists, whose addresses soon go to others */
+	bool has_new_types; /* one sample showed new item types; the next must confirm them */
+	/* Its variable is rebound to new lists, whose addresses are soon reused. */
+	bool is_replaced;
 };
 
 struct remembered {
@@ -103,7 +112,7 @@ static void remember(struct table *lengths, u64 key, s64 length)
 	((struct remembered *)table_put(lengths, key, NULL))->length = length;
 }
 
-/* Replaces the remembered lengths, and returns the containers that have outgrown theirs. */
+/* Replaces the remembered lengths, and returns the containers that grew since the last scan. */
 static GArray *find_growers(struct holder_search *search, const struct python_scan *scan)
 {
 	struct table lengths = TABLE_OF(struct remembered);
@@ -165,7 +174,10 @@ static bool is_taken(const struct holder_search *search, const char *name)
 	return false;
 }
 
-/* Holders are known by their names, and the items of one dict may all have the same placeholder. */
+/*
+ * Makes a name unique. Holders are identified by name, and the items of one dict may all have the
+ * same placeholder name.
+ */
 static char *distinct_name(const struct holder_search *search, const char *name)
 {
 	char *numbered = g_strdup(name);
@@ -203,7 +215,10 @@ static bool is_alive(const struct holder_candidate *candidate)
 	       holder_trend_is_promising(&candidate->trend);
 }
 
-/* Those that stopped stay while there is room, so that a sawtooth's drops are not forgotten. */
+/*
+ * Candidates that stopped growing are kept while there is room, so that the drops of a container
+ * that fills and empties repeatedly are remembered.
+ */
 static bool make_room(struct holder_search *search)
 {
 	for (u32 i = 0; i < search->candidates->len && search->candidates->len >= MAX_CANDIDATES;
@@ -213,7 +228,7 @@ static bool make_room(struct holder_search *search)
 	return search->candidates->len < MAX_CANDIDATES;
 }
 
-/* The thousand lists in one dict must not crowd out everything else. */
+/* Limits the candidates under one container, so a dict of many lists cannot crowd out the rest. */
 static bool has_enough_siblings(const struct holder_search *search, struct python_heap *heap,
 				const struct scan_node *parent)
 {
@@ -303,7 +318,10 @@ void holder_search_compare(struct holder_search *search, struct python_heap *hea
 	search->last_scan = now;
 }
 
-/* A slot that is read before its item is stored has an old pointer, so a change is read again. */
+/*
+ * A slot read just before its item is stored holds a stale pointer, so a change in item types must
+ * show in two samples.
+ */
 static void sample_newest(struct holder_candidate *candidate, struct python_heap *heap,
 			  const struct python_object *object)
 {
@@ -326,7 +344,7 @@ static void poll_candidate(struct holder_candidate *candidate, struct python_hea
 			     ? python_length(heap, &object)
 			     : -1;
 
-	/* It may have been replaced, and its address given to another. */
+	/* The container may have been replaced, and its address reused by another object. */
 	bool has_shrunk =
 		length < candidate->trend.last.length && (length < 0 || is_alive(candidate));
 	bool is_doubted = candidate->kind == OBJECT_LIST &&
@@ -361,7 +379,7 @@ void holder_search_poll(struct holder_search *search, struct python_heap *heap,
 	drop_lost(search);
 }
 
-/* The most of the finding's growth that the new items can account for, up to all of it. */
+/* Returns the largest fraction of the finding's growth that the new items can explain, up to 1. */
 static double share_of(const struct holder_candidate *candidate)
 {
 	const struct holder_trend *trend = &candidate->trend;
@@ -428,7 +446,9 @@ static bool should_wait(const struct holder_search *search, const struct holder_
 	return false;
 }
 
-/* A global that keeps getting new lists is met twice: in its module, and from a frame. */
+/*
+ * A global that is repeatedly rebound to new lists is found twice: in its module and from a frame.
+ */
 static bool is_listed(const struct holder_results *results,
 		      const struct holder_candidate *candidate)
 {

@@ -1,6 +1,6 @@
 /*
- * The search in one process. A scan finds the containers that are longer than in the scan before;
- * polls then read only those lengths, and tell steady growth from coming and going.
+ * Searches one process for holders. A scan finds the containers that are longer than in the
+ * previous scan. Polls then read only those lengths, to tell steady growth from fluctuation.
  */
 #pragma once
 
@@ -11,18 +11,18 @@
 
 struct holder_search;
 
-/* The finding at the time of a scan or a poll. */
+/* The finding's size at the time of a scan or a poll. */
 struct search_moment {
 	double time_s;
 	s64 bytes;
-	bool is_leak; /* else it is fragmentation, which the smallest of items can cause */
+	bool is_leak; /* false for fragmentation, which even tiny items can cause */
 };
 
 struct holder_results {
 	u32 count;
 	struct holder holders[MAX_HOLDERS_PER_PROCESS]; /* likeliest first; `pid` is not set */
 	GStringChunk *strings;
-	double fruitless_s; /* how long it has looked, once that is enough to say "none"; else 0 */
+	double fruitless_s; /* the search time so far, once long enough to report "none"; else 0 */
 	bool partial;       /* the last scan stopped at a limit */
 	bool saw_light;     /* a container grows, but its items are too small to be the cause */
 };
@@ -30,7 +30,7 @@ struct holder_results {
 struct holder_search *holder_search_open(void);
 void holder_search_close(struct holder_search *search);
 
-/* Takes in a scan of `heap`. */
+/* Compares a scan of `heap` with the previous one, and updates the candidates. */
 void holder_search_compare(struct holder_search *search, struct python_heap *heap,
 			   const struct python_scan *scan, struct search_moment now);
 void holder_search_poll(struct holder_search *search, struct python_heap *heap,

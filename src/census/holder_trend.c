@@ -5,9 +5,9 @@
 
 #define MIN_POINTS 6
 #define MIN_RISES 3
-/* A queue that fills and drains gains no more than it has dropped. */
+/* The net gain must be this many times the deepest drop, which rules out queues that drain. */
 #define MIN_GAIN_PER_DROP 3
-/* It has stopped when it has paused for this many times longer than it ever did before. */
+/* Growth has stopped once a pause is this many times as long as the longest earlier pause. */
 #define STOPPED_PAUSES 3
 #define MIN_STOPPED_S 3.0
 

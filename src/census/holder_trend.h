@@ -1,4 +1,4 @@
-/* A container's length over time, beside a finding's bytes, in constant memory. */
+/* Statistics on a container's length and a finding's bytes over time, kept in constant memory. */
 #pragma once
 
 #include "base/base.h"
@@ -17,9 +17,9 @@ struct holder_trend {
 };
 
 void holder_trend_add(struct holder_trend *trend, struct holder_point point);
-/* It has risen again and again, has kept what it gained, and has not stopped. */
+/* Whether the length has risen repeatedly, has kept its gain, and is still rising. */
 bool holder_trend_is_growing(const struct holder_trend *trend);
-/* Not yet growing, but a little more time may show that it is. */
+/* Whether the length is rising, but with too few points or rises yet to count as growing. */
 bool holder_trend_is_promising(const struct holder_trend *trend);
-/* Of length with bytes, from -1 to 1; zero if either has not changed. */
+/* The correlation of length with bytes, from -1 to 1; zero if either has not changed. */
 double holder_trend_correlation(const struct holder_trend *trend);

@@ -1,4 +1,4 @@
-/* Which processes to search and when, and the thread that does it. */
+/* Decides which processes to search for holders and when, and runs the searches on a thread. */
 #include "census/holders.h"
 
 #include "base/clock.h"
@@ -9,7 +9,10 @@
 #define MAX_SEARCHES 8
 #define SCAN_CACHE_BYTES (16 * MIB)
 #define POLL_CACHE_BYTES (1 * MIB)
-/* The first scans follow each other closely. Then the gap doubles, and is paid for by idling. */
+/*
+ * The first scans follow each other closely. Later the gap is twice the search's age, and at least
+ * IDLE_PER_SCAN_CPU times the CPU time of a scan.
+ */
 #define QUICK_SCANS 3
 #define FIRST_SCAN_GAP_S 1.5
 #define MAX_SCAN_GAP_S 600.0
@@ -26,11 +29,12 @@ struct inquiry {
 	u64 runtime_address;
 	struct own_code *own;
 
-	/* Under the lock. */
-	int gone; /* also read without it, to cancel a scan */
+	/* These fields are guarded by `holders.lock`. */
+	int gone; /* also read without the lock, to cancel a scan */
 	bool wanted, has_news;
 	struct search_moment moment;
-	const struct frame *measured_line; /* with layer and device, what `measured_bytes` is of */
+	/* With the layer and device, what `measured_bytes` measures. */
+	const struct frame *measured_line;
 	enum layer measured_layer;
 	s32 measured_device;
 	s64 measured_bytes;
@@ -38,7 +42,7 @@ struct inquiry {
 	double started_s, next_scan_s, next_poll_s;
 	u32 scan_count; /* zero starts the search afresh */
 
-	struct holder_search *search; /* the thread's, while it is `busy` with this inquiry */
+	struct holder_search *search; /* owned by the thread while it is `busy` with this inquiry */
 };
 
 struct holders {
@@ -46,7 +50,8 @@ struct holders {
 	GCond wake;
 	GThread *thread;       /* NULL until there is something to do */
 	GHashTable *inquiries; /* by pid */
-	GQueue queue;          /* inquiries that have news, each with a reference */
+	/* Inquiries with a new sample; the queue holds a reference to each. */
+	GQueue queue;
 	const struct inquiry *busy;
 	u32 search_count;
 	bool closing;
@@ -122,7 +127,7 @@ void holders_remove_process(struct holders *holders, pid_t pid)
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&holders->lock);
 	struct inquiry *inquiry = g_hash_table_lookup(holders->inquiries, GINT_TO_POINTER(pid));
 
-	/* What was found stays for the report on the process's end. */
+	/* Results are kept for the report on the process's exit. */
 	if (inquiry && inquiry->results)
 		g_atomic_int_set(&inquiry->gone, true);
 	else
@@ -173,7 +178,7 @@ static struct holder_results *look(struct inquiry *inquiry, bool is_scan, struct
 	return holder_search_results(inquiry->search);
 }
 
-/* `cost_s` is the CPU time that a round of such looks takes, over all searches. */
+/* `cost_s` is the CPU time that one such scan or poll of every searched process takes. */
 static void schedule(struct inquiry *inquiry, bool was_scan, double now_s, double cost_s)
 {
 	if (!inquiry->scan_count)
@@ -192,7 +197,7 @@ static void schedule(struct inquiry *inquiry, bool was_scan, double now_s, doubl
 	inquiry->next_scan_s = now_s + MAX(gap_s, cost_s * (is_quick ? 2 : IDLE_PER_SCAN_CPU));
 }
 
-/* Called with the lock, which it gives up meanwhile. */
+/* Called with the lock held. Releases it during the scan or poll. */
 static void serve(struct holders *holders, struct inquiry *inquiry)
 {
 	struct search_moment now = inquiry->moment;
@@ -247,7 +252,10 @@ static s64 device_floor_of(const struct snapshot *snapshot, const struct finding
 	return 0;
 }
 
-/* What a line holds in the finding's layer. Without a line: all of the process, or of its GPU. */
+/*
+ * Returns the bytes that a line holds in the finding's layer. With no `stack`, returns the bytes of
+ * the whole process, or of its GPU.
+ */
 static s64 measure(const struct snapshot *snapshot, const struct finding *finding,
 		   const struct stack *stack)
 {
@@ -265,7 +273,7 @@ static s64 measure(const struct snapshot *snapshot, const struct finding *findin
 	return bytes;
 }
 
-/* When another finding comes first, the series goes on from where it was, without a jump. */
+/* If a different finding becomes the first, the byte series continues from its last value. */
 static void note_moment(struct inquiry *inquiry, const struct snapshot *snapshot,
 			const struct finding *finding)
 {
@@ -273,7 +281,10 @@ static void note_moment(struct inquiry *inquiry, const struct snapshot *snapshot
 	const struct stack *stack = is_leak ? finding->stack : NULL;
 	s64 bytes = measure(snapshot, finding, stack);
 
-	/* A line that windows have named need not have touched the pages that it holds. */
+	/*
+	 * A line that was identified in tracing windows may not have touched the pages that it
+	 * holds.
+	 */
 	if (stack && (!bytes || (finding->layer == LAYER_PAGES && bytes < finding->bytes / 2))) {
 		stack = NULL;
 		bytes = measure(snapshot, finding, NULL);
@@ -392,7 +403,8 @@ void holders_update(struct holders *holders, struct snapshot *snapshot)
 	if (seek_for(holders, snapshot, snapshot->findings))
 		seek_for(holders, snapshot, snapshot->early_growths);
 	else
-		snapshot_note(snapshot,
-			      "holders are sought only in the first %d Python processes that grow",
-			      MAX_SEARCHES);
+		snapshot_note(
+			snapshot,
+			"only the first %d Python processes that grow are searched for holders",
+			MAX_SEARCHES);
 }

@@ -1,4 +1,4 @@
-/* Looking for the Python containers that grow along with a finding, on a thread of its own. */
+/* Searches, on a background thread, for the Python containers that grow along with a finding. */
 #pragma once
 
 #include "model/snapshot.h"
@@ -10,13 +10,19 @@ struct holders;
 struct holders *holders_open(void);
 void holders_close(struct holders *holders);
 
-/* A process runs a supported interpreter, which outlives `holders`. This starts no scan. */
+/*
+ * Registers a process with a supported interpreter. `python` must outlive `holders`. No scan starts
+ * yet.
+ */
 void holders_add_process(struct holders *holders, pid_t pid, const struct cpython *python, u64 bias,
 			 const struct own_code *own);
-/* It has exited or exec'd. */
+/* Call when the process has exited or called exec. */
 void holders_remove_process(struct holders *holders, pid_t pid);
 
-/* Before a sample's diagnosis: adds the holders so far, or for how long the search was in vain. */
+/*
+ * Call before a sample is diagnosed. Adds the holders found so far, or how long the search has
+ * found none.
+ */
 void holders_describe(struct holders *holders, struct snapshot *sample);
-/* After it: starts or continues the search in processes that grow. Never waits for it. */
+/* Call after the diagnosis. Starts or continues searches in growing processes, without waiting. */
 void holders_update(struct holders *holders, struct snapshot *snapshot);

@@ -6,7 +6,7 @@
 #define MAX_LINES_PER_OWNER 8
 #define MAX_LINES 128
 
-/* What a node lies below. Any lower value is an index into the containers. */
+/* What is above a node in the owner tree. Any lower value is an index into `containers`. */
 enum {
 	BELOW_NOTHING_KNOWN = UINT8_MAX - 1, /* a block to which no pointer was seen */
 	BELOW_A_ROOT,

@@ -1,4 +1,4 @@
-/* Recognises the types and classes that a census reads in a way of their own. */
+/* Labels Python types and C++ classes, and marks those that a census reads in a special way. */
 #include "census/labels.h"
 
 #include "runtime/arrow/buffer.h"
@@ -6,7 +6,7 @@
 #include "runtime/numpy/array.h"
 #include "runtime/tensorflow/buffer.h"
 
-/* Words that point into a library and are no class are remembered too, up to this many. */
+/* Pointers into a library that prove not to be vtables are cached too, up to this many entries. */
 #define MAX_KNOWN (1 << 18)
 
 struct known_label {
@@ -53,7 +53,7 @@ static enum label_role role_of(const struct python_type *type)
 	return LABEL_PLAIN;
 }
 
-/* Our own pointer, made odd, cannot be the address of a table in the target. */
+/* The key is our own pointer made odd, so it cannot equal a vtable address in the target. */
 u32 label_of_type(struct labeller *labeller, const struct python_type *type)
 {
 	u64 key = (uintptr_t)type | 1;

@@ -14,5 +14,5 @@ struct labeller labeller_open(struct graph *graph, const struct census_subject *
 void labeller_close(struct labeller *labeller);
 
 u32 label_of_type(struct labeller *labeller, const struct python_type *type);
-/* Of the C++ object at `address`; 0 if it is none, or has no virtual functions. */
+/* Returns the label of the C++ object at `address`; 0 if there is none or it has no vtable. */
 u32 label_of_class(struct labeller *labeller, u64 address);

@@ -1,4 +1,7 @@
-/* An allocator keeps the start of each region that it has mapped among its library's variables. */
+/*
+ * Finds the mappings of a library's own allocator. The allocator keeps the start address of each
+ * region that it has mapped in the library's global variables.
+ */
 #include "census/library_pools.h"
 
 #include "runtime/range_kind.h"

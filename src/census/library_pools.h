@@ -1,4 +1,4 @@
-/* The memory that a library takes from the kernel for an allocator of its own. */
+/* Finds the memory that a library maps for an allocator of its own. */
 #pragma once
 
 #include "census/target_process.h"
@@ -7,11 +7,11 @@
 struct library_pool {
 	const char *library; /* a part of its file's name */
 	const char *package; /* the owner's type */
-	const char *name;    /* of the owner of what is free there */
-	const char *release; /* the Python statement that gives that back */
+	const char *name;    /* the owner name for the pool's free memory */
+	const char *release; /* the Python statement that releases the free memory */
 };
 
-/* It ends with an empty row. */
+/* The table ends with an empty row. */
 extern const struct library_pool library_pools[];
 
 /* A new array of u32: the indexes of the mappings that are the pool's. */

@@ -1,4 +1,4 @@
-/* Finds the tensors that head a graph, and climbs from each to its layer and to its model. */
+/* Finds the tensors that keep an autograd graph alive, and the layer and model that hold each. */
 #include "census/module_graphs.h"
 
 #include "census/path_name.h"
@@ -7,7 +7,7 @@
 /* Below a Python tensor come its TensorImpl and its meta record, and then the graph's first node.
  */
 #define GRAPH_DEPTH 3
-/* A buffer is in a dict in the dict of its layer. */
+/* A registered buffer is in the `_buffers` dict, which is in the layer's attribute dict. */
 #define LAYER_DEPTH 3
 #define MAX_CHAIN_NODES 64
 #define MAX_TENSORS 512
@@ -38,7 +38,7 @@ static u32 layer_of(const struct survey *survey, u32 tensor)
 	return NO_NODE;
 }
 
-/* The end of `layer.mean` or of `layer._buffers['mean']`, to be freed; or NULL. */
+/* Returns `mean` for `layer.mean` or `layer._buffers['mean']`, as a new string; or NULL. */
 static char *attribute_of(struct survey *survey, u32 tensor)
 {
 	g_autoptr(GArray) chain = array_new(u32);

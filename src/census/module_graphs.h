@@ -1,7 +1,9 @@
-/* The attributes of a model's layers that keep autograd graphs, as a running mean may. */
+/* Finds attributes of a model's layers that keep autograd graphs alive, as a running mean may. */
 #pragma once
 
 #include "census/owner_sums.h"
 
-/* Makes each a variable of its own: `model.mean`, or `model.*.mean` for all layers that have it. */
+/*
+ * Makes each such attribute an owner: `model.mean`, or `model.*.mean` for all layers that have it.
+ */
 void census_name_module_graphs(struct survey *survey);

@@ -1,6 +1,7 @@
 /*
- * The live code objects say which files name the variable. Their text says which lines change it.
- * A container that is only ever reached under another name has no such line.
+ * Finds the statements that modify a variable. The live code objects show which files use its name,
+ * and the source text of those files shows which lines change it. No line is found for a container
+ * that is only modified under another name.
  */
 #include "census/mutating_statements.h"
 
@@ -10,7 +11,9 @@
 
 #define MAX_FILES 48
 #define MAX_FUNCTIONS 32
-/* From the function that the user calls to the one that fills the container. */
+/*
+ * The longest call chain from the function that the user calls to the one that fills a container.
+ */
 #define MAX_LIBRARY_CALLS 3
 #define MAX_NAMES 4096
 #define MAX_PATH_CHARACTERS 4096
@@ -34,7 +37,7 @@
 struct wanted_name {
 	char *name;
 	const char *before; /* a pattern for what precedes it */
-	char *function;     /* of which it is a local; or NULL */
+	char *function;     /* the function in which it is a local; or NULL */
 	bool is_attribute;
 };
 
@@ -42,7 +45,7 @@ struct wanted_name {
 enum line_filter {
 	ANY_LINE,
 	REPEATED_LINE,  /* not one that runs once, to set the variable up */
-	REBINDING_LINE, /* the same, and the name there must be this very variable */
+	REBINDING_LINE, /* like REPEATED_LINE, and it must assign to this same variable */
 	LOOPED_LINE,
 	GUARDED_LINE, /* under a condition or a loop that has the name, as `while queue:` does */
 };
@@ -64,9 +67,9 @@ struct statement_search {
 	const struct wanted_name *wanted;
 	struct table matches;
 	bool code_matches;
-	GPtrArray *functions; /* if not NULL, gets the name that each function with a match is
-				 called by */
-	const char *library;  /* if not NULL, only the files of this package are a library's */
+	/* If not NULL, collects the name by which each function with a match is called. */
+	GPtrArray *functions;
+	const char *library; /* if not NULL, the only library package to search */
 };
 
 static void match_name(void *context, const struct python_edge *edge)
@@ -113,8 +116,10 @@ static bool is_of_library(const struct statement_search *search, u64 path)
 	return file && (!search->library || strstr(file, folder) || g_str_has_suffix(file, module));
 }
 
-/* A new array of the names of the files, the user's or the libraries', whose live code has the
- * name. */
+/*
+ * Returns a new array of the files whose live code uses the name: the user's files if `of_user`,
+ * otherwise the libraries'.
+ */
 static GPtrArray *files_with_name(struct statement_search *search, bool of_user)
 {
 	const struct graph *graph = &search->survey->graph;
@@ -150,7 +155,10 @@ static size_t indentation_of(const char *line)
 	return strspn(line, " \t");
 }
 
-/* The function around a line, by indentation, to be freed. Says too whether a loop is around it. */
+/*
+ * Returns the name of the function that encloses a line, judged by indentation, as a new string.
+ * Also reports whether the line is in a loop.
+ */
 static char *function_around(char **lines, u32 index, bool *in_loop)
 {
 	size_t depth = indentation_of(lines[index]);
@@ -215,7 +223,10 @@ static void note_function(GPtrArray *functions, char *name)
 		g_free(name);
 }
 
-/* A statement in a function that grows is likelier, and more so the nearer it follows that line. */
+/*
+ * A statement scores higher if its function has a growing line, and higher still the more closely
+ * it follows that line.
+ */
 static double score_of(const struct statement_search *search, const struct found_statement *found,
 		       bool in_loop)
 {
@@ -451,11 +462,13 @@ void census_find_statements(struct survey *survey, const GArray *lines, struct h
 	holder->is_class_attribute = keeper.is_class;
 	keep(&best, &holder->kept_at, owner);
 	search_files(&search, files, CLEARS, ANY_LINE, &best);
-	/* Taking out one item bounds or drains a container only if the code looks at what is left.
+	/*
+	 * Removing one item counts as bounding or emptying a container only under a condition or
+	 * loop that tests the container.
 	 */
 	search_files(&search, files, TAKES_ONE, GUARDED_LINE, &best);
 	search_files(&search, files, REBINDS, REBINDING_LINE, &best);
-	/* A local goes when its function returns, which one that is called in a loop will do. */
+	/* A local is released when its function returns, so look for a call of it in a loop. */
 	if (!best.file && wanted.function && strstr(holder->name, ".<locals>."))
 		search_calls(&search, wanted.function, LOOPED_LINE, &best);
 	keep(&best, &holder->cleared_at, owner);

@@ -1,4 +1,7 @@
-/* Sorts native blocks by class or size, and counts garbage, free memory and mappings. */
+/*
+ * Sums the owners that are not variables: native blocks (grouped by class or size), garbage,
+ * allocators' free memory, and mappings.
+ */
 #include "census/non_variable_owners.h"
 
 #include "base/text.h"
@@ -65,7 +68,7 @@ static u32 native_tally(struct summing *summing, u32 node)
 	return entry->tally;
 }
 
-/* An object of C++ has its own class's tally, and its plain blocks go with it. */
+/* A C++ object is counted under its own class, together with the untyped blocks below it. */
 static u32 tally_below_native(struct summing *summing, u32 node, u32 parent)
 {
 	const struct survey *survey = summing->survey;
@@ -106,8 +109,10 @@ static u32 tally_for(struct summing *summing, u32 node)
 		return native_tally(summing, node);
 	u32 above = survey->tallies.of_node[parent];
 
-	/* A tensor, or what a native block keeps, is no part of the interpreter, whichever object
-	 * led there. */
+	/*
+	 * A tensor or a large native subtree is not counted as the interpreter's, even if an object
+	 * of the interpreter leads to it.
+	 */
 	if (above == survey->tallies.interpreter &&
 	    graph_node(&survey->graph, node)->kind == NODE_NATIVE &&
 	    (survey->tree.weights[node] >= (double)survey->least_bytes ||
@@ -185,7 +190,7 @@ static void sum_block(void *context, const struct heap_block *block)
 	take_from_mapping(rest, start, bytes);
 }
 
-/* A block's tensor has been weighed with its owner, so what is left of it is rounding. */
+/* The tensor in a pinned block is already counted with its owner, so the remainder is rounding. */
 static void sum_pinned(struct survey *survey, const struct rest *rest)
 {
 	g_autoptr(GArray) blocks = census_find_pinned(survey->subject, &survey->graph);
@@ -202,8 +207,7 @@ static void sum_pinned(struct survey *survey, const struct rest *rest)
 	}
 }
 
-/* The buffers in a library's pool have been weighed with their owners, so the rest of it is free.
- */
+/* The buffers in a library's pool are already counted with their owners, so the rest is free. */
 static void sum_library_pools(struct survey *survey, const struct rest *rest)
 {
 	const struct proc_mapping *all = (const void *)rest->maps->mappings->data;
@@ -239,7 +243,10 @@ static bool has_code(const struct proc_maps *maps, const struct proc_mapping *fi
 	return false;
 }
 
-/* A job may name a file or a segment after its data, so this says only what kind it is. */
+/*
+ * A job may put its data in the name of a file or shared segment. So the result gives only the kind
+ * of mapping, and the name only if it appears in the job's code.
+ */
 static char *name_file(const struct census_subject *subject, const struct proc_mapping *mapping)
 {
 	bool is_memfd = g_str_has_prefix(mapping->path, MEMFD_PREFIX);
@@ -258,7 +265,7 @@ static char *name_file(const struct census_subject *subject, const struct proc_m
 								 : "mapped files");
 }
 
-/* NULL for anonymous memory, of which nothing is known. */
+/* Returns NULL for anonymous memory, about which nothing is known. */
 static char *name_mapping(const struct survey *survey, const struct proc_mapping *mapping,
 			  const struct proc_mapping *before)
 {
@@ -326,7 +333,7 @@ void census_sum_rest(struct survey *survey, const struct scales *scales)
 	rest.free_in_pools = add_allocator(survey, "free in CPython's pools", NULL);
 	heap_map_visit_runs(&survey->graph.heap, sum_block, &rest);
 	sum_pinned(survey, &rest);
-	/* A buffer that a sample has left out would pass for free. */
+	/* Skip this for a partial or sampled graph: an unread buffer would be counted as free. */
 	if (!survey->graph.partial && !survey->graph.scales)
 		sum_library_pools(survey, &rest);
 	sum_mappings(survey, &rest);

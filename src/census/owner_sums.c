@@ -1,4 +1,4 @@
-/* The list of tallies. */
+/* Manages the list of tallies, each of which sums the memory of one owner. */
 #include "census/owner_sums.h"
 
 static void clear_tally(void *data)

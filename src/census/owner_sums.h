@@ -1,4 +1,4 @@
-/* A *tally* is an owner in the making: the nodes that are given to it, summed. */
+/* Per-owner sums. A *tally* sums the nodes that are assigned to one owner during a census. */
 #pragma once
 
 #include "census/owner_tree.h"
@@ -15,36 +15,37 @@
 struct tally {
 	enum owner_kind kind;
 	char *name;
-	u32 node;           /* of a variable; else NO_NODE */
-	GArray *more_nodes; /* u32: the others, as of a local in many threads; or NULL */
+	u32 node;           /* a variable's node; else NO_NODE */
+	GArray *more_nodes; /* u32: further nodes, as for a local in many threads; or NULL */
 	bool is_user;
 	s64 host_bytes, device_bytes;
-	double variance;      /* of the sum of those, if a part of it is from samples; else 0 */
-	s64 untouched_bytes;  /* of its large buffers, and no part of `host_bytes` */
+	double variance;      /* of host plus device bytes, if partly estimated; else 0 */
+	s64 untouched_bytes;  /* non-resident bytes of its large buffers; not in `host_bytes` */
 	s32 ordinal;          /* of its GPU; UNKNOWN, or MIXED_DEVICES */
 	s64 items, max_items; /* each may be UNKNOWN */
 	u32 parent;           /* the tally of the variable that this one is inside; or NO_TALLY */
 
-	/* These are filled in for the largest only. */
+	/* These are filled in only for the largest owners. */
 	const char *type;
 	char *contents;
 	GString *shared_with;
-	char *paths, *release; /* lists; or NULL */
+	char *paths, *release; /* lists joined by LIST_SEPARATOR; or NULL */
 	enum route route;
 	s64 retained_bytes, retained_device_bytes;
 	enum tensor_role role;
-	s64 gradient_bytes; /* the part of `device_bytes` that comes and goes with each step */
+	/* The part of `device_bytes` in gradients, which are freed in each step. */
+	s64 gradient_bytes;
 };
 
 struct tallies {
 	GArray *all;
 	u32 *of_node;
-	u32 interpreter; /* the tally of all that is too small or too plain to be named */
+	u32 interpreter; /* the tally of everything too small or generic to be named */
 };
 
 struct tallies tallies_open(u32 node_count);
 void tallies_close(struct tallies *tallies);
-/* Takes `name` over. */
+/* Takes ownership of `name`. */
 u32 tallies_add(struct tallies *tallies, enum owner_kind kind, char *name);
 
 /*
@@ -68,18 +69,18 @@ static inline s64 tally_error_bytes(const struct tally *tally)
 	return (s64)MIN(__builtin_sqrt(tally->variance), (double)tally_bytes(tally));
 }
 
-/* Whether deleting the variable is known to leave a part of it. */
+/* Whether deleting the variable is known to leave at least LEAST_SHARED_FRACTION of it alive. */
 bool tally_is_shared(const struct tally *tally);
 /* Whether the tally `inner` is `outer`, or is of a part of that variable. */
 bool tally_is_inside(const struct tallies *tallies, u32 inner, u32 outer);
 void tally_add_device_bytes(struct tally *tally, s32 ordinal, s64 bytes);
 
-/* Everything that the stages of a census hand on. */
+/* The state that the stages of a census share. */
 struct survey {
 	struct census_subject *subject;
 	struct graph graph;
 	struct tree tree;
 	struct tallies tallies;
-	s64 least_bytes;    /* that is worth a name of its own */
-	bool is_for_growth; /* a verdict waits for it, so it leaves out what that does not need */
+	s64 least_bytes;    /* the smallest size at which an owner is named */
+	bool is_for_growth; /* a verdict is waiting, so work that it does not need is skipped */
 };

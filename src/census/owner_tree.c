@@ -1,4 +1,6 @@
-/* Spreads from the roots in stages, and then sorts what they do not reach as the collector would.
+/*
+ * Builds the owner tree. It spreads from the roots in order of priority, and then classifies the
+ * unreached nodes the way Python's garbage collector would.
  */
 #include "census/owner_tree.h"
 
@@ -10,11 +12,10 @@
 #define LEAST_COLLECTION_ITEMS 4
 #define MAX_VARIABLES (1 << 20)
 #define MAX_CALLBACK_DEPTH 3U
-/* This many cycles are read a second time. They are the evidence that no collection was under way.
- */
+/* This many cycles are read again, to check that no garbage collection was in progress. */
 #define MAX_CHECKED_CYCLES 4096
 
-/* Of the user's variables, in the order in which they claim what they refer to. */
+/* The priority of the user's variables, in the order in which they claim what they refer to. */
 enum standing {
 	STANDING_PUBLIC,
 	STANDING_PRIVATE,
@@ -131,7 +132,10 @@ static void claim_items(struct spanning *spanning, u32 collection, GArray *reser
 	}
 }
 
-/* The user's variables have the first choice, but the others must be out of their way. */
+/*
+ * Reserves the objects that the user's variables refer to, so that they get the first claim. They
+ * are returned, not expanded, so that the caller can first reserve libraries' globals.
+ */
 static GArray *reserve_for_user(struct spanning *spanning, u32 callback_depth)
 {
 	GArray *reserved = array_new(u32);
@@ -195,7 +199,9 @@ static void spread_from_roots(struct spanning *spanning)
 	spread(spanning, 0, STRENGTH_INNER);
 }
 
-/* What has more references than the unreached nodes give it is held by something that we missed. */
+/*
+ * An object with more references than the unreached nodes explain is held by something we missed.
+ */
 static void claim_held(struct spanning *spanning)
 {
 	const struct graph *graph = spanning->graph;
@@ -258,8 +264,9 @@ static void claim_garbage(const struct census_subject *subject, struct spanning 
 }
 
 /*
- * Of the guesses about a block that has no count, only the one that placed it is kept. Nor does
- * what no root reached share such a block: in a busy job that is the next step's, made meanwhile.
+ * For a block with no reference count, keeps only the guessed edge from its parent in the tree.
+ * Likely edges to it from unreached nodes are dropped too: in a busy job, those nodes belong to the
+ * next step and were created during the census.
  */
 static void strike_other_guesses(const struct graph *graph, const struct tree *tree,
 				 u32 reached_count)

@@ -1,13 +1,13 @@
 /*
- * Gives each node one parent, so that each byte has one owner. What several lead to goes to the
- * user's own variable, the surest edge and the shortest path, in that order.
+ * Gives each node one parent, so that each byte has one owner. If several paths lead to a node, the
+ * choice prefers the user's own variables, then the most trusted edge, then the shortest path.
  */
 #pragma once
 
 #include "census/graph.h"
 #include "census/target_process.h"
 
-/* In place of a parent. */
+/* Special values in `parents`. */
 #define PARENT_NONE UINT32_MAX          /* only in a partial graph */
 #define PARENT_ROOT (UINT32_MAX - 1)    /* a namespace, a module, globals or a stack */
 #define PARENT_UNKNOWN (UINT32_MAX - 2) /* in use, but we saw nothing that points to it */
@@ -19,7 +19,7 @@ struct tree {
 	double *weights; /* the bytes of a node and of all below it, on the host and on GPUs */
 };
 
-/* It has no weights until tree_weigh(). */
+/* Builds the tree. Its `weights` are NULL until tree_weigh() is called. */
 struct tree census_span(struct census_subject *subject, struct graph *graph);
 void tree_weigh(struct tree *tree, const struct graph *graph);
 void tree_clear(struct tree *tree);

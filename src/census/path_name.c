@@ -1,4 +1,7 @@
-/* At each object, finds the attribute or item that leads to one of the next nodes of the chain. */
+/*
+ * Writes a chain of nodes as a Python expression. At each object, it finds the attribute or item
+ * that leads to one of the next nodes of the chain.
+ */
 #include "census/path_name.h"
 
 #include "census/variables.h"
@@ -66,7 +69,9 @@ static void find_step(struct step_search *search, const struct namespace *root)
 		python_visit_object(python, &object, &visitor);
 }
 
-/* A placeholder, such as `[<str>]` or `.<closure>`, cannot be typed. A running function's own can.
+/*
+ * A user cannot type a placeholder such as `[<str>]` or `.<closure>`. The `.<locals>.` step of a
+ * running function is the exception.
  */
 static bool can_be_typed(const struct step_search *search)
 {

@@ -1,10 +1,10 @@
-/* Writes a chain of nodes, from a root on, as a Python programmer would. */
+/* Writes a chain of nodes, starting at a root, as a Python expression. */
 #pragma once
 
 #include "census/owner_sums.h"
 
 struct path_step {
-	u32 position; /* in the chain, of the node that it leads to */
+	u32 position; /* the index in the chain of the node that the step leads to */
 	enum edge_kind kind;
 	u32 parent;       /* the node that it starts at */
 	gsize start, end; /* of its part of the text */
@@ -12,9 +12,10 @@ struct path_step {
 
 struct path_name {
 	const struct namespace
-		*root; /* NULL if native code has the first node, and then no more is set */
+		*root; /* NULL if native code holds the first node; the rest is then empty */
 	GString *text;
-	GArray *steps; /* struct path_step: those that a person can type. The text may go on */
+	/* struct path_step: the leading steps that a user can type; `text` may have more. */
+	GArray *steps;
 };
 
 /*

@@ -1,6 +1,7 @@
 /*
- * Picks nodes of an owner by their bytes. Then it finds a path to one of them, removes the
- * reference that a statement would, and goes on until hardly any of them is reached.
+ * Finds the reference paths that keep an owner alive. It samples nodes of the owner, weighted by
+ * bytes, and finds a path to one. It then simulates the statement that breaks that path, and
+ * repeats until almost none of the sampled nodes is reachable.
  */
 #include "census/paths.h"
 
@@ -10,7 +11,7 @@
 #define MAX_SEARCHED_OWNERS 12
 #define MAX_NAMED_OWNERS 100
 #define PICKED_NODES 40
-/* The search ends once no more than this many of those are still kept, which is 5%. */
+/* The search ends once at most this many picked nodes (5%) are still reachable. */
 #define LEFT_NODES 2
 #define MAX_PATHS 24
 #define MAX_ANCESTORS (1 << 18)
@@ -25,8 +26,8 @@ struct referrers {
 
 struct ancestor {
 	u64 key;
-	u32 round;  /* in which it was last reached */
-	u32 parent; /* then; or NO_NODE */
+	u32 round;  /* the round in which it was last reached */
+	u32 parent; /* its parent in that round; or NO_NODE */
 	u32 picks;  /* how often it was picked */
 };
 
@@ -34,7 +35,7 @@ struct path_search {
 	struct survey *survey;
 	u32 tally;
 	struct table ancestors;
-	GArray *roots;          /* u32: of those */
+	GArray *roots;          /* u32: the ancestors that are roots */
 	struct table cut_edges; /* u64: the index of each, plus one */
 	GHashTable *cut_names;
 	GString *paths, *statements;
@@ -101,7 +102,7 @@ static void add_ancestor(struct path_search *search, GArray *queue, u32 node)
 		g_array_append_val(queue, node);
 }
 
-/* False if there are too many. */
+/* Returns false if there are MAX_ANCESTORS or more. */
 static bool find_ancestors(struct path_search *search, const struct referrers *referrers)
 {
 	const struct survey *survey = search->survey;
@@ -160,7 +161,7 @@ static void reach(struct path_search *search, GArray *queue, u32 node, u32 paren
 	g_array_append_val(queue, node);
 }
 
-/* The picked node that is nearest to a root; or NO_NODE, if hardly any is still kept. */
+/* Returns the picked node nearest to a root; or NO_NODE if at most LEFT_NODES are reachable. */
 static u32 find_kept_node(struct path_search *search)
 {
 	g_autoptr(GArray) queue = array_new(u32);
@@ -219,7 +220,7 @@ static void add_line(GString *list, const char *text)
 	g_auto(GStrv) known = g_strsplit(list->str, LIST_SEPARATOR, -1);
 	g_autoptr(GString) line = g_string_new(text);
 
-	/* This is how IPython's users know its shell. */
+	/* IPython's users know its shell object as get_ipython(). */
 	g_string_replace(line, "get_ipython.__self__", "get_ipython()", 1);
 	if (!strstr(text, LIST_SEPARATOR) &&
 	    !g_strv_contains((const char *const *)known, line->str))

@@ -1,4 +1,4 @@
-/* Every way by which a large variable's memory is kept, and the statements that would free it. */
+/* Finds every path that keeps a large variable's memory, and the statements that would free it. */
 #pragma once
 
 #include "census/owner_sums.h"

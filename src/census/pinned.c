@@ -1,6 +1,7 @@
 /*
- * PyTorch's pinned allocator is known by its class. It has tables that point to the record of each
- * block, in which the size is followed by the address. Where they lie differs between releases.
+ * Finds PyTorch's pinned host blocks. The allocator is recognised by its C++ class. Its tables
+ * point to a record for each block, in which the size is followed by the address. The offset of
+ * those two fields differs between releases.
  */
 #include "census/pinned.h"
 
@@ -40,7 +41,7 @@ static int by_address(const void *left, const void *right)
 		       ((const struct pinned_block *)right)->range.start);
 }
 
-/* More than one table has each block. */
+/* Each block is listed in several tables, so duplicates are dropped. */
 static void drop_overlaps(GArray *blocks)
 {
 	u32 kept = 0;

@@ -6,8 +6,8 @@
 
 struct pinned_block {
 	struct address_range range;
-	bool has_tensor; /* if not, it waits to be used again */
+	bool has_tensor; /* if false, the block is cached for reuse */
 };
 
-/* A new array of struct pinned_block, in order and apart. */
+/* Returns a new array of struct pinned_block, sorted by address and without overlaps. */
 GArray *census_find_pinned(const struct census_subject *subject, const struct graph *graph);

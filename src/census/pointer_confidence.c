@@ -1,7 +1,12 @@
-/* Counts the edges into each node by strength, and strikes out those that are too many. */
+/*
+ * Grades possible pointers: counts the edges into each node by strength, and rejects those in
+ * excess of the node's reference count.
+ */
 #include "census/pointer_confidence.h"
 
-/* A Python object's fields are initialised, so one that has another object's address means it. */
+/*
+ * A Python object's fields are initialised, so an object's address there is likely a real pointer.
+ */
 static bool is_likely(const struct graph *graph, u32 from, u32 to)
 {
 	enum node_kind kind = graph_node(graph, from)->kind;
@@ -11,7 +16,10 @@ static bool is_likely(const struct graph *graph, u32 from, u32 to)
 		graph_label(graph, to)->is_arrow);
 }
 
-/* An object or a tensor's buffer is held by its start. */
+/*
+ * Interior pointers count only for plain blocks: objects and tensor buffers are held by their
+ * start.
+ */
 static bool is_plain_block(const struct graph *graph, u32 node)
 {
 	return graph_node(graph, node)->kind == NODE_NATIVE && !graph_label(graph, node)->torch;
@@ -31,8 +39,8 @@ static bool trust_edges_to_arrow(const struct graph *graph, u32 from)
 }
 
 /*
- * From a table to its buffers is a long chain of Arrow's objects and of their vectors. As a chain
- * of guesses it would lose to any stale pointer that is nearer to a root.
+ * An Arrow table reaches its buffers through a long chain of objects and vectors. If those edges
+ * stayed guesses, any stale pointer nearer to a root would take ownership of the buffers.
  */
 static void trust_arrow_chain(const struct graph *graph, u32 node)
 {
@@ -55,7 +63,9 @@ static bool only_lists(const struct graph *graph, u32 from, u32 to)
 	       type->kind >= OBJECT_TUPLE && type->kind != OBJECT_DICT;
 }
 
-/* Strikes out the edges of `strength` into nodes that are accounted for, and counts the others. */
+/*
+ * Rejects edges of `strength` into nodes whose references are all explained, and counts the rest.
+ */
 static void strike(struct graph *graph, u32 *counts, enum edge_strength strength)
 {
 	array_for_each(struct edge, edge, graph->edges)

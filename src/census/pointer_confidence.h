@@ -4,7 +4,7 @@
 #include "census/graph.h"
 
 /*
- * An object counts the references to it. Once better edges account for all of those, a word that
- * has its address is stale or borrowed. A block with no count is taken to have one owner.
+ * Once more trusted edges explain an object's whole reference count, any other word with its
+ * address is a stale or borrowed pointer. A block with no count is assumed to have one owner.
  */
 void census_grade_edges(struct graph *graph);

@@ -1,4 +1,6 @@
-/* The edges of what C and C++ code has allocated: by its class if we know that, else by its words.
+/*
+ * Reads the edges of a block that C or C++ code allocated: by the layout of its class if that is
+ * known, otherwise by treating each word as a possible pointer.
  */
 #include "census/walk_private.h"
 #include "runtime/arrow/buffer.h"

@@ -1,11 +1,15 @@
-/* Reads nodes in rounds, each in order of address to spare the cache. */
+/*
+ * Reads nodes in rounds, each sorted by address so that our cache of target pages hits more often.
+ */
 #include <stdlib.h>
 
 #include "census/walk_private.h"
 
 /* A round takes at most this many nodes, which bounds the memory that sorting needs. */
 #define ROUND_BITS 20
-/* What lies this near to the node that led to it is in the cache, or soon will be. */
+/*
+ * A node this close to the one that led to it is read at once: its page is or will soon be cached.
+ */
 #define NEAR_BYTES (2 * MIB)
 
 static void read_with_neighbours(struct graph_walk *walk, u32 index)

@@ -1,4 +1,7 @@
-/* Reads a node by its kind; and the edges of Python's objects and frames, arrays and tensors. */
+/*
+ * Reads the edges of Python objects, frames, arrays and tensors. It also has read_node(), which
+ * picks the reader for each kind of node.
+ */
 #include "census/sampling.h"
 #include "runtime/cpython/references.h"
 #include "runtime/numpy/array.h"
@@ -82,7 +85,9 @@ static void read_array(struct graph_walk *walk, const struct python_object *obje
 		link_elements(walk, object, &array);
 }
 
-/* For arrays and tensors, whose own words have been read exactly. */
+/*
+ * Ignores guessed words. It is for arrays and tensors, whose fields are read by their known layout.
+ */
 static void refers_if_sure(void *context, u64 address, enum reference_kind kind)
 {
 	if (kind != REFERENCE_WORD)
@@ -102,7 +107,7 @@ static void read_object_node(struct graph_walk *walk)
 	}
 	node->label = label_of_type(&walk->labeller, object.type);
 	node->references = python_heap_word(python, object.address);
-	/* A cache counts its own list of links, which is not followed. */
+	/* An lru_cache's linked list holds a reference that we do not follow, so subtract it. */
 	node->references -= object.type->kind == OBJECT_LRU_LINK && node->references > 1;
 	if (!node->is_block)
 		node->bytes = python_object_bytes(python, &object);

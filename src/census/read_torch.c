@@ -1,11 +1,12 @@
 /*
- * The edges of the parts of tensors and of autograd graphs. These objects have members that are
- * never initialised, full of stale pointers to other tensors. So each edge needs a reason.
+ * Reads the edges of PyTorch's C++ objects: the parts of tensors and of autograd graphs. These
+ * objects have uninitialised members that are full of stale pointers to other tensors, so a pointer
+ * is followed only if its position or its target's class supports it.
  */
 #include "census/walk_private.h"
 #include "runtime/cxx/objects.h"
 
-/* How much to read of one whose block we do not know, and of any. */
+/* Bytes to read of an object whose block size is unknown, and the most to read of any object. */
 #define USUAL_BYTES 1024
 #define MAX_OBJECT_BYTES 4096
 #define MAX_VECTOR_BYTES (256 * KIB)
@@ -103,7 +104,9 @@ static void read_vector(struct graph_walk *walk, u64 start, u64 bytes, bool has_
 		link_word(walk, start, STRENGTH_GUESSED, false);
 }
 
-/* Its first vector has its edges. Others may have saved tensors, as may the node itself. */
+/*
+ * An autograd node's first vector has its edges. Other vectors and the node may hold saved tensors.
+ */
 static void read_graph_node(struct graph_walk *walk, const struct cxx_object *object)
 {
 	bool is_python = strstr(graph_label(walk->graph, walk->current)->name, "PyNode");
@@ -123,7 +126,9 @@ static void read_graph_node(struct graph_walk *walk, const struct cxx_object *ob
 	}
 }
 
-/* It keeps the parameter whose gradient it adds up, and which points back at it. */
+/*
+ * A leaf node holds the parameter whose gradient it accumulates. The parameter points back to it.
+ */
 static void read_leaf_node(struct graph_walk *walk, const struct cxx_object *object)
 {
 	const struct remote *memory = &walk->subject->memory;

@@ -1,4 +1,7 @@
-/* Sweeps the nodes that are no blocks in order of address, and gives blocks what those leave. */
+/*
+ * Computes each node's resident size. Nodes that are not heap blocks are measured first, in order
+ * of address. Heap blocks then get the bytes that those do not cover.
+ */
 #include "census/resident_sizes.h"
 
 #include "runtime/glibc/chunks.h"
@@ -31,7 +34,7 @@ static u64 device_bytes_of(const struct census_subject *subject, const struct no
 	return (node->bytes + DEVICE_UNIT_BYTES - 1) / DEVICE_UNIT_BYTES * DEVICE_UNIT_BYTES;
 }
 
-/* Gives a node the bytes that are resident, in place of its size. */
+/* Replaces a node's size with its resident bytes. */
 static void set_weight(struct scales *scales, struct graph *graph, u32 index, s64 bytes)
 {
 	struct node *node = graph_node(graph, index);
@@ -41,7 +44,9 @@ static void set_weight(struct scales *scales, struct graph *graph, u32 index, s6
 						   node->start + node->bytes);
 		struct untouched_part part = {index, (s64)node->bytes - all_bytes};
 
-		/* What lies over another buffer leaves the count to that one. */
+		/*
+		 * If the node overlaps another buffer, only that buffer counts the untouched bytes.
+		 */
 		if (part.bytes > 0 && bytes >= all_bytes)
 			g_array_append_val(scales->untouched, part);
 	}
@@ -57,7 +62,7 @@ static void weigh_ranges(const struct census_subject *subject, struct graph *gra
 	for (u32 i = 0; i < graph->nodes->len; i++) {
 		struct node *node = graph_node(graph, i);
 
-		/* The bytes of frames, globals and stacks are their mapping's. */
+		/* The bytes of frames, globals and stacks are counted with their mapping. */
 		if (node->kind >= NODE_FRAME)
 			node->bytes = 0;
 		else if (!node->is_block && node->bytes)

@@ -1,4 +1,4 @@
-/* Turns the size of each node into the resident bytes that no other node has. */
+/* Replaces each node's size with its resident bytes, counting no byte in two nodes. */
 #pragma once
 
 #include "census/graph.h"
@@ -10,14 +10,17 @@ struct untouched_part {
 	s64 bytes;
 };
 
-/* Buffers and objects that are no blocks may lie in a block, or in each other. They come first. */
+/*
+ * Tracks which resident bytes have been counted. Buffers and objects that are not heap blocks may
+ * lie inside a block, or inside each other, so they are counted first.
+ */
 struct scales {
 	const struct resident_map *resident;
-	GArray *taken;     /* struct address_range: theirs, in order and apart */
+	GArray *taken;     /* struct address_range: their ranges, sorted and without overlaps */
 	GArray *untouched; /* struct untouched_part */
 };
 
 struct scales census_weigh(const struct census_subject *subject, struct graph *graph);
 void scales_clear(struct scales *scales);
-/* The resident bytes of a range, less those that have been taken. */
+/* Returns the resident bytes of a range, excluding those in `taken`. */
 s64 scales_bytes(const struct scales *scales, u64 start, u64 end);

@@ -1,21 +1,26 @@
-/* From a pointer to the node that it leads to. */
+/* Resolves a pointer to the node that it points to, and adds the edge. */
 #include "census/sampling.h"
 #include "runtime/cpython/references.h"
 
 #define LEAST_ADDRESS (64 * KIB)
 #define ADDRESS_END (1ULL << 47)
-/* A stale pointer is likely to lead into some large block, but not to its start. */
+/*
+ * A pointer must be this close to a block's start. Stale ones often point deep into large blocks.
+ */
 #define MAX_INNER_BYTES 128
 /* Aligned data starts this far into its block at most. */
 #define MAX_PADDING_BYTES (PAGE_BYTES + 64)
-/* A block that is many times larger than a buffer in it is some allocator's, which has more. */
+/*
+ * A block many times larger than a buffer in it belongs to an allocator, and holds other buffers
+ * too.
+ */
 #define MAX_SPARE_TIMES 8
 #define MAX_SPARE_BYTES (64 * KIB)
 #define MAX_RANGE_BYTES (1ULL << 41)
 #define LEAST_REFRESHED_BYTES (128 * KIB)
 /* After this many pages without a pointer, the rest of a block is probably data too. */
 #define PAGES_LIKE_DATA 4
-/* In one census, this much of such data is searched all the same. */
+/* One census still searches up to this much of such data for pointers. */
 #define MAX_SEARCHED_DATA_BYTES (256 * MIB)
 
 static u32 walk_range(struct graph_walk *walk, u64 start, enum node_kind kind)
@@ -133,7 +138,7 @@ static bool fills(const struct heap_block *block, u64 address, u64 size_bytes)
 	       block_bytes <= size_bytes * MAX_SPARE_TIMES + MAX_SPARE_BYTES;
 }
 
-/* A buffer that its variable gets anew in each step is newer than our list of pages. */
+/* A buffer that is reallocated in each step may be newer than our list of resident pages. */
 static bool add_new_pages(struct graph_walk *walk, u64 address, u64 size_bytes)
 {
 	return walk->is_early && size_bytes >= LEAST_REFRESHED_BYTES &&

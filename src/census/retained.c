@@ -1,7 +1,10 @@
-/* Tries all cuts in one spread from the roots: a node has a bit for each cut that it survives. */
+/*
+ * Computes retained sizes for all cuts (removed references) in one traversal from the roots. Each
+ * node has one bit per cut, which is set if the node is still reachable after that cut.
+ */
 #include "census/retained.h"
 
-/* A node whose parent's reference goes, in the cuts that have their bit set. */
+/* A node that loses its parent's reference in each cut whose bit is set in `cuts`. */
 struct further_target {
 	u64 key;
 	u64 cuts;

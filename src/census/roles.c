@@ -1,13 +1,19 @@
-/* Starts at the attributes in which PyTorch and model servers keep tensors of each role. */
+/*
+ * Finds each tensor's role, such as parameter or KV cache, by starting at the attributes in which
+ * PyTorch and model servers keep tensors of that role.
+ */
 #include "census/roles.h"
 
 #include "runtime/cpython/names.h"
 #include "runtime/torch/modules.h"
 
-/* From an optimizer's state to a buffer: two dicts, a tensor, its wrapped one, and their parts. */
+/*
+ * The longest path followed, from an optimizer's state to a buffer: two dicts, a tensor, the tensor
+ * that it wraps, and their C++ parts.
+ */
 #define MAX_STEPS 10
 
-/* A tensor that several of them refer to gets the role of the first. */
+/* A tensor that several of these attributes refer to gets the role of the first. */
 static const struct keeper {
 	const char *class, *attribute;
 	enum tensor_role role;
@@ -25,7 +31,7 @@ struct role_search {
 	struct survey *survey;
 	u8 *roles;        /* by node: enum tensor_role */
 	GArray *metas;    /* u32: the records that have the parameters' gradients */
-	GArray *float32s; /* u32: the storages of the parameters of that type */
+	GArray *float32s; /* u32: the storages of the float32 parameters */
 };
 
 static bool leads_to_buffers(const struct graph *graph, u32 node)

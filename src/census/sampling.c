@@ -1,16 +1,23 @@
-/* Decides how many items of each container are read. */
+/* Decides how many items of each container are read when a large process is sampled. */
 #include "census/sampling.h"
 
-/* The sample of a container has at least this many items. Items that differ by as much as their
- * mean size then give an error of 1.6%. */
+/*
+ * A container's sample has at least this many items. If the items' standard deviation equals their
+ * mean size, that gives an error of 1.6%.
+ */
 #define SAMPLE_ITEMS 4096U
-/* It is halved for each so many items that have been read of containers like it. */
+/* The sample size is halved each time this many items have been read from similar containers. */
 #define HALVING_ITEMS 16384
-/* Containers are alike if their lengths are, and the types of this many items at each end. */
+/*
+ * Containers are similar if they have similar lengths, and the same types in this many items at
+ * each end.
+ */
 #define END_ITEMS 2
-/* The spread of a sample is known only from this many items on. */
+/* A sample needs at least this many items for its variance to be estimated. */
 #define LEAST_SAMPLE_ITEMS 2U
-/* A container of up to this many items is a record, whose fields are not alike. */
+/*
+ * A container of up to this many items is treated as a record of unlike fields, and is read whole.
+ */
 #define RECORD_ITEMS 32
 #define MAX_SAMPLED_NODES (1 << 20)
 #define MAX_BITS 31U
@@ -57,8 +64,10 @@ struct python_stride sampling_choose_stride(struct graph_walk *walk,
 
 	graph_node(walk->graph, walk->current)->stride_bits = bits;
 	sort->read_items += length >> bits;
-	/* Two long containers of the same items get the same sample, which shows that they share
-	 * them. Many that are alike get different ones, since a place may be the same field in all.
+	/*
+	 * Two long containers with the same items are sampled at the same positions, which reveals
+	 * that they share items. When there are many similar containers, each is sampled at
+	 * different positions, since one position may be the same field in all.
 	 */
 	return (struct python_stride){bits, halvings ? container->address : 0};
 }
@@ -74,7 +83,7 @@ void sampling_pass_on(struct graph_walk *walk, u32 first)
 {
 	const struct graph *graph = walk->graph;
 	const struct node *node = graph_node(graph, walk->current);
-	/* What many refer to, such as a class, is one object for all of those. */
+	/* An object with many references, such as a class, is shared, so its scale is reduced. */
 	u32 bits = node->scale_bits - MIN((u32)node->scale_bits, bits_of(node->references));
 
 	if (bits || node->stride_bits)

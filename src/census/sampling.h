@@ -1,20 +1,23 @@
 /*
- * A long container is first read at a *stride*: one item of every so many. The rest is read later
- * if that is affordable, and is estimated otherwise. docs/census.md has the method.
+ * Samples long containers. Each is first read at a *stride*: one item in every N. The rest is read
+ * later if time and memory allow, and is estimated otherwise. docs/census.md has the method.
  */
 #pragma once
 
 #include "census/walk_private.h"
 
-/* So many more objects take about two seconds to read, and 120 MiB of our memory. */
+/* Reading this many more objects takes about two seconds, and 120 MiB of our memory. */
 #define AFFORDABLE_NODES (3 << 19)
 
-/* Chooses the stride of the current node, which has that many items. */
+/* Chooses the stride of the current node, which has `length` items. */
 struct python_stride sampling_choose_stride(struct graph_walk *walk,
 					    const struct python_object *container, u64 length);
-/* Whether the current node is to be read. Items that refer to each other would lead to all. */
+/*
+ * Whether to read the current node. Without a limit, sampled items that refer to each other would
+ * lead to every item.
+ */
 bool sampling_admits_node(struct graph_walk *walk);
-/* Tells the nodes from `first` on, which the current one has led to, what they stand for. */
+/* Sets `scale_bits` of the nodes from `first` on, which were found through the current node. */
 void sampling_pass_on(struct graph_walk *walk, u32 first);
 /* Whether words in native blocks may still lead to new nodes. */
 bool sampling_admits_guesses(const struct graph_walk *walk);

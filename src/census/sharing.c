@@ -1,4 +1,7 @@
-/* Cuts each variable's edge, and follows the edges that come in from elsewhere back to a name. */
+/*
+ * Finds the memory that variables share. It computes each variable's retained size, and traces the
+ * other references into the variable back to a name.
+ */
 #include "census/sharing.h"
 
 #include "census/retained.h"
@@ -7,11 +10,11 @@
 #define MAX_SHARERS 4
 #define MAX_CLIMB_STEPS 64
 
-/* Another variable, and how much of one tally it leads into. */
+/* Another variable that refers into the owner `tally`, and how many bytes it reaches there. */
 struct sharer {
 	u64 key;
 	u32 tally;
-	u32 other;           /* its tally; or NO_TALLY, and then: */
+	u32 other;           /* the sharer's tally; if NO_TALLY, the next two fields identify it */
 	u32 namespace, node; /* the variable's namespace, and its object */
 	double bytes;
 };
@@ -80,7 +83,10 @@ static bool leads_to_shared(const struct survey *survey, const struct edge *edge
 	return tally != NO_TALLY;
 }
 
-/* About how much each node leads to: what is below it, and what that points to, as a view does. */
+/*
+ * Estimates the bytes that each node reaches: its subtree, plus the shared subtrees that it points
+ * to, as a view points to its base.
+ */
 static float *reach_of_nodes(const struct survey *survey)
 {
 	const struct tree *tree = &survey->tree;
@@ -99,7 +105,7 @@ static float *reach_of_nodes(const struct survey *survey)
 	return reach;
 }
 
-/* An edge into a variable's inner parts shares those with it too. */
+/* A reference into a part of a variable counts as sharing for the enclosing variables too. */
 static void find_sharers(const struct survey *survey, struct table *sharers)
 {
 	const struct tallies *tallies = &survey->tallies;

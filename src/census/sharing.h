@@ -1,4 +1,4 @@
-/* What deleting each of the largest variables would free, and who else keeps the rest. */
+/* Finds what deleting each of the largest variables would free, and what else keeps the rest. */
 #pragma once
 
 #include "census/owner_sums.h"

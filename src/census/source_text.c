@@ -1,4 +1,4 @@
-/* Reads a whole source, and cuts it into lines. */
+/* Reads the source text of a file or notebook cell, and splits it into lines. */
 #include "census/source_text.h"
 
 #include "runtime/cpython/notebook_cells.h"

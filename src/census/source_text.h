@@ -1,4 +1,4 @@
-/* The text of the target's Python code, from a file that its user can read or from a cell. */
+/* The target's Python source text, from a file that its user can read or from a notebook cell. */
 #pragma once
 
 #include "census/target_process.h"
@@ -10,7 +10,7 @@ struct source_text {
 
 struct source_text source_text_read(const struct census_subject *subject, const char *file);
 void source_text_clear(struct source_text *text);
-/* One line as a report shows it, to be freed; or NULL. The first is 1. */
+/* Returns one line as a report shows it, as a new string; or NULL. Lines are numbered from 1. */
 char *source_text_line(const struct source_text *text, u32 line);
 
 typedef struct source_text SourceText;

@@ -1,4 +1,4 @@
-/* Opens a process, finds its interpreter and its GPU allocator, and times the reading. */
+/* Opens the process for a census, finds its interpreter and GPU allocator, and limits read time. */
 #include "census/target_process.h"
 
 #include "runtime/cpython/binary.h"

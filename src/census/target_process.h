@@ -32,15 +32,18 @@ struct census_subject {
 	struct census_limits limits;
 	struct proc_maps maps;
 	struct resident_map resident;
-	/* Cached, and fresh. Both fail once the time is up, which ends every loop. */
+	/*
+	 * `memory` reads through a cache, and `direct` does not. Both fail once the time limit has
+	 * passed, which ends every loop that reads.
+	 */
 	struct remote memory, direct;
 	struct python_heap *python; /* NULL if it has no CPython that we can read */
-	char unread_python[16];     /* the version of one that we cannot */
+	char unread_python[16];     /* the version of a CPython that we cannot read */
 	GArray *caches;             /* struct census_cache */
 	struct root *root;          /* or NULL */
 	struct own_code *own;       /* or NULL */
 
-	/* The rest is subject.c's. */
+	/* The remaining fields are private to target_process.c. */
 	struct page_cache *page_cache;
 	struct remote untimed_memory, untimed_direct;
 	struct cpython_layout layout;
@@ -50,24 +53,26 @@ struct census_subject {
 };
 
 /*
- * Logs nothing. A forked child has a copy of its parent's GPU allocator and none of its memory,
- * so the caller says whether to count that.
+ * Logs nothing. A forked child has a copy of its parent's GPU allocator but none of the GPU memory,
+ * so `with_gpus` says whether to count GPU memory.
  */
 int census_subject_open(pid_t pid, bool with_gpus, struct census_limits limits,
 			struct census_subject **out);
-/* One with no mappings and no pages, for a test to fill in. */
+/* Returns a subject with no mappings and no pages, for a test to fill in. */
 struct census_subject *census_subject_of(struct remote memory, struct remote direct,
 					 struct census_limits limits);
-/* Works out which installed packages are its own. `given` has the values of --own, or is NULL. */
+/*
+ * Determines which installed packages count as user code. `given` has the --own values, or is NULL.
+ */
 void census_subject_find_own(struct census_subject *subject, const GPtrArray *given);
 void census_subject_close(struct census_subject *subject);
-/* Gives reading this much more time from now. */
+/* Restarts the time limit, so that reads may continue for `seconds` from this call. */
 void census_subject_allow(struct census_subject *subject, double seconds);
-/* Reads the GPU caches. That is left until the tensors have been read, to be near them in time. */
+/* Reads the GPU caches. Call it just after reading the tensors, so that the two agree closely. */
 void census_subject_read_caches(struct census_subject *subject);
 /* False once it is killed, or its address space has gone, as at an exit or an exec. */
 bool census_subject_is_alive(const struct census_subject *subject);
-/* While it is on, `memory` is fresh too. What was cached before is forgotten. */
+/* While `is_on`, `memory` also returns fresh data. Previously cached data is discarded. */
 void census_subject_keep_fresh(struct census_subject *subject, bool is_on);
 /* Adds the pages that a range has gained since the census began. Returns whether it has any. */
 bool census_subject_add_new_pages(struct census_subject *subject, struct address_range range);

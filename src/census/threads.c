@@ -1,4 +1,7 @@
-/* Joins the kernel's list of threads with Python's, and compares several looks at them. */
+/*
+ * Lists a process's threads, matches them to Python's, and samples them to see if any makes
+ * progress.
+ */
 #include "census/threads.h"
 
 #include "census/source_text.h"
@@ -61,8 +64,9 @@ static bool list_task(pid_t thread, void *context)
 }
 
 /*
- * Equal for two looks if every Python thread is at the same line. A loop that mostly sleeps is too,
- * so the main thread must not have woken either. Other threads wake in an idle job as well.
+ * Returns a hash that is equal for two samples if every Python thread is at the same line. That is
+ * also true of a loop that mostly sleeps, so the hash includes the main thread's count of sleeps.
+ * Other threads are ignored there, because they wake up even in an idle job.
  */
 static u64 digest_of(pid_t pid, struct python_heap *fresh, const GArray *frames)
 {
@@ -114,7 +118,7 @@ static bool may_show_name(const struct census_subject *subject, const char *name
 	return !g_strcmp0(name, process) || python_code_has_name(subject->python, name);
 }
 
-/* The innermost line of the user's own, or else the innermost of all. */
+/* Reports the thread at its innermost line of user code, or else at its innermost line. */
 static void add_python_thread(struct census_subject *subject, struct python_heap *fresh,
 			      const struct python_root_frame *innermost,
 			      const struct python_root_frame *outermost, GArray *tasks,

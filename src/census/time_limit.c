@@ -1,10 +1,12 @@
-/* Moves a deadline on by the time that the scheduler says its thread has waited. */
+/* A time limit whose deadline is extended by the time that its thread has waited for a CPU. */
 #include "census/time_limit.h"
 
 #include "base/clock.h"
 #include "target/proc.h"
 
-/* Where the kernel does not say, this stays as it was, and the limit is in wall time. */
+/*
+ * If the kernel does not report waiting time, the value stays unchanged and the limit is wall time.
+ */
 static u64 read_waited_ns(const struct time_limit *limit)
 {
 	u64 waited_ns;

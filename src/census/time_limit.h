@@ -1,6 +1,6 @@
 /*
- * A limit on how long a thread works. Time that it spends waiting for a CPU does not count, so a
- * busy machine gets the same answer as an idle one, only later. Time that it is blocked does.
+ * A limit on how long a thread works. Time spent waiting for a CPU does not count, so a busy
+ * machine gets the same answer as an idle one, only later. Time spent blocked does count.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 struct time_limit {
 	pid_t thread;
 	u64 end_ns;
-	u64 waited_ns; /* the thread's waiting that `end_ns` already allows for */
+	u64 waited_ns; /* the CPU wait time by which `end_ns` was already extended */
 };
 
 /* For the calling thread. */

@@ -1,11 +1,11 @@
 /*
- * The collector does not look into NumPy's arrays of objects, and does not go from one node of an
- * autograd graph to the next. Tarjan's search for strongly connected components finds the cycles
- * that have such an edge.
+ * Finds cycles that Python's garbage collector cannot free. The collector does not look into
+ * NumPy's arrays of objects, and does not go from one node of an autograd graph to the next.
+ * Tarjan's search for strongly connected components finds the cycles that have such an edge.
  */
 #include "census/uncollectable.h"
 
-/* As a node's `order`: its component is complete. */
+/* The value in `orders` for a node whose component is complete. */
 #define FINISHED UINT32_MAX
 
 struct cycle_visit {

@@ -1,12 +1,21 @@
-/* Picks blocks at random by their size, and those of the arenas in which garbage is likely. */
+/*
+ * Reads the blocks that no root reaches. If there are too many, it picks a random sample weighted
+ * by size, plus all blocks of the CPython arenas in which garbage is likely.
+ */
 #include "census/unreached.h"
 
 #include "census/sampling.h"
 
-/* One byte is picked in each *window* of addresses. The process has at least this many windows. */
+/*
+ * Addresses are divided into equal ranges, called windows in this file, and one byte is picked in
+ * each. The process's resident memory spans at least this many.
+ */
 #define LEAST_WINDOWS 16384
 #define LEAST_WINDOW_BYTES 1024
-/* Garbage is young, or lies among objects that the walk has reached, and not in a data set. */
+/*
+ * Garbage is likely in the newest arenas, and in those where the walk reached over 1/REACHED_PARTS
+ * of the bytes. It is unlikely in the arenas of a data set.
+ */
 #define NEWEST_ARENAS 4
 #define REACHED_PARTS 4
 /* The blocks that are picked, and what they lead to, get at most this many nodes. */
@@ -42,7 +51,7 @@ static struct arena_use *arena_of(struct picking *picking, const struct heap_blo
 	return table_put(&picking->arenas, block->arena + 1ULL, NULL);
 }
 
-/* A block of two windows or more is sure to be picked, and so stands for itself alone. */
+/* A block that spans two windows or more is always picked, so its size is not scaled up. */
 static void pick_in_run(void *context, const struct heap_block *run)
 {
 	struct picking *picking = context;

@@ -1,7 +1,7 @@
-/* The blocks that no root has led to: garbage, lost blocks, and items that a sample left out. */
+/* Reads the blocks that no root reaches: garbage, lost blocks, and items that sampling skipped. */
 #pragma once
 
 #include "census/walk_private.h"
 
-/* Reads them all if it can. With `has_samples`, or too many of them, it reads a sample. */
+/* Reads all unreached blocks. If `has_samples` is set or there are too many, reads a sample. */
 void read_unreached(struct graph_walk *walk, bool has_samples);

@@ -1,4 +1,7 @@
-/* Starts at each large variable, and goes into it for as long as one named part stands out. */
+/*
+ * Chooses which variables to report. It starts at each large variable, and descends into its
+ * attributes and items for as long as one holds a large share of the bytes.
+ */
 #include "census/variables.h"
 
 #include "runtime/cpython/names.h"
@@ -8,12 +11,14 @@
 #define MAX_VARIABLES (1 << 20)
 #define MAX_ATTRIBUTES 1024
 #define MAX_TALLIES 4096
-/* An attribute stands out with this fraction of its object, and an item with this of a short list.
+/*
+ * An attribute is named if it has ATTRIBUTE_FRACTION of its object's bytes, and an item of a short
+ * container if it has ITEM_FRACTION.
  */
 #define ATTRIBUTE_FRACTION 0.1
 #define ITEM_FRACTION 0.8
 #define MAX_SHORT_LENGTH 16
-/* A library has many variables, and few are of interest. */
+/* A library's variable must be this many times larger than a user's to be named: few matter. */
 #define LIBRARY_TIMES 8
 
 struct descent {
@@ -53,7 +58,7 @@ static bool is_private(const struct descent *descent, gsize step_start)
 	return g_str_has_prefix(descent->name->str + step_start, "._");
 }
 
-/* Its private attributes may then be a library's, as those of a model are. */
+/* If a class has a base class, its private attributes may belong to a library, as a model's do. */
 static bool has_base_class(const struct python_type *type)
 {
 	return type->base && type->base->base;
@@ -73,7 +78,10 @@ static bool descend_to_child(struct descent *descent, const struct python_object
 		may_stop = python_heap_object(python, child->edge.child, &item) &&
 			   python_length(python, &item) > MAX_SHORT_LENGTH &&
 			   object->type->kind != OBJECT_TUPLE;
-	/* Nobody can delete the field of a C type, or should a library's private attribute. */
+	/*
+	 * Skip fields of C types, which a user cannot delete, and a library's private attributes,
+	 * which a user should not.
+	 */
 	if (python_append_edge(python, object->address, &child->edge, descent->name) &&
 	    (child->edge.kind != EDGE_MEMBER || object->type->kind == OBJECT_INSTANCE) &&
 	    !python_ends_with_placeholder(descent->name->str) &&
@@ -109,7 +117,7 @@ static bool descend_to_children(struct descent *descent, u32 node,
 	return found;
 }
 
-/* A chain or a tree of objects of one class is one thing. */
+/* A linked list or tree of objects of one class is reported as one owner. */
 static bool is_link_of_chain(const struct descent *descent, const struct python_type *type)
 {
 	for (u32 i = 0; i < descent->depth; i++)
@@ -118,7 +126,7 @@ static bool is_link_of_chain(const struct descent *descent, const struct python_
 	return false;
 }
 
-/* Returns whether it made a tally, there or further in. */
+/* Returns whether it made a tally for this node or for one below it. */
 static bool descend(struct descent *descent, u32 node, bool may_stop)
 {
 	struct survey *survey = descent->survey;
@@ -234,7 +242,7 @@ static void choose_in(struct survey *survey, const struct namespace *namespace, 
 	g_string_append(prefix, namespace->code ? ".<locals>.*" : ".*");
 	struct tally *rest = tallies_for_variable(&survey->tallies, prefix->str, namespace->node);
 
-	/* Nobody deletes a namespace. */
+	/* A namespace cannot be deleted, so it gets no retained size or free statement. */
 	rest->node = NO_NODE;
 	rest->is_user = true;
 	rest->contents = rest->contents ?: g_strdup("its smaller variables together");

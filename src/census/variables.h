@@ -1,4 +1,7 @@
-/* Chooses the paths that a person would delete: neither their roots nor their leaves. */
+/*
+ * Chooses the variables to report as owners: the paths that a programmer would delete, which are
+ * more specific than a module and less specific than a single buffer.
+ */
 #pragma once
 
 #include "census/owner_sums.h"
@@ -9,10 +12,12 @@
  */
 #define MAX_HIDDEN_STEPS 3
 
-/* Adds a tally for each, and marks its first node in `of_node`. */
+/* Adds a tally for each chosen variable, and marks its first node in `of_node`. */
 void census_choose_variables(struct survey *survey);
 
-/* Adds to `names` each variable of a namespace that refers to `node`, to be freed. */
+/*
+ * Adds to `names`, as new strings, the name of each variable in a namespace that refers to `node`.
+ */
 void census_name_variables(struct survey *survey, const struct namespace *namespace, u32 node,
 			   GPtrArray *names);
 /* The name of a module or of a function, to be freed. It is empty if it cannot be read. */

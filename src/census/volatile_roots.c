@@ -1,7 +1,8 @@
 /*
- * After `total = total + loss`, the tensor that the variable had is gone within a step, and with it
- * the way to the whole graph. Frames come and go faster still. So those and what is near the user's
- * variables are read *early*: afresh, depth first, tensors before all else, and with their names.
+ * Reads the fast-changing roots before the rest of the process. After `total = total + loss`, the
+ * variable's previous tensor is freed within a step, and with it our path to the whole autograd
+ * graph. Frames change faster still. So frames and the objects near the user's variables are read
+ * *early*: uncached, depth first, tensors first, and together with their names.
  */
 #include "census/walk_private.h"
 #include "runtime/cpython/references.h"
@@ -10,7 +11,9 @@
 #define MAX_EARLY_EDGES 64
 #define MAX_EARLY_READS 16384
 #define MAX_EARLY_NAMES 4096
-/* How often one object is read again because it got new tensors meanwhile, and all together. */
+/*
+ * How often objects are reread because their tensors changed during the read: each, and in total.
+ */
 #define MAX_REPEATS 3
 #define MAX_ALL_REPEATS 16
 
@@ -97,7 +100,10 @@ static void read_with_names(struct graph_walk *walk, u32 index)
 
 	walk->current = index;
 	read_node(walk);
-	/* One that a guess has led to is known to be an object only now. */
+	/*
+	 * A node that was found by a guessed pointer is known to be an object only after it is
+	 * read.
+	 */
 	if (!names->len) {
 		g_array_unref(names);
 		names = list_names(walk, index);
@@ -107,7 +113,9 @@ static void read_with_names(struct graph_walk *walk, u32 index)
 				    g_steal_pointer(&names));
 }
 
-/* The address of a tensor that was freed soon goes to another variable's, which it would pass for.
+/*
+ * Whether the object's tensors changed during the read. A freed tensor's address is soon reused by
+ * another variable's tensor, which would be mistaken for it.
  */
 static bool has_new_tensors(struct graph_walk *walk, u32 index)
 {
@@ -129,7 +137,7 @@ static bool has_new_tensors(struct graph_walk *walk, u32 index)
 
 static void read_early(struct early_reading *reading, u32 index, u32 depth);
 
-/* Returns whether it came upon one of that kind, or upon one that has gone. */
+/* Reads the children of `kind`. Returns whether there was one, or a child that has been freed. */
 static bool read_children(struct early_reading *reading, u32 index, u32 depth, enum early_kind kind)
 {
 	struct graph_walk *walk = reading->walk;
@@ -175,7 +183,7 @@ void read_near_user(struct graph_walk *walk)
 	u32 reads_left = MAX_EARLY_READS;
 
 	walk->is_early = true;
-	/* Frames are the last. */
+	/* Frames are at the end of `namespaces`, so going backwards reads them first. */
 	for (u32 i = namespaces->len; i--;) {
 		const struct namespace *namespace = &g_array_index(namespaces, struct namespace, i);
 		u32 share = namespace->is_user ? MIN(reads_left, MAX_EARLY_READS / 4) : 0;
@@ -183,7 +191,7 @@ void read_near_user(struct graph_walk *walk)
 		if (graph_node(walk->graph, namespace->node)->is_read ||
 		    !(namespace->code || share))
 			continue;
-		/* The frame may have given its place to another since it was listed. */
+		/* Another frame may have reused this address since the frames were listed. */
 		if (namespace->code && namespace->code != python_frame_code(walk->subject->python,
 									    namespace->address)) {
 			graph_node(walk->graph, namespace->node)->is_read = true;

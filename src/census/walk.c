@@ -1,4 +1,4 @@
-/* Finds the roots, and reads what they lead to: first Python's, and then those of native code. */
+/* Walks a process's memory to build the graph: first from Python's roots, then from native ones. */
 #include "census/walk.h"
 
 #include "census/sampling.h"
@@ -75,7 +75,7 @@ static void add_frames(struct graph_walk *walk, struct table *seen)
 {
 	struct python_heap *python = walk->subject->python;
 	g_autoptr(GArray) frames = python_root_frames(python, CHAIN_READS);
-	u32 entry_count = 0; /* how often this thread has come into the user's code */
+	u32 entry_count = 0; /* how often this thread's stack has entered user code */
 	bool was_user = false;
 
 	array_for_each(const struct python_root_frame, frame, frames) {

@@ -1,9 +1,9 @@
-/* What the readers of nodes share: ways to add an edge from the node that is being read. */
+/* The walk's state, and the functions with which node readers add edges from the current node. */
 #pragma once
 
 #include "census/labels.h"
 
-/* Containers that are alike, as the rows of a table are. */
+/* A group of similar containers, such as the rows of a table. */
 struct container_sort {
 	u64 key;
 	u64 read_items;
@@ -14,34 +14,39 @@ struct graph_walk {
 	struct graph *graph;
 	struct labeller labeller;
 	struct table running_frames; /* by address */
-	u64 searched_data_bytes;     /* for pointers, though it looked like plain data */
-	bool is_past_reachable;      /* no root leads to the nodes that are left */
-	bool is_early;               /* it reads afresh what is near the user's variables */
+	/* Bytes searched for pointers although they looked like data. */
+	u64 searched_data_bytes;
+	bool is_past_reachable; /* no root leads to the nodes that are left */
+	bool is_early;          /* set while volatile_roots.c reads, without the cache */
 	u32 current;
-	u32 root_count; /* of the nodes that are modules and namespaces, which come first */
+	u32 root_count; /* the number of module and namespace nodes, which come first */
 
 	/* These keep the census of a large process within its limits. */
 	bool reads_every_item;
 	struct table container_sorts; /* struct container_sort */
-	u32 sampled_count;            /* of the nodes that stand for several */
-	u32 guessed_count;            /* of the nodes that a word in a native block has led to */
+	u32 sampled_count;            /* the number of nodes read that represent several objects */
+	u32 guessed_count;            /* the number of nodes found through words in native blocks */
 };
 
 /* The node of what is known to be a Python object. */
 u32 walk_object(struct graph_walk *walk, u64 address);
 
 /*
- * A word that may be a pointer. It counts if it leads to about the start of a block. With
- * `beyond_blocks` it also counts if it leads to a Python object or a part of a tensor elsewhere.
- * Returns whether it counted.
+ * Adds an edge for a word that may be a pointer, if it points near the start of a block. With
+ * `beyond_blocks`, it may also point to a Python object or a part of a tensor outside the heap's
+ * blocks. Returns whether it pointed to such a node.
  */
 bool link_word(struct graph_walk *walk, u64 word, enum edge_strength strength, bool beyond_blocks);
-/* The same for a mere guess. One that leads further into a block only keeps that from seeming lost.
+/*
+ * Like link_word(), with STRENGTH_GUESSED. A word that points deeper into a block gets a
+ * STRENGTH_INNER edge, which only keeps the block from being reported as lost.
  */
 bool link_guess(struct graph_walk *walk, u64 word, bool beyond_blocks);
-/* Offers each word of a range. It may pass over the rest of one that looks like plain data. */
+/*
+ * Calls link_guess() on each word of a range. It may stop early if the range looks like plain data.
+ */
 void link_words(struct graph_walk *walk, struct address_range range);
-/* Memory that the current node owns. */
+/* These two add an edge to a host or GPU buffer that the current node owns. */
 void link_data(struct graph_walk *walk, u64 address, u64 size_bytes);
 void link_device(struct graph_walk *walk, u64 address, u64 size_bytes, u32 ordinal);
 
@@ -51,7 +56,7 @@ void read_native_node(struct graph_walk *walk);
 /* `size_bytes` is 0 if it is not known. */
 void read_torch_node(struct graph_walk *walk, u64 size_bytes);
 
-/* Reads the nodes from `first` on, and those that they lead to. Returns how many there are then. */
+/* Reads the nodes from `first` on, and those that they lead to. Returns the new node count. */
 u32 read_nodes_from(struct graph_walk *walk, u32 first);
 
 /* Reads the frames, and what is near the user's variables, before it changes. */

@@ -111,7 +111,7 @@ int chunk_read(struct chunk_reader *reader, GString *payload)
 
 	if (!size_bytes || size_bytes > MOST_CHUNK_BYTES)
 		return -EBADMSG;
-	/* In steps, so that memory follows what the file has and not what it claims. */
+	/* Read in steps, so that a false size in the header cannot cause a huge allocation. */
 	while (packed->len < size_bytes) {
 		size_t start = packed->len;
 		int step = (int)MIN(size_bytes - start, STEP_BYTES);

@@ -20,7 +20,7 @@ void chunk_write(struct chunk_writer *writer, const GString *payload, GString *o
 
 struct chunk_reader;
 
-/* `file` must stand just after the header. */
+/* `file` must be positioned just after the header. */
 struct chunk_reader *chunk_reader_open(gzFile file);
 void chunk_reader_close(struct chunk_reader *reader);
 /* Fills `payload`. -ENOENT at the end, -ENODATA if the file is cut, -EBADMSG if it is damaged. */

@@ -1,4 +1,4 @@
-/* Reads the entries of a recording, of any format, back into snapshots. */
+/* Decodes the entries of a recording, of any format version, back into snapshots. */
 #include "record/chunks.h"
 #include "record/schema.h"
 #include "record/source.h"
@@ -11,11 +11,11 @@ struct decoder {
 	struct source_options options;
 	struct chunk_reader *chunks;
 	GString *payload;
-	struct reader rest; /* of the payload */
+	struct reader rest; /* the unread part of the payload */
 	GArray *schemas;    /* struct table_schema */
 	GPtrArray *strings, *frames, *stacks;
 	s64 dictionary_bytes;
-	/* An element has a cell for each field of our own shape. */
+	/* Each element is one item, with a u64 cell for each field that this version knows. */
 	GArray *tables[ENTRY_KIND_COUNT][SECTION_COUNT];
 };
 
@@ -101,7 +101,10 @@ static size_t read_frame(struct decoder *decoder, struct reader *reader)
 			set_field(decoder, column, cell, &draft, NULL);
 	}
 	g_ptr_array_add(decoder->frames, (void *)catalog_frame(decoder->options.catalog, &draft));
-	/* Its names are shared, but were hashed again: charging for that bounds the time too. */
+	/*
+	 * The frame's strings take no new memory, but were hashed again. Counting their bytes
+	 * against the limit bounds the decoding time too.
+	 */
 	return sizeof(draft) + (strlen(draft.function ?: "") + strlen(draft.module ?: "") +
 				strlen(draft.file ?: "") + strlen(draft.source ?: ""));
 }
@@ -134,7 +137,7 @@ static int read_entries(struct decoder *decoder, struct reader *reader,
 	return reader->failed ? -EBADMSG : 0;
 }
 
-/* In these three, `table` is NULL for one that we do not know, which is only stepped over. */
+/* In the next three functions, `table` is NULL for an unknown table, whose data is skipped. */
 static int read_removals(struct reader *reader, GArray *table)
 {
 	u64 slot = table ? table->len : 0;

@@ -1,4 +1,4 @@
-/* Numbers strings, frames and stacks, and forgets the numbers that have not been used lately. */
+/* The recorder's dictionary: numbers strings, frames and stacks, and evicts unused entries. */
 #include "record/dictionary.h"
 
 /* Once this many stacks have been used, those that were not among them are forgotten. */

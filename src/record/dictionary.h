@@ -1,4 +1,7 @@
-/* The writer's numbers for strings, frames and stacks. Each is spelled out once, when it is new. */
+/*
+ * The recorder's dictionary of strings, frames and stacks. Each is written in full when it is new,
+ * and is referred to by its number after that.
+ */
 #pragma once
 
 #include "record/encoding.h"

@@ -5,10 +5,12 @@
 
 #define FRAMES_TABLE "frames"
 
-/* From format 2 on, a chunk is a run of these. Each kind has its own state of every table. */
+/*
+ * From format 2 on, a chunk is a sequence of entries. Each kind keeps its own copy of every table.
+ */
 enum entry_kind {
 	ENTRY_REPORT,
-	ENTRY_SAMPLE, /* what the diagnosis was given */
+	ENTRY_SAMPLE, /* the input of the diagnosis */
 	ENTRY_KIND_COUNT,
 };
 

@@ -1,4 +1,7 @@
-/* Makes any input a plain file that can be rewound. */
+/*
+ * Opens the input of `report` and `diff`. Pipes and UTF-16 text are copied to memory to allow
+ * rewinding.
+ */
 #include "record/input.h"
 
 #include <fcntl.h>

@@ -5,5 +5,7 @@
 
 #include "base/base.h"
 
-/* Opens a file, a pipe or "-" so that it can be rewound, undoing gzip and UTF-16. Logs why not. */
+/*
+ * Opens a file, a pipe or "-" so that it can be rewound, decoding gzip and UTF-16. Logs failures.
+ */
 int input_open(const char *path, gzFile *out);

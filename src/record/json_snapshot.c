@@ -17,7 +17,7 @@ struct json_parser {
 	struct catalog *catalog;
 };
 
-/* NULL unless it is there and of that type. */
+/* Returns NULL unless the member exists and has that type. */
 static json_object *member(json_object *object, const char *key, json_type type)
 {
 	json_object *value = NULL;
@@ -57,7 +57,7 @@ static double number_of(json_object *value)
 	return *text && !*end ? number : NAN;
 }
 
-/* Leaves the field as it is where the member is absent or is no number, and notes the latter. */
+/* Leaves the field unchanged if the member is absent or not a number. The latter adds a note. */
 static void read_number(json_object *object, const struct field *field, void *item,
 			struct snapshot *owner)
 {
@@ -311,7 +311,7 @@ static void finish_finding(const struct json_parser *parser, json_object *object
 	}
 }
 
-/* Whether it is an object, and no layer or kind of it is one that only a later version knows. */
+/* Whether the value is an object whose enum values, such as layer or kind, this version knows. */
 static bool is_understood(json_object *object, const struct shape *shape)
 {
 	for (EACH_FIELD(field, shape)) {
@@ -412,7 +412,9 @@ static void read_owner_lines(const struct json_parser *parser, json_object *owne
 	}
 }
 
-/* Only the host's pools and the owners' lines are in the ledger alone. */
+/*
+ * Reads the host's pools and the owners' lines. The rest of the ledger is elsewhere in the report.
+ */
 static void read_ledger_account(const struct json_parser *parser, json_object *account)
 {
 	json_object *pools = member(account, "pools", json_type_array);

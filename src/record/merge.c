@@ -1,4 +1,7 @@
-/* Works from the table of sections, so a new list in a snapshot is merged with no more code. */
+/*
+ * Merges reports from several machines. It works from the table of sections, so a new list in a
+ * snapshot is merged without more code.
+ */
 #include "record/merge.h"
 
 #include "record/sections.h"
@@ -60,7 +63,7 @@ static enum reference reference_of(const struct field *field)
 	return field->type == FIELD_STRING ? TO_STRING : TO_NOTHING;
 }
 
-/* Each machine of a job has a cgroup of the same path, so a path gets its host before it. */
+/* Every machine of a job has a cgroup with the same path, so paths are prefixed with the host. */
 static void adapt_string(struct merging *merging, const struct field *field,
 			 enum reference reference, void *item)
 {
@@ -89,7 +92,7 @@ static void adapt_number(struct merging *merging, const struct field *field,
 	field_set_number(field, item, number);
 }
 
-/* Its items are the last `count` of the whole's. */
+/* Adapts the last `count` items of a section of the merged report, which were just appended. */
 static void adapt_section(struct merging *merging, const struct section *section, u32 count)
 {
 	u32 end = section_length(section, merging->whole);

@@ -1,4 +1,4 @@
-/* Adds the reports of several machines up to one. */
+/* Merges the reports of several machines into one. */
 #pragma once
 
 #include "model/snapshot.h"
@@ -6,7 +6,7 @@
 /* How one recording's names and times become those of the merged report. */
 struct merge_source {
 	GHashTable *pid_uses; /* shared by all recordings: how many of them have had each pid */
-	GHashTable *pids;     /* from this one's pids to the merged report's */
+	GHashTable *pids;     /* maps this recording's pids to the merged report's */
 	const char *host;
 	double start_s; /* when it began, on the merged report's clock */
 };

@@ -6,7 +6,7 @@
 #include "record/dictionary.h"
 
 #define NO_SLOT UINT32_MAX
-/* Samples wait for the next report, as they pack better together, but only up to this much. */
+/* Samples are buffered until the next report, to compress better, but only up to this size. */
 #define MOST_PENDING_BYTES MIB
 
 struct recorder {
@@ -14,11 +14,11 @@ struct recorder {
 	struct dictionary *dictionary;
 	bool started;
 	GString *pending; /* the entries of the next chunk */
-	/* As a reader has them. An element is one item's cells. */
+	/* The tables as a reader would have them at this point. An element is one item's cells. */
 	GArray *tables[ENTRY_KIND_COUNT][SECTION_COUNT];
 };
 
-/* What turns a table into the items of a new report. */
+/* The state needed to turn a table's previous items into those of a new report. */
 struct edit {
 	const struct section *section;
 	GArray *table, *items;
@@ -126,7 +126,10 @@ static u64 key_of(const struct section *section, GArray *table, u32 index)
 	return key | 1;
 }
 
-/* Gives each item its slot. From the last slot down, one that no item wants gets the last's. */
+/*
+ * Writes the removals, and finds the slot of each item that stays. Slots are visited from last to
+ * first, and a removed slot is filled with the table's last item.
+ */
 static void put_removals(struct edit *edit, GString *out)
 {
 	struct table wanted = TABLE_OF(struct keyed_item);
@@ -164,7 +167,9 @@ static void put_removals(struct edit *edit, GString *out)
 	g_string_append_len(out, gaps->str, (gssize)gaps->len);
 }
 
-/* A byte for each new item keeps a reader's memory in proportion to what it has read. */
+/*
+ * Writes one byte for each new item, so that a reader's memory is bounded by the bytes it has read.
+ */
 static void put_additions(struct edit *edit, GString *out)
 {
 	u32 next_slot = edit->table->len;

@@ -1,4 +1,4 @@
-/* Tells the kind of a file, lists its reports, and steps to the one that is asked for. */
+/* Reads a recording or saved JSON: detects the file type, lists its reports, and seeks to one. */
 #include "record/recording.h"
 
 #include "base/log.h"
@@ -15,7 +15,7 @@ struct recording {
 	const struct source_kind *kind;
 	void *source;
 	u32 stepped; /* reports that the source has passed */
-	u32 skipped; /* things between them that were no report */
+	u32 skipped; /* pieces of text between reports that were not reports */
 	GArray *stamps;
 	const char *trouble;
 };
@@ -90,7 +90,7 @@ static int judge_end(struct recording *recording, int end)
 	if (!count && end == -ENOENT && recording_is_json(recording))
 		return refuse_foreign(recording);
 	if (!count && end == -EPROTONOSUPPORT)
-		return log_error(end, "%s %s: its schema is later than ours", recording->path,
+		return log_error(end, "%s %s: it uses a newer report schema", recording->path,
 				 trouble);
 	if (!count)
 		return log_error(-EBADMSG,

@@ -10,29 +10,33 @@ struct stamp {
 
 struct recording;
 
-/* Is given each sample, which it must not keep without a reference. */
+/* Receives each sample. It must take a reference to keep one. */
 struct sample_sink {
 	void (*take)(struct snapshot *sample, void *context);
 	void *context;
 };
 
-/* Fails unless there is a whole report, and warns if only some can be read. Logs why. */
+/*
+ * Fails unless the file has a complete report, and warns if only some can be read. Logs failures.
+ */
 int recording_open(const char *path, struct catalog *catalog, struct recording **out);
 void recording_close(struct recording *recording);
 
 /* struct stamp, one for each report, in the file's order. Never empty. */
 const GArray *recording_stamps(const struct recording *recording);
-/* Why it ends early, such as "is cut short"; or NULL. */
+/* Why the file ends early, such as "is cut short"; or NULL. */
 const char *recording_trouble(const struct recording *recording);
 /* Whether it is saved JSON, which has only the stacks that were listed. */
 bool recording_is_json(const struct recording *recording);
 /* False for saved JSON, and for a recording of format 1. */
 bool recording_has_samples(const struct recording *recording);
-/* From now on, reading a report first gives the sink the samples up to that report's own. */
+/* After this call, reading a report first passes the sink all samples up to that report's own. */
 void recording_follow_samples(struct recording *recording, struct sample_sink samples);
 /* A new snapshot, or NULL after a warning. It is quickest to ask in rising order. */
 struct snapshot *recording_read(struct recording *recording, u32 index);
-/* The same, but quick: it may have only the totals, processes, GPU accounts and findings. */
+/*
+ * A faster recording_read(). The result may have only totals, processes, GPU accounts and findings.
+ */
 struct snapshot *recording_read_outline(struct recording *recording, u32 index);
 
 typedef struct recording Recording;

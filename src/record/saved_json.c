@@ -37,8 +37,8 @@ static bool is_line_end(int character)
 
 /*
  * Finds objects by their braces, not by lines: jq may have indented them, and a watched command
- * prints to the same stdout. A brace that opens a line, or our own opening, starts a new one,
- * whatever came before.
+ * prints to the same stdout. A brace at the start of a line, or the text OPENING, always starts a
+ * new object.
  */
 static int read_object(gzFile file, GString *text)
 {
@@ -82,7 +82,10 @@ static int saved_json_next(void *source, struct stamp *stamp)
 	if (error)
 		return error;
 
-	/* Most reports of a long file are only stepped over, and ours have their time up front. */
+	/*
+	 * Most reports of a long file are skipped, so parse only the start, where we write the
+	 * time.
+	 */
 	const char *end =
 		g_str_has_prefix(text, OWN_START) ? g_strstr_len(text, 128, AFTER_STAMP) : NULL;
 	g_autofree char *head = end ? g_strdup_printf("%.*s}", (int)(end - text), text) : NULL;

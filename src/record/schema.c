@@ -37,7 +37,7 @@ static int read_column(struct reader *reader, const struct shape *shape, struct 
 	return reader->failed ? -EBADMSG : 0;
 }
 
-/* A table that stands twice is known only the first time. */
+/* If the schema lists a table twice, the second is treated as unknown. */
 static const struct section *claim_section(const GArray *tables, const char *name)
 {
 	const struct section *section = NULL;

@@ -1,4 +1,4 @@
-/* The table of sections, and the way from each to its items in a snapshot. */
+/* The table of sections, and the functions that reach a section's items in a snapshot. */
 #include "record/sections.h"
 
 #define IN_SNAPSHOT(member) offsetof(struct snapshot, member)

@@ -3,7 +3,7 @@
 
 #include "model/fields.h"
 
-/* A writer cuts what is longer, and a reader refuses it. */
+/* The recorder truncates longer strings and deeper stacks, and the decoder rejects them. */
 #define MOST_STRING_BYTES (64 * KIB)
 #define MOST_STACK_DEPTH 4096
 
@@ -43,5 +43,5 @@ void *section_item(const struct section *section, const struct snapshot *snapsho
 /* Makes room for `length` blank items, as far as the section can. Returns how many there are. */
 u32 section_resize(const struct section *section, struct snapshot *snapshot, u32 length);
 
-/* Makes a snapshot that was read from a file keep every promise of snapshot.h. */
+/* Repairs a snapshot that was read from a file, so that it meets the invariants in snapshot.h. */
 void snapshot_mend(struct snapshot *snapshot, struct catalog *catalog);

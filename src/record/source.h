@@ -6,7 +6,7 @@
 #include "record/recording.h"
 
 struct source_options {
-	gzFile file; /* it stands at the first report, or after the header of a recording */
+	gzFile file; /* positioned at the first report, or after a recording's header */
 	u32 version; /* of a recording's format */
 	struct catalog *catalog;
 	struct sample_sink samples;
@@ -15,9 +15,10 @@ struct source_options {
 struct source_kind {
 	void *(*open)(const struct source_options *options);
 	/*
-	 * Steps to the next report. -ENOENT at the end, -ENODATA if the file is cut short, -EBADMSG
-	 * if it is damaged, -E2BIG past our limits, -EPROTONOSUPPORT if a newer version wrote it.
-	 * After -EAGAIN, for something in between that is no report, it can go on.
+	 * Advances to the next report. Returns -ENOENT at the end, -ENODATA if the file is
+	 * truncated, -EBADMSG if it is damaged, -E2BIG beyond our limits, or -EPROTONOSUPPORT if a
+	 * newer version wrote it. -EAGAIN means that text other than a report was skipped; call it
+	 * again.
 	 */
 	int (*next)(void *source, struct stamp *stamp);
 	/* The report that next() has just stepped to; NULL if it proves to be damaged. */

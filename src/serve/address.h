@@ -1,4 +1,4 @@
-/* The address of --listen, and the names under which a loopback server may be asked. */
+/* Handles the address of --listen, and checks whether a Host header names loopback. */
 #pragma once
 
 #include <netinet/in.h>

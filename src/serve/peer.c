@@ -1,4 +1,7 @@
-/* A Unix socket carries its peer's credentials. For TCP, the kernel looks up the peer's socket. */
+/*
+ * Finds the user at the other end of a connection. A Unix socket carries its peer's credentials.
+ * For TCP, we ask the kernel who owns the peer's socket.
+ */
 #include "serve/peer.h"
 
 #include <netinet/in.h>
@@ -48,8 +51,10 @@ static int tcp_socket_owner(const struct address *from, const struct address *to
 		return -errno;
 	if (answer.header.nlmsg_type != SOCK_DIAG_BY_FAMILY)
 		return answer.failure.error ?: -EPROTO;
-	/* A closed socket reads as root's, and a listener on its port stands in for one that is
-	 * gone. */
+	/*
+	 * The kernel reports a closed socket as owned by root. If the socket is gone, it reports a
+	 * listener on the same port instead. Neither identifies the peer.
+	 */
 	if (!answer.found.idiag_inode || answer.found.idiag_state == TCP_LISTEN)
 		return -ENOENT;
 	*out = answer.found.idiag_uid;

@@ -1,4 +1,4 @@
-/* Decides who is answered, and renders each document from the latest report. */
+/* Handles each URL: checks the client's access, and renders the document from the latest report. */
 #include "serve/routes.h"
 
 #include "base/clock.h"
@@ -7,7 +7,7 @@
 #include "serve/peer.h"
 #include "serve/token.h"
 
-/* Health fails once this many reports are overdue, but never sooner than the minimum. */
+/* /healthz fails after this many report intervals without a report, but not before the minimum. */
 #define STALE_INTERVALS 5
 #define STALE_MINIMUM_NS (60 * NS_PER_S)
 /* An open page asks for its data at least every 2 s, and takes some time to draw it. */
@@ -95,7 +95,7 @@ u64 routes_linger_ns(struct routes *routes)
 	return has_page && routes->latest.is_last && until_ns > now_ns ? until_ns - now_ns : 0;
 }
 
-/* The caller owns a reference to its series. */
+/* The caller owns a reference to the result's `series`. */
 static struct publication take_latest(struct routes *routes, bool is_for_page)
 {
 	g_mutex_lock(&routes->lock);
@@ -147,8 +147,8 @@ static enum MHD_Result answer_text(struct MHD_Connection *connection, unsigned s
 }
 
 /*
- * The second challenge makes a browser ask for the token as a password. An open page must not get
- * it, since its request would hang behind that dialog.
+ * The Basic challenge makes a browser ask for the token as a password. An open page's data requests
+ * must not get it, since they would hang while that dialog is shown.
  */
 static enum MHD_Result answer_unauthorized(struct MHD_Connection *connection, const char *text,
 					   bool asks_for_password)
@@ -228,17 +228,22 @@ enum MHD_Result routes_answer(struct routes *routes, struct MHD_Connection *conn
 		MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_HOST);
 	size_t index = 0;
 
-	/* A web page whose name was pointed at 127.0.0.1 could otherwise read our source lines. */
+	/*
+	 * Block DNS rebinding: a site whose name resolves to 127.0.0.1 could read the source lines.
+	 */
 	if (routes->audience.is_local && host && !host_is_loopback(host))
-		return answer_text(connection, MHD_HTTP_FORBIDDEN,
-				   "this server is on loopback: ask for localhost or 127.0.0.1\n");
+		return answer_text(
+			connection, MHD_HTTP_FORBIDDEN,
+			"this server is local only; use localhost or 127.0.0.1 in the URL\n");
 	if (!g_str_equal(method, MHD_HTTP_METHOD_GET) && !g_str_equal(method, MHD_HTTP_METHOD_HEAD))
-		return answer_text(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "only GET and HEAD\n");
+		return answer_text(connection, MHD_HTTP_METHOD_NOT_ALLOWED,
+				   "only GET and HEAD are supported\n");
 	while (index < DOCUMENT_COUNT && !g_str_equal(path, documents[index].path))
 		index++;
 	if (index == DOCUMENT_COUNT && !g_str_equal(path, "/healthz"))
-		return answer_text(connection, MHD_HTTP_NOT_FOUND,
-				   "try /, /metrics, /debug/pprof/heap or /healthz\n");
+		return answer_text(
+			connection, MHD_HTTP_NOT_FOUND,
+			"no such page; try /, /metrics, /debug/pprof/heap or /healthz\n");
 
 	const char *refusal = index < DOCUMENT_COUNT
 				      ? refusal_of(&routes->audience, connection, &documents[index])

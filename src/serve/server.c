@@ -1,4 +1,4 @@
-/* The serving thread, and the limits on what clients can make it spend. */
+/* The HTTP server's thread, and the limits on the connections, memory and CPU that clients use. */
 #include "serve/server.h"
 
 #include <poll.h>
@@ -13,12 +13,15 @@
 #include "serve/socket_file.h"
 #include "serve/token.h"
 
-/* One more than this evicts the client that has waited longest, so idlers lock nobody out. */
+/*
+ * Beyond this many, the client that has waited longest is dropped, so idle ones cannot block
+ * others.
+ */
 #define MAX_CLIENTS 32
 #define CLIENT_MEMORY_BYTES (32 * KIB)
-/* For a request and its answer, however the bytes trickle. */
+/* The time limit for one request and its response, even if bytes keep arriving slowly. */
 #define EXCHANGE_LIMIT_NS (60 * NS_PER_S)
-/* After a burst, the thread rests so as to use one part in CPU_SHARE of a core. */
+/* After a burst of CPU_BURST_NS, the thread sleeps enough to use at most 1/CPU_SHARE of a core. */
 #define CPU_SHARE 10
 #define CPU_BURST_NS NS_PER_S
 #define MAX_WAIT_MS 1000
@@ -55,7 +58,7 @@ static void client_renew(struct server *server, struct client *client)
 	g_queue_push_tail_link(&server->clients, &client->link);
 }
 
-/* The library sees the socket fail, and closes it. */
+/* Shuts down the sockets of excess and overdue clients. libmicrohttpd then closes them. */
 static void evict_clients(struct server *server)
 {
 	struct client *oldest;
@@ -132,7 +135,7 @@ static void *serve(void *data)
 	}
 }
 
-/* With every signal blocked: they are for the main loop, and a client's SIGPIPE is for nobody. */
+/* The thread blocks all signals: the main loop handles them, and a client's SIGPIPE is ignored. */
 static void start_thread(struct server *server)
 {
 	sigset_t all, before;

@@ -1,4 +1,4 @@
-/* HTTP, on threads of its own: no client can hold up the caller. */
+/* The HTTP server. It runs on its own thread, so no client can delay the caller. */
 #pragma once
 
 #include "model/view.h"
@@ -6,9 +6,9 @@
 struct server;
 
 /*
- * `listen` is as address_parse() reads it. If `token` is NULL, source text is served on loopback to
- * root and to the user whose rights this thread has for files; on another address, a token is made
- * for it and printed. Logs why it fails.
+ * `listen` is parsed by address_parse(). If `token` is NULL, a loopback server shows source text
+ * only to root and to this thread's filesystem user (fsuid). On any other address, a token is
+ * generated to protect source text, and is printed. Logs failures.
  */
 int server_open(const char *listen, const char *token, const struct view_options *options,
 		struct server **out);

@@ -1,4 +1,6 @@
-/* Makes and removes the socket within a folder that is held open, so no link can redirect either.
+/*
+ * Creates and removes a Unix socket file. Both happen relative to an open directory descriptor, so
+ * a symbolic link cannot redirect them.
  */
 #include "serve/socket_file.h"
 
@@ -18,7 +20,7 @@ struct socket_file {
 	struct stat made; /* zeroed until the socket is there */
 };
 
-/* There is no bindat() or connectat(), but a descriptor has a path. */
+/* Linux has no bindat() or connectat(), so the descriptor's path in /proc/self/fd is used. */
 static int call_at(int (*call)(int, const struct sockaddr *, socklen_t), int socket_fd, int fd,
 		   const char *name)
 {
@@ -54,8 +56,7 @@ static int bind_and_listen(struct socket_file *file)
 	struct location *place = &file->location;
 	auto_fd int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
 
-	/* The file is born with the socket's mode, so there is no moment when others can connect.
-	 */
+	/* bind() creates the file with the socket's mode, so others can never connect. */
 	if (fd < 0 || fchmod(fd, 0600))
 		return -errno;
 

@@ -6,9 +6,9 @@
 struct socket_file;
 
 /*
- * Returns a listening socket. It takes the place of one that a killed run left behind, and of
- * nothing else. Logs why it fails.
+ * Returns a listening socket. It replaces a stale socket that a killed run left at `path`, but no
+ * other file. Logs failures.
  */
 int socket_file_listen(const char *path, struct socket_file **out);
-/* Leaves alone whatever has taken its name since. Accepts NULL. */
+/* Removes the socket file, unless another file has replaced it. Accepts NULL. */
 void socket_file_remove(struct socket_file *file);

@@ -14,7 +14,7 @@
 #define MIN_CHARACTERS 16
 #define MAX_FILE_BYTES 4096
 #define UTF8_BOM "\xef\xbb\xbf"
-/* Those of RFC 6750, which also allows '=' at the end. */
+/* The characters that RFC 6750 allows in a token. It also allows '=' at the end. */
 #define TOKEN_CHARACTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "-._~+/"
 
 int token_make(char **out)
@@ -66,7 +66,7 @@ static int read_private_file(struct location *place, GString *text)
 
 	if (fd < 0)
 		return fd;
-	/* A pipe, as from <(command), is waited for. */
+	/* Clear O_NONBLOCK, so that reading waits for a pipe such as <(command). */
 	if (fstat(fd, &status) || fcntl(fd, F_SETFL, 0))
 		return -errno;
 	if (!S_ISDIR(status.st_mode) && status.st_mode & (S_IROTH | S_IWOTH)) {
@@ -78,8 +78,7 @@ static int read_private_file(struct location *place, GString *text)
 	return got < 0 ? -errno : 0;
 }
 
-/* Leaves only the token in `text->str`. Returns what is wrong with it, never quoting it, or NULL.
- */
+/* Trims `text->str` to the token. Returns a problem description that never quotes it, or NULL. */
 static const char *trim_and_check(GString *text)
 {
 	if (text->len > MAX_FILE_BYTES)
@@ -124,7 +123,7 @@ int token_load(const char *path, char **out)
 	return error;
 }
 
-/* By their digests, so that the time it takes says nothing of how much of a guess was right. */
+/* Compares SHA-256 digests, so that timing does not reveal how much of a guess was right. */
 bool token_equal(const char *a, const char *b)
 {
 	g_autofree char *a_digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, a, -1);

@@ -8,5 +8,5 @@ int token_make(char **out);
 /* Sets `out` to a new string. A missing file is made, with a random token. Logs why it fails. */
 int token_load(const char *path, char **out);
 bool token_equal(const char *a, const char *b);
-/* Whether an Authorization header, or NULL, has it: as a bearer token, or as a Basic password. */
+/* Whether an Authorization header (may be NULL) has the token, as Bearer or as a Basic password. */
 bool token_is_in(const char *token, const char *authorization);
