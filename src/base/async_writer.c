@@ -1,4 +1,4 @@
-/* A queue of texts, and the thread that writes them. */
+/* The async writer: a queue of texts, and the background thread that writes them. */
 #include "base/async_writer.h"
 
 #include <poll.h>
@@ -12,10 +12,10 @@ struct async_writer {
 	void *context;
 	GThread *thread;
 
-	GMutex lock; /* of all that follows */
+	GMutex lock; /* protects all the members below */
 	GCond changed;
 	GQueue texts;
-	size_t backlog_bytes; /* the text that is being written too */
+	size_t backlog_bytes; /* includes the text that is being written */
 	int error;
 	bool closing;
 };
@@ -53,7 +53,7 @@ struct async_writer *async_writer_open(async_write_function *write_data, void *c
 	*async_writer = (struct async_writer){.write_data = write_data, .context = context};
 	g_mutex_init(&async_writer->lock);
 	g_cond_init(&async_writer->changed);
-	/* Signals are for the main loop. */
+	/* The new thread blocks all signals, so that the main loop receives them. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	async_writer->thread = g_thread_new("outlet", run, async_writer);

@@ -1,4 +1,4 @@
-/* What every file needs: integer names, GLib's containers, and scope cleanup. */
+/* Basic definitions for every file: integer types, helpers for GLib containers, scope cleanup. */
 #pragma once
 
 #include <errno.h>
@@ -34,12 +34,12 @@ static inline void close_fd(const int *fd)
 /* `auto_fd int fd = open(...)` closes at the end of the scope, unless g_steal_fd() took it. */
 #define auto_fd __attribute__((cleanup(close_fd)))
 
-/* Runs with `item` pointing at each element of a GArray of `type`. */
+/* Loops with `item` pointing at each element of a GArray of `type`. */
 #define array_for_each(type, item, array)                                                          \
 	for (type *item = (type *)(void *)(array)->data;                                           \
 	     item && item < (type *)(void *)(array)->data + (array)->len; item++)
 
-/* Runs with `item` as each pointer of a GPtrArray of `type` *. None may be NULL. */
+/* Loops with `item` set to each pointer of a GPtrArray of `type` *. None may be NULL. */
 #define pointers_for_each(type, item, array)                                                       \
 	for (type **at_##item = (type **)(array)->pdata, *item;                                    \
 	     at_##item && at_##item < (type **)(array)->pdata + (array)->len &&                    \
@@ -56,7 +56,7 @@ struct address_range {
 /* -1, 0 or 1, for sort callbacks. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
-/* Spreads the bits of a key, for hash tables. */
+/* Mixes `value` into the hash `seed`, for hash table keys. */
 static inline u64 hash_mix(u64 seed, u64 value)
 {
 	u64 mixed = (seed ^ value) * 0x9e3779b97f4a7c15ULL;

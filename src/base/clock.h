@@ -1,4 +1,4 @@
-/* The system's clocks, in whole units. */
+/* Reads the system's clocks as integer nanoseconds. */
 #pragma once
 
 #include <time.h>

@@ -1,4 +1,4 @@
-/* The table's lookups, growth and removals. */
+/* Implements the hash table with open addressing and linear probing. */
 #include "base/hash_table.h"
 
 #define MIN_CAPACITY 16
@@ -60,7 +60,7 @@ void table_remove(struct table *table, void *entry)
 	size_t mask = table->capacity - 1;
 	size_t hole = ((u8 *)entry - table->slots) / table->entry_size;
 
-	/* Close the hole, so that every later entry of the run can still be reached. */
+	/* Shift later entries back into the empty slot, so that probing still finds them. */
 	for (size_t i = (hole + 1) & mask; *slot_at(table, i); i = (i + 1) & mask) {
 		if (((i - home_of(table, *slot_at(table, i))) & mask) < ((i - hole) & mask))
 			continue;

@@ -15,7 +15,9 @@ struct table {
 #define TABLE_OF(type) ((struct table){.entry_size = sizeof(type)})
 
 void *table_find(const struct table *table, u64 key);
-/* The entry for `key`; a new one is zero but for its key. `added` may be NULL. */
+/*
+ * Finds or adds the entry for `key`. A new entry is zeroed except for its key. `added` may be NULL.
+ */
 void *table_put(struct table *table, u64 key, bool *added);
 void table_remove(struct table *table, void *entry);
 /* Frees the entries. The table stays usable. */

@@ -1,4 +1,4 @@
-/* Formats messages, and writes them to stderr: at once, or through an outlet. */
+/* Formats log messages, and writes them to stderr directly or through an async writer. */
 #include "base/log.h"
 
 #include "base/async_writer.h"
@@ -9,10 +9,12 @@
 
 struct deferred_log {
 	struct async_writer *async_writer;
-	u64 dropped_lines; /* since that was last said */
+	u64 dropped_lines; /* since the last warning about dropped lines */
 };
 
-/* Set once at start-up. libbpf's print callback has no context argument to carry them. */
+/*
+ * Set once at start-up. They are globals because libbpf's print callback has no context argument.
+ */
 static bool verbose_log;
 static struct deferred_log *deferred_log;
 
@@ -20,7 +22,7 @@ static int write_to_stderr(void *context, const GString *text)
 {
 	struct deferred_log *log = context;
 
-	/* There is nowhere to report a failure, and the next line may fare better. */
+	/* Ignore a failure: there is nowhere to report it, and the next write may succeed. */
 	write_whole(STDERR_FILENO, text);
 	if (!log || async_writer_is_full(log->async_writer))
 		return 0;
@@ -37,7 +39,7 @@ static int write_to_stderr(void *context, const GString *text)
 	return 0;
 }
 
-/* Takes `text` over. */
+/* Takes ownership of `text`. */
 static void emit(GString *text, void (*send)(struct async_writer *, GString *))
 {
 	if (deferred_log && !async_writer_is_full(deferred_log->async_writer)) {

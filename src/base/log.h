@@ -1,4 +1,7 @@
-/* Messages for the user: one line each, on stderr. Arguments may come from a target. */
+/*
+ * Logs messages for the user, one line each, on stderr. Arguments may be untrusted text from a
+ * watched process; unprintable characters are escaped.
+ */
 #pragma once
 
 #include "base/base.h"
@@ -12,13 +15,13 @@ void log_debug(const char *format, ...) G_GNUC_PRINTF(1, 2);
 /* A line that the next message replaces; shown on a terminal only. */
 void log_progress(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void log_progress_end(void);
-/* Text as it is, for a stream of lines that hold nothing from a target. */
+/* Writes text with no prefix and no escaping. It must contain nothing from a watched process. */
 void log_raw(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void log_raw_list(const char *format, va_list args) G_GNUC_PRINTF(1, 0);
 
 /*
- * From now on a stderr that blocks holds up no caller. Lines wait in a backlog, or are left out and
- * counted once that is full. Call once, before any other thread starts.
+ * Makes logging asynchronous, so that a blocked stderr does not block callers. Lines are queued;
+ * when the queue is full they are dropped and counted. Call once, before any other thread starts.
  */
 void log_defer(void);
 size_t log_backlog_bytes(void);

@@ -1,20 +1,26 @@
-/* Keeps the allowance current, reading it the more often the less of it is left. */
+/* Keeps the memory quota up to date. The less of the quota is left, the more often it is read. */
 #include "base/memory_quota.h"
 
 #include <math.h>
 
 #include "base/clock.h"
 
-/* A job's use swings with each step, so the room is the least of one to two such periods. */
+/*
+ * A job's memory use varies within each step, so we use the minimum room over the last one to two
+ * periods of this length.
+ */
 #define PERIOD_NS (10 * NS_PER_S)
-/* On a busy machine it takes about this long for us to notice, and the kernel to free our maps. */
+/*
+ * About how long it takes, on a busy machine, for us to notice that memory is short and for the
+ * kernel to free our BPF maps.
+ */
 #define GIVING_BACK_NS (2.0 * NS_PER_S)
-/* A job can fill about this many bytes in a nanosecond. */
+/* The fastest that a job can fill memory, in bytes per nanosecond (about 4 GB/s). */
 #define FASTEST_FILL 4
 #define MIN_READING_GAP_NS (10 * NS_PER_MS)
 #define MAX_READING_GAP_NS NS_PER_S
 #define MARGIN_PARTS 8
-/* Anything smaller comes out of the margin. */
+/* Smaller requests are always permitted, because the margin covers them. */
 #define LEAST_REFUSED_BYTES ((s64)(256 * KIB))
 #define UNLIMITED_BYTES (1LL << 60)
 
@@ -37,7 +43,10 @@ s64 room_history_add(struct room_history *history, s64 room_bytes, u64 now_ns)
 {
 	if (!history->period_began_ns)
 		*history = (struct room_history){{room_bytes, room_bytes}, now_ns, now_ns, 0};
-	/* Only a fall to a new low is taken to go on, and by as much again as it lately has. */
+	/*
+	 * Extrapolate only a fall to a new minimum: expect the room to fall again by as much as it
+	 * has recently fallen.
+	 */
 	history->fallen_bytes *= exp(-(double)(now_ns - history->read_ns) / GIVING_BACK_NS);
 	history->fallen_bytes += (double)MAX(least_of(history) - room_bytes, 0);
 	history->read_ns = now_ns;
@@ -65,7 +74,7 @@ void quota_stop(void)
 	quota_start(NULL, NULL);
 }
 
-/* Under the lock. */
+/* Reads the quota again if a reading is due or `is_fresh` is set. The caller holds the lock. */
 static struct quota *update(bool is_fresh)
 {
 	struct quota *latest = &state.latest;

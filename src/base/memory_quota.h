@@ -1,14 +1,14 @@
 /*
- * How much memory we may take. The *room* is what the tightest limit on us, a cgroup's or the
- * machine's, would leave free if we were not there. Our *allowance* is half of that, and what we
- * have not taken of it is *spare*. Our memory is one figure for the whole process, so this is one
- * object too, which any thread may use. Until quota_start() there is no limit.
+ * Limits how much memory this tool uses. The *room* is the memory that would be free without this
+ * tool under the tightest limit that applies to it, a cgroup's or the machine's. The *quota* is
+ * half of the room, and the unused part of the quota is *spare*. There is one quota for the whole
+ * process, and any thread may use it. There is no limit until quota_start() is called.
  */
 #pragma once
 
 #include "base/base.h"
 
-/* What is outside our address space is freed by the kernel within this time of our closing it. */
+/* The kernel frees memory outside our address space within this time after we close it. */
 #define FREEING_NS (2 * NS_PER_S)
 
 struct memory_reading {
@@ -18,7 +18,7 @@ struct memory_reading {
 
 typedef struct memory_reading memory_reader(void *context);
 
-/* What can be left out for want of memory. */
+/* Features that can be skipped when memory is short. */
 enum omission {
 	OMITTED_PROBES,
 	OMITTED_UNWIND_TABLES,
@@ -29,35 +29,38 @@ enum omission {
 };
 
 struct quota {
-	s64 room_bytes, own_bytes; /* as they are now */
-	s64 allowed_bytes;         /* half of the least room that we expect in the next moments */
-	s64 closed_bytes;          /* ours until a moment ago, and perhaps not yet freed */
-	u64 due_ns;                /* when it is next worth reading */
-	u32 omissions;             /* a bit for each enum omission since the start */
+	s64 room_bytes, own_bytes; /* the latest values */
+	s64 allowed_bytes;         /* the quota: half of the minimum room that we expect soon */
+	s64 closed_bytes; /* memory that we just closed, and the kernel may not have freed */
+	u64 due_ns;       /* when the next reading is due */
+	u32 omissions;    /* a bit for each enum omission that has occurred */
 };
 
 void quota_start(memory_reader *read, void *context);
 void quota_stop(void);
 
-/* It is read again only once it is due, or if `is_fresh`. */
+/* Returns the quota. It takes a new reading only if one is due, or if `is_fresh` is set. */
 struct quota quota_read(bool is_fresh);
 /*
- * What can still be taken for work that we could do without. It keeps a margin, so that such work
- * stops before anything must be given back. It may be negative.
+ * Returns how many more bytes optional work may use; the result may be negative. It leaves a
+ * margin, so that optional work stops before we have to release memory.
  */
 s64 quota_spare_bytes(void);
-/* Whether that much is spare. If not, the omission is noted for the reports. */
+/* Whether `bytes` are spare. If they are not, records the omission for the reports. */
 bool quota_permits(s64 bytes, enum omission omission);
 void quota_note_omission(enum omission omission);
-/* For memory that is charged to us outside our address space, such as a BPF map's. */
+/* Counts memory that is charged to us outside our address space, such as a BPF map. */
 void quota_count_outside(s64 change_bytes);
 
-/* The arithmetic, apart from the clock and the lock. */
+/* The state that predicts the room. It uses no clock and no lock. */
 struct room_history {
-	s64 least_bytes[2]; /* in the period before this one, and in this one */
+	s64 least_bytes[2]; /* the minimum room in the previous and the current period */
 	u64 period_began_ns, read_ns;
-	double fallen_bytes; /* how far the lesser of those two has fallen, fading with age */
+	double fallen_bytes; /* how far the lower of the two has fallen; decays over time */
 };
 
-/* Takes a reading, and returns the least room to expect before we could give memory back. */
+/*
+ * Adds a reading. Returns the minimum room to expect during the time that we need to release
+ * memory.
+ */
 s64 room_history_add(struct room_history *history, s64 room_bytes, u64 now_ns);

@@ -21,7 +21,7 @@ static inline size_t reader_left(const struct reader *reader)
 	return reader->end - reader->at;
 }
 
-/* The next `size` bytes, or NULL. */
+/* Consumes `size` bytes and returns a pointer to them, or NULL if too few are left. */
 static inline const u8 *reader_take(struct reader *reader, u64 size)
 {
 	const u8 *start = reader->at;
@@ -36,7 +36,7 @@ static inline const u8 *reader_take(struct reader *reader, u64 size)
 	return start;
 }
 
-/* An unsigned integer of 1 to 8 bytes. */
+/* Reads an unsigned integer of 1 to 8 bytes. */
 static inline u64 reader_uint(struct reader *reader, size_t size)
 {
 	const u8 *bytes = reader_take(reader, size);

@@ -1,4 +1,4 @@
-/* Reads through /proc/PID/mem, which is opened for reading only. */
+/* Reads another process's memory through /proc/PID/mem, which is opened read-only. */
 #include "base/remote_memory.h"
 
 #include <fcntl.h>

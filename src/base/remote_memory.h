@@ -13,11 +13,12 @@ struct remote {
 };
 
 /*
- * Both read /proc/PID/mem. process_vm_readv() would pin the pages, and so make the kernel copy
- * each one that is still shared after a fork. The first opens the file for each read.
+ * This and remote_open() both read /proc/PID/mem. process_vm_readv() would pin the pages, and so
+ * make the kernel copy each one that is still shared after a fork. This variant opens the file
+ * again for each read.
  */
 struct remote remote_of_process(pid_t pid);
-/* For many reads. It stays with the address space that the process has now. */
+/* Keeps the file open for many reads. It stays bound to the process's current address space. */
 struct remote remote_open(pid_t pid);
 void remote_close(struct remote *remote);
 

@@ -1,4 +1,7 @@
-/* Walks a path one name at a time, and judges each link on the way by who could have made it. */
+/*
+ * Resolves a path safely, one component at a time, and checks whether another user could have
+ * created each symbolic link in it.
+ */
 #include "base/safe_path.h"
 
 #include <fcntl.h>
@@ -21,7 +24,7 @@ static bool others_can_add_to(const struct stat *folder)
 	       (folder->st_mode & S_IWGRP && folder->st_gid != (gid_t)setfsgid(-1));
 }
 
-/* A link of our own is not enough: whoever can rename it chooses the name that it answers to. */
+/* Owning the link is not enough: a user who can rename it can put it at any name in the folder. */
 static bool link_may_be_planted(const struct stat *link, const struct stat *folder)
 {
 	if (!is_ours(link->st_uid) || !is_ours(folder->st_uid))
@@ -40,7 +43,10 @@ static int enter(struct location *location, const char *name, int flags)
 	return 0;
 }
 
-/* Sets `target` if the name is a link that may be followed. A missing name is no error. */
+/*
+ * Sets `target` if the name is a symbolic link. Fails with -ELOOP if following the link is unsafe.
+ * A missing name is not an error.
+ */
 static int read_link(struct location *location, char **target)
 {
 	auto_fd int fd =
@@ -75,7 +81,7 @@ static bool is_in_proc(const struct location *location)
 	return !fstatfs(location->folder_fd, &system) && system.f_type == PROC_SUPER_MAGIC;
 }
 
-/* Moves the first name of `rest` into the location. A path that ends in a slash ends in ".". */
+/* Moves the first component of `rest` to `location->name`. A trailing slash gives ".". */
 static void take_name(struct location *location, GString *rest)
 {
 	size_t start = strspn(rest->str, "/"), length = strcspn(rest->str + start, "/");
@@ -130,7 +136,7 @@ int location_create(const struct location *location, mode_t mode)
 	return fd < 0 ? -errno : fd;
 }
 
-/* The name is looked up again, since a hard link may have been removed once we had opened it. */
+/* Looks the name up again, because a hard link may have been removed after we opened it. */
 static bool has_no_other_name(const struct location *location, const struct stat *opened)
 {
 	struct stat named;
@@ -160,7 +166,7 @@ static int check_not_planted(struct location *location, int fd)
 
 int location_open(struct location *location, int access_mode)
 {
-	/* Without O_NONBLOCK, a FIFO with nobody at its other end would hang us here. */
+	/* Without O_NONBLOCK, opening a FIFO would block until its other end is opened. */
 	auto_fd int fd = openat(location->folder_fd, location->name,
 				access_mode | O_CLOEXEC | O_NOCTTY | O_NONBLOCK |
 					(location->is_descriptor ? 0 : O_NOFOLLOW));

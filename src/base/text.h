@@ -1,4 +1,4 @@
-/* Turning values, and names that came from a target, into text for people. */
+/* Formats values, and untrusted names from a watched process, as text for people to read. */
 #pragma once
 
 #include "base/base.h"

@@ -1,4 +1,4 @@
-/* Divides each total into pools and into owners, and each owner into lines. */
+/* Builds the breakdown: splits each total by pool and by owner, and each owner by source line. */
 #include "model/breakdown.h"
 
 #include "model/censuses.h"
@@ -10,7 +10,10 @@ static void add_row(GArray *rows, struct breakdown_row row)
 		g_array_append_val(rows, row);
 }
 
-/* Rows are estimates, or older than the total. They shrink to fit it, and the rest gets a row. */
+/*
+ * Makes the rows sum to `total_bytes`. They are estimates or older than the total, so they are
+ * scaled down if they exceed it. Any remainder gets an unnamed row.
+ */
 static void balance(GArray *rows, s64 total_bytes)
 {
 	double sum_bytes = 0;
@@ -27,7 +30,7 @@ static void balance(GArray *rows, s64 total_bytes)
 	add_row(rows, (struct breakdown_row){.bytes = (double)rest_bytes});
 }
 
-/* Whether a holder's path is the owner's, or goes on from it. */
+/* Whether a holder's path is the owner's name, or that name followed by an attribute or index. */
 static bool is_within(const char *path, const struct census_owner *owner)
 {
 	size_t length = strlen(owner->name);
@@ -35,7 +38,7 @@ static bool is_within(const char *path, const struct census_owner *owner)
 	return path && g_str_has_prefix(path, owner->name) && strchr(".[", path[length]);
 }
 
-/* The listed owner with the longest name that leads to a holder; or NULL. */
+/* Returns the row of the owner whose name is the longest prefix of `path`, or NULL. */
 static struct breakdown_row *owner_of(const GArray *rows, const char *path)
 {
 	struct breakdown_row *best = NULL;
@@ -65,7 +68,10 @@ static GArray *list_owners(const struct snapshot *snapshot, const struct breakdo
 						       (double)(on_device ? owner->device_bytes
 									  : owner->host_bytes),
 						       .owner = owner});
-	/* Between two censuses a holder is taken to keep its pace, if its length is followed. */
+	/*
+	 * If a holder's length is being tracked, assume that it has kept growing at the same rate
+	 * since the last census.
+	 */
 	array_for_each(const struct holder, holder, snapshot->holders) {
 		struct breakdown_row *row =
 			holder->pid == account->pid && holder->growth_items_per_s > 0

@@ -1,18 +1,19 @@
 /*
- * The ledger that reports show: one account for each process and place, in which each byte stands
- * once. Each list of rows sums to the row or the account above it.
+ * The breakdown of memory that reports show as the ledger. Each process has one account for the
+ * host and one for each GPU, and each byte is counted exactly once. Each list of rows sums to its
+ * parent row or account.
  */
 #pragma once
 
 #include "model/snapshot.h"
 
-/* A row with no name and no stack has the bytes that are not known. */
+/* A row with no name and no stack holds the bytes that could not be attributed. */
 struct breakdown_row {
 	const char *name;
 	double bytes;                     /* a whole number */
-	const struct census_owner *owner; /* of an owner's row */
-	GArray *lines;                    /* the same: the rows of its lines */
-	const struct stack *stack;        /* of a line's row */
+	const struct census_owner *owner; /* set in an owner's row */
+	GArray *lines;                    /* set in an owner's row: one row per source line */
+	const struct stack *stack;        /* set in a source line's row */
 };
 
 struct breakdown {

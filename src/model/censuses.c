@@ -1,4 +1,4 @@
-/* Finds, copies and lists them. */
+/* Finds, copies and lists the censuses of a snapshot and their owners. */
 #include "model/censuses.h"
 
 #include "model/fields.h"

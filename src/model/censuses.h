@@ -3,14 +3,14 @@
 
 #include "model/snapshot.h"
 
-/* NULL if that process has had none. */
+/* Returns NULL if the process has no census. */
 const struct census *censuses_find(const struct snapshot *snapshot, pid_t pid);
-/* The last census of a process is kept after its end. */
+/* Whether the census's process is still running. Its last census is kept after it exits. */
 bool censuses_process_lives(const struct snapshot *snapshot, const struct census *census);
-/* The largest first. */
+/* Sorts the censuses by size, largest first. */
 void censuses_sort(struct snapshot *snapshot);
 
-/* From a process's own number for a GPU to the machine's. */
+/* Converts a process's own GPU ordinal to the machine's number for that GPU. */
 typedef s32 device_translator(void *context, pid_t pid, s32 ordinal);
 
 void censuses_translate(struct snapshot *snapshot, device_translator *translate, void *context);
@@ -19,10 +19,13 @@ void censuses_copy(const struct snapshot *from, struct snapshot *to);
 
 struct owner_listing {
 	GPtrArray *owners;                   /* const struct census_owner *, the largest first */
-	s64 other_bytes, other_device_bytes; /* of the owners that are not among them */
+	s64 other_bytes, other_device_bytes; /* totals of the owners that are not listed */
 };
 
-/* At most `top` of a census's owners, or all for 0. With `on_device`, those with bytes on a GPU. */
+/*
+ * Lists at most `top` of a census's owners, or all of them if `top` is 0. With `on_device`, lists
+ * only owners that have GPU memory.
+ */
 struct owner_listing censuses_list(const struct snapshot *snapshot, const struct census *census,
 				   u32 top, bool on_device);
 void owner_listing_clear(struct owner_listing *listing);
@@ -31,7 +34,10 @@ typedef struct owner_listing OwnerListing;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(OwnerListing, owner_listing_clear)
 
 #define MAX_INCIDENT_OWNERS 5
-/* The largest owners of what an oom_kill or a gpu_oom ran out of; none for another finding. */
+/*
+ * For an oom_kill or gpu_oom finding, lists the largest owners of the memory that ran out. The list
+ * is empty for other findings.
+ */
 struct owner_listing censuses_list_for(const struct snapshot *snapshot,
 				       const struct finding *finding);
 

@@ -1,4 +1,4 @@
-/* Matches the groups of two snapshots, and ranks what changed. */
+/* Compares two snapshots: matches their groups of rows, and sorts the changes. */
 #include "model/comparison.h"
 
 #include "base/hash_table.h"
@@ -75,7 +75,7 @@ static void absorb(struct change *into, const struct change *change)
 	}
 }
 
-/* Merges changes that have the same key. A loose match only ever joins an old one to a new one. */
+/* Merges changes that have the same key. A loose match merges only an old change with a new one. */
 static void join(GArray *changes, const struct comparison *comparison, enum grouping by, bool loose)
 {
 	struct table places = TABLE_OF(struct matched_row);
@@ -163,7 +163,10 @@ bool layer_was_recounted(const struct process *old, const struct process *new, e
 		old->layers[layer].generation != new->layers[layer].generation);
 }
 
-/* Between two runs the pids differ, so a process stands for all of its name. */
+/*
+ * Returns the LAYER_BIT of each layer that cannot be compared. Pids differ between two runs, so
+ * processes are then matched by name.
+ */
 static u32 recounted_layers(const struct process *process, const struct snapshot *other_side,
 			    bool is_one_watch)
 {
@@ -199,7 +202,7 @@ static u32 drop_recounted(struct snapshot *side, const struct snapshot *other_si
 			g_array_index(side->rows, struct row, kept++) = *row;
 	}
 	g_array_set_size(side->rows, kept);
-	/* Blocks refer to rows by their index, and a comparison shows none. */
+	/* Drop the blocks: they refer to rows by index, and a comparison does not show them. */
 	g_array_set_size(side->blocks, 0);
 	return dropped_layers;
 }

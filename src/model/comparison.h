@@ -10,8 +10,8 @@ enum side {
 };
 
 struct change {
-	struct view_group group; /* a member: of the new side if it has any, else of the old */
-	enum side side;          /* that `group` is from */
+	struct view_group group; /* from the new side if it exists there, else from the old */
+	enum side side;          /* the side that `group` is from */
 	struct total held[SIDE_COUNT];
 };
 
@@ -22,22 +22,28 @@ struct comparison {
 };
 
 /*
- * A layer's rows are emptied when its tracking starts afresh, and those from windows have no size.
- * Whether that happened to one process between two snapshots, which would pass for a change.
+ * Whether one process's layer cannot be compared between two snapshots, because its tracking
+ * restarted or only one snapshot used windows. A restart empties the rows, and rows from windows do
+ * not give the size held, so either would look like a real change.
  */
 bool layer_was_recounted(const struct process *old, const struct process *new, enum layer layer);
-/* Removes such rows from both sides. Returns the LAYER_BIT of each layer that lost any. */
+/*
+ * Removes the rows of such layers from both snapshots. Returns the LAYER_BIT of each layer that
+ * lost rows.
+ */
 u32 comparison_drop_recounted(struct snapshot *old, struct snapshot *new, bool is_one_watch);
 
 /*
- * A new array of struct change, by layer and then by rank, without what stayed the same. Stacks
- * match by their names and lines, whatever the pid. Those left over match if only their folders
- * or line numbers differ, as after a move or an edit. Both snapshots must use one catalog.
+ * Returns a new array of struct change, sorted by layer and then by the sort order, without
+ * unchanged groups. Stacks match by their names and lines, whatever the pid. The remaining stacks
+ * match if only their folders or line numbers differ, as after a move or an edit. Both snapshots
+ * must use the same catalog.
  */
 GArray *comparison_changes(const struct comparison *comparison, const struct view_options *options);
 
 struct owner_change {
-	const struct census_owner *owner; /* of the new side if it has any, else of the old */
+	/* From the new side if it exists there, else from the old. */
+	const struct census_owner *owner;
 	s64 host_bytes[SIDE_COUNT], device_bytes[SIDE_COUNT];
 };
 

@@ -1,7 +1,7 @@
 /*
- * What the `device` of a row, an account, a segment, an owner or a finding means. From 0 up it is
- * the GPU's number in nvidia-smi. Until evidence has shown that number, it is *unnumbered*: a value
- * below UNKNOWN that holds the process's own ordinal. UNKNOWN is for memory that has neither.
+ * Defines the `device` value of a row, account, segment, owner or finding. A value of 0 or more is
+ * the GPU's number in nvidia-smi. Until that number is known the device is *unnumbered*: a value
+ * below UNKNOWN encodes the process's own ordinal for it. UNKNOWN means that neither is known.
  */
 #pragma once
 
@@ -17,7 +17,7 @@ static inline s32 device_unnumbered(u32 ordinal)
 	return UNKNOWN - 1 - (s32)ordinal;
 }
 
-/* UNKNOWN unless the device is unnumbered. */
+/* Returns the process's own ordinal for an unnumbered device, and UNKNOWN for any other. */
 static inline s32 device_ordinal(s32 device)
 {
 	return device < UNKNOWN ? UNKNOWN - 1 - device : UNKNOWN;
@@ -41,7 +41,10 @@ static inline struct device_name device_name(s32 device)
 	return name;
 }
 
-/* The value of a label, which others sum over processes: "4" or "unknown". */
+/*
+ * Returns the device as a label value: "4" or "unknown". Consumers sum by label across processes,
+ * so a process's own ordinal cannot be used.
+ */
 static inline struct device_name device_label(s32 device)
 {
 	struct device_name name = {"unknown"};

@@ -1,4 +1,6 @@
-/* For each kind of memory, takes the layer that is nearest to the program and has seen most of it.
+/*
+ * Selects rows that do not overlap. For each kind of memory it uses the layer that is closest to
+ * the program's code and covers most of that memory.
  */
 #include "model/distinct_rows.h"
 
@@ -6,7 +8,7 @@
 #include "model/frameworks.h"
 #include "model/view.h"
 
-/* A layer has seen most of something if it lacks no more than this part of it. */
+/* A layer covers most of some memory if it misses at most 1 / MISSING_PARTS of it. */
 #define MISSING_PARTS 4
 
 struct heap_sizes {
@@ -30,7 +32,9 @@ static bool is_distinct(const struct row *row, const struct heap_sizes *sizes, u
 		return takes_blocks && !row->windowed;
 	if (row->layer == LAYER_PAGES)
 		return row->kind == MEMORY_HEAP ? !takes_blocks : row->kind != MEMORY_FILE;
-	/* Host tensors and pinned blocks lie in those pages, and mappings may have no pages at all.
+	/*
+	 * Host tensors and pinned blocks are already counted in the pages or heap layer, and
+	 * mappings may have no resident pages.
 	 */
 	return !(layers & (LAYER_BIT(LAYER_PAGES) | LAYER_BIT(LAYER_HEAP))) &&
 	       row->layer == LAYER_TENSOR && !row->windowed;

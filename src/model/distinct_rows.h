@@ -1,13 +1,13 @@
-/* The layers overlap. This picks rows from them so that no byte is in two. */
+/* Selects rows from the overlapping layers so that no byte is counted twice. */
 #pragma once
 
 #include "model/snapshot.h"
 
-/* A new array of struct row. It has those of rows_of_unseen_tensors() too. */
+/* Returns a new array of struct row, which includes the rows of rows_of_unseen_tensors(). */
 GArray *distinct_rows(const struct snapshot *snapshot);
 /*
- * The tensors of a busy job are seen only in brief windows. For each finding of growth on a GPU,
- * this has an estimated row with the bytes that the rows of its line lack. A new array of struct
- * row.
+ * The tensors of a busy job are seen only in brief windows, so its rows miss some bytes. For each
+ * finding of tensor growth on a GPU, this makes an estimated row with the bytes that the rows of
+ * the finding's line miss. Returns a new array of struct row.
  */
 GArray *rows_of_unseen_tensors(const struct snapshot *snapshot);

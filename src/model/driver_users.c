@@ -1,4 +1,7 @@
-/* Sums the driver's blocks by the innermost code that is neither the driver nor its runtime. */
+/*
+ * Finds the libraries that use the GPU driver directly. Each driver allocation is attributed to the
+ * innermost native frame that is neither the driver nor its runtime.
+ */
 #include "model/driver_users.h"
 
 #include "model/frameworks.h"

@@ -1,4 +1,4 @@
-/* The tables of fields, and reading and writing a member through them. */
+/* The field tables of the model's structs, and functions that read and write members with them. */
 #include "model/fields.h"
 
 #include <math.h>
@@ -20,7 +20,7 @@ static const char *const origin_names[] = {"user", "library", "interpreter", "ru
 #member, offsetof(struct owner, member), FIELD_ENUM,                               \
 			.names = table, .name_count = G_N_ELEMENTS(table), __VA_ARGS__             \
 	}
-/* One size in an array, under a name of its own. */
+/* Describes one s64 element of an array member as a field with its own name. */
 #define ELEMENT(name, owner, member, ...)                                                          \
 	{                                                                                          \
 		name, offsetof(struct owner, member), FIELD_S64, .optional = true, __VA_ARGS__     \

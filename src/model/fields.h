@@ -1,6 +1,6 @@
 /*
- * The members of the model's structs, by name. JSON, recordings and copies all work from these
- * tables, so a new member needs one more line in fields.c and nothing else.
+ * Field tables that describe the members of the model's structs by name. JSON output, recordings
+ * and copying all use these tables, so a new member needs only one more line in fields.c.
  */
 #pragma once
 
@@ -22,14 +22,14 @@ struct field {
 	const char *name;
 	u32 offset;
 	enum field_type type;
-	bool optional; /* UNKNOWN is not a value */
+	bool optional; /* UNKNOWN in this field means that it has no value */
 	bool zero_is_unknown;
 	bool internal; /* recorded, but left out of JSON */
-	bool unjudged; /* no verdict depends on it, so the rows of a recorded sample leave it out */
+	bool unjudged; /* the diagnosis does not use it, so the rows of a recorded sample omit it */
 	bool is_list;  /* a string with LIST_SEPARATOR in it, and an array in JSON */
 	bool is_rank_set; /* a string as in model/ranks.h, and an array of numbers in JSON */
 	bool key;         /* a part of the item's identity */
-	u8 decimals;      /* that a double keeps */
+	u8 decimals;      /* decimal places that a double keeps */
 	const char *const *names; /* of an enum's values */
 	u32 name_count;
 };
@@ -47,7 +47,7 @@ struct shape {
 	field < (shape)->fields + (shape)->field_count;                                            \
 	field++
 
-/* `snapshot_shape` has the snapshot's own scalars; `note_shape` is one `const char *`. */
+/* `snapshot_shape` describes the snapshot's own scalars; `note_shape` is one `const char *`. */
 extern const struct shape snapshot_shape, accuracy_shape, account_shape, machine_shape, row_shape,
 	block_shape, process_shape, layer_state_shape, cgroup_shape, gpu_account_shape,
 	gpu_segment_shape, segment_block_shape, finding_shape, incident_shape, holder_shape,
@@ -55,25 +55,27 @@ extern const struct shape snapshot_shape, accuracy_shape, account_shape, machine
 	owner_line_shape, peak_shape, peak_part_shape, remedy_shape, peak_moment_shape,
 	census_roles_shape, gpu_shape, gpu_tenant_shape, note_shape, frame_shape;
 
-/* No number read from a file goes beyond this, so sums over rows cannot overflow. */
+/* Numbers read from a file are clamped to this, so sums over rows cannot overflow. */
 #define FIELD_LIMIT (1LL << 47)
 
-/* Any field but a string or a stack. A double is scaled by ten to its `decimals`, and rounded. */
+/*
+ * Reads any field except a string or a stack. A double is multiplied by 10^`decimals` and rounded.
+ */
 s64 field_number(const struct field *field, const void *item);
-/* The reverse. It brings a value that is out of range into it. */
+/* The inverse of field_number(). A value that is out of range is brought into range. */
 void field_set_number(const struct field *field, void *item, s64 number);
 s64 field_scale(const struct field *field);
 bool field_is_unknown(const struct field *field, const void *item);
 
-/* A string or a stack. */
+/* These two read and write a string or stack field. */
 const void *field_pointer(const struct field *field, const void *item);
 void field_set_pointer(const struct field *field, void *item, const void *pointer);
 
-/* NULL if there is none of that name. */
+/* Returns NULL if the shape has no field of that name. */
 const struct field *shape_field(const struct shape *shape, const char *name);
-/* Makes an item that says nothing: UNKNOWN where that is allowed, else zero. */
+/* Resets an item: optional fields become UNKNOWN, and all others zero. */
 void shape_reset(const struct shape *shape, void *item);
-/* Leaves each double with only the decimals that a recording keeps. */
+/* Rounds each double to the decimal places that a recording keeps. */
 void shape_round(const struct shape *shape, void *item);
 /* Gives an item copies of its strings that live as long as `owner`. */
 void shape_copy_strings(const struct shape *shape, void *item, struct snapshot *owner);

@@ -1,4 +1,4 @@
-/* The table of frameworks. Another framework is one more row. */
+/* The table of supported frameworks. To support another framework, add a row. */
 #include "model/frameworks.h"
 
 static const struct hook_row pytorch_on_host[] = {
@@ -28,7 +28,7 @@ static const struct hook_row bfc_blocks[] = {
 	 2, HOOK_METHOD},
 	{0},
 };
-/* BFC lists its blocks in the log when a request that the program needs has failed. */
+/* BFC calls DumpMemoryLog() when an allocation that the program needs has failed. */
 static const struct hook_row bfc_on_failure[] = {
 	{"_ZN3tsl12BFCAllocator13DumpMemoryLogEm", SHAPE_CACHE_OOM, 1, HOOK_METHOD},
 	{"_ZN3tsl12BFCAllocator13DumpMemoryLogEmNS_13AllocationEndE", SHAPE_CACHE_OOM, 1,
@@ -36,7 +36,7 @@ static const struct hook_row bfc_on_failure[] = {
 	{"_ZN10tensorflow12BFCAllocator13DumpMemoryLogEm", SHAPE_CACHE_OOM, 1, HOOK_METHOD},
 	{0},
 };
-/* Arrow builds a mimalloc and a jemalloc into itself, with or without a prefix. */
+/* Arrow links mimalloc and jemalloc statically, with or without a symbol prefix. */
 static const struct hook_row arrow_buffers[] = {
 	{"mi_free", SHAPE_FREE, 0, 0},
 	{"mi_malloc_aligned", SHAPE_ALLOC, 0, HOOK_RETURN_SITES},
@@ -57,7 +57,7 @@ static const struct hook_row onnx_arena[] = {
 	{ONNX_ALLOC, SHAPE_ALLOC, 1, HOOK_RETURN_SITES},
 	{0},
 };
-/* Its wheels are stripped. */
+/* ONNX Runtime's wheels are stripped, so its functions are found as virtual methods. */
 static const struct method_row onnx_methods[] = {
 	{ONNX_ALLOC, "N11onnxruntime8BFCArenaE", "N11onnxruntime10IAllocatorE", 0},
 	{ONNX_FREE, "N11onnxruntime8BFCArenaE", "N11onnxruntime10IAllocatorE", 1},

@@ -1,9 +1,12 @@
-/* The check that every walk over an allocator's blocks must pass. */
+/* Creates listings of a GPU caching allocator's blocks, and checks them against its counters. */
 #include "model/gpu_cache.h"
 
 #include "model/snapshot.h"
 
-/* A job that runs on during a walk changes some blocks. Beyond this share, the walk went astray. */
+/*
+ * The job keeps running during a walk and changes some blocks. A walk whose sums are off by more
+ * than this fraction of the reserved bytes is invalid.
+ */
 #define TORN_SHARE 0.05
 
 void cache_listing_open(struct cache_listing *listing)

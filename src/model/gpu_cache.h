@@ -1,5 +1,5 @@
 /*
- * What a framework's allocator of GPU memory says of itself, whichever framework that is.
+ * The state of a framework's GPU caching allocator, in a form that is the same for all frameworks.
  *
  * Such an allocator takes large *segments* from the driver, which are then *reserved*. It cuts them
  * into *blocks*, and those that hold a tensor are *allocated*. The rest is its cache.
@@ -10,24 +10,25 @@
 
 /* No address space holds more, so a larger size is garbage. */
 #define MAX_CACHE_BYTES (1LL << 47)
-/* An allocator with more blocks than this is read for its counters only. */
+/* For an allocator with more blocks than this, only the counters are read. */
 #define MAX_CACHE_BLOCKS (1U << 18)
 
 struct cache_counters {
 	s64 allocated_bytes, reserved_bytes;
-	s64 peak_bytes;       /* the most ever allocated, or since the program last reset it */
+	s64 peak_bytes;       /* the maximum allocated, since the program last reset this counter */
 	u64 allocations;      /* how many blocks have been handed out */
 	u64 handed_out_bytes; /* the sum of their sizes; 0 if the allocator does not count it */
-	u64 stamp;            /* differs once anything has been allocated, freed or given back */
+	u64 stamp;            /* changes whenever anything is allocated, freed or released */
 	s64 failures;         /* how many requests it could not meet; may be UNKNOWN */
 };
 
 /* What one walk over an allocator's blocks found. */
 struct cache_listing {
-	struct cache_counters counters; /* as the walk ended */
+	struct cache_counters counters; /* at the end of the walk */
 	/*
-	 * The allocator stood still meanwhile, and its blocks add up to its counters to the byte.
-	 * Otherwise they add up roughly, which is enough to compare sizes but not to list segments.
+	 * The allocator did not change during the walk, and its blocks sum exactly to its counters.
+	 * Otherwise the sums are approximate, which is enough to compare sizes but not to list
+	 * segments.
 	 */
 	bool exact;
 	s64 allocated_bytes;
@@ -44,8 +45,8 @@ void cache_listing_open(struct cache_listing *listing);
 void cache_listing_clear(struct cache_listing *listing);
 
 /*
- * Holds the sums of a walk against the counters from before and after it, and sets `exact`.
- * False if they do not add up even roughly: the walk is then to be dropped.
+ * Checks the sums of a walk against the counters from before and after it, and sets `exact`.
+ * Returns false if they do not match even approximately; the caller must then discard the walk.
  */
 bool cache_listing_adds_up(struct cache_listing *listing, const struct cache_counters *before,
 			   s64 reserved_bytes);

@@ -1,7 +1,7 @@
 /* Keeps the points of a history, and merges the older ones to make room. */
 #include "model/history.h"
 
-/* Thinning leaves no gap wider than a point's age divided by this. */
+/* Merging old points leaves no gap wider than a point's age divided by this. */
 #define AGE_PER_GAP 10
 #define GROWTH_POINTS 16
 

@@ -1,26 +1,26 @@
-/* One quantity over time, in bounded memory: the older the samples, the fewer are kept. */
+/* The history of one quantity over time, in bounded memory: older samples are merged. */
 #pragma once
 
 #include "base/base.h"
 
 #define HISTORY_MAX_POINTS 320
 #define HISTORY_HORIZON_S (3 * 24 * 3600.0)
-/* A few hundred of the smallest tensors. */
+/* The smallest rise that counts as growth: a few hundred of the smallest tensors. */
 #define LEAST_RECENT_RISE_BYTES (128.0 * KIB)
 
-/* Stands for one or more samples: the lowest of them and its time, and the highest. */
+/* Summarises one or more samples: their minimum, the time of that minimum, and their maximum. */
 struct point {
 	double time_s;
 	float floor_bytes, high_bytes;
 };
 
-/* All zeros is an empty history. Thinning never loses a minimum or a maximum. */
+/* All zeros is an empty history. Merging points never loses a minimum or a maximum. */
 struct history {
 	struct point *points; /* oldest first */
 	u32 count, capacity;
 };
 
-/* The floors of the three thirds of a stretch of time. */
+/* The floor (minimum) of each third of a period. */
 struct thirds {
 	double first_bytes, middle_bytes, last_bytes;
 };
@@ -35,13 +35,13 @@ double history_end_s(const struct history *history);
 double history_latest(const struct history *history);
 /* The first point at or after `time_s`; the last point if there is none. */
 u32 history_index(const struct history *history, double time_s);
-/* The least value between two times. Where no point lies between them, the nearest later one's. */
+/* The minimum between two times. If no point lies between them, the floor of the next point. */
 double history_floor(const struct history *history, double from_s, double to_s);
 double history_floor_since(const struct history *history, double from_s);
-/* The most since `from_s`, with each value carried forward to the present at `bytes_per_s`. */
+/* The maximum since `from_s`, after extrapolating each value to the present at `bytes_per_s`. */
 double history_high_since(const struct history *history, double from_s, double bytes_per_s);
 /* The largest fall of the floor since `from_s`. */
 double history_fall_since(const struct history *history, double from_s);
 struct thirds history_thirds(const struct history *history, double from_s);
-/* How fast the floor has moved since `from_s`, or since the start if that is later. */
+/* The floor's rate of change in bytes per second since `from_s`, or since the start if later. */
 double history_rate(const struct history *history, double from_s);

@@ -82,8 +82,8 @@ const struct frame *model_line(const struct stack *stack)
 }
 
 /*
- * A replay gives the stack of the tensor that a remedy shrinks most. Some remedies change the call
- * of a module that is further out: of a repeated block, or of the whole model.
+ * A remedy's stack is that of the tensor that it shrinks most. Some remedies instead change a
+ * module call further out in that stack: the call of a repeated block, or of the whole model.
  */
 const struct frame *remedy_line(const struct remedy *remedy)
 {

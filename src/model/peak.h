@@ -1,13 +1,14 @@
 /*
  * The *peak* of a process on a GPU or the host: the most that its tensors held in recent steps, or
- * what they held when an allocation failed. Its parts, remedies and moments name it by its index.
+ * what they held when an allocation failed. The structs peak_part, remedy and peak_moment refer to
+ * their peak by its index in `snapshot.peaks`.
  */
 #pragma once
 
 #include "model/stack.h"
 
 enum tensor_role {
-	TENSORS_OTHER, /* only another variable holds them, or their role is not known */
+	TENSORS_OTHER, /* held only by some other variable, or of unknown role */
 	TENSORS_PARAMETERS,
 	TENSORS_GRADIENTS,
 	TENSORS_OPTIMIZER,
@@ -18,30 +19,32 @@ enum tensor_role {
 };
 
 /*
- * The books fill in what the counters and a trace of a step show. The diagnosis adds what a census
- * knows of the older tensors, and the members from `room_bytes` on.
+ * The tracker fills in what the allocator's counters and a traced step show. The diagnosis adds
+ * what a census knows about older tensors, and the members from `room_bytes` on.
  */
 struct peak {
 	pid_t pid;
 	s32 device;
-	bool on_host; /* then it is an estimate, and lacks the older tensors until a census */
+	/* A host peak is an estimate, and omits older tensors until there is a census. */
+	bool on_host;
 	bool is_failure;
 	bool is_traced; /* the tensors of a whole step, or those before the failure, were seen */
 	bool uses_autocast; /* in that trace */
 	double elapsed_s;   /* when that trace ended; or UNKNOWN */
 	s64 bytes;
 	s64 role_bytes[TENSOR_ROLE_COUNT]; /* they sum to `bytes` */
-	s64 older_bytes;                   /* the part of TENSORS_OTHER that no step made */
-	s64 missed_bytes;        /* and the part by which the counters have passed the trace */
-	s64 made_gradient_bytes; /* the most gradients that the trace saw being made */
+	s64 older_bytes;                   /* the part of TENSORS_OTHER not allocated by a step */
+	s64 missed_bytes; /* the part of TENSORS_OTHER by which the counters exceed the trace */
+	s64 made_gradient_bytes; /* the largest total of gradients allocated during the trace */
 	/* Each of these may be UNKNOWN. */
 	s64 floor_bytes, reserved_bytes;
-	s64 most_ever_bytes; /* the framework's own record, unless the program has reset it */
-	s64 capacity_bytes;  /* of the whole device */
-	s64 usable_bytes;    /* that, less what contexts, libraries and other processes take */
+	/* The framework's own all-time peak, unless the program has reset it. */
+	s64 most_ever_bytes;
+	s64 capacity_bytes; /* of the whole device */
+	s64 usable_bytes; /* the capacity, less what contexts, libraries and other processes use */
 	s64 room_bytes;
 	s64 unknown_bytes;  /* the part of TENSORS_OTHER whose role is not known */
-	double batch_times; /* how many times today's batch would fit, erring low */
+	double batch_times; /* how many times the current batch would fit; a low estimate */
 };
 
 enum peak_part_kind {
@@ -55,7 +58,7 @@ struct peak_part {
 	enum peak_part_kind kind;
 	const char *name; /* of the module, with * for each index; or NULL */
 	s64 bytes, count;
-	/* Only tensors have the rest. */
+	/* The members below are set only for PEAK_TENSORS. */
 	enum tensor_role role;
 	const char *operation; /* the node of the autograd graph that made them; or NULL */
 	const struct stack *stack;
@@ -81,19 +84,21 @@ struct remedy {
 	s64 saves_bytes;           /* an estimate */
 	const struct stack *stack; /* of the line to change; or NULL */
 	const char *text;          /* NULL in a sample */
-	u32 call_depth; /* which call of a module to change, from the innermost; 0 for the outermost
-			 */
+	/* Which module call to change, counted from the innermost; 0 means the outermost. */
+	u32 call_depth;
 };
 
-/* The highest point of one stretch of the traced step. Stretches have equally many allocations. */
+/* The highest point in one slice of the traced step. All slices have equally many allocations. */
 struct peak_moment {
 	u32 peak;
 	s64 role_bytes[TENSOR_ROLE_COUNT];
-	s64 batch_bytes; /* the part of those that grows with the batch */
+	s64 batch_bytes; /* the part of `role_bytes` that grows with the batch size */
 };
 
-/* What a census found on one GPU, or on the host. Here, activations are what an autograd graph
- * keeps. */
+/*
+ * The tensor bytes by role that a census found on one GPU or on the host. Here, activations are the
+ * tensors that an autograd graph keeps.
+ */
 struct census_roles {
 	pid_t pid;
 	s32 device;
@@ -105,22 +110,25 @@ struct census_roles {
 struct snapshot;
 struct finding;
 
-/* Appends copies of all of `from`'s peaks, with what belongs to them. Returns the first's index. */
+/*
+ * Appends copies of all peaks of `from`, with their parts, remedies and moments. Returns the index
+ * of the first copy.
+ */
 u32 peaks_copy(const struct snapshot *from, struct snapshot *to);
 void peaks_drop(struct snapshot *snapshot);
 /* Finds a peak on a GPU, never the host's. NULL if there is none. */
 const struct peak *peaks_find(const struct snapshot *snapshot, pid_t pid, s32 device,
 			      bool is_failure);
-/* The peak that a gpu_oom or a near_limit is about; else NULL. */
+/* The peak that a gpu_oom or near_limit finding is about; else NULL. */
 const struct peak *peak_of_finding(const struct snapshot *snapshot, const struct finding *finding);
 u32 peak_index(const struct snapshot *snapshot, const struct peak *peak);
 s64 roles_sum(const s64 role_bytes[TENSOR_ROLE_COUNT]);
 /*
- * The innermost line of a model's own code, be that the user's or a library's, and not PyTorch's.
- * The stack's lead if it has none, and NULL for no stack.
+ * Returns the innermost frame in the model's code: Python code of the user or of any library except
+ * PyTorch. Returns the stack's lead frame if there is none, and NULL if `stack` is NULL.
  */
 const struct frame *model_line(const struct stack *stack);
-/* The line to change; or NULL. */
+/* The source line that the remedy would change; or NULL. */
 const struct frame *remedy_line(const struct remedy *remedy);
 
 extern const char *const tensor_role_names[TENSOR_ROLE_COUNT];

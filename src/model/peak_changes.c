@@ -1,4 +1,4 @@
-/* Matches the parts of two peaks by their names. */
+/* Finds what changed between two peaks, by matching their parts by name. */
 #include "model/peak_changes.h"
 
 const char *const peak_aspect_names[] = {"roles", "modules", "lines"};
@@ -28,7 +28,7 @@ static void add(GArray *changes, const char *name, enum side side, s64 bytes)
 	g_array_append_val(changes, fresh);
 }
 
-/* By its text, if that is known, so that an edit further up in the file changes nothing. */
+/* Names a line by its source text if known, so that it still matches when its number changes. */
 static char *name_line(const struct frame *frame)
 {
 	g_autofree char *file = g_path_get_basename(frame->file ?: frame->module ?: "");

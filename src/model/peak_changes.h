@@ -12,10 +12,10 @@ enum peak_aspect {
 
 struct peak_change {
 	char *name;
-	s64 bytes[SIDE_COUNT]; /* UNKNOWN where it is too small to be among a side's largest */
+	s64 bytes[SIDE_COUNT]; /* UNKNOWN on a side where it is too small to be listed */
 };
 
-/* The highest of a side's, be it a failure's or not; or NULL. */
+/* Returns the highest GPU peak of one side, including peaks at failures; or NULL. */
 const struct peak *comparison_peak(const struct comparison *comparison, enum side side);
 /*
  * A new array of struct peak_change, the largest change first, without what stayed the same. Both

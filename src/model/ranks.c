@@ -3,7 +3,7 @@
 
 #include "model/view.h"
 
-/* The text of a set may come from a file, so this bounds what it expands to. */
+/* Limits how many ranks a set expands to, because its text may come from an untrusted file. */
 #define MAX_SET_SIZE (1 << 16)
 
 static int by_job_and_number(const void *left, const void *right)
@@ -27,7 +27,7 @@ GArray *ranks_list(const struct snapshot *snapshot)
 	g_array_sort(ranks, by_job_and_number);
 	array_for_each(struct rank, rank, ranks)
 		g_hash_table_insert(by_pid, GINT_TO_POINTER(rank->process->pid), rank);
-	/* Parents stand before their children. */
+	/* The array lists parents before their children. */
 	array_for_each(const struct process, process, snapshot->processes) {
 		struct rank *rank = g_hash_table_lookup(
 			by_pid,

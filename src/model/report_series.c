@@ -1,4 +1,4 @@
-/* Adds reports to a series, and thins the older ones to keep it bounded. */
+/* Adds reports to a series, and shrinks or drops older ones to bound its memory. */
 #include "model/report_series.h"
 
 #include "base/hash_table.h"
@@ -76,7 +76,10 @@ static u64 fold_key(const struct row *row)
 	return hash_mix(hash_mix(view_key(row, by, 0), row->pid), row->kind) | 1;
 }
 
-/* Merges rows that a report shows as one. Each sum gets the stack of its last, smallest member. */
+/*
+ * Merges rows that a report shows as one. A merged row takes the stack of its last, smallest
+ * member.
+ */
 static void fold(GArray *rows)
 {
 	struct table places = TABLE_OF(struct row_tally);
@@ -98,7 +101,10 @@ static void fold(GArray *rows)
 	table_clear(&places);
 }
 
-/* A line can hold much through many small stacks: dropping them would make it seem to grow. */
+/*
+ * Keeps the largest rows and sums the rest by line. A line can hold much memory through many small
+ * stacks, and dropping those from older reports would make the line seem to grow.
+ */
 static void outline_rows(GArray *rows, const GArray *all)
 {
 	g_autoptr(GArray) rest = g_array_append_vals(array_new(struct row), all->data, all->len);
@@ -186,7 +192,10 @@ void series_add(GPtrArray *series, const struct snapshot *snapshot)
 		thin(series);
 }
 
-/* A finding may get its line, its holder or a graver kind as it goes on. */
+/*
+ * Whether `later` is the same finding as `earlier`. Over time a finding may gain a line or a
+ * holder, or change to a more severe kind.
+ */
 static bool continues(const struct finding *later, const struct finding *earlier)
 {
 	const struct frame *a = later->stack ? later->stack->lead : NULL;

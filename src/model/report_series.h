@@ -1,4 +1,6 @@
-/* The reports so far, in bounded memory: the latest whole, and a thinned outline of the rest. */
+/*
+ * The series of reports so far, in bounded memory: the latest in full, and summaries of the rest.
+ */
 #pragma once
 
 #include "model/snapshot.h"
@@ -19,13 +21,16 @@ GPtrArray *series_new(void);
 GPtrArray *series_copy(const GPtrArray *series);
 void series_add(GPtrArray *series, const struct snapshot *snapshot);
 
-/* A finding that the latest report no longer has, as it last stood. */
+/* A finding that the latest report no longer has, in the state in which it was last reported. */
 struct past_finding {
 	const struct finding *finding;
 	double from_s, to_s; /* the first and the last report that had it */
 };
 
-/* A new array of those that were of growth, of ranks or of running out, the gravest kind first. */
+/*
+ * Returns a new array of struct past_finding, most severe kind first. It covers findings about
+ * growth, about ranks and about running out of memory.
+ */
 GArray *series_past_findings(const GPtrArray *series);
 
 static inline const struct snapshot *series_latest(const GPtrArray *series)

@@ -1,21 +1,24 @@
-/* Fits slopes to the floors of a window, and times the pauses in a climb. */
+/* Implements the rise test: fits slopes to a window's floors, and measures pauses in the rise. */
 #include "model/rise_test.h"
 
 #include <stdlib.h>
 
 #define PAIRS (SLICES * (SLICES - 1) / 2)
-/* Each window that is tried is this much shorter than the last: a dozen cover ten minutes. */
+/* Each window that is tried is shorter than the last by this factor: a dozen cover ten minutes. */
 #define WINDOW_RATIO 1.3
-/* A rise is even if the lower bound of its rate is this fraction of the rate. */
+/* A rise is even if the lower bound of its rate is at least this fraction of the rate. */
 #define EVEN_FRACTION 0.55
 /* A history is noisy if it has fallen by this fraction of its rise. */
 #define NOISY_FRACTION 0.4
-/* A climb is over when a pause lasts this many times as long as its earlier ones... */
+/* A climb has ended when a pause lasts this many times as long as its longest earlier pause. */
 #define STOP_TIMES 2.5
-/* ...and a third as long as the climb, but no longer than this. */
+/* That pause must also last a third as long as the climb, or this long if that is shorter. */
 #define LONGEST_STOP_S 12.0
 
-/* Ranks among the slopes, from the lowest. Stairs have slopes of 0, between floors on one step. */
+/*
+ * Indexes into the sorted slopes, used as lower bounds on the rate. Growth in steps gives slopes of
+ * 0 between floors on the same step, so a higher index accepts fewer steps.
+ */
 enum bound {
 	BOUND_OF_EVERY_SLICE = 0,
 	BOUND_OF_THREE_STEPS = 2,
@@ -33,7 +36,10 @@ static int by_value(const void *left, const void *right)
 	return COMPARE(*(const double *)left, *(const double *)right);
 }
 
-/* Troughs of neighbouring slices can lie side by side, which would give any slope at all. */
+/*
+ * Limits the time between two floors from below. The minima of neighbouring slices can be very
+ * close in time, which would give an arbitrarily steep slope.
+ */
 static double slope_between(const struct fit *fit, int early, int late, double slice_s)
 {
 	const struct point *a = fit->floors[early], *b = fit->floors[late];
@@ -73,7 +79,10 @@ struct pause {
 	double from_s, length_s;
 };
 
-/* A low point shows that the floor had not gained a second's growth for this long. */
+/*
+ * The pause that ends at point `index`: how long the floor has gone without gaining one second's
+ * worth of the climb's growth.
+ */
 static struct pause pause_before(const struct history *history, const struct climb *climb,
 				 u32 index)
 {
@@ -84,7 +93,7 @@ static struct pause pause_before(const struct history *history, const struct cli
 	return (struct pause){from_s, point->time_s - from_s};
 }
 
-/* The longest pause that ends between two times, and begins above the floor given. */
+/* The longest pause that ends between `from_s` and `to_s`, and begins after `begins_after_s`. */
 static struct pause longest_pause(const struct history *history, const struct climb *climb,
 				  double from_s, double to_s, double begins_after_s)
 {
@@ -141,7 +150,9 @@ bool climb_find(const struct history *history, double from_s, double least_bytes
 		return false;
 	double mean_per_s = slope_between(&fit, 0, SLICES - 1, slice_s);
 
-	/* One burst, such as the imports before a leak, moves the mean and not the median. */
+	/*
+	 * One burst, such as the imports before a leak, changes the mean slope but not the median.
+	 */
 	*climb = (struct climb){
 		.from_s = from_s,
 		.to_s = now_s,
@@ -151,18 +162,24 @@ bool climb_find(const struct history *history, double from_s, double least_bytes
 		.bytes_per_s = fit.slopes[MEDIAN],
 		.noisy = history_is_noisy(history, from_s, rise_bytes),
 	};
-	/* Noise lines up by chance, but seldom in every slice and above all that went before. */
+	/*
+	 * Noise can look like a rise by chance, but it rarely rises in every slice and also exceeds
+	 * all earlier floors.
+	 */
 	if (fit.slopes[climb->noisy ? BOUND_OF_EVERY_SLICE : BOUND_OF_THREE_STEPS] <
 		    mean_per_s * EVEN_FRACTION ||
 	    (climb->noisy && !above_earlier_floors(history, from_s, fit.floors[2]->floor_bytes)))
 		return false;
 
-	/* The newest point may be the top of a swing, so all of the last slice are asked. */
+	/* The newest point may be a temporary high, so check every point of the last slice. */
 	struct pause present = longest_pause(history, climb, now_s - slice_s, now_s, -1);
 
 	climb->longest_pause_s =
 		longest_pause(history, climb, from_s, present.from_s, base->time_s).length_s;
-	/* It takes a longer pause to end a climb than to put one off, so no verdict flickers. */
+	/*
+	 * Detecting a climb allows only half the pause that ends one. This hysteresis keeps the
+	 * verdict stable.
+	 */
 	return present.length_s <= stop_s(climb) / 2;
 }
 
@@ -196,7 +213,10 @@ double history_steady_rate(const struct history *history, double from_s)
 		       : 0;
 }
 
-/* One burst and then a trickle have a steady rate too, but that rate has gained next to nothing. */
+/*
+ * One burst followed by very slow growth also has a steady rate, so check that the rate itself
+ * accounts for `least_rise` bytes.
+ */
 bool rose_in_steps(const struct history *history, double from_s, double least_rise)
 {
 	double bytes_per_s = history_steady_rate(history, from_s);
@@ -207,7 +227,7 @@ bool rose_in_steps(const struct history *history, double from_s, double least_ri
 		       least_rise;
 }
 
-/* Thirds are long enough to have a trough where slices are not. */
+/* Uses thirds of the period, because a slice may be too short to contain a true minimum. */
 bool history_is_level(const struct history *history, double from_s)
 {
 	from_s = MAX(from_s, history_start_s(history));

@@ -1,8 +1,8 @@
 /*
- * The one test of whether a quantity rises. Only floors count, so temporaries of any size do not.
- * A *window* is a stretch of history that ends now. It is cut into slices, each of which has a
- * floor: the least that the quantity has been since the slice began. The slopes between all pairs
- * of those floors give a rate and its lower bounds, as in the method of Theil and Sen.
+ * The rise test decides whether a quantity is growing. It uses only floors, so temporary
+ * allocations of any size do not affect it. Here a *window* is a period of history that ends now.
+ * It is cut into slices, and the floor of a slice is the minimum since that slice began. The slopes
+ * between all pairs of floors give a rate and its lower bounds, as in the Theil-Sen estimator.
  */
 #pragma once
 
@@ -10,37 +10,40 @@
 
 #define SLICES 6
 
-/* A window, and how the floor moved in it. */
+/* A *climb* is a sustained rise of the floor over one window. */
 struct climb {
 	double from_s, to_s;
 	double base_bytes, top_bytes; /* at the first and the last slice, less any burst */
 	double bytes_per_s;           /* 0 if there is no such climb */
-	double longest_pause_s;       /* after which it went on */
+	double longest_pause_s;       /* the longest pause after which the rise resumed */
 	bool noisy;                   /* see history_is_noisy() */
 };
 
-/* Whether the floor has risen by `least_bytes` since `from_s`, evenly, and still does. */
+/* Whether the floor has risen evenly by `least_bytes` since `from_s`, and is still rising. */
 bool climb_find(const struct history *history, double from_s, double least_bytes,
 		struct climb *climb);
-/* For how long the floor has gained nothing, if that is too long for the climb to go on; or 0. */
+/* Returns the length of the current pause if it is long enough to end the climb; else 0. */
 double climb_stopped_for_s(const struct climb *climb, const struct history *history);
-/* The next window to try after this one; 0 after the shortest. */
+/* The length of the next, shorter window to try; 0 after the shortest. */
 double climb_next_window_s(double window_s, double shortest_s);
-/* The rate of the longest window that passes, however little it gained; or 0. */
+/*
+ * The rate in bytes per second of the longest window that passes the test with only
+ * LEAST_RECENT_RISE_BYTES of growth required; or 0.
+ */
 double climb_early_rate(const struct history *history, double shortest_s);
 
 /*
- * The median slope since `from_s`, if the floor gained in several steps; or 0. This asks too little
- * for a verdict. It says whether one quantity moves along with the climb of another.
+ * The median slope since `from_s`, if the floor rose in several steps; or 0. This test is too weak
+ * for a verdict. It only shows whether one quantity rises together with another that is climbing.
  */
 double history_steady_rate(const struct history *history, double from_s);
-/* Whether it has such a rate, and gained this much by it. */
+/* Whether history_steady_rate() is positive, and accounts for at least `least_rise` bytes. */
 bool rose_in_steps(const struct history *history, double from_s, double least_rise);
-/* Whether the floor has gained nothing since `from_s` that its swings could not explain. */
+/* Whether any rise of the floor since `from_s` is small enough to be noise. */
 bool history_is_level(const struct history *history, double from_s);
-/* Whether it swings by so much, against a rise, that the rise could be chance. */
+/* Whether the floor fluctuates so much that a rise of `rise_bytes` could be chance. */
 bool history_is_noisy(const struct history *history, double from_s, double rise_bytes);
-/* Whether a floor is above all those of the window before the one that began at `from_s`. */
+/* Whether `bytes` exceeds every slice's floor in the equally long window before `from_s`. */
 bool above_earlier_floors(const struct history *history, double from_s, double bytes);
 /* Since when the floor has stayed within `slack_bytes` of `level_bytes`, or above it. */
 double level_since_s(const struct history *history, double level_bytes, double slack_bytes);

@@ -1,4 +1,4 @@
-/* The life of a snapshot, its strings and notes, and the names of its enums. */
+/* Creates and frees snapshots, manages their strings and notes, and names their enum values. */
 #include "model/snapshot.h"
 
 const char *const layer_names[] = {"heap", "mmap", "pages", "gpu", "pinned", "tensor"};
@@ -148,7 +148,7 @@ static void hold(struct snapshot *snapshot, const struct stack *stack)
 	g_ptr_array_add(snapshot->held_stacks, (void *)stack);
 }
 
-/* The diagnosis has made a finding of each incident. */
+/* Incidents are skipped: the diagnosis has made a finding of each, with the same stacks. */
 void snapshot_hold_stacks(struct snapshot *snapshot)
 {
 	array_for_each(const struct row, row, snapshot->rows)

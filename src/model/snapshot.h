@@ -1,7 +1,7 @@
 /*
- * Everything known at one moment. As the books and the collector leave it, it is a *sample*. The
- * diagnosis adds growth rates and findings, and every output is a function of that.
- * Strings belong to the catalog or to `snapshot.strings`.
+ * A snapshot is everything known at one moment. The tracker and the collector produce it, and at
+ * that stage it is called a *sample*. The diagnosis then adds growth rates and findings, and every
+ * output is computed from the result. Strings belong to the catalog or to `snapshot.strings`.
  */
 #pragma once
 
@@ -23,7 +23,7 @@ enum layer {
 #define LAYER_BIT(layer) (1U << (layer))
 #define ALL_LAYERS (LAYER_BIT(LAYER_COUNT) - 1)
 
-/* From the finest to the coarsest. */
+/* How closely a layer is tracked, from the most to the least precise. */
 enum mode {
 	MODE_EXACT,
 	MODE_SAMPLED,
@@ -34,7 +34,7 @@ enum mode {
 /* What sort of memory a row of the mmap or pages layer is. Other layers use MEMORY_PLAIN. */
 enum memory_kind {
 	MEMORY_PLAIN,
-	MEMORY_HEAP,         /* the allocator's; for pages, less the free ones */
+	MEMORY_HEAP,         /* the allocator's memory; in the pages layer, without free pages */
 	MEMORY_HEAP_FREED,   /* pages inside the allocator's free blocks */
 	MEMORY_PYTHON_ARENA, /* CPython's arenas of small objects */
 	MEMORY_OWN_MAPPING,  /* anonymous memory that the program mapped itself */
@@ -45,7 +45,7 @@ enum memory_kind {
 	MEMORY_KIND_COUNT,
 };
 
-/* What one stack of one process holds in one layer. No two rows share all of their key. */
+/* What one stack of one process holds in one layer. Each row has a unique key (see fields.c). */
 struct row {
 	enum layer layer;
 	enum memory_kind kind;
@@ -55,13 +55,14 @@ struct row {
 
 	bool on_device;
 	bool estimated;
-	bool windowed;  /* survived a window, and may be freed by now; its growth is extrapolated */
-	bool is_folded; /* in an older report: a sum of small stacks, of which only the line is
-			   right */
+	/* Live at the end of a window, and possibly freed since; its growth is extrapolated. */
+	bool windowed;
+	/* In an older report: a sum of small stacks, so only the lead line is accurate. */
+	bool is_folded;
 	s64 bytes, count;
 	s64 young_bytes, young_count; /* the part younger than --older */
 	s64 error_bytes;              /* one standard error of `bytes`; 0 if exact */
-	s64 floor_bytes;              /* the least `bytes` since the sample before this one */
+	s64 floor_bytes;              /* the minimum of `bytes` since the previous sample */
 	s64 peak_bytes, peak_count;   /* at the high-water mark of this process and layer */
 	double growth_bytes_per_s;
 };
@@ -77,7 +78,7 @@ struct block {
 /* Growth of resident host memory since attach. The parts may be negative. */
 struct account {
 	bool known;       /* false without the pages layer */
-	s64 growth_bytes; /* of Pss_Anon + Pss_Shmem + SwapPss: the parts and the unexplained */
+	s64 growth_bytes; /* of Pss_Anon + Pss_Shmem + SwapPss; the sum of the next 7 members */
 	s64 live_heap_bytes;
 	s64 freed_resident_bytes;
 	s64 python_arena_bytes;
@@ -93,18 +94,18 @@ struct account {
 /* What the kernel says that a process holds. */
 struct memory_usage {
 	s64 resident_bytes;  /* Pss_Anon + Pss_Shmem + SwapPss */
-	s64 shared_bytes;    /* the last two of those */
-	s64 anonymous_bytes; /* each anonymous page in full, whoever else has it */
+	s64 shared_bytes;    /* Pss_Shmem + SwapPss */
+	s64 anonymous_bytes; /* each anonymous page counted in full, even if shared */
 	s64 file_bytes;      /* Pss_File */
 };
 
 /* One layer of one process. */
 struct layer_state {
 	enum mode mode;
-	u32 generation;        /* changes whenever tracking of the layer starts afresh */
-	s64 peak_bytes;        /* the high-water mark, from every event */
+	u32 generation;        /* changes whenever tracking of the layer restarts */
+	s64 peak_bytes;        /* the high-water mark, updated on every event */
 	double peak_elapsed_s; /* when that was */
-	s64 high_bytes;        /* the most since the sample before this one */
+	s64 high_bytes;        /* the maximum since the previous sample */
 };
 
 struct process {
@@ -113,7 +114,7 @@ struct process {
 	const char *comm, *cgroup, *container, *user;
 	const char *allocator; /* "glibc", "jemalloc"; NULL if none was found */
 	const char *python;    /* "3.11"; NULL if it is not CPython */
-	bool exited;           /* in a last report: the rows are what it held at its end */
+	bool exited;           /* in the final report: its rows show what it held at exit */
 	enum mode mode;
 	double overhead_pct;
 	double attach_gap_s; /* from its fork or exec until its allocator probes were live */
@@ -121,30 +122,32 @@ struct process {
 	s64 code_bytes;      /* the size of its mapped code, if there are no probes; else 0 */
 	s64 resident_bytes;  /* Pss_Anon + Pss_Shmem + SwapPss, or UNKNOWN */
 	s64 trimmable_bytes; /* what malloc_trim(0) would return, or UNKNOWN */
-	/* For how long no Python container was found to grow, or 0; and whether a small one did. */
+	/*
+	 * How long the search has found no growing Python container, or 0; and whether it found a
+	 * growing container that holds little memory.
+	 */
 	double fruitless_search_s;
 	bool saw_light_container;
-	bool seeks_evidence;    /* a census may soon say what holds its growth */
+	bool seeks_evidence;    /* a census may soon identify the holder of its growth */
 	double age_when_seen_s; /* for how long it had run when we first saw it; or UNKNOWN */
 	u32 threads;
-	bool on_standby; /* only its counters are read, so its rows are from when it was last awake
-			  */
+	/* Only its counters are read, so its rows date from before it went on standby. */
+	bool on_standby;
 	struct layer_state layers[LAYER_COUNT];
 	bool needs_probes;     /* the diagnosis sets this for --standby; it is never recorded */
 	s64 private_rss_bytes; /* RSS and swap, less file pages; 0 in older recordings */
 	s64 pool_bytes[MEMORY_KIND_COUNT]; /* its share of each kind of page, at the last scan */
-	u32 module_count;                  /* of Python; 0 if it is not known */
+	u32 module_count;                  /* number of Python modules; 0 if unknown */
 
-	/* Its place in a job of many processes. Each string may be NULL, and each number UNKNOWN.
-	 */
+	/* Its place in a multi-process job. Each string may be NULL, and each number UNKNOWN. */
 	const char *host;
-	pid_t host_pid;    /* `pid`, unless several recordings are merged and have the same one */
-	const char *title; /* what it calls itself: "ray::Scorer" */
-	const char *name;  /* what its owner would call it: "loader worker 2 of rank 3" */
+	pid_t host_pid;    /* equals `pid`, unless merged recordings contain the same pid */
+	const char *title; /* the process title that it set: "ray::Scorer" */
+	const char *name;  /* a descriptive name for users: "loader worker 2 of rank 3" */
 	const char *job;   /* the same for all ranks of one job, on every host */
 	s32 rank, local_rank, world_size; /* a rank's children have them too */
 	bool is_rank;                     /* it is the main process of a rank */
-	bool has_lost_launcher;           /* it is a worker, and whatever started it has gone */
+	bool has_lost_launcher;           /* it is a worker whose launcher has exited */
 	pid_t launcher_pid;               /* 0 unless we have seen that launcher */
 };
 
@@ -153,7 +156,7 @@ static inline const char *process_name(const struct process *process)
 	return process->name ?: process->comm ?: "process";
 }
 
-/* What the kernel keeps for a cgroup and cannot drop. cgroup v1 tells only sockets apart. */
+/* Kinds of unreclaimable kernel memory in a cgroup. cgroup v1 reports only sockets separately. */
 enum kernel_part {
 	KERNEL_SOCKETS,
 	KERNEL_PAGE_TABLES,
@@ -166,7 +169,7 @@ struct cgroup {
 	const char *path;
 	const char *container; /* its id, or NULL */
 	const char *runtime;   /* "docker", "kubernetes", "slurm", "systemd"; or NULL */
-	const char *name;      /* what people call it: a container, pod, job or unit; or NULL */
+	const char *name;      /* the name of the container, pod, job or unit; or NULL */
 	const char *user;
 	s64 usage_bytes;
 	s64 unreclaimable_bytes; /* usage less the file cache that the kernel can drop */
@@ -175,14 +178,15 @@ struct cgroup {
 	double growth_bytes_per_s;
 	double seconds_to_limit; /* or UNKNOWN */
 	/* Each of these may be UNKNOWN. */
-	s64 shmem_bytes;        /* tmpfs and shared memory, mapped or not */
-	s64 kernel_cache_bytes; /* dentries and inodes; on v1, an estimate of the gain since attach
-				 */
-	s64 kernel_bytes;       /* the rest of the kernel's */
+	s64 shmem_bytes; /* tmpfs and shared memory, mapped or not */
+	/* Dentries and inodes; on cgroup v1, an estimate of their growth since attach. */
+	s64 kernel_cache_bytes;
+	s64 kernel_bytes; /* all other kernel memory */
 	s64 kernel_part_bytes[KERNEL_PART_COUNT];
-	/* How far above it the cgroup with the least headroom is; 0 for itself. */
+	/* How many levels above this one the cgroup with the least headroom is; 0 for itself. */
 	u32 limit_levels;
-	s64 own_bytes; /* what we hold under that limit, once it is half used; may be UNKNOWN */
+	/* This tool's own memory under that limit, once the limit is half used; may be UNKNOWN. */
+	s64 own_bytes;
 };
 
 static inline bool cgroup_has_limit(const struct cgroup *cgroup)
@@ -190,7 +194,7 @@ static inline bool cgroup_has_limit(const struct cgroup *cgroup)
 	return cgroup->limit_bytes > 0 && cgroup->headroom_bytes != UNKNOWN;
 }
 
-/* The path of the cgroup whose limit this one will meet first, to be freed. */
+/* Returns the path of the cgroup whose limit this one will reach first. The caller frees it. */
 char *cgroup_limiting_path(const struct cgroup *cgroup);
 
 /* Each field may be UNKNOWN. */
@@ -201,8 +205,8 @@ struct machine {
 };
 
 /*
- * One process on one GPU: nvml = tensor + cached - unmapped + driver + rest. Each may be UNKNOWN.
- * A job's tensors swing with each step. The *floor* is what stays between two steps.
+ * The memory of one process on one GPU: nvml = tensor + cached - unmapped + driver + rest. Each may
+ * be UNKNOWN. Tensor memory rises and falls in each step; the *floor* is what stays between steps.
  */
 struct gpu_account {
 	pid_t pid;
@@ -219,16 +223,17 @@ struct gpu_account {
 
 	const char *allocator;  /* the framework's: "pytorch", "bfc"; or NULL */
 	s64 private_pool_bytes; /* the part of `cached_bytes` that CUDA graphs and pools keep */
-	s64 unmapped_bytes;     /* reserved by the framework, but given back behind its back */
-	s64 tensor_floor_bytes; /* the least `tensor_bytes` over the last step */
-	s64 tensor_high_bytes;  /* at least the most, since the sample before this one */
-	double step_s;          /* how long one swing of its memory takes */
+	s64 unmapped_bytes; /* counted as reserved by the framework, but unmapped by other code */
+	s64 tensor_floor_bytes; /* the minimum of `tensor_bytes` over the last step */
+	s64 tensor_high_bytes;  /* an upper bound on `tensor_bytes` since the previous sample */
+	double step_s; /* the length of one step, measured from its memory's rise and fall */
 	s64 piling_block_bytes; /* while the floor rises: the size of block that gains most */
 	s64 managed_bytes;      /* the part of `driver_bytes` that moves between host and GPU */
 	s64 driver_floor_bytes; /* what stays of `driver_bytes` between two steps */
-	s64 stream_count;       /* of the streams that have cached blocks */
-	s64 side_stream_bytes;  /* cached for all of those but the one that has reserved most */
-	const struct stack *context_stack; /* that made its context there; or NULL */
+	s64 stream_count;       /* the number of streams that have cached blocks */
+	s64 side_stream_bytes;  /* cached for all streams except the one that has reserved most */
+	/* The stack that created its context on this GPU; or NULL. */
+	const struct stack *context_stack;
 };
 
 /* All that a process has on one GPU, as far as that is known. */
@@ -245,7 +250,7 @@ struct gpu {
 	const char *host, *model;
 	s32 device;
 	s64 total_bytes, used_bytes;
-	s64 unlisted_bytes; /* in use, but by none of its tenants */
+	s64 unlisted_bytes; /* in use, but not by any process that NVML lists */
 };
 
 /* A process that NVML lists on a GPU, watched or not. Each string may be NULL. */
@@ -269,7 +274,10 @@ struct gpu_segment {
 	bool expandable, private_pool;
 };
 
-/* A part of a segment. The blocks of each segment tile it, and follow those of the one before. */
+/*
+ * A part of a segment. A segment's blocks cover it without gaps, and are listed after the blocks of
+ * the previous segment.
+ */
 struct segment_block {
 	pid_t pid;
 	u64 address;
@@ -295,7 +303,7 @@ enum finding_kind {
 	FINDING_KIND_COUNT,
 };
 
-/* What the evidence says of a finding. docs/causes.md explains each. */
+/* The cause of a finding, according to the evidence. docs/causes.md explains each. */
 enum cause_kind {
 	CAUSE_NONE,
 	CAUSE_CONTAINER,
@@ -336,7 +344,7 @@ struct statement {
 struct finding {
 	enum finding_kind kind;
 	enum layer layer;
-	pid_t pid; /* 0 if it is about no one process */
+	pid_t pid; /* 0 if it is not about a single process */
 	s32 device;
 	const char *cgroup;
 	const struct stack *stack; /* or NULL */
@@ -345,21 +353,22 @@ struct finding {
 	double seconds_to_limit; /* oom_forecast only, else UNKNOWN */
 	double elapsed_s;        /* when it was first seen, or when it happened */
 	const char *message;     /* what is happening, in one sentence */
-	const char *evidence;    /* why we say so; or NULL */
+	const char *evidence;    /* the evidence for the message; or NULL */
 	const char *advice;      /* the next step; or NULL */
 	const char *holder;      /* the name of one of the snapshot's holders; or NULL */
 	/* oom_kill and gpu_oom: what held the most at that instant. */
 	u32 top_row_count;
 	struct row top_rows[MAX_TOP_ROWS];
-	struct statement kept_at; /* its holder's */
+	struct statement kept_at; /* copied from its holder */
 	enum cause_kind cause;
 	s64 bound_bytes; /* the size at which growth will stop; or UNKNOWN */
-	bool ended;      /* its process has exited, and this is how it stood before that */
-	/* These are NULL unless its process belongs to a rank, but for `host`. */
+	bool ended;      /* its process has exited; this is the finding's last state before that */
+	/* Except for `host`, these strings are NULL unless its process belongs to a rank. */
 	const char *host, *job;
-	const char *ranks;        /* that have it, as in model/ranks.h: "0-3,7" */
-	const char *rank_summary; /* a sentence on those, to follow `message`; or NULL */
-	bool is_duplicate; /* a suspicion that another rank's finding covers; never recorded */
+	const char *ranks;        /* the affected ranks, as in model/ranks.h: "0-3,7" */
+	const char *rank_summary; /* a sentence about those ranks, to follow `message`; or NULL */
+	/* Early growth that another rank's finding already covers; never recorded. */
+	bool is_duplicate;
 };
 
 /* A plateau, a peak and a level cache only describe a job that is healthy. */
@@ -385,38 +394,44 @@ enum sighting_kind {
 	SIGHTING_KIND_COUNT,
 };
 
-/* A line that was seen to start processes, or to write to tmpfs, while those were piling up. */
+/*
+ * A source line that was seen to start processes, or to write to tmpfs, while the number of
+ * processes or the size of tmpfs was growing.
+ */
 struct sighting {
 	enum sighting_kind kind;
 	pid_t pid;
 	const struct stack *stack; /* or NULL */
 	const char *folder;        /* of the files; or NULL */
-	double per_s;              /* processes, or bytes */
+	double per_s;              /* processes per second, or bytes per second */
 };
 
-/* A kill or a failed GPU allocation, before it is put into words. Each size may be UNKNOWN. */
+/*
+ * An OOM kill or a failed GPU allocation, before its message is written. Each size may be UNKNOWN.
+ */
 struct incident {
 	struct finding finding;  /* without its message, evidence and advice */
-	const char *comm, *name; /* as its process last had them; the second may be NULL */
+	const char *comm, *name; /* the process's last known names; `name` may be NULL */
 	s64 allocated_bytes, reserved_bytes; /* by PyTorch's own count */
 	s64 tensor_bytes, driver_bytes;      /* since attach */
 	s64 device_total_bytes, others_bytes;
 	bool expandable_segments;
 	bool was_on_standby;
-	s64 own_bytes; /* what we held under the limit at which it was killed, if we share that */
-	s64 retried_bytes; /* of the tensors that an earlier attempt made before it failed too */
+	/* This tool's own memory under the limit that caused the kill, if it shares that limit. */
+	s64 own_bytes;
+	s64 retried_bytes; /* live tensors that an earlier failed attempt allocated */
 };
 
-/* The way by which most of the bytes of a variable are kept. */
+/* How a variable keeps most of its bytes alive. */
 enum route {
 	ROUTE_DIRECT,
-	ROUTE_VIEW, /* what it has is much smaller than the buffers which that keeps alive */
+	ROUTE_VIEW, /* it holds views that are much smaller than the buffers they keep alive */
 	ROUTE_GRAPH,
 	ROUTE_EXCEPTION,
 	ROUTE_COUNT,
 };
 
-/* A Python variable that grows while a finding does. */
+/* A Python variable that grows together with the memory of a finding. */
 struct holder {
 	pid_t pid;
 	const char *name, *type;
@@ -426,20 +441,23 @@ struct holder {
 	double growth_items_per_s;
 	double correlation; /* of its length with the finding's bytes, -1 to 1 */
 	s64 max_items;      /* a maxlen or a maxsize; or UNKNOWN */
-	bool is_user;       /* the way to it starts in the user's own code */
+	bool is_user;       /* the reference path to it starts in the user's own code */
 	/* The rest is from a census, and UNKNOWN or empty until there has been one. */
 	s64 retained_bytes, retained_device_bytes;            /* what emptying it would free */
-	double growth_bytes_per_s, device_growth_bytes_per_s; /* of those */
+	double growth_bytes_per_s, device_growth_bytes_per_s; /* of the retained bytes */
 	s64 bound_bytes;   /* its size once it has `max_items`, or its buffers are full */
-	bool is_tentative; /* no more than two censuses speak for it */
+	bool is_tentative; /* it is supported by no more than two censuses */
 	enum route route;
 	struct statement kept_at, cleared_at;
-	u64 address;         /* of a container whose length is followed, else 0; never recorded */
+	u64 address;         /* of a container whose length is tracked, else 0; never recorded */
 	const char *library; /* the package whose own code fills it; or NULL */
-	bool is_class_attribute; /* of a cache, that it is a method's */
+	bool is_class_attribute; /* for a cache: it belongs to a method */
 };
 
-/* One census found newer blocks in it. The next will show that it grows, or withdraw it. */
+/*
+ * Whether only one census has found recent blocks in the holder. The next census will either
+ * confirm that it grows or withdraw it.
+ */
 static inline bool holder_is_unconfirmed(const struct holder *holder)
 {
 	return holder->is_tentative &&
@@ -459,7 +477,7 @@ enum owner_kind {
 /* A census's bytes by what keeps them, whether or not their owners are large enough to be listed.
  */
 enum census_part {
-	PART_VARIABLES, /* with the interpreter's own */
+	PART_VARIABLES, /* includes the interpreter's own memory */
 	PART_GARBAGE,
 	PART_UNREFERENCED,
 	PART_NATIVE,
@@ -475,13 +493,14 @@ struct census {
 	s64 host_bytes, unexplained_bytes;
 	s64 device_bytes, unexplained_device_bytes; /* of what its framework has reserved */
 	s64 objects;
-	bool partial;   /* it stopped at a limit */
-	bool is_large;  /* the process was so before attach, so a live report shows its owners */
-	double still_s; /* for how long no thread moved; 0 if one did */
+	bool partial; /* it stopped at a limit */
+	/* The process was already large at attach, so a live report shows its owners. */
+	bool is_large;
+	double still_s;             /* how long all of its threads made no progress; 0 if any did */
 	s64 part_bytes[PART_COUNT]; /* UNKNOWN in older recordings */
 };
 
-/* A string that stands for a list has its items with this between them. */
+/* Separates the items of a list that is stored as one string. */
 #define LIST_SEPARATOR "\n"
 
 #define RAY_STORE_NAME "Ray's object store"
@@ -502,10 +521,9 @@ struct census_owner {
 	enum tensor_role role; /* of most of its bytes on a GPU */
 	bool estimated;        /* from a sample of its items */
 	s64 error_bytes;       /* one standard error of its bytes; 0 if exact */
-	const char *paths;     /* a list of the ways by which it is kept; or NULL */
+	const char *paths;     /* a list of the reference paths that keep it alive; or NULL */
 	const char *release;   /* a list of Python statements that would free it; or NULL */
-	/* During a watch, of a C++ class or of shared memory that is larger in each census; else 0.
-	 */
+	/* Set during a watch for a C++ class or shared memory that grows in each census; else 0. */
 	double growth_bytes_per_s;
 	s64 bound_bytes; /* the size of its mappings, if that stays the same */
 };
@@ -514,14 +532,17 @@ struct census_owner {
 struct probed_block {
 	u64 address, time_ns;
 	s64 size_bytes;
-	s64 weight_bytes; /* that it stands for, if it was sampled */
+	s64 weight_bytes; /* the bytes that it represents, allowing for sampling */
 	enum layer layer;
 	bool on_device;
-	bool windowed; /* it survived a window, and its free would have gone unseen */
+	bool windowed; /* it was live at the end of a window; a later free would be missed */
 	const struct stack *stack;
 };
 
-/* What one line has lately allocated of what one owner keeps, found by the blocks' addresses. */
+/*
+ * The part of one owner's memory that one source line allocated recently, matched by the addresses
+ * of the blocks.
+ */
 struct owner_line {
 	pid_t pid;
 	const char *variable; /* a holder's or an owner's name; NULL for any other part */
@@ -532,7 +553,7 @@ struct owner_line {
 	s64 bytes;
 };
 
-/* A thread of a process in which none moved. */
+/* A thread of a process in which no thread made progress. */
 struct census_thread {
 	pid_t pid, tid;
 	const char *name;
@@ -542,11 +563,11 @@ struct census_thread {
 };
 
 struct accuracy {
-	enum mode mode;                /* the coarsest of any process */
-	double overhead_pct;           /* estimated, for the process that pays most */
-	double neighbour_overhead_pct; /* the same for whoever pays most for the machine-wide hooks
-					*/
-	double own_cpu_pct;            /* ours lately, of one core */
+	enum mode mode;      /* the coarsest of any process */
+	double overhead_pct; /* the estimated slowdown of the most affected process */
+	/* The same for the process that is most affected by the machine-wide hooks. */
+	double neighbour_overhead_pct;
+	double own_cpu_pct; /* this tool's recent CPU use, in percent of one core */
 	u64 lost_events;
 	u64 stacks, truncated_stacks; /* of all unwinds since attach */
 };
@@ -558,9 +579,9 @@ struct snapshot {
 	u32 merged_count;    /* of recordings, if it is made of several; else 0 */
 	u32 layers;          /* LAYER_BIT of each one that is on */
 	bool by_container;   /* the target is a cgroup, a container or the machine */
-	bool still_watching; /* no verdict yet: too little history, or a floor that rises */
+	bool still_watching; /* no verdict yet: the history is too short, or a floor is rising */
 	bool is_census;      /* it is from the census command, so nothing was watched */
-	bool no_probes;      /* all was read from outside, so nothing has a stack */
+	bool no_probes;      /* no probes were attached, so nothing has a stack */
 	u32 verdict_notes;   /* this many of the first notes come from the diagnosis */
 	u32 detail_notes;    /* this many of the last notes are left out of a short report */
 	struct accuracy accuracy;
@@ -590,8 +611,8 @@ struct snapshot {
 	GArray *census_roles;   /* struct census_roles */
 	GPtrArray *notes;       /* const char *: what this report cannot see, and why */
 
-	/* The diagnosis sets these for those who gather evidence. They are never recorded. */
-	/* struct finding: verdicts that are held back, and early rises, which have no message. */
+	/* The diagnosis sets these for the code that gathers evidence. They are never recorded. */
+	/* struct finding: verdicts not yet reported, and early growth, which has no message. */
 	GArray *early_growths;
 	bool wants_sightings;
 	double start_up_s; /* when a process was last seen importing or loading; or 0 */
@@ -608,7 +629,7 @@ void snapshot_unref(struct snapshot *snapshot);
 typedef struct snapshot Snapshot;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Snapshot, snapshot_unref)
 
-/* Keeps the stacks that it has now from catalog_sweep(), for as long as it lives. */
+/* Protects the snapshot's current stacks from catalog_sweep() until the snapshot is freed. */
 void snapshot_hold_stacks(struct snapshot *snapshot);
 void finding_for_each_stack(const struct finding *finding, void (*visit)(const struct stack *));
 
@@ -619,7 +640,7 @@ const char *snapshot_printf(struct snapshot *snapshot, const char *format, ...) 
 void snapshot_note(struct snapshot *snapshot, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* The same for a note on how the tracking works, which changes no conclusion. */
 void snapshot_detail_note(struct snapshot *snapshot, const char *format, ...) G_GNUC_PRINTF(2, 3);
-/* Adds one of the diagnosis's notes, which lead the others. The text must be the snapshot's. */
+/* Adds a note from the diagnosis, ahead of other notes. The snapshot must own `text`. */
 void snapshot_add_verdict_note(struct snapshot *snapshot, const char *text);
 
 /* Each of these appends a copy, with strings of its own. */
@@ -631,14 +652,14 @@ void snapshot_add_owner_line(struct snapshot *snapshot, const struct owner_line 
 struct holder *snapshot_holder(const struct snapshot *snapshot, pid_t pid, const char *name);
 const struct process *snapshot_process(const struct snapshot *snapshot, pid_t pid);
 
-/* Its part of resident memory, or its RSS while that is unknown. */
+/* The process's proportional share of resident memory, or its RSS while that is unknown. */
 static inline s64 process_host_bytes(const struct process *process)
 {
 	return process->resident_bytes == UNKNOWN ? process->rss_bytes : process->resident_bytes;
 }
 const struct cgroup *snapshot_cgroup(const struct snapshot *snapshot, const char *path);
 
-/* The names that the interface uses, by enum value. */
+/* The names used in options and output, indexed by enum value. */
 extern const char *const layer_names[LAYER_COUNT];
 extern const char *const mode_names[MODE_COUNT];
 extern const char *const memory_kind_names[MEMORY_KIND_COUNT];

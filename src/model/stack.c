@@ -1,4 +1,7 @@
-/* The catalog, which keeps each frame and stack once, and the choice of a stack's lead frame. */
+/*
+ * Implements the catalog, which stores each frame and stack once, and picks each stack's lead
+ * frame.
+ */
 #include "model/stack.h"
 
 struct catalog {
@@ -86,7 +89,7 @@ void stack_replace(const struct stack **held, const struct stack *stack)
 	*held = stack;
 }
 
-/* The catalog interns strings. */
+/* The catalog interns strings, so their addresses can be compared. */
 const void *frame_site(const struct frame *frame)
 {
 	if (frame->line && frame->file)
@@ -171,7 +174,9 @@ const struct frame *catalog_frame(struct catalog *catalog, const struct frame *d
 	return frame;
 }
 
-/* From the best to the worst: the user's own line, then any line that a person could open. */
+/*
+ * The order of preference for a lead frame: the user's own line, then any line that can be opened.
+ */
 enum lead_rank {
 	RANK_OWN_LINE,
 	RANK_OWN_STRING, /* given to `python -c` or exec(), so there is no file to open */

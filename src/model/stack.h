@@ -8,7 +8,9 @@ enum frame_kind {
 	FRAME_PYTHON,
 };
 
-/* Whose code a frame is, which decides what a report leads with and what it folds. */
+/*
+ * Whose code a frame is in. This decides which frame a report shows first, and which it collapses.
+ */
 enum frame_origin {
 	ORIGIN_USER,
 	ORIGIN_LIBRARY,     /* a framework or another installed package */
@@ -18,7 +20,7 @@ enum frame_origin {
 
 /* Strings are raw bytes from a target, or NULL when unknown. Each output escapes them. */
 struct frame {
-	u64 digest; /* of its content, so the same in any catalog */
+	u64 digest; /* a hash of its content, so the same in any catalog */
 	enum frame_kind kind;
 	enum frame_origin origin;
 	const char *function;
@@ -28,22 +30,22 @@ struct frame {
 	u32 line;           /* 0 when unknown */
 	u64 offset;         /* into the module's file; set only where `line` is unknown */
 	bool inlined;
-	bool inferred; /* borrowed from another thread */
+	bool inferred; /* taken from another thread's stack */
 };
 
 struct stack {
-	u64 serial; /* never used again in its catalog, unlike its address */
-	u64 digest; /* of its content, so the same in any catalog */
+	u64 serial; /* never reused within its catalog, unlike its address */
+	u64 digest; /* a hash of its content, so the same in any catalog */
 	int references;
 	u32 depth;
 	bool truncated;               /* it does not reach the thread's entry */
-	const struct frame *lead;     /* the frame that a person wants first; NULL if depth is 0 */
+	const struct frame *lead;     /* the frame that reports show first; NULL if depth is 0 */
 	const struct frame *frames[]; /* innermost first */
 };
 
 /*
- * Safe to share between threads. What it returns is immutable and lives until it closes, but for
- * the stacks that catalog_sweep() frees.
+ * A catalog interns strings, frames and stacks, and is thread-safe. What it returns is immutable
+ * and lives until it is closed, except for the stacks that catalog_sweep() frees.
  */
 struct catalog;
 
@@ -59,17 +61,17 @@ const struct stack *catalog_stack(struct catalog *catalog, const struct frame *c
 /* Frees each stack that is not held. */
 void catalog_sweep(struct catalog *catalog);
 
-/* Each takes NULL too. A stack that is held outlives a sweep. */
+/* Add or drop a reference, which protects a stack from catalog_sweep(). Both accept NULL. */
 void stack_hold(const struct stack *stack);
 void stack_release(const struct stack *stack);
-/* Makes `*held` hold `stack`, in place of the one that it held. */
+/* Releases the stack in `*held`, and holds `stack` there instead. */
 void stack_replace(const struct stack **held, const struct stack *stack);
 
-/* With the frame's line number, this tells its line from all others. */
+/* Returns a pointer that, together with the frame's line number, identifies its source line. */
 const void *frame_site(const struct frame *frame);
-/* Whether two stacks lead with the same line. A stack that is empty or NULL matches none. */
+/* Whether two stacks' lead frames are on the same line. An empty or NULL stack matches none. */
 bool same_line(const struct stack *a, const struct stack *b);
 
-/* Whether a function, module or file has one of these in its name. They end with NULL. */
+/* Whether the function, module or file name contains one of `marks`, a NULL-terminated list. */
 bool frame_has_mark(const struct frame *frame, const char *const *marks);
 bool stack_has_mark(const struct stack *stack, const char *const *marks);

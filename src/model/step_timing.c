@@ -1,14 +1,17 @@
-/* Finds steps, floors and peaks in a stream of counters. */
+/* Step timing: finds step lengths, floors and peaks in a stream of allocator counter readings. */
 #include "model/step_timing.h"
 
 #include <stdlib.h>
 
-/* A turn counts once memory has moved back by this share of the deepest recent fall. */
+/*
+ * A change of direction counts once memory has moved back by this fraction of the largest recent
+ * fall.
+ */
 #define TURN_SHARE 0.5
-/* A fall sets the scale for at least this long, and for at least this many steps. */
+/* A fall counts as recent for at least this many seconds, and at least this many steps. */
 #define SWING_MEMORY_S 20.0
 #define SWING_MEMORY_STEPS 4
-/* Steps vary in length, so the floor is the least over more than one. */
+/* Steps vary in length, so the floor is the minimum over this many steps. */
 #define FLOOR_STEPS 1.5
 /* The shortest time in which a floor can be seen to rise. */
 #define LEAST_RISE_S 3.0
@@ -26,7 +29,7 @@ static int by_length(const void *left, const void *right)
 	return COMPARE(*(const double *)left, *(const double *)right);
 }
 
-/* The median, which a pause for an evaluation or a checkpoint does not move. */
+/* The median step length, which a pause for an evaluation or a checkpoint does not affect. */
 static double step_s(const struct step_timing *step_timing)
 {
 	size_t count = MIN(step_timing->step_count, STEP_TIMING_STEPS);
@@ -50,7 +53,7 @@ static void measure_fall(struct step_timing *step_timing, s64 fall_bytes, double
 		step_timing->swing_bytes = 0;
 		step_timing->swing_period_s = now_s;
 	}
-	/* The steps found so far were ripples within a much larger one. */
+	/* After a much larger fall, discard the steps found so far: they were parts of one step. */
 	if ((double)fall_bytes * TURN_SHARE * TURN_SHARE > (double)swing_bytes(step_timing)) {
 		memset(step_timing->steps_s, 0, sizeof(step_timing->steps_s));
 		step_timing->step_count = 0;
@@ -85,7 +88,10 @@ static void follow_swing(struct step_timing *step_timing, s64 bytes, double now_
 	step_timing->turn_s = now_s;
 }
 
-/* A spike between two readings is no higher than all that was handed out, nor than the peak. */
+/*
+ * An upper bound on the allocated bytes between two readings. They cannot have risen by more than
+ * was handed out in between, nor above the allocator's peak counter.
+ */
 static s64 most_between(const struct cache_counters *before, const struct cache_counters *after)
 {
 	u64 handed_out_bytes =
@@ -139,8 +145,9 @@ void step_timing_add(struct step_timing *step_timing, double now_s,
 }
 
 /*
- * The floor is the least reading over more than one step. Brief spikes that readings seldom catch
- * can be mistaken for long steps. They leave no fall in the lows, so the latest low is used then.
+ * The floor is the minimum reading over more than one step. Brief spikes that readings seldom catch
+ * can be mistaken for long steps. Such spikes cause no fall in `lows`, so in that case the latest
+ * minimum is used.
  */
 static s64 floor_of(const struct step_timing *step_timing, double step_s)
 {
@@ -151,7 +158,9 @@ static s64 floor_of(const struct step_timing *step_timing, double step_s)
 		history_fall_since(&step_timing->lows, step_timing->latest_s - 2 * span_s) >
 		TURN_SHARE * TURN_SHARE * (double)swing_bytes(step_timing);
 
-	/* A history keeps floats, so the exact figure is used where it is the answer. */
+	/*
+	 * A history stores floats, so use the exact integer when the latest minimum is the floor.
+	 */
 	return (lows_swing || span_s < LEAST_RISE_S) &&
 			       floor_bytes < history_latest(&step_timing->lows)
 		       ? (s64)floor_bytes

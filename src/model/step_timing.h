@@ -1,8 +1,9 @@
 /*
- * The rhythm of a job, as its allocator's counters show it when they are read hundreds of times a
- * second. Allocated memory *swings*: it rises through a step's forward pass and falls through its
- * backward pass. The lowest point of a swing is its *trough*, and what stays then is the *floor*.
- * This file does no I/O and reads no clock.
+ * Step timing measures a job's steps from its allocator's counters, which are read hundreds of
+ * times a second. Allocated memory *swings*: it rises through a step's forward pass and falls
+ * through its backward pass. The highest point of a swing is its *crest* and the lowest its
+ * *trough*; what is still allocated at the trough is the *floor*. This code does no I/O and reads
+ * no clock.
  */
 #pragma once
 
@@ -16,25 +17,24 @@ struct peak_bounds {
 	s64 least_bytes, most_bytes;
 };
 
-/* All zeros is a pulse with no readings. */
+/* All zeros is the initial state, with no readings. */
 struct step_timing {
 	struct cache_counters latest;
 	double latest_s, changed_s;
 	bool is_moving; /* the latest reading differs from the one before */
 
-	/* The swing under way. */
+	/* The current swing. */
 	bool is_falling;
 	s64 turn_bytes; /* its crest so far, or its trough while `is_falling` */
 	double turn_s;
-	s64 crest_bytes, trough_bytes; /* the last of each that was passed */
+	s64 crest_bytes, trough_bytes; /* the last completed crest and trough */
 	double trough_s;
-	double steps_s[STEP_TIMING_STEPS]; /* between the latest troughs */
+	double steps_s[STEP_TIMING_STEPS]; /* times between the latest troughs */
 	u64 step_count;
-	s64 swing_bytes,
-		older_swing_bytes; /* the deepest fall in this period, and the one before */
+	s64 swing_bytes, older_swing_bytes; /* the largest fall in this period and in the last */
 	double swing_period_s;
 
-	/* The highest of this period of work, and of the one before. Idle time does not count. */
+	/* The peaks of the current and the previous period of work. Idle time does not count. */
 	struct peak_bounds peaks[2];
 	double worked_s;
 
@@ -47,7 +47,7 @@ struct step_timing {
 
 struct step_timing_summary {
 	s64 floor_bytes;
-	s64 high_bytes;          /* since the summary before; never too low */
+	s64 high_bytes;          /* an upper bound, since the previous summary */
 	double step_s;           /* 0 if unknown */
 	double rise_bytes_per_s; /* of the floor; 0 if it is level */
 	double allocations_per_s;
@@ -57,7 +57,7 @@ struct step_timing_summary {
 void step_timing_clear(struct step_timing *step_timing);
 void step_timing_add(struct step_timing *step_timing, double now_s,
 		     const struct cache_counters *counters);
-/* Sums up the readings since the last call. There must have been a reading at some time. */
+/* Summarises the readings since the last call. At least one reading must ever have been added. */
 struct step_timing_summary step_timing_summarise(struct step_timing *step_timing);
-/* Whether the latest reading lies within that share of a swing above the last trough. */
+/* Whether the latest reading is at most `share` of a swing above the last trough. */
 bool step_timing_is_low(const struct step_timing *step_timing, double share);

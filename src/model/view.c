@@ -14,7 +14,7 @@ struct view_slot {
 	s64 largest_bytes;
 };
 
-/* Catalog strings are unique, so their addresses stand for them. */
+/* Catalog strings are interned, so hashing their addresses is enough. */
 static u64 place_key(const struct frame *lead, enum grouping by)
 {
 	if (!lead)
@@ -90,7 +90,7 @@ static struct row as_shown(const struct row *row, const struct view_options *opt
 {
 	struct row shown = *row;
 
-	/* As a recording keeps it, so that sums and ranks come out the same from one. */
+	/* Round as a recording does, so that a replay gives the same sums and order. */
 	shown.growth_bytes_per_s = round(row->growth_bytes_per_s);
 	if (options->peak) {
 		shown.bytes = row->peak_bytes;
@@ -112,7 +112,7 @@ static int compare_frames(const struct frame *a, const struct frame *b)
 	return order ?: COMPARE(a->offset, b->offset) ?: COMPARE(a->inferred, b->inferred);
 }
 
-/* Ties go by content, so that a recording is listed just as the live report was. */
+/* Breaks ties by content, so that a recording is listed in the same order as the live report. */
 static int compare_identities(const struct row *a, const struct row *b)
 {
 	int order = COMPARE(a->pid, b->pid) ?: COMPARE(a->stack->depth, b->stack->depth);

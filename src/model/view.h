@@ -1,4 +1,4 @@
-/* Filtering, grouping and ranking a snapshot's rows, the same way for every output. */
+/* A view filters, groups and sorts a snapshot's rows, the same way for every output. */
 #pragma once
 
 #include "model/snapshot.h"
@@ -9,7 +9,7 @@ enum grouping {
 	BY_FUNCTION,
 	BY_PROCESS,
 	BY_CGROUP,
-	BY_USER_FRAMES, /* stacks that look alike once folded; not offered by --by */
+	BY_USER_FRAMES, /* stacks with the same user frames; not offered by --by */
 };
 
 enum sort_order {
@@ -31,19 +31,20 @@ struct view_options {
 	bool verbose;
 	bool whole_run; /* text also lists the findings that were over before the last report */
 	bool folds;     /* in a pipe: rows of one line are summed, and small ones left out */
-	bool is_short;  /* the answer and one ranking, without the layers and the accuracy */
+	bool is_short;  /* show the answer and one ranking, without layers or accuracy */
 	bool shows_every_census;
 	double refresh_s; /* for a page that is served: the time between two reports; else 0 */
-	bool has_ended;   /* of such a page: this report is the last */
+	bool has_ended;   /* for a served page: this report is the last */
 	bool colour;
 	u32 columns; /* 0 in a pipe */
-	u32 lines;   /* that text should fit in; 0 for any number */
+	u32 lines;   /* the number of lines that text should fit in; 0 for no limit */
 };
 
 /*
- * A new array of struct row, by layer and then by rank, none of them empty. A merged row has
- * the stack and the pid of its largest member, and sums of the rest. A row whose pid is UNKNOWN
- * stands for stacks that saved JSON left out: it counts in totals, and is never listed.
+ * Returns a new array of non-empty struct row, sorted by layer and then by the sort order. A merged
+ * row has the stack and the pid of its largest member, and sums of the other fields. A row whose
+ * pid is UNKNOWN represents stacks that saved JSON left out: it counts in totals, but is never
+ * listed.
  */
 GArray *view_rows(const struct snapshot *snapshot, const struct view_options *options);
 
@@ -51,7 +52,7 @@ struct total {
 	s64 bytes, count;
 };
 
-/* Over every row of the layer, young ones included. */
+/* Sums every row of the layer, including bytes younger than --older. */
 struct total view_total(const struct snapshot *snapshot, enum layer layer,
 			const struct view_options *options);
 
@@ -65,7 +66,7 @@ struct view_group {
 
 /* Like view_rows(), but of struct view_group. */
 GArray *view_groups(const struct snapshot *snapshot, const struct view_options *options);
-/* The key of a row's group. `cgroup_key` is any number that stands for its cgroup. */
+/* The key of a row's group. `cgroup_key` is any number that identifies the row's cgroup. */
 u64 view_key(const struct row *row, enum grouping by, u64 cgroup_key);
 /* A new array with the key of the group that each row of the snapshot belongs to. */
 u64 *view_keys(const struct snapshot *snapshot, enum grouping by);
@@ -76,7 +77,7 @@ GArray *view_blocks(const struct snapshot *snapshot, const GArray *groups, enum 
 /* Adds the measures of `row` to `sum`. */
 void view_merge_row(struct row *sum, const struct row *row);
 
-/* A sum that saturates well short of overflow, since a file can claim any size. */
+/* A saturating sum that cannot overflow, because sizes from a file are untrusted. */
 static inline s64 view_add(s64 a, s64 b)
 {
 	return CLAMP(a + b, -(1LL << 60), 1LL << 60);

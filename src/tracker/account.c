@@ -1,15 +1,20 @@
 /*
- * The account of host memory: what the watched processes hold now, less what they came with.
+ * The account of host memory: what the watched processes hold now, less what they held when we
+ * began to watch them.
  *
- * The measure is the kernel's proportional one (Pss), which divides a page among those who map it.
- * Its sum over a family is right only if nobody forks, execs or exits between one reading and the
- * next. So each scan counts a family in a way that such a change cannot upset: all that the eldest
- * has, and of the others only the frames that no elder has. The correction is what the kernel's sum
- * added to that when the family was last at rest.
+ * The measure is the kernel's Pss, which divides each page among the processes that map it. Its sum
+ * over a family (processes related by fork) is right only if none of them forks, execs or exits
+ * between the readings. So each scan counts a family in a way that such changes do not affect: all
+ * pages of the oldest process, and for each other process only the page frames that no older one
+ * has. The *correction* is the kernel's sum minus that count, measured the last time that no fork,
+ * exec or exit was in progress.
  */
 #include "tracker/account.h"
 
-/* After its event, the kernel is still taking an address space apart: for this long, and more. */
+/*
+ * After an exec or exit event, the kernel goes on tearing down the address space. Allow this long,
+ * plus TEARDOWN_NS_PER_BYTE for each resident byte.
+ */
 #define TEARDOWN_NS NS_PER_S
 #define TEARDOWN_NS_PER_BYTE 1
 
@@ -37,7 +42,7 @@ static struct tracked_process *eldest_of(const GPtrArray *all, const struct fami
 	return NULL;
 }
 
-/* For the last report: adds what events have said since the process's last scan. */
+/* Adds the changes that events reported since the process's last scan, for the final report. */
 static void close_tracker(struct tracked_process *process)
 {
 	struct residence *residence = &process->residence;
@@ -58,7 +63,7 @@ void account_leave(const GPtrArray *all, struct tracked_process *process)
 
 	close_tracker(process);
 	account_unsettle(process, process->exited_ns);
-	/* What the eldest came with is still there, in the children that it forked. */
+	/* The oldest process's initial memory lives on in the children that it forked. */
 	if (heir && heir->serial > process->serial) {
 		add_sums(&heir->residence.brought, &process->residence.brought);
 		heir->residence.awaits_correction |= process->residence.awaits_correction;
@@ -66,7 +71,10 @@ void account_leave(const GPtrArray *all, struct tracked_process *process)
 	}
 }
 
-/* What was there at attach stays in the baseline, since its going is a real fall. */
+/*
+ * Memory that existed at attach stays in the global baseline, because freeing it is a real
+ * decrease. A process that joined later has its own baseline, which is removed with it.
+ */
 static struct sums *baseline_of(struct sums *baseline, struct tracked_process *process)
 {
 	return process->residence.joined_late ? &process->residence.brought : baseline;
@@ -129,7 +137,10 @@ void account_correct(struct sums *baseline, const GPtrArray *all)
 		if (process->exited_ns || !process->residence.awaits_correction ||
 		    family->scanned_ns <= family->settles_ns)
 			continue;
-		/* A newcomer shared pages with unwatched processes before; that is no growth. */
+		/*
+		 * A new process already shared pages with unwatched processes. That is not growth,
+		 * so add it to the baseline.
+		 */
 		baseline_of(baseline, process)->resident_bytes +=
 			family->next_correction_bytes - family->correction_bytes;
 		family->correction_bytes = family->next_correction_bytes;
@@ -140,7 +151,10 @@ void account_correct(struct sums *baseline, const GPtrArray *all)
 			process->family->correction_bytes = process->family->next_correction_bytes;
 }
 
-/* Without a walk of the allocator, its growth beyond the blocks that we know to be live is free. */
+/*
+ * Estimates freed heap memory when the allocator's free blocks were not walked: any heap growth
+ * beyond the known live blocks is assumed to be free.
+ */
 static s64 guess_freed_bytes(const struct tracked_process *process)
 {
 	const struct residence *residence = &process->residence;
@@ -165,7 +179,10 @@ struct account account_describe(const struct tracker_options *options, const str
 			continue;
 		bool is_first = g_hash_table_add(families, process->family);
 
-		/* One that has gone counts until the next scan: relatives may have its pages. */
+		/*
+		 * An exited process counts until the next scan, because its relatives may still
+		 * have its pages.
+		 */
 		if (with_exited || is_first)
 			add_sums(&now, with_exited ? &process->residence.counted
 						   : &process->family->counted);

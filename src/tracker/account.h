@@ -1,17 +1,22 @@
-/* The account of host memory. `all` is every process in the books; `baseline` what was there at
- * attach. */
+/*
+ * The account of host memory. In these functions, `all` is every process in the tracker, and
+ * `baseline` is the memory that existed at attach.
+ */
 #pragma once
 
 #include "tracker/process.h"
 
 void account_unsettle(const struct tracked_process *process, u64 now_ns);
-/* Once `exited_ns` is set. */
+/* Accounts for the exit of a process. Call it after `exited_ns` is set. */
 void account_leave(const GPtrArray *all, struct tracked_process *process);
 void account_note_scan(struct tracked_process *process, const struct process_scan *scan,
 		       struct page_tally tally);
-/* For the members of one family whose scans have just been noted, eldest first. */
+/* Counts one family, oldest process first, after account_note_scan() for each member. */
 void account_count(struct sums *baseline, const GPtrArray *scanned, u64 now_ns);
-/* Call it once the events from during the last scans are in: they say who was at rest. */
+/*
+ * Updates the corrections. Call it after the events from during the last scans are applied, because
+ * they show which families had no fork, exec or exit in progress.
+ */
 void account_correct(struct sums *baseline, const GPtrArray *all);
 struct account account_describe(const struct tracker_options *options, const struct sums *baseline,
 				const GPtrArray *all, bool with_exited);

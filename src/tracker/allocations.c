@@ -1,4 +1,4 @@
-/* Keeps the live blocks and the holdings in step, and notes each floor and peak as it passes. */
+/* The allocation table: keeps live blocks and holdings consistent, and updates floors and peaks. */
 #include "tracker/allocations_private.h"
 
 struct allocations *allocations_open(u32 sample_rate)
@@ -117,7 +117,7 @@ struct amount allocations_weigh(const struct allocations *allocations, enum pool
 	if (rate == 1 && (size >= block->interval_bytes))
 		return (struct amount){.bytes = (s64)size, .milli_count = 1000};
 
-	/* A block kept with chance p stands for 1/p like it, which makes the sums unbiased. */
+	/* A block sampled with probability p represents 1/p blocks, so the sums are unbiased. */
 	u64 stands_for = MAX(MAX(size, 1), block->interval_bytes) * rate;
 	s64 bytes = size ? (s64)stands_for : 0;
 
@@ -188,7 +188,9 @@ void allocations_restart_floors(struct allocations *allocations)
 		allocations->totals[layer].high_bytes = allocations->totals[layer].bytes;
 }
 
-/* From the top down, so that low numbers are used again first and the array can shrink. */
+/*
+ * Goes from the highest number down, so that low numbers are reused first and the array can shrink.
+ */
 void allocations_tidy(struct allocations *allocations)
 {
 	g_array_set_size(allocations->spare_numbers, 0);

@@ -1,13 +1,15 @@
 /*
- * What one process holds: its live blocks, their sums, and the high-water marks. A *holding* is
- * the sum for one owner, and is known by its number.
+ * The allocation table of one process: its live blocks, their sums, and the high-water marks. A
+ * *holding* is the sum for one owner, and is identified by a number.
  */
 #pragma once
 
 #include "base/hash_table.h"
 #include "model/fact.h"
 
-/* Who holds memory. It becomes a row of a snapshot. */
+/*
+ * What memory is attributed to: a stack, a layer, a kind and a device. It becomes a snapshot row.
+ */
 struct owner {
 	struct trace *trace;
 	enum layer layer;
@@ -15,7 +17,7 @@ struct owner {
 	s32 device;
 	bool on_device;
 	bool windowed;
-	bool on_trial; /* in a window that has not ended: not reported yet */
+	bool on_trial; /* allocated in a window that has not ended, so not reported yet */
 };
 
 /* Blocks in different pools may share an address. */
@@ -43,13 +45,18 @@ struct live_block {
 	u64 size_bytes;
 	u64 time_ns;
 	u32 holding;
-	u32 interval_bytes; /* a smaller block was kept with a chance of size / interval; or 0 */
+	/*
+	 * The sampling interval, or 0; a smaller block was recorded with probability size /
+	 * interval.
+	 */
+	u32 interval_bytes;
 };
 
 /* A change to a holding. */
 struct amount {
 	s64 bytes;
-	s64 milli_count; /* a sampled block stands for a fractional number of them */
+	/* Thousandths of a block, since a sampled block represents a fractional count. */
+	s64 milli_count;
 	double variance;
 };
 
@@ -62,7 +69,7 @@ static inline struct amount amount_negated(struct amount amount)
 
 struct allocations;
 
-/* Heap and tensor blocks each stand for `sample_rate` of their kind. */
+/* Each heap block and each tensor represents `sample_rate` blocks of its kind. */
 struct allocations *allocations_open(u32 sample_rate);
 void allocations_close(struct allocations *allocations);
 /* Blocks of other sizes are ignored from now on. */
@@ -70,14 +77,16 @@ void allocations_limit_sizes(struct allocations *allocations, u64 min_bytes, u64
 
 /* The number of the owner's holding, which is never NO_HOLDING. */
 u32 allocations_holding(struct allocations *allocations, const struct owner *owner);
-/* Valid until the next new holding. */
+/* The result is valid until the next holding is created. */
 const struct owner *allocations_owner(const struct allocations *allocations, u32 holding);
 /* For layers that keep their own records of what they hold. */
 void allocations_change(struct allocations *allocations, u32 holding, struct amount amount,
 			u64 time_ns);
-/* Marks a holding whose bytes are a guess for another reason than sampling. */
+/* Marks a holding whose bytes are an estimate for a reason other than sampling. */
 void allocations_mark_estimated(struct allocations *allocations, u32 holding);
-/* Between these, bytes only move among holdings: floors and peaks ignore the steps on the way. */
+/*
+ * Within a batch, bytes only move between holdings, so floors and peaks ignore intermediate states.
+ */
 void allocations_begin_batch(struct allocations *allocations);
 void allocations_end_batch(struct allocations *allocations, u64 time_ns);
 
@@ -87,16 +96,16 @@ void allocations_add(struct allocations *allocations, enum pool pool,
 /* Returns whether there was such a block. */
 bool allocations_remove(struct allocations *allocations, enum pool pool, u64 address);
 void allocations_remove_all(struct allocations *allocations, enum pool pool);
-/* Of struct live_block. */
+/* Returns the pool's table of struct live_block. */
 const struct table *allocations_blocks(const struct allocations *allocations, enum pool pool);
-/* The bytes that a block stands for. */
+/* The bytes and count that a block represents, allowing for sampling. */
 struct amount allocations_weigh(const struct allocations *allocations, enum pool pool,
 				const struct live_block *block);
 s64 allocations_total(const struct allocations *allocations, enum layer layer);
 
-/* Floors and highs count from now on. */
+/* Resets each floor and each `high_bytes` to the current size. */
 void allocations_restart_floors(struct allocations *allocations);
-/* Frees the numbers of holdings that have nothing to report, and marks the others' traces. */
+/* Frees the holdings that have nothing to report, and marks the traces of the others as in use. */
 void allocations_tidy(struct allocations *allocations);
 
 struct allocations_query {
@@ -105,7 +114,7 @@ struct allocations_query {
 	bool with_blocks; /* list the largest blocks that are old enough */
 };
 
-/* Appends each trace that would be in a row, and has no stack yet. */
+/* Appends each trace that a row would need and that is not symbolised yet. */
 void allocations_list_unnamed(const struct allocations *allocations, GPtrArray *traces);
 /* Adds rows and blocks to a snapshot, and fills in the peaks of `process->layers`. */
 void allocations_describe(const struct allocations *allocations,

@@ -1,4 +1,4 @@
-/* The inside of a ledger, shared by the code that keeps it and the code that reports it. */
+/* The internals of the allocation table, shared by allocations.c and allocation_rows.c. */
 #pragma once
 
 #include "tracker/allocations.h"
@@ -50,14 +50,16 @@ static inline bool knows_own_peak(const struct allocations *allocations,
 	       holding->peak_number == allocations->totals[holding->owner.layer].peak_number;
 }
 
-/* Whether it holds nothing, and held nothing at its layer's peak. */
+/* Whether the holding is empty, and was also empty at its layer's peak. */
 static inline bool is_spent(const struct allocations *allocations, const struct holding *holding)
 {
 	return !holding->held.bytes && !holding->held.milli_count &&
 	       !(knows_own_peak(allocations, holding) && holding->peak_bytes);
 }
 
-/* Packs an owner into a table key, with `stack` standing for its stack: a trace or a stack. */
+/*
+ * Packs an owner into a table key. `stack` identifies its stack: a struct trace or a struct stack.
+ */
 static inline u64 owner_key(const struct owner *owner, const void *stack)
 {
 	u64 key = (uintptr_t)stack >> 3;

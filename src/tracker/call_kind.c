@@ -1,11 +1,14 @@
-/* Reads the frames nearest to a mapping call, to tell an allocator from the program itself. */
+/*
+ * Finds the kind of memory that a mapping call creates. The innermost frames show whether an
+ * allocator or the program itself made the call.
+ */
 #include "tracker/call_kind.h"
 
 #include <sys/mman.h>
 
 /* No arena of CPython is larger. */
 #define PYTHON_ARENA_BYTES MIB
-/* An allocator's own frames lie this close to its system call. */
+/* An allocator's own frames are within this many frames of its system call. */
 #define ALLOCATOR_DEPTH 24
 
 static bool has_any(const char *text, const char *const *parts)
@@ -45,7 +48,7 @@ static bool is_in_allocator(const struct frame *frame, u32 index)
 		return true;
 	if (!is_libc(frame->module ?: ""))
 		return false;
-	/* In a stripped libc, nearly all that calls mmap() and has no name is the allocator. */
+	/* In a stripped libc, an unnamed caller of mmap() is nearly always the allocator. */
 	return frame->function ? has_any(frame->function, in_libc) : index == 1;
 }
 

@@ -1,4 +1,4 @@
-/* Telling what a new mapping is for, by how it was asked for and by whom. */
+/* Finds the kind of memory that a mapping call creates, from its arguments and its stack. */
 #pragma once
 
 #include "model/fact.h"

@@ -1,4 +1,7 @@
-/* Keeps the latest kill or failed GPU allocation of each process, with the top stacks from then. */
+/*
+ * Records incidents: each process's latest OOM kill or failed GPU allocation, with the stacks that
+ * held the most memory at that time.
+ */
 #include "tracker/incidents.h"
 
 #include "model/fields.h"
@@ -72,7 +75,10 @@ static bool is_host_memory_of(const struct owner *owner, const void *layer)
 	       !owner->on_device && owner->kind != MEMORY_FILE;
 }
 
-/* The allocator's records name the line better than first touch does, if they cover the pages. */
+/*
+ * Chooses the layer that best explains a kill. The line that allocated a page is preferred to the
+ * line that first touched it, if the heap layer covers most of the pages.
+ */
 static enum layer telling_layer(const struct tracked_process *process)
 {
 	s64 heap_bytes = allocations_total(process->allocations, LAYER_HEAP);
@@ -82,7 +88,7 @@ static enum layer telling_layer(const struct tracked_process *process)
 	return process->pages ? LAYER_PAGES : LAYER_MMAP;
 }
 
-/* A last burst can be too fast for its stacks to be taken, so the largest row may have none. */
+/* A final burst can be too fast to capture stacks for, so the largest row may have no stack. */
 static const struct stack *largest_known_stack(const struct finding *finding)
 {
 	for (u32 i = 0; i < finding->top_row_count; i++)

@@ -1,4 +1,4 @@
-/* What held the memory at the instants when it ran out, in an array of struct incident. */
+/* Keeps a list of incidents, each of which records what held the memory when it ran out. */
 #pragma once
 
 #include "tracker/process.h"
@@ -8,5 +8,5 @@ void incidents_add_kill(GArray *incidents, const struct tracked_process *process
 			double elapsed_s);
 void incidents_add_gpu_oom(GArray *incidents, struct tracked_process *process,
 			   const struct gpu_oom_fact *failure, double elapsed_s);
-/* The latest first. */
+/* Adds the incidents to a snapshot, the latest first. */
 void incidents_describe(const GArray *incidents, struct snapshot *snapshot);

@@ -1,11 +1,11 @@
-/* Describes each process that belongs in a snapshot, and then the whole. */
+/* Makes a snapshot from the tracker: first each process, then the overall account and incidents. */
 #include "tracker/make_snapshot.h"
 
 #include "tracker/incidents.h"
 #include "tracker/tracking_modes.h"
 #include "tracker/windows.h"
 
-/* A layer that is exact again stays an estimate for as long as a sampled block lives. */
+/* A layer that is tracked exactly again is reported as sampled while any sampled block is live. */
 static void admit_estimates(struct process *process, const GArray *rows, u32 first_row)
 {
 	for (u32 i = first_row; i < rows->len; i++) {
@@ -33,7 +33,7 @@ static void extrapolate_windows(const struct tracked_process *process, GArray *r
 	}
 }
 
-/* The longest that an allocator was in the process before its probes were. */
+/* The longest time for which an allocator was loaded in the process without its probes. */
 static double attach_gap_s(const struct tracked_process *process)
 {
 	u64 gap_ns = 0;
@@ -46,7 +46,7 @@ static double attach_gap_s(const struct tracked_process *process)
 		if (status->planned && due_ns && live_ns > due_ns && !status->restarts)
 			gap_ns = MAX(gap_ns, live_ns - due_ns);
 	}
-	/* It is shown in whole milliseconds, and no gap may pass for none. */
+	/* The gap is shown in whole milliseconds, so raise a shorter one to 1 ms, not 0. */
 	return (double)(gap_ns ? MAX(gap_ns, NS_PER_MS) : 0) / NS_PER_S;
 }
 
@@ -104,7 +104,7 @@ struct snapshot *tracker_snapshot(const struct tracker *tracker, const struct tr
 	struct snapshot *snapshot = snapshot_new();
 	bool has_ended = !tracker_live_count(tracker) &&
 			 (query->is_last || !tracker->options.follows_cgroup);
-	/* What a process held at its end will never be freed, however young it is. */
+	/* Ignore --older after exit: what a process held then is never freed, however young. */
 	struct allocations_query rows = {query->now_ns, tracker->start_ns,
 					 has_ended ? 0 : query->older_ns, query->with_blocks};
 

@@ -1,4 +1,4 @@
-/* From the books to a snapshot. Taking one changes nothing. */
+/* Makes a snapshot from the tracker, without changing the tracker. */
 #pragma once
 
 #include "tracker/tracker.h"
@@ -10,5 +10,5 @@ struct tracker_query {
 	bool is_last;     /* show the processes that have just ended, if no other is left */
 };
 
-/* Each trace that allocations_list_unnamed() gives must have been given its stack. */
+/* Every trace that allocations_list_unnamed() lists must be symbolised first. */
 struct snapshot *tracker_snapshot(const struct tracker *tracker, const struct tracker_query *query);

@@ -1,4 +1,4 @@
-/* Keeps a tree of ranges in step with the calls that map, move and unmap them. */
+/* Keeps a tree of a process's mappings up to date with the calls that map, move and unmap them. */
 #include "tracker/mappings.h"
 
 #include <sys/mman.h>
@@ -10,13 +10,13 @@
 #endif
 
 struct mappings {
-	GTree *ranges; /* struct mapping, which is its own key, by its end */
+	GTree *ranges; /* struct mapping as keys, ordered by end address */
 	struct allocations *allocations;
 	const struct mapping *last_found;
 	u64 program_break;
-	u64 synchronised_ns; /* the break is as of then or later */
+	u64 synchronised_ns; /* `program_break` was valid at this time or later */
 	bool windowed;
-	/* What the last sampled call of each size was for stands in for those that are not. */
+	/* By log2 of the size: the kind of the last sampled call, assumed for unsampled calls. */
 	enum memory_kind kind_by_size[64];
 };
 
@@ -90,7 +90,7 @@ static void cut(struct mappings *mappings, u64 start, u64 end, GArray *removed)
 	}
 }
 
-/* Growth by brk() or mremap() stays one block for as long as the same stack asks for it. */
+/* Growth by brk() or mremap() extends the previous block if the same stack requested both. */
 static void extend(struct mappings *mappings, struct mapping range)
 {
 	const struct mapping *before = mappings_find(mappings, range.start - 1);
@@ -160,7 +160,7 @@ void mappings_set_break(struct mappings *mappings, u64 program_break, u64 time_n
 void mappings_set_windowed(struct mappings *mappings, bool windowed)
 {
 	mappings->windowed = windowed;
-	/* It may have moved unseen. The next call says where to. */
+	/* The break may have moved while calls were not traced. The next brk() call sets it. */
 	mappings->program_break = 0;
 }
 
@@ -233,7 +233,7 @@ static enum memory_kind kind_of(struct mappings *mappings, const struct mapping_
 	return *last == MEMORY_PLAIN ? kind : *last;
 }
 
-/* What moves keeps its owner. Only growth is the caller's. */
+/* Memory that moves keeps its owner. Only the added part is attributed to the caller. */
 static void remap(struct mappings *mappings, const struct mapping_event *event,
 		  struct mapping whole)
 {
@@ -247,7 +247,7 @@ static void remap(struct mappings *mappings, const struct mapping_event *event,
 		if (event->flags & MREMAP_DONTUNMAP)
 			insert(mappings,
 			       (struct mapping){part->start, part->end, .kind = part->kind});
-		/* Memory that the allocator moves is the allocator's, whatever we took it for. */
+		/* Memory that the allocator moves is heap memory, whatever its earlier kind. */
 		part->kind = whole.kind = whole.kind == MEMORY_HEAP ? MEMORY_HEAP : part->kind;
 		part->start += shift;
 		part->end += shift;

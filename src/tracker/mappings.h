@@ -1,4 +1,4 @@
-/* One address space: what each range is for, and who has mapped what since attach. */
+/* The mappings of one address space: each range's kind, and which stack mapped it since attach. */
 #pragma once
 
 #include "tracker/allocations.h"
@@ -14,21 +14,30 @@ struct mapping {
 
 struct mappings;
 
-/* With a `ledger`, it keeps the mmap layer there. A child starts with its parent's ranges. */
+/*
+ * Maintains the mmap layer in `allocations`, unless that is NULL. A child starts with its parent's
+ * ranges.
+ */
 struct mappings *mappings_open(struct allocations *allocations, const struct mappings *parent);
 void mappings_close(struct mappings *mappings);
 
-/* These take what /proc says, where no call has told of it. A break of 0 is not known. */
+/*
+ * These three apply changes read from /proc, for which no call was seen. A break of 0 means
+ * unknown.
+ */
 void mappings_drop(struct mappings *mappings, u64 start, u64 end);
 void mappings_add_seen(struct mappings *mappings, const struct range_fact *seen, u64 time_ns);
 void mappings_set_break(struct mappings *mappings, u64 program_break, u64 time_ns);
-/* Whether calls are seen only in windows from now on. */
+/* Sets whether mapping calls are traced only during windows. */
 void mappings_set_windowed(struct mappings *mappings, bool windowed);
 bool mappings_are_windowed(const struct mappings *mappings);
-/* The ranges that were made from `since_ns` on stay, but are nobody's. */
+/* Keeps the ranges that were created from `since_ns` on, but attributes them to no stack. */
 void mappings_disown(struct mappings *mappings, u64 since_ns);
 
-/* Makes the event say which range came or went, where BPF could not. False if none did. */
+/*
+ * Fills in the range that the event mapped or unmapped, where BPF could not. Returns false if no
+ * range changed.
+ */
 bool mappings_complete(struct mappings *mappings, struct mapping_event *event);
 /* `trace` is NULL if the call was not sampled. */
 void mappings_apply(struct mappings *mappings, const struct mapping_event *event,

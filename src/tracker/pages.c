@@ -1,9 +1,12 @@
-/* Keeps the records of sampled pages by faults and mapping calls, between two scans. */
+/* Updates the records of sampled pages from page faults and mapping calls, between two scans. */
 #include <sys/mman.h>
 
 #include "tracker/pages_private.h"
 
-/* A larger populated range is left to a survey, since it may be mostly unmapped. */
+/*
+ * A larger populated range may be mostly unmapped, so it is left to a survey: a scan of the whole
+ * address space.
+ */
 #define MAX_MARKED_BYTES (64 * GIB)
 
 struct region *pages_find_region(const struct pages *pages, u64 address)
@@ -30,7 +33,9 @@ static void inherit(struct pages *pages, const struct pages *parent)
 		for (u32 i = 0; i < REGION_SLOTS; i++) {
 			const struct slot *slot = &entry->region->slots[i];
 
-			/* Pages that no scan has found yet, such as a huge page's, are shared too.
+			/*
+			 * Mark all slots shared, even pages that no scan has found yet, as in a
+			 * huge page.
 			 */
 			region->slots[i] =
 				(struct slot){.state = SLOT_SHARED, .is_file = slot->is_file};
@@ -77,7 +82,7 @@ static struct amount chunk_amount(u32 sharers, int sign)
 {
 	s64 bytes = (s64)CHUNK_BYTES / sharers;
 
-	/* The variance is that of scattered pages; a run of them is known much better. */
+	/* This variance assumes scattered pages. The error for contiguous pages is much smaller. */
 	return (struct amount){sign * bytes, sign * bytes * 1000 / (s64)PAGE_BYTES,
 			       (double)(sign * bytes * bytes)};
 }
@@ -105,7 +110,10 @@ void pages_count(struct pages *pages, struct slot *slot, struct trace *trace, en
 	slot->sharers = sharers;
 }
 
-/* A fault in another mapping says nothing: the busiest line would be blamed for every other. */
+/*
+ * Ignores faults in other mappings, or the line that faults most would be blamed for the pages of
+ * all other lines.
+ */
 struct trace *pages_infer_toucher(struct pages *pages, const struct region *region, u64 address)
 {
 	const struct mapping *mapping = mappings_find(pages->mappings, address);
@@ -117,7 +125,7 @@ struct trace *pages_infer_toucher(struct pages *pages, const struct region *regi
 	return region->touch_trace ?: mapping->touch_trace;
 }
 
-/* The huge page that was here has gone, by a call that we did not see. */
+/* Clears the inferred stacks of a region whose huge page was removed by a call that we missed. */
 static void forget_inferences(struct region *region)
 {
 	for (u32 i = 0; i < REGION_SLOTS; i++)
@@ -126,9 +134,9 @@ static void forget_inferences(struct region *region)
 }
 
 /*
- * A page that was swapped out, or hidden by NUMA balancing, faults as one does at its first touch.
- * But we know that it was there, and no call has taken it away. While calls go unseen one may have,
- * and then a page from since attach is taken to be a new one.
+ * Whether a fault only brings back a known page. A page that was swapped out, or hidden by NUMA
+ * balancing, faults as if it were new, but no call has unmapped it. While calls are being missed
+ * one may have, so a page first touched since attach is then treated as new.
  */
 static bool is_returning(const struct slot *slot, bool misses_calls)
 {
@@ -165,7 +173,10 @@ void pages_fault(struct pages *pages, const struct fault_event *event, struct tr
 	if (sampled_page(event->address) != (event->address & ~(PAGE_BYTES - 1)))
 		return;
 	if (was_present && slot->state >= SLOT_TOUCHED && !slot->is_file) {
-		/* A write after a fork. The page stays with whoever brought it in. */
+		/*
+		 * A write after a fork. The page stays attributed to the stack that first touched
+		 * it.
+		 */
 		if (slot->state != SLOT_TOUCHED)
 			slot->trace = trace;
 		return;
@@ -178,7 +189,9 @@ void pages_fault(struct pages *pages, const struct fault_event *event, struct tr
 	slot->is_file = kind == MEMORY_FILE && !was_present;
 	slot->is_inferred = false;
 	bool is_own = writes && kind != MEMORY_FILE && (mapping || !misses_calls);
-	/* Whether any other fault gave the process memory of its own, only a scan can tell. */
+	/*
+	 * Count only `is_own` faults now. A scan decides whether the others added private memory.
+	 */
 	pages_count(pages, slot, is_own ? trace : NULL, kind, 1, event->time_ns);
 }
 
@@ -231,7 +244,10 @@ static void clear_slot(struct pages *pages, struct slot *slot, u64 address G_GNU
 	*slot = (struct slot){0};
 }
 
-/* Under pressure the next faults here may have no stack, and must not get that of the old pages. */
+/*
+ * Also clears the regions' latest stacks. Under load the next faults here may have no stack, and
+ * must not be attributed to the stack of the old pages.
+ */
 static void clear_range(struct pages *pages, u64 start, u64 end)
 {
 	each_slot(pages, start, end, clear_slot, NULL);
@@ -266,8 +282,9 @@ static void populate(struct pages *pages, u64 start, u64 end, struct trace *trac
 }
 
 /*
- * Other pages are sampled at the new addresses. Each takes the record of the page that was sampled
- * in the chunk that it came from, which is right for the runs in which large blocks are touched.
+ * Moves the records after mremap(). Different pages are sampled at the new addresses, so each takes
+ * the record of the sampled page in its source chunk. That is accurate because large blocks are
+ * touched in contiguous runs.
  */
 static void move(struct pages *pages, const struct mapping_event *event)
 {
@@ -282,7 +299,7 @@ static void move(struct pages *pages, const struct mapping_event *event)
 
 		if (!source)
 			continue;
-		/* At either end, that page may be a neighbour's. */
+		/* At either end of the range, the sampled page may be in another mapping. */
 		if (sampled_page(from) < event->old_address)
 			from += CHUNK_BYTES;
 		else if (sampled_page(from) >= event->old_address + size)

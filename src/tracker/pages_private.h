@@ -1,32 +1,33 @@
-/* The records of sampled pages, shared by the code that takes events and the code that scans. */
+/* The records of sampled pages, shared by pages.c (events) and pages_scan.c (scans). */
 #pragma once
 
 #include "tracker/pages.h"
 
 enum slot_state {
 	SLOT_ABSENT,
-	SLOT_READ,    /* touched since attach, but it may be only the page of zeros */
-	SLOT_TOUCHED, /* brought in since attach */
-	SLOT_OLD,     /* there at attach */
-	SLOT_SHARED,  /* a relative's frame, until one of the two writes to it */
+	SLOT_READ,    /* read since attach, so it may map only the shared zero page */
+	SLOT_TOUCHED, /* faulted in since attach */
+	SLOT_OLD,     /* already present at attach */
+	SLOT_SHARED,  /* shared with a related process until one of them writes to it */
 };
 
 /* One sampled page. */
 struct slot {
-	struct trace *trace; /* who touched it; in an old or shared one, who wrote to it last */
-	u32 holding;         /* where it is counted, or NO_HOLDING */
-	u16 sharers;         /* it is counted as a chunk divided by this */
+	/* The stack that first touched it; for an old or shared page, the last writer. */
+	struct trace *trace;
+	u32 holding; /* where it is counted, or NO_HOLDING */
+	u16 sharers; /* the page counts as CHUNK_BYTES / sharers */
 	u8 state;
-	bool is_file : 1;     /* so that a write makes a private copy */
+	bool is_file : 1;     /* file-backed, so a write makes a private copy */
 	bool is_inferred : 1; /* no fault of its own was seen */
 };
 
 struct region {
-	/* The newest faults here. They stand for pages without a record of their own. */
+	/* The stacks of the newest faults in this region, used for pages that have no stack. */
 	struct trace *touch_trace, *copy_trace;
 	u64 touch_address;
 	struct slot slots[REGION_SLOTS];
-	bool was_empty; /* at the last scan, and no fault has come since */
+	bool was_empty; /* empty at the last scan, with no fault since */
 };
 
 struct region_entry {
@@ -55,9 +56,11 @@ static inline struct slot *slot_of(struct region *region, u64 address)
 
 struct region *pages_find_region(const struct pages *pages, u64 address);
 struct region *pages_make_region(struct pages *pages, u64 address);
-/* Who probably touched a page whose fault had no stack, went unseen, or never was. */
+/* Guesses which stack touched a page whose fault had no stack, was missed, or never happened. */
 struct trace *pages_infer_toucher(struct pages *pages, const struct region *region, u64 address);
-/* Moves a slot's bytes to the holding of `trace` and `kind`, or with no trace, out of the ledger.
+/*
+ * Moves a slot's bytes to the holding of `trace` and `kind`. If `trace` is NULL, removes them from
+ * the allocation table.
  */
 void pages_count(struct pages *pages, struct slot *slot, struct trace *trace, enum memory_kind kind,
 		 u32 sharers, u64 time_ns);

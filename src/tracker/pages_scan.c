@@ -7,7 +7,10 @@ struct scanner {
 	struct page_tally *tally;
 };
 
-/* Whether this process is the one to count an anonymous page. Parents are asked first. */
+/*
+ * Whether an anonymous page is counted for this process. Parents are scanned first, so they claim
+ * the pages that they share.
+ */
 static bool claim(const struct page_scan *scan, const struct slot *slot, struct page_state page)
 {
 	bool is_first = true;
@@ -22,8 +25,8 @@ static bool claim(const struct page_scan *scan, const struct slot *slot, struct 
 }
 
 /*
- * A page that was shared no longer is. Returns who made the copy, or NULL if there is none, since
- * the parent has merely let go of the page.
+ * For a page that is no longer shared, returns the stack that caused the copy. Returns NULL if
+ * there was no copy, because the parent only released the page.
  */
 static struct trace *find_copier(const struct scanner *scanner, const struct region *region,
 				 const struct slot *slot, u64 address)

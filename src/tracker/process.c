@@ -1,4 +1,4 @@
-/* Takes each fact about one process to the part of its books that it changes. */
+/* Applies each fact about one process to the matching part of its tracked state. */
 #include "tracker/process.h"
 
 #include "tracker/windows.h"
@@ -81,7 +81,7 @@ static void add_block(struct tracked_process *process, const struct block_fact *
 
 static void free_block(struct allocations *allocations, const struct block_fact *fact)
 {
-	/* A buffer that grows by realloc() is never gone, so its floor must not drop. */
+	/* realloc() replaces a buffer without freeing its contents, so the floor must not drop. */
 	if (fact->is_moving)
 		allocations_begin_batch(allocations);
 	allocations_remove(allocations, pool_of_source(fact->source), fact->address);
@@ -94,7 +94,7 @@ static void take_mapping(struct tracked_process *process, struct mapping_event e
 {
 	if (!mappings_complete(process->mappings, &event))
 		return;
-	/* Pages that move, and the ends of a range that is cut, are never gone. */
+	/* Use a batch: pages that move, and the ends of a split range, must not lower the floor. */
 	bool moves = event.call == CALL_MREMAP;
 
 	if (process->pages && !moves)
@@ -155,14 +155,17 @@ static void end_mapping_window(struct tracked_process *process, const struct sou
 	if (!calls->windowed) {
 		windows_keep_survivors(calls, process->allocations, POOL_MAPPINGS, 0, time_ns);
 	} else if (calls->generation) {
-		/* As with blocks: what the first third made and the rest did not unmap. */
+		/*
+		 * As with blocks, the survivors are the ranges that were mapped in the first third
+		 * of the window and not unmapped in the rest.
+		 */
 		u64 recorded_ns = MAX((time_ns - calls->changed_ns) / 3, 1);
 
 		mappings_disown(process->mappings, calls->changed_ns + recorded_ns);
 		windows_keep_survivors(calls, process->allocations, POOL_MAPPINGS, recorded_ns,
 				       time_ns);
 	}
-	/* Another line may unmap a range in the gap, and map its own in that place. */
+	/* Between windows, another line may unmap a range and map its own at the same address. */
 	mappings_disown(process->mappings, 0);
 	mappings_set_windowed(process->mappings, change->windowed);
 }

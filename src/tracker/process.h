@@ -1,4 +1,6 @@
-/* What the books hold of one process. Only tracker/ changes it; collect/ reads it to plan its work.
+/*
+ * The tracker's state for one process. Only tracker/ changes it; collect/ reads it to plan its
+ * work.
  */
 #pragma once
 
@@ -11,8 +13,8 @@ struct tracker_options {
 	u32 sample_rate;
 	u64 min_size_bytes, max_size_bytes;
 	bool has_no_probes;
-	bool follows_cgroup;    /* so other processes can come after the last has gone */
-	struct trace *no_trace; /* stands for a stack that was lost or never taken */
+	bool follows_cgroup;    /* new processes can appear after the last one has exited */
+	struct trace *no_trace; /* used in place of a stack that was lost or not captured */
 };
 
 /* One source of events in one process. */
@@ -21,15 +23,15 @@ struct source_tracker {
 	bool windowed;
 	u32 generation; /* of its blocks; 0 while none are recorded */
 	u32 restarts;
-	bool was_reattached; /* the last restart was not for the budget's sake */
+	bool was_reattached; /* the last restart was not caused by the slowdown budget */
 	u64 mapped_ns;       /* when its library was loaded, if we saw that */
 	u64 since_ns;        /* when its probes went live; 0 until then */
 	u64 changed_ns;      /* when it last started or stopped, as with each window */
-	GQueue windows;      /* what survived each recent one, oldest first */
-	u64 timed_windows;   /* how many there have been that say something of a rate */
+	GQueue windows;      /* the survivors of each recent window, oldest first */
+	u64 timed_windows;   /* the number of windows so far that measured a rate */
 };
 
-/* What some processes hold, as the account counts it. */
+/* The memory totals of one or more processes, as account.c counts them. */
 struct sums {
 	s64 resident_bytes, file_bytes;
 	s64 kind_bytes[MEMORY_KIND_COUNT];
@@ -37,7 +39,7 @@ struct sums {
 
 /* Processes that may share anonymous pages, since a fork relates them. See account.c. */
 struct family {
-	struct sums counted; /* by its last scan */
+	struct sums counted; /* the totals from its last scan */
 	u64 scanned_ns;
 	u64 settles_ns; /* when the kernel will have finished its last fork, exec or exit */
 	s64 correction_bytes, next_correction_bytes;
@@ -46,13 +48,17 @@ struct family {
 /* What the last scan of a process's pages found. */
 struct residence {
 	bool known, walked_heap;
-	bool needs_baseline; /* what the next scan finds is from before we came */
+	bool needs_baseline; /* the next scan finds memory from before we began to watch it */
 	bool joined_late;
-	bool awaits_correction; /* its family has not been measured at rest since its baseline */
+	/*
+	 * Since its baseline, its family has not been scanned with no fork, exec or exit in
+	 * progress.
+	 */
+	bool awaits_correction;
 	struct memory_usage usage;
 	struct page_tally tally;
-	struct sums counted; /* its part of the family's */
-	struct sums brought; /* what it had when it joined late; that goes when it goes */
+	struct sums counted; /* its share of the family's totals */
+	struct sums brought; /* what it held when it joined late; removed when it exits */
 	s64 first_heap_bytes;
 };
 
@@ -60,22 +66,25 @@ struct tracked_process {
 	pid_t pid;
 	u32 serial, parent_serial;
 	struct family *family;
-	u64 born_ns; /* of the fork or exec, or 0 if it was there before us */
+	u64 born_ns; /* time of the fork or exec, or 0 if it was already running */
 	u64 exited_ns;
-	struct status_fact status; /* with its own `comm` and `cgroup` */
+	struct status_fact status; /* owns its copies of `comm` and `cgroup` */
 
 	struct allocations *allocations;
 	struct mappings *mappings;
 	struct pages *pages;     /* NULL without that layer */
-	struct gpu_tracker *gpu; /* NULL until it needs them */
+	struct gpu_tracker *gpu; /* NULL until it is first needed */
 	u32 gpu_restarts;
 	struct step_trace *host_steps; /* NULL until PyTorch makes a tensor on the host */
-	bool sees_all_sizes;           /* no option leaves blocks out */
+	bool sees_all_sizes;           /* no option samples blocks or filters them by size */
 	struct source_tracker sources[SOURCE_COUNT];
 	struct residence residence;
 };
 
-/* With an array of struct tracked_process * in order of arrival, so that parents come first. */
+/*
+ * Loops over an array of struct tracked_process *. It is in order of arrival, so parents come
+ * first.
+ */
 #define for_each_process(process, all) pointers_for_each(struct tracked_process, process, all)
 
 /* `parent` is the one that it was forked from, or NULL. */
@@ -84,10 +93,13 @@ struct tracked_process *tracked_process_open(const struct tracker_options *optio
 void tracked_process_close(struct tracked_process *process);
 /* Puts the process in the family of its parent. */
 void tracked_process_adopt(struct tracked_process *process, const struct tracked_process *parent);
-/* Takes any fact about this process alone. */
+/* Applies any fact that concerns only this process. */
 void tracked_process_apply(struct tracked_process *process, const struct fact *fact);
-/* From now on the tensors of that source go unseen. `is_whole` says that none has until now. */
+/*
+ * Call when the tensors of `source` stop being recorded. `is_whole` means that none was missed
+ * before now.
+ */
 void tracked_process_end_steps(struct tracked_process *process, enum source source, bool is_whole,
 			       u64 now_ns);
-/* Marks each trace that it needs, and gives back the room of stacks that hold nothing. */
+/* Marks the traces that the process needs, and frees the holdings that are empty. */
 void tracked_process_tidy(struct tracked_process *process);

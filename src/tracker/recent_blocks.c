@@ -1,4 +1,4 @@
-/* Picks evenly among the live blocks of each allocator, and among the survivors of its windows. */
+/* Samples recent blocks evenly from each allocator's live blocks and its windows' survivors. */
 #include "tracker/recent_blocks.h"
 
 #include "tracker/windows.h"
@@ -10,7 +10,7 @@ static void release_stack(void *block)
 	stack_release(((struct probed_block *)block)->stack);
 }
 
-/* Each block that is picked also stands for those that are passed over. */
+/* Each picked block represents `stride` blocks: itself and those that were skipped. */
 static void pick(const struct allocations *allocations, enum pool pool,
 		 const struct live_block *block, u32 stride, GArray *picked)
 {

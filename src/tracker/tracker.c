@@ -1,9 +1,9 @@
-/* Which processes are in the books, and the facts that concern more than one of them. */
+/* Keeps the tracker's list of processes, and applies the facts that concern several of them. */
 #include "tracker/tracker.h"
 
 #include "tracker/incidents.h"
 
-/* Processes that end this close to the last one are in the last report. */
+/* Processes that exit within this time of the last one are included in the final report. */
 #define LINGER_NS (NS_PER_S / 2)
 
 struct tracker *tracker_open(const struct tracker_options *options)
@@ -97,7 +97,7 @@ static const struct pages *pages_of_parent(const GPtrArray *scanned,
 	return NULL;
 }
 
-/* Relatives are scanned together, so that a frame that they share is counted once. */
+/* Processes related by fork are scanned together, so that a shared page frame is counted once. */
 static void take_scans(struct tracker *tracker, const GArray *scans, u64 now_ns)
 {
 	g_autoptr(GPtrArray) scanned = g_ptr_array_new();

@@ -1,6 +1,6 @@
 /*
- * The books: facts in, snapshots out. Nothing in this folder does I/O or reads a clock, so the
- * same facts always give the same snapshots.
+ * The tracker applies facts to its record of each process's memory, and produces snapshots. Nothing
+ * in this folder does I/O or reads a clock, so the same facts always give the same snapshots.
  */
 #pragma once
 
@@ -12,8 +12,8 @@ struct tracker {
 	GHashTable *by_serial;
 	struct tracked_process *last_found;
 	u64 start_ns;
-	struct sums baseline; /* what was there at attach */
-	GArray *incidents;    /* struct incident, oldest first */
+	struct sums baseline; /* the memory that existed at attach */
+	GArray *incidents;    /* struct kept_incident (see incidents.c), oldest first */
 };
 
 struct tracker *tracker_open(const struct tracker_options *options);
@@ -24,12 +24,12 @@ static inline void tracker_set_no_probes(struct tracker *tracker, bool has_no_pr
 	tracker->options.has_no_probes = has_no_probes;
 }
 
-/* A fact about a process that is not in the books is ignored. */
+/* A fact about a process that is not in the tracker is ignored. */
 void tracker_apply(struct tracker *tracker, const struct fact *fact);
-/* Marks each trace that the books need, and gives back the room of stacks that hold nothing. */
+/* Marks the traces that the tracker needs, and frees the holdings that are empty. */
 void tracker_tidy(struct tracker *tracker);
 
-/* NULL if it has not arrived, or has been removed. */
+/* Returns NULL if the process has not been added, or has been removed. */
 const struct tracked_process *tracker_process(const struct tracker *tracker, u32 serial);
 u32 tracker_live_count(const struct tracker *tracker);
 /* Processes that exited before this will be in no later snapshot, and may be removed. */

@@ -1,6 +1,6 @@
 /*
- * How closely each layer of a process is followed. A layer's generation must change whenever any of
- * its rows is emptied by us, or the diagnosis would take that for a free.
+ * Computes the tracking mode of each layer of a process. A layer's generation must change whenever
+ * the tracker empties any of its rows, or the diagnosis would mistake that for freed memory.
  */
 #include "tracker/tracking_modes.h"
 
@@ -28,7 +28,7 @@ void modes_describe(const struct tracker_options *options, const struct tracked_
 	bool samples_calls = process->status.sampled_sources >> SOURCE_MAPPINGS & 1;
 
 	out->layers[LAYER_HEAP] = state_of_source(options, process, SOURCE_HEAP);
-	/* No page stands behind a GPU tensor, so the layer is judged by how those are followed. */
+	/* The pages layer cannot see GPU tensors, so their mode takes precedence in this layer. */
 	out->layers[LAYER_TENSOR] = process->status.has_device_tensors ? device : host;
 	out->layers[LAYER_TENSOR].generation = host.generation + device.generation;
 	out->layers[LAYER_GPU].generation = process->gpu_restarts;

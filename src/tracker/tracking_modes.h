@@ -1,4 +1,4 @@
-/* How closely each layer of a process is followed, and when it last started afresh. */
+/* The tracking mode of each layer (exact, sampled or windowed), and when its tracking restarted. */
 #pragma once
 
 #include "tracker/process.h"

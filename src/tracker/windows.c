@@ -1,10 +1,13 @@
-/* What survived the recent windows of a source that is too busy to follow all the time. */
+/* Keeps the blocks that survived the recent windows of a source too busy to trace continuously. */
 #include "tracker/windows.h"
 
 #define KEPT_WINDOWS 8
 /* Of each window, about this many survivors are kept with their addresses. */
 #define KEPT_BLOCKS 256
-/* When GPU tensors are given up in mid-step, those younger than this are taken for activations. */
+/*
+ * If continuous tracing of GPU tensors stops in mid-step, tensors younger than this are assumed to
+ * be activations.
+ */
 #define ACTIVATION_NS (2 * NS_PER_S)
 
 /* What one holding held at the end of a window. */
@@ -15,8 +18,9 @@ struct survivor {
 
 struct window {
 	struct table survivors;
-	GArray *blocks;  /* struct live_block: some of them, each under its windowed holding */
-	u64 recorded_ns; /* 0 for what was live when the source was given up */
+	/* struct live_block: a sample of the survivors, each under its windowed holding. */
+	GArray *blocks;
+	u64 recorded_ns; /* 0 for the blocks that were live when continuous tracing stopped */
 };
 
 void windows_forget(struct source_tracker *source, struct allocations *allocations, u32 keep)
@@ -64,7 +68,7 @@ void windows_list_blocks(const struct source_tracker *source, GArray *blocks)
 	}
 }
 
-/* Their frees will go unseen from now on, so all that can be said is that they got this far. */
+/* Later frees of these blocks will be missed, so we know only that they were live until now. */
 void windows_keep_survivors(struct source_tracker *source, struct allocations *allocations,
 			    enum pool pool, u64 recorded_ns, u64 now_ns)
 {
@@ -74,7 +78,7 @@ void windows_keep_survivors(struct source_tracker *source, struct allocations *a
 	u64 until_ns =
 		pool == POOL_DEVICE_TENSORS && !recorded_ns ? now_ns - ACTIVATION_NS : UINT64_MAX;
 
-	/* What was live when the source was given up says nothing of a rate. */
+	/* The blocks that were live when continuous tracing stopped give no rate, so drop them. */
 	if (windows_recorded_s(source) == 0)
 		windows_forget(source, allocations, 0);
 

@@ -1,6 +1,7 @@
 /*
- * A source that is too busy to follow all the time is followed in *windows*. A window records new
- * blocks for a while, and then only watches frees. What is still live at its end has *survived*.
+ * An event source that is too busy to trace continuously is traced in *windows*. A window records
+ * new blocks for a while, and then only watches for frees. The blocks that are still live at its
+ * end are its *survivors*.
  */
 #pragma once
 
@@ -11,16 +12,19 @@ struct window_result {
 	double bytes_per_s, blocks;
 };
 
-/* `recorded_ns` is 0 for what was live when the source was given up. */
+/*
+ * Saves the pool's live blocks as the survivors of a window. `recorded_ns` is 0 for the blocks that
+ * were live when continuous tracing stopped.
+ */
 void windows_keep_survivors(struct source_tracker *source, struct allocations *allocations,
 			    enum pool pool, u64 recorded_ns, u64 now_ns);
-/* Takes on the source's new state. */
+/* Updates the source's state after its probes or a window started or stopped. */
 void windows_follow(struct source_tracker *source, struct allocations *allocations,
 		    const struct source_fact *change, u64 time_ns);
-/* Keeps only that many of the latest. */
+/* Drops all but the latest `keep` windows. */
 void windows_forget(struct source_tracker *source, struct allocations *allocations, u32 keep);
-/* How much of the job's time the windows that are kept recorded, or 0. */
+/* The seconds of the job's time that the kept windows recorded, or 0. */
 double windows_recorded_s(const struct source_tracker *source);
 struct window_result windows_recorded(const struct source_tracker *source);
-/* Appends some of the blocks that survived them, as struct live_block. */
+/* Appends a sample of the kept windows' survivors, as struct live_block. */
 void windows_list_blocks(const struct source_tracker *source, GArray *blocks);

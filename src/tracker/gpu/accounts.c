@@ -1,4 +1,7 @@
-/* For each device: NVML's total = tensors + cached - unmapped + other driver memory + rest. */
+/*
+ * Computes a process's account on each GPU: NVML's total = tensors + cached - unmapped + other
+ * driver memory + rest.
+ */
 #include "model/fields.h"
 #include "tracker/gpu/state.h"
 
@@ -10,7 +13,10 @@ struct accounting {
 	u64 now_ns;
 };
 
-/* empty_cache() fires no hook, so the totals still have the segments that it gave back. */
+/*
+ * Returns PyTorch's current reserved bytes, or UNKNOWN. empty_cache() triggers no hook, so the last
+ * totals still include the segments that it released.
+ */
 static s64 reserved_now(const struct accounting *accounting, const struct device_usage *usage)
 {
 	s64 reserved = usage->totals->reserved_bytes;
@@ -28,7 +34,10 @@ static s64 reserved_now(const struct accounting *accounting, const struct device
 	return MAX(reserved, (s64)usage->totals->allocated_bytes);
 }
 
-/* Keeps only the releases that some totals do not have yet, summed where no totals lie between. */
+/*
+ * Drops the releases that every device's totals already include. Sums the other releases of a
+ * device when no totals were reported between them.
+ */
 static void compact_releases(GArray *releases, const struct cache_totals totals[MAX_DEVICES])
 {
 	u32 kept = 0, first_alike = 0, previous_ahead = 0;
@@ -57,7 +66,9 @@ static void compact_releases(GArray *releases, const struct cache_totals totals[
 	g_array_set_size(releases, kept);
 }
 
-/* What empty_cache() would return. Of segments from before attach we know only the sums. */
+/*
+ * The bytes that empty_cache() would release. For segments from before attach only sums are known.
+ */
 static s64 releasable(const struct device_usage *usage, s64 allocated, s64 reserved)
 {
 	s64 unseen_reserved = reserved - usage->segment_bytes[FRAMEWORK_PYTORCH];
@@ -89,7 +100,7 @@ static void count_pytorch(const struct accounting *accounting, const struct devi
 	if (reserved == UNKNOWN) {
 		snapshot_note(
 			accounting->snapshot,
-			"pid %d: PyTorch has given back segments from before attach; the size "
+			"pid %d: PyTorch released GPU memory reserved before attach; the size "
 			"of its cache is unknown until it next allocates or frees a tensor",
 			account->pid);
 		return;
@@ -106,7 +117,7 @@ static void count_bfc(const struct accounting *accounting, const struct device_u
 	account->allocator = frameworks[FRAMEWORK_BFC].allocator;
 	account->tensor_bytes = usage->tensor_bytes;
 	account->driver_bytes -= regions;
-	account->releasable_bytes = 0; /* BFC keeps its regions */
+	account->releasable_bytes = 0; /* BFC never releases its regions */
 	if (regions)
 		account->cached_bytes = regions - usage->placed_tensor_bytes;
 	if (usage->placed_tensor_bytes < usage->tensor_bytes && !usage->tensors_sampled)
@@ -124,7 +135,7 @@ static void add_known(s64 *sum, s64 bytes)
 static void count_listing(const struct cache_listing *listing, s64 cached_bytes,
 			  struct gpu_account *account)
 {
-	/* A busy job has moved on since it was listed. */
+	/* A busy job's cache may have shrunk since the listing, so limit each figure to it. */
 	s64 private_bytes = MIN(listing->private_idle_bytes, cached_bytes);
 
 	add_known(&account->private_pool_bytes, private_bytes);
@@ -134,7 +145,10 @@ static void count_listing(const struct cache_listing *listing, s64 cached_bytes,
 		  MIN(listing->releasable_bytes, cached_bytes - private_bytes));
 }
 
-/* One device can have several allocators: two frameworks', or one more for collectives. */
+/*
+ * Sums the polled allocators of a device. There can be several: those of two frameworks, or an
+ * extra one for collective operations.
+ */
 static void count_polled(const struct accounting *accounting, const struct device_usage *usage,
 			 struct gpu_account *account)
 {
@@ -195,13 +209,13 @@ static void explain_missing_total(const struct accounting *accounting, s32 devic
 	else if (device_is_numbered(device))
 		snapshot_note(
 			snapshot,
-			"pid %d: NVML does not list it on GPU %d, so there is no total; MIG, "
+			"pid %d: NVML does not list it on GPU %d, so its total is unknown; MIG, "
 			"MPS and running this tool in a pid namespace can each hide a process",
 			pid, device);
 	if (device == UNKNOWN)
 		snapshot_note(snapshot,
-			      "pid %d: some GPU memory has no device, since we did not see its "
-			      "context being chosen; start the program under memleak-gpu to tell",
+			      "pid %d: some GPU memory has no device, since its CUDA context was "
+			      "not seen; start the program under memleak-gpu to identify the GPU",
 			      pid);
 }
 
@@ -247,8 +261,8 @@ static void count_rest(const struct accounting *accounting, const struct device_
 	else if (rest < 0)
 		snapshot_note(
 			accounting->snapshot,
-			"pid %d: NVML's total for GPU %d was read earlier, and is less than its "
-			"parts are now",
+			"pid %d: NVML's total for GPU %d is from an earlier reading, and is less "
+			"than the current sum of its parts",
 			account->pid, account->device);
 }
 
@@ -267,7 +281,8 @@ static void add_account(const struct accounting *accounting, const struct device
 		count_pytorch(accounting, usage, &account);
 	else if (usage->has_tensors)
 		count_bfc(accounting, usage, &account);
-	else if (accounting->pytorch_devices && usage->device == UNKNOWN) /* the totals have them */
+	/* Already in the totals. */
+	else if (accounting->pytorch_devices && usage->device == UNKNOWN)
 		account.driver_bytes -= usage->segment_bytes[FRAMEWORK_PYTORCH];
 	else if (accounting->reading->is_async)
 		snapshot_note(
@@ -276,9 +291,10 @@ static void add_account(const struct accounting *accounting, const struct device
 			"driver memory, and those from before attach as \"rest\"",
 			account.pid);
 	else if (usage->segment_bytes[FRAMEWORK_PYTORCH])
-		snapshot_note(accounting->snapshot,
-			      "pid %d: PyTorch's tensors are not seen; they count as driver memory",
-			      account.pid);
+		snapshot_note(
+			accounting->snapshot,
+			"pid %d: PyTorch's tensors are not tracked, so they count as driver memory",
+			account.pid);
 	gpu_streams_describe(accounting->gpu, &account, accounting->now_ns);
 	account.device = gpu_device_number(accounting->reading->devices, usage->device);
 	if (account.device == UNKNOWN && !account.driver_bytes && !usage->has_tensors)
@@ -292,7 +308,7 @@ static void add_account(const struct accounting *accounting, const struct device
 
 static int compare_accounts(const void *a, const void *b)
 {
-	/* As unsigned numbers, so that those with no number come last. */
+	/* Compare as unsigned, so that unnumbered devices, which are negative, come last. */
 	return COMPARE((u32)((const struct gpu_account *)a)->device,
 		       (u32)((const struct gpu_account *)b)->device);
 }

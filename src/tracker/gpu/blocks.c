@@ -1,4 +1,7 @@
-/* Keeps the driver's blocks, the ledger and the stream-ordered sums in step. */
+/*
+ * Adds, moves and removes the GPU driver's blocks, and updates the allocation table and the
+ * stream-ordered sums to match.
+ */
 #include "tracker/gpu/state.h"
 
 static enum pool pool_of(const struct gpu_block *block)

@@ -1,4 +1,4 @@
-/* Opens a process's GPU books, and takes each driver call to the records that it changes. */
+/* Creates a process's GPU tracker, and dispatches each driver call to the code that handles it. */
 #include "tracker/gpu/state.h"
 
 struct gpu_tracker *gpu_tracker_open(pid_t pid, struct allocations *allocations)

@@ -1,9 +1,9 @@
-/* Who held a device, and how much of it, at the instant when an allocation failed. */
+/* Describes a GPU out-of-memory failure: which stacks held the device's memory, and how much. */
 #include "tracker/gpu/state.h"
 
 struct holder_filter {
 	s32 device;
-	bool skip_segments; /* they would count the tensors in them a second time */
+	bool skip_segments; /* counting segments would count the tensors in them twice */
 };
 
 static bool holds_device_memory(const struct owner *owner, const void *context)

@@ -1,5 +1,4 @@
-/* Keeps a log of each GPU's steps and the peak that it last showed, and joins that to the counters.
- */
+/* Finds the peak on each GPU, by combining a trace of its steps with the allocator's counters. */
 #include "model/fields.h"
 #include "tracker/gpu/state.h"
 #include "tracker/steps/peak.h"
@@ -101,7 +100,10 @@ static void place_peak(const struct gpu_tracker *gpu, const struct gpu_reading *
 				     MAX(device->used_bytes - peak->reserved_bytes, 0);
 }
 
-/* A trace is exact. The counters say whether it is still true, and stand in for it until then. */
+/*
+ * A traced peak is exact. The allocator's counters show whether it is still current, and provide an
+ * estimate while there is no trace.
+ */
 void gpu_peaks_describe(struct gpu_tracker *gpu, const struct gpu_reading *reading, u64 now_ns)
 {
 	array_for_each(const struct cache_reading, cache, reading->caches) {
@@ -144,7 +146,7 @@ void gpu_peaks_describe(struct gpu_tracker *gpu, const struct gpu_reading *readi
 	snapshot_hold_stacks(gpu->reckoned);
 }
 
-/* How many Python frames the two have in common, from the outermost on. */
+/* How many Python frames two stacks have in common, counted from the outermost. */
 static u32 shared_depth(const struct stack *a, const struct stack *b)
 {
 	u32 count = 0;
@@ -164,8 +166,9 @@ static u32 shared_depth(const struct stack *a, const struct stack *b)
 }
 
 /*
- * The stacks of two failures part at the call that failed first. That call is over, so only the
- * traceback of its exception should be keeping the locals that were made within it.
+ * Returns the bytes of live tensors left by the previous failed attempt. The stacks of the two
+ * failures diverge at the call that failed first. That call has ended, so only its exception's
+ * traceback should be keeping the local variables that it created.
  */
 static s64 retried_bytes(const struct device_steps *steps, const struct stack *stack)
 {
@@ -202,7 +205,7 @@ struct snapshot *gpu_peaks_describe_failure(struct gpu_tracker *gpu,
 	peak->is_failure = true;
 	peak->elapsed_s = incident->finding.elapsed_s;
 	peak->bytes = MAX(peak->bytes, incident->allocated_bytes);
-	/* NVML's figures are from the reading before, so they go with the reserve of that time. */
+	/* NVML's figures are from the previous reading, so use that reading's reserved bytes. */
 	array_for_each(const struct cache_reading, cache, failure->reading->caches) {
 		if (cache->device != failure->device)
 			continue;

@@ -1,4 +1,7 @@
-/* The inside of a process's GPU books. Each file here calls only those declared before it. */
+/*
+ * The internal state of a process's GPU tracker, and the functions that its files share. Each file
+ * calls only the files that are declared before it here.
+ */
 #pragma once
 
 #include "model/device.h"
@@ -6,20 +9,20 @@
 
 struct gpu_mapping {
 	u64 start, end;
-	u64 block; /* the key */
+	u64 block; /* the block's key */
 	u64 time_ns;
 };
 
-/* PyTorch gave a segment back to the driver, which its own totals show only at its next event. */
+/* PyTorch released a segment to the driver. Its own totals show that only at its next event. */
 struct segment_release {
 	u64 time_ns;
 	s32 device;
 	s64 bytes; /* or UNKNOWN */
 };
 
-/* The stream-ordered blocks of one device, which come and go as fast as tensors do. */
+/* The total of one device's stream-ordered blocks, which are allocated as often as tensors. */
 struct stream_level {
-	u64 key; /* from the device */
+	u64 key; /* derived from the device */
 	s64 bytes;
 	struct step_timing step_timing;
 };
@@ -30,18 +33,18 @@ struct gpu_tracker {
 	struct table blocks;  /* struct gpu_block */
 	struct table handles; /* of physical blocks */
 	GTree *mappings;      /* struct gpu_mapping, by start */
-	GArray *holes;        /* struct address_range: unmapped, and not by a framework */
+	GArray *holes;        /* struct address_range: unmapped by code outside any framework */
 	GArray *releases;     /* struct segment_release */
 	struct table stream_levels;
 	GArray *steps;             /* see peaks.c */
 	struct snapshot *reckoned; /* the accounts, peaks and notes from the last reading */
-	GArray *devices;           /* struct device_reading, from the same */
+	GArray *devices;           /* struct device_reading, from the last reading */
 };
 
-/* streams.c: `sign` is 1 as a block comes to its device, and -1 as it leaves. */
+/* streams.c: `sign` is 1 when a block is added to its device, and -1 when it is removed. */
 void gpu_streams_count(struct gpu_tracker *gpu, const struct gpu_block *block, int sign,
 		       u64 time_ns);
-/* Fills in the floor of the account's driver memory, and the step if no allocator has told it. */
+/* Fills in the floor of the account's driver memory, and the step length if it is still unknown. */
 void gpu_streams_describe(struct gpu_tracker *gpu, struct gpu_account *account, u64 now_ns);
 void gpu_streams_forget(struct gpu_tracker *gpu);
 
@@ -49,7 +52,7 @@ void gpu_streams_forget(struct gpu_tracker *gpu);
 void gpu_block_add(struct gpu_tracker *gpu, struct gpu_block block);
 void gpu_block_remove(struct gpu_tracker *gpu, u64 key, u64 time_ns);
 void gpu_block_move(struct gpu_tracker *gpu, struct gpu_block *block, s32 device);
-/* A free of memory from before attach. */
+/* Records a free of memory that was allocated before attach. */
 void gpu_block_missed(struct gpu_tracker *gpu, enum framework caller, u64 time_ns);
 
 /* virtual.c */
@@ -64,15 +67,15 @@ struct device_usage {
 	s64 segment_bytes[FRAMEWORK_COUNT];
 	s64 empty_segment_bytes; /* PyTorch's, with no tensor in them */
 	s64 tensor_bytes;        /* since attach */
-	s64 placed_tensor_bytes; /* those of them that lie in a segment that we know */
+	s64 placed_tensor_bytes; /* the part of `tensor_bytes` that lies in known segments */
 	bool has_tensors, tensors_sampled;
 	bool has_expandable_segments;
 	const struct cache_totals *totals; /* from PyTorch's hook, or NULL */
-	enum framework polled;             /* whose allocator is read from outside */
-	s64 unmapped_bytes;                /* of the segments that it lists */
+	enum framework polled;             /* the framework whose allocator is polled */
+	s64 unmapped_bytes;                /* in the segments that this allocator lists */
 };
 
-/* Adds an entry if there is none. Valid until the next new entry. */
+/* Finds or adds the entry for a device. The result is valid until the next entry is added. */
 struct device_usage *gpu_usage_of(GArray *usages, s32 device);
 /*
  * Adds the blocks and tensors to an array of struct device_usage that already has the totals.
@@ -82,12 +85,15 @@ void gpu_measure_usage(struct gpu_tracker *gpu, const GArray *caches, GArray *us
 		       s32 pytorch_device);
 /* These two take an array of struct device_reading. NULL if the device is not among them. */
 const struct device_reading *gpu_device_reading(const GArray *devices, s32 device);
-/* What a report calls the device. */
+/* The device's number in reports; see model/device.h. */
 s32 gpu_device_number(const GArray *devices, s32 device);
 
 /* peaks.c */
 void gpu_peaks_open(struct gpu_tracker *gpu);
-/* Adds the peak on each device to `reckoned`. A trace's `elapsed_s` is by the clock of facts. */
+/*
+ * Adds each device's peak to `reckoned`. A traced peak's `elapsed_s` is still an absolute time, on
+ * the clock that facts use.
+ */
 void gpu_peaks_describe(struct gpu_tracker *gpu, const struct gpu_reading *reading, u64 now_ns);
 /* A new snapshot with the peak at that instant; NULL if the framework gave no totals. */
 struct snapshot *gpu_peaks_describe_failure(struct gpu_tracker *gpu,

@@ -1,4 +1,6 @@
-/* Stream-ordered blocks come and go as fast as tensors do, so they too are judged by their floor.
+/*
+ * Tracks the floor of stream-ordered GPU memory. Such blocks are allocated and freed as often as
+ * tensors, so their growth is also measured by the floor.
  */
 #include "tracker/gpu/state.h"
 
@@ -7,7 +9,9 @@ static u64 key_of(s32 device)
 	return (u64)(device - UNKNOWN) + 1;
 }
 
-/* Calls of different threads can arrive out of order, and a pulse's clock only goes forward. */
+/*
+ * Calls from different threads can arrive out of order, but step timing needs time to go forward.
+ */
 static void take_reading(struct stream_level *level, u64 time_ns)
 {
 	struct cache_counters counters = {.allocated_bytes = level->bytes};

@@ -1,4 +1,6 @@
-/* Lays the framework's tensors over the driver's blocks, and sums both by device. */
+/*
+ * Computes usage per device: matches tensors to the driver blocks that contain them, and sums both.
+ */
 #include "tracker/gpu/state.h"
 
 /* A range of device addresses, and the block behind it. */
@@ -65,7 +67,10 @@ static u32 first_ending_after(const GArray *segments, u64 address)
 	return low;
 }
 
-/* A block with a tensor in it is the framework's and on the tensor's device, whatever its stack. */
+/*
+ * Marks a segment as in use. A block that contains a tensor belongs to the framework and is on the
+ * tensor's device, whatever its stack shows.
+ */
 static void occupy(struct gpu_tracker *gpu, struct segment *segment,
 		   const struct device_usage *usage)
 {
@@ -87,7 +92,10 @@ struct placed_context {
 	s32 device;
 };
 
-/* A block with no device is on that of a tensor in its context, or else on PyTorch's only one. */
+/*
+ * Assigns a device to each block that has none: the device of a tensor in the same context, or
+ * else, for a PyTorch block, the only device that PyTorch uses.
+ */
 static void place_strays(struct gpu_tracker *gpu, s32 pytorch_device)
 {
 	struct table contexts = TABLE_OF(struct placed_context);
@@ -140,14 +148,17 @@ static s64 overlap_bytes(const GArray *ranges, u64 start, u64 end)
 	return bytes;
 }
 
-/* A block in a segment that the framework lists is its own, as when mapped again after a sleep. */
+/*
+ * A block inside a segment that the framework lists belongs to the framework. This covers memory
+ * that a server maps again when it wakes from sleep mode.
+ */
 static void add_listed_segments(struct gpu_tracker *gpu, GArray *segments,
 				const struct cache_listing *listing, struct device_usage *usage)
 {
 	array_for_each(const struct gpu_segment, listed, listing->segments) {
 		u64 end = listed->address + listed->size_bytes;
 
-		/* Only a pool with an allocator of its own can be unmapped by others. */
+		/* Other code can unmap only a private pool, which has its own allocator. */
 		if (!listed->private_pool)
 			continue;
 		usage->unmapped_bytes += overlap_bytes(gpu->holes, listed->address, end);

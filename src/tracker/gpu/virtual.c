@@ -1,14 +1,17 @@
-/* A physical block lives until every handle is released and every mapping is gone. */
+/*
+ * Tracks the GPU driver's virtual memory calls. A physical block lives until all of its handles are
+ * released and all of its mappings are unmapped.
+ */
 #include "tracker/gpu/state.h"
 
-/* Handles are opaque, so their keys are kept apart from addresses. */
+/* Set in the key of a physical block, because an opaque handle could equal an address. */
 #define PHYSICAL_TAG (1ULL << 63)
 /* Beyond this many, the oldest holes are forgotten. */
 #define MAX_HOLES 4096
 
 struct handle {
 	u64 value;
-	u64 block; /* the key */
+	u64 block; /* the block's key */
 	u64 time_ns;
 	u32 count;
 };
@@ -126,7 +129,10 @@ static void fill_holes(GArray *holes, u64 start, u64 end)
 	}
 }
 
-/* A server that sleeps unmaps a framework's segments, and the framework goes on counting them. */
+/*
+ * Records a *hole*: a range that code outside any framework unmapped. A server in sleep mode unmaps
+ * a framework's segments, and the framework goes on counting them.
+ */
 static void dig_hole(GArray *holes, u64 start, u64 end)
 {
 	struct address_range hole = {start, end};
@@ -138,7 +144,10 @@ static void dig_hole(GArray *holes, u64 start, u64 end)
 		g_array_remove_range(holes, 0, holes->len - MAX_HOLES);
 }
 
-/* A handle that we do not know is from before attach, or imported: its exporter holds it. */
+/*
+ * An unknown handle is not counted: it is from before attach, or imported from a process that owns
+ * the memory.
+ */
 static void map(struct gpu_tracker *gpu, const struct driver_fact *call, u64 return_ns)
 {
 	const struct handle *handle = table_find(&gpu->handles, call->handle);

@@ -1,7 +1,7 @@
-/* Feeds a trace with the host's tensors, which may be only a sample of them. */
+/* Traces the steps of host tensors. The tensors that it receives may be only a sample. */
 #include "tracker/steps/host.h"
 
-/* A smaller peak is not reported, since PyTorch itself takes far more. */
+/* A smaller peak is not reported, because PyTorch itself uses far more memory. */
 #define LEAST_HOST_PEAK_BYTES (16 * MIB)
 /* After this long, a lower peak takes the place of a higher one. */
 #define PEAK_MEMORY_NS (30 * NS_PER_S)
@@ -13,7 +13,7 @@ void host_steps_add(struct step_trace *trace, const struct allocations *allocati
 		table_find(allocations_blocks(allocations, POOL_HOST_TENSORS), fact->address);
 	const struct owner *owner = block ? allocations_owner(allocations, block->holding) : NULL;
 
-	/* A small tensor that was sampled stands for those that were not. */
+	/* A sampled small tensor also represents the tensors that were not sampled. */
 	if (owner && owner->trace->stack && block->size_bytes <= MAX_CACHE_BYTES)
 		step_trace_add(trace, fact, (s64)MAX(block->size_bytes, block->interval_bytes),
 			       owner->trace->stack, block->time_ns);

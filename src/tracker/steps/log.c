@@ -1,4 +1,7 @@
-/* Follows the phases of a step as its tensors come, and settles their roles as each phase ends. */
+/*
+ * The step log: follows a step's phases as tensors are allocated, and assigns the tensors' roles at
+ * the end of each phase.
+ */
 #include "tracker/steps/log.h"
 
 struct live_tensor {
@@ -58,7 +61,7 @@ static enum tensor_role first_role(struct step_call call)
 		return TENSORS_PARAMETERS;
 	if (call.phase == STEP_OPTIMIZER && call.marks & IN_STATE_SETUP)
 		return TENSORS_OPTIMIZER;
-	/* A checkpoint makes its activations again, during the backward pass. */
+	/* Activation checkpointing recomputes activations during the backward pass. */
 	return call.phase == STEP_BACKWARD && call.marks & IN_MODULE ? TENSORS_ACTIVATIONS
 								     : TENSORS_TEMPORARIES;
 }

@@ -20,38 +20,39 @@
 #define NEVER UINT32_MAX
 
 struct step_tensor {
-	const struct stack *stack; /* held */
+	const struct stack *stack; /* the log holds a reference to it */
 	const char *module;
 	u64 block;
 	s64 size_bytes, total_bytes;
 	u32 freed_at; /* the first moment without it */
-	u32 kept_at;  /* the moment from which an activation is only a variable's */
+	u32 kept_at;  /* the moment from which only a variable keeps this activation alive */
 	struct step_call call;
 	u8 role; /* enum tensor_role */
 };
 
 struct step_log {
 	GArray *tensors;
-	u32 first; /* those before this were live when the log was cut, and have no moment */
+	u32 first; /* earlier tensors were live when the log was cut, and have no moment */
 	struct table live, calls;
 	s64 live_bytes;
 	u64 began_ns, latest_ns; /* the times of its first and its last moment */
 
 	enum step_phase phase;
 	bool has_modules;
-	u32 phase_at, forward_at; /* when the present phase began, and the last forward pass */
-	u32 backward_end;         /* the moment after the latest tensor of a backward pass; or 0 */
-	GArray *step_ends;        /* u32: the same, of each pass that is known to be over */
+	/* The moments at which the current phase and the last forward pass began. */
+	u32 phase_at, forward_at;
+	u32 backward_end;  /* the moment after the latest tensor of a backward pass; or 0 */
+	GArray *step_ends; /* u32: the `backward_end` of each backward pass known to be over */
 };
 
-/* Moments from the first up to, but without, the second. */
+/* The moments from `from` up to, but not including, `to`. */
 struct step_span {
 	u32 from, to;
 };
 
 void step_log_open(struct step_log *log);
 void step_log_close(struct step_log *log);
-/* For when tensors or their frees have gone unseen. */
+/* Empties the log. Call it when allocations or frees of tensors have been missed. */
 void step_log_forget(struct step_log *log);
 
 void step_log_add(struct step_log *log, const struct step_tensor_fact *fact, s64 size_bytes,

@@ -1,4 +1,4 @@
-/* Sums the tensors that are live at a moment by role, by module and by stack. */
+/* Describes a step's peak: sums the tensors live at that moment by role, module and stack. */
 #include "tracker/steps/peak.h"
 
 #include "model/fields.h"
@@ -13,7 +13,10 @@ struct step_view {
 	bool is_failure;
 };
 
-/* Where no backward pass comes, a tensor that outlives the next step is some variable's. */
+/*
+ * A tensor's role at one moment. Without a backward pass, a tensor that outlives the next step is
+ * assumed to be held by a variable (TENSORS_OTHER).
+ */
 static enum tensor_role role_at(const struct step_view *view, u32 index, u32 moment)
 {
 	const struct step_log *log = view->log;
@@ -29,7 +32,7 @@ static enum tensor_role role_at(const struct step_view *view, u32 index, u32 mom
 	return !view->is_failure && tensor->freed_at == NEVER ? TENSORS_OTHER : TENSORS_TEMPORARIES;
 }
 
-/* This errs towards yes, which makes the batch that is said to fit err low. */
+/* Returns true when in doubt, so that the estimate of the largest batch that fits is low. */
 static bool grows_with_batch(const struct step_view *view, u32 index, enum tensor_role role)
 {
 	const struct step_tensor *tensor = step_tensor_at(view->log, index);
@@ -106,7 +109,10 @@ static void add_parts(const struct step_view *view, u32 moment, enum peak_part_k
 	g_array_append_vals(out->peak_parts, parts->data, parts->len);
 }
 
-/* The latest, since fewer of its tensors are older than the log. */
+/*
+ * The moment with the highest total. On a tie the latest wins, because fewer of its tensors are
+ * older than the log.
+ */
 static u32 highest_moment(const struct step_log *log, struct step_span span)
 {
 	u32 highest = span.from;
@@ -118,7 +124,7 @@ static u32 highest_moment(const struct step_log *log, struct step_span span)
 	return highest;
 }
 
-/* The one step that a moment lies in. */
+/* The span of the step that contains `moment`. */
 static struct step_span step_around(const struct step_view *view, u32 moment)
 {
 	struct step_span step = view->span;
@@ -193,7 +199,7 @@ struct snapshot *step_peak_of(const struct step_log *log, struct step_span span)
 
 struct snapshot *step_peak_of_failure(const struct step_log *log, s64 total_bytes)
 {
-	/* Tensors may have been freed since the last was made, so the failure is a moment too. */
+	/* Tensors may have been freed since the last allocation, so add the failure as a moment. */
 	struct step_log failed = *log;
 	struct step_tensor request = {.stack = step_tensor_at(log, log->tensors->len - 1)->stack,
 				      .total_bytes = total_bytes,

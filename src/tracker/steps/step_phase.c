@@ -1,7 +1,7 @@
-/* The names by which each phase of a step is known in PyTorch. */
+/* Recognises the phase of a training step from PyTorch's function and file names in a stack. */
 #include "tracker/steps/step_phase.h"
 
-/* With the NULL that ends them. */
+/* Includes the NULL that ends the list. */
 #define MAX_NAMES 8
 #define NODE_PREFIX "torch::autograd::generated::"
 

@@ -4,7 +4,7 @@
 #include "model/stack.h"
 
 enum step_phase {
-	STEP_PLAIN, /* outside all of the others, as a loss or the next batch often is */
+	STEP_PLAIN, /* in none of the other phases, such as computing a loss or loading a batch */
 	STEP_SETUP, /* a model is built, loaded or moved */
 	STEP_FORWARD,
 	STEP_BACKWARD,
@@ -12,7 +12,8 @@ enum step_phase {
 };
 
 enum step_mark {
-	IN_LOSS = 1 << 0, /* one that is taken over all classes, forward or backward */
+	/* In a loss over all classes, such as cross entropy; forward or backward. */
+	IN_LOSS = 1 << 0,
 	IN_CHECKPOINT = 1 << 1,
 	IN_AUTOCAST = 1 << 2,
 	IN_FOREACH = 1 << 3,     /* an optimizer's operation on all parameters at once */

@@ -1,13 +1,16 @@
-/* Decides which stretch of a log is whole steps, and keeps the log short. */
+/* The step trace: finds the whole steps in a log, takes their peak, and keeps the log short. */
 #include "tracker/steps/trace.h"
 
 #include "tracker/steps/peak.h"
 
-/* A log takes 56 bytes for each. */
+/* The log uses 56 bytes for each tensor. */
 #define MAX_LOGGED_TENSORS (1 << 16)
-/* With no backward pass to tell steps apart, this many make one whole and one on either side. */
+/*
+ * With no backward pass to separate steps, wait for this many step lengths: one whole step and one
+ * on either side.
+ */
 #define LOGGED_STEPS 3
-/* Two peaks are the same if they differ by less than this part. */
+/* Two peaks count as equal if they differ by at most 1 / SAME_PEAK_PARTS. */
 #define SAME_PEAK_PARTS 64
 
 void step_trace_open(struct step_trace *trace)
@@ -52,7 +55,10 @@ static void cut_log(struct step_trace *trace, u32 moment)
 	step_log_cut(&trace->log, moment);
 }
 
-/* The first step of a new log has tensors from before it, so it is used only if it is the last. */
+/*
+ * Takes the peak of the log's whole steps. A new log misses older tensors that are live in its
+ * first step, so that step is used only if no later step will come.
+ */
 static void take_steps(struct step_trace *trace, bool is_last, u64 now_ns)
 {
 	struct step_log *log = &trace->log;

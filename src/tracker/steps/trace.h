@@ -1,4 +1,4 @@
-/* A log of tensors, and the highest peak that its whole steps have shown. */
+/* A step trace: a log of tensors, and the highest peak of the whole steps in it. */
 #pragma once
 
 #include "tracker/steps/log.h"
@@ -7,9 +7,10 @@ struct step_trace {
 	struct step_log log;
 	struct snapshot *traced; /* has one peak; or NULL */
 	u64 traced_ns;
-	double step_s; /* if something else knows it; else 0, and only backward passes end steps */
-	/* The last failure, while the log has gone on since. */
-	const struct stack *failed_stack; /* held */
+	/* The step length, if known from elsewhere; if 0, only backward passes end steps. */
+	double step_s;
+	/* The last failed allocation, unless the log has been cut or emptied since. */
+	const struct stack *failed_stack; /* the trace holds a reference to it */
 	u32 failed_at;
 };
 
@@ -18,11 +19,11 @@ void step_trace_close(struct step_trace *trace);
 
 void step_trace_add(struct step_trace *trace, const struct step_tensor_fact *fact, s64 size_bytes,
 		    const struct stack *stack, u64 time_ns);
-/* Describes the whole steps that the log has, if any. */
+/* Updates `traced` from the whole steps in the log, if there are any. */
 void step_trace_take(struct step_trace *trace, u64 now_ns);
-/* From now on tensors go unseen. `is_whole` says that none has done so until now. */
+/* Call when tensors stop being recorded. `is_whole` means that none was missed before now. */
 void step_trace_end(struct step_trace *trace, bool is_whole, u64 now_ns);
-/* Of its peak; 0 if it has none. */
+/* The size of the traced peak; 0 if there is none. */
 s64 step_trace_bytes(const struct step_trace *trace);
 /* Whether one peak is lower than another by more than SAME_PEAK_PARTS allows. */
 bool step_peak_is_below(s64 bytes, s64 other_bytes);

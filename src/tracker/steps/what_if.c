@@ -1,9 +1,14 @@
-/* Each change takes some tensors out of some moments. The highest moment left is the new peak. */
+/*
+ * Estimates what a change to the job would save. Each change removes some tensors from some moments
+ * of the step log, and the highest remaining moment is the new peak.
+ */
 #include "tracker/steps/what_if.h"
 
 /* The number of pieces in which a loss is computed, for the estimate of its saving. */
 #define LOSS_CHUNKS 8
-/* A graph keeps more than this part of the tensors that a model makes. A KV cache keeps far fewer.
+/*
+ * An autograd graph keeps more than 1 / GRAPH_PARTS of the tensors that a model allocates. A KV
+ * cache keeps far fewer.
  */
 #define GRAPH_PARTS 3
 /* The allocator gives a tensor a block up to this much larger than it asked for. */
@@ -12,11 +17,11 @@
 struct replay {
 	const struct step_log *log;
 	u32 moment;
-	s64 *changes; /* by moment: to the total, from then on */
-	/* The tensor that loses most at the peak says where to make the change. */
+	s64 *changes; /* by moment: the change in total bytes from that moment on */
+	/* The tensor that shrinks most at the peak. Its stack shows which line to change. */
 	const struct step_tensor *largest;
 	s64 largest_bytes;
-	u32 shortened_count; /* of the tensors that it has changed */
+	u32 shortened_count; /* how many tensors the change affects */
 };
 
 static void take_out(struct replay *replay, u32 index, struct step_span span, s64 bytes)
@@ -42,7 +47,9 @@ static void take_out_whole(struct replay *replay, u32 index, u32 from, u32 to)
 		 step_tensor_at(replay->log, index)->size_bytes);
 }
 
-/* The end of the run of tensors that one call of a repeated block, or else of a module, made. */
+/*
+ * The index just past the tensors allocated by one call of a repeated block, or else of a module.
+ */
 static u32 end_of_call(const struct step_log *log, u32 index)
 {
 	const struct step_tensor *first = step_tensor_at(log, index);
@@ -54,7 +61,10 @@ static u32 end_of_call(const struct step_log *log, u32 index)
 	return index;
 }
 
-/* The last tensor of a call that outlives it. A library's workspace may come after it. */
+/*
+ * Finds a call's output: the last of its tensors that outlives it. A library's workspace may be
+ * allocated after the output.
+ */
 static u32 output_of(const struct step_log *log, u32 from, u32 to)
 {
 	u32 index = to - 1;
@@ -64,7 +74,10 @@ static u32 output_of(const struct step_log *log, u32 from, u32 to)
 	return index;
 }
 
-/* Of each block only the output stays. The rest is made again when backward comes to the block. */
+/*
+ * Simulates activation checkpointing: only each block's output is kept, and the rest is recomputed
+ * when the backward pass reaches the block.
+ */
 static void checkpoint_blocks(struct replay *replay)
 {
 	const struct step_log *log = replay->log;
@@ -91,7 +104,10 @@ static void checkpoint_blocks(struct replay *replay)
 	}
 }
 
-/* The logits, their copies and their gradients have the size of the loss's largest, or half. */
+/*
+ * Simulates computing the loss in chunks. The logits, their copies and their gradients are
+ * recognised by size: the same as the loss's largest tensor, or half of it.
+ */
 static void chunk_loss(struct replay *replay)
 {
 	const struct step_log *log = replay->log;
@@ -127,7 +143,10 @@ static void fuse_optimizer(struct replay *replay)
 	}
 }
 
-/* With no graph, a call's tensors go as it returns, and its output as the next call does. */
+/*
+ * Simulates no_grad: a call's tensors are freed when it returns, and its output when the next call
+ * returns.
+ */
 static void drop_graph(struct replay *replay)
 {
 	const struct step_log *log = replay->log;
