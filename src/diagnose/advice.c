@@ -1,4 +1,4 @@
-/* The words of the next step, for each cause. */
+/* Chooses the advice text for each cause. */
 #include "diagnose/advice.h"
 
 #include "base/text.h"
@@ -6,16 +6,16 @@
 #include "diagnose/holder_advice.h"
 #include "diagnose/phrases.h"
 
-/* With the NULL that ends them. */
+/* This count includes the terminating NULL. */
 #define MAX_MARKS 6
 
-/* Applies where one of the marks is in a name. */
+/* A rule applies if a name in the stack contains one of its `marks`. */
 struct rule {
 	const char *marks[MAX_MARKS];
 	const char *advice;
 };
 
-/* By the stack. */
+/* Advice for each compiler, which is recognised by the stack. */
 static const struct rule compiler_rules[] = {
 	{{"/tensorflow/"},
 	 "A tf.function is traced again and again, and keeps each graph. Create it once, and pass "
@@ -43,13 +43,13 @@ static void advise_on_container(GString *out, const struct cause *cause)
 	name_holder(out, cause->holder, "grows");
 	advise_on_holder(out, cause->holder);
 	if (stack_has_mark(cause->stack, (const char *[]){"/keras/", NULL}))
-		add_sentence(out,
-			     "keras.backend.clear_session() cannot free a model that it keeps.");
+		add_sentence(out, "keras.backend.clear_session() cannot free a model that is still "
+				  "stored there.");
 	else if (cause->memory == MEMORY_SHARED)
-		add_sentence(out, "Shared memory stays mapped for as long as an item does, so keep "
+		add_sentence(out, "Shared memory stays mapped while an item refers to it, so keep "
 				  "a copy instead.");
 	else if (cause->on_device)
-		add_sentence(out, "What must stay can go to the host, as a number or a copy.");
+		add_sentence(out, "If you need the values, keep a number or a copy on the host.");
 }
 
 static const char *compiler_advice(const struct cause *cause)
@@ -61,18 +61,18 @@ static const char *compiler_advice(const struct cause *cause)
 	       "shapes, and compile once, outside the loop.";
 }
 
-/* With no cause, only what follows from the kind of memory is said. */
+/* When the cause is unknown, the advice depends only on the kind of memory. */
 static const char *advice_by_memory(const struct cause *cause)
 {
 	if (cause->is_unprobed)
 		return "Only probes can name the line; a note says how to get them. Meanwhile "
 		       "`memleak-gpu census` shows what the process holds.";
 	if (cause->on_device && !cause->stack)
-		return "Keep watching: stacks are taken as often as the budget allows, until a "
-		       "line accounts for this rate. A larger --max-overhead finds it sooner.";
+		return "Keep watching: stacks are sampled within the overhead limit until a line "
+		       "explains this growth. A larger --max-overhead finds it sooner.";
 	if (!cause->stack || !cause->stack->depth)
 		return "No stack was seen for this growth. Run again with all layers and --exact, "
-		       "or start the job under this tool.";
+		       "or start the job under memleak-gpu.";
 	if (cause->layer == LAYER_PINNED && stack_is_in_framework(cause->stack, FRAMEWORK_PYTORCH))
 		return "PyTorch keeps each pinned block for reuse, even once its tensor is gone. "
 		       "Drop the tensors pinned here, and pin a few fixed sizes or reuse one "
@@ -92,13 +92,13 @@ static const char *advice_by_memory(const struct cause *cause)
 		       "line.";
 	if (cause->preallocated)
 		return "If this is a buffer of fixed size, growth ends when it is full: check that "
-		       "all of it fits. Otherwise attach earlier, to see who allocates it.";
+		       "all of it fits. Otherwise attach earlier, to see which line allocates it.";
 	if (cause->memory == MEMORY_SHARED)
 		return "Shared memory stays until it is unmapped everywhere and its file is "
 		       "unlinked. Close and unlink each segment, or copy the data out of it.";
 	if (cause->subject->process.python)
-		return "What keeps it is not known yet. Keep watching, as later censuses may show "
-		       "it, or see what the process holds with `memleak-gpu census`.";
+		return "What holds this memory is not known yet. Keep watching, as later censuses "
+		       "may show it, or see what the process holds with `memleak-gpu census`.";
 	if (cause->memory == MEMORY_OWN_MAPPING)
 		return "Call munmap for these mappings on every path, with their whole length, or "
 		       "reuse them.";
@@ -118,9 +118,8 @@ static const char *fragmentation_advice(const struct process *process)
 		       "MallocExtension_ReleaseFreeMemory().";
 	if (strstr(allocator, "glibc"))
 		return "Call malloc_trim(0) now and then, or set MALLOC_MMAP_THRESHOLD_=65536 so "
-		       "that "
-		       "large blocks go back when freed. Better: reuse the large buffer, and keep "
-		       "small results in one preallocated array.";
+		       "that large blocks go back to the system when freed. Better: reuse the "
+		       "large buffer, and keep small results in one preallocated array.";
 	return "Reuse the large buffer, and keep small long-lived results in one preallocated "
 	       "array.";
 }
@@ -136,8 +135,8 @@ static const char *gpu_cache_advice(const struct cause *cause)
 		       "others need it, set XLA_PYTHON_CLIENT_PREALLOCATE=false for JAX, or "
 		       "TF_FORCE_GPU_ALLOW_GROWTH=true for TensorFlow.";
 	if (cause->why == CAUSE_STREAM_CACHES)
-		return "Make each torch.cuda.Stream once and reuse it, in place of a new one each "
-		       "time.";
+		return "Make each torch.cuda.Stream once and reuse it, instead of making a new one "
+		       "each time.";
 	if (cause->why == CAUSE_GROWING_SIZES)
 		return "Requests keep getting larger, so the older segments are too small for "
 		       "them. "
@@ -195,10 +194,11 @@ static void advise_on_growth(GString *out, const struct cause *cause)
 		add_sentence(out, "Check that about %s fits. If it does not, make `%s` smaller.",
 			     format_size(cause->bound_bytes).text, holder->name);
 	} else if (cause->why == CAUSE_EMPTIED_PERIODICALLY) {
-		add_sentence(out,
-			     "Check that `%s` is emptied in time. If it goes %s without a fall, "
-			     "or takes half of the memory that was left, it will be called a leak.",
-			     holder->name, format_duration(LONGEST_EPOCH_S).text);
+		add_sentence(
+			out,
+			"Check that `%s` is emptied in time. If it does not shrink within %s, or "
+			"takes half of the available memory, it will be reported as a leak.",
+			holder->name, format_duration(LONGEST_EPOCH_S).text);
 	} else {
 		advise_on_container(out, cause);
 		if (cause->layer == LAYER_PINNED)
@@ -221,7 +221,7 @@ static const char *settled_advice(const struct cause *cause)
 				 "or put it in a MAP_SHARED mapping.";
 	case FINDING_PLATEAU:
 		return "If this is more than you expect, shrink the cache or buffer that is filled "
-		       "here. Watch for longer to rule out a leak in rare steps.";
+		       "here. Watch for longer to rule out a leak that grows only now and then.";
 	case FINDING_PEAK:
 		return "Set the memory limit by this peak, or hold less at once: a shorter queue, "
 		       "smaller batches, or dropping the old object first. --peak lists what was "

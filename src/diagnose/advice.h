@@ -1,4 +1,7 @@
-/* The next step. It follows from the cause; a library on the stack may only sharpen it. */
+/*
+ * Writes a finding's advice. The cause decides it; a library on the stack only makes it more
+ * specific.
+ */
 #pragma once
 
 #include "diagnose/causes.h"

@@ -1,4 +1,7 @@
-/* Picks for each pool the layer nearest to the program that accounts for the pool's rise. */
+/*
+ * Finds the lines that allocate a rise. For each pool it uses the layer nearest to the program that
+ * accounts for the pool's growth.
+ */
 #include "diagnose/allocating_lines.h"
 
 struct rated_line {
@@ -39,7 +42,7 @@ double group_steady_rate(const struct groups *groups, const struct rise *rise,
 	return groups->now_s - from_s < LEVEL_S ? 0 : history_steady_rate(history, from_s);
 }
 
-/* The largest member may be old and level. */
+/* Returns the member that gained most, since the largest member may be old and level. */
 static const struct group *fastest_member(const struct group *parent, double from_s)
 {
 	const struct group *best = parent;
@@ -70,7 +73,10 @@ const struct stack *line_stack(const struct rise *rise, const struct group *line
 	return line ? fastest_stack(rise, line)->stack : NULL;
 }
 
-/* On the host small blocks are sampled, and one temporary that was picked stands for many. */
+/*
+ * On the host small blocks are sampled, so one sampled temporary is scaled up to many. The size
+ * must therefore be well above the sampling error.
+ */
 static bool has_enough_survivors(const struct group *line)
 {
 	if (line->key.on_device)
@@ -93,7 +99,7 @@ static double line_rate(const struct groups *groups, const struct rise *rise,
 	return line->key.role == ROLE_LIVE ? group_steady_rate(groups, rise, line) : 0;
 }
 
-/* A stack that is most of a line's rise knows its kind better than all that the line holds. */
+/* If one stack has most of a line's growth, use its kind of memory instead of the whole line's. */
 static enum memory_kind kind_of(const struct rated_line *rated)
 {
 	const struct group *stack = rated->line->steepest;
@@ -158,7 +164,9 @@ static bool accounts_for(const struct division *division, const struct pool_rise
 	if (sum.fastest->line->key.role != ROLE_SURVIVOR)
 		return times * MAJORITY_PARTS >= 1 &&
 		       (filter.only_confirmed || times <= WINDOW_RATE_TIMES);
-	/* Temporaries survive a window that is too short, but then on many lines and at any rate.
+	/*
+	 * Temporaries also survive a window that is too short, but they are spread over many lines
+	 * and their rate does not match the pool's.
 	 */
 	return times * WINDOW_RATE_TIMES > 1 && times < WINDOW_RATE_TIMES &&
 	       (rise_is_on_device(division->rise) ||
@@ -182,7 +190,7 @@ static void give_pool(struct division *division, const struct pool_rise *pool,
 		.memory = pool->memory,
 	};
 
-	/* Under large swings no line gains steadily, but one has gained most. */
+	/* When usage swings widely no line grows steadily, so use the one that gained most. */
 	if (all_per_s <= 0) {
 		struct line_share rest = share;
 
@@ -209,7 +217,7 @@ static void give_pool(struct division *division, const struct pool_rise *pool,
 	}
 }
 
-/* When faults go unseen, the few that were seen are a sample of them; but too few are noise. */
+/* When page faults are missed, those that were seen serve as a sample, unless they are too few. */
 static bool has_first_touch(const struct division *division, const struct pool_rise *pool)
 {
 	return sum_lines(division, pool, (struct line_filter){LAYER_PAGES, false}).bytes_per_s >=
@@ -217,8 +225,9 @@ static bool has_first_touch(const struct division *division, const struct pool_r
 }
 
 /*
- * The first to touch a block's page may be a temporary that lay there before, so the pages come
- * last. A new mapping has new pages, so those do come before a window on mappings.
+ * A block's page may have been first touched by a temporary that was there before, so the pages
+ * layer is the last choice. A new mapping has new pages, so the pages layer is preferred to an mmap
+ * layer that is only sampled in windows.
  */
 static struct line_filter choose_lines(const struct division *division,
 				       const struct pool_rise *pool)
@@ -268,7 +277,10 @@ static int by_fraction(const void *left, const void *right)
 	return COMPARE(weighted_fraction(right), weighted_fraction(left));
 }
 
-/* What the pages do not show, as when blocks fill pages that were resident, is a pool too. */
+/*
+ * Growth that the pages layer does not show, as when blocks fill pages that were already resident,
+ * forms a pool too.
+ */
 static GArray *list_pools(const struct division *division, double freed_per_s)
 {
 	struct pool_rise by_kind[MEMORY_KIND_COUNT] = {0};

@@ -1,4 +1,7 @@
-/* Start-up, bounds, and what is emptied now and then. */
+/*
+ * Recognises growth that will stop: start-up, holders with a size limit, and holders that are
+ * emptied periodically.
+ */
 #include "diagnose/bounded_growth.h"
 
 #include "model/fields.h"
@@ -51,7 +54,7 @@ void cause_allow_for_start_up(const struct groups *groups, struct cause *cause)
 	mark_bounded(cause, CAUSE_START_UP);
 }
 
-/* What the cause may still take before something runs out; UNKNOWN if nothing says. */
+/* How many more bytes the cause can take before it reaches a limit; UNKNOWN if none is known. */
 static s64 headroom_bytes(const struct snapshot *sample, const struct cause *cause)
 {
 	const struct cgroup *cgroup = snapshot_cgroup(sample, cause->subject->process.cgroup);
@@ -77,7 +80,10 @@ static bool has_used_half_of_headroom(const struct snapshot *sample, const struc
 	return left_bytes != UNKNOWN && cause->bytes > left_bytes;
 }
 
-/* A container that was long when we came has gone without a fall since before that. */
+/*
+ * A container that was already long at attach has been filling since before then, so its filling
+ * time is estimated from its length.
+ */
 static bool may_yet_be_emptied(const struct groups *groups, const struct snapshot *sample,
 			       const struct cause *cause)
 {
@@ -97,7 +103,10 @@ static double bound_of(const struct cause *cause)
 {
 	const struct holder *holder = cause->holder;
 
-	/* What gains items is not bounded by the arena that those lie in: another will follow. */
+	/*
+	 * A holder that gains items is not bounded by their arena, since another arena will be
+	 * added.
+	 */
 	if (holder->max_items == UNKNOWN)
 		return holder->gained_items > 0 ? 0 : (double)MAX(holder->bound_bytes, 0);
 	if (holder->bound_bytes > 0 && !cause->is_correlated)
@@ -121,7 +130,7 @@ void cause_allow_for_holder(const struct groups *groups, const struct snapshot *
 		    cause->bound_bytes - cause->owner->host_bytes < left_bytes)
 			mark_bounded(cause, CAUSE_BOUNDED);
 	} else if (!holder) {
-		/* In Python a census can tell, and in the meantime there is no verdict. */
+		/* In Python a census can decide this, and the verdict is held back until then. */
 		if (cause->preallocated && !cause->subject->process.python &&
 		    !has_used_half_of_headroom(sample, cause))
 			mark_bounded(cause, CAUSE_BOUNDED);
@@ -137,7 +146,7 @@ void cause_allow_for_holder(const struct groups *groups, const struct snapshot *
 		s64 held_bytes = (holder->retained_bytes + holder->retained_device_bytes) *
 				 (1 + cause->other_processes);
 
-		/* A bound that lies beyond the job's limit stops nothing. */
+		/* A bound does not help if the job runs out of memory before reaching it. */
 		if (left_bytes == UNKNOWN ||
 		    cause->bound_bytes - MAX(held_bytes, cause->bytes) < left_bytes)
 			mark_bounded(cause, CAUSE_BOUNDED);

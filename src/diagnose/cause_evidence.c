@@ -1,4 +1,4 @@
-/* Reads causes from the parts of censuses, from the kinds of pages, and from stacks. */
+/* Derives causes from the parts of censuses, from the kinds of pages, and from stacks. */
 #include "diagnose/cause_evidence.h"
 
 #include "diagnose/holders.h"
@@ -19,7 +19,10 @@ static struct part_change change_of(const struct subject *subject, const struct 
 	return census_history_change(&subject->census_history, parts, from_s - SETTLED_S);
 }
 
-/* A census of a busy job catches it anywhere in a step, so two alone must agree closely. */
+/*
+ * A census of a busy job can fall anywhere in a step, so with only two censuses the rates must
+ * agree more closely.
+ */
 static bool change_explains(struct part_change change, double bytes_per_s)
 {
 	return change.is_steady &&
@@ -45,7 +48,9 @@ static bool are_blocks_level(const struct groups *groups, struct subject *subjec
 			bytes_per_s / MINORITY_PARTS);
 }
 
-/* We cannot list the free blocks of every allocator. What it took and has not handed out is free.
+/*
+ * Not every allocator's free blocks can be listed. Free memory is then what the allocator took from
+ * the system minus what it has handed out.
  */
 static bool is_free_by_difference(const struct groups *groups, const struct rise *rise)
 {
@@ -87,7 +92,10 @@ double evidence_free_rate(const struct groups *groups, const struct rise *rise,
 
 	if (!is_in_heap_pages(largest->layer, largest->memory))
 		return seen_per_s;
-	/* The heap is walked too seldom for the pages of a busy job to be told apart in time. */
+	/*
+	 * The heap is walked too seldom to tell a busy job's free pages from its live ones in time,
+	 * so other evidence can mark the whole rise as free.
+	 */
 	return evidence_free_by_census(rise) > 0 || (largest->memory == MEMORY_HEAP &&
 						     is_free_by_difference(groups, rise))
 		       ? rise->bytes_per_s
@@ -126,8 +134,8 @@ void evidence_ask_census(const struct snapshot *sample, struct cause *rest)
 			  CAUSE_UNCOLLECTED_CYCLES))
 		return;
 	/*
-	 * An allocator's own cache points to every pinned block, which is no evidence. What a
-	 * census missed of a container that grows would pass for native memory.
+	 * An allocator's own cache points to every pinned block, so those pointers are no evidence.
+	 * And the unmeasured part of a growing container would be mistaken for native memory.
 	 */
 	if (rest->layer == LAYER_PINNED || rest->on_device ||
 	    rest->subject->census_history.unweighed_s)
@@ -148,15 +156,19 @@ void evidence_ask_addresses(const struct snapshot *sample, struct cause *row)
 	const struct owner_line *owner = line_main_owner(
 		sample, (struct line_place){row->pid, row->stack, row->layer, row->on_device});
 
-	/* A temporary may have touched the pages, and a container that grows says more once
-	 * weighed. */
+	/*
+	 * A first-touch line may be that of a temporary. And if a growing container is not measured
+	 * yet, wait for it, since it is better evidence.
+	 */
 	if (!owner || row->is_first_touch || row->layer == LAYER_GPU ||
 	    row->subject->census_history.unweighed_s)
 		return;
 	const struct holder *holder =
 		owner->variable ? snapshot_holder(sample, row->pid, owner->variable) : NULL;
 
-	/* Many locals lead to the activations of a slow step, and none of them alone keeps those.
+	/*
+	 * Many local variables refer to the activations of a slow step, but none of them alone
+	 * keeps those alive. So the holder must retain a good part of the line's bytes.
 	 */
 	if (holder && (holder->retained_bytes + holder->retained_device_bytes) * MAJORITY_PARTS >=
 			      owner->bytes)
@@ -183,7 +195,7 @@ void evidence_ask_owners(const struct snapshot *sample, struct cause *row)
 	}
 }
 
-/* The line that starts them is the one to fix, whichever line they then allocate on. */
+/* Returns the line that starts the threads. That is the one to fix, wherever they allocate. */
 static const struct stack *threads_line(const struct cause *row)
 {
 	const struct group *largest = NULL;
@@ -200,7 +212,9 @@ static bool is_on_main_thread(const struct stack *stack)
 	return stack_has_mark(stack, (const char *[]){"__libc_start_", "<module>", NULL});
 }
 
-/* Threads that pile up beside a leak are no part of it, unless it is they who allocate and keep it.
+/*
+ * A growing number of threads is the cause of a leak only if those threads allocate and keep its
+ * memory.
  */
 static bool is_of_threads(struct cause *row)
 {
@@ -218,8 +232,9 @@ static bool is_of_threads(struct cause *row)
 }
 
 /*
- * Temporaries may have touched all of a line's pages first, so the blocks that outlive windows on
- * that line are asked. Returns the largest of a compiler's stacks if those have most; or NULL.
+ * Temporaries may have been first to touch all of a line's pages, so this looks at the line's
+ * blocks that survive windows. Returns the largest compiler stack if compilers made most of those
+ * blocks; else NULL.
  */
 static const struct stack *compiler_among_survivors(const struct cause *row)
 {
@@ -240,7 +255,10 @@ static const struct stack *compiler_among_survivors(const struct cause *row)
 	return largest && lead_per_s > 0 ? largest->stack : NULL;
 }
 
-/* A compiler's work is spread over many stacks, of which the largest may be some other. */
+/*
+ * A compiler's allocations are spread over many stacks, so the row's largest stack may not be one
+ * of them.
+ */
 static bool is_compilers(const struct cause *row)
 {
 	const struct phase_sums *sums = &row->subject->phases;
@@ -253,7 +271,10 @@ static bool is_compilers(const struct cause *row)
 		compiling_per_s > row->own_bytes_per_s / MINORITY_PARTS);
 }
 
-/* The inputs of a compilation may outlive a window, or touch its pages first. They are innocent. */
+/*
+ * Makes a compiler's stack the row's stack. The inputs of a compilation may survive a window or
+ * touch its pages first, but they are not what grows.
+ */
 static void lead_with_compiler(struct cause *row)
 {
 	const struct group *largest = NULL;
@@ -284,7 +305,10 @@ void evidence_name_cause(const struct groups *groups, struct cause *row)
 
 	if (row->kind != FINDING_LEAK)
 		return;
-	/* Pages arrive, while no block and no mapping is made: older blocks are being filled. */
+	/*
+	 * If pages become resident while no block or mapping is made, older blocks are being
+	 * filled.
+	 */
 	row->preallocated = row->memory == MEMORY_HEAP && row->is_first_touch &&
 			    are_blocks_level(groups, row->subject, &row->climb, row->bytes_per_s) &&
 			    row->subject->mapped.count &&

@@ -1,4 +1,4 @@
-/* A sentence or two for each kind of cause. */
+/* Writes one or two sentences of evidence for each kind of cause. */
 #include "diagnose/cause_evidence_text.h"
 
 #include "base/text.h"
@@ -6,7 +6,7 @@
 #include "diagnose/holders.h"
 #include "diagnose/phrases.h"
 
-/* The stack that a report shows is folded, so the frame that tells is named here. */
+/* A report folds the stack, so this names the frame that shows the phase. */
 static void add_telling_frame(GString *out, const struct stack *stack)
 {
 	const struct frame *frame = NULL;
@@ -24,20 +24,20 @@ static void describe_holder(GString *out, const struct cause *cause)
 		[ROUTE_DIRECT] = "",
 		[ROUTE_VIEW] = ", as small views of much larger buffers",
 		[ROUTE_GRAPH] = ", in the autograd graph of its tensors",
-		[ROUTE_EXCEPTION] = ", in the frames of exceptions",
+		[ROUTE_EXCEPTION] = ", in the tracebacks of exceptions",
 	};
 	const struct holder *holder = cause->holder;
 
 	if (cause->is_correlated)
 		add_sentence(out,
-			     "The items of `%s` keep memory that the census cannot weigh, and its "
-			     "length follows this growth: a correlation, not proof.",
+			     "The items of `%s` hold memory that the census cannot measure, but "
+			     "its length tracks this growth: a correlation, not proof.",
 			     holder->name);
 	else if (holder_is_unconfirmed(holder))
-		add_sentence(out, "The census found this line's newer blocks in what `%s` keeps%s.",
+		add_sentence(out, "The census found this line's newer blocks held by `%s`%s.",
 			     holder->name, ways[holder->route]);
 	else
-		add_sentence(out, "By the census, what `%s` keeps rises by %s%s.", holder->name,
+		add_sentence(out, "The size of what `%s` keeps grows by %s%s.", holder->name,
 			     format_rate(holder_rate(holder, cause->on_device)).text,
 			     ways[holder->route]);
 	if (cause->other_holder)
@@ -51,45 +51,46 @@ static void describe_holder(GString *out, const struct cause *cause)
 		add_sentence(out, "It has %" PRId64 " of at most %" PRId64 " items.", holder->items,
 			     holder->max_items);
 	if (cause->bound_bytes && cause->why != CAUSE_BOUNDED)
-		add_sentence(out, "The job will run out of memory before that bound.");
+		add_sentence(out, "The job will run out of memory before it reaches that size.");
 	if (cause->why != CAUSE_EMPTIED_PERIODICALLY && !cause->outlived_bound)
 		return;
 	add_sentence(out, "The code at ");
 	append_statement(out, &holder->cleared_at);
-	g_string_append(out, cause->outlived_bound
-				     ? " could empty it, but it has grown for too long, or too "
-				       "far, to count on that."
-				     : " can empty it, though we have not seen that happen yet.");
+	g_string_append(
+		out,
+		cause->outlived_bound
+			? " could empty it, but it has grown too long or too large to rely on that."
+			: " can empty it, but that has not been seen yet.");
 }
 
 static void describe_no_cause(GString *out, const struct process *process)
 {
 	if (process->fruitless_search_s > 0)
 		add_sentence(out,
-			     "No Python container%s kept growing in %s of looking, and no census "
-			     "has shown what keeps this.",
+			     "No Python container%s kept growing during a search of %s, and no "
+			     "census has found what holds this memory.",
 			     process->saw_light_container ? " with large enough items" : "",
 			     format_duration(process->fruitless_search_s).text);
 }
 
-/* What the table of causes cannot say, since it has figures in it. */
+/* Adds the sentences that contain numbers, which the cause_words table cannot hold. */
 static void add_figures(GString *out, const struct groups *groups, const struct cause *cause)
 {
 	if (!cause->why && !cause->owner)
 		describe_no_cause(out, &cause->subject->process);
 	else if (cause->why == CAUSE_PROCESSES)
-		add_sentence(
-			out,
-			"It has %.0f children, and gains %.1f a minute. No one of them need grow.",
-			history_latest(&cause->subject->sibling_group.count),
-			cause->evidence_per_s * 60);
+		add_sentence(out,
+			     "The process has %.0f children, and gains %.1f a minute. They add up "
+			     "even if none of them grows.",
+			     history_latest(&cause->subject->sibling_group.count),
+			     cause->evidence_per_s * 60);
 	else if (cause->why == CAUSE_THREADS && cause->evidence_per_s > 0)
-		add_sentence(out, "It has %u threads, and gains %.1f a minute.",
+		add_sentence(out, "The process has %u threads, and gains %.1f a minute.",
 			     cause->subject->process.threads, cause->evidence_per_s * 60);
 	else if (cause->why == CAUSE_START_UP)
 		add_sentence(out,
 			     "The process is %s old, and was importing, loading or compiling "
-			     "during this rise.",
+			     "during this growth.",
 			     format_duration(subject_age_s(cause->subject, groups->now_s)).text);
 }
 
@@ -102,18 +103,17 @@ void describe_reason(GString *out, const struct groups *groups, const struct cau
 	if (words->reason)
 		add_sentence(out, "%s", words->reason);
 	if (words->census_change && cause->evidence_per_s > 0)
-		add_sentence(out, "From census to census, %s by %s.", words->census_change,
+		add_sentence(out, "Between censuses, %s by %s.", words->census_change,
 			     format_rate(cause->evidence_per_s).text);
 	else if (words->census_owner && cause->is_joined)
 		add_sentence(out, "The census found this line's newer blocks %s.",
 			     words->census_owner);
 	if (cause->owner && cause->owner->kind == OWNER_NATIVE)
-		add_sentence(out, "What objects of the C++ class %s keep rises by %s.",
+		add_sentence(out, "The memory held by objects of the C++ class %s grows by %s.",
 			     cause->owner->name,
 			     format_rate(cause->owner->growth_bytes_per_s).text);
 	else if (cause->owner)
-		add_sentence(out,
-			     "These pages arrive in %s, which is mapped at a fixed size of %s.",
+		add_sentence(out, "The growth is in %s, which is mapped at a fixed size of %s.",
 			     cause->owner->name, format_size(cause->owner->bound_bytes).text);
 	add_figures(out, groups, cause);
 	if (cause->why == CAUSE_TMPFS_FILES && cause->stack)

@@ -1,7 +1,7 @@
-/* Says what the evidence for a cause's `why` is. */
+/* Writes the sentences of a finding that give the evidence for its cause (`cause->why`). */
 #pragma once
 
 #include "diagnose/causes.h"
 
-/* For one that still grows. It may add nothing. */
+/* Call it for a cause that still grows. It may append nothing. */
 void describe_reason(GString *out, const struct groups *groups, const struct cause *cause);

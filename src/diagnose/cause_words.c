@@ -1,13 +1,12 @@
-/* One row for each cause. */
+/* The table of fixed text, with one row for each kind of cause. */
 #include "diagnose/cause_words.h"
 
 const struct cause_words cause_words[CAUSE_KIND_COUNT] = {
 	[CAUSE_VIEW] =
 		{
 			.holder_verb = "gets a view",
-			.advice = "A view keeps its whole base alive. Keep a .copy() of an array, "
-				  "or a "
-				  ".clone() of a tensor.",
+			.advice = "A view keeps its whole base buffer alive. Keep a .copy() of an "
+				  "array, or a .clone() of a tensor.",
 		},
 	[CAUSE_AUTOGRAD_GRAPH] =
 		{
@@ -18,53 +17,45 @@ const struct cause_words cause_words[CAUSE_KIND_COUNT] = {
 	[CAUSE_EXCEPTION] =
 		{
 			.holder_verb = "gets an exception",
-			.advice = "Its traceback keeps every local of every frame. Keep its text, "
-				  "from "
-				  "traceback.format_exc(), instead.",
+			.advice = "Its traceback keeps every local variable of every frame. Store "
+				  "the text from traceback.format_exc() instead.",
 		},
 	[CAUSE_UNCOLLECTED_CYCLES] =
 		{
-			.census_change = "what only unreachable cycles hold rises",
-			.census_owner = "in what only unreachable cycles hold",
-			.advice =
-				"The objects made here are in reference cycles, and full "
-				"collections "
-				"are too rare to free them. Break the cycle with a weakref, or by "
-				"dropping the reference back when done; or call gc.collect() now "
-				"and "
-				"then.",
+			.census_change = "memory held only by unreachable reference cycles grew",
+			.census_owner = "held only by unreachable reference cycles",
+			.advice = "The objects made here are in reference cycles, and full "
+				  "collections are too rare to free them. Break the cycle with a "
+				  "weakref, or clear the back reference when done, or call "
+				  "gc.collect() now and then.",
 		},
 	[CAUSE_UNREFERENCED] =
 		{
-			.census_change = "memory that nothing reachable points to rises",
-			.census_owner = "where nothing reachable points to them",
+			.census_change = "memory with no reachable pointer to it grew",
+			.census_owner = "with no reachable pointer to them",
 			.advice = "Free these blocks on every path, errors included: the pointers "
 				  "to them "
 				  "are lost.",
-			.python_advice =
-				"Nothing in Python keeps this, so dropping variables will not "
-				"help. Free what this call returns with its library's own "
-				"function; or an extension has a reference too many; or it is in a "
-				"cycle "
-				"that the collector cannot see, as through a NumPy array of "
-				"objects.",
-			.tensor_advice = "No variable keeps these tensors, so they keep each other "
-					 "through an "
-					 "autograd graph, which the collector cannot see; or an "
-					 "extension has a reference too many. "
+			.python_advice = "Nothing in Python keeps this, so dropping variables will "
+					 "not help. Free what this call returns with its library's "
+					 "own function. Otherwise, an extension leaks a reference, "
+					 "or a cycle is hidden from the garbage collector, as in a "
+					 "NumPy array of objects.",
+			.tensor_advice = "No variable keeps these tensors. Either they keep each "
+					 "other through an autograd graph, which the garbage "
+					 "collector cannot see, or an extension leaks a reference. "
 					 "Look for backward(create_graph=True), a hook that refers "
-					 "to its own tensor, or a custom "
-					 "Function that stores its output on ctx without "
-					 "save_for_backward().",
+					 "to its own tensor, or a custom Function that stores its "
+					 "output on ctx without save_for_backward().",
 		},
 	[CAUSE_NATIVE_OWNER] =
 		{
-			.census_change = "memory that only native structures point to rises",
-			.census_owner = "where only native structures point to them",
+			.census_change = "memory held only by native data structures grew",
+			.census_owner = "held only by native data structures",
 			.advice = "Free these blocks when they are no longer needed, or bound the "
 				  "structure that collects them.",
 			.python_advice =
-				"A native library keeps what this call makes. Close or destroy "
+				"A native library keeps what this call allocates. Close or destroy "
 				"each handle, session or stream, or bound the library's cache. "
 				"Callbacks are kept in this way too, such as those of atexit.",
 		},
@@ -82,18 +73,16 @@ const struct cause_words cause_words[CAUSE_KIND_COUNT] = {
 	[CAUSE_TMPFS_FILES] =
 		{
 			.noun = "files in tmpfs",
-			.reason = "The cgroup's shared memory rises while no process maps it, so "
-				  "it is in "
-				  "no process's account.",
-			.advice = "Files in tmpfs are memory, and stay even after the job. Delete "
-				  "each "
-				  "one when it is done with, or write to a folder on disk.",
+			.reason = "The cgroup's shared memory grows, but no process maps it, so it "
+				  "is not in any process's RSS.",
+			.advice = "Files in tmpfs use RAM, even after the job ends. Delete each "
+				  "one after use, or write to a folder on disk.",
 		},
 	[CAUSE_KERNEL] =
 		{
 			.noun = "kernel memory",
-			.reason = "The kernel charges it to the cgroup, and it is in no process's "
-				  "account.",
+			.reason = "The kernel charges it to the cgroup, but it is not in any "
+				  "process's RSS.",
 			.advice = "Look for sockets, pipes or other descriptors that are never "
 				  "read or "
 				  "closed: count them in /proc/PID/fd, and see their queues with "
@@ -101,21 +90,19 @@ const struct cause_words cause_words[CAUSE_KIND_COUNT] = {
 		},
 	[CAUSE_ALLOCATOR] =
 		{
-			.census_change = "live bytes are level while free ones rise",
+			.census_change = "memory in use stayed level, while freed memory grew",
 		},
 	[CAUSE_START_UP] =
 		{
-			.advice = "Nothing to do yet. If it goes on once the job has started, it "
-				  "will be "
-				  "called a leak.",
+			.advice = "Nothing to do yet. If it keeps growing after start-up, it will "
+				  "be reported as a leak.",
 		},
 	[CAUSE_RECLAIMABLE] =
 		{
 			.noun = "kernel caches",
-			.reason = "These are dentries and inodes, which the kernel drops before it "
-				  "runs "
-				  "out. On cgroup v1 that is an estimate, from the machine's own "
-				  "caches.",
+			.reason = "These are dentries and inodes, which the kernel drops when "
+				  "memory runs low. On cgroup v1 their size is estimated from the "
+				  "whole machine's caches.",
 			.advice =
 				"Nothing to fix: this raises the cgroup's usage, but cannot get a "
 				"process killed.",

@@ -1,4 +1,4 @@
-/* Joins the layers of a plateau or a peak, and the causes that siblings share, and ranks them. */
+/* Merges causes that several layers or sibling processes share, and ranks them. */
 #include "diagnose/causes.h"
 
 #include "model/frameworks.h"
@@ -25,7 +25,7 @@ double cause_amount(const struct cause *cause)
 	return cause->bytes_per_s > 0 ? cause->bytes_per_s : cause->bytes;
 }
 
-/* The nearer a layer is to the program's own request, the better it knows who asked. */
+/* Ranks layers: the nearer one is to the program's own request, the more exact its line is. */
 static int authority(const struct cause *cause)
 {
 	static const int by_layer[LAYER_COUNT] = {
@@ -119,7 +119,10 @@ static bool could_underlie(const struct cause *lower, const struct cause *upper)
 	       (lower->layer == LAYER_PAGES || lower->layer == LAYER_MMAP);
 }
 
-/* First touch can blame the innocent: blocks that have no pages of their own explain others'. */
+/*
+ * Prefers the line that allocated a block to the line that first touched its pages. If a line's
+ * blocks exceed the pages that it touched, they explain causes in lower layers, which are dropped.
+ */
 static void explain_by_allocators(GArray *seen)
 {
 	array_for_each(struct cause, upper, seen) {
@@ -142,7 +145,7 @@ bool same_function(const struct stack *a, const struct stack *b)
 	       a->lead->file == b->lead->file;
 }
 
-/* How large a cause may be, against a larger one, and still count as a part of it. */
+/* The largest fraction of `kept` at which `other` still counts as a part of it. */
 static double minor_fraction(const struct cause *kept, const struct cause *other)
 {
 	if (!same_function(kept->stack, other->stack))
@@ -153,7 +156,10 @@ static double minor_fraction(const struct cause *kept, const struct cause *other
 		       : MINOR_NEIGHBOUR_FRACTION;
 }
 
-/* An object is seldom one block: its small parts lie beside it, on neighbouring lines. */
+/*
+ * An object is seldom one block, and its small parts are allocated on neighbouring lines. So a
+ * small cause is merged into a large one.
+ */
 static bool merge_minor(struct cause *kept, const struct cause *other)
 {
 	return kept->on_device == other->on_device && kept->device == other->device &&
@@ -185,7 +191,10 @@ bool are_relatives(const struct process *a, const struct process *b)
 	       g_strcmp0(a->cgroup, b->cgroup) == 0;
 }
 
-/* Evidence is gathered in one of them only, and may move its line from where the pages put it. */
+/*
+ * Evidence is gathered in only one of the siblings, and may change its line from the first-touch
+ * line that the others have.
+ */
 static bool are_alike(const struct cause *a, const struct cause *b)
 {
 	if ((a->why && b->why && a->why != b->why) ||

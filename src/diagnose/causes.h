@@ -1,4 +1,4 @@
-/* Why memory is held: the findings, before they are put into words. */
+/* A cause says why some memory is held. It is a finding before its text is written. */
 #pragma once
 
 #include "diagnose/groups.h"
@@ -16,40 +16,51 @@ struct cause {
 
 	s64 bytes;
 	double bytes_per_s;          /* 0 unless it is still growing */
-	double resident_bytes_per_s; /* the part of that which takes host memory */
-	double host_bytes_per_s; /* of a leak elsewhere: the resident memory that grows with it */
-	double touched;          /* the amount that the pages layer puts on the same line */
-	double since_s;          /* when it was first seen, levelled off or peaked */
-	struct climb climb;      /* the evidence for growth */
-	u32 other_processes;     /* siblings with the same cause */
-	bool spread;             /* over many lines, of which `stack` is the largest */
-	bool from_windows;       /* the line is the one whose blocks survive windows */
-	bool is_first_touch;     /* the line is the one that first touched the pages */
-	bool is_joined;          /* the line made blocks that the census found in `holder` */
-	bool is_unprobed;        /* there are no probes, so it can have no stack */
-	bool untouched;          /* address space that is mostly not resident */
-	bool preallocated;       /* pages of blocks that are older than the growth */
-	const struct stack *first_touch; /* another line that the pages layer blames; or NULL */
-	const struct stack *suspect;     /* the line of the blocks between holes; or NULL */
+	double resident_bytes_per_s; /* the part of that rate that is resident on the host */
+	/*
+	 * For a leak on a GPU or in untouched address space: the resident memory that grows with
+	 * it.
+	 */
+	double host_bytes_per_s;
+	double touched;      /* the amount that the pages layer attributes to the same line */
+	double since_s;      /* when it was first seen, levelled off or peaked */
+	struct climb climb;  /* the evidence for growth */
+	u32 other_processes; /* how many siblings have the same cause */
+	bool spread;         /* it comes from many lines, and `stack` is the largest */
+	bool from_windows;   /* the line is the one whose blocks survive windows */
+	bool is_first_touch; /* the line is the one that first touched the pages */
+	bool is_joined;      /* the line made blocks that the census found in `holder` */
+	bool is_unprobed;    /* there are no probes, so it can have no stack */
+	bool untouched;      /* address space that is mostly not resident */
+	bool preallocated;   /* pages of blocks that are older than the growth */
+	const struct stack *first_touch; /* another line that first touched the pages; or NULL */
+	const struct stack *suspect; /* the line of the live blocks between freed ones; or NULL */
 
-	/* The rest is for what still grows. Its strings belong to the sample. */
+	/*
+	 * The remaining fields are for causes that still grow. Their strings belong to the sample.
+	 */
 	enum cause_kind why;
 	double own_bytes_per_s; /* the part of the rate that is in `subject`, and not in siblings */
-	const struct holder *holder;       /* or NULL */
-	const struct census_owner *owner;  /* a C++ class, a mapping or a library's pool; or NULL */
-	const struct holder *other_holder; /* the next of `other_holders` that are filled alike */
+	const struct holder *holder;      /* or NULL */
+	const struct census_owner *owner; /* a C++ class, a mapping or a library's pool; or NULL */
+	/* The first of `other_holders` more holders that the same statement fills. */
+	const struct holder *other_holder;
 	u32 other_holders;
 	double hole_bytes_per_s; /* the part of a leak that is free memory between its blocks */
 	s64 bound_bytes;         /* or 0 if none is known */
-	double evidence_per_s; /* what a census's part gains, or how many threads or processes come
-				*/
-	const char *detail;  /* the folder of tmpfs files, or the kind of kernel memory; or NULL */
-	bool is_correlated;  /* its holder could not be weighed, and only grows along with it */
+	/*
+	 * Bytes per second that a part of the census gains, or new threads or processes per second.
+	 */
+	double evidence_per_s;
+	const char *detail; /* the folder of tmpfs files, or the kind of kernel memory; or NULL */
+	bool is_correlated; /* the holder could not be measured, but its length tracks the growth */
 	bool outlived_bound; /* code could have emptied its holder, and has not */
-	double recalled_from_s;     /* when probes last showed it, if they do not now; else 0 */
-	bool awaits_line;           /* its line is a guess that a census is about to check */
-	bool is_held;               /* the verdict waits for evidence, and is not shown */
-	double reserve_bytes_per_s; /* of a cache, which its framework gives back before it fails */
+	/* When probes last showed it, if it is recalled from before standby; else 0. */
+	double recalled_from_s;
+	bool awaits_line; /* its line is a guess that a census is about to check */
+	bool is_held;     /* the verdict waits for evidence, and is not shown */
+	/* Growth of a cache that the framework releases before it fails an allocation. */
+	double reserve_bytes_per_s;
 };
 
 /* Whether it is growth that belongs to no one process. */
@@ -76,13 +87,19 @@ void find_gpu_caches(const struct groups *groups, struct subject *subject, GArra
 
 /* Removes the causes whose `subject` has been set to NULL. */
 void causes_drop_merged(GArray *causes);
-/* Offers each pair to `merge`, the more important first. It returns whether it took the second. */
+/*
+ * Calls `merge` on each pair, with the more important cause first. `merge` returns whether it
+ * merged the second into the first, and the second is then removed.
+ */
 void causes_merge_pairs(GArray *causes, bool (*merge)(struct cause *, const struct cause *));
-/* Turns what the layers of one process saw of plateaus, or of peaks, into one entry for each. */
+/*
+ * Merges the plateaus, or the peaks, that several layers of one process saw, and appends one cause
+ * for each.
+ */
 void causes_merge_layers(GArray *seen, GArray *causes);
-/* Whether two stacks lead with lines of one function. */
+/* Whether the lead frames of two stacks are in the same function. */
 bool same_function(const struct stack *a, const struct stack *b);
-/* Whether one statement fills both. Either may be NULL. */
+/* Whether the same statement fills both holders. Either may be NULL. */
 bool are_kept_alike(const struct holder *a, const struct holder *b);
 /* Whether two processes are siblings, or parent and child, in one cgroup. */
 bool are_relatives(const struct process *a, const struct process *b);

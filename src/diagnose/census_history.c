@@ -1,4 +1,4 @@
-/* Keeps copies of holders and censuses from sample to sample. */
+/* Keeps copies of a process's recent holders and censuses from one sample to the next. */
 #include "diagnose/census_history.h"
 
 #include "model/censuses.h"

@@ -1,35 +1,37 @@
-/* What censuses have said of one process lately: its holders, and the sizes of its parts. */
+/* The recent censuses of one process: its holders, and the sizes of the census's parts. */
 #pragma once
 
 #include "diagnose/thresholds.h"
 #include "model/snapshot.h"
 
-/* All zeros is an empty one. */
+/* A zeroed struct is an empty history. */
 struct census_history {
 	struct snapshot *known; /* has the holders that were measured; or NULL */
-	GArray *spans;          /* for each of those, since when and until when it was listed */
+	GArray *spans;          /* for each of those holders, when it was first and last listed */
 	struct census censuses[LOGGED_CENSUSES]; /* the oldest first */
 	u32 census_count;
-	double unweighed_s;   /* since when some holder has been listed but not measured; or 0 */
-	bool awaits_weighing; /* and no census has ended since, so the next one should measure it */
+	double unweighed_s; /* since when some holder has been listed but not measured; or 0 */
+	/* No census has ended since `unweighed_s`, so the next one should measure that holder. */
+	bool awaits_weighing;
 };
 
 void census_history_clear(struct census_history *census_history);
 
 /*
- * A verdict outlasts its growth by some seconds, and a container that has become full is no longer
- * listed. So this also puts the holders that were measured a moment ago back into the sample.
+ * Records the sample's census and holders. A verdict lasts some seconds longer than its growth, but
+ * a container that has become full is no longer listed. So this also puts recently measured holders
+ * back into the sample.
  */
 void census_history_observe(struct census_history *census_history, pid_t pid,
 			    struct snapshot *sample);
 
-/* How some parts of the censuses since a time have changed together. */
+/* How the sum of some census parts has changed over the censuses since a given time. */
 struct part_change {
-	u32 census_count; /* 0 if there are too few, or they are too close */
+	u32 census_count; /* 0 if there are too few censuses, or they are too close in time */
 	double bytes_per_s;
-	double unexplained_per_s; /* what the censuses could give to no part, and so may be off by
-				   */
-	bool is_steady;           /* each census had its share of the gain */
+	/* Growth that the censuses could assign to no part, which is their possible error. */
+	double unexplained_per_s;
+	bool is_steady; /* the sum grew between every two censuses */
 };
 
 /* `parts` has a bit for each enum census_part. */

@@ -1,4 +1,7 @@
-/* Judges the sums that the kernel keeps for a cgroup, and finds their lines among the sightings. */
+/*
+ * Detects growth in a cgroup's counters and in child processes, and finds its line among the
+ * sampled forks and tmpfs writes (sightings).
+ */
 #include "diagnose/cgroup_growth.h"
 
 #include <math.h>
@@ -61,7 +64,10 @@ void unowned_observe(struct unowned *unowned, const struct snapshot *sample)
 					    sums = g_new0(struct cgroup_sums, 1));
 		sums->sample = unowned->sample;
 		add_sum(&sums->shmem, sample->elapsed_s, cgroup->shmem_bytes);
-		/* The cgroup of a single job may have anybody else's kernel memory in it. */
+		/*
+		 * Unless the whole cgroup is watched, its kernel memory may belong to other
+		 * processes.
+		 */
 		if (!sample->by_container)
 			continue;
 		add_sum(&sums->kernel, sample->elapsed_s, cgroup->kernel_bytes);
@@ -99,7 +105,10 @@ static double early_rise(const struct trend *trend)
 	return bytes_per_s * FIRST_VERDICT_S >= LEAST_TOTAL_RISE_BYTES ? bytes_per_s : 0;
 }
 
-/* The one whose pace is nearest to `per_s`, by a process or in a cgroup; or NULL. */
+/*
+ * Returns the sighting whose rate is nearest to `per_s`, in process `pid` or else in `cgroup`; or
+ * NULL.
+ */
 static const struct sighting *sighting_for(const struct unowned_search *search,
 					   enum sighting_kind kind, pid_t pid, const char *cgroup,
 					   double per_s)
@@ -124,7 +133,7 @@ static bool is_child_of(const struct cause *cause, const struct subject *parent)
 	return cause->subject && cause->subject->process.parent_pid == parent->process.pid;
 }
 
-/* What each child took and now keeps, or copied from the parent, comes with their number. */
+/* Drops the children's level memory and copied pages, since their growing number explains both. */
 static void drop_childrens_causes(GArray *causes, const struct subject *parent, bool only_copies)
 {
 	array_for_each(struct cause, other, causes)
@@ -135,7 +144,10 @@ static void drop_childrens_causes(GArray *causes, const struct subject *parent, 
 	causes_drop_merged(causes);
 }
 
-/* While children come and none goes, they may be piling up, and their copies would mislead. */
+/*
+ * While children start and none exits, their number may be the real cause, so a copy_on_write
+ * finding would mislead.
+ */
 static void hold_back_copies(struct unowned_search *search, const struct subject *parent)
 {
 	const struct history *children = &parent->sibling_group.count;
@@ -177,7 +189,10 @@ static void find_processes(struct unowned_search *search, struct subject *parent
 	g_array_append_val(search->causes, cause);
 }
 
-/* What the causes in a cgroup gain: in one kind of memory, or with MEMORY_KIND_COUNT in any. */
+/*
+ * The resident growth of a cgroup's causes in bytes per second, in one kind of memory, or in all
+ * for MEMORY_KIND_COUNT.
+ */
 static double explained_rate(const GArray *causes, const char *cgroup, enum memory_kind memory)
 {
 	double bytes_per_s = 0;

@@ -13,8 +13,9 @@ void unowned_clear(struct unowned *unowned);
 void unowned_observe(struct unowned *unowned, const struct snapshot *sample);
 
 /*
- * Adds its causes to those of the processes, and says in the sample whether it wants sightings.
- * Returns whether any of it has begun to rise, too lately for a verdict.
+ * Appends these causes to those of the processes, and sets the sample's `wants_sightings` if forks
+ * or tmpfs writes should be sampled. Returns whether any such memory has begun to rise, too
+ * recently for a verdict.
  */
 bool unowned_find(const struct unowned *unowned, const struct groups *groups,
 		  struct snapshot *sample, GArray *causes);

@@ -1,4 +1,7 @@
-/* Follows the floor of all that is watched, and when a finding of growth was last there. */
+/*
+ * Computes the verdict of `check` from the floor of all watched memory, and from when a finding of
+ * growth was last seen.
+ */
 #include "diagnose/check_verdict.h"
 
 #include "diagnose/verdict.h"
@@ -62,7 +65,10 @@ static s64 spike_bytes(const struct snapshot *judged, const struct process *proc
 	return MAX(bytes, 0);
 }
 
-/* The framework's own record is exact, but of a job that was there before us it is too old. */
+/*
+ * The framework's own peak is exact, but for a job that started before attach it may be from before
+ * the check.
+ */
 static void follow_peaks(struct gate *gate, const struct snapshot *judged)
 {
 	s64 host_bytes = 0, most_spike_bytes = 0;
@@ -120,7 +126,9 @@ void gate_observe(struct gate *gate, const struct snapshot *judged)
 	gate->found_bytes_per_s = bytes_per_s;
 }
 
-/* Growth can come in steps too uneven for a finding. The last seconds are left out: see endings.h.
+/*
+ * Growth can come in steps too uneven for a finding. The last seconds are left out: see
+ * exited_processes.h.
  */
 static double stepwise_rise_bytes(const struct gate *gate, double from_s, double span_s)
 {
@@ -146,7 +154,10 @@ struct gate_verdict gate_decide(const struct gate *gate)
 	struct judged_span span = {gate->warm_up_s, history_end_s(&gate->total)};
 	bool leaks = gate->finds_warm_up && gate->leaked_s > 0 && gate->leaked_s >= span.to_s;
 
-	/* The end of start-up is an estimate that errs late. A leak has had its own verdict. */
+	/*
+	 * The estimated end of start-up tends to be late. A leak has its own verdict, so it counts
+	 * even if little time has passed since then.
+	 */
 	if (leaks)
 		span.from_s = CLAMP(span.to_s - FIRST_VERDICT_S, 0, span.from_s);
 	/* A job may import something as it ends, to save its results. */

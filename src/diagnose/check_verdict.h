@@ -1,4 +1,4 @@
-/* Whether a whole run kept growing, for `check`. */
+/* Decides for the `check` command whether memory kept growing over a whole run. */
 #pragma once
 
 #include "model/snapshot.h"
@@ -21,10 +21,13 @@ enum gate_outcome {
 struct gate_verdict {
 	enum gate_outcome outcome;
 	double warm_up_s;
-	double judged_s, least_s; /* the time after warm-up that there was, and that is needed */
+	/* The time that was observed after warm-up, and the time that is needed. */
+	double judged_s, least_s;
 	s64 grown_bytes;
-	bool saw_kill; /* by the kernel, for want of memory */
-	/* The most that all processes had resident together, and that tensors held on any one GPU.
+	bool saw_kill; /* the kernel's OOM killer ended a process */
+	/*
+	 * The peak resident memory of all processes together, and the peak of tensors on any one
+	 * GPU.
 	 */
 	s64 host_peak_bytes, gpu_peak_bytes; /* the second is UNKNOWN if no tensor was seen */
 };

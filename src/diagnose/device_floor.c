@@ -18,7 +18,10 @@ static double device_floor_bytes(const struct device_floor *floor)
 	return history_floor_since(history, history_end_s(history) - LATEST_S);
 }
 
-/* A leak in one step out of several lifts the floor in stairs, and the first looks harmless. */
+/*
+ * A leak in one step out of several raises the floor in jumps, and the first jump looks harmless.
+ * So after any gain, more steps are required.
+ */
 bool device_floor_is_level(const struct device_floor *floor, double step_s)
 {
 	const struct history *history = &floor->trend.history;

@@ -1,16 +1,22 @@
-/* What stays on a GPU between two steps, over time. A step's length is negative if unknown. */
+/*
+ * Tracks a GPU's floor: the memory that stays allocated between two steps of the job. `step_s` is
+ * negative if the length of a step is unknown.
+ */
 #pragma once
 
 #include "diagnose/verdict.h"
 
 struct device_floor {
 	struct trend trend;
-	/* How fast it seems to rise, verdict or not, and until when that bars an all-clear. */
+	/*
+	 * The apparent rate of growth, even without a verdict, and the time until which the floor
+	 * therefore cannot be called level.
+	 */
 	double rise_bytes_per_s, doubted_until_s;
 };
 
 /* `least_bytes` is the smallest rise that can be a verdict. */
 void device_floor_add(struct device_floor *floor, double now_s, double step_s, double floor_bytes,
 		      double high_bytes, double least_bytes);
-/* Whether it has stood still for long enough to give an all-clear. */
+/* Whether the floor has been level for long enough to report that nothing grows. */
 bool device_floor_is_level(const struct device_floor *floor, double step_s);

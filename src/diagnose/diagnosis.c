@@ -142,7 +142,10 @@ static bool has_held_verdict(const GArray *causes, const struct subject *subject
 	return false;
 }
 
-/* Nothing lesser is said of a process whose verdict is held back, since that would mislead. */
+/*
+ * While a process's verdict is held back, its findings of level memory are left out too, since
+ * alone they would mislead.
+ */
 static void add_findings(const struct groups *groups, const GArray *causes,
 			 struct snapshot *snapshot)
 {
@@ -171,7 +174,10 @@ static bool has_verdict_on(const GArray *causes, const struct gpu_account *accou
 	return false;
 }
 
-/* There is no all-clear while a device's floor is rising, or has not been seen for long enough. */
+/*
+ * The report must not say that nothing grows while a GPU's floor is rising, or has not been watched
+ * for long enough.
+ */
 static bool awaits_a_device(const struct groups *groups, const GArray *causes,
 			    struct snapshot *snapshot)
 {
@@ -201,7 +207,7 @@ static bool awaits_a_device(const struct groups *groups, const GArray *causes,
 	return awaits;
 }
 
-/* Nor is there one while host memory has begun to rise, too lately for a verdict. */
+/* The same holds while host memory has begun to rise, too recently for a verdict. */
 static bool awaits_the_host(const struct groups *groups, const struct snapshot *snapshot)
 {
 	array_for_each(const struct process, process, snapshot->processes) {

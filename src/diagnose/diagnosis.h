@@ -1,4 +1,4 @@
-/* From samples to findings. Nothing in this folder does I/O or reads a clock. */
+/* Turns samples into findings. Nothing in this folder does I/O or reads a clock. */
 #pragma once
 
 #include "model/snapshot.h"
@@ -15,5 +15,8 @@ void diagnosis_close(struct diagnosis *diagnosis);
  * matter, and fractions are first rounded as a recording rounds them.
  */
 void diagnosis_step(struct diagnosis *diagnosis, struct snapshot *sample);
-/* Holders are sought before there is a verdict, but a report lists only those that have one. */
+/*
+ * Removes the holders that have no finding. Holders are searched for before there is a verdict, but
+ * a report should not list those.
+ */
 void diagnosis_drop_unjudged_holders(struct snapshot *judged);

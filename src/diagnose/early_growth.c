@@ -11,7 +11,10 @@ static double host_rise(const struct subject *subject)
 	return bytes_per_s * FIRST_VERDICT_S >= LEAST_TOTAL_RISE_BYTES ? bytes_per_s : 0;
 }
 
-/* The probes see every trough. A counter that swings by more than they gain cannot refute them. */
+/*
+ * The probes see every minimum, so they can show growth that a sampled counter hides when it swings
+ * by more than the gain.
+ */
 static bool gains_under_swings(const struct subject *subject, double from_s)
 {
 	for (const struct group *total = subject->judged; total; total = total->next_judged) {
@@ -35,7 +38,10 @@ static bool gains_under_swings(const struct subject *subject, double from_s)
 	return false;
 }
 
-/* An all-clear needs a level floor. One that rises in stairs is level between two of them. */
+/*
+ * Only a level floor rules out growth. A floor that rises in jumps is level between two of them, so
+ * several tests are combined.
+ */
 bool subject_has_begun_to_rise(const struct subject *subject)
 {
 	const struct history *history = &subject->unshared.history;
@@ -47,7 +53,7 @@ bool subject_has_begun_to_rise(const struct subject *subject)
 		climb_early_rate(history, RECENT_S) * RECENT_S >= LEAST_RECENT_RISE_BYTES);
 }
 
-/* Where it rises most, and on which line. The rate is 0 if nothing rises. */
+/* Finds where the process grows fastest, and on which line. The rate is 0 if nothing grows. */
 static struct cause early_cause(const struct groups *groups, struct subject *subject)
 {
 	struct cause cause = {.layer = LAYER_PAGES,
@@ -75,7 +81,7 @@ static struct cause early_cause(const struct groups *groups, struct subject *sub
 	return cause;
 }
 
-/* Siblings that grow at one line will share a finding, for which the first of them speaks. */
+/* Siblings that grow at the same line will share a finding, so only the first needs evidence. */
 static bool is_spoken_for(const struct groups *groups, const struct snapshot *sample,
 			  const GArray *causes, const struct subject *subject,
 			  const struct stack *stack)

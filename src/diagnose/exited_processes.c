@@ -34,7 +34,9 @@ static bool is_growth_of(const struct finding *finding, pid_t pid)
 	       finding->kind <= FINDING_GROWTH && finding->kind != FINDING_COPY_ON_WRITE;
 }
 
-/* NULL if it has no such finding. A verdict that was waiting for evidence counts: none will come.
+/*
+ * Returns NULL if the process has no finding of growth. A verdict that was waiting for evidence
+ * counts, since none will come after the exit.
  */
 static struct snapshot *copy_growth(const struct snapshot *sample, pid_t pid)
 {
@@ -87,7 +89,7 @@ static void take_note(struct endings *endings, const struct snapshot *sample,
 		(struct last_finding){process->pid, process->serial, process->rss_bytes, copy, 0};
 }
 
-/* Returns whether it is still of use. */
+/* Notes when the process has ended. Returns whether the entry should be kept. */
 static bool follow(struct last_finding *last_finding, const struct snapshot *sample)
 {
 	const struct process *process = snapshot_process(sample, last_finding->pid);
@@ -110,7 +112,10 @@ static bool is_told_already(const struct snapshot *sample, const struct finding 
 	return false;
 }
 
-/* What is said of the process now is about its teardown, but for what happened to it. */
+/*
+ * Drops the process's current findings, which only describe its teardown. Incidents such as a kill
+ * are kept.
+ */
 static void drop_teardown(struct snapshot *sample, pid_t pid)
 {
 	for (u32 i = sample->findings->len; i-- > 0;) {
@@ -129,8 +134,10 @@ static void show(const struct last_finding *last_finding, struct snapshot *sampl
 
 	if (is_listed)
 		drop_teardown(sample, last_finding->pid);
-	/* Growth that had an excuse has now stopped, and is of interest only in its own last
-	 * report. */
+	/*
+	 * Bounded growth has stopped with the process, so it is shown only while the process is
+	 * still listed.
+	 */
 	array_for_each(const struct finding, finding, last_finding->copy->findings)
 		if ((is_listed || finding->kind != FINDING_GROWTH) &&
 		    !is_told_already(sample, finding))

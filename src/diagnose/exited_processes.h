@@ -1,6 +1,6 @@
 /*
- * A finding outlives its process. An interpreter frees everything as it ends, after which a leak
- * would look like a peak, so what counts is how the findings stood just before that.
+ * Keeps the findings of processes that have exited. An interpreter frees everything as it exits,
+ * after which a leak would look like a peak, so the findings from just before that are kept.
  */
 #pragma once
 
@@ -13,6 +13,5 @@ struct endings {
 void endings_init(struct endings *endings);
 void endings_clear(struct endings *endings);
 
-/* Takes note of the sample's findings of growth, and then adds those of processes that have ended.
- */
+/* Saves the sample's findings of growth, then adds the saved ones of exited processes. */
 void endings_conclude(struct endings *endings, struct snapshot *sample);

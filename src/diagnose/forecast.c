@@ -1,4 +1,4 @@
-/* Sets the growth that presses on each limit against the room that is left under it. */
+/* Forecasts the time to each limit, from the growth that counts against it and the room left. */
 #include "diagnose/forecast.h"
 
 #include <math.h>
@@ -12,7 +12,7 @@ struct cgroup_state {
 	struct trend charged; /* all that counts against the limit, which may be an ancestor's */
 };
 
-/* The growth that presses on one limit. */
+/* The growth that counts against one limit. */
 struct pressure {
 	const struct cause *largest; /* or NULL */
 	double bytes_per_s;
@@ -123,11 +123,11 @@ static struct finding *forecast(struct outlook *outlook, const struct pressure *
 		.elapsed_s = snapshot->elapsed_s,
 		.message = snapshot_printf(snapshot, "At this rate, %s in about %s.", limit,
 					   format_duration(seconds).text),
-		.evidence = snapshot_printf(snapshot,
-					    "%s is left, and use has grown by %s over the last %s.",
-					    format_size(MAX(headroom_bytes, 0)).text,
-					    format_rate(pressure->bytes_per_s).text,
-					    format_duration(pressure->seen_s).text),
+		.evidence = snapshot_printf(
+			snapshot, "%s is left, and usage has grown by %s over the last %s.",
+			format_size(MAX(headroom_bytes, 0)).text,
+			format_rate(pressure->bytes_per_s).text,
+			format_duration(pressure->seen_s).text),
 		.advice = advice,
 	};
 
@@ -200,8 +200,10 @@ static void forecast_cgroup(struct outlook *outlook, struct cgroup *cgroup)
 		    g_strcmp0(cause->subject->process.cgroup, cgroup->path) == 0)
 			add_pressure(&pressure, cause, cause->resident_bytes_per_s);
 
-	/* The cgroup's own count also has what nothing else shows, such as processes that come and
-	 * go. */
+	/*
+	 * The cgroup's own counter also includes memory that nothing else shows, such as that of
+	 * short-lived processes.
+	 */
 	if (state->charged.rising && !pressure.is_partial &&
 	    (pressure.largest ||
 	     (snapshot->by_container && snapshot->start_up_s <= state->charged.climb.from_s))) {
@@ -211,7 +213,7 @@ static void forecast_cgroup(struct outlook *outlook, struct cgroup *cgroup)
 	if (!cgroup_has_limit(cgroup) || pressure.bytes_per_s <= 0)
 		return;
 
-	/* It is the top of a swing that meets the limit. */
+	/* Usage reaches the limit at a peak, so the room is measured from recent peaks. */
 	double from_s = snapshot->elapsed_s - pressure.seen_s / SWING_PARTS;
 	double swing_bytes = history_fall_since(&state->charged.history, from_s);
 	double high_bytes =
@@ -255,7 +257,10 @@ static void forecast_machine(struct outlook *outlook)
 			add_pressure(&resident, cause, cause->resident_bytes_per_s);
 			unlimited |= !meets_own_limit_first(outlook->snapshot, cause);
 		}
-		/* The fork was charged for every page that it might copy. */
+		/*
+		 * Copies are left out, since fork() already committed every page that might be
+		 * copied.
+		 */
 		if (!cause->on_device && !cause->preallocated &&
 		    cause->kind != FINDING_COPY_ON_WRITE)
 			add_pressure(&committed, cause, cause->bytes_per_s);
@@ -273,7 +278,9 @@ static void forecast_machine(struct outlook *outlook)
 			 "swap or raise vm.overcommit_ratio.");
 }
 
-/* Of a rising reserve only split segments count, since PyTorch gives free ones back in time. */
+/*
+ * Of a growing cache only split segments count, since PyTorch releases free ones before it fails.
+ */
 static void forecast_device(struct outlook *outlook, const struct gpu_account *account)
 {
 	struct pressure pressure = {0};

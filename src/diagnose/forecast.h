@@ -1,4 +1,7 @@
-/* When growth will reach a limit: a cgroup's, the machine's memory, its commit limit, a GPU's. */
+/*
+ * Forecasts when growth will reach a limit: a cgroup's, the machine's memory, its commit limit, or
+ * a GPU's size.
+ */
 #pragma once
 
 #include "diagnose/causes.h"

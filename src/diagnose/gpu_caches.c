@@ -1,4 +1,4 @@
-/* A framework's cache that is large or keeps rising, although no step needs it. */
+/* Finds a framework's GPU cache that is large or keeps growing, although no step needs it. */
 #include "diagnose/causes.h"
 #include "model/frameworks.h"
 
@@ -28,7 +28,7 @@ static enum cause_kind why_idle(const struct device_state *device, double idle_b
 	const struct history *tensors = &device->tensors.trend.history;
 	const struct climb *climb = &device->spare.climb;
 
-	/* Each step's peak is a little higher than the last, while what stays is level. */
+	/* Each step's peak is a little higher than the last, while the floor is level. */
 	return device->spare.rising &&
 			       (double)account->tensor_high_bytes >
 				       tensors->points[history_index(tensors, climb->from_s)]

@@ -79,10 +79,10 @@ static void describe_device(struct failure *failure)
 		g_string_printf(text, "The process held %s from the driver since attach",
 				format_size(incident->driver_bytes).text);
 	if (incident->device_total_bytes != UNKNOWN)
-		g_string_append_printf(text,
-				       "; the GPU has %s, of which others used %s a moment before",
-				       format_size(incident->device_total_bytes).text,
-				       format_size(incident->others_bytes).text);
+		g_string_append_printf(
+			text, "; the GPU has %s, of which other processes used %s a moment before",
+			format_size(incident->device_total_bytes).text,
+			format_size(incident->others_bytes).text);
 	g_string_append_c(text, '.');
 }
 
@@ -106,7 +106,7 @@ static bool blame_growth(struct failure *failure, struct snapshot *sample)
 		return false;
 	failure->finding.cause = climb->cause;
 	failure->finding.holder = snapshot_string(sample, climb->holder) ?: failure->finding.holder;
-	add_sentence(failure->evidence, "What stays between steps had been rising by %s.",
+	add_sentence(failure->evidence, "The memory kept between steps had been growing by %s.",
 		     format_rate(climb->growth_bytes_per_s).text);
 	add_sentence(failure->advice, "Stop that growth; a smaller batch would only delay this.");
 	if (climb->advice)
@@ -135,7 +135,7 @@ static bool blame_traceback(struct failure *failure, const struct snapshot *samp
 
 	if (failure->incident->retried_bytes >= failure->finding.bytes) {
 		add_sentence(failure->evidence,
-			     "%s of that was made by an earlier attempt that failed too.",
+			     "%s was still held from an earlier attempt that failed too.",
 			     format_size(failure->incident->retried_bytes).text);
 		add_sentence(
 			failure->advice,
@@ -204,16 +204,20 @@ static void blame_step(struct failure *failure, const struct snapshot *sample)
 			"less at once, such as with a smaller batch.");
 }
 
-/* Every other cause rests on the size of the request. */
+/* Handles a failure of unknown size. Only growth can be diagnosed without the request's size. */
 static void blame_unsized(struct failure *failure, struct snapshot *sample)
 {
 	if (!blame_growth(failure, sample))
-		add_sentence(failure->advice,
-			     "Its line, size and cause need probes: watch the next run as root. If "
-			     "the job went on, it or a library caught the error.");
+		add_sentence(
+			failure->advice,
+			"To get the line, size and cause, watch the next run as root, which allows "
+			"probes. If the job kept running, it or a library caught the error.");
 }
 
-/* Returns whether a smaller step would help. It would only hide any other cause. */
+/*
+ * Finds the failure's cause. Returns whether a smaller step would help; with any other cause it
+ * would only hide the problem.
+ */
 static bool blame(struct failure *failure, struct snapshot *sample)
 {
 	if (!failure->finding.bytes) {
@@ -227,7 +231,7 @@ static bool blame(struct failure *failure, struct snapshot *sample)
 	return true;
 }
 
-/* The memory that came and went is the failed step's. */
+/* Drops the peak finding for this GPU, since that peak is the failed step's own memory. */
 static void drop_passing_peak(struct snapshot *sample, const struct finding *failed)
 {
 	for (u32 i = sample->findings->len; i-- > 0;) {

@@ -4,8 +4,9 @@
 #include "diagnose/groups.h"
 
 /*
- * A leak ends at the failure that it causes, and so does its finding. `memory` is a snapshot that
- * keeps a finding for each failure whose GPU had a rising floor. Leaks must be findings already.
+ * Adds a finding for each failed GPU allocation. A leak stops at the failure that it causes, and
+ * its finding then disappears. So `memory` is a snapshot that keeps, for each failure, the growth
+ * that was seen on its GPU. Call this after the leak findings have been added.
  */
 void gpu_failures_add_findings(struct snapshot **memory, const struct groups *groups,
 			       struct snapshot *sample);

@@ -147,7 +147,9 @@ static void begin_sample(const struct groups *groups, struct group *group)
 	group->estimated = false;
 }
 
-/* A running vote, which finds the kind that has the majority if any does. */
+/*
+ * The Boyer-Moore majority vote, weighted by bytes. It finds the kind that has most, if any does.
+ */
 static void vote_on_kind(struct group *group, const struct row *row)
 {
 	group->kind_lead_bytes += row->kind == group->kind ? row->bytes : -row->bytes;
@@ -277,7 +279,10 @@ static void finish_sample(struct groups *groups, struct group *group, double fad
 	group->steepest = NULL;
 	group->leaking_bytes_per_s = 0;
 	update_trend(groups, group);
-	/* This sample's floor may have come before its peak, so it is set against older tops. */
+	/*
+	 * This sample's floor may have come before its peak, so it is compared with earlier peaks
+	 * only.
+	 */
 	group->fall_bytes = MAX(group->fall_bytes, group->top_bytes - group->floor_bytes);
 	group->top_bytes = MAX(group->top_bytes, MAX(group->bytes, group->peak_bytes));
 	group->fall_bytes = MAX(group->fall_bytes, group->top_bytes - group->bytes);
@@ -309,7 +314,7 @@ static void observe_process(struct groups *groups, const struct process *process
 	u32 restarted = 0;
 
 	if (subject && subject->process.serial != process->serial) {
-		/* One that has ended may be listed beside the one that took its pid. */
+		/* An exited process may be listed beside the new one that reused its pid. */
 		if (process->exited)
 			return;
 		forget_subject(groups, g_steal_pointer(&subject));
@@ -363,7 +368,10 @@ static int by_rank(const void *left, const void *right)
 	return COMPARE(a->row->pid, b->row->pid) ?: COMPARE(a->rank, b->rank);
 }
 
-/* Ties go to the first row, and a recording does not keep their order. This one is by content. */
+/*
+ * Sorts rows by a hash of their content. Ties go to the first row and a recording does not keep the
+ * order of rows, so results must not depend on that order.
+ */
 static GArray *rank_rows(const GArray *rows)
 {
 	GArray *ranked = g_array_sized_new(FALSE, FALSE, sizeof(struct ranked_row), rows->len);

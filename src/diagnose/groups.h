@@ -1,7 +1,8 @@
 /*
- * Rows, summed and remembered. A *group* is the sum for one stack, for one line (all the stacks
- * that lead with it), or for a whole layer of one process (its *total*). The larger groups have a
- * *trend*: a history, and a verdict on it. The *bar* is the size from which a line gets one.
+ * Sums the rows of each sample and keeps their history. A *group* is the sum for one stack, for one
+ * line (all stacks whose lead frame is that line), or for a whole layer of one process (its
+ * *total*). The larger groups have a *trend*: a history, and a verdict on whether it rises. The
+ * *bar* is the minimum size at which a line gets a trend.
  */
 #pragma once
 
@@ -28,40 +29,41 @@ enum role {
 
 struct group_key {
 	struct subject *subject;
-	const void *site; /* the stack, or what names the line; NULL in a total */
+	const void *site; /* the stack, or the line's frame_site(); NULL in a total */
 	u32 line;
 	s32 device;
 	u8 scope, layer, role;
-	u8 kind; /* of a stack only */
+	u8 kind; /* set only for a stack */
 	bool on_device;
 };
 
 struct group {
 	struct group_key key;
-	struct group *parent; /* a stack's line, a line's total */
+	struct group *parent; /* for a stack, its line; for a line, its total */
 	struct group *next, *next_judged;
 	u32 members;
-	const struct stack *stack; /* of a line or a total: its largest member's */
-	enum memory_kind kind;     /* of most of its bytes */
+	const struct stack *stack; /* for a line or a total, that of its largest member */
+	enum memory_kind kind;     /* the kind of most of its bytes */
 	s64 kind_lead_bytes;
-	enum phase phase; /* of a stack that counts towards `phase_sums` */
+	enum phase phase; /* set for a stack that counts towards `phase_sums` */
 	const struct stack *peak_stack;
 	struct trend *trend; /* NULL while the group is small */
 
-	u64 sample; /* the last one that had it; the sums below are from then */
+	u64 sample; /* the last sample that had this group; the sums below are from it */
 	double seen_s;
 	bool estimated;
 	s64 bytes, count, floor_bytes, peak_bytes, error_bytes;
-	s64 largest_bytes, largest_peak_bytes; /* of one member */
-	double surviving_bytes_per_s;          /* what windows suggest */
+	s64 largest_bytes, largest_peak_bytes; /* the most in any one member */
+	double surviving_bytes_per_s;          /* growth as estimated from sampling windows */
 
 	s64 previous_bytes;
-	s64 top_bytes, fall_bytes;  /* the most that it has held, and has released */
-	double drift_bytes;         /* recent changes, fading with age */
-	double leak_since_s;        /* 0 unless it is rising and the whole rises with it */
+	s64 top_bytes, fall_bytes; /* the most that it has held, and has released */
+	double drift_bytes;        /* the sum of recent changes, with exponential decay */
+	/* Since when it has been rising along with the process's counter; else 0. */
+	double leak_since_s;
 	bool is_untouched;          /* it leaks, and resident memory rises far less */
-	struct group *steepest;     /* of a line: its fastest leaking stack, or NULL */
-	double leaking_bytes_per_s; /* of a line: the sum over its leaking stacks */
+	struct group *steepest;     /* for a line, its fastest leaking stack; or NULL */
+	double leaking_bytes_per_s; /* for a line, the sum over its leaking stacks */
 };
 
 struct groups {
@@ -74,7 +76,7 @@ struct groups {
 	u32 layers;
 	bool no_probes;
 	double now_s, previous_s;
-	double drift_s; /* the time over which `drift_bytes` built up, fading likewise */
+	double drift_s; /* the time over which `drift_bytes` built up, with the same decay */
 	u32 trend_count;
 	s64 bar_bytes; /* what a line must hold to be given a history */
 	double bar_moved_s;
@@ -92,6 +94,9 @@ struct subject *groups_subject(const struct groups *groups, pid_t pid);
 struct group *subject_total(const struct groups *groups, struct subject *subject, enum layer layer,
 			    enum role role);
 
-/* Whether it is what a framework's cache took from the driver. The tensors in that are judged. */
+/*
+ * Whether the group is segments that a framework's cache took from the driver. The tensors inside
+ * them are judged instead.
+ */
 bool group_is_cache_segments(const struct group *group);
 double group_rate(const struct groups *groups, const struct group *group);

@@ -1,9 +1,12 @@
-/* Reads what keeps growing from one process's ledger. Rows with the same keeper are one finding. */
+/* Finds what keeps growing in one process's ledger. Rows with the same owner become one finding. */
 #include "diagnose/bounded_growth.h"
 #include "diagnose/owners.h"
 #include "model/frameworks.h"
 
-/* Two lines may each forget to free, but a process has one collector, compiler and start-up. */
+/*
+ * Two lines that each forget to free are two bugs. But a process has one garbage collector, one
+ * compiler and one start-up, so rows with such a cause are merged.
+ */
 static bool has_one_keeper(const struct cause *cause)
 {
 	return cause->why == CAUSE_UNCOLLECTED_CYCLES || cause->why == CAUSE_COMPILE_CACHE ||
@@ -34,7 +37,10 @@ static bool merge_in_place(struct cause *kept, const struct cause *other)
 	return true;
 }
 
-/* Whether resident memory on the host is the other half of a leak in another place. */
+/*
+ * Whether `host` is the resident memory that comes with a leak on a GPU or in untouched address
+ * space.
+ */
 static bool is_host_side(const struct cause *host, const struct cause *other)
 {
 	if (host->on_device || host->untouched || (!other->on_device && !other->untouched))
@@ -46,7 +52,7 @@ static bool is_host_side(const struct cause *host, const struct cause *other)
 		return false;
 	if (same_line(host->stack, other->stack))
 		return true;
-	/* Each tensor on a device has records on the host, and a kept graph has more of those. */
+	/* Each GPU tensor has metadata on the host, and a retained autograd graph has more. */
 	return other->on_device && other->layer == LAYER_TENSOR &&
 	       (host->holder ? host->holder->route == ROUTE_GRAPH
 			     : host->memory != MEMORY_PYTHON_ARENA &&
@@ -62,7 +68,7 @@ static void fold_host_side(const struct cause *host, struct cause *other)
 	}
 	other->host_bytes_per_s += host->bytes_per_s;
 	other->resident_bytes_per_s += host->resident_bytes_per_s;
-	/* Native records on the host say nothing of what keeps a tensor. */
+	/* Native metadata on the host does not show what keeps a tensor alive. */
 	if (other->why || (other->on_device && !host->holder))
 		return;
 	other->why = host->why;

@@ -1,4 +1,4 @@
-/* One row for each holder that needs advice of its own. */
+/* Tables of advice for the holders and owners that need their own. */
 #include "diagnose/holder_advice.h"
 
 #include "diagnose/phrases.h"
@@ -11,8 +11,8 @@ struct advice_row {
 };
 
 static const char queue_advice[] =
-	"Work or results come faster than they are taken. Bound the queue or feed it in slices, "
-	"and drop each result once it is used.";
+	"Work or results are added faster than they are consumed. Bound the queue or feed it in "
+	"slices, and drop each result once it is used.";
 static const char executor_advice[] =
 	"Work is submitted faster than it is done, and an executor has no bound. Wait for earlier "
 	"futures before you submit more.";
@@ -25,11 +25,11 @@ static const struct advice_row known_holders[] = {
 	 "handle.remove()."},
 	{NULL, NULL, "lru_cache", "Give this cache a maxsize that fits."},
 	{NULL, "*.finalize._registry", NULL,
-	 "A callback or an argument of weakref.finalize keeps its own object, so that is never "
-	 "freed. Give it a plain function and the resource, and no bound method or self."},
+	 "A callback or an argument of weakref.finalize refers to the object, so the object is "
+	 "never freed. Pass a plain function and the resource, and no bound method or self."},
 	{NULL, "*.loggerDict", NULL,
-	 "The logging module keeps every logger for good. Use one logger, and put what varies into "
-	 "the message or a LoggerAdapter."},
+	 "The logging module never frees a logger. Use one logger, and put what varies into the "
+	 "message or a LoggerAdapter."},
 	{NULL, "*._handlerList", NULL,
 	 "The logging module keeps every handler. Create it once, or call removeHandler() and "
 	 "close() on it."},
@@ -62,14 +62,14 @@ static const struct advice_row known_holders[] = {
 	 "IPython keeps the value of every cell. End the cell with a semicolon, or run %reset -f "
 	 "out."},
 	{"torchmetrics", NULL, NULL,
-	 "A metric keeps all that it is updated with. Call its reset() after each compute()."},
+	 "A metric keeps the data of every update. Call its reset() after each compute()."},
 	{"prometheus_client", NULL, NULL,
 	 "A metric keeps a series for each set of labels. Use labels with few values, or call its "
 	 "remove()."},
 	{"sqlalchemy", NULL, NULL,
 	 "A session keeps what it has loaded or been given. Commit and close it after each batch."},
 	{NULL, NULL, "DynamicCache",
-	 "The KV cache gains every token. Start a new one for each sequence, or crop() it."},
+	 "The KV cache grows with every token. Start a new one for each sequence, or crop() it."},
 	{NULL, NULL, "Element",
 	 "A parser keeps the whole tree. Call clear() on the root after each element that you have "
 	 "read."},
@@ -83,7 +83,7 @@ static const struct advice_row known_holders[] = {
 	{"multiprocessing", NULL, NULL, queue_advice},
 };
 
-/* For what the user's own code fills, and so may change. The last matches all. */
+/* Advice for containers that the user's own code fills. The last row matches every type. */
 static const struct advice_row own_holders[] = {
 	{.type = "*dict",
 	 .advice = "Delete each entry once it is used, or the oldest when there are too many, or "
@@ -98,7 +98,8 @@ static const struct advice_row own_holders[] = {
 	 .advice = "Take items out once they are used, give it a bound such as deque(maxlen=N), or "
 		   "keep only the small part that you need."},
 	{.type = "deque", .advice = "Take items out once they are used, or give it a maxlen."},
-	{.advice = "Take out what it no longer needs, or make a new one for each batch of work."},
+	{.advice = "Remove the data that you no longer need, or make a new one for each batch of "
+		   "work."},
 };
 
 static const struct advice_row known_owners[] = {
@@ -158,11 +159,10 @@ static void advise_on_library(GString *out, const struct holder *holder)
 			"or make a new one for each batch of work.",
 			(int)strcspn(variable, ".["), variable);
 	else
-		add_sentence(
-			out,
-			"No object of yours owns it: make that call once and reuse its result, "
-			"or undo it with the function that %s has for that.",
-			holder->library);
+		add_sentence(out,
+			     "No object of yours owns it: make that call once and reuse its "
+			     "result, or undo it with the cleanup function of %s.",
+			     holder->library);
 }
 
 void advise_on_holder(GString *out, const struct holder *holder)

@@ -23,7 +23,7 @@ const struct holder *holder_fastest(const struct snapshot *sample, pid_t pid, bo
 	return best;
 }
 
-/* Whether its newest items are all of Python's own types, of which the census sees all. */
+/* Whether the newest items all have built-in Python types, which the census measures fully. */
 static bool has_plain_items(const struct holder *holder)
 {
 	static const char *const plain[] = {"int",   "float", "bool", "str",      "bytes",

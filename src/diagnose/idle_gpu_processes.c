@@ -1,4 +1,7 @@
-/* Each of these states is normal for a moment, so it is a finding only once it has lasted. */
+/*
+ * Finds unused CUDA contexts and orphaned workers. Both are normal for a moment, so they become
+ * findings only once they have lasted.
+ */
 #include "diagnose/idle_gpu_processes.h"
 
 #include "base/text.h"
@@ -67,7 +70,10 @@ static bool is_bare_context(const struct gpu_account *account)
 	       held_bytes < account->nvml_bytes / MINOR_PARTS && account->step_s == UNKNOWN;
 }
 
-/* Without a framework's own count, blocks from before attach would pass for a bare context. */
+/*
+ * Returns another GPU on which the process has tensors; or NULL. This requires a framework's own
+ * count, since without one, blocks from before attach would look like an unused context.
+ */
 static const struct gpu_account *working_device(const struct snapshot *sample,
 						const struct gpu_account *bare)
 {
@@ -130,12 +136,13 @@ static void add_stray_finding(struct snapshot *sample, const struct process *pro
 			finding.stack);
 	finding.message = snapshot_printf(sample, "%s.", message->str);
 	finding.evidence = snapshot_printf(
-		sample, "It works on %s, and for %s it has held next to no tensors on %s %s.%s",
+		sample,
+		"The process works on %s, and for %s it has held almost no tensors on %s %s.%s",
 		device_name(strays->working->device).text,
 		format_duration(sample->elapsed_s - strays->since_s).text, is_one ? "GPU" : "GPUs",
 		numbers,
 		finding.stack ? ""
-			      : " We did not see the context being made; start the job under "
+			      : " The context's creation was not seen; start the job under "
 				"memleak-gpu to get that line.");
 	finding.advice = "Call torch.cuda.set_device(local_rank) before any other use of CUDA, and "
 			 "give torch.load a map_location. Or set CUDA_VISIBLE_DEVICES so that each "

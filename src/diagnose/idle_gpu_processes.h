@@ -1,4 +1,4 @@
-/* GPU memory that does no work: the stray_context and orphan findings. */
+/* Finds processes that hold GPU memory without using it: the stray_context and orphan findings. */
 #pragma once
 
 #include "model/snapshot.h"

@@ -39,7 +39,7 @@ static s64 kept_bytes(const struct snapshot *snapshot, const struct process *pro
 	return bytes;
 }
 
-/* Those bytes have a finding already, and the rank's size is not settled. */
+/* A growing rank is skipped: its growth has a finding already, and its size is not settled. */
 static bool is_growing(const struct peer_group *peers, const struct process *process)
 {
 	const GArray *lists[] = {peers->snapshot->findings, peers->snapshot->early_growths};
@@ -53,7 +53,7 @@ static bool is_growing(const struct peer_group *peers, const struct process *pro
 	return false;
 }
 
-/* Whether its census is still right to well within the difference that is to be explained. */
+/* Whether the rank's size has changed since its census by much less than `difference_bytes`. */
 static bool has_current_census(const struct peer_group *peers, const struct rank *rank,
 			       s64 difference_bytes)
 {
@@ -152,7 +152,7 @@ static void write_evidence(GString *out, const struct peer_group *peers, struct 
 	add_sentence(out, "It holds %s, and the median of %u ranks is %s.",
 		     format_size(rank->bytes[peers->place]).text, peers->count,
 		     format_size(peers->median_bytes).text);
-	add_sentence(out, "A census found %s in that owner, against %s in rank %d.",
+	add_sentence(out, "A census found %s in that owner, compared with %s in rank %d.",
 		     format_size(bytes_in(owner, peers->place)).text,
 		     excess.peer_bytes ? format_size(excess.peer_bytes).text : "none",
 		     typical->process->rank);

@@ -4,7 +4,8 @@
 #include "model/snapshot.h"
 
 /*
- * It needs no history, so it also serves a report that is merged from several recordings. Where a
- * census is missing or out of date, it adds a suspicion of that kind, which asks for one.
+ * This needs no history, so it also works on a report that is merged from several recordings. Where
+ * a census is missing or out of date, it adds an imbalance entry to `early_growths`, which requests
+ * one.
  */
 void imbalance_add_findings(struct snapshot *snapshot);

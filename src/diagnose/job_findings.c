@@ -6,7 +6,7 @@
 #include "model/view.h"
 
 struct finding_group {
-	struct finding first; /* the one that knows most, which speaks for all */
+	struct finding first; /* the finding with most evidence, which represents the group */
 	bool is_held;         /* every one of them still waits for evidence */
 	GArray *ranks;        /* s32 */
 	s64 bytes;
@@ -14,7 +14,7 @@ struct finding_group {
 	u32 position; /* in its list, of its most important member */
 };
 
-/* Peaks need not coincide, and the room that is left on several GPUs is no one quantity. */
+/* Peaks need not coincide, and the room left on several GPUs cannot be added up. */
 static bool is_summed(enum finding_kind kind)
 {
 	return kind != FINDING_PEAK && kind != FINDING_NEAR_LIMIT && kind < FINDING_OOM_FORECAST;
@@ -76,7 +76,7 @@ static void clear_group(void *group)
 	g_array_unref(((struct finding_group *)group)->ranks);
 }
 
-/* Moves each finding into a group of its own. Only one of a rank's has any `ranks`. */
+/* Moves each finding into a group of its own. `ranks` is empty unless the finding is a rank's. */
 static void take_out(struct snapshot *snapshot, GArray *findings, GArray *groups)
 {
 	array_for_each(struct finding, finding, findings) {
@@ -119,7 +119,7 @@ static const char *summary_of(struct snapshot *snapshot, const struct finding_gr
 						 watched_count, ranks)
 			       : NULL;
 	if (process)
-		g_string_printf(text, "These figures are of rank %d. ", process->rank);
+		g_string_printf(text, "These figures are for rank %d. ", process->rank);
 	if (group->ranks->len == watched_count && watched_count == 2)
 		g_string_append(text, "Both ranks have it");
 	else if (group->ranks->len == watched_count)
@@ -147,7 +147,10 @@ static void put_back(struct snapshot *snapshot, const struct finding_group *grou
 	g_array_append_val(group->is_held ? snapshot->early_growths : snapshot->findings, finding);
 }
 
-/* Those who gather evidence must still know that the other ranks grow. */
+/*
+ * Merges `group` into `into` if they are alike. A duplicate stays in `early_growths`, so that the
+ * code that gathers evidence still knows that the other ranks grow.
+ */
 static bool join(struct snapshot *snapshot, struct finding_group *into,
 		 const struct finding_group *group)
 {
@@ -188,7 +191,7 @@ void job_findings_merge(struct snapshot *snapshot)
 		put_back(snapshot, group);
 }
 
-/* What has happened, what grows, where that leads, what grew until it ended, and the rest. */
+/* The order is: incidents, current growth, forecasts, growth of exited processes, the rest. */
 static int urgency_of(const struct finding *finding)
 {
 	if (finding->kind >= FINDING_OOM_KILL)

@@ -1,4 +1,4 @@
-/* One finding for a job: what several of its ranks have is said once, and lists them. */
+/* Merges the findings that several ranks of a job share into one finding that lists the ranks. */
 #pragma once
 
 #include "model/snapshot.h"

@@ -1,11 +1,15 @@
-/* Holds a verdict back while the evidence for its cause may be about to come. */
+/*
+ * Decides between `leak` and `growth`, and holds a verdict back while evidence for its cause may be
+ * about to come.
+ */
 #include "diagnose/leak_or_growth.h"
 
 #include "diagnose/bounded_growth.h"
 
 /*
- * A library's own allocator takes new pages for a while as it finds places for temporaries, and no
- * census can tell its free bytes from its live ones. Only a rise that is large and goes on can.
+ * A library's own allocator takes new pages for a while as it finds places for temporaries, and a
+ * census cannot tell its free bytes from its live ones. So only a large rise that continues shows a
+ * leak.
  */
 static bool may_be_settling(const struct groups *groups, const struct cause *cause)
 {
@@ -25,7 +29,7 @@ static bool may_be_settling(const struct groups *groups, const struct cause *cau
 static bool awaits_evidence(const struct groups *groups, const struct cause *cause)
 {
 	const struct subject *subject = cause->subject;
-	/* Holes may yet prove to be the lesser part of a leak. */
+	/* What looks like fragmentation may still turn out to be the smaller part of a leak. */
 	bool is_explained = cause->why == CAUSE_ALLOCATOR
 				    ? cause->holder && cause->evidence_per_s > 0
 				    : cause->holder || cause->why;

@@ -4,7 +4,7 @@
 #include "diagnose/causes.h"
 
 /*
- * Excuses what may stop, and holds back the verdicts whose evidence is on its way. `causes` are
- * ranked, and stay so.
+ * Marks growth that is bounded, and holds back the verdicts whose evidence is still being gathered.
+ * `causes` must be ranked, and their order is kept.
  */
 void causes_explain(const struct groups *groups, const struct snapshot *sample, GArray *causes);

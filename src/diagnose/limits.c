@@ -1,4 +1,6 @@
-/* Keeps a history of what counts against each limit, without our own memory. */
+/*
+ * Finds cgroups near their limit, from a history of their usage without memleak-gpu's own memory.
+ */
 #include "diagnose/limits.h"
 
 #include "base/text.h"
@@ -125,9 +127,8 @@ static void judge(const char *path, const struct limit *limit, struct snapshot *
 		.elapsed_s = sample->elapsed_s,
 		.evidence = snapshot_printf(
 			sample,
-			"Lately it has held at least %s. File cache that the kernel can drop is "
-			"not "
-			"counted, and a peak between two samples may be higher.",
+			"Its lowest recent usage was %s. File cache that the kernel can drop is "
+			"not counted, and a peak between two samples may be higher.",
 			format_size((s64)CLAMP(floor_bytes, 0, (double)limit->limit_bytes)).text),
 		.advice = advice_for(sample, path),
 	};

@@ -16,13 +16,13 @@ static void word_kill(const struct incident *incident, struct finding *finding,
 			finding->message, format_size(incident->own_bytes).text);
 	if (incident->was_on_standby && !finding->stack) {
 		finding->advice =
-			"it was on standby, so it had been level until a moment before: look at "
-			"what else was growing under its limit, or watch it without --standby";
+			"it was on standby, so its memory was level until just before the kill: "
+			"check what else grew under the same limit, or watch it without --standby";
 		return;
 	}
 	if (!finding->top_row_count) {
-		finding->advice = "it had not grown since attach: look at what else was growing "
-				  "under its limit";
+		finding->advice =
+			"it had not grown since attach: check what else grew under the same limit";
 		return;
 	}
 	const struct row *named = finding->top_rows;

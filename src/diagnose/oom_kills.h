@@ -1,4 +1,4 @@
-/* Puts a kill into words. */
+/* Writes the findings for processes that the kernel's OOM killer ended. */
 #pragma once
 
 #include "model/snapshot.h"

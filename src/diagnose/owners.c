@@ -55,7 +55,10 @@ static const struct owner_line *owner_of(const struct account_rows *account,
 					      share->layer, rise_is_on_device(account->rise)});
 }
 
-/* 1 if it is filled on a line of the stack, less if on one soon after, else 0. */
+/*
+ * Returns 1 if the holder is filled on a line of the stack, less if on a later line of the same
+ * function, else 0.
+ */
 static double nearness_of(const struct holder *holder, const struct stack *stack)
 {
 	double best = 0;
@@ -72,9 +75,9 @@ static double nearness_of(const struct holder *holder, const struct stack *stack
 }
 
 /*
- * Python's small objects, and those of an allocator that has no hook, have no address to go by.
- * Then the line is the one that gains as much, near where the holder is filled, and is nobody
- * else's.
+ * Guesses a holder's line. Python's small objects, and those of an allocator that is not traced,
+ * cannot be matched by address. The best line then grows at a similar rate, is near the statement
+ * that fills the holder, and belongs to no other owner.
  */
 static struct line_share *likeliest_share(const struct account_rows *account,
 					  const struct holder *holder, double bytes_per_s)
@@ -127,8 +130,9 @@ static struct line_share *share_at(const struct account_rows *account, const str
 }
 
 /*
- * A temporary may have been the first to touch the heap pages of a holder's new items, and their
- * addresses would tell. Of two censuses since the verdict, the second was given recent blocks.
+ * Whether to wait for a census to match addresses. A temporary may have been first to touch the
+ * heap pages of a holder's new items, so the first-touch line may be wrong. The second census after
+ * the verdict is given recent blocks, and can tell.
  */
 static bool awaits_addresses(const struct account_rows *account, const struct cause *row)
 {
@@ -193,7 +197,9 @@ static bool is_in_item_of(const struct holder *inner, const struct holder *outer
 	return rest[0] == '[' || g_str_has_prefix(rest, ".<key>");
 }
 
-/* A container that gains items, and one inside those items, are one bug. The outer one has it all.
+/*
+ * A container that gains items, and a container inside those items, are one bug. The outer one gets
+ * both rates.
  */
 static bool merge_nested_holders(struct cause *kept, const struct cause *other)
 {
@@ -224,14 +230,16 @@ static double rate_in(const struct account_rows *account, const struct holder *h
 		return 0;
 	if (rise->place != PLACE_UNTOUCHED)
 		return holder_rate(holder, rise_is_on_device(rise));
-	/* A census weighs pages, so only the addresses say whose untouched blocks are. */
+	/* A census measures resident pages, so untouched blocks can be matched only by address. */
 	const struct owner_line *joined = joined_line(account, holder);
 	const struct line_share *share = joined ? share_at(account, joined->stack) : NULL;
 
 	return share ? share->fraction * account->live_per_s : 0;
 }
 
-/* A graph's small nodes lie between each step's activations, and so keep the holes. No trim helps.
+/*
+ * An autograd graph's small nodes lie between each step's activations, and keep the freed space
+ * between them (the holes) resident. malloc_trim() does not help.
  */
 static bool keeps_holes(const struct account_rows *account, const struct holder *holder)
 {
@@ -258,7 +266,9 @@ static void add_holders(struct account_rows *account)
 {
 	double least_per_s = account->rise->bytes_per_s / MINOR_PARTS;
 
-	/* Censuses may have caught a buffer at two points of its cycle, so those get what is left.
+	/*
+	 * Censuses may have seen a buffer at two points of its cycle. So doubtful holders come in a
+	 * second pass, and get only the rate that is left.
 	 */
 	for (int is_doubtful = 0; is_doubtful <= 1; is_doubtful++) {
 		double sure_per_s = sum_of_rows(account);
@@ -301,7 +311,7 @@ static bool is_holders_line(const struct account_rows *account, const struct lin
 	return false;
 }
 
-/* Leaves the shares that no holder has, and returns the sum of their fractions. */
+/* Removes the shares that belong to a holder, and returns the sum of the remaining fractions. */
 static double drop_holders_lines(struct account_rows *account)
 {
 	double fraction = 0;
@@ -318,7 +328,10 @@ static double drop_holders_lines(struct account_rows *account)
 	return fraction;
 }
 
-/* A census's rates are rough, so what its holders leave over is a row only on further evidence. */
+/*
+ * A census's rates are rough, so growth that its holders do not explain becomes a row only with
+ * further evidence.
+ */
 static bool is_rest_real(const struct account_rows *account, const struct line_share *share,
 			 const struct cause *rest)
 {
@@ -336,9 +349,10 @@ static bool is_rest_real(const struct account_rows *account, const struct line_s
 }
 
 /*
- * On the host, temporaries survive windows too, so those name one line only. First touch cannot
- * tell two bugs in one function apart, nor any two while mappings change unseen between windows.
- * In Python it need not tell any, since the census will.
+ * Merges lines whose evidence is too weak for separate findings. On the host, temporaries survive
+ * windows too, so windows name only one line. First touch cannot separate two bugs in one function,
+ * nor any two while mappings are only sampled in windows. In Python the census separates them
+ * instead.
  */
 static bool merge_weak_lines(struct cause *kept, const struct cause *other)
 {
@@ -356,7 +370,7 @@ static bool merge_weak_lines(struct cause *kept, const struct cause *other)
 	return true;
 }
 
-/* With no owner to tell them apart, each line that has a good part of the rest is its own row. */
+/* With no owner to separate them, each line with a large share of the rest gets its own row. */
 static void add_rest_by_line(struct account_rows *account, double fraction, struct cause rest)
 {
 	g_autoptr(GArray) rows = array_new(struct cause);
@@ -403,7 +417,10 @@ static void add_rest(struct account_rows *account)
 		add_rest_by_line(account, fraction, rest);
 }
 
-/* Live blocks between the holes keep them resident, so even a small holder is named. */
+/*
+ * Makes the row for freed memory that stays resident (holes). Live blocks between the holes keep
+ * them resident, so even a small holder is named.
+ */
 static struct cause row_of_holes(const struct account_rows *account)
 {
 	const struct group *freed =
@@ -436,8 +453,10 @@ static void add_holes(struct account_rows *account)
 			continue;
 		row->bytes_per_s += account->free_per_s;
 		row->hole_bytes_per_s = account->free_per_s;
-		/* The temporaries that left the holes touched most such pages, and fill the
-		 * windows. */
+		/*
+		 * The temporaries that left the holes touched most of these pages and dominate the
+		 * windows, so the line is not reliable.
+		 */
 		if (row->holder && (row->is_first_touch || (is_graph && !row->is_joined)) &&
 		    2 * account->free_per_s > row->bytes_per_s) {
 			row->stack = NULL;

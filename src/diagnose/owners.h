@@ -1,6 +1,7 @@
 /*
- * The rows of the ledger under one rise: who keeps it. Each holder is a row, and so is the heap's
- * free memory. The rest belongs to a part of the census or, where no census can say, to its lines.
+ * Divides one rise into rows of the ledger, by who keeps the memory. Each holder is a row, and so
+ * is the heap's free memory. The rest goes to a part of the census or, where no census can tell, to
+ * the lines that allocate it.
  */
 #pragma once
 

@@ -1,4 +1,7 @@
-/* `docker stats` and most dashboards count that cache, so its climb is easily taken for a leak. */
+/*
+ * Detects growth that is only page cache. `docker stats` and most dashboards count that cache, so
+ * it is easily mistaken for a leak.
+ */
 #include "diagnose/page_cache_growth.h"
 
 #include "base/text.h"
@@ -33,11 +36,11 @@ static void follow(GHashTable *lows, const struct cgroup *cgroup, struct snapsho
 	    cgroup->unreclaimable_bytes - low->unreclaimable_bytes < gain_bytes / MINOR_PARTS)
 		snapshot_add_verdict_note(
 			sample,
-			snapshot_printf(
-				sample,
-				"the usage of %s has climbed by %s, but that is only page cache "
-				"of files, which the kernel drops when it needs the room",
-				cgroup->name ?: cgroup->path, format_size(gain_bytes).text));
+			snapshot_printf(sample,
+					"the usage of %s has grown by %s, but that is only page "
+					"cache, which the kernel drops when it needs the memory",
+					cgroup->name ?: cgroup->path,
+					format_size(gain_bytes).text));
 }
 
 static gboolean is_gone(void *path G_GNUC_UNUSED, void *low, void *sample)

@@ -37,7 +37,10 @@ static s64 untraced_bytes_of(const struct peak *peak, const struct census_roles 
 		   0);
 }
 
-/* On a GPU the allocator's total has the older tensors already. */
+/*
+ * Adds the tensors that the trace did not see to a host peak. On a GPU the allocator's total
+ * includes them already.
+ */
 static void add_older_tensors(struct snapshot *sample, struct peak *peak,
 			      const struct census_roles *census)
 {
@@ -54,9 +57,9 @@ static void add_older_tensors(struct snapshot *sample, struct peak *peak,
 }
 
 /*
- * What the census found of a role, and the trace did not see being made, is among the older
- * tensors. Gradients come and go, so without a trace they count only if the floor has room for
- * them.
+ * Bytes that the census found in a role, but that the trace did not see allocated, are among the
+ * older tensors. Gradients are freed and made again, so untraced ones count only if the floor has
+ * room for them.
  */
 static void give_roles(struct snapshot *sample, struct peak *peak,
 		       const struct census_roles *census)
@@ -88,7 +91,10 @@ static double gap_bytes(const struct snapshot *sample, const struct peak *peak, 
 	return MIN(bytes, batch_bytes);
 }
 
-/* A peak that the trace missed is taken to grow with the batch as a whole. */
+/*
+ * Returns by what factor the batch could grow and still fit. Any part of the peak that the trace
+ * missed is assumed to scale with the batch.
+ */
 static double batch_times(const struct snapshot *sample, const struct peak *peak)
 {
 	double times = INFINITY, traced_bytes = 0;

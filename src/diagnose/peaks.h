@@ -1,11 +1,17 @@
-/* Completes each peak with what a census knows, and says whether it leaves enough room. */
+/* Adds census data to each peak, and reports peaks that leave too little room on a GPU. */
 #pragma once
 
 #include "model/snapshot.h"
 
-/* Gives roles to the older tensors, and fills in the room, the batch and the remedies. */
+/*
+ * Assigns roles to the tensors that are older than the traced step, and fills in each peak's free
+ * room, largest batch factor and remedies.
+ */
 void peaks_complete(struct snapshot *sample);
-/* Adds a near_limit for each that deserves one. What grows on a GPU must be a finding already. */
+/*
+ * Adds a near_limit finding for each peak that leaves too little room. Call it after the findings
+ * of GPU growth have been added.
+ */
 void peaks_add_findings(struct snapshot *sample);
 /* Appends a sentence on the remedy that saves most, if there is one. Returns whether there is. */
 bool peak_advise(GString *out, const struct snapshot *sample, const struct peak *peak);

@@ -1,7 +1,7 @@
-/* The names by which each phase is known. */
+/* Recognises each phase by the names in a stack. */
 #include "diagnose/phases.h"
 
-/* With the NULL that ends them. */
+/* This count includes the terminating NULL. */
 #define MAX_PHASE_MARKS 16
 
 /* Parts of the names of files, functions and modules. */

@@ -1,20 +1,24 @@
-/* What a stack is busy with, where that explains its memory: importing, loading or compiling. */
+/*
+ * Tells from a stack whether the process is importing, loading or compiling, which explains its
+ * memory.
+ */
 #pragma once
 
 #include "model/stack.h"
 
-/* Of several in one stack, the first counts. */
+/* If a stack matches several phases, the one that is listed first counts. */
 enum phase {
 	PHASE_IMPORTING,
 	PHASE_LOADING,
-	PHASE_FIRST_COMPILING, /* by a compiler that gives up after a few tries */
+	PHASE_FIRST_COMPILING, /* in a compiler that stops recompiling after a few tries */
 	PHASE_COMPILING,
 	PHASE_NONE,
 };
 
 /*
- * Only the frames inside the user's own line count, since a whole job may run under an import.
- * `stack` may be NULL. If `telling` is not, it gets the outermost frame of that phase.
+ * Returns the stack's phase. Only the frames called from the user's own line count, since a whole
+ * job may run under an import. `stack` may be NULL. If `telling` is not NULL, it is set to the
+ * outermost frame of that phase.
  */
 enum phase stack_phase(const struct stack *stack, const struct frame **telling);
 

@@ -1,4 +1,4 @@
-/* Sentences, and the names of lines in them. */
+/* Appends sentences and source locations to a finding's text. */
 #include "diagnose/phrases.h"
 
 static void append_place(GString *out, const char *file, u32 line)

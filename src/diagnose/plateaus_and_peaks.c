@@ -1,4 +1,4 @@
-/* Memory that is, or was, held without being a leak: plateaus, peaks and copies. */
+/* Finds memory that is or was held without being a leak: plateaus, peaks and copied pages. */
 #include "diagnose/causes.h"
 #include "diagnose/early_growth.h"
 #include "model/censuses.h"
@@ -24,7 +24,10 @@ static double gain_bytes(const struct history *history, double from_s)
 		       : 0;
 }
 
-/* By how much the whole that a group belongs to has grown; the group's size if nothing says. */
+/*
+ * By how many bytes the process or GPU total that contains a group has grown; the group's own size
+ * if there is no such total.
+ */
 static double gain_of_whole(const struct group *group, double from_s)
 {
 	const struct subject *subject = group->key.subject;
@@ -44,8 +47,10 @@ static bool is_growing_cause(const GArray *causes, const struct group *group)
 	array_for_each(const struct cause, cause, causes) {
 		if (cause->subject != group->key.subject || cause->bytes_per_s <= 0)
 			continue;
-		/* Pages whose faults went unseen for a while, and the host's half of a leak on a
-		 * GPU. */
+		/*
+		 * A growing cause also covers pages whose faults were missed, and the host memory
+		 * that comes with a leak on a GPU.
+		 */
 		if (cause->resident_bytes_per_s > 0 && !group->key.on_device &&
 		    (!group->stack->lead ||
 		     (cause->on_device && stack_is_in_framework(group->stack, FRAMEWORK_PYTORCH))))
@@ -139,7 +144,9 @@ static bool may_be_plateau(const struct groups *groups, const struct group *grou
 	       group->trend->suspected_s == 0 && !group->steepest && is_worth_naming(groups, group);
 }
 
-/* The probes see only the pages of a library's own allocator. A census can tell that they are free.
+/*
+ * For a library's own allocator the probes see only pages. A census can tell whether those are
+ * free.
  */
 static void ask_whether_free(const struct snapshot *sample, struct cause *plateau)
 {
@@ -184,7 +191,7 @@ void find_plateaus(const struct groups *groups, const struct snapshot *sample,
 		ask_whether_free(sample, &g_array_index(causes, struct cause, i));
 }
 
-/* What a group held at its layer's high-water mark, and has let go of at some time. */
+/* The bytes that a group held at its layer's high-water mark, and has freed at some time. */
 static s64 passing_bytes(const struct group *group)
 {
 	return MIN(group->peak_bytes, group->fall_bytes);
@@ -270,7 +277,10 @@ void find_copies(const struct groups *groups, struct subject *subject, GArray *c
 	    groups->now_s - subject->first_seen_s < SETTLED_S)
 		return;
 
-	/* Workers that come and go copy fast, and the sum over them stays where it was. */
+	/*
+	 * Short-lived workers each copy fast while their sum stays level, so the sum limits the
+	 * rate.
+	 */
 	double bytes_per_s =
 		MIN(family->bytes_per_s,
 		    COPY_RATE_TIMES * history_rate(&family->copied, groups->now_s - 2 * RECENT_S));

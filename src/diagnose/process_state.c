@@ -1,4 +1,4 @@
-/* Makes and frees a subject. */
+/* Creates, frees and queries the state of one process. */
 #include "diagnose/process_state.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-/* A *subject* is what the diagnosis remembers of one process. */
+/* The state that the diagnosis keeps for one process, which the code calls a *subject*. */
 #pragma once
 
 #include "diagnose/census_history.h"
@@ -12,11 +12,11 @@ struct device_state {
 	struct gpu_account account; /* as last seen, without its `allocator` */
 	enum framework framework;
 	struct device_floor tensors, driver;
-	struct trend spare; /* what the framework's cache had left at each peak */
+	struct trend spare; /* the unused part of the framework's cache at each step's peak */
 	struct history nvml, managed;
 };
 
-/* Pages that a process and its forked children have copied from each other. */
+/* Pages that a process and its forked children (its *family*) have copied on write. */
 struct copiers {
 	struct history copied;
 	s64 lowest_resident_bytes;
@@ -27,27 +27,31 @@ struct copiers {
 	s64 resident_bytes, copied_bytes, largest_bytes;
 	u32 copiers;
 	double bytes_per_s;
-	/* Kept from the last sample with many copies, as workers come and go. */
+	/* These are kept from the last sample with many copies, because workers are short-lived. */
 	const struct stack *stack;
 	pid_t pid;
 	u32 workers;
 };
 
-/* What the stacks that have a phase hold. */
+/* The bytes held by stacks that are importing, loading or compiling. */
 struct phase_sums {
-	/* These four are summed afresh for each sample. `starting` is the rest of start-up. */
+	/*
+	 * These four are summed again for each sample. `starting_bytes` is start-up other than
+	 * imports.
+	 */
 	s64 named_bytes, importing_bytes, starting_bytes, compiling_bytes;
-	struct history named, compiling; /* `named` is all that has a stack */
+	struct history named, compiling; /* `named` is all memory that has a stack */
 	s64 most_importing_bytes, most_starting_bytes, code_bytes;
 	u32 module_count;
-	double imported_s;   /* when `module_count` last rose */
-	double start_up_s;   /* when it last gained memory by starting up; or 0 */
-	bool runs_in_import; /* its main loop does, so an import on a stack says nothing */
+	double imported_s; /* when `module_count` last rose */
+	double start_up_s; /* when it last gained memory by starting up; or 0 */
+	/* The main loop runs inside an import, so an import on a stack does not mean start-up. */
+	bool runs_in_import;
 };
 
 /* The children of a process. */
 struct sibling_group {
-	s64 bytes; /* summed afresh for each sample, with their own children */
+	s64 bytes; /* summed again for each sample; includes their own children */
 	struct trend resident;
 	struct history count;
 };
@@ -56,37 +60,45 @@ struct subject {
 	struct process process; /* as last seen; its strings last as long as that sample */
 	u64 sample;
 	double first_seen_s;
-	struct group *groups; /* a list, in which each comes before its parent */
-	struct group *judged; /* the same, less the many stacks that have no history */
+	struct group *groups; /* a list, in which each group comes before its parent */
+	struct group *judged; /* the same list without the many stacks that have no history */
 	GArray *devices;      /* struct device_state */
 	struct trend resident;
-	struct trend unshared; /* RSS less file pages, which a fork does not move */
+	struct trend unshared; /* RSS minus file pages; a fork does not change it */
 	struct history mapped;
-	s64 older_bytes[LAYER_COUNT]; /* resident when the layer began: the most that can turn over
-				       */
+	/*
+	 * Resident memory when each layer began. New blocks can replace at most this much older
+	 * memory.
+	 */
+	s64 older_bytes[LAYER_COUNT];
 	struct copiers family;
 	struct sibling_group sibling_group;
 	struct history threads;
 	struct phase_sums phases;
 	struct census_history census_history;
 	struct standby_state standby_state;
-	GPtrArray *named; /* the stacks of its last findings of growth, which it holds */
+	GPtrArray *named; /* references to the stacks of its last findings of growth */
 	double rose_s;    /* when it last showed an early sign of growth; or 0 */
 	double judged_s;  /* since when it has had a verdict of growth; or 0 */
 	double last_judged_s;
 };
 
 struct subject *subject_new(double now_s);
-/* Its groups must be gone. */
+/* Free the subject's groups first. */
 void subject_free(struct subject *subject);
-/* For when the GPU layer has started afresh: its totals fell, but nothing was freed. */
+/*
+ * Clears the driver's history. Call it when the GPU layer has restarted: its totals fell, but
+ * nothing was freed.
+ */
 void subject_forget_driver(struct subject *subject);
 /* For how long its process has run; infinity if that is not known. */
 double subject_age_s(const struct subject *subject, double now_s);
-/* What a line's bytes count for. One that was named last time is named again unless it is outdone.
+/*
+ * The factor by which a line's bytes are weighted. A line that the last findings named weighs more,
+ * so that findings do not switch between similar lines.
  */
 double subject_line_weight(const struct subject *subject, const struct stack *stack);
-/* How fast its resident memory has moved since then. */
+/* The change of its resident memory since `from_s`, in bytes per second. */
 double subject_resident_rate(const struct subject *subject, double from_s);
 /* NULL if absent. */
 struct device_state *subject_device(const struct subject *subject, s32 device);

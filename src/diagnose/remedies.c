@@ -1,4 +1,4 @@
-/* The remedies that need a census, and the words of all. */
+/* Computes the remedies that need a census, and writes the text of all remedies. */
 #include "diagnose/remedies.h"
 
 #include "diagnose/thresholds.h"
@@ -59,8 +59,8 @@ void remedies_add(struct snapshot *sample, const struct peak *peak,
 	s64 model_bytes = peak->bytes - roles[TENSORS_OTHER];
 
 	/*
-	 * A replay says nothing of a peak that its trace missed. And the backward pass of a step
-	 * that failed may have been yet to come.
+	 * The what-if replay is not valid for a peak that its trace missed. And a step that failed
+	 * may not have reached its backward pass, so no_grad cannot be advised.
 	 */
 	array_for_each(struct remedy, remedy, sample->remedies)
 		if (remedy->peak == peak_index(sample, peak) &&
@@ -76,8 +76,10 @@ void remedies_add(struct snapshot *sample, const struct peak *peak,
 	    census->float32_bytes > census->role_bytes[TENSORS_PARAMETERS] / MAJORITY_PARTS)
 		add(sample, peak,
 		    (struct remedy){.name = REMEDY_BF16, .saves_bytes = model_bytes / 2});
-	/* Adam keeps two numbers for each that it trains; optimizers that keep fewer are left
-	 * alone. */
+	/*
+	 * Adam keeps two values for each trained parameter. Optimizers that keep fewer get no
+	 * remedy.
+	 */
 	if (roles[TENSORS_OPTIMIZER] >
 	    3 * (peak->made_gradient_bytes ?: census->role_bytes[TENSORS_GRADIENTS] ?: roles[TENSORS_PARAMETERS]) / 2)
 		add(sample, peak,
@@ -100,8 +102,8 @@ static const char *text_of(struct snapshot *sample, const struct remedy *remedy)
 	static const char *const texts[REMEDY_KIND_COUNT] = {
 		[REMEDY_BATCH] =
 			"Halve the batch; in training, accumulate gradients over two steps.",
-		[REMEDY_BF16] = "Convert the model with .to(torch.bfloat16), and check that its "
-				"results hold.",
+		[REMEDY_BF16] = "Convert the model with .to(torch.bfloat16), and check that it is "
+				"still accurate.",
 		[REMEDY_CHUNKED_LOSS] =
 			"Compute the last layer and the loss in 8 chunks, each under "
 			"torch.utils.checkpoint, or use a fused cross-entropy.",

@@ -1,6 +1,7 @@
 /*
- * An account's counter says whether it rises, and how fast. The probes count exactly, and so see a
- * slow rise under large swings sooner: a row that rises is enough, if the counter rises too.
+ * Finds the rises of a process. An account's counter shows whether it rises, and how fast. The
+ * probes count exactly, so they see a slow rise sooner when usage swings widely. A rising row is
+ * therefore enough, if the counter rose along with it.
  */
 #include "diagnose/rises.h"
 
@@ -21,7 +22,9 @@ static bool shows_in_resident(const struct subject *subject, const struct climb 
 	       climb_shows_in(climb, &subject->resident.history, confirmed);
 }
 
-/* A sampled row gains in rare steps, so it is slower than the counter to show that a rise is over.
+/*
+ * Whether the counter shows that a rise is over. A sampled row grows in rare jumps, so it shows
+ * that later than the counter does.
  */
 static bool has_stood_still(const struct subject *subject, const struct climb *climb)
 {
@@ -69,7 +72,10 @@ static bool is_driver_layer(enum layer layer)
 	return layer == LAYER_PINNED || layer == LAYER_GPU;
 }
 
-/* Rows count only what is newer than attach, so they also rise when new replaces old. */
+/*
+ * Rows count only blocks allocated since attach, so they also rise when new blocks replace old
+ * ones. A counter must confirm the rise.
+ */
 static bool is_confirmed_by_counter(const struct groups *groups, const struct group *group)
 {
 	const struct subject *subject = group->key.subject;

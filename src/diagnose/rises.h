@@ -1,6 +1,7 @@
 /*
- * The top of the ledger. A process has one account for each *place*, and no byte is in two. A
- * *rise* is an account whose floor goes up. All findings of growth are shares of one.
+ * Finds which of a process's memory grows; this is the top level of the ledger. A process has one
+ * account for each *place*, and no byte is in two. A *rise* is an account whose floor goes up.
+ * Every finding of growth in a process is a share of one rise.
  */
 #pragma once
 
@@ -31,5 +32,8 @@ static inline bool rise_is_on_device(const struct rise *rise)
 GArray *rises_find(const struct groups *groups, struct subject *subject);
 /* Whether a group's bytes are in that account. */
 bool rise_has_group(const struct rise *rise, const struct group *group);
-/* The rate of a line by its own verdict, or by those of its stacks; 0 if it has none. */
+/*
+ * A line's confirmed growth in bytes per second: its own, or else the sum over its stacks; 0 if
+ * there is none.
+ */
 double line_confirmed_rate(const struct group *line);

@@ -44,7 +44,7 @@ static double counter_floor_bytes(const struct trend *counter)
 	return counter->base_bytes + trend_gain_bytes(counter);
 }
 
-/* Growth that has an excuse must go on being watched, and so must that of several processes. */
+/* Bounded growth must keep its probes, and so must growth that several processes share. */
 static bool is_explained(const struct groups *groups, const struct cause *cause)
 {
 	return cause->kind <= FINDING_FRAGMENTATION && !cause->is_held && !cause->other_processes &&
@@ -99,7 +99,7 @@ static void keep(struct subject *subject, const GArray *causes, double now_s)
 	standby_state->kept_s = now_s;
 }
 
-/* Whether every counter still rises, and not so much faster that something new must be at work. */
+/* Whether every counter still rises, and not so much faster that there must be a new cause. */
 static bool goes_on_as_before(const struct standby_state *standby_state)
 {
 	array_for_each(const struct kept_cause, kept, standby_state->kept) {
@@ -161,7 +161,7 @@ static void recall_or_keep(const struct groups *groups, struct subject *subject,
 	standby_state->answered_s = 0;
 	if (!standby_state->kept)
 		return;
-	/* Probes that have just come back need time to find it all again. */
+	/* Probes that have just been attached again need time to find the causes again. */
 	if (standby_state->rested_s > standby_state->kept_s && goes_on_as_before(standby_state) &&
 	    groups->now_s - standby_state->rested_s < SEARCH_PATIENCE_S) {
 		recall(groups, subject, causes);
@@ -222,7 +222,10 @@ static void move_marks(struct subject *subject, double now_s)
 	}
 }
 
-/* So that a kill finds its stacks and its census up to date. */
+/*
+ * A process near a limit keeps its probes, so that its stacks and census are current if it is
+ * killed.
+ */
 static bool nears_a_limit(const struct snapshot *sample, pid_t pid)
 {
 	array_for_each(const struct finding, finding, sample->findings)

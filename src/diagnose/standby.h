@@ -1,7 +1,8 @@
 /*
- * Standby. Probes are needed only to find a line, so a process needs them from when its counters
- * grow until that growth has stopped or is explained. Without them its causes are *recalled*: they
- * stand for as long as the counter goes on rising, with their sizes and rates taken from it.
+ * Decides when a process needs probes under --standby. Probes are needed only to find a line, so a
+ * process needs them from when its counters grow until that growth has stopped or is explained.
+ * Without probes its earlier causes are *recalled*: they are reported for as long as the counter
+ * keeps rising, with sizes and rates taken from the counter.
  */
 #pragma once
 
@@ -9,5 +10,8 @@
 
 /* Puts recalled causes in the place of what is seen without probes. */
 void standby_recall(const struct groups *groups, GArray *causes);
-/* Once the findings are in: lists recalled holders, and sets each process's `needs_probes`. */
+/*
+ * Lists the recalled holders, and sets each process's `needs_probes`. Call it after the findings
+ * have been added.
+ */
 void standby_conclude(const struct groups *groups, const GArray *causes, struct snapshot *sample);

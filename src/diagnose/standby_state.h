@@ -1,6 +1,6 @@
 /*
  * What the diagnosis remembers of one process for --standby: whether its counters have grown, and
- * the causes that were found while it was awake.
+ * the causes that were found while it had probes.
  */
 #pragma once
 
@@ -14,17 +14,18 @@ enum counter {
 
 struct standby_state {
 	double most_bytes[COUNTER_COUNT]; /* high-water marks, moved in steps */
-	bool has_marks, marks_rss;        /* the second until a scan has measured the process */
-	double grew_s;                    /* when a mark last moved, or it was woken */
+	/* `marks_rss`: the marks use RSS, as no scan has measured the process yet. */
+	bool has_marks, marks_rss;
+	double grew_s;     /* when a mark last moved, or it was woken */
 	double answered_s; /* since when all its growth has had a line and a cause; or 0 */
 	double rested_s;   /* when it was last on standby; or 0 */
 
-	GArray *kept;             /* the causes from when it last had that answer; or NULL */
-	struct snapshot *holders; /* those of `kept` */
+	GArray *kept; /* the causes from the last time that all growth was explained; or NULL */
+	struct snapshot *holders; /* the holders of `kept` */
 	double kept_s;
 };
 
-/* Lets go of the causes. */
+/* Frees the kept causes and their holders. */
 static inline void standby_state_forget(struct standby_state *standby_state)
 {
 	g_clear_pointer(&standby_state->kept, g_array_unref);

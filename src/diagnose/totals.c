@@ -1,4 +1,4 @@
-/* Histories of what the kernel and the GPUs count, and of the pages that families copy. */
+/* Keeps histories of the kernel's and the GPUs' counters, and of pages copied after a fork. */
 #include "diagnose/totals.h"
 
 static void add_known(struct history *history, double now_s, s64 bytes)
@@ -12,7 +12,10 @@ static double known_or(s64 bytes, s64 other_bytes)
 	return (double)(bytes == UNKNOWN ? other_bytes : bytes);
 }
 
-/* A floor that is read from outside is exact, and so is judged on less than a probe's last word. */
+/*
+ * A floor that is read from the framework's counters is exact, so a smaller rise counts than for
+ * the last value that a probe reported.
+ */
 static void observe_tensors(struct device_state *device, double now_s)
 {
 	const struct gpu_account *account = &device->account;
@@ -36,7 +39,10 @@ static bool has_account(const struct snapshot *sample, pid_t pid, s32 device)
 	return false;
 }
 
-/* A GPU that gets its number comes back as another device. Its old history would rise for good. */
+/*
+ * Once a GPU's number becomes known, it appears as a new device. The old entry is dropped, or its
+ * trend would stay rising for ever.
+ */
 static void drop_departed_devices(struct subject *subject, const struct snapshot *sample)
 {
 	for (u32 i = subject->devices->len; i-- > 0;) {
@@ -76,7 +82,10 @@ static void observe_device(const struct groups *groups, const struct snapshot *s
 				 known_or(account->driver_floor_bytes, driver_bytes),
 				 (double)driver_bytes, LEAST_TOTAL_RISE_BYTES);
 	add_known(&device->managed, groups->now_s, account->managed_bytes);
-	/* Totals that have stopped coming would seem to deny all later growth. */
+	/*
+	 * If NVML's totals have stopped coming, their stale history would contradict all later
+	 * growth.
+	 */
 	if (account->nvml_bytes == UNKNOWN && !subject->process.exited)
 		history_clear(&device->nvml);
 	add_known(&device->nvml, groups->now_s, account->nvml_bytes);
@@ -90,7 +99,10 @@ static s64 total_bytes(const struct groups *groups, struct subject *subject, enu
 	return total ? total->bytes : 0;
 }
 
-/* A scan may find pages long after they came, which was when the process last gained that much. */
+/*
+ * Estimates when pages became resident, since a scan may find them much later. That was when the
+ * process last gained about that much.
+ */
 static double arrival_s(const struct subject *subject, double gain_bytes, double now_s)
 {
 	const struct history *history = &subject->unshared.history;
@@ -100,7 +112,9 @@ static double arrival_s(const struct subject *subject, double gain_bytes, double
 	return level_since_s(history, history_latest(history), gain_bytes / MINORITY_PARTS);
 }
 
-/* Importing moves on from module to module. One line of one module that gains on and on is a loop.
+/*
+ * Whether the main loop runs inside an import. Real importing moves from module to module, so one
+ * stack that keeps growing is a loop.
  */
 static bool loops_in_import(const struct subject *subject, double now_s)
 {
@@ -113,7 +127,10 @@ static bool loops_in_import(const struct subject *subject, double now_s)
 	return false;
 }
 
-/* A gain of `bytes` over their most so far is start-up, which went on until `latest_s` at most. */
+/*
+ * If `bytes` is well above `*most_bytes`, records that start-up was still going on, at `latest_s`
+ * at the latest.
+ */
 static void note_start_up(struct subject *subject, s64 bytes, s64 *most_bytes, double latest_s)
 {
 	struct phase_sums *sums = &subject->phases;

@@ -1,4 +1,4 @@
-/* The totals of each process, which its groups are checked against. */
+/* Keeps the history of each process's totals, against which its groups are checked. */
 #pragma once
 
 #include "diagnose/groups.h"

@@ -1,4 +1,4 @@
-/* The rule by which a rising floor becomes a verdict, and stops being one. */
+/* Decides when a rising floor becomes a verdict of growth, and when that verdict ends. */
 #include "diagnose/verdict.h"
 
 /*
@@ -17,7 +17,9 @@ static bool repeats_a_cycle(const struct climb *cycle, const struct climb *climb
 	       climb->to_s - climb->from_s < CYCLE_PERIOD_TIMES * period_s;
 }
 
-/* A queue drains to where it began. A temporary on top of a leak leaves the floor higher. */
+/*
+ * A queue empties to where it began, whereas a temporary on top of a leak leaves the floor higher.
+ */
 static bool was_drained(const struct history *history, u32 index, const struct climb *climb)
 {
 	double time_s = history->points[index].time_s;
@@ -27,7 +29,7 @@ static bool was_drained(const struct history *history, u32 index, const struct c
 	return gain_bytes < (climb->top_bytes - climb->base_bytes) / MINORITY_PARTS;
 }
 
-/* A short climb to a height that was reached and left a moment ago is one more swing. */
+/* A short climb to a height that was reached and left recently is a buffer that fills again. */
 static bool refills(const struct history *history, const struct climb *climb)
 {
 	double window_s = climb->to_s - climb->from_s, high_bytes = climb->base_bytes;
@@ -52,7 +54,7 @@ static bool overtakes(const struct climb *shorter, const struct climb *longer)
 		       (longer->top_bytes - longer->base_bytes) / OVERTAKE_GAIN_PARTS;
 }
 
-/* The longest window that passes. */
+/* Finds the longest window that passes the rise test, unless a shorter one is much faster. */
 static bool find_climb(const struct trend *trend, double least_bytes, struct climb *best)
 {
 	const struct history *history = &trend->history;
@@ -74,7 +76,10 @@ static bool find_climb(const struct trend *trend, double least_bytes, struct cli
 	return found;
 }
 
-/* A leak stays one through pauses like those it has made before, as between two epochs. */
+/*
+ * Records the pause since the last climb, so that the verdict lasts through similar pauses, as
+ * between two epochs.
+ */
 static void begin_climb(struct trend *trend, const struct climb *climb)
 {
 	double rest_s = climb->from_s - trend->climb.to_s;
@@ -114,7 +119,7 @@ static void end_climb_if_given_back(struct trend *trend, double floor_bytes)
 	trend->suspected_s = 0;
 }
 
-/* Troughs can line up by chance, so they must go on doing so. */
+/* When usage swings widely its minima can rise by chance, so confirmation takes longer. */
 static double confirmation_s(const struct climb *climb)
 {
 	return climb->noisy ? (climb->to_s - climb->from_s) / NOISY_CONFIRMATION_PARTS

@@ -60,7 +60,7 @@ static void append_origin(GString *out, const struct cause *cause)
 					 &cause->holder->kept_at);
 		return;
 	}
-	g_string_append(out, cause->spread ? " from many lines, led by " : " from ");
+	g_string_append(out, cause->spread ? " from many lines, the largest being " : " from ");
 	append_line(out, cause->stack);
 }
 
@@ -127,7 +127,7 @@ static void write_message(GString *out, const struct groups *groups, const struc
 	if (cause->other_processes)
 		g_string_append_printf(out,
 				       cause->kind == FINDING_PEAK
-					       ? " (in one of %u processes alike)"
+					       ? " (in one of %u similar processes)"
 					       : " in %u processes",
 				       cause->other_processes + 1);
 	if (shown_rate(cause) > 0)
@@ -149,17 +149,21 @@ static void describe_climb(GString *out, const struct cause *cause)
 {
 	const struct climb *climb = &cause->climb;
 
-	/* There is one floor, which all the findings in one place share. */
-	add_sentence(out, "%s floor rose by %s in %s%s.",
+	/* This is the floor of the whole account, which all findings in the same place share. */
+	add_sentence(out, "%s rose by %s in %s%s.",
 		     cause->on_device || cause->untouched || cause_is_unowned(cause)
-			     ? "Its"
-			     : "The process's",
+			     ? "Not counting short peaks, usage"
+			     : "The process's floor",
 		     format_size(climb->top_bytes - climb->base_bytes).text,
 		     format_duration((climb->to_s - climb->from_s) * (SLICES - 1) / SLICES).text,
-		     climb->noisy ? ", beneath larger temporaries" : " and did not come back down");
+		     climb->noisy ? ", while short-lived allocations varied by more"
+				  : " and did not come back down");
 }
 
-/* A report shows the account and the layers beside the finding, so a difference needs a word. */
+/*
+ * A report shows resident growth and the layers' sizes beside the finding, so explain it when they
+ * are much smaller.
+ */
 static void reconcile(GString *out, const struct groups *groups, const struct cause *cause,
 		      const struct account *account)
 {
@@ -170,24 +174,23 @@ static void reconcile(GString *out, const struct groups *groups, const struct ca
 	    (!blocks || blocks->bytes < cause->bytes / MAJORITY_PARTS))
 		add_sentence(out, "This size is of resident pages. The heap layer shows less, %s.",
 			     cause->subject->process.layers[LAYER_HEAP].mode == MODE_WINDOWED
-				     ? "as it sees only brief windows of so busy a job"
-				     : "as it has only the blocks that it saw allocated");
+				     ? "because it samples such a busy job only briefly"
+				     : "because it counts only blocks that it saw allocated");
 	else if (account->known && !cause->on_device && !cause->untouched &&
 		 account->growth_bytes < cause->bytes / MAJORITY_PARTS)
-		add_sentence(out, "The account shows less, as a part of this is untouched or took "
-				  "the place of other memory.");
+		add_sentence(out, "Resident memory grew by less, because part of this is untouched "
+				  "or replaced other memory.");
 }
 
 static void describe_leak(GString *out, const struct cause *cause)
 {
 	if (cause->hole_bytes_per_s > 0)
-		add_sentence(
-			out,
-			"Of the whole, about %s is freed memory that its blocks keep from being "
-			"given back.",
-			format_size((double)cause->bytes * cause->hole_bytes_per_s /
-				    cause->bytes_per_s)
-				.text);
+		add_sentence(out,
+			     "About %s of this is freed memory that stays resident because live "
+			     "blocks lie in between.",
+			     format_size((double)cause->bytes * cause->hole_bytes_per_s /
+					 cause->bytes_per_s)
+				     .text);
 	if (cause->untouched)
 		add_sentence(out,
 			     "Resident memory grew far less: most of this is untouched address "
@@ -201,24 +204,24 @@ static void describe_leak(GString *out, const struct cause *cause)
 		add_sentence(out, "Host memory grows with it, by %s.",
 			     format_rate(cause->host_bytes_per_s).text);
 	if (cause->is_joined && cause->holder && !holder_is_unconfirmed(cause->holder))
-		add_sentence(out, "By their addresses, this line's blocks are in `%s`.",
+		add_sentence(out,
+			     "The blocks from this line were traced to `%s` by their addresses.",
 			     cause->holder->name);
 	else if (cause->from_windows)
-		add_sentence(out, "The job is too busy for every block to be counted; in brief "
-				  "windows, this line's blocks survived at about that rate.");
+		add_sentence(out, "The job allocates too often to count every block. In short "
+				  "samples, this line left blocks unfreed at about that rate.");
 	if (cause->first_touch)
 		add_line_sentence(out,
-				  "Fix the line above, which made the blocks, though their pages "
+				  "Fix the line above, which allocated the blocks; their pages "
 				  "were first touched at",
 				  cause->first_touch);
 	else if (cause->preallocated && !cause->holder)
 		add_sentence(out, "Nothing new is allocated: older blocks are being filled.");
 	else if (cause->holder && cause->memory == MEMORY_OWN_MAPPING && cause->stack &&
 		 !cause->bound_bytes && !cause->is_joined)
-		add_sentence(
-			out,
-			"No allocator that we can hook has this memory, so the line only mapped or "
-			"touched it first, and may be a temporary's: go by the holder.");
+		add_sentence(out,
+			     "This memory's allocator cannot be traced. The line shown only mapped "
+			     "or first touched it, and may be unrelated, so go by the holder.");
 	else if (cause->is_first_touch && cause->stack)
 		add_sentence(out, "This is the line that first touched the pages, estimated from "
 				  "a sample.");
@@ -236,7 +239,7 @@ static void describe_fragmentation(GString *out, const struct cause *cause)
 		add_sentence(out, "malloc_trim(0) would return %s.",
 			     format_size(trimmable_bytes).text);
 	if (cause->suspect && !same_line(cause->suspect, cause->stack))
-		add_line_sentence(out, "Small blocks pile up between the holes, from",
+		add_line_sentence(out, "The small live blocks between the freed ones come from",
 				  cause->suspect);
 }
 
@@ -259,7 +262,7 @@ static void describe_peak(GString *out, const struct groups *groups, const struc
 		     format_duration(cause->since_s).text);
 	if (cause->on_device || !(groups->layers & LAYER_BIT(LAYER_PAGES)))
 		return;
-	add_sentence(out, "Between peaks, %s that is new since attach stays resident",
+	add_sentence(out, "Between peaks, %s allocated since attach stays resident",
 		     live_bytes + freed_bytes ? format_size(live_bytes + freed_bytes).text
 					      : "nothing");
 	if (freed_bytes >= LEAST_RISE_BYTES)
@@ -277,7 +280,7 @@ static void describe_gpu_cache(GString *out, const struct cause *cause)
 	const struct device_state *device = subject_device(cause->subject, cause->device);
 	const struct gpu_account *account = &device->account;
 
-	add_sentence(out, "It has reserved %s for %s of live tensors.",
+	add_sentence(out, "The framework has reserved %s for %s of live tensors.",
 		     format_size(account->tensor_bytes + account->cached_bytes).text,
 		     format_size(account->tensor_bytes).text);
 	if (account->step_s != UNKNOWN && account->tensor_high_bytes > account->tensor_bytes)
@@ -318,12 +321,13 @@ static void write_evidence(GString *out, const struct groups *groups, const stru
 		describe_fragmentation(out, cause);
 		break;
 	case FINDING_COPY_ON_WRITE:
-		add_sentence(out, "Nothing is allocated and no RSS grows, but each write to a "
-				  "shared page makes a private copy. It ends, at worst, with a "
-				  "whole copy in each process.");
+		add_sentence(
+			out,
+			"Nothing is allocated and no RSS grows, but each write to a shared page "
+			"makes a private copy. At worst, each process ends up with a full copy.");
 		break;
 	case FINDING_PLATEAU:
-		add_sentence(out, "It grew after attach, and its floor has stopped rising.");
+		add_sentence(out, "It grew after attach, and has since stopped growing.");
 		break;
 	case FINDING_PEAK:
 		describe_peak(out, groups, cause);
@@ -338,8 +342,8 @@ static void write_evidence(GString *out, const struct groups *groups, const stru
 			"rate are estimates from the process's total since then.",
 			format_duration(groups->now_s - cause->recalled_from_s).text);
 	if (cause->stack && cause->stack->lead && cause->stack->lead->inferred)
-		add_sentence(out, "The line is inferred: a worker thread did this while a Python "
-				  "thread was there.");
+		add_sentence(out, "The line is inferred: a worker thread allocated this while a "
+				  "Python thread was at that line.");
 }
 
 struct finding finding_from_cause(const struct groups *groups, const struct cause *cause,

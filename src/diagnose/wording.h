@@ -1,4 +1,4 @@
-/* Puts a cause into words. */
+/* Turns a cause into a finding, with its message, evidence and advice. */
 #pragma once
 
 #include "diagnose/causes.h"
