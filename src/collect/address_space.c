@@ -1,4 +1,7 @@
-/* Passes mapping calls on to the books, and makes up from /proc for those that went unseen. */
+/*
+ * Keeps the tracker's list of a process's mappings current. It passes mapping calls on to the
+ * tracker, and reads /proc/PID/maps to make up for calls that were missed.
+ */
 #include "collect/address_space.h"
 
 #include <sys/mman.h>
@@ -7,7 +10,7 @@
 #include "runtime/range_kind.h"
 
 #define CODE_CHECK_NS (5 * NS_PER_MS)
-/* A range that had stood for this long at the last reading is taken to be the same one still. */
+/* A range that was this old when /proc was last read is assumed not to have been replaced. */
 #define SETTLED_NS (5 * NS_PER_S)
 
 /* One pass over /proc's list of a process's mappings. */
@@ -17,7 +20,7 @@ struct space_pass {
 	u64 now_ns;
 };
 
-/* shmat() does not say how much it attached. */
+/* shmat() does not report the size that it attached, so the size is read from /proc. */
 static bool complete_shmat(pid_t pid, struct mapping_event *event)
 {
 	struct proc_maps maps;
@@ -43,7 +46,7 @@ void space_handle(struct watched *process, struct mapping_event event)
 	}
 	if (event.call == CALL_SHMAT && !complete_shmat(process->pid, &event))
 		return;
-	/* What anonymous memory is for shows only in the names of its callers. */
+	/* Only the names of its callers show what an anonymous mapping is for, so resolve them. */
 	if (trace && event.backing == BACKING_NONE &&
 	    (event.call == CALL_MMAP || event.call == CALL_MREMAP))
 		trace_stack(trace);
@@ -68,8 +71,8 @@ static const struct mapping *known_after(const struct space_pass *pass, u64 addr
 }
 
 /*
- * The range before a gap may have grown into it, as a heap does and a block that is reallocated.
- * Returns where the rest of the gap starts.
+ * A gap is mapped memory that the tracker does not know. The range before it may have grown into
+ * it, as a heap or a reallocated block does. Returns where the rest of the gap starts.
  */
 static u64 grow_into_gap(const struct space_pass *pass, const struct proc_mapping *mapped,
 			 u64 start, u64 end)
@@ -105,7 +108,10 @@ static void fill_gaps(const struct space_pass *pass, const struct proc_mapping *
 	}
 }
 
-/* The kernel puts a new range where the last one was freed, so a leak takes a temporary's place. */
+/*
+ * Drops recent ranges without a stack that no longer match /proc. The kernel reuses the address of
+ * the range freed last, so a leaked mapping can replace a temporary one unnoticed.
+ */
 static void drop_replaced(const struct space_pass *pass, const struct proc_mapping *mapped,
 			  u64 since_ns)
 {

@@ -1,14 +1,17 @@
-/* A process's address space: from its calls while we see them, and from /proc when we do not. */
+/*
+ * Follows a process's address space: from its mapping calls while those are traced, and from /proc
+ * while they are not.
+ */
 #pragma once
 
 #include "collect/watched_process.h"
 
 void space_handle(struct watched *process, struct mapping_event event);
-/* Mapping calls are now seen all the time, or in a window, or not at all. */
+/* Handles a change in how mapping calls are traced: always, in a window, or not at all. */
 void space_notice(struct watched *process, const struct notice *notice);
-/* Tells the books where /proc differs from what they have. */
+/* Reads /proc/PID/maps, and tells the tracker where that differs from its own list. */
 void space_read(struct watched *process);
-/* Where no call would tell of new code, marks the image stale if there is some. */
+/* If mapping calls are not all traced, marks the image stale when the size of its code changes. */
 void space_check_code(struct watched *process);
-/* The same, given the size of its code. */
+/* Like space_check_code(), for a caller that has already read the size of the code. */
 void space_note_code(struct watched *process, s64 code_bytes);

@@ -1,9 +1,9 @@
-/* Turns block events into facts, and keeps the BPF map in step with the books. */
+/* Turns block events into facts, and keeps the BPF map of live blocks in step with the tracker. */
 #include "collect/blocks.h"
 
 #include "base/log.h"
 
-/* Device ordinals are below this, and allocator instances above. */
+/* A `place` below this is a device ordinal. Any other is the address of a BFC allocator. */
 #define FIRST_INSTANCE 256
 #define DELETE_BATCH 4096
 
@@ -54,7 +54,7 @@ void blocks_handle(const struct resources *resources, struct watched *process,
 	enum source source = event->event.source;
 
 	if (!process || process->tracker->sources[source].generation != event->key.generation) {
-		/* It was under way as its probes were given up. */
+		/* The event was still in flight when its probes were detached. */
 		if (event->event.type == EVENT_ALLOC)
 			kernel_delete_blocks(resources->context.kernel, &event->key, 1);
 		return;
@@ -147,7 +147,10 @@ void blocks_enforce_limit(const struct resources *resources, struct block_limit 
 			blocks += allocations_blocks(process->allocations, pool_of_source(source))
 					  ->count;
 	kernel_count_blocks(resources->context.kernel, blocks);
-	/* The map has room for a quarter more. Each quarter of that room is filled more slowly. */
+	/*
+	 * The BPF map holds 25% more blocks than the limit. Each time a quarter of that reserve
+	 * fills, the sampling interval grows eightfold.
+	 */
 	if (blocks >= MAX(limit->next_blocks, most)) {
 		shift = shift ? MIN(shift + 3, 30) : SAMPLED_SHIFT;
 		limit->next_blocks = blocks + most / 16;

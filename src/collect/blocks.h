@@ -3,10 +3,10 @@
 
 #include "collect/watched_process.h"
 
-/* How thinly blocks are sampled because the map is filling. All zeros at first. */
+/* The sampling that is imposed because the BPF map is filling up. Starts zeroed. */
 struct block_limit {
 	u8 shift;        /* one block is kept for each 2^shift bytes; 0 if there is room */
-	u64 next_blocks; /* the count at which that is raised again */
+	u64 next_blocks; /* the block count at which `shift` is raised again */
 };
 
 /* `process` is NULL if it is no longer watched. */
@@ -14,8 +14,8 @@ void blocks_handle(const struct resources *resources, struct watched *process,
 		   const struct block_event *event);
 /* Sets `device` and `on_device` from the `place` that BPF gave. */
 void blocks_place(struct watched *process, u64 place, struct block_fact *block);
-/* Takes the process's blocks from that source out of the map. */
+/* Deletes the process's blocks of that source from the BPF map. */
 void blocks_release(const struct watched *process, enum source source);
-/* After events were lost: tells the books each block in the map again. */
+/* Reports every block in the BPF map to the tracker again. Call it after events were lost. */
 void blocks_resynchronise(const struct resources *resources, const GPtrArray *all, u64 now_ns);
 void blocks_enforce_limit(const struct resources *resources, struct block_limit *limit);

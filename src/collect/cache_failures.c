@@ -1,4 +1,4 @@
-/* Works out what is known of a failure that a framework's hook or its counters have shown. */
+/* Reports out-of-memory failures of a framework's GPU allocator, seen by a hook or in counters. */
 #include "collect/cache_failures.h"
 
 #include <math.h>
@@ -7,8 +7,9 @@
 #include "collect/blocks.h"
 
 /*
- * With throw_on_cudamalloc_oom, PyTorch refuses a request before its profiler hears of it. Only
- * that exception's message ends with a size, as in "Requested size: 3.00 GiB". 0 for any other.
+ * With throw_on_cudamalloc_oom, PyTorch refuses a request before its profiler is told. Only that
+ * exception's message ends with a size, as in "Requested size: 3.00 GiB". Returns 0 for any other
+ * message.
  */
 static u64 refused_bytes(const struct cache_oom_event *event)
 {
@@ -28,7 +29,7 @@ static u64 refused_bytes(const struct cache_oom_event *event)
 	return amount > 0 && amount <= MAX_CACHE_BYTES ? (u64)amount : 0;
 }
 
-/* A request is for the device of the thread's context. */
+/* The refused request is for the device of the thread's current CUDA context. */
 static bool read_refusal(struct gpu_watch *gpu, const struct cache_oom_event *event,
 			 struct gpu_oom_fact *out)
 {

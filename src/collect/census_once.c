@@ -1,4 +1,4 @@
-/* Takes the censuses one after the other, the largest process first, and adds what NVML says. */
+/* Takes one census of each process in turn, largest first, and adds NVML's GPU figures. */
 #include "collect/census_once.h"
 
 #include "base/clock.h"
@@ -35,7 +35,7 @@ static bool has_gpu_driver(pid_t pid)
 	return maps && strstr(maps, "/" GPU_DRIVER_LIBRARY);
 }
 
-/* A forked child has a copy of its parent's allocator, and none of its memory. */
+/* A forked child has a copy of its parent's allocator, but none of the parent's GPU memory. */
 static bool owns_gpu_memory(struct gpu_devices *devices)
 {
 	struct proc_identity identity;
@@ -111,8 +111,7 @@ static int take_one(const struct census_round *round, struct process *process)
 	if (subject->caches && subject->caches->len)
 		add_accounts(&devices, subject->caches, round->snapshot);
 	gpu_monitor_close_if_unused(round->monitor);
-	/* What was read of a process that has ended or called exec meanwhile is only a part of it.
-	 */
+	/* If the process ended or called exec during the census, the census is incomplete. */
 	error = census_subject_is_alive(subject) ? 0 : -ESRCH;
 	census_close(survey);
 	censuses_translate(taken, device_at, &devices);
@@ -130,7 +129,10 @@ static bool still_runs(pid_t pid, u64 start_ticks, struct proc_status *status)
 	       !now.kernel_thread;
 }
 
-/* A process that outlives its address space has called exec. -EAGAIN if it keeps doing so. */
+/*
+ * Retries the census if the address space went away while the process lives on, which means that it
+ * called exec. Returns -EAGAIN if that happens on every attempt.
+ */
 static int take_across_execs(const struct census_round *round, struct process *process)
 {
 	struct snapshot *snapshot = round->snapshot;
@@ -144,11 +146,10 @@ static int take_across_execs(const struct census_round *round, struct process *p
 	for (u32 attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
 		error = take_one(round, process);
 		if (!error && attempt)
-			snapshot_note(
-				snapshot,
-				"pid %d called exec during its census, so this one is of its new "
-				"program",
-				process->pid);
+			snapshot_note(snapshot,
+				      "pid %d called exec during its census, so the census shows "
+				      "its new program",
+				      process->pid);
 		if (error != -ESRCH || !still_runs(process->pid, identity.start_ticks, &status))
 			return error;
 		g_array_set_size(snapshot->gpu_accounts, account_count);
@@ -215,8 +216,8 @@ static void note_failure(pid_t pid, int error, struct snapshot *snapshot)
 
 	if (why)
 		snapshot_note(snapshot,
-			      "pid %d has no census, since its memory may not be read: %s", pid,
-			      why);
+			      "pid %d has no census, since reading its memory is not permitted: %s",
+			      pid, why);
 	else
 		snapshot_note(snapshot, "pid %d has no census: %s", pid,
 			      error == -ESRCH    ? "it has ended"
@@ -245,7 +246,10 @@ int census_once(const struct target_options *target, struct selector *selector,
 		if ((error = take_across_execs(&round, process)))
 			note_failure(process->pid, error, snapshot);
 	}
-	/* By now it is known which of them are Python, and may have set their ranks themselves. */
+	/*
+	 * Name the processes again. The censuses have shown which of them run Python, and those may
+	 * have set their own rank variables.
+	 */
 	name_processes(snapshot);
 	describe_tenants(round.monitor, snapshot);
 	gpu_monitor_close(round.monitor);

@@ -1,10 +1,10 @@
-/* A census of each member of a target, with no probe and no watch. */
+/* Takes a single census of each process of a target, without probes or continuous watching. */
 #pragma once
 
 #include "model/snapshot.h"
 #include "target/selector.h"
 
-/* Logs why it fails. */
+/* On failure, logs the reason and returns a negative errno. */
 int census_once(const struct target_options *target, struct selector *selector,
 		struct snapshot **out);
 /* Adds the target's processes and their cgroups to a snapshot, from their counters alone. */

@@ -1,4 +1,4 @@
-/* Attaches to the target, and brings the books up to date before each sample. */
+/* Attaches to the target, and brings the tracker up to date before each sample. */
 #include "collect/collector.h"
 
 #include <math.h>
@@ -25,15 +25,15 @@ struct collector {
 	struct process_names *names;
 	struct gpu_tenants *tenants;
 	u64 sampled_ns, sampled_cpu_ns;    /* the time and our CPU time at the last sample */
-	double cpu_sum_ns, cpu_weight_ns;  /* those two since attach, fading with age */
-	u64 suspended_at_ns, suspended_ns; /* when we last were, and for how long in all */
+	double cpu_sum_ns, cpu_weight_ns;  /* sums of CPU and wall time, with exponential decay */
+	u64 suspended_at_ns, suspended_ns; /* start of the last suspension; total time suspended */
 };
 
 static void attach(const struct resources *resources, struct dispatch *dispatch)
 {
 	const struct target_options *target = &resources->options.target;
 
-	/* With no probes there is nothing to prepare, and a roll call finds the command. */
+	/* Without probes there is nothing to prepare, and the process poll finds the command. */
 	bool expects_command = target->kind == TARGET_COMMAND && resources_has_probes(resources);
 
 	if (expects_command) {
@@ -186,7 +186,9 @@ static void catch_up(struct collector *collector, bool is_last)
 	members_admit_waiting(&dispatch->members, now_ns, is_last);
 	members_update(&dispatch->members, now_ns);
 	scans_update(&dispatch->scans, now_ns, is_last);
-	/* A scan takes a while, and what was sent meanwhile is no newer than what it saw. */
+	/*
+	 * Handle the events that arrived during the page scan, which may already show their effect.
+	 */
 	dispatch_events(dispatch);
 	modules_evict_stacks(collector->resources.context.modules, now_ns);
 }
@@ -223,7 +225,10 @@ static void describe_tenants(const struct collector *collector, struct snapshot 
 			     snapshot);
 }
 
-/* Adds what the books do not keep: how well we see, and the cgroups and the machine. */
+/*
+ * Adds what the tracker does not keep: the accuracy of the measurement, notes, and the state of the
+ * cgroups and the machine.
+ */
 static void describe_means(const struct collector *collector, enum segment_listing segments,
 			   struct snapshot *snapshot)
 {
@@ -239,7 +244,7 @@ static void describe_means(const struct collector *collector, enum segment_listi
 	for_each_watched(process, members->all) {
 		snapshot->accuracy.stacks += process->state->unwinds;
 		snapshot->accuracy.truncated_stacks += process->state->truncated_unwinds;
-		/* The snapshot has some of them, in the same order. */
+		/* The snapshot lists a subset of the watched processes, in the same order. */
 		if (next == snapshot->processes->len ||
 		    g_array_index(snapshot->processes, struct process, next).serial !=
 			    process->tracker->serial)

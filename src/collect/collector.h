@@ -1,6 +1,6 @@
 /*
- * All the I/O of watching a target. The collector turns events and readings into facts for the
- * books, and asks the books for a sample. For one thread to use.
+ * The collector does all the I/O of watching a target. It turns events and readings into facts for
+ * the tracker, and asks the tracker for samples. Only one thread may use it.
  */
 #pragma once
 
@@ -17,23 +17,26 @@ int collector_open(const struct collector_options *options, struct selector *sel
 		   struct catalog *catalog, struct holders *holders, struct collector **out);
 void collector_close(struct collector *collector);
 
-/* Readable while events wait; -1 if there are no probes. */
+/* Returns a descriptor that is readable while events are pending, or -1 without probes. */
 int collector_fd(const struct collector *collector);
 void collector_poll(struct collector *collector);
-/* Takes the probes off, and puts them back. The layers that they feed then start afresh. */
+/* Detach and reattach the probes. After that, the layers that they feed count from zero. */
 void collector_suspend(struct collector *collector);
 void collector_resume(struct collector *collector);
 /* Frees what can be read again, such as debug information. */
 void collector_trim(struct collector *collector);
-/* Goes on with counters alone, and frees all that the probes took. False if there were none. */
+/*
+ * Unloads the probes and frees their memory; the watch continues with counters only. Returns false
+ * if no probes were loaded.
+ */
 bool collector_unload_probes(struct collector *collector);
-/* Loads the probes if only memory was wanting, and our allowance has room for them now. */
+/* Loads the probes if they are off only for lack of memory and the memory quota has room. */
 void collector_reload_probes(struct collector *collector);
-/* Whether the last process has gone, and no other can come. */
+/* Whether the last watched process has exited and no other can join the target. */
 bool collector_is_done(struct collector *collector);
-/* Whether we were sent SIGSTOP, and have been woken only to take the probes off first. */
+/* Whether we were sent SIGSTOP, and were woken only to detach the probes before stopping. */
 bool collector_owes_stop(const struct collector *collector);
-/* Says, in one line, why nothing can be learnt of the target with these options. */
+/* Fails, and logs a one-line reason, if these options can measure nothing in the target. */
 int collector_check(struct collector *collector);
 
 struct sample_options {
@@ -45,7 +48,10 @@ struct sample_options {
 
 struct snapshot *collector_sample(struct collector *collector,
 				  const struct sample_options *options);
-/* Looks for what the diagnosis of the last sample asked for. Returns whether all are on standby. */
+/*
+ * Acts on the diagnosis of the last sample: starts or stops fork and tmpfs sampling, and moves
+ * processes into or out of standby. Returns whether all processes are on standby.
+ */
 bool collector_follow_up(struct collector *collector, const struct snapshot *judged);
 
 /* The functions of a struct probe_source, whose context is a collector. */

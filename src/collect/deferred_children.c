@@ -1,4 +1,4 @@
-/* Keeps the children that wait, in order of birth, and says when one has waited enough. */
+/* Keeps the deferred children in order of their forks, and decides when each needs probes. */
 #include "collect/deferred_children.h"
 
 #include "target/proc.h"

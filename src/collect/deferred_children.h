@@ -1,6 +1,7 @@
 /*
- * Children whose tree is in debt wait here, at no cost to them or to us, until they have earned
- * their probes by living or by growing. Most end first.
+ * New child processes are deferred while their process tree is over its slowdown budget. A deferred
+ * child has no probes, and so no cost, until it has lived for 1 s or gained 32 MiB. Most exit
+ * before that.
  */
 #pragma once
 
@@ -8,16 +9,16 @@
 
 struct deferred_child {
 	pid_t pid;
-	pid_t parent_pid;         /* of the process that it is a copy of; 0 after an exec */
-	u64 born_ns;              /* of its fork */
-	s64 inherited_bytes;      /* what its parent had, while it is a copy */
+	pid_t parent_pid;         /* the process that it was forked from; 0 after an exec */
+	u64 born_ns;              /* time of its fork */
+	s64 inherited_bytes;      /* its parent's private RSS at the fork; 0 after an exec */
 	struct tree_budget *tree; /* a reference */
 };
 
 struct deferred_children {
-	GQueue waiting; /* struct newborn, the eldest first */
+	GQueue waiting; /* struct deferred_child, oldest first */
 	GHashTable *by_pid;
-	u64 unprobed_count; /* of those that ended here */
+	u64 unprobed_count; /* children that exited without ever being probed */
 };
 
 void deferred_children_open(struct deferred_children *deferred_children);

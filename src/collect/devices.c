@@ -1,4 +1,7 @@
-/* Joins the reading of a process's GPUs to its code, its hooks and its windows. */
+/*
+ * Reads a process's GPUs at each sample. It finds PyTorch's allocator in the mapped code, and plans
+ * the next windows on GPU tensors from the reading.
+ */
 #include "collect/devices.h"
 
 #include "base/clock.h"
@@ -11,7 +14,10 @@ static bool is_torch_library(const struct module *module)
 	       g_str_has_prefix(module->code.name, frameworks[FRAMEWORK_PYTORCH].gpu_library);
 }
 
-/* A C++ program that names the library's variable gets a copy of it, and then only that is used. */
+/*
+ * A C++ program that refers to the library's allocator variable gets its own copy of it (a copy
+ * relocation), and then only that copy is used.
+ */
 static u64 find_torch_allocator(const struct image *image)
 {
 	bool has_library = false;
@@ -80,7 +86,8 @@ void devices_describe(const struct watched *process, enum segment_listing segmen
 {
 	double budget_pct = process->resources->options.limit.first_pct;
 
-	/* With no probes the driver's calls are not counted, so its memory is a part of the rest.
+	/*
+	 * Without probes, driver calls are not counted, so their memory is reported under "rest".
 	 */
 	array_for_each(struct gpu_account, account, snapshot->gpu_accounts)
 		if (snapshot->no_probes && account->pid == process->pid)
@@ -100,7 +107,7 @@ void devices_describe(const struct watched *process, enum segment_listing segmen
 	    process->gpu->caches.is_async)
 		snapshot_note(snapshot,
 			      "pid %d asks the driver for each tensor, and counting all of those "
-			      "calls costs more than the budget; --layers heap,mmap,pages,tensor "
-			      "leaves them alone",
+			      "calls exceeds the slowdown budget; --layers heap,mmap,pages,tensor "
+			      "skips them",
 			      process->pid);
 }

@@ -1,10 +1,12 @@
-/* A process's GPUs, once a sample. */
+/* Reads and describes a process's GPUs, once per sample. */
 #pragma once
 
 #include "collect/watched_process.h"
 
-/* Tells the books what its allocators and NVML say, and aims its next windows by that. */
+/*
+ * Passes the allocators' and NVML's figures to the tracker, and plans the next windows from them.
+ */
 void devices_read(struct watched *process);
-/* Notes what that reading could not see, and lists its segments if they are wanted. */
+/* Adds notes on what devices_read() could not see, and lists the segments if they are wanted. */
 void devices_describe(const struct watched *process, enum segment_listing segments,
 		      struct snapshot *snapshot);

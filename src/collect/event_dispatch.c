@@ -1,4 +1,4 @@
-/* The dispatch of events, and the work that is done once after each batch of them. */
+/* Dispatches events to their handlers, and does the work that follows each batch of events. */
 #include "collect/event_dispatch.h"
 
 #include "base/clock.h"
@@ -36,7 +36,7 @@ static void handle_notice(struct watched *process, const struct notice *notice)
 	enum source source = notice->event.source;
 	bool was_recording = process->tracker->sources[source].generation;
 
-	/* It may be about the program that the process ran before an exec. */
+	/* Ignore a notice about the program that the process ran before an exec. */
 	if (notice->slot != process->state->slot)
 		return;
 	if (source == SOURCE_MAPPINGS) {

@@ -1,4 +1,4 @@
-/* Takes each event from the kernel to the part that it is for. */
+/* Routes each event from the kernel to the code that handles it. */
 #pragma once
 
 #include "collect/blocks.h"
@@ -13,5 +13,8 @@ struct dispatch {
 	u64 stack_eviction_due_ns;
 };
 
-/* Handles all that was sent before this call, and does the chores that come of it. */
+/*
+ * Handles every event sent before this call, then does the follow-up work, such as loading newly
+ * mapped code.
+ */
 void dispatch_events(struct dispatch *dispatch);

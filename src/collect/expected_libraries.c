@@ -8,7 +8,10 @@ enum {
 	LOADER_INDEX,
 };
 
-/* The kernel tells BPF where a program's first code is, and where its loader's entry is. */
+/*
+ * Finds the file offset from which BPF computes a file's load address. The kernel gives BPF the
+ * address of the program's first code, and that of the loader's entry point.
+ */
 static bool find_anchor(const struct elf_file *elf, u32 index, u64 *offset)
 {
 	u64 address = elf_file_entry(elf);
@@ -40,7 +43,7 @@ static struct module *open_module(const struct image *image, const char *path, b
 
 	if (fd < 0)
 		return NULL;
-	/* Under the name that /proc will give its mapping, so that it is not loaded twice. */
+	/* Use the path that /proc will show for the mapping, so the file is not loaded twice. */
 	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
 	g_autofree char *real_path = g_file_read_link(link, NULL);
 
@@ -66,7 +69,7 @@ struct expected *expected_libraries_open(const struct image *image, const GPtrAr
 			continue;
 		}
 		module_put(module);
-		/* BPF knows these two by their places. */
+		/* BPF identifies the program and the loader by index, so neither can be skipped. */
 		if (i <= LOADER_INDEX)
 			break;
 	}

@@ -1,7 +1,7 @@
 /*
- * The code that a command will map as it starts, loaded before its exec. BPF notes where each file
- * is mapped, so stacks are whole from the first instruction, even if the command ends before we
- * look.
+ * The expected libraries: the files that a command will map at startup, which we load before its
+ * exec. BPF records where each is mapped, so stacks are complete from the first instruction, even
+ * if the command exits before we read its mappings.
  */
 #pragma once
 
@@ -16,5 +16,8 @@ struct expected {
 struct expected *expected_libraries_open(const struct image *image, const GPtrArray *paths);
 void expected_libraries_close(struct expected *expected);
 
-/* Appends a struct mapped_code, with a use of its module, for each file that has been mapped. */
+/*
+ * Appends a struct mapped_code for each file that has been mapped, and takes a reference to its
+ * module.
+ */
 void expected_libraries_list(const struct expected *expected, GArray *code);

@@ -1,11 +1,14 @@
-/* Counts sightings by process, line and folder, and rests longer after each look. */
+/*
+ * Counts sampled forks and tmpfs writes ("sightings") by process, line and folder. Sampling runs in
+ * short periods ("looks"), with a longer pause after each.
+ */
 #include "collect/fork_tmpfs_samples.h"
 
 #include <sys/sysmacros.h>
 
 #include "base/clock.h"
 
-/* The hook runs on every system call of the machine, so a look is short, and looks grow rare. */
+/* The hook runs on every system call of the machine, so sampling periods are short and rare. */
 #define LOOK_NS (12 * NS_PER_S)
 #define FIRST_REST_NS (5 * NS_PER_S)
 #define LONGEST_REST_NS (600 * NS_PER_S)
@@ -17,10 +20,10 @@
 struct sighting_count {
 	enum sighting_kind kind;
 	pid_t pid;
-	const struct stack *stack; /* held */
+	const struct stack *stack; /* we hold a reference */
 	u32 device;
 	char *inner_path; /* within the file system */
-	char *mount;      /* where the process sees that; or NULL */
+	char *mount;      /* the file system's mount point as the process sees it; or NULL */
 	double amount;
 };
 
@@ -100,7 +103,10 @@ static char *inner_path_of(const struct sighting_event *event)
 	return g_string_free(path, FALSE);
 }
 
-/* Jobs often make a folder for each piece of work. What those share is the one to name. */
+/*
+ * Shortens `path` to the folder that it has in common with `other`. Jobs often make a folder for
+ * each piece of work, and the common parent is the one to report.
+ */
 static void keep_common_folder(char *path, const char *other)
 {
 	size_t same = 0;
@@ -154,7 +160,10 @@ void sightings_handle(struct sightings *sightings, const struct watched *process
 	g_array_append_val(sightings->counts, fresh);
 }
 
-/* The first look shows as it goes. A later one takes the place of the last only when it is over. */
+/*
+ * The first sampling period is reported while it runs. A later one replaces the previous result
+ * only once it has ended.
+ */
 void sightings_describe(const struct sightings *sightings, struct snapshot *sample)
 {
 	bool is_first = !sightings->known->len;

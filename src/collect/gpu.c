@@ -23,7 +23,10 @@ void gpus_close(struct gpus *gpus)
 	g_free(gpus);
 }
 
-/* A process that is idle after a late attach makes no call to tell us that it uses a GPU. */
+/*
+ * Looks in the mappings for GPU use from before our attach, since an idle process makes no driver
+ * call that would show it.
+ */
 static void look_for_earlier_use(struct gpu_watch *gpu)
 {
 	struct proc_maps maps = {0};
@@ -91,13 +94,14 @@ static bool are_sound(const struct cache_totals *totals)
 static void add_driver_blocks(const struct gpu_tracker *tracker, s64 held_bytes[MAX_DEVICES])
 {
 	table_for_each(const struct gpu_block, block, gpu_tracker_blocks(tracker))
-		if (block->device != UNKNOWN) /* managed memory proves only a context */
+		if (block->device != UNKNOWN) /* managed memory proves only that a context exists */
 			held_bytes[block->device] += block->managed ? 1 : (s64)block->size_bytes;
 }
 
 /*
- * Gives the devices the least that NVML must find on each ordinal. A framework's reserve and the
- * driver's blocks overlap. `totals` may be NULL, and `asked` is an ordinal that has a context.
+ * Passes on a lower bound of what NVML must find on each ordinal. A framework's reserved memory and
+ * the driver's blocks overlap, so the larger is used. `totals` may be NULL. `asked` is an ordinal
+ * that is known to have a context, or UNKNOWN.
  */
 static void update_devices(struct gpu_watch *gpu, const struct cache_totals *totals, s32 asked)
 {
@@ -109,14 +113,16 @@ static void update_devices(struct gpu_watch *gpu, const struct cache_totals *tot
 		if (cache->device != UNKNOWN)
 			held_bytes[cache->device] = MAX(held_bytes[cache->device],
 							cache->reading.counters.reserved_bytes);
-	/* The hook's reserve is out of date after empty_cache(). */
+	/*
+	 * Use the hook's allocated bytes: its reserved bytes are out of date after empty_cache().
+	 */
 	for (u32 ordinal = 0; totals && ordinal < MAX_DEVICES; ordinal++)
 		if (are_sound(&totals[ordinal]))
 			held_bytes[ordinal] =
 				MAX(held_bytes[ordinal], (s64)totals[ordinal].allocated_bytes);
 	if (asked != UNKNOWN)
 		held_bytes[asked] = MAX(held_bytes[asked], 1);
-	/* The books keep what a process had at its exit, but the devices do not. */
+	/* The tracker keeps what a process held at its exit, but the GPUs have freed it. */
 	gpu_devices_update(&gpu->devices, gpu->process->exited_ns ? NULL : held_bytes);
 }
 
@@ -141,7 +147,10 @@ static struct gpu_reading gather(const struct gpu_watch *gpu, GArray *caches, GA
 	};
 }
 
-/* As cuDNN's search for a plan does, which goes on with a smaller workspace. */
+/*
+ * Whether a library catches this failure and retries, as cuDNN's search for a plan does with a
+ * smaller workspace.
+ */
 static bool is_retried(struct trace *trace)
 {
 	for (const struct framework_row *row = frameworks; row < frameworks + FRAMEWORK_COUNT;
@@ -161,7 +170,10 @@ void gpu_watch_fail(struct gpu_watch *gpu, struct gpu_oom_fact failure, u64 time
 	if (is_retried(failure.trace))
 		return;
 	gpu_contexts_place_strays(&gpu->cuda.contexts);
-	/* Only for a first survey: a program that probes for the largest size fails many times. */
+	/*
+	 * Survey only if GPU use is new: a program that searches for the largest size that fits
+	 * fails many times.
+	 */
 	if (gpu->devices.has_news)
 		update_devices(gpu, NULL, failure.device);
 	struct gpu_reading reading = gather(gpu, caches, devices);
@@ -250,7 +262,7 @@ static void note_blind_spots(const struct gpu_watch *gpu, struct snapshot *snaps
 		{gpu->cuda.contexts.dropped_blocks,
 		 "a CUDA context ended, and blocks that may have been in it are no longer counted"},
 		{gpu->caches.has_unnamed_bfc,
-		 "a BFC allocator's name could not be read; its tensors are shown as the host's"},
+		 "a BFC allocator's name could not be read; its tensors are shown as host memory"},
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(notes); i++)

@@ -5,7 +5,7 @@
 #include "collect/gpu_caches.h"
 #include "tracker/tracker.h"
 
-/* What all processes share: the machine's devices, and the meter. */
+/* What all processes share: the machine's devices, and the allocator poller. */
 struct gpus {
 	struct gpu_monitor *monitor;
 	struct allocator_poller *allocator_poller;
@@ -15,7 +15,7 @@ struct gpus {
 struct gpus *gpus_open(u64 patience_ns);
 void gpus_close(struct gpus *gpus);
 
-/* For a process that has a GPU's driver or a framework's allocator loaded. */
+/* The GPU state of a process that has a GPU driver or a framework's allocator loaded. */
 struct gpu_watch {
 	struct tracker *tracker;
 	const struct tracked_process *process;
@@ -31,11 +31,13 @@ void gpu_watch_close(struct gpu_watch *gpu);
 
 /* `trace` is the empty one if the hook takes no stack. */
 void gpu_watch_call(struct gpu_watch *gpu, const struct driver_call *call, struct trace *trace);
-/* Driver calls have gone unseen, so any block may have been freed. */
+/* Forgets the driver's blocks. Call it after missing driver calls, which may have freed any. */
 void gpu_watch_forget(struct gpu_watch *gpu);
-/* An allocation has failed for good. `failure.reading` is filled in here. */
+/* Reports a failed allocation, unless a library retries it. `failure.reading` is filled in here. */
 void gpu_watch_fail(struct gpu_watch *gpu, struct gpu_oom_fact failure, u64 time_ns);
-/* Reads the allocators and NVML. Called twice a second, with what PyTorch's hook last said. */
+/*
+ * Reads the allocators and NVML. Called twice a second, with the latest totals from PyTorch's hook.
+ */
 void gpu_watch_read(struct gpu_watch *gpu, const struct cache_totals live[MAX_DEVICES]);
 /* Notes what the last reading could not see. */
 void gpu_watch_note(const struct gpu_watch *gpu, struct snapshot *snapshot);

@@ -1,6 +1,6 @@
 /*
- * TensorFlow and JAX use one class of allocator for device and host memory. An instance's name,
- * such as GPU_0_bfc or gpu_host_bfc, tells which.
+ * Finds whether a BFC allocator holds device or host memory. TensorFlow and JAX use this one class
+ * for both, and an instance's name, such as GPU_0_bfc or gpu_host_bfc, tells which.
  */
 #include "collect/gpu_caches.h"
 

@@ -4,9 +4,12 @@
 #include "base/clock.h"
 #include "target/proc.h"
 
-/* A program that uses one device seldom takes up another, so that is looked for less often. */
+/* A program that uses one device seldom adds another, so later searches are this far apart. */
 #define NEW_DEVICE_SEARCH_NS (2 * NS_PER_S)
-/* A busy allocator is often read in mid-change. One that is missed this often is unknown to us. */
+/*
+ * A read often fails because a busy allocator is changing. After this many failed samples in a row,
+ * the allocator is reported as a build that we cannot read.
+ */
 #define UNKNOWN_AFTER_MISSES 4
 
 void gpu_caches_open(struct gpu_caches *caches, struct allocator_poller *allocator_poller,
@@ -130,16 +133,17 @@ static struct device_name name_of(const struct gpu_caches *caches, const struct 
 void gpu_caches_note(const struct gpu_caches *caches, struct snapshot *snapshot)
 {
 	if (caches->misses >= UNKNOWN_AFTER_MISSES)
-		snapshot_note(snapshot,
-			      "pid %d: its framework's allocator is of a build that we cannot read "
-			      "from outside; its GPU totals come from probes, and are out of date "
-			      "while the job is too busy for those",
-			      caches->devices->pid);
+		snapshot_note(
+			snapshot,
+			"pid %d: its framework's allocator is a build that memleak-gpu cannot read "
+			"from outside; its GPU totals come from probes, and are out of date "
+			"while the job is too busy to probe",
+			caches->devices->pid);
 	array_for_each(const struct gpu_cache, cache, caches->all)
 		if (cache->reading.is_unlistable)
 			snapshot_note(snapshot,
 				      "pid %d: the framework's blocks on %s do not add up to its "
-				      "totals as we read them, so only the totals are shown",
+				      "totals, so only the totals are shown",
 				      caches->devices->pid, name_of(caches, cache).text);
 }
 
@@ -174,11 +178,10 @@ void gpu_caches_list_segments(const struct gpu_caches *caches, enum segment_list
 			listing && listing->counters.stamp == cache->reading.counters.stamp;
 
 		if (listing && !is_current && wanted == SEGMENTS_LATEST)
-			snapshot_detail_note(
-				snapshot,
-				"pid %d: PyTorch's segments on %s are from the last time "
-				"that they stood still while they were read",
-				caches->devices->pid, name_of(caches, cache).text);
+			snapshot_detail_note(snapshot,
+					     "pid %d: PyTorch's segments on %s are from the last "
+					     "reading during which they did not change",
+					     caches->devices->pid, name_of(caches, cache).text);
 		if (!listing || (!is_current && wanted == SEGMENTS_CURRENT)) {
 			snapshot_note(snapshot,
 				      "pid %d: PyTorch's segments on %s are not listed, since "

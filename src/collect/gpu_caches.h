@@ -1,4 +1,4 @@
-/* The frameworks' allocators of GPU memory in one process, which are read from outside. */
+/* The frameworks' caching GPU allocators in one process, which are read from its memory. */
 #pragma once
 
 #include "collect/cuda/devices.h"
@@ -20,10 +20,10 @@ struct gpu_caches {
 	struct gpu_devices *devices;
 	GArray *all;                /* struct gpu_cache */
 	struct table bfc_instances; /* struct placed */
-	u64 torch_symbol_address;   /* set from outside, once PyTorch's library is loaded */
+	u64 torch_symbol_address;   /* set by the caller, once PyTorch's library is loaded */
 	u64 search_due_ns;
 	bool is_async;    /* PyTorch uses its cudaMallocAsync backend */
-	bool may_be_copy; /* of the parent's allocator, made by a fork */
+	bool may_be_copy; /* the allocator may be a copy of the parent's, made by a fork */
 	bool has_unnamed_bfc;
 	u64 first_allocations[MAX_DEVICES];
 	u32 misses; /* samples in a row at which a hook knew of an allocator that we cannot read */
@@ -34,7 +34,7 @@ void gpu_caches_open(struct gpu_caches *caches, struct allocator_poller *allocat
 void gpu_caches_close(struct gpu_caches *caches);
 /* Looks for allocators that are new, and reads them all. */
 void gpu_caches_read(struct gpu_caches *caches, const struct cache_totals totals[MAX_DEVICES]);
-/* These two tell what that call read, and what it could not. */
+/* These two add to a snapshot what gpu_caches_read() read, and what it could not read. */
 void gpu_caches_list_segments(const struct gpu_caches *caches, enum segment_listing wanted,
 			      struct snapshot *snapshot);
 void gpu_caches_note(const struct gpu_caches *caches, struct snapshot *snapshot);

@@ -12,9 +12,9 @@
 #define FIRST_PID_NAMESPACE_INODE 0xeffffffc
 
 struct known_tenant {
-	bool is_listed; /* in the present round */
+	bool is_listed; /* NVML lists it in the current survey */
 	s64 peak_bytes;
-	char *name, *user, *job; /* of one that is not watched */
+	char *name, *user, *job; /* set only for a process that is not watched */
 };
 
 struct gpu_tenants {
@@ -57,7 +57,7 @@ static bool can_look_up_pids(void)
 	return !stat("/proc/self/ns/pid", &status) && status.st_ino == FIRST_PID_NAMESPACE_INODE;
 }
 
-/* Its memory is not read, since nobody asked us to watch it. */
+/* Names a process that is not watched. Its memory is not read, since it is not in the target. */
 static void look_up(struct gpu_tenants *tenants, pid_t pid, struct known_tenant *known)
 {
 	struct cgroup_label label = {0};
@@ -174,7 +174,9 @@ void gpu_tenants_describe(struct gpu_tenants *tenants, const struct gpu_survey *
 {
 	for (u32 i = 0; snapshot->gpu_accounts->len && i < survey->units->len; i++)
 		describe_unit(tenants, survey, i, own_pids, snapshot);
-	/* A survey that is overdue has no figures, which does not mean that anyone has left. */
+	/*
+	 * A survey that is overdue has no figures, which does not mean that any process has exited.
+	 */
 	if (survey->asked_ns)
 		g_hash_table_foreach_remove(tenants->known, end_round, NULL);
 }

@@ -1,13 +1,15 @@
-/* From the pulse of each device, and from what earlier windows caught, to the next window's aim. */
+/* Plans the next window from each device's step timing and from what earlier windows recorded. */
 #include "collect/gpu_window_plan.h"
 
 #include <math.h>
 
-/* Above this pace, a job whose floors are level gets no windows: they cost much and tell nothing.
+/*
+ * Above this allocation rate, a job whose floors are level gets no windows, since they would cost
+ * much and find nothing.
  */
 #define BUSY_REQUESTS_PER_S 5000
 #define PACE_MEMORY_S 5.0
-/* For a job whose memory does not swing, or swings faster than it is read. */
+/* The step time assumed if memory use does not cycle, or cycles faster than it is read. */
 #define ASSUMED_STEP_S 0.25
 #define SHORTEST_STEP_S 0.02
 /* A result of one step often lives until the end of the next. */
@@ -16,25 +18,33 @@
 #define SOUGHT_STEPS 2
 #define SOUGHT_BLOCKS 2.5
 #define LEAST_CAUGHT_BLOCKS 2
-/* How long a rise waits for the sizes that pile up, and outlasts the last sign of it. */
+/*
+ * When a floor rises, the search waits up to PILE_PATIENCE_S for the growing sizes to be known. The
+ * rise is forgotten RISE_MEMORY_S after it was last seen.
+ */
 #define PILE_PATIENCE_S 8.0
 #define RISE_MEMORY_S 15.0
-/* Survivors that come this many times faster or slower than the floor rises are not its cause. */
+/* Surviving blocks do not explain a floor's rise if their rates differ by more than this factor. */
 #define RATE_TOLERANCE 2.0
 #define MAX_DOUBLINGS 4
 /* After this many windows that caught too little, every size gets a stack. */
 #define MISSES_BEFORE_WIDENING 2
 
-/* From any point, this many steps have the ends of three backward passes, and so two whole steps.
+/*
+ * A window of this many steps, wherever it starts, covers the ends of three backward passes, and so
+ * two whole steps.
  */
 #define TRACED_STEPS 3.5
-/* A trace would delay the search for a leak, so it waits until a rise would have shown. */
+/*
+ * Tracing steps would delay the search for a leak, so it starts only after the floors have been
+ * level for this long.
+ */
 #define LEVEL_BEFORE_TRACE_S 5.0
 
 /* All devices together. */
 struct overview {
 	double step_s, requests_per_s, rise_bytes_per_s;
-	double block_interval_s; /* between two blocks that pile up */
+	double block_interval_s; /* time between two leaked blocks of the growing sizes */
 	u64 classes;
 	bool lacks_pile;
 };
@@ -82,7 +92,10 @@ static void follow_rise(struct window_plan *window_plan, double now_s, const str
 	}
 }
 
-/* Returns whether the next windows differ so much that the earlier ones cannot be added to them. */
+/*
+ * Adjusts the plan to the last result. Returns whether the next windows will differ so much that
+ * earlier results cannot be combined with them.
+ */
 static bool learn(struct window_plan *window_plan, const struct window_result *caught)
 {
 	window_plan->has_found = false;

@@ -1,4 +1,4 @@
-/* Compares the counts of kills with those of the last roll call, and finds the victims. */
+/* Compares the OOM kill counts with those of the last process poll, and finds the victims. */
 #include "collect/kill_counts.h"
 
 #include "target/oom_kills.h"
@@ -19,7 +19,10 @@ static bool is_dying(const struct watched *process)
 	       !status.rss_bytes;
 }
 
-/* The kernel kills the largest, and the others may only have ended because it did. */
+/*
+ * Picks the largest dying process: the OOM killer chooses the largest, and the others may only have
+ * exited as a result.
+ */
 static struct watched *find_victim(const struct members *members, const char *cgroup)
 {
 	struct watched *largest = NULL;

@@ -1,4 +1,4 @@
-/* Without probes, a kill is known by its cgroup's count of them rising as a process dies. */
+/* Detects OOM kills without probes: a cgroup's kill count rises while one of its processes dies. */
 #pragma once
 
 #include "collect/watched_set.h"
@@ -9,5 +9,5 @@ struct kill_counts {
 };
 
 void kill_counts_clear(struct kill_counts *counts);
-/* Tells the books of each new kill. Call it before the processes that have gone are retired. */
+/* Tells the tracker of each new OOM kill. Call it before exited processes are retired. */
 void kill_counts_update(struct kill_counts *counts, struct members *members, u64 now_ns);

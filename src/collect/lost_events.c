@@ -1,4 +1,7 @@
-/* Reads /proc and the BPF maps again after a loss, so that a lost free does not become a leak. */
+/*
+ * Reads /proc and the BPF maps again after events were lost, so that a lost free does not look like
+ * a leak.
+ */
 #include "collect/lost_events.h"
 
 #include "base/clock.h"
@@ -6,11 +9,11 @@
 
 /* A cgroup's members are listed this often, in case one joined unseen. */
 #define MEMBERS_PERIOD_NS (2 * NS_PER_S)
-/* With many members that is dear, so it takes at most one part in this many of our time. */
+/* Listing many members is expensive, so it takes at most 1/MEMBERS_PACE of our time. */
 #define MEMBERS_PACE 2000
-/* Reading the whole map back is dear, so it takes at most one part in this many of our time. */
+/* Reading the whole map of blocks is expensive, so it takes at most 1/RESYNC_PACE of our time. */
 #define RESYNC_PACE 4
-/* The same for skipped hooks, which may never cease. */
+/* The same limit for rereading /proc after the kernel skips hooks, which may happen constantly. */
 #define REREAD_PACE 100
 
 static void add_missing(struct dispatch *dispatch, GArray *pids)
@@ -28,7 +31,7 @@ void recovery_find_members(struct dispatch *dispatch)
 	dispatch_events(dispatch);
 }
 
-/* Forks, execs and exits may have been lost. BPF's own list of processes is right. */
+/* Forks, execs and exits may have been lost. BPF's own list of processes is still correct. */
 static void check_members(struct dispatch *dispatch)
 {
 	struct kernel *kernel = dispatch->members.resources->context.kernel;
@@ -75,7 +78,7 @@ static void forget_driver_blocks(struct dispatch *dispatch)
 
 static void read_blocks_again(struct dispatch *dispatch, u64 now_ns)
 {
-	/* Everything older than the loss must be in before the map's answer replaces it. */
+	/* Apply all events from before the loss first, since the map's contents supersede them. */
 	dispatch_events(dispatch);
 	blocks_resynchronise(dispatch->members.resources, dispatch->members.all, now_ns);
 	read_spaces_again(&dispatch->members, false);

@@ -1,4 +1,4 @@
-/* Finds out what no event has told us, since it was lost or never sent. */
+/* Recovers the state that events did not report, because they were lost or never sent. */
 #pragma once
 
 #include "collect/event_dispatch.h"
@@ -11,5 +11,5 @@ struct recovery {
 
 /* Adds the target's processes that are missing. */
 void recovery_find_members(struct dispatch *dispatch);
-/* Makes good the events that were lost, as far as that is cheap or `force` is set. */
+/* Recovers from lost events. The expensive steps are rate-limited unless `force` is set. */
 void recovery_run(struct recovery *recovery, struct dispatch *dispatch, u64 now_ns, bool force);

@@ -146,7 +146,7 @@ static bool is_same(const struct mapped_code *known, const struct mapped_code *f
 	       known->start - known->file_offset == found->start - found->file_offset;
 }
 
-/* Returns whether it takes the place of other code. */
+/* Fills in `found` for a mapping. Returns whether it replaces other code at that address. */
 static bool identify(struct image *image, const struct proc_mapping *mapping, const char *program,
 		     struct mapped_code *found)
 {
@@ -200,7 +200,7 @@ static void add_expected(const struct expected *expected, GArray *code)
 	}
 }
 
-/* Returns whether any of it takes the place of other code. */
+/* Reads the executable mappings into `code`. Returns whether any replaces other code. */
 static bool read_code(struct image *image, GArray *code)
 {
 	g_autofree char *link = g_strdup_printf("/proc/%d/exe", proc_live_thread(image->pid));
@@ -252,7 +252,10 @@ int image_refresh(struct image *image)
 	return 0;
 }
 
-/* Returns how many are worth keeping: a guess by frame pointer can end outside any code. */
+/*
+ * Resolves the native frames, and returns how many to keep. Unwinding by frame pointer can end with
+ * addresses outside any code, and those are dropped.
+ */
 static u32 locate_natives(const struct image *image, const struct stack_event *event,
 			  struct site **sites, struct native_place *places)
 {
@@ -282,7 +285,10 @@ void image_renew_ids(struct image *image)
 	stack_ids_retire(&image->ids);
 }
 
-/* A process may drop its privileges or enter a jail at any time, most often just after its fork. */
+/*
+ * A process may drop its privileges or change its root folder at any time, most often just after
+ * its fork.
+ */
 static void follow_root(struct image *image, const struct stack_event *event)
 {
 	struct seen_rights seen = {event->fsuid, event->fsgid, event->capabilities};

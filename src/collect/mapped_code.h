@@ -1,4 +1,6 @@
-/* The code in one address space: it tells BPF how to unwind, and reads the stacks that come back.
+/*
+ * An *image* is the code mapped in one address space. It gives BPF the unwind tables, and resolves
+ * the stacks that BPF sends back.
  */
 #pragma once
 
@@ -46,7 +48,7 @@ struct image *image_open(const struct image_context *context, pid_t pid,
 			 struct process_state *state, const struct image *parent, bool is_light);
 void image_close(struct image *image);
 
-/* Takes up the process afresh, as it is now: it may have become another program. */
+/* Resets the image to be read again, since the process may have called exec. */
 void image_reopen(struct image *image);
 /* Reads the process's mappings, loads what is new, and tells BPF. */
 int image_refresh(struct image *image);
@@ -54,7 +56,7 @@ int image_refresh(struct image *image);
 void image_add_stack(struct image *image, const struct stack_event *event);
 /* Makes BPF send the stacks that are still in use again, with new ids. */
 void image_renew_ids(struct image *image);
-/* The empty trace if the stack never arrived. */
+/* Returns the trace for a stack id, or the empty trace if the stack never arrived. */
 struct trace *image_trace(const struct image *image, u64 stack_id);
 
 /* The module with the heap allocator that the program's own calls reach, or NULL. */

@@ -22,7 +22,7 @@ struct modules {
 	struct plan_options options;
 	GHashTable *by_file;
 	bool has_garbage;
-	s64 copied_bytes; /* of guarded files */
+	s64 copied_bytes; /* memory held by copies of guarded files; see guarded_file.h */
 	u64 copy_due_ns;  /* a helper that failed after a long wait is not tried again at once */
 	const char *refused_path;
 };
@@ -84,7 +84,9 @@ static bool calls(struct elf_file *elf, const char *name)
 	       (elf_file_is_static(elf) && elf_file_find(elf, name, &unused));
 }
 
-/* By a handler's own stack, or by coroutines that a timer preempts. */
+/*
+ * Whether a signal may switch stacks: through sigaltstack(), or coroutines that a timer preempts.
+ */
 static bool switches_stacks(struct elf_file *elf)
 {
 	return calls(elf, "sigaltstack") ||
@@ -92,7 +94,7 @@ static bool switches_stacks(struct elf_file *elf)
 		(calls(elf, "setitimer") || calls(elf, "timer_create")));
 }
 
-/* A probe's place is chosen by reading the code around it, so a part of a file gets none. */
+/* A probe's address is chosen by reading the code around it, so a partial copy gets no probes. */
 static struct plan *plan_for(const struct module *module, const struct plan_options *options)
 {
 	bool is_copy = module->copy.real_fd >= 0;
@@ -127,7 +129,7 @@ static void load(struct modules *modules, struct module *module, int fd, const c
 	elf_file_trim(module->elf);
 }
 
-/* Takes the key over. */
+/* Finds or creates the module. Takes ownership of `key`. */
 static struct module *module_of(struct modules *modules, char *key, const char *path)
 {
 	struct module *module = g_hash_table_lookup(modules->by_file, key);
@@ -145,7 +147,10 @@ static struct module *module_of(struct modules *modules, char *key, const char *
 	return module;
 }
 
-/* Not even its size can be asked for, so it is known by its numbers in one mount namespace. */
+/*
+ * Gets the module of a file that root may not read. Even stat() is refused, so the file is
+ * identified by its mount namespace, device, inode and path.
+ */
 static struct module *get_guarded(struct modules *modules, pid_t pid,
 				  const struct proc_mapping *mapping, struct root *root,
 				  bool is_executable)
@@ -201,7 +206,10 @@ struct module *modules_get_file(struct modules *modules, int file_fd, const char
 
 	if (fstat(fd, &file))
 		return NULL;
-	/* By the file itself, not by its build id, which anybody can forge: probes depend on it. */
+	/*
+	 * Identify the module by its file and not by its build id, which anybody can forge, since
+	 * the placing of probes depends on it.
+	 */
 	char *key =
 		g_strdup_printf("%lx %lx %lx %lx.%lx %d %s", file.st_dev, file.st_ino, file.st_size,
 				file.st_mtim.tv_sec, file.st_mtim.tv_nsec, is_executable, path);

@@ -12,7 +12,7 @@ struct module {
 	struct guarded_copy copy; /* if root may not read the file; else its `real_fd` is -1 */
 	struct code code;
 	struct cpython *python; /* or NULL */
-	/* These are given up when no process has used the module for a while. Each may be NULL. */
+	/* These are freed when no process has used the module for a while. Each may be NULL. */
 	struct elf_file *elf;
 	const struct unwind_table *table;
 	struct plan *plan;
@@ -40,7 +40,10 @@ struct module *modules_get_file(struct modules *modules, int file_fd, const char
 				struct root *root, bool is_executable);
 /* Builds its unwind table, unless that has been done or we have no memory to spare for it. */
 void modules_load_table(struct modules *modules, struct module *module);
-/* Gives it a plan that sees returns at each `ret`. The caller gets the old one's reference. */
+/*
+ * Gives the module a plan that probes each `ret` instruction instead of using return probes.
+ * Returns the old plan, whose reference passes to the caller.
+ */
 struct plan *modules_avoid_return_probes(struct modules *modules, struct module *module);
 void module_put(struct module *module);
 
@@ -48,7 +51,7 @@ void module_put(struct module *module);
 void modules_use_kernel(struct modules *modules, struct kernel *kernel);
 /* Drops all symbols and debug information, which are read again when they are needed. */
 void modules_trim(struct modules *modules);
-/* Gives back the descriptors, tables and debug information that have not been needed lately. */
+/* Frees the descriptors, tables and debug information that have not been needed lately. */
 void modules_evict_stacks(struct modules *modules, u64 now_ns);
-/* The latest file that neither root nor its job's user could read for us; or NULL. */
+/* The path of the latest file that could not be read as root or as the job's user; or NULL. */
 const char *modules_refused_path(const struct modules *modules);

@@ -12,7 +12,7 @@ static const char *const source_names[SOURCE_COUNT] = {"heap", "CPU tensor", "GP
 static const char *const drop_causes[DROP_COUNT] = {
 	[DROP_BULK] = "the event buffer was full; totals were recovered, but not all stacks",
 	[DROP_CONTROL] = "the event buffer was full; processes were found again through /proc",
-	[DROP_DRIVER] = "the event buffer was full; the gpu and pinned layers started afresh",
+	[DROP_DRIVER] = "the event buffer was full; the gpu and pinned layers restarted from zero",
 	[DROP_BLOCK] =
 		"there was no room for more live blocks, so totals are too low; raise --max-blocks",
 	[DROP_THREAD] = "there was no room for more threads, so totals are too low",
@@ -76,8 +76,9 @@ void notes_describe(const struct dispatch *dispatch, u64 suspended_ns, struct sn
 	if (modules_refused_path(resources->context.modules))
 		snapshot_note(snapshot,
 			      "%s could not be read, as root or as its job's user, so stacks end "
-			      "there; for a job on FUSE or NFS, grant us CAP_SETUID, CAP_SETGID, "
-			      "CAP_SETPCAP and CAP_SYS_ADMIN, or run the job from a plain folder",
+			      "there; for a job on FUSE or NFS, grant memleak-gpu CAP_SETUID, "
+			      "CAP_SETGID, CAP_SETPCAP and CAP_SYS_ADMIN, or run the job from a "
+			      "local folder",
 			      modules_refused_path(resources->context.modules));
 	if (merged)
 		snapshot_detail_note(
@@ -89,7 +90,7 @@ void notes_describe(const struct dispatch *dispatch, u64 suspended_ns, struct sn
 		snapshot_note(
 			snapshot,
 			"memleak-gpu was suspended for %s with its probes off, so blocks count "
-			"from when it went on, and pages from that time have only a likely line",
+			"from when it resumed, and pages from that time have only a likely line",
 			format_duration((double)suspended_ns / NS_PER_S).text);
 	if (dispatch->members.missed_command)
 		snapshot_note(snapshot, "the command became another program, which ended before it "
@@ -109,7 +110,7 @@ void notes_describe(const struct dispatch *dispatch, u64 suspended_ns, struct sn
 		snapshot_detail_note(
 			snapshot,
 			"page faults were too frequent to follow all the time, so some pages "
-			"are put on the line that mapped them or touched their neighbours; a "
+			"are attributed to the line that mapped them or touched nearby pages; a "
 			"larger --max-overhead follows more");
 	if (dispatch->block_limit.shift)
 		snapshot_detail_note(
@@ -146,7 +147,10 @@ static bool lacks_allocator(const struct watched *process)
 	       !image_allocator(process->image);
 }
 
-/* The kernels that came between these two features do. */
+/*
+ * Whether the kernel matches a uprobe link to a process by its main thread. Kernels that have
+ * multi-uprobe links but not yet uprobe sessions do.
+ */
 static bool matches_links_by_main_thread(const struct kernel *kernel)
 {
 	return kernel_features(kernel)->multi_links && !kernel_features(kernel)->sessions;
@@ -158,7 +162,7 @@ static void note_access(enum access access, struct snapshot *snapshot)
 
 	snapshot_note(snapshot, "%s: %s",
 		      access == ACCESS_NONE
-			      ? "a process cannot be looked into, and gets no verdict"
+			      ? "a process cannot be inspected, and gets no verdict"
 			      : "a process's memory cannot be read, so it has no census, holders "
 				"or GPU tensors",
 		      why);
@@ -184,20 +188,21 @@ void notes_describe_process(const struct watched *process, struct snapshot *snap
 				  "larger --max-overhead follows more");
 	if (process->status.live_thread && process->status.live_thread != process->pid &&
 	    process->governed && matches_links_by_main_thread(process->resources->context.kernel))
-		snapshot_note(snapshot,
-			      "the main thread of pid %d has exited, and this kernel may hide the "
-			      "others' allocations; the pages and mmap layers are not affected",
-			      process->pid);
+		snapshot_note(
+			snapshot,
+			"the main thread of pid %d has exited, and this kernel may hide other "
+			"threads' allocations; the pages and mmap layers are not affected",
+			process->pid);
 	if (python && !python->supported)
 		snapshot_note(snapshot,
-			      "Python %s is not a version that we can read (" CPYTHON_VERSIONS
-			      "), so its "
-			      "stacks are native only",
+			      "Python %s is not a supported version (" CPYTHON_VERSIONS "), so its "
+			      "stacks have no Python frames",
 			      python->version);
 	else if (python && !cpython_layout_has_objects(&python->layout))
-		snapshot_note(snapshot,
-			      "Python %s is free-threaded, so it has frames but no holders",
-			      python->version);
+		snapshot_note(
+			snapshot,
+			"Python %s is free-threaded, so its stacks are shown but not its holders",
+			python->version);
 	for (int source = 0; source < SOURCE_COUNT && !snapshot->no_probes; source++) {
 		const struct source_tracker *status = &process->tracker->sources[source];
 		const struct source_trouble *trouble = &process->troubles[source];

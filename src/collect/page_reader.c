@@ -1,6 +1,7 @@
 /*
- * Says of each sampled page whether it is there, who shares it, and whether the allocator has it
- * free. A scan covers the regions that the books know. A *survey* also looks for new ones.
+ * Reads, for each sampled page, whether it is populated, how many processes share it, and whether
+ * the allocator holds it as free memory. A scan covers the regions that the tracker knows. A
+ * *survey* also looks for new regions.
  */
 #include "collect/page_reader.h"
 
@@ -8,7 +9,7 @@
 #include "runtime/glibc/arenas.h"
 
 #define REGION_PAGES (REGION_BYTES / PAGE_BYTES)
-/* The kernel's own division of a larger process's pages would make it wait for over 4 ms. */
+/* Above this RSS, reading smaps_rollup would block the process for over 4 ms. */
 #define MAX_ROLLUP_BYTES ((s64)(256 * MIB))
 
 static void find_arena(struct watched *process, u64 now_ns)
@@ -31,7 +32,7 @@ static void find_arena(struct watched *process, u64 now_ns)
 	proc_maps_clear(&maps);
 }
 
-/* A walk that fails leaves the last one's answer. */
+/* Finds the free ranges in glibc's heap. If the walk fails, the previous result is kept. */
 static void walk_heap(struct watched *process, u64 now_ns)
 {
 	struct scan_plan *plan = &process->scan;
@@ -76,7 +77,7 @@ static struct page_state state_of(const struct watched *process, const struct pa
 	};
 
 	page.is_freed = page.is_trimmable || is_within(process->scan.untrimmable, address);
-	/* That takes a system call, and the books divide only shared memory among its users. */
+	/* Counting sharers takes a system call, and the tracker needs it only for shared memory. */
 	if (pages_kind_at(process->tracker->pages, address, page.is_anonymous) == MEMORY_SHARED)
 		page.sharers = MIN(frames_sharers(frames, entry), UINT16_MAX);
 	return page;
@@ -124,7 +125,7 @@ static bool read_regions(const struct watched *process, const struct page_frames
 	return true;
 }
 
-/* Takes off the parts of one sampled page's chunk that others have. */
+/* Subtracts from `usage` other processes' share of the chunk that a sampled page stands for. */
 static void divide_chunk(const struct watched *process, const struct page_frames *frames,
 			 u64 address, struct page_state page, struct memory_usage *usage)
 {
@@ -138,7 +139,10 @@ static void divide_chunk(const struct watched *process, const struct page_frames
 	usage->shared_bytes -= kind == MEMORY_SHARED && !page.is_anonymous ? others_bytes : 0;
 }
 
-/* For a large process: its counters, which take no lock, less an estimate of what others share. */
+/*
+ * Reads a process's proportional memory use. For a large process this uses its counters, which take
+ * no lock, minus an estimate of other processes' share.
+ */
 static int read_usage(struct watched *process, const struct page_frames *frames,
 		      const GArray *regions, struct memory_usage *out)
 {

@@ -1,4 +1,4 @@
-/* Reads the sampled pages of one process from pagemap, for the books. */
+/* Reads the sampled pages of one process from pagemap, for the tracker. */
 #pragma once
 
 #include "collect/watched_process.h"

@@ -1,12 +1,14 @@
-/* Scans the pages of each family of processes, as often as is cheap. */
+/*
+ * Schedules page scans within the slowdown budget. A family (processes related by fork, which may
+ * share pages) is scanned together.
+ */
 #include "collect/page_scan_schedule.h"
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "collect/page_reader.h"
 
-/* Where no CPU is idle, the target loses the time of a scan too. So scans get this part of the
- * budget. */
+/* If no CPU is idle, a scan slows the target too, so scans get this fraction of the budget. */
 #define BUDGET_PART 0.5
 #define DEFAULT_BUDGET_PCT 5.0
 /* Reclaim and swap change what is resident with no event. */
@@ -51,7 +53,7 @@ static bool is_active(const struct watched *process, u64 now_ns)
 	if (process->on_standby)
 		return !process->tracker->residence.known ||
 		       (may_copy_pages(process) && now_ns > plan->scanned_ns + STANDBY_RESCAN_NS);
-	/* With no hook on faults, only a scan shows a copy. */
+	/* Without the page fault hook, only a scan shows a copy-on-write. */
 	if (!resources_has_probes(process->resources) && may_copy_pages(process))
 		return true;
 	return !process->tracker->residence.known || plan->changed || plan->needs_survey ||
@@ -61,7 +63,7 @@ static bool is_active(const struct watched *process, u64 now_ns)
 	       now_ns > plan->scanned_ns + IDLE_RESCAN_NS;
 }
 
-/* Its part of a page changes, with no event of its own, as others map that page or let it go. */
+/* A process's share of a page changes, without any event, as other processes map or unmap it. */
 static bool shares_outside_family(const struct watched *process, u64 now_ns)
 {
 	return !process->on_standby && process->scan.scanned_ns < now_ns &&
@@ -131,7 +133,10 @@ static void scan_all(struct scans *scans, scan_reason *needs_scan, u64 now_ns)
 		scan_family(scans, family, needs_scan, now_ns);
 }
 
-/* Pages can come with no fault that we see: pinned by a driver, or after mlockall(). */
+/*
+ * Schedules a survey if too much growth is unexplained. Pages can appear without a fault that we
+ * see: when a driver pins them, or after mlockall().
+ */
 static void plan_survey(struct scans *scans, u64 now_ns, u64 pause_ns)
 {
 	const struct tracker *tracker = scans->members->resources->tracker;

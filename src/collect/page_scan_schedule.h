@@ -1,4 +1,4 @@
-/* When the pages of each family of processes are scanned. */
+/* Decides when the pages of each family of processes are scanned. */
 #pragma once
 
 #include "collect/watched_set.h"
@@ -9,12 +9,12 @@ struct scans {
 	struct page_frames frames;
 	u64 due_ns, survey_due_ns;
 	u64 sharing_changed_ns; /* the latest scan that found much more or less shared memory */
-	u64 sharers_scanned_ns; /* the latest scan of all who share memory */
+	u64 sharers_scanned_ns; /* the latest scan of all processes that share memory */
 };
 
 void scans_open(struct scans *scans, struct members *members);
 void scans_close(struct scans *scans);
-/* Measures what the processes that were found running had before. */
+/* Takes the baseline scan of each process that was already running when we found it. */
 void scans_measure_newcomers(struct scans *scans);
-/* Scans those that have changed, if the budget allows or `force` is set. */
+/* Scans the processes that have changed, if the budget allows or `force` is set. */
 void scans_update(struct scans *scans, u64 now_ns, bool force);

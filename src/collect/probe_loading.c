@@ -1,4 +1,4 @@
-/* Moves each process between being probed and being read from /proc alone. */
+/* Unloads and reloads the probes, switching each process between probes and /proc alone. */
 #include "collect/probe_loading.h"
 
 #include "base/clock.h"
@@ -14,7 +14,10 @@ static void tell_source(struct watched *process, enum source source, u32 generat
 					    .source = {source, generation, windowed, 0}});
 }
 
-/* As on standby, frees go unseen from now on, so blocks are known only to have got this far. */
+/*
+ * Stops a process's probes. As on standby, later frees are missed, so its blocks are only known to
+ * have lived until this point.
+ */
 static void stop_sources(struct watched *process)
 {
 	governor_remove(process->resources->governor, g_steal_pointer(&process->governed));
@@ -27,7 +30,10 @@ static void stop_sources(struct watched *process)
 	process->space.has_gap = process->scan.needs_survey = process->image->stale = true;
 }
 
-/* Only what describes its interpreter carries over: the rest counts what one set of probes saw. */
+/*
+ * Switches a process to a new BPF state. Only the description of its Python interpreter is copied,
+ * since the other fields are counters of the previous probes.
+ */
 static void use_state(struct members *members, struct watched *process, struct process_state *state)
 {
 	members->past_unwinds += process->state->unwinds;
@@ -41,7 +47,9 @@ void probes_unload(struct dispatch *dispatch, struct resources *resources)
 {
 	struct members *members = &dispatch->members;
 
-	/* From here on a roll call sees an exec, so the last events need cover only what is past.
+	/*
+	 * From here on the process poll detects an exec, so the remaining events need to cover only
+	 * earlier ones.
 	 */
 	for_each_watched(process, members->all)
 		proc_read_identity(process->pid, &process->identity);
@@ -72,7 +80,7 @@ static void start_sources(struct watched *process)
 				    process->status.live_thread);
 	tell_source(process, SOURCE_MAPPINGS, 1, false);
 	process->space.has_gap = process->scan.needs_survey = true;
-	/* Its tables must be in place before BPF looks at it. */
+	/* The unwind tables must be loaded before BPF starts to watch the process. */
 	probing_refresh(process);
 	kernel_watch(kernel, process->pid, process->state);
 }
@@ -95,8 +103,7 @@ bool probes_reload(struct dispatch *dispatch, struct resources *resources)
 		if (!process->tracker->exited_ns)
 			kernel_expect(resources->context.kernel, process->pid);
 	}
-	/* BPF reports what happens from now on, but not what did while the programs were loading.
-	 */
+	/* BPF reports exits and execs from here on, but missed those during its loading. */
 	process_poll_check_members(members);
 	for_each_watched(process, members->all)
 		if (!process->tracker->exited_ns)

@@ -1,4 +1,7 @@
-/* Gives the probes' memory back in the middle of a watch, and takes it again. The books go on. */
+/*
+ * Unloads the probes during a watch to free their memory, and loads them again later. The tracker
+ * keeps its state throughout.
+ */
 #pragma once
 
 #include "collect/event_dispatch.h"

@@ -1,4 +1,7 @@
-/* Hands the governor a plan for each binary that has something to probe. */
+/*
+ * Selects a process's probes: gives the governor, which attaches probes within the slowdown budget,
+ * a plan for each binary that has something to probe.
+ */
 #include "collect/probe_selection.h"
 
 #include "base/log.h"
@@ -47,9 +50,10 @@ static GPtrArray *modules_of(const struct image *image)
 }
 
 /*
- * If a handler on a higher stack enters the allocator while it has interrupted it, a second return
- * probe makes the kernel forget the first, and kill the process for it. The return probe of any
- * process is armed in all that trap on that instruction, so all of them must do without.
+ * A signal handler on a stack at a higher address may interrupt the allocator and call it again.
+ * The second return probe then makes the kernel discard the first, and later kill the process. One
+ * process's return probe is armed in every process that traps on that instruction, so all of them
+ * must do without return probes.
  */
 static void avoid_return_probes(const struct resources *resources, const GPtrArray *modules)
 {
@@ -101,7 +105,9 @@ void probing_refresh(struct watched *process)
 
 void probing_follow_thread(const struct watched *process, pid_t thread)
 {
-	/* While a process exits, its threads go one by one. That is no reason to start afresh. */
+	/*
+	 * An exiting process loses its threads one by one, which is no reason to reattach probes.
+	 */
 	if (process->governed && thread == process->status.live_thread)
 		governor_set_thread(process->resources->governor, process->governed, thread);
 }

@@ -1,10 +1,13 @@
-/* Which probes a process gets, going by the code that it has mapped. */
+/* Chooses which probes a process gets, from the code that it has mapped. */
 #pragma once
 
 #include "collect/watched_process.h"
 
 void probing_update(struct watched *process);
-/* The same, after loading the code that the process has mapped since the last time. */
+/* Loads the code that the process has newly mapped, and then calls probing_update(). */
 void probing_refresh(struct watched *process);
-/* At each sample, with the live thread of its new status, before that replaces the old one. */
+/*
+ * Moves the probes to a live thread if the main thread has exited. Call it at each sample with the
+ * live thread of the new status, before that replaces `process->status`.
+ */
 void probing_follow_thread(const struct watched *process, pid_t thread);

@@ -1,4 +1,7 @@
-/* Children inherit a rank's variables, so the tree of processes tells which one is the rank. */
+/*
+ * Names each process and finds its rank. Children inherit a rank's environment variables, so the
+ * process tree is used to tell which process is the rank itself.
+ */
 #include "collect/process_names.h"
 
 #include "model/ranks.h"
@@ -14,8 +17,8 @@ struct named_process {
 	u32 serial;
 	double read_s;
 	struct launch launch;
-	bool is_launcher; /* it has a rank only from an outer launcher, and has started the real
-			     ones */
+	/* Its rank is from an outer launcher, and it started the job's real ranks. */
+	bool is_launcher;
 	bool has_checked_python;
 	pid_t launcher_pid;
 	bool has_lost_launcher;
@@ -26,10 +29,10 @@ struct named_process {
 	/* These last for one snapshot. */
 	struct process *process;
 	struct named_process *parent;
-	struct named_process *top;    /* the eldest that has its rank */
-	struct named_process *leader; /* of that eldest: the rank's main process */
+	struct named_process *top;    /* its highest ancestor with the same rank, or itself */
+	struct named_process *leader; /* set on `top`: the rank's main process */
 	bool uses_gpu;
-	u64 taken_numbers; /* by its workers */
+	u64 taken_numbers; /* a bit for each number that one of its workers has */
 };
 
 struct process_names {
@@ -73,8 +76,7 @@ static struct named_process *enter(struct process_names *names, struct process *
 			.launch = {.rank = UNKNOWN, .local_rank = UNKNOWN, .world_size = UNKNOWN}};
 		g_hash_table_insert(names->by_pid, key, named);
 	}
-	/* Only a process that came earlier can be its parent, so no chain of parents is a circle.
-	 */
+	/* Only a process entered earlier can be the parent, so parent links cannot form a cycle. */
 	named->parent = named->process ? named->parent : find(names, process->parent_pid);
 	named->process = process;
 	return named;
@@ -120,7 +122,10 @@ static bool are_of_one_launch(const struct named_process *a, const struct named_
 	       a->launch.world_size == b->launch.world_size;
 }
 
-/* Under srun, torchrun is a rank of Slurm's. It is none of the job's, and nor is its shell. */
+/*
+ * Marks the ancestors that are launchers. Under srun, torchrun and its shell have a Slurm rank, but
+ * neither is a rank of the training job.
+ */
 static void mark_launchers(const struct named_process *named)
 {
 	struct named_process *parent = named->parent;

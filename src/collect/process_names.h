@@ -1,4 +1,4 @@
-/* Gives each process of a snapshot its rank, its job, and the name that its owner would use. */
+/* Gives each process of a snapshot its rank, its job, and a name such as "rank 3". */
 #pragma once
 
 #include "model/snapshot.h"

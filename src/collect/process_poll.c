@@ -1,10 +1,10 @@
-/* Compares the members with what /proc says now. */
+/* Polls /proc, and compares the result with the set of watched processes. */
 #include "collect/process_poll.h"
 
 #include "base/clock.h"
 
 #define PERIOD_NS (250 * NS_PER_MS)
-/* On a machine with many processes, roll calls take at most one part in this many of our time. */
+/* On a machine with many processes, polling takes at most 1/PACE of our time. */
 #define PACE 200
 
 static bool runs_another_program(const struct proc_identity *before,
@@ -30,7 +30,10 @@ static void check_member(struct members *members, struct watched *process, u64 n
 		members_forget(members, process);
 }
 
-/* One that was moved into a watched cgroup has memory from before, which is no growth. */
+/*
+ * Starts to watch a process. If it was moved into a watched cgroup, the memory that it already had
+ * does not count as growth.
+ */
 static void add_member(struct members *members, pid_t pid, u64 now_ns)
 {
 	const struct resources *resources = members->resources;

@@ -1,6 +1,6 @@
 /*
- * Without BPF nothing reports a fork, an exec or an exit. A *roll call* finds them in /proc
- * instead, so a process that comes and goes between two of them is never seen.
+ * Without BPF nothing reports a fork, an exec or an exit. A *process poll* finds them in /proc
+ * instead, so a process that comes and goes between two polls is never seen.
  */
 #pragma once
 
@@ -13,5 +13,5 @@ struct process_poll {
 
 /* Brings the members up to date, unless that was done a moment ago and `force` is false. */
 void process_poll_run(struct process_poll *call, struct members *members, bool force);
-/* The part of that which finds the members that have ended or become another program. */
+/* The part of process_poll_run() that finds the processes that have exited or called exec. */
 void process_poll_check_members(struct members *members);

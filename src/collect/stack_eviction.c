@@ -1,16 +1,17 @@
 /*
  * Frees the traces and stacks that nothing holds. BPF sends a stack once and then only its id, so
- * an image must keep every stack of its current ids. To let those go, it starts new ids.
+ * an image must keep every stack of its current ids. To free those stacks, it makes BPF issue new
+ * ids.
  */
 #include "collect/stack_eviction.h"
 
 #include "base/clock.h"
 
 #define PERIOD_NS (30 * NS_PER_S)
-/* What all images together may keep for the sake of their current ids. */
+/* The most memory that all images together may use for the stacks of their current ids. */
 #define MAX_ID_BYTES (16 * MIB)
 
-/* The image that is to start new ids, or NULL. */
+/* Returns the image whose stack ids use the most memory if the total is over the limit, or NULL. */
 static struct image *fullest_image(const struct members *members)
 {
 	struct image *fullest = NULL;

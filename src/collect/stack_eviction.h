@@ -3,7 +3,7 @@
 
 #include "collect/watched_set.h"
 
-/* Beyond this many different stacks that hold memory, or this much of them, new ones are merged. */
+/* New stacks are merged once the stacks that hold memory exceed this count or this size. */
 #define MAX_HELD_STACKS 50000
 #define MAX_HELD_STACK_BYTES (24 * MIB)
 /* A merged stack keeps this many of its innermost frames, and its innermost line of user Python. */

@@ -1,9 +1,13 @@
-/* Two tables from a stack's id to its trace. */
+/* Maps BPF's stack ids to traces, in one table for current ids and one for retired ids. */
 #include "collect/stack_ids.h"
 
-/* What a stack costs beside its frames: its trace, and its entries here and in a ledger. */
+/*
+ * What a stack costs beside its frames: its trace, and its entries here and in an allocation table.
+ */
 #define STACK_OVERHEAD_BYTES 256
-/* A trace that stays held gains an id at each renewal, so even those are forgotten in the end. */
+/*
+ * A long-lived trace gains an id at each renewal, so all retired ids are dropped above this count.
+ */
 #define MAX_RETIRED_IDS 390000
 
 struct stack_id {

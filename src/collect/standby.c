@@ -1,4 +1,6 @@
-/* Takes a process's probes off and puts them back, and says which processes are without them. */
+/*
+ * Detaches a process's probes for standby, reattaches them on waking, and writes the standby note.
+ */
 #include "collect/standby.h"
 
 #include "base/log.h"
@@ -20,7 +22,7 @@ static void wake(struct dispatch *dispatch, struct watched *process)
 	log_debug("process %d leaves standby", process->pid);
 	process->on_standby = process->image->is_light = false;
 	proc_sizes_close(&process->sizes);
-	/* Its tables must be in place before its probes are. */
+	/* The unwind tables must be loaded before the probes are attached. */
 	probing_refresh(process);
 	if (process->governed)
 		governor_set_resting(process->resources->governor, process->governed, false);
@@ -60,10 +62,9 @@ void standby_note(struct snapshot *snapshot)
 	if (awake_count > MAX_NAMED_JOBS)
 		g_string_append_printf(awake, " and %u more", awake_count - MAX_NAMED_JOBS);
 	if (resting_count)
-		snapshot_note(
-			snapshot,
-			"%s%s on standby: only counters are read, so stacks are from the last "
-			"time awake, and growth since then is unexplained",
-			awake_count ? "all processes but " : "every process is",
-			awake_count ? g_string_append(awake, " are")->str : "");
+		snapshot_note(snapshot,
+			      "%s%s on standby: only counters are read, so stacks are from before "
+			      "standby, and growth since then is unexplained",
+			      awake_count ? "all processes but " : "every process is",
+			      awake_count ? g_string_append(awake, " are")->str : "");
 }

@@ -1,4 +1,7 @@
-/* Learns the names of a model's modules when its outermost one is first seen running. */
+/*
+ * Attributes each tensor of a step to its PyTorch module. The names of a model's modules are read
+ * when its outermost module is first seen running.
+ */
 #include "collect/step_tensors.h"
 
 #include "base/clock.h"
@@ -9,9 +12,9 @@
 
 #define CACHE_BYTES (2 * MIB)
 #define MAX_NAMED_MODULES (1 << 17)
-/* A job may build a new model at each step. Naming then takes one part in this many of our time, */
+/* A job may build a new model at each step, so naming takes at most 1/NAMING_PACE of our time. */
 #define NAMING_PACE 200
-/* but for this much at first. */
+/* Naming may use this much CPU time before that limit applies. */
 #define FIRST_NAMING_NS (NS_PER_S / 2)
 
 static void keep_name(void *context, const struct torch_module *module)

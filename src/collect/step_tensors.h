@@ -1,4 +1,4 @@
-/* Tells the books which module made each PyTorch tensor. */
+/* Tells the tracker which module made each PyTorch tensor. */
 #pragma once
 
 #include "collect/watched_process.h"

@@ -1,4 +1,7 @@
-/* Loads the BPF programs for the layers that work here, and starts what serves them. */
+/*
+ * Opens the watch resources: the BPF programs for the layers that work on this machine, the ring
+ * reader, the governor and the tracker.
+ */
 #include "collect/watch_resources.h"
 
 #include "base/log.h"
@@ -9,14 +12,14 @@
 #define EXACT_MAX_BLOCKS 3200000
 #define RING_BYTES (8 * MIB)
 #define EXACT_RING_BYTES (16 * MIB)
-/* When memory is short, the ring and the live blocks get at most these parts of what is spare. */
+/* The ring buffer gets at most 1/RING_PARTS of our spare memory, and live blocks 1/BLOCK_PARTS. */
 #define RING_PARTS 128
 #define BLOCK_PARTS 8
 /* Beside the maps, loading the programs takes about this much for a moment. */
 #define LOADING_BYTES ((s64)(16 * MIB))
 #define LEAST_RING_BYTES ((s64)MIB)
 #define LEAST_BLOCKS 16384
-/* In the kernel's map and in our own tables. */
+/* What one live block costs, in the BPF map and our own tables together. */
 #define BYTES_PER_BLOCK 256
 
 #define UPROBE_LAYERS (ALL_LAYERS & ~(LAYER_BIT(LAYER_PAGES) | LAYER_BIT(LAYER_MMAP)))
@@ -39,7 +42,7 @@ static void go_without_probes(struct resources *resources, const char *why)
 				    why, NULL));
 }
 
-/* Our own want of memory or descriptors is no reason to go on without probes. */
+/* Fails, or continues without probes. If we ran out of memory or descriptors, it always fails. */
 static int meet_obstacle(struct resources *resources, struct obstacle obstacle)
 {
 	if (resources->options.probes == PROBES_NEEDED || obstacle.error == -ENOMEM ||
@@ -185,7 +188,7 @@ int resources_open(struct resources *resources, const struct collector_options *
 		return error;
 	if (options->probes == PROBES_UNWANTED)
 		go_without_probes(resources, "leave out --no-probes to get them");
-	/* Probes that come later may find that return probes are not safe here. */
+	/* If the probes are loaded later, return probes may prove unsafe, so plan without them. */
 	struct plan_options planning = {resources->has_features
 						? resources->features.safe_return_probes
 						: !resources->probes_await_memory,

@@ -1,4 +1,4 @@
-/* What is opened once for a watch, and used for every process in it. */
+/* The watch resources: everything that is opened once and shared by all watched processes. */
 #pragma once
 
 #include "census/holders.h"
@@ -9,18 +9,19 @@
 #include "target/cgroups.h"
 
 struct resources {
-	struct collector_options options; /* less the layers that do not work here */
-	GPtrArray *notes;                 /* char *: which those are, and why */
+	struct collector_options options; /* without the layers that do not work here */
+	GPtrArray *notes;                 /* char *: which layers are off, and why */
 	struct selector *selector;
 	struct holders *holders; /* or NULL */
 	struct closer *closer;
 	struct image_context context;
 	struct features features;
-	bool has_features;        /* they are tried when the probes are first loaded */
-	u32 max_blocks;           /* the option's, or fewer if memory was short */
-	bool probes_await_memory; /* they would work, but our allowance has no room for them */
+	bool has_features; /* set when the probes are first loaded */
+	u32 max_blocks;    /* the option's, or fewer if memory was short */
+	/* The probes would work, but the memory quota has no room for them. */
+	bool probes_await_memory;
 	bool were_probes_unloaded;
-	u64 past_drops[DROP_COUNT]; /* of probes that have been unloaded */
+	u64 past_drops[DROP_COUNT]; /* events lost by probes that have been unloaded */
 	/* These two and the context's kernel are NULL if there are no probes. */
 	struct ring_reader *ring_reader;
 	struct governor *governor;
@@ -29,12 +30,17 @@ struct resources {
 	struct tracker *tracker;
 };
 
-/* Loads the BPF programs, or does without them, and logs why it fails. It must be closed even then.
+/*
+ * Loads the BPF programs, or continues without them. On failure it logs the reason, and the caller
+ * must still call resources_close().
  */
 int resources_open(struct resources *resources, const struct collector_options *options,
 		   struct catalog *catalog);
 void resources_close(struct resources *resources);
-/* These fail as kernel_open() does. No process may be governed, or have its state in the kernel. */
+/*
+ * Loading fails as kernel_open() does. When either is called, no process may be registered with the
+ * governor or have its state in a BPF map.
+ */
 int resources_load_probes(struct resources *resources, char **problem);
 void resources_unload_probes(struct resources *resources);
 
@@ -48,7 +54,7 @@ static inline bool resources_has_probes(const struct resources *resources)
 	return resources->context.kernel;
 }
 
-/* Without probes nobody pays anything, and only the limit is left. */
+/* Without probes all costs are zero, and only the limit is set. */
 static inline struct shared_costs resources_costs(const struct resources *resources)
 {
 	return resources->governor

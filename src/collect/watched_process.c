@@ -1,4 +1,4 @@
-/* Opens and closes one watched process, and tells the books its status. */
+/* Opens and closes one watched process, and reports its status to the tracker. */
 #include "collect/watched_process.h"
 
 #include "base/clock.h"
@@ -38,7 +38,7 @@ struct watched *watched_open(const struct resources *resources, pid_t pid, u32 s
 	process->space.read_ns = parent ? parent->space.read_ns : 0;
 	process->scan.needs_survey = lineage->has_waited;
 	process->tree = lineage->tree ? g_rc_box_acquire(lineage->tree) : open_tree(resources);
-	/* What is born to a job that grows may be the reason. */
+	/* A child of a process that is not on standby starts awake, as it may cause the growth. */
 	process->on_standby = resources->options.stands_by && !lineage->is_command &&
 			      (!parent || parent->on_standby);
 	process->sizes.fd = -1;
@@ -100,7 +100,10 @@ u64 watched_cost_ns(const struct watched *process)
 	return cost_ns;
 }
 
-/* Children that wait are not billed, but they pay for the machine-wide hooks as neighbours do. */
+/*
+ * Returns the process's slowdown in percent. Deferred children have no measured cost, but the
+ * machine-wide hooks slow them as much as any unwatched process, so that is added.
+ */
 static double overhead_pct_of(const struct watched *process)
 {
 	struct governor *governor = process->resources->governor;
@@ -124,7 +127,7 @@ static bool open_python(const struct watched *process, struct python_heap *heap)
 	return true;
 }
 
-/* This is how we see that a process is importing. */
+/* Counts the imported Python modules. A rising count shows that the process is still importing. */
 static u32 count_modules(const struct watched *process)
 {
 	struct python_heap heap;

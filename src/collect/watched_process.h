@@ -1,4 +1,4 @@
-/* What it takes to watch one process, from its fork or exec to its next exec or its exit. */
+/* The state of one watched process, from its fork or exec to its next exec or its exit. */
 #pragma once
 
 #include "collect/gpu_window_plan.h"
@@ -9,22 +9,22 @@
 /* What has gone wrong with the probes of one source. */
 struct source_trouble {
 	int error;           /* they could not be attached */
-	bool without_extras; /* the optional ones were given up for the budget */
+	bool without_extras; /* the optional probes were detached to stay within the budget */
 };
 
-/* How far the mappings and the code that we know can be trusted. See space.c. */
+/* How current our copy of the process's mappings and code is. See address_space.c. */
 struct space {
 	bool has_gap;       /* calls have gone unseen since the mappings were last read */
-	u64 read_ns;        /* when that was */
+	u64 read_ns;        /* when the mappings were last read */
 	u64 code_mapped_ns; /* when the oldest code that we have not read yet was mapped; or 0 */
 	u64 code_checked_ns;
 	s64 code_bytes;
 };
 
-/* What the next scan of its pages needs to know. See scans.c. */
+/* What the next scan of its pages needs to know. See page_scan_schedule.c. */
 struct scan_plan {
 	u64 scanned_ns;
-	bool changed;        /* an event has come since */
+	bool changed;        /* an event has arrived since the last scan */
 	bool needs_survey;   /* look at every mapping, and not only where faults were seen */
 	bool was_on_standby; /* at some time since the last scan */
 	s64 private_rss_bytes;
@@ -39,8 +39,8 @@ struct watched {
 	bool oom_killed, holders_told;
 	u32 missed_samples;
 	struct proc_status status;
-	struct proc_identity identity; /* as it arrived; read only if there are no probes */
-	enum access access;            /* the same */
+	struct proc_identity identity; /* read when watching starts, if there are no probes */
+	enum access access;            /* also checked only if there are no probes */
 	double age_when_seen_s;
 	char *cgroup;
 	u64 cgroup_read_ns;
@@ -57,9 +57,10 @@ struct watched {
 	struct scan_plan scan;
 	struct gpu_watch *gpu; /* NULL until it needs one */
 	struct window_plan window_plan;
-	u64 aimed_windows;         /* how many windows on GPU tensors `aiming` has been told of */
+	u64 aimed_windows; /* how many windows on GPU tensors `window_plan` has been told of */
 	struct table module_names; /* struct torch_module */
-	u64 naming_paid_ns;        /* when the time that those took will have been earned back */
+	/* When the CPU time spent naming modules is back within its rate limit. */
+	u64 naming_paid_ns;
 };
 
 /* With an array of struct watched *. */
@@ -67,35 +68,34 @@ struct watched {
 
 /* Where a process comes from. */
 struct lineage {
-	const struct watched
-		*parent; /* the one that it was forked from, if it is still a copy of that */
-	struct tree_budget *tree; /* NULL if it begins one */
+	const struct watched *parent; /* its parent, unless it has called exec */
+	struct tree_budget *tree;     /* NULL if it is the root of a new process tree */
 	bool is_command;
-	bool has_waited; /* its tree was in debt, so its first moments went unseen */
+	bool has_waited; /* it was deferred or found by polling, so its start was not traced */
 };
 
-/* Enters it in the books. NULL if BPF has no room. */
+/* Starts to watch a process, and adds it to the tracker. Returns NULL if BPF has no room. */
 struct watched *watched_open(const struct resources *resources, pid_t pid, u32 serial,
 			     const struct lineage *lineage);
-/* Takes its probes off. What it held stays in the books until it is closed. */
+/* Detaches the process's probes. Its memory stays in the tracker until watched_close(). */
 void watched_stop(struct watched *process, u64 now_ns);
 void watched_close(struct watched *process);
 
-/* What its probes and hooks have cost it in all. */
+/* The total time that probes and hooks have cost the process. */
 u64 watched_cost_ns(const struct watched *process);
 
-/* Applies a fact about it to the books. */
+/* Applies a fact about the process to the tracker. */
 static inline void watched_tell(const struct watched *process, struct fact fact)
 {
 	fact.serial = process->tracker->serial;
 	tracker_apply(process->resources->tracker, &fact);
 }
 
-/* Tells the books what was last read of it, and what its probes cost now. */
+/* Gives the tracker the process's last status reading and the current cost of its probes. */
 void watched_tell_status(const struct watched *process);
-/* Gives a stack to each of its traces that a report would show. */
+/* Resolves the stack of each of the process's traces that a report would show. */
 void watched_name_traces(const struct watched *process);
-/* The kernel has killed it for want of memory. */
+/* Tells the tracker that the OOM killer has killed the process. */
 void watched_tell_kill(struct watched *process, u64 time_ns);
 struct gpu_watch *watched_gpu(struct watched *process);
 /* Whether Python's multiprocessing started it. This reads the names of all its modules. */
@@ -103,7 +103,7 @@ bool watched_is_python_child(const struct watched *process);
 /* Whether its allocator is one whose free blocks we cannot find. */
 bool watched_heap_is_opaque(const struct watched *process);
 
-/* NULL if the budget allowed no stack. */
+/* Returns an event's trace, or NULL if its stack was skipped to stay within the slowdown budget. */
 static inline struct trace *watched_sampled_trace(const struct watched *process, u64 stack_id)
 {
 	return stack_id ? image_trace(process->image, stack_id) : NULL;

@@ -1,4 +1,7 @@
-/* Follows forks, execs, exits and moves between cgroups, and tells the books of each. */
+/*
+ * Maintains the set of watched processes. It follows forks, execs, exits and moves between cgroups,
+ * and reports each to the tracker.
+ */
 #include "collect/watched_set.h"
 
 #include "base/clock.h"
@@ -8,9 +11,12 @@
 #include "collect/probe_selection.h"
 
 #define CGROUP_PERIOD_NS (10 * NS_PER_S)
-/* A process that /proc has lost for this many samples has exited without our hearing of it. */
+/* A process that is missing from /proc for this many samples is assumed to have exited. */
 #define MAX_MISSED_SAMPLES 4
-/* What it costs a child and us to take it up, and only to find that it has gone. */
+/*
+ * Estimated costs against the slowdown budget: of starting to watch a child, and of trying to when
+ * it has already exited.
+ */
 #define ARRIVAL_COST_NS (2 * NS_PER_MS)
 #define MISSED_ARRIVAL_COST_NS (NS_PER_MS / 2)
 
@@ -28,7 +34,7 @@ void members_open(struct members *members, const struct resources *resources)
 
 void members_close(struct members *members)
 {
-	/* All probes start to come off before anything slow. */
+	/* Start to detach all probes before doing anything slow. */
 	for_each_watched(process, members->all)
 		if (process->governed)
 			governor_remove(members->resources->governor, process->governed);
@@ -69,17 +75,20 @@ void members_retire(struct members *members, struct watched *process, u64 now_ns
 	watched_stop(process, now_ns);
 	g_hash_table_remove(members->by_pid, GINT_TO_POINTER(process->pid));
 	members->last_found = NULL;
-	/* Others' parts of the pages that it had have changed. */
+	/* Other processes' shares of the pages that it mapped have changed. */
 	members->settles_ns = MAX(members->settles_ns, family->settles_ns);
 	for_each_watched(relative, members->all)
 		relative->scan.changed |= relative->tracker->family == family;
 }
 
-/* The next poll measures what it has, and only then probes it, with any code that is new. */
+/*
+ * Registers a process that was found running. The next dispatch_events() measures its baseline
+ * first, and only then attaches probes, including those for newly mapped code.
+ */
 static void take_newcomer(struct members *members, struct watched *process)
 {
 	const struct watched *parent = members_find(members, process->status.parent_pid);
-	/* A process that was forked before we came runs the same program as its parent. */
+	/* A process that was forked before we attached runs the same program as its parent. */
 	bool was_forked = parent && parent->image->executable == process->image->executable;
 
 	watched_tell(process, (struct fact){FACT_FOUND_RUNNING,
@@ -104,10 +113,14 @@ static struct watched *arrive(struct members *members, pid_t pid, enum arrival h
 	const struct target_options *target = &members->resources->options.target;
 	bool is_command = target->kind == TARGET_COMMAND && pid == target->pid;
 
-	/* What we are about to read is wrong after an exec, so from now on we must hear of one. */
+	/*
+	 * An exec would invalidate what we are about to read, so have BPF report one from here on.
+	 */
 	if (how == ARRIVED_BEFORE)
 		kernel_expect(kernel, pid);
-	/* One that has come and gone holds nothing. If BPF knew it, its exit is in the ring. */
+	/*
+	 * A process that has exited holds nothing. If BPF knew it, its exit event is in the ring.
+	 */
 	if (!is_alive(pid)) {
 		if (how == ARRIVED_BEFORE)
 			kernel_unwatch(kernel, pid);
@@ -122,7 +135,7 @@ static struct watched *arrive(struct members *members, pid_t pid, enum arrival h
 		members->has_refused = true;
 		return NULL;
 	}
-	/* Its tables must be in place before BPF looks at it. */
+	/* The unwind tables must be loaded before BPF starts to watch the process. */
 	if (!parent)
 		image_refresh(process->image);
 	if (kernel_watch(kernel, pid, process->state) ||
@@ -162,7 +175,7 @@ void members_await_exec(struct members *members, pid_t pid)
 	probing_update(process);
 }
 
-/* Its probes have followed it into the program that they were meant for. */
+/* Handles the command's exec. Its probes were attached beforehand, for this very program. */
 static void start_command(struct watched *process, u64 time_ns)
 {
 	watched_tell(process, (struct fact){FACT_BORN, .time_ns = time_ns});
@@ -189,14 +202,14 @@ void members_forget(struct members *members, struct watched *process)
 	discard(members, process);
 }
 
-/* NULL if it has gone, or does not belong to the target. */
+/* Starts to watch a new process. Returns NULL if it has exited or is not part of the target. */
 static struct watched *follow(struct members *members, pid_t pid, u64 born_ns,
 			      struct watched *parent, struct lineage lineage)
 {
 	if (parent)
 		watched_tell(parent, (struct fact){FACT_FORKING, .time_ns = monotonic_ns()});
 	if (!selector_contains(members->resources->selector, pid)) {
-		/* One that is exiting is in no cgroup, and BPF forgets it by itself. */
+		/* An exiting process is in no cgroup, and BPF forgets it by itself. */
 		kernel_unwatch(members->resources->context.kernel, pid);
 		return NULL;
 	}
@@ -216,7 +229,7 @@ static struct watched *admit(struct members *members, struct deferred_child *chi
 {
 	struct watched *parent =
 		child->parent_pid ? members_find(members, child->parent_pid) : NULL;
-	/* A parent that has since become another program is no longer what it copied. */
+	/* If the parent has called exec since the fork, the child is not a copy of it. */
 	bool is_copy = parent && parent->tracker->born_ns <= child->born_ns;
 	struct watched *process =
 		follow(members, child->pid, child->born_ns, is_copy ? parent : NULL,
@@ -235,7 +248,7 @@ void members_add_unheard(struct members *members, pid_t pid, u64 born_ns, pid_t 
 
 void members_admit_waiting(struct members *members, u64 now_ns, bool all)
 {
-	/* With nobody watched, a report would say that the job has ended. */
+	/* If no process were watched, a report would say that the job has ended. */
 	all |= !g_hash_table_size(members->by_pid);
 	for (GList *link = members->deferred_children.waiting.head, *next; link; link = next) {
 		next = link->next;
@@ -298,7 +311,7 @@ static void reconsider(struct members *members, pid_t pid, struct watched *proce
 	}
 }
 
-/* A kill is reported even if its victim has gone before we ever looked at it. */
+/* An OOM kill is reported even if its victim was deferred and has already exited. */
 static void tell_early_kill(struct members *members, struct deferred_child *child, u64 time_ns)
 {
 	pid_t pid = child->pid;
@@ -386,7 +399,7 @@ static void read_status(struct members *members, struct watched *process, u64 no
 	}
 	int error = proc_read_status(process->pid, &status);
 
-	/* Our own want of descriptors or memory says nothing of the process. */
+	/* Our own lack of descriptors or memory does not mean that the process has exited. */
 	if (error == -EMFILE || error == -ENFILE || error == -ENOMEM)
 		return;
 	if (error || !status.rss_bytes) {

@@ -1,4 +1,7 @@
-/* Tries a process's files in /proc, and reads Yama's setting. */
+/*
+ * Tests our access to a process by opening its files in /proc, and explains a refusal from the Yama
+ * ptrace setting.
+ */
 #include "target/access.h"
 
 #include <fcntl.h>
@@ -29,7 +32,10 @@ enum access access_to(pid_t pid)
 			     : is_refused(thread, "mem")   ? ACCESS_LAYOUT
 							   : ACCESS_MEMORY;
 
-	/* The files of a process that has let go of its memory belong to root. */
+	/*
+	 * An exiting process's files belong to root once its memory is released, so ignore a
+	 * refusal.
+	 */
 	return proc_read_identity(thread, &identity) || identity.exiting ? ACCESS_MEMORY : access;
 }
 
@@ -39,15 +45,16 @@ char *access_explain(enum access access)
 	s64 scope = textfile_number(text, YAMA_OFF);
 
 	if (access == ACCESS_NONE)
-		return g_strdup("it is another user's, or is closed to inspection; run with sudo, "
+		return g_strdup("it belongs to another user, or is not dumpable; run with sudo, "
 				"or in a container add CAP_SYS_PTRACE");
 	if (scope == YAMA_OFF)
 		return g_strdup("a security module or a sandbox forbids it; run with sudo, or in a "
 				"container add CAP_SYS_PTRACE");
-	return g_strdup_printf(
-		"kernel.yama.ptrace_scope is %" PRId64 "; %s", scope,
-		scope == YAMA_DESCENDANTS ? "start the job with `memleak-gpu -- COMMAND`, run with "
-					    "sudo, or set it to 0"
-		: scope == YAMA_ADMINISTRATORS ? "run with sudo, or set it to 0"
-					       : "only a reboot with another value lowers that");
+	return g_strdup_printf("kernel.yama.ptrace_scope is %" PRId64 "; %s", scope,
+			       scope == YAMA_DESCENDANTS
+				       ? "start the job with `memleak-gpu -- COMMAND`, run with "
+					 "sudo, or set it to 0"
+			       : scope == YAMA_ADMINISTRATORS
+				       ? "run with sudo, or set it to 0"
+				       : "it can be lowered only by rebooting with another value");
 }

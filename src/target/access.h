@@ -5,11 +5,11 @@
 
 enum access {
 	ACCESS_NONE,   /* only its counters */
-	ACCESS_LAYOUT, /* its mappings and which of its pages are there, but not what is in them */
+	ACCESS_LAYOUT, /* its mappings and its pagemap, but not the contents of its memory */
 	ACCESS_MEMORY,
 };
 
 /* A process that has gone counts as readable. */
 enum access access_to(pid_t pid);
-/* Why there is no more than that, with the setting that decides it; to be freed. */
+/* Returns a new string that says why access is limited, and which setting would allow more. */
 char *access_explain(enum access access);

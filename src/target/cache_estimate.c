@@ -1,4 +1,7 @@
-/* Compares the two counters interval by interval, since others fill and drop caches too. */
+/*
+ * Estimates the cache part of a v1 cgroup's kernel memory. The cgroup's and the machine's counters
+ * are compared interval by interval, since other cgroups fill and drop caches too.
+ */
 #include "target/cache_estimate.h"
 
 /* The kernel updates each counter in batches, so one may run ahead of the other by this much. */
@@ -19,8 +22,10 @@ s64 cache_estimate_add(struct cache_estimate *estimate, s64 kernel_bytes, s64 ma
 			MIN(machine_gain_bytes, MAX(gain_bytes, 0) + BATCH_BYTES);
 		estimate->cache_bytes += machine_gain_bytes;
 	} else {
-		/* Somebody's caches were dropped, which hides ours. They are taken to go on as
-		 * before. */
+		/*
+		 * The machine's caches shrank, which hides this cgroup's part. Assume that the same
+		 * fraction of its gain is cache as before.
+		 */
 		double share = estimate->kernel_gain_bytes > 0
 				       ? estimate->machine_gain_bytes / estimate->kernel_gain_bytes
 				       : 1;

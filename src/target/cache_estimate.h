@@ -1,19 +1,20 @@
 /*
- * cgroup v1 has one figure for a cgroup's kernel memory. As much of its gain as the machine's
- * caches gained at the same time is taken for dentries and inodes.
+ * Estimates how much of a cgroup's kernel memory is reclaimable cache, since cgroup v1 reports only
+ * the total. The cgroup's gain counts as dentries and inodes up to the amount that the machine's
+ * caches gained at the same time.
  */
 #pragma once
 
 #include "base/base.h"
 
-/* All zeros is a new one. */
+/* Starts zeroed. */
 struct cache_estimate {
 	bool has_begun;
-	s64 least_kernel_bytes, kernel_bytes, machine_bytes; /* the last two as last read */
+	s64 least_kernel_bytes, kernel_bytes, machine_bytes; /* the minimum; the latest readings */
 	double cache_bytes;
 	/* What each gained over the intervals in which the machine's caches did not fall. */
 	double kernel_gain_bytes, machine_gain_bytes;
 };
 
-/* Takes a reading, and returns the part of the cgroup's gain since its least that is cache. */
+/* Adds a reading. Returns how many bytes of the cgroup's gain since its minimum are cache. */
 s64 cache_estimate_add(struct cache_estimate *estimate, s64 kernel_bytes, s64 machine_cache_bytes);

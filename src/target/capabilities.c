@@ -1,4 +1,7 @@
-/* Reads a process's rights from /proc, follows their changes, and lets a thread take them on. */
+/*
+ * Reads a process's ids, groups and capabilities ("rights") from /proc, follows their changes, and
+ * lets one of our threads adopt them.
+ */
 #include "target/capabilities.h"
 
 #include <linux/capability.h>
@@ -14,7 +17,7 @@ struct rights {
 	u32 capabilities; /* those of FILE_CAPABILITIES that hold for every file */
 };
 
-/* Takes `groups` over. */
+/* Takes ownership of `groups`. */
 static struct rights *rights_new(uid_t uid, gid_t gid, GArray *groups, u32 capabilities)
 {
 	struct rights *rights = g_atomic_rc_box_new(struct rights);

@@ -17,7 +17,8 @@ struct rights;
 struct rights *rights_read(pid_t pid);
 /*
  * The rights that a thread of `pid` had when they were `seen`, or fewer if the process has gone or
- * changed them again. They are `before`, which may be NULL, if nothing has been given up.
+ * changed them again. Returns a new reference to `before`, which may be NULL, if the thread still
+ * had those rights.
  */
 struct rights *rights_when_seen(struct rights *before, pid_t pid, const struct seen_rights *seen);
 /* These two accept NULL. */
@@ -26,5 +27,8 @@ void rights_unref(struct rights *rights);
 
 /* Equal for equal rights. */
 u64 rights_hash(const struct rights *rights);
-/* Gives the calling thread these rights and no other privilege, for good. False if it could not. */
+/*
+ * Gives the calling thread these rights and no other privilege, permanently. Returns false on
+ * failure.
+ */
 bool rights_assume(const struct rights *rights);

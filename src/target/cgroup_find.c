@@ -156,7 +156,7 @@ static bool is_called(const struct cgroup_candidate *candidate, const char *name
 	return !strcmp(candidate->label.container, name) || !g_strcmp0(candidate->label.name, name);
 }
 
-/* A whole id or name beats a prefix. */
+/* Keeps the containers that match `name`. An exact id or name takes precedence over a prefix. */
 static void keep_matches(GArray *containers, const char *name)
 {
 	bool exact = false;

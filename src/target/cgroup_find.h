@@ -1,4 +1,4 @@
-/* From what the user typed to a cgroup. Both functions log why they fail. */
+/* Finds the cgroup that the user named. Both search functions log the reason if they fail. */
 #pragma once
 
 #include "target/cgroup_mounts.h"
@@ -10,7 +10,10 @@ struct found_cgroup {
 
 /* `name` is a folder under a cgroup mount, or a path or a whole line of /proc/PID/cgroup. */
 int cgroup_find(const GPtrArray *hierarchies, const char *name, struct found_cgroup *out);
-/* `name` is a prefix of a container's id, or its whole name by the files under `host_root`. */
+/*
+ * `name` is a prefix of a container's id, or its whole name as given by the runtime's files under
+ * `host_root`.
+ */
 int cgroup_find_container(const GPtrArray *hierarchies, const char *host_root, const char *name,
 			  struct found_cgroup *out);
 void found_cgroup_clear(struct found_cgroup *found);

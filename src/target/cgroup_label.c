@@ -100,14 +100,16 @@ static char *unit_name(const char *part)
 	return g_string_free(name, FALSE);
 }
 
-/* From 26.05 a job's cgroup has its unique id: an s, and 13 digits of Crockford's base 32. */
+/*
+ * From Slurm 26.05, a job's cgroup is named by its unique id: "s" and 13 Crockford base-32 digits.
+ */
 static bool is_slurm_id(const char *part)
 {
 	return part[0] == 's' && strlen(part) == 14 &&
 	       strspn(part + 1, "0123456789ABCDEFGHJKMNPQRSTVWXYZ") == 13;
 }
 
-/* What a cgroup outside any container is called. */
+/* Labels a cgroup that is outside any container, from one component of its path. */
 static void parse_host_part(const char *part, bool under_slurm, struct cgroup_label *label)
 {
 	const char *user = after(part, under_slurm ? "uid_" : "user-");

@@ -22,7 +22,9 @@ void cgroup_label_parse(const char *path, struct cgroup_label *out);
 bool cgroup_label_look_up(const char *root, const char *path, struct cgroup_label *label);
 void cgroup_label_clear(struct cgroup_label *label);
 
-/* From `root`'s /etc/passwd, or else the number; to be freed. A directory service could stall us.
+/*
+ * Returns a new string: the user's name from `root`'s /etc/passwd, or else the uid as a number. A
+ * directory service such as LDAP is not asked, since it could block us.
  */
 char *cgroup_label_user(const char *root, uid_t uid);
 

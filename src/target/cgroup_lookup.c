@@ -1,4 +1,7 @@
-/* The half of cgroup_label.h that reads the files of container runtimes. */
+/*
+ * Looks up container, pod and user names in local files, such as those of container runtimes. Its
+ * functions are declared in cgroup_label.h.
+ */
 #include <json.h>
 #include <sys/stat.h>
 

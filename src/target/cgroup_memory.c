@@ -9,8 +9,8 @@
 struct level {
 	bool limit_was_read, usage_was_read; /* in this round */
 	s64 limit_bytes;
-	s64 inherited_limit_bytes;      /* v1 also tells of ancestors that are not mounted here */
-	struct cgroup sizes;            /* without its names, limit and headroom */
+	s64 inherited_limit_bytes; /* v1 only: also covers ancestors that are not mounted here */
+	struct cgroup sizes;       /* without its names, limit and headroom */
 	struct cache_estimate estimate; /* on v1 */
 };
 
@@ -167,7 +167,9 @@ void cgroup_memory_read(const struct hierarchy *hierarchy, GHashTable *round, st
 	apply_limit(cgroup, own->inherited_limit_bytes, own->sizes.unreclaimable_bytes);
 	u32 levels = cgroup->limit_levels = 0;
 
-	/* A looser limit higher up may still be the nearer one, as siblings fill it too. */
+	/*
+	 * An ancestor's higher limit may still leave less headroom, as siblings count against it.
+	 */
 	for (char *slash; (slash = strrchr(path, '/')); slash[slash == path] = '\0', levels++) {
 		struct level *level = level_of(hierarchy, round, path);
 		s64 headroom_bytes = cgroup->headroom_bytes;

@@ -1,10 +1,10 @@
-/* How full a memory cgroup is. */
+/* Reads a cgroup's memory use, limit and headroom. */
 #pragma once
 
 #include "model/snapshot.h"
 #include "target/cgroup_mounts.h"
 
-/* Remembers what was read during one round, since cgroups share their ancestors. */
+/* Returns a cache for one round of readings, so that shared ancestors are read only once. */
 GHashTable *cgroup_memory_open(void);
 /* Starts the next round, and forgets the cgroups that the last one did not read. */
 void cgroup_memory_next_round(GHashTable *round);

@@ -63,7 +63,10 @@ char *hierarchy_path_of_spelling(const struct hierarchy *hierarchy, const char *
 	return g_canonicalize_filename(joined, "/");
 }
 
-/* The path in one line of a cgroup file, "4:memory:/a"; the line is cut up to give both. */
+/*
+ * Splits a line of a cgroup file, such as "4:memory:/a", in place. Returns the path, and sets
+ * `controllers`.
+ */
 static char *split_line(char *line, char **controllers)
 {
 	strsep(&line, ":");
@@ -205,8 +208,9 @@ static bool visit_root_candidate(const char *folder, void *context)
 }
 
 /*
- * With the host's cgroups mounted into a cgroup namespace, the kernel hides the names between
- * the mount and the namespace behind "..". They are those of the folder that holds ourselves.
+ * With the host's cgroups mounted into a cgroup namespace, the kernel hides the names between the
+ * mount and the namespace behind "..". We recover them by searching for the folder that lists our
+ * own pid.
  */
 void hierarchy_find_namespace_root(struct hierarchy *hierarchy, const char *own_cgroups, pid_t self)
 {

@@ -19,7 +19,7 @@ struct hierarchy {
 
 /* An array of struct hierarchy *, with the one that accounts for memory first. May be empty. */
 GPtrArray *hierarchies_read(void);
-/* Its two steps, given the mountinfo and the cgroup file of process `self`. */
+/* The two steps of hierarchies_read(), given the mountinfo and cgroup file of process `self`. */
 GPtrArray *hierarchies_parse(const char *mountinfo, const char *own_cgroups);
 void hierarchy_find_namespace_root(struct hierarchy *hierarchy, const char *own_cgroups,
 				   pid_t self);

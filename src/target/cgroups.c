@@ -11,10 +11,10 @@
 #define MAX_USER_NAMES 1024
 #define MAX_LOOKUPS 4
 #define REFRESH_NS (3 * NS_PER_S)
-/* Long enough for the report that follows a death. */
+/* Unused entries are kept this long, which covers the report that follows a process's exit. */
 #define FORGET_NS (30 * NS_PER_S)
 
-/* What is remembered of a cgroup or a process starts with this. */
+/* The first member of each cached entry, for a cgroup or a process. */
 struct memo {
 	u64 used_ns, refreshed_ns;
 };
@@ -23,7 +23,7 @@ struct known_cgroup {
 	struct memo memo;
 	struct cgroup_label label;
 	int lookups;
-	/* A cgroup goes with its last process, and a post-mortem still wants these. */
+	/* A cgroup may be removed with its last process, but the report still needs these. */
 	s64 limit_bytes, member_uid;
 	u64 member_seen_ns, described_ns;
 };
@@ -111,7 +111,7 @@ s64 cgroups_oom_kills(const struct cgroups *cgroups, const char *path)
 	return oom_kills_in_cgroup(cgroups->memory, path);
 }
 
-/* Marks a memo as used, and says whether it is time to read its subject again. */
+/* Marks a cached entry as used, and returns whether it is due to be read again. */
 static bool is_due(const struct cgroups *cgroups, struct memo *memo)
 {
 	memo->used_ns = cgroups->now_ns;
@@ -218,7 +218,9 @@ static void describe_process(struct cgroups *cgroups, struct snapshot *snapshot,
 	struct known_cgroup *known = know_cgroup(cgroups, process->cgroup);
 
 	process->container = snapshot_string(snapshot, known->label.container);
-	/* A job often starts as root, and does its work as somebody. */
+	/*
+	 * A job often starts as root and does its work as another user, so prefer a non-root uid.
+	 */
 	if (uid != UNKNOWN &&
 	    (known->member_uid <= 0 || known->member_seen_ns != cgroups->now_ns)) {
 		known->member_uid = uid;

@@ -10,10 +10,12 @@ void cgroups_close(struct cgroups *cgroups);
 
 /* The path of the cgroup that accounts for the memory of `pid`, to be freed; or NULL. */
 char *cgroups_path_of(struct cgroups *cgroups, pid_t pid);
-/* Whether the tightest limit on that cgroup, or else the machine's memory, is one that we are
- * under. */
+/*
+ * Whether memleak-gpu itself counts against that cgroup's tightest memory limit. If the cgroup has
+ * none, the limit is the machine's memory.
+ */
 bool cgroups_limit_is_ours(struct cgroups *cgroups, const char *path);
-/* How many of its processes the kernel has killed for want of memory; or UNKNOWN. */
+/* How many processes of that cgroup the OOM killer has killed; or UNKNOWN. */
 s64 cgroups_oom_kills(const struct cgroups *cgroups, const char *path);
 
 /*

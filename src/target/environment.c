@@ -1,4 +1,4 @@
-/* Finds libc's `environ` in a process, and follows it. */
+/* Finds libc's `environ` in a process's memory, and reads the variables that it points to. */
 #include "target/environment.h"
 
 #include "base/remote_memory.h"
@@ -25,7 +25,10 @@ static u64 find_in(pid_t pid, const struct proc_mapping *mapping)
 	return address;
 }
 
-/* A program that names the variable gets a copy of it, and then libc's own is not used. */
+/*
+ * A program that refers to `environ` gets its own copy of it (a copy relocation), and then libc's
+ * is not used.
+ */
 static u64 find_environ(pid_t pid)
 {
 	g_autofree char *link = g_strdup_printf("/proc/%d/exe", proc_live_thread(pid));
@@ -48,7 +51,10 @@ static u64 find_environ(pid_t pid)
 	return in_program ?: in_libc;
 }
 
-/* Page by page, since the one after its end may not be mapped. A longer text is cut. */
+/*
+ * Reads a string page by page, since the page after its end may not be mapped. A string that does
+ * not fit is truncated.
+ */
 static bool read_text(const struct remote *memory, u64 address, char *text, size_t size)
 {
 	for (size_t done = 0, part; done < size - 1; done += part) {

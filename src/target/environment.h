@@ -1,4 +1,4 @@
-/* A process's environment. /proc has only the one that it started with. */
+/* Reads a process's current environment. /proc has only the one that it started with. */
 #pragma once
 
 #include "base/base.h"

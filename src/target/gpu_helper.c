@@ -1,4 +1,4 @@
-/* Both ends of the channel to the helper process, and that process's start and end. */
+/* Starts and stops the NVML helper process, and implements both ends of the socket to it. */
 #include "target/gpu_helper.h"
 
 #include <fcntl.h>
@@ -19,7 +19,7 @@
 #define CHANNEL_FD STDIN_FILENO
 #define FIRST_REQUEST_NS (10 * NS_PER_S)
 
-/* The units follow it, and then the uses. */
+/* The header of the helper's reply. The gpu_unit records follow it, then the gpu_use records. */
 struct answer {
 	u32 unit_count, use_count;
 	u64 cost_ns;
@@ -71,7 +71,10 @@ bool gpu_helper_is_called(char **argv)
 	return argv[0] && g_str_equal(argv[0], HELPER_NAME);
 }
 
-/* If we are stopped or killed, no request comes, and so the helper frees the devices by itself. */
+/*
+ * The helper's main loop. If the main process is stopped or killed, no request arrives, so the
+ * helper exits and releases the devices.
+ */
 int gpu_helper_serve(const char *library)
 {
 	struct nvml *nvml = NULL;
@@ -91,7 +94,10 @@ int gpu_helper_serve(const char *library)
 	return 0;
 }
 
-/* It gets none of our streams, or one that is stuck would keep our caller waiting on a pipe. */
+/*
+ * The helper inherits none of our standard streams. Otherwise a stuck helper would keep our caller
+ * waiting on a pipe.
+ */
 static int spawn(int channel, pid_t *pid)
 {
 	char *argv[] = {HELPER_NAME, NULL};

@@ -1,4 +1,6 @@
-/* Decides when the helper runs, when it is asked, and how long its answers are believed. */
+/*
+ * Decides when the NVML helper runs, how often it is queried, and how long its answers stay valid.
+ */
 #include "target/gpu_monitor.h"
 
 #include "base/clock.h"
@@ -13,7 +15,7 @@
 #define OVERDUE_NS (3 * NS_PER_S)
 /* After this long, a helper that hangs or cannot start NVML is replaced. */
 #define RETRY_NS (30 * NS_PER_S)
-/* A helper waits this much longer than it should have to for its next request. */
+/* A helper exits if the next request is this much later than expected. */
 #define IDLE_MARGIN_NS (10 * NS_PER_S)
 
 struct gpu_monitor {
@@ -54,7 +56,9 @@ void gpu_monitor_close(struct gpu_monitor *monitor)
 	g_free(monitor);
 }
 
-/* Which devices there are, and how large, does not go out of date as their use does. */
+/*
+ * Drops the usage figures. The list of devices and their sizes stay, since those do not go stale.
+ */
 static void drop_figures(struct gpu_survey *survey, const char *why)
 {
 	array_for_each(struct gpu_unit, unit, survey->units)
@@ -94,7 +98,10 @@ static u64 interval_after(u64 cost_ns)
 	return CLAMP(cost_ns * INTERVAL_PER_COST, MIN_INTERVAL_NS, MAX_INTERVAL_NS);
 }
 
-/* Returns how long to wait for the answer, or 0. The helper may have ended as we were stopped. */
+/*
+ * Sends a request, and returns how many ns to wait for the answer, or 0 on failure. It restarts the
+ * helper if needed, since the helper may have exited while we were stopped.
+ */
 static u64 ask(struct gpu_monitor *monitor, bool fresh)
 {
 	struct survey_request request = {interval_after(monitor->cost_ns) + IDLE_MARGIN_NS, fresh};
@@ -107,7 +114,7 @@ static u64 ask(struct gpu_monitor *monitor, bool fresh)
 	return is_first ? MAX(monitor->patience_ns, FIRST_PATIENCE_NS) : monitor->patience_ns;
 }
 
-/* One slow answer is no reason to ask less often; two in a row are. */
+/* Schedules the next request. The interval grows only after two slow answers in a row. */
 static void accept_answer(struct gpu_monitor *monitor, u64 cost_ns)
 {
 	monitor->survey.asked_ns = monitor->pending_ns;

@@ -1,6 +1,7 @@
 /*
  * The one interface to the machine's GPUs. It holds them open only while surveys are being asked
- * for, since an open device cannot be reset. No call waits longer than the monitor's patience.
+ * for, since an open device cannot be reset. No call waits longer than the monitor's timeout,
+ * `patience_ns`, or 1 s if that is longer and the helper has just started.
  */
 #pragma once
 
@@ -17,12 +18,12 @@ struct gpu_monitor *gpu_monitor_open(u64 patience_ns);
 void gpu_monitor_close(struct gpu_monitor *monitor);
 
 /*
- * Never NULL, and valid until the next call. Unless `fresh` is set, it repeats the latest survey
- * for a while: the longer, the more that one cost. Each answer is waited for only once. When it is
- * overdue, the survey still names the devices, but has no figures and says why.
+ * Returns a survey, never NULL, which is valid until the next call. Unless `fresh` is set, the
+ * latest survey is reused for a time proportional to its cost. Each answer is waited for only once.
+ * When an answer is overdue, the survey still lists the devices, but has no figures and says why.
  */
 const struct gpu_survey *gpu_monitor_read(struct gpu_monitor *monitor, bool fresh);
-/* The same survey as last time, for one who has no need to hold the devices open. */
+/* Returns the latest survey, without asking for a new one or keeping the devices open. */
 const struct gpu_survey *gpu_monitor_latest(const struct gpu_monitor *monitor);
-/* Lets go of the devices, unless they were read since the last call. Call it once a sample. */
+/* Closes the devices, unless they were read since the last call. Call it once a sample. */
 void gpu_monitor_close_if_unused(struct gpu_monitor *monitor);

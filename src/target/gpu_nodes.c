@@ -1,11 +1,11 @@
-/* Lists a process's /dev and its descriptors. */
+/* Finds NVIDIA device nodes in a process's /dev and among its open descriptors. */
 #include "target/gpu_nodes.h"
 
 #include <sys/stat.h>
 
 #include "target/proc.h"
 
-/* -1 for any other name, such as nvidiactl. */
+/* Returns N for "nvidiaN", and -1 for any other name, such as nvidiactl. */
 static int minor_named(const char *name)
 {
 	guint64 minor;
@@ -32,7 +32,10 @@ struct gpu_nodes gpu_nodes_present(pid_t pid)
 	return nodes;
 }
 
-/* By its path, since stat() of any other file may hang. In a chroot, /dev is not at the root. */
+/*
+ * Identifies the node by its path, since stat() on an arbitrary file may hang. In a chroot, /dev is
+ * not at the start of the path.
+ */
 static int minor_open_as(pid_t thread, int fd)
 {
 	g_autofree char *link = g_strdup_printf("/proc/%d/fd/%d", thread, fd);

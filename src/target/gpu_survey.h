@@ -1,4 +1,4 @@
-/* What the vendor's management library says about the machine's GPUs at one moment. */
+/* A *survey* is what the vendor's management library reports about all GPUs at one moment. */
 #pragma once
 
 #include "model/snapshot.h"
@@ -19,7 +19,7 @@ struct gpu_unit {
 
 /* One process on one unit. */
 struct gpu_use {
-	pid_t pid; /* in the first pid namespace on older drivers, in ours on newer ones */
+	pid_t pid; /* in the initial pid namespace on older drivers, in ours on newer ones */
 	u32 unit;
 	s64 bytes; /* or UNKNOWN */
 	bool through_mps;

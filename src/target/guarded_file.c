@@ -1,4 +1,7 @@
-/* Forks the helper and waits for it. The helper makes only system calls, since we have threads. */
+/*
+ * Copies a file that root may not read, in a forked helper process. The helper makes only system
+ * calls, since it is forked from a process with threads.
+ */
 #include "target/guarded_file.h"
 
 #include <elf.h>
@@ -47,7 +50,10 @@ static bool keep_only(const int fds[KEPT_FD_COUNT])
 	return !syscall(SYS_close_range, KEPT_FD_COUNT, ~0U, 0);
 }
 
-/* It has a copy of our memory, so it must never be open to the user whose ids it takes. */
+/*
+ * Takes the job's ids and user namespace. The helper has a copy of our memory, so that user must
+ * never be able to trace it or read its memory.
+ */
 static bool become(const struct proc_status *job)
 {
 	if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) || syscall(SYS_setgroups, 0, NULL) ||
@@ -80,7 +86,7 @@ static bool read_section(int fd, const Elf64_Ehdr *header, u32 index, Elf64_Shdr
 	       sizeof(*out);
 }
 
-/* Code, constants and debug information. */
+/* Whether a section is large and not needed for unwinding: code, constants or debug information. */
 static bool can_be_left_out(int fd, const Elf64_Shdr *names, const Elf64_Shdr *section)
 {
 	char name[sizeof(".eh_frame") - 1];

@@ -14,7 +14,9 @@ struct guarded_copy {
 	bool is_whole; /* else its largest sections, which stacks do not need, are left as zeros */
 };
 
-/* Waits for the helper, but not for ever. The caller closes both descriptors. */
+/* Waits up to 20 s for the helper. The caller closes both descriptors. */
 int guarded_file_copy(pid_t pid, const struct proc_mapping *mapping, struct guarded_copy *out);
-/* As proc_open_mapping(), for a binary that is only to be read: a copy stands in if need be. */
+/*
+ * Like proc_open_mapping(), for a binary that will only be read. Returns a copy if it is guarded.
+ */
 int guarded_file_open(pid_t pid, const struct proc_mapping *mapping);

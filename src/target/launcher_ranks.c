@@ -1,4 +1,7 @@
-/* The table of launchers' variables. No other part of an environment is kept. */
+/*
+ * Reads a process's rank and job from the environment variables that launchers set. No other part
+ * of the environment is kept.
+ */
 #include "target/launcher_ranks.h"
 
 #include "model/ranks.h"
@@ -9,7 +12,7 @@
 
 struct rank_convention {
 	const char *rank, *local_rank, *world_size;
-	bool needs_size; /* without it, the process is no rank */
+	bool needs_size; /* the process is a rank only if `world_size` is set too */
 };
 
 /* The innermost launcher comes first: srun may start mpirun or torchrun. */
@@ -116,7 +119,10 @@ static void read_job(GStrv variables, struct launch *launch)
 	}
 }
 
-/* Ray adds the method that an actor is running, which would change its name all the time. */
+/*
+ * Reads the title that a process has set in its argv[0]. Ray appends the method that an actor is
+ * running; that is removed, or the name would keep changing.
+ */
 static void read_title(pid_t pid, struct launch *launch)
 {
 	g_auto(GStrv) arguments = proc_read_arguments(pid);

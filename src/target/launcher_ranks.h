@@ -7,17 +7,17 @@
 
 struct launch {
 	s32 rank, local_rank, world_size; /* each may be UNKNOWN */
-	u32 convention;              /* tells apart the sets of variables that can give those */
-	char job[LAUNCH_TEXT_BYTES]; /* or empty */
-	bool is_job_local;           /* that name is unique only on its host or in its container */
+	u32 convention;                   /* which launcher's variables gave those three */
+	char job[LAUNCH_TEXT_BYTES];      /* or empty */
+	bool is_job_local; /* that name is unique only on its host or in its container */
 	char title[LAUNCH_TEXT_BYTES]; /* or empty */
 	bool needs_launcher;           /* it is to end when its launcher does */
 	u64 environ_address;
 };
 
 /*
- * `launch` starts as zeros, and may be read again. With `from_memory` it has what the process has
- * set since it started.
+ * Fills in `launch`, which starts zeroed and may be passed again. With `from_memory`, variables
+ * that the process has set since it started are read too.
  */
 void launch_read(pid_t pid, bool from_memory, struct launch *launch);
 /*

@@ -107,7 +107,7 @@ static bool load(struct nvml *nvml, const char *name)
 	};
 	if (!call->init || !call->shutdown || !call->error_string || !call->count ||
 	    !call->handle || !call->uuid || !call->minor || !call->memory || !call->compute.list)
-		return fail(nvml, "NVML lacks functions that we need", name);
+		return fail(nvml, "NVML lacks required functions", name);
 	int status = call->init();
 
 	return !status || fail(nvml, "NVML did not start", call->error_string(status));
@@ -179,7 +179,7 @@ static void scan_device(struct nvml *nvml, unsigned index)
 	}
 }
 
-/* MIG instances come and go. */
+/* Lists the devices again, since MIG instances can be created and destroyed at any time. */
 static void scan_devices(struct nvml *nvml)
 {
 	unsigned count = 0;
@@ -192,7 +192,10 @@ static void scan_devices(struct nvml *nvml)
 		scan_device(nvml, index);
 }
 
-/* Some 535 drivers widened the record without renaming the function. How far they wrote tells. */
+/*
+ * Returns the size of one record. Some 535 drivers widened the record without renaming the
+ * function, so the size is inferred from how many bytes the driver wrote.
+ */
 static size_t measure_record(const GByteArray *records, unsigned count, size_t declared_bytes)
 {
 	size_t written = records->len;

@@ -1,4 +1,4 @@
-/* The kernel's counts of the processes that it has killed for want of memory. */
+/* Reads the kernel's counts of the processes that the OOM killer has killed. */
 #pragma once
 
 #include "target/cgroup_mounts.h"

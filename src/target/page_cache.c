@@ -11,16 +11,19 @@
 #define PIECE_PAGES 4
 #define PIECE_BYTES ((size_t)PIECE_PAGES * PAGE_BYTES)
 
-/* A cache takes at most this part of our spare memory, but is of no use below a size. */
+/* A cache takes at most 1/SPARE_PARTS of our spare memory, but that cap is at least LEAST_BYTES. */
 #define SPARE_PARTS 8
 #define LEAST_BYTES ((s64)(256 * KIB))
 
-/* The kernel moves a page within milliseconds. One cache waits this often for that, in all. */
+/*
+ * The kernel migrates a page within milliseconds. A cache waits for that in steps of MOVE_WAIT_US,
+ * at most MAX_MOVE_WAITS times in its life.
+ */
 #define MOVE_WAIT_US 1000
 #define MAX_MOVE_WAITS 2000
 
 struct cached_piece {
-	u64 piece;      /* its address over PIECE_BYTES; the first piece is never mapped */
+	u64 piece;      /* its address divided by PIECE_BYTES; piece 0 is never mapped */
 	u32 page_flags; /* a bit for each page that was read */
 };
 
@@ -117,7 +120,9 @@ static bool any_is_moving(const u64 *entries, u32 count)
 	return false;
 }
 
-/* A page that compaction is moving would pass for absent, and all that it leads to would be missed.
+/*
+ * Reads pagemap entries, and waits for pages that compaction is migrating. Such a page would look
+ * absent, and everything reachable from it would be missed.
  */
 static bool read_entries(struct page_cache *cache, u64 address, u64 *entries, u32 count)
 {

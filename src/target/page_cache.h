@@ -14,9 +14,12 @@ struct page_cache;
 struct page_cache *page_cache_open(pid_t pid, size_t size_bytes);
 void page_cache_close(struct page_cache *cache);
 
-/* While it is on, page_cache_resident() caches nothing. Either way it forgets what it has. */
+/* While `is_on` is set, page_cache_resident() bypasses the cache. Each call empties the cache. */
 void page_cache_keep_fresh(struct page_cache *cache, bool is_on);
-/* Fails on a page that is not resident. What it gives may be as old as the cache. */
+/*
+ * Returns a cached reader, which fails on a page that is not resident. Its data may be as old as
+ * the cache.
+ */
 struct remote page_cache_resident(struct page_cache *cache);
-/* Always fresh, and brings a page in if it must: for a few small reads. */
+/* Returns an uncached reader, which faults a page in if needed. Use it for a few small reads. */
 struct remote page_cache_direct(struct page_cache *cache);

@@ -6,12 +6,15 @@
 #include <sys/mman.h>
 
 #define HUGE_PAGE_PAGES (HUGE_PAGE_BYTES / PAGE_BYTES)
-/* Without PAGEMAP_SCAN every page has to be asked about, so a larger mapping is taken as sparse. */
+/*
+ * Without PAGEMAP_SCAN each page's entry must be read, so a larger mapping is assumed to be sparse
+ * and is skipped.
+ */
 #define MAX_READ_BYTES (256 * GIB)
 
 /* A scan holds the target's mmap lock, so it is kept short. */
 #define MAX_PAGES_PER_SCAN 32768
-/* A reader that comes straight back gets the lock again before a thread that it woke can. */
+/* Pause between scans, or we would retake the mmap lock before a thread that waits for it. */
 #define BETWEEN_SCANS_US 50
 
 /* From Linux 6.7's <linux/fs.h>. */
@@ -68,7 +71,7 @@ void frames_open(struct page_frames *frames)
 	madvise(area, PAGE_BYTES, MADV_NOHUGEPAGE);
 	madvise(huge, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
 	frames->zero_frame = frame_after_reading(fd, area);
-	/* Having used the huge page of zeros, we keep it in its place until we exit. */
+	/* Once we have used the huge zero page, the kernel keeps it at this frame until we exit. */
 	frames->huge_zero_frame = frame_after_reading(fd, huge);
 	if (frames->huge_zero_frame == frames->zero_frame)
 		frames->huge_zero_frame = 0;

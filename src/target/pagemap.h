@@ -1,4 +1,4 @@
-/* Which pages of a process are there, and which frames they are. */
+/* Reads from pagemap which pages of a process are populated, and their physical frame numbers. */
 #pragma once
 
 #include "base/base.h"
@@ -45,5 +45,5 @@ bool pagemap_read(int fd, u64 address, u64 *entries, u32 pages);
 
 typedef void range_visitor(u64 start, u64 end, void *context);
 
-/* Visits ranges that together hold every page that is there. They may hold absent ones too. */
+/* Visits ranges that cover every present or swapped page. They may include absent pages too. */
 void pagemap_each_populated(int fd, u64 start, u64 end, range_visitor *visit, void *context);

@@ -244,7 +244,9 @@ int proc_open_mapping(pid_t pid, const struct proc_mapping *mapping)
 
 	if (thread != pid && (fd = open_map_file(thread, mapping)) >= 0)
 		return fd;
-	/* map_files needs a capability, and the exact bounds, which a loader at work still changes.
+	/*
+	 * Fall back to the path. map_files needs a capability and the mapping's exact bounds, which
+	 * change while the dynamic loader is running.
 	 */
 	int by_path = mapping->path[0] == '/' ? open_by_path(thread, mapping) : fd;
 

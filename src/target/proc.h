@@ -34,7 +34,9 @@ struct proc_sizes {
 
 void proc_sizes_open(struct proc_sizes *sizes, pid_t pid);
 void proc_sizes_close(struct proc_sizes *sizes);
-/* Whether it lives, and its mapped and resident sizes are what they were at the last call. */
+/*
+ * Whether the process is alive, and its mapped and resident sizes are the same as at the last call.
+ */
 bool proc_sizes_are_unchanged(struct proc_sizes *sizes);
 
 /* From stat, which is cheaper than status. */

@@ -171,7 +171,9 @@ void proc_parse_maps(char *text, struct proc_maps *out)
 
 		if (!parse_mapping(line, &mapping) || mapping.end <= last_end)
 			continue;
-		/* A mapping that grew or merged between two reads comes again; the later is true.
+		/*
+		 * A mapping that grew or merged between two reads is listed twice. Keep the later
+		 * entry.
 		 */
 		while (out->mappings->len &&
 		       g_array_index(out->mappings, struct proc_mapping, out->mappings->len - 1)

@@ -69,7 +69,7 @@ GPtrArray *program_files(const char *command, GSpawnChildSetupFunc prepare)
 	g_autofree char *program = named ? realpath(named, NULL) : NULL;
 	struct stat status;
 
-	/* A change of user at exec removes the probes that are perf events. */
+	/* Skip setuid and setgid programs: a change of user at exec removes perf-event probes. */
 	if (!program || stat(program, &status) || status.st_mode & (S_ISUID | S_ISGID))
 		return files;
 	char *loader = loader_of(program);

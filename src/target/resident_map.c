@@ -1,8 +1,11 @@
-/* Keeps a byte for each page, or one for each 2 MiB whose pages are all alike. */
+/* Stores the resident map: one byte per page, or one per 2 MiB whose pages are all alike. */
 #include "target/resident_map.h"
 
 #define CHUNK_PAGES (HUGE_PAGE_BYTES / PAGE_BYTES)
-/* Neighbours are nearly always shared by the same processes, and asking costs a system call. */
+/*
+ * The sharer count is read once per this many pages. Each read is a system call, and adjacent pages
+ * are nearly always shared by the same processes.
+ */
 #define PAGES_PER_COUNT 16
 
 struct resident_chunk {

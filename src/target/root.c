@@ -30,7 +30,7 @@ static char *read_link(pid_t pid, const char *name)
 	return g_file_read_link(path, NULL);
 }
 
-/* After chroot(), both links are spelled from outside. */
+/* After chroot(), both links show paths from outside the new root. */
 static char *read_working_directory(pid_t pid)
 {
 	g_autofree char *top = read_link(pid, "root"), *directory = read_link(pid, "cwd");
@@ -51,7 +51,7 @@ static bool identify(int folder_fd, const char *path, struct folder_id *out)
 	return true;
 }
 
-/* Takes `rights` over. NULL if the process has gone. */
+/* Takes ownership of `rights`. Returns NULL if the process has exited. */
 static struct root *open_with(pid_t pid, struct rights *rights)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%d/root", pid);
@@ -88,7 +88,7 @@ static struct root *with_rights(struct root *root, struct rights *rights)
 	return copy;
 }
 
-/* By chroot(), or to another mount namespace. */
+/* Whether the process's root has changed, through chroot() or a new mount namespace. */
 static bool has_moved(const struct root *root, pid_t pid)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%d/root", pid);
@@ -159,7 +159,10 @@ static int locate(const struct request *request)
 	return fd;
 }
 
-/* Their files look regular, but a read may block, have effects, or tell of our own process. */
+/*
+ * Files in these file systems look regular, but a read may block, have side effects, or reveal our
+ * own process's data.
+ */
 static bool is_kernel_interface(const struct statfs *system)
 {
 	return system->f_type == PROC_SUPER_MAGIC || system->f_type == SYSFS_MAGIC ||
@@ -210,7 +213,10 @@ int root_open_file(struct root *root, const char *path, u64 max_bytes, bool as_o
 	if (!as_owner)
 		return open_regular(&request);
 
-	/* The kernel judges, for a thread that gives up our privileges and then ends. */
+	/*
+	 * Open the file in a short-lived thread that has only the process's rights, so that the
+	 * kernel does the permission check.
+	 */
 	int error = pthread_create(&thread, NULL, open_as_owner, &request);
 
 	if (error)

@@ -132,8 +132,8 @@ static int open_cgroup(struct selector *selector, const char *name)
 	array_for_each(pid_t, pid, listed)
 		hidden += !*pid;
 	if (hidden)
-		log_warning("cgroup %s has processes outside our pid namespace, which cannot be "
-			    "watched; run in the host's (--pid=host, hostPID: true)",
+		log_warning("cgroup %s has processes outside this pid namespace, which cannot be "
+			    "watched; run in the host's pid namespace (--pid=host, hostPID: true)",
 			    selector->cgroup.path);
 	else if (!members->len)
 		log_warning("cgroup %s is empty; waiting for processes to join it",
@@ -221,7 +221,10 @@ static void gather(struct selector *selector, struct table *candidates)
 	}
 }
 
-/* Our own children are throwaway probes of the kernel, unless one is the command. */
+/*
+ * Whether a process is a user program other than memleak-gpu and its children. Apart from the
+ * command, our children are helpers, such as short-lived tests of kernel features.
+ */
 static bool is_foreign_program(const struct selector *selector, pid_t pid,
 			       const struct proc_identity *identity)
 {

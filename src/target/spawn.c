@@ -1,4 +1,6 @@
-/* The child that becomes the command: its user, its wait before exec, and its end. */
+/*
+ * Forks the child that runs the command: sets its user, holds it before exec, and checks its exit.
+ */
 #include "target/spawn.h"
 
 #include <grp.h>
@@ -41,7 +43,7 @@ static int become_caller(void)
 
 	if (geteuid() || !getenv("SUDO_UID"))
 		return 0;
-	/* Running the command as root after all would be the wrong way to fail. */
+	/* If SUDO_UID is invalid, fail rather than run the command as root. */
 	if (!id_from_environment("SUDO_UID", &uid))
 		return -EINVAL;
 	const struct passwd *user = getpwuid(uid);
@@ -113,7 +115,10 @@ int spawn_open(char **argv, struct spawn **out)
 			error, "cannot run %s as the user in SUDO_UID: %s; unset it to run as root",
 			argv[0], g_strerror(-error));
 	}
-	/* The command has inherited what we were given. Ignoring this would lose us its status. */
+	/*
+	 * The child has inherited our original SIGCHLD setting. Reset ours, since ignoring the
+	 * signal would discard the child's exit status.
+	 */
 	signal(SIGCHLD, SIG_DFL);
 	*out = g_new(struct spawn, 1);
 	**out = (struct spawn){.pid = pid,
@@ -191,7 +196,9 @@ void spawn_close(struct spawn *spawn)
 		return;
 	close(spawn->channel);
 	if (!spawn->running && !waitpid(spawn->pid, NULL, WNOHANG)) {
-		/* It is still our own code, waiting for a release that will not come. */
+		/*
+		 * The child has not called exec, and is waiting for a release that will not come.
+		 */
 		kill(spawn->pid, SIGKILL);
 		waitpid(spawn->pid, NULL, 0);
 	}

@@ -22,5 +22,5 @@ bool spawn_has_failed(const struct spawn *spawn);
 int spawn_let_go(struct spawn *spawn);
 /* Lets the child exec, and waits until it has. Logs why the exec failed. */
 int spawn_release(struct spawn *spawn);
-/* Ends a child that was never released. Any other is left, even as a zombie, to our parent. */
+/* Kills a child that was never released. A released child is neither killed nor reaped. */
 void spawn_close(struct spawn *spawn);

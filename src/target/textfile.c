@@ -1,11 +1,11 @@
-/* Reads small files with a limit on their size, and parses numbers with a limit on theirs. */
+/* Reads text files up to a size limit, and parses numbers up to a maximum value. */
 #include "target/textfile.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
-/* A process with a million mappings has maps of about this size. */
+/* /proc/PID/maps is about this large for a process with a million mappings. */
 #define MAX_KERNEL_FILE_BYTES (128 * MIB)
 #define MAX_UNTRUSTED_FILE_BYTES (4 * MIB)
 

@@ -1,4 +1,4 @@
-/* The size of a CUDA array, from its descriptor. */
+/* Computes the size of a CUDA array from its descriptor. */
 #include "collect/cuda/arrays.h"
 
 #include "base/reader.h"

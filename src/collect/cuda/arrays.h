@@ -1,4 +1,4 @@
-/* CUDA's arrays, which are made by their shape and not by their size. */
+/* Sizes of CUDA arrays, which a program allocates by giving a shape and not a byte count. */
 #pragma once
 
 #include "base/base.h"

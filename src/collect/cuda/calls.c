@@ -1,4 +1,4 @@
-/* What each driver call means. Layouts and constants are those of cuda.h. */
+/* Decodes each CUDA driver call. Struct layouts and constants are those of cuda.h. */
 #include "collect/cuda/calls.h"
 
 #include "base/reader.h"
@@ -16,7 +16,7 @@
 #define STREAM_LEGACY 1
 #define STREAM_PER_THREAD 2
 
-/* What a call asks for, whether or not it got it. */
+/* The allocation that a call requests, whether or not the call succeeded. */
 struct gpu_request {
 	struct gpu_block block;
 	struct place place;
@@ -49,7 +49,7 @@ static struct place read_location(const struct driver_call *call, size_t offset)
 	};
 }
 
-/* Streams are pointers, so an odd key can stand for a thread's own stream. */
+/* Stream handles are aligned pointers, so an odd key is free to mean a per-thread stream. */
 static u64 stream_key(const struct driver_call *call, u64 stream, bool zero_is_per_thread)
 {
 	if (stream == STREAM_PER_THREAD || (!stream && zero_is_per_thread))
@@ -96,7 +96,7 @@ static bool read_request(struct cuda *cuda, const struct driver_call *call,
 		block->managed = true;
 		return true;
 	case DRIVER_ALLOC_PITCH:
-		/* A call that failed returned no pitch: the width is the least it could be. */
+		/* A failed call returns no pitch, so use the width, which is its lower bound. */
 		if (!g_uint64_checked_mul(&block->size_bytes, call->arguments[3],
 					  call->result ? call->arguments[2] : call->outputs[1]))
 			block->size_bytes = UINT64_MAX;
@@ -130,7 +130,10 @@ static bool read_request(struct cuda *cuda, const struct driver_call *call,
 	}
 }
 
-/* Some binaries also allocate for other reasons, which only a function's name tells. */
+/*
+ * Returns the framework whose caching allocator made the call. Some libraries also allocate for
+ * other purposes, so for those the calling function's name is checked too.
+ */
 static enum framework caller_of(struct trace *trace)
 {
 	for (int i = 0; i < FRAMEWORK_COUNT; i++) {
@@ -174,7 +177,10 @@ static void allocate(struct cuda *cuda, const struct driver_call *call, struct t
 		  call->return_ns);
 }
 
-/* Under capture a free can name only graph memory, of which the books have no record. */
+/*
+ * Decodes a free, retain, release, map or unmap. During graph capture a free can name only graph
+ * memory, of which the tracker has no record.
+ */
 static struct driver_fact read_change(const struct driver_call *call, struct trace *trace)
 {
 	const __u64 *arguments = call->arguments;
@@ -268,8 +274,8 @@ bool cuda_is_oom(struct cuda *cuda, const struct driver_call *call, struct trace
 	    request.place.on_host)
 		return false;
 	/*
-	 * A caching allocator frees its cache or asks for less, and reports its own failure.
-	 * PyTorch's cudaMallocAsync backend does not report.
+	 * After a failure, a caching allocator frees its cache or asks for less, and reports its
+	 * own failure. PyTorch's cudaMallocAsync backend does not report its failures.
 	 */
 	if (!request.block.stream_ordered && caller_of(trace) != FRAMEWORK_NONE)
 		return false;

@@ -1,4 +1,4 @@
-/* Follows each thread's stack of contexts, and what ends along with a context. */
+/* Follows each thread's stack of CUDA contexts, and which blocks are freed when a context ends. */
 #include "collect/cuda/contexts.h"
 
 #include "probe/driver_table.h"
@@ -14,7 +14,7 @@ struct context {
 	bool primary;
 };
 
-/* The top of a thread's stack of contexts, current one first. 0 is one that we do not know. */
+/* The top of a thread's stack of contexts, current one first. 0 means an unknown context. */
 struct thread {
 	u64 tid;
 	u64 stack[MAX_STACKED];
@@ -105,7 +105,7 @@ void gpu_contexts_place_strays(struct gpu_contexts *contexts)
 	}
 }
 
-/* Frameworks work in primary contexts. */
+/* Frameworks use primary contexts, so a context that holds a tensor is recorded as primary. */
 void gpu_contexts_locate(struct gpu_contexts *contexts)
 {
 	table_for_each(const struct gpu_block, block, blocks_of(contexts)) {
@@ -130,7 +130,10 @@ static void push(struct gpu_contexts *contexts, struct thread *thread, u64 handl
 	contexts->missed_some |= !table_find(&contexts->known, handle);
 }
 
-/* If a context is from before attach, this call may only have retained it once more. */
+/*
+ * Records the stack that created a device's first context. If some context predates our attach,
+ * this call may only have retained it again, so nothing is recorded.
+ */
 static void note_maker(struct gpu_contexts *contexts, struct trace *trace, u32 ordinal)
 {
 	if (ordinal < MAX_DEVICES && !contexts->made_at[ordinal] && !contexts->missed_some)
@@ -162,7 +165,10 @@ enum fate {
 	MAY_END,
 };
 
-/* `ending` has a handle or is primary. One that we saw created has no blocks that we missed. */
+/*
+ * Decides whether `block` is freed with the context `ending`, which has a handle or is primary. If
+ * we saw a context created, we know all of its blocks.
+ */
 static enum fate fate_of(struct gpu_contexts *contexts, const struct gpu_block *block,
 			 const struct context *ending)
 {
@@ -180,8 +186,9 @@ static enum fate fate_of(struct gpu_contexts *contexts, const struct gpu_block *
 }
 
 /*
- * A block that may have been freed is dropped, or it could pass for a leak. The CUDA runtime ends
- * its contexts from exit(); the last report is to show what the program itself left behind.
+ * Frees the blocks of a context that ends. A block that may have been freed is dropped too, or it
+ * could look like a leak. Contexts that the CUDA runtime ends from exit() are ignored, so that the
+ * last report shows what the program itself left allocated.
  */
 static void tear_down(struct gpu_contexts *contexts, const struct driver_call *call,
 		      struct trace *trace, const struct context *ending)
@@ -220,7 +227,7 @@ static void destroy(struct gpu_contexts *contexts, const struct driver_call *cal
 		table_remove(&contexts->known, known);
 }
 
-/* Only someone who has seen every retain can tell that a release is the last. */
+/* A release is known to be the last one only if we have seen every retain. */
 static bool is_last_release(struct gpu_contexts *contexts, u32 ordinal)
 {
 	if (ordinal >= MAX_DEVICES || !contexts->retains[ordinal])

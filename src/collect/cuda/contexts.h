@@ -1,4 +1,6 @@
-/* CUDA's contexts: they tell which device a thread allocates on, and free their memory as they end.
+/*
+ * Tracks CUDA contexts. A thread's context decides which device it allocates on, and a context's
+ * memory is freed when the context ends.
  */
 #pragma once
 
@@ -21,18 +23,22 @@ static inline void cuda_tell(const struct cuda_link *link, struct driver_fact ca
 struct gpu_contexts {
 	struct cuda_link link;
 	struct table known; /* by handle */
-	/* By tid. Threads end unseen, so those that are not used for a generation are dropped. */
+	/*
+	 * Keyed by tid. Thread exits are not reported, so when `threads` is full it replaces
+	 * `old_threads`, and entries that were not used in between are dropped.
+	 */
 	struct table threads, old_threads;
-	u32 retains[MAX_DEVICES];                 /* of each primary context */
-	const struct stack *made_at[MAX_DEVICES]; /* held: that of the first context on each */
+	u32 retains[MAX_DEVICES]; /* retain count of each primary context */
+	/* The stack that created each device's first context; we hold a reference to it. */
+	const struct stack *made_at[MAX_DEVICES];
 	bool missed_some; /* there are contexts or retains that we did not see */
 	bool unfollowed;
-	bool dropped_blocks; /* which may or may not have been in a context that ended */
+	bool dropped_blocks; /* blocks were dropped that may have been in a context that ended */
 };
 
 void gpu_contexts_open(struct gpu_contexts *contexts, struct cuda_link link);
 void gpu_contexts_forget(struct gpu_contexts *contexts);
-/* Says whether the hooks marked `switches_context` are attached. At first they are. */
+/* Records whether the hooks marked `switches_context` are attached. Initially they are. */
 void gpu_contexts_follow(struct gpu_contexts *contexts, bool attached);
 void gpu_contexts_call(struct gpu_contexts *contexts, const struct driver_call *call,
 		       struct trace *trace);
@@ -40,7 +46,10 @@ void gpu_contexts_call(struct gpu_contexts *contexts, const struct driver_call *
 /* The thread's context, or 0 if it is unknown. */
 u64 gpu_context_of_thread(struct gpu_contexts *contexts, u32 tid);
 s32 gpu_context_ordinal(const struct gpu_contexts *contexts, u64 context);
-/* Tells the books the device of each block whose context has become known since it was made. */
+/* Tells the tracker the device of each block whose context has become known since it was made. */
 void gpu_contexts_place_strays(struct gpu_contexts *contexts);
-/* Learns the device of each context from before attach in which the books have found a tensor. */
+/*
+ * Learns the device of each context that predates our attach, from a tensor that the tracker has
+ * found in it.
+ */
 void gpu_contexts_locate(struct gpu_contexts *contexts);

@@ -1,9 +1,13 @@
-/* Decides whether a process needs the GPUs surveyed, and turns surveys into its evidence. */
+/*
+ * Decides whether a process needs an NVML survey of the GPUs, and turns each survey into evidence
+ * of which GPUs the process uses.
+ */
 #include "collect/cuda/devices.h"
 
 #include "base/clock.h"
 
-#define SEARCH_INTERVAL_PER_COST 100 /* a process can have very many descriptors */
+/* Pause 100 times a search's duration, since a process can have very many descriptors. */
+#define SEARCH_INTERVAL_PER_COST 100
 
 void gpu_devices_open(struct gpu_devices *devices, struct gpu_monitor *monitor, pid_t pid)
 {
@@ -11,7 +15,8 @@ void gpu_devices_open(struct gpu_devices *devices, struct gpu_monitor *monitor, 
 		.monitor = monitor,
 		.pid = pid,
 		.host_pid = pid,
-		.has_news = !gpu_nodes_are_used(pid), /* then only a survey can tell */
+		/* Without device nodes, only a survey shows GPU use. */
+		.has_news = !gpu_nodes_are_used(pid),
 		.node_fd = -1,
 	};
 	numbering_open(&devices->numbering);
@@ -74,7 +79,10 @@ static bool has_node_open(struct gpu_devices *devices)
 	return devices->node_fd >= 0;
 }
 
-/* To have the driver loaded is not enough: `import torch` does that, and blocks no reset. */
+/*
+ * Having the driver loaded does not count as using a GPU: `import torch` loads it, and that does
+ * not block a GPU reset.
+ */
 static bool uses_gpu(struct gpu_devices *devices)
 {
 	if (devices->has_news || gpu_next_use(devices, NULL) || has_node_open(devices))
@@ -176,7 +184,10 @@ static bool uses_an_ordinal(const struct gpu_devices *devices)
 
 s32 gpu_devices_number(const struct gpu_devices *devices, s32 ordinal)
 {
-	/* Where an ordinal is in use, its account is the one that has that device's number. */
+	/*
+	 * An unknown ordinal gets no device number while a known ordinal is in use, since that
+	 * ordinal's account takes the number.
+	 */
 	if (ordinal < 0 || ordinal >= MAX_DEVICES)
 		return uses_an_ordinal(devices) ? UNKNOWN : device_set_single(devices->listed);
 	s32 device = devices->numbering.ordinals[ordinal].device;
@@ -215,7 +226,9 @@ static void add_reading(const struct gpu_devices *devices, s32 key, s32 number, 
 		if (gpu_unit_of(survey, use)->device != number)
 			continue;
 		take_unit(&reading, gpu_unit_of(survey, use));
-		/* Each record of a process has its whole use of the unit. */
+		/*
+		 * Each of a process's records gives its whole use of the unit, so do not sum them.
+		 */
 		reading.lists_process = true;
 		reading.process_bytes = MAX(reading.process_bytes, use->bytes);
 	}
@@ -280,15 +293,15 @@ void gpu_devices_note(const struct gpu_devices *devices, struct snapshot *snapsh
 		g_autofree char *numbers = list_numbers(state->candidates);
 
 		if (state->candidates)
+			snapshot_note(snapshot,
+				      "pid %d: its cuda:%u is one of GPUs %s, and has no total "
+				      "until its memory use identifies the GPU",
+				      devices->pid, ordinal, numbers);
+		else
 			snapshot_note(
 				snapshot,
-				"pid %d: its cuda:%u is one of GPUs %s, and has no total until "
-				"its memory shows which",
-				devices->pid, ordinal, numbers);
-		else
-			snapshot_note(snapshot,
-				      "pid %d: cuda:%u is its own name for a GPU whose number in "
-				      "nvidia-smi is not known",
-				      devices->pid, ordinal);
+				"pid %d: cuda:%u is the process's name for a GPU whose number in "
+				"nvidia-smi is not known",
+				devices->pid, ordinal);
 	}
 }

@@ -1,6 +1,7 @@
 /*
- * One process's GPUs. An *ordinal* is its own number for one, and a *device* is the machine's. The
- * books keep memory by ordinal, which is always known, so a number can be learnt or mended later.
+ * The GPUs of one process. An *ordinal* is the process's own number for a GPU (cuda:N), and a
+ * *device* is the machine's number for it. The tracker records memory by ordinal, which is always
+ * known, so the device can be found or corrected later.
  */
 #pragma once
 
@@ -26,24 +27,24 @@ struct holdings {
 	s64 bytes[MAX_DEVICES];
 };
 
-/* Enough samples to span a survey that is late. */
+/* How many samples of holdings are kept: enough to cover the wait for a late survey. */
 #define KEPT_HOLDINGS 8
 
 struct gpu_devices {
 	struct gpu_monitor *monitor;
 	pid_t pid;
-	pid_t host_pid;  /* in the first pid namespace, by which older drivers list a process */
+	pid_t host_pid;  /* its pid in the initial pid namespace, which older drivers report */
 	bool in_use;     /* the process has the driver loaded, or has used a GPU */
 	bool has_news;   /* it may have begun to use a GPU since it was last surveyed */
 	bool is_watched; /* it uses a GPU, and so keeps the monitor open */
-	bool has_asked;  /* since the last update, whether NVML lists it */
+	bool has_asked;  /* NVML was asked about the process since the last update */
 	int node_fd;     /* its descriptor of a device node, or -1 */
 	u64 node_search_ns;
 	bool has_setup;
 	struct cuda_setup setup;
 	struct holdings holdings[KEPT_HOLDINGS]; /* the latest first */
-	u64 surveyed_ns;                         /* of the last survey that was evidence */
-	device_set listed;                       /* where that one had the process */
+	u64 surveyed_ns;   /* time of the last survey that was used as evidence */
+	device_set listed; /* the devices on which that survey listed the process */
 	struct numbering numbering;
 };
 
@@ -52,26 +53,29 @@ void gpu_devices_close(struct gpu_devices *devices);
 
 /* Notes that the process uses that ordinal, and returns it; UNKNOWN if it is out of range. */
 s32 gpu_devices_use(struct gpu_devices *devices, u32 ordinal);
-/* Takes UNKNOWN too, and then answers only if the process has just one GPU. */
+/* Like gpu_devices_use(), but UNKNOWN is accepted, and resolved if the process has only one GPU. */
 s32 gpu_devices_use_current(struct gpu_devices *devices, s32 ordinal);
 /*
- * Surveys the GPUs if the process uses any, and weighs that against what it holds just now.
- * `held_bytes` is NULL once it has exited.
+ * Surveys the GPUs if the process uses any, and compares the result with what the process holds on
+ * each ordinal. `held_bytes` is NULL once the process has exited.
  */
 void gpu_devices_update(struct gpu_devices *devices, const s64 held_bytes[MAX_DEVICES]);
 
-/* Whether NVML has found the process on a GPU. If not, it asks again, once between two updates. */
+/*
+ * Whether NVML has found the process on a GPU. If not, NVML is asked again, at most once between
+ * two updates.
+ */
 bool gpu_devices_is_listed(struct gpu_devices *devices);
 
-/* The device to report, as model/device.h defines it. Takes UNKNOWN too. */
+/* The device to report, as model/device.h defines it. `ordinal` may be UNKNOWN. */
 s32 gpu_devices_number(const struct gpu_devices *devices, s32 ordinal);
 /*
  * Appends a struct device_reading for each of its GPUs, from the latest survey. Returns why some
  * figures are missing, or NULL.
  */
 const char *gpu_devices_list(const struct gpu_devices *devices, GArray *readings);
-/* Says why figures are missing, and what is known of each ordinal that has no number. */
+/* Adds notes on why figures are missing, and on each ordinal whose device is not known. */
 void gpu_devices_note(const struct gpu_devices *devices, struct snapshot *snapshot);
 
-/* The next of the latest survey's records about the process after `use`, which is NULL at first. */
+/* Returns the process's next record in the latest survey. Pass NULL as `use` to get the first. */
 const struct gpu_use *gpu_next_use(const struct gpu_devices *devices, const struct gpu_use *use);

@@ -142,7 +142,10 @@ static struct layout lay_out(const struct cuda_variables *variables, device_set 
 	return layout;
 }
 
-/* As it starts, CUDA opens the node of each GPU that it shows, and it can open no hidden one. */
+/*
+ * Adds the layouts that agree with the open device nodes. At startup CUDA opens the node of each
+ * visible GPU, and it cannot open the node of a hidden one.
+ */
 static void add_layouts(GArray *layouts, const struct cuda_setup *setup, device_set reachable,
 			const GArray *units)
 {
@@ -172,8 +175,8 @@ device_set cuda_setup_slurm_numbers(const struct cuda_setup *setup)
 }
 
 /*
- * Slurm's numbers may be NVML's or those of the nodes. And if we are inside the job, NVML shows us
- * its GPUs alone.
+ * Slurm's GPU numbers may be NVML indexes or /dev/nvidiaN minor numbers. If we run inside the job,
+ * NVML shows us only the job's GPUs. All three cases are tried.
  */
 static void add_slurm_layouts(GArray *layouts, const struct cuda_setup *setup, const GArray *units)
 {
@@ -201,7 +204,7 @@ GArray *layouts_of(const struct cuda_setup *setup, const GArray *units)
 	else
 		add_layouts(layouts, setup,
 			    devices_with(&setup->present, units) ?: all_devices(units), units);
-	/* This one covers a cgroup that anything else has made. */
+	/* This covers GPUs that are hidden by a cgroup which Slurm did not create. */
 	add_layouts(layouts, setup, devices_with(&setup->open, units), units);
 	return layouts;
 }

@@ -46,7 +46,7 @@ struct cuda_variables {
 	bool in_bus_order;
 };
 
-/* All that decides a process's layout, as far as it can be read. */
+/* The settings that decide a process's layout, as far as they can be read. */
 struct cuda_setup {
 	bool is_known; /* false if its current environment could not be read */
 	struct cuda_variables at_start, current;
@@ -56,12 +56,12 @@ struct cuda_setup {
 
 void cuda_setup_read(pid_t pid, struct cuda_setup *out);
 void cuda_setup_clear(struct cuda_setup *setup);
-/* Whether it has at most one ordinal, whichever device that is. */
+/* Whether CUDA_VISIBLE_DEVICES leaves the process at most one GPU. */
 bool cuda_setup_shows_one(const struct cuda_setup *setup);
 
 /* Slurm's numbers for its GPUs, or none. */
 device_set cuda_setup_slurm_numbers(const struct cuda_setup *setup);
 
-/* Every struct layout that fits the setup, to be freed. None if the setup is not known. */
+/* Returns a new array of each struct layout that fits the setup; empty if the setup is unknown. */
 GArray *layouts_of(const struct cuda_setup *setup, const GArray *units);
 device_set all_devices(const GArray *units);

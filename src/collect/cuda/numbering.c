@@ -1,7 +1,12 @@
-/* Tests each layout against where NVML finds the process's memory, and keeps what they agree on. */
+/*
+ * Numbers a process's GPUs: tests each layout against the devices on which NVML finds the process's
+ * memory, and keeps what the remaining layouts agree on.
+ */
 #include "collect/cuda/numbering.h"
 
-/* A process that frees memory just as it is surveyed can seem, once, to be somewhere else. */
+/*
+ * A process that frees memory during a survey can seem, for that one survey, to be on another GPU.
+ */
 #define CONTRADICTIONS_TO_RENUMBER 2
 /* The driver takes device memory 2 MiB at a time, so a small gain need not show in its total. */
 #define LEAST_TELLING_GAIN_BYTES (16 * MIB)
@@ -14,8 +19,9 @@ void numbering_open(struct numbering *numbering)
 }
 
 /*
- * The devices on which the process has at least what it holds at that ordinal. Where none has that
- * much, as when a pool was unmapped behind a framework's back, the sizes tell nothing.
+ * Returns the devices on which NVML shows at least as much memory as the process holds at that
+ * ordinal. If none has that much, as when a pool was unmapped without the framework knowing, the
+ * sizes are ignored.
  */
 static device_set large_enough(const struct device_evidence *evidence, u32 ordinal)
 {
@@ -30,7 +36,10 @@ static device_set large_enough(const struct device_evidence *evidence, u32 ordin
 	return set ?: evidence->listed;
 }
 
-/* No two ordinals are the same device. Returns false if that leaves one in use with none. */
+/*
+ * Applies the rule that no two ordinals are the same device. Returns false if that leaves an
+ * ordinal in use with no candidate.
+ */
 static bool eliminate(const struct numbering *numbering, struct layout *layout)
 {
 	for (u32 pass = 0; pass < MAX_DEVICES; pass++)
@@ -66,7 +75,10 @@ static bool try_layout(const struct numbering *numbering, struct layout layout,
 	return true;
 }
 
-/* If no layout stands, something that we cannot see has set it, and only the sizes are evidence. */
+/*
+ * If every layout is contradicted, a setting that we cannot see decided the order, and only the
+ * sizes are used as evidence.
+ */
 static bool find_possible(const struct numbering *numbering, const GArray *layouts, device_set all,
 			  const struct device_evidence *evidence, struct layout *possible)
 {
@@ -89,7 +101,7 @@ static void take_baseline(struct ordinal_state *state, const struct device_evide
 	       sizeof(evidence->listed_bytes));
 }
 
-/* Those of the candidates that have gained at least half of what the ordinal surely has. */
+/* Returns the candidate devices whose use grew by at least half of the ordinal's certain growth. */
 static device_set grown_with(struct ordinal_state *state, const struct device_evidence *evidence,
 			     u32 ordinal, device_set candidates)
 {
@@ -115,7 +127,10 @@ static device_set grown_with(struct ordinal_state *state, const struct device_ev
 	return set ?: candidates;
 }
 
-/* Only NVML can take a number back, since a layout that it once refuted may come to fit again. */
+/*
+ * Whether NVML's sizes contradict an assigned device number. A layout cannot revoke a number, since
+ * a layout that NVML once ruled out may fit again later.
+ */
 static bool is_refuted(struct numbering *numbering, const struct device_evidence *evidence)
 {
 	bool refuted = false;

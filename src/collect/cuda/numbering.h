@@ -6,19 +6,25 @@
 
 #include "collect/cuda/layouts.h"
 
-/* What a process held by its own books, and what a survey said of it at about the same time. */
+/*
+ * What a process held according to the tracker, and what a survey said of it at about the same
+ * time.
+ */
 struct device_evidence {
 	s64 least_bytes[MAX_DEVICES], most_bytes[MAX_DEVICES]; /* by ordinal, around the survey */
-	device_set listed;                     /* where the survey has the process */
+	device_set listed;                     /* devices on which the survey lists it */
 	s64 listed_bytes[MAX_MACHINE_DEVICES]; /* by device; or UNKNOWN */
 };
 
 struct ordinal_state {
 	bool is_used;
 	s32 device;            /* or UNKNOWN */
-	device_set candidates; /* what it may be, even if it is not used */
+	device_set candidates; /* the devices that it may be, even if it is not used */
 	u32 contradictions;    /* surveys in a row that ruled `device` out */
-	/* While it has no number: where its growth, and each device's, is measured from. */
+	/*
+	 * Until its device is known: the sizes from which its growth and each device's are
+	 * measured.
+	 */
 	bool has_baseline;
 	s64 baseline_bytes, baseline_listed_bytes[MAX_MACHINE_DEVICES];
 };
