@@ -1,17 +1,20 @@
-/* Remembers which groups are over the threshold, so that each crossing warns once. */
+/*
+ * Implements --alert. It remembers which groups are over the threshold, so that each crossing warns
+ * once.
+ */
 #include "cli/alerts.h"
 
 #include "base/log.h"
 #include "base/text.h"
 #include "output/describe.h"
 
-/* A group must fall this far below the threshold before it can cross again. */
+/* A group must fall below this fraction of the threshold before it can warn again. */
 #define REARM_SHARE 0.9
 
 struct alerts {
 	s64 threshold_bytes;
 	struct view_options view;
-	GHashTable *raised; /* by place, so that a cause which several layers see warns once */
+	GHashTable *raised; /* keyed by place, so growth seen in several layers warns once */
 };
 
 static GHashTable *place_set(void)
@@ -37,7 +40,10 @@ void alerts_close(struct alerts *alerts)
 	g_free(alerts);
 }
 
-/* Address space that an allocator or a thread sets aside is not growth, nor is file cache. */
+/*
+ * File cache does not count as growth, nor does address space that is only reserved for a heap or a
+ * thread stack.
+ */
 static bool is_growth(const struct row *row)
 {
 	bool set_aside = row->kind == MEMORY_HEAP || row->kind == MEMORY_THREAD_STACK;

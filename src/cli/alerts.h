@@ -1,4 +1,4 @@
-/* --alert: a warning each time that a group comes to hold more than a threshold. */
+/* --alert: logs a warning each time that a group's memory rises past a threshold. */
 #pragma once
 
 #include "model/view.h"

@@ -1,4 +1,4 @@
-/* Puts the gate's verdict into words. */
+/* Prints the verdict of the `check` command, and chooses its exit status. */
 #include "cli/check.h"
 
 #include "base/log.h"

@@ -1,4 +1,4 @@
-/* The end of `check`: one line that says what was decided, and the exit status. */
+/* The result of the `check` command: one line with the verdict, and the exit status. */
 #pragma once
 
 #include "cli/options.h"

@@ -1,5 +1,4 @@
-/* The `census` command: one report of what holds the memory of each process now. It needs no BPF.
- */
+/* The `census` command: reports once what holds each process's memory. It needs no BPF. */
 #include <malloc.h>
 
 #include "cli/commands.h"
@@ -12,7 +11,10 @@ enum exit_code command_census(const struct options *options)
 	struct presenter *presenter = NULL;
 	g_autoptr(Snapshot) snapshot = NULL;
 
-	/* The graph's arrays grow by doubling, which mremap() does without a second copy. */
+	/*
+	 * The object graph's arrays grow by doubling. If malloc maps them separately, mremap() can
+	 * grow them without a second copy.
+	 */
 	mallopt(M_MMAP_THRESHOLD, MIB);
 	int error = selector_open(&options->target, &selector) ?: presenter_open(options, &presenter)
 			    ?: census_once(&options->target, selector, &snapshot)

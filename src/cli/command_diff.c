@@ -9,8 +9,10 @@
 #include "output/diff_output.h"
 
 /*
- * Two --at are the old time and the new. With two files, one --at is for both, and the default is
- * the end of each. With one file, it is the old time, and the default is from first to last.
+ * Chooses the time at which one side of the diff is read. Two --at options give the old time and
+ * the new time. With two files, a single --at applies to both, and the default is the end of each.
+ * With one file, a single --at gives the old time, and the default compares the first report with
+ * the last.
  */
 static struct moment moment_for(const struct options *options, enum side side)
 {
@@ -33,7 +35,9 @@ static s64 live_bytes(const struct snapshot *report)
 	return bytes;
 }
 
-/* An interpreter frees everything as it ends, leaks too. This is the last report before that fall.
+/*
+ * An interpreter frees all its memory as it exits, including what it leaked. Returns the index of
+ * the last report before that drop.
  */
 static u32 before_teardown(struct recording *recording, u32 index)
 {
@@ -83,7 +87,7 @@ static int read_job(struct catalog *catalog, const GPtrArray *paths, const struc
 	if (error)
 		return error;
 	*out = snapshot_ref(series_latest(reports));
-	/* A comparison has no notes of its own, and one side may lack a part of the job. */
+	/* A diff prints no notes, so warn here if one side lacks a part of the job. */
 	for (u32 i = 0; i < (*out)->verdict_notes; i++)
 		log_warning("%s", (const char *)(*out)->notes->pdata[i]);
 	return 0;

@@ -27,7 +27,7 @@ enum exit_code command_doctor(const struct options *options)
 		return EXIT_FAILED;
 	}
 	puts(checkup.counts[HEALTH_LIMITED]
-		     ? "\nmemleak-gpu can watch, within the limits marked warn."
+		     ? "\nmemleak-gpu can watch, with the limits in the lines marked warn."
 		     : "\nmemleak-gpu can watch.");
 	return EXIT_DONE;
 }

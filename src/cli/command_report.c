@@ -14,7 +14,10 @@ static bool has_leak(const struct snapshot *snapshot)
 	return false;
 }
 
-/* JSON is a line for each report. The other formats show one, and use some before it as history. */
+/*
+ * Shows the reports up to index `last`. --brief, and JSON without --at, print every report.
+ * Otherwise only the last is shown, and some earlier ones serve as its history.
+ */
 static int replay(struct recording *recording, const struct rejudge *rejudge, u32 last,
 		  const struct options *options, struct presenter *presenter, bool *leaks)
 {
@@ -42,7 +45,7 @@ static int replay(struct recording *recording, const struct rejudge *rejudge, u3
 	if (!latest)
 		return log_error(-EBADMSG, "%s has no report that can be read", options->files[0]);
 	replay_explain(recording, latest, options);
-	/* A page is read long after the warning on stderr has gone. */
+	/* Repeat the warning in the HTML page, whose reader will not have seen stderr. */
 	if (recording_trouble(recording) && options->format == FORMAT_HTML)
 		snapshot_add_verdict_note(latest,
 					  snapshot_printf(latest,

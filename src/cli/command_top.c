@@ -1,4 +1,4 @@
-/* The `top` command: on a target, on a recording, or on the process that is chosen from a list. */
+/* The `top` command: shows a live target, a recording, or a process picked from a list. */
 #include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/replay.h"

@@ -5,7 +5,7 @@
 
 enum health {
 	HEALTH_OK,
-	HEALTH_ABSENT,  /* not there, and nothing is wrong with that */
+	HEALTH_ABSENT,  /* it is not present, which is not a problem */
 	HEALTH_LIMITED, /* watching works, with less detail or at a higher cost */
 	HEALTH_BROKEN,  /* watching does not work */
 	HEALTH_COUNT,
@@ -13,12 +13,12 @@ enum health {
 
 struct checkup {
 	u32 counts[HEALTH_COUNT];
-	bool avoid_return_probes; /* for a process with a seccomp filter */
+	bool avoid_return_probes; /* applies to processes that have a seccomp filter */
 };
 
 void checkup_line(struct checkup *checkup, enum health health, const char *subject,
 		  const char *format, ...) G_GNUC_PRINTF(4, 5);
-/* What to do about the line before. */
+/* Prints how to fix the problem on the previous line. */
 void checkup_fix(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 void doctor_check_machine(struct checkup *checkup);

@@ -1,4 +1,4 @@
-/* What `doctor` checks of the machine's GPUs. */
+/* The `doctor` command's checks of the machine's GPUs. */
 #include "base/text.h"
 #include "cli/doctor.h"
 #include "target/gpu_monitor.h"
@@ -7,7 +7,7 @@
 
 #define DRIVER_VERSION_PATH "/proc/driver/nvidia/version"
 
-/* The wording around the version differs between the open and the closed module. */
+/* The text around the version number differs between NVIDIA's open and proprietary modules. */
 static bool check_driver(struct checkup *checkup)
 {
 	g_autofree char *text = textfile_read(DRIVER_VERSION_PATH, NULL);

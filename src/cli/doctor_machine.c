@@ -1,4 +1,7 @@
-/* Whether this machine lets us watch: its privileges, its kernel, and our own programs in it. */
+/*
+ * The `doctor` command's checks of the machine: privileges, kernel features, and whether our BPF
+ * programs load.
+ */
 #include <linux/capability.h>
 #include <sys/utsname.h>
 
@@ -9,7 +12,7 @@
 #include "target/textfile.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
-/* The kernel gives its first namespaces fixed numbers. */
+/* The kernel gives its initial namespaces fixed inode numbers. */
 #define HOST_PID_NAMESPACE "pid:[4026531836]"
 #define HOST_USER_NAMESPACE "user:[4026531837]"
 #define CAPABILITY(number) (1ULL << (number))
@@ -154,7 +157,7 @@ static void check_uprobes(struct checkup *checkup, const struct features *featur
 		checkup_line(checkup, HEALTH_OK, "return probes", "safe under seccomp");
 	} else {
 		checkup_line(checkup, HEALTH_LIMITED, "return probes",
-			     "a seccomp filter could kill for one, so dearer probes stand in");
+			     "a seccomp filter could kill the process, so slower probes are used");
 		checkup_fix("update the kernel");
 	}
 }
@@ -165,7 +168,7 @@ static void check_tracepoints(struct checkup *checkup, const struct features *fe
 		checkup_line(checkup, HEALTH_OK, "page faults", "traceable");
 	} else {
 		checkup_line(checkup, HEALTH_LIMITED, "page faults",
-			     "not traceable: no pages layer, and no account of growth");
+			     "not traceable: no pages layer, and no breakdown of growth");
 		checkup_fix("boot a kernel with CONFIG_TRACEPOINTS=y");
 	}
 	if (features->function_tracing) {
@@ -177,7 +180,9 @@ static void check_tracepoints(struct checkup *checkup, const struct features *fe
 	}
 }
 
-/* The verifier may refuse what one compiler made of our programs, and accept the small trial ones.
+/*
+ * Loads the real BPF programs. Depending on the compiler that built them, the verifier may reject
+ * them even though it accepts the small programs that test for kernel features.
  */
 static void check_programs(struct checkup *checkup, const struct features *features,
 			   struct closer *closer)
@@ -199,8 +204,9 @@ static void check_programs(struct checkup *checkup, const struct features *featu
 	kernel_close(kernel);
 	if (!error) {
 		checkup_line(checkup, HEALTH_OK, "our programs",
-			     features->loops ? "the kernel loads them"
-					     : "the kernel loads those without bpf_loop");
+			     features->loops
+				     ? "the kernel loads them"
+				     : "the kernel loads the versions that do not need bpf_loop");
 		return;
 	}
 	if (error == -ENOBUFS) {
@@ -248,7 +254,7 @@ void doctor_check_machine(struct checkup *checkup)
 		check_features(checkup);
 	if (checkup->counts[HEALTH_BROKEN])
 		checkup_line(checkup, HEALTH_ABSENT, "without BPF",
-			     "there are still verdicts, holders and the census, but no stacks");
+			     "verdicts, holders and the census still work, but not stacks");
 	check_cgroups(checkup);
 	check_pid_namespace(checkup);
 }

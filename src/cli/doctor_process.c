@@ -1,4 +1,4 @@
-/* What `doctor` checks of one process. */
+/* The `doctor` command's checks of one process. */
 #include "base/text.h"
 #include "cli/doctor.h"
 #include "probe/allocators.h"
@@ -28,7 +28,7 @@ static void check_free_lists(struct examination *exam, const struct proc_mapping
 		checkup_line(exam->checkup, HEALTH_OK, "free lists", "glibc's can be read");
 	else
 		checkup_line(exam->checkup, HEALTH_ABSENT, "free lists",
-			     "glibc's were not found; they appear with its first allocation");
+			     "glibc's were not found; they exist after the first malloc");
 }
 
 static void check_plan(struct examination *exam, const struct proc_mapping *mapping,
@@ -134,7 +134,7 @@ static void note_what_is_missing(const struct examination *exam)
 			     "no allocator of PyTorch, TensorFlow or JAX is loaded");
 	if (!exam->has_driver)
 		checkup_line(exam->checkup, HEALTH_ABSENT, "CUDA",
-			     "libcuda is not loaded; it is probed if it comes later");
+			     "libcuda is not loaded; it is probed if it is loaded later");
 }
 
 static void check_owner(struct checkup *checkup, pid_t pid, const struct proc_status *status)

@@ -1,10 +1,14 @@
 /*
- * A signal to the whole job reaches the watch twice: directly, and through the supervisor. One that
- * was for memleak-gpu alone reaches only the supervisor, whose pid is the one that the user knows.
+ * Decides from the signals received whether to end the watch. A signal sent to the whole job
+ * reaches the watch twice: directly, and forwarded by the supervisor. A signal meant for
+ * memleak-gpu alone is only forwarded, because the pid that the user knows is the supervisor's.
  */
 #include "cli/end_request.h"
 
-/* How far apart the two may be: the sender may go through the job's processes one by one. */
+/*
+ * A direct and a forwarded signal within this time count as one signal to the whole job. The sender
+ * may signal the job's processes one by one.
+ */
 #define SAME_SIGNAL_NS (NS_PER_S / 2)
 
 void end_signals_add(struct end_signals *signals, const struct caught_signal *caught, u64 now_ns)

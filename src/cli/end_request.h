@@ -1,17 +1,20 @@
-/* Decides what the signals that a watch has caught ask of it. */
+/* Decides whether the signals that a watch has caught ask it to end, and how. */
 #pragma once
 
 #include "cli/signals.h"
 
 enum end_request {
 	END_NOT_ASKED,
-	END_UNDECIDED,    /* ask again soon */
-	END_WITH_COMMAND, /* the whole job was signalled, and that is the command's to answer */
-	END_WATCH,        /* a command is still waited for */
-	END_ALL,          /* a command is left running */
+	END_UNDECIDED,    /* a second copy of the signal may follow; ask again soon */
+	END_WITH_COMMAND, /* the whole job was signalled; end when the command does */
+	END_WATCH,        /* stop watching, but still wait for the command */
+	END_ALL,          /* stop watching and exit, leaving the command running */
 };
 
-/* When a signal last came each way, or 0; and whether that one is still to be decided. */
+/*
+ * The time of the last direct and of the last forwarded signal (0 if there was none), and which
+ * signals have not been acted on yet.
+ */
 struct end_signals {
 	u64 direct_ns, forwarded_ns;
 	bool direct_is_new, forwarded_is_new, has_terminal_signal;

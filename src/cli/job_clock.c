@@ -1,7 +1,10 @@
-/* The ranks of a job start together and end together, which shows a clock that is wrong. */
+/*
+ * Aligns the clocks of a job's recordings. The ranks of a job start and end together, so a
+ * recording that is shifted against the others has a wrong clock.
+ */
 #include "cli/job_clock.h"
 
-/* Machines start and end a job within this time of each other. */
+/* The machines of a job are assumed to start, and to end, within this time of each other. */
 #define SLACK_MS 30000
 #define MOST_STAMPS 100000
 #define LEAST_STEP_MS 1000
@@ -24,7 +27,7 @@ static int by_time(const void *left, const void *right)
 	return COMPARE(*(const s64 *)left, *(const s64 *)right);
 }
 
-/* Of an even number, `takes_later` picks between the two in the middle. */
+/* With an even number of parts, `takes_later` picks the later of the two middle values. */
 static s64 median_ms(const GArray *parts, size_t offset, bool takes_later)
 {
 	g_autoptr(GArray) times = array_new(s64);
@@ -35,7 +38,10 @@ static s64 median_ms(const GArray *parts, size_t offset, bool takes_later)
 	return g_array_index(times, s64, (times->len - !takes_later) / 2);
 }
 
-/* A watch that began late or ended early is off at one end. A wrong clock moves both ends. */
+/*
+ * A watch that began late or ended early differs from the others only at its start or its end. A
+ * wrong clock shifts both.
+ */
 static void correct_clocks(GArray *parts)
 {
 	s64 start_ms = median_ms(parts, offsetof(struct job_part, start_ms), false);

@@ -6,9 +6,9 @@
 struct job_part {
 	const char *path;
 	struct recording *recording;
-	s64 start_ms, end_ms; /* of its watch, on the job's clock */
-	s64 clock_error_ms;   /* by how much its own clock was ahead; 0 if it agrees */
-	s64 early_ms;         /* by how much it ends before the others; 0 if it does not */
+	s64 start_ms, end_ms; /* the span of the recording, on the job's clock */
+	s64 clock_error_ms;   /* how far its machine's clock was ahead; 0 if it agrees */
+	s64 early_ms;         /* how much earlier it ends than the others, or 0 */
 };
 
 /*
@@ -16,5 +16,8 @@ struct job_part {
  * of struct stamp that covers them all.
  */
 GArray *job_clock_align(GArray *parts);
-/* The last report of a part that is no later than that; UNKNOWN if it had not begun by then. */
+/*
+ * Returns the index of the part's last report at or before `unix_time_ms`, or UNKNOWN if it had
+ * none by then.
+ */
 s64 job_clock_index(const struct job_part *part, s64 unix_time_ms);

@@ -1,4 +1,7 @@
-/* Reads one recording after the other, so only one is ever decoded in memory. */
+/*
+ * Merges the recordings of one job. They are read one after another, so that only one is decoded in
+ * memory at a time.
+ */
 #include "cli/job_replay.h"
 
 #include <glob.h>
@@ -17,14 +20,14 @@
 #include "record/merge.h"
 
 #define HISTORY_POINTS 60
-/* The notes that the machines made are kept up to this many. */
+/* At most this many notes from the individual recordings are kept. */
 #define MOST_MACHINE_NOTES 32
 
 struct job_replay {
 	const struct options *options;
 	GArray *parts;         /* struct job_part */
-	GPtrArray *reports;    /* the merged ones, oldest first */
-	struct snapshot *last; /* of those */
+	GPtrArray *reports;    /* the merged reports, oldest first */
+	struct snapshot *last; /* the last of `reports` */
 	bool is_at_end;
 	s64 start_ms;
 	GHashTable *pid_uses;
@@ -103,7 +106,10 @@ static bool has_incident(const struct snapshot *report)
 	return false;
 }
 
-/* Ranks free everything as they end, and can then no longer be compared. */
+/*
+ * Ranks free all their memory as they exit, and can then no longer be compared. So the earlier
+ * `steady` report is used for a job that has ended without an incident such as an OOM kill.
+ */
 static struct snapshot *choose_report(struct job_replay *job, struct snapshot *steady,
 				      struct snapshot *last)
 {
@@ -123,7 +129,7 @@ static void note_part(struct job_replay *job, const struct job_part *part,
 	if (part->clock_error_ms)
 		snapshot_note(
 			job->last,
-			"the clock of %s is %s %s the others', or it is of another run; it is "
+			"the clock of %s is %s %s the others', or it records another run; it is "
 			"shown as if it had started with them",
 			part->path, format_duration((double)ABS(part->clock_error_ms) / 1000).text,
 			part->clock_error_ms > 0 ? "ahead of" : "behind");
@@ -220,7 +226,7 @@ static void note_missing_ranks(struct snapshot *report, const struct rank *ranks
 			      missing->len == 1 ? "is" : "are");
 }
 
-/* Each machine compared only its own ranks. */
+/* Recomputes the imbalance findings over all ranks, since each machine compared only its own. */
 static void judge_whole(struct snapshot *report)
 {
 	for (u32 i = report->findings->len; i-- > 0;)
@@ -244,16 +250,17 @@ static void conclude(struct job_replay *job)
 
 	for_each_job(first, count, ranks)
 		note_missing_ranks(last, &g_array_index(ranks, struct rank, first), count);
-	/* The notes so far say what is missing, and so lead the others. */
+	/* The notes added so far say what data is missing, so they are shown first. */
 	last->verdict_notes = last->notes->len;
 	judge_whole(last);
 	if (job->rewound_count)
-		snapshot_note(last, "the job has ended, and is shown as it stood just before that");
+		snapshot_note(last,
+			      "the job has ended, and is shown as it was just before it ended");
 	pointers_for_each(const char, note, job->machine_notes)
 		snapshot_note(last, "%s", note);
 	if (job->omitted_note_count)
 		snapshot_note(last,
-			      "the recordings have %u more notes; open one alone to see its own",
+			      "the recordings have %u more notes; open each one alone to see them",
 			      job->omitted_note_count);
 	pointers_for_each(struct snapshot, report, job->reports) {
 		job_findings_merge(report);
@@ -289,7 +296,7 @@ int job_replay_read(const GPtrArray *paths, const struct moment *moment, bool ha
 		error = error ?: add_part(&job, part);
 	if (error)
 		return error;
-	/* No machine had made a report yet. */
+	/* Drop the leading reports from before any machine had reported. */
 	while (reports->len > 1 && !((const struct snapshot *)reports->pdata[0])->merged_count)
 		g_ptr_array_remove_index(reports, 0);
 	conclude(&job);

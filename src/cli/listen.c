@@ -1,4 +1,4 @@
-/* Loads the token and starts the server, with the rights of sudo's caller. */
+/* Implements --listen: loads the token and starts the server, as the user who ran sudo. */
 #include "cli/listen.h"
 
 #include "cli/sudo_user.h"

@@ -4,5 +4,7 @@
 #include "cli/options.h"
 #include "serve/server.h"
 
-/* Under sudo, the token file and the socket are the caller's. Logs why it fails. */
+/*
+ * Under sudo, the token file and the socket are opened as the user who ran sudo. Logs why it fails.
+ */
 int listen_open(const struct options *options, struct server **out);

@@ -13,7 +13,10 @@ static void do_nothing(G_GNUC_UNUSED int signal_number)
 {
 }
 
-/* A failed write should return an error. SIG_IGN would pass on to the command that we start. */
+/*
+ * Makes a failed write return an error instead of killing us. An empty handler is used because the
+ * command that we start would inherit SIG_IGN.
+ */
 static void survive_write_signals(void)
 {
 	static const int numbers[] = {SIGPIPE, SIGXFSZ};
@@ -24,7 +27,10 @@ static void survive_write_signals(void)
 			sigaction(numbers[i], &action, NULL);
 }
 
-/* Else the next file that we open would receive the reports or the messages. */
+/*
+ * Opens /dev/null on any of stdin, stdout and stderr that is closed. Otherwise the next file that
+ * we open would get that descriptor, and receive our reports or messages.
+ */
 static void occupy_closed_streams(void)
 {
 	int fd;
@@ -80,7 +86,10 @@ int main(int argc, char **argv)
 		return EXIT_USAGE;
 	log_set_verbose(options.view.verbose);
 
-	/* A watch does this later, since a command must not inherit our score for OOM kills. */
+	/*
+	 * A watch calls own_memory_open() later, so that the command it starts does not inherit our
+	 * OOM score adjustment.
+	 */
 	bool is_watch = command_watches(options.command) || options.command == COMMAND_TOP;
 	struct own_memory *own = is_watch ? NULL : own_memory_open();
 	int code = run(&options);

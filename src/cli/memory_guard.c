@@ -1,4 +1,7 @@
-/* Gives up, in this order: what can be read again, the probes, and the watch itself. */
+/*
+ * Keeps our own memory within its quota. It first drops data that can be read again, then unloads
+ * the probes, and as a last resort ends the watch.
+ */
 #include "cli/memory_guard.h"
 
 #include <malloc.h>
@@ -10,8 +13,8 @@
 #define TRIM_GAP_NS NS_PER_S
 #define RELOAD_GAP_NS (5 * NS_PER_S)
 /*
- * A watch this small is mostly the program itself. Ending it would not save the job, and would lose
- * the report of its kill.
+ * At or below this size, our memory is mostly the program itself. Ending the watch would not save
+ * the job, and would lose the report of the job's OOM kill.
  */
 #define LEAST_WATCH_BYTES ((s64)(8 * MIB))
 
@@ -65,10 +68,10 @@ int memory_guard_step(struct memory_guard *guard, struct collector *collector,
 	own_memory_offer_for_kill(guard->own, !(has_no_room && is_least));
 	if (!has_no_room || is_least)
 		return 0;
-	return log_error(
-		-ENOMEM,
-		"the watch ends here, since it holds %s and only %s is free under its limits; "
-		"run memleak-gpu outside the job's cgroup, or with more memory free",
-		format_size(quota.own_bytes).text,
-		format_size(MAX(quota.room_bytes - quota.own_bytes, 0)).text);
+	return log_error(-ENOMEM,
+			 "memleak-gpu stops watching: it uses %s and only %s is free under its "
+			 "memory limits; run memleak-gpu outside the job's cgroup, or with more "
+			 "memory free",
+			 format_size(quota.own_bytes).text,
+			 format_size(MAX(quota.room_bytes - quota.own_bytes, 0)).text);
 }

@@ -1,4 +1,4 @@
-/* Gives our memory back as the job's use rises, and takes it again once there is room. */
+/* Releases our own memory as the job's usage rises, and reloads the probes once there is room. */
 #pragma once
 
 #include "census/background.h"
@@ -8,12 +8,12 @@
 struct memory_guard {
 	struct own_memory *own;
 	u64 trimmed_ns, reload_due_ns;
-	s64 peak_bytes; /* what we held as the probes were unloaded */
+	s64 peak_bytes; /* our own memory use when the probes were unloaded */
 };
 
 /*
- * Call it whenever quota_read() is due. `census` may be NULL. It fails, and logs why, if the
- * watch must end because even counters alone take more than the job can spare.
+ * Call it whenever quota_read() is due. `census` may be NULL. It fails, and logs why, if the watch
+ * must end because it uses more memory than the job can spare even without probes.
  */
 int memory_guard_step(struct memory_guard *guard, struct collector *collector,
 		      struct live_census *census);

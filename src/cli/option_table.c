@@ -231,7 +231,7 @@ static const char *set_max_gpu_peak(struct options *options, const char *value)
 	return set_limit(value, &options->max_gpu_peak_bytes);
 }
 
-/* The parser asks whether these were given. */
+/* For options that store nothing: the parser only checks whether they were given. */
 static const char *set_nothing(G_GNUC_UNUSED struct options *options,
 			       G_GNUC_UNUSED const char *value)
 {
@@ -241,7 +241,7 @@ static const char *set_nothing(G_GNUC_UNUSED struct options *options,
 const struct option_spec option_table[] = {
 	{"pid", 'p', "PID[,PID]", FOR_ALL, "these processes and their descendants", .set = set_pid,
 	 .heading = "Target"},
-	{"command", 'c', "CMD", FOR_WATCH, "start CMD as sudo's caller; or: -- CMD ARG...",
+	{"command", 'c', "CMD", FOR_WATCH, "run CMD as the sudo user; or: -- CMD ARG...",
 	 .set = set_command},
 	{"cgroup", 0, "PATH", FOR_SHOWING | FOR_TOP | FOR_CENSUS,
 	 "every process in a cgroup and below it", .set = set_cgroup},
@@ -260,7 +260,7 @@ const struct option_spec option_table[] = {
 	 .set = set_max_size},
 	{"sample-rate", 's', "N", FOR_WATCH, "track one allocation in N", .set = set_sample_rate},
 	{"max-overhead", 0, "PCT", FOR_WATCH | FOR_TOP,
-	 "slow it by at most PCT percent (5, later 1)", .set = set_max_overhead},
+	 "slowdown limit in percent (5; 1 after a minute)", .set = set_max_overhead},
 	{"exact", 0, NULL, FOR_WATCH | FOR_TOP, "count every allocation, whatever it costs",
 	 FLAG(exact)},
 	{"standby", 0, NULL, FOR_WATCH | FOR_TOP, "attach probes only while something grows",
@@ -271,8 +271,8 @@ const struct option_spec option_table[] = {
 	 .set = set_max_blocks},
 	{"obj", 'O', "FILE", FOR_WATCH, "probe the allocator in this library or program",
 	 .set = set_object},
-	{"symbols-prefix", 'S', "PREFIX", FOR_WATCH, "of the allocator's functions, such as je_",
-	 .set = set_prefix},
+	{"symbols-prefix", 'S', "PREFIX", FOR_WATCH,
+	 "prefix of the allocator's functions, such as je_", .set = set_prefix},
 	{"own", 0, "NAME|PATH", FOR_WATCH | FOR_TOP | FOR_CENSUS,
 	 "this package or folder is your own code", .set = set_own},
 	{"no-holders", 0, NULL, FOR_WATCH | FOR_TOP, "do not look for Python containers that grow",
@@ -294,7 +294,8 @@ const struct option_spec option_table[] = {
 	{"trace", 't', NULL, FOR_WATCH, "print each allocation and free", FLAG(trace)},
 	{"at", 0, "TIME", FOR_READING | FOR_TOP, "in a recording: 90s, -10m, 03:15, first, last",
 	 .set = set_at},
-	{"rejudge", 0, NULL, FOR_REPORT, "judge a recording's samples again", FLAG(rejudge)},
+	{"rejudge", 0, NULL, FOR_REPORT, "rerun the diagnosis on a recording's samples",
+	 FLAG(rejudge)},
 	{"verbose", 'v', NULL, FOR_ALL, "every frame, and details of any failure",
 	 FLAG(view.verbose)},
 
@@ -333,7 +334,7 @@ const struct option_spec option_table[] = {
 	{"version", 'V', NULL, FOR_ALL, "show the version", .set = set_nothing},
 
 	{"percpu", 'P', .set = set_nothing},
-	/* For scripts written for bcc's memleak. Neither is needed here. */
+	/* These two are accepted and ignored, for scripts written for bcc's memleak. */
 	{"wa-missing-free", 'F', NULL, FOR_WATCH, .set = set_nothing},
 	{"perf-max-stack-depth", 0, "N", FOR_WATCH, .set = set_nothing},
 	{0},
@@ -346,7 +347,8 @@ void options_help(GString *out)
 		"Usage: memleak-gpu TARGET [options] [INTERVAL [COUNT]]\n"
 		"       memleak-gpu census TARGET [options]   what holds the memory now; no "
 		"probes\n"
-		"       memleak-gpu check TARGET [options]    a gate for CI: did it keep growing?\n"
+		"       memleak-gpu check TARGET [options]    for CI: fail if memory keeps "
+		"growing\n"
 		"       memleak-gpu top [TARGET | FILE]       a full-screen view\n"
 		"       memleak-gpu report FILE... [options]  show recordings; needs no root\n"
 		"       memleak-gpu diff OLD [NEW] [options]  what changed between two moments\n"

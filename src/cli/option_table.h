@@ -1,4 +1,4 @@
-/* Every option, once: the parser, --help and the tests of the manual all read this table. */
+/* The table of all options. The parser, --help and the tests of the manual all rely on it. */
 #pragma once
 
 #include "cli/options.h"
@@ -14,13 +14,16 @@
 struct option_spec {
 	const char *name;
 	char letter;       /* or 0 */
-	const char *value; /* its name in the help; NULL for a switch */
-	u32 commands;      /* that take it; 0 for a mode of bcc's memleak that is not offered */
-	const char *help;  /* NULL to leave it out of the help */
-	/* Returns NULL, or what the value should have been. Without it, a switch sets `flag`. */
+	const char *value; /* the value's name in the help; NULL for a switch */
+	u32 commands; /* FOR_ bits of the commands that accept it; 0 for an unsupported bcc mode */
+	const char *help; /* NULL to leave it out of the help */
+	/*
+	 * Stores the value. Returns NULL, or a description of a valid value if it is invalid. If
+	 * `set` is NULL, the option is a switch that sets `flag`.
+	 */
 	const char *(*set)(struct options *options, const char *value);
 	size_t flag;         /* the offset of a bool in struct options */
-	const char *heading; /* of the section of the help that starts here */
+	const char *heading; /* set if a new section of the help starts here */
 };
 
 /* Ends with an entry that has no name. It has at most 64 entries. */

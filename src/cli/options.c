@@ -1,4 +1,4 @@
-/* Reads the arguments by the table of options, and refuses those that do not go together. */
+/* Parses the command line using the option table, and rejects options that conflict. */
 #include "cli/options.h"
 
 #include "base/log.h"
@@ -36,7 +36,7 @@ static bool was_given(const struct parser *parser, const char *name)
 	return parser->given >> (find_option(name, 0) - option_table) & 1;
 }
 
-/* How many letters the two have in common at their starts and at their ends. */
+/* Returns the length of the two strings' common prefix plus that of their common suffix. */
 static size_t likeness(const char *a, const char *b)
 {
 	size_t a_length = strlen(a), b_length = strlen(b), head = 0, tail = 0;
@@ -231,7 +231,7 @@ static int take_files(struct options *options, char **words, u32 count)
 	return 0;
 }
 
-/* One word is a recording, unless it is the interval for a target. */
+/* `top` takes one positional argument: a recording, or the interval if a target was given. */
 static int take_top_words(struct options *options, char **words, u32 count)
 {
 	double unused_s;
@@ -246,7 +246,7 @@ static int take_top_words(struct options *options, char **words, u32 count)
 	return count && !options->file_count ? take_schedule(options, words, count) : 0;
 }
 
-/* The first option that was given and means nothing without probes, or NULL. */
+/* Returns the name of the first given option that requires probes, or NULL. */
 static const char *probe_option_of(const struct parser *parser)
 {
 	static const char *const names[] = {"layers",      "exact", "min-size",       "max-size",
@@ -280,7 +280,7 @@ static int check_conflicts(const struct parser *parser)
 			"a census has no stacks, so it writes text, json or html, not %s",
 			format_names[options->format]);
 	if (options->brief && (options->format != FORMAT_TEXT || was_given(parser, "json")))
-		return usage_error("--brief is a kind of text; leave out --format and --json");
+		return usage_error("--brief writes only text; leave out --format and --json");
 	if (options->exact && (options->sample_rate > 1 || was_given(parser, "max-overhead")))
 		return usage_error("--exact counts every allocation, which conflicts with --%s; "
 				   "give just one",

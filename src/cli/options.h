@@ -54,7 +54,7 @@ struct options {
 	double max_overhead_pct, later_overhead_pct; /* in a process's first minute, and after it */
 	bool standby;
 	bool no_probes;
-	bool needs_probes; /* an option was given that means nothing without them */
+	bool needs_probes; /* an option that requires probes was given */
 	u32 max_blocks;    /* 0 for the default */
 	bool no_holders, no_census;
 	u64 alert_bytes; /* 0 for none */
@@ -66,7 +66,7 @@ struct options {
 	enum format format;
 	bool brief;
 	const char *output_path, *record_path, *listen, *token_path;
-	char *owned_paths[2]; /* the first two of those, with their % codes filled in */
+	char *owned_paths[2]; /* output_path and record_path with their % codes expanded */
 	bool force;           /* existing files may be overwritten */
 
 	/* For report and diff. */

@@ -13,7 +13,7 @@
 #include "cli/option_table.h"
 #include "cli/sudo_user.h"
 
-/* Reports hold source lines. */
+/* Only the owner may read our files, because reports contain source code. */
 #define PRIVATE_MODE 0600
 
 struct sink {
@@ -103,7 +103,10 @@ static int cut_to_size(struct sink *sink)
 	return 0;
 }
 
-/* A file that was there keeps its mode only if the shell opened it, or it is not ours to change. */
+/*
+ * Prepares a file for its first write. An existing file is made private, unless the shell opened it
+ * or we may not change its mode.
+ */
 static int start_file(struct sink *sink)
 {
 	if (!sink->location.is_descriptor) {
@@ -167,7 +170,10 @@ int sink_replace(struct sink *sink, const GString *data)
 		return 0;
 	if (error == -ENOSPC || error == -EDQUOT || error == -EFBIG)
 		return write_failed(sink, error);
-	/* The folder is not ours to change, or the file is a mount point or a descriptor. */
+	/*
+	 * The rename can fail if we may not write to the folder, or if the file is a mount point or
+	 * a descriptor. Rewrite the file in place instead.
+	 */
 	sink->size_bytes = 0;
 	return sink_append(sink, data);
 }

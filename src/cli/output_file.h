@@ -1,6 +1,6 @@
 /*
- * A file or stdout to write to. Under sudo, a file is reached with the caller's rights. No other
- * user can lead us to another file: see base/safe_path.h.
+ * An output file or stdout (a "sink"). Under sudo, a file is opened as the user who ran sudo. Other
+ * users cannot redirect the path to a different file: see base/safe_path.h.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ struct sink;
  * stays as it is until the first write. Logs why it fails.
  */
 int sink_open(const char *path, bool overwrite, struct sink **out);
-/* The sink of --output, or stdout. It refuses a file that the command reads. */
+/* Opens the file of --output, or stdout. It refuses a file that is also an input. */
 int sink_open_output(const struct options *options, struct sink **out);
 /* Removes a file that we made and never wrote to. */
 void sink_close(struct sink *sink);
@@ -22,11 +22,14 @@ void sink_close(struct sink *sink);
 int sink_append(struct sink *sink, const GString *data);
 /* Whether it is a regular file, which sink_replace() can rewrite. */
 bool sink_is_file(const struct sink *sink);
-/* Swaps the content at once, so that a reader never sees half of it. Logs why it fails. */
+/* Replaces the content atomically, so that a reader never sees half of it. Logs why it fails. */
 int sink_replace(struct sink *sink, const GString *data);
 /* Whether `path` leads to the same regular file. */
 bool sink_is_at(const struct sink *sink, const char *path);
-/* `options->view`, fitted to what the sink is now: a terminal can be resized. */
+/*
+ * Returns `options->view` adapted to the output. Call it for each report, since a terminal can be
+ * resized.
+ */
 struct view_options sink_view(const struct sink *sink, const struct options *options);
 
 typedef struct sink Sink;

@@ -1,4 +1,7 @@
-/* With -p the rank and the pid are the target's. Else they are ours, which a command inherits. */
+/*
+ * Expands the % codes in output paths. With -p, the rank and the pid are those of the target.
+ * Otherwise they are our own, and a command that we start inherits the rank.
+ */
 #include "cli/path_codes.h"
 
 #include "base/log.h"

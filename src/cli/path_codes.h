@@ -1,4 +1,4 @@
-/* The codes in --output and --record that give each process of a job its own file. */
+/* The % codes in --output and --record, which give each process of a job its own file. */
 #pragma once
 
 #include "cli/options.h"

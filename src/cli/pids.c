@@ -1,11 +1,14 @@
-/* Parses lists of pids, and tells a stray pid from an interval by the process that has it. */
+/* Parses lists of pids, and detects a pid that was mistakenly given as the interval. */
 #include "cli/pids.h"
 
 #include "base/log.h"
 #include "cli/values.h"
 #include "target/proc.h"
 
-/* Up to this, a slip shows itself soon, and in a container such pids are common. */
+/*
+ * A number up to this is always accepted as an interval: a mistake would soon be noticed, and such
+ * low pids are common in a container.
+ */
 #define SHORT_INTERVAL_S 60
 #define HOUR_S 3600
 #define DAY_S 86400
@@ -69,7 +72,7 @@ int pids_check_interval(const struct target_options *target, const char *word)
 
 	if ((is_namesake && number > SHORT_INTERVAL_S) || (exists && !is_usual_interval(number)))
 		return log_error(-EINVAL,
-				 "%s is the pid of %s, but stands where the interval goes; " ADVICE,
+				 "%s is the pid of %s, but was given as the interval; " ADVICE,
 				 word, other.comm, target->pid, word, word);
 	if (is_namesake || (exists && number > SHORT_INTERVAL_S) ||
 	    (number > HOUR_S && !is_usual_interval(number)))

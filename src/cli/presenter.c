@@ -15,7 +15,7 @@
 
 static const struct {
 	output_fn *write;
-	bool is_document; /* one for the whole run, not one for each report */
+	bool is_document; /* one output for the whole run, not one per report */
 } formats[] = {
 	[FORMAT_TEXT] = {output_text, false},
 	[FORMAT_JSON] = {output_json, false},
@@ -28,23 +28,22 @@ static const struct {
 
 struct destination {
 	struct sink *sink;
-	struct async_writer
-		*async_writer; /* NULL in a replay, which may as well wait for its reader */
-	bool is_replaced;      /* each text takes the place of the one before */
+	struct async_writer *async_writer; /* NULL in a replay, where writes may block */
+	bool is_replaced;                  /* each write replaces the file's content */
 	u64 skipped_reports;
 };
 
 struct presenter {
 	const struct options *options;
 	GPtrArray *series;
-	struct destination *output, *record; /* there may be no record */
+	struct destination *output, *record; /* `record` is NULL without --record */
 	u64 skipped_samples;
 	bool document_is_due, is_finished;
 	struct recorder *recorder; /* NULL once it has failed */
 	struct alerts *alerts;
 	struct server *server;
 	struct brief *brief;  /* or NULL */
-	struct text_log *log; /* for the short text of a watch in a pipe; or NULL */
+	struct text_log *log; /* set when a watch writes short text to a pipe; else NULL */
 };
 
 static int write_text(void *context, const GString *data)
@@ -82,7 +81,7 @@ static size_t destination_backlog_bytes(const struct destination *to)
 	return to && to->async_writer ? async_writer_backlog_bytes(to->async_writer) : 0;
 }
 
-/* Takes `data` over. */
+/* Takes ownership of `data`. */
 static int destination_send(struct destination *to, GString *data)
 {
 	g_autoptr(GString) text = data;
@@ -199,7 +198,9 @@ static int write_record(struct presenter *presenter, const struct snapshot *snap
 								     data);
 
 	if (error)
-		log_error(error, "a report is too large for %s; leave out -a, or narrow it with -z",
+		log_error(error,
+			  "a report is too large for %s; leave out -a, or raise the minimum size "
+			  "with -z",
 			  presenter->options->record_path);
 	else if (data->len)
 		error = destination_send(presenter->record, g_steal_pointer(&data));
@@ -289,18 +290,17 @@ size_t presenter_backlog_bytes(const struct presenter *presenter)
 static void explain_folded(const struct snapshot *snapshot, const struct view_options *view)
 {
 	if (__builtin_popcount(snapshot->layers & view->layers) > 1)
-		log_info("folded stacks show the %s layer; --layers picks another",
+		log_info("folded stacks show the %s layer; use --layers to choose another",
 			 layer_names[export_main_layer(snapshot, view)]);
 }
 
 static void explain_torch_snapshot(const struct snapshot *snapshot)
 {
 	if (!snapshot->segment_blocks->len)
-		log_warning(
-			"the snapshot is empty: there was no segment of PyTorch's CUDA allocator, "
-			"they never stood still while they were read, or the recording has none");
+		log_warning("the snapshot is empty: PyTorch's CUDA allocator had no segments, they "
+			    "kept changing while being read, or the recording has none");
 	else
-		log_info("the snapshot is of pid %d; -p picks another",
+		log_info("the snapshot shows pid %d; use -p to choose another",
 			 export_segments_pid(snapshot));
 }
 

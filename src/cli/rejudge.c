@@ -1,4 +1,6 @@
-/* Feeds recorded samples to a new diagnosis, and moves what it says into the recorded reports. */
+/*
+ * Runs a new diagnosis on the recorded samples, and copies its results into the recorded reports.
+ */
 #include "cli/rejudge.h"
 
 #include "base/log.h"

@@ -8,7 +8,7 @@
 #include "output/describe.h"
 
 #define DAY_S 86400.0
-/* People name a time to the minute. */
+/* A clock time may be off by this much, since people give it only to the minute. */
 #define CLOCK_SLACK_S 60
 
 static double seconds_of_day(s64 unix_time_ms)
@@ -95,7 +95,7 @@ static bool is_in_place(const struct target_options *target, const char *cgroup,
 					: name);
 }
 
-/* Parents stand before their children. */
+/* One pass finds all descendants, because parents are listed before their children. */
 static GHashTable *chosen_pids(const struct snapshot *snapshot, const struct target_options *target)
 {
 	GHashTable *pids = g_hash_table_new(NULL, NULL);
@@ -156,7 +156,7 @@ static void keep_target(struct snapshot *snapshot, const struct target_options *
 	KEEP_IF(struct finding, snapshot->findings,
 		item->pid ? has_pid(pids, item->pid)
 			  : !item->cgroup || g_hash_table_contains(cgroups, item->cgroup));
-	/* The account is of all that was watched. */
+	/* The host memory account covers all watched processes, so it is invalid for a subset. */
 	snapshot->account.known &= snapshot->processes->len == process_count;
 }
 
@@ -203,13 +203,14 @@ void replay_explain(const struct recording *recording, const struct snapshot *sn
 	if (options->target.kind != TARGET_NONE && !snapshot->processes->len)
 		log_warning("no process in that report matches; --by process lists them");
 	if (options->older_given && options->older_ms)
-		log_warning("a recording keeps the --older that it was made with; only -o 0 "
-			    "changes it");
+		log_warning(
+			"--older was fixed when the recording was made; only -o 0 overrides it");
 	if (filters_sizes(options))
 		log_info(
 			"in a recording, -z and -Z choose stacks by the mean size of their blocks");
 	if (options->view.show_allocs && !snapshot->blocks->len)
-		log_warning("that report has no single blocks; record with -a to keep them");
+		log_warning(
+			"that report does not list individual blocks; record with -a to keep them");
 	if (recording_is_json(recording) && (options->view.by != BY_STACK || options->view.peak))
 		log_warning(
 			"saved JSON has only the stacks that were listed; --record keeps them all");

@@ -1,4 +1,4 @@
-/* What report and diff share: finding a time in a recording, and the filters of the live tool. */
+/* Reading a recording for `report` and `diff`: finds a time, and applies the filter options. */
 #pragma once
 
 #include "cli/options.h"
@@ -6,11 +6,14 @@
 
 /* Whether every process of a report has exited. */
 bool replay_has_ended(const struct snapshot *report);
-/* The index of the stamp that is nearest to `moment`. Logs why if they do not cover it. */
+/*
+ * Finds the index of the timestamp nearest to `moment`. Fails, and logs why, if `moment` is outside
+ * the recording.
+ */
 int replay_find(const GArray *stamps, const char *path, const struct moment *moment, u32 *index);
 /*
- * A report with just the processes and sizes that `options` ask for; NULL after a warning.
- * `rejudge` may be NULL.
+ * Reads a report, keeping only the processes and sizes that `options` ask for. Logs a warning and
+ * returns NULL if it cannot be read. `rejudge` may be NULL.
  */
 struct snapshot *replay_read(struct recording *recording, const struct rejudge *rejudge, u32 index,
 			     const struct options *options);

@@ -9,7 +9,7 @@
 static const int suspending[] = {SIGTSTP, SIGTTIN, SIGTTOU};
 static const int for_the_command[] = {SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
 
-/* One that our caller ignores, as nohup does, stays ignored. */
+/* A signal that was ignored when we started, as under nohup, stays ignored. */
 static void add_unless_ignored(sigset_t *set, const int *numbers, size_t count)
 {
 	struct sigaction given;

@@ -7,15 +7,18 @@
 
 struct caught_signal {
 	int number;
-	bool from_terminal; /* then the whole foreground job got it */
+	bool from_terminal; /* if so, the whole foreground job received it */
 	bool suspends;
-	bool is_forwarded; /* by the supervisor */
+	bool is_forwarded; /* the supervisor forwarded it */
 };
 
-/* With a command, we also outlast the signals that it may handle, such as SIGQUIT. */
+/*
+ * Returns the signals that we catch. With a command, they include those that the command may handle
+ * itself, such as SIGQUIT, so that they do not kill us.
+ */
 sigset_t signals_caught(bool has_command);
 bool signals_suspends(int number);
-/* Tells the watch, whose pid this is, of a signal that the supervisor got. */
+/* Forwards a signal that the supervisor received to the watch process `pid`. */
 void signals_forward(pid_t pid, int number);
 
 /*
@@ -23,15 +26,18 @@ void signals_forward(pid_t pid, int number);
  * inherits the mask.
  */
 int signals_catch(bool has_command);
-/* False if none is waiting. */
+/* Reads one pending signal. Returns false if there is none. */
 bool signals_take(int fd, struct caught_signal *out);
 /*
- * Stopping for a signal that suspends takes two steps. A SIGCONT that comes between them, while the
- * probes come off, cancels the stop. Else the second returns once we are continued.
+ * Suspending ourselves takes two steps, and the caller detaches the probes between them. A SIGCONT
+ * that arrives in between cancels the stop. Otherwise signals_stop() returns once we are continued.
  */
 void signals_prepare_stop(int number);
 void signals_stop(int number);
 /* Both steps at once. */
 void signals_stop_now(int number);
-/* While we cannot answer them, lets those signals stop us at once. */
+/*
+ * Unblocks the suspend signals so that they stop us at once, or blocks them again. It is for times
+ * when we cannot read the signal descriptor.
+ */
 void signals_allow_stop(bool allowed);

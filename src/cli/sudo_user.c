@@ -1,4 +1,4 @@
-/* Gives one thread the file-system identity of sudo's caller, and takes it back. */
+/* Switches one thread's file-system uid and groups to the user who ran sudo, and back. */
 #include "cli/sudo_user.h"
 
 #include <grp.h>

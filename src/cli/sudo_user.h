@@ -1,4 +1,4 @@
-/* Reaching files as the user who called sudo, so that root is never tricked into writing one. */
+/* Accesses files as the user who ran sudo, so that root cannot be tricked into writing one. */
 #pragma once
 
 #include "base/base.h"

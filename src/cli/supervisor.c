@@ -1,4 +1,7 @@
-/* Starts the watch, passes signals on to it, and waits for both it and the command. */
+/*
+ * The supervisor process: starts the watch, forwards signals to it, and waits for both the watch
+ * and the command.
+ */
 #include "cli/supervisor.h"
 
 #include <sys/mman.h>
@@ -13,7 +16,7 @@
 
 #define SIGNAL_STATUS_BASE 128
 
-/* In memory that the two processes share. */
+/* This struct is in memory that the supervisor and the watch share. */
 struct supervisor {
 	pid_t pid;
 	pid_t command_pid; /* 0 until it is forked */
@@ -31,12 +34,15 @@ struct supervision {
 	pid_t watch_pid;
 	struct child watch, command;
 	bool watch_is_stopped;
-	u64 watch_killed_ns; /* when the kernel killed it for want of memory; or 0 */
-	int stop_signal;     /* by which we will stop once the watch has; or 0 */
-	s64 oom_kills;       /* in our cgroup, as last read */
+	u64 watch_killed_ns; /* when the OOM killer killed the watch; or 0 */
+	int stop_signal;     /* the signal to stop with once the watch has stopped; or 0 */
+	s64 oom_kills;       /* OOM kills in our cgroup that are accounted for */
 };
 
-/* Whether the kernel has killed in our cgroup since the last kill that this reported. */
+/*
+ * Whether `status` is from an OOM kill: it is SIGKILL, and our cgroup's count of OOM kills has
+ * risen since the last one that this function reported.
+ */
 static bool was_oom_killed(struct supervision *run, int status)
 {
 	bool was = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL &&
@@ -70,8 +76,8 @@ static void report_command_end(struct supervision *run)
 			    program,
 			    run->watch_killed_ns &&
 					    monotonic_ns() < run->watch_killed_ns + FREEING_NS
-				    ? ", so soon after the watch that memleak-gpu's own memory may "
-				      "have been a part of that"
+				    ? ", just after it killed the watch, so memleak-gpu's own "
+				      "memory may have been a part of the cause"
 				    : "");
 	else if (WIFSIGNALED(status))
 		log_warning("%s was ended by signal %d (%s)", program, WTERMSIG(status),
@@ -129,7 +135,7 @@ static void supervise(struct supervision *run, const sigset_t *caught)
 	siginfo_t info;
 
 	for (reap(run); !run->watch.has_ended || awaits_command(run); reap(run)) {
-		/* The watch takes its probes off first. */
+		/* Stop only after the watch has, since it must detach its probes first. */
 		if (run->stop_signal && (run->watch_is_stopped || run->watch.has_ended)) {
 			signals_stop_now(run->stop_signal);
 			run->stop_signal = 0;
@@ -175,7 +181,7 @@ int supervisor_run(const struct options *options, supervised_watch *watch)
 		supervise(&run, &caught);
 		return conclude(&run);
 	}
-	/* The command must inherit what our caller gave us. */
+	/* The command must inherit the signal state that we were started with. */
 	signal(SIGCHLD, given_handler);
 	sigprocmask(SIG_SETMASK, &given, NULL);
 	return watch(options, shared);

@@ -1,7 +1,7 @@
 /*
- * With a command, the process that our caller waits for is a small *supervisor*. Its child is the
- * watch, and the watch's child is the command. However the watch ends, even if the kernel kills it
- * for want of memory, the supervisor inherits the command, waits for it and passes on its status.
+ * When we start a command, the process that our caller waits for is a small *supervisor*. Its child
+ * is the watch, and the watch's child is the command. However the watch ends, even by an OOM kill,
+ * the supervisor inherits the command, waits for it and passes on its exit status.
  */
 #pragma once
 
@@ -15,9 +15,9 @@ typedef enum exit_code supervised_watch(const struct options *options,
 /* Returns the status to exit with, in both processes. Call it before any thread starts. */
 int supervisor_run(const struct options *options, supervised_watch *watch);
 
-/* The rest is for the watch to call. */
+/* The functions below are called in the watch process. */
 
 void supervisor_note_command(struct supervisor *supervisor, pid_t pid);
-/* The user has told us alone to end, so the command is left running. */
+/* Tells the supervisor not to wait for the command: the user asked only memleak-gpu to end. */
 void supervisor_leave_command(struct supervisor *supervisor);
 bool supervisor_is_gone(const struct supervisor *supervisor);

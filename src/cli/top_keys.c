@@ -1,4 +1,4 @@
-/* Waits for a key that asks for something, and meanwhile answers signals. */
+/* Waits for a key in `top` that makes a request, and handles signals in the meantime. */
 #include "cli/top_keys.h"
 
 #include <poll.h>

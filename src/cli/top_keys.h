@@ -1,7 +1,7 @@
-/* The event loop of `top` while nothing is being watched. */
+/* Waits for keys in `top` while nothing is being watched. */
 #pragma once
 
 #include "top/top.h"
 
-/* TOP_NOTHING once the deadline has passed. A signal that would end us is TOP_QUIT. */
+/* Returns TOP_NOTHING once the deadline has passed, and TOP_QUIT for a terminating signal. */
 struct top_request await_request(struct top *top, int signal_fd, u64 deadline_ns);

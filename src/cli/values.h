@@ -1,4 +1,4 @@
-/* Values as people type them. Each parser takes the whole text, or returns false. */
+/* Parsers for command-line values. Each returns false unless the whole text is valid. */
 #pragma once
 
 #include "base/base.h"
@@ -14,7 +14,7 @@ bool parse_duration(const char *text, double *seconds);
 /* A time in a recording. */
 struct moment {
 	enum {
-		MOMENT_BEFORE_END, /* so that a zeroed moment is the last report */
+		MOMENT_BEFORE_END, /* first, so that a zeroed moment means the last report */
 		MOMENT_ELAPSED,
 		MOMENT_OF_DAY, /* local time */
 		MOMENT_UNIX,

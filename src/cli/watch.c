@@ -18,13 +18,13 @@
 #include "target/spawn.h"
 #include "top/terminal.h"
 
-/* Jitter keeps samples from falling in step with a job's own rhythm. */
+/* The time between samples is random, so that they do not synchronize with a periodic job. */
 #define SAMPLE_MIN_NS (350 * NS_PER_MS)
 #define SAMPLE_MAX_NS (650 * NS_PER_MS)
 /* While every process is on standby, samples are this many times further apart. */
 #define STANDBY_SAMPLE_TIMES 3
 #define UNDECIDED_POLL_MS 50
-/* Once we are told to end, a reader that takes nothing for this long is given up. */
+/* Once we are told to end, we stop waiting for a reader that reads nothing for this long. */
 #define READER_PATIENCE_NS (2 * NS_PER_S)
 #define BACKLOG_POLL_MS 5
 
@@ -43,18 +43,18 @@ struct watch_session {
 	struct collector *collector;
 	struct gate *gate; /* NULL unless it is a check */
 	struct memory_guard guard;
-	int memory_error; /* the next report is the last */
+	int memory_error; /* if set, the next report is the last */
 	int signal_fd;
-	int record_error; /* from a sample; the next report ends the run */
+	int record_error; /* recording a sample failed; the next report ends the run */
 	struct end_signals end_signals;
 	enum end_request end_request; /* the latest */
 	bool told_to_end;
-	bool ends_with_command; /* it has had a signal, and its descendants may outlive it */
+	bool ends_with_command; /* the command was signalled; do not wait for its descendants */
 	bool found_leak, has_reported;
 	bool is_idle; /* every process is on standby */
 };
 
-/* Every binary and every link is a descriptor. */
+/* Raises the limit on open files, since every binary and every BPF link needs a descriptor. */
 static void raise_limits(void)
 {
 	struct rlimit files;
@@ -63,7 +63,9 @@ static void raise_limits(void)
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
-	/* Tables and debug information are large and short-lived: let them go back to the kernel.
+	/*
+	 * Tables and debug information are large and short-lived. Have malloc map them separately,
+	 * so that freeing them returns the memory to the kernel.
 	 */
 	mallopt(M_MMAP_THRESHOLD, MIB);
 	mallopt(M_ARENA_MAX, 2);
@@ -96,7 +98,10 @@ static int open_collector(struct watch_session *session)
 			      &session->collector);
 }
 
-/* Ctrl-Z may have stopped the child before its exec. The shell then waits for us to stop too. */
+/*
+ * Lets the forked child exec the command. Ctrl-Z may have stopped the child before its exec, and
+ * the shell then waits for us to stop too.
+ */
 static int release_command(struct watch_session *session)
 {
 	if (supervisor_is_gone(session->supervisor))
@@ -104,7 +109,7 @@ static int release_command(struct watch_session *session)
 	struct pollfd fds[] = {{spawn_let_go(session->spawn), POLLIN, 0},
 			       {session->signal_fd, POLLIN, 0}};
 
-	/* Once it has begun its program, we may stop only after taking the probes off. */
+	/* Once the child has run exec, we must detach the probes before we stop. */
 	poll(fds, G_N_ELEMENTS(fds), -1);
 	signals_allow_stop(!fds[0].revents);
 	int error = spawn_release(session->spawn);
@@ -155,7 +160,10 @@ static size_t backlog_bytes(const struct watch_session *session)
 	       (session->presenter ? presenter_backlog_bytes(session->presenter) : 0);
 }
 
-/* With the probes gone, a pager may take all the time that it likes, unless we are told to end. */
+/*
+ * Waits until queued output is written. The probes are detached by now, so a pager may take as long
+ * as it needs, unless we are told to end.
+ */
 static void await_readers(struct watch_session *session)
 {
 	struct pollfd signals = {session->signal_fd, POLLIN, 0};
@@ -188,7 +196,7 @@ static int close_presenter(struct watch_session *session)
 	return error ?: close_error;
 }
 
-/* The last report of a target that has ended stays until the user has read it. */
+/* After the target has ended, its last report stays on screen until the user quits. */
 static void leave_top(struct watch_session *session)
 {
 	if (session->has_reported && !session->told_to_end) {
@@ -266,7 +274,10 @@ static int report(struct watch_session *session, bool is_last)
 	return presenter_show_live(session->presenter, snapshot, is_last) ?: session->record_error;
 }
 
-/* Nobody would hold the probes to their budget while we are stopped, so they come off first. */
+/*
+ * Suspends the watch. The probes are detached first, because nothing would keep them within the
+ * slowdown budget while we are stopped.
+ */
 static void suspend(struct watch_session *session, int signal_number)
 {
 	if (signal_number != SIGSTOP)
@@ -300,7 +311,7 @@ static void answer_signals(struct watch_session *session)
 	session->end_request = end_signals_decide(
 		&session->end_signals, session->spawn && spawn_is_running(session->spawn),
 		monotonic_ns());
-	/* As with time(1), the command may save its work, or carry on. */
+	/* As under time(1), a signalled command may save its work or keep running. */
 	session->ends_with_command |= session->end_request == END_WITH_COMMAND;
 	session->told_to_end |= session->end_request >= END_WATCH ||
 				(session->supervisor && supervisor_is_gone(session->supervisor));
@@ -334,7 +345,7 @@ static int wait_ms(const struct watch_session *session, u64 deadline_ns)
 	return session->top ? MIN(left_ms, TOP_PERIOD_MS) : left_ms;
 }
 
-/* Takes events until `deadline_ns`. Returns false if it is time to stop. */
+/* Handles events until `deadline_ns`. Returns false if it is time to stop. */
 static bool wait_until(struct watch_session *session, u64 deadline_ns)
 {
 	do {
@@ -383,7 +394,10 @@ static int run(struct watch_session *session)
 	}
 }
 
-/* The supervisor would wait too, but alone it cannot tell which signals are meant to end that. */
+/*
+ * Waits for the command after the watch is over. The supervisor would wait too, but on its own it
+ * cannot tell which signals are meant to end the wait.
+ */
 static void await_command(struct watch_session *session)
 {
 	struct pollfd signals = {session->signal_fd, POLLIN, 0};

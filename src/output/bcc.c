@@ -1,4 +1,7 @@
-/* The text of bcc's memleak, for scripts that read it: the heap layer, the largest stack last. */
+/*
+ * The output format of bcc's memleak, for scripts that parse it. It shows one layer, normally the
+ * heap, with the largest stack last.
+ */
 #include "base/text.h"
 #include "output/output.h"
 

@@ -1,4 +1,4 @@
-/* Spells out frames, groups and processes. */
+/* Formats the names of frames, groups, processes, cgroups and GPUs. */
 #include "output/describe.h"
 
 #include "base/text.h"
@@ -33,7 +33,10 @@ static const char *short_path(const char *path)
 	return within_packages(path) ?: slash ? slash + 1 : path;
 }
 
-/* Where the last balanced "(...)" starts, if only qualifiers follow it. */
+/*
+ * Returns the offset of the last balanced "(...)" if only qualifiers follow it, or else the whole
+ * length.
+ */
 static size_t length_without_arguments(const char *function)
 {
 	const char *close = strrchr(function, ')');

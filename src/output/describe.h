@@ -1,4 +1,4 @@
-/* Names for the model's things, appended as printable text. Paths are short on a terminal. */
+/* Appends printable names for frames, processes and so on. Paths are shortened on a terminal. */
 #pragma once
 
 #include "model/view.h"
@@ -13,18 +13,17 @@ void describe_library(GString *out, const struct frame *frame);
 void describe_process(GString *out, const struct snapshot *snapshot, pid_t pid);
 /* "rank 3", or "pid 812" where it has no name of its own. */
 void describe_process_briefly(GString *out, const struct snapshot *snapshot, pid_t pid);
-/* What became of the process of a finding that has `ended`: "has ended". */
+/* For a finding with `ended` set, says what happened to its process, such as "has ended". */
 const char *describe_ending(const struct snapshot *snapshot, const struct finding *finding);
-/* What people call a cgroup: "web (docker)", or else its path. */
+/* A cgroup's container name, such as "web (docker)", or else its path. */
 void describe_cgroup(GString *out, const struct snapshot *snapshot, const char *path);
 /* "GPU 0". */
 void describe_device(GString *out, s32 device);
-/* "0: 1.20 GiB, 1: 300 MiB", of an array of struct gpu_account, which it sorts. That may be NULL.
- */
+/* "0: 1.20 GiB, 1: 300 MiB". `own` is an array of struct gpu_account, which this sorts, or NULL. */
 void describe_gpus(GString *out, GArray *own);
-/* What sets a row apart within its layer, each with a comma after it: "windowed, GPU 0, ". */
+/* A row's attributes within its layer, each followed by a comma: "windowed, GPU 0, ". */
 void describe_traits(GString *out, const struct row *row);
-/* What a group stands for under `options->by`. */
+/* The group's process, cgroup or code location, depending on `options->by`. */
 void describe_group(GString *out, const struct snapshot *snapshot, const struct view_group *group,
 		    const struct view_options *options);
 /* "2026-12-25 10:00:05", in local time. */

@@ -1,4 +1,4 @@
-/* The formats of a comparison. Each appends to `out`. */
+/* The output formats of the `diff` command. Each appends to `out`. */
 #pragma once
 
 #include "model/comparison.h"

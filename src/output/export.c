@@ -1,4 +1,4 @@
-/* What the folded and pprof formats share. */
+/* Helpers shared by the exported formats: pprof, folded stacks, metrics and HTML. */
 #include "output/export.h"
 
 #include "base/text.h"
@@ -16,7 +16,7 @@ GArray *export_rows(const struct snapshot *snapshot, const struct view_options *
 
 enum layer export_main_layer(const struct snapshot *snapshot, const struct view_options *options)
 {
-	/* Those that know the allocator come first, and mere address space last. */
+	/* Layers that trace an allocator come first. mmap is last: it is only address space. */
 	static const enum layer preferred[] = {LAYER_TENSOR, LAYER_GPU,   LAYER_HEAP,
 					       LAYER_PINNED, LAYER_PAGES, LAYER_MMAP};
 	u32 layers = export_layers(snapshot, options), holding = 0;
@@ -70,7 +70,7 @@ void export_account_parts(const struct account *account, struct export_part *par
 
 void export_gpu_parts(const struct gpu_account *account, struct export_part *parts)
 {
-	/* What was unmapped is not on the device, though the framework still counts it. */
+	/* Unmapped memory is no longer on the device, though the framework still counts it. */
 	s64 unmapped_bytes = MAX(account->unmapped_bytes, 0);
 	s64 of_tensors = CLAMP(account->tensor_bytes, 0, unmapped_bytes);
 	s64 of_cache = CLAMP(account->cached_bytes, 0, unmapped_bytes - of_tensors);

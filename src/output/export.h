@@ -1,9 +1,11 @@
-/* What the formats that other programs read have in common: pprof, folded, metrics and HTML. */
+/* Helpers shared by the formats that other programs read: pprof, folded, metrics and HTML. */
 #pragma once
 
 #include "model/view.h"
 
-/* Like view_rows(), but every stack whatever --top, --older and --by say: they sum to the totals.
+/*
+ * Like view_rows(), but returns every stack regardless of --top, --older and --by, so that the rows
+ * add up to the totals.
  */
 GArray *export_rows(const struct snapshot *snapshot, const struct view_options *options);
 
@@ -13,7 +15,10 @@ static inline u32 export_layers(const struct snapshot *snapshot, const struct vi
 	return snapshot->layers & options->layers;
 }
 
-/* The layer to show where only one can be: that of the first finding, else the most telling. */
+/*
+ * Returns the layer for formats that show only one: that of the first finding with a stack, or else
+ * the most informative layer that holds memory.
+ */
 enum layer export_main_layer(const struct snapshot *snapshot, const struct view_options *options);
 
 /* A new array of the snapshot's cgroups: those that will reach a limit soonest, then the largest.
@@ -42,9 +47,12 @@ char *export_site(const struct frame *frame);
 #define NO_STACK_NAME "[no stack]"
 #define TRUNCATED_NAME "[truncated]"
 
-/* The process with the most memory in listed segments; or 0. */
+/* Returns the pid with the most memory in the snapshot's GPU segments, or 0. */
 pid_t export_segments_pid(const struct snapshot *snapshot);
-/* Call it for each segment in turn, with `*next` starting at 0. Older recordings have no blocks. */
+/*
+ * Returns a segment's blocks. Call it for each segment in order, with `*next` starting at 0. Older
+ * recordings have no blocks.
+ */
 const struct segment_block *export_blocks_of(const struct snapshot *snapshot,
 					     const struct gpu_segment *segment, u32 *next,
 					     u32 *count);

@@ -1,4 +1,4 @@
-/* Prints each finding when it comes, when it has changed much, and when it ends. */
+/* The --brief log: prints each finding when it appears, changes significantly, or ends. */
 #include "output/findings_log.h"
 
 #include "base/text.h"
@@ -66,7 +66,7 @@ static void tell_ends(struct brief *brief, struct screen *screen, const struct s
 	}
 }
 
-/* Notes are left out, but for these two, which say that findings may be missing. */
+/* --brief prints only two notes, which both mean that findings may be missing. */
 static void tell_blind_spots(struct brief *brief, struct screen *screen,
 			     const struct snapshot *snapshot)
 {

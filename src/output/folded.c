@@ -1,8 +1,11 @@
-/* One line a stack, for flame graph tools. Those add up every line, so a file has one layer. */
+/*
+ * The folded format for flame graph tools, with one line per stack. Those tools add up all lines,
+ * and layers overlap, so a file contains only one layer.
+ */
 #include "output/export.h"
 #include "output/output.h"
 
-/* Takes `name`. The format has no escapes of its own, and splits at semicolons. */
+/* Frees `name`. The format splits frames at semicolons and has no escapes, so we add our own. */
 static void append_frame(GString *out, char *name)
 {
 	g_string_append_c(out, ';');
@@ -15,7 +18,10 @@ static void append_frame(GString *out, char *name)
 	g_free(name);
 }
 
-/* Readers take "name 12 34" for two counts to compare. */
+/*
+ * Flame graph tools read "name 12 34" as two counts to compare. So if a name ends in a number, the
+ * space before that number becomes an underscore.
+ */
 static void guard_trailing_number(GString *out)
 {
 	size_t start = out->len;

@@ -1,4 +1,7 @@
-/* One file that needs no network: the sources in page/, and the data for their script to draw. */
+/*
+ * The HTML report: one self-contained file with the sources in page/ and the data that their script
+ * draws.
+ */
 #include "output/diff_output.h"
 #include "output/output.h"
 #include "output/page_data.h"
@@ -15,7 +18,7 @@ static const char page_js[] = {
 #include <page_js.inc>
 	0};
 
-/* The page's security policy admits its own script and style by their hashes, and nothing else. */
+/* The page's Content Security Policy allows only its own script and style, by their hashes. */
 static void append_hash(GString *out, const char *text)
 {
 	g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
@@ -30,7 +33,7 @@ static void append_hash(GString *out, const char *text)
 	g_string_append_printf(out, "sha256-%s", encoded);
 }
 
-/* Without a "<", nothing in the data can end its element or open a comment. */
+/* Escapes "<", so that nothing in the data can close its HTML element or open a comment. */
 static void append_data(GString *out, json_object *data)
 {
 	const char *text = json_object_to_json_string_ext(data, JSON_C_TO_STRING_NOSLASHESCAPE);

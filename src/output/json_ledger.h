@@ -1,4 +1,7 @@
-/* The `ledger` of a JSON report: one account for each process and place, with every byte once. */
+/*
+ * The `ledger` of a JSON report: an account of each process's memory on the host and on each GPU,
+ * in which every byte is counted once.
+ */
 #pragma once
 
 #include "model/view.h"

@@ -6,5 +6,5 @@
 /* A NULL peak gives null. */
 void json_peak(GString *out, const char *key, GHashTable *frame_cache,
 	       const struct snapshot *snapshot, const struct peak *peak);
-/* The member "peaks". Those of failures go with their findings instead. */
+/* Writes "peaks". A peak at a failed allocation is written with its finding instead. */
 void json_peaks(GString *out, GHashTable *frame_cache, const struct snapshot *snapshot);

@@ -1,4 +1,7 @@
-/* Prometheus metrics. No label is a pid, and each label that a target chooses has a cap. */
+/*
+ * The Prometheus metrics. To bound the number of series, no label is a pid, and labels whose values
+ * come from a target are capped.
+ */
 #include "model/censuses.h"
 #include "model/device.h"
 #include "model/ranks.h"
@@ -73,8 +76,8 @@ static const struct metric metrics[METRIC_COUNT] = {
 		     MERGE_SUM},
 	[LOST_EVENTS] = {"lost_events_total", "Events that were dropped.", MERGE_SUM},
 	[UNWOUND_STACKS] = {"unwound_stacks_total", "Stacks that were unwound.", MERGE_SUM},
-	[TRUNCATED_STACKS] = {"truncated_stacks_total", "Stacks that did not reach their entry.",
-			      MERGE_SUM},
+	[TRUNCATED_STACKS] = {"truncated_stacks_total",
+			      "Stacks that could not be unwound to the end.", MERGE_SUM},
 	[OMITTED] = {"omitted_items", "Items over the cap, which have no series of their own.",
 		     MERGE_SUM},
 	[OUTSTANDING_BYTES] = {"outstanding_bytes",
@@ -137,7 +140,7 @@ static void add_labelled(struct exposition *exposition, enum metric_id metric, c
 	exposition_add(exposition, metric, labels, value);
 }
 
-/* How many of `count` items get series. */
+/* Returns how many of `count` items get a series, and reports the rest as omitted. */
 static u32 capped(struct exposition *exposition, const char *what, u32 count, u32 cap)
 {
 	add_labelled(exposition, OMITTED, "what", what, count - MIN(count, cap));
@@ -227,7 +230,7 @@ static void add_finding(struct exposition *exposition, const struct snapshot *sn
 		add_known(exposition, FINDING_TO_LIMIT, labels, finding->seconds_to_limit);
 }
 
-/* Growth that has ended with its process is nothing to alert on. */
+/* Skips growth findings whose process has ended, since they should not trigger alerts. */
 static void add_findings(struct exposition *exposition, const struct snapshot *snapshot)
 {
 	u32 count = 0;
@@ -262,7 +265,7 @@ static void add_cgroups(struct exposition *exposition, const struct snapshot *sn
 	}
 }
 
-/* Over the cap, an account is added to its device's series without a cgroup. */
+/* An account beyond the cap (not `named`) is added to its GPU's series without a cgroup label. */
 static void add_gpu_account(struct exposition *exposition, const struct snapshot *snapshot,
 			    const struct gpu_account *account, bool named)
 {
@@ -286,7 +289,7 @@ static void add_gpu_account(struct exposition *exposition, const struct snapshot
 	add_known(exposition, DEVICE_CAPACITY, device_labels, account->device_total_bytes);
 }
 
-/* A dict's keys are the job's data, so a label has a name only up to its first subscript. */
+/* Dict keys are the job's private data, so a variable's name is cut at its first subscript. */
 static void add_named(struct exposition *exposition, enum metric_id metric,
 		      const struct snapshot *snapshot, pid_t pid, const char *kind,
 		      const char *name, const s64 bytes[2])
@@ -329,7 +332,7 @@ static void add_owners(struct exposition *exposition, const struct snapshot *sna
 	}
 }
 
-/* Prometheus keeps the label `job` for itself. */
+/* The label is `job_id` because Prometheus reserves `job`. */
 static void add_ranks(struct exposition *exposition, const struct snapshot *snapshot)
 {
 	g_autoptr(GArray) ranks = ranks_list(snapshot);

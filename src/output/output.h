@@ -1,4 +1,4 @@
-/* The formats. Each appends the latest report of a series, which must not be empty, to `out`. */
+/* The output formats. Each appends the latest report of a non-empty series to `out`. */
 #pragma once
 
 #include "model/report_series.h"
@@ -14,5 +14,5 @@ output_fn output_folded;
 output_fn output_bcc;
 output_fn output_torch_snapshot;
 output_fn output_metrics;
-/* What a served page asks for, to bring itself up to date. */
+/* The data that a served HTML page fetches to refresh itself. */
 output_fn output_page_data;

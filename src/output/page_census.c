@@ -1,4 +1,4 @@
-/* The page's censuses, and what it says of holders. */
+/* The HTML page's data for censuses, their owners and the ledger. */
 #include "model/breakdown.h"
 #include "model/censuses.h"
 #include "output/page_data.h"

@@ -1,11 +1,14 @@
-/* Builds the page's data from a series of reports. */
+/* Builds the HTML page's data from a series of reports. */
 #include "output/page_data.h"
 
 #include "model/censuses.h"
 #include "model/distinct_rows.h"
 #include "output/describe.h"
 
-/* These keep the page small enough to mail. It says what was left out, and totals stay whole. */
+/*
+ * These limits keep the page small enough to email. The page says what was left out, and its totals
+ * still include everything.
+ */
 #define MAX_ROWS_PER_LAYER 2000
 #define MAX_LISTED 500
 #define MAX_FINDINGS 50
@@ -19,7 +22,7 @@ struct page_writer {
 	const struct view_options *options;
 };
 
-/* A new list, for at most `cap` of `*count` items. The page is told of the others. */
+/* Adds an empty list, and lowers `*count` to at most `cap`. The excess is noted in "omitted". */
 static json_object *put_list(struct page_writer *writer, const char *key, u32 *count, u32 cap)
 {
 	if (*count > cap)
@@ -84,7 +87,7 @@ static void put_layers(struct page_writer *writer)
 		      layer_names[export_main_layer(&completed, writer->options)]);
 }
 
-/* Pages are always sampled; in the other layers it depends on the process's mode. */
+/* The pages layer is always sampled. Whether another layer is depends on the process's mode. */
 static bool is_estimate(const struct snapshot *snapshot, const struct finding *finding)
 {
 	const struct process *process = snapshot_process(snapshot, finding->pid);
@@ -93,7 +96,7 @@ static bool is_estimate(const struct snapshot *snapshot, const struct finding *f
 				  (process && process->layers[finding->layer].mode != MODE_EXACT));
 }
 
-/* Whether a process has started in a killed one's place. */
+/* Whether a new process has started since the kill, which is taken to be a restart. */
 static bool was_restarted(const GPtrArray *series, const struct finding *kill)
 {
 	const struct snapshot *before = NULL;
@@ -191,7 +194,7 @@ static void put_holders(struct page_writer *writer)
 	}
 }
 
-/* All else in the page refers to a process by its pid. */
+/* Adds a map from pid to name, since the rest of the page refers to processes by pid. */
 static void put_names(json_object *page, const struct snapshot *snapshot)
 {
 	json_object *names = page_put(page, "names", json_object_new_object());

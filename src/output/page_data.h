@@ -1,4 +1,4 @@
-/* The JSON that the report page draws from. It is private to the page; --json is the stable one. */
+/* The JSON data that the HTML page draws. Its format is internal; only --json is stable. */
 #pragma once
 
 #include <json-c/json.h>
@@ -8,7 +8,7 @@
 #include "model/report_series.h"
 #include "output/export.h"
 
-/* `comparison` is NULL unless the page is of one. */
+/* `comparison` is NULL unless the page shows a diff. */
 json_object *page_data_new(const GPtrArray *series, const struct comparison *comparison,
 			   const struct view_options *options);
 
@@ -18,10 +18,13 @@ void page_put_timeline(json_object *page, const GPtrArray *series,
 /* What the finding's line held at each point of the timeline. */
 json_object *page_history_new(const GPtrArray *series, const struct finding *finding);
 
-/* Each frame is written once, and stacks as a tree, so that common callers are too. */
+/*
+ * Stores stacks compactly: each frame is written once, and stacks form a tree that shares their
+ * common callers.
+ */
 struct page_stacks;
 
-/* Adds "frames" and "nodes", which grow until it closes. */
+/* Adds "frames" and "nodes", which are appended to until page_stacks_close(). */
 struct page_stacks *page_stacks_open(json_object *page);
 void page_stacks_close(struct page_stacks *stacks);
 /* Adds "node", "lead" and "truncated". `stack` may be NULL. */
@@ -39,7 +42,7 @@ void page_put_tenants(json_object *page, const struct snapshot *snapshot);
 void page_put_peaks(json_object *page, const struct snapshot *snapshot);
 void page_put_segments(json_object *page, const struct snapshot *snapshot);
 
-/* What is NULL, false or unknown is left out. */
+/* These helpers omit a value that is NULL, false or unknown. */
 
 static inline void page_put_text(json_object *object, const char *key, const char *raw)
 {
@@ -91,12 +94,12 @@ static inline json_object *page_append_object(json_object *array)
 	return child;
 }
 
-/* These are page_census.c's. */
+/* These are defined in page_census.c. */
 void page_append_census(json_object *list, const struct snapshot *snapshot,
 			const struct census *census, u32 most_owners);
 /* Adds "ledger", and "last_censuses" for the processes that have ended. */
 void page_put_ledger(json_object *page, struct page_stacks *stacks,
 		     const struct snapshot *snapshot);
-/* Of struct census_owner. */
+/* `owners` is an array of struct census_owner. */
 void page_put_owners(json_object *parent, const GPtrArray *owners);
 void page_put_statement(json_object *parent, const char *key, const struct statement *statement);

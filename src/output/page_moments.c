@@ -1,13 +1,19 @@
-/* What each line and each owner held at each point of the timeline, and between two reports. */
+/*
+ * The HTML page's data on what each line and owner held at each point of the timeline, and on the
+ * changes between two reports.
+ */
 #include "model/censuses.h"
 #include "output/page_data.h"
 
-/* Every point has a size for each of these, so that any two can be compared. */
+/*
+ * At most this many lines and stacks are followed. Each has a size at every point of the timeline,
+ * so that any two points can be compared.
+ */
 #define MAX_LINES 160
 #define MAX_STACKS 320
 
 struct line_history {
-	struct row row; /* its largest, over the whole series */
+	struct row row; /* the row at its largest over the whole series */
 	s64 bytes[SERIES_CAPACITY];
 };
 
@@ -35,7 +41,7 @@ static GPtrArray *follow_rows(const GPtrArray *series, const struct view_options
 						     (by == BY_STACK && group->row.is_folded));
 			struct line_history *line = g_hash_table_lookup(by_key, key);
 
-			/* An older report has its smallest rows in one with no stack. */
+			/* Older reports merge their smallest rows into one with no stack. */
 			if (!group->row.stack->lead)
 				continue;
 			if (!line) {
@@ -62,7 +68,10 @@ static json_object *append_line(json_object *list, struct page_stacks *stacks,
 	return object;
 }
 
-/* The points whose size cannot be compared with that of the point before. */
+/*
+ * Lists the points where the tracking mode changed, so that the size cannot be compared with that
+ * of the previous point.
+ */
 static void put_recounts(json_object *line, const GPtrArray *series, const struct row *row)
 {
 	json_object *points = page_put(line, "recounts", json_object_new_array());
@@ -95,7 +104,7 @@ static void put_lines(json_object *page, struct page_stacks *stacks, const GPtrA
 	}
 }
 
-/* A census stays in many reports, and is written once. */
+/* The same census appears in many reports, but is written only once. */
 static void put_past_censuses(json_object *page, const GPtrArray *series)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);

@@ -1,4 +1,4 @@
-/* The data of the page's picture of a step, and of its tables of each peak. */
+/* The HTML page's data for the chart of memory over one step, and for each peak's tables. */
 #include "output/page_data.h"
 
 #define MAX_PEAKS 32

@@ -1,4 +1,4 @@
-/* The data of the page's chart of ranks, and of its table of who is on each GPU. */
+/* The HTML page's data for the chart of ranks, and for the table of processes on each GPU. */
 #include "model/ranks.h"
 #include "output/page_data.h"
 
@@ -29,7 +29,9 @@ static void put_finding(json_object *object, const struct snapshot *latest,
 	}
 }
 
-/* Each rank has its sizes in MiB by the points of the timeline, with null where it did not run. */
+/*
+ * Each rank gets its size in MiB at each point of the timeline, or null where it was not running.
+ */
 void page_put_ranks(json_object *page, const GPtrArray *series)
 {
 	json_object *list = page_put(page, "ranks", json_object_new_array());

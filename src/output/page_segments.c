@@ -1,9 +1,12 @@
-/* The data of the page's picture of each GPU's segments. */
+/* The HTML page's data for the map of each GPU's allocator segments. */
 #include "output/page_data.h"
 
 #define MAX_SEGMENTS 4000
 
-/* Sizes that take turns, starting with memory in use: neighbours in one state are joined. */
+/*
+ * Writes alternating sizes in bytes: used, free, used and so on. Adjacent blocks in the same state
+ * are merged.
+ */
 static void put_runs(json_object *object, const struct segment_block *blocks, u32 count)
 {
 	json_object *runs = page_put(object, "runs", json_object_new_array());

@@ -1,10 +1,9 @@
-/* The data of the page's flame graph and table. */
+/* The HTML page's data for the flame graph and the table of stacks. */
 #include "output/page_data.h"
 
 struct page_stacks {
 	json_object *frames;
-	json_object
-		*nodes; /* pairs: the caller's node (0 for none), a frame. Nodes count from 1. */
+	json_object *nodes; /* pairs of the caller's node (from 1; 0 for none) and a frame */
 	GHashTable *frame_indexes, *node_ids;
 };
 
@@ -54,7 +53,7 @@ static u32 frame_index(struct page_stacks *stacks, const struct frame *frame)
 
 static u32 node_id(struct page_stacks *stacks, u32 caller, u32 frame)
 {
-	/* GLib hashes only the low half, so the frame goes into that too. */
+	/* GLib hashes only a key's low 32 bits, so the frame is mixed into those too. */
 	void *key = GSIZE_TO_POINTER((u64)frame << 32 | (caller ^ frame * 0x9e3779b1U));
 	u32 id = GPOINTER_TO_UINT(g_hash_table_lookup(stacks->node_ids, key));
 

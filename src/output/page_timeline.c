@@ -1,4 +1,4 @@
-/* The data of the page's timeline. */
+/* The HTML page's data for the timeline. */
 #include "output/page_data.h"
 
 #define MAX_CHARTED_CGROUPS 8
@@ -12,7 +12,10 @@ static void add_bytes(json_object *object, const char *key, s64 bytes)
 		page_put_integer(object, key, view_add(before, bytes));
 }
 
-/* The limit that the watched processes meet first, if they share one, and the room under it. */
+/*
+ * Adds the memory limit that the watched processes would reach first, and the room left under it.
+ * That is their cgroup's limit if they share one and it is tighter, or else the machine's.
+ */
 static void put_host_limit(json_object *host, const struct snapshot *snapshot)
 {
 	s64 limit_bytes = snapshot->machine.total_bytes;
@@ -48,7 +51,7 @@ static void put_gpus(json_object *point, const struct snapshot *snapshot)
 {
 	json_object *gpus = page_put(point, "gpus", json_object_new_object());
 
-	/* Each machine has a GPU 0 of its own. */
+	/* In merged recordings, GPU numbers are ambiguous: each machine has its own GPU 0. */
 	if (snapshot->merged_count)
 		return;
 	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts) {
@@ -93,7 +96,10 @@ static void add_path(GPtrArray *paths, const char *path)
 		g_ptr_array_add(paths, (void *)path);
 }
 
-/* Those with a finding come first: one whose job was killed is no longer in the latest report. */
+/*
+ * Chooses the cgroups to chart. Those with a finding come first, and are taken from the findings
+ * because a cgroup whose job was killed is no longer listed in the latest report.
+ */
 static GPtrArray *charted_cgroups(const struct snapshot *latest)
 {
 	g_autoptr(GPtrArray) cgroups = export_cgroups(latest);
@@ -108,7 +114,10 @@ static GPtrArray *charted_cgroups(const struct snapshot *latest)
 	return paths;
 }
 
-/* An event is in many reports, and may have left the latest. The newest are kept. */
+/*
+ * Collects OOM events from all reports, since the latest may no longer have them. Each is written
+ * once, and the newest are kept if there are too many.
+ */
 static void put_events(json_object *page, const GPtrArray *series)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);

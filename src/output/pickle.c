@@ -1,4 +1,4 @@
-/* The opcodes of a pickle. */
+/* Writes the opcodes of Python's pickle format. */
 #include "output/pickle.h"
 
 #include "output/export.h"
@@ -39,7 +39,7 @@ static void append_little_endian(GString *out, u64 value, u32 size)
 		g_string_append_c(out, (char)(value >> 8 * i));
 }
 
-/* In as many bytes as Python itself would use for a size or an address. */
+/* Encodes the integer in as many bytes as Python itself would use for a size or an address. */
 void pickle_integer(GString *out, s64 value)
 {
 	u32 size = value == (s32)value ? 4 : value >= 0 && !(value >> 47) ? 6 : 8;

@@ -1,6 +1,6 @@
 /*
- * Writes Python's pickle format, protocol 4, as far as plain data needs it. A list is its opening,
- * its items and its closing; a dict has a key before each value.
+ * Writes the subset of Python's pickle format (protocol 4) that plain data needs. To write a list,
+ * open it, write its items and close it. In a dict, write a key before each value.
  */
 #pragma once
 
@@ -15,7 +15,7 @@ void pickle_close_dict(GString *out);
 
 void pickle_integer(GString *out, s64 value);
 void pickle_flag(GString *out, bool value);
-/* Made printable first. */
+/* Escapes unprintable characters first. */
 void pickle_text(GString *out, const char *raw);
 /* Makes a tuple of the last two values. */
 void pickle_pair(GString *out);

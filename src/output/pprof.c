@@ -1,4 +1,7 @@
-/* A gzipped pprof profile. Each layer has sample types of its own, so no reader adds them up. */
+/*
+ * Writes a gzipped pprof profile. Layers overlap, so each has its own sample types, which keeps
+ * viewers from adding them up.
+ */
 #define ZLIB_CONST
 #include <pprof.pb-c.h>
 #include <zlib.h>
@@ -36,7 +39,7 @@ static void *message_new(struct profile_builder *builder,
 	return message;
 }
 
-/* Takes `text`, which is printable. */
+/* Takes ownership of `text`, which must be printable. Returns its index in the string table. */
 static s64 intern(struct profile_builder *builder, char *text)
 {
 	void *index;
@@ -89,7 +92,9 @@ static u64 function_id(struct profile_builder *builder, const struct frame *fram
 {
 	s64 name = intern(builder, export_function(frame));
 	s64 file = string_index(builder, frame->file);
-	/* GLib hashes only the low half, and many files have a "<module>". */
+	/*
+	 * GLib hashes only a key's low 32 bits. Mix the file in, as many files have a "<module>".
+	 */
 	const void *key = GSIZE_TO_POINTER(file << 32 | (name ^ file));
 	u32 id = find_id(builder->function_ids, key);
 
@@ -275,7 +280,7 @@ void output_pprof(GString *out, const GPtrArray *series, const struct view_optio
 	u32 layers = export_layers(builder.snapshot, options) | LAYER_BIT(main_layer);
 	g_autoptr(GArray) rows = export_rows(builder.snapshot, options);
 
-	/* Readers take the first mapping for the main program, which we do not know. */
+	/* pprof treats the first mapping as the main program. We do not know it, so add a blank. */
 	mapping_id(&builder, "");
 	for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
 		if (!(layers & LAYER_BIT(layer)))

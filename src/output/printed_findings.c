@@ -1,14 +1,17 @@
-/* Matches each finding with one of an earlier report, and measures how much it has changed. */
+/* Matches each finding with one that was printed earlier, to decide whether to print it again. */
 #include "output/printed_findings.h"
 
-/* A size has changed much at this factor. A rate is noisier, and gets more time and a wider one. */
+/*
+ * A finding is printed again if its size has changed by SIZE_TIMES, or its rate, which is noisier,
+ * by RATE_TIMES. Both wait until QUIET_S after it was last printed.
+ */
 #define SIZE_TIMES 2.0
 #define RATE_TIMES 3.0
 #define QUIET_S 60.0
 
 /* A finding as it was last printed. */
 struct told {
-	struct snapshot *owner; /* has the finding, and nothing else */
+	struct snapshot *owner; /* a snapshot that contains only this finding */
 	double told_s, seen_s;
 };
 
@@ -35,7 +38,11 @@ static const struct frame *lead_of(const struct finding *finding)
 	return finding->stack ? finding->stack->lead : NULL;
 }
 
-/* A finding may get its line and its holder later. A forecast names whichever leak is fastest. */
+/*
+ * Whether two findings are about the same problem. A finding may gain its line and its holder
+ * later, so a missing one matches any. Forecasts match whatever their line, since a forecast names
+ * whichever leak is fastest at the time.
+ */
 static bool is_same(const struct finding *old, const struct finding *now)
 {
 	const struct frame *a = lead_of(old), *b = lead_of(now);

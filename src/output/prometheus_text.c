@@ -1,4 +1,4 @@
-/* Gathers samples by metric, and writes them out. */
+/* Collects samples by metric, and writes them in Prometheus' text format. */
 #include "output/prometheus_text.h"
 
 #include <math.h>
@@ -83,7 +83,7 @@ static void append_escaped(GString *out, const char *start, const char *end)
 	}
 }
 
-/* A long value loses its middle: paths and call sites differ at their ends. */
+/* A long value is shortened in the middle, since paths and call sites differ at their ends. */
 static void append_value(GString *out, const char *raw)
 {
 	g_autofree char *text = export_printable(raw);

@@ -1,9 +1,12 @@
-/* Prometheus' text format: escaping, one block a metric, and never the same series twice. */
+/*
+ * Writes Prometheus' text format. It escapes labels, groups samples by metric, and never writes the
+ * same series twice.
+ */
 #pragma once
 
 #include "base/base.h"
 
-/* What becomes of two values with the same labels. */
+/* How two values with the same labels are combined. */
 enum merge {
 	MERGE_SUM,
 	MERGE_MIN,
@@ -25,6 +28,8 @@ void exposition_add(struct exposition *exposition, size_t metric, const char *la
 /* Appends the text, and frees the exposition. */
 void exposition_close(struct exposition *exposition, GString *out);
 
-/* From pairs of a name and a raw value, then NULL. Long values are shortened, NULL ones left out.
+/*
+ * Builds a label list from pairs of a name and a raw value, ending with NULL. Long values are
+ * shortened, and NULL values are left out.
  */
 char *labels_new(const char *name, ...) G_GNUC_NULL_TERMINATED;

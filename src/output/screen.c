@@ -58,7 +58,7 @@ void screen_styled(struct screen *screen, enum style style, const char *format, 
 	screen_style(screen, STYLE_PLAIN);
 }
 
-/* Steps over one character or style, and adds its cells to `width`. */
+/* Skips one character or style escape, and adds its width in terminal cells to `width`. */
 static const char *step(const char *text, u32 *width)
 {
 	if (*text == '\033')
@@ -79,7 +79,7 @@ u32 screen_width(const char *text)
 	return width;
 }
 
-/* The end of the longest start of `text` that fits. */
+/* Returns the end of the longest prefix of `text` that fits in `columns`. */
 static const char *fitting_end(const char *text, u32 columns)
 {
 	for (u32 width = 0; *text;) {
@@ -123,7 +123,7 @@ void screen_end(struct screen *screen)
 	finish_line(screen, screen->line->str);
 }
 
-/* The last space that does not part a number from its unit, or else `end`. */
+/* Returns the last space that does not separate a number from its unit, or else `end`. */
 static const char *break_before(const char *start, const char *end)
 {
 	for (const char *at = end; at > start + (end - start) / 3; at--)

@@ -1,4 +1,4 @@
-/* The text report's censuses: each process's owners, and where its threads stand. */
+/* The text report's censuses: each process's owners, and where its threads are waiting. */
 #include "base/text.h"
 #include "model/censuses.h"
 #include "model/device.h"
@@ -6,13 +6,19 @@
 #include "output/text_parts.h"
 
 #define SIZE_COLUMNS 10
-/* Among live findings a census is background, so it gets few rows and only for the largest. */
+/*
+ * In a live report the findings matter more than a census, so only a few owners are shown, and only
+ * for the largest processes.
+ */
 #define LIVE_OWNERS 5
 #define LIVE_CENSUSES 3
 #define FIRST_REPORTS_S 15
 #define THREADS_SHOWN 12
 #define HEADING_COLUMNS 9
-/* An owner's paths and statements are shown from this part of its process. */
+/*
+ * An owner's reference paths, and the statements that would free it, are shown if it holds at least
+ * 1/RELEASE_PARTS of its process's memory.
+ */
 #define RELEASE_PARTS 10
 
 static void write_sizes(struct screen *screen, s64 host_bytes, s64 device_bytes, bool has_gpu)
@@ -89,7 +95,7 @@ static void write_heading(struct text_report *report, const struct census *censu
 		      censuses_process_lives(report->snapshot, census) ? "holds" : "held",
 		      format_size(census->host_bytes).text);
 	if (census->device_bytes)
-		screen_printf(screen, " on the host, and its framework %s on GPUs",
+		screen_printf(screen, " on the host, and %s on GPUs through its framework",
 			      format_size(census->device_bytes).text);
 	screen_style(screen, STYLE_DIM);
 	if (!report->snapshot->is_census)
@@ -150,7 +156,7 @@ void text_statement(struct screen *screen, const struct statement *at, u32 inden
 	text_source(screen, &(struct frame){.source = at->source}, indent);
 }
 
-/* A thread that is outside the user's code, or in an event loop, only waits for work. */
+/* A thread outside the user's code, or in an event loop, is not stuck but waiting for work. */
 static bool may_be_stuck(const struct text_report *report, const struct census_thread *thread)
 {
 	const struct process *process = snapshot_process(report->snapshot, thread->pid);
@@ -178,11 +184,11 @@ static void write_threads(struct text_report *report, const struct census *censu
 	u32 count = 0;
 
 	if (census->still_s > 0)
-		screen_printf(screen, "No thread ran during a look of %s. These may be stuck:",
+		screen_printf(screen, "No thread ran during the %s observed. These may be stuck:",
 			      format_duration(census->still_s).text);
 	else
 		screen_printf(screen,
-			      "Some thread ran, but Python's were at the same lines at each look:");
+			      "Some thread ran, but the Python threads stayed at the same lines:");
 	screen_end(screen);
 	array_for_each(const struct census_thread, thread, report->snapshot->threads) {
 		if (thread->pid != census->pid || !may_be_stuck(report, thread) ||

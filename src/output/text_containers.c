@@ -19,7 +19,7 @@ enum column {
 
 struct entry {
 	const struct cgroup *cgroup;
-	u32 position; /* of its first finding, or past the last */
+	u32 position; /* the index of its first finding; the number of findings if it has none */
 };
 
 static const struct text_column columns[COLUMN_COUNT] = {

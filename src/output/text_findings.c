@@ -5,7 +5,7 @@
 #include "output/text_parts.h"
 
 #define MOST_HOLDERS 3
-/* A short report has a line each for this many findings that need no action. */
+/* A short report shows at most this many findings that need no action, one line each. */
 #define MOST_MILD_FINDINGS 3
 
 static void write_item(struct screen *screen, const char *label, const char *text)
@@ -164,7 +164,10 @@ static void write_own_holder(struct text_report *report, const struct finding *f
 	text_statement(&report->screen, &finding->kept_at, TEXT_COLUMN);
 }
 
-/* Until a census has measured them, all that is known is that they grow at the same time. */
+/*
+ * Lists possible holders that no census has measured yet. All that is known of them is that they
+ * grow at the same time as the memory.
+ */
 static void write_suspects(struct text_report *report, pid_t pid)
 {
 	u32 shown = 0, most = report->detail->callers ? MOST_HOLDERS : 1;
@@ -192,7 +195,7 @@ static void write_owners(struct text_report *report, const struct finding *findi
 	}
 }
 
-/* Holders belong to a process, so they go with its first finding about growth. */
+/* Holders belong to a process, so they are shown with its first finding about growth. */
 static bool takes_holders(const GArray *findings, const struct finding *finding)
 {
 	array_for_each(const struct finding, other, findings)
@@ -258,7 +261,7 @@ void text_ending(struct screen *screen, const struct snapshot *snapshot,
 	screen_printf(screen, ": the %s finding", finding_kind_names[finding->kind]);
 	if (finding->pid)
 		describe_process(g_string_append(screen->line, " of "), snapshot, finding->pid);
-	screen_printf(screen, " no longer holds. It was \"%s\"", finding->message);
+	screen_printf(screen, " no longer applies. It was \"%s\"", finding->message);
 	screen_wrap(screen, 2);
 }
 
@@ -279,7 +282,7 @@ static void write_past_findings(struct text_report *report)
 		screen_wrap(screen, 2);
 	}
 	if (shown < past->len) {
-		screen_styled(screen, STYLE_DIM, "and %u more earlier", past->len - shown);
+		screen_styled(screen, STYLE_DIM, "and %u more earlier findings", past->len - shown);
 		screen_end(screen);
 	}
 }
@@ -292,7 +295,7 @@ static void write_listed_findings(struct text_report *report)
 	u32 index = 0, mild_count = 0;
 
 	array_for_each(const struct finding, finding, findings) {
-		/* A level cache needs no action, but it may be why a GPU looks full. */
+		/* A stable GPU cache needs no action, but it may be why a GPU looks full. */
 		bool is_mild = report->options->is_short && !finding_needs_action(finding) &&
 			       finding->kind != FINDING_GPU_CACHE;
 
@@ -346,7 +349,7 @@ void text_findings(struct text_report *report)
 {
 	bool is_clear = text_is_all_clear(report->snapshot) &&
 			!(report->options->whole_run && had_alarm(report));
-	/* Where nothing needs action, that is the answer, and so it comes first. */
+	/* If nothing needs action, the "no leak found" line is the answer and comes first. */
 	bool leads = is_clear && !needs_action(report->snapshot);
 
 	if (leads)

@@ -1,8 +1,11 @@
-/* The end of a text report: how accurate it is, and what its marks mean. */
+/* The footer of a text report: how accurate the report is, and what its marks mean. */
 #include "base/text.h"
 #include "output/text_parts.h"
 
-/* Each different value of one string of the processes, after a comma. */
+/*
+ * Writes `prefix`, then the distinct values of one string member of the processes, joined by "/".
+ * `offset` is the member's offset in struct process.
+ */
 static void write_distinct(struct text_report *report, size_t offset, const char *prefix)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
@@ -31,7 +34,8 @@ void text_accuracy(struct text_report *report)
 		screen_printf(screen, "Mode %s, overhead about %.1f%%", mode_names[accuracy->mode],
 			      accuracy->overhead_pct);
 	if (accuracy->neighbour_overhead_pct >= 0.5)
-		screen_printf(screen, " (others up to %.1f%%)", accuracy->neighbour_overhead_pct);
+		screen_printf(screen, " (other processes up to %.1f%%)",
+			      accuracy->neighbour_overhead_pct);
 	if (accuracy->own_cpu_pct > 0)
 		screen_printf(screen, ", our CPU %.1f%% of a core", accuracy->own_cpu_pct);
 	write_distinct(report, offsetof(struct process, allocator), ", allocator ");
@@ -45,7 +49,7 @@ void text_accuracy(struct text_report *report)
 			      accuracy->truncated_stacks,
 			      MAX(accuracy->stacks, accuracy->truncated_stacks));
 	if (gap_s >= 0.001)
-		screen_printf(screen, ", new processes ran up to %s before their probes",
+		screen_printf(screen, ", new processes ran up to %s before being probed",
 			      format_duration(gap_s).text);
 	screen_printf(screen, ".");
 }
@@ -57,8 +61,8 @@ void text_legend(struct text_report *report)
 		const char *text;
 	} legend[] = {
 		{MARK_ESTIMATED, "Sizes with ~ are estimates."},
-		{MARK_WINDOWED, "Windowed rows outlived a short look, and may be freed by now."},
-		{MARK_INFERRED, "Inferred frames are borrowed from another thread."},
+		{MARK_WINDOWED, "Windowed rows were live when tracing paused, and may be freed."},
+		{MARK_INFERRED, "Inferred frames come from another thread's stack."},
 		{MARK_FOLDED_ROWS, "--top shows more rows."},
 		{MARK_FOLDED_FRAMES, "--verbose shows all frames."},
 	};

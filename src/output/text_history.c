@@ -2,7 +2,7 @@
 #include "base/hash_table.h"
 #include "output/text_parts.h"
 
-/* Rows beyond this rank in their layer are not in the outlines of older reports. */
+/* Only this many rows per layer get a sparkline, since older reports keep no more than that. */
 #define MOST_SPARKLINES 32
 
 struct spark {
@@ -46,7 +46,7 @@ GPtrArray *text_history(const GPtrArray *series, const GArray *groups,
 	GPtrArray *history = g_ptr_array_new_with_free_func(g_free);
 	struct table trends = TABLE_OF(struct spark);
 	u32 cells = MIN(series->len, SPARKLINE_CELLS), seen[LAYER_COUNT] = {0};
-	/* While there is room, the first cell is the moment of attach, when nothing was held. */
+	/* If there is a spare cell, the first shows the moment of attach, when nothing was held. */
 	u32 blank = cells < SPARKLINE_CELLS;
 
 	g_ptr_array_set_size(history, (int)groups->len);

@@ -7,7 +7,7 @@
 
 /* On a terminal, a row below this share of its layer is folded. */
 #define SIGNIFICANT_SHARE 0.01
-/* In a pipe, one below this share of the largest row of any layer. */
+/* In a pipe, a row below this share of the largest row of any layer is folded. */
 #define FOLDED_SHARE 0.05
 #define RANKED_ROWS 5
 #define SHORTEST_PLACE 16
@@ -48,7 +48,10 @@ static void describe_count(GString *out, s64 count, enum layer layer)
 			       count == 1 ? "" : "s");
 }
 
-/* Early on, one unit of time keeps a column comparable. Slow leaks show later, and need hours. */
+/*
+ * For the first EARLY_S, all rates are per second, so that they are easy to compare. Slow leaks
+ * show later, and need a unit such as per hour.
+ */
 static char *rate_text(const struct text_report *report, const struct row *row)
 {
 	double rate = CLAMP(row->growth_bytes_per_s, -1e18, 1e18);
@@ -78,7 +81,7 @@ static void write_measures(struct text_report *report, const struct row *row, co
 	screen_pad(screen, place_column(report));
 }
 
-/* Without `with_numbers`, just what sets the row apart; that may be nothing. */
+/* Without `with_numbers`, the count and the error are left out, and the result may be empty. */
 static void describe_tags(GString *out, const struct text_report *report,
 			  const struct view_group *group, bool with_numbers)
 {
@@ -113,7 +116,9 @@ static bool fits_after(const struct screen *screen, const GString *text)
 		       screen->options->columns;
 }
 
-/* Tags that do not fit go on a line of their own, or else lose their numbers and shorten the place.
+/*
+ * Tags that do not fit go on a line of their own. If the report has no room for that, they lose
+ * their numbers and the code location is shortened.
  */
 static void write_tags(struct text_report *report, const struct view_group *group)
 {
@@ -190,7 +195,7 @@ static void write_blocks(struct screen *screen, const GArray *blocks, u32 *next,
 	}
 }
 
-/* Address space is left out of this, since much of it is never touched. */
+/* Ignores the mmap layer, since much of its address space is never touched. */
 static s64 largest_row_bytes(const struct text_report *report)
 {
 	s64 bytes = 0;
@@ -245,7 +250,9 @@ static void write_heading(struct text_report *report, enum layer layer, struct t
 	screen_end(screen);
 }
 
-/* A wrapper such as a shell holds next to nothing, and is no reason to crowd a terminal with pids.
+/*
+ * Whether rows should name their process. On a terminal, a wrapper process such as a shell, which
+ * holds almost no memory, does not count as a second process.
  */
 static bool needs_pids(const struct text_report *report)
 {
@@ -298,7 +305,7 @@ void text_layers(struct text_report *report)
 	}
 	if (!layers_shown) {
 		text_gap(report);
-		screen_printf(&report->screen, "Nothing allocated since attach is outstanding.");
+		screen_printf(&report->screen, "Nothing allocated since attach is still held.");
 		screen_wrap(&report->screen, 0);
 	}
 }

@@ -1,4 +1,6 @@
-/* Each finding, census and note is given once, and the overview at the first verdict and the end.
+/*
+ * The text log for a pipe. Each finding, census and note is printed once. The overview is printed
+ * at the first verdict and at the end.
  */
 #include "output/text_log.h"
 
@@ -11,7 +13,7 @@
 
 struct text_log {
 	GArray *told;
-	GHashTable *notes; /* those that were given, without their digits */
+	GHashTable *notes; /* the notes printed so far, with their digits removed */
 	bool has_overview, has_census;
 };
 
@@ -33,7 +35,7 @@ void text_log_close(struct text_log *log)
 	g_free(log);
 }
 
-/* Every job grows while it starts, so the status line is enough for that. */
+/* Every job grows while it starts, so start-up growth gets only the status line. */
 static bool deserves_explaining(const struct finding *finding)
 {
 	return (finding_needs_action(finding) || finding->kind == FINDING_GPU_CACHE) &&

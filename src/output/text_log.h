@@ -1,4 +1,4 @@
-/* The short text report as a log, for a pipe: a report in which nothing is new is one line. */
+/* The short text report as a log, for a pipe. A report with nothing new takes one line. */
 #pragma once
 
 #include "model/view.h"
@@ -6,7 +6,7 @@
 struct text_log;
 
 struct text_log *text_log_open(void);
-/* Takes NULL too. */
+/* Accepts NULL. */
 void text_log_close(struct text_log *log);
 /* Appends what the latest report of a series adds to those before it. */
 void text_log_write(struct text_log *log, GString *out, const GPtrArray *series,

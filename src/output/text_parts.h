@@ -4,30 +4,32 @@
 #include "model/report_series.h"
 #include "output/screen.h"
 
-/* How much a report says. A terminal gets the fullest that fits. */
+/* How much detail a report has. A terminal gets the most detailed level that fits. */
 struct detail {
 	u32 rows;       /* per layer, at most */
-	u32 findings;   /* told in full; the next ones get a line each */
+	u32 findings;   /* how many are shown in full; the next ones get a line each */
 	u32 list_items; /* containers, GPU accounts, one-line findings and notes */
-	bool callers;   /* under each row */
-	bool headings;  /* a line for each layer, and not just its name before its rows */
+	bool callers;   /* whether callers are shown under each row */
+	bool headings;  /* a heading for each layer, instead of its name on each row */
 	bool spaced;    /* a blank line between the parts */
 };
 
 struct text_report {
 	struct screen screen;
 	const GPtrArray *series;
-	const struct snapshot *snapshot; /* its latest */
+	const struct snapshot *snapshot; /* the latest report of `series` */
 	const struct view_options *options;
 	const struct detail *detail;
 	GArray *groups;     /* struct view_group: every one, not just the top */
 	GPtrArray *history; /* see text_history() */
 	GPtrArray *quoted;  /* the source texts shown so far */
 	bool names_pids;
-	/* In a log, the findings that this report has explained. Earlier ones did so for the rest.
+	/*
+	 * In a log: the findings that this report has shown in full. Earlier reports have shown the
+	 * others.
 	 */
 	GPtrArray *explained;
-	u32 marks; /* enum mark: what the rows so far need explained */
+	u32 marks; /* enum mark: what the legend must explain */
 };
 
 enum mark {
@@ -38,7 +40,7 @@ enum mark {
 	MARK_FOLDED_ROWS = 1 << 4,
 };
 
-/* A report with the detail of a pipe, or of a large terminal. Free it with text_report_clear(). */
+/* Starts a report at the given level of detail. Free it with text_report_clear(). */
 struct text_report text_report_of(GString *out, const GPtrArray *series,
 				  const struct view_options *options, const struct detail *detail);
 void text_report_clear(struct text_report *report);
@@ -60,15 +62,15 @@ static inline void text_label(struct screen *screen, const char *label)
 	screen_pad(screen, TEXT_COLUMN);
 }
 
-/* The peak that goes with an account, if it has one. */
+/* Writes the tensor peak of the account's process on its GPU, if there is one. */
 void text_peak(struct text_report *report, const struct gpu_account *account);
 void text_host_peaks(struct text_report *report);
-/* Its largest parts and its remedies, as labelled lines. */
+/* Writes a peak's largest parts and the ways to reduce it, as labelled lines. */
 void text_peak_details(struct text_report *report, const struct peak *peak);
 void text_containers(struct text_report *report);
 void text_ranks(struct text_report *report);
 void text_tenants(struct text_report *report);
-/* What the host and each GPU hold in all. */
+/* Writes the total memory on the host and on each GPU. */
 void text_totals(struct text_report *report);
 void text_accuracy(struct text_report *report);
 /* Explains the marks that were used, and ends the line. */
@@ -76,16 +78,16 @@ void text_legend(struct text_report *report);
 void text_note(struct screen *screen, const char *note);
 /* "[2026-12-25 10:00:05] python (pid 812), 60 s since attach". */
 void text_title(struct text_report *report);
-/* All that a short report has after its findings. */
+/* Writes the tables, totals and top lines that follow the findings in a short report. */
 void text_overview(struct text_report *report);
-/* The largest lines of all layers, with no byte in two. */
+/* Writes the source lines that hold the most memory across all layers, counting each byte once. */
 void text_ranking(struct text_report *report);
 void text_finding(struct text_report *report, const struct finding *finding);
-/* Whether no finding speaks against saying that there is no leak. */
+/* Whether none of the findings contradicts "no leak found". */
 bool text_is_all_clear(const struct snapshot *snapshot);
 /* "no leak found in 60 s of watching.", without ending the line. */
 void text_all_clear(struct screen *screen, const struct snapshot *snapshot);
-/* A line on a finding that has gone. */
+/* Writes a line saying that an earlier finding no longer applies. */
 void text_ending(struct screen *screen, const struct snapshot *snapshot,
 		 const struct finding *finding);
 void text_findings(struct text_report *report);
@@ -101,13 +103,13 @@ void text_verdict(struct screen *screen, const struct snapshot *snapshot,
 		  const struct finding *finding);
 /* The source text of a frame, if it has any, on a line of its own. */
 void text_source(struct screen *screen, const struct frame *frame, u32 indent);
-/* The same, but a report that must fit a screen quotes each line once. */
+/* Like text_source(), but a shortened report quotes each source line only once. */
 void text_quote(struct text_report *report, const struct frame *frame, u32 indent);
 /* The frames of a stack, a line each, folded unless verbose. Returns the marks that it used. */
 u32 text_frames(struct screen *screen, const struct stack *stack, u32 indent);
-/* The user's frames that led to the lead, on one line. */
+/* Writes, on one line, the user's frames that called the stack's lead frame. */
 void text_callers(struct screen *screen, const struct stack *stack, u32 indent);
 /* An owner's name and contents, without ending the line. */
 void text_owner(struct screen *screen, const struct census_owner *owner);
-/* Ends the line with a statement's place, and quotes it. */
+/* Ends the line with a statement's location, then quotes its source. */
 void text_statement(struct screen *screen, const struct statement *at, u32 indent);

@@ -142,7 +142,7 @@ void text_peak(struct text_report *report, const struct gpu_account *account)
 		peaks_find(report->snapshot, account->pid, account->device, false);
 	struct screen *screen = &report->screen;
 
-	/* A failure's own figures say more than the counters do. */
+	/* If an allocation has failed, its peak is more informative than one from counters. */
 	if (!peak || peak->bytes <= 0 ||
 	    (!peak->is_traced && peaks_find(report->snapshot, account->pid, account->device, true)))
 		return;

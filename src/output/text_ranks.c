@@ -5,14 +5,14 @@
 #include "output/text_table.h"
 
 #define BAR_CELLS 10
-/* However little room there is, the ranks of one machine are all shown. */
+/* At least this many ranks are shown however little room there is: enough for one machine. */
 #define LEAST_RANK_ROWS 8
 
 enum rank_column {
 	COLUMN_RANK,
 	COLUMN_HOST,
 	COLUMN_PID,
-	COLUMN_SIZES, /* a size and a bar for each place */
+	COLUMN_SIZES, /* a size and a bar for the host, then for GPUs */
 	COLUMN_FINDING = COLUMN_SIZES + 2 * MEMORY_PLACE_COUNT,
 	COLUMN_COUNT,
 };
@@ -31,7 +31,7 @@ static const struct text_column columns[COLUMN_COUNT] = {
 struct rank_row {
 	const struct rank *rank;
 	const struct finding *finding; /* or NULL */
-	double oddness;                /* how far it is from the median, as a part of the most */
+	double oddness;                /* distance from the median, relative to the largest rank */
 };
 
 struct rank_chart {

@@ -7,7 +7,7 @@
 
 #define ANY UINT32_MAX
 
-/* From the fullest to the tersest. */
+/* The levels of detail, from the most to the least. */
 static const struct detail details[] = {
 	{ANY, ANY, ANY, .callers = true, .headings = true, .spaced = true},
 	{5, 3, 12, .callers = true, .headings = true, .spaced = true},

@@ -1,11 +1,11 @@
-/* The lines of the text report that show a stack. */
+/* Writes stacks in the text report. */
 #include "output/describe.h"
 #include "output/text_parts.h"
 
 #define MOST_LIBRARIES 3
 #define MOST_CALLERS 12
 #define FUNCTION_COLUMNS 60
-/* Where none of a stack is the user's, this many frames from its lead outward are shown. */
+/* If a stack has no user frames, this many frames are shown, from its lead frame outward. */
 #define LIBRARY_FRAMES 6
 
 void text_source(struct screen *screen, const struct frame *frame, u32 indent)
@@ -55,7 +55,10 @@ static void write_frame(struct screen *screen, const struct frame *frame, u32 in
 	screen_wrap(screen, indent + 4);
 }
 
-/* The innermost named function of a library, which often tells two rows of one line apart. */
+/*
+ * Appends the innermost named library function, which often distinguishes two rows that have the
+ * same source line.
+ */
 static void describe_innermost(GString *out, const struct stack *stack, u32 to)
 {
 	for (u32 i = 0; i < to; i++) {
@@ -74,7 +77,10 @@ static void describe_innermost(GString *out, const struct stack *stack, u32 to)
 	}
 }
 
-/* One line for frames [from, to). An interpreter's own, or a thread's start, get not even that. */
+/*
+ * Summarizes frames [from, to) in one line. Writes nothing if they are only the interpreter's own
+ * frames or a thread's start-up code.
+ */
 static void write_fold(struct screen *screen, const struct stack *stack, u32 from, u32 to,
 		       u32 indent)
 {

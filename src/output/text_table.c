@@ -28,7 +28,7 @@ GString **text_table_add_row(struct text_table *table, enum style style)
 	return (GString **)table->cells->pdata + table->cells->len - table->column_count;
 }
 
-/* Returns false once nothing more can be saved. */
+/* Shrinks or drops one column. Returns false if the table cannot get any narrower. */
 static bool narrow(const struct text_table *table, u32 *widths)
 {
 	u32 *widest = NULL;

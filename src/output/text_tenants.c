@@ -1,10 +1,13 @@
-/* The text report's table of who is on each GPU. */
+/* The text report's table of the processes on each GPU (its tenants). */
 #include "base/text.h"
 #include "output/describe.h"
 #include "output/text_parts.h"
 #include "output/text_table.h"
 
-/* Less than this part of a GPU is what the driver keeps for each context. */
+/*
+ * Memory of no listed process is notable above 1/NOTABLE_UNLISTED_PARTS of the GPU. Less than that
+ * is the driver's overhead for each context.
+ */
 #define NOTABLE_UNLISTED_PARTS 50
 /* A short report names this many processes of a GPU, and this many GPUs. */
 #define SHORT_TENANTS 5
@@ -88,7 +91,7 @@ static void add_rows(struct text_table *table, const struct snapshot *snapshot, 
 		add_sum(table, "no listed process", gpu->unlisted_bytes);
 }
 
-/* With one process to a GPU, the table would only repeat the other parts of the report. */
+/* With only one process on a GPU, the table would repeat other parts of the report. */
 static bool is_shared(const struct snapshot *snapshot, u32 index)
 {
 	const struct gpu *gpu = &g_array_index(snapshot->gpus, struct gpu, index);

@@ -6,9 +6,9 @@
 #include "output/describe.h"
 #include "output/text_parts.h"
 
-/* A short report leaves out what is less than this part of a total. */
+/* A short report leaves out parts smaller than 1/SHOWN_PARTS of the host's growth. */
 #define SHOWN_PARTS 50
-/* It has the accounts of this many GPUs, since the table of ranks has the totals of the others. */
+/* A short report has this many GPU accounts. The table of ranks has the totals of the others. */
 #define SHORT_GPU_ACCOUNTS 2
 
 struct part {
@@ -103,9 +103,8 @@ static void write_gpu_account(struct text_report *report, const struct gpu_accou
 	const struct part parts[] = {
 		{account->tensor_bytes, "live tensors"},
 		{account->cached_bytes, "cached by the framework"},
-		{account->driver_bytes, account->tensor_bytes == UNKNOWN
-						? "from the driver"
-						: "from the driver outside it"},
+		{account->driver_bytes,
+		 account->tensor_bytes == UNKNOWN ? "from the driver" : "directly from the driver"},
 		{account->rest_bytes, report->snapshot->is_census || report->snapshot->no_probes
 					      ? "context and other driver memory"
 					      : "context or from before attach"},
@@ -160,8 +159,8 @@ static void write_gpu_accounts(struct text_report *report)
 		text_peak(report, &g_array_index(accounts, struct gpu_account, i));
 	}
 	if (shown < accounts->len) {
-		screen_styled(&report->screen, STYLE_DIM,
-			      "and %u more accounts of a process on a GPU", accounts->len - shown);
+		screen_styled(&report->screen, STYLE_DIM, "and %u more per-process GPU totals",
+			      accounts->len - shown);
 		screen_end(&report->screen);
 		report->marks |= MARK_FOLDED_ROWS;
 	}

@@ -1,4 +1,7 @@
-/* What torch.cuda.memory._dump_snapshot() would write of one process, without its history. */
+/*
+ * Writes one process's GPU memory in the format of torch.cuda.memory._dump_snapshot(), without the
+ * allocation history.
+ */
 #include "base/hash_table.h"
 #include "model/device.h"
 #include "output/export.h"
@@ -65,7 +68,10 @@ static void write_block(GString *out, const struct segment_block *block, const s
 	pickle_close_dict(out);
 }
 
-/* The format needs an index. With no number it gets the ordinal, as in PyTorch's own snapshots. */
+/*
+ * The format needs a device index. If the GPU's number on the machine is unknown, the process's
+ * CUDA ordinal is used, as in PyTorch's own snapshots.
+ */
 static s32 index_of(const struct gpu_segment *segment)
 {
 	return CLAMP(MAX(segment->device, device_ordinal(segment->device)), 0, MOST_DEVICES - 1);
@@ -104,7 +110,7 @@ static struct table stacks_of_tensors(const struct snapshot *snapshot, pid_t pid
 	array_for_each(const struct block, block, snapshot->blocks) {
 		const struct row *row = &g_array_index(snapshot->rows, struct row, block->row);
 
-		/* A window's survivor may be gone, and another tensor in its place. */
+		/* Skip blocks seen in a window: they may be freed, and their address reused. */
 		if (row->pid == pid && row->layer == LAYER_TENSOR && !row->windowed &&
 		    block->address)
 			((struct tensor_stack *)table_put(&stacks, block->address, NULL))->stack =

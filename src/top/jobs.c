@@ -1,4 +1,4 @@
-/* Sums a report by process and by cgroup, and lays those out as a table. */
+/* The job list of `top`: sums a report by process and by cgroup, and formats it as a table. */
 #include "top/jobs.h"
 
 #include "base/text.h"
@@ -12,7 +12,7 @@
 #define RATE_COLUMNS 13
 #define TIME_COLUMNS 8
 #define VERDICT_COLUMNS 13
-/* A narrower list has no pids and no forecasts, so that its verdicts fit. */
+/* Below this width, the list leaves out pids and forecasts so that the verdicts fit. */
 #define NARROW_COLUMNS 64
 #define LEAST_NAME_COLUMNS 12
 #define MOST_NAME_COLUMNS 48
@@ -40,7 +40,7 @@ static void add_gpus(struct job *job, const struct snapshot *snapshot)
 	describe_gpus(job->gpus, accounts);
 }
 
-/* Growth is that of its findings: a mere rate from a few samples would mostly be noise. */
+/* A job's growth rate comes from its findings: a raw rate over a few samples is mostly noise. */
 static void add_findings(struct job *job, const struct snapshot *snapshot)
 {
 	array_for_each(const struct finding, finding, snapshot->findings) {
@@ -101,7 +101,10 @@ static void clear_job(void *data)
 	g_string_free(job->gpus, TRUE);
 }
 
-/* A plateau or a peak describes a healthy job, which goes below one that has begun to grow. */
+/*
+ * Returns the job's finding if it needs action. A plateau or a peak describes a healthy job, which
+ * sorts below a job that has begun to grow.
+ */
 static const struct finding *problem_of(const struct job *job)
 {
 	return job->finding && finding_needs_action(job->finding) ? job->finding : NULL;
@@ -111,7 +114,7 @@ static int compare_jobs(const void *left, const void *right, void *order)
 {
 	const struct job *a = left, *b = right;
 	int by_order[ORDER_COUNT] = {
-		/* Findings are in one array, the gravest first. */
+		/* Findings are in one array, most severe first, so addresses give the order. */
 		[ORDER_VERDICT] =
 			COMPARE((uintptr_t)problem_of(a) - 1, (uintptr_t)problem_of(b) - 1)
 				?: COMPARE(b->is_rising, a->is_rising),
@@ -135,7 +138,7 @@ static bool matches(const struct job *job, const char *filter)
 	return strcasestr(text, filter);
 }
 
-/* With no cgroup, all of them. */
+/* Adds the processes of `cgroup`, or all processes if it is NULL. */
 static void add_processes(GArray *jobs, const struct snapshot *snapshot,
 			  const struct cgroup *cgroup, enum job_order order, const char *filter)
 {
@@ -209,7 +212,7 @@ static struct widths widths_of(const GArray *jobs, u32 columns, bool is_watched)
 	return (struct widths){MIN(room - gpus, MOST_NAME_COLUMNS), pid, gpus, gpu_rate, time};
 }
 
-/* `text` is printable. */
+/* Writes a left-aligned cell. `text` must already be printable. */
 static void write_left(struct screen *screen, const char *indent, const char *text, u32 columns)
 {
 	g_autoptr(GString) cell = g_string_append(g_string_new(indent), text);
@@ -222,7 +225,7 @@ static void write_left(struct screen *screen, const char *indent, const char *te
 	screen_pad(screen, end);
 }
 
-/* The end of a cgroup's path is what tells it from its neighbours. */
+/* Shortens a cgroup's path from the start, since the end is what distinguishes it. */
 static char *fit_path(const char *name, u32 columns)
 {
 	const char *tail = name, *next;
@@ -330,7 +333,7 @@ struct snapshot *jobs_narrow(const struct snapshot *whole, pid_t pid, const char
 	COPY_IF(struct census_thread, threads, true);
 	pointers_for_each(const char, note, whole->notes)
 		snapshot_note(part, "%s", note);
-	/* The account is of all that is watched. */
+	/* The host memory account covers all watched processes, so it is invalid for a subset. */
 	if (part->processes->len == whole->processes->len)
 		part->account = whole->account;
 	return part;

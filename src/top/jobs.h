@@ -5,14 +5,14 @@
 
 struct job {
 	const struct process *process; /* NULL for a cgroup */
-	const struct cgroup *cgroup;   /* its own, or that of its process; or NULL */
+	const struct cgroup *cgroup;   /* the cgroup itself, or the process's cgroup; or NULL */
 	char *name;
 	GString *gpus; /* "0: 1.20 GiB  1: 300 MiB" */
 	s64 host_bytes, gpu_bytes;
 	double host_bytes_per_s, gpu_bytes_per_s;
 	double seconds_to_limit;       /* or UNKNOWN */
 	bool is_rising;                /* it grows, or has begun to and has no verdict yet */
-	const struct finding *finding; /* the gravest; or NULL */
+	const struct finding *finding; /* the most severe finding; or NULL */
 };
 
 enum job_order {
@@ -31,5 +31,8 @@ GArray *jobs_list(const struct snapshot *snapshot, enum job_order order, const c
 /* Appends a heading, and a line for each job. With `is_watched` there are verdicts. */
 void jobs_write(GString *out, const struct snapshot *snapshot, const GArray *jobs,
 		const struct view_options *options, bool is_watched);
-/* The part of a snapshot that is about a pid, or for 0 a cgroup. It must not outlive the whole. */
+/*
+ * Returns the part of a snapshot that is about `pid`, or about `cgroup` if `pid` is 0. The result
+ * must not outlive `whole`.
+ */
 struct snapshot *jobs_narrow(const struct snapshot *whole, pid_t pid, const char *cgroup);

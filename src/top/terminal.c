@@ -1,4 +1,7 @@
-/* All that touches ncurses, and the process that puts the terminal back if we cannot. */
+/*
+ * All ncurses calls of `top`, and the guardian: a child process that restores the terminal if we
+ * die without doing so.
+ */
 #include "top/terminal.h"
 
 #include <curses.h>
@@ -23,7 +26,7 @@
 struct terminal {
 	SCREEN *screen;
 	int messages_fd, stderr_fd;
-	int guardian_fd; /* when this closes with nothing written, the guardian acts */
+	int guardian_fd; /* if this closes unwritten, the guardian restores the terminal */
 	pid_t guardian;
 };
 
@@ -39,7 +42,7 @@ static G_GNUC_NORETURN void guard(int fd, const struct termios *before)
 	tcgetattr(STDOUT_FILENO, &ours);
 	if (read(fd, &byte, 1) > 0)
 		_exit(0);
-	/* A shell may have set modes of its own by now. */
+	/* Restore the modes only if they are still ours: a shell may have set its own. */
 	if (!tcgetattr(STDOUT_FILENO, &now) && now.c_lflag == ours.c_lflag &&
 	    now.c_oflag == ours.c_oflag)
 		tcsetattr(STDOUT_FILENO, TCSANOW, before);
@@ -94,8 +97,10 @@ int terminal_open(struct terminal **out)
 	SCREEN *screen = newterm(NULL, stdout, stdin);
 
 	if (!screen)
-		return log_error(-ENOTTY, "the terminal '%s' is unknown here; try TERM=xterm",
-				 g_getenv("TERM") ?: "");
+		return log_error(
+			-ENOTTY,
+			"the terminal type '%s' is unknown on this machine; try TERM=xterm",
+			g_getenv("TERM") ?: "");
 	struct terminal *terminal = *out = g_new(struct terminal, 1);
 
 	*terminal = (struct terminal){screen, .guardian_fd = -1};

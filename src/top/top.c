@@ -12,7 +12,7 @@
 #include "top/terminal.h"
 
 #define MAX_FILTER_BYTES 64
-/* The title, the heading of the list, and the keys. */
+/* The rows that the title, the list's heading and the key hints take. */
 #define FRAME_ROWS 3
 #define LONG_SEEK 30
 
@@ -30,26 +30,29 @@ static const char help_text[] =
 	"/                 filter by name, pid, user or verdict\n"
 	"p, Space          pause the view; the watch goes on\n"
 	"c                 take a census: what holds this job's memory now\n"
-	"Left, Right       in a recording, go one report back or on; < and > go 30\n"
+	"Left, Right       in a recording, step back or forward; < and > step 30 reports\n"
 	"?, h              this help\n"
 	"q                 quit\n"
 	"\n"
 	"HOST is a process's resident memory, with shared pages divided, or a cgroup's usage.\n"
-	"HOST GROWTH and GPU GROWTH are those of its findings. \"rising\" has no verdict yet.\n"
-	"FULL IN is the forecast for its cgroup, its GPU or the machine.\n";
+	"HOST GROWTH and GPU GROWTH come from findings. \"rising\" means no verdict yet.\n"
+	"FULL IN is the forecast time until its cgroup, its GPU or the machine is full.\n";
 
 struct top {
 	struct terminal *terminal;
 	struct view_options options;
 	enum top_source source;
-	struct snapshot *shown, *latest; /* they differ while it is paused; either may be NULL */
-	GArray *jobs;                    /* of `shown` */
+	struct snapshot *shown, *latest; /* they differ while paused; either may be NULL */
+	GArray *jobs;                    /* struct job, built from `shown` */
 
 	enum top_page page;
 	enum job_order order;
 	GString *filter;
 	bool is_typing, is_paused;
-	/* The choice follows its job as the list changes: a pid, or for 0 a cgroup. */
+	/*
+	 * The selected job stays selected as the list changes. It is identified by `chosen_pid`, or
+	 * by `chosen_cgroup` if that pid is 0.
+	 */
 	u32 chosen_index;
 	pid_t chosen_pid;
 	char *chosen_cgroup;
@@ -100,7 +103,10 @@ static void choose(struct top *top, s64 index)
 	top->chosen_cgroup = g_strdup(job && !job->process ? job->cgroup->path : NULL);
 }
 
-/* An open job stays open when its process has gone, since its findings may outlive it. */
+/*
+ * Rebuilds the job list. An open job page stays open after its process exits, since the findings
+ * may outlive the process.
+ */
 static void list_jobs(struct top *top)
 {
 	g_array_unref(top->jobs);
@@ -236,7 +242,7 @@ static void draw_job(struct top *top)
 	g_ptr_array_add(series, part);
 	if (part->processes->len || part->findings->len)
 		output_text(text, series, &top->options);
-	draw_text(top, text->len ? text->str : "It is not in this report.");
+	draw_text(top, text->len ? text->str : "This job is not in the current report.");
 }
 
 static void draw(struct top *top)
@@ -299,7 +305,7 @@ static void type_filter(struct top *top, int key)
 	list_jobs(top);
 }
 
-/* How many lines a key moves by; or 0. */
+/* Returns how many lines a key moves by, or 0 if it is not a movement key. */
 static s64 move_of(int key)
 {
 	switch (key) {
@@ -327,7 +333,7 @@ static void turn_to(struct top *top, enum top_page page)
 	list_jobs(top);
 }
 
-/* Of a cgroup, its largest process gets one. */
+/* Requests a census of the selected process, or of the largest process in the selected cgroup. */
 static struct top_request ask_for_census(struct top *top)
 {
 	const struct process *largest = NULL;

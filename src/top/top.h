@@ -4,13 +4,13 @@
 #include "model/view.h"
 
 enum top_source {
-	TOP_CHOOSING, /* nothing is watched yet: the list is to choose a process from */
+	TOP_CHOOSING, /* nothing is watched yet: the user picks a process from the list */
 	TOP_LIVE,
-	TOP_ENDED, /* the target has, and its last report stays */
+	TOP_ENDED, /* the target has ended, and its last report stays on screen */
 	TOP_RECORDING,
 };
 
-/* What a key asks of whoever supplies the reports. */
+/* A request, made by a key press, to the code that supplies the reports. */
 struct top_request {
 	enum {
 		TOP_NOTHING,
@@ -20,7 +20,7 @@ struct top_request {
 		TOP_SEEK,
 	} kind;
 	pid_t pid;
-	int steps; /* of reports, forwards */
+	int steps; /* for TOP_SEEK: how many reports to move; negative is backwards */
 };
 
 struct top;
@@ -29,11 +29,10 @@ struct top;
 int top_open(const struct view_options *options, struct top **out);
 void top_close(struct top *top);
 
-/* A new source starts the view afresh. `snapshot` may be NULL: then there is none yet. */
+/* Shows a report. A change of `source` resets the view. `snapshot` is NULL if there is none yet. */
 void top_show(struct top *top, enum top_source source, const struct snapshot *snapshot);
 /* Keeps the report, and says that no more will come. */
 void top_note_end(struct top *top);
-/* Answers the keys that wait, and a resize. Call when stdin is readable, and every TOP_PERIOD_MS.
- */
+/* Handles pending keys and resizes. Call it when stdin is readable, and every TOP_PERIOD_MS. */
 struct top_request top_step(struct top *top);
 #define TOP_PERIOD_MS 250
