@@ -1,6 +1,19 @@
 # `make help` lists the targets.
 VERSION := 0.1.0
+# x86_64 or aarch64. `make ARCH=aarch64` cross-compiles on x86-64, into build/aarch64.
+ARCH := $(shell uname -m)
+ifeq ($(ARCH),$(shell uname -m))
 BUILD ?= build
+PKG_CONFIG := pkg-config
+else
+BUILD ?= build/$(ARCH)
+CROSS_ROOT := $(or $(shell scripts/arm64-root.sh build),$(error there is nothing to cross-compile against))
+CROSS_LIBRARIES := $(CROSS_ROOT)/usr/lib/$(ARCH)-linux-gnu
+CC := $(ARCH)-linux-gnu-gcc
+CROSS_FLAGS := --sysroot=$(CROSS_ROOT)
+PKG_CONFIG := PKG_CONFIG_SYSROOT_DIR=$(CROSS_ROOT) \
+	PKG_CONFIG_LIBDIR=$(CROSS_LIBRARIES)/pkgconfig:$(CROSS_ROOT)/usr/share/pkgconfig pkg-config
+endif
 PREFIX ?= /usr/local
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpftool) bpftool)
@@ -13,11 +26,11 @@ say = $(if $(Q),$(if $(IS_SILENT),,@printf '  %-6s %s\n' $(1) $(2)))
 PACKAGES := glib-2.0 libbpf libdw libelf zlib json-c libmicrohttpd libprotobuf-c ncursesw
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
 PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -pthread $(WARNINGS) \
-	-Isrc -I. -isystem $(BUILD)/gen \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
-LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lcapstone -liberty -ldl -lm -pthread
+	$(CROSS_FLAGS) -Isrc -I. -isystem $(BUILD)/gen \
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
+LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lcapstone -liberty -ldl -lm -pthread
 
-SOURCES := $(sort $(wildcard src/*/*.c src/*/*/*.c))
+SOURCES := $(sort $(filter-out src/arch/%,$(wildcard src/*/*.c src/*/*/*.c)) $(wildcard src/arch/$(ARCH)/*.c))
 LIBRARY_SOURCES := $(filter-out src/cli/main.c,$(SOURCES))
 # Fragments in mk/ add to these: headers that must exist before anything compiles, and
 # generated C files that belong in the program.
@@ -49,7 +62,7 @@ $(eval $(call flavour,obj,$(CC),$(CFLAGS)))
 
 $(BUILD)/memleak-gpu: $(BUILD)/obj/src/cli/main.o $(BUILD)/obj/libmemleak.a
 	$(call say,LINK,$@)
-	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+	$(Q)$(CC) $(CROSS_FLAGS) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
 clean: ## remove everything that was built
 	rm -rf $(BUILD)

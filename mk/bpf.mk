@@ -1,6 +1,6 @@
 # Each bpf/*.bpf.c becomes a skeleton header that holds its compiled programs.
-BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_x86 -I. -Wall -Wextra -Werror \
-	-Wno-unused-parameter
+BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(if $(filter aarch64,$(ARCH)),arm64,x86) -I. \
+	-Wall -Wextra -Werror -Wno-unused-parameter
 GENERATED_HEADERS += $(patsubst bpf/%.bpf.c,$(BUILD)/gen/%.skel.h,$(wildcard bpf/*.bpf.c))
 
 .PRECIOUS: $(BUILD)/bpf/%.bpf.o

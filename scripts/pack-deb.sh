@@ -27,7 +27,8 @@ Priority: optional
 Description: find the line that holds a process's host or GPU memory
  memleak-gpu attaches to a running process, cgroup or container with eBPF,
  shows the native and Python stacks that hold its memory, and says whether
- that is a leak. It needs Linux 5.17 or later with BTF.
+ that is a leak. Stacks need Linux 5.15 or later with BTF; verdicts and
+ holders need neither root nor BPF.
 END
 chmod -R go-w,a+rX root
 dpkg-deb --root-owner-group --build root "$output"

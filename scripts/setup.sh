@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the packages that are missing, on Debian 12, Debian 13 or Ubuntu 24.04: setup.sh [build|test|test-all|bench].
+# Installs the packages that are missing, on Debian 12, Debian 13 or Ubuntu 24.04: setup.sh [build|test|test-all|bench|arm64].
 set -euo pipefail
 
 build=(make gcc libc6-dev clang pkg-config libbpf-dev libelf-dev libdw-dev zlib1g-dev libglib2.0-dev
@@ -23,8 +23,9 @@ build) ;;
 test) wanted+=("${test[@]}") optional=("${test_optional[@]}") ;;
 test-all) wanted+=("${test[@]}") optional=("${test_optional[@]}" "${launchers[@]}") ;;
 bench) wanted+=("${bench[@]}") optional=(python3-torch) ;;
+arm64) wanted+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross mmdebstrap qemu-system-arm cpio python3-venv) ;;
 *)
-	echo "usage: $0 [build|test|test-all|bench]" >&2
+	echo "usage: $0 [build|test|test-all|bench|arm64]" >&2
 	exit 2
 	;;
 esac
@@ -68,7 +69,7 @@ refuse_old() {
 	offered=$(apt-cache policy "$1" | sed -n 's/^ *Candidate: \([0-9]*:\)\?\([0-9]\)/\2/p')
 	if [ -n "$offered" ] && dpkg --compare-versions "$offered" lt "$2"; then
 		echo "$0: $1 $offered is too old to build with; $2 is needed. Run \`make portable\` on Debian 12," \
-			"and copy build/portable/memleak-gpu here: it needs only glibc 2.34. See docs/install.md." >&2
+			"and copy build/portable/memleak-gpu here: it needs only glibc 2.28. See docs/install.md." >&2
 		exit 1
 	fi
 }

@@ -50,6 +50,11 @@ function badge(kind) {
 const CODE = /(`[^`]+`|(?<!\S)(?:[\w.]+\(\w*\)|[A-Z_]{4,}=\S*\w|--[a-z-]+))/;
 const prose = (text) => text.split(CODE).map((piece, index) => (index % 2 ? html("code", {}, piece.replaceAll("`", "")) : piece));
 
+// A long path wraps on a phone, but not inside the line's number.
+const placeAndFunction = (frame) => (placeOf(frame)
+  ? [frame.file ?? frame.module, frame.file && frame.line && html("span", { class: "unbroken" }, `:${frame.line}`), ` in ${frame.name}`]
+  : frame.name);
+
 function sparkline(history) {
   const most = Math.max(...history), end = report.timeline.at(-1).t;
   if (history.length < 3 || most <= 0 || !(end > 0)) return null;
@@ -91,7 +96,7 @@ function findingFacts(finding) {
     ["Cause", finding.kind !== "oom_forecast" && CAUSES[finding.cause]],
     ["Holder", holder ? describeHolder(holder) : finding.holder && html("code", {}, finding.holder)],
     ["Kept at", keptAt && html("div", { class: "place" },
-      html("code", { class: "where" }, `${placeOf(keptAt)} in ${keptAt.name}`),
+      html("code", { class: "where" }, placeAndFunction(keptAt)),
       keptAt.source && html("code", { class: "source" }, keptAt.source))],
     ["Evidence", finding.evidence && prose(finding.evidence)],
     ["Likely holder", suspects.length &&
@@ -124,10 +129,10 @@ function findingCard(finding, index, findings) {
   const lead = !repeatsLine && report.frames[finding.lead];
   return html("article", { class: `card finding ${FINDING_KINDS[finding.kind][1]}` },
     html("div", { class: "story" },
-      html("h3", {}, badge(finding.kind), html("span", {}, finding.message)),
+      html("h3", {}, badge(finding.kind), html("span", {}, prose(finding.message))),
       finding.rank_summary && html("p", {}, finding.rank_summary),
       lead && html("div", { class: "place" },
-        html("code", { class: "where" }, placeOf(lead) ? `${placeOf(lead)} in ${lead.name}` : lead.name,
+        html("code", { class: "where" }, placeAndFunction(lead),
           lead.inferred && " (inferred from another thread)"),
         lead.source && html("code", { class: "source" }, lead.source)),
       findingFacts(finding),

@@ -62,7 +62,7 @@ function ownerTable(name, owners) {
     textColumn("Owner", (owner) => owner.name, (owner) => ownerCell(owner, name), "wide"),
     textColumn("Contents", (owner) => owner.contents, undefined, "wide"),
     ...(owners[0].bytes === undefined ? [sizeIfAny("Host", "host"), sizeIfAny("GPU", "gpu")] : [sizeColumn("Size", "bytes")]),
-    sizeColumn("Deleting freed, at the census", "retained"),
+    sizeColumn("Freed if deleted", "retained"),
   ], owners);
 }
 

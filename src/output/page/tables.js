@@ -126,7 +126,7 @@ function showContainers() {
 
 function showGpuAccounts() {
   byId("gpus").hidden = !report.gpu_accounts.length;
-  replace(byId("gpu-view"), tenantTable(), sortableTable("gpus", [
+  replace(byId("gpu-view"), sortableTable("gpus", [
     textColumn("Process", processName),
     textColumn("Device", (account) => deviceName(account.device)),
     sizeColumn("Total (NVML)", "nvml"),
@@ -135,7 +135,7 @@ function showGpuAccounts() {
     sizeColumn("of it releasable", "releasable"),
     sizeColumn("Outside framework", "driver"),
     sizeColumn("Context or earlier", "rest"),
-  ], report.gpu_accounts), peakPictures(false), segmentPictures(), missingSegments());
+  ], report.gpu_accounts), peakPictures(false), tenantTable(), segmentPictures(), missingSegments());
   byId("host-peaks").hidden = !report.peaks.some((peak) => peak.on_host);
   replace(byId("host-peak-view"), peakPictures(true));
 }

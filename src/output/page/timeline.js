@@ -232,7 +232,9 @@ function showTimeline() {
   const charts = [hostChart(), ...[...devices].map(gpuChart), ...[...cgroups.values()].map(cgroupChart), layersChart()]
     .filter((chart) => chart.points.length);
   const first = report.findings[0], titleOf = (chart) => chart.title;
-  const wanted = first?.device !== undefined ? deviceName(first.device)
+  // With no finding, a job on a GPU opens on the one where it holds the most.
+  const device = first ? first.device : [...report.gpu_accounts].sort((a, b) => (b.tensor ?? 0) - (a.tensor ?? 0))[0]?.device;
+  const wanted = device !== undefined ? deviceName(device)
     : cgroups.get(first?.cgroup)?.name ?? first?.cgroup;
   showTabs(byId("chart-tabs"), charts, charts.find((chart) => chart.title === wanted) ?? charts[0], titleOf, titleOf, drawChart);
   showPicked();
