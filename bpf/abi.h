@@ -1,8 +1,8 @@
 /* The records, limits and counters that the BPF programs and user space share. */
 #pragma once
 
-#include "bpf/arch/x86_64/page.h"
 #include "bpf/driver_abi.h"
+#include "bpf/machine.h"
 #include "bpf/python_abi.h"
 #include "bpf/unwind_rule.h"
 
@@ -15,8 +15,8 @@
 /* Address space is divided into 64 KiB chunks. Faults are sampled on one page of each chunk. */
 #define CHUNK_BITS 16
 #define CHUNK_BYTES (1ULL << CHUNK_BITS)
-/* A region is the most memory that one page fault can bring in: one huge page. */
-#define REGION_BITS HUGE_PAGE_BITS
+/* The first fault in each region is recorded. With pages of 4 KiB, a region is one huge page. */
+#define REGION_BITS 21
 #define REGION_BYTES (1ULL << REGION_BITS)
 
 static inline __u64 abi_mix(__u64 seed, __u64 value)
@@ -33,7 +33,7 @@ static inline __u64 abi_mix(__u64 seed, __u64 value)
 static inline __u64 sampled_page(__u64 address)
 {
 	__u64 chunk = address >> CHUNK_BITS;
-	__u64 index = abi_mix(1, abi_mix(0, chunk)) >> (64 - (CHUNK_BITS - PAGE_BITS));
+	__u64 index = abi_mix(1, abi_mix(0, chunk)) >> 32 >> (32 - (CHUNK_BITS - PAGE_BITS));
 
 	return chunk << CHUNK_BITS | index << PAGE_BITS;
 }

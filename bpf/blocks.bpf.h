@@ -125,8 +125,6 @@ static __always_inline bool remove_block(struct process_state *state, const stru
  */
 static __always_inline bool is_nested(const struct pending *outer, const struct hit *hit)
 {
-	__u64 word = 0;
-
 	if (outer->sp < hit->origin.sp || outer->generation != hit->generation)
 		return false;
 	if (outer->sp == hit->origin.sp && outer->ip == hit->origin.pc)
@@ -136,8 +134,7 @@ static __always_inline bool is_nested(const struct pending *outer, const struct 
 	/* Another tracer's return probe has put a trampoline in place of the address. */
 	if (bpf_get_current_task_btf()->utask->return_instances->stack == outer->sp)
 		return true;
-	bpf_probe_read_user(&word, sizeof(word), (void *)outer->sp);
-	return word == outer->return_address;
+	return is_still_on_stack(outer->sp, outer->return_address, hit->origin.bp, hit->origin.bx);
 }
 
 static __always_inline void begin_call(struct pending *call, const struct hit *hit)
@@ -147,14 +144,14 @@ static __always_inline void begin_call(struct pending *call, const struct hit *h
 	call->hook = hit->hook;
 	call->generation = hit->generation;
 	if (hit->hook.flags & HOOK_RETURN_SITES)
-		bpf_probe_read_user(&call->return_address, sizeof(call->return_address),
-				    (void *)call->sp);
+		read_caller(&hit->origin.sp, &hit->origin.bx, &call->return_address);
 }
 
 /* Whether the hit, whose origin is now the caller's frame, is the return of this call. */
 static __always_inline bool end_call(struct pending *call, const struct hit *hit)
 {
-	if (call->sp + 8 != hit->origin.sp || call->generation != hit->generation)
+	if (call->sp + RETURN_ADDRESS_BYTES != hit->origin.sp ||
+	    call->generation != hit->generation)
 		return false;
 	call->sp = 0;
 	return true;

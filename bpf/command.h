@@ -26,7 +26,7 @@ static __always_inline bool place_program(void)
 	if (!command.file_count || !is_expected(&command.files[0], task->mm->exe_file->f_inode))
 		return false;
 	command.files[0].base = task->mm->start_code - command.files[0].anchor_offset;
-	command.files[1].base = regs->ip - command.files[1].anchor_offset;
+	command.files[1].base = PC_OF(regs) - command.files[1].anchor_offset;
 	return true;
 }
 

@@ -7,6 +7,8 @@
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
 
+#include ARCH_FILE(registers.bpf.h)
+
 /* Set before loading. */
 const volatile __u64 ring_bytes = 0;
 const volatile __u64 min_size_bytes = 0, max_size_bytes = 0;

@@ -1,4 +1,5 @@
 /* Minimal programs with which user space tests kernel features and measures the cost of a trap. */
+#include "bpf/machine.h"
 #include "bpf/probe_groups.bpf.h"
 
 __u64 hits = 0;
@@ -31,13 +32,13 @@ int count_session(void *context)
 	return 1;
 }
 
-SEC("fexit/__x64_sys_shmdt")
+SEC("fexit/" SYSCALL_PREFIX "shmdt")
 int count_fexit(void *context)
 {
 	return 0;
 }
 
-SEC("raw_tp/page_fault_user")
+SEC(FAULT_HOOK)
 int count_fault(void *context)
 {
 	return 0;

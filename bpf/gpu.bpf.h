@@ -91,7 +91,7 @@ static __always_inline void copy_structure(struct driver_call *call, __u64 index
 	if (index >= DRIVER_ARGUMENTS)
 		return;
 	__u64 address = call->arguments[index];
-	__u64 in_page = PAGE_BYTES - address % PAGE_BYTES;
+	__u64 in_page = SMALL_PAGE_BYTES - address % SMALL_PAGE_BYTES;
 
 	/* A short structure may end where its mapping does. */
 	barrier_var(in_page);

@@ -1,9 +1,9 @@
 /* Every event source in one object, since they share the maps and the unwinders. */
-#include "bpf/arch/x86_64/faults.bpf.h"
-#include "bpf/arch/x86_64/fork_tmpfs_samples.bpf.h"
-#include "bpf/arch/x86_64/mappings.bpf.h"
-#include "bpf/arch/x86_64/uprobes.bpf.h"
+#include "bpf/faults.bpf.h"
+#include "bpf/fork_tmpfs_samples.bpf.h"
+#include "bpf/mappings.bpf.h"
 #include "bpf/processes.bpf.h"
+#include "bpf/uprobes.bpf.h"
 
 /* The kernel lets only GPL-compatible programs read a process's memory. */
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/loop.h"
+#include "bpf/machine.h"
 #include "bpf/python_read.h"
 
 #define MAX_PYTHON_THREADS 8192
@@ -16,6 +17,11 @@ struct python_walk {
 	struct python_stack *out;
 	__u64 thread_pointer;
 };
+
+static inline bool python_is_own_thread(const struct python_walk *walk, __u64 pthread)
+{
+	return walk->thread_pointer - pthread <= PTHREAD_DISTANCE_BYTES;
+}
 
 #ifdef __bpf__
 #define PYTHON_OUTLINE static __noinline
@@ -173,7 +179,7 @@ PYTHON_INLINE bool python_search_step(const struct python_walk *walk)
 	cache->cursor = python_field(reader, layout->thread_next);
 	if (!cache->cursor)
 		cache->main_state = state; /* the lists run from the newest to the oldest */
-	if (pthread != walk->thread_pointer)
+	if (!python_is_own_thread(walk, pthread))
 		return true;
 	cache->thread_state = state;
 	cache->interpreter = cache->cursor_interpreter;
@@ -224,7 +230,7 @@ PYTHON_INLINE bool python_read_own_state(const struct python_walk *walk)
 
 	return cache->thread_state &&
 	       python_read_piece(reader, cache->thread_state, reader->process->thread_bytes) &&
-	       python_field(reader, layout->thread_pthread) == walk->thread_pointer &&
+	       python_is_own_thread(walk, python_field(reader, layout->thread_pthread)) &&
 	       python_field(reader, layout->thread_interpreter) == cache->interpreter;
 }
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bpf/arch/x86_64/native_unwind.h"
+#include "bpf/native_unwind.h"
 #include "bpf/python_unwind.h"
 
 #define SENT_STACK_ENTRIES (1 << 18)
@@ -126,11 +126,9 @@ static __always_inline void walk_python(struct process_state *state, struct scra
 	scratch->event.python_depth = 0;
 	if (!thread)
 		return;
-	struct task_struct *task = bpf_get_current_task_btf();
-
 	thread->python.runs_backward = is_autograd_thread();
-	python_unwind(&state->python, &thread->python, task->thread.fsbase,
-		      &state->last_python_thread, &scratch->python);
+	python_unwind(&state->python, &thread->python, thread_pointer(), &state->last_python_thread,
+		      &scratch->python);
 	scratch->event.python_depth = scratch->python.depth;
 	if (scratch->python.truncated)
 		scratch->event.event.flags |= FLAG_TRUNCATED;
@@ -195,6 +193,7 @@ GLOBAL_FUNCTION int capture_stack(struct process_state *state, const struct orig
 	scratch->cursor.image = state->image;
 	scratch->cursor.slot = state->slot;
 	scratch->cursor.excerpt_bytes = 0;
+	scratch->cursor.is_sp_guessed = false;
 	scratch->event.native_depth = 0;
 	scratch->hash = abi_mix(state->image, origin->pid);
 	scratch->event.event =
@@ -222,9 +221,9 @@ static __always_inline void capture_user_stack(struct process_state *state, __u3
 					       __u64 *stack_id)
 {
 	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
-	bool faulted = regs->orig_ax == -1UL;
+	bool faulted = SYSCALL_OF(regs) == -1;
 	/* In a system call, ip is already past the instruction. */
-	struct origin origin = {regs->ip - !faulted,       regs->sp, regs->bp, regs->bx, pid,
+	struct origin origin = {PC_OF(regs) - !faulted,    regs->sp, BP_OF(regs), BX_OF(regs), pid,
 				faulted ? FLAG_FAULTED : 0};
 
 	capture_stack(state, &origin, stack_id);

@@ -1,4 +1,8 @@
-/* How to find a frame's caller on x86-64. The return address is always just below the CFA. */
+/*
+ * How to find a frame's caller. On x86-64, `bp` and `bx` are rbp and rbx, and the return address is
+ * just below the CFA. On arm64 they are x29 and x30, which has the return address; only the first
+ * four kinds of rule are used there.
+ */
 #pragma once
 
 enum unwind_kind {

@@ -1,7 +1,7 @@
 #!/busybox sh
 # shellcheck shell=dash
-# The first process of a guest started by vm-run.sh. Its serial ports are the kernel's console,
-# the command's output, and the command's exit status.
+# The first process of a guest started by vm-run.sh. The kernel's command line names
+# the serial ports for the command's output and for its exit status.
 set -e
 /busybox mkdir -p /bin /dev /guest
 /busybox --install -s /bin
@@ -32,7 +32,7 @@ mount -t sysfs sys sys
 mount -t securityfs security sys/kernel/security
 mount -t cgroup2 cgroup sys/fs/cgroup
 echo "+memory +pids +cpu" >sys/fs/cgroup/cgroup.subtree_control
-stty -F /dev/ttyS1 raw
+stty -F "${output_port:?}" raw
 mount --move /dev dev
 mkdir dev/shm dev/pts
 mount -t tmpfs shm dev/shm
@@ -42,6 +42,7 @@ ip link set lo up
 cp /busybox /command .layers/
 
 # A container cannot pivot away from the initial file system, so leave it.
+# shellcheck disable=SC2016 # The new shell expands these.
 exec switch_root /guest /.layers/busybox sh -c '
-	{ /bin/bash /.layers/command </dev/null 2>&1; echo $? >/dev/ttyS2; } | cat >/dev/ttyS1
+	{ /bin/bash /.layers/command </dev/null 2>&1; echo $? >"$status_port"; } | cat >"$output_port"
 	/.layers/busybox poweroff -f'

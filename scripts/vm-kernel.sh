@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
-# Prints the folder of an unpacked Debian kernel: vm-kernel.sh 5.10|6.1|6.12.
+# Prints the folder of an unpacked Debian kernel: vm-kernel.sh 5.10|6.1|6.12[-arm64[-16k]].
 # The package is downloaded on first use, and never installed.
 set -euo pipefail
-series=$1
-folder=${MEMLEAK_KERNELS:-/var/cache/memleak-gpu/kernels}/$series
+series=${1%%-*}
+flavour=amd64
+[ "$1" = "$series" ] || flavour=${1#*-}
+folder=${MEMLEAK_KERNELS:-/var/cache/memleak-gpu/kernels}/$1
 # What the guest needs to mount the host's folders and a container's root, and to swap.
 modules=(virtio_pci 9pnet_virtio 9p overlay zram)
 
@@ -23,14 +25,20 @@ add_module() {
 
 apt_options=(-o APT::Sandbox::User=root)
 
-# Lists Debian 11's packages in the work folder, from the mirror that this machine uses.
-use_debian_11() {
-	local mirror
-	mirror=$(apt-get indextargets --format "\$(REPO_URI)" 'Origin: Debian' 'Label: Debian' | head -1)
-	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror bullseye main" >sources.list
+# Lists packages that this machine's apt does not know in the work folder, from the mirrors that it uses.
+list_packages() {
+	local release=bookworm label suite mirror
+	[ "$series" != 5.10 ] || release=bullseye
+	for label in Debian Debian-Security; do
+		suite=$release
+		[ $label = Debian ] || suite+=-security
+		[ $suite != bullseye-security ] || continue
+		mirror=$(apt-get indextargets --format "\$(REPO_URI)" 'Origin: Debian' "Label: $label" | sed -n 1p)
+		echo "deb [arch=${flavour%-*} signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"
+	done >sources.list
 	mkdir -p lists/partial
 	apt_options+=(-o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=/nonexistent
-		-o "Dir::State::Lists=$PWD/lists" -o Dir::Cache::PkgCache= -o Dir::Cache::SrcPkgCache=)
+		-o "APT::Architecture=${flavour%-*}" -o "Dir::State::Lists=$PWD/lists" -o Dir::Cache::PkgCache= -o Dir::Cache::SrcPkgCache=)
 	apt-get -qq "${apt_options[@]}" update >&2
 }
 
@@ -39,8 +47,8 @@ if [ ! -f "$folder/vmlinuz" ]; then
 	work=$(mktemp -d "$folder.XXXXXX")
 	trap 'rm -rf "$work"' EXIT
 	cd "$work"
-	[ "$series" != 5.10 ] || use_debian_11
-	package=$(apt-cache "${apt_options[@]}" search --names-only "^linux-image-${series//./\\.}\.[0-9]+[-+][0-9a-z.]+-amd64-unsigned$" |
+	[[ $series != 5.10 && $flavour = amd64 ]] || list_packages
+	package=$(apt-cache "${apt_options[@]}" search --names-only "^linux-image-${series//./\\.}\.[0-9]+[-+][0-9a-z.]+-$flavour-unsigned$" |
 		cut -d' ' -f1 | sort -V | tail -1)
 	if [ -z "$package" ]; then
 		echo "apt has no Debian kernel $series; run apt-get update on Debian 12, or put vmlinuz and modules/ in $folder" >&2

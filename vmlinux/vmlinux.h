@@ -40,10 +40,15 @@ enum {
 	BPF_RB_AVAIL_DATA = 0,
 };
 
-/* Fixed by the x86-64 ABI, so not relocated. */
+/* Fixed by the ABI, so not relocated. */
 struct pt_regs {
+#ifdef __TARGET_ARCH_arm64
+	unsigned long regs[31], sp, pc, pstate, orig_x0;
+	int syscallno;
+#else
 	unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax;
 	unsigned long ip, cs, flags, sp, ss;
+#endif
 };
 
 /* Read whole, as an element of an array; unchanged since Linux 4.15. */
@@ -84,11 +89,15 @@ struct uprobe_task {
 };
 
 struct thread_struct {
-	unsigned long fsbase;
+	unsigned long fsbase; /* x86-64 */
+	struct {
+		unsigned long tp_value;
+	} uw; /* arm64 */
 };
 
 struct thread_info {
-	__u32 status;
+	unsigned long flags;
+	__u32 status; /* x86-64 */
 };
 
 typedef struct {

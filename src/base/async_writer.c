@@ -56,7 +56,7 @@ struct async_writer *async_writer_open(async_write_function *write_data, void *c
 	/* The new thread blocks all signals, so that the main loop receives them. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	async_writer->thread = g_thread_new("outlet", run, async_writer);
+	async_writer->thread = g_thread_new("async-writer", run, async_writer);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return async_writer;
 }

@@ -10,7 +10,7 @@
 #include <sys/types.h>
 #include <unistd.h>
 
-#include "bpf/arch/x86_64/page.h"
+#include "bpf/machine.h"
 
 typedef uint8_t u8;
 typedef uint16_t u16;

@@ -68,7 +68,7 @@ static bool is_supported(const Elf64_Ehdr *header)
 {
 	return memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
 	       header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_ident[EI_DATA] == ELFDATA2LSB &&
-	       header->e_machine == EM_X86_64 && header->e_phnum <= MAX_SEGMENTS &&
+	       header->e_machine == ELF_MACHINE && header->e_phnum <= MAX_SEGMENTS &&
 	       (!header->e_phnum || header->e_phentsize == sizeof(Elf64_Phdr));
 }
 

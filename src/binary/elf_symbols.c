@@ -314,7 +314,7 @@ bool elf_symbols_slot_target(struct elf_file *elf, u64 slot_address, struct elf_
 
 	u32 type = ELF64_R_TYPE(relocation.r_info);
 
-	if ((type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT) ||
+	if ((type != ELF_RELOCATION(JUMP_SLOT) && type != ELF_RELOCATION(GLOB_DAT)) ||
 	    !read_dynamic_symbol(elf, ELF64_R_SYM(relocation.r_info), &symbol))
 		return false;
 	*out = bounds_of(&symbol);

@@ -47,7 +47,7 @@ struct instruction {
 	 * On some kernels a probe here makes a system call, for which a seccomp filter may kill the
 	 * process.
 	 */
-	bool makes_syscall;
+	bool is_unsafe_to_probe; /* some kernels would harm the process */
 };
 
 /*
@@ -57,3 +57,5 @@ struct instruction {
 bool instructions_decode(struct elf_file *elf, const struct elf_symbol *code, GArray *out);
 /* Finds the instruction that starts at `address` in a sorted array. `index` may be NULL. */
 bool instructions_find(GArray *code, u64 address, u32 *index);
+/* The same as instructions_decode(), for code that has been read. */
+bool instructions_decode_bytes(const u8 *bytes, size_t size, u64 address, GArray *out);

@@ -10,7 +10,7 @@
 
 #define MAX_PIECES 64
 #define MAX_LOOKUPS 256
-#define PLT_ENTRY_BYTES 16
+#define PLT_ENTRY_BYTES 24
 #define SHORTEST_PLT_ENTRY_BYTES 6
 
 /* A function, or a part that the compiler split off one. */
@@ -134,7 +134,8 @@ static void add_if_part(struct reach *reach, u64 target)
 	struct unwind_rule rule = unwind_rule_at(reach->elf, target);
 	struct piece *piece = reach_add(reach, &bounds);
 
-	if (target == bounds.address && rule.kind == UNWIND_SP && rule.cfa_offset == 8 &&
+	if (target == bounds.address && rule.kind == UNWIND_SP &&
+	    rule.cfa_offset == RETURN_ADDRESS_BYTES &&
 	    !jumps_into(piece, function->address, function->address + function->size_bytes - 1)) {
 		g_array_unref(piece->code);
 		reach->count--;
@@ -209,7 +210,7 @@ static bool is_reached_once(struct reach *reach, const struct instruction *site)
 static u64 plain_site(const struct piece *function)
 {
 	array_for_each(struct instruction, at, function->code)
-		if (!at->makes_syscall)
+		if (!at->is_unsafe_to_probe)
 			return jumps_into(function, function->bounds.address, at->address)
 				       ? function->bounds.address
 				       : at->address;

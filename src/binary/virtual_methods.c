@@ -52,7 +52,7 @@ static const Elf64_Rela *relocation_at(struct relocations relocations, u64 slot)
 /* Where in the same file it points, or 0. */
 static u64 target_of(const Elf64_Rela *relocation)
 {
-	return relocation && ELF64_R_TYPE(relocation->r_info) == R_X86_64_RELATIVE
+	return relocation && ELF64_R_TYPE(relocation->r_info) == ELF_RELOCATION(RELATIVE)
 		       ? relocation->r_addend
 		       : 0;
 }

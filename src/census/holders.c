@@ -331,7 +331,7 @@ static void publish(const struct inquiry *inquiry, struct snapshot *snapshot)
 }
 
 /* Returns whether to remove the inquiry. */
-static gboolean evict_stacks(void *pid G_GNUC_UNUSED, void *data, void *context)
+static gboolean remove_old_searches(void *pid G_GNUC_UNUSED, void *data, void *context)
 {
 	struct inquiry *inquiry = data;
 	const struct snapshot *snapshot = ((void **)context)[0];
@@ -397,7 +397,7 @@ void holders_update(struct holders *holders, struct snapshot *snapshot)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&holders->lock);
 
-	g_hash_table_foreach_remove(holders->inquiries, evict_stacks,
+	g_hash_table_foreach_remove(holders->inquiries, remove_old_searches,
 				    (void *[]){snapshot, holders});
 	holders->search_count = 0;
 	if (seek_for(holders, snapshot, snapshot->findings))

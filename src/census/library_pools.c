@@ -16,16 +16,16 @@ static void mark_regions(const struct census_subject *subject, const struct proc
 			 bool *is_region)
 {
 	const struct proc_mapping *all = (const void *)subject->maps.mappings->data;
-	u64 words[PAGE_BYTES / sizeof(u64)];
+	u64 words[SMALL_PAGE_BYTES / sizeof(u64)];
 
 	for (u64 at = globals->start;
 	     (at = resident_map_next(&subject->resident, at, globals->end)) < globals->end;
-	     at += PAGE_BYTES) {
+	     at += SMALL_PAGE_BYTES) {
 		if (!remote_read(&subject->memory, at, words, sizeof(words)))
 			continue;
 		for (size_t i = 0; i < G_N_ELEMENTS(words); i++) {
 			const struct proc_mapping *mapping =
-				words[i] && words[i] % PAGE_BYTES == 0
+				words[i] && words[i] % SMALL_PAGE_BYTES == 0
 					? proc_maps_find(&subject->maps, words[i])
 					: NULL;
 

@@ -3,13 +3,12 @@
 #include "runtime/cpython/references.h"
 
 #define LEAST_ADDRESS (64 * KIB)
-#define ADDRESS_END (1ULL << 47)
 /*
  * A pointer must be this close to a block's start. Stale ones often point deep into large blocks.
  */
 #define MAX_INNER_BYTES 128
 /* Aligned data starts this far into its block at most. */
-#define MAX_PADDING_BYTES (PAGE_BYTES + 64)
+#define MAX_PADDING_BYTES (SMALL_PAGE_BYTES + 64)
 /*
  * A block many times larger than a buffer in it belongs to an allocator, and holds other buffers
  * too.
@@ -25,7 +24,7 @@
 
 static u32 walk_range(struct graph_walk *walk, u64 start, enum node_kind kind)
 {
-	return start < LEAST_ADDRESS || start >= ADDRESS_END
+	return start < LEAST_ADDRESS || start >= USER_ADDRESS_END
 		       ? NO_NODE
 		       : graph_range(walk->graph, start, kind);
 }
@@ -67,7 +66,7 @@ bool link_word(struct graph_walk *walk, u64 word, enum edge_strength strength, b
 	struct heap_block block;
 	u32 target = NO_NODE;
 
-	if (word < LEAST_ADDRESS || word >= ADDRESS_END || word % 8)
+	if (word < LEAST_ADDRESS || word >= USER_ADDRESS_END || word % 8)
 		return false;
 	bool is_in_block = heap_map_find(&walk->graph->heap, word, &block);
 
@@ -98,7 +97,7 @@ static bool searches_data(struct graph_walk *walk)
 {
 	if (walk->is_past_reachable)
 		return false;
-	walk->searched_data_bytes += PAGE_BYTES;
+	walk->searched_data_bytes += SMALL_PAGE_BYTES;
 	walk->graph->has_unread |= walk->searched_data_bytes > MAX_SEARCHED_DATA_BYTES;
 	return !walk->graph->has_unread;
 }
@@ -106,12 +105,12 @@ static bool searches_data(struct graph_walk *walk)
 void link_words(struct graph_walk *walk, struct address_range range)
 {
 	bool is_root = graph_node(walk->graph, walk->current)->kind >= NODE_GLOBALS;
-	u64 words[PAGE_BYTES / 8];
+	u64 words[SMALL_PAGE_BYTES / 8];
 	u32 misses = 0;
 
 	for (u64 at = range.start, next;; at = next) {
 		at = resident_map_next(&walk->subject->resident, at, range.end);
-		next = MIN((at | (PAGE_BYTES - 1)) + 1, range.end);
+		next = MIN((at | (SMALL_PAGE_BYTES - 1)) + 1, range.end);
 		if (at >= range.end || walk->subject->is_late ||
 		    (!walk->is_past_reachable && !sampling_admits_guesses(walk)) ||
 		    (misses >= PAGES_LIKE_DATA && !is_root && !searches_data(walk)))
@@ -142,7 +141,7 @@ static bool fills(const struct heap_block *block, u64 address, u64 size_bytes)
 static bool add_new_pages(struct graph_walk *walk, u64 address, u64 size_bytes)
 {
 	return walk->is_early && size_bytes >= LEAST_REFRESHED_BYTES &&
-	       size_bytes < MAX_RANGE_BYTES && address < ADDRESS_END - size_bytes &&
+	       size_bytes < MAX_RANGE_BYTES && address < USER_ADDRESS_END - size_bytes &&
 	       census_subject_add_new_pages(walk->subject,
 					    (struct address_range){address, address + size_bytes});
 }

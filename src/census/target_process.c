@@ -262,7 +262,7 @@ void census_subject_keep_fresh(struct census_subject *subject, bool is_on)
 
 bool census_subject_may_have_object(const struct census_subject *subject, u64 address)
 {
-	if (address < 64 * KIB || address >> 47 || address % 8)
+	if (address < 64 * KIB || address >= USER_ADDRESS_END || address % 8)
 		return false;
 	if (resident_map_has(&subject->resident, address))
 		return true;

@@ -169,7 +169,8 @@ static void check_tracepoints(struct checkup *checkup, const struct features *fe
 	} else {
 		checkup_line(checkup, HEALTH_LIMITED, "page faults",
 			     "not traceable: no pages layer, and no breakdown of growth");
-		checkup_fix("boot a kernel with CONFIG_TRACEPOINTS=y");
+		checkup_fix(
+			"boot a kernel with CONFIG_TRACEPOINTS=y; arm64 needs Linux 6.4 or later");
 	}
 	if (features->function_tracing) {
 		checkup_line(checkup, HEALTH_OK, "system calls", "hooked one by one");

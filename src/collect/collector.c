@@ -190,7 +190,7 @@ static void catch_up(struct collector *collector, bool is_last)
 	 * Handle the events that arrived during the page scan, which may already show their effect.
 	 */
 	dispatch_events(dispatch);
-	modules_evict_stacks(collector->resources.context.modules, now_ns);
+	modules_unload_idle(collector->resources.context.modules, now_ns);
 }
 
 static double measure_own_cpu_pct(struct collector *collector)

@@ -94,7 +94,7 @@ void expected_libraries_list(const struct expected *expected, GArray *code)
 		u64 base = __atomic_load_n(&file->base, __ATOMIC_RELAXED);
 		struct mapped_code mapped = {
 			.start = base + file->range.start,
-			.end = base + file->range.start + file->range.pages * PAGE_BYTES,
+			.end = base + file->range.start + file->range.pages * SMALL_PAGE_BYTES,
 			.file_offset = file->range.start,
 			.module = expected->modules->pdata[i],
 		};

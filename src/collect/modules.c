@@ -272,7 +272,7 @@ void module_put(struct module *module)
 		module->idle_since_ns = monotonic_ns();
 }
 
-void modules_evict_stacks(struct modules *modules, u64 now_ns)
+void modules_unload_idle(struct modules *modules, u64 now_ns)
 {
 	GHashTableIter each;
 

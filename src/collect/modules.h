@@ -52,6 +52,6 @@ void modules_use_kernel(struct modules *modules, struct kernel *kernel);
 /* Drops all symbols and debug information, which are read again when they are needed. */
 void modules_trim(struct modules *modules);
 /* Frees the descriptors, tables and debug information that have not been needed lately. */
-void modules_evict_stacks(struct modules *modules, u64 now_ns);
+void modules_unload_idle(struct modules *modules, u64 now_ns);
 /* The path of the latest file that could not be read as root or as the job's user; or NULL. */
 const char *modules_refused_path(const struct modules *modules);

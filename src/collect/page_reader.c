@@ -107,7 +107,7 @@ static bool survey(pid_t pid, int pagemap_fd, struct table *starts)
 static bool read_regions(const struct watched *process, const struct page_frames *frames,
 			 int pagemap_fd, const struct table *starts, GArray *regions)
 {
-	u64 entries[REGION_PAGES];
+	u64 entries[REGION_BYTES / SMALL_PAGE_BYTES];
 
 	table_for_each(const u64, key, starts) {
 		struct region_scan region = {.start = *key - 1};

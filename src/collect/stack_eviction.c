@@ -47,7 +47,7 @@ void stack_eviction_run(const struct members *members, u64 *due_ns)
 	if (!full && now_ns < *due_ns)
 		return;
 	*due_ns = now_ns + PERIOD_NS;
-	tracker_tidy(resources->tracker);
+	tracker_evict_stacks(resources->tracker);
 	limit_depth(resources->context.traces);
 	for_each_watched(process, members->all)
 		stack_ids_forget_unheld(&process->image->ids);

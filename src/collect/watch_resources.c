@@ -89,7 +89,8 @@ static void try_features(struct resources *resources)
 			    "layers are off");
 	if (!resources->features.fault_tracepoints)
 		drop_layers(resources, LAYER_BIT(LAYER_PAGES),
-			    "the kernel has no page-fault tracepoints, so the pages layer is off");
+			    "this kernel cannot trace page faults (arm64 needs Linux 6.4), so the "
+			    "pages layer is off");
 }
 
 int resources_load_probes(struct resources *resources, char **problem)
@@ -159,7 +160,7 @@ static int open_kernel(struct resources *resources)
 		       : meet_obstacle(resources, (struct obstacle){error, problem});
 }
 
-static struct tracker *open_books(const struct resources *resources)
+static struct tracker *open_tracker(const struct resources *resources)
 {
 	const struct collector_options *options = &resources->options;
 
@@ -200,7 +201,7 @@ int resources_open(struct resources *resources, const struct collector_options *
 	context->traces = traces_open(catalog);
 	resources->cgroups = cgroups_open();
 	resources->gpus = gpus_open(GPU_PATIENCE_LIVE_NS);
-	resources->tracker = open_books(resources);
+	resources->tracker = open_tracker(resources);
 	return 0;
 }
 

@@ -246,6 +246,22 @@ static bool meets_own_limit_first(const struct snapshot *snapshot, const struct 
 	       cgroup->headroom_bytes <= snapshot->machine.available_bytes;
 }
 
+static bool is_on_gpu_without_memory(const struct snapshot *snapshot, const struct cause *cause)
+{
+	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts)
+		if (cause->on_device && account->device == cause->device &&
+		    account->shares_host_memory)
+			return true;
+	return false;
+}
+
+/* Of a growing cache only split segments count, since PyTorch releases free ones before it fails.
+ */
+static double device_bytes_per_s(const struct cause *cause)
+{
+	return cause->why == CAUSE_SPLIT_SEGMENTS ? cause->reserve_bytes_per_s : cause->bytes_per_s;
+}
+
 static void forecast_machine(struct outlook *outlook)
 {
 	const struct machine *machine = &outlook->snapshot->machine;
@@ -256,6 +272,12 @@ static void forecast_machine(struct outlook *outlook)
 		if (cause->resident_bytes_per_s > 0) {
 			add_pressure(&resident, cause, cause->resident_bytes_per_s);
 			unlimited |= !meets_own_limit_first(outlook->snapshot, cause);
+		}
+		/* The driver takes these pages for itself: they are in no RSS and no cgroup. */
+		if (is_on_gpu_without_memory(outlook->snapshot, cause) &&
+		    device_bytes_per_s(cause) > 0) {
+			add_pressure(&resident, cause, device_bytes_per_s(cause));
+			unlimited = true;
 		}
 		/*
 		 * Copies are left out, since fork() already committed every page that might be
@@ -278,9 +300,6 @@ static void forecast_machine(struct outlook *outlook)
 			 "swap or raise vm.overcommit_ratio.");
 }
 
-/*
- * Of a growing cache only split segments count, since PyTorch releases free ones before it fails.
- */
 static void forecast_device(struct outlook *outlook, const struct gpu_account *account)
 {
 	struct pressure pressure = {0};
@@ -289,9 +308,7 @@ static void forecast_device(struct outlook *outlook, const struct gpu_account *a
 
 	array_for_each(const struct cause, cause, outlook->causes)
 		if (cause->on_device && cause->device == account->device)
-			add_pressure(&pressure, cause,
-				     cause->why == CAUSE_SPLIT_SEGMENTS ? cause->reserve_bytes_per_s
-									: cause->bytes_per_s);
+			add_pressure(&pressure, cause, device_bytes_per_s(cause));
 	if (!pressure.largest)
 		return;
 

@@ -172,6 +172,7 @@ struct device_reading {
 	s32 number; /* the device's number in reports; see model/device.h */
 	bool lists_process;
 	s64 process_bytes, total_bytes, used_bytes, reserved_bytes;
+	bool shares_host_memory;
 };
 
 struct gpu_reading {

@@ -210,6 +210,7 @@ static const struct field gpu_account_fields[] = {
 	FIELD(gpu_account, stream_count, OPTIONAL, INTERNAL),
 	FIELD(gpu_account, side_stream_bytes, OPTIONAL, INTERNAL),
 	FIELD(gpu_account, context_stack),
+	FIELD(gpu_account, shares_host_memory),
 };
 SHAPE(gpu_account);
 

@@ -234,6 +234,7 @@ struct gpu_account {
 	s64 side_stream_bytes;  /* cached for all streams except the one that has reserved most */
 	/* The stack that created its context on this GPU; or NULL. */
 	const struct stack *context_stack;
+	bool shares_host_memory; /* the GPU has no memory of its own, and takes the host's */
 };
 
 /* All that a process has on one GPU, as far as that is known. */

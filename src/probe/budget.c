@@ -574,7 +574,7 @@ void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT
 			step_windows(budget, hook, &charges[i], now_ns);
 		else if (hook->credit_ns < 0)
 			shed_hook(budget, hook, now_ns);
-		thin(budget, hook, THINNED_PART, i == SOURCE_PAGES ? CHUNK_BITS : PAGE_BITS,
+		thin(budget, hook, THINNED_PART, i == SOURCE_PAGES ? CHUNK_BITS : SMALL_PAGE_BITS,
 		     now_ns);
 	}
 	thin(budget, &budget->sources[SOURCE_DRIVER], DRIVER_STACKS_PART, SAMPLED_SHIFT, now_ns);

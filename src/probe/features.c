@@ -316,11 +316,9 @@ static void probe_uprobes(struct trial *trial, struct features *out)
 	out->groups = out->multi_links ? NULL : try_groups(trial);
 }
 
-static bool try_tracing(struct trial *trial, const char *name, const char *tracepoint)
+static bool try_tracing(struct trial *trial, const char *name)
 {
-	int fd = load_trial(trial, name, 0)
-			 ? bpf_raw_tracepoint_open(tracepoint, bpf_program__fd(trial->program))
-			 : -1;
+	int fd = load_trial(trial, name, 0) ? link_open_tracing(trial->program) : -1;
 
 	closer_add(trial->closer, fd, NULL);
 	return fd >= 0;
@@ -357,8 +355,8 @@ void features_probe(struct closer *closer, struct features *out)
 		.prices = {.fault_ns = 200, .syscall_ns = 200, .wide_hook_ns = 100}};
 	probe_uprobes(&trial, out);
 	probe_age(out);
-	out->fault_tracepoints = try_tracing(&trial, "count_fault", "page_fault_user");
-	out->function_tracing = try_tracing(&trial, "count_fexit", NULL);
+	out->fault_tracepoints = try_tracing(&trial, "count_fault");
+	out->function_tracing = try_tracing(&trial, "count_fexit");
 	features_bpf__destroy(trial.object);
 	log_debug("multi-links %d, probe groups %d, sessions %d, safe return probes %d, function "
 		  "tracing %d, loops "

@@ -76,6 +76,9 @@ static void configure(struct memleak_bpf *object, const struct kernel_options *o
 {
 	struct bpf_program *program;
 
+#ifdef __aarch64__
+	object->rodata->page_bits = PAGE_BITS;
+#endif
 	object->rodata->ring_bytes = options->ring_bytes;
 	object->rodata->min_size_bytes = options->min_size_bytes;
 	object->rodata->max_size_bytes = options->max_size_bytes;
@@ -115,14 +118,12 @@ static int attach_tracepoints(struct kernel *kernel, enum source source, const c
 
 	bpf_object__for_each_program(program, kernel->object->obj) {
 		const char *point = strchr(bpf_program__section_name(program), '/');
-		bool by_name = bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT;
 
 		if (!point || !bpf_program__autoload(program) ||
 		    program == kernel->object->progs.sight_call ||
 		    source_of(bpf_program__name(program)) != source)
 			continue;
-		int fd = bpf_raw_tracepoint_open(by_name ? point + 1 : NULL,
-						 bpf_program__fd(program));
+		int fd = link_open_tracing(program);
 
 		if (fd < 0) {
 			*failed_point = point + 1;

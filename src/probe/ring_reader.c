@@ -119,7 +119,7 @@ int ring_reader_open(struct kernel *kernel, struct ring_reader **out)
 		ring_reader_close(ring_reader);
 		return error;
 	}
-	ring_reader->thread = g_thread_new("drain", run, ring_reader);
+	ring_reader->thread = g_thread_new("ring-reader", run, ring_reader);
 	*out = ring_reader;
 	return 0;
 }

@@ -164,11 +164,12 @@ static void write_table(struct unwind_store *store, const struct unwind_table *t
 		directory[page] = next;
 		store->words[next++] = rule;
 		/* A row at the very start of a page replaces the one carried over. */
-		for (; row < end && row->file_offset >> PAGE_BITS == table->first_page + page;
+		for (; row < end && row->file_offset >> SMALL_PAGE_BITS == table->first_page + page;
 		     row++) {
 			rule = numbers[row->rule];
-			next -= row->file_offset % PAGE_BYTES == 0;
-			store->words[next++] = row->file_offset % PAGE_BYTES << RULE_BITS | rule;
+			next -= row->file_offset % SMALL_PAGE_BYTES == 0;
+			store->words[next++] =
+				row->file_offset % SMALL_PAGE_BYTES << RULE_BITS | rule;
 		}
 	}
 	directory[table->pages] = next;
@@ -183,9 +184,9 @@ static struct stored_table *load_table(struct unwind_store *store, struct elf_fi
 		return NULL;
 	const struct unwind_row *all = (const void *)rows.rows->data;
 
-	stored.table.first_page = all[0].file_offset >> PAGE_BITS;
-	stored.table.pages =
-		(all[rows.rows->len - 1].file_offset >> PAGE_BITS) + 1 - stored.table.first_page;
+	stored.table.first_page = all[0].file_offset >> SMALL_PAGE_BITS;
+	stored.table.pages = (all[rows.rows->len - 1].file_offset >> SMALL_PAGE_BITS) + 1 -
+			     stored.table.first_page;
 	stored.words = 2 * stored.table.pages + 1 + rows.rows->len;
 	if (!take_words(store, stored.words, &stored.table.directory)) {
 		log_warning("no room for more unwind tables: some stacks will be truncated");
@@ -238,13 +239,13 @@ void unwind_store_put(struct unwind_store *store, const struct unwind_table *tab
 bool unwind_table_range(const struct unwind_table *table, u64 start, u64 end, u64 file_offset,
 			struct code_range *out)
 {
-	u64 mapped_page = file_offset >> PAGE_BITS;
+	u64 mapped_page = file_offset >> SMALL_PAGE_BITS;
 	u64 first = MAX(mapped_page, table->first_page);
-	u64 last = MIN(mapped_page + ((end - start) >> PAGE_BITS),
+	u64 last = MIN(mapped_page + ((end - start) >> SMALL_PAGE_BITS),
 		       (u64)table->first_page + table->pages);
 
 	*out = (struct code_range){
-		.start = start + ((first - mapped_page) << PAGE_BITS),
+		.start = start + ((first - mapped_page) << SMALL_PAGE_BITS),
 		.pages = last - first,
 		.directory = table->directory + (first - table->first_page),
 	};

@@ -245,7 +245,7 @@ static struct allocator_reader *open_allocator_reader(struct allocator_poller *a
 	g_mutex_lock(&allocator_poller->lock);
 	g_ptr_array_add(allocator_poller->readers, allocator_reader);
 	if (!allocator_poller->thread)
-		allocator_poller->thread = g_thread_new("meter", run, allocator_poller);
+		allocator_poller->thread = g_thread_new("alloc-poller", run, allocator_poller);
 	g_cond_signal(&allocator_poller->wake);
 	g_mutex_unlock(&allocator_poller->lock);
 	return allocator_reader;

@@ -12,6 +12,10 @@
 #include "runtime/cpython/pools.h"
 #include "runtime/glibc/chunks.h"
 
+/* In a thread's control block, the word after the head of its list of robust mutexes. */
+#define ROBUST_LOCK_OFFSET (-32)
+#define CONTROL_BLOCK_PAGES 2
+
 static enum memory_kind kind_of_file(pid_t pid, const struct proc_mapping *mapping)
 {
 	/* A file system without a disk has major number 0. Most such mappings are on overlayfs. */
@@ -66,16 +70,25 @@ static u64 python_arena_bytes(const struct remote *memory, u64 start)
 	return 0;
 }
 
-/* glibc keeps a thread's control block at the top of its stack. It has two pointers to itself. */
+/*
+ * glibc keeps a thread's control block at the top of its stack, on arm64 below the thread's own
+ * variables. Its empty list of robust mutexes is two words that both point to the second.
+ */
 static bool ends_in_thread(const struct remote *memory, u64 end)
 {
-	u64 words[PAGE_BYTES / sizeof(u64)], first = end - sizeof(words);
+	u64 words[SMALL_PAGE_BYTES / sizeof(u64)];
 
-	if (!remote_read(memory, first, words, sizeof(words)))
-		return false;
-	for (size_t i = 0; i + 2 < G_N_ELEMENTS(words); i++)
-		if (words[i] == first + i * sizeof(u64) && words[i + 2] == words[i])
-			return true;
+	for (u64 page = 1; page <= CONTROL_BLOCK_PAGES; page++) {
+		u64 first = end - page * sizeof(words);
+
+		if (!remote_read(memory, first, words, sizeof(words)))
+			continue;
+		for (size_t i = 1; i < G_N_ELEMENTS(words); i++)
+			if (words[i] == first + i * sizeof(u64) && words[i - 1] == words[i] &&
+			    (i + 1 == G_N_ELEMENTS(words) ||
+			     (s64)words[i + 1] == ROBUST_LOCK_OFFSET))
+				return true;
+	}
 	return false;
 }
 

@@ -72,7 +72,7 @@ static s64 plan_image(struct elf_file *elf, struct image_head *head)
 		.header = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
 				       EV_CURRENT},
 			   .e_type = ET_DYN,
-			   .e_machine = EM_X86_64,
+			   .e_machine = ELF_MACHINE,
 			   .e_version = EV_CURRENT,
 			   .e_ehsize = sizeof(Elf64_Ehdr),
 			   .e_shoff = offsetof(struct image_head, sections),

@@ -58,7 +58,7 @@ static u64 find_environ(pid_t pid)
 static bool read_text(const struct remote *memory, u64 address, char *text, size_t size)
 {
 	for (size_t done = 0, part; done < size - 1; done += part) {
-		part = MIN(size - 1 - done, PAGE_BYTES - (address + done) % PAGE_BYTES);
+		part = MIN(size - 1 - done, SMALL_PAGE_BYTES - (address + done) % SMALL_PAGE_BYTES);
 		if (!remote_read(memory, address + done, text + done, part))
 			return false;
 		if (memchr(text + done, '\0', part))

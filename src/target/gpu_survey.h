@@ -11,7 +11,8 @@ struct gpu_unit {
 	s32 device; /* the number that nvidia-smi shows; for an instance, its GPU's */
 	s32 minor;  /* of /dev/nvidiaN, or UNKNOWN */
 	bool is_instance;
-	bool is_split; /* a whole GPU in MIG mode */
+	bool is_split;           /* a whole GPU in MIG mode */
+	bool shares_host_memory; /* it has no memory of its own, as a GB10; its total is UNKNOWN */
 	char uuid[96], model[96];
 	s64 total_bytes, used_bytes; /* or UNKNOWN */
 	s64 reserved_bytes;          /* by the driver: neither used nor free */

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/reader.h"
 
+#define STATUS_NOT_SUPPORTED 3
 #define STATUS_INSUFFICIENT_SIZE 7
 #define RESCAN_NS (60 * NS_PER_S)
 #define MAX_UNITS 256
@@ -254,7 +255,10 @@ static void read_memory(const struct functions *call, void *handle, struct gpu_u
 	u64 first[3] = {0};
 
 	if (!call->memory_v2 || call->memory_v2(handle, &memory)) {
-		if (call->memory(handle, first))
+		int status = call->memory(handle, first);
+
+		unit->shares_host_memory = status == STATUS_NOT_SUPPORTED && !unit->is_instance;
+		if (status)
 			return;
 		memory = (struct memory_v2){.total_bytes = first[0], .used_bytes = first[2]};
 	}

@@ -6,6 +6,9 @@
 #include <sys/mman.h>
 
 #define HUGE_PAGE_PAGES (HUGE_PAGE_BYTES / PAGE_BYTES)
+#define PAGES_PER_READ 512
+/* To find the huge zero page we make the kernel allocate it. With 64 KiB pages it has 512 MiB. */
+#define MAX_HUGE_ZERO_BYTES (32 * MIB)
 /*
  * Without PAGEMAP_SCAN each page's entry must be read, so a larger mapping is assumed to be sparse
  * and is skipped.
@@ -72,7 +75,8 @@ void frames_open(struct page_frames *frames)
 	madvise(huge, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
 	frames->zero_frame = frame_after_reading(fd, area);
 	/* Once we have used the huge zero page, the kernel keeps it at this frame until we exit. */
-	frames->huge_zero_frame = frame_after_reading(fd, huge);
+	if (HUGE_PAGE_BYTES <= MAX_HUGE_ZERO_BYTES)
+		frames->huge_zero_frame = frame_after_reading(fd, huge);
 	if (frames->huge_zero_frame == frames->zero_frame)
 		frames->huge_zero_frame = 0;
 	munmap(area, 3 * HUGE_PAGE_BYTES);
@@ -105,12 +109,12 @@ u32 frames_sharers(const struct page_frames *frames, u64 entry)
 
 static void read_populated(int fd, u64 start, u64 end, range_visitor *visit, void *context)
 {
-	u64 entries[HUGE_PAGE_PAGES];
+	u64 entries[PAGES_PER_READ];
 
 	for (u64 at = start, next; at < end && end - start <= MAX_READ_BYTES; at = next) {
 		u64 any = 0;
 
-		next = MIN(end, (at | (HUGE_PAGE_BYTES - 1)) + 1);
+		next = MIN(end, (at | (PAGES_PER_READ * PAGE_BYTES - 1)) + 1);
 		u32 pages = (next - at) / PAGE_BYTES;
 
 		if (!pagemap_read(fd, at, entries, pages))

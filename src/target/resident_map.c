@@ -1,7 +1,8 @@
-/* Stores the resident map: one byte per page, or one per 2 MiB whose pages are all alike. */
+/* Stores the resident map: one byte per page, or one per 512 pages that are all alike. */
 #include "target/resident_map.h"
 
-#define CHUNK_PAGES (HUGE_PAGE_BYTES / PAGE_BYTES)
+#define CHUNK_PAGES 512
+#define SPAN_BYTES (CHUNK_PAGES * PAGE_BYTES)
 /*
  * The sharer count is read once per this many pages. Each read is a system call, and adjacent pages
  * are nearly always shared by the same processes.
@@ -28,7 +29,7 @@ void resident_map_close(struct resident_map *map)
 
 static u64 key_of(u64 address)
 {
-	return address / HUGE_PAGE_BYTES + 1;
+	return address / SPAN_BYTES + 1;
 }
 
 static u32 sharers_in(const struct resident_chunk *chunk, u64 address)
@@ -71,7 +72,7 @@ static void read_range(u64 start, u64 end, void *context)
 	u64 entries[CHUNK_PAGES];
 
 	for (u64 at = start, next; at < end; at = next) {
-		next = next_boundary(at, HUGE_PAGE_BYTES, end);
+		next = next_boundary(at, SPAN_BYTES, end);
 		u32 pages = (next - at) / PAGE_BYTES, sharers = 0;
 
 		if (!pagemap_read(reading->pagemap_fd, at, entries, pages))
@@ -110,7 +111,7 @@ s64 resident_map_bytes(const struct resident_map *map, u64 start, u64 end)
 	for (u64 at = start, chunk_end; at < end; at = chunk_end) {
 		const struct resident_chunk *chunk = table_find(&map->chunks, key_of(at));
 
-		chunk_end = next_boundary(at, HUGE_PAGE_BYTES, end);
+		chunk_end = next_boundary(at, SPAN_BYTES, end);
 		for (u64 next; chunk && at < chunk_end; at = next) {
 			u32 sharers = sharers_in(chunk, at);
 
@@ -129,7 +130,7 @@ u64 resident_map_next(const struct resident_map *map, u64 start, u64 end)
 
 		if (chunk && sharers_in(chunk, start))
 			return start;
-		start = next_boundary(start, chunk ? PAGE_BYTES : HUGE_PAGE_BYTES, end);
+		start = next_boundary(start, chunk ? PAGE_BYTES : SPAN_BYTES, end);
 	}
 	return end;
 }

@@ -43,7 +43,7 @@ static struct tracked_process *eldest_of(const GPtrArray *all, const struct fami
 }
 
 /* Adds the changes that events reported since the process's last scan, for the final report. */
-static void close_tracker(struct tracked_process *process)
+static void add_unscanned_bytes(struct tracked_process *process)
 {
 	struct residence *residence = &process->residence;
 
@@ -61,7 +61,7 @@ void account_leave(const GPtrArray *all, struct tracked_process *process)
 {
 	struct tracked_process *heir = eldest_of(all, process->family);
 
-	close_tracker(process);
+	add_unscanned_bytes(process);
 	account_unsettle(process, process->exited_ns);
 	/* The oldest process's initial memory lives on in the children that it forked. */
 	if (heir && heir->serial > process->serial) {

@@ -191,7 +191,7 @@ void allocations_restart_floors(struct allocations *allocations)
 /*
  * Goes from the highest number down, so that low numbers are reused first and the array can shrink.
  */
-void allocations_tidy(struct allocations *allocations)
+void allocations_evict_stacks(struct allocations *allocations)
 {
 	g_array_set_size(allocations->spare_numbers, 0);
 	for (u32 number = allocations->holdings->len; --number != NO_HOLDING;) {

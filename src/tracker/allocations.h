@@ -106,7 +106,7 @@ s64 allocations_total(const struct allocations *allocations, enum layer layer);
 /* Resets each floor and each `high_bytes` to the current size. */
 void allocations_restart_floors(struct allocations *allocations);
 /* Frees the holdings that have nothing to report, and marks the traces of the others as in use. */
-void allocations_tidy(struct allocations *allocations);
+void allocations_evict_stacks(struct allocations *allocations);
 
 struct allocations_query {
 	u64 now_ns, start_ns;

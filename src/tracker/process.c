@@ -253,12 +253,12 @@ void tracked_process_apply(struct tracked_process *process, const struct fact *f
 	}
 }
 
-void tracked_process_tidy(struct tracked_process *process)
+void tracked_process_evict_stacks(struct tracked_process *process)
 {
 	if (process->pages)
 		pages_mark_traces(process->pages);
 	if (process->gpu)
 		gpu_tracker_mark_traces(process->gpu);
 	mappings_mark_traces(process->mappings);
-	allocations_tidy(process->allocations);
+	allocations_evict_stacks(process->allocations);
 }

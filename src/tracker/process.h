@@ -102,4 +102,4 @@ void tracked_process_apply(struct tracked_process *process, const struct fact *f
 void tracked_process_end_steps(struct tracked_process *process, enum source source, bool is_whole,
 			       u64 now_ns);
 /* Marks the traces that the process needs, and frees the holdings that are empty. */
-void tracked_process_tidy(struct tracked_process *process);
+void tracked_process_evict_stacks(struct tracked_process *process);

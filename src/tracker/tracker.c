@@ -204,8 +204,8 @@ void tracker_apply(struct tracker *tracker, const struct fact *fact)
 		apply_to_one(tracker, tracker->last_found, fact);
 }
 
-void tracker_tidy(struct tracker *tracker)
+void tracker_evict_stacks(struct tracker *tracker)
 {
 	for_each_process(process, tracker->processes)
-		tracked_process_tidy(process);
+		tracked_process_evict_stacks(process);
 }

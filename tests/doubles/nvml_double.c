@@ -1,6 +1,7 @@
 /*
  * A test double of NVML, which reports the books of the double of libcuda. GPU_DOUBLE_QUIRK picks
- * a behaviour of real machines: "wide" records, "mig" on GPU 0, "mps", or "no-driver".
+ * a behaviour of real machines: "wide" records, "mig" on GPU 0, "mps", "no-driver", or
+ * "shared" memory with the host.
  * A negative size in the books is passed on as "not available". Calls hang for as long as there is
  * a file $GPU_DOUBLE_STATE/hang. A shared lock on the control node stands for a client that blocks
  * a reset. Like the real library, this one does not close all of its files at its shutdown.
@@ -23,6 +24,7 @@
 enum {
 	NVML_SUCCESS = 0,
 	NVML_ERROR_INVALID_ARGUMENT = 2,
+	NVML_ERROR_NOT_SUPPORTED = 3,
 	NVML_ERROR_NOT_FOUND = 6,
 	NVML_ERROR_INSUFFICIENT_SIZE = 7,
 	NVML_ERROR_DRIVER_NOT_LOADED = 9,
@@ -226,6 +228,8 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t handle, nvmlMemory_t *out)
 {
 	nvmlProcessInfo_t processes[MAX_PROCESSES];
 
+	if (has_quirk("shared"))
+		return NVML_ERROR_NOT_SUPPORTED;
 	*out = (nvmlMemory_t){.total = DOUBLE_DEVICE_BYTES / (is_instance(handle) ? 2 : 1),
 			      .used = DOUBLE_RESERVED_BYTES};
 	for (unsigned count = read_books(handle, processes); count--;)
@@ -243,7 +247,8 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t handle, nvmlMemory_v2_t *ou
 
 	if (out->version != nvmlMemory_v2)
 		return NVML_ERROR_INVALID_ARGUMENT;
-	nvmlDeviceGetMemoryInfo(handle, &first);
+	if (nvmlDeviceGetMemoryInfo(handle, &first))
+		return NVML_ERROR_NOT_SUPPORTED;
 	*out = (nvmlMemory_v2_t){out->version, first.total, DOUBLE_RESERVED_BYTES, first.free,
 				 first.used - DOUBLE_RESERVED_BYTES};
 	return NVML_SUCCESS;

@@ -78,7 +78,7 @@ TEST(a_snapshot_has_the_live_processes_and_what_each_holds)
 			else if (act == 2 && !any->is_live)
 				tell(world, any, (struct fact){.kind = FACT_REMOVED});
 			else if (act == 3)
-				tracker_tidy(world->tracker);
+				tracker_evict_stacks(world->tracker);
 			else if (act == 4)
 				tell(world, NULL, (struct fact){.kind = FACT_SAMPLED});
 			else /* Events can come after their process has gone. */
@@ -158,7 +158,7 @@ TEST(a_page_belongs_to_the_line_that_brought_it_in)
 			else if (act == 2)
 				scan_all(world);
 			else if (act == 3)
-				tracker_tidy(world->tracker);
+				tracker_evict_stacks(world->tracker);
 			else if (write_chunk(world, member, chunk, line))
 				touchers[chunk] = line;
 			for (chunk = 0; chunk < CHUNKS; chunk++)

@@ -70,7 +70,7 @@ static inline void bpf_probe_read_user(void *out, u64 size, const void *address)
 
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wunused-parameter"
-#include "bpf/arch/x86_64/native_unwind.h"
+#include "bpf/native_unwind.h"
 #pragma GCC diagnostic pop
 
 /* These four take the place of the real ones at link time. */

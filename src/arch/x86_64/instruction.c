@@ -4,7 +4,6 @@
 #include <capstone/capstone.h>
 #include <sys/syscall.h>
 
-#define MAX_CODE_BYTES MIB
 #define WRITES_DX (1u << 2)
 
 static u8 register_bit(x86_reg name)
@@ -235,7 +234,8 @@ static bool decode_bytes(const u8 *bytes, size_t size, u64 address, GArray *out)
 			.emulated = is_emulated(decoded),
 			.is_padding = is_padding(decoded),
 			.is_push = is_register_push(decoded),
-			.makes_syscall = decoded->id == X86_INS_NOP && decoded->size >= 5,
+			/* The kernel may turn it into a system call, which seccomp may punish. */
+			.is_unsafe_to_probe = decoded->id == X86_INS_NOP && decoded->size >= 5,
 		};
 
 		instruction.flow = flow_of(decoded, &watch, &instruction.target);
@@ -257,32 +257,10 @@ static void *warm_up(G_GNUC_UNUSED void *unused)
 	return NULL;
 }
 
-bool instructions_decode(struct elf_file *elf, const struct elf_symbol *code, GArray *out)
+bool instructions_decode_bytes(const u8 *bytes, size_t size, u64 address, GArray *out)
 {
 	static GOnce once = G_ONCE_INIT;
-	const Elf64_Phdr *segment = elf_file_segment_at(elf, code->address);
 
-	if (!segment || !(segment->p_flags & PF_X) || !code->size_bytes ||
-	    code->size_bytes > MAX_CODE_BYTES)
-		return false;
 	g_once(&once, warm_up, NULL);
-
-	g_autofree u8 *bytes = g_malloc(code->size_bytes);
-
-	return elf_file_read(elf, code->address, bytes, code->size_bytes) &&
-	       decode_bytes(bytes, code->size_bytes, code->address, out);
-}
-
-static int compare_addresses(const void *left, const void *right)
-{
-	const struct instruction *a = left, *b = right;
-
-	return COMPARE(a->address, b->address);
-}
-
-bool instructions_find(GArray *code, u64 address, u32 *index)
-{
-	struct instruction key = {.address = address};
-
-	return g_array_binary_search(code, &key, compare_addresses, index);
+	return decode_bytes(bytes, size, address, out);
 }

@@ -209,6 +209,7 @@ static bool may_be_in_use(const struct gpu_devices *devices, s32 device)
 
 static void take_unit(struct device_reading *reading, const struct gpu_unit *unit)
 {
+	reading->shares_host_memory = unit->shares_host_memory;
 	reading->total_bytes = unit->total_bytes;
 	reading->used_bytes = unit->used_bytes;
 	reading->reserved_bytes = unit->total_bytes == UNKNOWN ? UNKNOWN : unit->reserved_bytes;
@@ -217,7 +218,8 @@ static void take_unit(struct device_reading *reading, const struct gpu_unit *uni
 static void add_reading(const struct gpu_devices *devices, s32 key, s32 number, GArray *readings)
 {
 	const struct gpu_survey *survey = gpu_monitor_latest(devices->monitor);
-	struct device_reading reading = {key, number, false, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN};
+	struct device_reading reading = {key,     number,  false,   UNKNOWN,
+					 UNKNOWN, UNKNOWN, UNKNOWN, false};
 
 	array_for_each(const struct gpu_unit, whole, survey->units)
 		if (!whole->is_instance && whole->device == number)

@@ -95,7 +95,7 @@ static bool read_constant(const struct python_heap *heap, u64 address, void *out
 
 bool python_heap_text(const struct python_heap *heap, u64 address, char *out, size_t size)
 {
-	size_t first = MIN(size - 1, PAGE_BYTES - address % PAGE_BYTES);
+	size_t first = MIN(size - 1, SMALL_PAGE_BYTES - address % SMALL_PAGE_BYTES);
 
 	memset(out, 0, size);
 	return read_constant(heap, address, out, first) &&

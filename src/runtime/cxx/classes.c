@@ -18,7 +18,7 @@ struct table_head {
 
 static bool read_name(const struct remote *from, u64 address, char out[CXX_MAX_NAME_BYTES])
 {
-	size_t first = MIN(CXX_MAX_NAME_BYTES - 1, PAGE_BYTES - address % PAGE_BYTES);
+	size_t first = MIN(CXX_MAX_NAME_BYTES - 1, SMALL_PAGE_BYTES - address % SMALL_PAGE_BYTES);
 
 	memset(out, 0, CXX_MAX_NAME_BYTES);
 	if (!remote_read(from, address, out, first))

@@ -3,7 +3,6 @@
 
 #include "bpf/abi.h"
 
-#define USER_ADDRESS_END (1ULL << 47)
 #define MAX_CLASS_NAME_BYTES 128
 #define INLINE_STRING_CAPACITY 15
 
@@ -43,7 +42,8 @@ struct cxx_object cxx_object_read(const struct remote *from, u64 address, u32 si
 	u64 done = 0;
 
 	while (done < size_bytes && address % WORD_BYTES == 0) {
-		u64 piece = MIN(PAGE_BYTES - (address + done) % PAGE_BYTES, size_bytes - done);
+		u64 piece = MIN(SMALL_PAGE_BYTES - (address + done) % SMALL_PAGE_BYTES,
+				size_bytes - done);
 
 		if (!remote_read(from, address + done, (u8 *)object.words + done, piece))
 			break;
@@ -109,7 +109,7 @@ u64 cxx_vector_bytes_at(const struct cxx_object *object, u32 at)
 		return 0;
 	u64 start = object->words[at], end = object->words[at + 1], limit = object->words[at + 2];
 
-	if (start < PAGE_BYTES || end < start || limit < end || limit > USER_ADDRESS_END ||
+	if (start < SMALL_PAGE_BYTES || end < start || limit < end || limit > USER_ADDRESS_END ||
 	    (start | end | limit) % WORD_BYTES)
 		return 0;
 	return end - start;

@@ -96,7 +96,7 @@ bool torch_is_tensor_type(const char *name)
 
 static bool is_pointer(u64 word)
 {
-	return word >= 64 * KIB && word < MAX_CACHE_BYTES && word % WORD_BYTES == 0;
+	return word >= 64 * KIB && word < USER_ADDRESS_END && word % WORD_BYTES == 0;
 }
 
 /*

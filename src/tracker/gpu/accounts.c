@@ -193,6 +193,7 @@ static bool take_total(const struct accounting *accounting, const struct device_
 	if (!device)
 		return false;
 	account->nvml_bytes = device->process_bytes;
+	account->shares_host_memory = device->shares_host_memory;
 	account->device_total_bytes = device->total_bytes;
 	account->device_used_bytes = device->used_bytes;
 	account->device_reserved_bytes = device->reserved_bytes;

@@ -38,8 +38,8 @@ static __always_inline struct process_state *begin_hit(struct pt_regs *regs, str
 						       bool is_return)
 {
 	/* These come first, so that less is kept across calls: Linux 6.1 has no stack to spare. */
-	hit->result = regs->ax;
-	hit->origin = (struct origin){regs->ip, regs->sp, regs->bp, regs->bx, 0, 0};
+	hit->result = RESULT_OF(regs);
+	hit->origin = (struct origin){PC_OF(regs), regs->sp, BP_OF(regs), BX_OF(regs), 0, 0};
 	hit->hook.cookie = bpf_get_attach_cookie(regs);
 	if (!is_return && grouped_probes) {
 		hit->hook.cookie = cookie_of_site(hit->hook.cookie);
@@ -104,12 +104,7 @@ static __always_inline bool on_entry(struct pt_regs *regs, struct hit *hit)
 
 	if (!state)
 		return false;
-	hit->arguments[0] = regs->di;
-	hit->arguments[1] = regs->si;
-	hit->arguments[2] = regs->dx;
-	hit->arguments[3] = regs->cx;
-	hit->arguments[4] = regs->r8;
-	hit->arguments[5] = regs->r9;
+	read_call_arguments(regs, hit->arguments);
 
 	switch (hit->hook.shape) {
 	case SHAPE_FREE:
@@ -130,9 +125,9 @@ static __always_inline bool on_entry(struct pt_regs *regs, struct hit *hit)
 		hit->result = hit->arguments[0];
 		/* fall through */
 	case SHAPE_RETURN_SITE:
-		bpf_probe_read_user(&hit->origin.pc, 8, (void *)hit->origin.sp);
+		read_caller(&hit->origin.sp, &hit->origin.bx, &hit->origin.pc);
 		hit->origin.pc -= 1;
-		hit->origin.sp += 8;
+		hit->origin.sp += RETURN_ADDRESS_BYTES;
 		leave(state, hit);
 		return false;
 	case SHAPE_DRIVER:
@@ -187,7 +182,7 @@ static __always_inline bool would_strand_return(__u64 sp)
 {
 	__u64 pending_sp = bpf_get_current_task_btf()->utask->return_instances->stack;
 
-	if (!pending_sp || pending_sp + PAGE_BYTES >= sp)
+	if (!pending_sp || pending_sp + SMALL_PAGE_BYTES >= sp)
 		return false;
 	struct thread_state *thread = current_thread();
 	__u64 now_ns = bpf_ktime_get_ns();
@@ -207,7 +202,7 @@ int probe_session(struct pt_regs *regs)
 {
 	struct hit hit = {0};
 
-	if (regs->ip != bpf_get_func_ip(regs)) {
+	if (PC_OF(regs) != bpf_get_func_ip(regs)) {
 		on_return(regs, &hit);
 		return 0;
 	}

@@ -4,19 +4,6 @@
 #include "bpf/stack.h"
 
 enum {
-	SYS_MMAP = 9,
-	SYS_MUNMAP = 11,
-	SYS_BRK = 12,
-	SYS_MREMAP = 25,
-	SYS_MADVISE = 28,
-	SYS_SHMAT = 30,
-	SYS_SHMDT = 67,
-	SYS_MLOCK = 149,
-	SYS_MLOCKALL = 151,
-	SYS_MLOCK2 = 325,
-};
-
-enum {
 	PROT_EXEC = 4,
 	MAP_SHARED = 1,
 	MAP_FIXED = 0x10,
@@ -25,7 +12,6 @@ enum {
 	MADV_REMOVE = 9,
 	MADV_POPULATE_READ = 22,
 	MADV_POPULATE_WRITE = 23,
-	TS_COMPAT = 2,
 	TMPFS_MAGIC = 0x01021994,
 	S_IFMT = 0170000,
 	S_IFREG = 0100000,
@@ -173,11 +159,11 @@ static __always_inline int on_syscall(const struct pt_regs *regs, __u64 number, 
 	__u32 pid = current_pid();
 	struct process_state *state = state_of(pid);
 
-	if (!state || bpf_get_current_task_btf()->thread_info.status & TS_COMPAT)
+	if (!state || is_32_bit_call())
 		return 0;
-	struct syscall call = {
-		number, result, {regs->di, regs->si, regs->dx, regs->r10, regs->r8, regs->r9}};
+	struct syscall call = {.number = number, .result = result};
 
+	read_syscall_arguments(regs, call.arguments);
 	note_syscall(state, &call, pid);
 	return 0;
 }
@@ -187,14 +173,14 @@ static __always_inline int on_syscall(const struct pt_regs *regs, __u64 number, 
  * same range and sent its event first. These "narrow" hooks attach to individual system calls, so
  * they do not slow the others.
  */
-SEC("fentry/__x64_sys_munmap")
+SEC("fentry/" SYSCALL_PREFIX "munmap")
 int narrow_munmap(__u64 *arguments)
 {
 	return on_syscall((struct pt_regs *)arguments[0], SYS_MUNMAP, 0);
 }
 
 #define NARROW_HOOK(name, number)                                                                  \
-	SEC("fexit/__x64_sys_" #name)                                                              \
+	SEC("fexit/" SYSCALL_PREFIX #name)                                                         \
 	int narrow_##name(__u64 *arguments)                                                        \
 	{                                                                                          \
 		return on_syscall((struct pt_regs *)arguments[0], number, arguments[1]);           \
@@ -244,7 +230,7 @@ int wide_exit(__u64 *arguments)
 {
 	const struct pt_regs *regs = (struct pt_regs *)arguments[0];
 
-	switch (regs->orig_ax) {
+	switch (SYSCALL_OF(regs)) {
 	case SYS_MMAP:
 	case SYS_BRK:
 	case SYS_MREMAP:
@@ -254,7 +240,7 @@ int wide_exit(__u64 *arguments)
 	case SYS_MLOCK:
 	case SYS_MLOCK2:
 	case SYS_MLOCKALL:
-		return on_syscall(regs, regs->orig_ax, arguments[1]);
+		return on_syscall(regs, SYSCALL_OF(regs), arguments[1]);
 	default:
 		bill_wide_hooks();
 		return 0;

@@ -5,7 +5,6 @@
 
 #define FAULT_PRESENT 1
 #define FAULT_WRITE 2
-#define USER_ADDRESS_END (1ULL << 56)
 #define SEEN_REGION_ENTRIES (1 << 15)
 
 /* A hash of process and region, with the process's count of unmaps in the low 16 bits. */
@@ -77,21 +76,4 @@ static __always_inline int on_fault(__u64 address, __u64 error)
 	return 0;
 }
 
-SEC("raw_tp/page_fault_user")
-int fault_user(__u64 *arguments)
-{
-	return on_fault(arguments[0], arguments[2]);
-}
-
-/* The kernel touches a page for the process, as in read(). */
-SEC("raw_tp/page_fault_kernel")
-int fault_kernel(__u64 *arguments)
-{
-	/*
-	 * While page faults are disabled, no page is brought in. Failed reads by our own BPF
-	 * programs cause such faults.
-	 */
-	if (arguments[0] >= USER_ADDRESS_END || bpf_get_current_task_btf()->pagefault_disabled)
-		return 0;
-	return on_fault(arguments[0], arguments[2]);
-}
+#include ARCH_FILE(fault_hooks.bpf.h)

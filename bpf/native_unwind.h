@@ -42,6 +42,7 @@ struct native_cursor {
 	 * The binary searches keep their state here, where the verifier does not track its values.
 	 */
 	__u32 low, high, key;
+	bool is_sp_guessed; /* on arm64, a frame without unwind data does not tell its size */
 	/* A copy of the part of the stack that the walk has reached. */
 	__u64 excerpt_start, excerpt_bytes;
 	__u64 excerpt[EXCERPT_WORDS];
@@ -112,7 +113,7 @@ GLOBAL_FUNCTION int find_page(struct native_cursor *cursor)
 	if (index >= MAX_CODE_RANGES)
 		return false;
 	const struct code_range *range = &search.ranges->ranges[index];
-	__u64 page = (cursor->pc - range->start) >> PAGE_BITS;
+	__u64 page = (cursor->pc - range->start) >> SMALL_PAGE_BITS;
 
 	cursor->key = range->directory + page;
 	return page < range->pages;
@@ -121,7 +122,7 @@ GLOBAL_FUNCTION int find_page(struct native_cursor *cursor)
 static long search_expected(TURN_PARAMETERS, struct search *search)
 {
 	const struct expected_file *file = expected_at(TURN);
-	__u64 page = (search->cursor->pc - file->base - file->range.start) >> PAGE_BITS;
+	__u64 page = (search->cursor->pc - file->base - file->range.start) >> SMALL_PAGE_BITS;
 
 	if (!file->base || page >= file->range.pages)
 		return 0;
@@ -150,7 +151,7 @@ GLOBAL_FUNCTION int search_page(struct native_cursor *cursor)
 		return NO_RULE;
 	cursor->low = store_word(cursor->key);
 	cursor->high = store_word(cursor->key + 1);
-	cursor->key = (cursor->pc % PAGE_BYTES) << RULE_BITS | (MAX_RULES - 1);
+	cursor->key = (cursor->pc % SMALL_PAGE_BYTES) << RULE_BITS | (MAX_RULES - 1);
 	run_loop(halving_turns, HALVINGS, narrow_rows, &search);
 	return store_word(cursor->low) % MAX_RULES;
 }
@@ -186,8 +187,8 @@ static __always_inline __u64 read_return_address(struct native_cursor *cursor, _
 {
 	if (!is_in_excerpt(cursor, address) && !(address & 7)) {
 		/* Saved registers lie just below. */
-		__u64 start = address % PAGE_BYTES < 56 ? address : address - 56;
-		__u64 bytes = PAGE_BYTES - start % PAGE_BYTES;
+		__u64 start = address % SMALL_PAGE_BYTES < 56 ? address : address - 56;
+		__u64 bytes = SMALL_PAGE_BYTES - start % SMALL_PAGE_BYTES;
 
 		barrier_var(bytes);
 		if (bytes > sizeof(cursor->excerpt))
@@ -227,7 +228,7 @@ GLOBAL_FUNCTION int undo_return_probe(struct native_cursor *cursor)
 {
 	if (!cursor)
 		return false;
-	__u64 address = hidden_return_address(cursor->sp - 8);
+	__u64 address = hidden_return_address(cursor->sp - RETURN_ADDRESS_BYTES);
 
 	if (!address)
 		return false;
@@ -266,25 +267,6 @@ static __always_inline __u32 find_rule(struct native_cursor *cursor)
 	return (cached ^ hash) < MAX_RULES ? cached % MAX_RULES : learn_rule(cursor);
 }
 
-/* Offsets in ucontext_t. */
-enum {
-	SIGNAL_BP = 120,
-	SIGNAL_BX = 128,
-	SIGNAL_SP = 160,
-	SIGNAL_IP = 168
-};
-
-static __always_inline enum step leave_signal_frame(struct native_cursor *cursor)
-{
-	__u64 context = cursor->sp;
-
-	cursor->bp.saved_at = context + SIGNAL_BP;
-	cursor->bx.saved_at = context + SIGNAL_BX;
-	cursor->sp = read_word(cursor, context + SIGNAL_SP);
-	cursor->pc = read_word(cursor, context + SIGNAL_IP);
-	return cursor->pc ? STEP_MORE : STEP_FAILED;
-}
-
 #define MAX_GUESSED_FRAME_BYTES (1 << 20)
 #define START_FRAME_BYTES 256
 
@@ -297,97 +279,5 @@ static __always_inline bool is_program_start(const struct native_cursor *cursor)
 	return start_of_stack() - cursor->sp < START_FRAME_BYTES;
 }
 
-/*
- * Assembly code, as in OpenBLAS, often has no unwind data and no frame. Its return address is then
- * at the top of the stack.
- */
-static __always_inline enum step leave_leaf(struct native_cursor *cursor)
-{
-	cursor->pc = read_word(cursor, cursor->sp) - 1;
-	cursor->sp += 8;
-	return search_rule(cursor) > 0 ? STEP_MORE : STEP_FAILED;
-}
-
-static __always_inline enum step leave_frame(struct native_cursor *cursor,
-					     const struct unwind_rule *rule, __u64 cfa, __u64 bp)
-{
-	__u64 return_address = cfa > cursor->sp ? read_return_address(cursor, cfa - 8) : 0;
-
-	if (return_address < PAGE_BYTES)
-		return STEP_FAILED;
-	restore_register(&cursor->bp, rule->bp_saved, rule->bp_offset, cfa, bp);
-	restore_register(&cursor->bx, rule->bx_saved, rule->bx_offset, cfa, bp);
-	cursor->pc = return_address - 1;
-	cursor->sp = cfa;
-	return STEP_MORE;
-}
-
-/* Unwinds one frame by any kind of rule. native_step() handles the common kinds inline. */
-GLOBAL_FUNCTION int follow_rule(struct native_cursor *cursor, __u32 number)
-{
-	if (!cursor)
-		return STEP_FAILED;
-	const struct unwind_rule *rule = &rules[number % MAX_RULES];
-	__u64 cfa, bp = 0;
-
-	switch (rule->kind) {
-	case UNWIND_SP:
-		cfa = cursor->sp + rule->cfa_offset;
-		break;
-	case UNWIND_BP:
-		bp = load_register(cursor, &cursor->bp);
-		cfa = bp + rule->cfa_offset;
-		break;
-	case UNWIND_BX:
-		cfa = load_register(cursor, &cursor->bx) + rule->cfa_offset;
-		break;
-	case UNWIND_DEREF_SP:
-		cfa = read_word(cursor, cursor->sp + rule->cfa_offset) + rule->cfa_addend;
-		break;
-	case UNWIND_DEREF_BP:
-		bp = load_register(cursor, &cursor->bp);
-		cfa = read_word(cursor, bp + rule->cfa_offset) + rule->cfa_addend;
-		break;
-	case UNWIND_PLT:
-		cfa = cursor->sp + ((int)(cursor->pc & 15) >= rule->cfa_offset ? 16 : 8);
-		break;
-	case UNWIND_SIGNAL:
-		return leave_signal_frame(cursor);
-	case UNWIND_END:
-		return STEP_END;
-	default:
-		if (is_program_start(cursor))
-			return STEP_END;
-		bp = load_register(cursor, &cursor->bp);
-		if (bp - cursor->sp > MAX_GUESSED_FRAME_BYTES || bp & 7)
-			return leave_leaf(cursor);
-		cursor->bp.saved_at = bp;
-		cfa = bp + 16;
-	}
-	if (rule->bp_saved == SAVED_AT_BP || rule->bx_saved == SAVED_AT_BP)
-		bp = load_register(cursor, &cursor->bp);
-	return leave_frame(cursor, rule, cfa, bp);
-}
-
-/*
- * Stores the current frame in `frame`, and moves the cursor to its caller. The common rules are
- * handled without a function call, because the kernel's speculation mitigations make every return a
- * mispredicted branch.
- */
-static __always_inline enum step native_step(struct native_cursor *cursor,
-					     struct native_frame *frame)
-{
-	__u32 number = find_rule(cursor);
-	const struct unwind_rule *rule = &rules[number % MAX_RULES];
-
-	frame->pc = cursor->pc;
-	frame->sp = cursor->sp;
-	if (rule->kind == UNWIND_END)
-		return STEP_END;
-	if (rule->bp_saved == SAVED_AT_BP || rule->bx_saved == SAVED_AT_BP ||
-	    (rule->kind != UNWIND_SP && rule->kind != UNWIND_BP))
-		return follow_rule(cursor, number);
-	__u64 base = rule->kind == UNWIND_SP ? cursor->sp : load_register(cursor, &cursor->bp);
-
-	return leave_frame(cursor, rule, base + rule->cfa_offset, 0);
-}
+/* The rest depends on the architecture: native_step() moves the cursor to the caller. */
+#include ARCH_FILE(unwind_step.h)

@@ -4,33 +4,21 @@
  */
 #pragma once
 
-#include "bpf/arch/x86_64/mappings.bpf.h"
+#include "bpf/mappings.bpf.h"
 
-enum {
-	SYS_WRITE = 1,
-	SYS_PWRITE = 18,
-	SYS_WRITEV = 20,
-	SYS_SENDFILE = 40,
-	SYS_CLONE = 56,
-	SYS_FORK = 57,
-	SYS_VFORK = 58,
-	SYS_FTRUNCATE = 77,
-	SYS_FALLOCATE = 285,
-	SYS_PWRITEV = 296,
-	SYS_COPY_FILE_RANGE = 326,
-	SYS_PWRITEV2 = 328,
-	SYS_CLONE3 = 435,
-	CLONE_THREAD = 0x10000,
-};
+#define CLONE_THREAD 0x10000
 
 /* How many more samples may be taken. User space sets it, which bounds the target's slowdown. */
 __s64 sightings_left = 0;
 
 static __always_inline bool starts_process(const struct pt_regs *regs)
 {
-	__u64 flags = regs->di;
+	__u64 arguments[6];
 
-	switch (regs->orig_ax) {
+	read_syscall_arguments(regs, arguments);
+	__u64 flags = arguments[0];
+
+	switch (SYSCALL_OF(regs)) {
 	case SYS_FORK:
 	case SYS_VFORK:
 		return true;
@@ -47,10 +35,13 @@ static __always_inline bool starts_process(const struct pt_regs *regs)
 /* How much a call that has succeeded adds to a file, at most. */
 static __always_inline __u64 written_bytes(const struct pt_regs *regs, __u64 result, __u32 *fd)
 {
-	*fd = regs->di;
-	switch (regs->orig_ax) {
+	__u64 arguments[6];
+
+	read_syscall_arguments(regs, arguments);
+	*fd = arguments[0];
+	switch (SYSCALL_OF(regs)) {
 	case SYS_COPY_FILE_RANGE:
-		*fd = regs->dx;
+		*fd = arguments[2];
 		/* fall through */
 	case SYS_WRITE:
 	case SYS_PWRITE:
@@ -60,9 +51,9 @@ static __always_inline __u64 written_bytes(const struct pt_regs *regs, __u64 res
 	case SYS_SENDFILE:
 		return result;
 	case SYS_FTRUNCATE:
-		return regs->si;
+		return arguments[1];
 	case SYS_FALLOCATE:
-		return regs->r10;
+		return arguments[3];
 	default:
 		return 0;
 	}
@@ -121,8 +112,7 @@ int sight_call(__u64 *arguments)
 	__u32 pid = current_pid();
 	struct process_state *state = state_of(pid);
 
-	if (!state || bpf_get_current_task_btf()->thread_info.status & TS_COMPAT ||
-	    (bytes && backing_of(0, fd) != BACKING_SHARED_MEMORY))
+	if (!state || is_32_bit_call() || (bytes && backing_of(0, fd) != BACKING_SHARED_MEMORY))
 		return 0;
 	__sync_fetch_and_add(&sightings_left, -1);
 	capture_user_stack(state, pid, &stack_id);
