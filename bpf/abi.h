@@ -237,15 +237,16 @@ struct block_value {
 #define DETAIL_SHIFT_AT 56
 
 enum drop {
-	DROP_BULK,    /* the ring had no room for a block, stack, fault or mapping */
-	DROP_CONTROL, /* the ring had no room for a fork, exec, exit or kill */
-	DROP_DRIVER,  /* the ring had no room for a driver call */
-	DROP_BLOCK,   /* the map of live blocks could not store a block */
-	DROP_THREAD,  /* no room for a thread's state */
-	DROP_PROCESS, /* no room for a new child */
-	DROP_SCRATCH, /* every unwind buffer was in use */
-	DROP_RETURN,  /* a call interrupted another from a different stack */
-	DROP_SKIPPED, /* the kernel did not run a hook; counted there, not in `drops` */
+	DROP_BULK,         /* the ring had no room for a block, stack, fault or mapping */
+	DROP_CONTROL,      /* the ring had no room for a fork, exec, exit or kill */
+	DROP_DRIVER,       /* the ring had no room for a driver call */
+	DROP_BLOCK,        /* the map of live blocks could not store a block */
+	DROP_THREAD,       /* no room for a thread's state */
+	DROP_PROCESS,      /* no room for a new child */
+	DROP_SCRATCH,      /* every unwind buffer was in use */
+	DROP_RETURN,       /* a call interrupted another from a different stack */
+	DROP_SKIPPED,      /* the kernel did not run a hook; counted there, not in `drops` */
+	DROP_KERNEL_BLOCK, /* the map of kernel blocks could not store or delete one */
 	DROP_COUNT,
 };
 
@@ -264,6 +265,7 @@ enum event_type {
 	EVENT_OOM_KILL,
 	EVENT_CANDIDATE, /* a process, watched or not, may have joined or left the target */
 	EVENT_SIGHTING,
+	EVENT_KERNEL_STACK,
 };
 
 enum event_flag {

@@ -4,7 +4,8 @@ LINT_C := $(filter %.c %.h %.cpp %.cu,$(FILES))
 LINT_PYTHON := $(filter %.py,$(FILES))
 LINT_TYPED := $(filter scripts/% examples/% tests/bench/% $(filter-out %/test_score.py,$(wildcard tests/score/*.py)),$(LINT_PYTHON))
 LINT_SHELL := $(filter %.sh %.bash .ci/run,$(FILES))
-TIDY := $(addprefix tidy/,$(filter %.c %.cpp,$(FILES)))
+# A kernel module compiles only inside a kernel's own build.
+TIDY := $(addprefix tidy/,$(filter-out tests/workloads/module/%,$(filter %.c %.cpp,$(FILES))))
 
 # How many steps the static analyzer follows in each function. Nearly all of the lint's time goes there.
 ANALYZER_STEPS ?= 225000

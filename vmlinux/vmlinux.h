@@ -64,6 +64,11 @@ struct mm_struct {
 	struct file *exe_file;
 };
 
+struct kmem_cache {
+	unsigned int size;
+	unsigned int allocflags;
+};
+
 struct pid {
 	unsigned int level;
 	struct upid numbers[1];

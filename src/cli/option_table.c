@@ -67,8 +67,9 @@ static const char *set_layers(struct options *options, const char *value)
 		int layer = name_index(layer_names, LAYER_COUNT, g_strstrip(*name));
 
 		if (layer < 0 && !g_str_equal(*name, "all"))
-			return "a list from heap,mmap,pages,gpu,pinned,tensor";
+			return "a list from heap,mmap,pages,gpu,pinned,tensor,kernel";
 		options->view.layers |= layer < 0 ? ALL_LAYERS : LAYER_BIT(layer);
+		options->names_kernel_layer |= layer == LAYER_KERNEL;
 	}
 	return NULL;
 }
@@ -252,7 +253,7 @@ const struct option_spec option_table[] = {
 	 "with -p or -c: leave out the descendants", FLAG(target.no_children)},
 
 	{"layers", 0, "LIST", FOR_SHOWING | FOR_TOP,
-	 "any of heap,mmap,pages,gpu,pinned,tensor (all)", .set = set_layers,
+	 "any of heap,mmap,pages,gpu,pinned,tensor,kernel (all)", .set = set_layers,
 	 .heading = "What to track"},
 	{"min-size", 'z', "SIZE", FOR_SHOWING, "only allocations of at least SIZE",
 	 .set = set_min_size},

@@ -76,7 +76,7 @@ struct options {
 	u32 at_count;
 	bool rejudge;
 
-	bool top_given, older_given, by_given, layers_given;
+	bool top_given, older_given, by_given, layers_given, names_kernel_layer;
 	bool owns_argv; /* `target.argv` was split from --command */
 };
 

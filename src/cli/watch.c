@@ -77,6 +77,7 @@ static int open_collector(struct watch_session *session)
 	struct collector_options wanted = {
 		.target = session->target,
 		.layers = options->view.layers,
+		.names_kernel_layer = options->names_kernel_layer,
 		.limit = options->exact ? (struct overhead_limit){0}
 					: (struct overhead_limit){options->max_overhead_pct,
 								  options->later_overhead_pct},

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "collect/devices.h"
 #include "collect/gpu_tenants.h"
 #include "collect/lost_events.h"
@@ -12,6 +13,7 @@
 #include "collect/process_names.h"
 #include "collect/process_poll.h"
 #include "collect/standby.h"
+#include "target/descriptors.h"
 #include "tracker/make_snapshot.h"
 #include "tracker/recent_blocks.h"
 
@@ -24,6 +26,7 @@ struct collector {
 	struct process_poll process_poll;
 	struct process_names *names;
 	struct gpu_tenants *tenants;
+	struct descriptors descriptors;
 	u64 sampled_ns, sampled_cpu_ns;    /* the time and our CPU time at the last sample */
 	double cpu_sum_ns, cpu_weight_ns;  /* sums of CPU and wall time, with exponential decay */
 	u64 suspended_at_ns, suspended_ns; /* start of the last suspension; total time suspended */
@@ -71,12 +74,14 @@ int collector_open(const struct collector_options *options, struct selector *sel
 	sightings_open(&dispatch->sightings);
 	collector->names = process_names_open(is_python_child, &dispatch->members);
 	collector->tenants = gpu_tenants_open();
+	descriptors_open(&collector->descriptors);
 	int error = resources_open(&collector->resources, options, catalog);
 
 	if (error) {
 		collector_close(collector);
 		return error;
 	}
+	kernel_layer_open(&dispatch->kernel_layer, &dispatch->members);
 	attach(&collector->resources, dispatch);
 	collector->sampled_ns = monotonic_ns();
 	collector->sampled_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
@@ -88,6 +93,8 @@ void collector_close(struct collector *collector)
 {
 	if (!collector)
 		return;
+	kernel_layer_stop(&collector->dispatch.kernel_layer);
+	descriptors_close(&collector->descriptors);
 	members_close(&collector->dispatch.members);
 	kill_counts_clear(&collector->process_poll.kills);
 	process_names_close(collector->names);
@@ -117,6 +124,7 @@ void collector_suspend(struct collector *collector)
 		return;
 	collector->suspended_at_ns = monotonic_ns();
 	kernel_allow_sightings(collector->resources.context.kernel, 0);
+	kernel_layer_stop(&collector->dispatch.kernel_layer);
 	governor_suspend(collector->resources.governor);
 }
 
@@ -167,6 +175,10 @@ int collector_check(struct collector *collector)
 	const struct target_options *target = &collector->resources.options.target;
 	int error = 0;
 
+	if (collector->resources.options.layers == LAYER_BIT(LAYER_KERNEL) &&
+	    collector->dispatch.kernel_layer.problem)
+		return log_error(-EOPNOTSUPP, "the kernel layer cannot be used: %s",
+				 collector->dispatch.kernel_layer.problem);
 	for (u32 i = 0; !error && target_pid_at(target, i); i++)
 		error = notes_check_pid(&collector->dispatch.members, target_pid_at(target, i));
 	return error;
@@ -265,6 +277,8 @@ static void describe_means(const struct collector *collector, enum segment_listi
 struct snapshot *collector_sample(struct collector *collector, const struct sample_options *options)
 {
 	struct tracker *tracker = collector->resources.tracker;
+	struct kernel_layer *kernel_layer = &collector->dispatch.kernel_layer;
+	g_autoptr(GArray) kernel_blocks = kernel_layer_blocks(kernel_layer);
 
 	catch_up(collector, options->is_last);
 	struct tracker_query query = {monotonic_ns(), options->older_ns, options->with_blocks,
@@ -283,6 +297,8 @@ struct snapshot *collector_sample(struct collector *collector, const struct samp
 
 	tracker_apply(tracker, &(struct fact){FACT_SAMPLED, .time_ns = query.now_ns});
 	describe_means(collector, options->segments, snapshot);
+	kernel_layer_describe(kernel_layer, kernel_blocks, options->older_ns, snapshot);
+	descriptors_describe(&collector->descriptors, kernel_layer->memory, snapshot);
 	gpu_monitor_close_if_unused(collector->resources.gpus->monitor);
 	snapshot->accuracy.own_cpu_pct = measure_own_cpu_pct(collector);
 	return snapshot;
@@ -293,8 +309,10 @@ bool collector_follow_up(struct collector *collector, const struct snapshot *jud
 	if (resources_has_probes(&collector->resources))
 		sightings_steer(&collector->dispatch.sightings, collector->resources.context.kernel,
 				judged->wants_sightings);
+	kernel_layer_steer(&collector->dispatch.kernel_layer, judged->wants_kernel_layer);
 	return collector->resources.options.stands_by &&
-	       standby_steer(&collector->dispatch, judged);
+	       standby_steer(&collector->dispatch, judged) &&
+	       !collector->dispatch.kernel_layer.memory;
 }
 
 s32 collector_device_at(void *collector, pid_t pid, s32 ordinal)

@@ -49,8 +49,9 @@ struct sample_options {
 struct snapshot *collector_sample(struct collector *collector,
 				  const struct sample_options *options);
 /*
- * Acts on the diagnosis of the last sample: starts or stops fork and tmpfs sampling, and moves
- * processes into or out of standby. Returns whether all processes are on standby.
+ * Acts on the diagnosis of the last sample: starts or stops fork and tmpfs sampling and the
+ * kernel layer, and moves processes into or out of standby. Returns whether everything is on
+ * standby.
  */
 bool collector_follow_up(struct collector *collector, const struct snapshot *judged);
 

@@ -92,6 +92,8 @@ static void handle_event(const struct event *event, size_t size G_GNUC_UNUSED, v
 		blocks_handle(members->resources, process, (const void *)event);
 	else if (event->type >= EVENT_FORK && event->type <= EVENT_CANDIDATE)
 		members_handle(members, (const void *)event);
+	else if (event->type == EVENT_KERNEL_STACK && dispatch->kernel_layer.rows)
+		kernel_rows_add_stack(dispatch->kernel_layer.rows, (const void *)event);
 	else if (process && event->type == EVENT_SIGHTING)
 		sightings_handle(&dispatch->sightings, process, (const void *)event);
 	else if (process)

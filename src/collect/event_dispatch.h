@@ -3,12 +3,14 @@
 
 #include "collect/blocks.h"
 #include "collect/fork_tmpfs_samples.h"
+#include "collect/kernel_layer.h"
 #include "collect/page_scan_schedule.h"
 
 struct dispatch {
 	struct members members;
 	struct scans scans;
 	struct sightings sightings;
+	struct kernel_layer kernel_layer;
 	struct block_limit block_limit;
 	u64 stack_eviction_due_ns;
 };

@@ -15,6 +15,8 @@ static const char *const drop_causes[DROP_COUNT] = {
 	[DROP_DRIVER] = "the event buffer was full; the gpu and pinned layers restarted from zero",
 	[DROP_BLOCK] =
 		"there was no room for more live blocks, so totals are too low; raise --max-blocks",
+	[DROP_KERNEL_BLOCK] =
+		"some kernel blocks could not be recorded, so the kernel layer is less exact",
 	[DROP_THREAD] = "there was no room for more threads, so totals are too low",
 	[DROP_RETURN] = "calls that interrupted an allocator from another stack were left out",
 	[DROP_SKIPPED] = ("the kernel skipped a hook that it had preempted, in any process; "
@@ -243,7 +245,8 @@ int notes_check_pid(struct members *members, pid_t pid)
 {
 	const struct collector_options *options = &members->resources->options;
 	struct watched *process = members_find(members, pid);
-	bool has_other_layers = options->layers & (LAYER_BIT(LAYER_PAGES) | LAYER_BIT(LAYER_MMAP));
+	bool has_other_layers = options->layers & (LAYER_BIT(LAYER_PAGES) | LAYER_BIT(LAYER_MMAP) |
+						   LAYER_BIT(LAYER_KERNEL));
 
 	if (options->target.kind == TARGET_PID && members_are_done(members))
 		return log_error(-ESRCH, "process %d exited while we were attaching", pid);

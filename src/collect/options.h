@@ -19,6 +19,7 @@ enum segment_listing {
 struct collector_options {
 	struct target_options target;
 	u32 layers;
+	bool names_kernel_layer;     /* if not, that layer is on only while kernel memory grows */
 	struct overhead_limit limit; /* all zeros for no limit and no sampling */
 	bool stands_by;
 	enum probe_use probes;

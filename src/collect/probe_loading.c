@@ -63,6 +63,7 @@ void probes_unload(struct dispatch *dispatch, struct resources *resources)
 		g_clear_pointer(&process->image->expected, expected_libraries_close);
 		use_state(members, process, kernel_new_state(NULL));
 	}
+	kernel_layer_stop(&dispatch->kernel_layer);
 	resources_unload_probes(resources);
 	dispatch->block_limit = (struct block_limit){0};
 	tracker_set_no_probes(resources->tracker, true);

@@ -22,7 +22,9 @@
 /* What one live block costs, in the BPF map and our own tables together. */
 #define BYTES_PER_BLOCK 256
 
-#define UPROBE_LAYERS (ALL_LAYERS & ~(LAYER_BIT(LAYER_PAGES) | LAYER_BIT(LAYER_MMAP)))
+#define UPROBE_LAYERS                                                                              \
+	(LAYER_BIT(LAYER_HEAP) | LAYER_BIT(LAYER_GPU) | LAYER_BIT(LAYER_PINNED) |                  \
+	 LAYER_BIT(LAYER_TENSOR))
 
 static void drop_layers(struct resources *resources, u32 layers, const char *note)
 {

@@ -182,7 +182,11 @@ static void advise_on_growth(GString *out, const struct cause *cause)
 	const struct holder *holder = cause->holder;
 	const char *owner_advice = cause->owner ? advice_for_owner(cause->owner) : NULL;
 
-	if (owner_advice) {
+	if (cause->why == CAUSE_KERNEL && !cause->subject->process.pid) {
+		add_sentence(out,
+			     "It belongs to no job, so ending one will not free it. Update or "
+			     "reload the driver in this stack, or report the stack to its makers.");
+	} else if (owner_advice) {
 		add_sentence(out, "%s", owner_advice);
 	} else if (fixed_advice(cause)) {
 		if (holder && cause_words[cause->why].holder_verb)

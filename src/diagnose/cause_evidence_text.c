@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "diagnose/cause_words.h"
 #include "diagnose/holders.h"
+#include "diagnose/kernel_growth.h"
 #include "diagnose/phrases.h"
 
 /* A report folds the stack, so this names the frame that shows the phase. */
@@ -87,6 +88,8 @@ static void add_figures(GString *out, const struct groups *groups, const struct 
 	else if (cause->why == CAUSE_THREADS && cause->evidence_per_s > 0)
 		add_sentence(out, "The process has %u threads, and gains %.1f a minute.",
 			     cause->subject->process.threads, cause->evidence_per_s * 60);
+	else if (cause->why == CAUSE_KERNEL)
+		kernel_growth_describe(out, cause);
 	else if (cause->why == CAUSE_START_UP)
 		add_sentence(out,
 			     "The process is %s old, and was importing, loading or compiling "

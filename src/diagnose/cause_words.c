@@ -81,12 +81,10 @@ const struct cause_words cause_words[CAUSE_KIND_COUNT] = {
 	[CAUSE_KERNEL] =
 		{
 			.noun = "kernel memory",
-			.reason = "The kernel charges it to the cgroup, but it is not in any "
-				  "process's RSS.",
-			.advice = "Look for sockets, pipes or other descriptors that are never "
-				  "read or "
-				  "closed: count them in /proc/PID/fd, and see their queues with "
-				  "`ss -m`.",
+			.reason = "The kernel holds it, so it is not in any process's RSS.",
+			.advice = "Close the sockets, pipes and other descriptors that are no "
+				  "longer needed, and read what is queued in the others; `ss -m` "
+				  "shows their queues.",
 		},
 	[CAUSE_ALLOCATOR] =
 		{

@@ -8,8 +8,7 @@
 
 struct cgroup_sums {
 	u64 sample;
-	struct trend shmem, kernel, kernel_cache;
-	struct history kernel_parts[KERNEL_PART_COUNT];
+	struct trend shmem;
 };
 
 struct unowned_search {
@@ -24,10 +23,6 @@ static void free_sums(void *data)
 	struct cgroup_sums *sums = data;
 
 	trend_clear(&sums->shmem);
-	trend_clear(&sums->kernel);
-	trend_clear(&sums->kernel_cache);
-	for (int part = 0; part < KERNEL_PART_COUNT; part++)
-		history_clear(&sums->kernel_parts[part]);
 	g_free(sums);
 }
 
@@ -42,7 +37,7 @@ void unowned_clear(struct unowned *unowned)
 	g_hash_table_unref(unowned->cgroups);
 }
 
-static void add_sum(struct trend *trend, double now_s, s64 bytes)
+void counter_add(struct trend *trend, double now_s, s64 bytes)
 {
 	if (bytes != UNKNOWN)
 		trend_add(trend, now_s, (double)bytes, (double)bytes, LEAST_TOTAL_RISE_BYTES);
@@ -63,25 +58,12 @@ void unowned_observe(struct unowned *unowned, const struct snapshot *sample)
 			g_hash_table_insert(unowned->cgroups, g_strdup(cgroup->path),
 					    sums = g_new0(struct cgroup_sums, 1));
 		sums->sample = unowned->sample;
-		add_sum(&sums->shmem, sample->elapsed_s, cgroup->shmem_bytes);
-		/*
-		 * Unless the whole cgroup is watched, its kernel memory may belong to other
-		 * processes.
-		 */
-		if (!sample->by_container)
-			continue;
-		add_sum(&sums->kernel, sample->elapsed_s, cgroup->kernel_bytes);
-		add_sum(&sums->kernel_cache, sample->elapsed_s, cgroup->kernel_cache_bytes);
-		for (int part = 0; part < KERNEL_PART_COUNT; part++)
-			history_add(&sums->kernel_parts[part], sample->elapsed_s,
-				    (double)cgroup->kernel_part_bytes[part],
-				    (double)cgroup->kernel_part_bytes[part]);
+		counter_add(&sums->shmem, sample->elapsed_s, cgroup->shmem_bytes);
 	}
 	g_hash_table_foreach_remove(unowned->cgroups, was_absent, unowned);
 }
 
-static struct cause cause_of_trend(const struct trend *trend, struct subject *subject,
-				   enum cause_kind why)
+struct cause counter_cause(const struct trend *trend, struct subject *subject, enum cause_kind why)
 {
 	return (struct cause){
 		.kind = why == CAUSE_RECLAIMABLE ? FINDING_GROWTH : FINDING_LEAK,
@@ -97,8 +79,7 @@ static struct cause cause_of_trend(const struct trend *trend, struct subject *su
 	};
 }
 
-/* In bytes per second; 0 unless it would come to enough for a verdict. */
-static double early_rise(const struct trend *trend)
+double counter_early_rate(const struct trend *trend)
 {
 	double bytes_per_s = climb_early_rate(&trend->history, LEVEL_S);
 
@@ -177,7 +158,7 @@ static void find_processes(struct unowned_search *search, struct subject *parent
 						   LEAST_TOTAL_RISE_BYTES);
 		return;
 	}
-	struct cause cause = cause_of_trend(&sibling_group->resident, parent, CAUSE_PROCESSES);
+	struct cause cause = counter_cause(&sibling_group->resident, parent, CAUSE_PROCESSES);
 
 	cause.pid = parent->process.pid;
 	cause.evidence_per_s = history_rate(&sibling_group->count, from_s);
@@ -189,11 +170,7 @@ static void find_processes(struct unowned_search *search, struct subject *parent
 	g_array_append_val(search->causes, cause);
 }
 
-/*
- * The resident growth of a cgroup's causes in bytes per second, in one kind of memory, or in all
- * for MEMORY_KIND_COUNT.
- */
-static double explained_rate(const GArray *causes, const char *cgroup, enum memory_kind memory)
+double causes_resident_rate(const GArray *causes, const char *cgroup, enum memory_kind memory)
 {
 	double bytes_per_s = 0;
 
@@ -216,14 +193,14 @@ static double mapped_rate(const struct unowned_search *search, const char *cgrou
 		    g_strcmp0(group->key.subject->process.cgroup, cgroup) == 0)
 			bytes_per_s += group_rate(search->groups, group);
 	}
-	return MAX(bytes_per_s, explained_rate(search->causes, cgroup, MEMORY_SHARED));
+	return MAX(bytes_per_s, causes_resident_rate(search->causes, cgroup, MEMORY_SHARED));
 }
 
 static void find_tmpfs_files(struct unowned_search *search, const struct trend *shmem,
 			     struct subject *member)
 {
 	const char *cgroup = member->process.cgroup;
-	double bytes_per_s = shmem->rising ? shmem->climb.bytes_per_s : early_rise(shmem);
+	double bytes_per_s = shmem->rising ? shmem->climb.bytes_per_s : counter_early_rate(shmem);
 
 	if (bytes_per_s <= 0 || mapped_rate(search, cgroup) >= bytes_per_s / MAJORITY_PARTS)
 		return;
@@ -238,8 +215,8 @@ static void find_tmpfs_files(struct unowned_search *search, const struct trend *
 	if (!shmem->rising)
 		return;
 	struct cause cause =
-		cause_of_trend(shmem, write ? groups_subject(search->groups, write->pid) : member,
-			       CAUSE_TMPFS_FILES);
+		counter_cause(shmem, write ? groups_subject(search->groups, write->pid) : member,
+			      CAUSE_TMPFS_FILES);
 
 	cause.memory = MEMORY_SHARED;
 	if (write) {
@@ -247,32 +224,6 @@ static void find_tmpfs_files(struct unowned_search *search, const struct trend *
 		cause.stack = write->stack;
 		cause.detail = write->folder;
 	}
-	g_array_append_val(search->causes, cause);
-}
-
-static void find_kernel_memory(struct unowned_search *search, const struct cgroup_sums *sums,
-			       struct subject *member)
-{
-	static const char *const part_names[KERNEL_PART_COUNT] = {
-		"socket buffers", "page tables", "threads' kernel stacks", "slab objects"};
-	/* Any other growth brings some kernel memory with it. */
-	double least_per_s =
-		explained_rate(search->causes, member->process.cgroup, MEMORY_KIND_COUNT) /
-		MAJORITY_PARTS;
-	struct cause cache = cause_of_trend(&sums->kernel_cache, member, CAUSE_RECLAIMABLE);
-	struct cause cause = cause_of_trend(&sums->kernel, member, CAUSE_KERNEL);
-
-	if (sums->kernel_cache.rising && cache.bytes_per_s > least_per_s) {
-		g_array_append_val(search->causes, cache);
-		least_per_s += cache.bytes_per_s / MAJORITY_PARTS;
-	}
-	search->is_rising |= !sums->kernel.rising && early_rise(&sums->kernel) > least_per_s;
-	if (!sums->kernel.rising || cause.bytes_per_s <= least_per_s)
-		return;
-	for (int part = 0; part < KERNEL_PART_COUNT; part++)
-		if (history_rate(&sums->kernel_parts[part], cause.climb.from_s) >
-		    cause.bytes_per_s / MAJORITY_PARTS)
-			cause.detail = part_names[part];
 	g_array_append_val(search->causes, cause);
 }
 
@@ -294,7 +245,6 @@ bool unowned_find(const struct unowned *unowned, const struct groups *groups,
 		if (!sums || !g_hash_table_add(done, sums))
 			continue;
 		find_tmpfs_files(&search, &sums->shmem, subject);
-		find_kernel_memory(&search, sums, subject);
 	}
 	return search.is_rising;
 }

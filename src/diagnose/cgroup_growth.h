@@ -1,4 +1,4 @@
-/* Growth that belongs to no one process: children, files in tmpfs, and the kernel's own memory. */
+/* Growth that belongs to no one process: children, and files in tmpfs. */
 #pragma once
 
 #include "diagnose/causes.h"
@@ -19,3 +19,15 @@ void unowned_observe(struct unowned *unowned, const struct snapshot *sample);
  */
 bool unowned_find(const struct unowned *unowned, const struct groups *groups,
 		  struct snapshot *sample, GArray *causes);
+
+/* Adds a reading of a counter to its trend, unless it is UNKNOWN. */
+void counter_add(struct trend *trend, double now_s, s64 bytes);
+/* In bytes per second; 0 unless it would come to enough for a verdict. */
+double counter_early_rate(const struct trend *trend);
+/* A cause with the size and the rate of a counter's rise. */
+struct cause counter_cause(const struct trend *trend, struct subject *subject, enum cause_kind why);
+/*
+ * The resident growth of a cgroup's causes in bytes per second, in one kind of memory, or in all
+ * for MEMORY_KIND_COUNT.
+ */
+double causes_resident_rate(const GArray *causes, const char *cgroup, enum memory_kind memory);

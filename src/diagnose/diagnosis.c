@@ -12,6 +12,7 @@
 #include "diagnose/idle_gpu_processes.h"
 #include "diagnose/imbalance.h"
 #include "diagnose/job_findings.h"
+#include "diagnose/kernel_growth.h"
 #include "diagnose/leak_or_growth.h"
 #include "diagnose/limits.h"
 #include "diagnose/oom_kills.h"
@@ -25,6 +26,7 @@
 struct diagnosis {
 	struct groups groups;
 	struct unowned unowned;
+	struct kernel_growth kernel_growth;
 	struct forecasts forecasts;
 	struct limits limits;
 	struct endings endings;
@@ -40,6 +42,7 @@ struct diagnosis *diagnosis_open(void)
 
 	groups_init(&diagnosis->groups);
 	unowned_init(&diagnosis->unowned);
+	kernel_growth_init(&diagnosis->kernel_growth);
 	forecasts_init(&diagnosis->forecasts);
 	limits_init(&diagnosis->limits);
 	endings_init(&diagnosis->endings);
@@ -58,6 +61,7 @@ void diagnosis_close(struct diagnosis *diagnosis)
 	endings_clear(&diagnosis->endings);
 	limits_clear(&diagnosis->limits);
 	forecasts_clear(&diagnosis->forecasts);
+	kernel_growth_clear(&diagnosis->kernel_growth);
 	unowned_clear(&diagnosis->unowned);
 	groups_clear(&diagnosis->groups);
 	g_free(diagnosis);
@@ -95,6 +99,7 @@ static void observe(struct diagnosis *diagnosis, struct snapshot *sample)
 	groups_observe(&diagnosis->groups, sample);
 	totals_observe(&diagnosis->groups, sample);
 	unowned_observe(&diagnosis->unowned, sample);
+	kernel_growth_observe(&diagnosis->kernel_growth, &diagnosis->groups, sample);
 	forecasts_observe(&diagnosis->forecasts, sample);
 	limits_observe(&diagnosis->limits, sample);
 	g_autoptr(GPtrArray) subjects = groups_subjects(&diagnosis->groups);
@@ -237,6 +242,7 @@ static void conclude(struct diagnosis *diagnosis, struct snapshot *snapshot)
 	g_autoptr(GArray) causes = find_causes(groups, snapshot);
 	bool awaits_unowned = unowned_find(&diagnosis->unowned, groups, snapshot, causes);
 
+	awaits_unowned |= kernel_growth_find(&diagnosis->kernel_growth, groups, snapshot, causes);
 	causes_rank(causes);
 	causes_explain(groups, snapshot, causes);
 	standby_recall(groups, causes);

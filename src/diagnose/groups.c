@@ -35,6 +35,8 @@ static bool is_mapped_by_gpu_driver(const struct stack *stack)
 
 static enum role role_of(const struct subject *subject, const struct row *row)
 {
+	if (row->layer == LAYER_KERNEL)
+		return ROLE_KERNEL;
 	if (row->layer == LAYER_MMAP && is_mapped_by_gpu_driver(row->stack))
 		return ROLE_DEVICE_SPACE;
 	if (row->windowed || subject->process.layers[row->layer].mode == MODE_WINDOWED)
@@ -308,9 +310,14 @@ static void forget_subject(struct groups *groups, struct subject *subject)
 	subject_free(subject);
 }
 
+static struct subject *subject_or_no_job(const struct groups *groups, pid_t pid)
+{
+	return g_hash_table_lookup(groups->subjects, GINT_TO_POINTER(pid));
+}
+
 static void observe_process(struct groups *groups, const struct process *process)
 {
-	struct subject *subject = groups_subject(groups, process->pid);
+	struct subject *subject = subject_or_no_job(groups, process->pid);
 	u32 restarted = 0;
 
 	if (subject && subject->process.serial != process->serial) {
@@ -343,6 +350,20 @@ static void observe_process(struct groups *groups, const struct process *process
 	subject->phases.importing_bytes = subject->phases.compiling_bytes = 0;
 	subject->process = *process;
 	subject->sample = groups->sample;
+}
+
+/* Rows without a process get a subject that no list of subjects has, with the pid 0. */
+static void observe_no_job(struct groups *groups, const struct snapshot *sample)
+{
+	array_for_each(const struct row, row, sample->rows) {
+		if (row->pid || row->layer != LAYER_KERNEL)
+			continue;
+		observe_process(groups, &(struct process){.layers[LAYER_KERNEL].mode =
+								  row->windowed ? MODE_WINDOWED
+										: MODE_SAMPLED,
+							  .rank = UNKNOWN});
+		return;
+	}
 }
 
 static gboolean forget_if_gone(void *pid G_GNUC_UNUSED, void *value, void *data)
@@ -399,7 +420,7 @@ static void observe_rows(struct groups *groups, const struct snapshot *sample)
 		void **group = &groups->in_order->pdata[i];
 
 		if (!subject || subject->process.pid != row->pid)
-			subject = groups_subject(groups, row->pid);
+			subject = subject_or_no_job(groups, row->pid);
 		*group = subject ? find_stack(groups, subject, row, *group) : NULL;
 		groups->by_row->pdata[row - (const struct row *)(void *)sample->rows->data] =
 			*group;
@@ -424,7 +445,9 @@ void groups_observe(struct groups *groups, const struct snapshot *sample)
 	groups->drift_s = groups->drift_s * fade + step_s;
 	array_for_each(const struct process, process, sample->processes)
 		observe_process(groups, process);
+	observe_no_job(groups, sample);
 	g_hash_table_foreach_remove(groups->subjects, forget_if_gone, groups);
+	groups->no_job = subject_or_no_job(groups, 0);
 	observe_rows(groups, sample);
 	move_bar(groups);
 	g_hash_table_iter_init(&iter, groups->subjects);
@@ -472,14 +495,15 @@ GPtrArray *groups_subjects(const struct groups *groups)
 
 	g_hash_table_iter_init(&iter, groups->subjects);
 	while (g_hash_table_iter_next(&iter, NULL, &subject))
-		g_ptr_array_add(subjects, subject);
+		if (subject != groups->no_job)
+			g_ptr_array_add(subjects, subject);
 	g_ptr_array_sort(subjects, by_pid);
 	return subjects;
 }
 
 struct subject *groups_subject(const struct groups *groups, pid_t pid)
 {
-	return g_hash_table_lookup(groups->subjects, GINT_TO_POINTER(pid));
+	return pid ? subject_or_no_job(groups, pid) : NULL;
 }
 
 struct group *subject_total(const struct groups *groups, struct subject *subject, enum layer layer,
@@ -506,7 +530,7 @@ bool group_is_cache_segments(const struct group *group)
 
 double group_rate(const struct groups *groups, const struct group *group)
 {
-	if (group->key.role == ROLE_SURVIVOR)
+	if (group->key.role == ROLE_SURVIVOR || group->surviving_bytes_per_s > 0)
 		return group->surviving_bytes_per_s;
 	if (group->trend && group->trend->rising)
 		return group->trend->climb.bytes_per_s;

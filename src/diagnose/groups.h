@@ -23,6 +23,7 @@ enum role {
 	ROLE_BACKING,  /* what an allocator took from the system, to hand out in pieces */
 	ROLE_SURVIVOR, /* seen in a window only */
 	ROLE_FILE,
+	ROLE_KERNEL,       /* the kernel's own memory, which is in no RSS */
 	ROLE_DEVICE_SPACE, /* addresses that the GPU's driver reserves, with no host memory behind
 			      them */
 };
@@ -67,7 +68,8 @@ struct group {
 };
 
 struct groups {
-	GHashTable *subjects; /* by pid */
+	GHashTable *subjects;   /* by pid */
+	struct subject *no_job; /* has the kernel rows of no process, if there are any; or NULL */
 	GHashTable *by_key;
 	GPtrArray *by_row; /* the group of each row of the last sample; NULL if it has no process */
 	GPtrArray *in_order; /* the same groups, in the order in which they were counted */

@@ -38,6 +38,9 @@ void subject_free(struct subject *subject)
 	trend_clear(&subject->sibling_group.resident);
 	history_clear(&subject->sibling_group.count);
 	history_clear(&subject->threads);
+	history_clear(&subject->descriptor_count);
+	for (int kind = 0; kind < DESCRIPTOR_KIND_COUNT; kind++)
+		history_clear(&subject->descriptors[kind]);
 	history_clear(&subject->phases.named);
 	history_clear(&subject->phases.compiling);
 	census_history_clear(&subject->census_history);

@@ -74,6 +74,7 @@ struct subject {
 	struct copiers family;
 	struct sibling_group sibling_group;
 	struct history threads;
+	struct history descriptor_count, descriptors[DESCRIPTOR_KIND_COUNT];
 	struct phase_sums phases;
 	struct census_history census_history;
 	struct standby_state standby_state;

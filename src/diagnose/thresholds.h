@@ -161,6 +161,8 @@
 #define LEAST_NEWCOMERS 3
 /* This many new processes are enough to delay a verdict and gather evidence. */
 #define EARLY_NEWCOMERS 2
+/* This many new descriptors are more than a job opens for its files, so kernel memory is traced. */
+#define LEAST_NEW_DESCRIPTORS 64
 
 /* ---- Evidence that growth is bounded (phases.c, bounded_growth.c) ---- */
 

@@ -101,6 +101,51 @@ static GArray *list_lines(const struct snapshot *snapshot, const struct breakdow
 	return rows;
 }
 
+static int larger_first(const void *left, const void *right)
+{
+	return COMPARE(((const struct breakdown_row *)right)->bytes,
+		       ((const struct breakdown_row *)left)->bytes);
+}
+
+static void add_kernel_line(struct breakdown_row *owner, s64 bytes, const struct stack *stack)
+{
+	owner->bytes = CLAMP(owner->bytes + (double)bytes, owner->bytes, FIELD_LIMIT);
+	if (stack && stack->lead)
+		add_row(owner->lines,
+			(struct breakdown_row){.bytes = (double)bytes, .stack = stack});
+}
+
+/*
+ * The kernel layer's rows are in no total of the process, so they add to its account. Windows see
+ * only a part of that memory, so then its finding gives the size.
+ */
+static void add_kernel_memory(const struct snapshot *snapshot, struct breakdown *account, u32 top)
+{
+	struct breakdown_row owner = {"kernel memory", .lines = array_new(struct breakdown_row)};
+
+	if (snapshot_process(snapshot, account->pid)->layers[LAYER_KERNEL].mode == MODE_WINDOWED) {
+		array_for_each(const struct finding, finding, snapshot->findings)
+			if (finding->kind == FINDING_LEAK && finding->cause == CAUSE_KERNEL &&
+			    finding->pid == account->pid)
+				add_kernel_line(&owner, finding->bytes, finding->stack);
+	} else {
+		array_for_each(const struct row, row, snapshot->rows)
+			if (row->layer == LAYER_KERNEL && row->pid == account->pid)
+				add_kernel_line(&owner, row->bytes, row->stack);
+	}
+	if (owner.bytes < 1) {
+		g_array_unref(owner.lines);
+		return;
+	}
+	g_array_sort(owner.lines, larger_first);
+	g_array_set_size(owner.lines, MIN(owner.lines->len, top ?: owner.lines->len));
+	balance(owner.lines, (s64)owner.bytes);
+	account->bytes += (s64)owner.bytes;
+	g_array_prepend_val(account->owners, owner);
+	g_array_prepend_vals(account->pools,
+			     &((struct breakdown_row){"kernel", .bytes = owner.bytes}), 1);
+}
+
 static void complete(const struct snapshot *snapshot, struct breakdown *account, u32 top)
 {
 	account->bytes = CLAMP(account->bytes, 0, (s64)FIELD_LIMIT);
@@ -109,6 +154,8 @@ static void complete(const struct snapshot *snapshot, struct breakdown *account,
 	balance(account->owners, account->bytes);
 	array_for_each(struct breakdown_row, owner, account->owners)
 		owner->lines = list_lines(snapshot, account, owner);
+	if (!account->gpu && snapshot->layers & LAYER_BIT(LAYER_KERNEL))
+		add_kernel_memory(snapshot, account, top);
 }
 
 static struct breakdown host_account(const struct process *process)

@@ -28,6 +28,8 @@ static bool is_distinct(const struct row *row, const struct heap_sizes *sizes, u
 
 	if (row->on_device)
 		return row->layer == LAYER_TENSOR || !stack_fills_gpu_cache(row->stack);
+	if (row->layer == LAYER_KERNEL)
+		return !row->windowed;
 	if (row->layer == LAYER_HEAP)
 		return takes_blocks && !row->windowed;
 	if (row->layer == LAYER_PAGES)

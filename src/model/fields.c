@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-static const char *const frame_kind_names[] = {"native", "python"};
+static const char *const frame_kind_names[] = {"native", "python", "kernel"};
 static const char *const origin_names[] = {"user", "library", "interpreter", "runtime"};
 
 #define TYPE_OF(value)                                                                             \
@@ -70,10 +70,9 @@ static const struct field account_fields[] = {
 SHAPE(account);
 
 static const struct field machine_fields[] = {
-	FIELD(machine, total_bytes, OPTIONAL),
-	FIELD(machine, available_bytes, OPTIONAL),
-	FIELD(machine, commit_limit_bytes, OPTIONAL),
-	FIELD(machine, committed_bytes, OPTIONAL),
+	FIELD(machine, total_bytes, OPTIONAL),        FIELD(machine, available_bytes, OPTIONAL),
+	FIELD(machine, commit_limit_bytes, OPTIONAL), FIELD(machine, committed_bytes, OPTIONAL),
+	FIELD(machine, kernel_bytes, OPTIONAL),
 };
 SHAPE(machine);
 
@@ -132,6 +131,12 @@ static const struct field process_fields[] = {
 	FIELD(process, on_standby),
 	FIELD(process, code_bytes, INTERNAL),
 	FIELD(process, module_count, INTERNAL),
+	FIELD(process, descriptor_count, .zero_is_unknown = true),
+	ELEMENT("open_sockets", process, descriptors[DESCRIPTOR_SOCKET], INTERNAL),
+	ELEMENT("open_pipes", process, descriptors[DESCRIPTOR_PIPE], INTERNAL),
+	ELEMENT("open_files", process, descriptors[DESCRIPTOR_FILE], INTERNAL),
+	ELEMENT("open_devices", process, descriptors[DESCRIPTOR_DEVICE], INTERNAL),
+	ELEMENT("open_events", process, descriptors[DESCRIPTOR_EVENT], INTERNAL),
 	FIELD(process, host),
 	FIELD(process, host_pid, .zero_is_unknown = true),
 	FIELD(process, title),

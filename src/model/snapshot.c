@@ -1,7 +1,7 @@
 /* Creates and frees snapshots, manages their strings and notes, and names their enum values. */
 #include "model/snapshot.h"
 
-const char *const layer_names[] = {"heap", "mmap", "pages", "gpu", "pinned", "tensor"};
+const char *const layer_names[] = {"heap", "mmap", "pages", "gpu", "pinned", "tensor", "kernel"};
 const char *const mode_names[] = {"exact", "sampled", "windowed"};
 const char *const memory_kind_names[] = {
 	"plain",        "heap",          "heap_freed",    "python_arena", "own_mapping",
@@ -62,7 +62,7 @@ struct snapshot *snapshot_new(void)
 {
 	struct snapshot *snapshot = g_atomic_rc_box_new0(struct snapshot);
 
-	snapshot->machine = (struct machine){UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN};
+	snapshot->machine = (struct machine){UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN};
 	snapshot->rows = array_new(struct row);
 	snapshot->blocks = array_new(struct block);
 	snapshot->processes = array_new(struct process);

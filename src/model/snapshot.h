@@ -17,6 +17,7 @@ enum layer {
 	LAYER_GPU,
 	LAYER_PINNED,
 	LAYER_TENSOR,
+	LAYER_KERNEL,
 	LAYER_COUNT,
 };
 
@@ -49,7 +50,7 @@ enum memory_kind {
 struct row {
 	enum layer layer;
 	enum memory_kind kind;
-	pid_t pid;
+	pid_t pid;                 /* 0 for kernel memory that belongs to no process */
 	s32 device;                /* UNKNOWN for the host too; `on_device` tells them apart */
 	const struct stack *stack; /* never NULL, but empty if it was lost */
 
@@ -108,6 +109,15 @@ struct layer_state {
 	s64 high_bytes;        /* the maximum since the previous sample */
 };
 
+enum descriptor_kind {
+	DESCRIPTOR_SOCKET,
+	DESCRIPTOR_PIPE,
+	DESCRIPTOR_FILE,
+	DESCRIPTOR_DEVICE,
+	DESCRIPTOR_EVENT, /* epoll, eventfd, timerfd, inotify and the like */
+	DESCRIPTOR_KIND_COUNT,
+};
+
 struct process {
 	pid_t pid, parent_pid;
 	u32 serial; /* differs after an exec and when a pid is reused */
@@ -138,6 +148,8 @@ struct process {
 	s64 private_rss_bytes; /* RSS and swap, less file pages; 0 in older recordings */
 	s64 pool_bytes[MEMORY_KIND_COUNT]; /* its share of each kind of page, at the last scan */
 	u32 module_count;                  /* number of Python modules; 0 if unknown */
+	u32 descriptor_count;              /* 0 if unknown */
+	u32 descriptors[DESCRIPTOR_KIND_COUNT]; /* all 0 unless the kernel layer is on */
 
 	/* Its place in a multi-process job. Each string may be NULL, and each number UNKNOWN. */
 	const char *host;
@@ -202,6 +214,7 @@ struct machine {
 	s64 total_bytes, available_bytes;
 	s64 commit_limit_bytes; /* UNKNOWN unless the kernel enforces it */
 	s64 committed_bytes;
+	s64 kernel_bytes; /* unreclaimable slab, vmalloc, page tables and per-CPU memory */
 };
 
 /*
@@ -615,7 +628,7 @@ struct snapshot {
 	/* The diagnosis sets these for the code that gathers evidence. They are never recorded. */
 	/* struct finding: verdicts not yet reported, and early growth, which has no message. */
 	GArray *early_growths;
-	bool wants_sightings;
+	bool wants_sightings, wants_kernel_layer;
 	double start_up_s; /* when a process was last seen importing or loading; or 0 */
 
 	GStringChunk *strings;

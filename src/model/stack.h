@@ -6,6 +6,7 @@
 enum frame_kind {
 	FRAME_NATIVE,
 	FRAME_PYTHON,
+	FRAME_KERNEL,
 };
 
 /*

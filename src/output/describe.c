@@ -122,6 +122,10 @@ void describe_process(GString *out, const struct snapshot *snapshot, pid_t pid)
 {
 	const struct process *process = snapshot_process(snapshot, pid);
 
+	if (!pid) {
+		g_string_append(out, "no job");
+		return;
+	}
 	if (!process || !process->comm) {
 		g_string_append_printf(out, "pid %d", pid);
 		return;

@@ -18,7 +18,8 @@
 #define RATE_COLUMNS 14
 #define ROOMY_COLUMNS 72
 
-static const char *const count_nouns[] = {"block", "mapping", "page", "block", "block", "tensor"};
+static const char *const count_nouns[LAYER_COUNT] = {"block", "mapping", "page", "block",
+						     "block", "tensor",  "block"};
 
 static bool is_roomy(const struct view_options *options)
 {

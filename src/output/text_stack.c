@@ -43,6 +43,8 @@ static bool is_worth_showing(const struct stack *stack, u32 index, u32 lead)
 
 	if (frame->origin == ORIGIN_USER || index == lead)
 		return true;
+	if (frame->kind == FRAME_KERNEL)
+		return frame->origin != ORIGIN_RUNTIME && index < LIBRARY_FRAMES;
 	return stack->lead->origin != ORIGIN_USER && frame->origin == stack->lead->origin &&
 	       frame->kind == stack->lead->kind && index > lead && index < lead + LIBRARY_FRAMES;
 }

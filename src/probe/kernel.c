@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "base/memory_quota.h"
+#include "bpf/kernel_memory_abi.h"
 #include "bpf/probe_group_abi.h"
 #include "memleak.skel.h"
 #include "probe/links.h"
@@ -44,6 +45,8 @@ static enum source source_of(const char *name)
 static bool is_wanted(const char *name, const struct kernel_options *options,
 		      const struct features *features)
 {
+	if (g_str_has_prefix(name, KERNEL_MEMORY_PREFIX))
+		return false;
 	if (g_str_equal(name, "probe_session"))
 		return options->uprobes && features->sessions;
 	if (g_str_equal(name, "probe_return"))
@@ -75,6 +78,7 @@ static void configure(struct memleak_bpf *object, const struct kernel_options *o
 		      const struct features *features)
 {
 	struct bpf_program *program;
+	struct bpf_map *map;
 
 #ifdef __aarch64__
 	object->rodata->page_bits = PAGE_BITS;
@@ -99,6 +103,8 @@ static void configure(struct memleak_bpf *object, const struct kernel_options *o
 	if (!features->growing_maps)
 		old_kernels_preallocate(object);
 
+	bpf_object__for_each_map(map, object->obj) bpf_map__set_autocreate(
+		map, !g_str_has_prefix(bpf_map__name(map), KERNEL_MEMORY_PREFIX));
 	bpf_object__for_each_program(program, object->obj)
 		bpf_program__set_autoload(program,
 					  is_wanted(bpf_program__name(program), options, features));
@@ -171,6 +177,8 @@ static s64 estimate_map_bytes(const struct bpf_object *object)
 	{
 		u64 entries = bpf_map__max_entries(map), entry_bytes = bpf_map__value_size(map);
 
+		if (!bpf_map__autocreate(map))
+			continue;
 		if (bpf_map__type(map) == BPF_MAP_TYPE_HASH) {
 			bytes += (u64)BUCKET_BYTES << g_bit_storage(entries - 1);
 			entry_bytes = bpf_map__map_flags(map) & BPF_F_NO_PREALLOC
@@ -460,6 +468,11 @@ const struct bpf_program *kernel_program(const struct kernel *kernel, enum uprob
 	return which == PROGRAM_ENTRY    ? kernel->object->progs.probe_entry
 	       : which == PROGRAM_RETURN ? kernel->object->progs.probe_return
 					 : kernel->object->progs.probe_session;
+}
+
+const struct bpf_object *kernel_object(const struct kernel *kernel)
+{
+	return kernel->object->obj;
 }
 
 int kernel_sites_fd(const struct kernel *kernel)

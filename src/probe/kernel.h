@@ -8,6 +8,7 @@
 #include "probe/features.h"
 
 struct kernel;
+struct bpf_object;
 struct bpf_program;
 
 struct kernel_options {
@@ -88,6 +89,10 @@ enum uprobe_program {
 };
 
 const struct bpf_program *kernel_program(const struct kernel *kernel, enum uprobe_program which);
+
+/* For kernel_memory_open(), which loads the programs and maps whose names have this prefix. */
+#define KERNEL_MEMORY_PREFIX "kmem_"
+const struct bpf_object *kernel_object(const struct kernel *kernel);
 
 /* For probe_groups_join(). */
 int kernel_sites_fd(const struct kernel *kernel);

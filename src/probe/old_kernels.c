@@ -5,7 +5,7 @@
 #include "probe/old_kernels.h"
 
 #include "base/base.h"
-#include "bpf/abi.h"
+#include "bpf/kernel_memory_abi.h"
 #include "memleak.skel.h"
 #include "without_loop.skel.h"
 

@@ -28,7 +28,7 @@
 #define MOST_OWNERS (1 << 16)
 #define MOST_OTHERS (1 << 12)
 
-G_STATIC_ASSERT(LAYER_COUNT == 6 && MAX_TOP_ROWS == 5);
+G_STATIC_ASSERT(LAYER_COUNT == 7 && MAX_TOP_ROWS == 5);
 
 const struct section sections[] = {
 	{"snapshot", &snapshot_shape, PLACE_SNAPSHOT, 0, 0, 1, false, 0},
@@ -79,6 +79,7 @@ const struct section sections[] = {
 	ARRAY(census_roles, census_roles, MOST_OTHERS, false, 0),
 	ARRAY(gpus, gpu, MOST_OTHERS, false, ONLY_REPORTS),
 	ARRAY(gpu_tenants, gpu_tenant, MOST_OWNERS, false, ONLY_REPORTS),
+	LAYER("kernel", LAYER_KERNEL),
 };
 
 static GArray *array_of(const struct section *section, const struct snapshot *snapshot)

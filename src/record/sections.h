@@ -33,7 +33,7 @@ enum {
 	SECTION_SNAPSHOT,
 	SECTION_ROWS,
 	SECTION_BLOCKS,
-	SECTION_COUNT = 48,
+	SECTION_COUNT = 49,
 };
 
 extern const struct section sections[SECTION_COUNT];

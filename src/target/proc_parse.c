@@ -121,6 +121,9 @@ void proc_parse_machine(const char *meminfo, bool commit_is_enforced, struct mac
 		.commit_limit_bytes =
 			commit_is_enforced ? bytes_of(meminfo, "CommitLimit:", UNKNOWN) : UNKNOWN,
 		.committed_bytes = bytes_of(meminfo, "Committed_AS:", UNKNOWN),
+		.kernel_bytes =
+			bytes_of(meminfo, "SUnreclaim:", 0) + bytes_of(meminfo, "VmallocUsed:", 0) +
+			bytes_of(meminfo, "PageTables:", 0) + bytes_of(meminfo, "Percpu:", 0),
 	};
 }
 

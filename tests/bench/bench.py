@@ -12,6 +12,7 @@ import detach
 import fleet
 import gpu
 import headroom
+import kernel_layer
 import large_census
 import pauses
 import peaks
@@ -50,6 +51,8 @@ def main() -> None:
         "large-census": lambda: large_census.measure(options.rounds),
         "headroom": lambda: headroom.measure(options.rounds, options.only),
         "detach": lambda: detach.measure_in_guest(options.rounds),
+        "kernel": lambda: kernel_layer.measure(options.rounds),
+        "kernel-peer": lambda: kernel_layer.measure_in_guest(options.rounds),
         "fleet": fleet.measure,
         "ranks": ranks.measure,
         "top": lambda: top.measure(options.rounds),

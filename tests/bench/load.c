@@ -1,7 +1,7 @@
 /*
- * Loads for the benchmark: load pair|mixed|threads|faults|syscalls|maps|spawns|idle [MS]. Each but
- * the last prints `ns N`, the time that one operation took, every MS (100). `COUNT SIZE` on stdin
- * makes it keep blocks.
+ * Loads for the benchmark: load pair|mixed|threads|faults|syscalls|sockets|maps|spawns|idle [MS].
+ * Each but the last prints `ns N`, the time that one operation took, every MS (100). `COUNT SIZE`
+ * on stdin makes it keep blocks.
  */
 #define _GNU_SOURCE
 #include <pthread.h>
@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -102,6 +103,21 @@ static long syscalls(void)
 	return BATCH;
 }
 
+/* The kernel allocates and frees a buffer and its header for each message. */
+static long sockets(void)
+{
+	static int ends[2];
+	char message[256] = "";
+
+	if (!ends[1])
+		socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+	for (int i = 0; i < BATCH; i++)
+		if (write(ends[0], message, sizeof(message)) < 0 ||
+		    read(ends[1], message, sizeof(message)) < 0)
+			exit(1);
+	return BATCH;
+}
+
 static long maps(void)
 {
 	for (int i = 0; i < BATCH; i++)
@@ -176,6 +192,7 @@ static void choose(const char *name)
 	       : !strcmp(name, "threads")  ? churn
 	       : !strcmp(name, "faults")   ? faults
 	       : !strcmp(name, "syscalls") ? syscalls
+	       : !strcmp(name, "sockets")  ? sockets
 	       : !strcmp(name, "maps")     ? maps
 	       : !strcmp(name, "spawns")   ? spawns
 					   : idle;

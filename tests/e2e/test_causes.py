@@ -53,8 +53,10 @@ def test_the_kernels_memory_is_a_leak_unless_it_can_be_dropped(lab, host):
     watcher = watch_cgroup(lab, pipes)
     if not watcher.report()["cgroups"][0]["kernel_bytes"]:
         pytest.skip("this kernel does not charge its own memory to cgroups")
-    _, leak = with_cause(watcher, "kernel")
-    assert (leak["kind"], leak["cgroup"], leak["pid"]) == ("leak", pipes.path, None)
+    with_cause(watcher, "kernel")
+    [leak] = watcher.until(lambda report: any(leak["frames"] for leak in report["findings"]))["findings"]
+    assert (leak["kind"], leak["cause"], leak["cgroup"], leak["pid"]) == ("leak", "kernel", pipes.path, target.pid)
+    assert passes_through(leak, WORKLOADS / "kernel_growth.py", "CULPRIT")
     target.kill()
 
     if subprocess.check_output(["stat", "-fc%T", lab.folder], text=True).strip() == "tmpfs":

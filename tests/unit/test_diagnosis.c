@@ -187,7 +187,8 @@ TEST(file_cache_is_no_finding)
 static void untouched_blocks(struct stage *stage, double time_s)
 {
 	stage->now->account.committed_bytes = GIB + RATE * time_s;
-	stage->now->machine = (struct machine){8 * GIB, GIB, 4 * GIB, 3 * GIB + RATE * time_s};
+	stage->now->machine =
+		(struct machine){8 * GIB, GIB, 4 * GIB, 3 * GIB + RATE * time_s, UNKNOWN};
 	add_process(stage, PID, 0);
 	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 1, RATE * time_s);
 	add_row(stage, LAYER_MMAP, MEMORY_HEAP, 1, RATE * time_s);
@@ -341,7 +342,8 @@ TEST(a_leak_gets_a_forecast_and_loses_both_when_it_levels_off)
 
 static void growing_neighbour(struct stage *stage, double time_s)
 {
-	stage->now->machine = (struct machine){8 * GIB, GIB - RATE * time_s, UNKNOWN, UNKNOWN};
+	stage->now->machine =
+		(struct machine){8 * GIB, GIB - RATE * time_s, UNKNOWN, UNKNOWN, UNKNOWN};
 	add_process(stage, PID, 0);
 	add_cgroup(stage, RATE * time_s);
 }

@@ -27,6 +27,27 @@ TEST(gpu_leaks_inside_and_outside_the_framework_are_told_apart)
 	assert_near(findings[3].seconds_to_limit, (8 * GIB - 200 * RATE) / (11 * RATE));
 }
 
+static void leak_on_a_gpu_without_memory(struct stage *stage, double time_s)
+{
+	struct gpu_account *account = add_gpu(stage, GIB + 10 * RATE * time_s, 0);
+
+	add_process(stage, PID, 0);
+	account->shares_host_memory = true;
+	account->device_total_bytes = account->device_used_bytes = UNKNOWN;
+	stage->now->machine =
+		(struct machine){16 * GIB, 8 * GIB - 10 * RATE * time_s, UNKNOWN, UNKNOWN, UNKNOWN};
+}
+
+TEST(a_gpu_that_shares_the_hosts_memory_is_forecast_against_the_host)
+{
+	const struct finding *findings = play(*state, leak_on_a_gpu_without_memory, 20);
+
+	assert_count((struct stage *)*state, 2);
+	assert_int_equal(findings[1].kind, FINDING_OOM_FORECAST);
+	assert_says(findings[1].message, "machine");
+	assert_near(findings[1].seconds_to_limit, (8 * GIB - 200 * RATE) / (10 * RATE));
+}
+
 static void gpu_cache(struct stage *stage, double time_s)
 {
 	bool busy = time_s < 30 && fmod(time_s, 2) < 1;
@@ -231,6 +252,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		STAGED(gpu_leaks_inside_and_outside_the_framework_are_told_apart),
+		STAGED(a_gpu_that_shares_the_hosts_memory_is_forecast_against_the_host),
 		STAGED(a_cache_is_a_finding_once_no_step_uses_it),
 		STAGED(a_reserve_that_cannot_be_given_back_has_a_forecast),
 		STAGED(a_reserve_that_would_be_given_back_has_none),

@@ -9,7 +9,7 @@ for step in range(450):
     if sys.argv[1] == "pipes":
         _, end = os.pipe()
         fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, 1 << 19)
-        os.write(end, bytes(1 << 19))
+        os.write(end, bytes(1 << 19))  # CULPRIT
     else:
         for number in range(2000):
             os.path.exists(f"{sys.argv[2]}/absent-{step}-{number}")

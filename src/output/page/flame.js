@@ -9,6 +9,7 @@ const LAYER_MEANINGS = {
   gpu: "Device and managed memory from the CUDA driver",
   pinned: "Page-locked host memory from the CUDA driver",
   tensor: "Blocks from the framework's own allocator",
+  kernel: "The kernel's own slab objects and pages",
 };
 
 const flame = { layer: null, root: null, zoomed: null, query: "", elements: new Map() };

@@ -2,7 +2,7 @@
 const OWNER_TONES = {
   variable: "own", garbage: "match", native: "native", allocator: "package", mapping: "package", interpreter: "runtime",
 };
-const POOLS = { ...MEMORY_KINDS, heap: "live heap", tensors: "live tensors", cache: "cached by the framework", driver: "from the driver" };
+const POOLS = { ...MEMORY_KINDS, heap: "live heap", tensors: "live tensors", cache: "cached by the framework", driver: "from the driver", kernel: "in the kernel" };
 const MAP_ASPECT = 4;
 
 // Splits the tiles, largest first, into two halves of about equal size, across the box's longer side.
@@ -46,7 +46,7 @@ function ownerMap(account) {
 function ownerCell(owner, tableName) {
   const line = owner.lines?.find((each) => each.node);
   return [
-    owner.kind === "variable" ? html("code", {}, owner.name) : `${owner.kind}: ${owner.name}`,
+    owner.kind === "variable" ? html("code", {}, owner.name) : [owner.kind, owner.name].filter(Boolean).join(": "),
     line && html("div", { class: "where" }, `allocated at ${lineName(report.frames[line.lead])}`),
     owner.shared_with && html("div", { class: "where" }, `shared with ${owner.shared_with}`),
     owner.error !== undefined && html("div", { class: "where" }, `an estimate, give or take ${formatSize(owner.error)}`),

@@ -18,7 +18,7 @@ const GPU_PARTS = [
   ["cached", "Cached by framework", "amber"],
 ];
 const CGROUP_PARTS = [["unreclaimable", "In use", "blue"], ["cache", "Reclaimable cache", "grey"]];
-const LAYER_COLOURS = { heap: "blue", mmap: "grey", pages: "green", gpu: "violet", pinned: "teal", tensor: "amber" };
+const LAYER_COLOURS = { heap: "blue", mmap: "grey", pages: "green", gpu: "violet", pinned: "teal", tensor: "amber", kernel: "rose" };
 const CHART = { height: 210, left: 66, right: 26, top: 16, bottom: 22 };
 // A limit further above the data than this would flatten it, and is only named in the caption.
 const LIMIT_REACH = 5;
