@@ -37,7 +37,7 @@ spec:
       containers:
         - name: memleak-gpu
           # Build it from packaging/Dockerfile, push it to your registry, and put its name here.
-          image: memleak-gpu:0.1.0
+          image: memleak-gpu
           # Reports hold users' source lines, so they stay out of the pod's log.
           args: ["--all", "--standby", "--listen", "0.0.0.0:9464",
                  "--token-file", "/etc/memleak-gpu/token", "--output", "/dev/null", "15"]

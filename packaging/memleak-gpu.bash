@@ -59,7 +59,7 @@ _memleak_gpu() {
 	--format) _memleak_gpu_offer -W "text json html pprof folded bcc torch-snapshot" -- "$word" ;;
 	--at) _memleak_gpu_offer -W "first last" -- "$word" ;;
 	--layers)
-		_memleak_gpu_offer -P "${word%"${word##*,}"}" -W "heap mmap pages gpu pinned tensor" -- "${word##*,}"
+		_memleak_gpu_offer -P "${word%"${word##*,}"}" -W "heap mmap pages gpu pinned tensor kernel" -- "${word##*,}"
 		;;
 	--cgroup | --output | --record | --token-file | --own | -O | --obj) ;;
 	*)

@@ -104,9 +104,8 @@ for version in 3.8 3.9 3.10 3.11 3.12 3.13 3.14 3.15; do
 	environment default "python$version" conda_forge "python=$version"
 done
 environment default python3.14t conda_forge python=3.14 python-freethreading
-for version in 2.28 2.34; do
-	environment default "glibc-$version" conda_forge --no-deps "sysroot_linux-64=$version"
-done
+environment default glibc-2.28 conda_forge --no-deps sysroot_linux-64=2.28
+environment default auditwheel wheels $pins/auditwheel.txt
 environment default cuda-compat conda_forge cuda-compat cuda-nvml-dev
 
 environment extended tensorflow wheels $pins/tensorflow.txt

@@ -20,6 +20,7 @@ fi
 scripts/setup.sh "$target"
 scripts/environments.sh "${tier[@]}"
 make -s -j "$(nproc)" test-programs
+make -s wheel || echo "$0: there is no wheel, so its tests will be skipped" >&2
 # The layout of code differs between versions of clang-format, so CI alone lints, on Debian 12.
 if [ -n "${CI:-}" ]; then
 	make -s -j "$(nproc)" lint "${lint[@]}"

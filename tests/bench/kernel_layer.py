@@ -21,7 +21,7 @@ def spells(work: Program, count: int) -> list[float]:
 
 def traced(work: Program, way: str) -> contextlib.AbstractContextManager[object]:
     if way == PEER:
-        return tracer(["stdbuf", "-oL", os.environ["PEER"], 3600], "Tracing outstanding")
+        return tracer(["stdbuf", "-oL", os.environ["PEER"], 3600], "Attaching to kernel")
     return ours(work.pid, *WAYS[way], 3600)
 
 

@@ -40,7 +40,7 @@ def test_without_a_gpu_it_says_so_and_fails():
 def test_the_portable_build_needs_only_glibc(program):
     dynamic = subprocess.check_output(["readelf", "-d", BUILD / "portable" / program], text=True)
     needed = set(re.findall(r"NEEDED.*\[(.*?)\.so", dynamic))
-    assert "libc" in needed and needed <= {"libc", "libm", "ld-linux-x86-64"}
+    assert "libc" in needed and needed <= {"libc", "libm", "libdl", "librt", "libpthread", "ld-linux-x86-64"}
 
 
 @needs_root

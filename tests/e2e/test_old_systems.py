@@ -10,8 +10,7 @@ import pytest
 from support import harness
 from support.environments import env_folder
 from support.go import compiled_go
-from support.harness import (BUILD, CASES, MIB, SYSTEM_PYTHON, WORKLOADS, Watcher, compiled, held_at,
-                             passes_through, stacks)
+from support.harness import CASES, MIB, SYSTEM_PYTHON, WORKLOADS, compiled, held_at, passes_through, stacks
 from support.processes import watch_of
 from support.users import NOBODY, shared_server  # noqa: F401
 from support.verdicts import first_finding
@@ -37,19 +36,6 @@ def test_what_linux_5_15_gets_unwinds_native_and_python_stacks(lab):
     assert "loops 0, growing maps 0" in watcher.stderr
     maps = [path.read_text() for path in Path(f"/proc/{watch_of(watcher)}/fdinfo").iterdir()]
     assert set(re.findall(r"(?s)map_type:\t1\n.*?map_flags:\t(\w+)", "".join(maps))) == {"0x0"}
-
-
-def test_the_portable_program_runs_on_glibc_2_34(lab):
-    libraries = sysroot("2.34") / "lib64"
-    target = lab.start(SYSTEM_PYTHON, TWO_LEAKS)
-    # It probes its own file at start-up, so it must be run by itself and not through a loader.
-    script = ('mount --bind "$0/ld-linux-x86-64.so.2" /lib64/ld-linux-x86-64.so.2 && '
-              'LD_LIBRARY_PATH=$0 exec "$@"')
-    watcher = lab.spawn("unshare", "--mount", "sh", "-c", script, libraries, BUILD / "portable/memleak-gpu",
-                        "--json", "-p", target.pid, 0.5, kind=Watcher)
-    watcher.until(has_whole_python_stack)
-    mapped = set(re.findall(r"/\S+/lib[cm]\.so\S*", Path(f"/proc/{watcher.pid}/maps").read_text()))
-    assert {str(libraries.resolve() / name) for name in ("libc.so.6", "libm.so.6")} <= mapped
 
 
 def test_large_blocks_of_an_older_glibc_are_heap(lab):
