@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "bpf/steps.bpf.h"
+#include "bpf/tensor_origin_events.bpf.h"
 
 /* c10::Device has its type in the first byte and its index in the second. */
 #define DEVICE_TYPE_CUDA 1

@@ -81,6 +81,7 @@ static __always_inline __u64 capture_kernel_stack(void *context, __u32 hook)
 
 	event->event = (struct event){.type = EVENT_KERNEL_STACK};
 	event->stack_id = id;
+	event->time_ns = bpf_ktime_get_ns();
 	if (*sent != id && send_bulk(event, sizeof(*event), false))
 		*sent = id;
 	return id;
@@ -120,25 +121,25 @@ static __always_inline int on_kernel_allocation(void *context, enum kernel_hook 
 }
 
 /* The hooks on frees come first, so that they are attached first. */
-SEC("tp_btf/kfree")
+SEC("raw_tp/kfree")
 int kmem_free(__u64 *arguments)
 {
 	return forget_kernel_block(arguments[1]);
 }
 
-SEC("tp_btf/kmem_cache_free")
+SEC("raw_tp/kmem_cache_free")
 int kmem_free_object(__u64 *arguments)
 {
 	return forget_kernel_block(arguments[1]);
 }
 
-SEC("tp_btf/mm_page_free")
+SEC("raw_tp/mm_page_free")
 int kmem_free_pages(__u64 *arguments)
 {
 	return forget_kernel_block(arguments[0]);
 }
 
-SEC("tp_btf/kmalloc")
+SEC("raw_tp/kmalloc")
 int kmem_take(__u64 *arguments)
 {
 	__u64 size_bytes = arguments[3];
@@ -150,16 +151,17 @@ int kmem_take(__u64 *arguments)
 				    arguments[4]);
 }
 
-SEC("tp_btf/kmem_cache_alloc")
+SEC("raw_tp/kmem_cache_alloc")
 int kmem_take_object(__u64 *arguments)
 {
 	const struct kmem_cache *cache = (struct kmem_cache *)arguments[2];
 
-	return on_kernel_allocation(arguments, KERNEL_HOOK_CACHE, arguments[1], cache->size,
-				    arguments[3] | cache->allocflags);
+	return on_kernel_allocation(arguments, KERNEL_HOOK_CACHE, arguments[1],
+				    BPF_CORE_READ(cache, size),
+				    arguments[3] | BPF_CORE_READ(cache, allocflags));
 }
 
-SEC("tp_btf/mm_page_alloc")
+SEC("raw_tp/mm_page_alloc")
 int kmem_take_pages(__u64 *arguments)
 {
 	return on_kernel_allocation(arguments, KERNEL_HOOK_PAGES, arguments[0],

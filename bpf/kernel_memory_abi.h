@@ -28,7 +28,7 @@ struct kernel_block {
 
 struct kernel_stack_event {
 	struct event event;
-	__u64 stack_id;
+	__u64 stack_id, time_ns;
 	__u64 addresses[MAX_KERNEL_FRAMES]; /* the innermost first; the unused ones are 0 */
 };
 
@@ -40,4 +40,4 @@ struct kernel_hook_counts {
 
 _Static_assert(sizeof(struct kernel_sampling) == 16, "shared with BPF");
 _Static_assert(sizeof(struct kernel_block) == 40, "shared with BPF");
-_Static_assert(sizeof(struct kernel_stack_event) == 272, "shared with BPF");
+_Static_assert(sizeof(struct kernel_stack_event) == 280, "shared with BPF");

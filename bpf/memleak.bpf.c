@@ -1,6 +1,6 @@
 /* Every event source in one object, since they share the maps and the unwinders. */
 #include "bpf/faults.bpf.h"
-#include "bpf/fork_tmpfs_samples.bpf.h"
+#include "bpf/fork_and_tmpfs_write_stacks.bpf.h"
 #include "bpf/kernel_memory.bpf.h"
 #include "bpf/mappings.bpf.h"
 #include "bpf/processes.bpf.h"

@@ -1,12 +1,12 @@
 /*
  * Unwinds one frame of a native stack, with the tables that user space built from .eh_frame.
- * Everything that it needs from the kernel is in unwind_kernel.h, so tests can replace that header
+ * Everything that it needs from the kernel is in unwind_maps.h, so tests can replace that header
  * and build this file as host code.
  */
 #pragma once
 
 #ifdef __bpf__
-#include "bpf/unwind_kernel.h"
+#include "bpf/unwind_maps.h"
 #endif
 #include "bpf/loop.h"
 

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "bpf/command.h"
+#include "bpf/launched_command.h"
 
 /* Set if this tool was sent SIGSTOP, and only its own timer has sent SIGCONT since. */
 __u32 owes_stop = 0;
@@ -88,7 +88,7 @@ int process_exec(__u64 *arguments)
 			send_process_event(EVENT_CANDIDATE, pid);
 		return 0;
 	}
-	/* The slot describes the old program, and its allocator probes no longer count. */
+	/* The process's state describes its old program, so allocator probes must ignore it. */
 	watch->borrowed = true;
 	bpf_map_delete_elem(&threads, &old_tid);
 	send_news(EVENT_EXEC, pid, 0, watch->slot == NO_SLOT);
@@ -146,7 +146,7 @@ int process_move(__u64 *arguments)
 #define SIGINFO_CODE_OFFSET 8
 #define SIGINFO_FROM_TIMER (-2)
 
-/* SIGSTOP cannot be caught, so only this tells us that we got one. See probe/stop_timer.h. */
+/* SIGSTOP cannot be caught, so only this tells us that we got one. See probe/sigstop_wakeup.h. */
 SEC("raw_tp/signal_generate")
 int own_signal(__u64 *arguments)
 {

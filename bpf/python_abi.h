@@ -56,7 +56,7 @@ struct python_thread_cache {
 	 * would find nothing new.
 	 */
 	__u64 searched_epoch;
-	__u64 module_searches, inner_module, outer_module; /* see python_module.h */
+	__u64 module_searches, inner_module, outer_module; /* see current_torch_module.h */
 
 	/* The rest lasts for one unwind. It is here because the verifier then need not track it. */
 	__u64 cursor, cursor_interpreter;

@@ -1,7 +1,7 @@
 # The pprof messages, and the report page's own files as C initialisers.
 PROTOC_C ?= $(if $(shell command -v protoc),protoc,protoc-c)
 PAGE := src/output/page
-PAGE_SCRIPTS := $(addprefix $(PAGE)/,common.js findings.js timeline.js tables.js moments.js ranks.js owners.js segments.js peaks.js flame.js live.js main.js)
+PAGE_SCRIPTS := $(addprefix $(PAGE)/,common.js findings.js timeline.js tables.js picked_times.js ranks.js owners.js segments.js peaks.js flame.js live.js main.js)
 PAGE_PARTS := $(addprefix $(BUILD)/gen/page_,html.inc css.inc js.inc)
 
 GENERATED_HEADERS += $(BUILD)/gen/pprof.pb-c.h $(PAGE_PARTS)

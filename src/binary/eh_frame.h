@@ -1,7 +1,7 @@
 /* The entries of .eh_frame, and the programs in them. */
 #pragma once
 
-#include "base/reader.h"
+#include "base/byte_reader.h"
 #include "bpf/unwind_rule.h"
 
 /* Bytes of the file, and the address at which they are loaded. */

@@ -3,8 +3,8 @@
 
 #include <sys/stat.h>
 
+#include "base/byte_reader.h"
 #include "base/memory_quota.h"
-#include "base/reader.h"
 
 #define MAX_SEGMENTS 256
 #define MAX_NOTE_BYTES (16 * KIB)

@@ -2,7 +2,7 @@
 #include "binary/unwind_rows.h"
 
 #include "binary/eh_index.h"
-#include "binary/unwind_code.h"
+#include "binary/infer_unwind_rules.h"
 
 /* About ten times what libtorch_cpu needs. */
 #define MAX_ROWS (20 * 1000 * 1000)

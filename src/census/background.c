@@ -2,7 +2,7 @@
 #include "census/background.h"
 
 #include "base/memory_quota.h"
-#include "census/census_job.h"
+#include "census/census_thread.h"
 #include "model/fields.h"
 
 /* A process that already had this much memory when we attached gets a census at once. */

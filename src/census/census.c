@@ -4,12 +4,12 @@
 #include "census/bfc_pools.h"
 #include "census/contents.h"
 #include "census/estimate.h"
-#include "census/module_graphs.h"
+#include "census/layer_autograd_graphs.h"
 #include "census/non_variable_owners.h"
 #include "census/paths.h"
 #include "census/pointer_confidence.h"
-#include "census/roles.h"
 #include "census/sharing.h"
+#include "census/tensor_roles.h"
 #include "census/variables.h"
 #include "census/walk.h"
 #include "runtime/cpython/pools.h"
@@ -135,15 +135,15 @@ static void add_notes(const struct survey *survey, struct snapshot *out)
 	if (survey->graph.partial && survey->graph.lacked_memory)
 		snapshot_note(out,
 			      "the census of pid %d stopped after %u objects, to leave the job its "
-			      "memory, so its owners have at least what is shown, and the rest is "
+			      "memory, so each owner may hold more than is shown, and the rest is "
 			      "unexplained; for a full census, run memleak-gpu outside the job's "
 			      "cgroup, or with more memory free",
 			      subject->pid, survey->graph.nodes->len);
 	else if (survey->graph.partial)
 		snapshot_note(
 			out,
-			"the census of pid %d stopped at its limit of %u objects or %.0f s, so its "
-			"owners have at least what is shown, and the rest is unexplained",
+			"the census of pid %d stopped at its limit of %u objects or %.0f s, so "
+			"each owner may hold more than is shown, and the rest is unexplained",
 			subject->pid, subject->limits.max_nodes, subject->limits.max_s);
 	else if (survey->graph.scales)
 		snapshot_note(

@@ -3,7 +3,7 @@
 
 #include "census/retained.h"
 #include "model/fields.h"
-#include "runtime/cpython/path_text.h"
+#include "runtime/cpython/reference_path_text.h"
 
 #define MAX_GROWN_OWNERS 4
 /* Over a shorter time, a difference in size is mostly due to rounding to whole pages. */

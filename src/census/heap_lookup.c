@@ -1,5 +1,5 @@
 /* Finds and lists the blocks of a heap map. */
-#include "census/heap_span.h"
+#include "census/heap_map_storage.h"
 #include "runtime/glibc/chunks.h"
 
 static bool uses_slot(const struct heap_map *map, const struct heap_span *span, u64 slot)

@@ -3,7 +3,7 @@
  * CPython's pools by their headers.
  */
 #include "base/memory_quota.h"
-#include "census/heap_span.h"
+#include "census/heap_map_storage.h"
 #include "runtime/glibc/chunks.h"
 
 /* Unrecognised memory is checked for headers page by page, up to this many pages (8 GiB). */

@@ -3,7 +3,7 @@
 
 #include "census/holder_trend.h"
 #include "runtime/cpython/newest_items.h"
-#include "runtime/cpython/path_text.h"
+#include "runtime/cpython/reference_path_text.h"
 
 #define MAX_CANDIDATES 96
 /* A scan adds at most this many candidates: those nearest to a root, and those that grew most. */

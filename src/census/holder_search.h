@@ -5,7 +5,7 @@
 #pragma once
 
 #include "model/snapshot.h"
-#include "runtime/cpython/scan.h"
+#include "runtime/cpython/find_containers.h"
 
 #define MAX_HOLDERS_PER_PROCESS 5
 

@@ -3,7 +3,7 @@
 
 #include "model/snapshot.h"
 #include "runtime/cpython/binary.h"
-#include "symbol/own_code.h"
+#include "symbol/user_packages.h"
 
 struct holders;
 

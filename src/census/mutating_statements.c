@@ -5,9 +5,9 @@
  */
 #include "census/mutating_statements.h"
 
-#include "census/container_parent.h"
+#include "census/attribute_owner.h"
 #include "census/source_text.h"
-#include "runtime/cpython/names.h"
+#include "runtime/cpython/lookup_by_name.h"
 
 #define MAX_FILES 48
 #define MAX_FUNCTIONS 32

@@ -229,8 +229,8 @@ static void sum_library_pools(struct survey *survey, const struct rest *rest)
 				      bytes;
 		}
 		tally->type = pool->package;
-		tally->contents =
-			g_strdup_printf("its live buffers have %s", format_size(live_bytes).text);
+		tally->contents = g_strdup_printf("buffers in use in the same pool hold %s",
+						  format_size(live_bytes).text);
 	}
 }
 

@@ -5,7 +5,7 @@
 #include "census/owner_tree.h"
 
 #include "census/uncollectable.h"
-#include "runtime/cpython/names.h"
+#include "runtime/cpython/lookup_by_name.h"
 #include "runtime/cpython/notebook_cells.h"
 
 /* From this length, a collection owns its items even if a variable has one of them. */

@@ -5,7 +5,7 @@
 #include "census/path_name.h"
 
 #include "census/variables.h"
-#include "runtime/cpython/path_text.h"
+#include "runtime/cpython/reference_path_text.h"
 
 #define END_ITEMS (1 << 15)
 #define MAX_STEPS 32

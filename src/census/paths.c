@@ -6,7 +6,7 @@
 #include "census/paths.h"
 
 #include "base/memory_quota.h"
-#include "census/free_statement.h"
+#include "census/suggest_del_statement.h"
 
 #define MAX_SEARCHED_OWNERS 12
 #define MAX_NAMED_OWNERS 100

@@ -3,7 +3,7 @@
  * picks the reader for each kind of node.
  */
 #include "census/sampling.h"
-#include "runtime/cpython/references.h"
+#include "runtime/cpython/gc_traversal.h"
 #include "runtime/numpy/array.h"
 
 #define CONSTANT_REFERENCES 64

@@ -1,6 +1,6 @@
 /* Resolves a pointer to the node that it points to, and adds the edge. */
 #include "census/sampling.h"
-#include "runtime/cpython/references.h"
+#include "runtime/cpython/gc_traversal.h"
 
 #define LEAST_ADDRESS (64 * KIB)
 /*

@@ -4,8 +4,8 @@
 #include "runtime/cpython/binary.h"
 #include "runtime/range_kind.h"
 #include "runtime/torch/blocks.h"
-#include "target/guarded_file.h"
 #include "target/page_cache.h"
+#include "target/read_as_job_user.h"
 
 #define CACHE_BYTES (16 * MIB)
 #define READS_PER_CLOCK 4096

@@ -7,7 +7,7 @@
 #include "runtime/torch/allocator.h"
 #include "target/proc.h"
 #include "target/resident_map.h"
-#include "target/root.h"
+#include "target/root_filesystem.h"
 
 struct census_limits {
 	u32 max_nodes;

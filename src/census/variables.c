@@ -4,8 +4,8 @@
  */
 #include "census/variables.h"
 
-#include "runtime/cpython/names.h"
-#include "runtime/cpython/path_text.h"
+#include "runtime/cpython/lookup_by_name.h"
+#include "runtime/cpython/reference_path_text.h"
 
 #define MAX_DEPTH 8
 #define MAX_VARIABLES (1 << 20)

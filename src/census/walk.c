@@ -3,8 +3,8 @@
 
 #include "census/sampling.h"
 #include "census/unreached.h"
-#include "runtime/cpython/names.h"
-#include "runtime/cpython/references.h"
+#include "runtime/cpython/gc_traversal.h"
+#include "runtime/cpython/lookup_by_name.h"
 #include "runtime/cpython/roots.h"
 #include "runtime/range_kind.h"
 

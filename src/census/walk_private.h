@@ -1,7 +1,7 @@
 /* The walk's state, and the functions with which node readers add edges from the current node. */
 #pragma once
 
-#include "census/labels.h"
+#include "census/type_names.h"
 
 /* A group of similar containers, such as the rows of a table. */
 struct container_sort {
@@ -17,7 +17,7 @@ struct graph_walk {
 	/* Bytes searched for pointers although they looked like data. */
 	u64 searched_data_bytes;
 	bool is_past_reachable; /* no root leads to the nodes that are left */
-	bool is_early;          /* set while volatile_roots.c reads, without the cache */
+	bool is_early;          /* set while fast_changing_roots.c reads, without the cache */
 	u32 current;
 	u32 root_count; /* the number of module and namespace nodes, which come first */
 

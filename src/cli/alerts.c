@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "output/describe.h"
+#include "output/display_names.h"
 
 /* A group must fall below this fraction of the threshold before it can warn again. */
 #define REARM_SHARE 0.9

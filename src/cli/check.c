@@ -22,7 +22,7 @@ enum exit_code check_conclude(struct gate_verdict verdict, const struct options 
 
 	if (command_failed || verdict.saw_kill) {
 		log_info("check failed: %s",
-			 verdict.saw_kill ? "the kernel killed a process for want of memory"
+			 verdict.saw_kill ? "the kernel killed a process because memory ran out"
 					  : "the command did not succeed");
 		return EXIT_COMMAND_FAILED;
 	}

@@ -1,11 +1,11 @@
 /* The `diff` command: reads two saved reports, and prints what changed. */
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/job_replay.h"
 #include "cli/output_file.h"
 #include "cli/replay.h"
+#include "cli/replay_many_recordings.h"
 #include "diagnose/thresholds.h"
-#include "model/report_series.h"
+#include "model/report_history.h"
 #include "output/diff_output.h"
 
 /*

@@ -1,10 +1,10 @@
 /* The report command: shows a recording as the live tool would have. */
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/job_replay.h"
 #include "cli/presenter.h"
 #include "cli/replay.h"
-#include "model/report_series.h"
+#include "cli/replay_many_recordings.h"
+#include "model/report_history.h"
 
 static bool has_leak(const struct snapshot *snapshot)
 {

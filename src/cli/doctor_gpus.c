@@ -3,7 +3,7 @@
 #include "cli/doctor.h"
 #include "target/gpu_monitor.h"
 #include "target/nvml.h"
-#include "target/textfile.h"
+#include "target/read_text_file.h"
 
 #define DRIVER_VERSION_PATH "/proc/driver/nvidia/version"
 

@@ -6,10 +6,10 @@
 #include <sys/utsname.h>
 
 #include "cli/doctor.h"
-#include "probe/kernel.h"
+#include "probe/bpf_object.h"
 #include "probe/links.h"
 #include "target/cgroup_mounts.h"
-#include "target/textfile.h"
+#include "target/read_text_file.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 /* The kernel gives its initial namespaces fixed inode numbers. */

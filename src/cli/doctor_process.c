@@ -5,7 +5,7 @@
 #include "runtime/cpython/binary.h"
 #include "runtime/glibc/arenas.h"
 #include "target/cgroups.h"
-#include "target/guarded_file.h"
+#include "target/read_as_job_user.h"
 
 struct examination {
 	struct checkup *checkup;

@@ -5,9 +5,9 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/output_file.h"
-#include "target/gpu_helper.h"
 #include "target/nvml.h"
-#include "target/own_memory.h"
+#include "target/nvml_subprocess.h"
+#include "target/tool_memory_usage.h"
 
 static void do_nothing(G_GNUC_UNUSED int signal_number)
 {

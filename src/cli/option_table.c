@@ -261,7 +261,7 @@ const struct option_spec option_table[] = {
 	 .set = set_max_size},
 	{"sample-rate", 's', "N", FOR_WATCH, "track one allocation in N", .set = set_sample_rate},
 	{"max-overhead", 0, "PCT", FOR_WATCH | FOR_TOP,
-	 "slowdown limit in percent (5; 1 after a minute)", .set = set_max_overhead},
+	 "most slowdown in percent (5 at first, then 1)", .set = set_max_overhead},
 	{"exact", 0, NULL, FOR_WATCH | FOR_TOP, "count every allocation, whatever it costs",
 	 FLAG(exact)},
 	{"standby", 0, NULL, FOR_WATCH | FOR_TOP, "attach probes only while something grows",
@@ -317,7 +317,7 @@ const struct option_spec option_table[] = {
 	 .set = set_listen},
 	{"token-file", 0, "FILE", FOR_WATCH, "serve only to clients with the token in FILE",
 	 .set = set_token_file},
-	{"alert", 0, "SIZE", FOR_WATCH | FOR_REPORT, "warn when one group has grown by SIZE",
+	{"alert", 0, "SIZE", FOR_WATCH | FOR_REPORT, "warn when one row has grown by SIZE",
 	 .set = set_alert},
 	{"fail-on-leak", 0, NULL, (FOR_WATCH & ~FOR_CHECK) | FOR_REPORT,
 	 "exit 3 if the last report has a leak finding", FLAG(fail_on_leak)},
@@ -375,5 +375,6 @@ void options_help(GString *out)
 		     "  sudo memleak-gpu --record night.rec -- python train.py\n"
 		     "  memleak-gpu report night.rec --format html --output night.html\n"
 		     "\nSizes: 4096, 100M, 1.5GiB. Exit: 0 done, 1 failed, 2 bad usage, 3 leak.\n"
-		     "check: 3 it kept growing, 4 too short to judge, 5 the command failed.\n");
+		     "check: 3 it kept growing, 4 too short to judge, 5 the command failed,\n      "
+		     " 6 its peak was over the limit.\n");
 }

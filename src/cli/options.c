@@ -2,8 +2,8 @@
 #include "cli/options.h"
 
 #include "base/log.h"
+#include "cli/filename_placeholders.h"
 #include "cli/option_table.h"
-#include "cli/path_codes.h"
 #include "cli/pids.h"
 #include "serve/address.h"
 

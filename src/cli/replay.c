@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "output/describe.h"
+#include "output/display_names.h"
 
 #define DAY_S 86400.0
 /* A clock time may be off by this much, since people give it only to the minute. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "cli/rejudge.h"
+#include "cli/rediagnose_recording.h"
 
 /* Whether every process of a report has exited. */
 bool replay_has_ended(const struct snapshot *report);

@@ -11,7 +11,8 @@ void space_handle(struct watched *process, struct mapping_event event);
 void space_notice(struct watched *process, const struct notice *notice);
 /* Reads /proc/PID/maps, and tells the tracker where that differs from its own list. */
 void space_read(struct watched *process);
-/* If mapping calls are not all traced, marks the image stale when the size of its code changes. */
+/* If mapping calls are not all traced, has the process's list of binaries read again when the size
+ * of its code changes. */
 void space_check_code(struct watched *process);
 /* Like space_check_code(), for a caller that has already read the size of the code. */
 void space_note_code(struct watched *process, s64 code_bytes);

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "census/census.h"
-#include "census/threads.h"
+#include "census/stalled_threads.h"
 #include "collect/cuda/devices.h"
 #include "collect/gpu_tenants.h"
 #include "collect/process_names.h"

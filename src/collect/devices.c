@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "collect/cache_failures.h"
+#include "collect/gpu_oom_events.h"
 
 static bool is_torch_library(const struct module *module)
 {

@@ -3,10 +3,10 @@
 
 #include "base/clock.h"
 #include "collect/address_space.h"
-#include "collect/cache_failures.h"
+#include "collect/gpu_oom_events.h"
 #include "collect/probe_selection.h"
 #include "collect/stack_eviction.h"
-#include "collect/step_tensors.h"
+#include "collect/tensor_origin_events.h"
 
 static void handle_stack(struct watched *process, const struct stack_event *event)
 {

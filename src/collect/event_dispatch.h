@@ -2,8 +2,8 @@
 #pragma once
 
 #include "collect/blocks.h"
-#include "collect/fork_tmpfs_samples.h"
-#include "collect/kernel_layer.h"
+#include "collect/fork_and_tmpfs_write_stacks.h"
+#include "collect/kernel_memory_tracing.h"
 #include "collect/page_scan_schedule.h"
 
 struct dispatch {

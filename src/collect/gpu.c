@@ -2,7 +2,7 @@
 #include "collect/gpu.h"
 
 #include "base/clock.h"
-#include "symbol/trace.h"
+#include "symbol/captured_stacks.h"
 #include "target/proc.h"
 
 struct gpus *gpus_open(u64 patience_ns)
@@ -258,11 +258,12 @@ static void note_blind_spots(const struct gpu_watch *gpu, struct snapshot *snaps
 		const char *text;
 	} notes[] = {
 		{gpu->cuda.saw_graph_memory, "memory that CUDA graphs allocate for themselves has "
-					     "no stack; it counts as \"rest\""},
+					     "no stack; it is counted with the context's memory"},
 		{gpu->cuda.contexts.dropped_blocks,
 		 "a CUDA context ended, and blocks that may have been in it are no longer counted"},
 		{gpu->caches.has_unnamed_bfc,
-		 "a BFC allocator's name could not be read; its tensors are shown as host memory"},
+		 "the device of a TensorFlow or JAX allocator could not be read, so its tensors "
+		 "are shown as host memory"},
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(notes); i++)

@@ -3,7 +3,7 @@
 
 #include "collect/cuda/devices.h"
 #include "collect/options.h"
-#include "model/fact.h"
+#include "model/observation.h"
 #include "runtime/allocator_poller.h"
 
 /* A framework's allocator on one device. */

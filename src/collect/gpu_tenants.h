@@ -1,7 +1,7 @@
 /* Lists the processes ("tenants") on each GPU that a watched process uses, other jobs included. */
 #pragma once
 
-#include "target/gpu_survey.h"
+#include "target/gpu_readings.h"
 
 struct gpu_tenants;
 

@@ -2,7 +2,7 @@
 #include "collect/mapped_code.h"
 
 #include "base/log.h"
-#include "collect/expected_libraries.h"
+#include "collect/preload_unwind_tables.h"
 
 static const struct mapped_code *code_at(const GArray *code, u64 address)
 {

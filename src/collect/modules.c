@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "base/memory_quota.h"
 #include "symbol/native.h"
-#include "target/guarded_file.h"
+#include "target/read_as_job_user.h"
 
 #define UNLOAD_AFTER_NS (30 * NS_PER_S)
 #define TRIM_AFTER_NS (20 * NS_PER_S)
@@ -22,7 +22,7 @@ struct modules {
 	struct plan_options options;
 	GHashTable *by_file;
 	bool has_garbage;
-	s64 copied_bytes; /* memory held by copies of guarded files; see guarded_file.h */
+	s64 copied_bytes; /* memory held by copies of guarded files; see read_as_job_user.h */
 	u64 copy_due_ns;  /* a helper that failed after a long wait is not tried again at once */
 	const char *refused_path;
 };

@@ -4,9 +4,9 @@
 #include "probe/allocators.h"
 #include "probe/unwind_store.h"
 #include "runtime/cpython/binary.h"
-#include "symbol/trace.h"
-#include "target/guarded_file.h"
-#include "target/root.h"
+#include "symbol/captured_stacks.h"
+#include "target/read_as_job_user.h"
+#include "target/root_filesystem.h"
 
 struct module {
 	struct guarded_copy copy; /* if root may not read the file; else its `real_fd` is -1 */

@@ -3,8 +3,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "collect/expected_libraries.h"
 #include "collect/lost_events.h"
+#include "collect/preload_unwind_tables.h"
 #include "collect/probe_selection.h"
 #include "collect/process_poll.h"
 

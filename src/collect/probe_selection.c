@@ -5,7 +5,7 @@
 #include "collect/probe_selection.h"
 
 #include "base/log.h"
-#include "collect/expected_libraries.h"
+#include "collect/preload_unwind_tables.h"
 
 static bool wants_source(const struct resources *resources, const struct plan *plan,
 			 enum source source)

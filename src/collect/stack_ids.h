@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/hash_table.h"
-#include "model/fact.h"
+#include "model/observation.h"
 
 struct stack_ids {
 	struct table current, retired;

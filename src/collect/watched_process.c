@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/memory_quota.h"
-#include "runtime/cpython/names.h"
+#include "runtime/cpython/lookup_by_name.h"
 #include "runtime/cpython/roots.h"
 
 #define MAX_MODULE_GLOBALS 256

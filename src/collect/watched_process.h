@@ -1,8 +1,8 @@
 /* The state of one watched process, from its fork or exec to its next exec or its exit. */
 #pragma once
 
-#include "collect/gpu_window_plan.h"
-#include "collect/watch_resources.h"
+#include "collect/gpu_tracing_schedule.h"
+#include "collect/shared_resources.h"
 #include "probe/process_tree_budget.h"
 #include "target/access.h"
 

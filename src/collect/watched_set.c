@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "collect/address_space.h"
 #include "collect/blocks.h"
-#include "collect/expected_libraries.h"
+#include "collect/preload_unwind_tables.h"
 #include "collect/probe_selection.h"
 
 #define CGROUP_PERIOD_NS (10 * NS_PER_S)

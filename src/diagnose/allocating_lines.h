@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "diagnose/rises.h"
+#include "diagnose/growing_totals.h"
 
 struct line_share {
 	const struct group *line; /* NULL if the probes saw none */

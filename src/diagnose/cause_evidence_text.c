@@ -35,10 +35,10 @@ static void describe_holder(GString *out, const struct cause *cause)
 			     "its length tracks this growth: a correlation, not proof.",
 			     holder->name);
 	else if (holder_is_unconfirmed(holder))
-		add_sentence(out, "The census found this line's newer blocks held by `%s`%s.",
+		add_sentence(out, "The census found this line's recent allocations held by `%s`%s.",
 			     holder->name, ways[holder->route]);
 	else
-		add_sentence(out, "The size of what `%s` keeps grows by %s%s.", holder->name,
+		add_sentence(out, "The memory that `%s` holds grows by %s%s.", holder->name,
 			     format_rate(holder_rate(holder, cause->on_device)).text,
 			     ways[holder->route]);
 	if (cause->other_holder)
@@ -109,7 +109,7 @@ void describe_reason(GString *out, const struct groups *groups, const struct cau
 		add_sentence(out, "Between censuses, %s by %s.", words->census_change,
 			     format_rate(cause->evidence_per_s).text);
 	else if (words->census_owner && cause->is_joined)
-		add_sentence(out, "The census found this line's newer blocks %s.",
+		add_sentence(out, "The census found this line's recent allocations %s.",
 			     words->census_owner);
 	if (cause->owner && cause->owner->kind == OWNER_NATIVE)
 		add_sentence(out, "The memory held by objects of the C++ class %s grows by %s.",

@@ -1,7 +1,7 @@
 /* A cause says why some memory is held. It is a finding before its text is written. */
 #pragma once
 
-#include "diagnose/groups.h"
+#include "diagnose/allocation_groups.h"
 
 struct cause {
 	enum finding_kind kind;

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "diagnose/bounded_growth.h"
 #include "diagnose/cgroup_growth.h"
-#include "diagnose/early_growth.h"
 #include "diagnose/exited_processes.h"
 #include "diagnose/forecast.h"
 #include "diagnose/gpu_failures.h"
@@ -20,6 +19,7 @@
 #include "diagnose/peaks.h"
 #include "diagnose/standby.h"
 #include "diagnose/totals.h"
+#include "diagnose/unconfirmed_growth.h"
 #include "diagnose/wording.h"
 #include "model/fields.h"
 

@@ -2,7 +2,7 @@
  */
 #include "diagnose/exited_processes.h"
 
-#include "diagnose/groups.h"
+#include "diagnose/allocation_groups.h"
 
 struct last_finding {
 	pid_t pid;

@@ -3,9 +3,9 @@
 
 #include "base/text.h"
 #include "diagnose/holders.h"
+#include "diagnose/peak_remedies.h"
 #include "diagnose/peaks.h"
 #include "diagnose/phrases.h"
-#include "diagnose/remedies.h"
 #include "model/censuses.h"
 #include "model/device.h"
 

@@ -1,7 +1,7 @@
 /* The gpu_oom finding: why an allocation failed, and what would make it fit. */
 #pragma once
 
-#include "diagnose/groups.h"
+#include "diagnose/allocation_groups.h"
 
 /*
  * Adds a finding for each failed GPU allocation. A leak stops at the failure that it causes, and

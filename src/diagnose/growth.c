@@ -1,6 +1,6 @@
 /* Finds what keeps growing in one process's ledger. Rows with the same owner become one finding. */
 #include "diagnose/bounded_growth.h"
-#include "diagnose/owners.h"
+#include "diagnose/growth_by_owner.h"
 #include "model/frameworks.h"
 
 /*

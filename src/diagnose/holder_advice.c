@@ -177,8 +177,9 @@ void advise_on_holder(GString *out, const struct holder *holder)
 	else if (known)
 		add_sentence(out, "%s", known);
 	else if (holder->items > 0 && holder->gained_items <= 0 && !holder->library)
-		add_sentence(out, "Its length stays the same, so it is its items that grow. Bound "
-				  "what each of them collects, or replace each one now and then.");
+		add_sentence(out,
+			     "Its length stays the same, but the items in it get larger. Bound "
+			     "what each of them collects, or replace each one now and then.");
 	else if (holder->library)
 		advise_on_library(out, holder);
 	else

@@ -7,22 +7,24 @@
 static void word_kill(const struct incident *incident, struct finding *finding,
 		      struct snapshot *snapshot)
 {
-	finding->message =
-		snapshot_printf(snapshot, "the kernel killed %s (pid %d) for want of memory",
-				incident->name ?: incident->comm ?: "", finding->pid);
-	if (incident->own_bytes > 0)
-		finding->message = snapshot_printf(
-			snapshot, "%s, while memleak-gpu itself held %s under the same limit",
-			finding->message, format_size(incident->own_bytes).text);
+	const char *own_part =
+		incident->own_bytes > 0
+			? snapshot_printf(snapshot,
+					  ", while memleak-gpu itself held %s under the same limit",
+					  format_size(incident->own_bytes).text)
+			: "";
+
+	finding->message = snapshot_printf(snapshot, "The kernel killed %s (pid %d) because memory ran out%s.",
+				incident->name ?: incident->comm ?: "", finding->pid, own_part);
 	if (incident->was_on_standby && !finding->stack) {
-		finding->advice =
-			"it was on standby, so its memory was level until just before the kill: "
-			"check what else grew under the same limit, or watch it without --standby";
+		finding->advice = "Its memory was level until just before the kill, so --standby "
+				  "had no probes on it. Check what else grew under the same limit, "
+				  "or watch it without --standby.";
 		return;
 	}
 	if (!finding->top_row_count) {
 		finding->advice =
-			"it had not grown since attach: check what else grew under the same limit";
+			"It had not grown since attach. Check what else grew under the same limit.";
 		return;
 	}
 	const struct row *named = finding->top_rows;
@@ -31,10 +33,10 @@ static void word_kill(const struct incident *incident, struct finding *finding,
 	       named + 1 < finding->top_rows + finding->top_row_count)
 		named++;
 	finding->evidence = snapshot_printf(
-		snapshot, "it had gained %s since attach when it died, %s of that from this stack",
+		snapshot, "It had gained %s since attach when it died, %s of that from this stack.",
 		format_size(finding->bytes).text, format_size(named->bytes).text);
 	finding->advice =
-		"release what this line keeps, or raise the limit if the job needs that much";
+		"Release what this line keeps, or raise the limit if the job needs that much.";
 }
 
 void findings_from_incidents(struct snapshot *snapshot)

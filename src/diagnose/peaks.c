@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "diagnose/peak_remedies.h"
 #include "diagnose/phrases.h"
-#include "diagnose/remedies.h"
 #include "diagnose/thresholds.h"
 #include "model/device.h"
 

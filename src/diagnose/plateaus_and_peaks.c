@@ -1,6 +1,6 @@
 /* Finds memory that is or was held without being a leak: plateaus, peaks and copied pages. */
 #include "diagnose/causes.h"
-#include "diagnose/early_growth.h"
+#include "diagnose/unconfirmed_growth.h"
 #include "model/censuses.h"
 #include "model/frameworks.h"
 
@@ -278,8 +278,8 @@ void find_copies(const struct groups *groups, struct subject *subject, GArray *c
 		return;
 
 	/*
-	 * Short-lived workers each copy fast while their sum stays level, so the sum limits the
-	 * rate.
+	 * Each short-lived worker gains copy-on-write pages fast while the sum over all workers
+	 * stays level, so that sum limits the rate.
 	 */
 	double bytes_per_s =
 		MIN(family->bytes_per_s,

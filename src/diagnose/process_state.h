@@ -2,7 +2,7 @@
 #pragma once
 
 #include "diagnose/census_history.h"
-#include "diagnose/device_floor.h"
+#include "diagnose/gpu_baseline.h"
 #include "diagnose/standby_state.h"
 #include "model/frameworks.h"
 #include "model/snapshot.h"

@@ -14,9 +14,10 @@ enum counter {
 
 struct standby_state {
 	double most_bytes[COUNTER_COUNT]; /* high-water marks, moved in steps */
-	/* `marks_rss`: the marks use RSS, as no scan has measured the process yet. */
+	/* Whether `most_bytes` is set, and whether it is of RSS because no page scan has run yet.
+	 */
 	bool has_marks, marks_rss;
-	double grew_s;     /* when a mark last moved, or it was woken */
+	double grew_s;     /* when `most_bytes` last rose, or it got probes */
 	double answered_s; /* since when all its growth has had a line and a cause; or 0 */
 	double rested_s;   /* when it was last on standby; or 0 */
 

@@ -50,7 +50,8 @@
 #define WHOLE_THIRD_FRACTION 0.1
 #define CONFIRMED_WHOLE_FRACTION 0.2
 
-/* ---- What gets a history, and the smallest rise that counts (groups.c, totals.c) ---- */
+/* ---- What gets a history, and the smallest rise that counts (allocation_groups.c, totals.c) ----
+ */
 
 /* Only this many of the largest lines and stacks have a history, which bounds our memory. */
 #define MAX_TRENDS 2048
@@ -79,7 +80,8 @@
 /* How long a condition must last to count as stable. */
 #define SETTLED_S 5.0
 
-/* ---- Attributing growth (rises.c, allocating_lines.c, owners.c, causes.c) ---- */
+/* ---- Attributing growth (growing_totals.c, allocating_lines.c, growth_by_owner.c, causes.c) ----
+ */
 
 /* A share of at least 1/N of a rate or a size is taken to explain it. */
 #define MAJORITY_PARTS 2
@@ -125,7 +127,8 @@
 /* Among lines that grow at about a holder's rate, prefer one near the statement that fills it. */
 #define NEAR_LINE_WEIGHT 0.5
 
-/* ---- Evidence (census_history.c, cause_evidence.c, leak_or_growth.c, early_growth.c) ---- */
+/* ---- Evidence (census_history.c, cause_evidence.c, leak_or_growth.c, unconfirmed_growth.c) ----
+ */
 
 /*
  * Early growth is followed for this long after it was last seen, since its signal is intermittent.
@@ -164,7 +167,7 @@
 /* This many new descriptors are more than a job opens for its files, so kernel memory is traced. */
 #define LEAST_NEW_DESCRIPTORS 64
 
-/* ---- Evidence that growth is bounded (phases.c, bounded_growth.c) ---- */
+/* ---- Evidence that growth is bounded (start_up_phases.c, bounded_growth.c) ---- */
 
 /* A process may import and load for this long, and compile for this long. */
 #define LONGEST_LOADING_S 600.0
@@ -218,7 +221,7 @@
 /* At least 1/N of that rise must have been added at the very end of the run. */
 #define LATE_GAIN_PARTS 12
 
-/* ---- GPUs (device_floor.c, allocating_lines.c) ---- */
+/* ---- GPUs (gpu_baseline.c, allocating_lines.c) ---- */
 
 /* A floor can be called level only after this many steps, and this long, without a rise. */
 #define LEVEL_STEPS 8
@@ -256,7 +259,7 @@
 /* A cache must have been too large at the peak of this many steps. */
 #define CACHE_STEPS 3
 
-/* ---- Peaks (peaks.c, remedies.c, limits.c) ---- */
+/* ---- Peaks (peaks.c, peak_remedies.c, limits.c) ---- */
 
 /* A job is near its limit if a step that needed 1/N more memory would not fit. */
 #define NEAR_LIMIT_PARTS 4

@@ -141,7 +141,7 @@ static void write_message(GString *out, const struct groups *groups, const struc
 		g_string_append_printf(out, " up to about %s",
 				       format_size(cause->bound_bytes).text);
 	if (is_still_sought(cause))
-		g_string_append(out, "; its line is still being sought");
+		g_string_append(out, "; its line has not been found yet");
 	g_string_append_c(out, '.');
 }
 
@@ -153,10 +153,10 @@ static void describe_climb(GString *out, const struct cause *cause)
 	add_sentence(out, "%s rose by %s in %s%s.",
 		     cause->on_device || cause->untouched || cause_is_unowned(cause)
 			     ? "Not counting short peaks, usage"
-			     : "The process's floor",
+			     : "Not counting short peaks, the process's memory",
 		     format_size(climb->top_bytes - climb->base_bytes).text,
 		     format_duration((climb->to_s - climb->from_s) * (SLICES - 1) / SLICES).text,
-		     climb->noisy ? ", while short-lived allocations varied by more"
+		     climb->noisy ? ", though short-lived allocations are larger than that rise"
 				  : " and did not come back down");
 }
 
@@ -221,7 +221,8 @@ static void describe_leak(GString *out, const struct cause *cause)
 		 !cause->bound_bytes && !cause->is_joined)
 		add_sentence(out,
 			     "This memory's allocator cannot be traced. The line shown only mapped "
-			     "or first touched it, and may be unrelated, so go by the holder.");
+			     "or first touched it, and may be unrelated, so trust the variable "
+			     "more than the line.");
 	else if (cause->is_first_touch && cause->stack)
 		add_sentence(out, "This is the line that first touched the pages, estimated from "
 				  "a sample.");
@@ -336,11 +337,11 @@ static void write_evidence(GString *out, const struct groups *groups, const stru
 		describe_gpu_cache(out, cause);
 	}
 	if (cause->recalled_from_s)
-		add_sentence(
-			out,
-			"The line and the cause are from %s ago, before standby. The size and the "
-			"rate are estimates from the process's total since then.",
-			format_duration(groups->now_s - cause->recalled_from_s).text);
+		add_sentence(out,
+			     "The line and the cause were found %s ago, before --standby took the "
+			     "probes off. The size and the "
+			     "rate are estimates from the process's total since then.",
+			     format_duration(groups->now_s - cause->recalled_from_s).text);
 	if (cause->stack && cause->stack->lead && cause->stack->lead->inferred)
 		add_sentence(out, "The line is inferred: a worker thread allocated this while a "
 				  "Python thread was at that line.");

@@ -23,7 +23,7 @@ static inline s32 device_ordinal(s32 device)
 	return device < UNKNOWN ? UNKNOWN - 1 - device : UNKNOWN;
 }
 
-#define GPU_PROBLEM_NOTE "GPU accounts have no total: %s"
+#define GPU_PROBLEM_NOTE "each process's total on a GPU is unknown: %s"
 
 struct device_name {
 	char text[24];

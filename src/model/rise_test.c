@@ -80,8 +80,8 @@ struct pause {
 };
 
 /*
- * The pause that ends at point `index`: how long the floor has gone without gaining one second's
- * worth of the climb's growth.
+ * The pause that ends at point `index`: for how long the minimum size has risen by less than the
+ * climb's average in one second.
  */
 static struct pause pause_before(const struct history *history, const struct climb *climb,
 				 u32 index)

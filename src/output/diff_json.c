@@ -1,5 +1,5 @@
 /* A comparison of two reports, as JSON. */
-#include "model/peak_changes.h"
+#include "model/peak_diff.h"
 #include "output/diff_output.h"
 #include "output/json.h"
 

@@ -1,9 +1,9 @@
 /* A comparison of two reports, as text. */
 #include "base/text.h"
-#include "model/peak_changes.h"
-#include "output/describe.h"
+#include "model/peak_diff.h"
 #include "output/diff_output.h"
-#include "output/text_parts.h"
+#include "output/display_names.h"
+#include "output/text_sections.h"
 
 #define SIZE_COLUMNS 11
 #define MOST_FINDINGS 3

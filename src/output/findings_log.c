@@ -2,9 +2,9 @@
 #include "output/findings_log.h"
 
 #include "base/text.h"
-#include "output/describe.h"
+#include "output/display_names.h"
 #include "output/printed_findings.h"
-#include "output/text_parts.h"
+#include "output/text_sections.h"
 
 struct brief {
 	GArray *told;

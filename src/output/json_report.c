@@ -2,7 +2,7 @@
 #include "model/censuses.h"
 #include "model/ranks.h"
 #include "output/json.h"
-#include "output/json_ledger.h"
+#include "output/json_breakdown.h"
 #include "output/json_peaks.h"
 #include "output/output.h"
 

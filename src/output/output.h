@@ -1,7 +1,7 @@
 /* The output formats. Each appends the latest report of a non-empty series to `out`. */
 #pragma once
 
-#include "model/report_series.h"
+#include "model/report_history.h"
 #include "model/view.h"
 
 typedef void output_fn(GString *out, const GPtrArray *series, const struct view_options *options);

@@ -2,8 +2,8 @@
 #include "output/page_data.h"
 
 #include "model/censuses.h"
-#include "model/distinct_rows.h"
-#include "output/describe.h"
+#include "model/non_overlapping_rows.h"
+#include "output/display_names.h"
 
 /*
  * These limits keep the page small enough to email. The page says what was left out, and its totals

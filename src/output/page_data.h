@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "model/comparison.h"
-#include "model/report_series.h"
+#include "model/report_history.h"
 #include "output/export.h"
 
 /* `comparison` is NULL unless the page shows a diff. */
@@ -27,7 +27,8 @@ struct page_stacks;
 /* Adds "frames" and "nodes", which are appended to until page_stacks_close(). */
 struct page_stacks *page_stacks_open(json_object *page);
 void page_stacks_close(struct page_stacks *stacks);
-/* Adds "node", "lead" and "truncated". `stack` may be NULL. */
+/* Adds the stack's index in the page's tree of frames ("node"), that of the frame to show first
+ * ("lead"), and "truncated". `stack` may be NULL. */
 void page_put_stack(struct page_stacks *stacks, json_object *object, const struct stack *stack);
 /* The same for a row, with its layer, its kind, its device and whether it is an estimate. */
 void page_put_place(struct page_stacks *stacks, json_object *object, const struct row *row);

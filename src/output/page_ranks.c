@@ -18,14 +18,19 @@ static json_object *append_rank(json_object *list, const struct process *process
 	return object;
 }
 
-static void put_finding(json_object *object, const struct snapshot *latest,
-			const struct process *process)
+static void put_findings(json_object *object, const struct snapshot *latest,
+			 const struct process *process)
 {
+	json_object *kinds = page_put(object, "findings", json_object_new_array());
+	u32 seen = 0;
+
 	array_for_each(const struct finding, finding, latest->findings) {
-		if (finding_needs_action(finding) && finding_applies_to(finding, process)) {
-			page_put_text(object, "finding", finding_kind_names[finding->kind]);
-			return;
-		}
+		if (!finding_needs_action(finding) || !finding_applies_to(finding, process) ||
+		    seen & 1U << finding->kind)
+			continue;
+		seen |= 1U << finding->kind;
+		json_object_array_add(kinds,
+				      json_object_new_string(finding_kind_names[finding->kind]));
 	}
 }
 
@@ -50,7 +55,7 @@ void page_put_ranks(json_object *page, const GPtrArray *series)
 			if (!object && g_hash_table_size(by_name) < MAX_CHARTED_RANKS) {
 				object = append_rank(list, process);
 				page_put_integer(object, "pid", process->pid);
-				put_finding(object, series_latest(series), process);
+				put_findings(object, series_latest(series), process);
 				g_hash_table_insert(by_name, g_steal_pointer(&name), object);
 			}
 			for (enum memory_place place = 0;

@@ -2,8 +2,8 @@
 #include "base/text.h"
 #include "model/censuses.h"
 #include "model/device.h"
-#include "output/describe.h"
-#include "output/text_parts.h"
+#include "output/display_names.h"
+#include "output/text_sections.h"
 
 #define SIZE_COLUMNS 10
 /*
@@ -100,7 +100,7 @@ static void write_heading(struct text_report *report, const struct census *censu
 	screen_style(screen, STYLE_DIM);
 	if (!report->snapshot->is_census)
 		screen_printf(
-			screen, ", by a census %s ago",
+			screen, ", as counted %s ago",
 			format_duration(MAX(report->snapshot->elapsed_s - census->elapsed_s, 0))
 				.text);
 	screen_printf(screen, "%s:", census->partial ? " (partial)" : "");

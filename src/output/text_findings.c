@@ -1,8 +1,8 @@
 /* The text report's findings, with their holders. */
 #include "base/text.h"
 #include "model/censuses.h"
-#include "output/describe.h"
-#include "output/text_parts.h"
+#include "output/display_names.h"
+#include "output/text_sections.h"
 
 #define MOST_HOLDERS 3
 /* A short report shows at most this many findings that need no action, one line each. */

@@ -1,6 +1,6 @@
 /* The footer of a text report: how accurate the report is, and what its marks mean. */
 #include "base/text.h"
-#include "output/text_parts.h"
+#include "output/text_sections.h"
 
 /*
  * Writes `prefix`, then the distinct values of one string member of the processes, joined by "/".

@@ -1,6 +1,6 @@
 /* The sparklines of the text report: how each row has changed over the series. */
 #include "base/hash_table.h"
-#include "output/text_parts.h"
+#include "output/text_sections.h"
 
 /* Only this many rows per layer get a sparkline, since older reports keep no more than that. */
 #define MOST_SPARKLINES 32

@@ -5,9 +5,9 @@
 #include "output/text_log.h"
 
 #include "base/text.h"
-#include "output/describe.h"
+#include "output/display_names.h"
 #include "output/printed_findings.h"
-#include "output/text_parts.h"
+#include "output/text_sections.h"
 
 #define MOST_REMEMBERED_NOTES 1024
 

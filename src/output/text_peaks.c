@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "output/describe.h"
-#include "output/text_parts.h"
+#include "output/display_names.h"
+#include "output/text_sections.h"
 
 #define MOST_ITEMS 4
 
@@ -164,7 +164,8 @@ void text_peak(struct text_report *report, const struct gpu_account *account)
 		screen_printf(screen, ".");
 	if (!peak->is_traced && report->snapshot->no_probes && peak->bytes > peak->floor_bytes)
 		screen_styled(screen, STYLE_DIM,
-			      " Without probes, only what stays between steps has a role.");
+			      " Without probes, only tensors that outlive a step are sorted into "
+			      "weights, gradients and optimizer state.");
 	screen_wrap(screen, 2);
 	if (report->detail->callers && !report->options->is_short &&
 	    !has_finding(report->snapshot, peak))
@@ -190,7 +191,8 @@ void text_host_peaks(struct text_report *report)
 		screen_printf(screen, ".");
 		if (peak->unknown_bytes == UNKNOWN)
 			screen_styled(screen, STYLE_DIM,
-				      " An older model is not counted until there is a census.");
+				      " A model that was loaded before attach is left out until a "
+				      "census has counted it.");
 		screen_wrap(screen, 2);
 		report->marks |= MARK_ESTIMATED;
 		if (report->detail->callers && !report->options->is_short)

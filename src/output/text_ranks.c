@@ -1,7 +1,7 @@
 /* The text report's chart of a job's ranks. */
 #include "base/text.h"
 #include "model/ranks.h"
-#include "output/text_parts.h"
+#include "output/text_sections.h"
 #include "output/text_table.h"
 
 #define BAR_CELLS 10

@@ -1,9 +1,9 @@
 /* Puts the text report together from its parts, with as much detail as fits. */
 #include "base/text.h"
-#include "model/distinct_rows.h"
-#include "output/describe.h"
+#include "model/non_overlapping_rows.h"
+#include "output/display_names.h"
 #include "output/output.h"
-#include "output/text_parts.h"
+#include "output/text_sections.h"
 
 #define ANY UINT32_MAX
 

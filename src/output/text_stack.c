@@ -1,6 +1,6 @@
 /* Writes stacks in the text report. */
-#include "output/describe.h"
-#include "output/text_parts.h"
+#include "output/display_names.h"
+#include "output/text_sections.h"
 
 #define MOST_LIBRARIES 3
 #define MOST_CALLERS 12
@@ -74,7 +74,7 @@ static void describe_innermost(GString *out, const struct stack *stack, u32 to)
 		describe_function(name, frame);
 		if (screen_width(name->str) > FUNCTION_COLUMNS)
 			continue;
-		g_string_append_printf(out, ", down to %s", name->str);
+		g_string_append_printf(out, ", the innermost being %s", name->str);
 		return;
 	}
 }

@@ -1,7 +1,7 @@
 /* The text report's table of the processes on each GPU (its tenants). */
 #include "base/text.h"
-#include "output/describe.h"
-#include "output/text_parts.h"
+#include "output/display_names.h"
+#include "output/text_sections.h"
 #include "output/text_table.h"
 
 /*

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "model/driver_users.h"
-#include "output/describe.h"
-#include "output/text_parts.h"
+#include "model/gpu_memory_by_library.h"
+#include "output/display_names.h"
+#include "output/text_sections.h"
 
 /* A short report leaves out parts smaller than 1/SHOWN_PARTS of the host's growth. */
 #define SHOWN_PARTS 50
@@ -128,7 +128,8 @@ static void write_gpu_account(struct text_report *report, const struct gpu_accou
 		joint = " + ";
 	}
 	if (account->unmapped_bytes > 0)
-		screen_printf(screen, " - %s unmapped without the framework knowing",
+		screen_printf(screen,
+			      " - %s released by other code but still counted by the framework",
 			      format_size(account->unmapped_bytes).text);
 	screen_printf(screen, ".");
 	write_driver_users(report, account);

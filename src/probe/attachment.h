@@ -2,7 +2,7 @@
 #pragma once
 
 #include "probe/allocators.h"
-#include "probe/kernel.h"
+#include "probe/bpf_object.h"
 
 /* Takes ownership of a new link. Returns false if no more links are wanted. */
 typedef bool link_receiver(int link_fd, bool is_extra, void *context);

@@ -1,9 +1,9 @@
-/* The governor's internal state, shared by governor.c, probe_set.c and shared_hooks.c. */
+/* The governor's internal state, shared by governor.c, process_uprobes.c and shared_hooks.c. */
 #pragma once
 
 #include "probe/budget.h"
 #include "probe/governor.h"
-#include "probe/stop_timer.h"
+#include "probe/sigstop_wakeup.h"
 #include "probe/wall_time_cost.h"
 
 /* The uprobes of one source in one process. */
@@ -64,7 +64,7 @@ struct governor {
 /* These need the governor's lock. */
 void probe_set_apply(struct probe_set *set);
 void probe_set_detach(struct probe_set *set);
-/* Takes the probes off, so that they go on afresh. The source's blocks are forgotten. */
+/* Detaches the probes, to attach them again. The allocations that they recorded are forgotten. */
 void probe_set_restart(struct probe_set *set);
 /*
  * The factor by which a trap's cost rises because other processes are probed in the same library.

@@ -1,7 +1,7 @@
 /* Attaches and detaches the hooks that serve every process, without blocking the caller. */
 #pragma once
 
-#include "probe/kernel.h"
+#include "probe/bpf_object.h"
 
 struct hook_switch;
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "bpf/kernel_memory_abi.h"
-#include "probe/kernel.h"
+#include "probe/bpf_object.h"
 
 struct kernel_memory;
 

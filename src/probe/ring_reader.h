@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "probe/kernel.h"
+#include "probe/bpf_object.h"
 
 struct ring_reader;
 

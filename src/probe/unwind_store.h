@@ -2,7 +2,7 @@
 #pragma once
 
 #include "binary/elf_file.h"
-#include "probe/kernel.h"
+#include "probe/bpf_object.h"
 
 struct unwind_store;
 

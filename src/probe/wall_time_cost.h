@@ -14,7 +14,7 @@ struct pace {
 	pid_t thread;       /* the one of those threads whose waiting is measured */
 	u64 waited_ns, waited_read_ns;
 	double waiting_share; /* of that thread's time, spent ready to run but without a CPU */
-	bool has_waiting;     /* that share has been measured once, so the next is averaged in */
+	bool has_waiting;     /* `waiting_share` has a value, to average the next with */
 	double parallelism;   /* what to divide CPU time by */
 };
 

@@ -1,7 +1,7 @@
 /* Decodes the entries of a recording, of any format version, back into snapshots. */
 #include "record/chunks.h"
+#include "record/file_format_interface.h"
 #include "record/schema.h"
-#include "record/source.h"
 
 /* What the strings, frames and stacks of one recording may take in memory. */
 #define MOST_DICTIONARY_BYTES GIB

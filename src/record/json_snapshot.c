@@ -71,7 +71,7 @@ static void read_number(json_object *object, const struct field *field, void *it
 		field_set_number(field, item, llround(number));
 	else if (owner && present && (value || !(field->optional || field->zero_is_unknown)))
 		snapshot_note(owner,
-			      "a value of \"%s\" in the file is no usable number, and is ignored",
+			      "a value of \"%s\" in the file is not a valid number, and is ignored",
 			      field->name);
 }
 

@@ -3,8 +3,8 @@
 
 #include "base/log.h"
 #include "record/chunks.h"
+#include "record/file_format_interface.h"
 #include "record/input.h"
-#include "record/source.h"
 
 #define MOST_REPORTS (1 << 24)
 #define SNIFF_BYTES 512

@@ -1,7 +1,7 @@
 /* The tables and fields that a recording says it has, matched by name to those that we know. */
 #pragma once
 
-#include "base/reader.h"
+#include "base/byte_reader.h"
 #include "record/encoding.h"
 
 #define MOST_TABLES 256

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "model/step_timing.h"
+#include "runtime/accumulating_block_sizes.h"
 #include "runtime/bfc/allocator.h"
-#include "runtime/growing_sizes.h"
 #include "runtime/torch/allocator.h"
 
 struct allocator_poller;

@@ -4,7 +4,7 @@
 #include <elfutils/libdw.h>
 
 #include "binary/elf_file.h"
-#include "target/root.h"
+#include "target/root_filesystem.h"
 
 struct debug_file;
 

@@ -3,8 +3,8 @@
 
 #include <dwarf.h>
 
+#include "symbol/address_search.h"
 #include "symbol/demangle.h"
-#include "symbol/sorted.h"
 
 #define MAX_NESTING 128
 #define MAX_REFERENCES 8

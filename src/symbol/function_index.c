@@ -2,7 +2,7 @@
 #include "symbol/function_index.h"
 
 #include "base/memory_quota.h"
-#include "symbol/sorted.h"
+#include "symbol/address_search.h"
 
 /* How many earlier symbols a lookup checks, to get past aliases and labels inside a function. */
 #define MAX_NEIGHBOURS 32

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "target/textfile.h"
+#include "target/read_text_file.h"
 
 /* The frames of a hook, and then those of the page allocator, are among this many innermost. */
 #define HOOK_DEPTH 6

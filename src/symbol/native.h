@@ -3,7 +3,7 @@
 
 #include "binary/elf_file.h"
 #include "model/stack.h"
-#include "target/root.h"
+#include "target/root_filesystem.h"
 
 #define MAX_INLINE_DEPTH 16
 

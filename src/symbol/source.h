@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/stack.h"
-#include "target/root.h"
+#include "target/root_filesystem.h"
 
 /*
  * Reads one line, trimmed and limited in length. The caller frees it. Returns NULL unless the

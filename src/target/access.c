@@ -7,7 +7,7 @@
 #include <fcntl.h>
 
 #include "target/proc.h"
-#include "target/textfile.h"
+#include "target/read_text_file.h"
 
 enum yama_scope {
 	YAMA_OFF,

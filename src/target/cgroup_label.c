@@ -1,7 +1,7 @@
 /* Recognises the paths that container runtimes, Slurm and systemd give their cgroups. */
 #include "target/cgroup_label.h"
 
-#include "target/textfile.h"
+#include "target/read_text_file.h"
 
 #define CONTAINER_ID_LENGTH 64
 #define POD_UID_MIN_LENGTH 32

@@ -2,8 +2,8 @@
 #include "target/cgroup_memory.h"
 
 #include "model/fields.h"
-#include "target/cache_estimate.h"
-#include "target/textfile.h"
+#include "target/dentry_cache_estimate.h"
+#include "target/read_text_file.h"
 
 /* One cgroup's own figures. Each may be UNKNOWN. */
 struct level {

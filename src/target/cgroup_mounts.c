@@ -4,7 +4,7 @@
 #include <dirent.h>
 
 #include "target/proc.h"
-#include "target/textfile.h"
+#include "target/read_text_file.h"
 
 #define MAX_HIERARCHIES 32
 

@@ -4,7 +4,7 @@
 #include "target/gpu_monitor.h"
 
 #include "base/clock.h"
-#include "target/gpu_helper.h"
+#include "target/nvml_subprocess.h"
 
 #define MIN_INTERVAL_NS (400 * NS_PER_MS)
 #define MAX_INTERVAL_NS (30 * NS_PER_S)

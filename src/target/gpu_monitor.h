@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "target/gpu_survey.h"
+#include "target/gpu_readings.h"
 
 /* How long to wait for a survey: between two samples, and in a command that reports once. */
 #define GPU_PATIENCE_LIVE_NS (200 * NS_PER_MS)

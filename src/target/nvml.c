@@ -3,8 +3,8 @@
 
 #include <dlfcn.h>
 
+#include "base/byte_reader.h"
 #include "base/clock.h"
-#include "base/reader.h"
 
 #define STATUS_NOT_SUPPORTED 3
 #define STATUS_INSUFFICIENT_SIZE 7

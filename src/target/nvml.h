@@ -1,10 +1,10 @@
 /*
  * NVIDIA's management library. Any call may hang, and the library keeps device files open even
- * after its shutdown, so only the helper process of gpu_helper.h uses this.
+ * after its shutdown, so only the helper process of nvml_subprocess.h uses this.
  */
 #pragma once
 
-#include "target/gpu_survey.h"
+#include "target/gpu_readings.h"
 
 #define NVML_LIBRARY "libnvidia-ml.so.1"
 

@@ -2,7 +2,7 @@
 #include "target/oom_kills.h"
 
 #include "model/snapshot.h"
-#include "target/textfile.h"
+#include "target/read_text_file.h"
 
 static s64 read_count(const char *path)
 {

@@ -9,7 +9,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/clock.h"
-#include "target/textfile.h"
+#include "target/read_text_file.h"
 
 #define OVERCOMMIT_NEVER 2
 

@@ -3,7 +3,7 @@
 #include <sys/sysmacros.h>
 
 #include "target/proc.h"
-#include "target/textfile.h"
+#include "target/read_text_file.h"
 
 #define PF_EXITING 0x00000004
 #define PF_FORKNOEXEC 0x00000040

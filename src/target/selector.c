@@ -9,7 +9,7 @@
 #include "target/cgroup_find.h"
 #include "target/cgroup_label.h"
 #include "target/proc.h"
-#include "target/textfile.h"
+#include "target/read_text_file.h"
 
 struct selector {
 	enum target_kind kind;

@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 
 #include "base/log.h"
+#include "target/command_libraries.h"
 #include "target/proc.h"
-#include "target/program.h"
 
 #define EXIT_NOT_RUN 127
 

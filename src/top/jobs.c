@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "model/ranks.h"
-#include "output/describe.h"
+#include "output/display_names.h"
 #include "output/export.h"
 #include "output/screen.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "model/censuses.h"
-#include "output/describe.h"
+#include "output/display_names.h"
 #include "output/output.h"
 #include "output/screen.h"
 #include "top/jobs.h"

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/hash_table.h"
-#include "model/fact.h"
+#include "model/observation.h"
 
 /*
  * What memory is attributed to: a stack, a layer, a kind and a device. It becomes a snapshot row.

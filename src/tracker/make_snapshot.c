@@ -1,9 +1,9 @@
 /* Makes a snapshot from the tracker: first each process, then the overall account and incidents. */
 #include "tracker/make_snapshot.h"
 
-#include "tracker/incidents.h"
+#include "tracker/intermittent_tracing.h"
+#include "tracker/oom_history.h"
 #include "tracker/tracking_modes.h"
-#include "tracker/windows.h"
 
 /* A layer that is tracked exactly again is reported as sampled while any sampled block is live. */
 static void admit_estimates(struct process *process, const GArray *rows, u32 first_row)

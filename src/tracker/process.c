@@ -1,7 +1,7 @@
 /* Applies each fact about one process to the matching part of its tracked state. */
 #include "tracker/process.h"
 
-#include "tracker/windows.h"
+#include "tracker/intermittent_tracing.h"
 
 struct tracked_process *tracked_process_open(const struct tracker_options *options, pid_t pid,
 					     u32 serial, const struct tracked_process *parent)

@@ -6,7 +6,7 @@
 
 #include "tracker/gpu/gpu.h"
 #include "tracker/pages.h"
-#include "tracker/steps/host.h"
+#include "tracker/steps/host_tensor_peak.h"
 
 struct tracker_options {
 	u32 layers;
@@ -31,13 +31,13 @@ struct source_tracker {
 	u64 timed_windows;   /* the number of windows so far that measured a rate */
 };
 
-/* The memory totals of one or more processes, as account.c counts them. */
+/* The memory totals of one or more processes, as host_memory_totals.c counts them. */
 struct sums {
 	s64 resident_bytes, file_bytes;
 	s64 kind_bytes[MEMORY_KIND_COUNT];
 };
 
-/* Processes that may share anonymous pages, since a fork relates them. See account.c. */
+/* Processes that may share anonymous pages, since a fork relates them. See host_memory_totals.c. */
 struct family {
 	struct sums counted; /* the totals from its last scan */
 	u64 scanned_ns;
@@ -57,8 +57,8 @@ struct residence {
 	bool awaits_correction;
 	struct memory_usage usage;
 	struct page_tally tally;
-	struct sums counted; /* its share of the family's totals */
-	struct sums brought; /* what it held when it joined late; removed when it exits */
+	struct sums counted; /* its part of the totals of its process tree */
+	struct sums brought; /* what it already held when we first saw it; removed when it exits */
 	s64 first_heap_bytes;
 };
 

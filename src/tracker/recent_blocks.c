@@ -1,7 +1,7 @@
 /* Samples recent blocks evenly from each allocator's live blocks and its windows' survivors. */
 #include "tracker/recent_blocks.h"
 
-#include "tracker/windows.h"
+#include "tracker/intermittent_tracing.h"
 
 #define MAX_BLOCKS_PER_POOL 4096
 

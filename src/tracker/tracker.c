@@ -1,7 +1,7 @@
 /* Keeps the tracker's list of processes, and applies the facts that concern several of them. */
 #include "tracker/tracker.h"
 
-#include "tracker/incidents.h"
+#include "tracker/oom_history.h"
 
 /* Processes that exit within this time of the last one are included in the final report. */
 #define LINGER_NS (NS_PER_S / 2)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "tracker/account.h"
+#include "tracker/host_memory_totals.h"
 
 struct tracker {
 	struct tracker_options options;
@@ -13,7 +13,7 @@ struct tracker {
 	struct tracked_process *last_found;
 	u64 start_ns;
 	struct sums baseline; /* the memory that existed at attach */
-	GArray *incidents;    /* struct kept_incident (see incidents.c), oldest first */
+	GArray *incidents;    /* struct kept_incident (see oom_history.c), oldest first */
 };
 
 struct tracker *tracker_open(const struct tracker_options *options);

@@ -4,7 +4,7 @@
  */
 #include <stdio.h>
 
-#include "probe/kernel.h"
+#include "probe/bpf_object.h"
 #include "probe/links.h"
 
 int main(void)

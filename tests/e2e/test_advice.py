@@ -24,7 +24,7 @@ pytestmark = harness.needs_root
     extended("exceptions", "failures", "failures.append", "traceback.format_exc()"),
     extended("cycles", None, None, "with a weakref"),
     extended("some_requests", "requests", "requests[number] =", "Delete each entry"),
-    extended("items", "recordings", None, "its items that grow"),
+    extended("items", "recordings", None, "items in it get larger"),
     extended("state", "walker.state", "walker.state +=", "torch.no_grad()"),
     extended("views", "heads", "heads.append", ".copy()"),
     extended("frame", "frame", "frame = pandas.concat", "only the latest rows"),

@@ -152,7 +152,7 @@ def test_installed_code_is_the_users_own_by_its_entry_point_or_by_own(lab):
 
 
 @pytest.mark.parametrize("mode, layers, words", [
-    ("kept_values", {"tensor"}, ""), harness.extended("kept_polars", {"pages", "mmap"}, "go by the holder")])
+    ("kept_values", {"tensor"}, ""), harness.extended("kept_polars", {"pages", "mmap"}, "trust the variable")])
 def test_allocators_that_libraries_bring(lab, mode, layers, words):
     source = harness.TESTS / "score/jobs/inference.py"
     watcher = lab.tool(0.5, "--", env_python("ml"), source, mode)

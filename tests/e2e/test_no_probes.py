@@ -41,7 +41,7 @@ def check_two_leaks(watcher, why):
     assert list(kept_lines(report).values()) == sorted(marked_lines(TWO_LEAKS, "CULPRIT"))
     first = report["findings"][0]
     assert (first["cause"], first["frames"]) == ("container", [])
-    assert "kept at two_leaks.py" in first["message"] and "The process's floor rose" in first["evidence"]
+    assert "kept at two_leaks.py" in first["message"] and "Not counting short peaks, the process's memory rose" in first["evidence"]
     assert report["no_probes"] and report["accuracy"]["overhead_pct"] == 0
     assert [why in note for note in report["notes"] if "no probes" in note] == [True]
     watcher.until(lambda later: later["account"]["live_heap_bytes"] > 0.9 * later["account"]["growth_bytes"])

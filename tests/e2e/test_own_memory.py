@@ -118,7 +118,7 @@ def test_a_leak_keeps_its_line_up_to_the_kill_and_our_share_is_told(lab, host):
     assert (kill["kind"], leak["kind"], report["no_probes"]) == ("oom_kill", "leak", True)
     assert re.search(r"memleak-gpu itself held [\d.]+ MiB under the same limit", kill["message"])
     assert passes_through(leak, TENANT, "CULPRIT")
-    assert kills(host.cgroup) == 1 and "killed it for want of memory" in tool.stderr
+    assert kills(host.cgroup) == 1 and "killed it because memory ran out" in tool.stderr
 
 
 def test_a_kill_under_a_limit_that_we_do_not_share_is_not_put_down_to_us(lab, host):

@@ -175,7 +175,7 @@ def test_a_value_that_is_no_number_is_named(recorded, tmp_path):
                                 "account": {**recorded[0]["account"], "shared_bytes": "n/a"}}))
     [report] = reports(path)
     assert report["elapsed_s"] == 7.5
-    assert [note for note in report["notes"] if '"shared_bytes"' in note and "no usable number" in note]
+    assert [note for note in report["notes"] if '"shared_bytes"' in note and "not a valid number" in note]
 
 
 def test_a_recording_can_come_through_a_pipe():

@@ -3,7 +3,7 @@
  * between the steps of unwinding, naming, scanning and polling it.
  */
 #include "../unit/cpython_double.h"
-#include "base/reader.h"
+#include "base/byte_reader.h"
 #include "census/holder_search.h"
 #include "runtime/cpython/symbols.h"
 

@@ -4,7 +4,7 @@
  */
 #include <assert.h>
 
-#include "base/reader.h"
+#include "base/byte_reader.h"
 #include "model/snapshot.h"
 #include "runtime/bfc/allocator.h"
 #include "runtime/torch/allocator.h"

@@ -1,7 +1,7 @@
 /* Builds a small sound heap, lets the input overwrite words of it, then finds and walks it. */
 #include <assert.h>
 
-#include "base/reader.h"
+#include "base/byte_reader.h"
 #include "runtime/glibc/arenas.h"
 
 #define BASE 0x10000ULL

@@ -1,7 +1,7 @@
 /* Machine code: the input is the body of one function. */
 #include "../unit/memory_elf.h"
+#include "binary/infer_unwind_rules.h"
 #include "binary/probe_site.h"
-#include "binary/unwind_code.h"
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 

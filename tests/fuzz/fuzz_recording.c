@@ -4,8 +4,8 @@
  * starts with "edit" is instead a list of changes to the chunks of a valid one.
  */
 #include "../unit/sample_report.h"
-#include "base/reader.h"
-#include "cli/rejudge.h"
+#include "base/byte_reader.h"
+#include "cli/rediagnose_recording.h"
 #include "output/diff_output.h"
 #include "record/chunks.h"
 #include "record/recorder.h"

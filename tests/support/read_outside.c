@@ -11,9 +11,9 @@
 #include "model/frameworks.h"
 #include "output/json.h"
 #include "runtime/allocator_poller.h"
-#include "target/gpu_helper.h"
 #include "target/gpu_monitor.h"
 #include "target/nvml.h"
+#include "target/nvml_subprocess.h"
 #include "target/proc.h"
 
 struct watched {

@@ -5,7 +5,7 @@
  */
 #include <stdio.h>
 
-#include "diagnose/phases.h"
+#include "diagnose/start_up_phases.h"
 #include "model/frameworks.h"
 #include "model/view.h"
 #include "record/recorder.h"

@@ -8,7 +8,7 @@
 
 #include "census/census.h"
 #include "census/growth.h"
-#include "census/threads.h"
+#include "census/stalled_threads.h"
 
 struct tearing {
 	struct remote sound;

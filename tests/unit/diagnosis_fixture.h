@@ -3,9 +3,9 @@
 
 #include <math.h>
 
+#include "diagnose/allocation_groups.h"
 #include "diagnose/check_verdict.h"
 #include "diagnose/diagnosis.h"
-#include "diagnose/groups.h"
 #include "model/fields.h"
 #include "unit.h"
 

@@ -4,7 +4,7 @@
 #include <glib/gstdio.h>
 
 #include "base/base.h"
-#include "target/gpu_helper.h"
+#include "target/nvml_subprocess.h"
 #include "tests/doubles/double_machine.h"
 
 #define TEST_PATIENCE_NS (120 * NS_PER_S)

@@ -2,11 +2,11 @@
 #include <sys/stat.h>
 
 #include "scratch.h"
-#include "target/cache_estimate.h"
 #include "target/cgroup_find.h"
 #include "target/cgroup_label.h"
 #include "target/cgroup_memory.h"
 #include "target/cgroups.h"
+#include "target/dentry_cache_estimate.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 #define TWIN "0123456789abcdef0fffffffffffffffffffffffffffffffffffffffffffffff"

@@ -151,7 +151,7 @@ PROGRAM = """
 #if PY_MINOR_VERSION >= 14
 #include <internal/pycore_interpframe_structs.h>
 #endif
-#include "runtime/cpython/constants.h"
+#include "runtime/cpython/fixed_offsets.h"
 #include "runtime/cpython/layout.c"
 DEFINES
 #define BEFORE(function) ((char *)function((PyObject *)(words + 8)) - (char *)(words + 8))

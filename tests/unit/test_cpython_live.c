@@ -4,8 +4,8 @@
 #include <sys/wait.h>
 
 #include "bpf/python_unwind.h"
+#include "runtime/cpython/find_containers.h"
 #include "runtime/cpython/newest_items.h"
-#include "runtime/cpython/scan.h"
 #include "runtime/cpython/symbols.h"
 #include "target/page_cache.h"
 #include "unit.h"

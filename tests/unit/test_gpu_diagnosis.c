@@ -151,7 +151,7 @@ TEST(a_line_is_named_only_if_its_rate_matches_the_floor)
 		assert_null(leak->stack);
 		assert_near(leak->growth_bytes_per_s, RATE);
 		assert_says(leak->message, "in blocks of 2.00 MiB");
-		assert_says(leak->message, "still being sought");
+		assert_says(leak->message, "not been found yet");
 	}
 	const struct finding *leaks = play(*state, busy_leak, 40);
 

@@ -7,7 +7,7 @@
 #include "collect/gpu.h"
 #include "diagnose/diagnosis.h"
 #include "probe/driver_table.h"
-#include "symbol/trace.h"
+#include "symbol/captured_stacks.h"
 #include "tests/unit/nvml_books.h"
 #include "tests/unit/unit.h"
 #include "tracker/make_snapshot.h"

@@ -226,7 +226,7 @@ TEST(the_addresses_in_one_census_give_one_finding_with_its_cause)
 		assert_int_equal(leak->cause, cases[i].cause);
 		assert_int_equal(g_strcmp0(leak->holder, cases[i].variable), 0);
 		assert_near(leak->growth_bytes_per_s, 2 * RATE);
-		assert_says(leak->evidence, "The census found this line's newer blocks");
+		assert_says(leak->evidence, "The census found this line's recent allocations");
 		stage_close(state);
 	}
 }

@@ -1,7 +1,7 @@
 /* Judging the samples of a recording again. */
 #include <unistd.h>
 
-#include "cli/rejudge.h"
+#include "cli/rediagnose_recording.h"
 #include "diagnosis_fixture.h"
 #include "record/recorder.h"
 

@@ -1,7 +1,7 @@
 /* Steps, floors and piles from a simulated allocator's counters, and the windows aimed by them. */
 #include <math.h>
 
-#include "collect/gpu_window_plan.h"
+#include "collect/gpu_tracing_schedule.h"
 #include "unit.h"
 
 #define SWING_BYTES (2.0 * GIB)

@@ -41,8 +41,8 @@ TEST(a_report_goes_from_the_verdict_to_the_detail)
 		    "grew 44.0 MiB: 40.0 MiB live heap, 4.00 MiB unexplained", "GPU 1",
 		    "8.00 GiB = 5.00 GiB live tensors + 2.00 GiB cached", "heap: 44.0 MiB",
 		    "1.00 MiB too new", "40.0 MiB",
-		    "... 3 frames in libc.so, libc10.so, down to c10::alloc_cpu", "(windowed",
-		    "~36.0 MiB", "+/-700 KiB", "[inferred]", "truncated", "note: NVML",
+		    "... 3 frames in libc.so, libc10.so, the innermost being c10::alloc_cpu",
+		    "(windowed", "~36.0 MiB", "+/-700 KiB", "[inferred]", "truncated", "note: NVML",
 		    "windowed, overhead about 1.2%", "glibc", "7 events lost",
 		    "3 of 1000 stacks truncated", "40 ms", "~ are estimates");
 	assert_null(strstr(text, "_PyEval"));

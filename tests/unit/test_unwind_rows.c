@@ -2,8 +2,8 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
+#include "binary/infer_unwind_rules.h"
 #include "binary/instruction.h"
-#include "binary/unwind_code.h"
 #include "binary/unwind_rows.h"
 #include "memory_elf.h"
 #include "unit.h"

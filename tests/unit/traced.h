@@ -1,7 +1,7 @@
 /* A ledger, and a few one-frame traces to hold memory in it. */
 #pragma once
 
-#include "symbol/trace.h"
+#include "symbol/captured_stacks.h"
 #include "tracker/allocations.h"
 
 enum {

@@ -1,5 +1,5 @@
 /*
- * A test double of bpf/unwind_kernel.h: the unwinder reads a saved stack, and tables that the real
+ * A test double of bpf/unwind_maps.h: the unwinder reads a saved stack, and tables that the real
  * unwind store has written to plain memory.
  */
 #pragma once

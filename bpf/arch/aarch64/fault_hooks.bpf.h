@@ -5,7 +5,7 @@
 #define CLASS_USER_INSTRUCTION 0x20
 #define CLASS_KERNEL_DATA 0x25
 #define STATUS_TYPE 0x3c
-#define STATUS_ACCESS_FLAG 0x08
+#define STATUS_TRANSLATION 0x04
 #define STATUS_PERMISSION 0x0c
 #define SYNDROME_WRITE (1 << 6)
 #define SYNDROME_CACHE_MAINTENANCE (1 << 8)
@@ -20,7 +20,7 @@ int fault_any(__u64 *arguments)
 		      (syndrome & (SYNDROME_WRITE | SYNDROME_CACHE_MAINTENANCE)) == SYNDROME_WRITE;
 
 	/* While page faults are disabled, no page is brought in. */
-	if (address & KERNEL_ADDRESS || type == STATUS_ACCESS_FLAG ||
+	if (address & KERNEL_ADDRESS || (type != STATUS_TRANSLATION && type != STATUS_PERMISSION) ||
 	    (SYNDROME_CLASS(syndrome) == CLASS_KERNEL_DATA &&
 	     bpf_get_current_task_btf()->pagefault_disabled))
 		return 0;

@@ -22,4 +22,4 @@ const volatile unsigned int page_bits = 12; /* set before loading */
 
 #define SYSCALL_PREFIX "__arm64_sys_"
 /* arm64 has no tracepoint for faults. A program can be attached to this function from Linux 6.4. */
-#define FAULT_HOOK "fentry/do_page_fault"
+#define FAULT_HOOK "fentry/do_mem_abort"

@@ -1,7 +1,7 @@
 /* Computes the size of a CUDA array from its descriptor. */
 #include "collect/cuda/arrays.h"
 
-#include "base/reader.h"
+#include "base/byte_reader.h"
 #include "probe/driver_table.h"
 
 #define ARRAY_LAYERED 0x01

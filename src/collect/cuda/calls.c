@@ -1,10 +1,10 @@
 /* Decodes each CUDA driver call. Struct layouts and constants are those of cuda.h. */
 #include "collect/cuda/calls.h"
 
-#include "base/reader.h"
+#include "base/byte_reader.h"
 #include "collect/cuda/arrays.h"
 #include "probe/driver_table.h"
-#include "symbol/trace.h"
+#include "symbol/captured_stacks.h"
 
 #define CUDA_OUT_OF_MEMORY 2
 #define CUDA_CAPTURE_UNMATCHED 903

@@ -2,7 +2,7 @@
 #include "collect/cuda/contexts.h"
 
 #include "probe/driver_table.h"
-#include "symbol/trace.h"
+#include "symbol/captured_stacks.h"
 
 #define MAX_STACKED 8
 #define THREADS_PER_GENERATION 8192

@@ -7,7 +7,7 @@
 
 #include "collect/cuda/numbering.h"
 #include "model/device.h"
-#include "model/fact.h"
+#include "model/observation.h"
 #include "target/gpu_monitor.h"
 
 struct place {

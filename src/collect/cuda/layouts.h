@@ -6,8 +6,8 @@
 #pragma once
 
 #include "bpf/driver_abi.h"
-#include "target/gpu_nodes.h"
-#include "target/gpu_survey.h"
+#include "target/gpu_device_files.h"
+#include "target/gpu_readings.h"
 
 /* A set of devices, with one bit for each number. */
 typedef u64 device_set;

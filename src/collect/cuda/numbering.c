@@ -20,8 +20,8 @@ void numbering_open(struct numbering *numbering)
 
 /*
  * Returns the devices on which NVML shows at least as much memory as the process holds at that
- * ordinal. If none has that much, as when a pool was unmapped without the framework knowing, the
- * sizes are ignored.
+ * ordinal. If none has that much, as when a pool was released by other code but still counted by
+ * the framework, the sizes are ignored.
  */
 static device_set large_enough(const struct device_evidence *evidence, u32 ordinal)
 {

@@ -175,7 +175,7 @@ function showLayer(layer) {
     `${LAYER_MEANINGS[layer.name]}, since attach. Layers overlap, so never add them up.`,
     layer.rows.some((row) => row.folded) && "For an earlier moment, small stacks have only their own line, with no callers.",
     layer.estimated && "~ marks an estimate from a sample.",
-    layer.windowed && "Windowed blocks outlived a short look, and may have been freed since.",
+    layer.windowed && "Some blocks were traced only for a short time, and may have been freed since.",
   ].filter(Boolean).join(" ");
   applySearch();
 }

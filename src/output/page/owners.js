@@ -70,11 +70,11 @@ function describeAccount(account) {
   const pools = account.pools.filter((pool) => pool.bytes >= account.bytes / 100)
     .map((pool) => `${formatSize(pool.bytes)} ${POOLS[pool.name] ?? (account.onGpu ? "context and other" : "not known")}`);
   return [
-    `Each byte stands here once${account.pools.some((pool) => pool.name) ? `: ${pools.join(", ")}` : ""}.`,
+    `No byte is counted twice${account.pools.some((pool) => pool.name) ? `: ${pools.join(", ")}` : ""}.`,
     account.t === undefined ? "No census has named its variables yet."
       : !report.is_census && `The owners are from a census at ${clockAt(account.t)}` +
-        (account.isPast ? "." : ", and those that grow have their estimated gain since."),
-    account.partial && "The census stopped at a limit, so owners have at least this much.",
+        (account.isPast ? "." : ", and the sizes of those that grow include an estimate of their growth since then."),
+    account.partial && "The census stopped at a limit, so each owner may hold more than is shown.",
   ].filter(Boolean).join(" ");
 }
 

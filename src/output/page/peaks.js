@@ -34,7 +34,7 @@ function stepPicture(peak) {
 function describePeak(peak) {
   return [
     peak.is_failure ? `tensors held ${formatSize(peak.bytes)} when an allocation failed.` : `tensors peak at ${peak.on_host ? "about " : ""}${formatSize(peak.bytes)}.`,
-    peak.on_host && peak.unknown === undefined && "An older model is not counted until there is a census.",
+    peak.on_host && peak.unknown === undefined && "A model that was loaded before attach is left out until a census has counted it.",
     peak.room !== undefined &&
       `That leaves ${formatSize(peak.room)}${peak.batch_times ? `, enough for ${peak.batch_times} times the batch` : ""}.`,
     peak.unknown && `The role of ${formatSize(peak.unknown)} is not known, and it counts as other.`,

@@ -39,7 +39,7 @@ function drawRanks({ ranks, place }) {
     numberColumn(title, (rank) => latestSize(rank, key) || undefined, (rank) => formatSize(latestSize(rank, key))));
   replace(byId("rank-view"), sortableTable("ranks", [
     textColumn("Rank", (rank) => rank.rank, (rank) => report.names[rank.pid] ?? `rank ${rank.rank}, exited`), ...sizes,
-    textColumn("Finding", (rank) => rank.finding, (rank) => rank.finding && badge(rank.finding)),
+    textColumn("Findings", (rank) => rank.findings?.[0], (rank) => rank.findings?.map((kind) => badge(kind))),
   ], [...ranks].sort(bySize)));
 }
 

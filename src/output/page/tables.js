@@ -1,7 +1,7 @@
 
 const ROWS_AT_FIRST = 10, ROWS_PER_CLICK = 100;
 const MEMORY_KINDS = {
-  heap: "heap", heap_freed: "freed but resident", python_arena: "Python arena", own_mapping: "own mapping",
+  heap: "heap", heap_freed: "freed but resident", python_arena: "Python arena", own_mapping: "direct mapping",
   thread_stack: "thread stack", copy_on_write: "copy-on-write", shared_memory: "shared memory", file: "file cache",
 };
 
@@ -134,7 +134,7 @@ function showGpuAccounts() {
     sizeColumn("Cached", "cached"),
     sizeColumn("of it releasable", "releasable"),
     sizeColumn("Outside framework", "driver"),
-    sizeColumn("Context or earlier", "rest"),
+    sizeColumn("Context, or before attach", "rest"),
   ], report.gpu_accounts), peakPictures(false), tenantTable(), segmentPictures(), missingSegments());
   byId("host-peaks").hidden = !report.peaks.some((peak) => peak.on_host);
   replace(byId("host-peak-view"), peakPictures(true));

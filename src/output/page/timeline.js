@@ -6,7 +6,7 @@ const HOST_PARTS = [
   ["live_heap", "Live heap", "blue"],
   ["freed_resident", "Freed but resident", "amber"],
   ["python_arena", "Python arenas", "green"],
-  ["own_mapping", "Own mappings", "violet"],
+  ["own_mapping", "Direct mappings", "violet"],
   ["copy_on_write", "Copy-on-write", "rose"],
   ["shared", "Shared memory", "teal"],
   ["unexplained", "Unexplained", "grey"],

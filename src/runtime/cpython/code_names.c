@@ -6,7 +6,7 @@
  */
 #include "runtime/cpython/code_names.h"
 
-#include "runtime/cpython/names.h"
+#include "runtime/cpython/lookup_by_name.h"
 #include "runtime/cpython/roots.h"
 
 /* With these limits, the search uses at most 4 MiB, plus the text of one source file. */

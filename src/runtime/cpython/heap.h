@@ -8,8 +8,8 @@
 #include "base/hash_table.h"
 #include "bpf/python_read.h"
 #include "runtime/cpython/object.h"
-#include "symbol/own_code.h"
-#include "target/root.h"
+#include "symbol/user_packages.h"
+#include "target/root_filesystem.h"
 
 enum object_kind {
 	OBJECT_INVALID,

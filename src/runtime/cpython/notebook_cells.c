@@ -3,7 +3,7 @@
 
 #include <fnmatch.h>
 
-#include "runtime/cpython/names.h"
+#include "runtime/cpython/lookup_by_name.h"
 
 #define MAX_ENTRIES (1 << 16)
 #define MAX_LINES 4096

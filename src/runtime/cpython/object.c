@@ -1,7 +1,7 @@
 /* Reads and validates simple CPython objects: strings, bytes and line number tables. */
 #include "runtime/cpython/object.h"
 
-#include "base/reader.h"
+#include "base/byte_reader.h"
 
 /* In a free-threaded build, the reference count has two parts. The second precedes the type. */
 bool cpython_header_is_alive(const struct cpython_layout *layout, const u64 *words)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/remote_memory.h"
-#include "runtime/cpython/constants.h"
+#include "runtime/cpython/fixed_offsets.h"
 #include "runtime/cpython/layout.h"
 
 /*

@@ -4,8 +4,8 @@
 #include "base/remote_memory.h"
 #include "model/stack.h"
 #include "runtime/cpython/binary.h"
-#include "symbol/own_code.h"
-#include "target/root.h"
+#include "symbol/user_packages.h"
+#include "target/root_filesystem.h"
 
 /* A cache of one process's code objects. */
 struct python_symbols;

@@ -2,7 +2,7 @@
 #include "runtime/torch/modules.h"
 
 #include "runtime/cpython/code_names.h"
-#include "runtime/cpython/names.h"
+#include "runtime/cpython/lookup_by_name.h"
 #include "runtime/cpython/newest_items.h"
 
 #define MAX_MODULES (1 << 16)

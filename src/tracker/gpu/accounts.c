@@ -121,10 +121,11 @@ static void count_bfc(const struct accounting *accounting, const struct device_u
 	if (regions)
 		account->cached_bytes = regions - usage->placed_tensor_bytes;
 	if (usage->placed_tensor_bytes < usage->tensor_bytes && !usage->tensors_sampled)
-		snapshot_note(accounting->snapshot,
-			      "pid %d: the framework reserved GPU memory before attach; its older "
-			      "tensors and its free space there count as \"rest\"",
-			      account->pid);
+		snapshot_note(
+			accounting->snapshot,
+			"pid %d: the framework reserved GPU memory before attach; its older "
+			"tensors and its free space there are counted with the context's memory",
+			account->pid);
 }
 
 static void add_known(s64 *sum, s64 bytes)
@@ -238,7 +239,7 @@ static void note_possible_sleep(const struct accounting *accounting, struct gpu_
 	snapshot_note(
 		accounting->snapshot,
 		"pid %d: NVML's total for GPU %d is less than PyTorch counts; if that lasts, a "
-		"memory pool was unmapped before attach, as a server does when it sleeps",
+		"memory pool was unmapped before attach, as vLLM's sleep mode does",
 		account->pid, account->device);
 }
 
@@ -289,7 +290,7 @@ static void add_account(const struct accounting *accounting, const struct device
 		snapshot_note(
 			accounting->snapshot,
 			"pid %d: PyTorch's backend is cudaMallocAsync, so its tensors count as "
-			"driver memory, and those from before attach as \"rest\"",
+			"driver memory, and those from before attach as the context's memory",
 			account.pid);
 	else if (usage->segment_bytes[FRAMEWORK_PYTORCH])
 		snapshot_note(

@@ -14,7 +14,7 @@
 #pragma once
 
 #include "base/hash_table.h"
-#include "model/fact.h"
+#include "model/observation.h"
 #include "tracker/steps/step_phase.h"
 
 #define NEVER UINT32_MAX

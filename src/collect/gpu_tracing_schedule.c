@@ -1,0 +1,165 @@
+/* Plans the next window from each device's step timing and from what earlier windows recorded. */
+#include "collect/gpu_tracing_schedule.h"
+
+#include <math.h>
+
+/*
+ * Above this allocation rate, a job whose floors are level gets no windows, since they would cost
+ * much and find nothing.
+ */
+#define BUSY_REQUESTS_PER_S 5000
+#define PACE_MEMORY_S 5.0
+/* The step time assumed if memory use does not cycle, or cycles faster than it is read. */
+#define ASSUMED_STEP_S 0.25
+#define SHORTEST_STEP_S 0.02
+/* A result of one step often lives until the end of the next. */
+#define WATCHED_STEPS 2.25
+/* One surviving block may be chance, so a window records enough for two or three. */
+#define SOUGHT_STEPS 2
+#define SOUGHT_BLOCKS 2.5
+#define LEAST_CAUGHT_BLOCKS 2
+/*
+ * When a floor rises, the search waits up to PILE_PATIENCE_S for the growing sizes to be known. The
+ * rise is forgotten RISE_MEMORY_S after it was last seen.
+ */
+#define PILE_PATIENCE_S 8.0
+#define RISE_MEMORY_S 15.0
+/* Surviving blocks do not explain a floor's rise if their rates differ by more than this factor. */
+#define RATE_TOLERANCE 2.0
+#define MAX_DOUBLINGS 4
+/* After this many windows that caught too little, every size gets a stack. */
+#define MISSES_BEFORE_WIDENING 2
+
+/*
+ * A window of this many steps, wherever it starts, covers the ends of three backward passes, and so
+ * two whole steps.
+ */
+#define TRACED_STEPS 3.5
+/*
+ * Tracing steps would delay the search for a leak, so it starts only after the floors have been
+ * level for this long.
+ */
+#define LEVEL_BEFORE_TRACE_S 5.0
+
+/* All devices together. */
+struct overview {
+	double step_s, requests_per_s, rise_bytes_per_s;
+	double block_interval_s; /* time between two leaked blocks of the growing sizes */
+	u64 classes;
+	bool lacks_pile;
+};
+
+static struct overview overview_of(const GArray *caches)
+{
+	struct overview all = {0};
+
+	array_for_each(const struct gpu_cache, cache, caches) {
+		const struct step_timing_summary *step_timing = &cache->reading.step_timing;
+		const struct pile *pile = &cache->reading.pile;
+
+		all.step_s = MAX(all.step_s, step_timing->step_s);
+		all.requests_per_s += step_timing->allocations_per_s;
+		all.rise_bytes_per_s += step_timing->rise_bytes_per_s;
+		all.classes |= pile->classes;
+		all.lacks_pile |= step_timing->rise_bytes_per_s > 0 && !pile->classes;
+		if (pile->block_bytes && step_timing->rise_bytes_per_s > 0)
+			all.block_interval_s =
+				MAX(all.block_interval_s,
+				    (double)pile->block_bytes /
+					    (step_timing->rise_bytes_per_s * pile->share));
+	}
+	all.step_s = all.step_s > 0 ? MAX(all.step_s, SHORTEST_STEP_S) : ASSUMED_STEP_S;
+	return all;
+}
+
+static void follow_rise(struct window_plan *window_plan, double now_s, const struct overview *all)
+{
+	double weight = window_plan->requests_per_s > 0
+				? 1 - exp((window_plan->now_s - now_s) / PACE_MEMORY_S)
+				: 1;
+
+	window_plan->requests_per_s += (all->requests_per_s - window_plan->requests_per_s) * weight;
+	window_plan->now_s = now_s;
+	if (all->rise_bytes_per_s > 0) {
+		window_plan->rise_bytes_per_s = all->rise_bytes_per_s;
+		window_plan->rose_s = now_s;
+		if (window_plan->rising_since_s == 0)
+			window_plan->rising_since_s = now_s;
+	} else if (now_s - window_plan->rose_s > RISE_MEMORY_S) {
+		window_plan->rising_since_s = window_plan->rise_bytes_per_s = 0;
+		window_plan->has_begun_seeking = window_plan->has_found = false;
+		window_plan->longer_watches = window_plan->misses = 0;
+	}
+}
+
+/*
+ * Adjusts the plan to the last result. Returns whether the next windows will differ so much that
+ * earlier results cannot be combined with them.
+ */
+static bool learn(struct window_plan *window_plan, const struct window_result *caught)
+{
+	window_plan->has_found = false;
+	if (caught->bytes_per_s < window_plan->rise_bytes_per_s / RATE_TOLERANCE)
+		return ++window_plan->misses == MISSES_BEFORE_WIDENING;
+	if (caught->bytes_per_s > window_plan->rise_bytes_per_s * RATE_TOLERANCE)
+		return window_plan->longer_watches++ < MAX_DOUBLINGS;
+	window_plan->has_found = caught->blocks >= LEAST_CAUGHT_BLOCKS;
+	return false;
+}
+
+static u64 doubled_ns(double seconds, u32 doublings)
+{
+	return (u64)(ldexp(seconds, (int)MIN(doublings, MAX_DOUBLINGS)) * NS_PER_S);
+}
+
+bool window_plan_update(struct window_plan *window_plan, double now_s, const GArray *caches,
+			const struct window_result *caught, struct aim *out)
+{
+	struct overview all = overview_of(caches);
+	bool was_seeking = window_plan->has_begun_seeking;
+
+	follow_rise(window_plan, now_s, &all);
+	window_plan->has_begun_seeking |=
+		window_plan->rising_since_s > 0 &&
+		(!all.lacks_pile || now_s - window_plan->rising_since_s > PILE_PATIENCE_S);
+	bool is_busy = window_plan->requests_per_s > BUSY_REQUESTS_PER_S;
+	bool must_forget =
+		was_seeking ? caught && learn(window_plan, caught) : window_plan->has_begun_seeking;
+	double steps = MAX(ceil(SOUGHT_BLOCKS * all.block_interval_s / all.step_s), SOUGHT_STEPS);
+
+	*out = (struct aim){
+		.record_ns = doubled_ns(all.step_s * (window_plan->has_begun_seeking ? steps : 1),
+					window_plan->misses),
+		.watch_ns = doubled_ns(all.step_s * WATCHED_STEPS, window_plan->longer_watches),
+		.requests_per_s = is_busy ? window_plan->requests_per_s : 0,
+		.is_seeking = window_plan->has_begun_seeking && !window_plan->has_found,
+		.is_resting = is_busy && !window_plan->has_begun_seeking,
+	};
+	if (all.classes && !all.lacks_pile && window_plan->misses < MISSES_BEFORE_WIDENING)
+		out->skipped_classes = ~all.classes;
+	return must_forget;
+}
+
+/* With accumulated gradients the highest peak comes only every few steps. */
+void window_plan_trace_peak(struct window_plan *window_plan, const GArray *caches,
+			    struct step_knowledge known, bool has_new_window, struct aim *aim)
+{
+	aim->has_seen_steps = known.has_trace;
+	if (window_plan->level_since_s == 0 || window_plan->rising_since_s > 0)
+		window_plan->level_since_s = window_plan->now_s;
+	if (!known.lacks_trace)
+		window_plan->short_traces = 0;
+	else if (window_plan->is_tracing && has_new_window)
+		window_plan->short_traces++;
+	window_plan->is_tracing =
+		known.lacks_trace && window_plan->short_traces <= MAX_DOUBLINGS &&
+		window_plan->now_s - window_plan->level_since_s >= LEVEL_BEFORE_TRACE_S;
+	if (!window_plan->is_tracing)
+		return;
+	aim->record_ns =
+		doubled_ns(overview_of(caches).step_s * TRACED_STEPS, window_plan->short_traces);
+	aim->is_tracing = true;
+	aim->skipped_classes = 0;
+	aim->is_resting = false;
+	aim->is_seeking = !known.has_trace;
+}

@@ -1,0 +1,39 @@
+/*
+ * Finds which of a process's memory grows; this is the top level of the ledger. A process has one
+ * account for each *place*, and no byte is in two. A *rise* is an account whose floor goes up.
+ * Every finding of growth in a process is a share of one rise.
+ */
+#pragma once
+
+#include "diagnose/allocation_groups.h"
+
+enum place {
+	PLACE_HOST,      /* resident memory */
+	PLACE_UNTOUCHED, /* blocks and mappings that take address space, and few pages */
+	PLACE_TENSORS,   /* on one GPU, by the framework's own count */
+	PLACE_DRIVER,    /* on one GPU, outside the framework */
+};
+
+struct rise {
+	struct subject *subject;
+	enum place place;
+	s32 device;
+	struct climb climb;
+	double bytes_per_s, bytes;
+	double since_s; /* when it became a verdict */
+};
+
+static inline bool rise_is_on_device(const struct rise *rise)
+{
+	return rise->place >= PLACE_TENSORS;
+}
+
+/* A new array of the process's struct rise. It also sets `leak_since_s` in its groups. */
+GArray *rises_find(const struct groups *groups, struct subject *subject);
+/* Whether a group's bytes are in that account. */
+bool rise_has_group(const struct rise *rise, const struct group *group);
+/*
+ * A line's confirmed growth in bytes per second: its own, or else the sum over its stacks; 0 if
+ * there is none.
+ */
+double line_confirmed_rate(const struct group *line);
