@@ -29,7 +29,7 @@ ARM64_TESTS ?= tests/e2e/test_arm64.py $(addprefix tests/e2e/, \
 	test_lifecycle.py::test_exec_forgets_the_old_blocks_and_sees_the_new \
 	test_pages.py::test_pages_keep_their_line_when_mremap_moves_them \
 	test_kernel_layer.py::test_unread_sockets_are_one_leak_from_python_into_the_kernel)
-ARM64_BUILD := $(abspath $(BUILD))/aarch64
+ARM64_BUILD := $(BUILD)/aarch64
 
 .PHONY: vmtest $(VM_KERNELS) vmtest-arm64
 
@@ -47,4 +47,4 @@ vmtest-arm64: all ## cross-compile, and run the core tests in arm64 guests with 
 	$(Q)$(MAKE) --no-print-directory ARCH=aarch64 BUILD=$(ARM64_BUILD) portable doubles
 	$(Q)mkdir -p $(ARM64_BUILD)/guest && ln -sf ../portable/memleak-gpu ../doubles $(ARM64_BUILD)/guest
 	$(Q)for kernel in $(ARM64_KERNELS); do \
-		scripts/vm-arm64-tests.sh $$kernel $(BUILD)/memleak-gpu $(ARM64_BUILD) $(ARM64_TESTS) || exit; done
+		scripts/vm-arm64-tests.sh $$kernel $(BUILD)/memleak-gpu $(abspath $(ARM64_BUILD)) $(ARM64_TESTS) || exit; done

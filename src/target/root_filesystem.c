@@ -141,6 +141,30 @@ struct request {
 	int result;
 };
 
+/*
+ * For kernels without openat2(), such as RHEL 8's. They cannot keep a lookup inside another root,
+ * so this finds files only for a process that has our own. Links are followed by their text, so
+ * that /proc/self/fd leads to none of our files, and the result must have the path that we
+ * expected.
+ */
+static int locate_in_own_root(const struct request *request)
+{
+	struct stat theirs, ours;
+
+	if (fstat(request->root->fd, &theirs) || stat("/", &ours) || theirs.st_dev != ours.st_dev ||
+	    theirs.st_ino != ours.st_ino)
+		return -ENOSYS;
+	g_autofree char *resolved = realpath(request->path, NULL);
+	auto_fd int fd = resolved ? open(resolved, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
+
+	if (fd < 0)
+		return -errno;
+	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+	g_autofree char *found = g_file_read_link(link, NULL);
+
+	return g_strcmp0(found, resolved) ? -EAGAIN : g_steal_fd(&fd);
+}
+
 /* Finds the file without opening it. */
 static int locate(const struct request *request)
 {
@@ -156,7 +180,7 @@ static int locate(const struct request *request)
 		if (fd < 0)
 			fd = -errno;
 	}
-	return fd;
+	return fd == -ENOSYS ? locate_in_own_root(request) : fd;
 }
 
 /*

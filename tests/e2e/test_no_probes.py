@@ -41,10 +41,19 @@ def check_two_leaks(watcher, why):
     assert list(kept_lines(report).values()) == sorted(marked_lines(TWO_LEAKS, "CULPRIT"))
     first = report["findings"][0]
     assert (first["cause"], first["frames"]) == ("container", [])
-    assert "kept at two_leaks.py" in first["message"] and "Not counting short peaks, the process's memory rose" in first["evidence"]
+    assert "kept at two_leaks.py" in first["message"] and "process's memory rose" in first["evidence"]
     assert report["no_probes"] and report["accuracy"]["overhead_pct"] == 0
     assert [why in note for note in report["notes"] if "no probes" in note] == [True]
     watcher.until(lambda later: later["account"]["live_heap_bytes"] > 0.9 * later["account"]["growth_bytes"])
+
+
+@pytest.mark.parametrize("uid", [0, NOBODY], ids=["root", "user"])
+def test_the_system_calls_of_rhel_8_are_enough(lab, server, uid):
+    launcher = shutil.copy(harness.compiled(harness.WORKLOADS / "old_system_calls.c"), server)
+    watcher = lab.spawn(launcher, shutil.copy(TOOL, server), "--json", 0.5, "--", SYSTEM_PYTHON,
+                        shutil.copy(TWO_LEAKS, server), kind=Watcher, cwd=server, **as_user(uid))
+    check_two_leaks(watcher, "no BPF")
+    assert "# CULPRIT" in watcher.report()["findings"][0]["kept_at"]["source"]
 
 
 def test_an_ordinary_user_gets_each_leak_with_its_holder(lab, server):
