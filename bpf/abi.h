@@ -135,8 +135,9 @@ struct source_state {
 	/* Identifies the current period of recording; 0 while probe hits are ignored. */
 	__u32 generation;
 	__u8 interval_shift; /* a block is kept with a chance of size / 2^shift; 0 keeps all */
-	__u8 frees_only;     /* set in a window's second part, which records no new block */
-	__u8 muted;          /* report no faults, and no mappings except those of code */
+	/* Set in the second part of a tracing window, which records frees but no new block. */
+	__u8 frees_only;
+	__u8 muted; /* report no faults, and no mappings except those of code */
 	__u8 unused;
 	__u64 skipped_classes; /* a bit for each size_class() whose tensors are not recorded */
 	/* Written by BPF: the CPU time that this source's traps and work have cost the process. */
@@ -229,7 +230,9 @@ struct block_key {
 
 struct block_value {
 	__u64 size_bytes, stack_id, time_ns;
-	/* The top byte is the interval shift; the rest a device ordinal or an allocator instance.
+	/*
+	 * The top byte is the `interval_shift` that the block was sampled with. The rest is a CUDA
+	 * device ordinal or the address of an allocator instance.
 	 */
 	__u64 detail;
 };
@@ -353,7 +356,10 @@ struct driver_event {
 	struct driver_call call;
 };
 
-/* If the hook has HOOK_MESSAGE, `size_bytes` is 0 and `place` is the thread's id. */
+/*
+ * `place` is a CUDA device ordinal or an allocator's address. If the hook has HOOK_MESSAGE, `place`
+ * is the thread's id instead, and `size_bytes` is 0.
+ */
 struct cache_oom_event {
 	struct event event;
 	__u64 stack_id, size_bytes, place;

@@ -32,7 +32,9 @@ static __always_inline __u64 chosen_argument(const struct hit *hit)
 	return index == 0 ? hit->arguments[0] : index == 1 ? hit->arguments[1] : hit->arguments[2];
 }
 
-/* Whether the current window skips this size, because it records only other size classes. */
+/*
+ * Whether the current tracing window skips this size, because it records only other size classes.
+ */
 GLOBAL_FUNCTION int is_skipped(__u64 skipped_classes, __u64 size_bytes)
 {
 	return skipped_classes >> (size_class(size_bytes) & 63) & 1;
@@ -232,8 +234,8 @@ static __always_inline void restore_block(const struct hit *hit,
 }
 
 /*
- * Reports that a framework's allocator ran out of memory. `place` is a device ordinal or an
- * allocator instance.
+ * Reports that a framework's allocator ran out of memory. `place` is a CUDA device ordinal or the
+ * address of an allocator instance.
  */
 static __always_inline void report_failure(struct process_state *state, const struct hit *hit,
 					   __u64 size_bytes, __u64 place, const __u64 *totals)

@@ -102,7 +102,7 @@ static __always_inline void copy_structure(struct driver_call *call, __u64 index
 
 #define DRIVER_EVENT_NS 300
 
-/* With cudaMallocAsync these come fast enough to fill the ring before the reader's timer fires. */
+/* With cudaMallocAsync these come fast enough to fill the ring before user space next polls it. */
 static __always_inline void send_driver_event(struct driver_event *event)
 {
 	bool wake = fills_a_sixteenth(bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA), sizeof(*event));

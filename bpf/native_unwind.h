@@ -21,8 +21,8 @@
 
 struct unwind_rule rules[MAX_RULES] = {0};
 /*
- * Each entry is a hash of image and pc, with the rule number in its low bits. An entry is one word,
- * so a reader never sees half an update.
+ * Each entry is a hash of the address space's code (its image) and the pc, with the rule number in
+ * its low bits. An entry is one word, so a reader never sees half an update.
  */
 __u64 rule_cache[RULE_CACHE_ENTRIES] = {0};
 

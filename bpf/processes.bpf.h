@@ -9,8 +9,8 @@
 __u32 owes_stop = 0;
 
 /*
- * Waking the reader costs the target an interrupt, so events of a process with no slot wait for the
- * reader's timer.
+ * Waking the ring reader in user space costs the target an interrupt. So the events of a process
+ * that has no state in BPF (no slot) wait until the reader next polls.
  */
 static __always_inline void send_news(__u8 type, __u32 pid, __u32 parent_pid, bool can_wait)
 {

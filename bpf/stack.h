@@ -163,7 +163,7 @@ static __always_inline bool send_stack(struct scratch *scratch)
 	bpf_probe_read_kernel(scratch->frames + natives, python_bytes, scratch->python.frames);
 	note_rights(&scratch->event);
 	/*
-	 * A Python stack wakes the reader at once, so that it reads the names before the code
+	 * A Python stack wakes user space at once, so that it reads the names before the code
 	 * objects are freed.
 	 */
 	return send_bulk(&scratch->event,

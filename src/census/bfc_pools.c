@@ -18,7 +18,10 @@ static struct census_cache *cache_on(GArray *caches, u32 ordinal)
 	return &g_array_index(caches, struct census_cache, caches->len - 1);
 }
 
-/* A GPU has only one account, so a pool is skipped if PyTorch also uses its GPU. */
+/*
+ * A process has only one allocator's totals for each GPU, so a pool is skipped if PyTorch also uses
+ * its GPU.
+ */
 static void add_pool(struct census_subject *subject, u64 address)
 {
 	struct bfc_allocator allocator;

@@ -6,5 +6,7 @@
 
 #include "census/owner_sums.h"
 
-/* Sets `contents` and `route` of the tallies that have at least `survey.least_bytes`. */
+/*
+ * Sets `contents` and `route` in each owner's sum (tally) that has at least `survey.least_bytes`.
+ */
 void census_describe_contents(struct survey *survey);

@@ -5,5 +5,5 @@
 
 /* Sets the graph's `scales`, if it has samples. The tree needs only its parents and its order. */
 void census_scale_samples(struct graph *graph, const struct tree *tree);
-/* Gives each tally the variance of its bytes. */
+/* Sets the variance of the estimated bytes in each owner's sum (tally). */
 void census_estimate_errors(struct survey *survey);

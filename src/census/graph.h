@@ -53,7 +53,8 @@ enum edge_strength {
 
 struct edge {
 	u32 target : 28;
-	u32 is_sampled : 1; /* it is an item of a container that has a stride */
+	/* The target is an item of a container of which only one item in N was read. */
+	u32 is_sampled : 1;
 	u32 strength : 3;
 };
 

@@ -9,7 +9,8 @@
 /* Over a shorter time, a difference in size is mostly due to rounding to whole pages. */
 #define LEAST_SPAN_S 1.5
 /*
- * One rise is not enough: a variable with a step's activations alternates between large and small.
+ * One increase is not enough: a variable that holds a step's activations alternates between large
+ * and small.
  */
 #define LEAST_RISES 2
 #define FALL_PARTS 10

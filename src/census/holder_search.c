@@ -15,8 +15,8 @@
 #define MAX_MISSED_SCANS 2
 #define SCANS_TO_GIVE_UP 3
 /*
- * A library's container is reported only after this many rises if one of the user's containers may
- * be about to qualify too.
+ * If one of the user's containers may soon count as growing, a library's container is reported only
+ * after its length has reached this many new highs.
  */
 #define LIBRARY_RISES 5
 #define SAMPLE_EVERY_POLLS 8
@@ -189,7 +189,7 @@ static char *distinct_name(const struct holder_search *search, const char *name)
 	return numbered;
 }
 
-/* Gives a candidate the place and the name that it has in this scan. */
+/* Updates a candidate container with the path and the name that it has in this scan. */
 static bool locate(const struct holder_search *search, struct holder_candidate *candidate,
 		   struct python_heap *heap, const struct python_scan *scan,
 		   const struct scan_container *container)

@@ -273,7 +273,10 @@ static s64 measure(const struct snapshot *snapshot, const struct finding *findin
 	return bytes;
 }
 
-/* If a different finding becomes the first, the byte series continues from its last value. */
+/*
+ * Records the finding's current size. If a different finding becomes the first, the history of
+ * sizes continues from its last value.
+ */
 static void note_moment(struct inquiry *inquiry, const struct snapshot *snapshot,
 			const struct finding *finding)
 {

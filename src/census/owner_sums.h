@@ -40,7 +40,7 @@ struct tally {
 struct tallies {
 	GArray *all;
 	u32 *of_node;
-	u32 interpreter; /* the tally of everything too small or generic to be named */
+	u32 interpreter; /* the owner of everything too small or generic to be named */
 };
 
 struct tallies tallies_open(u32 node_count);
@@ -71,7 +71,7 @@ static inline s64 tally_error_bytes(const struct tally *tally)
 
 /* Whether deleting the variable is known to leave at least LEAST_SHARED_FRACTION of it alive. */
 bool tally_is_shared(const struct tally *tally);
-/* Whether the tally `inner` is `outer`, or is of a part of that variable. */
+/* Whether the owner `inner` is the variable `outer`, or a part of that variable. */
 bool tally_is_inside(const struct tallies *tallies, u32 inner, u32 outer);
 void tally_add_device_bytes(struct tally *tally, s32 ordinal, s64 bytes);
 

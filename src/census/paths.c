@@ -26,8 +26,8 @@ struct referrers {
 
 struct ancestor {
 	u64 key;
-	u32 round;  /* the round in which it was last reached */
-	u32 parent; /* its parent in that round; or NO_NODE */
+	u32 round;  /* the last pass of the search that reached this node */
+	u32 parent; /* its parent in that pass; or NO_NODE */
 	u32 picks;  /* how often it was picked */
 };
 

@@ -9,7 +9,7 @@
 /* Reading this many more objects takes about two seconds, and 120 MiB of our memory. */
 #define AFFORDABLE_NODES (3 << 19)
 
-/* Chooses the stride of the current node, which has `length` items. */
+/* Chooses how to sample the current node, a container of `length` items: one item in how many. */
 struct python_stride sampling_choose_stride(struct graph_walk *walk,
 					    const struct python_object *container, u64 length);
 /*

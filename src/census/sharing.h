@@ -3,5 +3,5 @@
 
 #include "census/owner_sums.h"
 
-/* `ranked` has the indices of the tallies, the largest first. */
+/* `ranked` has the indices of the owners' sums (tallies), the largest first. */
 void census_describe_sharing(struct survey *survey, const GArray *ranked);

@@ -58,7 +58,7 @@ struct census_subject {
  */
 int census_subject_open(pid_t pid, bool with_gpus, struct census_limits limits,
 			struct census_subject **out);
-/* Returns a subject with no mappings and no pages, for a test to fill in. */
+/* Returns a target process with no mappings and no pages, for a test to fill in. */
 struct census_subject *census_subject_of(struct remote memory, struct remote direct,
 					 struct census_limits limits);
 /*

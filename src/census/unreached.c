@@ -51,7 +51,10 @@ static struct arena_use *arena_of(struct picking *picking, const struct heap_blo
 	return table_put(&picking->arenas, block->arena + 1ULL, NULL);
 }
 
-/* A block that spans two windows or more is always picked, so its size is not scaled up. */
+/*
+ * A block that spans two or more of the sampled address ranges is always picked, so its size is not
+ * scaled up.
+ */
 static void pick_in_run(void *context, const struct heap_block *run)
 {
 	struct picking *picking = context;
@@ -133,6 +136,9 @@ void read_unreached(struct graph_walk *walk, bool has_samples)
 	graph->max_nodes = MIN(graph->max_nodes, graph->reached_count + MAX_UNREACHED_NODES);
 	pick_blocks(walk->subject, graph);
 	read_nodes_from(walk, graph->reached_count);
-	/* What the picked blocks lead to serves only to find cycles, so it may be cut short. */
+	/*
+	 * The nodes reached from the sampled blocks serve only to find cycles, so a limit on them
+	 * does not make the census partial.
+	 */
 	graph->partial = graph->lacked_memory;
 }

@@ -126,7 +126,7 @@ static bool is_link_of_chain(const struct descent *descent, const struct python_
 	return false;
 }
 
-/* Returns whether it made a tally for this node or for one below it. */
+/* Returns whether this node, or one below it, was chosen as an owner. */
 static bool descend(struct descent *descent, u32 node, bool may_stop)
 {
 	struct survey *survey = descent->survey;

@@ -12,7 +12,7 @@
  */
 #define MAX_HIDDEN_STEPS 3
 
-/* Adds a tally for each chosen variable, and marks its first node in `of_node`. */
+/* Adds an owner's sum (tally) for each chosen variable, and marks its first node in `of_node`. */
 void census_choose_variables(struct survey *survey);
 
 /*

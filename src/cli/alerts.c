@@ -14,7 +14,8 @@
 struct alerts {
 	s64 threshold_bytes;
 	struct view_options view;
-	GHashTable *raised; /* keyed by place, so growth seen in several layers warns once */
+	/* Keyed by code location, so growth seen in several layers warns once. */
+	GHashTable *raised;
 };
 
 static GHashTable *place_set(void)

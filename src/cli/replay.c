@@ -156,7 +156,7 @@ static void keep_target(struct snapshot *snapshot, const struct target_options *
 	KEEP_IF(struct finding, snapshot->findings,
 		item->pid ? has_pid(pids, item->pid)
 			  : !item->cgroup || g_hash_table_contains(cgroups, item->cgroup));
-	/* The host memory account covers all watched processes, so it is invalid for a subset. */
+	/* The host memory totals cover all watched processes, so they are invalid for a subset. */
 	snapshot->account.known &= snapshot->processes->len == process_count;
 }
 

@@ -7,7 +7,7 @@
 #include "collect/watched_process.h"
 
 void space_handle(struct watched *process, struct mapping_event event);
-/* Handles a change in how mapping calls are traced: always, in a window, or not at all. */
+/* Handles a change in how mapping calls are traced: always, for a brief period, or not at all. */
 void space_notice(struct watched *process, const struct notice *notice);
 /* Reads /proc/PID/maps, and tells the tracker where that differs from its own list. */
 void space_read(struct watched *process);

@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 
-/* A `place` below this is a device ordinal. Any other is the address of a BFC allocator. */
+/* A `place` below this is a CUDA device ordinal. Any other is the address of a BFC allocator. */
 #define FIRST_INSTANCE 256
 #define DELETE_BATCH 4096
 

@@ -12,9 +12,11 @@ struct block_limit {
 /* `process` is NULL if it is no longer watched. */
 void blocks_handle(const struct resources *resources, struct watched *process,
 		   const struct block_event *event);
-/* Sets `device` and `on_device` from the `place` that BPF gave. */
+/*
+ * Sets `device` and `on_device` from `place`: the CUDA ordinal or allocator address that BPF gave.
+ */
 void blocks_place(struct watched *process, u64 place, struct block_fact *block);
-/* Deletes the process's blocks of that source from the BPF map. */
+/* Deletes from the BPF map the process's blocks of one event source, such as the heap. */
 void blocks_release(const struct watched *process, enum source source);
 /* Reports every block in the BPF map to the tracker again. Call it after events were lost. */
 void blocks_resynchronise(const struct resources *resources, const GPtrArray *all, u64 now_ns);

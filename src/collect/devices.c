@@ -1,6 +1,6 @@
 /*
  * Reads a process's GPUs at each sample. It finds PyTorch's allocator in the mapped code, and plans
- * the next windows on GPU tensors from the reading.
+ * from the reading when to trace GPU tensors next.
  */
 #include "collect/devices.h"
 

@@ -171,7 +171,7 @@ void gpu_watch_fail(struct gpu_watch *gpu, struct gpu_oom_fact failure, u64 time
 		return;
 	gpu_contexts_place_strays(&gpu->cuda.contexts);
 	/*
-	 * Survey only if GPU use is new: a program that searches for the largest size that fits
+	 * Ask NVML only if GPU use is new: a program that searches for the largest size that fits
 	 * fails many times.
 	 */
 	if (gpu->devices.has_news)

@@ -29,7 +29,7 @@ struct gpu_watch *gpu_watch_open(struct gpus *gpus, struct tracker *tracker,
 				 const struct tracked_process *process);
 void gpu_watch_close(struct gpu_watch *gpu);
 
-/* `trace` is the empty one if the hook takes no stack. */
+/* `trace` is the empty stack if the hook captures no stack. */
 void gpu_watch_call(struct gpu_watch *gpu, const struct driver_call *call, struct trace *trace);
 /* Forgets the driver's blocks. Call it after missing driver calls, which may have freed any. */
 void gpu_watch_forget(struct gpu_watch *gpu);

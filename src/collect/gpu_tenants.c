@@ -12,7 +12,7 @@
 #define FIRST_PID_NAMESPACE_INODE 0xeffffffc
 
 struct known_tenant {
-	bool is_listed; /* NVML lists it in the current survey */
+	bool is_listed; /* NVML lists it in the current reading */
 	s64 peak_bytes;
 	char *name, *user, *job; /* set only for a process that is not watched */
 };
@@ -175,7 +175,8 @@ void gpu_tenants_describe(struct gpu_tenants *tenants, const struct gpu_survey *
 	for (u32 i = 0; snapshot->gpu_accounts->len && i < survey->units->len; i++)
 		describe_unit(tenants, survey, i, own_pids, snapshot);
 	/*
-	 * A survey that is overdue has no figures, which does not mean that any process has exited.
+	 * An NVML reading that is overdue has no figures, which does not mean that any process has
+	 * exited.
 	 */
 	if (survey->asked_ns)
 		g_hash_table_foreach_remove(tenants->known, end_round, NULL);

@@ -1,11 +1,14 @@
-/* Plans the next window from each device's step timing and from what earlier windows recorded. */
+/*
+ * Plans the next tracing window (a brief period with probes on) from each GPU's step timing and
+ * from what earlier windows recorded.
+ */
 #include "collect/gpu_tracing_schedule.h"
 
 #include <math.h>
 
 /*
- * Above this allocation rate, a job whose floors are level gets no windows, since they would cost
- * much and find nothing.
+ * Above this allocation rate, GPU tensors are not traced while the memory kept between steps is
+ * flat, since tracing would cost much and find nothing.
  */
 #define BUSY_REQUESTS_PER_S 5000
 #define PACE_MEMORY_S 5.0
@@ -14,30 +17,39 @@
 #define SHORTEST_STEP_S 0.02
 /* A result of one step often lives until the end of the next. */
 #define WATCHED_STEPS 2.25
-/* One surviving block may be chance, so a window records enough for two or three. */
+/*
+ * One block that is still live after a tracing window may be chance, so a window records for long
+ * enough to catch two or three.
+ */
 #define SOUGHT_STEPS 2
 #define SOUGHT_BLOCKS 2.5
 #define LEAST_CAUGHT_BLOCKS 2
 /*
- * When a floor rises, the search waits up to PILE_PATIENCE_S for the growing sizes to be known. The
- * rise is forgotten RISE_MEMORY_S after it was last seen.
+ * When the memory kept between steps rises, the search waits up to PILE_PATIENCE_S to learn which
+ * block sizes grow. The rise is forgotten RISE_MEMORY_S after it was last seen.
  */
 #define PILE_PATIENCE_S 8.0
 #define RISE_MEMORY_S 15.0
-/* Surviving blocks do not explain a floor's rise if their rates differ by more than this factor. */
+/*
+ * The blocks left live by a tracing window explain the growth between steps only if the two rates
+ * agree within this factor.
+ */
 #define RATE_TOLERANCE 2.0
 #define MAX_DOUBLINGS 4
-/* After this many windows that caught too little, every size gets a stack. */
+/*
+ * After this many tracing windows that explained too little of the growth, blocks of every size get
+ * a stack.
+ */
 #define MISSES_BEFORE_WIDENING 2
 
 /*
- * A window of this many steps, wherever it starts, covers the ends of three backward passes, and so
- * two whole steps.
+ * A tracing window of this many steps, wherever it starts, covers the ends of three backward
+ * passes, and so two whole steps.
  */
 #define TRACED_STEPS 3.5
 /*
- * Tracing steps would delay the search for a leak, so it starts only after the floors have been
- * level for this long.
+ * Tracing steps would delay the search for a leak, so it starts only after the memory kept between
+ * steps has been flat for this long.
  */
 #define LEVEL_BEFORE_TRACE_S 5.0
 
@@ -93,8 +105,8 @@ static void follow_rise(struct window_plan *window_plan, double now_s, const str
 }
 
 /*
- * Adjusts the plan to the last result. Returns whether the next windows will differ so much that
- * earlier results cannot be combined with them.
+ * Adjusts the plan to the result of the last tracing window. Returns whether the next windows will
+ * differ so much that earlier results cannot be combined with them.
  */
 static bool learn(struct window_plan *window_plan, const struct window_result *caught)
 {

@@ -7,9 +7,9 @@
 #include "base/clock.h"
 #include "collect/address_space.h"
 
-/* A cgroup's members are listed this often, in case one joined unseen. */
+/* A cgroup's processes are listed this often, in case one joined unseen. */
 #define MEMBERS_PERIOD_NS (2 * NS_PER_S)
-/* Listing many members is expensive, so it takes at most 1/MEMBERS_PACE of our time. */
+/* Listing many processes is expensive, so it takes at most 1/MEMBERS_PACE of our time. */
 #define MEMBERS_PACE 2000
 /* Reading the whole map of blocks is expensive, so it takes at most 1/RESYNC_PACE of our time. */
 #define RESYNC_PACE 4

@@ -1,4 +1,6 @@
-/* Keeps the list of a process's code current, and turns the stacks from BPF into traces. */
+/*
+ * Keeps the list of a process's code current, and stores the stacks that BPF sends as struct trace.
+ */
 #include "collect/mapped_code.h"
 
 #include "base/log.h"

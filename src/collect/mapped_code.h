@@ -15,7 +15,7 @@ struct mapped_code {
 	struct module *module; /* NULL if it could not be opened */
 };
 
-/* What all images share. */
+/* What the code of all address spaces (images) shares. */
 struct image_context {
 	struct kernel *kernel;
 	struct catalog *catalog;
@@ -48,7 +48,9 @@ struct image *image_open(const struct image_context *context, pid_t pid,
 			 struct process_state *state, const struct image *parent, bool is_light);
 void image_close(struct image *image);
 
-/* Resets the image to be read again, since the process may have called exec. */
+/*
+ * Resets the list of mapped code so that it is read again, since the process may have called exec.
+ */
 void image_reopen(struct image *image);
 /* Reads the process's mappings, loads what is new, and tells BPF. */
 int image_refresh(struct image *image);
@@ -56,7 +58,7 @@ int image_refresh(struct image *image);
 void image_add_stack(struct image *image, const struct stack_event *event);
 /* Makes BPF send the stacks that are still in use again, with new ids. */
 void image_renew_ids(struct image *image);
-/* Returns the trace for a stack id, or the empty trace if the stack never arrived. */
+/* Returns the captured stack for an id, or the empty one if that stack never arrived. */
 struct trace *image_trace(const struct image *image, u64 stack_id);
 
 /* The module with the heap allocator that the program's own calls reach, or NULL. */

@@ -284,7 +284,7 @@ void modules_unload_idle(struct modules *modules, u64 now_ns)
 		    now_ns > module->idle_since_ns + UNLOAD_AFTER_NS) {
 			unload(modules, module);
 			modules->has_garbage = true;
-			/* Traces and the holder search may still point at it. */
+			/* Captured stacks and the holder search may still point at the module. */
 			if (!module->code.sites.count && !module->python)
 				g_hash_table_iter_remove(&each);
 		} else if (module->code.symbols && module->code.used_ns &&

@@ -21,7 +21,7 @@ struct module {
 	bool loaded, is_executable;
 	bool has_tried_table;
 	bool switches_stacks;   /* a signal may take its thread to another stack */
-	bool has_return_probes; /* `plan` may have some */
+	bool has_return_probes; /* `plan` may use return probes */
 	u32 users;
 	u64 idle_since_ns;
 };
@@ -41,7 +41,7 @@ struct module *modules_get_file(struct modules *modules, int file_fd, const char
 /* Builds its unwind table, unless that has been done or we have no memory to spare for it. */
 void modules_load_table(struct modules *modules, struct module *module);
 /*
- * Gives the module a plan that probes each `ret` instruction instead of using return probes.
+ * Gives the module a probe plan that probes each `ret` instruction instead of using return probes.
  * Returns the old plan, whose reference passes to the caller.
  */
 struct plan *modules_avoid_return_probes(struct modules *modules, struct module *module);

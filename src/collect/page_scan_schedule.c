@@ -71,7 +71,9 @@ static bool shares_outside_family(const struct watched *process, u64 now_ns)
 		llabs(process->tracker->family->correction_bytes) >= 8 * MANY_SHARED_BYTES);
 }
 
-/* Relatives are scanned together, so that a frame that they share is counted once. */
+/*
+ * Processes related by fork are scanned together, so that a page that they share is counted once.
+ */
 static void scan_family(struct scans *scans, const GPtrArray *family, scan_reason *needs_scan,
 			u64 now_ns)
 {
@@ -134,8 +136,8 @@ static void scan_all(struct scans *scans, scan_reason *needs_scan, u64 now_ns)
 }
 
 /*
- * Schedules a survey if too much growth is unexplained. Pages can appear without a fault that we
- * see: when a driver pins them, or after mlockall().
+ * Schedules a scan of whole address spaces (a survey) if too much growth is unexplained. Pages can
+ * appear without a fault that we see: when a driver pins them, or after mlockall().
  */
 static void plan_survey(struct scans *scans, u64 now_ns, u64 pause_ns)
 {

@@ -1,4 +1,4 @@
-/* Decides when the pages of each family of processes are scanned. */
+/* Decides when pages are scanned, for each family: a set of processes that are related by fork. */
 #pragma once
 
 #include "collect/watched_set.h"
@@ -14,7 +14,9 @@ struct scans {
 
 void scans_open(struct scans *scans, struct members *members);
 void scans_close(struct scans *scans);
-/* Takes the baseline scan of each process that was already running when we found it. */
+/*
+ * Scans each process that was already running when we found it, to learn what it held at the start.
+ */
 void scans_measure_newcomers(struct scans *scans);
 /* Scans the processes that have changed, if the budget allows or `force` is set. */
 void scans_update(struct scans *scans, u64 now_ns, bool force);

@@ -26,7 +26,7 @@ struct named_process {
 	bool has_incident;
 	s32 worker_number; /* among the living workers of its parent; or UNKNOWN */
 
-	/* These last for one snapshot. */
+	/* The fields below are valid for one snapshot only. */
 	struct process *process;
 	struct named_process *parent;
 	struct named_process *top;    /* its highest ancestor with the same rank, or itself */

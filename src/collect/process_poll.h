@@ -11,7 +11,10 @@ struct process_poll {
 	struct kill_counts kills;
 };
 
-/* Brings the members up to date, unless that was done a moment ago and `force` is false. */
+/*
+ * Brings the set of watched processes up to date, unless that was done a moment ago and `force` is
+ * false.
+ */
 void process_poll_run(struct process_poll *call, struct members *members, bool force);
 /* The part of process_poll_run() that finds the processes that have exited or called exec. */
 void process_poll_check_members(struct members *members);

@@ -1,17 +1,22 @@
 /*
- * Frees the traces and stacks that nothing holds. BPF sends a stack once and then only its id, so
- * an image must keep every stack of its current ids. To free those stacks, it makes BPF issue new
- * ids.
+ * Frees the captured and symbolised stacks that nothing refers to. BPF sends a stack once and then
+ * only its id, so we must keep the stack of every id that BPF may still send. To free those stacks,
+ * this file makes BPF issue new ids.
  */
 #include "collect/stack_eviction.h"
 
 #include "base/clock.h"
 
 #define PERIOD_NS (30 * NS_PER_S)
-/* The most memory that all images together may use for the stacks of their current ids. */
+/*
+ * The most memory that all address spaces together may use for stacks whose ids BPF may still send.
+ */
 #define MAX_ID_BYTES (16 * MIB)
 
-/* Returns the image whose stack ids use the most memory if the total is over the limit, or NULL. */
+/*
+ * Returns the address space whose stack ids use the most memory if the total is over the limit, or
+ * NULL.
+ */
 static struct image *fullest_image(const struct members *members)
 {
 	struct image *fullest = NULL;

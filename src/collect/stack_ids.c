@@ -1,12 +1,14 @@
-/* Maps BPF's stack ids to traces, in one table for current ids and one for retired ids. */
+/* Maps BPF's stack ids to captured stacks, in one table for current ids and one for retired ids. */
 #include "collect/stack_ids.h"
 
 /*
- * What a stack costs beside its frames: its trace, and its entries here and in an allocation table.
+ * What a stack costs beside its frames: its struct trace, and its entries here and in an allocation
+ * table.
  */
 #define STACK_OVERHEAD_BYTES 256
 /*
- * A long-lived trace gains an id at each renewal, so all retired ids are dropped above this count.
+ * A long-lived stack gains an id each time that BPF's ids are renewed, so all retired ids are
+ * dropped above this count.
  */
 #define MAX_RETIRED_IDS 390000
 

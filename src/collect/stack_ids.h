@@ -1,7 +1,7 @@
 /*
- * The trace behind each id that BPF has given to a stack of one process. *Current* ids may come in
- * any event. *Retired* ones are only in events that are still in flight, and in BPF's map of live
- * blocks.
+ * The captured stack (trace) behind each id that BPF has given to a stack of one process. *Current*
+ * ids may come in any event. *Retired* ones are only in events that are still in flight, and in
+ * BPF's map of live blocks.
  */
 #pragma once
 

@@ -6,7 +6,7 @@
 #include "probe/process_tree_budget.h"
 #include "target/access.h"
 
-/* What has gone wrong with the probes of one source. */
+/* What has gone wrong with the probes of one event source, such as the heap. */
 struct source_trouble {
 	int error;           /* they could not be attached */
 	bool without_extras; /* the optional probes were detached to stay within the budget */
@@ -45,7 +45,7 @@ struct watched {
 	char *cgroup;
 	u64 cgroup_read_ns;
 
-	struct tree_budget *tree; /* a g_rc_box, shared with its relatives */
+	struct tree_budget *tree; /* a g_rc_box, shared with the rest of its process tree */
 	bool on_standby;
 	struct proc_sizes sizes; /* open while it is on standby */
 
@@ -57,7 +57,7 @@ struct watched {
 	struct scan_plan scan;
 	struct gpu_watch *gpu; /* NULL until it needs one */
 	struct window_plan window_plan;
-	u64 aimed_windows; /* how many windows on GPU tensors `window_plan` has been told of */
+	u64 aimed_windows;         /* how many GPU tracing windows `window_plan` has been told of */
 	struct table module_names; /* struct torch_module */
 	/* When the CPU time spent naming modules is back within its rate limit. */
 	u64 naming_paid_ns;
@@ -93,7 +93,7 @@ static inline void watched_tell(const struct watched *process, struct fact fact)
 
 /* Gives the tracker the process's last status reading and the current cost of its probes. */
 void watched_tell_status(const struct watched *process);
-/* Resolves the stack of each of the process's traces that a report would show. */
+/* Symbolises each of the process's captured stacks that a report would show. */
 void watched_name_traces(const struct watched *process);
 /* Tells the tracker that the OOM killer has killed the process. */
 void watched_tell_kill(struct watched *process, u64 time_ns);
@@ -103,7 +103,10 @@ bool watched_is_python_child(const struct watched *process);
 /* Whether its allocator is one whose free blocks we cannot find. */
 bool watched_heap_is_opaque(const struct watched *process);
 
-/* Returns an event's trace, or NULL if its stack was skipped to stay within the slowdown budget. */
+/*
+ * Returns an event's captured stack, or NULL if that was skipped to stay within the slowdown
+ * budget.
+ */
 static inline struct trace *watched_sampled_trace(const struct watched *process, u64 stack_id)
 {
 	return stack_id ? image_trace(process->image, stack_id) : NULL;

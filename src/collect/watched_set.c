@@ -82,8 +82,8 @@ void members_retire(struct members *members, struct watched *process, u64 now_ns
 }
 
 /*
- * Registers a process that was found running. The next dispatch_events() measures its baseline
- * first, and only then attaches probes, including those for newly mapped code.
+ * Registers a process that was found running. The next dispatch_events() first measures the memory
+ * that it already has, and only then attaches probes, including those for newly mapped code.
  */
 static void take_newcomer(struct members *members, struct watched *process)
 {

@@ -17,7 +17,7 @@ struct members {
 	u64 past_unwinds, past_truncated_unwinds; /* of processes that have gone */
 	bool has_refused;                         /* a process was not watched, for lack of room */
 	bool missed_command; /* the command called exec, and exited before we could attach */
-	bool has_newcomers;  /* some processes still need their baseline scan */
+	bool has_newcomers;  /* some processes still need their first page scan */
 	u64 settles_ns;      /* when the kernel will have torn down the last process that exited */
 };
 

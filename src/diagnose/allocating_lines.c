@@ -1,6 +1,6 @@
 /*
- * Finds the lines that allocate a rise. For each pool it uses the layer nearest to the program that
- * accounts for the pool's growth.
+ * Finds the source lines that allocate a process's growing memory. For each kind of memory (pool),
+ * it uses the layer nearest to the program that accounts for that pool's growth.
  */
 #include "diagnose/allocating_lines.h"
 
@@ -42,7 +42,10 @@ double group_steady_rate(const struct groups *groups, const struct rise *rise,
 	return groups->now_s - from_s < LEVEL_S ? 0 : history_steady_rate(history, from_s);
 }
 
-/* Returns the member that gained most, since the largest member may be old and level. */
+/*
+ * Returns the stack or line within `parent` that gained most, since the largest one may be old and
+ * no longer growing.
+ */
 static const struct group *fastest_member(const struct group *parent, double from_s)
 {
 	const struct group *best = parent;
@@ -165,8 +168,8 @@ static bool accounts_for(const struct division *division, const struct pool_rise
 		return times * MAJORITY_PARTS >= 1 &&
 		       (filter.only_confirmed || times <= WINDOW_RATE_TIMES);
 	/*
-	 * Temporaries also survive a window that is too short, but they are spread over many lines
-	 * and their rate does not match the pool's.
+	 * Temporaries also outlive a tracing window that is too short, but they are spread over
+	 * many lines and their rate does not match the pool's.
 	 */
 	return times * WINDOW_RATE_TIMES > 1 && times < WINDOW_RATE_TIMES &&
 	       (rise_is_on_device(division->rise) ||
@@ -227,7 +230,7 @@ static bool has_first_touch(const struct division *division, const struct pool_r
 /*
  * A block's page may have been first touched by a temporary that was there before, so the pages
  * layer is the last choice. A new mapping has new pages, so the pages layer is preferred to an mmap
- * layer that is only sampled in windows.
+ * layer that is traced only in brief periods.
  */
 static struct line_filter choose_lines(const struct division *division,
 				       const struct pool_rise *pool)

@@ -9,7 +9,7 @@
 
 struct line_share {
 	const struct group *line; /* NULL if the probes saw none */
-	double fraction;          /* its share of the rise in live memory */
+	double fraction;          /* this line's part of the growth in live memory */
 	enum layer layer;         /* the layer that counts its bytes */
 	enum memory_kind memory;
 	/* The line that first touched most of the pool's pages; or NULL. */
@@ -19,7 +19,10 @@ struct line_share {
 
 /* A new array of struct line_share, the largest first. Their fractions sum to 1. */
 GArray *lines_divide(const struct groups *groups, const struct rise *rise);
-/* The stack of a line or a total that has gained most during the rise. NULL gives NULL. */
+/*
+ * Returns the stack that gained most during the growth `rise`, among those summed in `line` (a line
+ * or a layer's total). NULL gives NULL.
+ */
 const struct stack *line_stack(const struct rise *rise, const struct group *line);
 /* A group's growth in bytes per second, if it grew all through the rise; else 0. */
 double group_steady_rate(const struct groups *groups, const struct rise *rise,

@@ -269,7 +269,10 @@ static void update_trend(struct groups *groups, struct group *group)
 		group->trend = g_new0(struct trend, 1);
 		groups->trend_count += group->key.scope != SCOPE_TOTAL;
 	}
-	/* The floor of something that grows is what it held as the interval began. */
+	/*
+	 * The minimum of a growing group is what it held as the interval began, so it gets that
+	 * time.
+	 */
 	if (group->trend)
 		trend_add(group->trend, groups->previous_s, group->floor_bytes, group->bytes,
 			  least_rise(group));
@@ -282,7 +285,7 @@ static void finish_sample(struct groups *groups, struct group *group, double fad
 	group->leaking_bytes_per_s = 0;
 	update_trend(groups, group);
 	/*
-	 * This sample's floor may have come before its peak, so it is compared with earlier peaks
+	 * This sample's minimum may have come before its peak, so it is compared with earlier peaks
 	 * only.
 	 */
 	group->fall_bytes = MAX(group->fall_bytes, group->top_bytes - group->floor_bytes);
@@ -352,7 +355,10 @@ static void observe_process(struct groups *groups, const struct process *process
 	subject->sample = groups->sample;
 }
 
-/* Rows without a process get a subject that no list of subjects has, with the pid 0. */
+/*
+ * Rows without a process share one process state (subject) with the pid 0, which is left out of
+ * every list of processes.
+ */
 static void observe_no_job(struct groups *groups, const struct snapshot *sample)
 {
 	array_for_each(const struct row, row, sample->rows) {

@@ -21,7 +21,7 @@ enum role {
 	ROLE_FREED,    /* pages in the allocator's free blocks */
 	ROLE_COPIED,   /* pages copied on write */
 	ROLE_BACKING,  /* what an allocator took from the system, to hand out in pieces */
-	ROLE_SURVIVOR, /* seen in a window only */
+	ROLE_SURVIVOR, /* live at the end of a brief tracing window; a later free is not seen */
 	ROLE_FILE,
 	ROLE_KERNEL,       /* the kernel's own memory, which is in no RSS */
 	ROLE_DEVICE_SPACE, /* addresses that the GPU's driver reserves, with no host memory behind
@@ -43,7 +43,7 @@ struct group {
 	struct group *parent; /* for a stack, its line; for a line, its total */
 	struct group *next, *next_judged;
 	u32 members;
-	const struct stack *stack; /* for a line or a total, that of its largest member */
+	const struct stack *stack; /* for a line or a total, the largest stack in it */
 	enum memory_kind kind;     /* the kind of most of its bytes */
 	s64 kind_lead_bytes;
 	enum phase phase; /* set for a stack that counts towards `phase_sums` */
@@ -54,7 +54,7 @@ struct group {
 	double seen_s;
 	bool estimated;
 	s64 bytes, count, floor_bytes, peak_bytes, error_bytes;
-	s64 largest_bytes, largest_peak_bytes; /* the most in any one member */
+	s64 largest_bytes, largest_peak_bytes; /* the most in any one stack of it */
 	double surviving_bytes_per_s;          /* growth as estimated from sampling windows */
 
 	s64 previous_bytes;
@@ -88,7 +88,7 @@ void groups_init(struct groups *groups);
 void groups_clear(struct groups *groups);
 void groups_observe(struct groups *groups, const struct snapshot *sample);
 
-/* A new array of struct subject *, in order of pid. */
+/* A new array with the state of each process (struct subject *), in order of pid. */
 GPtrArray *groups_subjects(const struct groups *groups);
 /* NULL if absent. */
 struct subject *groups_subject(const struct groups *groups, pid_t pid);

@@ -73,7 +73,10 @@ double evidence_free_by_census(const struct rise *rise)
 		MAX(change_of(rise->subject, &rise->climb, LIVE_PARTS).bytes_per_s, 0) +
 		MAX(change.unexplained_per_s, 0);
 
-	/* Free memory grows unevenly, so its share of the census's change counts, not its rate. */
+	/*
+	 * Free memory grows unevenly, so test its fraction of all change between censuses, and not
+	 * only its rate.
+	 */
 	return change.bytes_per_s >= rise->bytes_per_s / MINOR_PARTS &&
 			       other_per_s < (change.bytes_per_s + other_per_s) / MINORITY_PARTS &&
 			       (change.census_count > 2 ||
@@ -94,7 +97,7 @@ double evidence_free_rate(const struct groups *groups, const struct rise *rise,
 		return seen_per_s;
 	/*
 	 * The heap is walked too seldom to tell a busy job's free pages from its live ones in time,
-	 * so other evidence can mark the whole rise as free.
+	 * so other evidence can mark all of the growth as free.
 	 */
 	return evidence_free_by_census(rise) > 0 || (largest->memory == MEMORY_HEAP &&
 						     is_free_by_difference(groups, rise))
@@ -233,8 +236,8 @@ static bool is_of_threads(struct cause *row)
 
 /*
  * Temporaries may have been first to touch all of a line's pages, so this looks at the line's
- * blocks that survive windows. Returns the largest compiler stack if compilers made most of those
- * blocks; else NULL.
+ * blocks that were still live when a tracing window ended. Returns the largest compiler stack if
+ * compilers made most of those blocks; else NULL.
  */
 static const struct stack *compiler_among_survivors(const struct cause *row)
 {
@@ -272,8 +275,8 @@ static bool is_compilers(const struct cause *row)
 }
 
 /*
- * Makes a compiler's stack the row's stack. The inputs of a compilation may survive a window or
- * touch its pages first, but they are not what grows.
+ * Makes a compiler's stack the row's stack. The inputs of a compilation may outlive a tracing
+ * window or touch the row's pages first, but they are not what grows.
  */
 static void lead_with_compiler(struct cause *row)
 {

@@ -1,6 +1,6 @@
 /*
- * Decides what kind of owner keeps a row of the ledger. A row gets a cause only if evidence shows
- * one.
+ * Decides what kind of owner keeps a row: one part of a process's growth. A row gets a cause only
+ * if evidence shows one.
  */
 #pragma once
 
@@ -18,12 +18,12 @@ static inline bool rates_agree(double first_per_s, double second_per_s, double t
  * rise; else 0.
  */
 double evidence_free_by_census(const struct rise *rise);
-/* How much of a rise is memory that the allocator keeps free, in bytes a second. */
+/* How much of the growth `rise` is memory that the allocator keeps free, in bytes a second. */
 double evidence_free_rate(const struct groups *groups, const struct rise *rise,
 			  const struct line_share *largest);
 /*
- * Sets the cause of `rest`, the growth that no measured holder explains, if a part of the census
- * grows at a similar rate.
+ * Sets the cause of `rest`, the growth that no measured holder explains, if one of the census's
+ * categories, such as lost blocks, grows at a similar rate.
  */
 void evidence_ask_census(const struct snapshot *sample, struct cause *rest);
 /* Gives a row that has no owner yet the owner in which a census found its line's blocks. */

@@ -27,7 +27,7 @@ struct cause {
 	struct climb climb;  /* the evidence for growth */
 	u32 other_processes; /* how many siblings have the same cause */
 	bool spread;         /* it comes from many lines, and `stack` is the largest */
-	bool from_windows;   /* the line is the one whose blocks survive windows */
+	bool from_windows;   /* the line was chosen as its blocks outlived tracing windows */
 	bool is_first_touch; /* the line is the one that first touched the pages */
 	bool is_joined;      /* the line made blocks that the census found in `holder` */
 	bool is_unprobed;    /* there are no probes, so it can have no stack */
@@ -49,7 +49,8 @@ struct cause {
 	double hole_bytes_per_s; /* the part of a leak that is free memory between its blocks */
 	s64 bound_bytes;         /* or 0 if none is known */
 	/*
-	 * Bytes per second that a part of the census gains, or new threads or processes per second.
+	 * Bytes per second that a category of the census gains, or new threads or processes per
+	 * second.
 	 */
 	double evidence_per_s;
 	const char *detail; /* the folder of tmpfs files, or the kind of kernel memory; or NULL */
@@ -70,7 +71,7 @@ static inline bool cause_is_unowned(const struct cause *cause)
 	       cause->why == CAUSE_KERNEL || cause->why == CAUSE_RECLAIMABLE;
 }
 
-/* A cause with the place and the size of a group. */
+/* Returns a cause with the process, the stack and the size of `group`. */
 struct cause cause_from_group(enum finding_kind kind, const struct group *group);
 /* What causes of one kind are compared by: the rate while they grow, else the size. */
 double cause_amount(const struct cause *cause);
@@ -97,7 +98,7 @@ void causes_merge_pairs(GArray *causes, bool (*merge)(struct cause *, const stru
  * for each.
  */
 void causes_merge_layers(GArray *seen, GArray *causes);
-/* Whether the lead frames of two stacks are in the same function. */
+/* Whether the frames that reports show first for two stacks are in the same function. */
 bool same_function(const struct stack *a, const struct stack *b);
 /* Whether the same statement fills both holders. Either may be NULL. */
 bool are_kept_alike(const struct holder *a, const struct holder *b);

@@ -87,8 +87,8 @@ double counter_early_rate(const struct trend *trend)
 }
 
 /*
- * Returns the sighting whose rate is nearest to `per_s`, in process `pid` or else in `cgroup`; or
- * NULL.
+ * Returns the forking or tmpfs-writing line whose rate is nearest to `per_s`, in process `pid` or
+ * else in `cgroup`; or NULL.
  */
 static const struct sighting *sighting_for(const struct unowned_search *search,
 					   enum sighting_kind kind, pid_t pid, const char *cgroup,
@@ -114,7 +114,10 @@ static bool is_child_of(const struct cause *cause, const struct subject *parent)
 	return cause->subject && cause->subject->process.parent_pid == parent->process.pid;
 }
 
-/* Drops the children's level memory and copied pages, since their growing number explains both. */
+/*
+ * Drops the causes for the children's stable memory and copied pages, since the growing number of
+ * children explains both.
+ */
 static void drop_childrens_causes(GArray *causes, const struct subject *parent, bool only_copies)
 {
 	array_for_each(struct cause, other, causes)

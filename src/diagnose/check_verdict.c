@@ -1,6 +1,6 @@
 /*
- * Computes the verdict of `check` from the floor of all watched memory, and from when a finding of
- * growth was last seen.
+ * Computes the verdict of `check` from the minimum over time of all watched memory, and from when a
+ * finding of growth was last seen.
  */
 #include "diagnose/check_verdict.h"
 
@@ -109,7 +109,10 @@ void gate_observe(struct gate *gate, const struct snapshot *judged)
 			    finding->kind > FINDING_GROWTH || finding->growth_bytes_per_s <= 0 ||
 			    finding->cause == CAUSE_START_UP || finding->cause == CAUSE_RECLAIMABLE)
 				continue;
-			/* Workers that are started for each epoch copy afresh each time. */
+			/*
+			 * Workers that restart for each epoch copy the same pages again, so such
+			 * copies count only if the total rose too.
+			 */
 			if (finding->kind == FINDING_COPY_ON_WRITE &&
 			    !rose_in_steps(&gate->total, gate->warm_up_s, LEAST_GATE_RISE_BYTES))
 				continue;

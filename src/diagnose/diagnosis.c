@@ -148,8 +148,8 @@ static bool has_held_verdict(const GArray *causes, const struct subject *subject
 }
 
 /*
- * While a process's verdict is held back, its findings of level memory are left out too, since
- * alone they would mislead.
+ * While a process's verdict waits for evidence, its findings about memory that does not grow are
+ * left out too, since alone they would mislead.
  */
 static void add_findings(const struct groups *groups, const GArray *causes,
 			 struct snapshot *snapshot)
@@ -180,8 +180,8 @@ static bool has_verdict_on(const GArray *causes, const struct gpu_account *accou
 }
 
 /*
- * The report must not say that nothing grows while a GPU's floor is rising, or has not been watched
- * for long enough.
+ * The report must not say that nothing grows while the memory that a GPU keeps between steps is
+ * rising, or has not been watched for long enough.
  */
 static bool awaits_a_device(const struct groups *groups, const GArray *causes,
 			    struct snapshot *snapshot)
@@ -212,7 +212,10 @@ static bool awaits_a_device(const struct groups *groups, const GArray *causes,
 	return awaits;
 }
 
-/* The same holds while host memory has begun to rise, too recently for a verdict. */
+/*
+ * Nor may the report say that nothing grows while host memory has begun to rise, too recently for a
+ * verdict.
+ */
 static bool awaits_the_host(const struct groups *groups, const struct snapshot *snapshot)
 {
 	array_for_each(const struct process, process, snapshot->processes) {

@@ -1,4 +1,7 @@
-/* Follows a GPU's floor, and says when it has been level for long enough. */
+/*
+ * Follows the memory that a GPU keeps between steps (its floor), and says when that has been flat
+ * for long enough.
+ */
 #include "diagnose/gpu_baseline.h"
 
 void device_floor_add(struct device_floor *floor, double now_s, double step_s, double floor_bytes,
@@ -19,8 +22,8 @@ static double device_floor_bytes(const struct device_floor *floor)
 }
 
 /*
- * A leak in one step out of several raises the floor in jumps, and the first jump looks harmless.
- * So after any gain, more steps are required.
+ * A leak in one step out of several raises the memory kept between steps in jumps, and the first
+ * jump looks harmless. So after any gain, more steps are required.
  */
 bool device_floor_is_level(const struct device_floor *floor, double step_s)
 {

@@ -9,8 +9,8 @@
 struct device_floor {
 	struct trend trend;
 	/*
-	 * The apparent rate of growth, even without a verdict, and the time until which the floor
-	 * therefore cannot be called level.
+	 * The apparent rate of growth, even without a verdict, and the time until which the memory
+	 * kept between steps therefore cannot be called flat.
 	 */
 	double rise_bytes_per_s, doubted_until_s;
 };
@@ -18,5 +18,7 @@ struct device_floor {
 /* `least_bytes` is the smallest rise that can be a verdict. */
 void device_floor_add(struct device_floor *floor, double now_s, double step_s, double floor_bytes,
 		      double high_bytes, double least_bytes);
-/* Whether the floor has been level for long enough to report that nothing grows. */
+/*
+ * Whether the memory kept between steps has been flat for long enough to report that nothing grows.
+ */
 bool device_floor_is_level(const struct device_floor *floor, double step_s);

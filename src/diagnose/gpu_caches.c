@@ -28,7 +28,10 @@ static enum cause_kind why_idle(const struct device_state *device, double idle_b
 	const struct history *tensors = &device->tensors.trend.history;
 	const struct climb *climb = &device->spare.climb;
 
-	/* Each step's peak is a little higher than the last, while the floor is level. */
+	/*
+	 * Each step's peak is a little higher than the last, while the memory kept between steps is
+	 * flat.
+	 */
 	return device->spare.rising &&
 			       (double)account->tensor_high_bytes >
 				       tensors->points[history_index(tensors, climb->from_s)]

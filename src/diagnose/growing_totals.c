@@ -1,7 +1,7 @@
 /*
- * Finds the rises of a process. An account's counter shows whether it rises, and how fast. The
- * probes count exactly, so they see a slow rise sooner when usage swings widely. A rising row is
- * therefore enough, if the counter rose along with it.
+ * Finds which of a process's totals grow. The counter of a total shows whether it rises, and how
+ * fast. The probes count exactly, so they see slow growth sooner when usage swings widely. A rising
+ * row is therefore enough, if the counter rose along with it.
  */
 #include "diagnose/growing_totals.h"
 
@@ -23,8 +23,8 @@ static bool shows_in_resident(const struct subject *subject, const struct climb 
 }
 
 /*
- * Whether the counter shows that a rise is over. A sampled row grows in rare jumps, so it shows
- * that later than the counter does.
+ * Whether the process's memory counter shows that growth has stopped. A sampled row grows in rare
+ * jumps, so it shows that later than the counter does.
  */
 static bool has_stood_still(const struct subject *subject, const struct climb *climb)
 {
@@ -157,7 +157,7 @@ static void measure(struct rise *rise, const struct trend *trend, double bytes_p
 	rise->since_s = trend->since_s;
 }
 
-/* Layers overlap, so the account's rate is that of the layer that gains most. */
+/* Layers overlap, so the rate of growth is that of the layer that gains most. */
 static void measure_by_rows(struct rise *rise)
 {
 	double lines_per_s[LAYER_COUNT] = {0}, totals_per_s[LAYER_COUNT] = {0}, most_per_s = 0;

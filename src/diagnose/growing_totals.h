@@ -1,7 +1,7 @@
 /*
- * Finds which of a process's memory grows; this is the top level of the ledger. A process has one
- * account for each *place*, and no byte is in two. A *rise* is an account whose floor goes up.
- * Every finding of growth in a process is a share of one rise.
+ * Finds which of a process's memory grows. The memory is divided into *accounts*, one for each
+ * *place* (see enum place), and no byte is in two. A *rise* is an account whose minimum over time
+ * (its floor) goes up. Every finding of growth in a process is a part of one rise.
  */
 #pragma once
 
@@ -30,7 +30,7 @@ static inline bool rise_is_on_device(const struct rise *rise)
 
 /* A new array of the process's struct rise. It also sets `leak_since_s` in its groups. */
 GArray *rises_find(const struct groups *groups, struct subject *subject);
-/* Whether a group's bytes are in that account. */
+/* Whether a group's bytes are a part of the total that grows in `rise`. */
 bool rise_has_group(const struct rise *rise, const struct group *group);
 /*
  * A line's confirmed growth in bytes per second: its own, or else the sum over its stacks; 0 if

@@ -1,4 +1,7 @@
-/* Finds what keeps growing in one process's ledger. Rows with the same owner become one finding. */
+/*
+ * Finds what keeps growing in one process. Parts of the growth with the same owner become one
+ * finding.
+ */
 #include "diagnose/bounded_growth.h"
 #include "diagnose/growth_by_owner.h"
 #include "model/frameworks.h"

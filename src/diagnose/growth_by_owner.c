@@ -1,4 +1,7 @@
-/* Divides a rise among its owners, and gives each its line. */
+/*
+ * Divides the growth of one total among the owners of that memory, and finds each one's source
+ * line.
+ */
 #include "diagnose/growth_by_owner.h"
 
 #include <math.h>
@@ -157,7 +160,10 @@ static struct cause row_of_holder(const struct account_rows *account, const stru
 		joined = NULL;
 	if (joined)
 		share = share_at(account, joined->stack);
-	/* That line may have made only an item's small parts, in another kind of memory. */
+	/*
+	 * The line that was matched by address may have allocated only the small parts of each
+	 * item, in another kind of memory.
+	 */
 	if (joined && share && share->memory != account->largest.memory &&
 	    share->fraction * account->live_per_s < bytes_per_s / MINOR_PARTS)
 		share = NULL;
@@ -349,10 +355,10 @@ static bool is_rest_real(const struct account_rows *account, const struct line_s
 }
 
 /*
- * Merges lines whose evidence is too weak for separate findings. On the host, temporaries survive
- * windows too, so windows name only one line. First touch cannot separate two bugs in one function,
- * nor any two while mappings are only sampled in windows. In Python the census separates them
- * instead.
+ * Merges lines whose evidence is too weak for separate findings. On the host, temporaries also
+ * outlive tracing windows, so windows can name only one line. The line that first touched a page
+ * cannot separate two bugs in one function, nor any two while mappings are traced only in windows.
+ * In Python the census separates them instead.
  */
 static bool merge_weak_lines(struct cause *kept, const struct cause *other)
 {
@@ -454,8 +460,8 @@ static void add_holes(struct account_rows *account)
 		row->bytes_per_s += account->free_per_s;
 		row->hole_bytes_per_s = account->free_per_s;
 		/*
-		 * The temporaries that left the holes touched most of these pages and dominate the
-		 * windows, so the line is not reliable.
+		 * The temporaries that left the holes in the heap touched most of these pages, and
+		 * are most of what tracing windows see, so the line is not reliable.
 		 */
 		if (row->holder && (row->is_first_touch || (is_graph && !row->is_joined)) &&
 		    2 * account->free_per_s > row->bytes_per_s) {

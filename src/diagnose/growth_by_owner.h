@@ -1,7 +1,7 @@
 /*
- * Divides one rise into rows of the ledger, by who keeps the memory. Each holder is a row, and so
- * is the heap's free memory. The rest goes to a part of the census or, where no census can tell, to
- * the lines that allocate it.
+ * Divides the growth of one total (a rise) into rows, by who keeps the memory. Each holder is a
+ * row, and so is the heap's free memory. The rest goes to a category of the census or, where no
+ * census can tell, to the lines that allocate it.
  */
 #pragma once
 

@@ -99,7 +99,10 @@ static u32 rank_of(const struct snapshot *snapshot, const struct holder *holder)
 	return rank;
 }
 
-/* Those of findings first. The sort is stable, so those that are unmeasured keep their order. */
+/*
+ * Holders that a finding names come first. The sort is stable, so unmeasured holders keep their
+ * order.
+ */
 static int by_likelihood(const void *left, const void *right, void *snapshot)
 {
 	const struct holder *a = left, *b = right;

@@ -26,7 +26,7 @@ struct line_place {
 
 /* The owner that has most of the newer blocks from that line; or NULL. */
 const struct owner_line *line_owner(const struct snapshot *sample, struct line_place place);
-/* The same, if that owner has twice as much of them as all others together; else NULL. */
+/* Like line_owner(), but NULL unless that owner has twice as much as all others together. */
 const struct owner_line *line_main_owner(const struct snapshot *sample, struct line_place place);
 
 /* Sets the holder in the finding of an OOM kill or of a failed GPU allocation. */

@@ -8,7 +8,7 @@
 #include "model/device.h"
 #include "model/ranks.h"
 
-/* The main processes of one job's ranks, in one place. */
+/* The main processes of one job's ranks, compared by their host memory or by their GPU memory. */
 struct peer_group {
 	struct snapshot *snapshot;
 	enum memory_place place;

@@ -46,7 +46,10 @@ static bool awaits_evidence(const struct groups *groups, const struct cause *cau
 	       (waited_s < SETTLING_PATIENCE_S && may_be_settling(groups, cause));
 }
 
-/* Whether the findings cover so little of the process's rise that `growth` would mislead. */
+/*
+ * Whether the findings explain so little of the process's growth that to call it `growth`, and not
+ * `leak`, would mislead.
+ */
 static bool explains_too_little(const struct groups *groups, const GArray *causes,
 				const struct cause *cause)
 {
@@ -64,7 +67,10 @@ static bool explains_too_little(const struct groups *groups, const GArray *cause
 	       history_rate(&subject->unshared.history, cause->climb.from_s) / MINORITY_PARTS;
 }
 
-/* Causes are ranked, and a lesser one must not lead while a greater waits for its evidence. */
+/*
+ * Whether a higher-ranked cause of the same process still waits for its evidence. A lesser cause
+ * must not be reported ahead of it.
+ */
 static bool follows_held(const GArray *causes, const struct cause *cause)
 {
 	for (const struct cause *other = (const void *)causes->data; other < cause; other++)
@@ -73,7 +79,9 @@ static bool follows_held(const GArray *causes, const struct cause *cause)
 	return false;
 }
 
-/* A verdict may lapse for a moment without its wait for evidence starting again. */
+/*
+ * Notes when the wait for evidence began. A short lapse of the verdict does not restart the wait.
+ */
 static void note_verdict(struct subject *subject, double now_s)
 {
 	if (!subject->judged_s || now_s - subject->last_judged_s > SHORTEST_WINDOW_S)

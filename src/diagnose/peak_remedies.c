@@ -59,8 +59,8 @@ void remedies_add(struct snapshot *sample, const struct peak *peak,
 	s64 model_bytes = peak->bytes - roles[TENSORS_OTHER];
 
 	/*
-	 * The what-if replay is not valid for a peak that its trace missed. And a step that failed
-	 * may not have reached its backward pass, so no_grad cannot be advised.
+	 * Simulated savings are not valid for a peak that the traced steps missed. And a step that
+	 * failed may not have reached its backward pass, so no_grad cannot be advised.
 	 */
 	array_for_each(struct remedy, remedy, sample->remedies)
 		if (remedy->peak == peak_index(sample, peak) &&

@@ -38,8 +38,8 @@ static s64 untraced_bytes_of(const struct peak *peak, const struct census_roles 
 }
 
 /*
- * Adds the tensors that the trace did not see to a host peak. On a GPU the allocator's total
- * includes them already.
+ * Adds the tensors that the traced steps did not allocate to a host peak. On a GPU the allocator's
+ * total includes them already.
  */
 static void add_older_tensors(struct snapshot *sample, struct peak *peak,
 			      const struct census_roles *census)
@@ -57,9 +57,9 @@ static void add_older_tensors(struct snapshot *sample, struct peak *peak,
 }
 
 /*
- * Bytes that the census found in a role, but that the trace did not see allocated, are among the
- * older tensors. Gradients are freed and made again, so untraced ones count only if the floor has
- * room for them.
+ * Bytes that the census found in a role, but that the traced steps did not allocate, are among the
+ * older tensors. Gradients are freed and made again, so untraced ones count only if they fit within
+ * those older bytes.
  */
 static void give_roles(struct snapshot *sample, struct peak *peak,
 		       const struct census_roles *census)
@@ -92,8 +92,8 @@ static double gap_bytes(const struct snapshot *sample, const struct peak *peak, 
 }
 
 /*
- * Returns by what factor the batch could grow and still fit. Any part of the peak that the trace
- * missed is assumed to scale with the batch.
+ * Returns by what factor the batch could grow and still fit. Any part of the peak that the traced
+ * steps missed is assumed to scale with the batch.
  */
 static double batch_times(const struct snapshot *sample, const struct peak *peak)
 {

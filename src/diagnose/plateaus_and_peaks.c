@@ -63,7 +63,10 @@ static bool is_growing_cause(const GArray *causes, const struct group *group)
 	return false;
 }
 
-/* Pages can be judged level a moment before the heap blocks in them, whose line is more exact. */
+/*
+ * Pages can be seen to stop growing a moment before the heap blocks in them. Wait for the blocks,
+ * whose line is more exact.
+ */
 static bool awaits_blocks(const struct group *pages, double level_bytes)
 {
 	for (const struct group *line = pages->key.subject->judged; line; line = line->next_judged)
@@ -105,7 +108,8 @@ static void consider_plateau(const struct groups *groups, const struct group *gr
 	    is_from_imports(group, since_s) || is_growing_cause(causes, group) ||
 	    awaits_blocks(group, level_bytes))
 		return;
-	/* Pages whose faults went unseen may be an earlier part of a rise that has no verdict yet.
+	/*
+	 * Pages whose faults went unseen may be an earlier part of growth that has no verdict yet.
 	 */
 	if (!group->stack->lead && !group->key.on_device &&
 	    subject_has_begun_to_rise(group->key.subject))
@@ -279,7 +283,7 @@ void find_copies(const struct groups *groups, struct subject *subject, GArray *c
 
 	/*
 	 * Each short-lived worker gains copy-on-write pages fast while the sum over all workers
-	 * stays level, so that sum limits the rate.
+	 * stays flat, so that sum limits the rate.
 	 */
 	double bytes_per_s =
 		MIN(family->bytes_per_s,
@@ -288,7 +292,9 @@ void find_copies(const struct groups *groups, struct subject *subject, GArray *c
 		       history_fall_since(&family->copied, groups->now_s - RECENT_S) <
 			       bytes / MAJORITY_PARTS;
 
-	/* Scans of a large family come seconds apart, so at first no rate may be known. */
+	/*
+	 * Page scans of many forked processes come seconds apart, so at first no rate may be known.
+	 */
 	if (!growing && groups->now_s - subject->first_seen_s < FIRST_VERDICT_S &&
 	    !subject->process.exited)
 		return;

@@ -99,7 +99,10 @@ static void keep(struct subject *subject, const GArray *causes, double now_s)
 	standby_state->kept_s = now_s;
 }
 
-/* Whether every counter still rises, and not so much faster that there must be a new cause. */
+/*
+ * Whether the counter behind each remembered cause still rises, and not so much faster that there
+ * must be a new cause.
+ */
 static bool goes_on_as_before(const struct standby_state *standby_state)
 {
 	array_for_each(const struct kept_cause, kept, standby_state->kept) {

@@ -8,7 +8,10 @@
 
 #include "diagnose/causes.h"
 
-/* Puts recalled causes in the place of what is seen without probes. */
+/*
+ * For processes on standby, replaces the causes seen without probes by those that were found while
+ * they had probes.
+ */
 void standby_recall(const struct groups *groups, GArray *causes);
 /*
  * Lists the recalled holders, and sets each process's `needs_probes`. Call it after the findings

@@ -1,7 +1,8 @@
 /*
  * Every threshold that a verdict depends on, with its reason, except those in model/rise_test.c. A
  * name that ends in _PARTS is a divisor: 4 means a quarter, written 1/N below. One that ends in
- * _TIMES is a factor. A *climb* is a window of time in which a floor rose steadily.
+ * _TIMES is a factor. A *window* is a recent period of a history, a *floor* is a minimum over time,
+ * and a *climb* is a window in which the floor rose steadily.
  */
 #pragma once
 
@@ -9,36 +10,48 @@
 
 /* ---- When a climb is a verdict (verdict.c) ---- */
 
-/* In a shorter window, one slow step of a training job looks like a leak. */
+/* In a shorter period of history, one slow step of a training job looks like a leak. */
 #define SHORTEST_WINDOW_S 10.0
-/* By this time the shortest window has been tested and confirmed, so a clear leak is found. */
+/*
+ * By this time the shortest period of history has been tested and confirmed, so a clear leak is
+ * found.
+ */
 #define FIRST_VERDICT_S 12.0
-/* A window must keep passing the rise test for this long, which is at least one more sample. */
+/*
+ * A period of history must keep passing the rise test for this long, which is at least one more
+ * sample.
+ */
 #define CONFIRMATION_S 0.9
 /*
- * When usage swings widely, its minima can rise by chance, so a window must then keep passing for
- * 1/N of its length.
+ * When usage swings widely, its minima can rise by chance, so a period of history must then keep
+ * passing the rise test for 1/N of its length.
  */
 #define NOISY_CONFIRMATION_PARTS 10
-/* While no window passes, a history is tested only this often, which saves CPU. */
+/* While no period passes the rise test, a history is tested only this often, which saves CPU. */
 #define IDLE_CHECK_S 1.0
-/* A climb continues the last one if the pause between them is under this many times its length. */
+/* Growth continues the last climb if the pause between them is under this many times its length. */
 #define RESUME_TIMES 8
-/* After a climb's memory was freed, the next climb must exceed its top by 1/N of its height... */
+/*
+ * After memory grew and was freed, new growth counts if it exceeds the earlier top by 1/N of the
+ * earlier gain.
+ */
 #define CYCLE_EXCESS_PARTS 4
-/* ...or last this many times as long. Otherwise it is a buffer that fills and empties. */
+/*
+ * New growth also counts if it lasts this many times as long as the earlier cycle. Otherwise it is
+ * a buffer that fills and empties.
+ */
 #define CYCLE_PERIOD_TIMES 2
 /* A queue that has been full before may take this long to fill again. */
 #define REFILL_S 40.0
 /* How far back to look for a time when the queue was full. */
 #define REFILL_MEMORY_S (4 * REFILL_S)
 /*
- * The range of that earlier height, as a multiple of the climb's. Below it the climb has outgrown
- * that height, and above it the two are unrelated.
+ * The range of the queue's earlier height, as a multiple of the present gain. Below it the growth
+ * has passed that height, and above it the two are unrelated.
  */
 #define LEAST_REFILL_TIMES 0.75
 #define MOST_REFILL_TIMES 8
-/* A shorter window gives the rate if it is this many times as fast, and has 1/N of the gain. */
+/* A shorter period gives the rate if it grows this many times as fast, and has 1/N of the gain. */
 #define OVERTAKE_TIMES 1.5
 #define OVERTAKE_GAIN_PARTS 2
 /*
@@ -55,11 +68,19 @@
 
 /* Only this many of the largest lines and stacks have a history, which bounds our memory. */
 #define MAX_TRENDS 2048
-/* A smaller line never gets a history. This minimum (the bar) doubles while too many pass it... */
+/*
+ * A line with fewer bytes never gets a history. This minimum (the bar) doubles while too many lines
+ * pass it.
+ */
 #define LOWEST_BAR_BYTES (32 * KIB)
-/* ...and halves again only after this long, so that it does not oscillate. */
+/*
+ * The minimum size for a history halves again only after this long, so that it does not oscillate.
+ */
 #define BAR_REST_S 30.0
-/* A stack's bar is higher than a line's, since there are many more of them. */
+/*
+ * A stack must be this many times as large as a line to get a history, since there are many more
+ * stacks.
+ */
 #define STACK_BAR_TIMES 8
 /* An empty group keeps its history this long, so that a cycle is recognised when it returns. */
 #define ABSENCE_S 600.0
@@ -83,27 +104,30 @@
 /* ---- Attributing growth (growing_totals.c, allocating_lines.c, growth_by_owner.c, causes.c) ----
  */
 
-/* A share of at least 1/N of a rate or a size is taken to explain it. */
+/* A part that is at least 1/N of a rate or a size is taken to explain it. */
 #define MAJORITY_PARTS 2
-/* A share of less than 1/N does not explain it. */
+/* A part that is less than 1/N of a rate or a size does not explain it. */
 #define MINORITY_PARTS 4
 /*
- * A row with under 1/MINOR_PARTS of a rise gets no finding. Nor does a second line with under
+ * A row with under 1/MINOR_PARTS of the growth gets no finding. Nor does a second line with under
  * 1/LINE_PARTS of the growth that has no owner.
  */
 #define MINOR_PARTS 10
 #define LINE_PARTS 6
 /* To take the place of a finding's line, another must be this many times as large. */
 #define NAMED_LINE_TIMES 2
-/* Level heap blocks disprove a leak only if counting began at most this long into the climb. */
+/*
+ * Flat heap usage disproves a leak only if blocks were counted from at most this long after the
+ * growth began.
+ */
 #define LATE_START_S 2
 /* If resident memory grows at this fraction of a leak's rate, the whole leak counts as resident. */
 #define RESIDENT_FRACTION 0.8
-/* A window sees a few steps of a job at most, so its rate may be off by this factor. */
+/* A tracing window sees a few steps of a job at most, so its rate may be off by this factor. */
 #define WINDOW_RATE_TIMES 3
 /*
- * Windows on page faults see at least this fraction of a leak's pages. Lines with less are
- * unrelated to it.
+ * Brief periods of tracing page faults see at least this fraction of a leak's pages. Lines with
+ * less are unrelated to it.
  */
 #define LEAST_SEEN_FRACTION 0.005
 /* Address space that is not resident does no harm yet, so it ranks at 1/N of its size. */
@@ -192,8 +216,8 @@
 #define WAKING_BYTES (1.5 * MIB)
 #define WAKING_PARTS 250
 /*
- * It keeps them until it has gained less than this for this long, which is longer than a verdict
- * takes.
+ * A process keeps its probes until it has gained less than STAYING_AWAKE_BYTES for LEVEL_AGAIN_S,
+ * which is longer than a verdict takes.
  */
 #define STAYING_AWAKE_BYTES (0.5 * MIB)
 #define LEVEL_AGAIN_S 20.0
@@ -213,17 +237,20 @@
 #define ENDED_S 600.0
 #define MAX_ENDED_PROCESSES 8
 /*
- * Even with no finding, `check` fails a job whose floor rose in steps by this much, and by 1/N of
- * its first value.
+ * Even with no finding, `check` fails a job whose minimum usage rose in steps by this much, and by
+ * 1/N of its first value.
  */
 #define LEAST_GATE_RISE_BYTES (32 * MIB)
 #define GATE_RISE_PARTS 10
-/* At least 1/N of that rise must have been added at the very end of the run. */
+/* At least 1/N of that growth must have come at the very end of the run. */
 #define LATE_GAIN_PARTS 12
 
 /* ---- GPUs (gpu_baseline.c, allocating_lines.c) ---- */
 
-/* A floor can be called level only after this many steps, and this long, without a rise. */
+/*
+ * The memory kept between steps counts as flat only after this many steps, and this long, without a
+ * rise.
+ */
 #define LEVEL_STEPS 8
 #define LEVEL_S 3.0
 /*
@@ -232,9 +259,12 @@
  */
 #define LEAST_RISE_STEPS 4
 #define SURE_RISE_STEPS 24
-/* One sample can miss the minimum of a step, so the current floor is the lowest over this long. */
+/*
+ * One sample can miss the minimum of a step, so the memory kept between steps is taken as the
+ * lowest over this long.
+ */
 #define LATEST_S 1.0
-/* One block that survives a window may be chance, unless nothing else did. */
+/* One block that outlives a tracing window may be chance, unless no other did. */
 #define LEAST_SURVIVORS 2
 
 /* ---- Memory that is held but does not leak (plateaus_and_peaks.c, totals.c) ---- */
@@ -246,7 +276,7 @@
 #define LEAST_COPIED_BYTES (16 * MIB)
 #define LEAST_CACHED_BYTES (64 * MIB)
 #define NOTABLE_PARTS 50
-/* A floor is level while it stays within 1/N of its current value. */
+/* Memory counts as flat while its minimum stays within 1/N of its current value. */
 #define LEVEL_PARTS 20
 /* A peak under 1/N of the memory that is always held does not matter for a memory limit. */
 #define PEAK_PARTS 10

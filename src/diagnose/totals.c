@@ -13,7 +13,7 @@ static double known_or(s64 bytes, s64 other_bytes)
 }
 
 /*
- * A floor that is read from the framework's counters is exact, so a smaller rise counts than for
+ * A minimum that is read from the framework's counters is exact, so a smaller rise counts than for
  * the last value that a probe reported.
  */
 static void observe_tensors(struct device_state *device, double now_s)

@@ -39,8 +39,8 @@ static bool gains_under_swings(const struct subject *subject, double from_s)
 }
 
 /*
- * Only a level floor rules out growth. A floor that rises in jumps is level between two of them, so
- * several tests are combined.
+ * Only a flat minimum rules out growth. A minimum that rises in jumps is flat between two of them,
+ * so several tests are combined.
  */
 bool subject_has_begun_to_rise(const struct subject *subject)
 {

@@ -1,4 +1,4 @@
-/* Decides when a rising floor becomes a verdict of growth, and when that verdict ends. */
+/* Decides when a rising minimum (floor) becomes a verdict of growth, and when that verdict ends. */
 #include "diagnose/verdict.h"
 
 /*
@@ -18,7 +18,8 @@ static bool repeats_a_cycle(const struct climb *cycle, const struct climb *climb
 }
 
 /*
- * A queue empties to where it began, whereas a temporary on top of a leak leaves the floor higher.
+ * A queue empties to where it began, whereas a temporary on top of a leak leaves the minimum
+ * higher.
  */
 static bool was_drained(const struct history *history, u32 index, const struct climb *climb)
 {
@@ -46,7 +47,7 @@ static bool refills(const struct history *history, const struct climb *climb)
 	return swings >= LEAST_REFILL_TIMES && swings <= MOST_REFILL_TIMES;
 }
 
-/* Whether a shorter window shows that the growth has become much faster. */
+/* Whether a shorter period of history shows that the growth has become much faster. */
 static bool overtakes(const struct climb *shorter, const struct climb *longer)
 {
 	return !longer->noisy && shorter->bytes_per_s > OVERTAKE_TIMES * longer->bytes_per_s &&
@@ -54,7 +55,10 @@ static bool overtakes(const struct climb *shorter, const struct climb *longer)
 		       (longer->top_bytes - longer->base_bytes) / OVERTAKE_GAIN_PARTS;
 }
 
-/* Finds the longest window that passes the rise test, unless a shorter one is much faster. */
+/*
+ * Finds the longest period of history that passes the rise test, unless a shorter one is much
+ * faster.
+ */
 static bool find_climb(const struct trend *trend, double least_bytes, struct climb *best)
 {
 	const struct history *history = &trend->history;

@@ -18,8 +18,8 @@ struct trend {
 
 	/* The last climb whose memory was freed again; a similar climb is then a cycle. */
 	struct climb given_back;
-	double crest_bytes; /* the highest floor since `climb` began */
-	double suspected_s; /* since when some window has passed the rise test; 0 if none does */
+	double crest_bytes; /* the highest that the minimum has been since `climb` began */
+	double suspected_s; /* since when some period has passed the rise test; 0 if none does */
 	double next_check_s;
 };
 
@@ -27,11 +27,12 @@ struct trend {
 void trend_add(struct trend *trend, double time_s, double floor_bytes, double high_bytes,
 	       double least_bytes);
 void trend_clear(struct trend *trend);
-/* How many bytes the floor of a rising trend has gained. Short peaks do not count. */
+/* How many bytes the minimum of a rising trend has gained. Short peaks do not count. */
 double trend_gain_bytes(const struct trend *trend);
 
 /*
- * Whether the floor of `whole` rose along with a climb of one of its parts. If not, the part only
- * replaced other memory. The test is less strict for a climb that was `confirmed` before.
+ * Whether the minimum of `whole` rose along with `climb`, the growth of one of its parts. If not,
+ * the part only replaced other memory. The test is less strict for a climb that was `confirmed`
+ * before.
  */
 bool climb_shows_in(const struct climb *climb, const struct history *whole, bool confirmed);

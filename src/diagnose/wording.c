@@ -149,7 +149,10 @@ static void describe_climb(GString *out, const struct cause *cause)
 {
 	const struct climb *climb = &cause->climb;
 
-	/* This is the floor of the whole account, which all findings in the same place share. */
+	/*
+	 * These figures are for the whole total that grows, so all findings about that total share
+	 * them.
+	 */
 	add_sentence(out, "%s rose by %s in %s%s.",
 		     cause->on_device || cause->untouched || cause_is_unowned(cause)
 			     ? "Not counting short peaks, usage"

@@ -116,8 +116,8 @@ static void add_kernel_line(struct breakdown_row *owner, s64 bytes, const struct
 }
 
 /*
- * The kernel layer's rows are in no total of the process, so they add to its account. Windows see
- * only a part of that memory, so then its finding gives the size.
+ * The kernel layer's rows are in no total of the process, so they are added to its breakdown. Brief
+ * tracing windows see only a part of that memory, so in that mode the finding gives the size.
  */
 static void add_kernel_memory(const struct snapshot *snapshot, struct breakdown *account, u32 top)
 {

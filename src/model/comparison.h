@@ -23,8 +23,8 @@ struct comparison {
 
 /*
  * Whether one process's layer cannot be compared between two snapshots, because its tracking
- * restarted or only one snapshot used windows. A restart empties the rows, and rows from windows do
- * not give the size held, so either would look like a real change.
+ * restarted or only one snapshot traced it in brief windows. A restart empties the rows, and rows
+ * from windows do not give the size held, so either would look like a real change.
  */
 bool layer_was_recounted(const struct process *old, const struct process *new, enum layer layer);
 /*

@@ -33,7 +33,7 @@ struct method_row {
 /* Each list ends with NULL, or with a row of zeros. Libraries are prefixes of file names. */
 struct framework_row {
 	const char *name;      /* shown to users */
-	const char *allocator; /* its name in a GPU account; NULL if it has none */
+	const char *allocator; /* its name in struct gpu_account; NULL if it has none */
 
 	/* The library with the variable that leads to its GPU cache; or NULL. */
 	const char *gpu_library;

@@ -35,13 +35,13 @@ double history_end_s(const struct history *history);
 double history_latest(const struct history *history);
 /* The first point at or after `time_s`; the last point if there is none. */
 u32 history_index(const struct history *history, double time_s);
-/* The minimum between two times. If no point lies between them, the floor of the next point. */
+/* The minimum between two times. If no point lies between them, the next point's minimum. */
 double history_floor(const struct history *history, double from_s, double to_s);
 double history_floor_since(const struct history *history, double from_s);
 /* The maximum since `from_s`, after extrapolating each value to the present at `bytes_per_s`. */
 double history_high_since(const struct history *history, double from_s, double bytes_per_s);
-/* The largest fall of the floor since `from_s`. */
+/* The largest fall of the minimum since `from_s`. */
 double history_fall_since(const struct history *history, double from_s);
 struct thirds history_thirds(const struct history *history, double from_s);
-/* The floor's rate of change in bytes per second since `from_s`, or since the start if later. */
+/* The minimum's rate of change in bytes per second since `from_s`, or since the start if later. */
 double history_rate(const struct history *history, double from_s);

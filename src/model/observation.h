@@ -18,7 +18,7 @@ struct trace {
 	bool is_held;
 };
 
-/* Marks a trace as in use. Accepts NULL. */
+/* Marks a captured stack as in use. Accepts NULL. */
 static inline void trace_mark(struct trace *trace)
 {
 	if (trace)
@@ -37,16 +37,20 @@ struct status_fact {
 	bool on_standby;
 	s64 unscanned_bytes; /* on standby: growth of its memory counters since its last scan */
 	double overhead_pct;
-	u32 sampled_sources; /* a bit for each source that records only some of its events */
+	u32 sampled_sources; /* a bit for each enum source that records only some of its events */
 	bool has_device_tensors;
 };
 
-/* The probes of an event source have started or stopped, or a window has started or ended. */
+/*
+ * The probes of an event source have started or stopped, or a brief tracing window has started or
+ * ended.
+ */
 struct source_fact {
 	enum source source;
 	u32 generation; /* of the blocks from now on; 0 if the source has stopped */
 	bool windowed;
-	u64 recorded_ns; /* how much of the job's own time the window just ended recorded */
+	/* How much of the job's own time the tracing window that just ended recorded. */
+	u64 recorded_ns;
 };
 
 /* A heap block or a tensor. A free sets only the first three members. */
@@ -161,7 +165,8 @@ struct cache_reading {
 	s32 device;
 	struct cache_counters counters;
 	struct step_timing_summary step_timing;
-	s64 piling_block_bytes; /* the block size that gains most while the floor rises; or 0 */
+	/* The size that gains most while memory grows between steps; or 0. */
+	s64 piling_block_bytes;
 	const struct cache_listing *listing, *exact_listing; /* the latest of each, or NULL */
 };
 
@@ -189,7 +194,7 @@ struct gpu_reading {
 	bool asked_for_expandable_segments;
 };
 
-/* A GPU allocation has failed and will not be retried. The trace must be symbolised. */
+/* A GPU allocation has failed and will not be retried. Its stack must be symbolised. */
 struct gpu_oom_fact {
 	s32 device;
 	u64 size_bytes; /* 0 if the failure was noticed later, from the framework's counters */
@@ -202,11 +207,12 @@ struct gpu_oom_fact {
 /* The comment on each kind names the member of the union in struct fact that it uses, if any. */
 enum fact_kind {
 	/* Facts about the whole watch. */
-	FACT_ATTACHED,      /* all initial processes have their probes; elapsed time starts here */
-	FACT_SAMPLED,       /* a snapshot was taken, so floors and maxima are reset */
-	FACT_SCAN,          /* `scans`: struct process_scan of one family, oldest first */
-	FACT_SCANS_SETTLED, /* all events from during the last scans have been applied */
-	FACT_BLOCKS_LOST,   /* every live block is about to be reported again */
+	FACT_ATTACHED, /* all initial processes have their probes; elapsed time starts here */
+	FACT_SAMPLED,  /* a snapshot was taken, so minima and maxima are reset */
+	/* `scans`: a struct process_scan for each process related by fork, oldest first. */
+	FACT_SCAN,
+	FACT_SCANS_SETTLED,   /* all events from during the last scans have been applied */
+	FACT_BLOCKS_LOST,     /* every live block is about to be reported again */
 	FACT_BLOCKS_RESTORED, /* every live block has been reported again */
 
 	/* Facts about the process identified by `serial`. */
@@ -214,18 +220,21 @@ enum fact_kind {
 	/* `arrival`: it has memory from before attach, and may share a parent's pages. */
 	FACT_FOUND_RUNNING,
 	FACT_BORN,    /* it was forked, or called exec, at the fact's time */
-	FACT_FORKING, /* the kernel's totals for its family will be briefly inconsistent */
+	FACT_FORKING, /* the kernel's totals for related processes will briefly disagree */
 	FACT_EXITED,
 	FACT_REMOVED, /* the tracker must delete it */
 	FACT_STATUS,  /* `status` */
 
-	/* `source`: it has code to probe; a non-zero fact time is when that code was mapped. */
+	/*
+	 * `source`: that event source, such as the heap, has code to probe. A non-zero fact time is
+	 * when that code was mapped.
+	 */
 	FACT_SOURCE_PLANNED,
 	FACT_SOURCE_CHANGED, /* `source` */
-	FACT_WINDOWS_STALE,  /* `source`: the results of earlier windows are out of date */
+	FACT_WINDOWS_STALE,  /* `source`: drop what its earlier brief tracing periods found */
 	FACT_BLOCK,          /* `block` */
 	FACT_BLOCK_FREED,    /* `block` */
-	FACT_STEP_TENSOR,    /* `step_tensor`; the block's trace must be symbolised */
+	FACT_STEP_TENSOR,    /* `step_tensor`; the block's stack must be symbolised */
 
 	FACT_FAULT,      /* `fault` */
 	FACT_MAPPING,    /* `mapping` */
@@ -238,7 +247,7 @@ enum fact_kind {
 	FACT_DRIVER_LOST, /* driver calls were missed, so any block may have been freed */
 	FACT_GPU_READING, /* `gpu_reading` */
 
-	/* The traces that hold the process's memory must be symbolised before these two facts. */
+	/* The stacks that hold the process's memory must be symbolised before these two facts. */
 	FACT_OOM_KILL, /* `own_bytes` */
 	FACT_GPU_OOM,  /* `gpu_oom` */
 };
@@ -256,7 +265,9 @@ struct fact {
 		struct source_fact source;
 		struct block_fact block;
 		struct step_tensor_fact step_tensor;
-		/* In these two, `trace` is NULL if the slowdown budget allowed no stack. */
+		/*
+		 * In the next two structs, `trace` is NULL if the slowdown budget allowed no stack.
+		 */
 		struct {
 			const struct fault_event *event;
 			struct trace *trace;

@@ -29,13 +29,13 @@ struct peak {
 	bool on_host;
 	bool is_failure;
 	bool is_traced; /* the tensors of a whole step, or those before the failure, were seen */
-	bool uses_autocast; /* in that trace */
-	double elapsed_s;   /* when that trace ended; or UNKNOWN */
+	bool uses_autocast; /* autocast was seen in the traced step */
+	double elapsed_s;   /* when the traced step ended; or UNKNOWN */
 	s64 bytes;
 	s64 role_bytes[TENSOR_ROLE_COUNT]; /* they sum to `bytes` */
 	s64 older_bytes;                   /* the part of TENSORS_OTHER not allocated by a step */
-	s64 missed_bytes; /* the part of TENSORS_OTHER by which the counters exceed the trace */
-	s64 made_gradient_bytes; /* the largest total of gradients allocated during the trace */
+	s64 missed_bytes; /* the part of TENSORS_OTHER that the counters show but tracing missed */
+	s64 made_gradient_bytes; /* the largest total of gradients allocated in the traced steps */
 	/* Each of these may be UNKNOWN. */
 	s64 floor_bytes, reserved_bytes;
 	/* The framework's own all-time peak, unless the program has reset it. */
@@ -84,7 +84,10 @@ struct remedy {
 	s64 saves_bytes;           /* an estimate */
 	const struct stack *stack; /* of the line to change; or NULL */
 	const char *text;          /* NULL in a sample */
-	/* Which module call to change, counted from the innermost; 0 means the outermost. */
+	/*
+	 * Which of the nested module calls in `stack` to change: 1 is the innermost, 2 its caller,
+	 * and so on. The special value 0 selects the outermost call, that of the whole model.
+	 */
 	u32 call_depth;
 };
 

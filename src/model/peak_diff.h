@@ -19,7 +19,7 @@ struct peak_change {
 const struct peak *comparison_peak(const struct comparison *comparison, enum side side);
 /*
  * A new array of struct peak_change, the largest change first, without what stayed the same. Both
- * sides must have a peak. It is empty unless both have a trace.
+ * sides must have a peak. It is empty unless both peaks were traced.
  */
 GArray *comparison_peak_changes(const struct comparison *comparison, enum peak_aspect aspect);
 

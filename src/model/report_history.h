@@ -6,11 +6,10 @@
 #include "model/snapshot.h"
 
 /*
- * A series is a GPtrArray of struct snapshot, oldest first. All but the last keep only the
- * largest rows of each process and layer, the largest sums of the rest by line, and one row with
- * an empty stack for the remainder, so their totals still hold.
- * A copy shares the snapshots and can go to another thread.
- * That empty stack belongs to no catalog.
+ * A series of reports is a GPtrArray of struct snapshot, oldest first. All but the last keep only
+ * the largest rows of each process and layer, the largest sums of the rest by line, and one row
+ * with an empty stack for the remainder, so their totals still hold. A copy shares the snapshots
+ * and can go to another thread. That empty stack belongs to no catalog.
  */
 #define SERIES_CAPACITY 180
 /* An older report keeps this many censuses, and of each this many owners. */

@@ -1,10 +1,13 @@
-/* Implements the rise test: fits slopes to a window's floors, and measures pauses in the rise. */
+/*
+ * Implements the rise test: fits slopes to the minima within a period of history, and measures
+ * pauses in the rise.
+ */
 #include "model/rise_test.h"
 
 #include <stdlib.h>
 
 #define PAIRS (SLICES * (SLICES - 1) / 2)
-/* Each window that is tried is shorter than the last by this factor: a dozen cover ten minutes. */
+/* Each period that is tried is shorter than the last by this factor: a dozen cover ten minutes. */
 #define WINDOW_RATIO 1.3
 /* A rise is even if the lower bound of its rate is at least this fraction of the rate. */
 #define EVEN_FRACTION 0.55
@@ -37,7 +40,7 @@ static int by_value(const void *left, const void *right)
 }
 
 /*
- * Limits the time between two floors from below. The minima of neighbouring slices can be very
+ * Limits the time between two minima from below. The minima of neighbouring slices can be very
  * close in time, which would give an arbitrarily steep slope.
  */
 static double slope_between(const struct fit *fit, int early, int late, double slice_s)
@@ -164,7 +167,7 @@ bool climb_find(const struct history *history, double from_s, double least_bytes
 	};
 	/*
 	 * Noise can look like a rise by chance, but it rarely rises in every slice and also exceeds
-	 * all earlier floors.
+	 * all earlier minima.
 	 */
 	if (fit.slopes[climb->noisy ? BOUND_OF_EVERY_SLICE : BOUND_OF_THREE_STEPS] <
 		    mean_per_s * EVEN_FRACTION ||

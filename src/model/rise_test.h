@@ -10,7 +10,7 @@
 
 #define SLICES 6
 
-/* A *climb* is a sustained rise of the floor over one window. */
+/* A *climb* is a sustained rise of the minimum (floor) over one period of history. */
 struct climb {
 	double from_s, to_s;
 	double base_bytes, top_bytes; /* at the first and the last slice, less any burst */
@@ -19,31 +19,32 @@ struct climb {
 	bool noisy;                   /* see history_is_noisy() */
 };
 
-/* Whether the floor has risen evenly by `least_bytes` since `from_s`, and is still rising. */
+/* Whether the minimum has risen evenly by `least_bytes` since `from_s`, and is still rising. */
 bool climb_find(const struct history *history, double from_s, double least_bytes,
 		struct climb *climb);
 /* Returns the length of the current pause if it is long enough to end the climb; else 0. */
 double climb_stopped_for_s(const struct climb *climb, const struct history *history);
-/* The length of the next, shorter window to try; 0 after the shortest. */
+/* The length of the next, shorter period of history to test; 0 after the shortest. */
 double climb_next_window_s(double window_s, double shortest_s);
 /*
- * The rate in bytes per second of the longest window that passes the test with only
+ * The rate in bytes per second of the longest period that passes the test with only
  * LEAST_RECENT_RISE_BYTES of growth required; or 0.
  */
 double climb_early_rate(const struct history *history, double shortest_s);
 
 /*
- * The median slope since `from_s`, if the floor rose in several steps; or 0. This test is too weak
- * for a verdict. It only shows whether one quantity rises together with another that is climbing.
+ * The median slope since `from_s`, if the minimum rose in several steps; or 0. This test is too
+ * weak for a verdict. It only shows whether one quantity rises together with another that is
+ * climbing.
  */
 double history_steady_rate(const struct history *history, double from_s);
 /* Whether history_steady_rate() is positive, and accounts for at least `least_rise` bytes. */
 bool rose_in_steps(const struct history *history, double from_s, double least_rise);
-/* Whether any rise of the floor since `from_s` is small enough to be noise. */
+/* Whether any rise of the minimum since `from_s` is small enough to be noise. */
 bool history_is_level(const struct history *history, double from_s);
-/* Whether the floor fluctuates so much that a rise of `rise_bytes` could be chance. */
+/* Whether the minimum fluctuates so much that a rise of `rise_bytes` could be chance. */
 bool history_is_noisy(const struct history *history, double from_s, double rise_bytes);
-/* Whether `bytes` exceeds every slice's floor in the equally long window before `from_s`. */
+/* Whether `bytes` exceeds the minimum of every slice in the equally long period before `from_s`. */
 bool above_earlier_floors(const struct history *history, double from_s, double bytes);
-/* Since when the floor has stayed within `slack_bytes` of `level_bytes`, or above it. */
+/* Since when the minimum has stayed within `slack_bytes` of `level_bytes`, or above it. */
 double level_since_s(const struct history *history, double level_bytes, double slack_bytes);

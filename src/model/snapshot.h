@@ -56,9 +56,12 @@ struct row {
 
 	bool on_device;
 	bool estimated;
-	/* Live at the end of a window, and possibly freed since; its growth is extrapolated. */
+	/*
+	 * The blocks were live when a brief tracing window ended, and may have been freed since.
+	 * The row's growth is extrapolated.
+	 */
 	bool windowed;
-	/* In an older report: a sum of small stacks, so only the lead line is accurate. */
+	/* In an older report: a sum of small stacks, so only the line shown first is accurate. */
 	bool is_folded;
 	s64 bytes, count;
 	s64 young_bytes, young_count; /* the part younger than --older */
@@ -240,7 +243,8 @@ struct gpu_account {
 	s64 tensor_floor_bytes; /* the minimum of `tensor_bytes` over the last step */
 	s64 tensor_high_bytes;  /* an upper bound on `tensor_bytes` since the previous sample */
 	double step_s; /* the length of one step, measured from its memory's rise and fall */
-	s64 piling_block_bytes; /* while the floor rises: the size of block that gains most */
+	/* While memory grows between steps: the block size that gains most. */
+	s64 piling_block_bytes;
 	s64 managed_bytes;      /* the part of `driver_bytes` that moves between host and GPU */
 	s64 driver_floor_bytes; /* what stays of `driver_bytes` between two steps */
 	s64 stream_count;       /* the number of streams that have cached blocks */
@@ -385,7 +389,7 @@ struct finding {
 	bool is_duplicate;
 };
 
-/* A plateau, a peak and a level cache only describe a job that is healthy. */
+/* A plateau, a peak and a cache that does not grow only describe a job that is healthy. */
 static inline bool finding_needs_action(const struct finding *finding)
 {
 	return finding->kind != FINDING_PLATEAU && finding->kind != FINDING_PEAK &&
@@ -549,7 +553,7 @@ struct probed_block {
 	s64 weight_bytes; /* the bytes that it represents, allowing for sampling */
 	enum layer layer;
 	bool on_device;
-	bool windowed; /* it was live at the end of a window; a later free would be missed */
+	bool windowed; /* it was live when a tracing window ended; a later free would be missed */
 	const struct stack *stack;
 };
 
@@ -579,7 +583,7 @@ struct census_thread {
 struct accuracy {
 	enum mode mode;      /* the coarsest of any process */
 	double overhead_pct; /* the estimated slowdown of the most affected process */
-	/* The same for the process that is most affected by the machine-wide hooks. */
+	/* The estimated slowdown of the process that is most affected by the machine-wide hooks. */
 	double neighbour_overhead_pct;
 	double own_cpu_pct; /* this tool's recent CPU use, in percent of one core */
 	u64 lost_events;
@@ -593,7 +597,7 @@ struct snapshot {
 	u32 merged_count;    /* of recordings, if it is made of several; else 0 */
 	u32 layers;          /* LAYER_BIT of each one that is on */
 	bool by_container;   /* the target is a cgroup, a container or the machine */
-	bool still_watching; /* no verdict yet: the history is too short, or a floor is rising */
+	bool still_watching; /* no verdict yet: too little history, or memory has begun to rise */
 	bool is_census;      /* it is from the census command, so nothing was watched */
 	bool no_probes;      /* no probes were attached, so nothing has a stack */
 	u32 verdict_notes;   /* this many of the first notes come from the diagnosis */
@@ -652,7 +656,7 @@ const char *snapshot_string(struct snapshot *snapshot, const char *text);
 const char *snapshot_printf(struct snapshot *snapshot, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* Adds a note, unless the same one is there. */
 void snapshot_note(struct snapshot *snapshot, const char *format, ...) G_GNUC_PRINTF(2, 3);
-/* The same for a note on how the tracking works, which changes no conclusion. */
+/* Like snapshot_note(), for a note on how the tracking works, which changes no conclusion. */
 void snapshot_detail_note(struct snapshot *snapshot, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* Adds a note from the diagnosis, ahead of other notes. The snapshot must own `text`. */
 void snapshot_add_verdict_note(struct snapshot *snapshot, const char *text);

@@ -1,6 +1,6 @@
 /*
- * Implements the catalog, which stores each frame and stack once, and picks each stack's lead
- * frame.
+ * Implements the catalog, which stores each frame and stack once, and picks the frame that reports
+ * show first for each stack (its lead).
  */
 #include "model/stack.h"
 
@@ -175,7 +175,8 @@ const struct frame *catalog_frame(struct catalog *catalog, const struct frame *d
 }
 
 /*
- * The order of preference for a lead frame: the user's own line, then any line that can be opened.
+ * The order of preference for the frame that reports show first: the user's own line, then any line
+ * that can be opened.
  */
 enum lead_rank {
 	RANK_OWN_LINE,

@@ -70,7 +70,10 @@ void stack_replace(const struct stack **held, const struct stack *stack);
 
 /* Returns a pointer that, together with the frame's line number, identifies its source line. */
 const void *frame_site(const struct frame *frame);
-/* Whether two stacks' lead frames are on the same line. An empty or NULL stack matches none. */
+/*
+ * Whether the frames shown first for two stacks are on the same line. An empty or NULL stack
+ * matches none.
+ */
 bool same_line(const struct stack *a, const struct stack *b);
 
 /* Whether the function, module or file name contains one of `marks`, a NULL-terminated list. */

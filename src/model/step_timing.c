@@ -13,7 +13,7 @@
 #define SWING_MEMORY_STEPS 4
 /* Steps vary in length, so the floor is the minimum over this many steps. */
 #define FLOOR_STEPS 1.5
-/* The shortest time in which a floor can be seen to rise. */
+/* The shortest time in which the memory kept between steps can be seen to rise. */
 #define LEAST_RISE_S 3.0
 #define LEAST_RISE_STEPS 4
 
@@ -199,7 +199,9 @@ bool step_timing_is_low(const struct step_timing *step_timing, double share)
 {
 	s64 gain_bytes = 0;
 
-	/* On a rising floor, each trough lies above the one before. */
+	/*
+	 * While the memory kept between steps grows, each step's minimum lies above the one before.
+	 */
 	if (step_timing->floors.count > 1)
 		gain_bytes = (s64)(history_latest(&step_timing->floors) -
 				   step_timing->floors.points[step_timing->floors.count - 2]

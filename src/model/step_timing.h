@@ -49,7 +49,7 @@ struct step_timing_summary {
 	s64 floor_bytes;
 	s64 high_bytes;          /* an upper bound, since the previous summary */
 	double step_s;           /* 0 if unknown */
-	double rise_bytes_per_s; /* of the floor; 0 if it is level */
+	double rise_bytes_per_s; /* of the memory kept between steps; 0 if that is flat */
 	double allocations_per_s;
 	struct peak_bounds peak; /* of recent steps */
 };
@@ -59,5 +59,8 @@ void step_timing_add(struct step_timing *step_timing, double now_s,
 		     const struct cache_counters *counters);
 /* Summarises the readings since the last call. At least one reading must ever have been added. */
 struct step_timing_summary step_timing_summarise(struct step_timing *step_timing);
-/* Whether the latest reading is at most `share` of a swing above the last trough. */
+/*
+ * Whether the latest reading is above the last step's minimum by at most `share` of the range
+ * between a step's minimum and maximum.
+ */
 bool step_timing_is_low(const struct step_timing *step_timing, double share);

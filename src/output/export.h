@@ -25,7 +25,7 @@ enum layer export_main_layer(const struct snapshot *snapshot, const struct view_
  */
 GPtrArray *export_cgroups(const struct snapshot *snapshot);
 
-/* The parts of an account, which do not overlap. */
+/* One part of a memory total. The parts do not overlap. */
 struct export_part {
 	const char *name;
 	s64 bytes;

@@ -18,7 +18,7 @@ void json_device(GString *out, s32 device);
 void json_member(GString *out, const struct field *field, const void *item);
 /* The members of `item` that are neither internal nor a stack. */
 void json_members(GString *out, const struct shape *shape, const void *item);
-/* The same in braces, or null for a NULL `item`. */
+/* Like json_members(), but in braces, or null for a NULL `item`. */
 void json_object_of(GString *out, const char *key, const struct shape *shape, const void *item);
 
 /* Creates a cache of each frame's JSON text, since stacks share most of their frames. */

@@ -1,4 +1,4 @@
-/* The ledger as JSON. */
+/* The `ledger` of a JSON report: the breakdown of each process's memory. */
 #include "output/json_breakdown.h"
 
 #include "model/breakdown.h"

@@ -267,7 +267,10 @@ static void add_cgroups(struct exposition *exposition, const struct snapshot *sn
 	}
 }
 
-/* An account beyond the cap (not `named`) is added to its GPU's series without a cgroup label. */
+/*
+ * A process beyond the cap on series (not `named`) is added to its GPU's series without a cgroup
+ * label.
+ */
 static void add_gpu_account(struct exposition *exposition, const struct snapshot *snapshot,
 			    const struct gpu_account *account, bool named)
 {

@@ -1,4 +1,4 @@
-/* The HTML page's data for censuses, their owners and the ledger. */
+/* The HTML page's data for censuses, their owners and the breakdown of each process's memory. */
 #include "model/breakdown.h"
 #include "model/censuses.h"
 #include "output/page_data.h"

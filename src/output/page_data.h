@@ -30,7 +30,10 @@ void page_stacks_close(struct page_stacks *stacks);
 /* Adds the stack's index in the page's tree of frames ("node"), that of the frame to show first
  * ("lead"), and "truncated". `stack` may be NULL. */
 void page_put_stack(struct page_stacks *stacks, json_object *object, const struct stack *stack);
-/* The same for a row, with its layer, its kind, its device and whether it is an estimate. */
+/*
+ * Like page_put_stack() for a row, adding its layer, kind and device, and whether it is an
+ * estimate.
+ */
 void page_put_place(struct page_stacks *stacks, json_object *object, const struct row *row);
 
 /* Adds "lines", "past_stacks" and "past_censuses". */

@@ -62,7 +62,7 @@ static inline void text_label(struct screen *screen, const char *label)
 	screen_pad(screen, TEXT_COLUMN);
 }
 
-/* Writes the tensor peak of the account's process on its GPU, if there is one. */
+/* Writes the tensor peak of one process on one GPU, if there is one. */
 void text_peak(struct text_report *report, const struct gpu_account *account);
 void text_host_peaks(struct text_report *report);
 /* Writes a peak's largest parts and the ways to reduce it, as labelled lines. */
@@ -107,7 +107,7 @@ void text_source(struct screen *screen, const struct frame *frame, u32 indent);
 void text_quote(struct text_report *report, const struct frame *frame, u32 indent);
 /* The frames of a stack, a line each, folded unless verbose. Returns the marks that it used. */
 u32 text_frames(struct screen *screen, const struct stack *stack, u32 indent);
-/* Writes, on one line, the user's frames that called the stack's lead frame. */
+/* Writes, on one line, the user's frames that called the frame that is shown first. */
 void text_callers(struct screen *screen, const struct stack *stack, u32 indent);
 /* An owner's name and contents, without ending the line. */
 void text_owner(struct screen *screen, const struct census_owner *owner);

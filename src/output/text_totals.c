@@ -8,7 +8,10 @@
 
 /* A short report leaves out parts smaller than 1/SHOWN_PARTS of the host's growth. */
 #define SHOWN_PARTS 50
-/* A short report has this many GPU accounts. The table of ranks has the totals of the others. */
+/*
+ * A short report has this many per-process GPU totals. The table of ranks has the totals of the
+ * others.
+ */
 #define SHORT_GPU_ACCOUNTS 2
 
 struct part {

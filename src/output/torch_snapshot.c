@@ -110,7 +110,10 @@ static struct table stacks_of_tensors(const struct snapshot *snapshot, pid_t pid
 	array_for_each(const struct block, block, snapshot->blocks) {
 		const struct row *row = &g_array_index(snapshot->rows, struct row, block->row);
 
-		/* Skip blocks seen in a window: they may be freed, and their address reused. */
+		/*
+		 * Skip blocks seen only in a brief tracing window: they may have been freed, and
+		 * their address reused.
+		 */
 		if (row->pid == pid && row->layer == LAYER_TENSOR && !row->windowed &&
 		    block->address)
 			((struct tensor_stack *)table_put(&stacks, block->address, NULL))->stack =

@@ -24,7 +24,7 @@ struct plan {
 	const char *framework; /* "PyTorch", "BFC", "CUDA driver"; or NULL */
 	bool is_driver;        /* if false, its SOURCE_DRIVER probes are a framework's OOM hooks */
 	/*
-	 * Arrays of struct probe, by source. Frees and returns are attached first, so that no
+	 * Arrays of struct probe, by event source. Frees and returns are attached first, so that no
 	 * recorded block's free is missed.
 	 */
 	GArray *probes[UPROBE_SOURCE_COUNT];

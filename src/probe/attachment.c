@@ -1,4 +1,7 @@
-/* Opens the links for one source of one plan, in an order that misses no recorded block's free. */
+/*
+ * Opens the links for one binary's probes of one event source, in an order that misses no recorded
+ * block's free.
+ */
 #include "probe/attachment.h"
 
 #include "probe/probe_groups.h"

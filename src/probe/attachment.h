@@ -1,4 +1,4 @@
-/* Puts the probes of one plan into one process. */
+/* Puts the probes that were planned for one binary into one process. */
 #pragma once
 
 #include "probe/allocators.h"

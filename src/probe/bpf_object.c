@@ -34,7 +34,7 @@ struct kernel {
 	u64 cpu_bills_ns[HOOK_SOURCE_COUNT][BILLED_CPUS]; /* the values at the last read */
 };
 
-/* The source whose budget can detach a program, or SOURCE_COUNT if it stays. */
+/* The event source whose budget can detach a program, or SOURCE_COUNT if it stays attached. */
 static enum source source_of(const char *name)
 {
 	if (g_str_has_prefix(name, "wide_") || g_str_has_prefix(name, "narrow_"))

@@ -12,7 +12,7 @@ struct bpf_object;
 struct bpf_program;
 
 struct kernel_options {
-	bool uprobes, pages, mappings; /* which sources are wanted */
+	bool uprobes, pages, mappings; /* which event sources are wanted */
 	bool follow_children;
 	bool report_candidates; /* the target is a cgroup, which any process may join */
 	u64 min_size_bytes, max_size_bytes;
@@ -65,9 +65,9 @@ bool kernel_owes_stop(const struct kernel *kernel);
 u64 kernel_drops(const struct kernel *kernel, enum drop drop);
 
 /*
- * Returns the most time that a source's hooks have cost any one CPU since the last call. It covers
- * the hooks on every system call, from any process, and the faults of processes whose faults are
- * not recorded.
+ * Returns the most time that an event source's hooks have cost any one CPU since the last call. It
+ * covers the hooks on every system call, from any process, and the faults of processes whose faults
+ * are not recorded.
  */
 u64 kernel_take_cpu_bill_ns(struct kernel *kernel, enum source source);
 

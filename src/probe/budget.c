@@ -1,6 +1,6 @@
 /*
- * Counts each source's cost against the slowdown budget, and changes the source's level. budget.h
- * defines the terms.
+ * Counts each event source's cost against the slowdown budget, and chooses how closely it is
+ * traced: exactly, by sampling or in brief windows. budget.h defines the terms.
  */
 #include "probe/budget.h"
 
@@ -14,7 +14,10 @@
  */
 #define PLANNED_PART (0.75 / COLD_FACTOR)
 
-/* Amounts of credit, in seconds: N means the credit that `total_share` accumulates in N seconds. */
+/*
+ * Amounts of unused probe time (credit), in seconds: N means what `total_share` allows in N
+ * seconds.
+ */
 #define FIRST_CREDIT_S 0.35
 #define FIRST_HOOK_CREDIT_S 0.1
 #define LOW_CREDIT_S 0.25
@@ -24,13 +27,13 @@
 /* Fractions of `total_share`, from here to LONE_CALL_PART. */
 #define WINDOW_PART 0.15
 /*
- * Tensor windows get more, so that one can span several steps of a job and show what each step
- * keeps.
+ * Tracing windows on tensors get more, so that one can span several steps of a job and show what
+ * each step keeps.
  */
 #define TENSOR_WINDOW_PART 0.3
 /*
- * Aimed windows (see struct aim) get a large part while they search for the line behind a rising
- * floor, and a small part otherwise.
+ * Tracing windows that span whole steps (see struct aim) get a large part while they search for the
+ * line behind growth on a GPU, and a small part otherwise.
  */
 #define SEEKING_WINDOW_PART 0.6
 #define AIMED_WINDOW_PART 0.1
@@ -62,19 +65,25 @@
  */
 #define MAX_HOOK_COST_SHARE 0.3
 /*
- * If another process has just opened a window, one may open after only this fraction of its usual
- * gap.
+ * If another process has just opened a tracing window, this process may open its own after only
+ * this fraction of its usual gap.
  */
 #define INVITED_GAP_PART 0.5
 /*
- * An aimed window ends early once its cost reaches what SEEKING_WINDOW_PART of the initial share
- * allows in this time.
+ * A tracing window that spans whole steps ends early once its cost reaches what SEEKING_WINDOW_PART
+ * of the initial budget allows in this time.
  */
 #define MAX_AIMED_WINDOW_NS (90 * NS_PER_S)
 #define RECORDING_PART (2.0 / 3)
-/* An aimed window also ends after this many times its planned duration, as when the job pauses. */
+/*
+ * A tracing window that spans whole steps also ends after this many times its planned duration, as
+ * when the job pauses.
+ */
 #define STALLED_FACTOR 8
-/* Recording all of a job's tensors costs up to this many times as much as an aimed window. */
+/*
+ * Recording all of a job's tensors costs up to this many times as much as a planned tracing window
+ * (see struct aim).
+ */
 #define UNAIMED_FACTOR 3
 #define MAX_SHIFT 30
 #define MAX_TENSOR_SHIFT 22
@@ -139,8 +148,8 @@ void budget_expect_first_steps(struct budget *budget)
 }
 
 /*
- * GPU tensors in a job's first steps have separate credit, so their cost causes no source to be
- * shed.
+ * GPU tensors in a job's first steps have a separate allowance, so their cost turns no other probes
+ * off.
  */
 static bool is_in_first_steps(const struct budget *budget, enum source source)
 {
@@ -184,7 +193,9 @@ static double window_share(const struct budget *budget, const struct source_budg
 }
 
 /*
- * The share that windows use, minus FREE_WINDOW_PART, which comes from the quarter left for bursts.
+ * The fraction of wall time that tracing windows take from `total_share`. The first
+ * FREE_WINDOW_PART is not counted, since it is paid from the quarter of the slowdown limit that
+ * PLANNED_PART leaves unplanned.
  */
 static double all_windows_share(const struct budget *budget)
 {
@@ -196,7 +207,7 @@ static double all_windows_share(const struct budget *budget)
 	return MAX(share, 0);
 }
 
-/* The share of wall time that a hook may take in the long run. */
+/* The fraction of wall time that the fault or system call hook may take in the long run. */
 static double hook_share(const struct budget *budget, enum source source)
 {
 	if (source == SOURCE_PAGES)
@@ -205,7 +216,10 @@ static double hook_share(const struct budget *budget, enum source source)
 	return budget->total_share * (budget->hooks_only ? LONE_CALL_PART : CALL_PART);
 }
 
-/* The share that adds no credit, because it is reserved for the hooks and the windows. */
+/*
+ * The fraction of wall time that is reserved for the fault and system call hooks and for tracing
+ * windows. It is never saved up as credit.
+ */
 static double reserved_share(const struct budget *budget)
 {
 	double share = all_windows_share(budget);
@@ -217,8 +231,8 @@ static double reserved_share(const struct budget *budget)
 }
 
 /*
- * The share in continuous use. A window's cost is averaged over the gap after it; all other costs
- * are taken from credit.
+ * The fraction of wall time that probes use continuously. A tracing window's cost is averaged over
+ * the gap after it; all other costs are taken from the saved-up credit.
  */
 static double steady_share(const struct budget *budget)
 {
@@ -240,8 +254,8 @@ static void enter(struct budget *budget, struct source_budget *source, enum leve
 	source->level = level;
 	source->window_aim = level == LEVEL_RECORDING ? source->aim : (struct aim){0};
 	/*
-	 * The growing sizes may be the smallest tensors, so a window that is limited to those sizes
-	 * records every such block.
+	 * The growing sizes may be the smallest tensors, so a tracing window that is limited to
+	 * those sizes records every such block.
 	 */
 	if (!is_hook(source - budget->sources))
 		source->interval_shift = level == LEVEL_EXACT || source->window_aim.skipped_classes
@@ -315,8 +329,8 @@ static void take_charges(struct budget *budget, const struct charge *charges, do
 }
 
 /*
- * Adjusts the sampling of stacks. When credit is low, fewer faults, mappings and stream-ordered GPU
- * blocks get a stack.
+ * Adjusts the sampling of stacks. When little of the budget is left, fewer faults, mappings and
+ * stream-ordered GPU blocks get a stack.
  */
 static void thin(struct budget *budget, struct source_budget *source, double share, u8 first_shift,
 		 u64 now_ns)
@@ -337,9 +351,9 @@ static void thin(struct budget *budget, struct source_budget *source, double sha
 }
 
 /*
- * Samples fewer tensors, and returns the share that this saves. Tensors are large, so at the usual
- * rate nearly all of them get a stack. If the traps alone fit the budget, a rough estimate is
- * better than none, unless aimed windows are available.
+ * Samples fewer tensors, and returns the fraction of wall time that this saves. Tensors are large,
+ * so at the usual rate nearly all of them get a stack. If the traps alone fit the budget, a rough
+ * estimate is better than none, unless tracing windows that span whole steps are available.
  */
 static double thin_tensors(struct budget *budget, struct source_budget *source, u64 now_ns)
 {
@@ -361,7 +375,10 @@ static void shed_hook(struct budget *budget, struct source_budget *hook, u64 now
 	hook->credit_ns = credit_of(budget, LOW_CREDIT_S);
 }
 
-/* Sheds each hook that costs more than its windows would. Returns whether there was any. */
+/*
+ * Limits the fault and system call hooks to brief windows, each if that would cost less than it
+ * does now. Returns whether either was limited.
+ */
 static bool shed_dear_hooks(struct budget *budget, u64 now_ns)
 {
 	bool any = false;
@@ -394,8 +411,8 @@ static void step_down(struct budget *budget, u64 now_ns)
 		    is_in_first_steps(budget, i))
 			continue;
 		/*
-		 * Shed the hooks first: a page scan works without them, but only these probes find
-		 * GPU tensors.
+		 * Turn off the fault and system call hooks first: a page scan works without them,
+		 * but only these probes find GPU tensors.
 		 */
 		if (broke && i == SOURCE_DEVICE_TENSORS && shed_dear_hooks(budget, now_ns)) {
 			budget->credit_ns = 0;
@@ -405,8 +422,8 @@ static void step_down(struct budget *budget, u64 now_ns)
 			source->spent_ns = -budget->credit_ns;
 			source->sheds++;
 			/*
-			 * The overspent time delays this source's first window, so the other
-			 * sources do not have to make up for it.
+			 * The overspent time delays this event source's first tracing window, so
+			 * the other sources do not have to make up for it.
 			 */
 			budget->credit_ns = 0;
 		} else if (source->level == LEVEL_EXACT) {
@@ -445,8 +462,8 @@ static void end_window(struct budget *budget, struct source_budget *source, u64 
 		source->spent_ns = 0;
 	}
 	/*
-	 * Each time a source is shed, it needs twice as many cheap windows in a row (up to 16)
-	 * before it runs continuously again.
+	 * Each time an event source is limited to brief windows, it needs twice as many cheap
+	 * windows in a row (up to 16) before it is traced continuously again.
 	 */
 	source->calm_windows = calm ? source->calm_windows + 1 : 0;
 	if (source->calm_windows >= 1U << MIN(MAX(source->sheds, 1) - 1, 4)) {
@@ -457,7 +474,10 @@ static void end_window(struct budget *budget, struct source_budget *source, u64 
 	}
 }
 
-/* How much longer the present part of an aimed window may last, in the job's time or in cost. */
+/*
+ * How much longer a tracing window that spans whole steps may go on recording, or watching frees.
+ * The limit is in the job's time or in cost, whichever is less.
+ */
 static double aimed_part_left_ns(const struct budget *budget, const struct source_budget *source)
 {
 	double limit_ns = budget->first_share * SEEKING_WINDOW_PART * MAX_AIMED_WINDOW_NS;
@@ -484,9 +504,9 @@ static void step_aimed_window(struct budget *budget, struct source_budget *sourc
 }
 
 /*
- * Decides when the next window opens. Ranks that run in lock step all wait for any rank that a
- * window slows, so they open their windows together. A rank that opens one early lengthens its next
- * gap by the same time.
+ * Decides when the next tracing window opens. Ranks that run in lock step all wait for any rank
+ * that a window slows, so they open their windows together. A rank that opens one early lengthens
+ * its next gap by the same time.
  */
 static void step_gap(struct budget *budget, struct source_budget *source,
 		     const struct charge *charge, u64 now_ns)
@@ -538,14 +558,14 @@ static void step_windows(struct budget *budget, struct source_budget *source,
 
 static void step_up(struct budget *budget, struct source_budget *source, u64 now_ns)
 {
-	/* A stack for every block makes a source cost several times as much as its traps. */
+	/* A stack for every block makes an event source cost several times as much as its traps. */
 	bool affords_exact = steady_share(budget) + 6 * source->trap_share < budget->total_share;
 	bool affords_more = source->interval_shift > SAMPLED_SHIFT &&
 			    steady_share(budget) + source->work_share < budget->total_share;
 
 	/*
-	 * Tracing needs the usual sampling rate. If that costs too much, the source is shed and a
-	 * window traces the steps.
+	 * To trace the peak of a step, tensors must be sampled at the usual rate. If that costs too
+	 * much, the probes are later limited to brief windows, and one of those traces the steps.
 	 */
 	if (source->aim.is_tracing)
 		source->interval_shift = SAMPLED_SHIFT;
@@ -581,8 +601,8 @@ void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT
 	if (budget->credit_ns < credit_of(budget, LOW_CREDIT_S))
 		step_down(budget, now_ns);
 	/*
-	 * Driver calls and mappings can overspend with no source left to shed, so the deficit is
-	 * capped.
+	 * Driver calls and mappings can overspend when no probes are left to turn off, so the
+	 * deficit is capped.
 	 */
 	budget->credit_ns = MAX(budget->credit_ns, -credit_of(budget, FIRST_CREDIT_S));
 	for (int i = 0; i < BLOCK_SOURCE_COUNT && !budget->is_resting; i++) {
@@ -612,8 +632,8 @@ void budget_step_together(struct budget *budget, struct invitations *invitations
 u64 budget_slack_ns(const struct budget *budget)
 {
 	/*
-	 * If credit is still negative after budget_step(), nothing was left to shed, so checking
-	 * again sooner would not help.
+	 * If the budget is still overspent after budget_step(), no probes were left to turn off, so
+	 * checking again sooner would not help.
 	 */
 	double slack_ns = !budget->total_share    ? NS_PER_S
 			  : budget->credit_ns < 0 ? DEBT_SLACK_NS

@@ -30,14 +30,15 @@ static inline double overhead_limit_pct(const struct overhead_limit *limit, u64 
 enum level {
 	LEVEL_EXACT,
 	LEVEL_SAMPLED,
-	LEVEL_OFF,       /* between windows */
-	LEVEL_RECORDING, /* a window's first part */
+	LEVEL_OFF,       /* probes are off, between brief tracing windows */
+	LEVEL_RECORDING, /* a window's first part: new blocks are recorded */
 	LEVEL_WATCHING,  /* its second part: frees only */
 };
 
 /*
- * What an *aimed* window on a job's GPU tensors must cover, as learnt from the allocator's own
- * counters. It is all zeros if nothing is known, and the window then has the usual short length.
+ * An *aimed* window traces a job's GPU tensors for whole steps. This is what it must cover, as
+ * learnt from the allocator's own counters. It is all zeros if nothing is known, and the window
+ * then has the usual short length.
  */
 struct aim {
 	u64 record_ns; /* how long a window records new tensors: one step of the job, or more */
@@ -49,11 +50,15 @@ struct aim {
 	 * for the GPU. If it is 0, the times are wall time minus the probes' cost.
 	 */
 	double requests_per_s;
-	bool is_seeking; /* a floor rises and no line is known, so windows get more of the budget */
-	bool is_resting; /* the job is busy and its floors are level, so it gets no window */
-	/* A whole step has been traced, so the credit for first steps no longer applies. */
+	/* GPU memory grows and no line is known, so windows get more of the budget. */
+	bool is_seeking;
+	/* The job is busy and its GPU memory is flat, so it gets no tracing window. */
+	bool is_resting;
+	/*
+	 * A whole step has been traced, so the extra allowance for first steps no longer applies.
+	 */
 	bool has_seen_steps;
-	/* A step trace is wanted, so all but the smallest tensors must be recorded. */
+	/* The peak of a step is to be traced, so all but the smallest tensors must be recorded. */
 	bool is_tracing;
 };
 
@@ -63,9 +68,13 @@ struct source_budget {
 	double trap_share, work_share; /* recent fractions of wall time */
 	double spent_ns;               /* the cost of this window */
 	u64 since_ns;                  /* when this window or level began */
-	/* The time cut from the last gap to join another process's window. */
+	/*
+	 * The time cut from the last gap between tracing windows, to open one together with another
+	 * process. It is added to the next gap.
+	 */
 	double owed_ns;
-	double traces_ns;   /* the cost of step-tracing windows that no gap has made up for yet */
+	/* The cost of tracing steps' peaks, not yet made up for by a longer gap. */
+	double traces_ns;
 	double recorded_ns; /* how much of the job's own time this window has recorded */
 	double watched_ns;  /* how much it has then watched, if it is aimed */
 	u32 calm_windows, sheds;
@@ -73,8 +82,8 @@ struct source_budget {
 	struct aim window_aim; /* of the open window; all zeros outside one */
 	/*
 	 * For faults and mappings, `level` applies to the hook without its stacks. The hook has its
-	 * own credit, so that a burst sheds no other source. The cost of its stacks is taken from
-	 * the process's credit.
+	 * own credit, so that a burst turns no other probes off. The cost of its stacks is taken
+	 * from the process's credit.
 	 */
 	double credit_ns;
 	double stacks_ns; /* the cost of stacks since the sampling rate was last reviewed */
@@ -89,32 +98,48 @@ struct budget {
 	double overhead_sum, overhead_weight;
 	u64 last_ns;
 	bool hooks_only;     /* this is a CPU's budget, whose only cost is the machine-wide hooks */
-	bool is_resting;     /* all but the driver's probes are off, with no windows */
+	bool is_resting;     /* all but the driver's probes are off, even for brief windows */
 	bool without_extras; /* the probes on CUDA context switches are permanently off */
 	struct source_budget sources[SOURCE_COUNT];
 	double first_steps_ns; /* the credit left for recording every GPU tensor of a new job */
 };
 
-/* What a source has cost the process since the last budget_step(), in wall time. */
+/*
+ * What an event source, such as the heap, has cost the process since the last budget_step(), in
+ * wall time.
+ */
 struct charge {
 	double trap_ns, work_ns;
-	u64 requests;    /* for GPU tensors */
-	bool counting;   /* all of its probes are in place */
-	bool closing;    /* some of its probes are still being detached */
-	bool is_invited; /* another process has just opened a window on this source */
+	u64 requests;  /* for GPU tensors */
+	bool counting; /* all of its probes are in place */
+	bool closing;  /* some of its probes are still being detached */
+	/*
+	 * Another process has just begun to trace the same event source briefly, so this one may
+	 * start its own tracing window early.
+	 */
+	bool is_invited;
 };
 
-/* Lets budgets that are updated in the same rounds open their windows together. */
+/*
+ * Lets several processes open their brief tracing windows at the same time. A *round* is one pass
+ * in which the budget of every process is updated.
+ */
 struct invitations {
-	u64 round; /* the current round, from 1 */
-	/* The last round in which a budget opened a window on its own; or 0. */
+	u64 round; /* the number of the current pass, from 1 */
+	/*
+	 * For each event source, the last pass in which a process opened a tracing window without
+	 * following another process; or 0.
+	 */
 	u64 opened_in[SOURCE_COUNT];
 };
 
 void budget_start(struct budget *budget, double max_overhead_pct, u64 now_ns);
-/* Sets the credit for the first probes. A command that is starting gets the most there can be. */
+/*
+ * Sets the probe time (credit) that a process may spend at once. A command that is starting gets
+ * the maximum.
+ */
 void budget_start_spending(struct budget *budget, bool is_starting);
-/* Gives one hook all the credit that it can have. */
+/* Gives the fault or the system call hook the most probe time (credit) that it can save up. */
 void budget_expect_burst(struct budget *budget, enum source hook);
 /* Gives the hooks full credit, for the burst of faults and system calls as a process starts. */
 void budget_expect_start(struct budget *budget);
@@ -122,17 +147,20 @@ void budget_expect_start(struct budget *budget);
  * Adds credit to record every GPU tensor of a job's first steps, where most jobs run out of memory.
  */
 void budget_expect_first_steps(struct budget *budget);
-/* Changes the limit. A source that no longer fits steps down as its credit runs out. */
+/*
+ * Changes the limit. An event source that no longer fits is traced less closely once the saved-up
+ * credit runs out.
+ */
 void budget_set_limit(struct budget *budget, double max_overhead_pct);
 /* Turns off all but the driver's probes, until the budget is started again. */
 void budget_rest(struct budget *budget);
 void budget_step(struct budget *budget, const struct charge charges[SOURCE_COUNT], u64 now_ns);
-/* Like budget_step(), for one of several budgets whose windows are to open together. */
+/* Like budget_step(), for one of several budgets whose tracing windows are to open together. */
 void budget_step_together(struct budget *budget, struct invitations *invitations,
 			  struct charge charges[SOURCE_COUNT], u64 now_ns);
 /* How long the next budget_step() can wait, even if the process does nothing but hit probes. */
 u64 budget_slack_ns(const struct budget *budget);
-/* The same, if it did nothing but fault or make system calls. */
+/* Like budget_slack_ns(), if the process did nothing but fault or make system calls. */
 u64 budget_hook_slack_ns(const struct budget *budget);
 double budget_overhead_pct(const struct budget *budget);
 /*

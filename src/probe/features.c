@@ -24,7 +24,10 @@
 #define LOCKDOWN "/sys/kernel/security/lockdown"
 #define SYSCALL_URETPROBE 335
 
-/* What our programs add to an empty one's cost, as a share of the trap that leads to them. */
+/*
+ * What our BPF programs cost beyond an empty one, as a fraction of the cost of the trap that runs
+ * them.
+ */
 #define PROGRAM_SHARE 0.2
 /*
  * What a tracepoint adds to a page fault and to a system call, as a fraction of a trap's cost.
@@ -94,7 +97,7 @@ struct obstacle features_obstacle(void)
 	return (struct obstacle){0};
 }
 
-/* Loads one program of the trial object, in place of the one that was loaded. */
+/* Loads one program of the self-test's BPF object, in place of the one that was loaded. */
 static bool load_trial(struct trial *trial, const char *name, int attach_type)
 {
 	struct bpf_program *program;

@@ -121,7 +121,7 @@ static void *run(void *context)
 
 		if (!governor->stopping)
 			shared_hooks_apply(governor);
-		/* With many processes, a round itself takes time. */
+		/* With many processes, one pass over their budgets itself takes time. */
 		tick_ns = MAX(tick_ns, MIN_TICK_NS + governor->processes->len * 10000ULL);
 		if (!governor->is_detached)
 			stop_timer_postpone(&governor->stop_timer, now_ns + tick_ns);
@@ -266,7 +266,7 @@ void governor_add_plan(struct governor *governor, struct governed *process, stru
 
 	g_mutex_lock(&governor->lock);
 	if (!g_ptr_array_find(set->plans, plan, NULL)) {
-		/* The time spent loading the process's unwind tables adds no credit. */
+		/* The time spent loading the process's unwind tables earns it no probe time. */
 		if (!process->has_plans)
 			budget_start_spending(&process->budget, process->is_starting);
 		process->has_plans = true;

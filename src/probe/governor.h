@@ -15,8 +15,8 @@ struct governed;
 #define EVENT_NOTICE 0xff
 
 /*
- * Reports that a source started, stopped or changed mode. It comes through the ring reader, in
- * order with the events that it affects. It is sent for uprobe sources and for SOURCE_MAPPINGS.
+ * Reports that an event source started, stopped or changed mode. It comes through the ring reader,
+ * in order with the events that it affects. It is sent for uprobe sources and for SOURCE_MAPPINGS.
  */
 struct notice {
 	struct event event;
@@ -26,7 +26,8 @@ struct notice {
 	bool without_extras;
 	s32 error; /* why its probes could not be attached, or 0 */
 	u64 time_ns;
-	u64 recorded_ns; /* how much of the job's own time the window that just ended recorded */
+	/* How much of the job's own time the tracing window that just ended recorded. */
+	u64 recorded_ns;
 };
 
 /*
@@ -41,7 +42,10 @@ void governor_close(struct governor *governor);
 
 /* The initial conditions of a process's budget. */
 struct admission {
-	/* Or NULL; uprobe sources that the parent has shed are also shed in the child. */
+	/*
+	 * May be NULL. Uprobes that are limited to brief windows in the parent start that way in
+	 * the child.
+	 */
 	const struct governed *parent;
 	bool is_command; /* we are about to start it */
 	bool is_resting;
@@ -59,12 +63,12 @@ void governor_set_resting(struct governor *governor, struct governed *process, b
 /* The state is not touched once this returns. */
 void governor_remove(struct governor *governor, struct governed *process);
 
-/* Starts attaching the plan's probes of that source, if the budget allows. */
+/* Starts attaching the plan's probes of one event source, if the budget allows. */
 void governor_add_plan(struct governor *governor, struct governed *process, struct plan *plan,
 		       enum source source);
 /*
- * Replaces a plan in every process, whose recorded blocks are then forgotten. Returns once the old
- * probes are removed.
+ * Replaces a binary's probe plan in every process that uses it, and forgets their recorded blocks.
+ * Returns once the old probes are removed.
  */
 void governor_replace_plan(struct governor *governor, const struct plan *old, struct plan *plan);
 /*
@@ -85,7 +89,7 @@ void governor_resume(struct governor *governor);
  */
 void governor_expect_command(struct governor *governor);
 
-/* Says what the process's next windows on GPU tensors must cover. */
+/* Says what the process's next tracing windows on GPU tensors must cover. */
 void governor_aim(struct governor *governor, struct governed *process, const struct aim *aim);
 
 /* Sets a minimum interval shift: whatever the budget, sample at most one byte in 2^shift. */

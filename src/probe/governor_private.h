@@ -6,7 +6,7 @@
 #include "probe/sigstop_wakeup.h"
 #include "probe/wall_time_cost.h"
 
-/* The uprobes of one source in one process. */
+/* The uprobes of one event source, such as the heap, in one process. */
 struct probe_set {
 	struct governor *governor;
 	struct governed *process;
@@ -53,7 +53,7 @@ struct governor {
 	bool has_shed_faults;
 	u64 command_started_ns;
 	struct invitations invitations;
-	GHashTable *sharers; /* by a plan's probes of one source: how many processes have them */
+	GHashTable *sharers; /* how many processes have each plan's probes of one event source */
 	u32 generations;
 	u8 least_shift;
 	struct stop_timer stop_timer;
@@ -76,5 +76,5 @@ void shared_hooks_start(struct governor *governor);
 u64 shared_hooks_govern(struct governor *governor, u64 now_ns);
 void shared_hooks_apply(struct governor *governor);
 
-/* The job of the governor's `attachers`. */
+/* The function that the governor's `attachers` thread pool runs, to attach one set of probes. */
 void probe_set_attach_worker(void *set, void *governor);

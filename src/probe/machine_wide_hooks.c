@@ -63,7 +63,10 @@ u64 shared_hooks_govern(struct governor *governor, u64 now_ns)
 	return wants_hooks(governor) ? budget_hook_slack_ns(&governor->busiest_cpu) : UINT64_MAX;
 }
 
-/* The level at which a hook that serves every process keeps each of them within budget. */
+/*
+ * Returns how closely a hook that serves every process may trace, so that each of them stays within
+ * budget.
+ */
 static enum level common_level(const struct governor *governor, enum source source)
 {
 	enum level common = governor->suspended || !wants_hooks(governor)
@@ -79,7 +82,10 @@ static enum level common_level(const struct governor *governor, enum source sour
 	return common;
 }
 
-/* No event may follow the notice that mutes the source, or precede the notice that unmutes it. */
+/*
+ * No mapping event may follow the notice that turns those events off, or precede the notice that
+ * turns them on.
+ */
 static void announce_mappings(struct governor *governor, struct governed *process, bool muted,
 			      bool windowed)
 {

@@ -1,6 +1,6 @@
 /*
- * Accumulates a process tree's credit, and subtracts what its children spent beyond their own
- * budgets.
+ * Accumulates the probe time that a process tree may spend (its credit), and subtracts what its
+ * children spent beyond their own budgets.
  */
 #include "probe/process_tree_budget.h"
 
@@ -12,7 +12,8 @@
  */
 #define CHILDREN_PART 0.3
 /*
- * Amounts of credit, in seconds: N means the credit that the whole share accumulates in N seconds.
+ * Amounts of unused probe time (credit), in seconds: N means what the whole budget allows in N
+ * seconds.
  */
 #define MAX_CREDIT_S 4.0
 #define MAX_DEBT_S 20.0

@@ -1,4 +1,4 @@
-/* Attaches and detaches the uprobes of one source in one process, as its budget says. */
+/* Attaches and detaches the uprobes of one event source in one process, as its budget says. */
 #include "base/clock.h"
 #include "probe/attachment.h"
 #include "probe/governor_private.h"

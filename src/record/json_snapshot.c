@@ -413,7 +413,8 @@ static void read_owner_lines(const struct json_parser *parser, json_object *owne
 }
 
 /*
- * Reads the host's pools and the owners' lines. The rest of the ledger is elsewhere in the report.
+ * Reads the host's pools and the owners' lines. The rest of the breakdown is elsewhere in the
+ * report.
  */
 static void read_ledger_account(const struct json_parser *parser, json_object *account)
 {

@@ -14,7 +14,7 @@ struct recording {
 	struct source_options options;
 	const struct source_kind *kind;
 	void *source;
-	u32 stepped; /* reports that the source has passed */
+	u32 stepped; /* how many reports of the file have been read or skipped */
 	u32 skipped; /* pieces of text between reports that were not reports */
 	GArray *stamps;
 	const char *trouble;

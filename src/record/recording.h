@@ -30,7 +30,7 @@ const char *recording_trouble(const struct recording *recording);
 bool recording_is_json(const struct recording *recording);
 /* False for saved JSON, and for a recording of format 1. */
 bool recording_has_samples(const struct recording *recording);
-/* After this call, reading a report first passes the sink all samples up to that report's own. */
+/* After this call, reading a report first gives `samples` every sample up to that report's own. */
 void recording_follow_samples(struct recording *recording, struct sample_sink samples);
 /* A new snapshot, or NULL after a warning. It is quickest to ask in rising order. */
 struct snapshot *recording_read(struct recording *recording, u32 index);

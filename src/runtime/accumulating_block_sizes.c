@@ -1,9 +1,12 @@
-/* Finds the block sizes that are growing in number, by comparing two listings of a device. */
+/* Finds the block sizes that are growing in number, by comparing two lists of a GPU's blocks. */
 #include "runtime/accumulating_block_sizes.h"
 
 #include "bpf/abi.h"
 
-/* A comparison counts only if the growth it finds is within this factor of the floor's growth. */
+/*
+ * A comparison counts only if the growth it finds is within this factor of the growth of the memory
+ * kept between steps.
+ */
 #define GAIN_TOLERANCE 2.0
 /* A gain of a single block may be chance. */
 #define LEAST_GAINED_BLOCKS 2
@@ -78,7 +81,8 @@ void growing_sizes_add(struct growing_sizes *growing_sizes, double now_s,
 	double elapsed_s = now_s - growing_sizes->base_s;
 
 	/*
-	 * The floor is rising, so a listing with fewer bytes is nearer to a trough: a better base.
+	 * Memory is growing, so a later listing with fewer bytes is nearer to a step's minimum, and
+	 * is a better base for comparison.
 	 */
 	if (growing_sizes->base_s == 0 || listing->allocated_bytes < growing_sizes->base_bytes) {
 		table_clear(&growing_sizes->counts);

@@ -25,6 +25,6 @@ struct growing_sizes {
 };
 
 void growing_sizes_clear(struct growing_sizes *growing_sizes);
-/* `rise_bytes_per_s` is the growth rate of the device's floor. */
+/* `rise_bytes_per_s` is the growth rate of the memory that the GPU keeps between steps. */
 void growing_sizes_add(struct growing_sizes *growing_sizes, double now_s,
 		       const struct cache_listing *listing, double rise_bytes_per_s);

@@ -20,8 +20,8 @@
 /* Listing blocks for reports takes at most 1/LISTING_PACE of the time, over all readers. */
 #define LISTING_PACE 200
 /*
- * A higher limit applies when the job is idle, so that one listing is enough, and when the listing
- * is used to find growing sizes.
+ * Listing may take 1/URGENT_LISTING_PACE of the time when the job is idle, so that one listing is
+ * enough, and when the listing is used to find growing sizes.
  */
 #define URGENT_LISTING_PACE 20
 #define SEEKING_LISTING_GAP_S 0.25
@@ -138,7 +138,10 @@ static void list_at_trough(struct allocator_reader *allocator_reader, u32 alloca
 	cache_listing_clear(&listing);
 }
 
-/* Polls one reader. `jitter` varies the interval so that readings do not synchronise with steps. */
+/*
+ * Polls one GPU allocator. `jitter` varies the interval so that readings do not synchronise with
+ * steps.
+ */
 static void attend(struct allocator_reader *allocator_reader, u32 allocator_reader_count,
 		   double jitter)
 {
@@ -162,7 +165,7 @@ static void attend(struct allocator_reader *allocator_reader, u32 allocator_read
 		list_at_trough(allocator_reader, allocator_reader_count);
 }
 
-/* Readers that are nearly due are polled along with those that are due, which saves wake-ups. */
+/* Allocators that are nearly due are polled along with those that are due, which saves wake-ups. */
 static double attend_all(const GPtrArray *readers)
 {
 	double until_s = clock_s() + TROUGH_POLL_S / 2, due_s = until_s + 1;

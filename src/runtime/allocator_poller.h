@@ -29,11 +29,11 @@ void allocator_reader_close(struct allocator_reader *allocator_reader);
 struct allocator_reading {
 	struct cache_counters counters; /* the latest consistent reading */
 	struct step_timing_summary step_timing;
-	struct pile pile; /* the growing block sizes; all zeros while the floor is not rising */
+	struct pile pile; /* the growing block sizes; all zeros unless memory grows between steps */
 	/*
-	 * `listing` is the latest listing that agreed with the counters, or NULL. `exact_listing`
-	 * is the latest that agreed to the byte, and so has segments. Both are valid until the next
-	 * reading.
+	 * `listing` is the latest list of the allocator's blocks that agreed with the counters, or
+	 * NULL. `exact_listing` is the latest that agreed to the byte, and so has segments. Both
+	 * are valid until the next reading.
 	 */
 	const struct cache_listing *listing, *exact_listing;
 	/* The counters just after the latest failed allocation since the last call, and when. */

@@ -1,4 +1,7 @@
-/* Interns sites and traces, and symbolises a site the first time that a stack needs it. */
+/*
+ * Interns code locations (sites) and captured stacks (traces), and symbolises a site the first time
+ * that a stack needs it.
+ */
 #include "symbol/captured_stacks.h"
 
 #include "base/clock.h"

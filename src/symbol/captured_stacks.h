@@ -7,7 +7,7 @@
 
 struct native_symbols;
 
-/* A binary that traces refer to. It must outlive the traces, but its symbols need not. */
+/* A binary that captured stacks refer to. It must outlive them, but its symbols need not. */
 struct code {
 	const char *name;               /* the file name, without its folder */
 	struct native_symbols *symbols; /* or NULL */
@@ -18,7 +18,10 @@ struct code {
 /* A place in a program: in a binary, on a line of Python, or unknown. */
 struct site;
 
-/* Stores one copy of each site until traces_close(), and of each trace until it is swept. */
+/*
+ * Stores one copy of each code location until traces_close(), and of each captured stack until
+ * traces_sweep() frees it.
+ */
 struct traces;
 
 struct traces *traces_open(struct catalog *catalog);
@@ -41,11 +44,12 @@ struct trace *traces_intern(struct traces *traces, struct site *const *sites, u3
 struct trace *traces_empty(struct traces *traces);
 
 /*
- * Limits each new trace to its `depth` innermost sites, plus its innermost line of the user's
- * Python code. Traces that differ only further out are then merged. A depth of 0 removes the limit.
+ * Limits each new captured stack to its `depth` innermost frames, plus its innermost line of the
+ * user's Python code. Stacks that differ only further out are then merged. A depth of 0 removes the
+ * limit.
  */
 void traces_limit_depth(struct traces *traces, u32 depth);
-/* How many traces the depth limit has truncated. */
+/* How many captured stacks the depth limit has truncated. */
 u64 traces_merged(const struct traces *traces);
 
 struct trace_count {
@@ -53,9 +57,9 @@ struct trace_count {
 	size_t bytes;
 };
 
-/* Counts the traces that are marked as held, and their bytes. */
+/* Counts the captured stacks that are marked as held, and their bytes. */
 struct trace_count traces_count_held(const struct traces *traces);
-/* Frees each trace that is not marked as held, and takes the marks off the others. */
+/* Frees each captured stack that is not marked as held, and takes the marks off the others. */
 void traces_sweep(struct traces *traces);
 
 /* Returns the trace's stack, and symbolises it on the first call. */

@@ -9,7 +9,7 @@
  * target's user has permission to read the file.
  */
 char *source_read_line(struct root *root, const char *path, u32 line);
-/* The same, for text that is already in memory. */
+/* Like source_read_line(), for text that is already in memory. */
 char *source_line_of(const char *whole, u32 line);
 
 enum frame_origin source_origin_of_python(const char *file);

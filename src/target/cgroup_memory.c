@@ -7,7 +7,7 @@
 
 /* One cgroup's own figures. Each may be UNKNOWN. */
 struct level {
-	bool limit_was_read, usage_was_read; /* in this round */
+	bool limit_was_read, usage_was_read; /* in this pass over the cgroups */
 	s64 limit_bytes;
 	s64 inherited_limit_bytes; /* v1 only: also covers ancestors that are not mounted here */
 	struct cgroup sizes;       /* without its names, limit and headroom */

@@ -25,7 +25,7 @@ struct gpu_monitor {
 	bool was_read;
 	bool has_hung;     /* until the next answer, none is waited for */
 	u64 pending_ns;    /* when the request that has no answer yet was sent; or 0 */
-	u64 next_ask_ns;   /* for a survey that need not be fresh */
+	u64 next_ask_ns;   /* for an NVML reading that need not be fresh */
 	u64 next_start_ns; /* after a failure */
 	u64 cost_ns;       /* of the latest answer */
 };

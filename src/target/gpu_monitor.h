@@ -7,7 +7,7 @@
 
 #include "target/gpu_readings.h"
 
-/* How long to wait for a survey: between two samples, and in a command that reports once. */
+/* How long to wait for NVML's answer: between two samples, and in a command that reports once. */
 #define GPU_PATIENCE_LIVE_NS (200 * NS_PER_MS)
 #define GPU_PATIENCE_ONCE_NS (5 * NS_PER_S)
 
@@ -23,7 +23,7 @@ void gpu_monitor_close(struct gpu_monitor *monitor);
  * When an answer is overdue, the survey still lists the devices, but has no figures and says why.
  */
 const struct gpu_survey *gpu_monitor_read(struct gpu_monitor *monitor, bool fresh);
-/* Returns the latest survey, without asking for a new one or keeping the devices open. */
+/* Returns the latest NVML reading, without asking for a new one or keeping the devices open. */
 const struct gpu_survey *gpu_monitor_latest(const struct gpu_monitor *monitor);
 /* Closes the devices, unless they were read since the last call. Call it once a sample. */
 void gpu_monitor_close_if_unused(struct gpu_monitor *monitor);

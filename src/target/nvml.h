@@ -10,7 +10,7 @@
 
 struct nvml;
 
-/* Never fails: if the library does not load or start, each survey says why. */
+/* Never fails: if the library does not load or start, each reading says why. */
 struct nvml *nvml_open(const char *library);
 void nvml_close(struct nvml *nvml);
 

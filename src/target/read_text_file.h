@@ -8,7 +8,10 @@
 
 /* All of a file in /proc or /sys, to be freed; or NULL, with errno set. `size` may be NULL. */
 char *textfile_read(const char *path, size_t *size);
-/* The same for a file that anyone may have replaced: only a regular one of a few MiB is read. */
+/*
+ * Like textfile_read(), for a file that anyone may have replaced: only a regular one of a few MiB
+ * is read.
+ */
 char *textfile_read_untrusted(const char *path);
 /* A descriptor for reading a regular file. Anything else is refused without being opened. */
 int textfile_open_regular(const char *path);

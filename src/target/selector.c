@@ -278,7 +278,10 @@ GArray *selector_members(struct selector *selector)
 	gather(selector, &candidates);
 	GArray *members = choose_parents_first(selector, &candidates);
 
-	/* An empty scan may be a failed one, after which the family must still be known. */
+	/*
+	 * An empty scan may be a failed one, after which the process tree's members must still be
+	 * known.
+	 */
 	if (candidates.count)
 		table_clear(&selector->family);
 	table_for_each(struct candidate, candidate, &candidates) {

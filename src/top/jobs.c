@@ -333,7 +333,7 @@ struct snapshot *jobs_narrow(const struct snapshot *whole, pid_t pid, const char
 	COPY_IF(struct census_thread, threads, true);
 	pointers_for_each(const char, note, whole->notes)
 		snapshot_note(part, "%s", note);
-	/* The host memory account covers all watched processes, so it is invalid for a subset. */
+	/* The host memory totals cover all watched processes, so they are invalid for a subset. */
 	if (part->processes->len == whole->processes->len)
 		part->account = whole->account;
 	return part;

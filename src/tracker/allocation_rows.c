@@ -1,4 +1,4 @@
-/* Turns the holdings of an allocation table into the rows of a snapshot. */
+/* Turns the per-stack sums (holdings) of an allocation table into the rows of a snapshot. */
 #include <math.h>
 
 #include "tracker/allocations_private.h"
@@ -60,8 +60,9 @@ void allocations_list_unnamed(const struct allocations *allocations, GPtrArray *
 }
 
 /*
- * Traces that differ only within a source line have the same stack, and so share a row. Returns a
- * new array that has, for each holding, 1 + the index of its row, or 0 if it has no row.
+ * Captured stacks that differ only within a source line are equal once symbolised, and so share a
+ * row. Returns a new array that has, for each per-stack sum (holding), 1 + the index of its row, or
+ * 0 if it has no row.
  */
 static u32 *append_rows(const struct allocations *allocations, pid_t pid,
 			bool (*accept)(const struct owner *, const void *), const void *context,

@@ -1,4 +1,7 @@
-/* The allocation table: keeps live blocks and holdings consistent, and updates floors and peaks. */
+/*
+ * The allocation table: keeps live blocks and their per-stack sums (holdings) consistent, and
+ * updates minima and peaks.
+ */
 #include "tracker/allocations_private.h"
 
 struct allocations *allocations_open(u32 sample_rate)

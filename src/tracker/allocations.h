@@ -1,6 +1,7 @@
 /*
  * The allocation table of one process: its live blocks, their sums, and the high-water marks. A
- * *holding* is the sum for one owner, and is identified by a number.
+ * *holding* is the sum of the blocks with one struct owner (a stack, a layer and so on), and is
+ * identified by a number.
  */
 #pragma once
 
@@ -17,7 +18,7 @@ struct owner {
 	s32 device;
 	bool on_device;
 	bool windowed;
-	bool on_trial; /* allocated in a window that has not ended, so not reported yet */
+	bool on_trial; /* allocated in a tracing window that is still open, so not reported yet */
 };
 
 /* Blocks in different pools may share an address. */
@@ -34,7 +35,7 @@ enum pool {
 G_STATIC_ASSERT((int)SOURCE_HEAP == POOL_HEAP && (int)SOURCE_HOST_TENSORS == POOL_HOST_TENSORS &&
 		(int)SOURCE_DEVICE_TENSORS == POOL_DEVICE_TENSORS);
 
-/* For the first BLOCK_SOURCE_COUNT sources. */
+/* Valid only for the first BLOCK_SOURCE_COUNT event sources, those that report blocks. */
 static inline enum pool pool_of_source(enum source source)
 {
 	return (enum pool)source;
@@ -52,7 +53,7 @@ struct live_block {
 	u32 interval_bytes;
 };
 
-/* A change to a holding. */
+/* A change to a per-stack sum (holding). */
 struct amount {
 	s64 bytes;
 	/* Thousandths of a block, since a sampled block represents a fractional count. */
@@ -75,17 +76,18 @@ void allocations_close(struct allocations *allocations);
 /* Blocks of other sizes are ignored from now on. */
 void allocations_limit_sizes(struct allocations *allocations, u64 min_bytes, u64 max_bytes);
 
-/* The number of the owner's holding, which is never NO_HOLDING. */
+/* Returns the number of the sum (holding) for `owner`. It is never NO_HOLDING. */
 u32 allocations_holding(struct allocations *allocations, const struct owner *owner);
 /* The result is valid until the next holding is created. */
 const struct owner *allocations_owner(const struct allocations *allocations, u32 holding);
 /* For layers that keep their own records of what they hold. */
 void allocations_change(struct allocations *allocations, u32 holding, struct amount amount,
 			u64 time_ns);
-/* Marks a holding whose bytes are an estimate for a reason other than sampling. */
+/* Marks a per-stack sum whose bytes are an estimate for a reason other than sampling. */
 void allocations_mark_estimated(struct allocations *allocations, u32 holding);
 /*
- * Within a batch, bytes only move between holdings, so floors and peaks ignore intermediate states.
+ * Within a batch, bytes only move between per-stack sums, so minima and peaks ignore intermediate
+ * states.
  */
 void allocations_begin_batch(struct allocations *allocations);
 void allocations_end_batch(struct allocations *allocations, u64 time_ns);
@@ -103,9 +105,12 @@ struct amount allocations_weigh(const struct allocations *allocations, enum pool
 				const struct live_block *block);
 s64 allocations_total(const struct allocations *allocations, enum layer layer);
 
-/* Resets each floor and each `high_bytes` to the current size. */
+/* Resets each minimum (`floor_bytes`) and each `high_bytes` to the current size. */
 void allocations_restart_floors(struct allocations *allocations);
-/* Frees the holdings that have nothing to report, and marks the traces of the others as in use. */
+/*
+ * Frees the per-stack sums that have nothing to report, and marks the captured stacks of the other
+ * sums as in use.
+ */
 void allocations_evict_stacks(struct allocations *allocations);
 
 struct allocations_query {
@@ -114,14 +119,14 @@ struct allocations_query {
 	bool with_blocks; /* list the largest blocks that are old enough */
 };
 
-/* Appends each trace that a row would need and that is not symbolised yet. */
+/* Appends each captured stack that a row would need and that is not symbolised yet. */
 void allocations_list_unnamed(const struct allocations *allocations, GPtrArray *traces);
 /* Adds rows and blocks to a snapshot, and fills in the peaks of `process->layers`. */
 void allocations_describe(const struct allocations *allocations,
 			  const struct allocations_query *query, struct process *process,
 			  struct snapshot *snapshot);
 
-/* Fills `finding->top_rows` with the largest holdings for which `accept` is true. */
+/* Fills `finding->top_rows` with the largest per-stack sums for which `accept` is true. */
 void allocations_top_rows(const struct allocations *allocations,
 			  bool (*accept)(const struct owner *, const void *), const void *context,
 			  struct finding *finding);

@@ -8,8 +8,8 @@ struct holding {
 	struct amount held;
 	s64 floor_bytes;
 	/*
-	 * What the holding held at its layer's peak. It is saved at the holding's first change
-	 * after that peak, so a new peak costs nothing: until then `held` is still the answer.
+	 * This sum's size at its layer's peak. It is saved at the sum's first change after that
+	 * peak, so a new peak costs nothing: until then `held` is still the answer.
 	 */
 	s64 peak_bytes, peak_milli_count;
 	u64 peak_number;
@@ -50,7 +50,7 @@ static inline bool knows_own_peak(const struct allocations *allocations,
 	       holding->peak_number == allocations->totals[holding->owner.layer].peak_number;
 }
 
-/* Whether the holding is empty, and was also empty at its layer's peak. */
+/* Whether the per-stack sum is empty, and was also empty at its layer's peak. */
 static inline bool is_spent(const struct allocations *allocations, const struct holding *holding)
 {
 	return !holding->held.bytes && !holding->held.milli_count &&

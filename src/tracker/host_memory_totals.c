@@ -180,8 +180,8 @@ struct account account_describe(const struct tracker_options *options, const str
 		bool is_first = g_hash_table_add(families, process->family);
 
 		/*
-		 * An exited process counts until the next scan, because its relatives may still
-		 * have its pages.
+		 * An exited process counts until the next scan, because processes related to it by
+		 * fork may still have its pages.
 		 */
 		if (with_exited || is_first)
 			add_sums(&now, with_exited ? &process->residence.counted

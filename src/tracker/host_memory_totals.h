@@ -1,6 +1,7 @@
 /*
- * The account of host memory. In these functions, `all` is every process in the tracker, and
- * `baseline` is the memory that existed at attach.
+ * Totals the host memory of the watched processes. A *family* is a set of processes that are
+ * related by fork, and so may share pages. In these functions, `all` is every process in the
+ * tracker, and `baseline` is the memory that existed at attach.
  */
 #pragma once
 
@@ -11,11 +12,15 @@ void account_unsettle(const struct tracked_process *process, u64 now_ns);
 void account_leave(const GPtrArray *all, struct tracked_process *process);
 void account_note_scan(struct tracked_process *process, const struct process_scan *scan,
 		       struct page_tally tally);
-/* Counts one family, oldest process first, after account_note_scan() for each member. */
+/*
+ * Totals the memory of processes that are related by fork, counting each shared page once.
+ * `scanned` has the oldest first. Call account_note_scan() for each of them before this.
+ */
 void account_count(struct sums *baseline, const GPtrArray *scanned, u64 now_ns);
 /*
- * Updates the corrections. Call it after the events from during the last scans are applied, because
- * they show which families had no fork, exec or exit in progress.
+ * Updates each family's correction: the kernel's Pss sum minus the total from account_count(). Call
+ * it once the events from during the last scans are applied, because they show which families had
+ * no fork, exec or exit in progress.
  */
 void account_correct(struct sums *baseline, const GPtrArray *all);
 struct account account_describe(const struct tracker_options *options, const struct sums *baseline,

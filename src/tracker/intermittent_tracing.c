@@ -1,8 +1,14 @@
-/* Keeps the blocks that survived the recent windows of a source too busy to trace continuously. */
+/*
+ * Keeps the blocks that were still live after each recent tracing window, for an event source that
+ * is too busy to trace continuously.
+ */
 #include "tracker/intermittent_tracing.h"
 
 #define KEPT_WINDOWS 8
-/* Of each window, about this many survivors are kept with their addresses. */
+/*
+ * For each tracing window, about this many of the blocks still live at its end are kept with their
+ * addresses.
+ */
 #define KEPT_BLOCKS 256
 /*
  * If continuous tracing of GPU tensors stops in mid-step, tensors younger than this are assumed to
@@ -10,7 +16,7 @@
  */
 #define ACTIVATION_NS (2 * NS_PER_S)
 
-/* What one holding held at the end of a window. */
+/* What one per-stack sum (holding) held at the end of a tracing window. */
 struct survivor {
 	u64 holding;
 	struct amount amount;
@@ -18,7 +24,10 @@ struct survivor {
 
 struct window {
 	struct table survivors;
-	/* struct live_block: a sample of the survivors, each under its windowed holding. */
+	/*
+	 * struct live_block: a sample of the blocks still live at the window's end. Each refers to
+	 * a sum (holding) that is marked `windowed`.
+	 */
 	GArray *blocks;
 	u64 recorded_ns; /* 0 for the blocks that were live when continuous tracing stopped */
 };

@@ -1,4 +1,7 @@
-/* Makes a snapshot from the tracker: first each process, then the overall account and incidents. */
+/*
+ * Makes a snapshot from the tracker: first each process, then the host memory totals and the
+ * out-of-memory incidents.
+ */
 #include "tracker/make_snapshot.h"
 
 #include "tracker/intermittent_tracing.h"

@@ -10,5 +10,5 @@ struct tracker_query {
 	bool is_last;     /* show the processes that have just ended, if no other is left */
 };
 
-/* Every trace that allocations_list_unnamed() lists must be symbolised first. */
+/* Every captured stack that allocations_list_unnamed() lists must be symbolised first. */
 struct snapshot *tracker_snapshot(const struct tracker *tracker, const struct tracker_query *query);

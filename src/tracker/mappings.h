@@ -28,7 +28,7 @@ void mappings_close(struct mappings *mappings);
 void mappings_drop(struct mappings *mappings, u64 start, u64 end);
 void mappings_add_seen(struct mappings *mappings, const struct range_fact *seen, u64 time_ns);
 void mappings_set_break(struct mappings *mappings, u64 program_break, u64 time_ns);
-/* Sets whether mapping calls are traced only during windows. */
+/* Sets whether mapping calls are traced only during brief windows. */
 void mappings_set_windowed(struct mappings *mappings, bool windowed);
 bool mappings_are_windowed(const struct mappings *mappings);
 /* Keeps the ranges that were created from `since_ns` on, but attributes them to no stack. */

@@ -13,7 +13,7 @@ struct pages *pages_open(struct allocations *allocations, struct mappings *mappi
 			 struct trace *no_trace, const struct pages *parent);
 void pages_close(struct pages *pages);
 
-/* In these two, `trace` is NULL if the slowdown budget allowed no stack. */
+/* In the next two functions, `trace` is NULL if the slowdown budget allowed no stack. */
 void pages_fault(struct pages *pages, const struct fault_event *event, struct trace *trace);
 /* The event must have been through mappings_complete(). */
 void pages_apply(struct pages *pages, const struct mapping_event *event, struct trace *trace);
@@ -26,10 +26,11 @@ void pages_tell_mappings(struct pages *pages);
 struct page_scan {
 	const GArray *regions; /* struct region_scan */
 	/*
-	 * Anonymous page frames that related processes have counted in this round: a table of u64.
+	 * Anonymous page frames that processes related by fork have already counted in this scan: a
+	 * table of u64.
 	 */
 	struct table *claimed;
-	const struct pages *parent; /* if it has been scanned in this round */
+	const struct pages *parent; /* if the parent has been scanned along with it */
 	bool is_baseline;           /* the pages found are from before attach */
 	u64 now_ns;
 };

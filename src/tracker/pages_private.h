@@ -59,8 +59,8 @@ struct region *pages_make_region(struct pages *pages, u64 address);
 /* Guesses which stack touched a page whose fault had no stack, was missed, or never happened. */
 struct trace *pages_infer_toucher(struct pages *pages, const struct region *region, u64 address);
 /*
- * Moves a slot's bytes to the holding of `trace` and `kind`. If `trace` is NULL, removes them from
- * the allocation table.
+ * Moves a sampled page's bytes to the sum for `trace` and `kind`. If `trace` is NULL, removes them
+ * from the allocation table.
  */
 void pages_count(struct pages *pages, struct slot *slot, struct trace *trace, enum memory_kind kind,
 		 u32 sharers, u64 time_ns);

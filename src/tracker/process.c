@@ -81,7 +81,10 @@ static void add_block(struct tracked_process *process, const struct block_fact *
 
 static void free_block(struct allocations *allocations, const struct block_fact *fact)
 {
-	/* realloc() replaces a buffer without freeing its contents, so the floor must not drop. */
+	/*
+	 * realloc() replaces a buffer without freeing its contents, so the recorded minimum must
+	 * not drop.
+	 */
 	if (fact->is_moving)
 		allocations_begin_batch(allocations);
 	allocations_remove(allocations, pool_of_source(fact->source), fact->address);
@@ -94,7 +97,10 @@ static void take_mapping(struct tracked_process *process, struct mapping_event e
 {
 	if (!mappings_complete(process->mappings, &event))
 		return;
-	/* Use a batch: pages that move, and the ends of a split range, must not lower the floor. */
+	/*
+	 * Use a batch: pages that move, and the ends of a split range, must not lower the recorded
+	 * minimum.
+	 */
 	bool moves = event.call == CALL_MREMAP;
 
 	if (process->pages && !moves)
@@ -156,8 +162,8 @@ static void end_mapping_window(struct tracked_process *process, const struct sou
 		windows_keep_survivors(calls, process->allocations, POOL_MAPPINGS, 0, time_ns);
 	} else if (calls->generation) {
 		/*
-		 * As with blocks, the survivors are the ranges that were mapped in the first third
-		 * of the window and not unmapped in the rest.
+		 * As with blocks, a tracing window reports the ranges that were mapped in its first
+		 * third and not unmapped in the rest.
 		 */
 		u64 recorded_ns = MAX((time_ns - calls->changed_ns) / 3, 1);
 
@@ -165,7 +171,10 @@ static void end_mapping_window(struct tracked_process *process, const struct sou
 		windows_keep_survivors(calls, process->allocations, POOL_MAPPINGS, recorded_ns,
 				       time_ns);
 	}
-	/* Between windows, another line may unmap a range and map its own at the same address. */
+	/*
+	 * Between tracing windows, another line may unmap a range and map its own at the same
+	 * address.
+	 */
 	mappings_disown(process->mappings, 0);
 	mappings_set_windowed(process->mappings, change->windowed);
 }

@@ -27,8 +27,8 @@ struct source_tracker {
 	u64 mapped_ns;       /* when its library was loaded, if we saw that */
 	u64 since_ns;        /* when its probes went live; 0 until then */
 	u64 changed_ns;      /* when it last started or stopped, as with each window */
-	GQueue windows;      /* the survivors of each recent window, oldest first */
-	u64 timed_windows;   /* the number of windows so far that measured a rate */
+	GQueue windows;      /* the blocks that outlived each recent tracing window, oldest first */
+	u64 timed_windows;   /* the number of tracing windows so far that measured a rate */
 };
 
 /* The memory totals of one or more processes, as host_memory_totals.c counts them. */
@@ -51,8 +51,8 @@ struct residence {
 	bool needs_baseline; /* the next scan finds memory from before we began to watch it */
 	bool joined_late;
 	/*
-	 * Since its baseline, its family has not been scanned with no fork, exec or exit in
-	 * progress.
+	 * Since its first scan, the process and those related to it by fork have not been scanned
+	 * at a time with no fork, exec or exit in progress.
 	 */
 	bool awaits_correction;
 	struct memory_usage usage;
@@ -91,7 +91,7 @@ struct tracked_process {
 struct tracked_process *tracked_process_open(const struct tracker_options *options, pid_t pid,
 					     u32 serial, const struct tracked_process *parent);
 void tracked_process_close(struct tracked_process *process);
-/* Puts the process in the family of its parent. */
+/* Puts the process in its parent's family: the processes that may share pages through fork. */
 void tracked_process_adopt(struct tracked_process *process, const struct tracked_process *parent);
 /* Applies any fact that concerns only this process. */
 void tracked_process_apply(struct tracked_process *process, const struct fact *fact);
@@ -101,5 +101,5 @@ void tracked_process_apply(struct tracked_process *process, const struct fact *f
  */
 void tracked_process_end_steps(struct tracked_process *process, enum source source, bool is_whole,
 			       u64 now_ns);
-/* Marks the traces that the process needs, and frees the holdings that are empty. */
+/* Marks the captured stacks that the process needs, and frees the per-stack sums that are empty. */
 void tracked_process_evict_stacks(struct tracked_process *process);

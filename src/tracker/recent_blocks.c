@@ -1,4 +1,7 @@
-/* Samples recent blocks evenly from each allocator's live blocks and its windows' survivors. */
+/*
+ * Samples recent blocks evenly from each allocator's live blocks and from those that outlived its
+ * tracing windows.
+ */
 #include "tracker/recent_blocks.h"
 
 #include "tracker/intermittent_tracing.h"

@@ -26,7 +26,7 @@ static inline void tracker_set_no_probes(struct tracker *tracker, bool has_no_pr
 
 /* A fact about a process that is not in the tracker is ignored. */
 void tracker_apply(struct tracker *tracker, const struct fact *fact);
-/* Marks the traces that the tracker needs, and frees the holdings that are empty. */
+/* Marks the captured stacks that the tracker needs, and frees the per-stack sums that are empty. */
 void tracker_evict_stacks(struct tracker *tracker);
 
 /* Returns NULL if the process has not been added, or has been removed. */

@@ -15,7 +15,7 @@ void gpu_devices_open(struct gpu_devices *devices, struct gpu_monitor *monitor, 
 		.monitor = monitor,
 		.pid = pid,
 		.host_pid = pid,
-		/* Without device nodes, only a survey shows GPU use. */
+		/* Without /dev/nvidiaN files, only NVML can show that a GPU is in use. */
 		.has_news = !gpu_nodes_are_used(pid),
 		.node_fd = -1,
 	};
@@ -185,8 +185,8 @@ static bool uses_an_ordinal(const struct gpu_devices *devices)
 s32 gpu_devices_number(const struct gpu_devices *devices, s32 ordinal)
 {
 	/*
-	 * An unknown ordinal gets no device number while a known ordinal is in use, since that
-	 * ordinal's account takes the number.
+	 * Memory with an unknown CUDA ordinal gets no GPU number while a known ordinal is in use,
+	 * since that ordinal's totals are reported under the number.
 	 */
 	if (ordinal < 0 || ordinal >= MAX_DEVICES)
 		return uses_an_ordinal(devices) ? UNKNOWN : device_set_single(devices->listed);
@@ -195,7 +195,7 @@ s32 gpu_devices_number(const struct gpu_devices *devices, s32 ordinal)
 	return device == UNKNOWN ? device_unnumbered(ordinal) : device;
 }
 
-/* Whether an ordinal that is in use is that device, or may be. */
+/* Whether one of the CUDA ordinals that the process uses is that GPU, or may be. */
 static bool may_be_in_use(const struct gpu_devices *devices, s32 device)
 {
 	for (u32 ordinal = 0; ordinal < MAX_DEVICES; ordinal++) {
@@ -246,7 +246,9 @@ const char *gpu_devices_list(const struct gpu_devices *devices, GArray *readings
 		if (devices->numbering.ordinals[ordinal].is_used)
 			add_reading(devices, ordinal, gpu_devices_number(devices, ordinal),
 				    readings);
-	/* A device that may be one of those ordinals is left out, or its memory would count twice.
+	/*
+	 * A GPU that may be one of the ordinals added above is left out, or its memory would count
+	 * twice.
 	 */
 	for (EACH_DEVICE(device, devices->listed))
 		if (!may_be_in_use(devices, device))

@@ -27,7 +27,10 @@ struct holdings {
 	s64 bytes[MAX_DEVICES];
 };
 
-/* How many samples of holdings are kept: enough to cover the wait for a late survey. */
+/*
+ * How many past readings of the process's GPU bytes are kept: enough to cover the wait for a late
+ * answer from NVML.
+ */
 #define KEPT_HOLDINGS 8
 
 struct gpu_devices {
@@ -35,7 +38,7 @@ struct gpu_devices {
 	pid_t pid;
 	pid_t host_pid;  /* its pid in the initial pid namespace, which older drivers report */
 	bool in_use;     /* the process has the driver loaded, or has used a GPU */
-	bool has_news;   /* it may have begun to use a GPU since it was last surveyed */
+	bool has_news;   /* it may have begun to use a GPU since NVML was last asked */
 	bool is_watched; /* it uses a GPU, and so keeps the monitor open */
 	bool has_asked;  /* NVML was asked about the process since the last update */
 	int node_fd;     /* its descriptor of a device node, or -1 */
@@ -43,8 +46,8 @@ struct gpu_devices {
 	bool has_setup;
 	struct cuda_setup setup;
 	struct holdings holdings[KEPT_HOLDINGS]; /* the latest first */
-	u64 surveyed_ns;   /* time of the last survey that was used as evidence */
-	device_set listed; /* the devices on which that survey listed the process */
+	u64 surveyed_ns;   /* time of the last NVML reading that was used as evidence */
+	device_set listed; /* the devices on which that reading listed the process */
 	struct numbering numbering;
 };
 
@@ -56,8 +59,8 @@ s32 gpu_devices_use(struct gpu_devices *devices, u32 ordinal);
 /* Like gpu_devices_use(), but UNKNOWN is accepted, and resolved if the process has only one GPU. */
 s32 gpu_devices_use_current(struct gpu_devices *devices, s32 ordinal);
 /*
- * Surveys the GPUs if the process uses any, and compares the result with what the process holds on
- * each ordinal. `held_bytes` is NULL once the process has exited.
+ * Asks NVML about the GPUs if the process uses any, and compares the result with what the process
+ * holds on each ordinal. `held_bytes` is NULL once the process has exited.
  */
 void gpu_devices_update(struct gpu_devices *devices, const s64 held_bytes[MAX_DEVICES]);
 
@@ -70,12 +73,15 @@ bool gpu_devices_is_listed(struct gpu_devices *devices);
 /* The device to report, as model/device.h defines it. `ordinal` may be UNKNOWN. */
 s32 gpu_devices_number(const struct gpu_devices *devices, s32 ordinal);
 /*
- * Appends a struct device_reading for each of its GPUs, from the latest survey. Returns why some
- * figures are missing, or NULL.
+ * Appends a struct device_reading for each of its GPUs, from the latest NVML reading. Returns why
+ * some figures are missing, or NULL.
  */
 const char *gpu_devices_list(const struct gpu_devices *devices, GArray *readings);
 /* Adds notes on why figures are missing, and on each ordinal whose device is not known. */
 void gpu_devices_note(const struct gpu_devices *devices, struct snapshot *snapshot);
 
-/* Returns the process's next record in the latest survey. Pass NULL as `use` to get the first. */
+/*
+ * Returns the process's next record in the latest NVML reading. Pass NULL as `use` to get the
+ * first.
+ */
 const struct gpu_use *gpu_next_use(const struct gpu_devices *devices, const struct gpu_use *use);

@@ -143,8 +143,8 @@ static struct layout lay_out(const struct cuda_variables *variables, device_set 
 }
 
 /*
- * Adds the layouts that agree with the open device nodes. At startup CUDA opens the node of each
- * visible GPU, and it cannot open the node of a hidden one.
+ * Adds the possible GPU orders (layouts) that agree with the open device nodes. At startup CUDA
+ * opens the node of each visible GPU, and it cannot open the node of a hidden one.
  */
 static void add_layouts(GArray *layouts, const struct cuda_setup *setup, device_set reachable,
 			const GArray *units)

@@ -46,7 +46,7 @@ struct cuda_variables {
 	bool in_bus_order;
 };
 
-/* The settings that decide a process's layout, as far as they can be read. */
+/* The settings that decide how CUDA numbers a process's GPUs, as far as they can be read. */
 struct cuda_setup {
 	bool is_known; /* false if its current environment could not be read */
 	struct cuda_variables at_start, current;

@@ -5,7 +5,8 @@
 #include "collect/cuda/numbering.h"
 
 /*
- * A process that frees memory during a survey can seem, for that one survey, to be on another GPU.
+ * A process that frees memory while NVML is being read can seem, in that one reading, to be on
+ * another GPU.
  */
 #define CONTRADICTIONS_TO_RENUMBER 2
 /* The driver takes device memory 2 MiB at a time, so a small gain need not show in its total. */
@@ -57,7 +58,10 @@ static bool eliminate(const struct numbering *numbering, struct layout *layout)
 	return true;
 }
 
-/* Adds what is left of a layout to `possible`, unless the evidence contradicts it. */
+/*
+ * Narrows one possible GPU order (layout) by the evidence. Adds what is left to `possible`, unless
+ * the evidence contradicts that order.
+ */
 static bool try_layout(const struct numbering *numbering, struct layout layout,
 		       const struct device_evidence *evidence, struct layout *possible)
 {
@@ -76,8 +80,8 @@ static bool try_layout(const struct numbering *numbering, struct layout layout,
 }
 
 /*
- * If every layout is contradicted, a setting that we cannot see decided the order, and only the
- * sizes are used as evidence.
+ * If every possible GPU order (layout) is contradicted, a setting that we cannot see decided the
+ * order, and only the sizes are used as evidence.
  */
 static bool find_possible(const struct numbering *numbering, const GArray *layouts, device_set all,
 			  const struct device_evidence *evidence, struct layout *possible)
@@ -101,7 +105,10 @@ static void take_baseline(struct ordinal_state *state, const struct device_evide
 	       sizeof(evidence->listed_bytes));
 }
 
-/* Returns the candidate devices whose use grew by at least half of the ordinal's certain growth. */
+/*
+ * Returns the candidate GPUs on which NVML shows a gain of at least half of what the process is
+ * known to have gained on that CUDA ordinal.
+ */
 static device_set grown_with(struct ordinal_state *state, const struct device_evidence *evidence,
 			     u32 ordinal, device_set candidates)
 {
@@ -128,8 +135,8 @@ static device_set grown_with(struct ordinal_state *state, const struct device_ev
 }
 
 /*
- * Whether NVML's sizes contradict an assigned device number. A layout cannot revoke a number, since
- * a layout that NVML once ruled out may fit again later.
+ * Whether NVML's sizes contradict an assigned device number. A possible GPU order (layout) cannot
+ * revoke a number, since an order that NVML once ruled out may fit again later.
  */
 static bool is_refuted(struct numbering *numbering, const struct device_evidence *evidence)
 {

@@ -6,13 +6,11 @@
 
 #include "collect/cuda/layouts.h"
 
-/*
- * What a process held according to the tracker, and what a survey said of it at about the same
- * time.
- */
+/* What a process held according to the tracker, and what NVML said of it at about the same time. */
 struct device_evidence {
-	s64 least_bytes[MAX_DEVICES], most_bytes[MAX_DEVICES]; /* by ordinal, around the survey */
-	device_set listed;                     /* devices on which the survey lists it */
+	/* By ordinal, around NVML's reading. */
+	s64 least_bytes[MAX_DEVICES], most_bytes[MAX_DEVICES];
+	device_set listed;                     /* devices on which NVML lists the process */
 	s64 listed_bytes[MAX_MACHINE_DEVICES]; /* by device; or UNKNOWN */
 };
 
@@ -20,7 +18,7 @@ struct ordinal_state {
 	bool is_used;
 	s32 device;            /* or UNKNOWN */
 	device_set candidates; /* the devices that it may be, even if it is not used */
-	u32 contradictions;    /* surveys in a row that ruled `device` out */
+	u32 contradictions;    /* NVML readings in a row that ruled `device` out */
 	/*
 	 * Until its device is known: the sizes from which its growth and each device's are
 	 * measured.
@@ -34,7 +32,7 @@ struct numbering {
 };
 
 void numbering_open(struct numbering *numbering);
-/* `layouts` has struct layout, and `all` is every device. Give each survey only once. */
+/* `layouts` has struct layout, and `all` is every device. Give each NVML reading only once. */
 void numbering_update(struct numbering *numbering, const GArray *layouts, device_set all,
 		      const struct device_evidence *evidence);
 /* The ordinal that must be that device, used or not; or UNKNOWN. */

@@ -25,7 +25,8 @@ bool bfc_find(const struct remote *from, u64 address, struct bfc_allocator *out)
 bool bfc_read_counters(const struct remote *from, const struct bfc_allocator *allocator,
 		       struct cache_counters *out);
 /*
- * Fills an open listing, except for its segments. False if the blocks disagree with the counters.
+ * Lists the allocator's blocks in an open listing, except for its segments. False if the blocks
+ * disagree with the counters.
  */
 bool bfc_list_blocks(const struct remote *from, const struct bfc_allocator *allocator,
 		     struct cache_listing *out);

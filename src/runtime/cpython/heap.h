@@ -85,7 +85,7 @@ void python_heap_close(struct python_heap *heap);
 u64 python_heap_word(const struct python_heap *heap, u64 address);
 /* False if there is no live object at `address`. */
 bool python_heap_object(struct python_heap *heap, u64 address, struct python_object *out);
-/* The same, and false too if it is of another kind. */
+/* Like python_heap_object(), but also false if the object is of another kind. */
 bool python_heap_object_of(struct python_heap *heap, u64 address, enum object_kind kind,
 			   struct python_object *out);
 /* The kind of an object that may have been freed. CPython's free lists keep the type pointer. */

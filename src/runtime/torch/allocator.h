@@ -31,6 +31,6 @@ GArray *torch_find_devices(const struct remote *from, u64 symbol_address);
 /* Returns false if the counters are inconsistent, as when they are read during an update. */
 bool torch_read_counters(const struct remote *from, const struct torch_device *device,
 			 struct cache_counters *out);
-/* Fills a listing that is open. False if its blocks do not add up to the counters. */
+/* Lists the allocator's blocks in an open listing. False if they do not add up to the counters. */
 bool torch_list_blocks(const struct remote *from, const struct torch_device *device,
 		       struct cache_listing *out);

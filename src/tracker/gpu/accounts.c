@@ -81,7 +81,10 @@ static s64 releasable(const struct device_usage *usage, s64 allocated, s64 reser
 		return UNKNOWN;
 	if (!unseen_allocated)
 		return MIN(usage->empty_segment_bytes + MAX(unseen_reserved, 0), cached);
-	/* The totals are a moment newer than the tensors, so allow them to differ a little. */
+	/*
+	 * PyTorch's totals are a moment newer than the traced tensors, so allow them to differ a
+	 * little.
+	 */
 	if (ABS(unseen_reserved - unseen_allocated) > cached / 4)
 		return UNKNOWN;
 	return MIN(usage->empty_segment_bytes, cached);
@@ -136,7 +139,10 @@ static void add_known(s64 *sum, s64 bytes)
 static void count_listing(const struct cache_listing *listing, s64 cached_bytes,
 			  struct gpu_account *account)
 {
-	/* A busy job's cache may have shrunk since the listing, so limit each figure to it. */
+	/*
+	 * A busy job's cache may have shrunk since its blocks were listed, so limit each figure to
+	 * the cache's current size.
+	 */
 	s64 private_bytes = MIN(listing->private_idle_bytes, cached_bytes);
 
 	add_known(&account->private_pool_bytes, private_bytes);

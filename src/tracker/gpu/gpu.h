@@ -22,7 +22,7 @@ void gpu_tracker_close(struct gpu_tracker *gpu);
 void gpu_tracker_call(struct gpu_tracker *gpu, const struct driver_fact *call, u64 return_ns);
 /* Drops all records of driver allocations. */
 void gpu_tracker_forget(struct gpu_tracker *gpu);
-/* Recomputes the accounts from a new reading. */
+/* Recomputes the process's totals on each GPU from a new reading. */
 void gpu_tracker_read(struct gpu_tracker *gpu, const struct gpu_reading *reading, u64 now_ns);
 void gpu_tracker_mark_traces(const struct gpu_tracker *gpu);
 
@@ -34,7 +34,7 @@ void gpu_tracker_end_steps(struct gpu_tracker *gpu, bool is_whole, u64 now_ns);
 
 struct step_knowledge {
 	bool has_trace;   /* a whole step was traced on some device */
-	bool lacks_trace; /* some device has reached a peak that no trace has seen */
+	bool lacks_trace; /* some device has reached a peak that no traced step has shown */
 };
 
 struct step_knowledge gpu_tracker_steps(const struct gpu_tracker *gpu);

@@ -44,7 +44,10 @@ struct gpu_tracker {
 /* streams.c: `sign` is 1 when a block is added to its device, and -1 when it is removed. */
 void gpu_streams_count(struct gpu_tracker *gpu, const struct gpu_block *block, int sign,
 		       u64 time_ns);
-/* Fills in the floor of the account's driver memory, and the step length if it is still unknown. */
+/*
+ * Fills in the driver memory that stays allocated between steps, and the step length if it is still
+ * unknown.
+ */
 void gpu_streams_describe(struct gpu_tracker *gpu, struct gpu_account *account, u64 now_ns);
 void gpu_streams_forget(struct gpu_tracker *gpu);
 

@@ -1,6 +1,7 @@
 /*
- * Tracks the floor of stream-ordered GPU memory. Such blocks are allocated and freed as often as
- * tensors, so their growth is also measured by the floor.
+ * Tracks the minimum over each step (the floor) of stream-ordered GPU memory, as from
+ * cudaMallocAsync. Such blocks are allocated and freed as often as tensors, so their growth is also
+ * measured by that minimum.
  */
 #include "tracker/gpu/state.h"
 

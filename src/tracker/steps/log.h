@@ -24,7 +24,7 @@ struct step_tensor {
 	const char *module;
 	u64 block;
 	s64 size_bytes, total_bytes;
-	u32 freed_at; /* the first moment without it */
+	u32 freed_at; /* the first moment (allocation number) at which it is no longer live */
 	u32 kept_at;  /* the moment from which only a variable keeps this activation alive */
 	struct step_call call;
 	u8 role; /* enum tensor_role */
@@ -32,7 +32,8 @@ struct step_tensor {
 
 struct step_log {
 	GArray *tensors;
-	u32 first; /* earlier tensors were live when the log was cut, and have no moment */
+	/* Tensors before this index were already live when the log's start was dropped. */
+	u32 first;
 	struct table live, calls;
 	s64 live_bytes;
 	u64 began_ns, latest_ns; /* the times of its first and its last moment */
@@ -45,7 +46,7 @@ struct step_log {
 	GArray *step_ends; /* u32: the `backward_end` of each backward pass known to be over */
 };
 
-/* The moments from `from` up to, but not including, `to`. */
+/* The allocations (moments) from number `from` up to, but not including, number `to`. */
 struct step_span {
 	u32 from, to;
 };
@@ -58,7 +59,10 @@ void step_log_forget(struct step_log *log);
 void step_log_add(struct step_log *log, const struct step_tensor_fact *fact, s64 size_bytes,
 		  const struct stack *stack, u64 time_ns);
 void step_log_remove(struct step_log *log, u64 address);
-/* Drops the tensors that were freed before that moment, from which the log then starts. */
+/*
+ * Drops the tensors that were freed before allocation number `moment`, from which the log then
+ * starts.
+ */
 void step_log_cut(struct step_log *log, u32 moment);
 
 static inline struct step_tensor *step_tensor_at(const struct step_log *log, u32 index)

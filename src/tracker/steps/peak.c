@@ -110,8 +110,8 @@ static void add_parts(const struct step_view *view, u32 moment, enum peak_part_k
 }
 
 /*
- * The moment with the highest total. On a tie the latest wins, because fewer of its tensors are
- * older than the log.
+ * The allocation (moment) with the highest total. On a tie the latest wins, because fewer of its
+ * tensors are older than the log.
  */
 static u32 highest_moment(const struct step_log *log, struct step_span span)
 {

@@ -10,7 +10,7 @@ struct step_trace {
 	/* The step length, if known from elsewhere; if 0, only backward passes end steps. */
 	double step_s;
 	/* The last failed allocation, unless the log has been cut or emptied since. */
-	const struct stack *failed_stack; /* the trace holds a reference to it */
+	const struct stack *failed_stack; /* the step trace keeps this stack alive */
 	u32 failed_at;
 };
 

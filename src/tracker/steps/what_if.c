@@ -17,7 +17,7 @@
 struct replay {
 	const struct step_log *log;
 	u32 moment;
-	s64 *changes; /* by moment: the change in total bytes from that moment on */
+	s64 *changes; /* by allocation number: the change in total bytes from there on */
 	/* The tensor that shrinks most at the peak. Its stack shows which line to change. */
 	const struct step_tensor *largest;
 	s64 largest_bytes;

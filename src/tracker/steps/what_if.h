@@ -3,6 +3,9 @@
 
 #include "tracker/steps/log.h"
 
-/* Adds a remedy to `out` for each change that applies. `moment` is the highest in `span`. */
+/*
+ * Adds a remedy to `out` for each change that applies. `moment` is the allocation in `span` at
+ * which usage peaks.
+ */
 void step_replay_remedies(const struct step_log *log, struct step_span span, u32 moment,
 			  struct snapshot *out);
