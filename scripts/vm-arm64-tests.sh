@@ -12,12 +12,12 @@ trap 'rm -rf "$work"' EXIT
 # shellcheck disable=SC2016 # The guest's shell expands these.
 in_guest='python3 -m pytest -v -p no:cacheprovider "${@:2}" && cd /tmp && tool=$MEMLEAK_BUILD/memleak-gpu &&
 	$tool report --json arm64.rec >arm64.json && $tool report --json "$1" >x86_64.json &&
-	echo "files $(busybox tar cz arm64.rec arm64.json x86_64.json | base64 -w0)"'
+	echo "files $(busybox tar c arm64.rec arm64.json x86_64.json | base64 -w0)"'
 share=$build
 [[ $build != "$PWD"/* ]] || share=
 VM_SHARE=$share scripts/vm-run.sh "$kernel" env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 MEMLEAK_BUILD="$build/guest" \
 	bash -c "$in_guest" - "$PWD/$ours" "$@" | tee "$work/output" | grep --line-buffered -v '^files '
-sed -n 's/^files //p' "$work/output" | base64 -d | tar xz -C "$work"
+sed -n 's/^files //p' "$work/output" | base64 -d | tar x -C "$work"
 "$program" report --json "$work/arm64.rec" | cmp - "$work/arm64.json"
 "$program" report --json "$ours" | cmp - "$work/x86_64.json"
 echo "Each architecture reads the other's recording, with the same result."

@@ -3,7 +3,7 @@
 
 #include "base/memory_quota.h"
 #include "census/census_thread.h"
-#include "model/fields.h"
+#include "model/field_tables.h"
 
 /* A process that already had this much memory when we attached gets a census at once. */
 #define LARGE_BYTES (256 * MIB)

@@ -2,7 +2,7 @@
 #include "census/growth.h"
 
 #include "census/retained.h"
-#include "model/fields.h"
+#include "model/field_tables.h"
 #include "runtime/cpython/reference_path_text.h"
 
 #define MAX_GROWN_OWNERS 4

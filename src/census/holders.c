@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "census/holder_search.h"
-#include "target/page_cache.h"
+#include "target/memory_read_cache.h"
 
 #define MAX_SEARCHES 8
 #define SCAN_CACHE_BYTES (16 * MIB)

@@ -5,7 +5,7 @@
  */
 #include "census/mutating_statements.h"
 
-#include "census/attribute_owner.h"
+#include "census/find_enclosing_object.h"
 #include "census/source_text.h"
 #include "runtime/cpython/lookup_by_name.h"
 

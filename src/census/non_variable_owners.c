@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "census/library_pools.h"
-#include "census/pinned.h"
+#include "census/pinned_host_memory.h"
 #include "runtime/cpython/code_names.h"
 #include "runtime/glibc/chunks.h"
 #include "runtime/range_kind.h"

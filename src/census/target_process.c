@@ -4,7 +4,7 @@
 #include "runtime/cpython/binary.h"
 #include "runtime/range_kind.h"
 #include "runtime/torch/blocks.h"
-#include "target/page_cache.h"
+#include "target/memory_read_cache.h"
 #include "target/read_as_job_user.h"
 
 #define CACHE_BYTES (16 * MIB)

@@ -1,7 +1,7 @@
 /* --alert: logs a warning each time that a group's memory rises past a threshold. */
 #pragma once
 
-#include "model/view.h"
+#include "model/filter_and_sort.h"
 
 struct alerts;
 

@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "cli/replay.h"
 #include "cli/signals.h"
-#include "cli/top_keys.h"
+#include "cli/top_wait_for_key.h"
 #include "collect/census_once.h"
 
 #define LIST_PERIOD_NS (2 * NS_PER_S)

@@ -84,10 +84,9 @@ static int claim_target(struct parser *parser, const char *flag)
 static int apply(struct parser *parser, const struct option_spec *spec, const char *value)
 {
 	if (!spec->commands)
-		return usage_error(
-			"--%s is for tracing the kernel's allocations, a mode that is not "
-			"offered; use bcc's memleak for that",
-			spec->name);
+		return usage_error("--%s is not offered, since the kernel layer leaves out per-CPU "
+				   "memory; use bcc's memleak for that",
+				   spec->name);
 	if (value && !spec->value)
 		return usage_error("--%s takes no value", spec->name);
 	if (!value && spec->value && *parser->next && !g_str_has_prefix(*parser->next, "--"))
@@ -196,8 +195,9 @@ static int take_schedule(struct options *options, char **words, u32 count)
 	if (count > 2)
 		return usage_error("unexpected '%s' after the interval and the count", words[2]);
 	if (options->target.kind == TARGET_NONE)
-		return usage_error("no target: give -p PID, -c CMD, --cgroup, --container or --all "
-				   "(tracing the kernel's allocations is not offered); see --help");
+		return usage_error(
+			"no target: give -p PID, -c CMD, --cgroup, --container or --all "
+			"(for the kernel's allocations, --all --layers kernel); see --help");
 	return 0;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/values.h"
-#include "model/view.h"
+#include "model/filter_and_sort.h"
 #include "target/selector.h"
 
 enum exit_code {

@@ -9,7 +9,7 @@
 #include "collect/gpu_tenants.h"
 #include "collect/process_names.h"
 #include "model/censuses.h"
-#include "model/fields.h"
+#include "model/field_tables.h"
 #include "model/frameworks.h"
 #include "target/access.h"
 #include "target/cgroups.h"

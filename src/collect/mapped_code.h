@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "collect/modules.h"
+#include "collect/loaded_binaries.h"
 #include "collect/stack_ids.h"
-#include "runtime/cpython/symbols.h"
+#include "runtime/cpython/resolve_frames.h"
 
 struct mapped_code {
 	u64 start, end, file_offset;

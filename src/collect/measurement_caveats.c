@@ -18,8 +18,9 @@ static const char *const drop_causes[DROP_COUNT] = {
 	[DROP_KERNEL_BLOCK] =
 		"some kernel blocks could not be recorded, so the kernel layer is less exact",
 	[DROP_THREAD] = "there was no room for more threads, so totals are too low",
-	[DROP_RETURN] = "allocations by a signal handler or coroutine that had interrupted another "
-			"allocation were left out",
+	[DROP_RETURN] =
+		("allocations by a signal handler or coroutine that had interrupted another "
+		 "allocation were left out"),
 	[DROP_SKIPPED] = ("the kernel did not report some system calls, perhaps of other "
 			  "processes; mappings were read again from /proc, so some have no stack"),
 	[DROP_PROCESS] = "there was no room for more processes",

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "collect/kill_counts.h"
+#include "collect/oom_kill_counts.h"
 
 struct process_poll {
 	u64 due_ns;

@@ -10,7 +10,8 @@
 
 static void put_on_standby(struct watched *process)
 {
-	log_debug("process %d is level, so its probes are taken off", process->pid);
+	log_debug("the memory of process %d is not growing, so its probes are taken off",
+		  process->pid);
 	process->on_standby = process->scan.was_on_standby = true;
 	proc_sizes_open(&process->sizes, process->pid);
 	if (process->governed)

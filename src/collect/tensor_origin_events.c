@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "model/gpu_cache.h"
 #include "runtime/torch/modules.h"
-#include "target/page_cache.h"
+#include "target/memory_read_cache.h"
 
 #define CACHE_BYTES (2 * MIB)
 #define MAX_NAMED_MODULES (1 << 17)

@@ -4,7 +4,7 @@
  */
 #include "diagnose/bounded_growth.h"
 
-#include "model/fields.h"
+#include "model/field_tables.h"
 
 static void mark_bounded(struct cause *cause, enum cause_kind why)
 {

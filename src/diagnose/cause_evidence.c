@@ -1,7 +1,7 @@
 /* Derives causes from the parts of censuses, from the kinds of pages, and from stacks. */
 #include "diagnose/cause_evidence.h"
 
-#include "diagnose/holders.h"
+#include "diagnose/holder_lookup.h"
 
 #define PART_BIT(part) (1U << (part))
 #define LIVE_PARTS                                                                                 \

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "diagnose/cause_words.h"
-#include "diagnose/holders.h"
+#include "diagnose/holder_lookup.h"
 #include "diagnose/kernel_growth.h"
 #include "diagnose/phrases.h"
 

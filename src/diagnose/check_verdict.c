@@ -4,7 +4,7 @@
  */
 #include "diagnose/check_verdict.h"
 
-#include "diagnose/verdict.h"
+#include "diagnose/trend_verdict.h"
 
 struct judged_span {
 	double from_s, to_s;

@@ -7,9 +7,8 @@
 #include "diagnose/exited_processes.h"
 #include "diagnose/forecast.h"
 #include "diagnose/gpu_failures.h"
-#include "diagnose/holders.h"
+#include "diagnose/holder_lookup.h"
 #include "diagnose/idle_gpu_processes.h"
-#include "diagnose/imbalance.h"
 #include "diagnose/job_findings.h"
 #include "diagnose/kernel_growth.h"
 #include "diagnose/leak_or_growth.h"
@@ -17,11 +16,12 @@
 #include "diagnose/oom_kills.h"
 #include "diagnose/page_cache_growth.h"
 #include "diagnose/peaks.h"
+#include "diagnose/rank_imbalance.h"
 #include "diagnose/standby.h"
 #include "diagnose/totals.h"
 #include "diagnose/unconfirmed_growth.h"
 #include "diagnose/wording.h"
-#include "model/fields.h"
+#include "model/field_tables.h"
 
 struct diagnosis {
 	struct groups groups;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "diagnose/verdict.h"
+#include "diagnose/trend_verdict.h"
 
 struct device_floor {
 	struct trend trend;

@@ -2,7 +2,7 @@
 #include "diagnose/gpu_failures.h"
 
 #include "base/text.h"
-#include "diagnose/holders.h"
+#include "diagnose/holder_lookup.h"
 #include "diagnose/peak_remedies.h"
 #include "diagnose/peaks.h"
 #include "diagnose/phrases.h"

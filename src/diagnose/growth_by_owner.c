@@ -7,7 +7,7 @@
 #include <math.h>
 
 #include "diagnose/cause_evidence.h"
-#include "diagnose/holders.h"
+#include "diagnose/holder_lookup.h"
 
 struct account_rows {
 	const struct groups *groups;

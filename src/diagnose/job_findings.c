@@ -2,8 +2,8 @@
 #include "diagnose/job_findings.h"
 
 #include "base/text.h"
+#include "model/filter_and_sort.h"
 #include "model/ranks.h"
-#include "model/view.h"
 
 struct finding_group {
 	struct finding first; /* the finding with most evidence, which represents the group */

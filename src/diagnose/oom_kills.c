@@ -2,7 +2,7 @@
 #include "diagnose/oom_kills.h"
 
 #include "base/text.h"
-#include "diagnose/holders.h"
+#include "diagnose/holder_lookup.h"
 
 static void word_kill(const struct incident *incident, struct finding *finding,
 		      struct snapshot *snapshot)

@@ -1,7 +1,7 @@
 /* Keeps and recalls a process's causes, and decides whether it needs probes. */
 #include "diagnose/standby.h"
 
-#include "model/fields.h"
+#include "model/field_tables.h"
 
 /* A cause, and the counter that rose with it. */
 struct kept_cause {

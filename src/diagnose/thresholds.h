@@ -8,7 +8,7 @@
 
 #include "base/base.h"
 
-/* ---- When a climb is a verdict (verdict.c) ---- */
+/* ---- When a climb is a verdict (trend_verdict.c) ---- */
 
 /* In a shorter period of history, one slow step of a training job looks like a leak. */
 #define SHORTEST_WINDOW_S 10.0
@@ -302,7 +302,7 @@
 /* Two or three streams are usual, for copies and for collectives. */
 #define MANY_STREAMS 4
 
-/* ---- Ranks (imbalance.c) ---- */
+/* ---- Ranks (rank_imbalance.c) ---- */
 
 /* A rank is imbalanced if it exceeds the median rank by this much, and by 1/N of the median. */
 #define LEAST_IMBALANCE_BYTES (256 * MIB)

@@ -2,7 +2,7 @@
 #include "diagnose/unconfirmed_growth.h"
 
 #include "diagnose/bounded_growth.h"
-#include "diagnose/holders.h"
+#include "diagnose/holder_lookup.h"
 
 static double host_rise(const struct subject *subject)
 {

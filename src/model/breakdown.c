@@ -2,7 +2,7 @@
 #include "model/breakdown.h"
 
 #include "model/censuses.h"
-#include "model/fields.h"
+#include "model/field_tables.h"
 
 static void add_row(GArray *rows, struct breakdown_row row)
 {

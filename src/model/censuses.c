@@ -1,7 +1,7 @@
 /* Finds, copies and lists the censuses of a snapshot and their owners. */
 #include "model/censuses.h"
 
-#include "model/fields.h"
+#include "model/field_tables.h"
 
 const struct census *censuses_find(const struct snapshot *snapshot, pid_t pid)
 {

@@ -1,5 +1,5 @@
 /* Copies findings and holders from one snapshot into another. */
-#include "model/fields.h"
+#include "model/field_tables.h"
 
 struct finding *snapshot_add_finding(struct snapshot *snapshot, const struct finding *finding)
 {

@@ -1,7 +1,7 @@
 /* What changed between two snapshots, which may come from different runs of a program. */
 #pragma once
 
-#include "model/view.h"
+#include "model/filter_and_sort.h"
 
 enum side {
 	OLD,

@@ -5,8 +5,8 @@
 #include "model/non_overlapping_rows.h"
 
 #include "base/hash_table.h"
+#include "model/filter_and_sort.h"
 #include "model/frameworks.h"
-#include "model/view.h"
 
 /* A layer covers most of some memory if it misses at most 1 / MISSING_PARTS of it. */
 #define MISSING_PARTS 4

@@ -1,5 +1,5 @@
 /* Finds and copies the peaks of a snapshot. */
-#include "model/fields.h"
+#include "model/field_tables.h"
 
 /* Each of these structs starts with the index of its peak. */
 static void copy_items(const GArray *from, GArray *to, const struct shape *shape, u32 first_peak,

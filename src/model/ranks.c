@@ -1,7 +1,7 @@
 /* Sums each rank's processes, and reads and writes sets of ranks. */
 #include "model/ranks.h"
 
-#include "model/view.h"
+#include "model/filter_and_sort.h"
 
 /* Limits how many ranks a set expands to, because its text may come from an untrusted file. */
 #define MAX_SET_SIZE (1 << 16)

@@ -3,8 +3,8 @@
 
 #include "base/hash_table.h"
 #include "model/censuses.h"
-#include "model/fields.h"
-#include "model/view.h"
+#include "model/field_tables.h"
+#include "model/filter_and_sort.h"
 
 /* How many of the largest rows of a layer to keep: for one process, and over all of them. */
 #define MOST_ROWS_EACH 32

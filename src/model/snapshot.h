@@ -46,7 +46,8 @@ enum memory_kind {
 	MEMORY_KIND_COUNT,
 };
 
-/* What one stack of one process holds in one layer. Each row has a unique key (see fields.c). */
+/* What one stack of one process holds in one layer. Each row has a unique key (see field_tables.c).
+ */
 struct row {
 	enum layer layer;
 	enum memory_kind kind;

@@ -1,7 +1,7 @@
 /* Appends printable names for frames, processes and so on. Paths are shortened on a terminal. */
 #pragma once
 
-#include "model/view.h"
+#include "model/filter_and_sort.h"
 
 /* "train.py:20 in step", "malloc (libc.so.6)", "libfoo.so+0x1a2b". */
 void describe_frame(GString *out, const struct frame *frame, const struct view_options *options);

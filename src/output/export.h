@@ -1,7 +1,7 @@
 /* Helpers shared by the formats that other programs read: pprof, folded, metrics and HTML. */
 #pragma once
 
-#include "model/view.h"
+#include "model/filter_and_sort.h"
 
 /*
  * Like view_rows(), but returns every stack regardless of --top, --older and --by, so that the rows

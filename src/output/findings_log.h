@@ -1,7 +1,7 @@
 /* The --brief log: prints each finding when it appears, changes significantly, or ends. */
 #pragma once
 
-#include "model/view.h"
+#include "model/filter_and_sort.h"
 
 struct brief;
 

@@ -1,8 +1,8 @@
 /* Writes JSON directly into a string, since a tree of objects is too slow for large reports. */
 #pragma once
 
-#include "model/fields.h"
-#include "model/view.h"
+#include "model/field_tables.h"
+#include "model/filter_and_sort.h"
 
 /* Each function adds a comma before its output if needed. Pass a NULL key inside an array. */
 void json_open(GString *out, const char *key, char bracket);

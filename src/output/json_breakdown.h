@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "model/view.h"
+#include "model/filter_and_sort.h"
 
 /* `top` is the most owners that an account lists; 0 for all. */
 void json_ledger(GString *out, GHashTable *frame_cache, const struct snapshot *snapshot, u32 top);

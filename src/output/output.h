@@ -1,8 +1,8 @@
 /* The output formats. Each appends the latest report of a non-empty series to `out`. */
 #pragma once
 
+#include "model/filter_and_sort.h"
 #include "model/report_history.h"
-#include "model/view.h"
 
 typedef void output_fn(GString *out, const GPtrArray *series, const struct view_options *options);
 

@@ -61,7 +61,8 @@ void text_legend(struct text_report *report)
 		const char *text;
 	} legend[] = {
 		{MARK_ESTIMATED, "Sizes with ~ are estimates."},
-		{MARK_WINDOWED, "Windowed rows were live when tracing paused, and may be freed."},
+		{MARK_WINDOWED,
+		 "Rows marked windowed were traced only briefly, and may have been freed since."},
 		{MARK_INFERRED, "Inferred frames come from another thread's stack."},
 		{MARK_FOLDED_ROWS, "--top shows more rows."},
 		{MARK_FOLDED_FRAMES, "--verbose shows all frames."},

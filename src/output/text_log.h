@@ -1,7 +1,7 @@
 /* The short text report as a log, for a pipe. A report with nothing new takes one line. */
 #pragma once
 
-#include "model/view.h"
+#include "model/filter_and_sort.h"
 
 struct text_log;
 

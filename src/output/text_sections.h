@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/report_history.h"
-#include "output/screen.h"
+#include "output/text_line_writer.h"
 
 /* How much detail a report has. A terminal gets the most detailed level that fits. */
 struct detail {

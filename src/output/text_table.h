@@ -1,7 +1,7 @@
 /* A table of text whose columns are as wide as their cells, and which fits the terminal. */
 #pragma once
 
-#include "output/screen.h"
+#include "output/text_line_writer.h"
 
 struct text_column {
 	const char *title;

@@ -1,6 +1,6 @@
 /* Finds the reports in a file of saved --json output. */
 #include "record/file_format_interface.h"
-#include "record/json_snapshot.h"
+#include "record/snapshot_from_json.h"
 
 /* json-c takes about ten times a text's size in memory. */
 #define MOST_REPORT_BYTES (256 * MIB)

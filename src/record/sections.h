@@ -1,7 +1,7 @@
 /* A snapshot seen as tables of fields, which is how a recording stores it. */
 #pragma once
 
-#include "model/fields.h"
+#include "model/field_tables.h"
 
 /* The recorder truncates longer strings and deeper stacks, and the decoder rejects them. */
 #define MOST_STRING_BYTES (64 * KIB)

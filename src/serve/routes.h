@@ -3,7 +3,7 @@
 
 #include <microhttpd.h>
 
-#include "model/view.h"
+#include "model/filter_and_sort.h"
 
 struct routes;
 

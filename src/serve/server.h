@@ -1,7 +1,7 @@
 /* The HTTP server. It runs on its own thread, so no client can delay the caller. */
 #pragma once
 
-#include "model/view.h"
+#include "model/filter_and_sort.h"
 
 struct server;
 

@@ -1,7 +1,7 @@
 /* Reads a cgroup's use and limit, and its headroom under every ancestor. */
 #include "target/cgroup_memory.h"
 
-#include "model/fields.h"
+#include "model/field_tables.h"
 #include "target/dentry_cache_estimate.h"
 #include "target/read_text_file.h"
 

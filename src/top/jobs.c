@@ -5,7 +5,7 @@
 #include "model/ranks.h"
 #include "output/display_names.h"
 #include "output/export.h"
-#include "output/screen.h"
+#include "output/text_line_writer.h"
 
 #define PID_COLUMNS 8
 #define SIZE_COLUMNS 10

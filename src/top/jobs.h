@@ -1,7 +1,7 @@
 /* The list that `top` shows: a *job* is one process, or one cgroup with its processes below it. */
 #pragma once
 
-#include "model/view.h"
+#include "model/filter_and_sort.h"
 
 struct job {
 	const struct process *process; /* NULL for a cgroup */

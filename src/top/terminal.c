@@ -17,7 +17,7 @@
 
 #include "base/async_writer.h"
 #include "base/log.h"
-#include "output/screen.h"
+#include "output/text_line_writer.h"
 
 #define ESCAPE_DELAY_MS 25
 #define FIRST_COLOUR_CODE 30

@@ -27,7 +27,8 @@ int terminal_read_key(void);
 
 u32 terminal_rows(void);
 u32 terminal_columns(void);
-/* Draws one line of printable text, with the styles of output/screen.h, cut to the width. */
+/* Draws one line of printable text, with the styles of output/text_line_writer.h, cut to the width.
+ */
 void terminal_put(u32 row, const char *text, bool is_chosen);
 void terminal_clear(void);
 void terminal_show(void);

@@ -7,7 +7,7 @@
 #include "model/censuses.h"
 #include "output/display_names.h"
 #include "output/output.h"
-#include "output/screen.h"
+#include "output/text_line_writer.h"
 #include "top/jobs.h"
 #include "top/terminal.h"
 

@@ -1,7 +1,7 @@
 /* The full-screen view: a list of jobs, one job's report, and the keys that steer them. */
 #pragma once
 
-#include "model/view.h"
+#include "model/filter_and_sort.h"
 
 enum top_source {
 	TOP_CHOOSING, /* nothing is watched yet: the user picks a process from the list */

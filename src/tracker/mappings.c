@@ -3,7 +3,7 @@
 
 #include <sys/mman.h>
 
-#include "tracker/call_kind.h"
+#include "tracker/mapping_kind.h"
 
 #ifndef MREMAP_DONTUNMAP
 #define MREMAP_DONTUNMAP 4

@@ -4,7 +4,7 @@
  */
 #include "tracker/oom_history.h"
 
-#include "model/fields.h"
+#include "model/field_tables.h"
 
 #define MAX_INCIDENTS 32
 

@@ -5,7 +5,7 @@
 #include "../unit/cpython_double.h"
 #include "base/byte_reader.h"
 #include "census/holder_search.h"
-#include "runtime/cpython/symbols.h"
+#include "runtime/cpython/resolve_frames.h"
 
 #define PTHREAD 0x1000
 

@@ -6,8 +6,8 @@
 #include <stdio.h>
 
 #include "diagnose/start_up_phases.h"
+#include "model/filter_and_sort.h"
 #include "model/frameworks.h"
-#include "model/view.h"
 #include "record/recorder.h"
 #include "record/recording.h"
 

@@ -6,7 +6,7 @@
 #include "diagnose/allocation_groups.h"
 #include "diagnose/check_verdict.h"
 #include "diagnose/diagnosis.h"
-#include "model/fields.h"
+#include "model/field_tables.h"
 #include "unit.h"
 
 #define PID 100

@@ -6,8 +6,8 @@
 #include "bpf/python_unwind.h"
 #include "runtime/cpython/find_containers.h"
 #include "runtime/cpython/newest_items.h"
-#include "runtime/cpython/symbols.h"
-#include "target/page_cache.h"
+#include "runtime/cpython/resolve_frames.h"
+#include "target/memory_read_cache.h"
 #include "unit.h"
 
 struct subject {

@@ -1,5 +1,5 @@
 /* From made-up setups and surveys to the numbers of a process's GPUs. */
-#include "collect/cuda/numbering.h"
+#include "collect/cuda/device_numbers.h"
 #include "tests/unit/unit.h"
 
 #define GPUS 8

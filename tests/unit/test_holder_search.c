@@ -4,7 +4,7 @@
 #include "census/holder_search.h"
 #include "census/holder_trend.h"
 #include "cpython_double.h"
-#include "target/page_cache.h"
+#include "target/memory_read_cache.h"
 #include "unit.h"
 
 /* One length each half second, as a digit. */

@@ -1,6 +1,6 @@
 /* What is hard to arrange in a real interpreter: races, dead objects, and broken native stacks. */
 #include "cpython_double.h"
-#include "runtime/cpython/symbols.h"
+#include "runtime/cpython/resolve_frames.h"
 #include "unit.h"
 
 #define MAIN 0x1000

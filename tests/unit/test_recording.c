@@ -72,7 +72,7 @@ static void assert_is_sample(const struct opened *opened, u32 index)
 	assert_same_json(read, made, (struct view_options){.keep_young = true, .by = BY_CGROUP});
 }
 
-/* A member that fields.c lacks would be lost from recordings and JSON without a word. */
+/* A member that field_tables.c lacks would be lost from recordings and JSON without a word. */
 TEST(the_field_tables_leave_no_hole_in_a_struct)
 {
 	const struct {
@@ -105,7 +105,7 @@ TEST(the_field_tables_leave_no_hole_in_a_struct)
 			if (field->offset < cases[i].end)
 				is_listed[field->offset / 8] = true;
 		if (memchr(is_listed, false, word_count))
-			fail_msg("struct %s has a member that fields.c lacks",
+			fail_msg("struct %s has a member that field_tables.c lacks",
 				 cases[i].shape->name);
 	}
 }

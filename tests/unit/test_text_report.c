@@ -1,7 +1,7 @@
 /* The text report, from made-up snapshots. */
 #include <json.h>
 
-#include "output/screen.h"
+#include "output/text_line_writer.h"
 #include "sample_report.h"
 #include "unit.h"
 

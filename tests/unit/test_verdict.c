@@ -1,7 +1,7 @@
 /* The rule on one quantity, against seeded histories whose answer is known. */
 #include <math.h>
 
-#include "diagnose/verdict.h"
+#include "diagnose/trend_verdict.h"
 #include "unit.h"
 
 #define LEAST_BYTES (1.0 * MIB)

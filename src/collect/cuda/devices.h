@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "collect/cuda/numbering.h"
+#include "collect/cuda/device_numbers.h"
 #include "model/device.h"
 #include "model/observation.h"
 #include "target/gpu_monitor.h"

@@ -2,7 +2,7 @@
  * Merges a Python stack into a native stack. Each call of the eval loop runs some Python frames,
  * which are placed just inside that call's native frame.
  */
-#include "runtime/cpython/symbols.h"
+#include "runtime/cpython/resolve_frames.h"
 
 /* No build's eval loop has a larger native frame. */
 #define MAX_EVAL_FRAME_BYTES (16 * KIB)

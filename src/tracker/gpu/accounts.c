@@ -2,7 +2,7 @@
  * Computes a process's account on each GPU: NVML's total = tensors + cached - unmapped + other
  * driver memory + rest.
  */
-#include "model/fields.h"
+#include "model/field_tables.h"
 #include "tracker/gpu/state.h"
 
 struct accounting {

@@ -1,5 +1,5 @@
 /* Finds the peak on each GPU, by combining a trace of its steps with the allocator's counters. */
-#include "model/fields.h"
+#include "model/field_tables.h"
 #include "tracker/gpu/state.h"
 #include "tracker/steps/peak.h"
 #include "tracker/steps/trace.h"

@@ -41,7 +41,8 @@ struct gpu_tracker {
 	GArray *devices;           /* struct device_reading, from the last reading */
 };
 
-/* streams.c: `sign` is 1 when a block is added to its device, and -1 when it is removed. */
+/* async_memory_minimum.c: `sign` is 1 when a block is added to its device, and -1 when it is
+ * removed. */
 void gpu_streams_count(struct gpu_tracker *gpu, const struct gpu_block *block, int sign,
 		       u64 time_ns);
 /*

@@ -1,7 +1,7 @@
 /* Describes a step's peak: sums the tensors live at that moment by role, module and stack. */
 #include "tracker/steps/peak.h"
 
-#include "model/fields.h"
+#include "model/field_tables.h"
 #include "tracker/steps/what_if.h"
 
 #define MAX_PARTS 8

@@ -2,7 +2,7 @@
  * Finds the kind of memory that a mapping call creates. The innermost frames show whether an
  * allocator or the program itself made the call.
  */
-#include "tracker/call_kind.h"
+#include "tracker/mapping_kind.h"
 
 #include <sys/mman.h>
 

@@ -1,10 +1,10 @@
 /* Checks the fields of a JSON report, and fills a snapshot from them. */
-#include "record/json_snapshot.h"
+#include "record/snapshot_from_json.h"
 
 #include <math.h>
 
+#include "model/filter_and_sort.h"
 #include "model/ranks.h"
-#include "model/view.h"
 #include "record/sections.h"
 
 #define MOST_JSON_NOTES 1024

@@ -1,5 +1,5 @@
 /* The field tables of the model's structs, and functions that read and write members with them. */
-#include "model/fields.h"
+#include "model/field_tables.h"
 
 #include <math.h>
 

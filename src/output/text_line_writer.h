@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "model/view.h"
+#include "model/filter_and_sort.h"
 
 enum style {
 	STYLE_PLAIN,

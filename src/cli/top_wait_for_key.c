@@ -1,5 +1,5 @@
 /* Waits for a key in `top` that makes a request, and handles signals in the meantime. */
-#include "cli/top_keys.h"
+#include "cli/top_wait_for_key.h"
 
 #include <poll.h>
 

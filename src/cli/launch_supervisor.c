@@ -2,7 +2,7 @@
  * The supervisor process: starts the watch, forwards signals to it, and waits for both the watch
  * and the command.
  */
-#include "cli/command_supervisor.h"
+#include "cli/launch_supervisor.h"
 
 #include <sys/mman.h>
 #include <sys/prctl.h>

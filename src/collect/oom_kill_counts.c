@@ -1,5 +1,5 @@
 /* Compares the OOM kill counts with those of the last process poll, and finds the victims. */
-#include "collect/kill_counts.h"
+#include "collect/oom_kill_counts.h"
 
 #include "target/oom_kills.h"
 

@@ -1,11 +1,11 @@
 /* Resolves captured Python frames to functions, files and lines by reading their code objects. */
-#include "runtime/cpython/symbols.h"
+#include "runtime/cpython/resolve_frames.h"
 
 #include "base/hash_table.h"
 #include "bpf/python_read.h"
 #include "runtime/cpython/notebook_cells.h"
 #include "symbol/source.h"
-#include "target/page_cache.h"
+#include "target/memory_read_cache.h"
 
 #define MAX_NAME_CHARACTERS 512
 #define MAX_PATH_CHARACTERS 4096

@@ -2,7 +2,7 @@
  * Numbers a process's GPUs: tests each layout against the devices on which NVML finds the process's
  * memory, and keeps what the remaining layouts agree on.
  */
-#include "collect/cuda/numbering.h"
+#include "collect/cuda/device_numbers.h"
 
 /*
  * A process that frees memory while NVML is being read can seem, in that one reading, to be on

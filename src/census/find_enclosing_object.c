@@ -1,5 +1,5 @@
 /* Finds a container's parent: the nearest object above it whose class is written in Python. */
-#include "census/attribute_owner.h"
+#include "census/find_enclosing_object.h"
 
 #include "runtime/cpython/lookup_by_name.h"
 

@@ -1,5 +1,5 @@
 /* Sums a snapshot's rows into groups, and ranks them. */
-#include "model/view.h"
+#include "model/filter_and_sort.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* Compares the census of each large rank with that of a typical one. */
-#include "diagnose/imbalance.h"
+#include "diagnose/rank_imbalance.h"
 
 #include "base/text.h"
 #include "diagnose/phrases.h"

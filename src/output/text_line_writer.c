@@ -1,5 +1,5 @@
 /* Colours, wraps and cuts lines to the terminal's width. */
-#include "output/screen.h"
+#include "output/text_line_writer.h"
 
 #include "base/text.h"
 

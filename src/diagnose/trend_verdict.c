@@ -1,5 +1,5 @@
 /* Decides when a rising minimum (floor) becomes a verdict of growth, and when that verdict ends. */
-#include "diagnose/verdict.h"
+#include "diagnose/trend_verdict.h"
 
 /*
  * A buffer that fills and empties looks like a leak the first time. A later climb is a leak only if

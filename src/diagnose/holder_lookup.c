@@ -1,5 +1,5 @@
 /* Looks holders and their lines up in a sample. */
-#include "diagnose/holders.h"
+#include "diagnose/holder_lookup.h"
 
 #include "diagnose/thresholds.h"
 #include "model/censuses.h"

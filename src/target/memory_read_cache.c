@@ -1,5 +1,5 @@
 /* Serves small reads of a target's memory from a few large ones. */
-#include "target/page_cache.h"
+#include "target/memory_read_cache.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
 /* Loads each binary once: its unwind table, its probes and its symbols. */
-#include "collect/modules.h"
+#include "collect/loaded_binaries.h"
 
 #include <fcntl.h>
 #include <malloc.h>

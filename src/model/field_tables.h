@@ -1,6 +1,6 @@
 /*
  * Field tables that describe the members of the model's structs by name. JSON output, recordings
- * and copying all use these tables, so a new member needs only one more line in fields.c.
+ * and copying all use these tables, so a new member needs only one more line in field_tables.c.
  */
 #pragma once
 

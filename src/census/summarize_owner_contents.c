@@ -3,7 +3,7 @@
  * above it that a programmer would count. For example, a tensor's storage belongs to the tensor,
  * and an array's data to the array.
  */
-#include "census/contents.h"
+#include "census/summarize_owner_contents.h"
 
 #include "base/text.h"
 #include "runtime/numpy/array.h"

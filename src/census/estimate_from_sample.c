@@ -3,7 +3,7 @@
  * container's stride. A second, random sample of heap blocks checks those estimates. Bytes that it
  * finds in excess of them have no known owner.
  */
-#include "census/estimate.h"
+#include "census/estimate_from_sample.h"
 
 /* Two estimates of the same blocks agree if they differ by at most 1/AGREEMENT_PARTS. */
 #define AGREEMENT_PARTS 4

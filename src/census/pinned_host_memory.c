@@ -3,7 +3,7 @@
  * point to a record for each block, in which the size is followed by the address. The offset of
  * those two fields differs between releases.
  */
-#include "census/pinned.h"
+#include "census/pinned_host_memory.h"
 
 #include "runtime/cxx/objects.h"
 
