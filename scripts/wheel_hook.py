@@ -13,7 +13,9 @@ class ProgramHook(BuildHookInterface):  # type: ignore[misc]
         # `make wheel` has built the portable program already, and says for which platform.
         if portable := os.environ.get("MEMLEAK_WHEEL_FOLDER"):
             folder, platform = Path(portable), os.environ["MEMLEAK_WHEEL_PLATFORM"]
-            build_data["extra_metadata"] = {str(file): f"licenses/{file.name}" for file in folder.glob("licenses/*")}
+            build_data["extra_metadata"] = {
+                str(file): f"licenses/{file.name}" for file in folder.glob("licenses/*")
+            }
         else:
             folder, platform = self.compile(), sysconfig.get_platform().replace("-", "_")
         build_data["shared_scripts"] = {str(folder / "memleak-gpu"): "memleak-gpu"}

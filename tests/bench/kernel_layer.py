@@ -48,7 +48,9 @@ def measure_in_guest(rounds: int) -> None:
         print("\nkernel-peer: skipped, since PEER does not name bcc's memleak")
         return
     checkout = HERE.parent.parent
-    shares = [folder for folder in (BUILD, Path(os.environ["PEER"]).parent) if not folder.is_relative_to(checkout)]
+    shares = [
+        folder for folder in (BUILD, Path(os.environ["PEER"]).parent) if not folder.is_relative_to(checkout)
+    ]
     subprocess.run([checkout / "scripts/vm-run.sh", "6.12", "env", f"MEMLEAK_BUILD={BUILD}",
                     f"PEER={os.environ['PEER']}", sys.executable, "-B", __file__, f"--rounds={rounds}"],
                    env={**os.environ, "VM_SHARE": ":".join(map(str, shares))}, check=True)

@@ -53,8 +53,12 @@ def test_arrays_are_counted_by_line_and_by_variable(lab, library):
     target = lab.start(SYSTEM_PYTHON, JOB, library)
     watcher = lab.watch(target, "--exact", "-o", 0, "--layers", "tensor" if library == "torch" else "heap")
     target.step()
-    watcher.until(lambda report: held_at(report, "tensor" if library == "torch" else "heap", JOB, "CULPRIT")[0]
-                  == pytest.approx(64 * MIB, rel=0.01))
+    watcher.until(
+        lambda report: (
+            held_at(report, "tensor" if library == "torch" else "heap", JOB, "CULPRIT")[0]
+            == pytest.approx(64 * MIB, rel=0.01)
+        )
+    )
     watcher.finish()
     result = run_tool("census", "-p", target.pid, "--json")
     [census] = json.loads(result.stdout)["census"]
@@ -67,6 +71,7 @@ def test_driver_memory_of_a_gpu_that_shares_the_hosts(lab):
     target = lab.start(gpu.DOUBLES / "cuda-driver", "load", "init", env=gpu.environment(lab))
     watcher = gpu.watch(lab, target, GPU_DOUBLE_QUIRK="shared")
     target.step("keep")
-    report = gpu.settles(watcher, lambda report: [account["driver_bytes"] for account in report["gpu_accounts"]],
-                         [4 * MIB])
+    report = gpu.settles(
+        watcher, lambda report: [account["driver_bytes"] for account in report["gpu_accounts"]], [4 * MIB]
+    )
     assert report["gpu_accounts"][0]["shares_host_memory"]

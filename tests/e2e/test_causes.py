@@ -55,7 +55,12 @@ def test_the_kernels_memory_is_a_leak_unless_it_can_be_dropped(lab, host):
         pytest.skip("this kernel does not charge its own memory to cgroups")
     with_cause(watcher, "kernel")
     [leak] = watcher.until(lambda report: any(leak["frames"] for leak in report["findings"]))["findings"]
-    assert (leak["kind"], leak["cause"], leak["cgroup"], leak["pid"]) == ("leak", "kernel", pipes.path, target.pid)
+    assert (leak["kind"], leak["cause"], leak["cgroup"], leak["pid"]) == (
+        "leak",
+        "kernel",
+        pipes.path,
+        target.pid,
+    )
     assert passes_through(leak, WORKLOADS / "kernel_growth.py", "CULPRIT")
     target.kill()
 
@@ -151,8 +156,13 @@ def test_installed_code_is_the_users_own_by_its_entry_point_or_by_own(lab):
     assert "from script.py:2" in leaks[-1]["message"]
 
 
-@pytest.mark.parametrize("mode, layers, words", [
-    ("kept_values", {"tensor"}, ""), harness.extended("kept_polars", {"pages", "mmap"}, "trust the variable")])
+@pytest.mark.parametrize(
+    "mode, layers, words",
+    [
+        ("kept_values", {"tensor"}, ""),
+        harness.extended("kept_polars", {"pages", "mmap"}, "trust the variable"),
+    ],
+)
 def test_allocators_that_libraries_bring(lab, mode, layers, words):
     source = harness.TESTS / "score/jobs/inference.py"
     watcher = lab.tool(0.5, "--", env_python("ml"), source, mode)

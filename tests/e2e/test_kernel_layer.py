@@ -93,7 +93,9 @@ def test_a_drivers_leak_is_measured_within_a_tenth(lab):
     steps, step_bytes = Path("/sys/module/leaky_driver/parameters/steps"), 256 << 10
 
     def held(report, function):
-        return sum(stack["bytes"] for stack in stacks(report, "kernel") if function in kernel_functions(stack))
+        return sum(
+            stack["bytes"] for stack in stacks(report, "kernel") if function in kernel_functions(stack)
+        )
 
     watcher = lab.tool("--all", "--layers", "kernel", "--exact", "-o", 0, "-T", 1000, 0.5)
     watcher.report()

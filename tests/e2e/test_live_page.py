@@ -107,7 +107,9 @@ def test_the_banner_tells_a_selection_a_silent_tool_a_new_token_and_a_restart_ap
                                        (token, "#warnings", "was started again")):
         tool.kill()
         page.shows("#stale:not([hidden])", "does not answer")
-        tool = serve(lab, "-p", target.pid, "--listen", url.removeprefix("http://"), "--token-file", token_file, 0.5)
+        tool = serve(
+            lab, "-p", target.pid, "--listen", url.removeprefix("http://"), "--token-file", token_file, 0.5
+        )
         page.shows(selector, text)
     assert "Pick a moment" in page.text("#picked")
 

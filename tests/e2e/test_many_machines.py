@@ -5,8 +5,6 @@ import os
 import re
 import subprocess
 
-import pytest
-
 from support import gpu, harness
 from support.browser import Page, chromium  # noqa: F401
 from support.harness import GIB, MIB, SYSTEM_PYTHON, TOOL, Watcher, check_ledger, run_tool
@@ -24,20 +22,55 @@ def machine_report(host_index, step, clock_error_h=0, name="node"):
     sizes = [GIB + leaked + (GIB if rank == 5 else 0) for rank in ranks]
     host, where = f"{name}{host_index}", {"cgroup": "/job"}
     return {
-        "schema": 1, "host": host, "elapsed_s": 10.0 * step,
+        "schema": 1,
+        "host": host,
+        "elapsed_s": 10.0 * step,
         "time": f"2026-12-25T{10 + clock_error_h}:{step // 6:02}:{step % 6}0Z",
-        "processes": [{"pid": 7 + index, "comm": "python", "name": f"rank {rank}", "host": host, "job": "j",
-                       "rank": rank, "world_size": 8, "is_rank": True, "resident_bytes": size, **where}
-                      for index, (rank, size) in enumerate(zip(ranks, sizes))],
+        "processes": [
+            {
+                "pid": 7 + index,
+                "comm": "python",
+                "name": f"rank {rank}",
+                "host": host,
+                "job": "j",
+                "rank": rank,
+                "world_size": 8,
+                "is_rank": True,
+                "resident_bytes": size,
+                **where,
+            }
+            for index, (rank, size) in enumerate(zip(ranks, sizes))
+        ],
         "totals": [{"layer": "tensor", "bytes": 2 * leaked, "count": 2}],
-        "stacks": [{"layer": "tensor", "pid": pid, "device": 0, "bytes": leaked, "count": 1, "frames": frames}
-                   for pid in (7, 8)],
-        "findings": [{"kind": "leak", "layer": "tensor", "pid": 7, "device": 0, "bytes": 2 * leaked, "job": "j",
-                      "growth_bytes_per_s": 200, "ranks": ranks, "message": "It grows.", "frames": frames}],
-        "census": [{"pid": 7 + index, "host_bytes": size, "owners": [
-            {"kind": "variable", "name": "__main__.model", "host_bytes": GIB + leaked},
-            {"kind": "variable", "name": "__main__.table", "host_bytes": size - GIB - leaked}]}
-            for index, size in enumerate(sizes)],
+        "stacks": [
+            {"layer": "tensor", "pid": pid, "device": 0, "bytes": leaked, "count": 1, "frames": frames}
+            for pid in (7, 8)
+        ],
+        "findings": [
+            {
+                "kind": "leak",
+                "layer": "tensor",
+                "pid": 7,
+                "device": 0,
+                "bytes": 2 * leaked,
+                "job": "j",
+                "growth_bytes_per_s": 200,
+                "ranks": ranks,
+                "message": "It grows.",
+                "frames": frames,
+            }
+        ],
+        "census": [
+            {
+                "pid": 7 + index,
+                "host_bytes": size,
+                "owners": [
+                    {"kind": "variable", "name": "__main__.model", "host_bytes": GIB + leaked},
+                    {"kind": "variable", "name": "__main__.table", "host_bytes": size - GIB - leaked},
+                ],
+            }
+            for index, size in enumerate(sizes)
+        ],
     }
 
 
@@ -61,7 +94,9 @@ def test_recordings_with_the_same_pids_are_one_job(tmp_path):
     files = save_job(tmp_path)
     report = merged(*files)
     assert report == merged(tmp_path) == merged(tmp_path / "run-*.rec") == merged(*files, files[0])
-    assert [(rank["rank"], rank["host"]) for rank in report["ranks"]] == [(n, f"node{n // 2}") for n in range(8)]
+    assert [(rank["rank"], rank["host"]) for rank in report["ranks"]] == [
+        (n, f"node{n // 2}") for n in range(8)
+    ]
     assert len({process["pid"] for process in report["processes"]}) == 8 and not report["notes"]
     assert [process["host_pid"] for process in report["processes"]] == [7, 8] * 4
     leak, imbalance = report["findings"]
@@ -106,7 +141,16 @@ def test_the_page_charts_all_ranks_and_marks_the_odd_one(tmp_path, browser):
 
 @harness.needs_root
 def test_the_codes_in_a_path_give_each_process_its_own_file(tmp_path):
-    command = "--record", tmp_path / "%h-%r-%%-5%.rec", "--output", tmp_path / "%p", "--", SYSTEM_PYTHON, "-c", ""
+    command = (
+        "--record",
+        tmp_path / "%h-%r-%%-5%.rec",
+        "--output",
+        tmp_path / "%p",
+        "--",
+        SYSTEM_PYTHON,
+        "-c",
+        "",
+    )
     refused = run_tool(*command, env={})
     assert refused.returncode == 2 and "no launcher has set a rank" in refused.stderr
     with subprocess.Popen([TOOL, *command], env={"RANK": "12"}) as tool:
@@ -135,16 +179,43 @@ def start_prometheus(lab, machine, token):
     """Its rules are ours, without their waits. Returns a function that gives the answer to a query."""
     rules, config = lab.folder / "rules.yml", lab.folder / "prometheus.yml"
     rules.write_text(re.sub(r"for: \w+", "for: 3s", (PACKAGING / "prometheus-rules.yml").read_text()))
-    config.write_text(json.dumps({
-        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"}, "rule_files": [str(rules)],
-        "scrape_configs": [{"job_name": "memleak-gpu", "authorization": {"credentials_file": str(token)},
-                            "static_configs": [{"targets": [f"{address}:{PORT}" for address in HOSTS.values()]}]}]}))
-    lab.spawn(*machine, program("prometheus"), f"--config.file={config}", "--web.listen-address=127.0.0.1:9090",
-              f"--storage.tsdb.path={lab.folder / 'tsdb'}")
+    config.write_text(
+        json.dumps(
+            {
+                "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+                "rule_files": [str(rules)],
+                "scrape_configs": [
+                    {
+                        "job_name": "memleak-gpu",
+                        "authorization": {"credentials_file": str(token)},
+                        "static_configs": [{"targets": [f"{address}:{PORT}" for address in HOSTS.values()]}],
+                    }
+                ],
+            }
+        )
+    )
+    lab.spawn(
+        *machine,
+        program("prometheus"),
+        f"--config.file={config}",
+        "--web.listen-address=127.0.0.1:9090",
+        f"--storage.tsdb.path={lab.folder / 'tsdb'}",
+    )
 
     def query(expression):
-        answer = subprocess.run([*machine, program("promtool"), "query", "instant", "--format=json",
-                                 "http://127.0.0.1:9090", expression], capture_output=True, env={"PATH": os.defpath})
+        answer = subprocess.run(
+            [
+                *machine,
+                program("promtool"),
+                "query",
+                "instant",
+                "--format=json",
+                "http://127.0.0.1:9090",
+                expression,
+            ],
+            capture_output=True,
+            env={"PATH": os.defpath},
+        )
         return [series["metric"] for series in json.loads(answer.stdout or "[]")]
     return query
 
@@ -159,10 +230,26 @@ def test_torchrun_on_two_machines_is_scraped_recorded_and_merged(lab, jobs):
             (lab.folder / host).mkdir()
             launcher = torchrun(1, "--nnodes", 2, "--node-rank", index, "--master-addr", HOSTS["node-a"],
                                 "--local-addr", HOSTS[host])
-            watchers.append(lab.spawn(
-                *machine, TOOL, "--json", "--record", lab.folder / "run-%h.rec", "--listen", f"{HOSTS[host]}:{PORT}",
-                "--token-file", token, 1, "--", *launcher, RANKED_JOB, "average", kind=Watcher,
-                env=environment(lab, GLOO_SOCKET_IFNAME="eth0", GPU_DOUBLE_STATE=str(lab.folder / host))))
+            watchers.append(
+                lab.spawn(
+                    *machine,
+                    TOOL,
+                    "--json",
+                    "--record",
+                    lab.folder / "run-%h.rec",
+                    "--listen",
+                    f"{HOSTS[host]}:{PORT}",
+                    "--token-file",
+                    token,
+                    1,
+                    "--",
+                    *launcher,
+                    RANKED_JOB,
+                    "average",
+                    kind=Watcher,
+                    env=environment(lab, GLOO_SOCKET_IFNAME="eth0", GPU_DOUBLE_STATE=str(lab.folder / host)),
+                )
+            )
         pids = {rank: pid for watcher in watchers for rank, pid in jobs.await_ranks(watcher, 1).items()}
         query = start_prometheus(lab, machines["node-a"], token)
         for watcher, pid in zip(watchers, pids.values()):
@@ -177,5 +264,7 @@ def test_torchrun_on_two_machines_is_scraped_recorded_and_merged(lab, jobs):
     assert [(rank["rank"], rank["host"], rank["pid"]) for rank in report["ranks"]] == [
         (0, "node-a", pids[0]), (1, "node-b", pids[1])]
     imbalance, = gpu.findings(report, "imbalance")
-    assert (imbalance["ranks"], imbalance["host"]) == ([1], "node-b") and imbalance["holder"].endswith(".average")
+    assert (imbalance["ranks"], imbalance["host"]) == ([1], "node-b") and imbalance["holder"].endswith(
+        ".average"
+    )
     assert [(each["host"], each["device"]) for each in report["gpus"]] == [("node-a", 0), ("node-b", 0)]

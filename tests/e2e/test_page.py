@@ -203,17 +203,47 @@ def test_at_a_past_moment_a_search_finds_each_caller_of_one_line(page):
 
 def gpu_leak_night():
     """Windows have seen 2 MiB of a leak of 84, and the census is 10 s old."""
-    reports, where = server_night(), {"layer": "tensor", "pid": 812, "device": 0, "frames": [python_frame("f", 9)]}
+    reports, where = (
+        server_night(),
+        {"layer": "tensor", "pid": 812, "device": 0, "frames": [python_frame("f", 9)]},
+    )
     reports[-1].update(
         stacks=[*reports[-1]["stacks"], {**where, "bytes": 2 * MIB, "count": 2, "windowed": True}],
         totals=[*reports[-1]["totals"], {"layer": "tensor", "bytes": 2 * MIB, "count": 2}],
-        findings=[{**where, "kind": "leak", "bytes": 84 * MIB, "message": "It grows.", "holder": "__main__.kept"}],
-        holders=[{"pid": 812, "name": "__main__.kept", "type": "list", "growth_items_per_s": 1, "retained_bytes": 0,
-                  "retained_device_bytes": 64 * MIB, "growth_bytes_per_s": 0, "device_growth_bytes_per_s": 2 * MIB}],
-        census=[{"pid": 812, "elapsed_s": 90, "host_bytes": 800 * MIB, "device_bytes": 8 << 30, "owners": [
-            {"kind": "variable", "name": "__main__.table", "host_bytes": 700 * MIB},
-            {"kind": "variable", "name": "__main__.kept", "device_bytes": 64 * MIB, "device": 0,
-             "release": ["del kept"]}]}])
+        findings=[
+            {**where, "kind": "leak", "bytes": 84 * MIB, "message": "It grows.", "holder": "__main__.kept"}
+        ],
+        holders=[
+            {
+                "pid": 812,
+                "name": "__main__.kept",
+                "type": "list",
+                "growth_items_per_s": 1,
+                "retained_bytes": 0,
+                "retained_device_bytes": 64 * MIB,
+                "growth_bytes_per_s": 0,
+                "device_growth_bytes_per_s": 2 * MIB,
+            }
+        ],
+        census=[
+            {
+                "pid": 812,
+                "elapsed_s": 90,
+                "host_bytes": 800 * MIB,
+                "device_bytes": 8 << 30,
+                "owners": [
+                    {"kind": "variable", "name": "__main__.table", "host_bytes": 700 * MIB},
+                    {
+                        "kind": "variable",
+                        "name": "__main__.kept",
+                        "device_bytes": 64 * MIB,
+                        "device": 0,
+                        "release": ["del kept"],
+                    },
+                ],
+            }
+        ],
+    )
     return reports
 
 
@@ -278,7 +308,9 @@ def test_drawing_again_keeps_the_focus_an_open_statement_and_a_tables_scroll(pag
             "const table = () => document.querySelector('[data-table=containers]'); table().scrollLeft = 40;"
             "const before = table().scrollLeft; showPage(); return [before, table().scrollLeft]")
         assert before == after > 0
-        assert page.browser.switch_to.active_element.text == "to free it" and "del kept" in page.text("#owners pre")
+        assert page.browser.switch_to.active_element.text == "to free it" and "del kept" in page.text(
+            "#owners pre"
+        )
     finally:
         page.browser.set_window_size(1280, 2400)
 
@@ -290,8 +322,10 @@ def test_no_tile_shows_a_part_of_a_number(page):
     reports[-1]["census"] = [{"pid": 812, "host_bytes": 1 << 30, "owners": owners}]
     page.open(reports)
     shown = page.browser.execute_script(
-        "return [...document.querySelectorAll('.treemap p')].filter((p) => getComputedStyle(p).visibility !== 'hidden')"
-        ".map((p) => p.scrollWidth <= p.clientWidth && p.offsetHeight < 20)")
+        "return [...document.querySelectorAll('.treemap p')]"
+        ".filter((p) => getComputedStyle(p).visibility !== 'hidden')"
+        ".map((p) => p.scrollWidth <= p.clientWidth && p.offsetHeight < 20)"
+    )
     assert 5 < len(shown) < 20 and all(shown)
 
 

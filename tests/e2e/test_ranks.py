@@ -7,7 +7,7 @@ import pytest
 from support import gpu, harness
 from support.environments import env_python
 from support.harness import CASES, GIB, MIB, SYSTEM_PYTHON, WORKLOADS, passes_through, run_tool
-from support.jobs import (MACHINE, ONLY_LOOPBACK, RANK_KINDS, await_finding, environment,
+from support.jobs import (MACHINE, ONLY_LOOPBACK, RANK_KINDS, await_finding, environment,  # noqa: F401
                           ranked_jobs, torchrun)  # noqa: F401
 from support.verdicts import SETTLED_S, kinds
 from support.web import program
@@ -66,7 +66,9 @@ def test_each_launchers_variables_give_the_rank_and_no_other_is_kept(lab, variab
 
 
 def test_a_rank_that_is_set_later_is_the_python_and_not_its_shell(lab):
-    script = "import os; print('ready', flush=True); input(); os.environ.update(RANK='3', WORLD_SIZE='4'); input()"
+    script = (
+        "import os; print('ready', flush=True); input(); os.environ.update(RANK='3', WORLD_SIZE='4'); input()"
+    )
     slurm = {"SLURM_PROCID": "1", "SLURM_STEP_NUM_TASKS": "2", "SLURM_JOB_ID": "7"}
     target = lab.start("/bin/sh", "-c", '"$@"; true', "-", SYSTEM_PYTHON, "-c", script, env=slurm)
     watcher = lab.watch(target)
@@ -125,7 +127,10 @@ def test_a_healthy_pipeline_with_loaders_has_names_and_no_finding(jobs, launcher
     watcher = jobs.watch(child.pid)
     report = watcher.report()
     assert sorted(names(report)[1:]) == sorted(
-        f"{child}rank {rank}" for rank in (0, 1) for child in ("", "loader worker 0 of ", "loader worker 1 of "))
+        f"{child}rank {rank}"
+        for rank in (0, 1)
+        for child in ("", "loader worker 0 of ", "loader worker 1 of ")
+    )
     assert [(rank["rank"], rank["pid"]) for rank in report["ranks"]] == sorted(pids.items())
     assert report["ranks"][0]["device_bytes"] > report["ranks"][1]["device_bytes"] + 512 * MIB
     check_healthy(watcher)
@@ -144,20 +149,25 @@ def test_eight_ranks_share_one_leak_and_seven_have_a_context_on_the_first_gpu(jo
 
 def test_a_rank_with_more_on_its_gpu_is_told_which_variable_it_is(lab, jobs):
     child, pids = jobs.start(2, "average")
-    neighbour = gpu.start_pytorch(lab, "-c", "import torch; x = torch.ones(1, device='cuda'); " + SLEEPS, **MACHINE)
+    neighbour = gpu.start_pytorch(
+        lab, "-c", "import torch; x = torch.ones(1, device='cuda'); " + SLEEPS, **MACHINE
+    )
     watcher = jobs.watch(child.pid)
     report, finding = await_finding(watcher, "imbalance")
     assert (finding["pid"], finding["device"], finding["bytes"]) == (pids[1], 1, pytest.approx(GIB, rel=0.02))
     assert finding["holder"].endswith(".average") and "del average" in finding["advice"]
-    assert [(tenant["pid"], tenant["user"], tenant["is_watched"]) for tenant in report["gpus"][0]["tenants"]] == [
-        (pids[0], "root", True), (neighbour.pid, "root", False)]
+    assert [
+        (tenant["pid"], tenant["user"], tenant["is_watched"]) for tenant in report["gpus"][0]["tenants"]
+    ] == [(pids[0], "root", True), (neighbour.pid, "root", False)]
     assert report["gpus"][0]["unlisted_bytes"] == 0
     text = run_tool("report", lab.recordings[watcher]).stdout
     assert "Rank 1 holds 1.00 GiB more" in text and "(not watched)" in text and "no leak found" not in text
 
 
 @pytest.mark.parametrize("how", ["spawn", "fork", "nohup"])
-def test_a_worker_found_after_its_launcher_has_gone_is_an_orphan_and_a_job_under_nohup_is_none(lab, jobs, how):
+def test_a_worker_found_after_its_launcher_has_gone_is_an_orphan_and_a_job_under_nohup_is_none(
+    lab, jobs, how
+):
     script = lab.folder / "launch.py"
     script.write_text(f"""import multiprocessing, subprocess, sys
 def work():
@@ -180,7 +190,9 @@ elif __name__ == "__main__":
         assert "orphan" not in kinds(watcher.until(lambda report: report["elapsed_s"] > 12))
         return
     _, orphan = await_finding(watcher, "orphan")
-    assert (orphan["pid"], orphan["bytes"]) == (pid, GIB + gpu.CONTEXT_BYTES) and f"kill {pid}" in orphan["advice"]
+    assert (orphan["pid"], orphan["bytes"]) == (pid, GIB + gpu.CONTEXT_BYTES) and f"kill {pid}" in orphan[
+        "advice"
+    ]
 
 
 @pytest.mark.extended

@@ -10,7 +10,18 @@ import pytest
 
 from support import gpu
 from support.environments import env_packages, env_python
-from support.harness import BUILD, CASES, MIB, SYSTEM_PYTHON, TESTS, TOOL, WORKLOADS, compiled, needs_root, run_tool
+from support.harness import (
+    BUILD,
+    CASES,
+    MIB,
+    SYSTEM_PYTHON,
+    TESTS,
+    TOOL,
+    WORKLOADS,
+    compiled,
+    needs_root,
+    run_tool,
+)
 from support.web import exported, python_frame, server_night, server_report
 
 
@@ -41,7 +52,10 @@ def minute_of_log(lab, *command):
 def test_a_minute_of_a_healthy_trainer_is_60_lines_and_its_imports_are_no_finding(lab):
     text = minute_of_log(lab, env_python("ml"), TESTS / "score/jobs/hf_trainer.py", "plain")
     assert len(text.splitlines()) <= 60 and "leak:" not in text, text
-    assert not re.search(r"^plateau: .* from hf_trainer.py:[67],", text, re.MULTILINE) and "Nothing to fix" not in text
+    assert (
+        not re.search(r"^plateau: .* from hf_trainer.py:[67],", text, re.MULTILINE)
+        and "Nothing to fix" not in text
+    )
 
 
 @needs_root
@@ -65,7 +79,14 @@ def test_the_full_report_comes_back_on_request(lab, option):
 
 def test_the_ranking_has_no_byte_twice_and_agrees_with_a_leak_that_only_windows_saw(tmp_path):
     def row(layer, line, mib, **more):
-        return {"layer": layer, "pid": 812, "bytes": mib * MIB, "count": 1, "frames": [python_frame("f", line)], **more}
+        return {
+            "layer": layer,
+            "pid": 812,
+            "bytes": mib * MIB,
+            "count": 1,
+            "frames": [python_frame("f", line)],
+            **more,
+        }
 
     report = {**server_report(1), "totals": [], "stacks": [
         row("heap", 1, 100), row("tensor", 1, 100), row("pages", 2, 100, kind="heap"), row("mmap", 3, 900),
@@ -78,13 +99,18 @@ def test_the_ranking_has_no_byte_twice_and_agrees_with_a_leak_that_only_windows_
 
 @needs_root
 def test_a_containers_climb_that_is_only_page_cache_is_called_that(lab, host):
-    script = "print('ready', flush=True); input(); f = open(path, 'wb'); [f.write(bytes(1 << 20)) for _ in range(200)]"
+    script = ("print('ready', flush=True); input(); f = open(path, 'wb'); "
+              "[f.write(bytes(1 << 20)) for _ in range(200)]")
     with tempfile.NamedTemporaryFile(dir=BUILD) as file:
-        target = lab.start(*host.cgroup.command(SYSTEM_PYTHON, "-c", f"path = {file.name!r}; {script}; input()"))
+        target = lab.start(
+            *host.cgroup.command(SYSTEM_PYTHON, "-c", f"path = {file.name!r}; {script}; input()")
+        )
         watcher = lab.tool("--cgroup", host.cgroup.path, 0.5)
         assert not any("page cache" in note for note in watcher.report()["notes"])
         target.send()
-        report = watcher.until(lambda later: any("that is only page cache" in note for note in later["notes"]))
+        report = watcher.until(
+            lambda later: any("that is only page cache" in note for note in later["notes"])
+        )
     assert not report["findings"]
 
 

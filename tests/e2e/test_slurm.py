@@ -38,10 +38,19 @@ def start_slurm(lab, folder):
     key.write_bytes(os.urandom(64))
     key.chmod(0o600)
     # Slurm looks names up only on a machine that has an address besides 127.0.0.1.
-    network = lab.start(*ONLY_LOOPBACK, "sh", "-c", "ip address add 10.99.0.1/32 dev lo; echo ready; exec cat")
+    network = lab.start(
+        *ONLY_LOOPBACK, "sh", "-c", "ip address add 10.99.0.1/32 dev lo; echo ready; exec cat"
+    )
     inside = "nsenter", f"--net=/proc/{network.pid}/ns/net", "env", f"SLURM_CONF={configuration}"
-    lab.spawn(program("munged"), "--foreground", "--force", f"--key-file={key}", f"--socket={folder}/munge.socket",
-              f"--pid-file={folder}/etc/munge.pid", f"--seed-file={folder}/etc/munge.seed")
+    lab.spawn(
+        program("munged"),
+        "--foreground",
+        "--force",
+        f"--key-file={key}",
+        f"--socket={folder}/munge.socket",
+        f"--pid-file={folder}/etc/munge.pid",
+        f"--seed-file={folder}/etc/munge.seed",
+    )
     wait_for((folder / "munge.socket").exists)
     for daemon in ("slurmctld", "slurmd"):
         lab.spawn(*inside, program(daemon), "-D")

@@ -36,9 +36,15 @@ def pip_install(server, *arguments, uid=NOBODY, **variables):
 def on_glibc_2_28(server):
     """Words before a command that give it that glibc. It probes its own file, so no loader may run it."""
     libraries = server / "glibc"
-    shutil.copytree(env_folder("glibc-2.28") / "x86_64-conda-linux-gnu/sysroot/lib64", libraries, symlinks=True,
-                    ignore=shutil.ignore_patterns("locale", "gconv", "*.a"))
-    script = 'mount --bind "$0/ld-linux-x86-64.so.2" /lib64/ld-linux-x86-64.so.2 && LD_LIBRARY_PATH=$0 exec "$@"'
+    shutil.copytree(
+        env_folder("glibc-2.28") / "x86_64-conda-linux-gnu/sysroot/lib64",
+        libraries,
+        symlinks=True,
+        ignore=shutil.ignore_patterns("locale", "gconv", "*.a"),
+    )
+    script = (
+        'mount --bind "$0/ld-linux-x86-64.so.2" /lib64/ld-linux-x86-64.so.2 && LD_LIBRARY_PATH=$0 exec "$@"'
+    )
     return ["unshare", "--mount", "sh", "-c", script, libraries]
 
 
@@ -48,10 +54,27 @@ def test_the_wheel_finds_the_examples_leak(lab, server, wheel, glibc, uid):
     result, program = pip_install(server, "--no-index", shutil.copy(wheel, server))
     assert result.returncode == 0, result.stdout
     # Debian's Python needs a newer glibc, and conda-forge's does not. Only our own programs need the old one.
-    python, before = (SYSTEM_PYTHON, []) if glibc == "this" else (env_python("python3.11"), on_glibc_2_28(server))
-    as_uid = [python, "-c", f"import os, sys; os.setgid({uid}); os.setuid({uid}); os.execv(sys.argv[1], sys.argv[1:])"]
-    watcher = lab.spawn(*before, *as_uid, program, "--json", 0.5, "--", python, shutil.copy(EXAMPLE, server), 600,
-                        kind=Watcher, cwd=server)
+    python, before = (
+        (SYSTEM_PYTHON, []) if glibc == "this" else (env_python("python3.11"), on_glibc_2_28(server))
+    )
+    as_uid = [
+        python,
+        "-c",
+        f"import os, sys; os.setgid({uid}); os.setuid({uid}); os.execv(sys.argv[1], sys.argv[1:])",
+    ]
+    watcher = lab.spawn(
+        *before,
+        *as_uid,
+        program,
+        "--json",
+        0.5,
+        "--",
+        python,
+        shutil.copy(EXAMPLE, server),
+        600,
+        kind=Watcher,
+        cwd=server,
+    )
     report = watcher.until(lambda report: any(
         finding["kept_at"] and (finding["frames"] or uid) for finding in report["findings"]))
     assert report["findings"][0]["kind"] == "leak" and report["findings"][0]["holder"]
@@ -78,7 +101,9 @@ needs_git = pytest.mark.skipif(not (CHECKOUT / ".git").exists() or not shutil.wh
 def test_from_git_it_builds_or_names_what_is_missing(server):
     source = f"git+{CHECKOUT.as_uri()}"
     result, _ = pip_install(server, source, uid=0, CLANG="no-such-clang", PKG_CONFIG_LIBDIR="/nonexistent")
-    assert result.returncode and all(word in result.stdout for word in ("no-such-clang", "libbpf", "setup.sh"))
+    assert result.returncode and all(
+        word in result.stdout for word in ("no-such-clang", "libbpf", "setup.sh")
+    )
     result, program = pip_install(server, source, uid=0, CFLAGS="-O0")
     assert result.returncode == 0, result.stdout
     assert subprocess.check_output([program, "--version"], text=True) == run_tool("--version").stdout

@@ -25,7 +25,8 @@ def test_unit(name):
 
 @needs_root
 @pytest.mark.parametrize(
-    "name", [f"test_{name}" for name in ("tracker", "modes", "diagnosis", "gpu_diagnosis", "owners", "verdict")]
+    "name",
+    [f"test_{name}" for name in ("tracker", "modes", "diagnosis", "gpu_diagnosis", "owners", "verdict")],
 )
 def test_the_tracker_and_the_diagnosis_need_no_root_and_no_proc(name):
     """These builds link no other folder. test_layout.py shows that they can read no clock."""
