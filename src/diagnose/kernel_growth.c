@@ -49,9 +49,9 @@ static gboolean was_absent(void *path G_GNUC_UNUSED, void *counters, void *growt
 	       ((struct kernel_growth *)growth)->sample;
 }
 
-static void add_count(struct history *history, double now_s, u32 count)
+static void add_count(struct history *history, double now_s, double count)
 {
-	if (count)
+	if (count > 0)
 		history_add(history, now_s, count, count);
 }
 
@@ -85,7 +85,8 @@ void kernel_growth_observe(struct kernel_growth *growth, const struct groups *gr
 			continue;
 		add_count(&subject->descriptor_count, now_s, process->descriptor_count);
 		for (int kind = 0; kind < DESCRIPTOR_KIND_COUNT; kind++)
-			add_count(&subject->descriptors[kind], now_s, process->descriptors[kind]);
+			add_count(&subject->descriptors[kind], now_s,
+				  (double)process->descriptors[kind]);
 	}
 }
 

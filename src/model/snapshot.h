@@ -153,7 +153,7 @@ struct process {
 	s64 pool_bytes[MEMORY_KIND_COUNT]; /* its share of each kind of page, at the last scan */
 	u32 module_count;                  /* number of Python modules; 0 if unknown */
 	u32 descriptor_count;              /* 0 if unknown */
-	u32 descriptors[DESCRIPTOR_KIND_COUNT]; /* all 0 unless the kernel layer is on */
+	s64 descriptors[DESCRIPTOR_KIND_COUNT]; /* all 0 unless the kernel layer is on */
 
 	/* Its place in a multi-process job. Each string may be NULL, and each number UNKNOWN. */
 	const char *host;

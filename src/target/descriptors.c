@@ -33,13 +33,13 @@ static enum descriptor_kind kind_of(const char *target)
 }
 
 /* Returns a new array with a count for each kind, or NULL if the folder cannot be read. */
-static u32 *count_by_kind(const char *path)
+static s64 *count_by_kind(const char *path)
 {
 	DIR *folder = opendir(path);
 
 	if (!folder)
 		return NULL;
-	u32 *counts = g_new0(u32, DESCRIPTOR_KIND_COUNT);
+	s64 *counts = g_new0(s64, DESCRIPTOR_KIND_COUNT);
 
 	for (const struct dirent *entry; (entry = readdir(folder));) {
 		char start[16] = "";
@@ -70,7 +70,7 @@ void descriptors_describe(struct descriptors *descriptors, bool by_kind, struct 
 		process->descriptor_count = stat(path, &status) ? 0 : (u32)status.st_size;
 		if (is_due)
 			g_hash_table_insert(descriptors->counts, key, count_by_kind(path));
-		const u32 *counts = g_hash_table_lookup(descriptors->counts, key);
+		const s64 *counts = g_hash_table_lookup(descriptors->counts, key);
 
 		if (counts)
 			memcpy(process->descriptors, counts, sizeof(process->descriptors));

@@ -1,6 +1,7 @@
 """The shape of the source, as docs/internals.md describes it."""
 import collections
 import graphlib
+import os
 import re
 import subprocess
 
@@ -48,7 +49,8 @@ def folder(path):
 def calls():
     """For each C file, what it takes from outside: the name, and the file that has it or None."""
     sources = {str(BUILD / "obj/src" / path.relative_to(SRC).with_suffix(".o")): path
-               for path in FILES if path.suffix == ".c"}
+               for path in FILES if path.suffix == ".c"
+               and (folder(path) != "arch" or path.parent.name == os.uname().machine)}
     symbols = re.findall(r"^(.+\.o): (\S+) (\S)",
                          subprocess.check_output(["nm", "-AgP", *sources], text=True), re.MULTILINE)
     homes = {name: sources[file] for file, name, kind in symbols if kind != "U"}

@@ -105,7 +105,7 @@ TEST(two_lists_behind_one_line_are_one_finding_that_names_both)
 
 	assert_count((struct stage *)*state, 1);
 	assert_near(leak->growth_bytes_per_s, 2 * RATE);
-	assert_says(leak->evidence, "what `a` keeps");
+	assert_says(leak->evidence, "that `a` holds");
 	assert_says(leak->evidence, "The same statement fills `b`.");
 }
 
