@@ -68,8 +68,8 @@ static inline __u32 size_class(__u64 size_bytes)
 }
 
 /*
- * The sources of events. Each one's cost is counted separately. When the slowdown budget runs out,
- * the heap and tensor sources are turned off in this order.
+ * The kinds of event that BPF traces ("sources"). Each one's cost is counted separately. When the
+ * slowdown budget runs out, the heap and tensor sources are turned off in this order.
  */
 enum source {
 	SOURCE_HEAP,
@@ -104,7 +104,7 @@ enum hook_shape {
 enum hook_flag {
 	/* The function calls no other hooked one, so an unsampled call needs no return probe. */
 	HOOK_LEAF = 1,
-	HOOK_STEPPED = 2,      /* the kernel single-steps this site */
+	HOOK_STEPPED = 2,      /* the kernel single-steps the probed instruction */
 	HOOK_RETURN_SITES = 4, /* SHAPE_RETURN_SITE probes see the function return */
 	HOOK_METHOD = 8,       /* the first argument tells allocator instances apart */
 	HOOK_TAKES_STACK = 16, /* SHAPE_DRIVER only */
@@ -125,14 +125,17 @@ union hook {
 		__u8 unused;
 	};
 	struct {
-		__u32 shared_fields; /* a return probe needs only the first four of those above */
+		__u32 shared_fields; /* a return probe needs only `shape` to `argument` */
 		__u32 owner_pid;     /* the process that the probe was attached for */
 	};
 };
 
 struct source_state {
 	/* Written by user space. */
-	/* Identifies the current period of recording; 0 while probe hits are ignored. */
+	/*
+	 * Identifies the current period of recording, so that blocks from an earlier period are
+	 * told apart. It is 0 while probe hits are ignored.
+	 */
 	__u32 generation;
 	__u8 interval_shift; /* a block is kept with a chance of size / 2^shift; 0 keeps all */
 	/* Set in the second part of a tracing window, which records frees but no new block. */
@@ -145,7 +148,7 @@ struct source_state {
 	__u64 requests; /* SOURCE_DEVICE_TENSORS: how many tensors were asked for */
 };
 
-/* One slot of the `states` array, which user space maps. */
+/* One process's element of the `states` array, which user space maps. Its index is its "slot". */
 struct process_state {
 	struct source_state sources[SOURCE_COUNT];
 	__u64 image;        /* changes whenever an address may refer to different code */
@@ -155,16 +158,25 @@ struct process_state {
 	__u64 last_python_thread;
 	__u32 unmaps;
 	__u32 slot;
-	/* If set, a new child gets NO_SLOT, and its fork does not wake the ring reader. */
+	/*
+	 * If set, a new child gets no process_state (NO_SLOT), and its fork does not wake user
+	 * space.
+	 */
 	__u64 children_wait;
 	struct cache_totals cache_totals[MAX_DEVICES];
 	struct python_process python;
 };
 
-/* The slot number of a process for which BPF reports only forks, execs and the exit. */
+/*
+ * The index into `states` of a process that has no state. BPF reports only its forks, execs and
+ * exit.
+ */
 #define NO_SLOT MAX_PROCESSES
 
-/* The value of `watched`, by pid. A new child borrows its parent's slot until it has its own. */
+/*
+ * The value type of the `watched` map, which is keyed by pid. `slot` is an index into `states`. A
+ * new child borrows its parent's state until it has its own.
+ */
 struct watch {
 	__u32 slot;
 	__u32 borrowed;
@@ -176,9 +188,10 @@ struct prices {
 };
 
 /*
- * Unwind tables lie in a store of 32-bit words. A table is a directory with one word per page of
- * code, and a last one, each the index of that page's first row; then the rows. A row is an offset
- * in its page and a rule number, and every page starts with one.
+ * All unwind tables are kept in one array of 32-bit words, the "store". A table has a directory and
+ * then its rows. A row holds an offset within a page of code, and the number of the unwind rule
+ * that applies from there on. Every page starts with a row. The directory has the index of each
+ * page's first row, and then the index at which the rows end.
  */
 #define STORE_PAGE_WORDS 1024
 #define STORE_SHARD_PAGES 1024
@@ -191,7 +204,7 @@ struct prices {
 struct code_range {
 	__u64 start; /* on a page boundary */
 	__u32 pages;
-	__u32 directory; /* the word for the page at `start` */
+	__u32 directory; /* index of the unwind table's directory word for the page at `start` */
 };
 
 struct code_ranges {
@@ -201,7 +214,7 @@ struct code_ranges {
 
 #define MAX_EXPECTED_FILES 128
 
-/* A file that the command will map as it starts. */
+/* A file that the command which we launch will map as it starts. */
 struct expected_file {
 	__u64 inode, size_bytes;
 	/* The file offset of a program's first code, or of a loader's entry point. */
@@ -275,7 +288,7 @@ enum event_flag {
 	FLAG_MOVING = 1,    /* free: the block is being reallocated */
 	FLAG_WRITE = 1,     /* fault */
 	FLAG_PRESENT = 2,   /* fault: the page was there, but write-protected */
-	FLAG_EXPECTED = 1,  /* exec: the command started, and its slot was already prepared */
+	FLAG_EXPECTED = 1,  /* exec: the launched command has started, with its state prepared */
 	FLAG_TRUNCATED = 1, /* stack */
 	FLAG_FAULTED = 4,   /* stack: it ends at a fault, not at a call */
 	FLAG_INFERRED = 2,  /* stack: the Python frames are another thread's */
@@ -309,11 +322,14 @@ struct block_event {
 	struct block_value value;
 };
 
-/* Follows the allocation of a PyTorch tensor; on a GPU, only while all sizes are recorded. */
+/*
+ * Sent after the EVENT_ALLOC of a PyTorch tensor. For a GPU tensor, it is sent only while tensors
+ * of all sizes are recorded.
+ */
 struct step_tensor_event {
 	struct event event;
 	__u64 address;
-	/* All tensors on its GPU, this one included; 0 on the host. */
+	/* The bytes of all tensors on its GPU, this one included; 0 for a host tensor. */
 	__u64 total_bytes;
 	__u64 inner_module, outer_module; /* the addresses of Python objects; either may be 0 */
 };
@@ -380,8 +396,8 @@ struct process_event {
 #define SIGHTED_NAME_BYTES 64
 
 /*
- * A sample of a call that started a process or, if `bytes` is not 0, wrote that much to a tmpfs
- * file.
+ * A sampled system call that started a process or, if `bytes` is not 0, wrote that many bytes to a
+ * tmpfs file.
  */
 struct sighting_event {
 	struct event event;

@@ -33,7 +33,8 @@ static __always_inline __u64 chosen_argument(const struct hit *hit)
 }
 
 /*
- * Whether the current tracing window skips this size, because it records only other size classes.
+ * Whether tensors of this size are skipped, because only the size classes that grow are being
+ * recorded.
  */
 GLOBAL_FUNCTION int is_skipped(__u64 skipped_classes, __u64 size_bytes)
 {
@@ -123,7 +124,8 @@ static __always_inline bool remove_block(struct process_state *state, const stru
 
 /*
  * Whether the hit comes from within a hooked call that has not returned, directly or by a tail
- * jump. Only the outermost call counts. One that an exception or longjmp() left is not pending.
+ * jump. Only the outermost call is recorded. A call that was left by an exception or longjmp()
+ * counts as returned.
  */
 static __always_inline bool is_nested(const struct pending *outer, const struct hit *hit)
 {
@@ -133,7 +135,7 @@ static __always_inline bool is_nested(const struct pending *outer, const struct 
 		return false;
 	if (!(outer->hook.flags & HOOK_RETURN_SITES))
 		return bpf_get_current_task_btf()->utask->return_instances != NULL;
-	/* Another tracer's return probe has put a trampoline in place of the address. */
+	/* Another tracer's return probe has replaced the return address with a trampoline. */
 	if (bpf_get_current_task_btf()->utask->return_instances->stack == outer->sp)
 		return true;
 	return is_still_on_stack(outer->sp, outer->return_address, hit->origin.bp, hit->origin.bx);
@@ -191,7 +193,7 @@ static __always_inline bool reallocates(union hook hook)
 	return hook.shape == SHAPE_REALLOC || hook.shape == SHAPE_REALLOCARRAY;
 }
 
-/* Returns whether the call's return is needed. */
+/* Returns whether the call needs a return probe. */
 GLOBAL_FUNCTION int enter_allocation(struct process_state *state, const struct hit *hit)
 {
 	if (!state || !hit)

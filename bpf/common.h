@@ -113,7 +113,7 @@ static __always_inline __u32 current_pid(void)
 	return bpf_get_current_task_btf()->tgid;
 }
 
-/* Newer kernels inline this helper, but not the one that gives the ids. */
+/* Newer kernels inline bpf_get_current_task_btf(), but not bpf_get_current_pid_tgid(). */
 static __always_inline __u32 current_tid(void)
 {
 	return bpf_get_current_task_btf()->pid;
@@ -216,9 +216,9 @@ static __always_inline bool fills_a_sixteenth(__u64 used_bytes, __u64 record_byt
 
 /*
  * Sends a record that can be recovered from a map or from /proc if it is lost. Such records leave
- * the last eighth of the ring free for those that cannot be recovered. Waking the reader costs the
+ * the last eighth of the ring free for those that cannot be recovered. Waking user space costs the
  * target an interrupt, so unless `urgent` is set, that happens only as each sixteenth of the ring
- * fills. The reader also polls on a timer.
+ * fills. User space also polls on a timer.
  */
 static __always_inline bool send_bulk(void *record, __u64 size, bool urgent)
 {

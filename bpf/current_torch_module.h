@@ -3,7 +3,10 @@
 
 #include "bpf/python_unwind.h"
 
-/* The first 16 bytes of "_wrapped_call_impl", through which every module is called from 2.1. */
+/*
+ * The first 16 bytes of "_wrapped_call_impl", through which PyTorch 2.1 and later call every
+ * module.
+ */
 #define PYTHON_NAME_WRAPPED 0x646570706172775fULL
 #define PYTHON_NAME_CALL_IMPL 0x6d695f6c6c61635fULL
 /*
@@ -39,7 +42,10 @@ static long python_module_turn(TURN_PARAMETERS, void *context)
 	return 0;
 }
 
-/* Call it just after an unwind. It leaves 0 in the cache for a module that it did not find. */
+/*
+ * Call it just after python_unwind(). It sets the cache's `inner_module` and `outer_module`, each
+ * to 0 if it was not found.
+ */
 GLOBAL_FUNCTION int python_find_modules(const struct python_process *process,
 					struct python_thread_cache *cache)
 {

@@ -11,16 +11,18 @@
 struct driver_call {
 	__u64 entry_ns, return_ns;
 	__u64 arguments[DRIVER_ARGUMENTS];
-	/* At return, the 8 bytes that each of the first two arguments points at, if asked for. */
+	/* What the first two arguments point to at the return, if the hook asks for them. */
 	__u64 outputs[2];
-	/* At return, the bytes that one argument points at, if asked for; zero past a page's end.
+	/*
+	 * The structure that one argument points to at the return, if the hook asks for it. Bytes
+	 * that cannot be read are zero.
 	 */
 	__u8 structure[DRIVER_STRUCT_BYTES];
 	__u32 tid;
 	__s32 result;
-	__u32 operation; /* from the hook's row in the table */
-	__u32 host_pid;  /* in the first pid namespace */
-	/* If not 0, the call had a chance of its size over 2^shift of being given a stack. */
+	__u32 operation; /* enum driver_operation */
+	__u32 host_pid;  /* in the initial pid namespace */
+	/* If not 0, the call was sampled for a stack with a chance of size / 2^interval_shift. */
 	__u32 interval_shift;
 	__u32 was_passed_over; /* the call was not sampled, so it has no stack */
 };

@@ -7,7 +7,10 @@
 #define FAULT_WRITE 2
 #define SEEN_REGION_ENTRIES (1 << 15)
 
-/* A hash of process and region, with the process's count of unmaps in the low 16 bits. */
+/*
+ * Each entry is a hash of a process and a 2 MiB region in which it faulted. The low 16 bits hold
+ * the process's count of unmaps at that time.
+ */
 __u64 seen_regions[SEEN_REGION_ENTRIES] = {0};
 
 enum novelty {
@@ -19,8 +22,8 @@ enum novelty {
 /*
  * The tracepoint fires before the kernel decides how much memory to bring in. A huge page, or a
  * group of file pages, causes only one fault, which is unlikely to be on a sampled page. So the
- * first fault in each region is recorded too, and pages without a record of their own are
- * attributed to it.
+ * first fault in each 2 MiB region is recorded too, and pages without a record of their own are
+ * attributed to that fault.
  */
 static __always_inline enum novelty visit_region(const struct process_state *state, __u32 pid,
 						 __u64 address, __u64 error)

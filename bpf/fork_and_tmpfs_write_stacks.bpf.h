@@ -8,7 +8,7 @@
 
 #define CLONE_THREAD 0x10000
 
-/* How many more samples may be taken. User space sets it, which bounds the target's slowdown. */
+/* How many more calls may be sampled. User space sets it, to bound the target's slowdown. */
 __s64 sightings_left = 0;
 
 static __always_inline bool starts_process(const struct pt_regs *regs)

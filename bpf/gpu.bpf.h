@@ -68,7 +68,7 @@ GLOBAL_FUNCTION int note_cache_oom(struct process_state *state, const struct hit
 	return 0;
 }
 
-/* Returns whether the call's return is needed. */
+/* Returns whether the call needs a return probe. */
 GLOBAL_FUNCTION int enter_driver(const struct hit *hit)
 {
 	struct thread_state *thread = current_thread();
@@ -102,7 +102,7 @@ static __always_inline void copy_structure(struct driver_call *call, __u64 index
 
 #define DRIVER_EVENT_NS 300
 
-/* With cudaMallocAsync these come fast enough to fill the ring before user space next polls it. */
+/* With cudaMallocAsync, driver events can fill the ring before user space next polls it. */
 static __always_inline void send_driver_event(struct driver_event *event)
 {
 	bool wake = fills_a_sixteenth(bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA), sizeof(*event));
@@ -146,8 +146,8 @@ GLOBAL_FUNCTION int leave_driver(struct process_state *state, const struct hit *
 		capture_stack(state, &hit->origin, &event->stack_id);
 	send_driver_event(event);
 	/*
-	 * Only the cost that sampling can avoid counts as work. The rest counts as the trap's fixed
-	 * cost.
+	 * Only the cost that sampling can avoid is added to `work_ns`. The rest is added to
+	 * `trap_ns`, the fixed cost.
 	 */
 	if (event->stack_id)
 		charge_work(source, call->return_ns);

@@ -25,7 +25,10 @@ enum kernel_hook {
 
 struct kernel_sampling kernel_sampling = {0};
 
-/* It is preallocated, since its hooks run inside the kernel's allocators. */
+/*
+ * The live sampled blocks. The map is preallocated, since its hooks run inside the kernel's
+ * allocators.
+ */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, MAX_KERNEL_BLOCKS);
@@ -92,7 +95,10 @@ static __always_inline int on_kernel_allocation(void *context, enum kernel_hook 
 {
 	__u8 shift = kernel_sampling.interval_shift;
 
-	/* Objects that are freed in bulk pass no tracepoint. The reuse of an address shows that. */
+	/*
+	 * Objects that are freed in bulk pass no tracepoint, so drop any old record of this
+	 * address.
+	 */
 	forget_kernel_block(address);
 	/* Movable pages are a process's own memory or page cache. */
 	if (!address || flags & (GFP_MOVABLE | GFP_RECLAIMABLE) || kernel_sampling.frees_only ||

@@ -8,15 +8,18 @@
 
 /* User space writes this while the hooks run. */
 struct kernel_sampling {
-	__u64 salt; /* is mixed into stack ids, so that a new value makes BPF send each stack again
-		     */
+	/* Mixed into stack ids, so that a new value makes BPF send each stack again. */
+	__u64 salt;
 	__u8 interval_shift; /* a block is kept with a chance of size / 2^shift */
 	__u8 frees_only;
 	__u8 wants_unowned; /* also record the blocks that belong to no watched process */
 	__u8 unused[5];
 };
 
-/* A sampled slab object or run of pages. Its key is its address, or that of its `struct page`. */
+/*
+ * A sampled slab object or run of pages. Its key is the address of the object, or of the first
+ * `struct page`.
+ */
 struct kernel_block {
 	__u64 kernel_stack_id, user_stack_id;
 	__u64 time_ns;

@@ -17,7 +17,10 @@ static __always_inline bool is_expected(const struct expected_file *file, const 
 	       file->size_bytes == (__u64)BPF_CORE_READ(inode, i_size);
 }
 
-/* At the command's exec. Returns whether it runs the program that we expected. */
+/*
+ * Records where the program and its loader are mapped, at the command's exec. Returns false if it
+ * is not the program that we expected.
+ */
 static __always_inline bool place_program(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -55,7 +58,10 @@ static long place_if_expected(TURN_PARAMETERS, struct placing *placing)
 	return 1;
 }
 
-/* A process has mapped a file's code so that the file's start would be at `base`. */
+/*
+ * Records where a library of the launched command is mapped. `base` is the address of its file
+ * offset 0.
+ */
 static __always_inline void place_library(__u32 pid, const struct inode *inode, __u64 base)
 {
 	struct placing placing = {inode, base};

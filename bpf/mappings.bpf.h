@@ -120,8 +120,8 @@ GLOBAL_FUNCTION int note_syscall(struct process_state *state, const struct sysca
 	struct source_state *source = &state->sources[SOURCE_MAPPINGS];
 
 	/*
-	 * A muted hook stays attached, so its cost does not stop between tracing windows. The cost
-	 * is therefore counted as work, against the budget of the whole process.
+	 * A hook whose events are muted stays attached, so it still has a cost. That cost is added
+	 * to `work_ns`, which counts against the budget of the whole process.
 	 */
 	if (source->muted)
 		__sync_fetch_and_add(&source->work_ns, prices.syscall_ns / 4);

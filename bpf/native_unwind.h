@@ -21,8 +21,8 @@
 
 struct unwind_rule rules[MAX_RULES] = {0};
 /*
- * Each entry is a hash of the address space's code (its image) and the pc, with the rule number in
- * its low bits. An entry is one word, so a reader never sees half an update.
+ * Caches the unwind rule of each pc. An entry is a hash of the process's `image` value and the pc,
+ * with the rule number in its low bits. It is one word, so no CPU sees half an update.
  */
 __u64 rule_cache[RULE_CACHE_ENTRIES] = {0};
 
@@ -92,8 +92,8 @@ static long narrow_rows(TURN_PARAMETERS, struct search *search)
 }
 
 /*
- * Sets `cursor->key` to the index of the directory word for the pc's page. Returns false if the pc
- * is not in known code.
+ * Finds the unwind table of the code page that holds the pc, and sets `cursor->key` to the index of
+ * that page's directory word (see abi.h). Returns false if the pc is not in known code.
  */
 GLOBAL_FUNCTION int find_page(struct native_cursor *cursor)
 {
@@ -130,7 +130,11 @@ static long search_expected(TURN_PARAMETERS, struct search *search)
 	return 1;
 }
 
-/* Like find_page(), for a file of the command that user space has not yet seen mapped. */
+/*
+ * Finds the unwind table for the pc as find_page() does, but among the files that were loaded in
+ * advance for the command that we launch. This works before user space has read the command's
+ * mappings.
+ */
 GLOBAL_FUNCTION int find_expected_page(struct native_cursor *cursor)
 {
 	struct search search = {.cursor = cursor};
@@ -142,7 +146,9 @@ GLOBAL_FUNCTION int find_expected_page(struct native_cursor *cursor)
 	return cursor->key != NO_PAGE;
 }
 
-/* The number of the rule for the cursor's pc, whose page has been found. */
+/*
+ * Returns the number of the unwind rule for the pc. `cursor->key` must be as find_page() sets it.
+ */
 GLOBAL_FUNCTION int search_page(struct native_cursor *cursor)
 {
 	struct search search = {.cursor = cursor};
@@ -170,7 +176,7 @@ static __always_inline bool is_in_excerpt(const struct native_cursor *cursor, __
 	return address - cursor->excerpt_start < cursor->excerpt_bytes && !(address & 7);
 }
 
-/* Zero if it cannot be read. */
+/* Reads a word of the target's memory. Returns 0 if it cannot be read. */
 static __always_inline __u64 read_word(struct native_cursor *cursor, __u64 address)
 {
 	if (is_in_excerpt(cursor, address))
@@ -186,7 +192,7 @@ static __always_inline __u64 read_word(struct native_cursor *cursor, __u64 addre
 static __always_inline __u64 read_return_address(struct native_cursor *cursor, __u64 address)
 {
 	if (!is_in_excerpt(cursor, address) && !(address & 7)) {
-		/* Saved registers lie just below. */
+		/* Start 56 bytes lower, to include the registers that the function saved. */
 		__u64 start = address % SMALL_PAGE_BYTES < 56 ? address : address - 56;
 		__u64 bytes = SMALL_PAGE_BYTES - start % SMALL_PAGE_BYTES;
 

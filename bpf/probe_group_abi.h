@@ -1,9 +1,14 @@
-/* How the probes of a group, which share one cookie, are told apart. See probe/probe_groups.h. */
+/*
+ * A probe group is many uprobes in one trace event, which share one attach cookie. This is how BPF
+ * tells them apart. See probe/probe_groups.h.
+ */
 #pragma once
 
 #include "bpf/types.h"
 
-/* Entry probes of all groups together. A C library has about 10, and libcuda about 50. */
+/*
+ * The limit on entry probes in all groups together. A C library has about 10, and libcuda about 50.
+ */
 #define MAX_GROUPED_SITES 8192
 
 struct site_key {

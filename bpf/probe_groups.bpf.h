@@ -1,4 +1,6 @@
-/* Finds the cookie of the probe that was hit, among the probes of a group. */
+/*
+ * Finds the cookie of the uprobe that was hit, when many uprobes share one trace event (a group).
+ */
 #pragma once
 
 #include "bpf/probe_group_abi.h"
@@ -18,7 +20,7 @@ struct {
 /*
  * Returns UNKNOWN_SITE if the probe is not known. While the kernel runs a trace event's program,
  * the thread's `vaddr` points to a record of the probe. Not inlined, so that the key is not on the
- * stack during an unwind: Linux 6.1 has none to spare.
+ * BPF stack during an unwind: on Linux 6.1 that stack has no room to spare.
  */
 static __noinline __u64 cookie_of_site(__u64 group_cookie)
 {

@@ -55,7 +55,10 @@ int process_fork(__u64 *arguments)
 	return 0;
 }
 
-/* The command is watched from here on. Returns whether its slot is ready for this program. */
+/*
+ * Starts to watch the command that we launch. Returns whether it runs the program for which its
+ * state was prepared.
+ */
 static __always_inline bool start_command(__u32 pid)
 {
 	struct watch watch = {command.slot, !place_program()};
@@ -102,7 +105,7 @@ int process_exit(void *context)
 	__u32 pid = current_pid(), tid = current_tid();
 
 	bpf_map_delete_elem(&threads, &tid);
-	/* Several threads may see that none is left, but only one of them deletes the entry. */
+	/* Several exiting threads may each see no live thread, but only one deletes the entry. */
 	struct watch *watch =
 		task->signal->live.counter ? NULL : bpf_map_lookup_elem(&watched, &pid);
 	bool can_wait = watch && watch->slot == NO_SLOT;
@@ -116,8 +119,8 @@ int process_exit(void *context)
 }
 
 /*
- * The argument is the task since Linux 6.9, and a thread id in the first namespace before that.
- * A victim that cannot be found by that id is still recognised at its exit.
+ * The argument is the task since Linux 6.9, and before that a thread id in the initial pid
+ * namespace. A victim that cannot be found by that id is still recognised at its exit.
  */
 SEC("raw_tp/mark_victim")
 int process_oom_kill(__u64 *arguments)
@@ -142,11 +145,14 @@ int process_move(__u64 *arguments)
 
 #define SIGNAL_CONT 18
 #define SIGNAL_STOP 19
-/* In a siginfo: where its code is, and the code of a POSIX timer. */
+/* The offset of `si_code` in a siginfo, and its value for a POSIX timer. */
 #define SIGINFO_CODE_OFFSET 8
 #define SIGINFO_FROM_TIMER (-2)
 
-/* SIGSTOP cannot be caught, so only this tells us that we got one. See probe/sigstop_wakeup.h. */
+/*
+ * SIGSTOP cannot be caught, so only this hook tells the tool that it was sent one. See
+ * probe/sigstop_wakeup.h.
+ */
 SEC("raw_tp/signal_generate")
 int own_signal(__u64 *arguments)
 {

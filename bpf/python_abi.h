@@ -11,7 +11,7 @@
 
 /* Byte offsets, each named STRUCTURE_FIELD. A field that a version lacks is zero. */
 struct python_layout {
-	__u16 minor; /* the 11 of 3.11 */
+	__u16 minor; /* the minor version, such as 11 for 3.11 */
 	__u16 runtime_interpreters;
 	__u16 runtime_gil; /* until 3.11 */
 	__u16 interpreter_next, interpreter_threads;
@@ -58,7 +58,10 @@ struct python_thread_cache {
 	__u64 searched_epoch;
 	__u64 module_searches, inner_module, outer_module; /* see current_torch_module.h */
 
-	/* The rest lasts for one unwind. It is here because the verifier then need not track it. */
+	/*
+	 * The remaining fields last for one unwind. In a map, the verifier need not track their
+	 * values.
+	 */
 	__u64 cursor, cursor_interpreter;
 	__u64 file_address, file_hash, copy_index;
 	__u32 found_running, unsettled;
@@ -82,7 +85,7 @@ struct python_stack {
 	__u8 truncated;
 	__u8 inferred; /* the frames are another thread's */
 	__u8 unused[2];
-	/* Of every field that distinguishes stacks. */
+	/* A hash of every field that distinguishes stacks. */
 	__u64 hash;
 	struct python_frame frames[MAX_PYTHON_FRAMES]; /* innermost first */
 };

@@ -6,7 +6,7 @@
 
 #include "bpf/python_abi.h"
 
-/* These hold in every version that we read, once `object_extra` is added. */
+/* These offsets hold in every supported version of CPython, once `object_extra` is added. */
 #define PYTHON_OBJECT_TYPE 8
 #define PYTHON_OBJECT_SIZE 16
 #define PYTHON_STRING_HASH 24
@@ -64,7 +64,7 @@ PYTHON_INLINE void python_read_text(const struct python_reader *reader, __u64 ad
 
 #endif
 
-/* Zero if it cannot be read. */
+/* Reads a word of the target's memory. Returns 0 if it cannot be read. */
 PYTHON_INLINE __u64 python_read_word(const struct python_reader *reader, __u64 address)
 {
 	__u64 word = 0;
@@ -97,7 +97,9 @@ PYTHON_INLINE bool python_is_code_type(const struct python_reader *reader, __u64
 
 	if (type == known)
 		return true;
-	/* A program that embeds libpython may hold the type in use, as a copy relocation. */
+	/*
+	 * A program that embeds libpython may have its own copy of PyCode_Type (a copy relocation).
+	 */
 	__u64 offset = PYTHON_TYPE_NAME + reader->process->layout.object_extra;
 	__u64 name = python_read_word(reader, type + offset);
 

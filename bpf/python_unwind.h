@@ -11,7 +11,7 @@
 /* From 3.14, the low bits of a frame's references are flags. */
 #define PYTHON_REFERENCE_TAGS 3ULL
 
-/* The loops only read this. All that they change is in the cache or in `out`. */
+/* The loops only read this struct. All that they change is in the thread's cache or in `out`. */
 struct python_walk {
 	struct python_reader reader;
 	struct python_stack *out;
@@ -159,7 +159,7 @@ PYTHON_INLINE bool python_search_step(const struct python_walk *walk)
 			return false;
 		cache->cursor_interpreter = next;
 		cache->cursor = python_read_word(reader, next + layout->interpreter_threads);
-		cache->unsettled = true; /* the epoch covers one interpreter only */
+		cache->unsettled = true; /* `searched_epoch` covers one interpreter only */
 		return true;
 	}
 	if (!python_read_piece(reader, state, reader->process->thread_bytes) ||
@@ -277,7 +277,10 @@ PYTHON_INLINE bool python_waits_for_backward(const struct python_reader *reader,
 	       (name & PYTHON_NAME_GRAD_MASK) == PYTHON_NAME_GRAD;
 }
 
-/* Tries the state that was found last time, and then each of the interpreter's. */
+/*
+ * Looks for the thread state that waits for a backward pass: first the one that was found last
+ * time, and then each of the interpreter's.
+ */
 static long python_backward_turn(TURN_PARAMETERS, void *context)
 {
 	const struct python_reader *reader = &((const struct python_walk *)context)->reader;

@@ -8,7 +8,10 @@
 #include "bpf/python_unwind.h"
 
 #define SENT_STACK_ENTRIES (1 << 18)
-/* A larger value would save calls, but the verifier checks each unrolled frame at every load. */
+/*
+ * A larger value would save calls, but the verifier checks each unrolled frame, which slows
+ * loading.
+ */
 #define FRAMES_PER_TURN 8
 #define LATER_TURNS (MAX_NATIVE_FRAMES / FRAMES_PER_TURN - 1)
 
@@ -33,14 +36,20 @@ struct scratch {
 	struct python_frame room[MAX_PYTHON_FRAMES];
 };
 
-/* A pool, not one per CPU, since a uprobe's program can be preempted half-way. */
+/*
+ * Buffers for unwinding. They are a pool and not per-CPU, since a uprobe's program can be
+ * preempted.
+ */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__type(key, __u32);
 	__type(value, struct scratch);
 } scratches SEC(".maps");
 
-/* Direct-mapped: a collision only means that a stack is sent again. */
+/*
+ * The ids of the stacks that were sent. It is direct-mapped: a collision only means that a stack is
+ * sent again.
+ */
 __u64 sent_stacks[SENT_STACK_ENTRIES] = {0};
 
 static __always_inline struct scratch *scratch_at(__u32 index)
@@ -64,7 +73,7 @@ static long try_claim(TURN_PARAMETERS, __u32 *claimed)
 	return 1;
 }
 
-/* NULL if all are in use. */
+/* Takes a free unwind buffer from the pool. Returns NULL if all are in use. */
 static __always_inline struct scratch *claim_scratch(void)
 {
 	struct scratch *scratch = scratch_at(scratch_index(0));

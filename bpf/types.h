@@ -6,7 +6,8 @@
 
 /*
  * A function that the verifier checks once, apart from its callers. It must be weak: otherwise
- * clang 18 and later assume its range of results in the callers, where the verifier assumes none.
+ * clang 18 and later optimise the callers for its range of return values, which the verifier does
+ * not know.
  */
 #define GLOBAL_FUNCTION __attribute__((noinline, weak))
 #else

@@ -22,7 +22,7 @@ struct {
 	__array(values, struct store_shard);
 } store SEC(".maps");
 
-/* The code ranges of each process, keyed by its slot. */
+/* The code ranges of each process, keyed by its index in `states`. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
@@ -46,7 +46,7 @@ static __always_inline struct code_ranges *code_of(__u32 slot)
 	return bpf_map_lookup_elem(&code, &slot);
 }
 
-/* Where the program's arguments are. */
+/* Returns the address of the program's arguments on the main thread's stack. */
 static __always_inline __u64 start_of_stack(void)
 {
 	return bpf_get_current_task_btf()->mm->start_stack;

@@ -13,7 +13,7 @@ enum unwind_kind {
 	UNWIND_BX,       /* CFA = rbx + cfa_offset */
 	UNWIND_DEREF_SP, /* CFA = *(rsp + cfa_offset) + cfa_addend */
 	UNWIND_DEREF_BP, /* CFA = *(rbp + cfa_offset) + cfa_addend */
-	UNWIND_PLT,      /* CFA = rsp + 8, and 8 more from byte cfa_offset of each 16 */
+	UNWIND_PLT,      /* CFA = rsp + 8, or rsp + 16 if rip % 16 >= cfa_offset */
 	UNWIND_SIGNAL,   /* a signal trampoline: rsp points at a ucontext_t */
 };
 

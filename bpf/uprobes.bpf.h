@@ -8,8 +8,8 @@
 const volatile bool grouped_probes = false;
 
 /*
- * The kernel's trap handling loses this many times as long to cache misses as our process lookup
- * does.
+ * With cold caches, the kernel's trap handling slows down by this many times as much as our lookup
+ * of the process does.
  */
 #define TRAP_PER_LOOKUP 5
 #define WARM_LOOKUP_NS 30
@@ -37,7 +37,10 @@ static __always_inline __u64 cold_surcharge_ns(__u64 since_ns)
 static __always_inline struct process_state *begin_hit(struct pt_regs *regs, struct hit *hit,
 						       bool is_return)
 {
-	/* These come first, so that less is kept across calls: Linux 6.1 has no stack to spare. */
+	/*
+	 * Copy the registers first, so that less is kept across calls: on Linux 6.1 the BPF stack
+	 * has no room to spare.
+	 */
 	hit->result = RESULT_OF(regs);
 	hit->origin = (struct origin){PC_OF(regs), regs->sp, BP_OF(regs), BX_OF(regs), 0, 0};
 	hit->hook.cookie = bpf_get_attach_cookie(regs);
@@ -97,7 +100,7 @@ static __always_inline bool interrupts_allocation(const struct hit *hit)
 	       call->generation == hit->generation;
 }
 
-/* Returns whether the call's return is needed. */
+/* Returns whether the call needs a return probe. */
 static __always_inline bool on_entry(struct pt_regs *regs, struct hit *hit)
 {
 	struct process_state *state = begin_hit(regs, hit, false);
@@ -164,7 +167,10 @@ int probe_return(struct pt_regs *regs)
 	union hook hook = {.cookie = bpf_get_attach_cookie(regs)};
 	struct hit hit = {0};
 
-	/* A group's program runs once for a return, however many processes have joined it. */
+	/*
+	 * A trace event that several processes share (a probe group) runs this once for each
+	 * return, so it needs no check of the pid.
+	 */
 	if (grouped_probes || hook.owner_pid == current_pid())
 		on_return(regs, &hit);
 	return 0;

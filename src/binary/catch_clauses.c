@@ -10,7 +10,7 @@
 #include "binary/elf_symbols.h"
 #include "binary/unwind_rows.h"
 
-/* A table does not say how long it is. */
+/* An exception table does not record its own length, so at most this much is read. */
 #define MAX_TABLE_BYTES (256 * KIB)
 #define MAX_ACTIONS 32
 /* In position-independent code, a type is stored as the offset to a slot that the loader fills. */

@@ -20,7 +20,7 @@ struct eh_common {
 	struct reader program;
 };
 
-/* One record of either kind, not yet parsed. */
+/* One record of .eh_frame, not yet parsed: a common entry (CIE) or a function's entry (FDE). */
 struct eh_record {
 	u64 common_address; /* 0 if it is itself a common entry */
 	u64 next_address;
@@ -38,7 +38,10 @@ bool eh_read_record(const struct eh_bytes *bytes, u64 address, struct eh_record 
 bool eh_read_common(const struct eh_bytes *bytes, u64 address, struct eh_common *out);
 bool eh_read_function(const struct eh_bytes *bytes, const struct eh_record *record,
 		      const struct eh_common *common, struct eh_function *out);
-/* `reader` lies within `bytes`. An encoding that needs more than the file fails the reader. */
+/*
+ * `reader` must lie within `bytes`. An encoding that is not absolute or pc-relative sets
+ * `reader->failed`.
+ */
 u64 eh_read_pointer(const struct eh_bytes *bytes, struct reader *reader, u8 encoding);
 
 /*
@@ -47,6 +50,9 @@ u64 eh_read_pointer(const struct eh_bytes *bytes, struct reader *reader, u8 enco
  */
 typedef void eh_row_fn(u64 offset, const struct unwind_rule *rule, void *context);
 
-/* Where the program is damaged, the rest of the function gets UNWIND_NONE. */
+/*
+ * Runs a function's call frame program, and passes each rule to `emit`. If the program is damaged,
+ * the rest of the function gets UNWIND_NONE.
+ */
 void eh_run(const struct eh_common *common, const struct eh_function *function, eh_row_fn *emit,
 	    void *context);

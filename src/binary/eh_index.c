@@ -205,7 +205,7 @@ static bool look_in_record(struct elf_file *elf, u64 address, struct lookup *loo
 	       look_in(&common, &function, lookup);
 }
 
-/* Searches the table in the file, so that a huge library costs no more than a small one. */
+/* Searches the index in place, without loading it, so that a huge library costs little. */
 static bool look_with_index(struct elf_file *elf, const struct frame_index *index,
 			    struct lookup *lookup)
 {

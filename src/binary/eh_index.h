@@ -6,7 +6,7 @@
 
 /* The sorted table of .eh_frame_hdr, in the one encoding that linkers write. */
 struct index_entry {
-	s32 function, record; /* from the index's `base` */
+	s32 function, record; /* addresses relative to the index's `base` */
 };
 
 struct frame_index {
@@ -27,5 +27,8 @@ struct frames {
 /* Call frames_clear() on `out` even after a failure. */
 int frames_load(struct elf_file *elf, struct frames *out);
 void frames_clear(struct frames *frames);
-/* Leaves the function's common entry in `frames`. */
+/*
+ * Reads the function at position `number` of the index. Its common entry (CIE) is left in
+ * `frames->common`.
+ */
 bool frames_function(struct frames *frames, u64 number, struct eh_function *out);

@@ -25,14 +25,14 @@ static u32 slot_of(const struct cfi_machine *machine, u64 number)
 	return number == machine->common->return_register ? SLOT_RETURN : eh_slot_of(number);
 }
 
-/* Unsigned, so that overflow is defined; a value that wrapped is merely a wrong one. */
+/* The product is unsigned, so that an overflow from damaged data is not undefined behaviour. */
 static s64 read_factored(struct cfi_machine *machine, bool is_signed)
 {
 	return (s64)(reader_leb128(&machine->program, is_signed) *
 		     (u64)machine->common->data_alignment);
 }
 
-/* An instruction that says where a register is. */
+/* Runs a call frame instruction that says where register `number` is saved. */
 static void set_place(struct cfi_machine *machine, u8 opcode, u64 number)
 {
 	struct reader *program = &machine->program;
@@ -72,7 +72,9 @@ static void set_place(struct cfi_machine *machine, u8 opcode, u64 number)
 	machine->state.places[slot] = place;
 }
 
-/* Runs one instruction, and returns by how many code units it moves on. */
+/*
+ * Runs one instruction, and returns how far it advances the address, in units of `code_alignment`.
+ */
 static u64 step(struct cfi_machine *machine)
 {
 	struct reader *program = &machine->program;

@@ -53,7 +53,7 @@ static inline u8 saved_of(const struct saved_register *place, short *offset)
 	return place->kind == PLACE_AT_CFA ? SAVED_AT_CFA : SAVED_AT_BP;
 }
 
-/* Each architecture has these four, in arch/. */
+/* Each architecture defines the four functions below, in src/arch/. */
 u32 eh_slot_of(u64 dwarf_register);
 /* UNWIND_NONE for an expression that the unwinder cannot follow. */
 struct unwind_rule eh_cfa_expression(struct reader block, bool is_signal_frame);

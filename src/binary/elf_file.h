@@ -1,7 +1,7 @@
 /*
- * Reads the symbols and segments of an x86-64 ELF file. The contents are untrusted, and the file
- * may be truncated at any time, so it is read and never mapped. One thread at a time may use an
- * object.
+ * Reads the symbols and segments of an ELF file for this architecture. The contents are untrusted,
+ * and the file may be truncated at any time, so it is read and never mapped. One thread at a time
+ * may use an object.
  */
 #pragma once
 
@@ -17,8 +17,8 @@ struct elf_symbol {
 };
 
 /*
- * Takes ownership of `fd`, even on failure. Returns -ENOEXEC unless it is an x86-64 executable or
- * library.
+ * Takes ownership of `fd`, even on failure. Returns -ENOEXEC unless it is an executable or library
+ * for this architecture.
  */
 int elf_file_open(int fd, struct elf_file **out);
 void elf_file_close(struct elf_file *elf);
@@ -34,11 +34,11 @@ bool elf_file_is_go(const struct elf_file *elf);
 bool elf_file_find_export(struct elf_file *elf, const char *name, struct elf_symbol *out);
 /* Like elf_file_find_export(), but falls back to .symtab, which costs a pass over that table. */
 bool elf_file_find(struct elf_file *elf, const char *name, struct elf_symbol *out);
-/* Whether it needs that symbol from another file. Costs a pass over the names of .dynsym. */
+/* Whether the file imports that symbol. This costs a pass over the names of .dynsym. */
 bool elf_file_imports(struct elf_file *elf, const char *name);
 
 bool elf_file_address_to_offset(const struct elf_file *elf, u64 address, u64 *offset);
-/* For an offset in an executable segment, or in the page at which one starts. */
+/* `offset` must be in an executable segment, or in the page at which one starts. */
 bool elf_file_offset_to_address(const struct elf_file *elf, u64 offset, u64 *address);
 /* Copies bytes as they would be loaded at `address`. */
 bool elf_file_read(struct elf_file *elf, u64 address, void *out, size_t size);

@@ -154,7 +154,10 @@ bool elf_symbols_full(struct elf_file *elf, struct elf_symbol_table *out)
 	return table_from_section(elf, ".symtab", out);
 }
 
-/* No tag gives the count. The GNU hash table implies it: its last chain ends at the last symbol. */
+/*
+ * No dynamic tag gives the number of symbols, but the GNU hash table's last chain ends at the last
+ * symbol.
+ */
 static u32 count_dynamic_symbols(struct elf_file *elf)
 {
 	u64 sysv_table = elf_file_dynamic(elf, DT_HASH), offset;

@@ -17,10 +17,16 @@ bool elf_symbols_dynamic(struct elf_file *elf, struct elf_symbol_table *out);
 /* Calls `visit` with each defined function and variable. */
 void elf_symbols_visit(struct elf_file *elf, const struct elf_symbol_table *table,
 		       void (*visit)(const Elf64_Sym *symbol, void *context), void *context);
-/* The name at that st_name, to be freed; or NULL. A longer one than the limit is cut. */
+/*
+ * Returns the name at that st_name, or NULL. The caller frees it. It is cut at
+ * MAX_SYMBOL_NAME_BYTES.
+ */
 char *elf_symbols_name(struct elf_file *elf, const struct elf_symbol_table *table, u32 name);
 
 /* The function of this same file that the loader would put in a slot of the GOT. */
 bool elf_symbols_slot_target(struct elf_file *elf, u64 slot_address, struct elf_symbol *out);
-/* The name of the symbol whose address the loader puts in a slot of data, to be freed; or NULL. */
+/*
+ * Returns the name of the symbol whose address the loader stores at `slot_address`, or NULL. The
+ * caller frees it.
+ */
 char *elf_symbols_slot_name(struct elf_file *elf, u64 slot_address);

@@ -1,4 +1,4 @@
-/* Machine code, reduced to what probe sites and stack frames depend on. */
+/* Decoded machine code, with only what is needed to place probes and to infer unwind rules. */
 #pragma once
 
 #include "binary/elf_file.h"
@@ -16,7 +16,7 @@ enum flow {
 enum effect {
 	EFFECT_NONE,
 	EFFECT_MOVE_SP,      /* by `amount` */
-	EFFECT_PUSH_BP,      /* the same, and it stores the frame pointer */
+	EFFECT_PUSH_BP,      /* moves sp by `amount`, and stores the frame pointer */
 	EFFECT_SET_BP,       /* to the stack pointer */
 	EFFECT_SP_FROM_BP,   /* plus `amount` */
 	EFFECT_LOSE_SP,      /* any other write to the stack pointer */
@@ -47,7 +47,7 @@ struct instruction {
 	 * On some kernels a probe here makes a system call, for which a seccomp filter may kill the
 	 * process.
 	 */
-	bool is_unsafe_to_probe; /* some kernels would harm the process */
+	bool is_unsafe_to_probe;
 };
 
 /*

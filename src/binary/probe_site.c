@@ -1,6 +1,6 @@
 /*
- * Finds a function's probe sites: its returns, and an entry instruction that the kernel need not
- * single-step.
+ * Finds where to probe a function: at its returns, and at an instruction near its entry that the
+ * kernel need not single-step.
  */
 #include "binary/probe_site.h"
 
@@ -99,12 +99,12 @@ static bool jumps_into(const struct piece *piece, u64 after, u64 last)
 	return false;
 }
 
-/* Whether the code at `address` only jumps through a slot, as an entry of the PLT does. */
+/* Whether the code at `address` only jumps through a stored pointer, as a PLT entry does. */
 static bool is_stub(struct elf_file *elf, u64 address, u64 *slot_address)
 {
 	g_autoptr(GArray) code = array_new(struct instruction);
 
-	/* The last entry may end its segment. */
+	/* The last PLT entry may be at the end of its segment, so try shorter reads too. */
 	for (u64 size = PLT_ENTRY_BYTES; size >= SHORTEST_PLT_ENTRY_BYTES && !code->len; size -= 2)
 		instructions_decode(elf, &(struct elf_symbol){address, size}, code);
 	array_for_each(struct instruction, at, code) {
@@ -161,8 +161,9 @@ void probe_site_parts(struct elf_file *elf, const struct elf_symbol *function, G
 }
 
 /*
- * Every jump is either emulated or ends the search, so each call reaches the returned instruction
- * without branching.
+ * Returns the first instruction that the kernel emulates, or NULL if a register in `must_keep` is
+ * written before it. Every jump is emulated or ends the search, so each call reaches that
+ * instruction without branching.
  */
 static const struct instruction *first_emulated(const struct piece *function, u8 must_keep)
 {
@@ -194,8 +195,8 @@ static bool is_reached_once(struct reach *reach, const struct instruction *site)
 		const struct piece *piece = &reach->pieces[i];
 
 		/*
-		 * A switch case could jump back to the site, unless the site is a push: loops do
-		 * not save registers.
+		 * A switch case could jump back to the probed instruction, unless that is a push:
+		 * loops do not save registers.
 		 */
 		if (!piece->is_sound || jumps_into(piece, entry, site->address) ||
 		    (has_switch(piece) && !site->is_push))
@@ -242,7 +243,10 @@ int probe_site_entry(struct elf_file *elf, const struct elf_symbol *function, u3
 	return elf_file_address_to_offset(elf, address, &out->file_offset) ? 0 : -ENOEXEC;
 }
 
-/* Makes sure that a piece covers `target`, and that an instruction starts there. */
+/*
+ * Decodes the code that holds `target`, if that has not been done. Returns whether it decoded
+ * cleanly, with an instruction that starts at `target`.
+ */
 static bool follow_address(struct reach *reach, u64 target, const struct elf_symbol *known_bounds)
 {
 	struct piece *piece = reach_find(reach, target);

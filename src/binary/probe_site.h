@@ -23,7 +23,8 @@ int probe_site_entry(struct elf_file *elf, const struct elf_symbol *function, u3
 int probe_site_returns(struct elf_file *elf, const struct elf_symbol *function, GArray *offsets);
 
 /*
- * Appends the file offset of each tail jump through a slot whose target is known only at load time.
+ * Appends the file offset of each tail jump through a GOT entry whose target is known only at load
+ * time.
  */
 void probe_site_exits(struct elf_file *elf, const struct elf_symbol *function, GArray *offsets);
 

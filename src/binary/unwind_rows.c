@@ -4,7 +4,7 @@
 #include "binary/eh_index.h"
 #include "binary/infer_unwind_rules.h"
 
-/* About ten times what libtorch_cpu needs. */
+/* The limit on rows in one unwind table: about ten times what libtorch_cpu needs. */
 #define MAX_ROWS (20 * 1000 * 1000)
 #define MAX_RULES 65535
 #define RECENT_RULES 1024
@@ -65,7 +65,7 @@ static void add_row(u64 offset, const struct unwind_rule *rule, void *context)
 	struct unwind_row *rows = (void *)array->data;
 	u32 count = builder->row_count;
 
-	/* A function that starts where the last one ended replaces the gap. */
+	/* If a function starts where the last one ended, drop the row that marked that end. */
 	if (count && rows[count - 1].file_offset == row.file_offset)
 		count--;
 	if (row.rule != (count ? rows[count - 1].rule : 0) && count < MAX_ROWS)
@@ -130,7 +130,9 @@ static void keep_go_leaves(struct elf_file *elf, const Elf64_Shdr *text, GArray 
 	g_array_sort(gaps, by_address);
 }
 
-/* Stretches of .text that no row covers, as struct elf_symbol, if they are worth decoding. */
+/*
+ * Returns the ranges of .text (struct elf_symbol) that have no unwind rule and are worth decoding.
+ */
 static GArray *find_gaps(struct elf_file *elf, const GArray *rows, const Elf64_Shdr *text)
 {
 	const struct unwind_row *row = (void *)rows->data;

@@ -4,7 +4,7 @@
 #include "binary/elf_file.h"
 #include "bpf/unwind_rule.h"
 
-/* The rule that holds from this offset in the file up to the next row's. */
+/* One row of an unwind table: its rule applies from this file offset up to the next row's. */
 struct unwind_row {
 	u32 file_offset;
 	u32 rule; /* index into `rules` */

@@ -49,7 +49,7 @@ static const Elf64_Rela *relocation_at(struct relocations relocations, u64 slot)
 	return NULL;
 }
 
-/* Where in the same file it points, or 0. */
+/* Returns the address in the same file that a relocation points to, or 0. */
 static u64 target_of(const Elf64_Rela *relocation)
 {
 	return relocation && ELF64_R_TYPE(relocation->r_info) == ELF_RELOCATION(RELATIVE)

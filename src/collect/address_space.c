@@ -10,7 +10,7 @@
 #include "runtime/range_kind.h"
 
 #define CODE_CHECK_NS (5 * NS_PER_MS)
-/* A range that was this old when /proc was last read is assumed not to have been replaced. */
+/* A mapping that was this old when /proc was last read is assumed not to have been replaced. */
 #define SETTLED_NS (5 * NS_PER_S)
 
 /* One pass over /proc's list of a process's mappings. */

@@ -11,8 +11,10 @@ void space_handle(struct watched *process, struct mapping_event event);
 void space_notice(struct watched *process, const struct notice *notice);
 /* Reads /proc/PID/maps, and tells the tracker where that differs from its own list. */
 void space_read(struct watched *process);
-/* If mapping calls are not all traced, has the process's list of binaries read again when the size
- * of its code changes. */
+/*
+ * If some mmap() calls are not traced, checks whether the size of the process's code has changed.
+ * If it has, the list of binaries is marked to be read again.
+ */
 void space_check_code(struct watched *process);
 /* Like space_check_code(), for a caller that has already read the size of the code. */
 void space_note_code(struct watched *process, s64 code_bytes);

@@ -1,4 +1,6 @@
-/* The heap and tensor layers: block events, and the BPF map of live blocks behind them. */
+/*
+ * Handles allocation and free events of the heap and tensor layers, and BPF's map of live blocks.
+ */
 #pragma once
 
 #include "collect/watched_process.h"

@@ -20,7 +20,7 @@ void collector_close(struct collector *collector);
 /* Returns a descriptor that is readable while events are pending, or -1 without probes. */
 int collector_fd(const struct collector *collector);
 void collector_poll(struct collector *collector);
-/* Detach and reattach the probes. After that, the layers that they feed count from zero. */
+/* Detach and reattach the probes. After a resume, allocations are counted from zero again. */
 void collector_suspend(struct collector *collector);
 void collector_resume(struct collector *collector);
 /* Frees what can be read again, such as debug information. */
@@ -55,7 +55,10 @@ struct snapshot *collector_sample(struct collector *collector,
  */
 bool collector_follow_up(struct collector *collector, const struct snapshot *judged);
 
-/* The functions of a struct probe_source, whose context is a collector. */
+/*
+ * The callbacks of a struct probe_source, through which a census asks about probed blocks. Their
+ * context is a collector.
+ */
 s32 collector_device_at(void *collector, pid_t pid, s32 ordinal);
 GArray *collector_recent_blocks(void *collector, pid_t pid, double age_s);
 bool collector_block_is_live(void *collector, pid_t pid, const struct probed_block *block);

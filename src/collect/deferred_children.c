@@ -1,4 +1,7 @@
-/* Keeps the deferred children in order of their forks, and decides when each needs probes. */
+/*
+ * Keeps the child processes that have no probes yet in order of their forks, and decides when each
+ * needs probes.
+ */
 #include "collect/deferred_children.h"
 
 #include "target/proc.h"

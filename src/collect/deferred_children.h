@@ -12,7 +12,7 @@ struct deferred_child {
 	pid_t parent_pid;         /* the process that it was forked from; 0 after an exec */
 	u64 born_ns;              /* time of its fork */
 	s64 inherited_bytes;      /* its parent's private RSS at the fork; 0 after an exec */
-	struct tree_budget *tree; /* a reference */
+	struct tree_budget *tree; /* its process tree's budget; we hold a reference */
 };
 
 struct deferred_children {
@@ -24,10 +24,10 @@ struct deferred_children {
 void deferred_children_open(struct deferred_children *deferred_children);
 void deferred_children_close(struct deferred_children *deferred_children);
 
-/* Takes a reference of its own to the tree. */
+/* Takes its own reference to `child.tree`. */
 void deferred_children_add(struct deferred_children *deferred_children,
 			   struct deferred_child child);
-/* NULL if absent. */
+/* Returns NULL if that pid is not a deferred child. */
 struct deferred_child *deferred_children_find(const struct deferred_children *deferred_children,
 					      pid_t pid);
 void deferred_children_remove(struct deferred_children *deferred_children,

@@ -86,9 +86,7 @@ void devices_describe(const struct watched *process, enum segment_listing segmen
 {
 	double budget_pct = process->resources->options.limit.first_pct;
 
-	/*
-	 * Without probes, driver calls are not counted, so their memory is reported under "rest".
-	 */
+	/* Without probes, driver calls are not counted, so their memory is part of `rest_bytes`. */
 	array_for_each(struct gpu_account, account, snapshot->gpu_accounts)
 		if (snapshot->no_probes && account->pid == process->pid)
 			account->driver_bytes = account->driver_floor_bytes =

@@ -1,4 +1,4 @@
-/* Gathers what is known of a process's GPUs into readings, and passes its driver calls on. */
+/* Passes a process's GPU driver calls, allocator counters and NVML figures to the tracker. */
 #include "collect/gpu.h"
 
 #include "base/clock.h"
@@ -99,9 +99,9 @@ static void add_driver_blocks(const struct gpu_tracker *tracker, s64 held_bytes[
 }
 
 /*
- * Passes on a lower bound of what NVML must find on each ordinal. A framework's reserved memory and
- * the driver's blocks overlap, so the larger is used. `totals` may be NULL. `asked` is an ordinal
- * that is known to have a context, or UNKNOWN.
+ * Passes on a lower bound of the memory that NVML must find on each CUDA ordinal. A framework's
+ * reserved memory and the driver's blocks overlap, so the larger is used. `totals` may be NULL.
+ * `asked` is an ordinal that is known to have a context, or UNKNOWN.
  */
 static void update_devices(struct gpu_watch *gpu, const struct cache_totals *totals, s32 asked)
 {
@@ -114,7 +114,8 @@ static void update_devices(struct gpu_watch *gpu, const struct cache_totals *tot
 			held_bytes[cache->device] = MAX(held_bytes[cache->device],
 							cache->reading.counters.reserved_bytes);
 	/*
-	 * Use the hook's allocated bytes: its reserved bytes are out of date after empty_cache().
+	 * Use the allocated bytes from PyTorch's hook: its reserved bytes are out of date after
+	 * empty_cache().
 	 */
 	for (u32 ordinal = 0; totals && ordinal < MAX_DEVICES; ordinal++)
 		if (are_sound(&totals[ordinal]))
@@ -126,7 +127,7 @@ static void update_devices(struct gpu_watch *gpu, const struct cache_totals *tot
 	gpu_devices_update(&gpu->devices, gpu->process->exited_ns ? NULL : held_bytes);
 }
 
-/* Fills the two arrays, to which the reading points. */
+/* Fills `caches` and `devices`, and returns a reading that points to them. */
 static struct gpu_reading gather(const struct gpu_watch *gpu, GArray *caches, GArray *devices)
 {
 	array_for_each(const struct gpu_cache, cache, gpu->caches.all) {

@@ -5,7 +5,7 @@
 #include "collect/gpu_caches.h"
 #include "tracker/tracker.h"
 
-/* What all processes share: the machine's devices, and the allocator poller. */
+/* What all processes share: the connection to NVML, and the poller of allocators' counters. */
 struct gpus {
 	struct gpu_monitor *monitor;
 	struct allocator_poller *allocator_poller;
@@ -39,5 +39,5 @@ void gpu_watch_fail(struct gpu_watch *gpu, struct gpu_oom_fact failure, u64 time
  * Reads the allocators and NVML. Called twice a second, with the latest totals from PyTorch's hook.
  */
 void gpu_watch_read(struct gpu_watch *gpu, const struct cache_totals live[MAX_DEVICES]);
-/* Notes what the last reading could not see. */
+/* Adds notes to the snapshot on what gpu_watch_read() could not see. */
 void gpu_watch_note(const struct gpu_watch *gpu, struct snapshot *snapshot);

@@ -105,7 +105,7 @@ static void find_torch(struct gpu_caches *caches, const struct remote *memory,
 	}
 }
 
-/* Returns whether one of them could not be read. */
+/* Opens each new BFC allocator that is on a GPU. Returns whether any could not be read. */
 static bool find_bfcs(struct gpu_caches *caches, const struct remote *memory)
 {
 	bool misses_one = false;

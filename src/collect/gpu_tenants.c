@@ -1,4 +1,4 @@
-/* Joins NVML's list of processes to their names, and remembers the most that each has held. */
+/* Names the processes that NVML lists, and remembers the most GPU memory that each has held. */
 #include "collect/gpu_tenants.h"
 
 #include <sys/stat.h>
@@ -49,7 +49,7 @@ void gpu_tenants_close(struct gpu_tenants *tenants)
 	g_free(tenants);
 }
 
-/* In any other namespace, NVML's pid may be that of an unrelated process. */
+/* Outside the initial pid namespace, NVML's pid may belong to an unrelated process. */
 static bool can_look_up_pids(void)
 {
 	struct stat status;

@@ -15,7 +15,9 @@
 /* The step time assumed if memory use does not cycle, or cycles faster than it is read. */
 #define ASSUMED_STEP_S 0.25
 #define SHORTEST_STEP_S 0.02
-/* A result of one step often lives until the end of the next. */
+/*
+ * How many steps to watch for frees: a tensor from one step often lives until the end of the next.
+ */
 #define WATCHED_STEPS 2.25
 /*
  * One block that is still live after a tracing window may be chance, so a window records for long
@@ -53,7 +55,7 @@
  */
 #define LEVEL_BEFORE_TRACE_S 5.0
 
-/* All devices together. */
+/* The figures of all of a process's GPUs together. */
 struct overview {
 	double step_s, requests_per_s, rise_bytes_per_s;
 	double block_interval_s; /* time between two leaked blocks of the growing sizes */

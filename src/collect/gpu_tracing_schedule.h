@@ -10,15 +10,21 @@
 #include "probe/budget.h"
 #include "tracker/intermittent_tracing.h"
 
-/* All zeros at first. */
+/* The plan for one process's next period of GPU tensor tracing. Initialise it to zero. */
 struct window_plan {
 	double now_s, requests_per_s;
-	double rising_since_s, rose_s; /* the first is 0 while no GPU's floor is rising */
+	/*
+	 * When the GPU memory kept between steps began to rise (0 if it is not rising), and when it
+	 * was last seen rising.
+	 */
+	double rising_since_s, rose_s;
 	double rise_bytes_per_s;
 	bool has_begun_seeking, has_found;
-	u32 longer_watches;   /* windows that left far more bytes live than the floor gained */
-	u32 misses;           /* windows that left far fewer bytes live than the floor gained */
-	double level_since_s; /* when a floor was last rising, or the time of the first reading */
+	/* How many tracing windows left far more bytes live than the GPU's growth explains. */
+	u32 longer_watches;
+	/* How many tracing windows left far too few bytes live to explain that growth. */
+	u32 misses;
+	double level_since_s; /* when GPU memory was last rising, or the first reading */
 	bool is_tracing;      /* the next window is to trace whole steps, for their peak */
 	u32 short_traces;     /* how many such windows in a row missed the peak */
 };

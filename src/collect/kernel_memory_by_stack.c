@@ -6,7 +6,10 @@
 #include "base/clock.h"
 #include "symbol/kernel_symbols.h"
 
-/* A stack by the id that BPF gave it, or by the ids of its two halves. Its stack is held. */
+/*
+ * A stack, keyed by the id that BPF gave it, or by the ids of its kernel and user parts. We hold a
+ * reference to `stack`.
+ */
 struct known_stack {
 	u64 key;
 	const struct stack *stack;
@@ -21,7 +24,7 @@ struct kernel_amount {
 struct kernel_sum {
 	u64 key;
 	pid_t pid;
-	const struct stack *stack; /* held */
+	const struct stack *stack; /* we hold a reference */
 	struct kernel_amount live, survivors;
 	s64 previous_bytes, peak_bytes, peak_count;
 };
@@ -38,8 +41,8 @@ struct kernel_rows {
 	struct table kernel_stacks, joined_stacks; /* struct known_stack */
 	struct table sums;                         /* struct kernel_sum */
 	struct table peaks;                        /* struct kernel_peak, by process */
-	double recorded_s;                         /* by all windows together */
-	u64 checked_ns;                            /* when the list of modules was last checked */
+	double recorded_s;                         /* the total for all tracing windows */
+	u64 checked_ns;                            /* when kernel modules were last checked */
 };
 
 struct kernel_rows *kernel_rows_open(struct members *members)
@@ -108,7 +111,10 @@ static const struct stack *join(struct catalog *catalog, const struct stack *inn
 	return catalog_stack(catalog, (const void *)frames->data, frames->len, outer->truncated);
 }
 
-/* A half that has not arrived, or was lost, is left out, and is looked for again next time. */
+/*
+ * Returns a block's kernel stack joined to its user stack. A part that has not arrived, or was
+ * lost, is left out and looked for again next time.
+ */
 static const struct stack *stack_of(struct kernel_rows *rows, const struct kernel_block *block,
 				    const struct watched *process)
 {
@@ -170,7 +176,7 @@ void kernel_rows_count(struct kernel_rows *rows, const GArray *blocks, u64 older
 	array_for_each(const struct kernel_block, block, blocks) {
 		const struct watched *process = members_find(rows->members, (pid_t)block->pid);
 
-		/* What a process leaves behind in the kernel belongs to no job from then on. */
+		/* Kernel memory that outlives its process is attributed to no process. */
 		if (process && process->tracker->exited_ns)
 			process = NULL;
 		if (!process && rows->members->resources->options.target.kind != TARGET_ALL)

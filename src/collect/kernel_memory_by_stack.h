@@ -1,4 +1,4 @@
-/* Sums the sampled kernel blocks by process and stack, into the rows of the `kernel` layer. */
+/* Sums the sampled kernel allocations by process and stack, for the report's `kernel` layer. */
 #pragma once
 
 #include "bpf/kernel_memory_abi.h"
@@ -14,12 +14,16 @@ void kernel_rows_add_stack(struct kernel_rows *rows, const struct kernel_stack_e
 /* Replaces the live sums by those of `blocks`, an array of struct kernel_block. */
 void kernel_rows_count(struct kernel_rows *rows, const GArray *blocks, u64 older_ns);
 /*
- * Ends a window that recorded for `recorded_s`. Its live blocks are added to the *survivors* of
- * earlier windows, and from now on the rows show those.
+ * Ends a brief period of tracing (a window) that recorded for `recorded_s`. The blocks that are
+ * still live are added to those that survived earlier windows, and from now on reports show that
+ * sum.
  */
 void kernel_rows_end_window(struct kernel_rows *rows, double recorded_s);
-/* From now on the rows show the live blocks again. */
+/* Drops the blocks that survived earlier tracing windows. Reports show the live blocks again. */
 void kernel_rows_forget_windows(struct kernel_rows *rows);
 
-/* Adds the rows to a sample that has its processes, and sets their state of this layer. */
+/*
+ * Adds a row for each stack to `sample`, and sets each process's state of the `kernel` layer. The
+ * sample must already list its processes.
+ */
 void kernel_rows_describe(struct kernel_rows *rows, struct snapshot *sample);

@@ -5,17 +5,23 @@
 
 #include "base/clock.h"
 
-/* The hooks may use this fraction of --max-overhead, and save up for this long. */
+/* The hooks may use this fraction of --max-overhead, and may save up unused time for SAVING_NS. */
 #define BUDGET_FRACTION 0.25
 #define SAVING_NS (20.0 * NS_PER_S)
 /* The layer stays on for this long after kernel memory has stopped growing. */
 #define LINGER_NS (20 * NS_PER_S)
-/* After recording for this long without a rest, the live blocks say more than earlier windows. */
+/*
+ * After this long of continuous recording, the results of earlier tracing windows are dropped,
+ * since the live blocks are better evidence.
+ */
 #define UNBROKEN_NS (30 * NS_PER_S)
 #define FIRST_SHIFT 16
 #define LEAST_SHIFT 14
 #define MOST_SHIFT 28
-/* The sampling interval doubles for each this many live blocks, so that their map never fills. */
+/*
+ * The sampling interval doubles each time that this many more blocks are live, so that their map
+ * never fills.
+ */
 #define BLOCKS_PER_DOUBLING (MAX_KERNEL_BLOCKS / 16)
 
 /* The fraction of a CPU's time that the hooks may take; 0 for no limit. */
@@ -73,7 +79,7 @@ void kernel_layer_stop(struct kernel_layer *layer)
 	g_clear_pointer(&layer->rows, kernel_rows_close);
 }
 
-/* Recording the sampled blocks may take up to half of the share. */
+/* Adjusts the sampling interval so that recording blocks takes at most half of `allowed_ns`. */
 static void adjust_interval(struct kernel_layer *layer, double sampling_ns, double allowed_ns)
 {
 	struct kernel_sampling *sampling = kernel_memory_sampling(layer->memory);

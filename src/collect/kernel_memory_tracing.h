@@ -1,7 +1,7 @@
 /*
- * Switches the `kernel` layer on and off, and keeps its hooks within their share of the budget.
- * The hooks stay attached while they have credit. When it runs out, the time since they were
- * attached becomes a *window*, and they rest until they can afford another.
+ * Switches the `kernel` layer on and off, and keeps its hooks within their share of the slowdown
+ * budget. The hooks stay attached until they have used up their time (credit). They are then
+ * detached until enough credit has built up for another brief period of tracing, a *window*.
  */
 #pragma once
 
@@ -10,8 +10,8 @@
 
 enum kernel_layer_state {
 	KERNEL_LAYER_RECORDING,
-	KERNEL_LAYER_DRAINING, /* only frees are recorded, so that temporary blocks do not survive
-				*/
+	/* Only frees are recorded, so that temporary blocks do not look like leaks. */
+	KERNEL_LAYER_DRAINING,
 	KERNEL_LAYER_RESTING,
 };
 
@@ -23,9 +23,9 @@ struct kernel_layer {
 	enum kernel_layer_state state;
 	u64 wanted_ns;           /* when the diagnosis last asked for the layer */
 	u64 began_ns, ended_ns;  /* when recording last began and ended */
-	u64 charged_ns;          /* when costs were last taken */
+	u64 charged_ns;          /* when the hooks' cost was last read */
 	double credit_ns;        /* how much more the hooks may cost */
-	double window_ns;        /* what they cost in the last half of a window */
+	double window_ns;        /* what they cost in the last KERNEL_LAYER_DRAINING state */
 	double cost_ns, span_ns; /* recent cost and time, with exponential decay */
 	u32 block_count;
 };
@@ -37,7 +37,7 @@ void kernel_layer_stop(struct kernel_layer *layer);
 /* Call it after each sample. `is_wanted` says that kernel memory may be growing. */
 void kernel_layer_steer(struct kernel_layer *layer, bool is_wanted);
 
-/* Returns a new array of the live blocks. Their stacks are among the events sent until now. */
+/* Returns a new array of the live blocks. BPF has already sent an event with each block's stack. */
 GArray *kernel_layer_blocks(struct kernel_layer *layer);
 void kernel_layer_describe(struct kernel_layer *layer, const GArray *blocks, u64 older_ns,
 			   struct snapshot *sample);

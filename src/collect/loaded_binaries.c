@@ -22,8 +22,9 @@ struct modules {
 	struct plan_options options;
 	GHashTable *by_file;
 	bool has_garbage;
-	s64 copied_bytes; /* memory held by copies of guarded files; see read_as_job_user.h */
-	u64 copy_due_ns;  /* a helper that failed after a long wait is not tried again at once */
+	s64 copied_bytes; /* memory for copies of files that root may not read */
+	/* No file is copied before this time, because a copy failed after a long wait. */
+	u64 copy_due_ns;
 	const char *refused_path;
 };
 
@@ -122,7 +123,10 @@ static void load(struct modules *modules, struct module *module, int fd, const c
 	module->is_executable = is_executable;
 	module->plan = plan_for(module, &modules->options);
 	module->has_return_probes = modules->options.return_probes;
-	/* CPython's handlers do not allocate: Python's own run later, on the usual stack. */
+	/*
+	 * CPython's C signal handlers do not allocate. Handlers written in Python run later, on the
+	 * usual stack.
+	 */
 	module->switches_stacks = !module->python && switches_stacks(module->elf);
 	module->code.symbols = native_symbols_open(modules->catalog, module->elf, path, root,
 						   module->python != NULL);

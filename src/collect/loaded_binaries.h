@@ -9,10 +9,14 @@
 #include "target/root_filesystem.h"
 
 struct module {
-	struct guarded_copy copy; /* if root may not read the file; else its `real_fd` is -1 */
+	/* A copy of the file, if root may not read it. Otherwise its `real_fd` is -1. */
+	struct guarded_copy copy;
 	struct code code;
 	struct cpython *python; /* or NULL */
-	/* These are freed when no process has used the module for a while. Each may be NULL. */
+	/*
+	 * `elf`, `table` and `plan` are freed when no process has used the binary for a while. Each
+	 * may be NULL.
+	 */
 	struct elf_file *elf;
 	const struct unwind_table *table;
 	struct plan *plan;
@@ -35,7 +39,7 @@ void modules_close(struct modules *modules);
 /* NULL if the file cannot be opened. One that is not ELF gives a module with only a name. */
 struct module *modules_get(struct modules *modules, pid_t pid, const struct proc_mapping *mapping,
 			   struct root *root, bool is_executable);
-/* The same for an open file, whose descriptor it takes over. */
+/* Like modules_get(), for an open file. Takes ownership of `file_fd`. */
 struct module *modules_get_file(struct modules *modules, int file_fd, const char *path,
 				struct root *root, bool is_executable);
 /* Builds its unwind table, unless that has been done or we have no memory to spare for it. */

@@ -13,7 +13,10 @@
 #define MEMBERS_PACE 2000
 /* Reading the whole map of blocks is expensive, so it takes at most 1/RESYNC_PACE of our time. */
 #define RESYNC_PACE 4
-/* The same limit for rereading /proc after the kernel skips hooks, which may happen constantly. */
+/*
+ * Rereading /proc after the kernel skips hooks, which may happen constantly, takes at most
+ * 1/REREAD_PACE of our time.
+ */
 #define REREAD_PACE 100
 
 static void add_missing(struct dispatch *dispatch, GArray *pids)

@@ -3,7 +3,7 @@
 
 #include "collect/event_dispatch.h"
 
-/* All zeros at first. */
+/* Initialise it to zero. */
 struct recovery {
 	u64 handled_drops[DROP_COUNT];
 	u64 members_due_ns, resync_due_ns, reread_due_ns;

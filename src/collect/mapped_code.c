@@ -53,7 +53,7 @@ static void find_python(struct image *image)
 	}
 }
 
-/* A call into a GPU's driver always gets a stack. */
+/* Whether the process needs unwind tables. Even on standby, calls into a GPU driver get a stack. */
 static bool needs_tables(const struct image *image)
 {
 	array_for_each(const struct mapped_code, mapped, image->code)

@@ -39,7 +39,7 @@ struct image {
 	struct python_symbols *python_symbols;
 	struct own_code *own; /* NULL without Python */
 	struct stack_ids ids;
-	bool is_light; /* no stacks are wanted of it, so it needs no unwind tables */
+	bool is_light; /* the process is on standby, and needs no unwind tables */
 	bool stale;    /* code has been mapped since the last refresh */
 };
 

@@ -95,7 +95,7 @@ static bool survey(pid_t pid, int pagemap_fd, struct table *starts)
 
 	if (proc_read_maps(pid, &maps))
 		return false;
-	/* A GPU's driver reserves terabytes that nothing may touch. */
+	/* Skip inaccessible mappings: a GPU's driver reserves terabytes that way. */
 	array_for_each(const struct proc_mapping, mapping, maps.mappings)
 		if ((mapping->readable || mapping->writable) && !(mapping->start >> 56))
 			pagemap_each_populated(pagemap_fd, mapping->start, mapping->end,
@@ -125,7 +125,10 @@ static bool read_regions(const struct watched *process, const struct page_frames
 	return true;
 }
 
-/* Subtracts from `usage` other processes' share of the chunk that a sampled page stands for. */
+/*
+ * A sampled page represents its 64 KiB chunk. Subtracts other processes' share of that chunk from
+ * `usage`.
+ */
 static void divide_chunk(const struct watched *process, const struct page_frames *frames,
 			 u64 address, struct page_state page, struct memory_usage *usage)
 {

@@ -11,9 +11,12 @@
 /* If no CPU is idle, a scan slows the target too, so scans get this fraction of the budget. */
 #define BUDGET_PART 0.5
 #define DEFAULT_BUDGET_PCT 5.0
-/* Reclaim and swap change what is resident with no event. */
+/* Even an idle process is scanned this often, since reclaim and swap send no event. */
 #define IDLE_RESCAN_NS (30 * NS_PER_S)
-/* On standby only a process that may be copying shared pages is scanned: no counter shows that. */
+/*
+ * A process on standby is scanned this often, and only if it may be copying shared pages, since no
+ * counter shows copy-on-write.
+ */
 #define STANDBY_RESCAN_NS (60 * NS_PER_S)
 #define STANDBY_SHARED_BYTES ((s64)(16 * MIB))
 #define SURVEY_AT_BYTES (4 * MIB)
@@ -101,7 +104,7 @@ static void scan_family(struct scans *scans, const GPtrArray *family, scan_reaso
 
 static bool can_be_scanned(const struct watched *process)
 {
-	/* A command that has not been started yet is still a copy of ourselves. */
+	/* A command that we launch is still a copy of this tool until its exec. */
 	return !process->tracker->exited_ns && process->image->code->len;
 }
 

@@ -12,7 +12,10 @@ struct expected {
 	GPtrArray *modules; /* one for each of the command's files; the program is the first */
 };
 
-/* `image` is the code of a child that waits before its exec. `paths` come from program_files(). */
+/*
+ * `image` belongs to the command's process, which waits before its exec. `paths` come from
+ * program_files().
+ */
 struct expected *expected_libraries_open(const struct image *image, const GPtrArray *paths);
 void expected_libraries_close(struct expected *expected);
 

@@ -48,8 +48,8 @@ void probes_unload(struct dispatch *dispatch, struct resources *resources)
 	struct members *members = &dispatch->members;
 
 	/*
-	 * From here on the process poll detects an exec, so the remaining events need to cover only
-	 * earlier ones.
+	 * From here on, polling /proc detects an exec, so the events still in the ring need to
+	 * cover only earlier execs.
 	 */
 	for_each_watched(process, members->all)
 		proc_read_identity(process->pid, &process->identity);

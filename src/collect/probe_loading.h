@@ -7,5 +7,5 @@
 #include "collect/event_dispatch.h"
 
 void probes_unload(struct dispatch *dispatch, struct resources *resources);
-/* Returns false, and changes nothing, if they cannot be loaded now. */
+/* Returns false, and changes nothing, if the probes cannot be loaded now. */
 bool probes_reload(struct dispatch *dispatch, struct resources *resources);

@@ -17,12 +17,14 @@ struct named_process {
 	u32 serial;
 	double read_s;
 	struct launch launch;
-	/* Its rank is from an outer launcher, and it started the job's real ranks. */
+	/*
+	 * The process has a rank from an outer launcher, but it only started the job's real ranks.
+	 */
 	bool is_launcher;
 	bool has_checked_python;
 	pid_t launcher_pid;
 	bool has_lost_launcher;
-	char name[LAUNCH_TEXT_BYTES], job[LAUNCH_TEXT_BYTES]; /* the latest, for an incident */
+	char name[LAUNCH_TEXT_BYTES], job[LAUNCH_TEXT_BYTES]; /* kept to name an OOM event */
 	bool has_incident;
 	s32 worker_number; /* among the living workers of its parent; or UNKNOWN */
 
@@ -206,7 +208,10 @@ static void give_name(struct named_process *named, struct snapshot *snapshot)
 	g_strlcpy(named->job, process_has_rank(process) ? process->job : "", sizeof(named->job));
 }
 
-/* An incident is reported for some time after its process has gone. */
+/*
+ * Names the process of an incident, such as an OOM kill, which is reported for some time after that
+ * process has gone.
+ */
 static void name_incident(struct process_names *names, struct incident *incident,
 			  struct snapshot *snapshot)
 {

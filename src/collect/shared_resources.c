@@ -1,6 +1,7 @@
 /*
- * Opens the watch resources: the BPF programs for the layers that work on this machine, the ring
- * reader, the governor and the tracker.
+ * Opens what all watched processes share: the BPF programs for the layers that work on this
+ * machine, the thread that reads their events, the governor that limits their cost, and the
+ * tracker.
  */
 #include "collect/shared_resources.h"
 
@@ -64,7 +65,10 @@ static struct kernel_options size_maps(struct resources *resources)
 	u64 affordable_blocks = MAX(spare_bytes / BLOCK_PARTS / BYTES_PER_BLOCK, LEAST_BLOCKS);
 
 	resources->max_blocks = MIN(options->max_blocks, affordable_blocks);
-	/* Room for the blocks that come before sampling sets in, and for the sampled ones. */
+	/*
+	 * The map has room for the blocks recorded before the limit forces sampling, and for
+	 * sampled blocks after that.
+	 */
 	u64 map_blocks = MAX(resources->max_blocks * 5ULL / 4, MIN(affordable_blocks, 1 << 18));
 
 	return (struct kernel_options){

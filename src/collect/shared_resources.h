@@ -1,4 +1,4 @@
-/* The watch resources: everything that is opened once and shared by all watched processes. */
+/* Everything that is opened once and shared by all watched processes. */
 #pragma once
 
 #include "census/holders.h"
@@ -17,12 +17,12 @@ struct resources {
 	struct image_context context;
 	struct features features;
 	bool has_features; /* set when the probes are first loaded */
-	u32 max_blocks;    /* the option's, or fewer if memory was short */
+	u32 max_blocks;    /* --max-blocks, or fewer if memory was short */
 	/* The probes would work, but the memory quota has no room for them. */
 	bool probes_await_memory;
 	bool were_probes_unloaded;
 	u64 past_drops[DROP_COUNT]; /* events lost by probes that have been unloaded */
-	/* These two and the context's kernel are NULL if there are no probes. */
+	/* `ring_reader`, `governor` and `context.kernel` are NULL if there are no probes. */
 	struct ring_reader *ring_reader;
 	struct governor *governor;
 	struct cgroups *cgroups;
@@ -38,8 +38,8 @@ int resources_open(struct resources *resources, const struct collector_options *
 		   struct catalog *catalog);
 void resources_close(struct resources *resources);
 /*
- * Loading fails as kernel_open() does. When either is called, no process may be registered with the
- * governor or have its state in a BPF map.
+ * Load and unload the probes. Loading fails as kernel_open() does. When either is called, no
+ * process may be registered with the governor or have its state in a BPF map.
  */
 int resources_load_probes(struct resources *resources, char **problem);
 void resources_unload_probes(struct resources *resources);

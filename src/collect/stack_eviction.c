@@ -30,7 +30,10 @@ static struct image *fullest_image(const struct members *members)
 	return total_bytes > MAX_ID_BYTES ? fullest : NULL;
 }
 
-/* If merged stacks are still too many, the next ones keep only their innermost frame. */
+/*
+ * Limits the depth of new stacks while too many are held, so that similar ones merge. At three
+ * times the limit, new stacks keep only their innermost frame.
+ */
 static void limit_depth(struct traces *traces)
 {
 	struct trace_count held = traces_count_held(traces);

@@ -17,7 +17,7 @@ void stack_ids_open(struct stack_ids *ids);
 void stack_ids_close(struct stack_ids *ids);
 /* `depth` is the stack's number of frames before any merging. */
 void stack_ids_add(struct stack_ids *ids, u64 id, struct trace *trace, u32 depth);
-/* NULL if it is unknown. */
+/* Returns NULL if the id is unknown. */
 struct trace *stack_ids_find(const struct stack_ids *ids, u64 id);
 /* Retires all current ids. Call it after making BPF issue new ids. */
 void stack_ids_retire(struct stack_ids *ids);

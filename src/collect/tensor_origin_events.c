@@ -1,6 +1,6 @@
 /*
- * Attributes each tensor of a step to its PyTorch module. The names of a model's modules are read
- * when its outermost module is first seen running.
+ * Attributes each tensor of a training step to its PyTorch module. The names of a model's modules
+ * are read when its outermost module is first seen running.
  */
 #include "collect/tensor_origin_events.h"
 

@@ -38,7 +38,7 @@ struct watched *watched_open(const struct resources *resources, pid_t pid, u32 s
 	process->space.read_ns = parent ? parent->space.read_ns : 0;
 	process->scan.needs_survey = lineage->has_waited;
 	process->tree = lineage->tree ? g_rc_box_acquire(lineage->tree) : open_tree(resources);
-	/* A child of a process that is not on standby starts awake, as it may cause the growth. */
+	/* A child of a process that is not on standby gets probes, as it may cause the growth. */
 	process->on_standby = resources->options.stands_by && !lineage->is_command &&
 			      (!parent || parent->on_standby);
 	process->sizes.fd = -1;

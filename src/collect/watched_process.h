@@ -14,7 +14,7 @@ struct source_trouble {
 
 /* How current our copy of the process's mappings and code is. See address_space.c. */
 struct space {
-	bool has_gap;       /* calls have gone unseen since the mappings were last read */
+	bool has_gap;       /* mapping calls were missed since /proc was last read */
 	u64 read_ns;        /* when the mappings were last read */
 	u64 code_mapped_ns; /* when the oldest code that we have not read yet was mapped; or 0 */
 	u64 code_checked_ns;
@@ -29,7 +29,11 @@ struct scan_plan {
 	bool was_on_standby; /* at some time since the last scan */
 	s64 private_rss_bytes;
 	u64 main_arena, arena_due_ns;
-	GArray *trimmable, *untrimmable; /* NULL if the allocator cannot be walked */
+	/*
+	 * The heap's free ranges that malloc_trim() can and cannot release. NULL if the allocator
+	 * cannot be walked.
+	 */
+	GArray *trimmable, *untrimmable;
 };
 
 struct watched {
@@ -57,18 +61,18 @@ struct watched {
 	struct scan_plan scan;
 	struct gpu_watch *gpu; /* NULL until it needs one */
 	struct window_plan window_plan;
-	u64 aimed_windows;         /* how many GPU tracing windows `window_plan` has been told of */
+	u64 aimed_windows;         /* how many GPU tracing windows `window_plan` has seen */
 	struct table module_names; /* struct torch_module */
 	/* When the CPU time spent naming modules is back within its rate limit. */
 	u64 naming_paid_ns;
 };
 
-/* With an array of struct watched *. */
+/* Iterates over `all`, a GPtrArray of struct watched. */
 #define for_each_watched(process, all) pointers_for_each(struct watched, process, all)
 
 /* Where a process comes from. */
 struct lineage {
-	const struct watched *parent; /* its parent, unless it has called exec */
+	const struct watched *parent; /* the process that it is a copy of; NULL after an exec */
 	struct tree_budget *tree;     /* NULL if it is the root of a new process tree */
 	bool is_command;
 	bool has_waited; /* it was deferred or found by polling, so its start was not traced */

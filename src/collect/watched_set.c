@@ -167,7 +167,7 @@ void members_await_exec(struct members *members, pid_t pid)
 	struct watched *process = create(members, pid, &(struct lineage){.is_command = true});
 	struct image *image = process->image;
 
-	/* Until its exec it is a copy of ourselves, which BPF does not watch. */
+	/* Until its exec the child is a copy of this tool, which BPF does not watch. */
 	image->stale = false;
 	image->expected = expected_libraries_open(image, members->resources->options.command_files);
 	if (image->expected->modules->len)
@@ -440,7 +440,9 @@ bool members_are_done(const struct members *members)
 		return false;
 	if (resources->options.target.kind > TARGET_COMMAND)
 		return selector_is_gone(resources->selector);
-	/* A child whose fork is still in the ring is already in the map. */
+	/*
+	 * A child whose fork event has not been handled yet is already in BPF's map of processes.
+	 */
 	g_autoptr(GArray) watched = resources_has_probes(resources)
 					    ? kernel_watched_pids(resources->context.kernel)
 					    : selector_members(resources->selector);

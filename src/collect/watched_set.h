@@ -29,7 +29,7 @@ struct watched *members_find(struct members *members, pid_t pid);
 void members_handle(struct members *members, const struct process_event *event);
 /* Watches a process that was found running, unless it is watched already. */
 void members_discover(struct members *members, pid_t pid);
-/* Watches a child of ours that waits before its exec. */
+/* Watches the command that we launch, while its process waits before the exec. */
 void members_await_exec(struct members *members, pid_t pid);
 /* Marks a process as exited. Its memory stays in the tracker until members_update() expires it. */
 void members_retire(struct members *members, struct watched *process, u64 now_ns);

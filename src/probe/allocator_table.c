@@ -1,9 +1,9 @@
-/* The rows of the allocator table: which functions each has, and what their arguments mean. */
+/* Lists the functions of each heap allocator, and what their arguments mean. */
 #include "probe/allocator_table.h"
 
 #define THROWS HOOK_RETURN_SITES
 
-/* Where names share an address, the first row counts. */
+/* If several of these names have the same address, the first entry is used. */
 const struct hook_row heap_hooks[] = {
 	{"free", SHAPE_FREE, 0, 0},
 	{"malloc", SHAPE_ALLOC, 0, HOOK_LEAF},

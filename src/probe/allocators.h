@@ -17,7 +17,10 @@ struct probe {
 	bool is_extra; /* no block is missed without this probe, so it can be detached separately */
 };
 
-/* Reference counted, and immutable: threads that attach share it. */
+/*
+ * The probes for one binary. It is reference counted and immutable, so the threads that attach
+ * probes can share it.
+ */
 struct plan {
 	int file_fd;
 	const char *allocator; /* of the heap: "glibc", "jemalloc"; or NULL */

@@ -8,7 +8,7 @@
 
 struct pass {
 	enum uprobe_program program;
-	bool with_return_probe; /* which of the probes it takes */
+	bool with_return_probe; /* attach the probes whose flag of this name has this value */
 };
 
 /*
@@ -90,7 +90,7 @@ int attach_plan(const struct kernel *kernel, pid_t pid, pid_t thread, const stru
 	size_t count = sessions ? G_N_ELEMENTS(session_passes) : G_N_ELEMENTS(plain_passes);
 	int error = 0;
 
-	/* Extras get links of their own. */
+	/* The optional probes (`is_extra`) get links of their own, in a second set of passes. */
 	for (size_t i = 0; i < 2 * count && !error; i++) {
 		const struct pass *pass = &passes[i % count];
 		struct link_request request = {

@@ -26,9 +26,9 @@ struct kernel {
 	struct closer *closer;
 	GArray *link_fds[SOURCE_COUNT + 1]; /* by source_of() */
 	struct process_state *states;
-	GQueue free_states; /* oldest first: a child may still be borrowing one that was just freed
-			     */
-	int sighting_fd;    /* or -1 */
+	/* Oldest first, since a child may still be borrowing a state that was just freed. */
+	GQueue free_states;
+	int sighting_fd; /* or -1 */
 	u64 images;
 	s64 map_bytes, block_bytes;                       /* as counted in the memory quota */
 	u64 cpu_bills_ns[HOOK_SOURCE_COUNT][BILLED_CPUS]; /* the values at the last read */
@@ -70,7 +70,7 @@ static bool in_first_pid_namespace(void)
 {
 	g_autofree char *name = g_file_read_link("/proc/self/ns/pid", NULL);
 
-	/* The kernel gives the first namespace this fixed inode. */
+	/* The kernel gives the initial pid namespace this fixed inode. */
 	return g_strcmp0(name, "pid:[4026531836]") == 0;
 }
 

@@ -40,7 +40,10 @@ void kernel_detach_hooks(struct kernel *kernel, enum source source);
 /* Makes BPF report the next `count` forks and writes to tmpfs. A count of 0 detaches the hook. */
 void kernel_allow_sightings(struct kernel *kernel, u32 count);
 
-/* Returns a blank slot, or NULL if all are taken. Its memory is shared with BPF. */
+/*
+ * Returns a zeroed element of the `states` array, which is shared with BPF; or NULL if all are
+ * taken.
+ */
 struct process_state *kernel_new_state(struct kernel *kernel);
 void kernel_free_state(struct kernel *kernel, struct process_state *state);
 /* Forgets the stacks and the unwind rules that BPF has cached for the process. */
@@ -50,7 +53,10 @@ int kernel_set_code(struct kernel *kernel, struct process_state *state,
 
 /* From now on BPF reports the process's forks, execs and exit, as it does for a new child. */
 void kernel_expect(struct kernel *kernel, pid_t pid);
-/* For a process that is expected, or whose fork or exec was reported. Fails if it has exited. */
+/*
+ * Makes BPF trace the process with `state`. BPF must already know the pid, from kernel_expect() or
+ * from a fork or exec. Fails if the process has exited.
+ */
 int kernel_watch(struct kernel *kernel, pid_t pid, const struct process_state *state);
 void kernel_unwatch(struct kernel *kernel, pid_t pid);
 /* False once the process has exited, even if its pid is in use again. */
@@ -97,6 +103,6 @@ const struct bpf_object *kernel_object(const struct kernel *kernel);
 /* For probe_groups_join(). */
 int kernel_sites_fd(const struct kernel *kernel);
 
-/* For the unwind store: the map of shards, and the MAX_RULES rules. */
+/* For unwind_store.c: the map that holds the unwind tables, and the array of MAX_RULES rules. */
 int kernel_store_fd(const struct kernel *kernel);
 struct unwind_rule *kernel_rules(struct kernel *kernel);

@@ -45,7 +45,10 @@
 #define CALL_PART 0.25
 #define LONE_CALL_PART 0.6
 
-/* The initial credit is deducted again over this period, so that the limit holds from the start. */
+/*
+ * A process's initial credit is an advance. It is deducted over this period, so that the slowdown
+ * limit holds from the start.
+ */
 #define REPAYING_NS NS_PER_S
 #define RECENT_NS (100 * NS_PER_MS)
 #define OVERHEAD_NS (5 * NS_PER_S)
@@ -376,8 +379,8 @@ static void shed_hook(struct budget *budget, struct source_budget *hook, u64 now
 }
 
 /*
- * Limits the fault and system call hooks to brief windows, each if that would cost less than it
- * does now. Returns whether either was limited.
+ * Limits the fault hook and the system call hook to brief tracing windows, where that would lower
+ * the hook's cost. Returns whether either was limited.
  */
 static bool shed_dear_hooks(struct budget *budget, u64 now_ns)
 {
@@ -512,8 +515,8 @@ static void step_gap(struct budget *budget, struct source_budget *source,
 		     const struct charge *charge, u64 now_ns)
 {
 	/*
-	 * The cost of tracing steps does not delay a window that searches for a leak. It delays the
-	 * next window of any other kind.
+	 * The cost of tracing a step's peak does not delay a tracing window that searches for a
+	 * leak. It delays the next window of any other kind.
 	 */
 	double traces_ns =
 		source->aim.is_seeking && !source->aim.is_tracing ? 0 : source->traces_ns;
@@ -521,7 +524,9 @@ static void step_gap(struct budget *budget, struct source_budget *source,
 		MAX((source->spent_ns + traces_ns) / window_share(budget, source), WINDOW_GAP_NS) +
 		source->owed_ns;
 	double waited_ns = (double)(now_ns - source->since_ns);
-	/* Random jitter keeps windows from always falling on the same phase of the job. */
+	/*
+	 * Random jitter keeps tracing windows from always covering the same part of the job's loop.
+	 */
 	bool is_due = charge->is_invited ? waited_ns >= gap_ns * INVITED_GAP_PART
 					 : waited_ns >= gap_ns && g_random_double() <= 0.2;
 

@@ -31,7 +31,7 @@ enum level {
 	LEVEL_EXACT,
 	LEVEL_SAMPLED,
 	LEVEL_OFF,       /* probes are off, between brief tracing windows */
-	LEVEL_RECORDING, /* a window's first part: new blocks are recorded */
+	LEVEL_RECORDING, /* a tracing window's first part: new blocks are recorded */
 	LEVEL_WATCHING,  /* its second part: frees only */
 };
 
@@ -66,8 +66,8 @@ struct source_budget {
 	enum level level;
 	u8 interval_shift;
 	double trap_share, work_share; /* recent fractions of wall time */
-	double spent_ns;               /* the cost of this window */
-	u64 since_ns;                  /* when this window or level began */
+	double spent_ns;               /* the cost of the current or last tracing window */
+	u64 since_ns;                  /* when this tracing window or level began */
 	/*
 	 * The time cut from the last gap between tracing windows, to open one together with another
 	 * process. It is added to the next gap.
@@ -75,15 +75,16 @@ struct source_budget {
 	double owed_ns;
 	/* The cost of tracing steps' peaks, not yet made up for by a longer gap. */
 	double traces_ns;
-	double recorded_ns; /* how much of the job's own time this window has recorded */
-	double watched_ns;  /* how much it has then watched, if it is aimed */
+	double recorded_ns; /* the job's own time for which this window recorded blocks */
+	/* The job's own time for which it then watched frees. Used only with an `aim`. */
+	double watched_ns;
 	u32 calm_windows, sheds;
 	struct aim aim;        /* for the next window */
 	struct aim window_aim; /* of the open window; all zeros outside one */
 	/*
-	 * For faults and mappings, `level` applies to the hook without its stacks. The hook has its
-	 * own credit, so that a burst turns no other probes off. The cost of its stacks is taken
-	 * from the process's credit.
+	 * For faults and mappings, `level` and this credit (unused probe time) cover only the hook
+	 * itself, so that a burst of events turns no other probes off. The cost of capturing their
+	 * stacks is taken from the process's credit.
 	 */
 	double credit_ns;
 	double stacks_ns; /* the cost of stacks since the sampling rate was last reviewed */
@@ -110,7 +111,7 @@ struct budget {
  */
 struct charge {
 	double trap_ns, work_ns;
-	u64 requests;  /* for GPU tensors */
+	u64 requests;  /* how many GPU tensors were allocated */
 	bool counting; /* all of its probes are in place */
 	bool closing;  /* some of its probes are still being detached */
 	/*
@@ -141,7 +142,10 @@ void budget_start(struct budget *budget, double max_overhead_pct, u64 now_ns);
 void budget_start_spending(struct budget *budget, bool is_starting);
 /* Gives the fault or the system call hook the most probe time (credit) that it can save up. */
 void budget_expect_burst(struct budget *budget, enum source hook);
-/* Gives the hooks full credit, for the burst of faults and system calls as a process starts. */
+/*
+ * Gives the fault and system call hooks the most probe time (credit) that they can save up, for the
+ * burst of events as a process starts.
+ */
 void budget_expect_start(struct budget *budget);
 /*
  * Adds credit to record every GPU tensor of a job's first steps, where most jobs run out of memory.
@@ -170,8 +174,8 @@ double budget_overhead_pct(const struct budget *budget);
 bool budget_is_in_use(const struct budget *budget);
 
 /*
- * Convert between a slowdown in percent and the probes' share of wall time. Only the first leaves
- * room for bursts.
+ * Convert between a slowdown in percent and the probes' share of wall time. They are not inverses:
+ * budget_share_of_pct() leaves a margin for bursts.
  */
 double budget_share_of_pct(double max_overhead_pct);
 double budget_pct_of_share(double share);

@@ -48,7 +48,7 @@ enum driver_operation {
 struct driver_hook {
 	const char *symbol;
 	u8 operation;      /* comes back in struct driver_call */
-	u8 argument_count; /* how many must be intact at the probe */
+	u8 argument_count; /* how many arguments must be intact at the probe */
 	bool takes_stack;  /* it allocates, or its meaning depends on who calls it */
 	bool is_thinned;   /* it is called for each tensor, so not every call can have a stack */
 	u8 outputs;        /* bit N: copy outputs[N] */

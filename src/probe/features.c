@@ -51,7 +51,10 @@ static G_GNUC_PRINTF(2, 0) int print_libbpf(enum libbpf_print_level level, const
 	return 0;
 }
 
-/* Without these our programs load, but other users' processes cannot be read. */
+/*
+ * Warns of missing capabilities. Without them our programs load, but other users' processes cannot
+ * be read.
+ */
 static void check_capabilities(void)
 {
 	struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
@@ -154,8 +157,9 @@ static void *call_trial(void *unused G_GNUC_UNUSED)
 }
 
 /*
- * Leaves the probe in place and returns its link, if a call from another thread hits it just once.
- * The first kernels with multi-links matched a thread where they were given a process.
+ * Attaches a test probe. If a call from another thread hits it exactly once, returns its link and
+ * leaves it attached. The first kernels with multi-links applied a process's probe to only one
+ * thread.
  */
 static int try_uprobe(struct trial *trial, const char *name, int attach_type)
 {
@@ -177,7 +181,7 @@ static int compare_u32(const void *a, const void *b)
 	return COMPARE(*(const u32 *)a, *(const u32 *)b);
 }
 
-/* The median of short runs, most of which nothing interrupts. */
+/* Returns the time of one call, as the median of short runs, so that interruptions do not count. */
 static u32 time_calls_ns(void (*function)(void))
 {
 	enum {
@@ -275,7 +279,10 @@ static bool survives_seccomp(struct trial *trial)
 	return link_fd >= 0 && status == 0;
 }
 
-/* NULL unless a probe in a group is hit, and the program can tell which one it was. */
+/*
+ * Tests probe groups (many uprobes in one trace event). Returns NULL unless a probe is hit and the
+ * BPF program can tell which one it was.
+ */
 static struct probe_groups *try_groups(struct trial *trial)
 {
 	struct probe_groups *groups = probe_groups_open(trial->closer);
@@ -328,8 +335,8 @@ static bool try_tracing(struct trial *trial, const char *name)
 }
 
 /*
- * Looks for BPF's own allocator (Linux 6.1) in BTF. Trying a growing map would not tell, because
- * older kernels only log a warning.
+ * Looks for BPF's own allocator (Linux 6.1) in BTF. Trying a hash map without preallocation would
+ * not tell, because older kernels only log a warning.
  */
 static bool has_bpf_allocator(void)
 {

@@ -14,9 +14,10 @@ struct features {
 	bool safe_return_probes; /* a seccomp filter cannot kill a process for having one */
 	bool function_tracing;   /* system calls can be hooked one by one */
 	bool fault_tracepoints;
-	bool loops;                  /* it has bpf_loop() */
-	bool growing_maps;           /* a hook may allocate a hash map's elements */
-	struct probe_groups *groups; /* set if they replace multi-links; else NULL */
+	bool loops;        /* it has bpf_loop() */
+	bool growing_maps; /* a hook may allocate a hash map's elements */
+	/* Used in place of multi-links on kernels that lack them; else NULL. */
+	struct probe_groups *groups;
 	struct prices prices;
 };
 
@@ -29,7 +30,7 @@ struct obstacle {
 /* What keeps every program of ours from loading: no privilege, no BTF, lockdown, an old kernel. */
 struct obstacle features_obstacle(void);
 /*
- * Call this only if features_obstacle() found none. Links used for the tests go to `closer`, which
- * also owns `groups`.
+ * Call this only if features_obstacle() found none. The links used for the tests are closed through
+ * `closer`, which also owns `out->groups`.
  */
 void features_probe(struct closer *closer, struct features *out);

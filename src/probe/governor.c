@@ -266,7 +266,10 @@ void governor_add_plan(struct governor *governor, struct governed *process, stru
 
 	g_mutex_lock(&governor->lock);
 	if (!g_ptr_array_find(set->plans, plan, NULL)) {
-		/* The time spent loading the process's unwind tables earns it no probe time. */
+		/*
+		 * The budget's credit starts now, so that time spent loading unwind tables adds
+		 * none.
+		 */
 		if (!process->has_plans)
 			budget_start_spending(&process->budget, process->is_starting);
 		process->has_plans = true;

@@ -21,23 +21,26 @@ struct governed;
 struct notice {
 	struct event event;
 	u32 slot;
-	u32 generation; /* the generation of later blocks; 0 if the source has stopped */
+	/*
+	 * The id of the current period of recording, which BPF puts in each new block's key; 0 if
+	 * recording has stopped.
+	 */
+	u32 generation;
 	bool windowed;
 	bool without_extras;
-	s32 error; /* why its probes could not be attached, or 0 */
+	s32 error; /* the negative errno from attaching the probes, or 0 */
 	u64 time_ns;
 	/* How much of the job's own time the tracing window that just ended recorded. */
 	u64 recorded_ns;
 };
 
 /*
- * With `stands_by`, the machine-wide hooks are attached only while some process is not resting (see
- * governor_set_resting()).
+ * With `stands_by`, the machine-wide hooks are attached only while some process is not on standby.
  */
 struct governor *governor_open(struct kernel *kernel, struct ring_reader *ring_reader,
 			       struct closer *closer, const struct overhead_limit *limit,
 			       bool stands_by);
-/* After every process has been removed. */
+/* Call it after every process has been removed. */
 void governor_close(struct governor *governor);
 
 /* The initial conditions of a process's budget. */
@@ -50,17 +53,20 @@ struct admission {
 	bool is_command; /* we are about to start it */
 	bool is_resting;
 	/*
-	 * If its process tree is over budget, the tree's start time, from which its first minute
-	 * counts; else 0.
+	 * If its process tree is over budget, the tree's start time; else 0. The higher slowdown
+	 * limit of the first minute then counts from that time.
 	 */
 	u64 tree_began_ns;
 };
 
 struct governed *governor_add(struct governor *governor, pid_t pid, struct process_state *state,
 			      const struct admission *admission);
-/* A resting process keeps only its driver probes. When it stops resting, it starts a new budget. */
+/*
+ * Puts a process on standby ("resting"), where it keeps only its GPU driver probes, or wakes it. A
+ * woken process starts with a new budget.
+ */
 void governor_set_resting(struct governor *governor, struct governed *process, bool is_resting);
-/* The state is not touched once this returns. */
+/* Once this returns, the governor no longer touches the process's struct process_state. */
 void governor_remove(struct governor *governor, struct governed *process);
 
 /* Starts attaching the plan's probes of one event source, if the budget allows. */
@@ -92,14 +98,16 @@ void governor_expect_command(struct governor *governor);
 /* Says what the process's next tracing windows on GPU tensors must cover. */
 void governor_aim(struct governor *governor, struct governed *process, const struct aim *aim);
 
-/* Sets a minimum interval shift: whatever the budget, sample at most one byte in 2^shift. */
+/*
+ * Makes every process sample at most one byte in 2^shift of its allocations, whatever its budget.
+ */
 void governor_set_least_shift(struct governor *governor, u8 shift);
 /* The latest time at which page faults went unseen; or 0. */
 u64 governor_fault_gap_ns(struct governor *governor);
 
 /* The state of the hooks that serve every process. */
 struct shared_costs {
-	double limit_pct;     /* the highest limit of any process that is not resting */
+	double limit_pct;     /* the highest slowdown limit of any process not on standby */
 	double neighbour_pct; /* the slowdown on the CPU where these hooks cost the most */
 	bool has_shed_faults; /* page faults have gone unseen while some process wanted them */
 };

@@ -1,4 +1,6 @@
-/* The governor's internal state, shared by governor.c, process_uprobes.c and shared_hooks.c. */
+/*
+ * The governor's internal state, shared by governor.c, process_uprobes.c and machine_wide_hooks.c.
+ */
 #pragma once
 
 #include "probe/budget.h"
@@ -28,9 +30,9 @@ struct governed {
 	struct budget budget;
 	struct probe_set sets[UPROBE_SOURCE_COUNT];
 	struct source_state billed[SOURCE_COUNT];
-	bool mappings_windowed; /* as of the last notice */
+	bool mappings_windowed; /* as last reported in a struct notice */
 	struct pace pace;
-	u64 began_ns; /* the start of its first minute */
+	u64 began_ns; /* when its first minute, with the higher slowdown limit, began */
 	bool is_starting, has_plans;
 };
 
@@ -49,7 +51,7 @@ struct governor {
 	GCond wake, settled;
 	GPtrArray *processes;
 	struct budget busiest_cpu;
-	double widest_pct; /* the limit of the process whose first minute began last */
+	double widest_pct; /* the slowdown limit of the process that was added or woken last */
 	bool has_shed_faults;
 	u64 command_started_ns;
 	struct invitations invitations;

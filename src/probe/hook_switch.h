@@ -5,7 +5,7 @@
 
 struct hook_switch;
 
-/* The hooks are attached at first. */
+/* The hooks must already be attached, as kernel_open() leaves them. */
 struct hook_switch *hook_switch_open(struct kernel *kernel, enum source source);
 void hook_switch_close(struct hook_switch *hooks);
 

@@ -43,7 +43,7 @@ static int load(struct kernel_memory *memory)
 	bpf_object__for_each_program(program, memory->object->obj)
 		bpf_program__set_autoload(program, g_str_has_prefix(bpf_program__name(program),
 								    KERNEL_MEMORY_PREFIX));
-	/* The other maps, and with them all variables, are those that are loaded already. */
+	/* Reuse the main object's other maps, which also hold all global variables. */
 	bpf_object__for_each_map(map, memory->object->obj)
 	{
 		const char *name = bpf_map__name(map);
@@ -64,7 +64,7 @@ int kernel_memory_open(struct kernel *kernel, struct kernel_memory **out, const 
 		*problem = "it needs Linux 6.1";
 		return -EOPNOTSUPP;
 	}
-	/* The names of the kernel's functions take about as much again. */
+	/* The names of the kernel's functions take about as much memory as the map. */
 	if (quota_spare_bytes() < 2 * MAP_BYTES) {
 		*problem = "it would take memory that the job may need";
 		return -ENOBUFS;

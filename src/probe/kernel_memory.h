@@ -24,8 +24,8 @@ void kernel_memory_detach(struct kernel_memory *memory);
 GArray *kernel_memory_blocks(const struct kernel_memory *memory);
 
 struct kernel_memory_cost {
-	u64 hooks_ns;    /* of running the hooks at all */
-	u64 sampling_ns; /* of recording the sampled blocks */
+	u64 hooks_ns;    /* the cost of running the hooks at all */
+	u64 sampling_ns; /* the cost of recording the sampled blocks */
 };
 
 /* Returns what the hooks have cost since the last call, on the CPU where they cost the most. */

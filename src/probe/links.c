@@ -184,7 +184,7 @@ void closer_close(struct closer *closer)
 int link_open_tracing(const struct bpf_program *program)
 {
 	const char *point = strchr(bpf_program__section_name(program), '/') + 1;
-	/* Any other kind of program was bound to its place when it was loaded. */
+	/* Any other kind of program was given its attach point when it was loaded. */
 	bool by_name = bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT;
 
 	return bpf_raw_tracepoint_open(by_name ? point : NULL, bpf_program__fd(program));

@@ -22,7 +22,7 @@ struct link_request {
 bool link_takes_many(const struct bpf_program *program);
 /* Returns a descriptor; closing it removes the probes. */
 int link_open(const struct link_request *request);
-/* The same for a program on a tracepoint or a kernel function, which its section names. */
+/* Like link_open(), for a program whose section names a tracepoint or a kernel function. */
 int link_open_tracing(const struct bpf_program *program);
 /* Like link_open(), for a breakpoint with no program, in the address space of `thread`. */
 int breakpoint_open(int file_fd, u64 offset, pid_t thread);

@@ -83,8 +83,8 @@ static enum level common_level(const struct governor *governor, enum source sour
 }
 
 /*
- * No mapping event may follow the notice that turns those events off, or precede the notice that
- * turns them on.
+ * Mutes or unmutes a process's mapping events, and sends a notice of the change. No event may come
+ * after the notice that mutes them, or before the notice that unmutes them.
  */
 static void announce_mappings(struct governor *governor, struct governed *process, bool muted,
 			      bool windowed)

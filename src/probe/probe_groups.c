@@ -1,4 +1,7 @@
-/* Creates a probe group when its first process joins, and destroys it when the last one leaves. */
+/*
+ * Creates a probe group (one trace event with many uprobes) when its first process joins, and
+ * destroys it when the last one leaves.
+ */
 #include "probe/probe_groups.h"
 
 #include <bpf/bpf.h>
@@ -28,7 +31,7 @@ struct probe_group {
 	u32 members, number;
 	u64 cookie;
 	int event_id, link_fd, sites_fd;
-	GArray *site_offsets; /* u64: those that are in the map */
+	GArray *site_offsets; /* u64: the file offsets that were added to the map `sites_fd` */
 };
 
 static void free_groups(void *data)
@@ -166,7 +169,7 @@ static void end_group(struct probe_group *group)
 	g_free(group);
 }
 
-/* Under the lock. */
+/* The caller holds the lock. */
 static int add_group(struct probe_groups *groups, const struct link_request *request, int sites_fd,
 		     GBytes *description, struct probe_group **out)
 {

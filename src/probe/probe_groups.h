@@ -20,9 +20,9 @@ struct probe_groups;
 struct probe_groups *probe_groups_open(struct closer *closer);
 
 /*
- * As link_open(), for any number of probes, with a thread as the request's `pid`. The descriptor
- * must go to the closer. An entry program gets each probe's cookie from `sites_fd`, the map of
- * bpf/probe_groups.bpf.h. A return program gets the first four bytes of the first cookie.
+ * Like link_open(), for any number of probes, with a thread as the request's `pid`. Close the
+ * descriptor with closer_add(). An entry program gets each probe's cookie from `sites_fd`, the map
+ * of bpf/probe_groups.bpf.h. A return program gets the first four bytes of the first cookie.
  */
 int probe_groups_join(struct probe_groups *groups, const struct link_request *request,
 		      int sites_fd);

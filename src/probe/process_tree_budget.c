@@ -7,8 +7,8 @@
 #include <math.h>
 
 /*
- * The fraction of the tree's share for short-lived children. The rest is for long-lived processes
- * and the machine-wide hooks.
+ * The fraction of a process tree's slowdown budget that is for short-lived children. The rest is
+ * for long-lived processes and the machine-wide hooks.
  */
 #define CHILDREN_PART 0.3
 /*

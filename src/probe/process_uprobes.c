@@ -38,7 +38,10 @@ static void send_notice(struct probe_set *set, u32 generation, int error)
 	ring_reader_inject(set->governor->ring_reader, &notice, sizeof(notice));
 }
 
-/* No event may come before the notice that begins its generation. */
+/*
+ * Starts a new period of recording (a generation), or stops recording if `generation` is 0. BPF
+ * ignores hits until the notice is queued, so that no event comes before it.
+ */
 static void announce(struct probe_set *set, u32 generation, int error)
 {
 	__atomic_store_n(&state_of(set)->generation, 0, __ATOMIC_SEQ_CST);

@@ -1,4 +1,6 @@
-/* The thread that copies events from the ring to the backlog, and the backlog's reader. */
+/*
+ * Copies events from the ring buffer to a backlog on its own thread, and delivers them from there.
+ */
 #include "probe/ring_reader.h"
 
 #include <bpf/libbpf.h>
@@ -15,12 +17,12 @@
  */
 #define MAX_BACKLOG_BYTES (128 * MIB)
 /*
- * A longer record holds a new stack, which needs more memory once it is processed, so its size
- * counts STACK_RECORD_TIMES times.
+ * A record longer than this holds a new stack, which needs more memory once it is processed. Its
+ * size counts STACK_RECORD_TIMES times towards the backlog's limit.
  */
 #define MAX_PLAIN_RECORD_BYTES 192
 #define STACK_RECORD_TIMES 4
-/* libbpf's loop runs for as long as data arrives, unless it is told to stop. */
+/* libbpf reads the ring for as long as data arrives, so it is stopped after this many bytes. */
 #define PUMP_BYTES (16 * MIB)
 #define IDLE_POLL_MS 50
 
@@ -72,7 +74,7 @@ static int take_record(void *context, void *record, size_t size)
 	return ring_reader->pumped_bytes > PUMP_BYTES ? -EAGAIN : 0;
 }
 
-/* Under the lock. */
+/* Moves events from the ring to the backlog, if that has room. The caller holds the lock. */
 static void pump(struct ring_reader *ring_reader)
 {
 	ring_reader->pumped_bytes = 0;

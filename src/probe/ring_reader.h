@@ -11,7 +11,7 @@ struct ring_reader;
 int ring_reader_open(struct kernel *kernel, struct ring_reader **out);
 void ring_reader_close(struct ring_reader *ring_reader);
 
-/* Readable while events wait. */
+/* Returns a descriptor that is readable while events are pending. */
 int ring_reader_fd(const struct ring_reader *ring_reader);
 /* Adds a record of our own, after every event that BPF has sent so far. Any thread may call it. */
 void ring_reader_inject(struct ring_reader *ring_reader, const void *record, size_t size);

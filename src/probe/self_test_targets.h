@@ -1,6 +1,6 @@
 /*
- * Targets for the uprobe self-test. The kernel emulates the first instruction of one, and
- * single-steps that of the other.
+ * Targets for the uprobe self-test. The kernel emulates the first instruction of trial_emulated(),
+ * and single-steps that of trial_stepped().
  */
 #pragma once
 

@@ -5,7 +5,10 @@
 
 #include "base/log.h"
 
-/* A tick may be this late on a busy machine. A needless SIGCONT does no harm. */
+/*
+ * The governor's next pass (tick) may be this late on a busy machine. A needless SIGCONT does no
+ * harm.
+ */
 #define LATENESS_NS (100 * NS_PER_MS)
 
 void stop_timer_open(struct stop_timer *timer)
@@ -38,7 +41,10 @@ static void set_expiry(struct stop_timer *timer, u64 expiry_ns)
 
 void stop_timer_postpone(struct stop_timer *timer, u64 next_tick_ns)
 {
-	/* Ticks can be a millisecond apart, and most of them need no system call. */
+	/*
+	 * Calls can be a millisecond apart, so skip the system call while the expiry is near
+	 * enough.
+	 */
 	if (timer->expiry_ns < next_tick_ns + LATENESS_NS ||
 	    timer->expiry_ns > next_tick_ns + 3 * LATENESS_NS)
 		set_expiry(timer, next_tick_ns + 2 * LATENESS_NS);

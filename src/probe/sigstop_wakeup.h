@@ -18,6 +18,6 @@ struct stop_timer {
 
 void stop_timer_open(struct stop_timer *timer);
 void stop_timer_close(struct stop_timer *timer);
-/* It will expire soon after `next_tick_ns`, unless this is called again by then. */
+/* Sets the timer to expire soon after `next_tick_ns`, the time when this should next be called. */
 void stop_timer_postpone(struct stop_timer *timer, u64 next_tick_ns);
 void stop_timer_cancel(struct stop_timer *timer);

@@ -1,4 +1,4 @@
-/* Writes each binary's unwind rows into BPF's arrays, and reuses the space of released tables. */
+/* Writes each binary's unwind table into BPF's arrays, and reuses the space of released tables. */
 #include "probe/unwind_store.h"
 
 #include <bpf/bpf.h>
@@ -29,7 +29,7 @@ struct stored_table {
 
 struct unwind_store {
 	struct kernel *kernel;
-	u32 *words; /* address space for every shard, each mapped once it exists */
+	u32 *words; /* address space for all BPF arrays (shards); each is mapped when created */
 	u32 shards;
 	GArray *free_extents; /* by start */
 	GHashTable *by_build;
@@ -163,7 +163,10 @@ static void write_table(struct unwind_store *store, const struct unwind_table *t
 	for (u32 page = 0; page < table->pages; page++) {
 		directory[page] = next;
 		store->words[next++] = rule;
-		/* A row at the very start of a page replaces the one carried over. */
+		/*
+		 * A rule that starts at the page's first byte replaces the one continued from the
+		 * last page.
+		 */
 		for (; row < end && row->file_offset >> SMALL_PAGE_BITS == table->first_page + page;
 		     row++) {
 			rule = numbers[row->rule];

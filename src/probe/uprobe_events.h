@@ -14,14 +14,14 @@ struct uprobe_events;
  * NULL if tracefs is unavailable.
  */
 struct uprobe_events *uprobe_events_open(void);
-/* After every event has been removed. */
+/* Call it after every event has been removed. */
 void uprobe_events_close(struct uprobe_events *events);
 
 /*
  * Defines one trace event with a probe at each offset, under a `number` that is not in use. Returns
- * the kernel's id for it, or a negative errno. Any thread may call these two.
+ * the kernel's id for it, or a negative errno. Any thread may call this and uprobe_events_remove().
  */
 int uprobe_events_define(const struct uprobe_events *events, u32 number, int file_fd,
 			 bool at_return, const u64 *offsets, u32 count);
-/* Once no perf event is open on it. */
+/* Call it once no perf event is open on that trace event. */
 void uprobe_events_remove(const struct uprobe_events *events, u32 number);

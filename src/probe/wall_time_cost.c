@@ -7,8 +7,9 @@
 #define CPU_PERIOD_NS (20 * NS_PER_MS)
 #define WAITING_PERIOD_NS (100 * NS_PER_MS)
 /*
- * The lower bound on parallelism. A job with less than this fraction of a CPU is slowed mostly by
- * other causes, and should still get enough probes for a report.
+ * The lower bound on `parallelism`, the number of CPUs that a process is taken to keep busy. A job
+ * with less than this fraction of a CPU is slowed mostly by other causes, and should still get
+ * enough probes for a report.
  */
 #define LEAST_PARALLELISM 0.25
 

@@ -10,12 +10,13 @@ struct pace {
 	pid_t pid;
 	clockid_t cpu_clock;
 	u64 cpu_ns, cpu_read_ns;
-	u64 recent_threads; /* those that hit probes since `waited_read_ns`, a bit per hashed id */
-	pid_t thread;       /* the one of those threads whose waiting is measured */
+	/* The threads that hit probes since `waited_read_ns`, with a bit per hashed id. */
+	u64 recent_threads;
+	pid_t thread; /* the one of those threads whose waiting is measured */
 	u64 waited_ns, waited_read_ns;
-	double waiting_share; /* of that thread's time, spent ready to run but without a CPU */
+	double waiting_share; /* the fraction of its time that `thread` waits for a CPU */
 	bool has_waiting;     /* `waiting_share` has a value, to average the next with */
-	double parallelism;   /* what to divide CPU time by */
+	double parallelism;   /* CPU time divided by this gives the wall time lost */
 };
 
 void pace_start(struct pace *pace, pid_t pid);

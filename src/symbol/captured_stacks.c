@@ -10,15 +10,22 @@
 struct site {
 	struct code *code;
 	u64 file_offset;
-	u64 reader_key;              /* 0 in a library, whose sites all processes share */
-	const struct frame **frames; /* set once the site is symbolised */
-	const char *caught_types;    /* set at the first request */
+	/*
+	 * The root_key() of the root folder and credentials with which its source line is read. It
+	 * is 0 in a library, whose source is not read, so all processes share that code location.
+	 */
+	u64 reader_key;
+	const struct frame **frames; /* set once the location is symbolised */
+	const char *caught_types;    /* set when trace_catches() first needs it */
 	u32 frame_count;
 	u32 number;
 	bool faulted;
 };
 
-/* A trace stores 32-bit site numbers instead of pointers, which halves the size of deep traces. */
+/*
+ * A captured stack. It stores each code location (site) as a 32-bit number instead of a pointer,
+ * which halves the size of deep stacks.
+ */
 struct capture {
 	struct trace trace;
 	struct traces *traces;

@@ -29,10 +29,10 @@ void traces_close(struct traces *traces);
 struct readers *traces_readers(const struct traces *traces);
 
 /*
- * `code` is NULL for an address that is in no binary. Without line information, all the
- * instructions that `faulted` in one function become one frame, since an unrolled loop would
- * otherwise give dozens. Source text is read through `reader`, for as long as that stays open in
- * traces_readers().
+ * Returns the code location of a native frame. `code` is NULL for an address that is in no binary.
+ * Without line information, all the instructions that `faulted` in one function become one frame,
+ * since an unrolled loop would otherwise give dozens. `reader` is the root folder and credentials
+ * with which source text is read, for as long as it stays open in traces_readers().
  */
 struct site *traces_native_site(struct traces *traces, struct code *code, u64 file_offset,
 				bool faulted, const struct root *reader);

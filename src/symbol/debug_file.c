@@ -62,7 +62,10 @@ static u64 unpacked_size(struct elf_file *elf, const Elf64_Shdr *section)
 	return section->sh_size;
 }
 
-/* Lists the sections, still with their offsets in the file. Returns the image's size. */
+/*
+ * Lists the wanted sections in `head`, still with their offsets in the file. Returns the size of
+ * the in-memory ELF image, or a negative errno.
+ */
 static s64 plan_image(struct elf_file *elf, struct image_head *head)
 {
 	u64 size = sizeof(*head), cost_bytes = 0;

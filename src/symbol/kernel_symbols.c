@@ -5,7 +5,10 @@
 
 #include "target/read_text_file.h"
 
-/* The frames of a hook, and then those of the page allocator, are among this many innermost. */
+/*
+ * A BPF hook's frames are within this many innermost frames of a stack. Once those are removed, so
+ * are the slab allocator's.
+ */
 #define HOOK_DEPTH 6
 
 struct kernel_symbol {
@@ -25,7 +28,7 @@ static const char *const allocator_marks[] = {
 	"kmalloc",        "kvmalloc",    "krealloc", "kmem_cache_alloc", "alloc_pages",
 	"alloc_frozen_p", "folio_alloc", "vmalloc",  "get_free_pages",   NULL};
 
-/* A line of /proc/modules has a count of users in its middle, which is left out here. */
+/* Hashes the names and addresses in /proc/modules, but not the use counts, which change often. */
 static guint hash_modules(void)
 {
 	g_autofree char *text = textfile_read("/proc/modules", NULL);

@@ -18,7 +18,7 @@ struct native_symbols {
 	bool may_have_source;
 	bool has_warned;
 
-	/* Loaded at the first lookup, and kept until the next trim. */
+	/* Loaded at the first lookup, and kept until native_symbols_trim(). */
 	struct debug_file *debug;
 	struct dwarf_lines *lines;
 	struct function_index *all_functions;
@@ -153,7 +153,10 @@ static enum frame_origin origin_of(const struct native_symbols *symbols, const c
 	return origin == ORIGIN_USER && symbols->is_conda_package ? ORIGIN_LIBRARY : origin;
 }
 
-/* Fills at least one place. The last is named from the symbol table, which has the public alias. */
+/*
+ * Fills `places` with the inlined calls at `address`, and returns their count, at least 1. The
+ * last, outermost function is named from the symbol table, which has its public alias.
+ */
 static u32 find_places(struct native_symbols *symbols, u64 address, struct code_place *places,
 		       bool *is_runtime)
 {

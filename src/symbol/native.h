@@ -19,9 +19,9 @@ struct native_symbols *native_symbols_open(struct catalog *catalog, struct elf_f
 void native_symbols_close(struct native_symbols *symbols);
 
 /*
- * The frames at `file_offset`, which lies inside an instruction: inlined calls first, and at
- * least one. Frames of the user's own code get their source text through `reader`, unless it is
- * NULL. Callers cache the result.
+ * Fills `frames` for `file_offset`, which lies inside an instruction, and returns their count, at
+ * least 1. Inlined calls come first. Frames of the user's own code get their source text from the
+ * root folder `reader`, unless it is NULL. Callers cache the result.
  */
 u32 native_symbols_resolve(struct native_symbols *symbols, u64 file_offset, struct root *reader,
 			   const struct frame *frames[MAX_INLINE_DEPTH]);

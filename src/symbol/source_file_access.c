@@ -1,6 +1,6 @@
 /*
- * Counts the references to each source reader, and closes the reader when the last is released,
- * because an open root folder keeps its mount busy.
+ * Counts the references to each root folder from which source files are read. The folder is closed
+ * when the last is released, because it keeps its mount busy.
  */
 #include "symbol/source_file_access.h"
 

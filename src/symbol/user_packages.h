@@ -10,7 +10,7 @@ struct own_code;
 
 /* `given` has the values of --own, or is NULL. The result is reference counted and immutable. */
 struct own_code *own_code_open(pid_t pid, const GPtrArray *given);
-/* Each of these takes NULL too. */
+/* Both functions accept NULL. */
 struct own_code *own_code_ref(const struct own_code *own);
 void own_code_unref(struct own_code *own);
 /*

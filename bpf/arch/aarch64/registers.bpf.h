@@ -43,7 +43,7 @@ static __always_inline void read_call_arguments(const struct pt_regs *regs, __u6
 	out[5] = regs->regs[5];
 }
 
-/* The result replaces the first argument, so the kernel keeps a copy. */
+/* A system call's result overwrites its first argument in x0, so read the kernel's copy. */
 static __always_inline void read_syscall_arguments(const struct pt_regs *regs, __u64 out[6])
 {
 	read_call_arguments(regs, out);

@@ -1,5 +1,5 @@
 /*
- * Leaves one arm64 frame. Only bpf/native_unwind.h includes this file. The cursor's `bp` is the
+ * Unwinds one arm64 frame. Only bpf/native_unwind.h includes this file. The cursor's `bp` is the
  * frame pointer x29, and its `bx` the link register x30, which has the return address.
  */
 #pragma once
@@ -38,13 +38,16 @@ static __always_inline enum step go_to_caller(struct native_cursor *cursor)
 	return address < SMALL_PAGE_BYTES ? STEP_FAILED : STEP_MORE;
 }
 
-/* Whether x30 leads to code with unwind data. It does in a leaf, such as OpenBLAS's assembly. */
+/*
+ * Unwinds by the link register x30, and returns whether that leads to code with unwind data. This
+ * works in a leaf function, such as OpenBLAS's assembly.
+ */
 static __always_inline bool leave_leaf(struct native_cursor *cursor)
 {
 	return go_to_caller(cursor) == STEP_MORE && search_rule(cursor) > 0;
 }
 
-/* Leaves a frame that has no unwind data, by its frame record {x29, x30}. */
+/* Unwinds a frame that has no unwind data, by its frame record {x29, x30}. */
 GLOBAL_FUNCTION int guess_caller(struct native_cursor *cursor)
 {
 	if (!cursor)

@@ -1,4 +1,5 @@
-/* The tracepoints of page faults. Their error code has FAULT_PRESENT and FAULT_WRITE as they are.
+/*
+ * The hooks on page faults. x86's error code already uses the bits FAULT_PRESENT and FAULT_WRITE.
  */
 #pragma once
 

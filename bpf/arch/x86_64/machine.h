@@ -12,7 +12,7 @@
 #define ELF_MACHINE EM_X86_64
 #define ELF_RELOCATION(type) R_X86_64_##type
 
-/* The kernel function of a system call is named by this and the call's name. */
+/* The kernel function of a system call has this prefix, followed by the call's name. */
 #define SYSCALL_PREFIX "__x64_sys_"
 /* A hook that sees the page faults of user space. */
 #define FAULT_HOOK "raw_tp/page_fault_user"

@@ -1,4 +1,4 @@
-/* Leaves one x86-64 frame. Only bpf/native_unwind.h includes this file. */
+/* Unwinds one x86-64 frame. Only bpf/native_unwind.h includes this file. */
 #pragma once
 
 /* Offsets in ucontext_t. */

@@ -11,7 +11,7 @@ u32 eh_slot_of(u64 dwarf_register)
 	return dwarf_register == DWARF_X29 ? SLOT_BP : SLOT_IGNORED;
 }
 
-/* Only frames with scalable vectors use expressions. The unwinder leaves those by x29. */
+/* Only frames with scalable vectors use expressions. Those are unwound by the frame pointer x29. */
 struct unwind_rule eh_cfa_expression(struct reader block G_GNUC_UNUSED,
 				     bool is_signal_frame G_GNUC_UNUSED)
 {

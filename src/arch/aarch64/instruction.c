@@ -33,8 +33,9 @@ static bool is_nop_or_bti(u32 word)
 }
 
 /*
- * A return probe needs x30 as it was at the entry, as it does the stack pointer. Number 31 is the
- * stack pointer, or else the zero register, which is safe to take for it.
+ * Returns the bit of `writes` for a register. A return probe needs both x30 and the stack pointer
+ * unchanged, so x30 counts as WRITES_SP. Number 31 is the stack pointer or the zero register, and
+ * it is safe to treat both as the stack pointer.
  */
 static u8 register_bit(u32 number)
 {
@@ -104,7 +105,7 @@ static bool ends_switch(const u32 *jump)
 	       field(jump[-1], 0, 5) == field(*jump, 5, 5);
 }
 
-/* `before` instructions have been decoded ahead of this one. */
+/* `before` is the number of instructions that precede this one, and so may be looked at. */
 static enum flow flow_of(const u32 *at, size_t before, struct instruction *out)
 {
 	u32 word = *at;

@@ -171,7 +171,8 @@ static void follow_the_rest(struct inference *inference)
 }
 
 /*
- * The preceding instruction counts too, because the unwinder looks up a return address minus one.
+ * Whether the instruction is part of the call of rt_sigreturn. The instruction before that call
+ * counts too, because the unwinder looks up a return address minus one.
  */
 static bool is_signal_trampoline(const struct inference *inference, u32 index)
 {

@@ -234,7 +234,10 @@ static bool decode_bytes(const u8 *bytes, size_t size, u64 address, GArray *out)
 			.emulated = is_emulated(decoded),
 			.is_padding = is_padding(decoded),
 			.is_push = is_register_push(decoded),
-			/* The kernel may turn it into a system call, which seccomp may punish. */
+			/*
+			 * The kernel may turn a probed long nop into a system call, which a seccomp
+			 * filter may forbid.
+			 */
 			.is_unsafe_to_probe = decoded->id == X86_INS_NOP && decoded->size >= 5,
 		};
 

@@ -51,7 +51,7 @@ u64 gpu_array_bytes(const struct driver_call *call)
 	bool depth_shrinks = !(flags & (ARRAY_LAYERED | ARRAY_CUBEMAP));
 	double elements = 0;
 
-	/* These get their memory from cuMemCreate, where it is counted. */
+	/* Sparse and deferred arrays get their memory from cuMemCreate, where it is counted. */
 	if (flags & (ARRAY_SPARSE | ARRAY_DEFERRED_MAPPING))
 		return 0;
 	for (u32 level = 0; level < CLAMP(levels, 1, MAX_LEVELS); level++) {

@@ -228,7 +228,10 @@ static bool took_effect(const struct driver_call *call)
 
 void cuda_call(struct cuda *cuda, const struct driver_call *call, struct trace *trace)
 {
-	/* The legacy stream cannot be captured, so in those calls 0 is the thread's own. */
+	/*
+	 * The legacy stream cannot be captured, so in a capture call stream 0 is the per-thread
+	 * stream.
+	 */
 	u64 captured_stream = stream_key(call, call->arguments[0], true);
 
 	if (!took_effect(call))

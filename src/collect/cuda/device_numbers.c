@@ -1,6 +1,7 @@
 /*
- * Numbers a process's GPUs: tests each layout against the devices on which NVML finds the process's
- * memory, and keeps what the remaining layouts agree on.
+ * Finds the machine's number for each GPU of a process. It tests each possible GPU order (layout)
+ * against the devices on which NVML finds the process's memory, and keeps what the remaining orders
+ * agree on.
  */
 #include "collect/cuda/device_numbers.h"
 
@@ -20,9 +21,9 @@ void numbering_open(struct numbering *numbering)
 }
 
 /*
- * Returns the devices on which NVML shows at least as much memory as the process holds at that
- * ordinal. If none has that much, as when a pool was released by other code but still counted by
- * the framework, the sizes are ignored.
+ * Returns the devices on which NVML shows at least as much memory as the process holds on that CUDA
+ * ordinal. If none has that much, as when a framework still counts a pool that has been released,
+ * the sizes are ignored.
  */
 static device_set large_enough(const struct device_evidence *evidence, u32 ordinal)
 {
@@ -118,7 +119,7 @@ static device_set grown_with(struct ordinal_state *state, const struct device_ev
 
 	if (!evidence->listed || !evidence->least_bytes[ordinal])
 		return candidates;
-	/* After a fall, the gain is measured from the new level. */
+	/* If the process's memory has fallen, go on to take a new baseline. */
 	if (state->has_baseline && !can_tell &&
 	    evidence->most_bytes[ordinal] >= state->baseline_bytes)
 		return candidates;

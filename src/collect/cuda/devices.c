@@ -1,12 +1,15 @@
 /*
- * Decides whether a process needs an NVML survey of the GPUs, and turns each survey into evidence
- * of which GPUs the process uses.
+ * Decides whether to ask NVML about a process, and turns each answer into evidence of which GPUs
+ * the process uses.
  */
 #include "collect/cuda/devices.h"
 
 #include "base/clock.h"
 
-/* Pause 100 times a search's duration, since a process can have very many descriptors. */
+/*
+ * A process can have very many descriptors, so after searching them for a GPU's device node, pause
+ * for this many times as long as the search took.
+ */
 #define SEARCH_INTERVAL_PER_COST 100
 
 void gpu_devices_open(struct gpu_devices *devices, struct gpu_monitor *monitor, pid_t pid)
@@ -229,7 +232,8 @@ static void add_reading(const struct gpu_devices *devices, s32 key, s32 number, 
 			continue;
 		take_unit(&reading, gpu_unit_of(survey, use));
 		/*
-		 * Each of a process's records gives its whole use of the unit, so do not sum them.
+		 * Each NVML record of a process gives its whole use of the GPU or MIG instance, so
+		 * do not sum them.
 		 */
 		reading.lists_process = true;
 		reading.process_bytes = MAX(reading.process_bytes, use->bytes);

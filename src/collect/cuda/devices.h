@@ -39,7 +39,7 @@ struct gpu_devices {
 	pid_t host_pid;  /* its pid in the initial pid namespace, which older drivers report */
 	bool in_use;     /* the process has the driver loaded, or has used a GPU */
 	bool has_news;   /* it may have begun to use a GPU since NVML was last asked */
-	bool is_watched; /* it uses a GPU, and so keeps the monitor open */
+	bool is_watched; /* it uses a GPU, and so keeps NVML open */
 	bool has_asked;  /* NVML was asked about the process since the last update */
 	int node_fd;     /* its descriptor of a device node, or -1 */
 	u64 node_search_ns;

@@ -1,4 +1,4 @@
-/* Applies CUDA's rules for ordinals to each set of GPUs that a process may be confined to. */
+/* Applies CUDA's rules for numbering GPUs to each set of GPUs that a process may be confined to. */
 #include "collect/cuda/layouts.h"
 
 #include "target/environment.h"

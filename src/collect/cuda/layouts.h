@@ -31,7 +31,7 @@ static inline s32 device_set_next(device_set set, s32 from)
 							 : UNKNOWN;
 }
 
-/* UNKNOWN unless the set has exactly one. */
+/* Returns the set's only device, or UNKNOWN if it does not have exactly one. */
 static inline s32 device_set_single(device_set set)
 {
 	return __builtin_popcountll(set) == 1 ? __builtin_ctzll(set) : UNKNOWN;
@@ -59,7 +59,7 @@ void cuda_setup_clear(struct cuda_setup *setup);
 /* Whether CUDA_VISIBLE_DEVICES leaves the process at most one GPU. */
 bool cuda_setup_shows_one(const struct cuda_setup *setup);
 
-/* Slurm's numbers for its GPUs, or none. */
+/* Returns the numbers that Slurm gives to the process's GPUs; empty outside Slurm. */
 device_set cuda_setup_slurm_numbers(const struct cuda_setup *setup);
 
 /* Returns a new array of each struct layout that fits the setup; empty if the setup is unknown. */
