@@ -13,23 +13,27 @@
 #define DYING_S 10.0
 /* With less than this left of our memory quota, a census would find too little to be useful. */
 #define LEAST_SPARE_BYTES (4 * MIB)
-/* While a finding has no holder, the first few censuses follow each other closely. */
+/* Until the variable behind a finding is known, this many censuses follow each other closely. */
 #define QUICK_CENSUSES 4
 #define FIRST_GAP_S 2.0
 #define MAX_GAP_S 600.0
 /* Censuses have a CPU budget of at most this many seconds. It refills at CPU_SHARE of one core. */
 #define MAX_CREDIT_S 30.0
-/* Less urgent censuses leave this much of the budget: finding a holder can take 3 or 4 censuses. */
+/*
+ * Less urgent censuses leave this much of the CPU budget unused, because finding the variable
+ * behind a leak can take 3 or 4 censuses.
+ */
 #define RESERVED_CREDIT_S 20.0
 /*
- * A census for tensor roles leaves only this much. A long start-up can use up the unreserved
- * budget, and a peak would then be reported without tensor roles for minutes.
+ * A census that finds tensor roles (weights, gradients and so on) leaves only this much of the CPU
+ * budget unused. Otherwise a long start-up could use up the unreserved budget, and a peak would be
+ * reported without roles for minutes.
  */
 #define RESERVED_FROM_ROLES_S 10.0
 #define CPU_SHARE 0.02
 /* A census is out of date once the process's size has changed by 1/CHANGE_PARTS since then. */
 #define CHANGE_PARTS 4
-/* Fewer bytes of tensors than this are not worth a census for their roles. */
+/* A gain in tensor bytes smaller than this does not justify a census to find the tensors' roles. */
 #define LEAST_ROLE_BYTES (64 * MIB)
 /* Growth is assumed to start this long before it is detected. Older blocks are not part of it. */
 #define UNNOTICED_S 5.0
@@ -39,7 +43,7 @@ enum need {
 	NEED_NONE,
 	NEED_REFRESH,
 	NEED_FIRST,
-	NEED_ROLES,    /* to explain the peak of its steps, or to compare it with another rank */
+	NEED_ROLES,    /* to classify its tensors, for a step's peak or a comparison of ranks */
 	NEED_EVIDENCE, /* for growth that has no verdict yet */
 	NEED_HOLDER,
 	NEED_INCIDENT,
@@ -56,7 +60,7 @@ struct census_state {
 	double tried_s;         /* when the last census ended; 0 before the first */
 	s64 tried_bytes;        /* the size of the process when the last census began */
 	s64 tried_tensor_bytes; /* its GPU tensor bytes when the last census began */
-	bool saw_steps;         /* it was taking steps when some census began */
+	bool saw_steps;         /* the process was running steps when a census began */
 	double growing_since_s; /* 0 while it has no finding of growth */
 	u32 growth_censuses;
 	bool had_verdict;
@@ -99,7 +103,10 @@ void live_census_close(struct live_census *live)
 	g_free(live);
 }
 
-/* Only a block that was live both before and after the census is sure to be the one that it saw. */
+/*
+ * Drops the stacks of blocks that were freed during the census. The census may have seen another
+ * block at the same address.
+ */
 static void drop_freed_blocks(const struct live_census *live, const struct census_job *census_job)
 {
 	for (u32 i = 0; i < census_job->result->owner_lines->len; i++)
@@ -131,8 +138,9 @@ static void take_result(struct live_census *live, double now_s)
 }
 
 /*
- * Copies the census's measurements to the sample's holders. A container stays listed only while the
- * holder search still sees it grow, or permanently once its process has ended.
+ * Copies the census's measurements to the sample's holders (the variables that keep growing
+ * memory). A container is listed only while the search for growing containers still reports it, or
+ * permanently once its process has ended.
  */
 static void add_holders(const struct census_state *state, bool has_ended, struct snapshot *sample)
 {
@@ -223,7 +231,7 @@ static s64 size_of(const struct snapshot *snapshot, const struct process *proces
 
 struct tensor_level {
 	s64 bytes;
-	s64 floor_bytes; /* 0 unless the process is running steps on a GPU */
+	s64 floor_bytes; /* GPU tensor bytes kept between steps; 0 if it is not running steps */
 };
 
 static struct tensor_level tensors_of(const struct snapshot *snapshot, pid_t pid)
@@ -240,8 +248,8 @@ static struct tensor_level tensors_of(const struct snapshot *snapshot, pid_t pid
 }
 
 /*
- * Whether the host peak lacks tensor roles. A job that was still loading at its last census has
- * created its optimizer state since.
+ * Whether the tensors in the process's peak of host memory still need to be classified. A job that
+ * was still loading at its last census has created its optimizer state since.
  */
 static bool lacks_host_roles(const struct snapshot *snapshot, pid_t pid)
 {
@@ -252,7 +260,10 @@ static bool lacks_host_roles(const struct snapshot *snapshot, pid_t pid)
 	return false;
 }
 
-/* Only a census can tell whether a plateau of pages is free memory in a library's own allocator. */
+/*
+ * Whether the process's resident pages have levelled off since its last census began. Only a census
+ * can tell whether those pages are free memory in a library's own allocator.
+ */
 static bool has_newer_plateau(const struct snapshot *snapshot, const struct census_state *state)
 {
 	array_for_each(const struct finding, finding, snapshot->findings)
@@ -264,11 +275,14 @@ static bool has_newer_plateau(const struct snapshot *snapshot, const struct cens
 
 struct growth_signs {
 	bool grows, lacks_holder, lacks_line, has_unmeasured;
-	bool has_verdict; /* false while there is only early growth */
+	bool has_verdict; /* false while the growth is only suspected */
 	bool is_covered;  /* another rank grows alike, and that rank's evidence serves for both */
 };
 
-/* A holder that only one census has named does not count: the next must show that it grows. */
+/*
+ * Whether the variable that keeps the finding's memory is known. One that only a single census has
+ * named does not count yet: the next census must show that it grows.
+ */
 static bool has_measured_holder(const struct snapshot *snapshot, const struct finding *finding)
 {
 	const struct holder *holder = snapshot_holder(snapshot, finding->pid, finding->holder);

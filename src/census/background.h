@@ -17,7 +17,10 @@ struct probe_source {
 	bool (*is_live)(void *context, pid_t pid, const struct probed_block *block);
 };
 
-/* With `seeks_holders` it also finds out which variables grow, and the lines that fill them. */
+/*
+ * With `seeks_holders`, the censuses also find the variables that grow, and the source lines that
+ * add to them.
+ */
 struct live_census *live_census_open(bool seeks_holders, const GPtrArray *own_names,
 				     struct probe_source probes);
 void live_census_close(struct live_census *live);
@@ -25,8 +28,9 @@ void live_census_close(struct live_census *live);
 void live_census_cancel(struct live_census *live);
 
 /*
- * Call before a sample is diagnosed. Adds the latest censuses to it, and their measurements of its
- * holders. `is_last` marks the final sample, in which no verdict may wait for another census.
+ * Call before a sample is diagnosed. Adds the latest censuses to the sample, and the sizes that
+ * they measured to its holders (the variables that keep growing memory). `is_last` marks the final
+ * sample, in which no verdict may wait for another census.
  */
 void live_census_describe(struct live_census *live, struct snapshot *sample, bool is_last);
 /* Call after the diagnosis. Starts the most urgent census, if one is due. */

@@ -15,11 +15,17 @@
 #include "runtime/cpython/pools.h"
 #include "runtime/glibc/chunks.h"
 
-/* An owner is named if it has at least 1/LEAST_PARTS of the process's memory, and LEAST_BYTES. */
+/*
+ * An owner is listed by name if it has at least 1/LEAST_PARTS of the process's memory, and at least
+ * LEAST_BYTES.
+ */
 #define LEAST_PARTS 4000
 #define LEAST_BYTES (128 * KIB)
 #define LARGE_BLOCK_BYTES (1.0 * MIB)
-/* Naming the owners reads little, and gets its own time in case the walk used up the limit. */
+/*
+ * The stages after the heap walk read little. They get a time limit of their own, in case the walk
+ * used up the main one.
+ */
 #define NAMING_S 10
 
 static s64 cached_total(const struct census_subject *subject, bool only_allocated)
@@ -174,8 +180,8 @@ static bool has_been_freed(const struct survey *survey, u32 node)
 }
 
 /*
- * Subtracts from the native part the blocks to which no pointer was found, and whatever only they
- * point to. They count as unreferenced only if the search for pointers was complete.
+ * Subtracts from the native bytes the blocks to which no pointer was found, and whatever only those
+ * blocks point to. They count as unreferenced only if the search for pointers was complete.
  */
 static void split_unreferenced(const struct survey *survey, s64 part_bytes[PART_COUNT])
 {

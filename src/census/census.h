@@ -14,7 +14,7 @@ struct survey *census_take(struct census_subject *subject);
 void census_close(struct survey *survey);
 
 /*
- * Adds the census, at most `most_owners` of its owners, and its notes to `out`. The owners' GPU
- * numbers are the process's own ordinals, which the caller has to translate.
+ * Adds the census, at most `most_owners` of its owners, and its notes to `out`. GPUs are numbered
+ * by the process's own CUDA ordinals, which the caller has to translate.
  */
 void census_report(struct survey *survey, u32 most_owners, struct snapshot *out);

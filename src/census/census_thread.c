@@ -13,7 +13,10 @@
 #define MAX_LINES 256
 #define THREADS_S 0.3
 
-/* Copies the latest holders into the result, and returns a reference to the growing lines. */
+/*
+ * Copies the containers to measure into the result. Returns a new reference to the array of source
+ * lines whose allocations grow.
+ */
 static GArray *take_latest(struct census_job *census_job)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&census_job->lock);

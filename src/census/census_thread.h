@@ -8,14 +8,14 @@ struct census_job {
 	pid_t pid;
 	bool with_gpus, is_for_growth;
 	double began_s;
-	struct variable_history *history; /* NULL if holders are not wanted */
+	struct variable_history *history; /* NULL if growing variables are not being sought */
 	const GPtrArray *own_names;       /* from --own; or NULL */
 	GArray *blocks;                   /* struct probed_block: the blocks to find owners for */
 	struct snapshot *result;          /* NULL if it failed */
 
 	GMutex lock;   /* guards the next two fields, which the thread reads when it needs them */
-	GArray *lines; /* struct growing_line */
-	struct snapshot *to_measure; /* the holders whose size is to be measured */
+	GArray *lines; /* struct growing_line: source lines whose allocations grow */
+	struct snapshot *to_measure; /* lists the growing containers to measure */
 
 	int is_cancelled, is_done;
 	double cpu_s;
@@ -26,8 +26,8 @@ struct census_job {
 struct census_job *census_job_start(const struct snapshot *snapshot, pid_t pid, GArray *blocks,
 				    struct variable_history *history, const GPtrArray *own_names);
 /*
- * Passes the latest holders and growing lines to a running job. A census takes seconds, and more of
- * them may be found meanwhile.
+ * Passes the latest growing containers and source lines to a running census. A census takes
+ * seconds, and more of them may be found meanwhile.
  */
 void census_job_update(struct census_job *census_job, const struct snapshot *snapshot);
 /* Cancels the job if it is still running, and frees it. */

@@ -1,7 +1,7 @@
 /*
- * Estimates sizes from samples. Each sampled item of a container represents as many items as the
- * container's stride. A second, random sample of heap blocks checks those estimates. Bytes that it
- * finds in excess of them have no known owner.
+ * Estimates sizes from samples. If one item in N of a container was read, each of those items
+ * represents N. A second, random sample of heap blocks checks these estimates. Any further bytes
+ * that the second sample finds have no known owner.
  */
 #include "census/estimate_from_sample.h"
 
@@ -78,7 +78,10 @@ static void scale_items(struct graph *graph, const struct tree *tree)
 	}
 }
 
-/* Caps the scales: one huge sampled item could imply more such blocks than the heap has. */
+/*
+ * Caps how many blocks each sampled item represents. Otherwise one huge item could imply more such
+ * blocks than the heap has.
+ */
 static void limit_items(struct graph *graph, struct table *sorts)
 {
 	for (u32 i = 0; i < graph->reached_count; i++) {
@@ -156,8 +159,8 @@ void census_scale_samples(struct graph *graph, const struct tree *tree)
 }
 
 /*
- * The variance among the items includes that of any samples nested in them. The last term adds one
- * mean item for rounding error.
+ * Returns the variance of a sampled container's estimated size. The spread among its items already
+ * includes the error of samples nested in them. The last term allows one average item for rounding.
  */
 static double variance_of_sample(const struct survey *survey, u32 container)
 {

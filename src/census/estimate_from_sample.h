@@ -3,7 +3,10 @@
 
 #include "census/owner_sums.h"
 
-/* Sets the graph's `scales`, if it has samples. The tree needs only its parents and its order. */
+/*
+ * If the graph was sampled, sets `graph->scales`: how many objects each node represents. Only the
+ * tree's `parents` and `order` are used.
+ */
 void census_scale_samples(struct graph *graph, const struct tree *tree);
 /* Sets the variance of the estimated bytes in each owner's sum (tally). */
 void census_estimate_errors(struct survey *survey);

@@ -11,9 +11,7 @@
 #define MAX_EARLY_EDGES 64
 #define MAX_EARLY_READS 16384
 #define MAX_EARLY_NAMES 4096
-/*
- * How often objects are reread because their tensors changed during the read: each, and in total.
- */
+/* Limits on rereading objects whose tensors changed during the read: per object, and in total. */
 #define MAX_REPEATS 3
 #define MAX_ALL_REPEATS 16
 
@@ -44,7 +42,9 @@ static enum early_kind kind_of_object(struct graph_walk *walk, const struct pyth
 		       : EARLY_NOT;
 }
 
-/* A field of a type that is written in C, as those of pandas are, is only guessed to be a pointer.
+/*
+ * Classifies the target of an edge. Guessed pointers from a Python object are followed too, since
+ * the fields of types written in C, such as those of pandas, can only be guessed.
  */
 static enum early_kind kind_of_child(struct graph_walk *walk, const struct node *parent,
 				     struct edge edge)

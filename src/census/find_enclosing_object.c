@@ -54,7 +54,7 @@ static struct keeper keeper_by_namespace(struct survey *survey, u32 node)
 struct keeper census_find_keeper(struct survey *survey, u32 node)
 {
 	struct python_heap *python = survey->subject->python;
-	bool is_wrapped = false; /* as by staticmethod or classmethod */
+	bool is_wrapped = false; /* wrapped, as by staticmethod or classmethod */
 
 	for (u32 steps = 0; tree_is_node(node) && steps < MAX_CLIMB_STEPS; steps++) {
 		u32 parent = survey->tree.parents[node];

@@ -7,8 +7,8 @@
 #include "census/owner_sums.h"
 
 struct keeper {
-	char *library; /* the package that defines it or a base class; or NULL. Caller frees */
-	bool is_users; /* user code defines it, perhaps as a subclass of `library`'s class */
+	char *library; /* the package of its class or a base class; or NULL. Caller frees */
+	bool is_users; /* the user defines its class, which may derive from `library`'s */
 	bool is_class;
 };
 

@@ -115,7 +115,7 @@ u32 graph_find_allocation(const struct graph *graph, u64 address, u64 size_bytes
 		return NO_NODE;
 	u64 block_bytes = block.range.end - block.range.start;
 
-	/* A chunk of glibc's may use the first word of the next one's header. */
+	/* A glibc chunk's data may extend into the first word of the next chunk's header. */
 	return address + size_bytes <= block.range.end + sizeof(u64) &&
 			       block_bytes <=
 				       size_bytes + MAX(size_bytes / ROUNDING_PARTS, ROUNDING_BYTES)

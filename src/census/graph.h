@@ -14,7 +14,7 @@
 enum node_kind {
 	NODE_NATIVE,  /* what C or C++ code has allocated; or a block that has not been read yet */
 	NODE_OBJECT,  /* a Python object */
-	NODE_DATA,    /* a buffer, or another part of its owner. It is never read */
+	NODE_DATA,    /* a buffer, or another part of an object; its content is not read */
 	NODE_DEVICE,  /* a buffer on a GPU */
 	NODE_FRAME,   /* the frame of a running Python function */
 	NODE_GLOBALS, /* the global data of a library or program */
@@ -32,7 +32,7 @@ struct node {
 	/* A small value with very many references; further edges to it are omitted. */
 	u64 is_constant : 1;
 	u64 bytes : 48; /* its size; after census_weigh(), its resident bytes */
-	/* These two are exponents: a value of 3 means 8. */
+	/* The next two fields are base-2 logarithms: a value of 3 means 8. */
 	u64 scale_bits : 5;       /* roughly how many objects it represents; guides the walk */
 	u64 stride_bits : 5;      /* for a container: one item in this many was read */
 	u64 has_unseen_owner : 1; /* it was sampled, and unread objects also refer to it */
@@ -44,7 +44,7 @@ struct node {
 /* How much an edge is trusted to show ownership, from most to least. */
 enum edge_strength {
 	STRENGTH_SURE,
-	STRENGTH_LIKELY,     /* a word in an object that holds the address of an object */
+	STRENGTH_LIKELY,     /* a word in a Python object that points to another object */
 	STRENGTH_INCIDENTAL, /* certain, but a weak sign of ownership, such as a class or a key */
 	STRENGTH_GUESSED,    /* any other word that has the address of a block */
 	STRENGTH_INNER,      /* a pointer far into a block, as Rust's hash tables have */
@@ -61,13 +61,13 @@ struct edge {
 enum label_role {
 	LABEL_PLAIN,
 	LABEL_ARRAY,
-	LABEL_TENSOR, /* the Python object; its TensorImpl has `torch` */
+	LABEL_TENSOR, /* a Python tensor; the label of its TensorImpl has `torch` set */
 	LABEL_PARAMETER,
-	LABEL_EXCEPTION, /* or a traceback */
+	LABEL_EXCEPTION, /* an exception or a traceback */
 	LABEL_CODE,
 };
 
-/* A Python type or a C++ class. */
+/* The Python type or C++ class of a node. */
 struct label {
 	char *name;
 	const struct python_type *type; /* NULL for C++ */
@@ -98,22 +98,26 @@ struct sampled_block {
 struct graph {
 	GArray *nodes, *edges, *labels;
 	GArray *namespaces;
-	GArray *anchors; /* u32: sys.modules and the modules, which no variable may own */
-	/* By node, an array of struct python_edge: its named references at the time it was read. */
+	/* u32: the nodes of sys.modules and of the modules, which no variable may own. */
+	GArray *anchors;
+	/*
+	 * For each node that was read early (fast_changing_roots.c), an array of struct
+	 * python_edge: its named references at that time.
+	 */
 	GHashTable *early_names;
 	GHashTable
 		*lengths; /* by node, for long containers: the length when the container was read */
 	u32 max_nodes;
-	bool partial;       /* it stopped at a limit */
+	bool partial;       /* building the graph stopped at a limit */
 	bool lacked_memory; /* that limit was our memory quota */
 	bool has_unread;    /* a reachable block was not searched for pointers to its end */
-	u32 full_node;      /* the latest container that had too many items, plus one */
+	u32 full_node;      /* one plus the latest container node that had too many items */
 	struct heap_map heap;
 	u32 *block_nodes; /* by a block's number: its node, plus one. NULL for a large heap */
-	u32 *slots;       /* the same for the other nodes, as a hash table by `start` */
+	u32 *slots;       /* a hash table of the other nodes (each plus one), keyed by `start` */
 	u32 slot_count, slots_used;
 
-	/* The two arrays are NULL unless there were too many objects to read them all. */
+	/* `sampled_blocks` and `scales` are NULL unless there were too many objects to read. */
 	GArray *sampled_blocks; /* struct sampled_block */
 	u32 reached_count;      /* the number of nodes reached from roots; they come first */
 	float *scales;          /* by node: how many objects it represents */
@@ -131,22 +135,29 @@ void graph_close(struct graph *graph);
 /* Forgets all that has been read since the mark. */
 void graph_rewind(struct graph *graph, struct graph_mark mark);
 
-/* Each of these two adds the node if it is new, and gives NO_NODE at the limit. */
+/* These two return a node's index, adding the node if it is new; NO_NODE if the graph is full. */
 u32 graph_block(struct graph *graph, const struct heap_block *block);
 u32 graph_range(struct graph *graph, u64 start, enum node_kind kind);
-/* Frames, globals and stacks may overlap other nodes, and are never looked up. */
+/*
+ * Adds a node that cannot be looked up by address. This is for frames, globals and stacks, which
+ * may overlap other nodes.
+ */
 u32 graph_add(struct graph *graph, struct node node);
 /* The node of a Python object, or NO_NODE. */
 u32 graph_find_object(const struct graph *graph, u64 address);
-/* The node of a buffer that starts there, or of a block of that size; or NO_NODE. */
+/*
+ * The node of the buffer that starts at `address`, or of a block of `size_bytes` there; or NO_NODE.
+ */
 u32 graph_find_allocation(const struct graph *graph, u64 address, u64 size_bytes);
 /*
- * Visits the node's `early_names`. Returns false if it has none; the caller can then read its names
- * from the process.
+ * Visits the named references that were saved for the node in `early_names`. Returns false if none
+ * were saved; the caller can then read them from the process.
  */
 bool graph_visit_early_names(const struct graph *graph, u32 node,
 			     const struct python_visitor *visitor);
-/* Visits a namespace's variables: its `early_names`, or else a module's current globals. */
+/*
+ * Visits a namespace's variables: those saved in `early_names`, or else a module's current globals.
+ */
 void graph_visit_namespace(const struct graph *graph, struct python_heap *python,
 			   const struct namespace *namespace, const struct python_visitor *visitor);
 /* Returns the number of blocks in use that have no node. */
@@ -185,7 +196,7 @@ static inline s64 graph_length(const struct graph *graph, u32 index)
 	return (s64)GPOINTER_TO_SIZE(g_hash_table_lookup(graph->lengths, GUINT_TO_POINTER(index)));
 }
 
-/* Adding a label may move the others. */
+/* The pointer is valid only until another label is added. */
 static inline const struct label *graph_label_at(const struct graph *graph, u32 label)
 {
 	return &g_array_index(graph->labels, struct label, label);

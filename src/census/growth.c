@@ -1,4 +1,7 @@
-/* Tracks each variable's size by name across censuses, and computes each holder's retained size. */
+/*
+ * Tracks each variable's size by name across censuses, and computes the retained size of those that
+ * grow.
+ */
 #include "census/growth.h"
 
 #include "census/retained.h"
@@ -16,7 +19,10 @@
 #define FALL_PARTS 10
 /* An estimated size counts as rising only if it rose by this many standard errors. */
 #define LEAST_RISE_ERRORS 3
-/* A buffer is merely filling if its allocated size changes by under 1/FILLING_PARTS of its gain. */
+/*
+ * A variable is only filling a fixed-size buffer or a bounded cache if that explains its growth to
+ * within 1/FILLING_PARTS.
+ */
 #define FILLING_PARTS 4
 
 struct variable_size {
@@ -158,12 +164,15 @@ static void describe_container(struct survey *survey, struct variable_history *h
 		holder->route = tally->route;
 	if (set_rates(holder, record(history->containers, holder->name, size, survey->least_bytes)))
 		return;
-	/* Until a second census, new items are taken to be like the old ones. */
+	/* With only one census, assume that new items are as large as the existing ones. */
 	holder->growth_bytes_per_s = (double)size.host_bytes * share_per_s;
 	holder->device_growth_bytes_per_s = (double)size.device_bytes * share_per_s;
 }
 
-/* Looks a holder up by name first, since the variable may refer to a new container by this time. */
+/*
+ * Finds the node of a growing variable. It tries the name before the address, since the variable
+ * may refer to a new container by now.
+ */
 static u32 node_of_holder(const struct survey *survey, const struct holder *holder)
 {
 	array_for_each(const struct tally, tally, survey->tallies.all)
@@ -174,7 +183,7 @@ static u32 node_of_holder(const struct survey *survey, const struct holder *hold
 	return graph_find_object(&survey->graph, holder->address);
 }
 
-/* Holders whose container has been replaced, or was not reached, stay unmeasured. */
+/* Measures the containers in `out->holders`, except those that were replaced or not reached. */
 static void measure_containers(struct survey *survey, struct variable_history *history,
 			       double now_s, GArray *measured, struct snapshot *out)
 {
@@ -200,7 +209,10 @@ static void measure_containers(struct survey *survey, struct variable_history *h
 				   size_of(survey, measured, &cuts[i], now_s), holders[i]);
 }
 
-/* Whether a holder that is already listed is this owner, or is in it and has most of its growth. */
+/*
+ * Whether `out->holders` already lists the variable `grown`, or a container inside it that accounts
+ * for at least half of its growth.
+ */
 static bool is_explained(const struct survey *survey, const struct snapshot *out,
 			 const struct holder *grown)
 {
@@ -226,7 +238,7 @@ static const struct tally *tally_named(const struct survey *survey, const char *
 	return NULL;
 }
 
-/* Whether enough of the blocks that the probes lately saw allocated are in that variable. */
+/* Whether the variable `name` owns at least `least_bytes` of recently allocated blocks. */
 static bool has_newer_blocks(const struct survey *survey, const struct snapshot *out,
 			     const char *name)
 {
@@ -373,8 +385,8 @@ static void rename_lines(struct snapshot *out, const char *old_name, const char 
 
 /*
  * Several variables can lead to a growing autograd graph, but rebinding a temporary frees nothing.
- * So the holder becomes the variable that carries the graph from step to step, which we know by
- * a statement that adds to it.
+ * So `holder` is changed to the variable that carries the graph from step to step. That variable is
+ * recognised by a statement that adds to it, such as `total += loss`.
  */
 static void prefer_carrier(struct survey *survey, const GArray *lines, struct holder *holder,
 			   struct snapshot *out)

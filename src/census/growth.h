@@ -11,9 +11,9 @@ struct variable_history *variable_history_open(void);
 void variable_history_close(struct variable_history *history);
 
 /*
- * On entry, `out` has the census, its owners, and as holders the containers that are known to grow.
- * This measures those holders, adds the owners that grew between censuses as further holders, and
- * finds the owners of `blocks`.
+ * On entry, `out` has the census and its owners, and `out->holders` lists the containers that are
+ * known to grow. This measures those containers, adds to the list the variables that grew between
+ * censuses, and finds which variable owns each of `blocks`.
  */
 void census_describe_growth(struct survey *survey, struct variable_history *history, double now_s,
 			    const GArray *lines, const GArray *blocks, struct snapshot *out);

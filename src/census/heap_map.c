@@ -112,7 +112,7 @@ static bool add_pool(struct heap_reading *reading, u64 address, const u64 *words
 	return true;
 }
 
-/* Returns the size of what starts at the page `at`, or 0. */
+/* Adds the pool, chunk or heap that starts at the page `at`. Returns its size in bytes, or 0. */
 static u64 read_page(struct heap_reading *reading, u64 at, u64 end, bool follows_pool)
 {
 	u64 words[PYTHON_POOL_HEADER_WORDS], pool_bytes = reading->map->pool_bytes, bytes;
@@ -160,7 +160,10 @@ static bool is_plain(const struct proc_mapping *mapping)
 	       !g_str_equal(mapping->path, "[stack]");
 }
 
-/* madvise() splits a mapping, as NumPy does for huge pages, so neighbours are taken together. */
+/*
+ * Adjacent mappings are read as one, because madvise() can split a mapping in two, as when NumPy
+ * asks for huge pages.
+ */
 void heap_map_read(const struct heap_sources *from, struct heap_map *out)
 {
 	const struct proc_mapping *all = (const void *)from->maps->mappings->data;

@@ -10,11 +10,11 @@
 
 struct heap_map {
 	GArray *spans;
-	GByteArray *chunk_sizes; /* of the small chunks */
-	GArray *pool_bits;       /* of the pools that have free slots */
-	u64 pool_bytes;          /* 0 without CPython */
+	GByteArray *chunk_sizes; /* the sizes of the small chunks, one byte each */
+	GArray *pool_bits;       /* a bitmap of used slots for each pool that has free ones */
+	u64 pool_bytes;          /* the size of one CPython pool; 0 without CPython */
 	bool lacked_memory;      /* our memory quota ran out, so the map is partial */
-	bool partial;            /* it stopped at its limit */
+	bool partial;            /* reading stopped at a limit */
 	u32 number_count;        /* every block's number is below this */
 	u32 used_count;          /* the number of blocks in use */
 	u32 *last_found;         /* the span last found; the next address is often in it too */
@@ -54,7 +54,10 @@ typedef void heap_block_visitor(void *context, const struct heap_block *block);
 
 /* False unless `address` is in a block that is in use. */
 bool heap_map_find(const struct heap_map *map, u64 address, struct heap_block *out);
-/* Visits blocks and free space in order of address. Neighbours of one state may come as one run. */
+/*
+ * Visits blocks and free space in order of address. Adjacent blocks in the same state may be passed
+ * as a single range, called a run.
+ */
 void heap_map_visit_runs(const struct heap_map *map, heap_block_visitor *visit, void *context);
 /* Visits each block of a run that is in use. */
 void heap_map_visit_blocks(const struct heap_map *map, const struct heap_block *run,

@@ -23,7 +23,7 @@ struct heap_span {
 	u32 first_number;
 	u32 detail; /* an index into `chunk_sizes`; or into `pool_bits`, plus one */
 	u32 arena;
-	u16 count; /* of its chunks or slots */
+	u16 count; /* the number of its chunks or slots */
 	u8 slot_units;
 	u8 kind;
 };

@@ -21,12 +21,13 @@
 #define LIBRARY_RISES 5
 #define SAMPLE_EVERY_POLLS 8
 /*
- * For its first few points, a list is fetched again through its parent. A scan takes time, so
- * another list may have reused the address that the scan followed.
+ * For the first few readings of a list's length, the list is looked up again through its parent. A
+ * scan takes time, so another list may have reused the address that the scan followed.
  */
 #define DOUBTED_POINTS 5
 /*
- * Items of known size must explain LEAST_SHARE of a leak to be reported, FAIR_SHARE to rank well.
+ * A container whose item size is known is reported only if its new items explain LEAST_SHARE of the
+ * leak. It gets the full score for size if they explain FAIR_SHARE.
  */
 #define LEAST_SHARE 0.005
 #define FAIR_SHARE 0.2
@@ -38,7 +39,7 @@ struct holder_candidate {
 	char type[64];
 	struct python_sample newest;
 	struct holder_trend trend;
-	s64 max_length; /* or -1 */
+	s64 max_length; /* its maxlen or maxsize; or -1 */
 	u32 failed_polls, missed_scans;
 	bool has_new_types; /* one sample showed new item types; the next must confirm them */
 	/* Its variable is rebound to new lists, whose addresses are soon reused. */
@@ -94,8 +95,8 @@ static struct scan_node parent_of(const struct python_scan *scan, const struct s
 }
 
 /*
- * A container is the same as before if it has the same address. A list is too if it is in the same
- * variable, since `x = x + [item]` makes a new one each time.
+ * Keys that identify a container between scans. Any container matches by its address. A list also
+ * matches by its variable, since `x = x + [item]` makes a new list each time.
  */
 static u64 address_key(const struct scan_node *node, enum object_kind kind)
 {

@@ -1,6 +1,7 @@
 /*
- * Searches one process for holders. A scan finds the containers that are longer than in the
- * previous scan. Polls then read only those lengths, to tell steady growth from fluctuation.
+ * Searches one process for the Python containers that hold its growing memory (holders). A scan
+ * finds the containers that are longer than in the previous scan. Polls then read only those
+ * lengths, to tell steady growth from fluctuation.
  */
 #pragma once
 
@@ -11,7 +12,7 @@
 
 struct holder_search;
 
-/* The finding's size at the time of a scan or a poll. */
+/* The size of the growing memory at the time of a scan or a poll. */
 struct search_moment {
 	double time_s;
 	s64 bytes;
@@ -22,9 +23,10 @@ struct holder_results {
 	u32 count;
 	struct holder holders[MAX_HOLDERS_PER_PROCESS]; /* likeliest first; `pid` is not set */
 	GStringChunk *strings;
-	double fruitless_s; /* the search time so far, once long enough to report "none"; else 0 */
-	bool partial;       /* the last scan stopped at a limit */
-	bool saw_light;     /* a container grows, but its items are too small to be the cause */
+	/* Seconds searched, if the search has ruled out every container; else 0. */
+	double fruitless_s;
+	bool partial;   /* the last scan stopped at a limit */
+	bool saw_light; /* a container grows, but its items are too small to be the cause */
 };
 
 struct holder_search *holder_search_open(void);

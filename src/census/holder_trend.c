@@ -1,4 +1,6 @@
-/* Keeps a container's lengths, and measures how well they follow a finding's bytes. */
+/*
+ * Records a container's length over time, and measures how well it correlates with a leak's size.
+ */
 #include "census/holder_trend.h"
 
 #include <math.h>
@@ -27,7 +29,7 @@ void holder_trend_add(struct holder_trend *trend, struct holder_point point)
 		trend->high = point.length;
 		trend->rise_count++;
 	}
-	/* Welford's running sums. */
+	/* Update the means and the sums of squares by Welford's online algorithm. */
 	double length_step = (double)point.length - trend->mean_length;
 	double bytes_step = (double)point.bytes - trend->mean_bytes;
 

@@ -1,4 +1,4 @@
-/* Statistics on a container's length and a finding's bytes over time, kept in constant memory. */
+/* Statistics on how a container's length follows the size of a leak, kept in constant memory. */
 #pragma once
 
 #include "base/base.h"
@@ -19,7 +19,7 @@ struct holder_trend {
 void holder_trend_add(struct holder_trend *trend, struct holder_point point);
 /* Whether the length has risen repeatedly, has kept its gain, and is still rising. */
 bool holder_trend_is_growing(const struct holder_trend *trend);
-/* Whether the length is rising, but with too few points or rises yet to count as growing. */
+/* Whether the length is rising, but has too few readings or new highs yet to count as growing. */
 bool holder_trend_is_promising(const struct holder_trend *trend);
 /* The correlation of length with bytes, from -1 to 1; zero if either has not changed. */
 double holder_trend_correlation(const struct holder_trend *trend);

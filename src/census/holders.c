@@ -1,4 +1,7 @@
-/* Decides which processes to search for holders and when, and runs the searches on a thread. */
+/*
+ * Decides which processes to search for growing containers and when, and runs the searches on a
+ * thread.
+ */
 #include "census/holders.h"
 
 #include "base/clock.h"
@@ -20,7 +23,7 @@
 #define IDLE_PER_POLL_CPU 100
 #define POLLS_PER_AGE 60
 #define MAX_POLL_GAP_S 10.0
-/* A finding may lapse for this long before its search is forgotten. */
+/* A search is forgotten once its process has had no finding for this long. */
 #define FORGET_AFTER_S 60.0
 
 struct inquiry {
@@ -33,7 +36,7 @@ struct inquiry {
 	int gone; /* also read without the lock, to cancel a scan */
 	bool wanted, has_news;
 	struct search_moment moment;
-	/* With the layer and device, what `measured_bytes` measures. */
+	/* The source line, layer and device whose memory `measured_bytes` is. */
 	const struct frame *measured_line;
 	enum layer measured_layer;
 	s32 measured_device;
@@ -42,7 +45,8 @@ struct inquiry {
 	double started_s, next_scan_s, next_poll_s;
 	u32 scan_count; /* zero starts the search afresh */
 
-	struct holder_search *search; /* owned by the thread while it is `busy` with this inquiry */
+	/* Only the search thread uses this field while `holders.busy` points to this struct. */
+	struct holder_search *search;
 };
 
 struct holders {
@@ -50,7 +54,7 @@ struct holders {
 	GCond wake;
 	GThread *thread;       /* NULL until there is something to do */
 	GHashTable *inquiries; /* by pid */
-	/* Inquiries with a new sample; the queue holds a reference to each. */
+	/* The processes that have a new sample to search with; each entry holds a reference. */
 	GQueue queue;
 	const struct inquiry *busy;
 	u32 search_count;
@@ -152,7 +156,7 @@ static void scan(struct inquiry *inquiry, struct python_heap *heap, struct searc
 	python_scan_clear(&found);
 }
 
-/* Runs without the lock. NULL if the process has gone. */
+/* Runs one scan or poll, without the lock held. Returns NULL if the process has gone. */
 static struct holder_results *look(struct inquiry *inquiry, bool is_scan, struct search_moment now)
 {
 	struct page_cache *cache =
@@ -253,8 +257,8 @@ static s64 device_floor_of(const struct snapshot *snapshot, const struct finding
 }
 
 /*
- * Returns the bytes that a line holds in the finding's layer. With no `stack`, returns the bytes of
- * the whole process, or of its GPU.
+ * Returns the bytes that the source line of `stack` holds in the finding's layer. With no `stack`,
+ * returns the bytes of the whole process, or of its GPU.
  */
 static s64 measure(const struct snapshot *snapshot, const struct finding *finding,
 		   const struct stack *stack)
@@ -274,8 +278,8 @@ static s64 measure(const struct snapshot *snapshot, const struct finding *findin
 }
 
 /*
- * Records the finding's current size. If a different finding becomes the first, the history of
- * sizes continues from its last value.
+ * Records the finding's current size. If the search switches to another finding of the process, the
+ * recorded size continues from its last value instead of jumping.
  */
 static void note_moment(struct inquiry *inquiry, const struct snapshot *snapshot,
 			const struct finding *finding)
@@ -285,8 +289,8 @@ static void note_moment(struct inquiry *inquiry, const struct snapshot *snapshot
 	s64 bytes = measure(snapshot, finding, stack);
 
 	/*
-	 * A line that was identified in tracing windows may not have touched the pages that it
-	 * holds.
+	 * Fall back to the whole process if the source line shows too few bytes. A line found by
+	 * brief allocator tracing may not be the one that touched the pages.
 	 */
 	if (stack && (!bytes || (finding->layer == LAYER_PAGES && bytes < finding->bytes / 2))) {
 		stack = NULL;
@@ -374,7 +378,7 @@ void holders_describe(struct holders *holders, struct snapshot *sample)
 	}
 }
 
-/* Returns false once there is no room for another search. */
+/* Requests a search in the process of each finding. Returns false once MAX_SEARCHES is reached. */
 static bool seek_for(struct holders *holders, const struct snapshot *snapshot,
 		     const GArray *findings)
 {

@@ -20,8 +20,8 @@ void holders_add_process(struct holders *holders, pid_t pid, const struct cpytho
 void holders_remove_process(struct holders *holders, pid_t pid);
 
 /*
- * Call before a sample is diagnosed. Adds the holders found so far, or how long the search has
- * found none.
+ * Call before a sample is diagnosed. Adds the growing containers found so far or, if there are
+ * none, how long the search has run.
  */
 void holders_describe(struct holders *holders, struct snapshot *sample);
 /* Call after the diagnosis. Starts or continues searches in growing processes, without waiting. */

@@ -1,4 +1,7 @@
-/* Finds the owner of each probed block, and sums the blocks by owner and line. */
+/*
+ * Finds the owner of each block that the probes recorded, and sums the blocks by owner and source
+ * line.
+ */
 #include "census/join_stacks.h"
 
 #include "model/censuses.h"

@@ -13,13 +13,14 @@ struct named_node {
 };
 
 /*
- * Gives `out` one owner_line for each of `blocks`, in their order; it has no stack if the census
- * did not find the block. `containers` holds fewer than 255 of struct named_node.
+ * Adds to `out->owner_lines` one entry for each of `blocks`, in order, which says who owns the
+ * block. The entry has no stack if the census did not find the block. `containers` is an array of
+ * fewer than 255 struct named_node.
  */
 void census_join_blocks(const struct survey *survey, const GArray *containers, const GArray *blocks,
 			struct snapshot *out);
 /*
- * Sums the owner_lines by owner and source line, and keeps each owner's largest lines. An owner
+ * Sums `out->owner_lines` by owner and source line, and keeps each owner's largest lines. An owner
  * with none keeps the lines that it had in `earlier`, which may be NULL.
  */
 void census_sum_lines(struct snapshot *out, const struct snapshot *earlier);

@@ -4,14 +4,19 @@
 #include "census/path_name.h"
 #include "runtime/torch/modules.h"
 
-/* Below a Python tensor come its TensorImpl and its meta record, and then the graph's first node.
+/*
+ * The number of edges from a Python tensor to its first autograd node, by way of its TensorImpl and
+ * its AutogradMeta.
  */
 #define GRAPH_DEPTH 3
 /* A registered buffer is in the `_buffers` dict, which is in the layer's attribute dict. */
 #define LAYER_DEPTH 3
 #define MAX_CHAIN_NODES 64
 #define MAX_TENSORS 512
-/* A graph may be divided among this many layers. */
+/*
+ * An autograd graph may be split among a model's layers, so a part counts from 1/LAYER_PARTS of the
+ * smallest size that is reported.
+ */
 #define LAYER_PARTS 64
 
 static bool is_module(const struct survey *survey, u32 node)

@@ -4,6 +4,7 @@
 #include "census/owner_sums.h"
 
 /*
- * Makes each such attribute an owner: `model.mean`, or `model.*.mean` for all layers that have it.
+ * Reports each such attribute separately, as `model.mean`, or as `model.*.mean` for all layers that
+ * have it.
  */
 void census_name_module_graphs(struct survey *survey);

@@ -3,16 +3,16 @@
 
 #include "census/target_process.h"
 
-/* A library gets a row only if the census finds every live buffer in its pool. */
+/* A library is listed in the table only if the census can find every live buffer in its pool. */
 struct library_pool {
-	const char *library; /* a part of its file's name */
-	const char *package; /* the owner's type */
-	const char *name;    /* the owner name for the pool's free memory */
+	const char *library; /* a substring of the library's file name */
+	const char *package; /* reported as the type of the pool's free memory */
+	const char *name;    /* the name under which the pool's free memory is reported */
 	const char *release; /* the Python statement that releases the free memory */
 };
 
 /* The table ends with an empty row. */
 extern const struct library_pool library_pools[];
 
-/* A new array of u32: the indexes of the mappings that are the pool's. */
+/* Returns a new array of u32: the indexes of the mappings that belong to the pool. */
 GArray *census_find_pool(const struct census_subject *subject, const struct library_pool *pool);

@@ -19,7 +19,10 @@
 #define MAX_PATH_CHARACTERS 4096
 #define MAX_LINE_BYTES 1024
 
-/* In these, %1$s is the name with what must come before it, and %2$s is the bare name. */
+/*
+ * In the patterns below, %1$s is the variable's name with the prefix that it must have, and %2$s is
+ * the bare name.
+ */
 #define ITEM "(?:\\[[^=]*\\]|\\.setdefault\\(.*\\))"
 #define ITEMS ITEM "*"
 #define KEEPS(inside)                                                                              \
@@ -41,13 +44,13 @@ struct wanted_name {
 	bool is_attribute;
 };
 
-/* Which of the lines that match count. */
+/* Restricts which of the matching source lines are accepted. */
 enum line_filter {
 	ANY_LINE,
 	REPEATED_LINE,  /* not one that runs once, to set the variable up */
 	REBINDING_LINE, /* like REPEATED_LINE, and it must assign to this same variable */
 	LOOPED_LINE,
-	GUARDED_LINE, /* under a condition or a loop that has the name, as `while queue:` does */
+	GUARDED_LINE, /* under an `if` or a loop that tests the variable, as in `while queue:` */
 };
 
 struct found_statement {
@@ -224,8 +227,8 @@ static void note_function(GPtrArray *functions, char *name)
 }
 
 /*
- * A statement scores higher if its function has a growing line, and higher still the more closely
- * it follows that line.
+ * A statement scores higher if its function also has a line whose allocations grow, and higher
+ * still the more closely it follows that line.
  */
 static double score_of(const struct statement_search *search, const struct found_statement *found,
 		       bool in_loop)
@@ -259,7 +262,10 @@ static bool declares(char **lines, const char *keyword, const char *name)
 	return false;
 }
 
-/* Assigning to a bare name in a function makes a local of that function, unless it is declared. */
+/*
+ * Whether an assignment is to the wanted variable. Assigning to a bare name in a function makes a
+ * local instead, unless the name is declared global or nonlocal.
+ */
 static bool binds_same_variable(const struct wanted_name *wanted, char **lines, const char *code,
 				const char *function)
 {
@@ -274,7 +280,9 @@ static bool binds_same_variable(const struct wanted_name *wanted, char **lines, 
 	       (g_str_equal(function, "<module>") || declares(lines, "global ", wanted->name));
 }
 
-/* `self.x = x` sets a container up, while `self.x[key] = self` in a constructor fills a shared one.
+/*
+ * Whether `code` assigns to the name itself. In a constructor, `self.x = x` only sets a container
+ * up, while `self.x[key] = self` fills a shared one.
  */
 static bool assigns_to_name(const char *code, const char *name)
 {
@@ -393,7 +401,7 @@ static void search_calls(const struct statement_search *search, char *name, enum
 	table_clear(&outer.matches);
 }
 
-/* Adds to `functions` those in the library's files that call the one of that name. */
+/* Adds to `functions` each function in the library's `files` that calls the function `name`. */
 static void list_callers(const struct statement_search *search, const GPtrArray *files, char *name,
 			 GPtrArray *functions)
 {
@@ -408,8 +416,8 @@ static void list_callers(const struct statement_search *search, const GPtrArray 
 }
 
 /*
- * A library's container is filled by a function of the library, which the user's code calls,
- * perhaps through others. Returns whether the library has such a function.
+ * Finds the user's call that fills a library's container, directly or through other functions of
+ * the library. Returns whether the library has a function that adds to the container.
  */
 static bool search_through_library(struct statement_search *search, struct found_statement *best)
 {

@@ -17,7 +17,7 @@
 #define SHARED_FOLDER "/dev/shm/"
 
 struct keyed_tally {
-	u64 key; /* a label, or BUCKET_KEY and a bucket of sizes */
+	u64 key; /* a type's label index, or BUCKET_KEY and a size bucket */
 	u32 tally;
 };
 
@@ -25,7 +25,7 @@ struct summing {
 	struct survey *survey;
 	struct table natives;
 	u32 garbage, first_native;
-	GArray *labels; /* u32, for each tally from `first_native` on */
+	GArray *labels; /* u32: the type's label index, for each tally from `first_native` on */
 };
 
 static u32 bucket_of(u64 bytes)
@@ -156,7 +156,7 @@ struct rest {
 	const struct scales *scales;
 	const struct proc_maps *maps;
 	u32 free_in_heap, free_in_pools;
-	s64 *block_bytes; /* for each mapping */
+	s64 *block_bytes; /* for each mapping, the bytes already counted */
 };
 
 static u32 add_allocator(struct survey *survey, const char *name, const char *release)
@@ -190,7 +190,10 @@ static void sum_block(void *context, const struct heap_block *block)
 	take_from_mapping(rest, start, bytes);
 }
 
-/* The tensor in a pinned block is already counted with its owner, so the remainder is rounding. */
+/*
+ * Sums PyTorch's pinned host blocks. A block's tensor is already counted under its variable, so the
+ * rest of that block is lost to rounding.
+ */
 static void sum_pinned(struct survey *survey, const struct rest *rest)
 {
 	g_autoptr(GArray) blocks = census_find_pinned(survey->subject, &survey->graph);

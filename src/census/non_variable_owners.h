@@ -1,4 +1,4 @@
-/* Sums the memory of the owners that are not variables. */
+/* Sums the memory that no Python variable owns. */
 #pragma once
 
 #include "census/owner_sums.h"

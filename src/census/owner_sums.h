@@ -15,13 +15,13 @@
 struct tally {
 	enum owner_kind kind;
 	char *name;
-	u32 node;           /* a variable's node; else NO_NODE */
+	u32 node;           /* a variable's graph node; else NO_NODE */
 	GArray *more_nodes; /* u32: further nodes, as for a local in many threads; or NULL */
 	bool is_user;
 	s64 host_bytes, device_bytes;
 	double variance;      /* of host plus device bytes, if partly estimated; else 0 */
 	s64 untouched_bytes;  /* non-resident bytes of its large buffers; not in `host_bytes` */
-	s32 ordinal;          /* of its GPU; UNKNOWN, or MIXED_DEVICES */
+	s32 ordinal;          /* the CUDA ordinal of its GPU; UNKNOWN, or MIXED_DEVICES */
 	s64 items, max_items; /* each may be UNKNOWN */
 	u32 parent;           /* the tally of the variable that this one is inside; or NO_TALLY */
 
@@ -40,7 +40,7 @@ struct tally {
 struct tallies {
 	GArray *all;
 	u32 *of_node;
-	u32 interpreter; /* the owner of everything too small or generic to be named */
+	u32 interpreter; /* the index of the tally for everything too small or generic to name */
 };
 
 struct tallies tallies_open(u32 node_count);
@@ -81,6 +81,6 @@ struct survey {
 	struct graph graph;
 	struct tree tree;
 	struct tallies tallies;
-	s64 least_bytes;    /* the smallest size at which an owner is named */
+	s64 least_bytes;    /* the smallest size at which an owner is listed by name */
 	bool is_for_growth; /* a verdict is waiting, so work that it does not need is skipped */
 };

@@ -8,7 +8,7 @@
 #include "runtime/cpython/lookup_by_name.h"
 #include "runtime/cpython/notebook_cells.h"
 
-/* From this length, a collection owns its items even if a variable has one of them. */
+/* A collection with at least this many items owns them, even an item that a variable refers to. */
 #define LEAST_COLLECTION_ITEMS 4
 #define MAX_VARIABLES (1 << 20)
 #define MAX_CALLBACK_DEPTH 3U
@@ -54,7 +54,10 @@ static void claim_children(struct spanning *spanning, u32 node, enum edge_streng
 			reserve(spanning, edge->target, node, order);
 }
 
-/* Breadth first, from the nodes that have been claimed since position `first`. */
+/*
+ * Extends the tree breadth first from the nodes at position `first` and later in `tree.order`,
+ * along edges at least as trusted as `weakest`.
+ */
 static void spread(struct spanning *spanning, u32 first, enum edge_strength weakest)
 {
 	GArray *order = spanning->tree.order;
@@ -118,7 +121,10 @@ static bool is_collection(const struct graph *graph, u32 node)
 	       graph_node(graph, node)->edge_count > LEAST_COLLECTION_ITEMS;
 }
 
-/* A table of functions or classes only refers to them. */
+/*
+ * Makes a collection the parent of its items, except for functions and classes, which it only
+ * refers to.
+ */
 static void claim_items(struct spanning *spanning, u32 collection, GArray *reserved)
 {
 	graph_for_each_edge(edge, spanning->graph, collection) {
@@ -133,8 +139,9 @@ static void claim_items(struct spanning *spanning, u32 collection, GArray *reser
 }
 
 /*
- * Reserves the objects that the user's variables refer to, so that they get the first claim. They
- * are returned, not expanded, so that the caller can first reserve libraries' globals.
+ * Gives the objects that the user's variables refer to their parent before any other path can.
+ * Returns them without visiting their children, so that the caller can handle libraries' globals
+ * first.
  */
 static GArray *reserve_for_user(struct spanning *spanning, u32 callback_depth)
 {
@@ -200,7 +207,8 @@ static void spread_from_roots(struct spanning *spanning)
 }
 
 /*
- * An object with more references than the unreached nodes explain is held by something we missed.
+ * Marks the unreached objects that have more references than other unreached nodes account for.
+ * Something that we missed holds them, so they are not garbage.
  */
 static void claim_held(struct spanning *spanning)
 {

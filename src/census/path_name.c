@@ -16,7 +16,7 @@ struct step_search {
 	GHashTable *passed_over;
 	GString *text;
 	u64 parent;            /* the address that its names are looked up by; 0 for a frame */
-	u32 position;          /* of the parent in the chain */
+	u32 position;          /* the parent's index in `chain` */
 	struct path_step step; /* its position is 0 until one is found */
 };
 

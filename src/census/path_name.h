@@ -4,10 +4,10 @@
 #include "census/owner_sums.h"
 
 struct path_step {
-	u32 position; /* the index in the chain of the node that the step leads to */
+	u32 position; /* the index in `chain` of the node that the step leads to */
 	enum edge_kind kind;
-	u32 parent;       /* the node that it starts at */
-	gsize start, end; /* of its part of the text */
+	u32 parent;       /* the node that the step starts at */
+	gsize start, end; /* the step's range within the path's text */
 };
 
 struct path_name {
@@ -19,8 +19,8 @@ struct path_name {
 };
 
 /*
- * `chain` is an array of u32. One object may have several names for the next, so a path that is in
- * `passed_over` is not used. That is a set of strings, or NULL.
+ * `chain` is an array of u32 nodes. An object may refer to the next one under several names, and
+ * the paths in `passed_over`, a set of strings or NULL, are not chosen.
  */
 struct path_name path_name_of(struct survey *survey, const GArray *chain, GHashTable *passed_over);
 void path_name_clear(struct path_name *name);

@@ -11,16 +11,15 @@
 #define MAX_SEARCHED_OWNERS 12
 #define MAX_NAMED_OWNERS 100
 #define PICKED_NODES 40
-/* The search ends once at most this many picked nodes (5%) are still reachable. */
+/* The search ends once at most this many of the sampled nodes (5%) are still reachable. */
 #define LEFT_NODES 2
 #define MAX_PATHS 24
 #define MAX_ANCESTORS (1 << 18)
 #define MAX_CHAIN_NODES 4096
 
-/* The graph's edges by their targets. */
+/* The graph's edges reversed: for each node, the nodes that point to it. */
 struct referrers {
-	u32 *ends; /* by node: its referrers end here, and start where those of the one before end
-		    */
+	u32 *ends; /* by node: where its part of `nodes` ends, and the next node's part starts */
 	u32 *nodes;
 };
 
@@ -28,7 +27,7 @@ struct ancestor {
 	u64 key;
 	u32 round;  /* the last pass of the search that reached this node */
 	u32 parent; /* its parent in that pass; or NO_NODE */
-	u32 picks;  /* how often it was picked */
+	u32 picks;  /* how often the node was sampled */
 };
 
 struct path_search {
@@ -36,7 +35,7 @@ struct path_search {
 	u32 tally;
 	struct table ancestors;
 	GArray *roots;          /* u32: the ancestors that are roots */
-	struct table cut_edges; /* u64: the index of each, plus one */
+	struct table cut_edges; /* u64: the index of each removed edge, plus one */
 	GHashTable *cut_names;
 	GString *paths, *statements;
 	bool can_release;
@@ -75,7 +74,10 @@ static bool is_in_owner(const struct path_search *search, u32 node)
 	return tally_is_inside(tallies, tallies->of_node[node], search->tally);
 }
 
-/* Goes down the tree to the node that has the byte at `offset` of all that is below `node`. */
+/*
+ * Lays the bytes of the subtree of `node` end to end, and returns the node that has the byte at
+ * `offset`.
+ */
 static u32 node_at_offset(const struct survey *survey, u32 node, double offset)
 {
 	for (u32 depth = 0, above = NO_NODE; above != node && depth < MAX_CHAIN_NODES; depth++) {
@@ -102,7 +104,10 @@ static void add_ancestor(struct path_search *search, GArray *queue, u32 node)
 		g_array_append_val(queue, node);
 }
 
-/* Returns false if there are MAX_ANCESTORS or more. */
+/*
+ * Samples the owner's nodes, and collects all nodes that lead to them. Returns false if there are
+ * MAX_ANCESTORS or more.
+ */
 static bool find_ancestors(struct path_search *search, const struct referrers *referrers)
 {
 	const struct survey *survey = search->survey;
@@ -161,7 +166,7 @@ static void reach(struct path_search *search, GArray *queue, u32 node, u32 paren
 	g_array_append_val(queue, node);
 }
 
-/* Returns the picked node nearest to a root; or NO_NODE if at most LEFT_NODES are reachable. */
+/* Returns the sampled node nearest to a root; or NO_NODE if at most LEFT_NODES are reachable. */
 static u32 find_kept_node(struct path_search *search)
 {
 	g_autoptr(GArray) queue = array_new(u32);
@@ -183,7 +188,10 @@ static u32 find_kept_node(struct path_search *search)
 	return count > LEFT_NODES ? nearest : NO_NODE;
 }
 
-/* From a root to the first node of the owner on the way to `node`. */
+/*
+ * Returns the nodes on the path from a root towards `node`, ending at the first one that belongs to
+ * the owner.
+ */
 static GArray *chain_to(const struct path_search *search, u32 node, bool by_tree)
 {
 	GArray *chain = array_new(u32);
@@ -263,7 +271,10 @@ static bool has_pytorch_cache(const struct census_subject *subject)
 	return false;
 }
 
-/* `referrers` is NULL unless other paths are to be sought. */
+/*
+ * Sets an owner's `paths` and `release`. If `referrers` is NULL, only the path that names the owner
+ * is given.
+ */
 static void describe(struct survey *survey, u32 index, const struct referrers *referrers)
 {
 	struct tally *tally = tally_at(&survey->tallies, index);

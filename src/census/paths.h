@@ -4,8 +4,8 @@
 #include "census/owner_sums.h"
 
 /*
- * Sets `paths` and `release` of the largest of `ranked`, an array of u32. The search for other
- * paths to a shared owner takes a tenth as long as the census. So a census that looks for growth
- * makes that search only for owners that keep an autograd graph.
+ * Sets `paths` and `release` for the largest owners in `ranked`, an array of u32 tally indexes.
+ * Finding all paths to a shared owner takes a tenth as long as the census, so a census that looks
+ * for growth does that only for owners that keep an autograd graph.
  */
 void census_find_paths(struct survey *survey, const GArray *ranked);

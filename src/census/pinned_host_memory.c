@@ -8,7 +8,7 @@
 #include "runtime/cxx/objects.h"
 
 #define ALLOCATOR_CLASS "HostAllocatorImpl"
-/* The size and the address come first, or after a mutex. */
+/* Bytes to read of a block's record. Its size and address come first, or after a mutex. */
 #define RECORD_BYTES 128
 
 static void read_record(const struct census_subject *subject, const struct graph *graph, u32 node,
@@ -28,7 +28,9 @@ static void read_record(const struct census_subject *subject, const struct graph
 		struct pinned_block block = {{start, start + size_bytes},
 					     graph_find_allocation(graph, start, 0) != NO_NODE};
 
-		/* The flag that follows is set while C++ code has the block, with no tensor. */
+		/*
+		 * The flag after the address is set while C++ code uses the block without a tensor.
+		 */
 		if (block.has_tensor || !(u8)object.words[at + 2])
 			g_array_append_val(blocks, block);
 		return;

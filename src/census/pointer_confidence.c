@@ -54,7 +54,10 @@ static void trust_arrow_chain(const struct graph *graph, u32 node)
 	}
 }
 
-/* A model owns its parameters. An optimizer's lists only refer to them. */
+/*
+ * Whether `from` is a list, tuple or similar that has the parameter `to`. The model owns its
+ * parameters, and an optimizer's lists only refer to them.
+ */
 static bool only_lists(const struct graph *graph, u32 from, u32 to)
 {
 	const struct python_type *type = graph_label(graph, from)->type;

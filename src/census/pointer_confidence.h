@@ -4,7 +4,8 @@
 #include "census/graph.h"
 
 /*
- * Once more trusted edges explain an object's whole reference count, any other word with its
- * address is a stale or borrowed pointer. A block with no count is assumed to have one owner.
+ * Rates each possible pointer. Once more trusted edges explain an object's whole reference count,
+ * any other word with its address is a stale or borrowed pointer. A block with no reference count
+ * is assumed to have one owner.
  */
 void census_grade_edges(struct graph *graph);

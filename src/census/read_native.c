@@ -24,7 +24,7 @@ void read_native_node(struct graph_walk *walk)
 	give_label(walk, node);
 	struct label label = *graph_label(walk->graph, walk->current);
 	u64 address = node_address(node);
-	/* A chunk of glibc's may use the first word of the next one's header. */
+	/* A glibc chunk's data may extend into the first word of the next chunk's header. */
 	u64 end = node->start + node->bytes + (node->has_header ? 8 : 0);
 
 	if (label.is_arrow_buffer || label.element_bytes) {

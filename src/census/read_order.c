@@ -5,7 +5,7 @@
 
 #include "census/walk_private.h"
 
-/* A round takes at most this many nodes, which bounds the memory that sorting needs. */
+/* A round takes at most 2^ROUND_BITS nodes, which bounds the memory that sorting needs. */
 #define ROUND_BITS 20
 /*
  * A node this close to the one that led to it is read at once: its page is or will soon be cached.

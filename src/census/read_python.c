@@ -1,6 +1,6 @@
 /*
- * Reads the edges of Python objects, frames, arrays and tensors. It also has read_node(), which
- * picks the reader for each kind of node.
+ * Reads the edges of Python objects, frames, arrays and tensors. read_node() is here too, and picks
+ * the function that reads each kind of node.
  */
 #include "census/sampling.h"
 #include "runtime/cpython/gc_traversal.h"
@@ -56,7 +56,10 @@ static void link_elements(struct graph_walk *walk, const struct python_object *o
 					 .stride = sampling_choose_stride(walk, object, count)});
 }
 
-/* Whether the walk will come to the data through this base, and so need not guess its extent. */
+/*
+ * Whether an array's `base` object is of a type whose buffer we can read exactly. If so, the
+ * buffer's size need not be guessed from the array.
+ */
 static bool knows_data_of(struct graph_walk *walk, u64 base)
 {
 	struct python_object object;

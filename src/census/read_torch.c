@@ -26,7 +26,10 @@ static bool link_part(struct graph_walk *walk, u64 address, enum torch_part part
 	return part_at(walk, address) == part && link_word(walk, address, strength, true);
 }
 
-/* A view keeps its base, which is the tensor in its meta record that has the same storage. */
+/*
+ * Adds the edge from a view to its base: the tensor in the view's AutogradMeta that has the same
+ * storage.
+ */
 static void link_base(struct graph_walk *walk, struct torch_links links)
 {
 	const struct remote *memory = &walk->subject->memory;
@@ -78,7 +81,10 @@ static void read_meta(struct graph_walk *walk, u64 address)
 	link_part(walk, history.node, TORCH_NODE, STRENGTH_LIKELY);
 }
 
-/* A saved tensor is followed by a shared pointer that only forward-mode gradients set. */
+/*
+ * Adds an edge if word `at` points to a tensor saved for the backward pass. The two words after it
+ * must be zero: they are a shared_ptr that only forward-mode gradients set.
+ */
 static bool link_saved(struct graph_walk *walk, const struct cxx_object *object, u32 at)
 {
 	return at + 2 < object->count && !object->words[at + 1] && !object->words[at + 2] &&
@@ -105,7 +111,8 @@ static void read_vector(struct graph_walk *walk, u64 start, u64 bytes, bool has_
 }
 
 /*
- * An autograd node's first vector has its edges. Other vectors and the node may hold saved tensors.
+ * An autograd node's first std::vector holds its edges to the next nodes. Its other vectors and its
+ * own fields may hold saved tensors.
  */
 static void read_graph_node(struct graph_walk *walk, const struct cxx_object *object)
 {
@@ -127,7 +134,8 @@ static void read_graph_node(struct graph_walk *walk, const struct cxx_object *ob
 }
 
 /*
- * A leaf node holds the parameter whose gradient it accumulates. The parameter points back to it.
+ * An AccumulateGrad node holds the parameter whose gradient it accumulates. The parameter points
+ * back to it.
  */
 static void read_leaf_node(struct graph_walk *walk, const struct cxx_object *object)
 {

@@ -6,7 +6,7 @@
 
 #include "runtime/glibc/chunks.h"
 
-/* PyTorch rounds each tensor on a GPU up to this. */
+/* PyTorch rounds the size of each GPU tensor up to a multiple of this. */
 #define DEVICE_UNIT_BYTES 512
 #define LARGE_BUFFER_BYTES MIB
 
@@ -26,7 +26,9 @@ static u64 device_bytes_of(const struct census_subject *subject, const struct no
 	array_for_each(const struct census_cache, cache, subject->caches) {
 		const struct census_block *block = table_find(&cache->block_sizes, node->start);
 
-		/* In a busy job, another tensor may have the block by now. */
+		/*
+		 * Check the block's size: in a busy job, another tensor may have the block by now.
+		 */
 		if (block && block->size_bytes >= node->bytes &&
 		    block->size_bytes <= (u64)node->bytes + 2 * MIB)
 			return block->size_bytes;

@@ -16,7 +16,7 @@ struct untouched_part {
  */
 struct scales {
 	const struct resident_map *resident;
-	GArray *taken;     /* struct address_range: their ranges, sorted and without overlaps */
+	GArray *taken; /* struct address_range: the ranges counted so far, sorted and disjoint */
 	GArray *untouched; /* struct untouched_part */
 };
 

@@ -19,7 +19,7 @@
 #define LEAST_REFRESHED_BYTES (128 * KIB)
 /* After this many pages without a pointer, the rest of a block is probably data too. */
 #define PAGES_LIKE_DATA 4
-/* One census still searches up to this much of such data for pointers. */
+/* One census still searches up to this many bytes of likely data for pointers. */
 #define MAX_SEARCHED_DATA_BYTES (256 * MIB)
 
 static u32 walk_range(struct graph_walk *walk, u64 start, enum node_kind kind)
@@ -70,7 +70,7 @@ bool link_word(struct graph_walk *walk, u64 word, enum edge_strength strength, b
 		return false;
 	bool is_in_block = heap_map_find(&walk->graph->heap, word, &block);
 
-	/* The block may have been freed and cut up since the heap was listed. */
+	/* The block may have been freed and split into other blocks since the heap was listed. */
 	if (beyond_blocks && (!is_in_block || word - block.range.start > PYTHON_MAX_LEAD_BYTES))
 		target = walk_beyond_blocks(walk, word);
 	if (target == NO_NODE && is_in_block && word - block.range.start <= MAX_INNER_BYTES)
@@ -92,7 +92,10 @@ bool link_guess(struct graph_walk *walk, u64 word, bool beyond_blocks)
 	return false;
 }
 
-/* A pointer that is missed in a reachable block would make a live block seem lost. */
+/*
+ * Whether to search one more page that looks like plain data. A missed pointer in a reachable block
+ * would make a live block seem lost.
+ */
 static bool searches_data(struct graph_walk *walk)
 {
 	if (walk->is_past_reachable)
@@ -131,7 +134,7 @@ static bool fills(const struct heap_block *block, u64 address, u64 size_bytes)
 {
 	u64 block_bytes = block->range.end - block->range.start;
 
-	/* A chunk of glibc's may use the first word of the next one's header. */
+	/* A glibc chunk's data may extend into the first word of the next chunk's header. */
 	return address - block->range.start <= MAX_PADDING_BYTES &&
 	       address + size_bytes <= block->range.end + 8 &&
 	       block_bytes <= size_bytes * MAX_SPARE_TIMES + MAX_SPARE_BYTES;

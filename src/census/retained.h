@@ -3,7 +3,10 @@
 
 #include "census/owner_tree.h"
 
-/* One of the 64 bits belongs to no cut, and so shows which nodes are reachable at all. */
+/*
+ * Each cut (a removed reference) gets one bit of a u64. The remaining bit marks the nodes that are
+ * reachable with no cut.
+ */
 #define MAX_CUTS 63
 
 struct cut {

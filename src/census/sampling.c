@@ -83,7 +83,10 @@ void sampling_pass_on(struct graph_walk *walk, u32 first)
 {
 	const struct graph *graph = walk->graph;
 	const struct node *node = graph_node(graph, walk->current);
-	/* An object with many references, such as a class, is shared, so its scale is reduced. */
+	/*
+	 * An object with many references, such as a class, is shared by many sampled items, so it
+	 * represents fewer unread objects.
+	 */
 	u32 bits = node->scale_bits - MIN((u32)node->scale_bits, bits_of(node->references));
 
 	if (bits || node->stride_bits)
@@ -100,7 +103,10 @@ bool sampling_admits_guesses(const struct graph_walk *walk)
 	       walk->guessed_count < AFFORDABLE_NODES / 2;
 }
 
-/* A long list of the same few objects costs only edges, which are much smaller than nodes. */
+/*
+ * Whether the items that sampling skipped can all be read. The limit on items is higher than that
+ * on blocks, since a long list of the same few objects costs only edges, which are small.
+ */
 static bool can_afford_rest(const struct graph_walk *walk)
 {
 	const struct graph *graph = walk->graph;

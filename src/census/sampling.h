@@ -17,7 +17,10 @@ struct python_stride sampling_choose_stride(struct graph_walk *walk,
  * lead to every item.
  */
 bool sampling_admits_node(struct graph_walk *walk);
-/* Sets `scale_bits` of the nodes from `first` on, which were found through the current node. */
+/*
+ * Sets `scale_bits` (how many objects a node represents) for the nodes from index `first` on, which
+ * were found through the current node.
+ */
 void sampling_pass_on(struct graph_walk *walk, u32 first);
 /* Whether words in native blocks may still lead to new nodes. */
 bool sampling_admits_guesses(const struct graph_walk *walk);

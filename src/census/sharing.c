@@ -14,8 +14,8 @@
 struct sharer {
 	u64 key;
 	u32 tally;
-	u32 other;           /* the sharer's tally; if NO_TALLY, the next two fields identify it */
-	u32 namespace, node; /* the variable's namespace, and its object */
+	u32 other; /* the other variable's tally; if NO_TALLY, the next two fields identify it */
+	u32 namespace, node; /* the other variable's namespace, and its object */
 	double bytes;
 };
 
@@ -113,7 +113,10 @@ static void find_sharers(const struct survey *survey, struct table *sharers)
 
 	array_for_each(const u32, from, survey->tree.order) {
 		graph_for_each_edge(edge, &survey->graph, *from) {
-			/* A namespace may have a second name for its own child. */
+			/*
+			 * Skip a node's edge from its own parent, unless that is a namespace, which
+			 * may have a second name for the node.
+			 */
 			if (!leads_to_shared(survey, edge) ||
 			    (survey->tree.parents[edge->target] == *from &&
 			     survey->tree.parents[*from] != PARENT_ROOT))

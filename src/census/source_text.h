@@ -4,7 +4,7 @@
 #include "census/target_process.h"
 
 struct source_text {
-	char *name;   /* the file's, or "In[12]" */
+	char *name;   /* the file's name, or a cell's such as "In[12]" */
 	char **lines; /* ends with NULL; empty if there is no text */
 };
 

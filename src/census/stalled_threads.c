@@ -14,11 +14,11 @@
 #define MAX_TASKS 4096
 #define LOOKS 6
 #define MAX_LISTED_THREADS 64
-/* Where glibc keeps a thread's id in its control block. It is believed only if /proc agrees. */
+/* The offset of a thread's id in glibc's thread control block. The id is checked against /proc. */
 #define GLIBC_THREAD_ID_OFFSET 720
 
 struct task {
-	pid_t thread, inner_thread; /* the second is its id in its own pid namespace */
+	pid_t thread, inner_thread; /* `inner_thread` is the id in the thread's pid namespace */
 	bool has_python;
 };
 
@@ -33,7 +33,7 @@ static char *read_task_file(pid_t pid, pid_t thread, const char *name)
 struct task_list {
 	pid_t pid;
 	GArray *tasks;
-	u64 switches; /* a digest of how often each thread has left its CPU */
+	u64 switches; /* a hash of the context switch counts of all threads */
 	bool any_runs;
 };
 
@@ -64,9 +64,9 @@ static bool list_task(pid_t thread, void *context)
 }
 
 /*
- * Returns a hash that is equal for two samples if every Python thread is at the same line. That is
- * also true of a loop that mostly sleeps, so the hash includes the main thread's count of sleeps.
- * Other threads are ignored there, because they wake up even in an idle job.
+ * Returns a hash that is equal for two samples if every Python thread is at the same line. A loop
+ * that mostly sleeps would look stuck too, so the hash includes how often the main thread has
+ * slept. The sleeps of other threads are left out, because they wake up even in an idle job.
  */
 static u64 digest_of(pid_t pid, struct python_heap *fresh, const GArray *frames)
 {
@@ -205,7 +205,9 @@ static struct task_list list_tasks(pid_t pid, GArray *tasks)
 	return list;
 }
 
-/* A thread that ran between two listings is running at the second, or has left its CPU once more.
+/*
+ * The threads are listed twice. A thread that ran in between is either still running, or has a
+ * higher count of context switches.
  */
 bool census_watch_threads(struct census_subject *subject, double seconds, struct snapshot *out)
 {

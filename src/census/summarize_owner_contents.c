@@ -17,7 +17,10 @@ struct sort {
 	u64 key;
 	u32 tally, label;
 	s64 bytes, count;
-	/* For tensors and arrays: the nodes of the first, the last, and the largest buffer's. */
+	/*
+	 * For tensors and arrays: the nodes of the first one, the last one, and the one with the
+	 * largest buffer.
+	 */
 	u32 samples[3];
 	s64 least_buffer_bytes, most_buffer_bytes;
 };
@@ -25,7 +28,7 @@ struct sort {
 struct sorting {
 	struct survey *survey;
 	u32 *things;
-	u8 *routes; /* enum route, and IS_COUNTED */
+	u8 *routes; /* by node: enum route, plus the IS_COUNTED flag */
 	struct table sorts;
 	s64 (*route_bytes)[ROUTE_COUNT];
 };
@@ -158,7 +161,10 @@ static char *spell_shape(const struct array_shape *shape)
 	return g_string_free(text, FALSE);
 }
 
-/* Appends the shapes to `text`. Returns whether the things are small views of large buffers. */
+/*
+ * Appends the shapes of the tensors or arrays to `text`. Returns whether they are small views of
+ * large buffers.
+ */
 static bool describe_shapes(const struct survey *survey, const struct sort *sort, GString *text)
 {
 	struct array_shape largest, other;

@@ -81,7 +81,7 @@ bool census_subject_add_new_pages(struct census_subject *subject, struct address
 						 ((range.end - 1) | (PAGE_BYTES - 1)) + 1},
 			  false);
 	frames_close(&frames);
-	/* The total still has the pages of the buffer that this one has replaced. */
+	/* Keep the old total, since it already counts the buffer that this one replaced. */
 	map->total_bytes = total_bytes;
 	return resident_map_next(map, range.start, range.end) < range.end;
 }

@@ -12,7 +12,7 @@
 struct census_limits {
 	u32 max_nodes;
 	double max_s;
-	const int *cancelled; /* another thread may set it; or NULL */
+	const int *cancelled; /* another thread sets it to cancel the census; or NULL */
 };
 
 /* A framework's cache on one GPU. */
@@ -40,8 +40,8 @@ struct census_subject {
 	struct python_heap *python; /* NULL if it has no CPython that we can read */
 	char unread_python[16];     /* the version of a CPython that we cannot read */
 	GArray *caches;             /* struct census_cache */
-	struct root *root;          /* or NULL */
-	struct own_code *own;       /* or NULL */
+	struct root *root;          /* the process's root file system; or NULL */
+	struct own_code *own;       /* says which packages are the user's own; or NULL */
 
 	/* The remaining fields are private to target_process.c. */
 	struct page_cache *page_cache;
@@ -70,11 +70,17 @@ void census_subject_close(struct census_subject *subject);
 void census_subject_allow(struct census_subject *subject, double seconds);
 /* Reads the GPU caches. Call it just after reading the tensors, so that the two agree closely. */
 void census_subject_read_caches(struct census_subject *subject);
-/* False once it is killed, or its address space has gone, as at an exit or an exec. */
+/* False once the process is killed, or its address space has gone, as at an exit or an exec. */
 bool census_subject_is_alive(const struct census_subject *subject);
-/* While `is_on`, `memory` also returns fresh data. Previously cached data is discarded. */
+/* While `is_on` is set, reads through `memory` bypass the cache. Each call empties the cache. */
 void census_subject_keep_fresh(struct census_subject *subject, bool is_on);
-/* Adds the pages that a range has gained since the census began. Returns whether it has any. */
+/*
+ * Adds the pages of `range` that became resident after the census began. Returns whether any page
+ * of the range is resident.
+ */
 bool census_subject_add_new_pages(struct census_subject *subject, struct address_range range);
-/* False for the pages of a file, where no object is made. Memory may be newer than `maps`. */
+/*
+ * Whether an object may be at `address`: false in a file mapping, where none is allocated. An
+ * address outside `maps` may be in a newer mapping.
+ */
 bool census_subject_may_have_object(const struct census_subject *subject, u64 address);

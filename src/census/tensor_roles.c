@@ -13,7 +13,7 @@
  */
 #define MAX_STEPS 10
 
-/* A tensor that several of these attributes refer to gets the role of the first. */
+/* If several of these attributes refer to a tensor, the earliest entry gives its role. */
 static const struct keeper {
 	const char *class, *attribute;
 	enum tensor_role role;
@@ -30,7 +30,7 @@ static const struct keeper {
 struct role_search {
 	struct survey *survey;
 	u8 *roles;        /* by node: enum tensor_role */
-	GArray *metas;    /* u32: the records that have the parameters' gradients */
+	GArray *metas;    /* u32: the parameters' AutogradMeta nodes, which have their gradients */
 	GArray *float32s; /* u32: the storages of the float32 parameters */
 };
 

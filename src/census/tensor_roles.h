@@ -1,7 +1,10 @@
-/* Gives each tensor a role, by what refers to it. */
+/* Classifies each tensor as a parameter, a gradient and so on (its role), by what refers to it. */
 #pragma once
 
 #include "census/owner_sums.h"
 
-/* Adds the sums by role, for the host and each GPU, to `out`. Sets each owner's role on a GPU. */
+/*
+ * Adds the tensor bytes of each role, for the host and for each GPU, to `out`. Also sets the role
+ * of each owner's GPU tensors.
+ */
 void census_find_roles(struct survey *survey, struct snapshot *out);

@@ -12,6 +12,6 @@ struct time_limit {
 	u64 waited_ns; /* the CPU wait time by which `end_ns` was already extended */
 };
 
-/* For the calling thread. */
+/* Starts a time limit for the calling thread. */
 struct time_limit time_limit_start(double seconds);
 bool time_limit_has_passed(struct time_limit *limit);

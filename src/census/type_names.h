@@ -1,4 +1,4 @@
-/* Gives each Python type and each C++ class a label in the graph, once. */
+/* Creates one graph label (a name and flags) for each Python type and each C++ class. */
 #pragma once
 
 #include "census/graph.h"
@@ -14,5 +14,8 @@ struct labeller labeller_open(struct graph *graph, const struct census_subject *
 void labeller_close(struct labeller *labeller);
 
 u32 label_of_type(struct labeller *labeller, const struct python_type *type);
-/* Returns the label of the C++ object at `address`; 0 if there is none or it has no vtable. */
+/*
+ * Returns the index of the class label for the C++ object at `address`; 0 if there is no object or
+ * it has no vtable.
+ */
 u32 label_of_class(struct labeller *labeller, u64 address);

@@ -10,21 +10,24 @@
 
 struct cycle_visit {
 	u32 node, next_edge;
-	u32 lowest_order; /* of the unfinished nodes that it leads to */
+	u32 lowest_order; /* the lowest of `orders` among the unfinished nodes it reaches */
 };
 
 struct cycle_search {
 	const struct graph *graph;
 	const u32 *parents;
 	u32 *orders;         /* by node: when it was first visited, from 1 */
-	u32 *certain_counts; /* by node: its references that are no guesses */
+	u32 *certain_counts; /* by node: how many edges to it are not guessed */
 	u32 visited_count;
 	GArray *path;       /* struct cycle_visit */
 	GArray *unfinished; /* u32 */
 	GArray *cycles;
 };
 
-/* A guessed pointer to an object whose references are all explained is a stale one. */
+/*
+ * Whether the search follows an edge. A guessed pointer is stale if certain ones already account
+ * for its target's whole reference count.
+ */
 static bool is_followed(const struct cycle_search *search, const struct edge *edge)
 {
 	u32 references = graph_node(search->graph, edge->target)->references;
@@ -45,7 +48,7 @@ static void start_visit(struct cycle_search *search, u32 node)
 	g_array_append_val(search->unfinished, node);
 }
 
-/* The component is the unfinished nodes from `head` on. */
+/* Pops one strongly connected component: the nodes in `unfinished` from `head` on. */
 static void finish_component(struct cycle_search *search, u32 head)
 {
 	u32 array = NO_NODE, object = NO_NODE, graph_node_count = 0, size = 0, node;

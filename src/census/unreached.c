@@ -7,8 +7,8 @@
 #include "census/sampling.h"
 
 /*
- * Addresses are divided into equal ranges, called windows in this file, and one byte is picked in
- * each. The process's resident memory spans at least this many.
+ * To sample blocks, the address space is divided into equal ranges (windows), and one random byte
+ * is picked in each. Their size is chosen so that resident memory fills at least this many.
  */
 #define LEAST_WINDOWS 16384
 #define LEAST_WINDOW_BYTES 1024
@@ -18,7 +18,7 @@
  */
 #define NEWEST_ARENAS 4
 #define REACHED_PARTS 4
-/* The blocks that are picked, and what they lead to, get at most this many nodes. */
+/* The sampled blocks, and the blocks that they point to, add at most this many nodes. */
 #define MAX_UNREACHED_NODES (1 << 19)
 
 struct arena_use {

@@ -18,7 +18,9 @@
 #define ATTRIBUTE_FRACTION 0.1
 #define ITEM_FRACTION 0.8
 #define MAX_SHORT_LENGTH 16
-/* A library's variable must be this many times larger than a user's to be named: few matter. */
+/*
+ * To be listed by name, a library's variable must be this many times larger than a user's must be.
+ */
 #define LIBRARY_TIMES 8
 
 struct descent {
@@ -231,7 +233,7 @@ static void choose_in(struct survey *survey, const struct namespace *namespace, 
 		g_autoptr(GString) name = g_string_new(numbered);
 		struct descent descent = {survey, name, namespace->is_user, .depth = 0};
 
-		/* A variable's own object may be below another of the same namespace. */
+		/* A local's object may be a child of another local's object, so allow two steps. */
 		if (tree_is_below(&survey->tree, variable->node, namespace->node,
 				  namespace->code ? 2 : 1))
 			descend(&descent, variable->node, true);
@@ -242,7 +244,9 @@ static void choose_in(struct survey *survey, const struct namespace *namespace, 
 	g_string_append(prefix, namespace->code ? ".<locals>.*" : ".*");
 	struct tally *rest = tallies_for_variable(&survey->tallies, prefix->str, namespace->node);
 
-	/* A namespace cannot be deleted, so it gets no retained size or free statement. */
+	/*
+	 * A namespace cannot be deleted, so it gets no retained size and no statement to free it.
+	 */
 	rest->node = NO_NODE;
 	rest->is_user = true;
 	rest->contents = rest->contents ?: g_strdup("its smaller variables together");

@@ -7,8 +7,8 @@
 #include "census/owner_sums.h"
 
 /*
- * One step of a name spans at most this many edges: an attribute is in a dict, and a closure's
- * variable is in a cell in a tuple.
+ * One step of a name, such as `.x`, spans at most this many edges: an attribute is in a dict, and a
+ * closure's variable is in a cell in a tuple.
  */
 #define MAX_HIDDEN_STEPS 3
 

@@ -1,4 +1,4 @@
-/* The walk's state, and the functions with which node readers add edges from the current node. */
+/* The state of the heap walk, and the functions that add edges from the node being read. */
 #pragma once
 
 #include "census/type_names.h"
@@ -16,19 +16,19 @@ struct graph_walk {
 	struct table running_frames; /* by address */
 	/* Bytes searched for pointers although they looked like data. */
 	u64 searched_data_bytes;
-	bool is_past_reachable; /* no root leads to the nodes that are left */
+	bool is_past_reachable; /* the nodes still to be read are unreachable from any root */
 	bool is_early;          /* set while fast_changing_roots.c reads, without the cache */
 	u32 current;
 	u32 root_count; /* the number of module and namespace nodes, which come first */
 
-	/* These keep the census of a large process within its limits. */
+	/* The fields below control sampling, which keeps a large census within its limits. */
 	bool reads_every_item;
 	struct table container_sorts; /* struct container_sort */
 	u32 sampled_count;            /* the number of nodes read that represent several objects */
 	u32 guessed_count;            /* the number of nodes found through words in native blocks */
 };
 
-/* The node of what is known to be a Python object. */
+/* Returns the node for an address that is known to be a Python object. */
 u32 walk_object(struct graph_walk *walk, u64 address);
 
 /*
@@ -50,7 +50,7 @@ void link_words(struct graph_walk *walk, struct address_range range);
 void link_data(struct graph_walk *walk, u64 address, u64 size_bytes);
 void link_device(struct graph_walk *walk, u64 address, u64 size_bytes, u32 ordinal);
 
-/* Each reads the current node, and adds its edges. */
+/* Each of these reads the current node, and adds its edges. */
 void read_node(struct graph_walk *walk);
 void read_native_node(struct graph_walk *walk);
 /* `size_bytes` is 0 if it is not known. */
@@ -59,5 +59,5 @@ void read_torch_node(struct graph_walk *walk, u64 size_bytes);
 /* Reads the nodes from `first` on, and those that they lead to. Returns the new node count. */
 u32 read_nodes_from(struct graph_walk *walk, u32 first);
 
-/* Reads the frames, and what is near the user's variables, before it changes. */
+/* Reads the frames, and the objects near the user's variables, before they change. */
 void read_near_user(struct graph_walk *walk);

@@ -27,7 +27,10 @@ static int by_time(const void *left, const void *right)
 	return COMPARE(*(const s64 *)left, *(const s64 *)right);
 }
 
-/* With an even number of parts, `takes_later` picks the later of the two middle values. */
+/*
+ * Returns the median of the time at `offset` in each struct job_part. With an even count,
+ * `takes_later` picks the later of the two middle values.
+ */
 static s64 median_ms(const GArray *parts, size_t offset, bool takes_later)
 {
 	g_autoptr(GArray) times = array_new(s64);

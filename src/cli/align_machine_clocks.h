@@ -12,12 +12,12 @@ struct job_part {
 };
 
 /*
- * Fills in the times of an array of struct job_part, which must not be empty. Returns a new array
- * of struct stamp that covers them all.
+ * Fills in the times of `parts`, a non-empty array of struct job_part. Returns a new array of
+ * struct stamp: points in time that span all the recordings.
  */
 GArray *job_clock_align(GArray *parts);
 /*
- * Returns the index of the part's last report at or before `unix_time_ms`, or UNKNOWN if it had
- * none by then.
+ * Returns the index of the recording's last report at or before `unix_time_ms`, or UNKNOWN if it
+ * had none by then.
  */
 s64 job_clock_index(const struct job_part *part, s64 unix_time_ms);

@@ -93,7 +93,10 @@ static int read_job(struct catalog *catalog, const GPtrArray *paths, const struc
 	return 0;
 }
 
-/* `*recording` stays open for the other side, which may be the same file. */
+/*
+ * Reads the old or the new report. `*recording` stays open, since the other report may be in the
+ * same file.
+ */
 static int read_argument(struct catalog *catalog, const struct options *options, enum side side,
 			 struct recording **recording, struct snapshot **out)
 {

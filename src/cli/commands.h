@@ -15,7 +15,7 @@ enum exit_code command_top(const struct options *options);
 /* The same as command_watch(), with the reports shown in `top`, which stays open. */
 enum exit_code watch_in_top(const struct options *options, struct top *top);
 
-/* -EPIPE is not a failure: a reader such as `head` closes the pipe once it has read enough. */
+/* -EPIPE is not a failure: a program such as `head` closes the pipe once it has read enough. */
 static inline enum exit_code exit_code_of(int error)
 {
 	return error && error != -EPIPE ? EXIT_FAILED : EXIT_DONE;

@@ -5,7 +5,7 @@
 
 enum health {
 	HEALTH_OK,
-	HEALTH_ABSENT,  /* it is not present, which is not a problem */
+	HEALTH_ABSENT,  /* the feature is not present, which is not a problem */
 	HEALTH_LIMITED, /* watching works, with less detail or at a higher cost */
 	HEALTH_BROKEN,  /* watching does not work */
 	HEALTH_COUNT,

@@ -109,7 +109,7 @@ static bool awaits_command(const struct supervision *run)
 {
 	pid_t pid = run->shared->command_pid;
 
-	/* A command that never started has been reaped by the watch, and is no child of ours. */
+	/* If the command never started, the watch has reaped it, and it is not our child. */
 	return pid && !run->command.has_ended && !run->shared->leaves_command &&
 	       !waitid(P_PID, pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT);
 }
@@ -121,7 +121,9 @@ static void answer(struct supervision *run, const siginfo_t *info)
 
 	if (suspends || number == SIGCONT)
 		run->stop_signal = suspends ? number : 0;
-	/* The terminal sends its signals to the watch itself. */
+	/*
+	 * The terminal sends its signals (SI_KERNEL) directly to the watch, so do not forward them.
+	 */
 	if (run->watch.has_ended || info->si_code == SI_KERNEL || number == SIGCHLD)
 		return;
 	if (suspends || number == SIGCONT)
@@ -135,7 +137,10 @@ static void supervise(struct supervision *run, const sigset_t *caught)
 	siginfo_t info;
 
 	for (reap(run); !run->watch.has_ended || awaits_command(run); reap(run)) {
-		/* Stop only after the watch has, since it must detach its probes first. */
+		/*
+		 * Suspend ourselves only after the watch has stopped, since it must detach its
+		 * probes first.
+		 */
 		if (run->stop_signal && (run->watch_is_stopped || run->watch.has_ended)) {
 			signals_stop_now(run->stop_signal);
 			run->stop_signal = 0;

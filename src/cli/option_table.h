@@ -13,7 +13,7 @@
 
 struct option_spec {
 	const char *name;
-	char letter;       /* or 0 */
+	char letter;       /* the short option; or 0 */
 	const char *value; /* the value's name in the help; NULL for a switch */
 	u32 commands; /* FOR_ bits of the commands that accept it; 0 for an unsupported bcc mode */
 	const char *help; /* NULL to leave it out of the help */

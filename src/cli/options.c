@@ -17,7 +17,7 @@ static const char *const target_flags[] = {"pid", "command", "cgroup", "containe
 struct parser {
 	struct options *options;
 	char **next; /* the arguments not yet read; ends with NULL */
-	u64 given;   /* a bit for each entry of the table */
+	u64 given;   /* a bit for each entry of option_table that was given */
 	const char *target_flag;
 	const char *after_pid; /* the argument that came straight after a value of --pid */
 	GPtrArray *words;      /* the arguments that are not options */

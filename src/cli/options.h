@@ -43,12 +43,12 @@ struct options {
 	struct view_options view;
 
 	double interval_s;
-	u64 count; /* 0 for no end */
+	u64 count; /* how many reports to print; 0 for no limit */
 	u64 older_ms;
 	u64 min_size_bytes, max_size_bytes; /* UINT64_MAX for no maximum */
 	u32 sample_rate;                    /* keep one allocation in this many */
 	const char *object;                 /* --obj, or NULL */
-	const char *symbols_prefix;         /* or NULL */
+	const char *symbols_prefix;         /* --symbols-prefix, or NULL */
 	bool trace;
 	bool exact;
 	double max_overhead_pct, later_overhead_pct; /* in a process's first minute, and after it */
@@ -59,7 +59,7 @@ struct options {
 	bool no_holders, no_census;
 	u64 alert_bytes; /* 0 for none */
 	bool fail_on_leak;
-	double warm_up_s; /* or UNKNOWN */
+	double warm_up_s; /* --warmup; or UNKNOWN */
 	u64 tolerated_bytes;
 	u64 max_peak_bytes, max_gpu_peak_bytes; /* 0 for no limit */
 

@@ -24,7 +24,7 @@ int sink_append(struct sink *sink, const GString *data);
 bool sink_is_file(const struct sink *sink);
 /* Replaces the content atomically, so that a reader never sees half of it. Logs why it fails. */
 int sink_replace(struct sink *sink, const GString *data);
-/* Whether `path` leads to the same regular file. */
+/* Whether `path` leads to the regular file that this sink writes. */
 bool sink_is_at(const struct sink *sink, const char *path);
 /*
  * Returns `options->view` adapted to the output. Call it for each report, since a terminal can be

@@ -51,7 +51,7 @@ static bool is_user_process(pid_t pid, struct proc_status *status)
 	       !proc_read_identity(pid, &identity) && !identity.kernel_thread;
 }
 
-/* Whether a person might well choose it as an interval. */
+/* Whether a person might well choose this many seconds as a report interval. */
 static bool is_usual_interval(u64 seconds)
 {
 	return seconds <= SHORT_INTERVAL_S ||

@@ -39,10 +39,10 @@ struct presenter {
 	struct destination *output, *record; /* `record` is NULL without --record */
 	u64 skipped_samples;
 	bool document_is_due, is_finished;
-	struct recorder *recorder; /* NULL once it has failed */
+	struct recorder *recorder; /* NULL once recording has failed */
 	struct alerts *alerts;
 	struct server *server;
-	struct brief *brief;  /* or NULL */
+	struct brief *brief;  /* the --brief log; or NULL */
 	struct text_log *log; /* set when a watch writes short text to a pipe; else NULL */
 };
 

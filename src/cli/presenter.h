@@ -7,7 +7,7 @@ struct presenter;
 
 /* Opens every destination, so that a bad one fails before tracing starts. Logs why. */
 int presenter_open(const struct options *options, struct presenter **out);
-/* -EPIPE, which is not logged, means that the reader has gone. */
+/* Outputs one report. Returns -EPIPE, without logging it, if the output pipe has been closed. */
 int presenter_show(struct presenter *presenter, const struct snapshot *snapshot);
 /*
  * Like presenter_show(), but for a live watch, which must never block on a destination. A

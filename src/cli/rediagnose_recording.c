@@ -8,7 +8,7 @@
 
 struct rejudge {
 	struct diagnosis *diagnosis;
-	struct snapshot *judged; /* the last sample, or NULL */
+	struct snapshot *judged; /* the last sample that was diagnosed, or NULL */
 };
 
 static void take_sample(struct snapshot *sample, void *context)

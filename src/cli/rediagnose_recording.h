@@ -8,5 +8,7 @@ struct rejudge;
 /* After this call, the reports must be read from oldest to newest. Logs why it fails. */
 int rejudge_open(struct recording *recording, const char *path, struct rejudge **out);
 void rejudge_close(struct rejudge *rejudge);
-/* Gives the report that has just been read the new verdict, in place of the recorded one. */
+/*
+ * Replaces the recorded findings in `report`, which was just read, with those of the new diagnosis.
+ */
 void rejudge_apply(const struct rejudge *rejudge, struct snapshot *report);

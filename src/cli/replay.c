@@ -113,7 +113,7 @@ static GHashTable *chosen_pids(const struct snapshot *snapshot, const struct tar
 	return pids;
 }
 
-/* Keeps the elements of a GArray for which `condition` holds of `item`. */
+/* Keeps the elements of a GArray for which `condition` is true. It refers to each as `item`. */
 #define KEEP_IF(type, array, condition)                                                            \
 	do {                                                                                       \
 		u32 kept = 0;                                                                      \
@@ -123,7 +123,9 @@ static GHashTable *chosen_pids(const struct snapshot *snapshot, const struct tar
 		g_array_set_size(array, kept);                                                     \
 	} while (0)
 
-/* Blocks point at rows by index, so a row is emptied and not removed. */
+/*
+ * Clears an entry of `snapshot->rows`. It cannot be removed, since blocks refer to rows by index.
+ */
 static void empty_row(struct row *row)
 {
 	*row = (struct row){

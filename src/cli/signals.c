@@ -3,7 +3,10 @@
 
 #include <sys/signalfd.h>
 
-/* A real-time signal is queued, so it never merges with the copy that the watch got itself. */
+/*
+ * The supervisor forwards signals as this one. A real-time signal is queued, so it never merges
+ * with a signal that the watch received directly.
+ */
 #define FORWARDING_SIGNAL SIGRTMIN
 
 static const int suspending[] = {SIGTSTP, SIGTTIN, SIGTTOU};

@@ -34,7 +34,7 @@ bool signals_take(int fd, struct caught_signal *out);
  */
 void signals_prepare_stop(int number);
 void signals_stop(int number);
-/* Both steps at once. */
+/* Calls signals_prepare_stop(), then signals_stop(). */
 void signals_stop_now(int number);
 /*
  * Unblocks the suspend signals so that they stop us at once, or blocks them again. It is for times

@@ -5,7 +5,10 @@
 
 struct caller_rights;
 
-/* Affects this thread only, until caller_rights_drop(). NULL if we do not run under sudo. */
+/*
+ * Takes on the file permissions of the user who ran sudo, in this thread only, until
+ * caller_rights_drop(). Returns NULL if we do not run under sudo.
+ */
 struct caller_rights *caller_rights_take(void);
 void caller_rights_drop(struct caller_rights *rights);
 

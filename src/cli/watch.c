@@ -24,7 +24,7 @@
 /* While every process is on standby, samples are this many times further apart. */
 #define STANDBY_SAMPLE_TIMES 3
 #define UNDECIDED_POLL_MS 50
-/* Once we are told to end, we stop waiting for a reader that reads nothing for this long. */
+/* Once we are told to end, we give up on output that nothing has read for this long. */
 #define READER_PATIENCE_NS (2 * NS_PER_S)
 #define BACKLOG_POLL_MS 5
 
@@ -41,13 +41,13 @@ struct watch_session {
 	struct live_census *census;
 	struct diagnosis *diagnosis;
 	struct collector *collector;
-	struct gate *gate; /* NULL unless it is a check */
+	struct gate *gate; /* the pass or fail rules of `check`; else NULL */
 	struct memory_guard guard;
 	int memory_error; /* if set, the next report is the last */
 	int signal_fd;
 	int record_error; /* recording a sample failed; the next report ends the run */
 	struct end_signals end_signals;
-	enum end_request end_request; /* the latest */
+	enum end_request end_request; /* the latest decision of end_signals_decide() */
 	bool told_to_end;
 	bool ends_with_command; /* the command was signalled; do not wait for its descendants */
 	bool found_leak, has_reported;
@@ -312,7 +312,9 @@ static void answer_signals(struct watch_session *session)
 	session->end_request = end_signals_decide(
 		&session->end_signals, session->spawn && spawn_is_running(session->spawn),
 		monotonic_ns());
-	/* As under time(1), a signalled command may save its work or keep running. */
+	/*
+	 * As time(1) does, wait for a signalled command, which may save its work or keep running.
+	 */
 	session->ends_with_command |= session->end_request == END_WITH_COMMAND;
 	session->told_to_end |= session->end_request >= END_WATCH ||
 				(session->supervisor && supervisor_is_gone(session->supervisor));
@@ -377,7 +379,10 @@ static int run(struct watch_session *session)
 		u64 sample_ns =
 			monotonic_ns() + (u64)g_random_double_range(SAMPLE_MIN_NS, SAMPLE_MAX_NS) *
 						 (session->is_idle ? STANDBY_SAMPLE_TIMES : 1);
-		/* A report is a sample too, so none is needed just before one. */
+		/*
+		 * Making a report takes a sample too, so skip a sample that is due just before a
+		 * report.
+		 */
 		bool reports_next = report_ns < sample_ns + SAMPLE_MIN_NS / 2;
 
 		if (!wait_until(session, reports_next ? report_ns : sample_ns))

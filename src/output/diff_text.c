@@ -81,7 +81,7 @@ static void write_change(struct screen *screen, const struct comparison *compari
 		text_frames(screen, row->stack, SIZE_COLUMNS + 4);
 }
 
-/* In a shortened report, changes below 1% of the layer's largest are folded into one line. */
+/* In a shortened report, changes below 1% of the layer's largest are summed into one line. */
 static void write_changes(struct screen *screen, const struct comparison *comparison,
 			  const GArray *changes, enum layer layer)
 {
@@ -180,7 +180,9 @@ static void write_largest(struct screen *screen, const struct comparison *compar
 	by_line.sort = SORT_SIZE;
 	g_autoptr(GArray) changes = comparison_changes(comparison, &by_line);
 
-	/* A change in the mmap layer is only address space, so any other layer's change wins. */
+	/*
+	 * Find the largest change. The mmap layer is only address space, so any other layer wins.
+	 */
 	array_for_each(const struct change, change, changes)
 		if (!largest || (change->group.row.layer != LAYER_MMAP &&
 				 (largest->group.row.layer == LAYER_MMAP ||

@@ -4,12 +4,12 @@
 #include "model/filter_and_sort.h"
 
 /*
- * Like view_rows(), but returns every stack regardless of --top, --older and --by, so that the rows
- * add up to the totals.
+ * Like view_rows(), but returns the memory of every stack regardless of --top, --older and --by, so
+ * that the results add up to the totals.
  */
 GArray *export_rows(const struct snapshot *snapshot, const struct view_options *options);
 
-/* LAYER_BIT of each layer that is both tracked and asked for. */
+/* Returns a mask with LAYER_BIT set for each layer that is both tracked and asked for. */
 static inline u32 export_layers(const struct snapshot *snapshot, const struct view_options *options)
 {
 	return snapshot->layers & options->layers;
@@ -41,7 +41,7 @@ void export_gpu_parts(const struct gpu_account *account, struct export_part *par
 char *export_printable(const char *raw);
 /* The function, or "module+0x1234" where it has no name. */
 char *export_function(const struct frame *frame);
-/* "function (file:line)", or the function alone. */
+/* Returns "function (file:line)", or the function alone. */
 char *export_site(const struct frame *frame);
 
 #define NO_STACK_NAME "[no stack]"

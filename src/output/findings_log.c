@@ -66,7 +66,7 @@ static void tell_ends(struct brief *brief, struct screen *screen, const struct s
 	}
 }
 
-/* --brief prints only two notes, which both mean that findings may be missing. */
+/* Prints the only two notes that --brief shows. Both mean that findings may be missing. */
 static void tell_blind_spots(struct brief *brief, struct screen *screen,
 			     const struct snapshot *snapshot)
 {

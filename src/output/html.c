@@ -46,7 +46,7 @@ static void append_data(GString *out, json_object *data)
 	}
 }
 
-/* Frees the data. */
+/* Appends the HTML page with `data` embedded, and frees `data`. */
 static void append_page(GString *out, json_object *data)
 {
 	g_auto(GStrv) pieces = g_strsplit(page_html, "@@", -1);

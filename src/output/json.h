@@ -16,7 +16,7 @@ void json_time(GString *out, const char *key, s64 unix_time_ms);
  */
 void json_device(GString *out, s32 device);
 void json_member(GString *out, const struct field *field, const void *item);
-/* The members of `item` that are neither internal nor a stack. */
+/* Writes the members of `item`, except for internal ones and stacks. */
 void json_members(GString *out, const struct shape *shape, const void *item);
 /* Like json_members(), but in braces, or null for a NULL `item`. */
 void json_object_of(GString *out, const char *key, const struct shape *shape, const void *item);
@@ -25,5 +25,5 @@ void json_object_of(GString *out, const char *key, const struct shape *shape, co
 GHashTable *json_frame_cache_new(void);
 /* A NULL frame gives null. */
 void json_frame(GString *out, GHashTable *frame_cache, const char *key, const struct frame *frame);
-/* The members "truncated" and "frames". `stack` may be NULL. */
+/* Writes the members "truncated" and "frames". `stack` may be NULL. */
 void json_stack(GString *out, GHashTable *frame_cache, const struct stack *stack);

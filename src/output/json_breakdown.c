@@ -5,7 +5,7 @@
 #include "model/gpu_memory_by_library.h"
 #include "output/json.h"
 
-/* Leaves the object open. */
+/* Starts a JSON object with a name and a size. The caller closes it. */
 static void start_row(GString *out, const char *name, s64 bytes)
 {
 	json_open(out, NULL, '{');

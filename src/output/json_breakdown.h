@@ -6,5 +6,5 @@
 
 #include "model/filter_and_sort.h"
 
-/* `top` is the most owners that an account lists; 0 for all. */
+/* `top` is the most owners to list for each process and device; 0 for all. */
 void json_ledger(GString *out, GHashTable *frame_cache, const struct snapshot *snapshot, u32 top);

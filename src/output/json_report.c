@@ -12,7 +12,7 @@ struct writer {
 	const struct view_options *options;
 	u32 layers;
 	GHashTable *frames;
-	GHashTable *cgroups; /* by pid */
+	GHashTable *cgroups; /* cgroup paths, by pid */
 };
 
 static void write_array(GString *out, const char *key, const struct shape *shape,
@@ -95,7 +95,7 @@ static void write_gpus(GString *out, const struct snapshot *snapshot)
 	g_string_append_c(out, ']');
 }
 
-/* Leaves the object open. */
+/* Starts the JSON object for one stack's memory. The caller closes it. */
 static void start_row(const struct writer *writer, const struct row *row)
 {
 	json_open(writer->out, NULL, '{');

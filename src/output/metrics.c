@@ -268,8 +268,8 @@ static void add_cgroups(struct exposition *exposition, const struct snapshot *sn
 }
 
 /*
- * A process beyond the cap on series (not `named`) is added to its GPU's series without a cgroup
- * label.
+ * Adds one process's GPU memory. If the process exceeds the cap on series (`named` is false), it
+ * goes into its GPU's series without a cgroup label.
  */
 static void add_gpu_account(struct exposition *exposition, const struct snapshot *snapshot,
 			    const struct gpu_account *account, bool named)

@@ -1,4 +1,7 @@
-/* The output formats. Each appends the latest report of a non-empty series to `out`. */
+/*
+ * The output formats. Each takes a non-empty array of reports, oldest first, and appends the latest
+ * to `out`.
+ */
 #pragma once
 
 #include "model/filter_and_sort.h"

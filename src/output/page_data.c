@@ -87,7 +87,10 @@ static void put_layers(struct page_writer *writer)
 		      layer_names[export_main_layer(&completed, writer->options)]);
 }
 
-/* The pages layer is always sampled. Whether another layer is depends on the process's mode. */
+/*
+ * Whether a finding's size is estimated. The pages layer is always sampled, and the other layers
+ * are unless the process is traced exactly.
+ */
 static bool is_estimate(const struct snapshot *snapshot, const struct finding *finding)
 {
 	const struct process *process = snapshot_process(snapshot, finding->pid);

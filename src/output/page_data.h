@@ -15,7 +15,7 @@ json_object *page_data_new(const GPtrArray *series, const struct comparison *com
 /* Adds "timeline" and "events". */
 void page_put_timeline(json_object *page, const GPtrArray *series,
 		       const struct view_options *options);
-/* What the finding's line held at each point of the timeline. */
+/* Returns the bytes that the finding's source line held at each point of the timeline. */
 json_object *page_history_new(const GPtrArray *series, const struct finding *finding);
 
 /*
@@ -31,12 +31,12 @@ void page_stacks_close(struct page_stacks *stacks);
  * ("lead"), and "truncated". `stack` may be NULL. */
 void page_put_stack(struct page_stacks *stacks, json_object *object, const struct stack *stack);
 /*
- * Like page_put_stack() for a row, adding its layer, kind and device, and whether it is an
- * estimate.
+ * Like page_put_stack() for `row->stack`. Also adds the row's layer, kind and device, and whether
+ * its size is an estimate.
  */
 void page_put_place(struct page_stacks *stacks, json_object *object, const struct row *row);
 
-/* Adds "lines", "past_stacks" and "past_censuses". */
+/* Adds what was held at each point of the timeline: "lines", "past_stacks" and "past_censuses". */
 void page_put_moments(json_object *page, struct page_stacks *stacks, const GPtrArray *series,
 		      const struct view_options *options);
 void page_put_comparison(json_object *page, struct page_stacks *stacks,

@@ -1,6 +1,6 @@
 /*
- * The HTML page's data on what each line and owner held at each point of the timeline, and on the
- * changes between two reports.
+ * The HTML page's data on what each source line and each census owner held at each point of the
+ * timeline, and on the changes between two reports.
  */
 #include "model/censuses.h"
 #include "output/page_data.h"
@@ -13,7 +13,7 @@
 #define MAX_STACKS 320
 
 struct line_history {
-	struct row row; /* the row at its largest over the whole series */
+	struct row row; /* its entry from the report in which it was largest */
 	s64 bytes[SERIES_CAPACITY];
 };
 
@@ -23,7 +23,7 @@ static int by_largest(const void *left, const void *right)
 		       (*(struct line_history *const *)left)->row.bytes);
 }
 
-/* `by` is BY_LINE or BY_STACK. */
+/* Returns the size over time of the largest source lines (BY_LINE) or stacks (BY_STACK). */
 static GPtrArray *follow_rows(const GPtrArray *series, const struct view_options *options,
 			      enum grouping by)
 {
@@ -69,8 +69,8 @@ static json_object *append_line(json_object *list, struct page_stacks *stacks,
 }
 
 /*
- * Lists the points where the tracking mode changed, so that the size cannot be compared with that
- * of the previous point.
+ * Lists the points of the timeline at which the tracing mode changed. The size there cannot be
+ * compared with the size at the previous point.
  */
 static void put_recounts(json_object *line, const GPtrArray *series, const struct row *row)
 {

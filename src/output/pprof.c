@@ -14,7 +14,7 @@
 
 struct profile_builder {
 	const struct snapshot *snapshot;
-	GPtrArray *owned; /* every allocation that the messages point to */
+	GPtrArray *owned; /* the memory that the protobuf messages point to */
 	GPtrArray *strings, *sample_types, *samples, *mappings, *locations, *functions;
 	GHashTable *string_indexes; /* by text */
 	GHashTable *mapping_ids;    /* by the index of the module's name */

@@ -2,8 +2,8 @@
 #include "output/printed_findings.h"
 
 /*
- * A finding is printed again if its size has changed by SIZE_TIMES, or its rate, which is noisier,
- * by RATE_TIMES. Both wait until QUIET_S after it was last printed.
+ * A finding is printed again if its size has changed by a factor of SIZE_TIMES, or its rate, which
+ * is noisier, by RATE_TIMES. QUIET_S must have passed since it was last printed.
  */
 #define SIZE_TIMES 2.0
 #define RATE_TIMES 3.0
@@ -39,9 +39,9 @@ static const struct frame *lead_of(const struct finding *finding)
 }
 
 /*
- * Whether two findings are about the same problem. A finding may gain its line and its holder
- * later, so a missing one matches any. Forecasts match whatever their line, since a forecast names
- * whichever leak is fastest at the time.
+ * Whether two findings are about the same problem. A finding's source line and variable may be
+ * found only later, so a missing one matches any. Forecasts match whatever their line, since a
+ * forecast names whichever leak is fastest at the time.
  */
 static bool is_same(const struct finding *old, const struct finding *now)
 {

@@ -9,7 +9,7 @@
 enum finding_news {
 	NEWS_NONE,
 	NEWS_CHANGED, /* its size, rate or forecast has changed significantly */
-	NEWS_NEW,     /* it is new, or has gained a line, a holder or a cause */
+	NEWS_NEW,     /* it is new, or its source line, variable or cause is now known */
 };
 
 /* Returns a new array, which the caller frees with g_array_unref(). */

@@ -25,7 +25,7 @@ struct exposition;
 struct exposition *exposition_open(const struct metric *metrics, size_t count);
 /* `labels` come from labels_new(), or are NULL. */
 void exposition_add(struct exposition *exposition, size_t metric, const char *labels, double value);
-/* Appends the text, and frees the exposition. */
+/* Appends the text of all metrics to `out`, and frees `exposition`. */
 void exposition_close(struct exposition *exposition, GString *out);
 
 /*

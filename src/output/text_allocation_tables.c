@@ -5,9 +5,9 @@
 #include "output/display_names.h"
 #include "output/text_sections.h"
 
-/* On a terminal, a row below this share of its layer is folded. */
+/* On a terminal, a table row with less than this share of its layer is not listed separately. */
 #define SIGNIFICANT_SHARE 0.01
-/* In a pipe, a row below this share of the largest row of any layer is folded. */
+/* In a pipe, a row below this share of the largest row of any layer is not listed separately. */
 #define FOLDED_SHARE 0.05
 #define RANKED_ROWS 5
 #define SHORTEST_PLACE 16
@@ -36,7 +36,7 @@ static u32 size_end_column(const struct text_report *report)
 	return (names_layers(report) ? LAYER_COLUMNS : 0) + SIZE_COLUMNS;
 }
 
-/* Where a row's description starts. */
+/* Returns the screen column at which a table row's description starts. */
 static u32 place_column(const struct text_report *report)
 {
 	return size_end_column(report) + (is_roomy(report->options) ? RATE_COLUMNS : 0) +
@@ -82,7 +82,10 @@ static void write_measures(struct text_report *report, const struct row *row, co
 	screen_pad(screen, place_column(report));
 }
 
-/* Without `with_numbers`, the count and the error are left out, and the result may be empty. */
+/*
+ * Writes the notes in parentheses after a table row, such as its GPU and process. Without
+ * `with_numbers`, the count and the error are left out, and the result may be empty.
+ */
 static void describe_tags(GString *out, const struct text_report *report,
 			  const struct view_group *group, bool with_numbers)
 {
@@ -118,8 +121,8 @@ static bool fits_after(const struct screen *screen, const GString *text)
 }
 
 /*
- * Tags that do not fit go on a line of their own. If the report has no room for that, they lose
- * their numbers and the code location is shortened.
+ * Writes a table row's notes in parentheses, on a line of their own if they do not fit. If the
+ * report has no room for that line, they lose their numbers and the code location is shortened.
  */
 static void write_tags(struct text_report *report, const struct view_group *group)
 {

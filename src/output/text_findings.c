@@ -165,8 +165,8 @@ static void write_own_holder(struct text_report *report, const struct finding *f
 }
 
 /*
- * Lists possible holders that no census has measured yet. All that is known of them is that they
- * grow at the same time as the memory.
+ * Lists the growing containers that no census has measured yet. All that is known of them is that
+ * they grow at the same time as the memory.
  */
 static void write_suspects(struct text_report *report, pid_t pid)
 {
@@ -195,7 +195,10 @@ static void write_owners(struct text_report *report, const struct finding *findi
 	}
 }
 
-/* Holders belong to a process, so they are shown with its first finding about growth. */
+/*
+ * Whether to list the process's growing containers under this finding. They are listed once, under
+ * the process's first finding about growth.
+ */
 static bool takes_holders(const GArray *findings, const struct finding *finding)
 {
 	array_for_each(const struct finding, other, findings)

@@ -5,8 +5,8 @@
 #include "output/text_table.h"
 
 /*
- * Memory of no listed process is notable above 1/NOTABLE_UNLISTED_PARTS of the GPU. Less than that
- * is the driver's overhead for each context.
+ * GPU memory that belongs to no listed process is worth showing above 1/NOTABLE_UNLISTED_PARTS of
+ * the GPU. Less than that is the driver's overhead for each context.
  */
 #define NOTABLE_UNLISTED_PARTS 50
 /* A short report names this many processes of a GPU, and this many GPUs. */

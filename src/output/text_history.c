@@ -1,4 +1,4 @@
-/* The sparklines of the text report: how each row has changed over the series. */
+/* The sparklines of the text report: how the size in each table row has changed over time. */
 #include "base/hash_table.h"
 #include "output/text_sections.h"
 
@@ -26,7 +26,9 @@ static void add_report(struct table *trends, const struct snapshot *snapshot, en
 	}
 }
 
-/* Scaled from zero, so that a small wobble does not look like growth. */
+/*
+ * Draws the sizes as bars scaled from zero, so that a small fluctuation does not look like growth.
+ */
 static char *sparkline(const s64 *bytes, u32 cells)
 {
 	static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
@@ -46,7 +48,7 @@ GPtrArray *text_history(const GPtrArray *series, const GArray *groups,
 	GPtrArray *history = g_ptr_array_new_with_free_func(g_free);
 	struct table trends = TABLE_OF(struct spark);
 	u32 cells = MIN(series->len, SPARKLINE_CELLS), seen[LAYER_COUNT] = {0};
-	/* If there is a spare cell, the first shows the moment of attach, when nothing was held. */
+	/* If the sparkline has a spare cell, it starts with a zero for the time of attach. */
 	u32 blank = cells < SPARKLINE_CELLS;
 
 	g_ptr_array_set_size(history, (int)groups->len);

@@ -8,6 +8,8 @@ struct text_log;
 struct text_log *text_log_open(void);
 /* Accepts NULL. */
 void text_log_close(struct text_log *log);
-/* Appends what the latest report of a series adds to those before it. */
+/*
+ * Appends what is new in the latest report of `series`, compared with the reports printed before.
+ */
 void text_log_write(struct text_log *log, GString *out, const GPtrArray *series,
 		    const struct view_options *options, bool is_last);

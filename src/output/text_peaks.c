@@ -1,4 +1,7 @@
-/* The text report's peaks: their roles, their largest parts, and what would make them smaller. */
+/*
+ * The text report's memory peaks: what kinds of tensor they hold, their largest parts, and what
+ * would make them smaller.
+ */
 #include <math.h>
 
 #include "base/text.h"
@@ -142,7 +145,7 @@ void text_peak(struct text_report *report, const struct gpu_account *account)
 		peaks_find(report->snapshot, account->pid, account->device, false);
 	struct screen *screen = &report->screen;
 
-	/* If an allocation has failed, its peak is more informative than one from counters. */
+	/* Skip a peak known only from counters if a failed allocation gave a more detailed one. */
 	if (!peak || peak->bytes <= 0 ||
 	    (!peak->is_traced && peaks_find(report->snapshot, account->pid, account->device, true)))
 		return;

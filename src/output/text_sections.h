@@ -6,9 +6,9 @@
 
 /* How much detail a report has. A terminal gets the most detailed level that fits. */
 struct detail {
-	u32 rows;       /* per layer, at most */
+	u32 rows;       /* the most table rows per layer */
 	u32 findings;   /* how many are shown in full; the next ones get a line each */
-	u32 list_items; /* containers, GPU accounts, one-line findings and notes */
+	u32 list_items; /* the most containers, GPU totals, one-line findings or notes */
 	bool callers;   /* whether callers are shown under each row */
 	bool headings;  /* a heading for each layer, instead of its name on each row */
 	bool spaced;    /* a blank line between the parts */
@@ -20,9 +20,9 @@ struct text_report {
 	const struct snapshot *snapshot; /* the latest report of `series` */
 	const struct view_options *options;
 	const struct detail *detail;
-	GArray *groups;     /* struct view_group: every one, not just the top */
+	GArray *groups;     /* struct view_group: all groups, regardless of --top */
 	GPtrArray *history; /* see text_history() */
-	GPtrArray *quoted;  /* the source texts shown so far */
+	GPtrArray *quoted;  /* the source lines quoted so far */
 	bool names_pids;
 	/*
 	 * In a log: the findings that this report has shown in full. Earlier reports have shown the
@@ -53,7 +53,7 @@ static inline void text_gap(struct text_report *report)
 		screen_end(&report->screen);
 }
 
-/* Where the text of a labelled line starts. */
+/* The column at which the text starts after a label such as "holder". */
 #define TEXT_COLUMN 9
 
 static inline void text_label(struct screen *screen, const char *label)
@@ -105,9 +105,12 @@ void text_verdict(struct screen *screen, const struct snapshot *snapshot,
 void text_source(struct screen *screen, const struct frame *frame, u32 indent);
 /* Like text_source(), but a shortened report quotes each source line only once. */
 void text_quote(struct text_report *report, const struct frame *frame, u32 indent);
-/* The frames of a stack, a line each, folded unless verbose. Returns the marks that it used. */
+/*
+ * Writes a stack, one frame per line. Unless verbose, runs of library frames are summarized.
+ * Returns the enum mark bits that the legend must explain.
+ */
 u32 text_frames(struct screen *screen, const struct stack *stack, u32 indent);
-/* Writes, on one line, the user's frames that called the frame that is shown first. */
+/* Writes, on one line, the user's frames that called the stack's main frame (`lead`). */
 void text_callers(struct screen *screen, const struct stack *stack, u32 indent);
 /* An owner's name and contents, without ending the line. */
 void text_owner(struct screen *screen, const struct census_owner *owner);

@@ -5,10 +5,7 @@
 #define MOST_LIBRARIES 3
 #define MOST_CALLERS 12
 #define FUNCTION_COLUMNS 60
-/*
- * If a stack has no user frames, this many frames are shown, outward from the one that is shown
- * first.
- */
+/* If a stack has no user frames, this many are shown, outward from its main frame (`lead`). */
 #define LIBRARY_FRAMES 6
 
 void text_source(struct screen *screen, const struct frame *frame, u32 indent)

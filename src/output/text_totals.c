@@ -6,7 +6,9 @@
 #include "output/display_names.h"
 #include "output/text_sections.h"
 
-/* A short report leaves out parts smaller than 1/SHOWN_PARTS of the host's growth. */
+/*
+ * A short report leaves out the parts of the host total that are below 1/SHOWN_PARTS of its growth.
+ */
 #define SHOWN_PARTS 50
 /*
  * A short report has this many per-process GPU totals. The table of ranks has the totals of the

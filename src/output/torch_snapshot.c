@@ -111,8 +111,8 @@ static struct table stacks_of_tensors(const struct snapshot *snapshot, pid_t pid
 		const struct row *row = &g_array_index(snapshot->rows, struct row, block->row);
 
 		/*
-		 * Skip blocks seen only in a brief tracing window: they may have been freed, and
-		 * their address reused.
+		 * Skip blocks seen only during brief, intermittent tracing: they may have been
+		 * freed since, and their address reused.
 		 */
 		if (row->pid == pid && row->layer == LAYER_TENSOR && !row->windowed &&
 		    block->address)

@@ -1,8 +1,8 @@
 /*
- * Finds which block sizes accumulate on a device: those with more blocks in a later listing than in
- * an earlier one. Both listings must be from the same point of a step, so a comparison counts only
- * if the growth it finds is close to the floor's growth over that time. This file does no I/O and
- * reads no clock.
+ * Finds which block sizes accumulate on a GPU, by comparing two lists of its allocator's blocks.
+ * Both lists must be from the same point of a step. So a comparison counts only if the growth that
+ * it finds is close to the growth of the memory kept between steps. This file does no I/O and reads
+ * no clock.
  */
 #pragma once
 
@@ -18,7 +18,7 @@ struct pile {
 
 /* A zeroed struct is a valid empty one. */
 struct growing_sizes {
-	struct table counts; /* the number of blocks of each size in the earlier listing */
+	struct table counts; /* how many blocks of each size the earlier list had */
 	s64 base_bytes;
 	double base_s;
 	struct pile found;

@@ -12,16 +12,16 @@
 #define IDLE_POLL_S 0.05
 #define IDLE_AFTER_S 2.0
 /*
- * Distances from the last trough, as fractions of the range from trough to peak. Within the first,
- * readings are more frequent. Within the second, blocks are listed.
+ * Distances from a step's lowest usage, as fractions of the range from there to its peak. Counters
+ * are read more often within NEAR_TROUGH_SHARE, and blocks are listed within AT_TROUGH_SHARE.
  */
 #define NEAR_TROUGH_SHARE (1.0 / 8)
 #define AT_TROUGH_SHARE (1.0 / 64)
-/* Listing blocks for reports takes at most 1/LISTING_PACE of the time, over all readers. */
+/* Listing blocks for reports takes at most 1/LISTING_PACE of the time, over all allocators. */
 #define LISTING_PACE 200
 /*
- * Listing may take 1/URGENT_LISTING_PACE of the time when the job is idle, so that one listing is
- * enough, and when the listing is used to find growing sizes.
+ * Listing blocks may take up to 1/URGENT_LISTING_PACE of the time in two cases: the job is idle, so
+ * one list is enough, or the list is needed to find which block sizes grow.
  */
 #define URGENT_LISTING_PACE 20
 #define SEEKING_LISTING_GAP_S 0.25
@@ -85,7 +85,7 @@ static void allocator_reader_unref(void *allocator_reader)
 	g_atomic_rc_box_release_full(allocator_reader, allocator_reader_clear);
 }
 
-/* The caller must hold the reader's lock. An inconsistent reading is dropped. */
+/* The caller must hold `allocator_reader->lock`. An inconsistent reading is dropped. */
 static bool poll_counters(struct allocator_reader *allocator_reader)
 {
 	struct cache_counters counters;
@@ -288,7 +288,7 @@ static void list_for_report(struct allocator_reader *allocator_reader, bool stan
 	u32 pace = stands_still ? URGENT_LISTING_PACE : LISTING_PACE;
 	struct cache_listing listing;
 
-	/* Only this thread changes the list of readers, so it needs no lock here. */
+	/* Only this thread changes the `readers` array, so reading its length needs no lock. */
 	if (began_s <
 	    allocator_reader->listed_s + allocator_reader->listing_cost_s * pace *
 						 allocator_reader->allocator_poller->readers->len)

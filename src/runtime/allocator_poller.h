@@ -1,7 +1,7 @@
 /*
- * Polls the GPU caching allocators of live processes. An allocator reader reads one allocator of
- * one device. The poller is the thread that polls all readers, often enough to see the lowest usage
- * (the trough) and the peak of each step. Nothing here stops the process or uses a probe.
+ * Polls the GPU caching allocators of live processes. A struct allocator_reader reads one allocator
+ * of one device. One thread polls them all, often enough to see the lowest usage (the trough) and
+ * the peak of each step. Nothing here stops the process or uses a probe.
  */
 #pragma once
 
@@ -13,12 +13,12 @@
 struct allocator_poller;
 struct allocator_reader;
 
-/* The poller's thread starts when the first reader is opened. */
+/* The polling thread starts when the first struct allocator_reader is opened. */
 struct allocator_poller *allocator_poller_open(void);
-/* Call this after every reader has been closed. */
+/* Call this after every struct allocator_reader has been closed. */
 void allocator_poller_close(struct allocator_poller *allocator_poller);
 
-/* NULL if the counters cannot be read just now. */
+/* These two return NULL if the allocator's counters cannot be read just now. */
 struct allocator_reader *allocator_reader_open_torch(struct allocator_poller *allocator_poller,
 						     pid_t pid, const struct torch_device *device);
 struct allocator_reader *allocator_reader_open_bfc(struct allocator_poller *allocator_poller,
@@ -42,5 +42,5 @@ struct allocator_reading {
 	bool is_unlistable; /* the allocator is idle, yet its blocks disagree with its counters */
 };
 
-/* Returns what the reader has seen since the last call. Only one thread may call it. */
+/* Returns what polling has seen since the last call. Only one thread may call it. */
 struct allocator_reading allocator_reader_read(struct allocator_reader *allocator_reader);

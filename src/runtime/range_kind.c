@@ -12,7 +12,10 @@
 #include "runtime/cpython/pools.h"
 #include "runtime/glibc/chunks.h"
 
-/* In a thread's control block, the word after the head of its list of robust mutexes. */
+/*
+ * The value that glibc stores in `futex_offset` of a thread's robust mutex list. It helps to
+ * recognise a thread control block.
+ */
 #define ROBUST_LOCK_OFFSET (-32)
 #define CONTROL_BLOCK_PAGES 2
 
@@ -71,8 +74,9 @@ static u64 python_arena_bytes(const struct remote *memory, u64 start)
 }
 
 /*
- * glibc keeps a thread's control block at the top of its stack, on arm64 below the thread's own
- * variables. Its empty list of robust mutexes is two words that both point to the second.
+ * Whether a thread's stack ends at `end`. glibc keeps the thread control block at the top of the
+ * stack, on arm64 below the thread-local variables. We recognise the block by its empty list of
+ * robust mutexes: two adjacent words that both hold the address of the second word.
  */
 static bool ends_in_thread(const struct remote *memory, u64 end)
 {

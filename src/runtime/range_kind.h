@@ -8,8 +8,8 @@ struct kind_hints {
 	pid_t pid;
 	const struct remote *memory;
 	bool has_python;
-	bool unknown_is_heap;              /* the allocator's memory looks like any other */
-	const struct proc_mapping *before; /* the mapping below the one in question, if any */
+	bool unknown_is_heap;              /* count unrecognised anonymous memory as heap */
+	const struct proc_mapping *before; /* the preceding mapping by address; or NULL */
 };
 
 /*
@@ -28,6 +28,9 @@ enum mapping_use {
 	USE_GLOBALS,
 };
 
-/* The kernel merges adjacent mappings, so anonymous memory may have other uses as well. */
+/*
+ * Tells whether a mapping is a stack or a binary's globals. The kernel merges adjacent anonymous
+ * mappings, so a part of it may have another use.
+ */
 enum mapping_use mapping_use_of(const struct remote *memory, const struct proc_mapping *mapping,
 				const struct proc_mapping *before);

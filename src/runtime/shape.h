@@ -6,7 +6,7 @@
 #define MAX_SHAPE_DIMENSIONS 8
 
 struct array_shape {
-	char element[24]; /* "float32" */
+	char element[24]; /* such as "float32" */
 	u64 bytes;        /* the size of its own elements; a view may keep more alive */
 	u32 dimension_count;
 	u64 dimensions[MAX_SHAPE_DIMENSIONS]; /* only the first ones, if there are more */

@@ -20,7 +20,7 @@ struct address {
  * absolute PATH may stand alone. Logs why it fails.
  */
 int address_parse(const char *text, struct address *address);
-/* A new string that address_parse() reads. */
+/* Formats the address as a new string, in the form that address_parse() accepts. */
 char *address_format(const struct address *address);
 bool address_is_loopback(const struct address *address);
 /* Returns a listening TCP socket, and fills in the port if it was 0. Logs why it fails. */

@@ -7,7 +7,10 @@
 #include "serve/peer.h"
 #include "serve/token.h"
 
-/* /healthz fails after this many report intervals without a report, but not before the minimum. */
+/*
+ * /healthz fails after this many report intervals without a report, or after STALE_MINIMUM_NS if
+ * that is longer.
+ */
 #define STALE_INTERVALS 5
 #define STALE_MINIMUM_NS (60 * NS_PER_S)
 /* An open page asks for its data at least every 2 s, and takes some time to draw it. */
@@ -16,7 +19,7 @@
 static const struct document {
 	const char *path, *content_type;
 	output_fn *output;
-	bool is_public; /* it has no source text */
+	bool is_public; /* the document contains no source code */
 } documents[] = {
 	{"/", "text/html; charset=utf-8", output_html, false},
 	{"/page.json", "application/json", output_page_data, false},
@@ -37,7 +40,7 @@ struct routes {
 	struct view_options options;
 	struct audience audience; /* the token is ours to free */
 
-	GMutex lock; /* held only to read or write the next two */
+	GMutex lock; /* protects `latest` and `page_fetched_ns` */
 	struct publication latest;
 	u64 page_fetched_ns; /* when an open page last asked for its data; or 0 */
 
@@ -147,8 +150,8 @@ static enum MHD_Result answer_text(struct MHD_Connection *connection, unsigned s
 }
 
 /*
- * The Basic challenge makes a browser ask for the token as a password. An open page's data requests
- * must not get it, since they would hang while that dialog is shown.
+ * Answers with status 401. The Basic challenge makes a browser ask for the token as a password. An
+ * open page's data requests must not get it, since they would hang while that dialog is shown.
  */
 static enum MHD_Result answer_unauthorized(struct MHD_Connection *connection, const char *text,
 					   bool asks_for_password)

@@ -87,7 +87,10 @@ static void on_connection(void *data, struct MHD_Connection *connection, void **
 	client_renew(data, client);
 }
 
-/* Answering at the first call leaves any request body unread, and ends the connection after. */
+/*
+ * libmicrohttpd's request handler. It answers as soon as the headers have arrived, so any request
+ * body stays unread and the connection is closed after the response.
+ */
 static enum MHD_Result on_request(void *data, struct MHD_Connection *connection, const char *path,
 				  const char *method, const char *version G_GNUC_UNUSED,
 				  const char *body G_GNUC_UNUSED, size_t *body_size G_GNUC_UNUSED,
@@ -204,7 +207,7 @@ int server_open(const char *listen, const char *token, const struct view_options
 	if (error)
 		return error;
 
-	/* A Unix socket is often the far end of an SSH tunnel from a loopback port. */
+	/* A Unix socket counts as local: it is often the far end of an SSH tunnel from loopback. */
 	bool is_local = address.any.sa_family == AF_UNIX || address_is_loopback(&address);
 	g_autofree char *made_token = NULL;
 

@@ -56,7 +56,7 @@ static int create_if_missing(const struct location *place, const char *path)
 	return error;
 }
 
-/* Stops once there is more than MAX_FILE_BYTES. */
+/* Reads the token file, and stops once it has read more than MAX_FILE_BYTES. */
 static int read_private_file(struct location *place, GString *text)
 {
 	auto_fd int fd = location_open(place, O_RDONLY);
@@ -78,7 +78,10 @@ static int read_private_file(struct location *place, GString *text)
 	return got < 0 ? -errno : 0;
 }
 
-/* Trims `text->str` to the token. Returns a problem description that never quotes it, or NULL. */
+/*
+ * Trims `text->str` to the token. Returns NULL if the token is valid, or else a description of the
+ * problem that does not quote the token.
+ */
 static const char *trim_and_check(GString *text)
 {
 	if (text->len > MAX_FILE_BYTES)
@@ -132,7 +135,10 @@ bool token_equal(const char *a, const char *b)
 	return g_str_equal(a_digest, b_digest);
 }
 
-/* What follows the name of the scheme, as a new string; NULL for another scheme. */
+/*
+ * Returns what follows the scheme's name in an Authorization header, as a new string; NULL for
+ * another scheme.
+ */
 static char *credentials_of(const char *authorization, const char *scheme)
 {
 	if (!authorization || g_ascii_strncasecmp(authorization, scheme, strlen(scheme)) != 0)

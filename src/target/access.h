@@ -4,7 +4,7 @@
 #include "base/base.h"
 
 enum access {
-	ACCESS_NONE,   /* only its counters */
+	ACCESS_NONE,   /* we can read only its memory counters */
 	ACCESS_LAYOUT, /* its mappings and its pagemap, but not the contents of its memory */
 	ACCESS_MEMORY,
 };

@@ -109,7 +109,10 @@ struct rights *rights_when_seen(struct rights *before, pid_t pid, const struct s
 	if (were_held(now, seen))
 		return now;
 	rights_unref(now);
-	/* Its groups are unknown, and its capabilities may hold only in a namespace of its own. */
+	/*
+	 * Keep only the ids. The thread's groups are unknown, and its capabilities may apply only
+	 * in its own user namespace.
+	 */
 	return rights_new(seen->uid, seen->gid, array_new(u32), 0);
 }
 

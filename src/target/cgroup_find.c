@@ -60,7 +60,7 @@ static bool try_spelling(const struct hierarchy *hierarchy, const char *name,
 			 struct found_cgroup *out)
 {
 	g_autofree char *from_line = hierarchy_parse_path(hierarchy, name);
-	/* People also write v2's folders on machines that have v1. */
+	/* Accept a cgroup v2 path such as /sys/fs/cgroup/NAME on a machine that has v1, too. */
 	const char *below_mount = cgroup_path_below(name, "/sys/fs/cgroup");
 	g_autofree char *as_on_host = g_build_filename("/", below_mount ? below_mount : name, NULL);
 	g_autofree char *as_here = hierarchy_path_of_spelling(hierarchy, as_on_host);
@@ -179,7 +179,7 @@ static int report_ambiguity(const GArray *containers, const char *name)
 	guint listed = MIN(containers->len, MAX_LISTED_CANDIDATES);
 	size_t shown = SHORT_ID_LENGTH;
 
-	/* Enough of each id to tell it from the others. */
+	/* Show enough of each container id to tell it from the others. */
 	array_for_each(struct cgroup_candidate, a, containers)
 		for (const struct cgroup_candidate *b = (void *)containers->data; b < a; b++)
 			while (!strncmp(a->label.container, b->label.container, shown))

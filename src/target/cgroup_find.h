@@ -18,5 +18,8 @@ int cgroup_find_container(const GPtrArray *hierarchies, const char *host_root, c
 			  struct found_cgroup *out);
 void found_cgroup_clear(struct found_cgroup *found);
 
-/* A new array of pid_t: the processes in a subtree, with 0 for those in another pid namespace. */
+/*
+ * Returns a new array of pid_t: the processes in the cgroup and below it, with 0 for those in
+ * another pid namespace.
+ */
 GArray *found_cgroup_processes(const struct found_cgroup *found);

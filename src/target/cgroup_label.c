@@ -44,7 +44,7 @@ static void set_container(struct cgroup_label *label, const char *runtime, char 
 
 static bool parse_container(const char *parent, const char *part, struct cgroup_label *label)
 {
-	/* containerd, told to use systemd's names without systemd: "SLICE:cri-containerd:ID". */
+	/* containerd's systemd-style names without systemd are "SLICE:cri-containerd:ID". */
 	const char *id = strrchr(part, ':') ? strrchr(part, ':') + 1 : part, *runtime = NULL;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(container_cgroups); i++) {
@@ -70,7 +70,10 @@ static bool parse_container(const char *parent, const char *part, struct cgroup_
 	return false;
 }
 
-/* "podUID", or under systemd "kubepods-burstable-podUID.slice" with underscores in the UID. */
+/*
+ * Parses a pod's cgroup name: "podUID", or under systemd "kubepods-burstable-podUID.slice" with
+ * underscores in the UID.
+ */
 static void parse_pod(const char *part, struct cgroup_label *label)
 {
 	const char *marker = strstr(part, "kubepods") ? g_strrstr(part, "-pod") : NULL;

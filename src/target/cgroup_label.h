@@ -6,14 +6,14 @@
 
 /* Each string may be NULL. */
 struct cgroup_label {
-	const char *runtime; /* a constant */
+	const char *runtime; /* the container runtime's name, a static string */
 	char *container;     /* the id of the innermost container that the cgroup is, or lies in */
 	char *pod_uid;
 	char *name;
-	s64 uid; /* of the user that the path names, or UNKNOWN */
+	s64 uid; /* the uid that the cgroup's path contains, or UNKNOWN */
 };
 
-/* Fills in what the path alone says. */
+/* Fills in the names that can be taken from the cgroup's path alone. */
 void cgroup_label_parse(const char *path, struct cgroup_label *out);
 /*
  * Adds what the container runtimes' own files under the folder `root` say. Returns whether they

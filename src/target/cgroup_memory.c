@@ -9,9 +9,9 @@
 struct level {
 	bool limit_was_read, usage_was_read; /* in this pass over the cgroups */
 	s64 limit_bytes;
-	s64 inherited_limit_bytes; /* v1 only: also covers ancestors that are not mounted here */
-	struct cgroup sizes;       /* without its names, limit and headroom */
-	struct cache_estimate estimate; /* on v1 */
+	s64 inherited_limit_bytes;      /* v1 only: the limit including unmounted ancestors */
+	struct cgroup sizes;            /* only the usage figures are set */
+	struct cache_estimate estimate; /* v1 only: the cache part of its kernel memory */
 };
 
 static char *read_control(const struct hierarchy *hierarchy, const char *path, const char *name)
@@ -64,7 +64,7 @@ static void parse_kernel_v2(const char *stat, struct cgroup *sizes)
 	for (int part = 0; part < KERNEL_PART_COUNT; part++)
 		parts_bytes += sizes->kernel_part_bytes[part] = statistic(stat, keys[part]);
 	sizes->kernel_cache_bytes = statistic(stat, "slab_reclaimable");
-	/* "kernel" came with Linux 5.18. It has pipes' pages too, but no sockets. */
+	/* memory.stat has "kernel" from Linux 5.18. It includes pipe buffers, but not sockets. */
 	sizes->kernel_bytes = MAX(parts_bytes, statistic(stat, "kernel") + statistic(stat, "sock") -
 						       sizes->kernel_cache_bytes);
 }
@@ -107,7 +107,7 @@ static void read_usage(const struct hierarchy *hierarchy, const char *path, stru
 		parse_kernel_v2(stat, sizes);
 	else
 		read_kernel_v1(hierarchy, path, level);
-	/* "file" and "cache" would also count shared memory, which cannot be dropped. */
+	/* memory.stat's "file" and "cache" would include shared memory, which cannot be dropped. */
 	s64 cache_bytes = statistic(stat, v2 ? "active_file" : "total_active_file") +
 			  statistic(stat, v2 ? "inactive_file" : "total_inactive_file") +
 			  MAX(sizes->kernel_cache_bytes, 0);

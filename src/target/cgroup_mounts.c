@@ -246,7 +246,7 @@ static void free_hierarchy(void *element)
 	g_free(hierarchy);
 }
 
-/* v2 accounts for memory unless a v1 hierarchy does. */
+/* Sorts the hierarchy that accounts for memory first: v1's memory controller, or else v2. */
 static int rank(const struct hierarchy *hierarchy)
 {
 	if (list_has(hierarchy->controllers, "memory", strlen("memory")))

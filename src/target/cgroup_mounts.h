@@ -13,7 +13,7 @@ struct cgroup_mount {
 
 struct hierarchy {
 	char *controllers;    /* as in /proc/PID/cgroup: "memory", "cpu,cpuacct"; "" for v2 */
-	char *namespace_root; /* the path of what /proc/PID/cgroup calls "/"; NULL if it is "/" */
+	char *namespace_root; /* the path that /proc/PID/cgroup shows as "/"; NULL if that is "/" */
 	GArray *mounts;       /* struct cgroup_mount; may be empty */
 };
 
@@ -29,16 +29,16 @@ static inline bool hierarchy_is_v2(const struct hierarchy *hierarchy)
 	return !*hierarchy->controllers;
 }
 
-/* These return a string to be freed, or NULL. */
+/* The functions below return a string to be freed, or NULL. */
 
 /* The path that a process's cgroup file gives for this hierarchy. */
 char *hierarchy_parse_path(const struct hierarchy *hierarchy, const char *cgroup_file);
 char *hierarchy_path_of_process(const struct hierarchy *hierarchy, pid_t pid);
-/* The path of a cgroup that is spelled as in /proc/PID/cgroup. */
+/* Converts a cgroup's name as /proc/PID/cgroup shows it to its path in the hierarchy. */
 char *hierarchy_path_of_spelling(const struct hierarchy *hierarchy, const char *spelling);
-/* The path of a folder, if it lies under one of this hierarchy's mounts. */
+/* Returns the cgroup path for a folder, if the folder is under one of this hierarchy's mounts. */
 char *hierarchy_path_of_folder(const struct hierarchy *hierarchy, const char *folder);
-/* The folder that a path has, or would have, if a mount covers it. */
+/* Returns the folder for a cgroup path, existing or not, if a mount covers that path. */
 char *hierarchy_folder(const struct hierarchy *hierarchy, const char *path);
 
 /* What is left of `path` below `ancestor`, "" or "/more"; NULL if it is not within it. */

@@ -23,7 +23,7 @@ struct known_cgroup {
 	struct memo memo;
 	struct cgroup_label label;
 	int lookups;
-	/* A cgroup may be removed with its last process, but the report still needs these. */
+	/* Cached for the report, since a cgroup may be removed when its last process exits. */
 	s64 limit_bytes, member_uid;
 	u64 member_seen_ns, described_ns;
 };
@@ -36,7 +36,7 @@ struct known_process {
 
 struct cgroups {
 	GPtrArray *hierarchies;
-	const struct hierarchy *memory; /* NULL without cgroups */
+	const struct hierarchy *memory; /* the memory hierarchy; NULL without cgroups */
 	const char *host_root;
 	GHashTable *by_path;    /* struct known_cgroup */
 	GHashTable *by_pid;     /* struct known_process */
@@ -102,7 +102,7 @@ bool cgroups_limit_is_ours(struct cgroups *cgroups, const char *path)
 	for (char *slash;
 	     !cgroup_path_below(path, shared) && (slash = strrchr(shared, '/')) && shared[1];)
 		slash[slash == shared] = '\0';
-	/* The cgroup may have gone with its last process. */
+	/* Prefer the cached limit, since the cgroup may have been removed with its last process. */
 	return limit_of(cgroups, shared) == (known ? known->limit_bytes : limit_of(cgroups, path));
 }
 

@@ -174,7 +174,7 @@ static bool from_crio(const char *root, struct cgroup_label *label)
 
 static bool from_podman(const char *root, const char *data, struct cgroup_label *label)
 {
-	/* The second lists those started with --rm. */
+	/* volatile-containers.json lists the containers that were started with --rm. */
 	static const char *const lists[] = {"containers.json", "volatile-containers.json"};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {

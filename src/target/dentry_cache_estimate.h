@@ -10,9 +10,13 @@
 /* Starts zeroed. */
 struct cache_estimate {
 	bool has_begun;
-	s64 least_kernel_bytes, kernel_bytes, machine_bytes; /* the minimum; the latest readings */
+	/* The cgroup's lowest and latest kernel memory, and the machine's latest cache size. */
+	s64 least_kernel_bytes, kernel_bytes, machine_bytes;
 	double cache_bytes;
-	/* What each gained over the intervals in which the machine's caches did not fall. */
+	/*
+	 * The gains of the cgroup's kernel memory and of the machine's caches, summed over the
+	 * intervals in which those caches did not shrink.
+	 */
 	double kernel_gain_bytes, machine_gain_bytes;
 };
 

@@ -3,9 +3,9 @@
 
 #include "model/snapshot.h"
 
-/* The counts by kind of each process, which take a system call for each descriptor. */
+/* Caches each process's descriptor counts by kind, which cost a system call per descriptor. */
 struct descriptors {
-	GHashTable *counts; /* by a process's serial */
+	GHashTable *counts; /* keyed by the process's serial number */
 	u64 due_ns;
 };
 

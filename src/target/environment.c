@@ -41,7 +41,7 @@ static u64 find_environ(pid_t pid)
 	array_for_each(const struct proc_mapping, mapping, maps.mappings) {
 		if (!mapping->executable || mapping->path[0] != '/')
 			continue;
-		if (g_str_has_prefix(program, mapping->path)) /* it may end in " (deleted)" */
+		if (g_str_has_prefix(program, mapping->path)) /* allows a " (deleted)" suffix */
 			in_program = in_program ?: find_in(pid, mapping);
 		else if (strstr(mapping->path, "/libc.so") || strstr(mapping->path, "/libc-") ||
 			 strstr(mapping->path, "/ld-musl-"))

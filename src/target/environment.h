@@ -4,8 +4,8 @@
 #include "base/base.h"
 
 /*
- * Its variables as they are now, as "NAME=value", to be freed. Only those that start with one of
- * `prefixes` are read in full. NULL if its memory may not be read, or it has no `environ` that we
- * can find. `*address` remembers where that is, and starts as 0.
+ * Returns the process's current variables as "NAME=value", to be freed. Only those that start with
+ * one of `prefixes` are read in full. Returns NULL if its memory may not be read, or if `environ`
+ * cannot be found. `*address` caches the address of `environ`, and must start as 0.
  */
 GStrv environment_read_current(pid_t pid, const char *const *prefixes, u64 *address);

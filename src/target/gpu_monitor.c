@@ -23,11 +23,11 @@ struct gpu_monitor {
 	struct gpu_helper helper;
 	struct gpu_survey survey;
 	bool was_read;
-	bool has_hung;     /* until the next answer, none is waited for */
+	bool has_hung;     /* a request timed out, so do not wait again until an answer comes */
 	u64 pending_ns;    /* when the request that has no answer yet was sent; or 0 */
-	u64 next_ask_ns;   /* for an NVML reading that need not be fresh */
-	u64 next_start_ns; /* after a failure */
-	u64 cost_ns;       /* of the latest answer */
+	u64 next_ask_ns;   /* when the cached NVML reading is due to be renewed */
+	u64 next_start_ns; /* the earliest time to restart the helper after a failure */
+	u64 cost_ns;       /* how long NVML took for the latest answer */
 };
 
 struct gpu_monitor *gpu_monitor_open(u64 patience_ns)

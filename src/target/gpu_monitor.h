@@ -1,7 +1,7 @@
 /*
- * The one interface to the machine's GPUs. It holds them open only while surveys are being asked
- * for, since an open device cannot be reset. No call waits longer than the monitor's timeout,
- * `patience_ns`, or 1 s if that is longer and the helper has just started.
+ * The one interface to the machine's GPUs. A helper process queries NVML, and keeps the devices
+ * open only while readings are being requested, since an open device cannot be reset. No call waits
+ * longer than `patience_ns`, or 1 s if that is longer and the helper has just started.
  */
 #pragma once
 
@@ -18,9 +18,10 @@ struct gpu_monitor *gpu_monitor_open(u64 patience_ns);
 void gpu_monitor_close(struct gpu_monitor *monitor);
 
 /*
- * Returns a survey, never NULL, which is valid until the next call. Unless `fresh` is set, the
- * latest survey is reused for a time proportional to its cost. Each answer is waited for only once.
- * When an answer is overdue, the survey still lists the devices, but has no figures and says why.
+ * Returns a reading of all GPUs, never NULL, which is valid until the next call. Unless `fresh` is
+ * set, the latest reading is reused for a time proportional to its cost. Each answer is waited for
+ * only once. When an answer is overdue, the result still lists the devices, but has no figures and
+ * says why.
  */
 const struct gpu_survey *gpu_monitor_read(struct gpu_monitor *monitor, bool fresh);
 /* Returns the latest NVML reading, without asking for a new one or keeping the devices open. */

@@ -9,16 +9,17 @@
 /* A whole GPU, or one MIG instance of it. Whole GPUs come in the order of their numbers. */
 struct gpu_unit {
 	s32 device; /* the number that nvidia-smi shows; for an instance, its GPU's */
-	s32 minor;  /* of /dev/nvidiaN, or UNKNOWN */
+	s32 minor;  /* the N of /dev/nvidiaN, or UNKNOWN */
 	bool is_instance;
-	bool is_split;           /* a whole GPU in MIG mode */
-	bool shares_host_memory; /* it has no memory of its own, as a GB10; its total is UNKNOWN */
+	bool is_split; /* a whole GPU in MIG mode */
+	/* The GPU has no memory of its own, like the GB10. Its total is UNKNOWN. */
+	bool shares_host_memory;
 	char uuid[96], model[96];
 	s64 total_bytes, used_bytes; /* or UNKNOWN */
-	s64 reserved_bytes;          /* by the driver: neither used nor free */
+	s64 reserved_bytes;          /* reserved by the driver: neither used nor free */
 };
 
-/* One process on one unit. */
+/* The memory that one process uses on one GPU or MIG instance. */
 struct gpu_use {
 	pid_t pid; /* in the initial pid namespace on older drivers, in ours on newer ones */
 	u32 unit;
@@ -32,8 +33,8 @@ struct gpu_survey {
 	GArray *units;                   /* struct gpu_unit */
 	GArray *uses;                    /* struct gpu_use */
 	char problem[GPU_PROBLEM_BYTES]; /* why figures are missing; or empty */
-	u64 asked_ns;    /* its figures are from after this time; 0 if it has none */
-	bool is_awaited; /* a newer one has been asked for, and is not overdue */
+	u64 asked_ns;                    /* when the figures were requested; 0 if there are none */
+	bool is_awaited; /* a newer reading has been requested, and is not yet overdue */
 };
 
 static inline struct gpu_survey gpu_survey_new(void)

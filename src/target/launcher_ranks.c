@@ -55,7 +55,7 @@ static const char *const wanted_prefixes[] = {
 	NULL,
 };
 
-/* Besides these, any Python can be a launcher. */
+/* The programs that launch ranks. Any Python process can be a launcher too. */
 static const char *const launcher_programs[] = {"mpirun",  "mpiexec", "orterun",    "orted",
 						"prterun", "prted",   "slurmstepd", NULL};
 
@@ -94,7 +94,10 @@ static bool is_loopback(const char *address)
 	       g_str_equal(address, "::1");
 }
 
-/* One allocation of Slurm's can run several jobs at once, which differ by their ports or steps. */
+/*
+ * Names the job. One Slurm allocation can run several jobs at once, so the name includes the port
+ * or the step.
+ */
 static void read_job(GStrv variables, struct launch *launch)
 {
 	const char *slurm = g_environ_getenv(variables, "SLURM_JOB_ID");

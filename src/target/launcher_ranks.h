@@ -7,11 +7,11 @@
 
 struct launch {
 	s32 rank, local_rank, world_size; /* each may be UNKNOWN */
-	u32 convention;                   /* which launcher's variables gave those three */
-	char job[LAUNCH_TEXT_BYTES];      /* or empty */
-	bool is_job_local; /* that name is unique only on its host or in its container */
-	char title[LAUNCH_TEXT_BYTES]; /* or empty */
-	bool needs_launcher;           /* it is to end when its launcher does */
+	u32 convention;                /* which launcher's variables gave the ranks and the size */
+	char job[LAUNCH_TEXT_BYTES];   /* the job's name; or empty */
+	bool is_job_local;             /* `job` is unique only on its host or in its container */
+	char title[LAUNCH_TEXT_BYTES]; /* the title that it has set in argv[0]; or empty */
+	bool needs_launcher;           /* the process is not meant to outlive its launcher */
 	u64 environ_address;
 };
 
@@ -21,7 +21,8 @@ struct launch {
  */
 void launch_read(pid_t pid, bool from_memory, struct launch *launch);
 /*
- * The nearest ancestor that can be its launcher; or just `known_pid`, unless that is 0. Returns 0
- * if there is none, and UNKNOWN if the ancestors cannot all be seen.
+ * Returns the nearest ancestor of `pid` that can be its launcher. If `known_pid` is not 0, only
+ * that process is accepted. Returns 0 if there is none, and UNKNOWN if the ancestors cannot all be
+ * seen.
  */
 pid_t launch_find_launcher(pid_t pid, pid_t known_pid);

@@ -33,7 +33,7 @@ struct page_cache {
 	bool is_fresh;
 	u32 move_waits;
 	u8 *bytes;
-	GArray *devices; /* struct address_range */
+	GArray *devices; /* struct address_range: the mappings of devices, which are never read */
 	struct cached_piece slots[];
 };
 
@@ -76,7 +76,7 @@ struct page_cache *page_cache_open(pid_t pid, size_t size_bytes)
 
 	if (memory_fd < 0 || pagemap_fd < 0)
 		return NULL;
-	/* Not from malloc, which might keep it after we have finished. */
+	/* Use mmap(), because malloc might keep the memory after we free it. */
 	u8 *bytes = mmap(NULL, slot_count * PIECE_BYTES, PROT_READ | PROT_WRITE,
 			 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 

@@ -17,9 +17,9 @@ void page_cache_close(struct page_cache *cache);
 /* While `is_on` is set, page_cache_resident() bypasses the cache. Each call empties the cache. */
 void page_cache_keep_fresh(struct page_cache *cache, bool is_on);
 /*
- * Returns a cached reader, which fails on a page that is not resident. Its data may be as old as
- * the cache.
+ * Returns a way to read through the cache. A read fails on a page that is not resident, and its
+ * data may be as old as the cache.
  */
 struct remote page_cache_resident(struct page_cache *cache);
-/* Returns an uncached reader, which faults a page in if needed. Use it for a few small reads. */
+/* Returns a way to read without the cache, which faults pages in. Use it for a few small reads. */
 struct remote page_cache_direct(struct page_cache *cache);

@@ -13,7 +13,7 @@
 #define MAX_RECORDS 65536
 #define WIDE_RECORD_BYTES 32
 #define UNWRITTEN 0xa5
-/* Kubernetes on GKE and CUDA's images keep it here, on a library path that sudo drops. */
+/* GKE and CUDA's container images keep NVML here, on a library path that sudo drops. */
 #define CONTAINER_LIBRARY_FOLDER "/usr/local/nvidia/lib64"
 
 /* nvmlMemory_v2_t. Unlike the first version, its `used` leaves out what the driver reserves. */
@@ -24,7 +24,7 @@ struct memory_v2 {
 
 #define MEMORY_V2_VERSION (sizeof(struct memory_v2) | 2 << 24)
 
-/* Each version of a function that lists processes has its own record. */
+/* One version of NVML's function that lists processes, and the size of its records. */
 struct lister {
 	int (*list)(void *device, unsigned *count, void *records);
 	size_t record_bytes;
@@ -51,7 +51,7 @@ struct nvml {
 	bool ready;
 	struct functions call;
 	struct gpu_survey survey;
-	GPtrArray *handles; /* one for each unit; NULL if NVML gave none */
+	GPtrArray *handles; /* one for each GPU or MIG instance; NULL where NVML gave none */
 	u64 next_scan_ns;
 };
 
@@ -240,7 +240,7 @@ static int list_uses(struct nvml *nvml, u32 unit, bool through_mps)
 		struct reader record = reader_of(records->data + i * record_bytes, record_bytes);
 		struct gpu_use use = {.unit = unit, .through_mps = through_mps};
 
-		use.pid = (pid_t)(u32)reader_uint(&record, 8); /* with its padding */
+		use.pid = (pid_t)(u32)reader_uint(&record, 8); /* 4 bytes of pid, 4 of padding */
 		use.bytes = (s64)reader_uint(&record, 8);
 		if (use.bytes < 0)
 			use.bytes = UNKNOWN;
@@ -283,7 +283,7 @@ static void read_unit(struct nvml *nvml, u32 index)
 	if (status)
 		fail(nvml, "NVML did not list the processes of a GPU",
 		     nvml->call.error_string(status));
-	/* This one fails on GPUs without MPS. */
+	/* Listing MPS clients fails on GPUs without MPS, so its error is ignored. */
 	if (nvml->call.mps.list)
 		list_uses(nvml, index, true);
 }

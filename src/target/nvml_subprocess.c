@@ -113,7 +113,7 @@ static int spawn(int channel, pid_t *pid)
 	return error;
 }
 
-/* Where SIGCHLD is ignored the kernel reaps it, and waitpid() fails. */
+/* If SIGCHLD is ignored, the kernel reaps the helper, and waitpid() fails. */
 static bool has_ended(struct gpu_helper *helper)
 {
 	if (helper->pid && waitpid(helper->pid, NULL, WNOHANG))

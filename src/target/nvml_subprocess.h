@@ -8,14 +8,14 @@
 
 struct gpu_helper {
 	pid_t pid;   /* 0 if there is none, or it has been reaped */
-	int channel; /* -1 once it has been told to end */
+	int channel; /* the socket to the helper; -1 once it has been told to end */
 	GByteArray *received;
 	s64 counted_bytes; /* the helper's memory, as counted against our memory quota */
 };
 
 struct survey_request {
 	u64 idle_ns;  /* the helper ends by itself if the next request takes longer than this */
-	bool rescans; /* MIG instances may have come or gone */
+	bool rescans; /* list the devices again, as MIG instances may have changed */
 };
 
 #define NO_GPU_HELPER ((struct gpu_helper){.channel = -1})

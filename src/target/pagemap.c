@@ -47,7 +47,10 @@ bool pagemap_read(int fd, u64 address, u64 *entries, u32 pages)
 	ssize_t got = pread(fd, entries, size, (off_t)(address / PAGE_BYTES * sizeof(entries[0])));
 	u64 first;
 
-	/* The file ends where the address space does, and a fault can be at any address. */
+	/*
+	 * A short read means that the process has gone, or that the address is beyond the end of
+	 * the address space, as that of a fault can be. Reading the first entry tells which.
+	 */
 	if (got < 0 || (got < size && pread(fd, &first, sizeof(first), 0) <= 0))
 		return false;
 	memset((u8 *)entries + got, 0, size - got);

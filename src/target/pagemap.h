@@ -9,7 +9,7 @@
 #define PAGEMAP_GUARD (1ULL << 58)
 #define PAGEMAP_EXCLUSIVE (1ULL << 56)
 
-/* 0 if the page is not present, or if we may not see frame numbers. */
+/* Returns the page frame number; 0 if the page is not present, or if we may not see the number. */
 static inline u64 pagemap_frame(u64 entry)
 {
 	return entry & PAGEMAP_PRESENT ? entry & ((1ULL << 55) - 1) : 0;
@@ -25,7 +25,7 @@ static inline bool pagemap_is_moving(u64 entry)
 	       entry % 32 < 31;
 }
 
-/* What is known of the machine's frames. */
+/* The frame numbers of the zero pages, and /proc/kpagecount, which counts each frame's mappings. */
 struct page_frames {
 	u64 zero_frame, huge_zero_frame;
 	int counts_fd;
@@ -38,9 +38,9 @@ bool frames_is_memory(const struct page_frames *frames, u64 entry);
 /* How many mappings share the page: at least 1. */
 u32 frames_sharers(const struct page_frames *frames, u64 entry);
 
-/* Returns a descriptor. */
+/* Opens /proc/PID/pagemap, and returns its descriptor. */
 int pagemap_open(pid_t pid);
-/* False once the address space has gone. */
+/* Reads the pagemap entries of `pages` pages. Returns false once the address space has gone. */
 bool pagemap_read(int fd, u64 address, u64 *entries, u32 pages);
 
 typedef void range_visitor(u64 start, u64 end, void *context);

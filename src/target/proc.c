@@ -92,7 +92,10 @@ int proc_read_waited_ns(pid_t pid, pid_t thread, u64 *out)
 	return second ? 0 : -EINVAL;
 }
 
-/* For the files about an address space, which fail or are empty for a thread that has left it. */
+/*
+ * Reads a /proc file that describes the address space. Such a file fails or is empty once the main
+ * thread has exited, so this then tries a live thread.
+ */
 static char *read_memory_entry(pid_t pid, const char *name, size_t *size)
 {
 	char *text = read_entry(pid, name, size);
@@ -203,7 +206,10 @@ static int open_map_file(pid_t thread, const struct proc_mapping *mapping)
 	return textfile_open_regular(path);
 }
 
-/* On an overlay and on Btrfs, stat() and /proc may give one file different numbers. */
+/*
+ * Whether `fd` is the file of `mapping`. On overlayfs and Btrfs, stat() and /proc may give one file
+ * different device or inode numbers, so this also maps the file and compares what /proc shows.
+ */
 static bool is_mapped_file(int fd, const struct proc_mapping *mapping)
 {
 	struct proc_maps own;

@@ -21,12 +21,14 @@ struct proc_status {
 	s64 committed_bytes;   /* VmData + VmStk */
 	s64 hugetlb_bytes;     /* in `private_rss_bytes` and `undivided` too, but not in the RSS */
 	s64 code_bytes;        /* VmExe + VmLib */
-	struct memory_usage undivided; /* as if no other process had any of its pages */
+	struct memory_usage undivided; /* its usage with shared pages counted in full */
 };
 
 int proc_read_status(pid_t pid, struct proc_status *out);
 
-/* A process's statm, held open: it takes no lock, and a tenth of the time that its status does. */
+/*
+ * An open /proc/PID/statm. Reading it takes no lock, and a tenth of the time of /proc/PID/status.
+ */
 struct proc_sizes {
 	int fd;
 	char text[96];
@@ -39,7 +41,7 @@ void proc_sizes_close(struct proc_sizes *sizes);
  */
 bool proc_sizes_are_unchanged(struct proc_sizes *sizes);
 
-/* From stat, which is cheaper than status. */
+/* Fields of /proc/PID/stat, which is cheaper to read than /proc/PID/status. */
 struct proc_identity {
 	pid_t parent_pid;
 	u64 start_ticks;   /* tells apart two processes that had the same pid */
@@ -52,16 +54,16 @@ struct proc_identity {
 };
 
 int proc_read_identity(pid_t pid, struct proc_identity *out);
-/* The time since its fork, or UNKNOWN. */
+/* The time since the process was forked, or UNKNOWN. */
 double proc_age_s(pid_t pid);
-/* Its arguments, to be freed; none if it has gone. */
+/* Returns the process's arguments, to be freed; none if it has gone. */
 GStrv proc_read_arguments(pid_t pid);
 /* Where the process sees the root of the file system on `device`, to be freed; or NULL. */
 char *proc_find_mount(pid_t pid, dev_t device);
 
 /* `pid`, or another of its threads if the main one has exited: the id to read memory through. */
 pid_t proc_live_thread(pid_t pid);
-/* The first thread that is accepted, or 0. */
+/* Returns the first thread of `pid` for which `accept` returns true, or 0. */
 pid_t proc_find_thread(pid_t pid, bool (*accept)(pid_t thread, void *context), void *context);
 /* How long a thread has been ready to run but without a CPU, in all. */
 int proc_read_waited_ns(pid_t pid, pid_t thread, u64 *out);
@@ -69,7 +71,7 @@ int proc_read_waited_ns(pid_t pid, pid_t thread, u64 *out);
 /* The text of /proc/PID/`name`, to be freed; or NULL, with errno set. */
 char *proc_read_file(pid_t pid, const char *name);
 
-/* From smaps_rollup, which holds the process's mmap lock for 10 ms or more per GiB. */
+/* Reads smaps_rollup, which holds the process's mmap lock for 10 ms or more per GiB. */
 int proc_read_usage(pid_t pid, struct memory_usage *out);
 
 struct proc_mapping {
@@ -78,7 +80,7 @@ struct proc_mapping {
 	u64 inode;
 	bool readable, writable, executable, shared;
 	bool deleted;
-	const char *path; /* "" if anonymous; "[heap]"; without " (deleted)" */
+	const char *path; /* "" if anonymous; may be a name such as "[heap]"; has no " (deleted)" */
 };
 
 struct proc_maps {
@@ -106,12 +108,17 @@ int proc_open_mapping(pid_t pid, const struct proc_mapping *mapping);
 /* A variable of the environment that the process started with, to be freed; or NULL. */
 char *proc_read_environment(pid_t pid, const char *name);
 
-/* Those of its variables that start with one of `prefixes`, as "NAME=value"; to be freed. */
+/*
+ * Returns the process's initial environment variables that start with one of `prefixes`, as
+ * "NAME=value"; to be freed.
+ */
 GStrv proc_read_variables(pid_t pid, const char *const *prefixes);
 
 void proc_read_machine(struct machine *out);
 
-/* The parsers behind the readers. They take any text; -EINVAL if it is not what they expect. */
+/*
+ * The parsers that the functions above use. They return -EINVAL for text in an unexpected format.
+ */
 int proc_parse_status(const char *text, struct proc_status *out);
 int proc_parse_identity(const char *text, struct proc_identity *out);
 int proc_parse_usage(const char *text, struct memory_usage *out);

@@ -60,7 +60,7 @@ static bool become(const struct proc_status *job)
 	    syscall(SYS_setresgid, job->gid, job->gid, job->gid) ||
 	    syscall(SYS_setresuid, job->uid, job->uid, job->uid) || prctl(PR_SET_DUMPABLE, 0))
 		return false;
-	/* EINVAL means that it is our own namespace. */
+	/* setns() fails with EINVAL if we are already in that namespace. */
 	return (!setns(NAMESPACE_FD, CLONE_NEWUSER) || errno == EINVAL) &&
 	       !prctl(PR_SET_DUMPABLE, 0) && !prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
@@ -135,7 +135,10 @@ static enum outcome run_helper(const int fds[KEPT_FD_COUNT], const struct proc_s
 	return fd < 0 ? NOT_COPIED : copy_file(fd, status.st_size, most_bytes);
 }
 
-/* The file's server belongs to the job's user, and may never answer. */
+/*
+ * Waits for the helper, with a timeout: the job's user may control the file's FUSE or NFS server,
+ * which may never answer.
+ */
 static enum outcome await_helper(pid_t helper)
 {
 	auto_fd int fd = (int)syscall(SYS_pidfd_open, helper, 0);

@@ -8,15 +8,16 @@
 #include "target/proc.h"
 
 struct guarded_copy {
-	int fd;      /* of the copy */
-	int real_fd; /* names the file itself, which is enough to probe it */
+	int fd;      /* the descriptor of the copy */
+	int real_fd; /* refers to the original file, which is enough to attach uprobes */
 	s64 held_bytes;
-	bool is_whole; /* else its largest sections, which stacks do not need, are left as zeros */
+	bool is_whole; /* if false, large sections that stacks do not need are left as zeros */
 };
 
 /* Waits up to 20 s for the helper. The caller closes both descriptors. */
 int guarded_file_copy(pid_t pid, const struct proc_mapping *mapping, struct guarded_copy *out);
 /*
- * Like proc_open_mapping(), for a binary that will only be read. Returns a copy if it is guarded.
+ * Like proc_open_mapping(), for a binary that will only be read. Returns a copy of the file if only
+ * the job's user may read it.
  */
 int guarded_file_open(pid_t pid, const struct proc_mapping *mapping);

@@ -4,14 +4,14 @@
 #define CHUNK_PAGES 512
 #define SPAN_BYTES (CHUNK_PAGES * PAGE_BYTES)
 /*
- * The sharer count is read once per this many pages. Each read is a system call, and adjacent pages
- * are nearly always shared by the same processes.
+ * The number of processes that share a page is read once per this many pages. Each read is a system
+ * call, and adjacent pages are nearly always shared by the same processes.
  */
 #define PAGES_PER_COUNT 16
 
 struct resident_chunk {
 	u64 key;
-	u8 *sharers; /* of each page, 0 if it is absent; NULL if all have `common` */
+	u8 *sharers; /* by page: how many processes map it, or 0; NULL if all equal `common` */
 	u8 common;
 };
 

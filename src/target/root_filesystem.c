@@ -17,7 +17,7 @@ struct folder_id {
 };
 
 struct root {
-	int fd; /* -1 if the process had gone before we could look */
+	int fd; /* the root folder; -1 if the process had already gone */
 	struct folder_id id;
 	char *working_directory; /* within the root, or NULL */
 	struct rights *rights;
@@ -30,7 +30,10 @@ static char *read_link(pid_t pid, const char *name)
 	return g_file_read_link(path, NULL);
 }
 
-/* After chroot(), both links show paths from outside the new root. */
+/*
+ * Returns the working directory relative to the process's root. After chroot(), the `root` and
+ * `cwd` links in /proc both show paths from outside the new root.
+ */
 static char *read_working_directory(pid_t pid)
 {
 	g_autofree char *top = read_link(pid, "root"), *directory = read_link(pid, "cwd");
@@ -142,10 +145,10 @@ struct request {
 };
 
 /*
- * For kernels without openat2(), such as RHEL 8's. They cannot keep a lookup inside another root,
- * so this finds files only for a process that has our own. Links are followed by their text, so
- * that /proc/self/fd leads to none of our files, and the result must have the path that we
- * expected.
+ * The fallback for kernels without openat2(), such as RHEL 8's. They cannot keep a lookup inside
+ * another root folder, so this finds files only for a process whose root folder is ours. Links are
+ * followed by their text, so that /proc/self/fd leads to none of our files, and the result must
+ * have the path that we expected.
  */
 static int locate_in_own_root(const struct request *request)
 {
@@ -174,7 +177,7 @@ static int locate(const struct request *request)
 	};
 	int fd = -EAGAIN;
 
-	/* A rename anywhere on the machine makes the kernel give up on a path with "..". */
+	/* With ".." in the path, any concurrent rename makes openat2() fail with EAGAIN. */
 	for (u32 tries = 0; fd == -EAGAIN && tries < MAX_RACES; tries++) {
 		fd = syscall(SYS_openat2, request->root->fd, request->path, &how, sizeof(how));
 		if (fd < 0)

@@ -1,4 +1,6 @@
-/* A process's view of the file system and its rights there, at one moment. It outlives the process.
+/*
+ * A *root* is a process's root folder together with its file permissions at one moment. It can be
+ * used after the process has exited.
  */
 #pragma once
 
@@ -9,14 +11,14 @@ struct root;
 /* Reference counted. NULL if the process has gone. */
 struct root *root_open(pid_t pid);
 /*
- * A new reference, never NULL: the view of a thread of `pid` whose rights were just `seen`. It is
- * `before`, which may be NULL or the parent's, unless the process has changed its rights or its
- * root.
+ * Returns a new reference, never NULL, to the root folder and permissions of the thread of `pid`
+ * that had the ids in `seen`. `before`, which may be NULL or come from the parent process, is
+ * reused unless the process has changed its ids or its root folder.
  */
 struct root *root_when_seen(struct root *before, pid_t pid, const struct seen_rights *seen);
 struct root *root_ref(struct root *root);
 void root_unref(struct root *root);
-/* Never 0, and equal for the same root folder with the same rights. */
+/* Returns a nonzero key that is equal for the same root folder with the same rights. */
 u64 root_key(const struct root *root);
 
 /*
@@ -26,6 +28,8 @@ u64 root_key(const struct root *root);
  * process's user could open is opened.
  */
 int root_open_file(struct root *root, const char *path, u64 max_bytes, bool as_owner);
-/* The text of such a file that the process's user could open, to be freed; or else empty. `root`
- * may be NULL. */
+/*
+ * Reads a file like root_open_file() with `as_owner`. Returns its text, to be freed, which is empty
+ * on failure. `root` may be NULL.
+ */
 char *root_read_text(struct root *root, const char *path, u64 max_bytes);

@@ -15,9 +15,11 @@ struct selector {
 	enum target_kind kind;
 	bool no_children;
 	pid_t self;
-	/* A process tree. Members are remembered, since an orphan no longer shows its descent. */
+	/*
+	 * For a process tree. Its processes are remembered, since an orphan loses its parent pid.
+	 */
 	struct table family;    /* struct known: the start time of each member */
-	struct table outsiders; /* struct known: the inode of each other process's folder */
+	struct table outsiders; /* struct known: the inode of /proc/PID for each other process */
 	/* A cgroup or a container. */
 	GPtrArray *hierarchies;
 	struct found_cgroup cgroup;
@@ -26,7 +28,7 @@ struct selector {
 
 struct known {
 	u64 pid;
-	u64 mark; /* changes when the pid is reused */
+	u64 mark; /* a start time or an inode, which changes when the pid is reused */
 };
 
 struct candidate {
@@ -279,8 +281,8 @@ GArray *selector_members(struct selector *selector)
 	GArray *members = choose_parents_first(selector, &candidates);
 
 	/*
-	 * An empty scan may be a failed one, after which the process tree's members must still be
-	 * known.
+	 * A scan of /proc that found nothing may have failed, so keep the remembered processes
+	 * then.
 	 */
 	if (candidates.count)
 		table_clear(&selector->family);

@@ -15,10 +15,10 @@ enum target_kind {
 struct target_options {
 	enum target_kind kind;
 	pid_t pid;
-	GArray *more_pids;    /* pid_t: the others, if several were given; or NULL */
+	GArray *more_pids;    /* pid_t: the further pids, if several were given; or NULL */
 	GPtrArray *own_names; /* const char *: the values of --own; or NULL */
 	bool no_children;
-	char **argv;      /* of the command */
+	char **argv;      /* the command to start */
 	const char *name; /* the cgroup's path, or a prefix of the container's id */
 };
 
@@ -32,11 +32,12 @@ int selector_open(const struct target_options *options, struct selector **out);
 void selector_close(struct selector *selector);
 
 /*
- * A new array of pid_t: the live members, parents before their children. Never this process,
- * a kernel thread or a zombie. For pids or a command: those and their descendants.
+ * Returns a new array of pid_t: the live processes of the target, parents before their children. It
+ * never includes this process, a kernel thread or a zombie. The target of a pid or a command
+ * includes its descendants.
  */
 GArray *selector_members(struct selector *selector);
-/* For a cgroup, a container or the machine: whether `pid` belongs now. Otherwise true. */
+/* Whether `pid` is now in the target cgroup, container or machine. True for other targets. */
 bool selector_contains(struct selector *selector, pid_t pid);
-/* Whether the cgroup has been removed, so that no member can come. Logs that once. */
+/* Whether the target's cgroup has been removed, so that no process can join it. Logs that once. */
 bool selector_is_gone(struct selector *selector);

@@ -150,7 +150,9 @@ bool spawn_has_failed(const struct spawn *spawn)
 {
 	siginfo_t end = {0};
 	struct proc_identity identity = {0};
-	/* We hear of an exit as it begins, and a large process then takes a while to be torn down.
+	/*
+	 * We learn of an exit as it begins, so wait for it: tearing down a large process takes
+	 * time.
 	 */
 	bool is_ending =
 		!proc_read_identity(proc_live_thread(spawn->pid), &identity) && identity.exiting;
@@ -181,7 +183,7 @@ int spawn_release(struct spawn *spawn)
 {
 	int error = -ESRCH;
 
-	/* A successful exec closes the child's end. */
+	/* A successful exec closes the child's end of the channel. */
 	spawn->running = (spawn->is_let_go || send_word(spawn->channel, 0)) &&
 			 !receive_word(spawn->channel, &error);
 	if (spawn->running)

@@ -12,11 +12,11 @@ struct spawn;
  */
 int spawn_open(char **argv, struct spawn **out);
 pid_t spawn_pid(const struct spawn *spawn);
-/* The paths of what it will map as it starts; see program_files(). */
+/* Returns the paths of the files that the command will map as it starts; see program_files(). */
 const GPtrArray *spawn_files(const struct spawn *spawn);
-/* Whether it has been released, and has not yet ended. */
+/* Whether the command has been allowed to exec, and has not yet ended. */
 bool spawn_is_running(const struct spawn *spawn);
-/* Whether it has ended with a status other than 0, or by a signal. */
+/* Whether the command has ended with a status other than 0, or by a signal. */
 bool spawn_has_failed(const struct spawn *spawn);
 /* Lets the child exec. Returns a descriptor that is readable once spawn_release() will not wait. */
 int spawn_let_go(struct spawn *spawn);

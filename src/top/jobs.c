@@ -114,7 +114,7 @@ static int compare_jobs(const void *left, const void *right, void *order)
 {
 	const struct job *a = left, *b = right;
 	int by_order[ORDER_COUNT] = {
-		/* Findings are in one array, most severe first, so addresses give the order. */
+		/* Findings are in one array, most severe first, so compare their addresses. */
 		[ORDER_VERDICT] =
 			COMPARE((uintptr_t)problem_of(a) - 1, (uintptr_t)problem_of(b) - 1)
 				?: COMPARE(b->is_rising, a->is_rising),

@@ -7,7 +7,7 @@ struct job {
 	const struct process *process; /* NULL for a cgroup */
 	const struct cgroup *cgroup;   /* the cgroup itself, or the process's cgroup; or NULL */
 	char *name;
-	GString *gpus; /* "0: 1.20 GiB  1: 300 MiB" */
+	GString *gpus; /* its memory on each GPU, as in "0: 1.20 GiB  1: 300 MiB" */
 	s64 host_bytes, gpu_bytes;
 	double host_bytes_per_s, gpu_bytes_per_s;
 	double seconds_to_limit;       /* or UNKNOWN */
@@ -28,7 +28,7 @@ extern const char *const job_order_names[ORDER_COUNT];
 
 /* A new array of struct job, which points into the snapshot. `filter` may be empty. */
 GArray *jobs_list(const struct snapshot *snapshot, enum job_order order, const char *filter);
-/* Appends a heading, and a line for each job. With `is_watched` there are verdicts. */
+/* Appends a heading, and a line for each job. Verdicts are shown only if `is_watched`. */
 void jobs_write(GString *out, const struct snapshot *snapshot, const GArray *jobs,
 		const struct view_options *options, bool is_watched);
 /*

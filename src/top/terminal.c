@@ -26,7 +26,8 @@
 struct terminal {
 	SCREEN *screen;
 	int messages_fd, stderr_fd;
-	int guardian_fd; /* if this closes unwritten, the guardian restores the terminal */
+	/* If this descriptor closes with nothing written, the guardian restores the terminal. */
+	int guardian_fd;
 	pid_t guardian;
 };
 
@@ -42,7 +43,7 @@ static G_GNUC_NORETURN void guard(int fd, const struct termios *before)
 	tcgetattr(STDOUT_FILENO, &ours);
 	if (read(fd, &byte, 1) > 0)
 		_exit(0);
-	/* Restore the modes only if they are still ours: a shell may have set its own. */
+	/* Restore the terminal modes only if they are still ours: a shell may have set its own. */
 	if (!tcgetattr(STDOUT_FILENO, &now) && now.c_lflag == ours.c_lflag &&
 	    now.c_oflag == ours.c_oflag)
 		tcsetattr(STDOUT_FILENO, TCSANOW, before);

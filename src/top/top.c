@@ -12,7 +12,7 @@
 #include "top/terminal.h"
 
 #define MAX_FILTER_BYTES 64
-/* The rows that the title, the list's heading and the key hints take. */
+/* The screen rows taken by the title, the list's heading and the key hints. */
 #define FRAME_ROWS 3
 #define LONG_SEEK 30
 
@@ -42,8 +42,9 @@ struct top {
 	struct terminal *terminal;
 	struct view_options options;
 	enum top_source source;
-	struct snapshot *shown, *latest; /* they differ while paused; either may be NULL */
-	GArray *jobs;                    /* struct job, built from `shown` */
+	/* These two differ while the view is paused. Either may be NULL. */
+	struct snapshot *shown, *latest;
+	GArray *jobs; /* struct job, built from `shown` */
 
 	enum top_page page;
 	enum job_order order;
@@ -57,7 +58,7 @@ struct top {
 	pid_t chosen_pid;
 	char *chosen_cgroup;
 	u32 first_job, first_line; /* how far each page is scrolled */
-	pid_t census_pid;          /* whose census was asked for; or 0 */
+	pid_t census_pid;          /* the process whose census the user requested; or 0 */
 	double census_asked_s;
 };
 
@@ -262,7 +263,7 @@ static void catch_up(struct top *top)
 {
 	struct snapshot *before = top->shown;
 
-	/* The list points into the earlier snapshot until it is made again. */
+	/* Free the old snapshot last, since the job list points into it until it is rebuilt. */
 	top->shown = top->latest ? snapshot_ref(top->latest) : NULL;
 	list_jobs(top);
 	snapshot_unref(before);

@@ -1,4 +1,4 @@
-/* The full-screen view: a list of jobs, one job's report, and the keys that steer them. */
+/* The full-screen view of `top`: a list of jobs, the report of one job, and the key bindings. */
 #pragma once
 
 #include "model/filter_and_sort.h"

@@ -27,7 +27,7 @@ struct bfc_statistics {
 /* The start of a chunk record. An unused record has stale fields, but is never marked allocated. */
 struct bfc_chunk {
 	u64 size_bytes, requested_bytes;
-	s64 allocation; /* a serial number, or -1 */
+	s64 allocation; /* a serial number, or -1 if the chunk is free */
 };
 
 bool bfc_read_name(const struct remote *from, u64 address, char name[BFC_NAME_BYTES])

@@ -14,19 +14,22 @@ struct bfc_allocator {
 	u64 address, statistics_address;
 };
 
-/* The instance's name, such as GPU_0_bfc or gpu_host_bfc. */
+/* Reads the allocator's name, such as GPU_0_bfc or gpu_host_bfc. */
 bool bfc_read_name(const struct remote *from, u64 address, char name[BFC_NAME_BYTES]);
 /* The ordinal of the GPU that the allocator of that name serves; -1 for a host allocator. */
 s32 bfc_ordinal_named(const char *name);
-/* False until the instance has allocated, and for a build whose layout we do not recognise. */
+/*
+ * Finds the allocator's members. Returns false until it has allocated something, and for a build
+ * whose layout we do not recognise.
+ */
 bool bfc_find(const struct remote *from, u64 address, struct bfc_allocator *out);
 
 /* Returns false if the counters are inconsistent, as when they are read during an update. */
 bool bfc_read_counters(const struct remote *from, const struct bfc_allocator *allocator,
 		       struct cache_counters *out);
 /*
- * Lists the allocator's blocks in an open listing, except for its segments. False if the blocks
- * disagree with the counters.
+ * Adds the allocator's blocks, but no segments, to `out`, which must be open. Returns false if the
+ * blocks disagree with the counters.
  */
 bool bfc_list_blocks(const struct remote *from, const struct bfc_allocator *allocator,
 		     struct cache_listing *out);

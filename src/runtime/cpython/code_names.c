@@ -78,7 +78,10 @@ static void add_string(struct python_heap *heap, u64 address)
 		add_name(heap->code_names, text, strlen(text));
 }
 
-/* `text` is at the opening quote. Returns what follows the closing one. */
+/*
+ * Records the name in a string literal whose opening quote is at `text`. Returns what follows the
+ * closing quote.
+ */
 static const char *read_literal(struct python_code_names *code_names, const char *text)
 {
 	size_t quotes = text[1] == *text && text[2] == *text ? 3 : 1;

@@ -14,7 +14,7 @@
 void python_code_include(struct python_heap *heap, u64 namespace);
 /*
  * Whether `text` is an identifier that the searched code uses as a name or a constant. The code is
- * read only as far as needed, and once per heap. Code that cannot be read, or that exceeds a limit,
+ * read only as far as needed, and only once. Code that cannot be read, or that exceeds a limit,
  * counts as not containing the name.
  */
 bool python_code_has_name(struct python_heap *heap, const char *text);

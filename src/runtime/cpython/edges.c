@@ -29,7 +29,7 @@ static u64 reference_at(const struct python_heap *heap, u64 field)
 	return python_heap_word(heap, field) & ~1ULL;
 }
 
-/* A variable that an inner function shares is kept in a cell. */
+/* Visits a frame's variables. One that an inner function shares is read through its cell object. */
 static void visit_variables(struct python_heap *heap, u64 values, u64 names, u64 count,
 			    enum edge_kind kind, const struct python_visitor *visitor)
 {
@@ -114,8 +114,8 @@ static void visit_generator(struct python_heap *heap, const struct python_object
 	struct python_object inner;
 
 	/*
-	 * A stack slot may be stale. The path is still right, because a generator's locals are
-	 * named after the generator's function and not after the path to the generator.
+	 * Look for the awaited coroutine on the value stack. A stale slot does no harm, because a
+	 * generator's locals are named after its function and not after the path to it.
 	 */
 	for (u64 i = 0; stack && i < AWAIT_SLOTS; i++)
 		if (python_heap_object_of(heap, reference_at(heap, stack + i * 8), OBJECT_GENERATOR,
@@ -187,7 +187,7 @@ struct python_attributes python_attributes_of(const struct python_heap *heap,
 
 	if (heap->layout->stack.minor >= 11 && type->flags & CPYTHON_FLAG_MANAGED_DICT)
 		return managed_attributes_of(heap, object);
-	if (type->dict_offset < 0) /* counts from the end of a variable-size object */
+	if (type->dict_offset < 0) /* the offset is from the end of a variable-size object */
 		field += (type->basic_bytes + object->size * type->item_bytes + 7) & ~7ULL;
 	return (struct python_attributes){.dict = type->dict_offset ? python_heap_word(heap, field)
 								    : 0};

@@ -25,7 +25,7 @@
  * variable that refers to it temporarily.
  */
 #define FRAME_LEVEL 2
-/* Enough for the modules that start-up imports, __main__ among them. */
+/* This many nodes cover the modules that Python imports at start-up, including __main__. */
 #define EARLY_NODES 256
 
 /* The visited addresses of one page: a bit for every 16 bytes, the smallest size of an object. */
@@ -74,8 +74,8 @@ static void push(struct walk *walk, u64 address, enum node_role role, u32 parent
 }
 
 /*
- * Estimates the memory that the walk may still need: for the table of visited pages to double, to
- * sort a level, and for the holder search to record each container.
+ * Estimates the memory that the walk may still need: to double the table of visited pages, to sort
+ * a level, and for the caller to record each container.
  */
 static s64 further_bytes(const struct walk *walk)
 {
@@ -171,11 +171,13 @@ static void expand(struct walk *walk, const struct scan_node *node)
 	visit_node(walk->heap, node, &object, &visitor);
 	if (length >= 0)
 		add_container(out, node, object.type->kind, length);
-	else if (walk->pending->len > pending_before) /* most objects lead nowhere */
+	else if (walk->pending->len > pending_before) /* omit leaf objects */
 		g_array_append_val(out->nodes, *node);
 }
 
-/* Expands pending lists from `first` on at once, before their variables are reassigned. */
+/*
+ * Visits the pending lists from index `first` on right away, before their variables are reassigned.
+ */
 static void expand_lists(struct walk *walk, u32 first)
 {
 	for (u32 i = walk->pending->len; i-- > first;) {

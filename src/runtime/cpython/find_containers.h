@@ -55,7 +55,7 @@ s64 python_scan_refetch(const struct python_heap *heap, const struct scan_node *
 struct python_path {
 	char *name; /* to be freed */
 	u32 steps;
-	bool in_user_code; /* it starts in one of the user's own modules or functions */
+	bool in_user_code; /* the path starts in one of the user's modules or functions */
 };
 
 /* Follows a node's path again to name it. False if the path no longer leads there. */

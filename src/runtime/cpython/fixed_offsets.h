@@ -2,7 +2,7 @@
 #pragma once
 
 #define CPYTHON_STRING_STATE 32
-#define CPYTHON_STRING_INTERNED 3 /* its bits in the state */
+#define CPYTHON_STRING_INTERNED 3 /* the mask of the `interned` bits in a str's state */
 #define CPYTHON_BYTES_DATA 32
 #define CPYTHON_INTEGER_DIGITS 24
 #define CPYTHON_CELL_VALUE 16
@@ -45,7 +45,7 @@
 #define CPYTHON_FLAG_EXCEPTION (1ULL << 30)
 #define CPYTHON_FLAG_TYPE (1ULL << 31)
 
-/* CPython installs no header for the next group, so tests check it on running interpreters. */
+/* CPython installs no header for the offsets below, so tests check them on running interpreters. */
 #define CPYTHON_OLD_KEYS_SIZE 8 /* until 3.10 */
 #define CPYTHON_OLD_KEYS_COUNT 32
 #define CPYTHON_OLD_KEYS_INDICES 40
@@ -69,7 +69,7 @@
 #define CPYTHON_LOCAL_DICTS 40
 #define CPYTHON_OLD_LOCAL_DICTS 48
 
-/* CPython installs headers for the next group from 3.11. */
+/* From 3.11, CPython installs headers that define the offsets below. */
 #define CPYTHON_KEYS_LOG2_INDEX_BYTES 9
 #define CPYTHON_KEYS_KIND 10
 #define CPYTHON_KEYS_COUNT 24

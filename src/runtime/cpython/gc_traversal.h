@@ -9,20 +9,26 @@
 enum reference_kind {
 	REFERENCE_COUNTED,
 	REFERENCE_INCIDENTAL, /* counted, but not the object's content: its class, a key */
-	REFERENCE_WORD,       /* a field that only its C code knows, which may be anything */
+	REFERENCE_WORD,       /* a field of a C type, which may or may not be a pointer */
 };
 
 struct reference_visitor {
 	void (*refers)(void *context, u64 address, enum reference_kind kind);
-	/* Reports a block with no unvisited references in it. The size may be an underestimate. */
+	/*
+	 * Reports a block that the object owns, and that needs no search for references. The size
+	 * may be an underestimate.
+	 */
 	void (*owns)(void *context, u64 address, u64 size_bytes);
 	void *context;
-	/* Receives the items of a container, sampled at `stride`. */
+	/* Receives a container's items, or the sample of them that `stride` selects. */
 	void (*has_item)(void *context, u64 address, enum reference_kind kind);
 	struct python_stride stride;
 };
 
-/* Skips the variables of an object's frame. python_visit_frame_references() visits those. */
+/*
+ * Visits an object's references, except for the variables of its frame, which
+ * python_visit_frame_references() visits.
+ */
 void python_visit_references(struct python_heap *heap, const struct python_object *object,
 			     const struct reference_visitor *visitor);
 /* The frame of a generator or of a frame object; 0 for anything else, or if it has none. */
@@ -35,6 +41,6 @@ u32 python_lead_bytes(const struct python_heap *heap, const struct python_type *
 #define PYTHON_MAX_LEAD_BYTES 32
 /* The size in bytes from the object's address to its end. */
 u64 python_object_bytes(const struct python_heap *heap, const struct python_object *object);
-/* The object that fills a block, if one does. */
+/* Finds the Python object that occupies a heap block. Returns false if there is none. */
 bool python_object_in_block(struct python_heap *heap, struct address_range block,
 			    struct python_object *out);

@@ -16,7 +16,7 @@ enum object_kind {
 	OBJECT_VALUE,  /* a number or a string: no references, and a known size */
 	OBJECT_OPAQUE, /* refers to nothing that we follow */
 	OBJECT_INSTANCE,
-	OBJECT_NATIVE, /* has fields that only its C code knows */
+	OBJECT_NATIVE, /* a C type with fields whose layout we do not know */
 	OBJECT_TYPE,
 	OBJECT_MODULE,
 	OBJECT_FUNCTION,
@@ -42,7 +42,7 @@ enum buffer_kind {
 };
 
 struct python_member {
-	u64 name_address; /* of a C string */
+	u64 name_address; /* the address of its name, a C string */
 	u32 offset;
 };
 
@@ -71,8 +71,8 @@ struct python_heap {
 	struct remote memory;
 	struct remote direct; /* uncached: for fresh reads, and pages that may not be resident */
 	struct table types;
-	const struct own_code *own;           /* or NULL; the caller keeps it alive */
-	struct root *root;                    /* likewise; used to read source files */
+	const struct own_code *own; /* says which packages are the user's; or NULL. Not owned */
+	struct root *root;          /* for reading source files; or NULL. Not owned */
 	struct python_code_names *code_names; /* NULL until a name is looked up */
 	void (*free_code_names)(struct python_code_names *code_names);
 };
@@ -96,21 +96,21 @@ bool python_heap_text(const struct python_heap *heap, u64 address, char *out, si
 char *python_heap_string(const struct python_heap *heap, u64 address);
 
 enum edge_kind {
-	EDGE_ATTRIBUTE, /* the label is a str, as it is for the next three */
+	EDGE_ATTRIBUTE, /* an edge's `label` is a str for this kind and the next three */
 	EDGE_LOCAL,
 	EDGE_CLOSURE,
 	EDGE_DEFAULT,
-	EDGE_MEMBER, /* the label is a C string */
+	EDGE_MEMBER, /* `label` is a C string */
 	EDGE_INDEX,
-	EDGE_VALUE, /* the label is its key */
-	EDGE_KEY,   /* a dict key or a set item; the label is the child */
+	EDGE_VALUE, /* a dict's value; `label` is its key */
+	EDGE_KEY,   /* a dict key or a set item; `label` equals `child` */
 	EDGE_CLASS,
 	EDGE_DICT,
-	EDGE_INTERNAL, /* the label is an offset */
+	EDGE_INTERNAL, /* `label` is an offset */
 };
 
 struct python_edge {
-	u64 child; /* not yet known to be an object */
+	u64 child; /* an address that is not yet known to hold an object */
 	enum edge_kind kind;
 	u64 label;
 };
@@ -121,7 +121,7 @@ struct python_stride {
 	u64 seed;
 };
 
-/* Returns the position that is visited in group number `window` of 2^bits positions. */
+/* Positions are divided into groups of 2^bits. Returns the one to visit in group `window`. */
 static inline u64 python_sampled_place(u64 window, struct python_stride stride)
 {
 	u64 chance = hash_mix(hash_mix(1, stride.seed), window) >> 8;

@@ -71,7 +71,7 @@ void python_visit_array(const struct python_heap *heap, u64 array, u64 count,
 			python_emit(visitor, at.words[i], EDGE_INDEX, at.first + i);
 }
 
-/* A long list that grows may move its items while they are being read. */
+/* Visits a list's items. If the list is reallocated meanwhile, this continues in the new array. */
 static void visit_list(const struct python_heap *heap, const struct python_object *list,
 		       const struct python_visitor *visitor)
 {
@@ -171,7 +171,9 @@ void python_visit_entries(struct python_heap *heap, u64 keys, u64 values, enum e
 {
 	struct dict_entries entries = find_entries(heap, keys);
 	struct item_span span = span_of(visitor, entries.count, 1);
-	/* Three-word entries allow keys that are not strings. Until 3.10 every dict has them. */
+	/*
+	 * Three-word entries allow keys that are not strings. Until 3.10, all entries have 3 words.
+	 */
 	bool has_any_keys = kind == EDGE_VALUE && entries.words == 3;
 	struct batches at;
 

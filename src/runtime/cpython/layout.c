@@ -5,7 +5,7 @@
 
 #define FREE_THREADED_COLUMN (CPYTHON_NEWEST_MINOR - CPYTHON_OLDEST_MINOR + 1)
 #define VERSION_COUNT (FREE_THREADED_COLUMN + 1)
-/* The value is word `index` of the interpreter's own _Py_DebugOffsets. */
+/* Marks an offset that is read from word `index` of the interpreter's _Py_DebugOffsets. */
 #define OWN(index) (-(index))
 #define FIELD(name) offsetof(struct cpython_layout, name)
 

@@ -22,7 +22,7 @@ struct cpython_layout {
 	__u16 code_argument_count, code_stack_size, code_constants, code_names, code_variable_names;
 	__u16 code_cell_names, code_free_names; /* until 3.10; later in code_variable_names */
 	__u16 function_code, function_defaults, function_keyword_defaults, function_closure;
-	__u16 generator_frame; /* a pointer until 3.10, then the frame itself */
+	__u16 generator_frame; /* a pointer until 3.10; later the frame is embedded here */
 	__u16 generator_state;
 	__u16 generator_finished; /* not an offset: the lowest state that has no frame */
 	__u16 tuple_items;
@@ -34,7 +34,7 @@ struct cpython_layout {
 bool cpython_layout_of(unsigned minor, const __u64 debug_offsets[CPYTHON_DEBUG_WORDS],
 		       struct cpython_layout *out);
 bool cpython_layout_is_free_threaded(const __u64 debug_offsets[CPYTHON_DEBUG_WORDS]);
-/* Of a free-threaded build we read only frames, and not the objects that hold memory. */
+/* Whether we can read this build's objects. In a free-threaded build we read only frames. */
 static inline bool cpython_layout_has_objects(const struct cpython_layout *layout)
 {
 	return !layout->stack.object_extra;

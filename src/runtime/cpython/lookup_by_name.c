@@ -85,7 +85,7 @@ bool python_is_user_instance(struct python_heap *python, u64 object)
 	return module && python_is_user_module(python, python_find_module(python, module));
 }
 
-/* The main interpreter is the last in the list. */
+/* Searches the main interpreter, which is the last in CPython's list. */
 u64 python_find_module(struct python_heap *heap, const char *name)
 {
 	g_autoptr(GArray) tables = python_module_tables(heap);

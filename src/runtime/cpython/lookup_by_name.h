@@ -3,7 +3,7 @@
 
 #include "runtime/cpython/heap.h"
 
-/* False unless it is an int of at most 60 bits. */
+/* Reads a Python int. Returns false for another object, or an int of more than 60 bits. */
 bool python_read_integer(const struct python_heap *heap, const struct python_object *object,
 			 s64 *out);
 /*

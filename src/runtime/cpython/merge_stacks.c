@@ -30,7 +30,8 @@ static u32 next_holding(const struct native_place *natives, u32 count, u32 from,
 }
 
 /*
- * A page fault can occur in the eval loop before it links its Python frame, or after it unlinks it.
+ * Whether the innermost call of the eval loop has no Python frame. A page fault can occur in that
+ * function before it links its frame, or after it unlinks it.
  */
 static bool innermost_eval_is_idle(const struct native_place *natives, u32 native_count,
 				   const struct python_frame *frames, u32 frame_count)

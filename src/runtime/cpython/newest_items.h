@@ -4,7 +4,7 @@
 #include "runtime/cpython/heap.h"
 
 struct python_sample {
-	char types[96]; /* "Sequential", "int, str"; empty if none could be read */
+	char types[96]; /* such as "int, str"; empty if no item could be read */
 	/*
 	 * An upper bound on the bytes that an average item keeps alive. -1 if there is no bound, as
 	 * for a tensor.

@@ -8,7 +8,7 @@
 #define MAX_ENTRIES (1 << 16)
 #define MAX_LINES 4096
 #define MAX_LINE_CHARACTERS 512
-/* An entry of linecache is a size, a time, the lines and a name. */
+/* The index of the lines in a linecache entry, which is (size, mtime, lines, name). */
 #define LINES_ITEM 2
 #define TERMINAL_PREFIX "<ipython-input-"
 

@@ -3,7 +3,7 @@
 
 #include "base/byte_reader.h"
 
-/* In a free-threaded build, the reference count has two parts. The second precedes the type. */
+/* A free-threaded build has a local reference count (in word 1) and a shared one (in word 2). */
 bool cpython_header_is_alive(const struct cpython_layout *layout, const u64 *words)
 {
 	return layout->stack.object_extra ? words[1] >> 32 || words[2] >> 2
@@ -27,7 +27,7 @@ static bool read_size(const struct cpython_layout *layout, const struct remote *
 
 static void append_character(GString *out, u32 character)
 {
-	/* This is how Python keeps the bytes of a file name that are not UTF-8. */
+	/* Python stores the non-UTF-8 bytes of a file name as surrogates (surrogateescape). */
 	if (character >= 0xdc80 && character <= 0xdcff)
 		g_string_append_c(out, (char)character);
 	else

@@ -14,7 +14,9 @@ static inline bool cpython_is_alive(u64 first_word)
 	return (u32)first_word && !(u16)(first_word >> 32);
 }
 
-/* The same check for any build, including a free-threaded one. It takes the first three words. */
+/*
+ * Like cpython_is_alive(), but for free-threaded builds too. `words` is the object's first three.
+ */
 bool cpython_header_is_alive(const struct cpython_layout *layout, const u64 *words);
 
 /*

@@ -1,4 +1,6 @@
-/* Writes the steps of a path as text, with a placeholder for each label that is the job's data. */
+/*
+ * Writes the steps of a path as text, with a placeholder for each key that may be the job's data.
+ */
 #include "runtime/cpython/reference_path_text.h"
 
 #include "runtime/cpython/code_names.h"

@@ -7,9 +7,9 @@
 #define INTERNAL_STEP ".<internal>"
 
 /*
- * Appends one step from `parent`, which is 0 for a frame. False if its label can no longer be read.
- * A key or an attribute that is not a name in the job's code is a placeholder: `[<str>]`,
- * `.<attribute>`.
+ * Appends one step from `parent`, which is 0 for a frame. Returns false if the step's name can no
+ * longer be read. A key or an attribute that is not a name in the job's code is written as a
+ * placeholder: `[<str>]`, `.<attribute>`.
  */
 bool python_append_edge(struct python_heap *heap, u64 parent, const struct python_edge *edge,
 			GString *name);

@@ -18,8 +18,8 @@
 struct code_object {
 	u64 key;
 	const char *function, *file;
-	GBytes *lines;   /* or NULL */
-	char *cell_text; /* or NULL */
+	GBytes *lines;   /* the line number table; or NULL */
+	char *cell_text; /* the source of its notebook cell; or NULL */
 	s32 first_line;
 };
 

@@ -16,7 +16,10 @@ struct python_symbols *python_symbols_open(struct catalog *catalog, const struct
 void python_symbols_close(struct python_symbols *symbols);
 /* Changes the root folder through which source text is read, and drops the cached lines. */
 void python_symbols_set_root(struct python_symbols *symbols, struct root *root);
-/* Call it before any frame is resolved. `own` must outlive the symbols. */
+/*
+ * Sets which packages count as user code. Call it before any frame is resolved. `own` must outlive
+ * `symbols`.
+ */
 void python_symbols_set_own(struct python_symbols *symbols, const struct own_code *own);
 
 /*
@@ -30,7 +33,7 @@ const struct frame *python_symbols_resolve(struct python_symbols *symbols,
 /* What python_splice() needs to know about a native frame. */
 struct native_place {
 	u64 sp;       /* the stack pointer within the frame */
-	bool is_eval; /* cpython_is_eval() */
+	bool is_eval; /* the frame is in CPython's eval loop; see cpython_is_eval() */
 };
 
 /*

@@ -5,8 +5,8 @@
 
 struct python_root_frame {
 	u64 address;
-	u64 pthread; /* its thread's pthread_self() value */
-	u32 depth;   /* 0 for the innermost */
+	u64 pthread; /* the pthread_self() value of the frame's thread */
+	u32 depth;   /* 0 for the innermost frame */
 };
 
 /* A new array of u64: sys.modules of each interpreter. */

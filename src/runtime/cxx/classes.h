@@ -6,13 +6,16 @@
 #define CXX_MAX_NAME_BYTES 256
 
 struct cxx_class {
-	char name[CXX_MAX_NAME_BYTES];      /* mangled, and cut to fit */
+	char name[CXX_MAX_NAME_BYTES];      /* mangled, and truncated to fit */
 	char root_name[CXX_MAX_NAME_BYTES]; /* the topmost class, following each first base */
 };
 
 /* `table` is an object's first word. Returns false if it does not point to a vtable. */
 bool cxx_class_read(const struct remote *from, u64 table, struct cxx_class *out);
-/* Whether it is the block of make_shared(), which has its object at CXX_SHARED_OBJECT_OFFSET. */
+/*
+ * Whether this is the control block of make_shared(), which contains the object at
+ * CXX_SHARED_OBJECT_OFFSET.
+ */
 bool cxx_class_is_shared_block(const struct cxx_class *class);
 #define CXX_SHARED_OBJECT_OFFSET 16
 /*

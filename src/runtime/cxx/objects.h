@@ -35,7 +35,7 @@ bool cxx_string_at(const struct remote *from, const struct cxx_object *object, u
 u64 cxx_vector_bytes_at(const struct cxx_object *object, u32 at);
 /* A std::set, which may be empty. */
 bool cxx_is_set_at(const struct remote *from, const struct cxx_object *object, u32 at);
-/* Appends the items of such a set of pointers to an array of u64, until it has `most`. */
+/* Appends the items of a std::set of pointers to `items` (u64), until that has `most`. */
 void cxx_set_items(const struct remote *from, const struct cxx_object *object, u32 at, u32 most,
 		   GArray *items);
 /*

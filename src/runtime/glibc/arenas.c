@@ -9,7 +9,7 @@
 
 #define BIN_COUNT 127
 #define UNSORTED_BIN 0
-#define FIRST_PAGE_BIN 98 /* chunks of 4096 to 4607 bytes */
+#define FIRST_PAGE_BIN 98 /* the bin for chunks of 4096 to 4607 bytes */
 #define UNUSED_BIN 126    /* no size maps to it, so it is always empty */
 
 #define CHUNK_FLAGS 7ULL
@@ -37,7 +37,7 @@ struct arena {
 static const u64 top_offsets[] = {96, 8};
 
 struct found_arena {
-	u64 top_address; /* where `state` was read */
+	u64 top_address; /* the address that `state` was read from */
 	struct arena state;
 };
 
@@ -219,7 +219,9 @@ static int compare_start(const void *a, const void *b)
 		       ((const struct address_range *)b)->start);
 }
 
-/* A chunk that moved or merged during the walk was seen twice. */
+/*
+ * Appends the ranges without overlaps. A chunk that moved or merged during the walk is seen twice.
+ */
 static void append_disjoint(GArray *to, GArray *ranges)
 {
 	u64 covered = 0;

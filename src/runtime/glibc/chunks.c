@@ -118,7 +118,7 @@ u64 glibc_mapped_chunk_bytes(const u64 words[GLIBC_START_WORDS])
 	return words[0] || size % PAGE_BYTES ? 0 : size;
 }
 
-/* An arena follows the header of its first heap. */
+/* In an arena's first heap, the arena follows a header of at most this size. */
 #define MAX_HEAP_HEADER_BYTES 64
 
 /* Any mapping may happen to be aligned like a thread's heap, so check the header's fields too. */

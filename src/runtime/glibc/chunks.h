@@ -6,7 +6,7 @@
 /* `range` runs from the address that malloc() returns to the start of the next chunk's header. */
 typedef void glibc_chunk_visitor(void *context, struct address_range range, bool is_free);
 
-/* From the end of one chunk's range to the start of the next one's. */
+/* The size of a chunk's header, which lies between one chunk's range and the next. */
 #define GLIBC_HEADER_BYTES 16
 
 /*

@@ -17,7 +17,7 @@ struct descriptor_object {
 	u64 head[2], scalar_type;
 	char kind, letter, byte_order, unused;
 	u32 number;
-	u32 old_element_bytes, old_alignment; /* in NumPy 2: flags, with the high word zero */
+	u32 old_element_bytes, old_alignment; /* in NumPy 2 these are flags; the second is 0 */
 	u64 element_bytes;
 };
 

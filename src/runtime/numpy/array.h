@@ -11,7 +11,7 @@ struct numpy_array {
 	u64 data;
 	u64 base;       /* the Python object whose memory it views, or 0 */
 	u64 descriptor; /* the Python object that is its dtype */
-	u64 dimensions; /* the address of a separate block that it owns */
+	u64 dimensions; /* the address of the block that has its shape and strides */
 	bool owns_data;
 	bool is_contiguous;
 	bool has_objects; /* its elements are references */

@@ -9,7 +9,7 @@
 static inline u8 tensorflow_element_bytes(const struct cxx_class *class)
 {
 	static const char prefix[] = "N10tensorflow12_GLOBAL__N_16BufferI";
-	/* The mangled types of 1, 2, 4 and 8 bytes. */
+	/* The C++ mangling codes of the types of 1, 2, 4 and 8 bytes. */
 	static const char *const codes[] = {"abh", "st", "fij", "dlmxy"};
 	const char *found = strstr(class->name, prefix);
 	const char *element = found ? found + strlen(prefix) : "";

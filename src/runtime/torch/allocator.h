@@ -23,14 +23,17 @@ u64 torch_symbol_address(struct elf_file *elf, u64 start, u64 file_offset);
 /* Whether the process uses the cudaMallocAsync backend, which keeps no blocks of its own. */
 bool torch_is_async(const struct remote *from, u64 symbol_address);
 /*
- * A new array of struct torch_device: those on which the allocator has ever reserved memory.
- * It is empty before that, and for a build whose layout we do not recognise.
+ * Returns a new array of struct torch_device: the devices on which the allocator has ever reserved
+ * memory. It is empty for a build whose layout we do not recognise.
  */
 GArray *torch_find_devices(const struct remote *from, u64 symbol_address);
 
 /* Returns false if the counters are inconsistent, as when they are read during an update. */
 bool torch_read_counters(const struct remote *from, const struct torch_device *device,
 			 struct cache_counters *out);
-/* Lists the allocator's blocks in an open listing. False if they do not add up to the counters. */
+/*
+ * Adds the allocator's blocks to `out`, which must be open. Returns false if they do not add up to
+ * the counters.
+ */
 bool torch_list_blocks(const struct remote *from, const struct torch_device *device,
 		       struct cache_listing *out);

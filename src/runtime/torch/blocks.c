@@ -18,13 +18,19 @@
 #define EXPANDABLE_SEGMENT_BYTES 128
 #define MAX_EXPANDABLE_BYTES (4096 * GIB)
 #define MAX_PRIVATE_POOLS 4096
-/* A pool has its sets, a flag for small blocks, and then a pointer to its private pool or NULL. */
+/*
+ * PyTorch's BlockPool starts with std::sets of this many words each. A flag for small blocks
+ * follows, and then a pointer to its private pool or NULL.
+ */
 #define SET_WORDS 6
 #define BLOCK_SET_ENTRY_WORDS 2
 #define POOL_MAP_ENTRY_WORDS 4
 #define BLOCK_ALIGNMENT 256
 
-/* The members of a Block from its size on. They start at word 6 in 2.1, and at word 8 in 2.16. */
+/*
+ * The members of a Block, starting with its size. They are at word 6 in PyTorch 2.1, and at word 8
+ * in 2.16.
+ */
 struct block_fields {
 	u64 size_bytes, requested_bytes, pool, address;
 	u8 allocated, mapped;

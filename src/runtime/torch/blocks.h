@@ -1,4 +1,4 @@
-/* The blocks of one device's allocator, which segments.c puts together. */
+/* Finds the blocks of PyTorch's allocator on one device. segments.c joins them into segments. */
 #pragma once
 
 #include "runtime/torch/allocator.h"

@@ -5,9 +5,12 @@
 
 /* c10::cuda::CUDACachingAllocator::allocator, which points to the allocator in use. */
 #define ALLOCATOR_SYMBOL "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
-/* From 2.2 the list of devices comes after 22 KiB of locks and tables. */
+/*
+ * Bytes to read of the allocator. From PyTorch 2.2, its device list follows 22 KiB of locks and
+ * tables.
+ */
 #define ALLOCATOR_BYTES (64 * KIB)
-/* In a device's allocator, only a lock comes before the statistics. */
+/* Bytes to search for the statistics in a device's allocator. Only a lock comes before them. */
 #define STATISTICS_SEARCH_BYTES 1024
 /* c10::DeviceIndex is a signed byte. */
 #define MAX_TORCH_DEVICES 128
@@ -27,7 +30,10 @@ struct statistics {
 	struct by_pool allocated_bytes, reserved_bytes;
 };
 
-/* The other fields that we use. Newer releases have a hash map between the two parts. */
+/*
+ * The later fields of c10::DeviceStats that we use. Newer releases have a hash map between struct
+ * statistics and these.
+ */
 struct later_statistics {
 	struct by_pool active_bytes, split_bytes, requested_bytes;
 	u64 retries, failures;

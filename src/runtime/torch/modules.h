@@ -9,7 +9,7 @@ struct torch_module {
 	 * The name has * for each index, and a placeholder for a key that is not in the job's code.
 	 */
 	const char *name;
-	u64 block; /* the outermost module at or above it that has an index; or 0 */
+	u64 block; /* the outermost enclosing module (or itself) with an index in its name; or 0 */
 };
 
 /* Whether the type or one of its base classes has that name. */
@@ -21,5 +21,5 @@ bool python_type_derives(const struct python_type *type, const char *name);
 void torch_visit_modules(struct python_heap *heap, u64 root,
 			 void (*visit)(void *context, const struct torch_module *module),
 			 void *context);
-/* How many of a module's attributes are searched for one of PyTorch's own. */
+/* How many of a module's attributes are searched for one such as `_modules` or `_parameters`. */
 #define MAX_MODULE_ATTRIBUTES 256

@@ -33,7 +33,7 @@ static s64 releasable_bytes(const struct torch_block *block, const struct gpu_se
 static void add_segment(const struct remote *from, struct cache_listing *listing,
 			const struct torch_block *blocks, u32 count)
 {
-	/* Where an expandable segment's mapped blocks end, an unmapped one follows. */
+	/* A segment is expandable if its last mapped block is followed by an unmapped one. */
 	struct gpu_segment segment = {
 		.address = blocks[0].address,
 		.block_count = count,
@@ -119,7 +119,10 @@ bool torch_list_blocks(const struct remote *from, const struct torch_device *dev
 	if (!cache_listing_adds_up(out, &before, reserved_bytes))
 		return false;
 	count_streams(array, out);
-	/* A block that was missed, or split during the read, would show its segment as two. */
+	/*
+	 * Drop the segments unless the list is exact. A block that was missed, or split during the
+	 * read, would make one segment look like two.
+	 */
 	if (!out->exact) {
 		g_array_set_size(out->segments, 0);
 		g_array_set_size(out->blocks, 0);

@@ -7,10 +7,13 @@
 #define TENSOR_BYTES 192
 #define INLINE_DIMENSIONS 5
 #define MAX_DIMENSIONS 64
-/* The count of dimensions is one of these words, counted from the pointer to the storage. */
+/* In a TensorImpl, the number of dimensions is in this range of words after the storage pointer. */
 #define FIRST_SIZES_WORD 4
 #define LAST_SIZES_WORD 7
-/* The sizes, the strides and an offset follow that count. Then come these two words. */
+/*
+ * The positions of the element count and the dtype, in words after the number of dimensions. The
+ * sizes, the strides and an offset lie between.
+ */
 #define ELEMENTS_WORD 12
 #define TYPE_WORD 13
 #define DEVICE_CPU 0

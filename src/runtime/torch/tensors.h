@@ -24,7 +24,7 @@ enum torch_part torch_part_of(const struct cxx_class *class);
 bool torch_is_tensor_type(const char *name);
 /* The TensorImpl that a Python tensor keeps alive, or 0. */
 u64 torch_tensor_of_object(const struct remote *from, u64 object);
-/* How many owners a TensorImpl or a storage has. */
+/* Returns the reference count of a TensorImpl or a storage. */
 u32 torch_reference_count(const struct remote *from, u64 address);
 
 struct torch_links {
@@ -51,8 +51,8 @@ static inline bool torch_history_has_leaf(struct torch_history history, u64 node
 struct torch_storage {
 	u64 data, size_bytes;
 	u64 context; /* its deleter's argument, which may keep another library's array alive */
-	s32 ordinal; /* of its GPU, or -1 on the host */
+	s32 ordinal; /* the CUDA ordinal of its GPU, or -1 on the host */
 };
 
-/* False if it has no data, or has it on a device that is neither the host nor a CUDA GPU. */
+/* Returns false if the storage has no data, or is neither on the host nor on a CUDA GPU. */
 bool torch_read_storage(const struct remote *from, u64 storage, struct torch_storage *out);
