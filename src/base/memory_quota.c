@@ -6,8 +6,8 @@
 #include "base/clock.h"
 
 /*
- * A job's memory use varies within each step, so we use the minimum room over the last one to two
- * periods of this length.
+ * A job's memory use varies within each step, so we use the least available memory seen over the
+ * last one to two periods of this length.
  */
 #define PERIOD_NS (10 * NS_PER_S)
 /*
@@ -20,7 +20,7 @@
 #define MIN_READING_GAP_NS (10 * NS_PER_MS)
 #define MAX_READING_GAP_NS NS_PER_S
 #define MARGIN_PARTS 8
-/* Smaller requests are always permitted, because the margin covers them. */
+/* Smaller requests are always permitted, because the quota's safety margin covers them. */
 #define LEAST_REFUSED_BYTES ((s64)(256 * KIB))
 #define UNLIMITED_BYTES (1LL << 60)
 
@@ -44,8 +44,8 @@ s64 room_history_add(struct room_history *history, s64 room_bytes, u64 now_ns)
 	if (!history->period_began_ns)
 		*history = (struct room_history){{room_bytes, room_bytes}, now_ns, now_ns, 0};
 	/*
-	 * Extrapolate only a fall to a new minimum: expect the room to fall again by as much as it
-	 * has recently fallen.
+	 * Extrapolate only a fall to a new minimum: expect the available memory to fall again by as
+	 * much as it has recently fallen.
 	 */
 	history->fallen_bytes *= exp(-(double)(now_ns - history->read_ns) / GIVING_BACK_NS);
 	history->fallen_bytes += (double)MAX(least_of(history) - room_bytes, 0);

@@ -30,7 +30,8 @@ enum omission {
 
 struct quota {
 	s64 room_bytes, own_bytes; /* the latest values */
-	s64 allowed_bytes;         /* the quota: half of the minimum room that we expect soon */
+	/* The quota: half of the least memory that we expect to be available soon. */
+	s64 allowed_bytes;
 	s64 closed_bytes; /* memory that we just closed, and the kernel may not have freed */
 	u64 due_ns;       /* when the next reading is due */
 	u32 omissions;    /* a bit for each enum omission that has occurred */
@@ -46,21 +47,21 @@ struct quota quota_read(bool is_fresh);
  * margin, so that optional work stops before we have to release memory.
  */
 s64 quota_spare_bytes(void);
-/* Whether `bytes` are spare. If they are not, records the omission for the reports. */
+/* Whether the quota allows `bytes` more. If not, records the skipped feature for the reports. */
 bool quota_permits(s64 bytes, enum omission omission);
 void quota_note_omission(enum omission omission);
 /* Counts memory that is charged to us outside our address space, such as a BPF map. */
 void quota_count_outside(s64 change_bytes);
 
-/* The state that predicts the room. It uses no clock and no lock. */
+/* Past readings of the memory available to us (the room), from which it is predicted. */
 struct room_history {
 	s64 least_bytes[2]; /* the minimum room in the previous and the current period */
 	u64 period_began_ns, read_ns;
-	double fallen_bytes; /* how far the lower of the two has fallen; decays over time */
+	double fallen_bytes; /* how far the lower of `least_bytes` has fallen; decays over time */
 };
 
 /*
- * Adds a reading. Returns the minimum room to expect during the time that we need to release
- * memory.
+ * Adds a reading. Returns the least available memory to expect during the time that we need to
+ * release our own.
  */
 s64 room_history_add(struct room_history *history, s64 room_bytes, u64 now_ns);

@@ -44,8 +44,8 @@ static int enter(struct location *location, const char *name, int flags)
 }
 
 /*
- * Sets `target` if the name is a symbolic link. Fails with -ELOOP if following the link is unsafe.
- * A missing name is not an error.
+ * Sets `target` if `location->name` is a symbolic link. Fails with -ELOOP if following the link is
+ * unsafe. A missing name is not an error.
  */
 static int read_link(struct location *location, char **target)
 {

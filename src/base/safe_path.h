@@ -28,5 +28,5 @@ int location_create(const struct location *location, mode_t mode);
  * put there.
  */
 int location_open(struct location *location, int access_mode);
-/* What to tell the user about an error from these functions. */
+/* Returns the text to show the user for an error from any location_*() function. */
 const char *location_problem(const struct location *location, int error);

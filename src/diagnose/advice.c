@@ -29,7 +29,7 @@ static const struct rule compiler_rules[] = {
 	 "changes."},
 };
 
-/* "`kept` grows at job.py:7." */
+/* Appends a sentence such as "`kept` grows at job.py:7." */
 static void name_holder(GString *out, const struct holder *holder, const char *what)
 {
 	add_sentence(out, "`%s` %s", holder->name, what);
@@ -156,7 +156,7 @@ static const char *gpu_cache_advice(const struct cause *cause)
 	       "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or pad inputs to a few sizes.";
 }
 
-/* NULL for the causes whose advice has a name or a size in it. */
+/* Returns NULL for a cause whose advice must include a name or a size. */
 static const char *fixed_advice(const struct cause *cause)
 {
 	const struct cause_words *words = &cause_words[cause->why];

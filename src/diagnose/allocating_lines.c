@@ -11,21 +11,22 @@ struct rated_line {
 };
 
 struct pool_rise {
-	enum memory_kind memory; /* MEMORY_PLAIN if the pages do not say */
+	enum memory_kind memory; /* MEMORY_PLAIN if the pages layer does not show the kind */
 	double bytes_per_s;
 	const struct rated_line *first_touch;
 };
 
 struct division {
 	const struct rise *rise;
-	const struct group *pages; /* the total of live pages, if the rise is in those; or NULL */
-	GArray *lines;             /* struct rated_line: all that gain, in any layer */
+	/* The sum of live pages, if resident host memory is what grows; or NULL. */
+	const struct group *pages;
+	GArray *lines; /* struct rated_line: every line that grows, in any layer */
 	GArray *shares;
 };
 
-/* Selects the lines among which a pool is divided. */
+/* Selects the lines among which the growth of one kind of memory is divided. */
 struct line_filter {
-	enum layer layer; /* LAYER_COUNT lets none pass */
+	enum layer layer; /* LAYER_COUNT selects no line */
 	bool only_confirmed;
 };
 
@@ -77,8 +78,9 @@ const struct stack *line_stack(const struct rise *rise, const struct group *line
 }
 
 /*
- * On the host small blocks are sampled, so one sampled temporary is scaled up to many. The size
- * must therefore be well above the sampling error.
+ * Whether enough of a line's blocks outlived brief tracing periods to be evidence. On the host
+ * small blocks are sampled, so one sampled temporary is scaled up to many. The size must therefore
+ * be well above the sampling error.
  */
 static bool has_enough_survivors(const struct group *line)
 {
@@ -168,8 +170,8 @@ static bool accounts_for(const struct division *division, const struct pool_rise
 		return times * MAJORITY_PARTS >= 1 &&
 		       (filter.only_confirmed || times <= WINDOW_RATE_TIMES);
 	/*
-	 * Temporaries also outlive a tracing window that is too short, but they are spread over
-	 * many lines and their rate does not match the pool's.
+	 * Temporaries also outlive a tracing period that is too short, but they are spread over
+	 * many lines and their rate does not match the growth.
 	 */
 	return times * WINDOW_RATE_TIMES > 1 && times < WINDOW_RATE_TIMES &&
 	       (rise_is_on_device(division->rise) ||
@@ -220,7 +222,10 @@ static void give_pool(struct division *division, const struct pool_rise *pool,
 	}
 }
 
-/* When page faults are missed, those that were seen serve as a sample, unless they are too few. */
+/*
+ * Whether first touches of pages can identify the lines. When page faults are missed, those that
+ * were seen serve as a sample, unless they are too few.
+ */
 static bool has_first_touch(const struct division *division, const struct pool_rise *pool)
 {
 	return sum_lines(division, pool, (struct line_filter){LAYER_PAGES, false}).bytes_per_s >=
@@ -281,8 +286,8 @@ static int by_fraction(const void *left, const void *right)
 }
 
 /*
- * Growth that the pages layer does not show, as when blocks fill pages that were already resident,
- * forms a pool too.
+ * Splits the growth by kind of memory. Growth that the pages layer does not show, as when blocks
+ * fill pages that were already resident, goes under MEMORY_PLAIN.
  */
 static GArray *list_pools(const struct division *division, double freed_per_s)
 {

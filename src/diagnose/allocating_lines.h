@@ -1,7 +1,8 @@
 /*
- * Finds the source lines that allocate a rise. The rise is divided among *pools*, one for each kind
- * of memory that its pages belong to, and each pool among the lines of one layer. So no byte is
- * counted twice, and no size is taken from a sampling window.
+ * Finds the source lines that allocate a process's growing memory (struct rise). The growth is
+ * divided among *pools*, one for each kind of memory, and each pool among the lines of one layer,
+ * so no byte is counted twice. Brief tracing periods see only a part of the memory, so they decide
+ * only each line's fraction, never the total.
  */
 #pragma once
 
@@ -12,18 +13,21 @@ struct line_share {
 	double fraction;          /* this line's part of the growth in live memory */
 	enum layer layer;         /* the layer that counts its bytes */
 	enum memory_kind memory;
-	/* The line that first touched most of the pool's pages; or NULL. */
+	/* The line that first touched most of the new pages of this kind of memory; or NULL. */
 	const struct group *first_touch;
 	bool is_counted; /* the line's own blocks are confirmed to grow */
 };
 
-/* A new array of struct line_share, the largest first. Their fractions sum to 1. */
+/*
+ * Divides the growth `rise` among source lines. Returns a new array of struct line_share, the
+ * largest first. Their fractions sum to 1.
+ */
 GArray *lines_divide(const struct groups *groups, const struct rise *rise);
 /*
  * Returns the stack that gained most during the growth `rise`, among those summed in `line` (a line
  * or a layer's total). NULL gives NULL.
  */
 const struct stack *line_stack(const struct rise *rise, const struct group *line);
-/* A group's growth in bytes per second, if it grew all through the rise; else 0. */
+/* A group's growth in bytes per second, if it grew for as long as the total `rise` did; else 0. */
 double group_steady_rate(const struct groups *groups, const struct rise *rise,
 			 const struct group *group);

@@ -87,7 +87,10 @@ static struct group *find_line(struct groups *groups, struct group_key key,
 	return g_hash_table_lookup(groups->by_key, &key) ?: add_group(groups, &key, total);
 }
 
-/* Layers overlap, so only one on the host and one on devices count towards the sums of phases. */
+/*
+ * Whether a row counts towards the sums of importing, loading and compiling memory. Layers overlap,
+ * so only one host layer and one GPU layer count.
+ */
 static bool tells_phase(const struct groups *groups, const struct row *row)
 {
 	enum layer host = groups->layers & LAYER_BIT(LAYER_PAGES) ? LAYER_PAGES : LAYER_HEAP;
@@ -95,7 +98,10 @@ static bool tells_phase(const struct groups *groups, const struct row *row)
 	return row->stack->lead && row->layer == (row->on_device ? LAYER_TENSOR : host);
 }
 
-/* Rows mostly keep their order, so `guess`, from the last sample, saves most look-ups. */
+/*
+ * Rows mostly keep their order, so `guess`, the group at this position in the last snapshot, saves
+ * most look-ups.
+ */
 static struct group *find_stack(struct groups *groups, struct subject *subject,
 				const struct row *row, struct group *guess)
 {
@@ -206,7 +212,10 @@ static void free_group(struct groups *groups, struct group *group)
 	g_free(group);
 }
 
-/* Removes the groups of `layers`; or, given none, those that have nothing left to remember. */
+/*
+ * Removes the groups of `layers`. If `layers` is 0, removes the groups that have no members, no
+ * history and no row in this snapshot.
+ */
 static void sweep(struct groups *groups, struct subject *subject, u32 layers)
 {
 	struct group **judged = &subject->judged;
@@ -247,7 +256,10 @@ static bool deserves_trend(const struct groups *groups, const struct group *grou
 	return groups->trend_count < MAX_TRENDS && group->bytes >= bar_for(groups, group);
 }
 
-/* Exact counts in a small process can be judged on less. */
+/*
+ * The smallest growth in bytes that counts for a group. It is lower for exact sizes in a small
+ * process.
+ */
 static double least_rise(const struct group *group)
 {
 	if (group->estimated)
@@ -269,10 +281,7 @@ static void update_trend(struct groups *groups, struct group *group)
 		group->trend = g_new0(struct trend, 1);
 		groups->trend_count += group->key.scope != SCOPE_TOTAL;
 	}
-	/*
-	 * The minimum of a growing group is what it held as the interval began, so it gets that
-	 * time.
-	 */
+	/* A growing group was at its minimum when the interval began, so use that time. */
 	if (group->trend)
 		trend_add(group->trend, groups->previous_s, group->floor_bytes, group->bytes,
 			  least_rise(group));
@@ -356,8 +365,8 @@ static void observe_process(struct groups *groups, const struct process *process
 }
 
 /*
- * Rows without a process share one process state (subject) with the pid 0, which is left out of
- * every list of processes.
+ * Kernel memory that belongs to no process is kept under a dummy process with pid 0, which is left
+ * out of every list of processes.
  */
 static void observe_no_job(struct groups *groups, const struct snapshot *sample)
 {

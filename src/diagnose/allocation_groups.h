@@ -1,6 +1,6 @@
 /*
- * Sums the rows of each sample and keeps their history. A *group* is the sum for one stack, for one
- * line (all stacks whose lead frame is that line), or for a whole layer of one process (its
+ * Sums the rows of each snapshot and keeps their history. A *group* is the sum for one stack, for
+ * one line (all stacks that reports show under that line), or for a whole layer of one process (its
  * *total*). The larger groups have a *trend*: a history, and a verdict on whether it rises. The
  * *bar* is the minimum size at which a line gets a trend.
  */
@@ -15,7 +15,7 @@ enum scope {
 	SCOPE_TOTAL,
 };
 
-/* What a row's growth would mean. Rows of different roles are never summed. */
+/* What growth of the memory would mean. Memory of different roles is never summed. */
 enum role {
 	ROLE_LIVE,
 	ROLE_FREED,    /* pages in the allocator's free blocks */
@@ -23,9 +23,9 @@ enum role {
 	ROLE_BACKING,  /* what an allocator took from the system, to hand out in pieces */
 	ROLE_SURVIVOR, /* live at the end of a brief tracing window; a later free is not seen */
 	ROLE_FILE,
-	ROLE_KERNEL,       /* the kernel's own memory, which is in no RSS */
-	ROLE_DEVICE_SPACE, /* addresses that the GPU's driver reserves, with no host memory behind
-			      them */
+	ROLE_KERNEL, /* the kernel's own memory, which is in no RSS */
+	/* Addresses that the GPU's driver reserves, with no host memory behind them. */
+	ROLE_DEVICE_SPACE,
 };
 
 struct group_key {
@@ -46,21 +46,23 @@ struct group {
 	const struct stack *stack; /* for a line or a total, the largest stack in it */
 	enum memory_kind kind;     /* the kind of most of its bytes */
 	s64 kind_lead_bytes;
-	enum phase phase; /* set for a stack that counts towards `phase_sums` */
+	/* Whether the stack imports, loads or compiles, if struct phase_sums counts it. */
+	enum phase phase;
 	const struct stack *peak_stack;
 	struct trend *trend; /* NULL while the group is small */
 
-	u64 sample; /* the last sample that had this group; the sums below are from it */
+	/* The number of the last snapshot that had this group; the sums below are from it. */
+	u64 sample;
 	double seen_s;
 	bool estimated;
 	s64 bytes, count, floor_bytes, peak_bytes, error_bytes;
 	s64 largest_bytes, largest_peak_bytes; /* the most in any one stack of it */
-	double surviving_bytes_per_s;          /* growth as estimated from sampling windows */
+	double surviving_bytes_per_s;          /* growth as estimated from brief tracing periods */
 
 	s64 previous_bytes;
-	s64 top_bytes, fall_bytes; /* the most that it has held, and has released */
+	s64 top_bytes, fall_bytes; /* the most that it has held, and its largest fall */
 	double drift_bytes;        /* the sum of recent changes, with exponential decay */
-	/* Since when it has been rising along with the process's counter; else 0. */
+	/* Since when the group has been growing along with the process's memory counter; else 0. */
 	double leak_since_s;
 	bool is_untouched;          /* it leaks, and resident memory rises far less */
 	struct group *steepest;     /* for a line, its fastest leaking stack; or NULL */
@@ -68,10 +70,11 @@ struct group {
 };
 
 struct groups {
-	GHashTable *subjects;   /* by pid */
-	struct subject *no_job; /* has the kernel rows of no process, if there are any; or NULL */
+	GHashTable *subjects;   /* struct subject, the state of each process, by pid */
+	struct subject *no_job; /* holds the kernel memory that belongs to no process; or NULL */
 	GHashTable *by_key;
-	GPtrArray *by_row; /* the group of each row of the last sample; NULL if it has no process */
+	/* The group of each row of the last snapshot; NULL for a row with no process. */
+	GPtrArray *by_row;
 	GPtrArray *in_order; /* the same groups, in the order in which they were counted */
 	struct history committed;
 	u64 sample;
@@ -92,13 +95,13 @@ void groups_observe(struct groups *groups, const struct snapshot *sample);
 GPtrArray *groups_subjects(const struct groups *groups);
 /* NULL if absent. */
 struct subject *groups_subject(const struct groups *groups, pid_t pid);
-/* The host total of one role in one layer. */
+/* The group that sums a process's host memory of one role in one layer; or NULL. */
 struct group *subject_total(const struct groups *groups, struct subject *subject, enum layer layer,
 			    enum role role);
 
 /*
- * Whether the group is segments that a framework's cache took from the driver. The tensors inside
- * them are judged instead.
+ * Whether the group is segments that a framework's cache took from the driver. Growth is looked for
+ * in the tensors inside them instead.
  */
 bool group_is_cache_segments(const struct group *group);
 double group_rate(const struct groups *groups, const struct group *group);

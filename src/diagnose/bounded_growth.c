@@ -18,7 +18,9 @@ bool subject_is_starting(const struct groups *groups, const struct subject *subj
 	       subject_age_s(subject, groups->now_s) < LONGEST_LOADING_S;
 }
 
-/* Whether the time since start-up is enough for a verdict of its own, and has had growth. */
+/*
+ * Whether the process has kept growing since start-up ended, for long enough to judge that alone.
+ */
 static bool has_risen_since_start_up(const struct groups *groups, const struct cause *cause)
 {
 	const struct subject *subject = cause->subject;
@@ -54,7 +56,9 @@ void cause_allow_for_start_up(const struct groups *groups, struct cause *cause)
 	mark_bounded(cause, CAUSE_START_UP);
 }
 
-/* How many more bytes the cause can take before it reaches a limit; UNKNOWN if none is known. */
+/*
+ * By how many more bytes the memory can grow before it reaches a limit; UNKNOWN if none is known.
+ */
 static s64 headroom_bytes(const struct snapshot *sample, const struct cause *cause)
 {
 	const struct cgroup *cgroup = snapshot_cgroup(sample, cause->subject->process.cgroup);
@@ -98,14 +102,14 @@ static bool may_yet_be_emptied(const struct groups *groups, const struct snapsho
 	       !has_used_half_of_headroom(sample, cause);
 }
 
-/* The size at which one process's holder will stop; or 0. */
+/* The size in bytes at which one process's holder will stop growing; or 0. */
 static double bound_of(const struct cause *cause)
 {
 	const struct holder *holder = cause->holder;
 
 	/*
-	 * A holder that gains items is not bounded by their arena, since another arena will be
-	 * added.
+	 * A holder that gains items is not bounded by the buffer that they lie in, since another
+	 * will be added.
 	 */
 	if (holder->max_items == UNKNOWN)
 		return holder->gained_items > 0 ? 0 : (double)MAX(holder->bound_bytes, 0);
@@ -130,7 +134,10 @@ void cause_allow_for_holder(const struct groups *groups, const struct snapshot *
 		    cause->bound_bytes - cause->owner->host_bytes < left_bytes)
 			mark_bounded(cause, CAUSE_BOUNDED);
 	} else if (!holder) {
-		/* In Python a census can decide this, and the verdict is held back until then. */
+		/*
+		 * In Python a census can tell whether the buffer has a fixed size, and the verdict
+		 * waits for it.
+		 */
 		if (cause->preallocated && !cause->subject->process.python &&
 		    !has_used_half_of_headroom(sample, cause))
 			mark_bounded(cause, CAUSE_BOUNDED);

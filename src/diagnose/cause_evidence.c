@@ -1,4 +1,4 @@
-/* Derives causes from the parts of censuses, from the kinds of pages, and from stacks. */
+/* Derives causes from the categories of a census, from the kinds of pages, and from stacks. */
 #include "diagnose/cause_evidence.h"
 
 #include "diagnose/holder_lookup.h"
@@ -8,7 +8,10 @@
 	(PART_BIT(PART_VARIABLES) | PART_BIT(PART_GARBAGE) | PART_BIT(PART_UNREFERENCED) |         \
 	 PART_BIT(PART_NATIVE))
 
-/* Censuses are rare, so this uses all since the first verdict, even those before the climb. */
+/*
+ * Censuses are rare, so this uses all of them since the process first had a verdict of growth, even
+ * those from before `climb` began.
+ */
 static struct part_change change_of(const struct subject *subject, const struct climb *climb,
 				    u32 parts)
 {
@@ -35,7 +38,10 @@ static bool is_in_heap_pages(enum layer layer, enum memory_kind memory)
 	return layer == LAYER_PAGES && (memory == MEMORY_HEAP || memory == MEMORY_PLAIN);
 }
 
-/* Whether all blocks were counted, and they gain far less than the heap's pages do. */
+/*
+ * Whether all heap blocks were counted, and they grow far slower than `bytes_per_s`, the rate of
+ * the heap's pages.
+ */
 static bool are_blocks_level(const struct groups *groups, struct subject *subject,
 			     const struct climb *climb, double bytes_per_s)
 {
@@ -119,7 +125,10 @@ static bool part_explains(struct cause *rest, enum census_part part, enum cause_
 	return true;
 }
 
-/* A library with an allocator of its own hides the size of its objects from the census. */
+/*
+ * Whether a container whose length tracks the growth explains memory that the census cannot
+ * measure. A library with its own allocator hides the size of its objects.
+ */
 static bool has_opaque_holder(const struct snapshot *sample, struct cause *rest)
 {
 	if (rest->memory != MEMORY_OWN_MAPPING ||
@@ -160,8 +169,9 @@ void evidence_ask_addresses(const struct snapshot *sample, struct cause *row)
 		sample, (struct line_place){row->pid, row->stack, row->layer, row->on_device});
 
 	/*
-	 * A first-touch line may be that of a temporary. And if a growing container is not measured
-	 * yet, wait for it, since it is better evidence.
+	 * The line that first touched a page may have allocated only a temporary there. And if a
+	 * growing container has been found, wait for a census to measure it, since that is better
+	 * evidence than the addresses of blocks.
 	 */
 	if (!owner || row->is_first_touch || row->layer == LAYER_GPU ||
 	    row->subject->census_history.unweighed_s)
@@ -236,8 +246,8 @@ static bool is_of_threads(struct cause *row)
 
 /*
  * Temporaries may have been first to touch all of a line's pages, so this looks at the line's
- * blocks that were still live when a tracing window ended. Returns the largest compiler stack if
- * compilers made most of those blocks; else NULL.
+ * blocks that outlived a brief tracing period. Returns the largest compiler stack if compilers made
+ * most of those blocks; else NULL.
  */
 static const struct stack *compiler_among_survivors(const struct cause *row)
 {
@@ -259,8 +269,8 @@ static const struct stack *compiler_among_survivors(const struct cause *row)
 }
 
 /*
- * A compiler's allocations are spread over many stacks, so the row's largest stack may not be one
- * of them.
+ * Whether a compiler allocates this growth. Its allocations are spread over many stacks, so
+ * `row->stack` may not be one of them.
  */
 static bool is_compilers(const struct cause *row)
 {
@@ -275,8 +285,8 @@ static bool is_compilers(const struct cause *row)
 }
 
 /*
- * Makes a compiler's stack the row's stack. The inputs of a compilation may outlive a tracing
- * window or touch the row's pages first, but they are not what grows.
+ * Sets `row->stack` to a compiler's stack. The inputs of a compilation may outlive a brief tracing
+ * period or touch the pages first, but they are not what grows.
  */
 static void lead_with_compiler(struct cause *row)
 {

@@ -1,6 +1,6 @@
 /*
- * Decides what kind of owner keeps a row: one part of a process's growth. A row gets a cause only
- * if evidence shows one.
+ * Finds the cause of one part of a process's growth, which the code calls a `row`. A part gets a
+ * cause only if evidence shows one.
  */
 #pragma once
 
@@ -15,7 +15,7 @@ static inline bool rates_agree(double first_per_s, double second_per_s, double t
 
 /*
  * The growth of the heap's free memory between censuses, in bytes per second, if that explains the
- * rise; else 0.
+ * growth `rise`; else 0.
  */
 double evidence_free_by_census(const struct rise *rise);
 /* How much of the growth `rise` is memory that the allocator keeps free, in bytes a second. */
@@ -26,12 +26,18 @@ double evidence_free_rate(const struct groups *groups, const struct rise *rise,
  * categories, such as lost blocks, grows at a similar rate.
  */
 void evidence_ask_census(const struct snapshot *sample, struct cause *rest);
-/* Gives a row that has no owner yet the owner in which a census found its line's blocks. */
+/*
+ * For a part of the growth (`row`) that has no owner yet, sets its holder or cause from where a
+ * census found the blocks that its line allocated.
+ */
 void evidence_ask_addresses(const struct snapshot *sample, struct cause *row);
-/* Gives a row that has no holder the C++ class or the mapping that grows along with it. */
+/*
+ * For a part of the growth (`row`) that has no holder, sets `owner` to the C++ class or the mapping
+ * that grows along with it.
+ */
 void evidence_ask_owners(const struct snapshot *sample, struct cause *row);
 /*
- * Sets a row's cause from how its holder refers to the memory, unless threads or a compiler keep
- * that memory.
+ * Sets the cause of a part of the growth (`row`) from how its holder refers to the memory, unless
+ * threads or a compiler keep that memory.
  */
 void evidence_name_cause(const struct groups *groups, struct cause *row);

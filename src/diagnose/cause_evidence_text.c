@@ -7,7 +7,9 @@
 #include "diagnose/kernel_growth.h"
 #include "diagnose/phrases.h"
 
-/* A report folds the stack, so this names the frame that shows the phase. */
+/*
+ * A report collapses the stack, so this names the frame that shows importing, loading or compiling.
+ */
 static void add_telling_frame(GString *out, const struct stack *stack)
 {
 	const struct frame *frame = NULL;

@@ -3,5 +3,5 @@
 
 #include "diagnose/causes.h"
 
-/* Call it for a cause that still grows. It may append nothing. */
+/* Appends the evidence for a cause whose memory still grows. It may append nothing. */
 void describe_reason(GString *out, const struct groups *groups, const struct cause *cause);

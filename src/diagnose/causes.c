@@ -105,7 +105,7 @@ static bool merge_same_line(struct cause *kept, const struct cause *other)
 	return true;
 }
 
-/* Whether the memory of `lower` could be what the blocks of `upper` lie in. */
+/* Whether the blocks of `upper` could lie in the memory of `lower`, a cause in a lower layer. */
 static bool could_underlie(const struct cause *lower, const struct cause *upper)
 {
 	if (lower->kind != upper->kind || lower->on_device != upper->on_device ||
@@ -150,7 +150,10 @@ static double minor_fraction(const struct cause *kept, const struct cause *other
 {
 	if (!same_function(kept->stack, other->stack))
 		return MINOR_FRACTION;
-	/* First touch alone is too weak to tell two causes in one function apart. */
+	/*
+	 * The line that first touched a page is too weak evidence to tell two causes in one
+	 * function apart.
+	 */
 	return other->is_first_touch && other->memory != MEMORY_PYTHON_ARENA
 		       ? 1
 		       : MINOR_NEIGHBOUR_FRACTION;
@@ -192,8 +195,8 @@ bool are_relatives(const struct process *a, const struct process *b)
 }
 
 /*
- * Evidence is gathered in only one of the siblings, and may change its line from the first-touch
- * line that the others have.
+ * Whether two sibling processes have the same cause. Evidence is gathered in only one sibling, and
+ * may change its line, while the others still have the line that first touched the pages.
  */
 static bool are_alike(const struct cause *a, const struct cause *b)
 {

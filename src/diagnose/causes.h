@@ -22,17 +22,19 @@ struct cause {
 	 * it.
 	 */
 	double host_bytes_per_s;
-	double touched;      /* the amount that the pages layer attributes to the same line */
+	double touched;      /* the size or rate that the pages layer attributes to the same line */
 	double since_s;      /* when it was first seen, levelled off or peaked */
 	struct climb climb;  /* the evidence for growth */
 	u32 other_processes; /* how many siblings have the same cause */
 	bool spread;         /* it comes from many lines, and `stack` is the largest */
-	bool from_windows;   /* the line was chosen as its blocks outlived tracing windows */
+	/* The line was chosen because its blocks outlived brief tracing periods. */
+	bool from_windows;
 	bool is_first_touch; /* the line is the one that first touched the pages */
 	bool is_joined;      /* the line made blocks that the census found in `holder` */
 	bool is_unprobed;    /* there are no probes, so it can have no stack */
 	bool untouched;      /* address space that is mostly not resident */
-	bool preallocated;   /* pages of blocks that are older than the growth */
+	/* The new pages belong to blocks that were allocated before the growth began. */
+	bool preallocated;
 	const struct stack *first_touch; /* another line that first touched the pages; or NULL */
 	const struct stack *suspect; /* the line of the live blocks between freed ones; or NULL */
 
@@ -40,7 +42,8 @@ struct cause {
 	 * The remaining fields are for causes that still grow. Their strings belong to the sample.
 	 */
 	enum cause_kind why;
-	double own_bytes_per_s; /* the part of the rate that is in `subject`, and not in siblings */
+	/* The part of the rate that is in this process, and not in its siblings. */
+	double own_bytes_per_s;
 	const struct holder *holder;      /* or NULL */
 	const struct census_owner *owner; /* a C++ class, a mapping or a library's pool; or NULL */
 	/* The first of `other_holders` more holders that the same statement fills. */
@@ -56,11 +59,11 @@ struct cause {
 	const char *detail; /* the folder of tmpfs files, or the kind of kernel memory; or NULL */
 	bool is_correlated; /* the holder could not be measured, but its length tracks the growth */
 	bool outlived_bound; /* code could have emptied its holder, and has not */
-	/* When probes last showed it, if it is recalled from before standby; else 0. */
+	/* When probes last showed it, if --standby has since removed them; else 0. */
 	double recalled_from_s;
 	bool awaits_line; /* its line is a guess that a census is about to check */
 	bool is_held;     /* the verdict waits for evidence, and is not shown */
-	/* Growth of a cache that the framework releases before it fails an allocation. */
+	/* Growth of a GPU cache that the framework would release before it fails an allocation. */
 	double reserve_bytes_per_s;
 };
 
@@ -73,10 +76,10 @@ static inline bool cause_is_unowned(const struct cause *cause)
 
 /* Returns a cause with the process, the stack and the size of `group`. */
 struct cause cause_from_group(enum finding_kind kind, const struct group *group);
-/* What causes of one kind are compared by: the rate while they grow, else the size. */
+/* The value by which causes of one kind are compared: the rate while they grow, else the size. */
 double cause_amount(const struct cause *cause);
 
-/* Each of these appends the causes in one process to an array of struct cause. */
+/* The next five functions each append the causes in one process to an array of struct cause. */
 void find_growth(const struct groups *groups, const struct snapshot *sample,
 		 struct subject *subject, GArray *causes);
 void find_plateaus(const struct groups *groups, const struct snapshot *sample,
@@ -86,7 +89,7 @@ void find_peaks(const struct groups *groups, const struct snapshot *sample, stru
 void find_copies(const struct groups *groups, struct subject *subject, GArray *causes);
 void find_gpu_caches(const struct groups *groups, struct subject *subject, GArray *causes);
 
-/* Removes the causes whose `subject` has been set to NULL. */
+/* Removes the causes that were merged into others, which are marked by a NULL `subject`. */
 void causes_drop_merged(GArray *causes);
 /*
  * Calls `merge` on each pair, with the more important cause first. `merge` returns whether it

@@ -44,7 +44,10 @@ static void remember(struct census_history *census_history, const struct holder 
 	g_array_append_val(census_history->spans, span);
 }
 
-/* Carries an earlier holder over. It takes the place of one that is listed but not measured. */
+/*
+ * Keeps a holder from an earlier snapshot. It replaces a holder of the same name that `sample`
+ * lists but that no census has measured.
+ */
 static void carry_over(struct census_history *census_history, const struct holder *old,
 		       struct listed_span span, struct snapshot *sample)
 {

@@ -1,4 +1,7 @@
-/* The recent censuses of one process: its holders, and the sizes of the census's parts. */
+/*
+ * The recent censuses of one process: its holders, and the size of each category (enum
+ * census_part).
+ */
 #pragma once
 
 #include "diagnose/thresholds.h"
@@ -25,11 +28,11 @@ void census_history_clear(struct census_history *census_history);
 void census_history_observe(struct census_history *census_history, pid_t pid,
 			    struct snapshot *sample);
 
-/* How the sum of some census parts has changed over the censuses since a given time. */
+/* How the sum of some census categories has changed over the censuses since a given time. */
 struct part_change {
 	u32 census_count; /* 0 if there are too few censuses, or they are too close in time */
 	double bytes_per_s;
-	/* Growth that the censuses could assign to no part, which is their possible error. */
+	/* Growth that the censuses could assign to no category, which is their possible error. */
 	double unexplained_per_s;
 	bool is_steady; /* the sum grew between every two censuses */
 };

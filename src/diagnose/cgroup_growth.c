@@ -184,7 +184,10 @@ double causes_resident_rate(const GArray *causes, const char *cgroup, enum memor
 	return bytes_per_s;
 }
 
-/* Shared memory that a process has mapped is in its own rows, and gets its verdict from those. */
+/*
+ * The growth of the shared memory that the cgroup's processes have mapped, in bytes per second.
+ * That growth is reported for the process, and not as tmpfs files.
+ */
 static double mapped_rate(const struct unowned_search *search, const char *cgroup)
 {
 	double bytes_per_s = 0;

@@ -12,14 +12,16 @@ struct judged_span {
 
 struct gate {
 	double warm_up_s;
-	/* The last stretch between two imports that was long enough to judge. */
+	/* The last period between two imports that was long enough for a verdict. */
 	struct judged_span earlier;
 	bool finds_warm_up, saw_kill;
 	s64 tolerated_bytes;
 	struct history total;
-	/* The findings of growth, together, in the last sample that had any. */
+	/*
+	 * The time of the last snapshot that had findings of growth, and their total size and rate.
+	 */
 	double found_s, found_bytes, found_bytes_per_s;
-	double leaked_s; /* the last sample in which one of them was a verdict of `leak` */
+	double leaked_s; /* the time of the last snapshot that had a `leak` finding */
 	s64 host_peak_bytes, gpu_peak_bytes;
 };
 
@@ -39,7 +41,7 @@ void gate_close(struct gate *gate)
 	g_free(gate);
 }
 
-/* 0 once every process has exited. */
+/* The host and GPU memory of all watched processes; 0 once every process has exited. */
 static s64 total_bytes(const struct snapshot *judged)
 {
 	s64 bytes = 0;
@@ -54,7 +56,7 @@ static s64 total_bytes(const struct snapshot *judged)
 	return bytes;
 }
 
-/* The probes see pages that came and went between two samples. */
+/* By how many bytes a process's pages exceeded their current size since the previous snapshot. */
 static s64 spike_bytes(const struct snapshot *judged, const struct process *process)
 {
 	s64 bytes = process->layers[LAYER_PAGES].high_bytes;
@@ -130,8 +132,8 @@ void gate_observe(struct gate *gate, const struct snapshot *judged)
 }
 
 /*
- * Growth can come in steps too uneven for a finding. The last seconds are left out: see
- * exited_processes.h.
+ * Measures growth that comes in steps too uneven for a finding. The last seconds are left out,
+ * because an interpreter frees its objects as it exits.
  */
 static double stepwise_rise_bytes(const struct gate *gate, double from_s, double span_s)
 {

@@ -29,7 +29,7 @@ struct gate_verdict {
 	 * The peak resident memory of all processes together, and the peak of tensors on any one
 	 * GPU.
 	 */
-	s64 host_peak_bytes, gpu_peak_bytes; /* the second is UNKNOWN if no tensor was seen */
+	s64 host_peak_bytes, gpu_peak_bytes; /* `gpu_peak_bytes` is UNKNOWN if no tensor was seen */
 };
 
 struct gate_verdict gate_decide(const struct gate *gate);

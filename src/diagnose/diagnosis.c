@@ -32,7 +32,8 @@ struct diagnosis {
 	struct endings endings;
 	struct idle_tenants idle_tenants;
 	GHashTable *page_caches;
-	struct snapshot *failures; /* see gpu_failures.h */
+	/* The growth that preceded each failed GPU allocation; see gpu_failures.h. */
+	struct snapshot *failures;
 	double began_s;
 };
 
@@ -213,8 +214,8 @@ static bool awaits_a_device(const struct groups *groups, const GArray *causes,
 }
 
 /*
- * Nor may the report say that nothing grows while host memory has begun to rise, too recently for a
- * verdict.
+ * Whether host memory has begun to rise, too recently for a verdict. The report must then not say
+ * that nothing grows.
  */
 static bool awaits_the_host(const struct groups *groups, const struct snapshot *snapshot)
 {

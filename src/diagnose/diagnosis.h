@@ -1,4 +1,7 @@
-/* Turns samples into findings. Nothing in this folder does I/O or reads a clock. */
+/*
+ * Turns a series of snapshots (samples) into findings. Nothing in this folder does I/O or reads a
+ * clock.
+ */
 #pragma once
 
 #include "model/snapshot.h"

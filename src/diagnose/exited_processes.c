@@ -101,7 +101,10 @@ static bool follow(struct last_finding *last_finding, const struct snapshot *sam
 	return sample->elapsed_s - last_finding->copy->elapsed_s < TEARDOWN_S * 3 / 2;
 }
 
-/* Workers that are restarted leak at the same line, one after the other. */
+/*
+ * Whether another process already has this finding. Workers that are restarted leak at the same
+ * line, one after the other.
+ */
 static bool is_told_already(const struct snapshot *sample, const struct finding *ended)
 {
 	array_for_each(const struct finding, finding, sample->findings)

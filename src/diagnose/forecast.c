@@ -17,7 +17,10 @@ struct pressure {
 	const struct cause *largest; /* or NULL */
 	double bytes_per_s;
 	double seen_s;
-	bool is_partial; /* other growth goes on too, which will stop short of the limit */
+	/*
+	 * `bytes_per_s` leaves out some growth that is bounded, or whose verdict is not shown yet.
+	 */
+	bool is_partial;
 };
 
 struct outlook {
@@ -135,7 +138,10 @@ static struct finding *forecast(struct outlook *outlook, const struct pressure *
 	return &g_array_index(outlook->findings, struct finding, outlook->findings->len - 1);
 }
 
-/* Of the cgroups that will meet the same limit, the one that grows fastest; NULL if it is alone. */
+/*
+ * Of the cgroups that will reach the same limit as `cgroup`, returns the one that grows fastest;
+ * NULL if no other shares that limit.
+ */
 static const struct cgroup *filler_among_sharers(const struct snapshot *snapshot,
 						 const struct cgroup *cgroup)
 {
@@ -255,7 +261,9 @@ static bool is_on_gpu_without_memory(const struct snapshot *snapshot, const stru
 	return false;
 }
 
-/* Of a growing cache only split segments count, since PyTorch releases free ones before it fails.
+/*
+ * A growing GPU cache counts only if its segments are partly in use (split), since PyTorch releases
+ * free segments before it fails an allocation.
  */
 static double device_bytes_per_s(const struct cause *cause)
 {
@@ -273,15 +281,15 @@ static void forecast_machine(struct outlook *outlook)
 			add_pressure(&resident, cause, cause->resident_bytes_per_s);
 			unlimited |= !meets_own_limit_first(outlook->snapshot, cause);
 		}
-		/* The driver takes these pages for itself: they are in no RSS and no cgroup. */
+		/* This GPU uses the host's memory, and those pages are in no RSS and no cgroup. */
 		if (is_on_gpu_without_memory(outlook->snapshot, cause) &&
 		    device_bytes_per_s(cause) > 0) {
 			add_pressure(&resident, cause, device_bytes_per_s(cause));
 			unlimited = true;
 		}
 		/*
-		 * Copies are left out, since fork() already committed every page that might be
-		 * copied.
+		 * Copy-on-write growth is left out, since fork() already committed every page that
+		 * might be copied.
 		 */
 		if (!cause->on_device && !cause->preallocated &&
 		    cause->kind != FINDING_COPY_ON_WRITE)

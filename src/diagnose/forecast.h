@@ -17,7 +17,7 @@ void forecasts_observe(struct forecasts *forecasts, const struct snapshot *sampl
 
 /*
  * Fills in each cgroup's growth and time to its limit, and returns the oom_forecast findings,
- * soonest first. `causes` are ranked.
+ * soonest first. `causes` must be sorted by causes_rank().
  */
 GArray *forecasts_conclude(const struct forecasts *forecasts, const GArray *causes,
 			   struct snapshot *snapshot);

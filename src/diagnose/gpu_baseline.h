@@ -15,7 +15,7 @@ struct device_floor {
 	double rise_bytes_per_s, doubted_until_s;
 };
 
-/* `least_bytes` is the smallest rise that can be a verdict. */
+/* Adds a reading. `least_bytes` is the smallest growth that can give a verdict. */
 void device_floor_add(struct device_floor *floor, double now_s, double step_s, double floor_bytes,
 		      double high_bytes, double least_bytes);
 /*

@@ -40,7 +40,10 @@ static enum cause_kind why_idle(const struct device_state *device, double idle_b
 		       : CAUSE_NONE;
 }
 
-/* Between two steps most of a healthy cache is idle, so it is each step's peak that counts. */
+/*
+ * Between two steps most of a healthy cache is idle, so only what is idle at each step's peak
+ * counts.
+ */
 void find_gpu_caches(const struct groups *groups, struct subject *subject, GArray *causes)
 {
 	array_for_each(const struct device_state, device, subject->devices) {

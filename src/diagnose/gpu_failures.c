@@ -28,7 +28,10 @@ static const struct finding *growth_on(const GArray *findings, const struct find
 	return NULL;
 }
 
-/* Its `elapsed_s` is that of the failure. Returns NULL if nothing was growing then. */
+/*
+ * Returns the finding of growth on the GPU of `failed`, copied into `memory` with the failure's
+ * `elapsed_s`. Returns NULL if nothing was growing then.
+ */
 static const struct finding *recall_climb(const struct snapshot *earlier, struct snapshot *memory,
 					  const struct groups *groups,
 					  const struct snapshot *sample,
@@ -184,7 +187,10 @@ static bool blame_others(struct failure *failure)
 	return true;
 }
 
-/* Without the GPU's size, other processes cannot be ruled out. */
+/*
+ * Blames the size of the step itself. The cause is set only if the GPU's size is known, since
+ * otherwise other processes cannot be ruled out.
+ */
 static void blame_step(struct failure *failure, const struct snapshot *sample)
 {
 	const struct peak *peak = failure->peak;

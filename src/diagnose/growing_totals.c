@@ -1,7 +1,7 @@
 /*
  * Finds which of a process's totals grow. The counter of a total shows whether it rises, and how
- * fast. The probes count exactly, so they see slow growth sooner when usage swings widely. A rising
- * row is therefore enough, if the counter rose along with it.
+ * fast. The probes count exactly, so they see slow growth sooner when usage swings widely. A
+ * growing stack or line is therefore enough, if the counter rose along with it.
  */
 #include "diagnose/growing_totals.h"
 
@@ -23,8 +23,8 @@ static bool shows_in_resident(const struct subject *subject, const struct climb 
 }
 
 /*
- * Whether the process's memory counter shows that growth has stopped. A sampled row grows in rare
- * jumps, so it shows that later than the counter does.
+ * Whether the process's memory counter shows that growth has stopped. A size that is estimated by
+ * sampling grows in rare jumps, so it shows the stop later than the counter does.
  */
 static bool has_stood_still(const struct subject *subject, const struct climb *climb)
 {
@@ -38,7 +38,10 @@ static bool has_stood_still(const struct subject *subject, const struct climb *c
 	       history_is_level(&counter->history, from_s + LEVEL_S);
 }
 
-/* Driver blocks count from attach. NVML's total leaves out managed memory, wherever that is. */
+/*
+ * Whether NVML's total confirms the growth of driver blocks, which are counted only from attach.
+ * That total leaves out managed memory, so managed memory is checked separately.
+ */
 static bool shows_in_driver(const struct device_state *device, const struct climb *climb,
 			    bool confirmed)
 {
@@ -66,15 +69,15 @@ static bool shows_in_address_space(const struct groups *groups, const struct sub
 	       (!subject->mapped.count || climb_shows_in(climb, &subject->mapped, confirmed));
 }
 
-/* The driver locks these pages in, whichever of the kernel's counters has them. */
+/* The driver locks the pages of these layers in memory, whichever kernel counter includes them. */
 static bool is_driver_layer(enum layer layer)
 {
 	return layer == LAYER_PINNED || layer == LAYER_GPU;
 }
 
 /*
- * Rows count only blocks allocated since attach, so they also rise when new blocks replace old
- * ones. A counter must confirm the rise.
+ * The probes count only blocks allocated since attach, so their sums also rise when new blocks
+ * replace old ones. A counter of the total must confirm the growth.
  */
 static bool is_confirmed_by_counter(const struct groups *groups, const struct group *group)
 {
@@ -168,7 +171,7 @@ static void measure_by_rows(struct rise *rise)
 
 		if (!rise_has_group(rise, group))
 			continue;
-		/* The driver's total has the framework's cache in it too. */
+		/* The gpu layer's total is not used, since it includes the framework's cache. */
 		bool is_total = group->key.scope == SCOPE_TOTAL && layer != LAYER_GPU;
 
 		if (group->key.scope == SCOPE_LINE)
@@ -192,7 +195,7 @@ static void measure_by_rows(struct rise *rise)
 	measure(rise, fastest->trend, most_per_s);
 }
 
-/* NULL unless it is rising. */
+/* Returns the history of the counter that measures the total `rise`; NULL unless it is growing. */
 static const struct trend *rising_counter(const struct groups *groups, const struct rise *rise)
 {
 	const struct subject *subject = rise->subject;
@@ -216,7 +219,7 @@ static const struct trend *rising_counter(const struct groups *groups, const str
 		       : NULL;
 }
 
-/* A counter's climb may begin with imports. Once those are long over, only the rest counts. */
+/* A counter's growth may begin with imports. Once they are long over, only later growth counts. */
 static void leave_out_start_up(const struct groups *groups, const struct history *counter,
 			       struct rise *rise)
 {

@@ -20,7 +20,7 @@ struct rise {
 	s32 device;
 	struct climb climb;
 	double bytes_per_s, bytes;
-	double since_s; /* when it became a verdict */
+	double since_s; /* when the growth was confirmed */
 };
 
 static inline bool rise_is_on_device(const struct rise *rise)
@@ -28,7 +28,10 @@ static inline bool rise_is_on_device(const struct rise *rise)
 	return rise->place >= PLACE_TENSORS;
 }
 
-/* A new array of the process's struct rise. It also sets `leak_since_s` in its groups. */
+/*
+ * Returns a new array with a struct rise for each growing total of the process. It also sets
+ * `leak_since_s` in the process's groups.
+ */
 GArray *rises_find(const struct groups *groups, struct subject *subject);
 /* Whether a group's bytes are a part of the total that grows in `rise`. */
 bool rise_has_group(const struct rise *rise, const struct group *group);

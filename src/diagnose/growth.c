@@ -8,7 +8,7 @@
 
 /*
  * Two lines that each forget to free are two bugs. But a process has one garbage collector, one
- * compiler and one start-up, so rows with such a cause are merged.
+ * compiler and one start-up, so all growth with such a cause is merged.
  */
 static bool has_one_keeper(const struct cause *cause)
 {
@@ -64,7 +64,10 @@ static bool is_host_side(const struct cause *host, const struct cause *other)
 
 static void fold_host_side(const struct cause *host, struct cause *other)
 {
-	/* Each thread's stack is megabytes of address space by design. What counts is resident. */
+	/*
+	 * Each thread's stack is megabytes of address space by design, so report only its resident
+	 * memory.
+	 */
 	if (host->why == CAUSE_THREADS) {
 		*other = *host;
 		return;

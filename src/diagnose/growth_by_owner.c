@@ -155,7 +155,10 @@ static struct cause row_of_holder(const struct account_rows *account, const stru
 	const struct owner_line *joined = joined_line(account, holder);
 	struct line_share *share = likeliest_share(account, holder, bytes_per_s);
 
-	/* The probes see a list's own array, and not the small objects that are most of it. */
+	/*
+	 * The probes see only a list's own array, and not the small Python objects that are most of
+	 * its memory, so ignore the match by address.
+	 */
 	if (share && share->memory == MEMORY_PYTHON_ARENA && share->line)
 		joined = NULL;
 	if (joined)
@@ -260,8 +263,10 @@ static bool is_minor(const struct account_rows *account, const struct cause *row
 	       !keeps_holes(account, row->holder);
 }
 
-/* If a variable gains no items, and gains bytes far faster than the total does, then a census saw
- * it at a step's peak. */
+/*
+ * Whether a holder's apparent growth is only a census that saw it at a step's peak: it gains no
+ * items, and gains bytes far faster than the total does.
+ */
 static bool swings(const struct account_rows *account, const struct holder *holder,
 		   double bytes_per_s)
 {
@@ -317,7 +322,10 @@ static bool is_holders_line(const struct account_rows *account, const struct lin
 	return false;
 }
 
-/* Removes the shares that belong to a holder, and returns the sum of the remaining fractions. */
+/*
+ * Removes the lines whose growth belongs to a holder, and returns the sum of the remaining lines'
+ * fractions.
+ */
 static double drop_holders_lines(struct account_rows *account)
 {
 	double fraction = 0;
@@ -335,7 +343,7 @@ static double drop_holders_lines(struct account_rows *account)
 }
 
 /*
- * A census's rates are rough, so growth that its holders do not explain becomes a row only with
+ * A census's rates are rough, so growth that its holders do not explain becomes a finding only with
  * further evidence.
  */
 static bool is_rest_real(const struct account_rows *account, const struct line_share *share,
@@ -356,9 +364,9 @@ static bool is_rest_real(const struct account_rows *account, const struct line_s
 
 /*
  * Merges lines whose evidence is too weak for separate findings. On the host, temporaries also
- * outlive tracing windows, so windows can name only one line. The line that first touched a page
- * cannot separate two bugs in one function, nor any two while mappings are traced only in windows.
- * In Python the census separates them instead.
+ * outlive brief tracing periods, so such tracing can name only one line. The line that first
+ * touched a page cannot separate two bugs in one function, nor any two while mapping calls are
+ * traced only briefly. In Python the census separates them instead.
  */
 static bool merge_weak_lines(struct cause *kept, const struct cause *other)
 {
@@ -376,7 +384,10 @@ static bool merge_weak_lines(struct cause *kept, const struct cause *other)
 	return true;
 }
 
-/* With no owner to separate them, each line with a large share of the rest gets its own row. */
+/*
+ * Divides the growth that no holder explains (`rest`): each line with a large share of it gets its
+ * own cause.
+ */
 static void add_rest_by_line(struct account_rows *account, double fraction, struct cause rest)
 {
 	g_autoptr(GArray) rows = array_new(struct cause);
@@ -424,7 +435,7 @@ static void add_rest(struct account_rows *account)
 }
 
 /*
- * Makes the row for freed memory that stays resident (holes). Live blocks between the holes keep
+ * Makes the cause for freed memory that stays resident (holes). Live blocks between the holes keep
  * them resident, so even a small holder is named.
  */
 static struct cause row_of_holes(const struct account_rows *account)
@@ -446,7 +457,10 @@ static struct cause row_of_holes(const struct account_rows *account)
 	return row;
 }
 
-/* Adds the free memory to the largest row in the heap, or else gives it a row of its own. */
+/*
+ * Adds the growth of free heap memory to the largest cause in the heap, or else makes it a cause of
+ * its own.
+ */
 static void add_holes(struct account_rows *account)
 {
 	if (account->free_per_s < account->rise->bytes_per_s / MINOR_PARTS)
@@ -460,8 +474,8 @@ static void add_holes(struct account_rows *account)
 		row->bytes_per_s += account->free_per_s;
 		row->hole_bytes_per_s = account->free_per_s;
 		/*
-		 * The temporaries that left the holes in the heap touched most of these pages, and
-		 * are most of what tracing windows see, so the line is not reliable.
+		 * The temporaries that left the free gaps in the heap touched most of these pages,
+		 * and are most of what brief tracing sees, so the line is not reliable.
 		 */
 		if (row->holder && (row->is_first_touch || (is_graph && !row->is_joined)) &&
 		    2 * account->free_per_s > row->bytes_per_s) {

@@ -47,8 +47,10 @@ const struct holder *holder_by_correlation(const struct snapshot *sample, pid_t 
 	return best;
 }
 
-/* The layer must match, since a line's heap blocks and its tensors may have different owners. A
- * row of pages may hold the blocks of any layer. */
+/*
+ * The layer must match, since a line's heap blocks and its tensors may have different owners. The
+ * pages layer matches all, since pages may hold the blocks of any layer.
+ */
 static bool is_at(const struct owner_line *line, struct line_place place)
 {
 	return line->pid == place.pid && line->on_device == place.on_device &&

@@ -8,7 +8,10 @@
  * it.
  */
 double holder_rate(const struct holder *holder, bool on_device);
-/* The measured holder that grows fastest, leaving out tentative ones; or NULL. */
+/*
+ * Of the holders that a census has measured, the one that grows fastest, leaving out those marked
+ * `is_tentative`; or NULL.
+ */
 const struct holder *holder_fastest(const struct snapshot *sample, pid_t pid, bool on_device);
 /*
  * For memory that a census cannot measure, returns the container whose length tracks the growth; or
@@ -24,7 +27,7 @@ struct line_place {
 	bool on_device;
 };
 
-/* The owner that has most of the newer blocks from that line; or NULL. */
+/* The owner that has most of the recent blocks allocated at `place`; or NULL. */
 const struct owner_line *line_owner(const struct snapshot *sample, struct line_place place);
 /* Like line_owner(), but NULL unless that owner has twice as much as all others together. */
 const struct owner_line *line_main_owner(const struct snapshot *sample, struct line_place place);

@@ -26,7 +26,10 @@ void idle_tenants_clear(struct idle_tenants *idle)
 	g_hash_table_unref(idle->by_key);
 }
 
-/* Returns since when it has been idle, or UNKNOWN if that is for less than `patience_s`. */
+/*
+ * Returns since when the process has been idle on `device`, or UNKNOWN if that is for less than
+ * `patience_s`.
+ */
 static double track(struct idle_tenants *idle, const struct process *process, s32 device,
 		    bool is_idle, double now_s, double patience_s)
 {
@@ -87,8 +90,9 @@ static const struct gpu_account *working_device(const struct snapshot *sample,
 
 /* The contexts of one process that do no work. */
 struct strays {
-	GArray *devices;                 /* s32 */
-	const struct gpu_account *first; /* of those; NULL if there is none */
+	GArray *devices; /* s32 */
+	/* The account of the first of `devices`; NULL if there is none. */
+	const struct gpu_account *first;
 	const struct gpu_account *working;
 	s64 bytes;
 	double since_s;

@@ -10,5 +10,5 @@ struct idle_tenants {
 
 void idle_tenants_init(struct idle_tenants *idle);
 void idle_tenants_clear(struct idle_tenants *idle);
-/* Call it once for each sample. */
+/* Adds the stray_context and orphan findings. Call it once for each snapshot of the diagnosis. */
 void idle_tenants_add_findings(struct idle_tenants *idle, struct snapshot *sample);

@@ -7,14 +7,17 @@
 
 struct finding_group {
 	struct finding first; /* the finding with most evidence, which represents the group */
-	bool is_held;         /* every one of them still waits for evidence */
+	bool is_held;         /* every finding of the group still waits for evidence */
 	GArray *ranks;        /* s32 */
 	s64 bytes;
 	double bytes_per_s;
-	u32 position; /* in its list, of its most important member */
+	u32 position; /* the original position of the group's most important finding */
 };
 
-/* Peaks need not coincide, and the room left on several GPUs cannot be added up. */
+/*
+ * Whether the sizes of several ranks' findings are added. Peaks need not coincide, and the memory
+ * left on several GPUs cannot be added up.
+ */
 static bool is_summed(enum finding_kind kind)
 {
 	return kind != FINDING_PEAK && kind != FINDING_NEAR_LIMIT && kind < FINDING_OOM_FORECAST;
@@ -53,7 +56,10 @@ static s32 lowest_rank(const struct finding_group *group)
 	return group->ranks->len ? g_array_index(group->ranks, s32, 0) : UNKNOWN;
 }
 
-/* Each report must choose the same one, so a tie goes to the lowest rank. */
+/*
+ * Puts the finding with most evidence first. Each report must choose the same finding, so a tie
+ * goes to the lowest rank.
+ */
 static int by_knowledge(const void *left, const void *right)
 {
 	const struct finding_group *a = left, *b = right;

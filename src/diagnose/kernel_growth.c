@@ -116,7 +116,10 @@ static void name_line(const struct groups *groups, struct subject *subject, stru
 	}
 }
 
-/* Any other growth brings some kernel memory with it, so this much is no cause of its own. */
+/*
+ * The rate in bytes per second that kernel memory must exceed to be a cause of its own. Any other
+ * growth brings some kernel memory with it.
+ */
 static double least_rate(const struct kernel_search *search, const struct subject *subject)
 {
 	return causes_resident_rate(search->causes, subject->process.cgroup, MEMORY_KIND_COUNT) /
@@ -135,7 +138,10 @@ static const char *largest_part(const struct kernel_counters *counters, const st
 	return NULL;
 }
 
-/* For a cgroup that is watched whole. `member` is the one whose rows grow fastest. */
+/*
+ * Finds kernel memory growth in a cgroup that is watched as a whole. `member` is its process whose
+ * kernel allocations grow fastest.
+ */
 static bool find_in_container(struct kernel_search *search, const struct kernel_counters *counters,
 			      struct subject *member)
 {
@@ -158,9 +164,9 @@ static bool find_in_container(struct kernel_search *search, const struct kernel_
 }
 
 /*
- * Rows also rise when new blocks replace older ones, and a counter has other processes' memory in
- * it. So one of the two must have a verdict, and the other must rise along with it. Returns the one
- * that has the verdict, or NULL.
+ * The traced kernel allocations also rise when new blocks replace older ones, and `counter`
+ * includes other processes' memory. So one of the two must have a verdict of growth, and the other
+ * must rise along with it. Returns the trend that has the verdict, or NULL.
  */
 static const struct trend *confirmed_rise(const struct groups *groups, struct subject *subject,
 					  const struct trend *counter)

@@ -18,8 +18,9 @@ void kernel_growth_observe(struct kernel_growth *growth, const struct groups *gr
 			   const struct snapshot *sample);
 
 /*
- * Appends these causes to all others, and sets the sample's `wants_kernel_layer`. Returns whether
- * kernel memory has begun to rise, too recently for a verdict.
+ * Appends a cause to `causes` for each growth of kernel memory. Sets `sample->wants_kernel_layer`
+ * if the kernel's allocations should be traced. Returns whether kernel memory has begun to rise,
+ * too recently for a verdict.
  */
 bool kernel_growth_find(const struct kernel_growth *growth, const struct groups *groups,
 			struct snapshot *sample, GArray *causes);

@@ -8,7 +8,7 @@
 
 /*
  * A library's own allocator takes new pages for a while as it finds places for temporaries, and a
- * census cannot tell its free bytes from its live ones. So only a large rise that continues shows a
+ * census cannot tell its free bytes from its live ones. So only large growth that continues shows a
  * leak.
  */
 static bool may_be_settling(const struct groups *groups, const struct cause *cause)

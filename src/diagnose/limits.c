@@ -11,7 +11,8 @@
 
 struct limit {
 	u64 sample;
-	const char *member; /* the path of a cgroup under it, in that sample */
+	/* The path of a cgroup under this limit; the string belongs to the latest snapshot. */
+	const char *member;
 	s64 limit_bytes;
 	struct history used;
 };
@@ -63,7 +64,10 @@ void limits_observe(struct limits *limits, const struct snapshot *sample)
 	g_hash_table_foreach_remove(limits->by_path, is_gone, limits);
 }
 
-/* Whether a cgroup, which may be NULL, meets the limit at `path` first. */
+/*
+ * Whether the first limit that the cgroup `member` will reach is that of the cgroup at `path`.
+ * `member` may be NULL.
+ */
 static bool is_under(const struct snapshot *sample, const char *member, const char *path)
 {
 	const struct cgroup *cgroup = member ? snapshot_cgroup(sample, member) : NULL;

@@ -8,5 +8,8 @@
  * it.
  */
 GHashTable *page_cache_growth_new(void);
-/* Call it once for each sample. It adds a note for each such cgroup. */
+/*
+ * Adds a note for each cgroup whose growth is only page cache. Call it once for each snapshot of
+ * the diagnosis.
+ */
 void page_cache_growth_note(GHashTable *lows, struct snapshot *sample);

@@ -23,7 +23,10 @@ static s64 half_batch_saving(const struct snapshot *sample, const struct peak *p
 	return before_bytes - after_bytes;
 }
 
-/* An optimizer with no state makes no copies of it either. */
+/*
+ * What a fused optimizer would save. An optimizer with no state saves this too, since it makes no
+ * temporary copies of its state.
+ */
 static s64 fused_saving(const struct snapshot *sample, const struct peak *peak)
 {
 	array_for_each(const struct remedy, remedy, sample->remedies)
@@ -33,7 +36,10 @@ static s64 fused_saving(const struct snapshot *sample, const struct peak *peak)
 	return 0;
 }
 
-/* A census also finds a step's locals, but those are not among the older tensors. */
+/*
+ * Adds a remedy for each of the user's variables that keeps tensors from before the step. A census
+ * also finds a step's local variables, so the sum is limited to `older_bytes`.
+ */
 static void add_releases(struct snapshot *sample, const struct peak *peak)
 {
 	s64 left_bytes = peak->older_bytes;

@@ -9,7 +9,7 @@
 #include "diagnose/thresholds.h"
 #include "model/device.h"
 
-/* NULL until there has been a census. */
+/* The tensor bytes by role on the peak's device; NULL until there has been a census. */
 static const struct census_roles *census_of(const struct snapshot *sample, const struct peak *peak)
 {
 	array_for_each(const struct census_roles, roles, sample->census_roles)
@@ -79,7 +79,10 @@ static void give_roles(struct snapshot *sample, struct peak *peak,
 	}
 }
 
-/* One small block can keep a freed segment from being used again for the step's largest tensor. */
+/*
+ * Estimates the memory lost to fragmentation. One small block can keep a freed segment from being
+ * used again for the step's largest tensor.
+ */
 static double gap_bytes(const struct snapshot *sample, const struct peak *peak, double batch_bytes)
 {
 	double bytes = batch_bytes / BATCH_GAP_PARTS;
@@ -170,7 +173,10 @@ static const struct stack *largest_stack(const struct snapshot *sample, const st
 	return NULL;
 }
 
-/* A server that fills its GPU on purpose has steps that are small beside the room it leaves. */
+/*
+ * Compares the free memory with what one step adds, and not with the GPU's size, since a server may
+ * fill its GPU on purpose and have only small steps.
+ */
 static bool is_near_limit(const struct peak *peak)
 {
 	return !peak->is_failure && peak->room_bytes != UNKNOWN && peak->floor_bytes != UNKNOWN &&

@@ -4,8 +4,8 @@
 #include "model/snapshot.h"
 
 /*
- * Assigns roles to the tensors that are older than the traced step, and fills in each peak's free
- * room, largest batch factor and remedies.
+ * Assigns roles to the tensors that are older than the traced step, and fills in each peak's
+ * `room_bytes`, `batch_times` and remedies.
  */
 void peaks_complete(struct snapshot *sample);
 /*

@@ -9,7 +9,10 @@ static bool is_old_enough(const struct groups *groups, const struct subject *sub
 	return groups->now_s - subject->first_seen_s >= FIRST_VERDICT_S;
 }
 
-/* Address space and cache segments are held by design; their pages and tensors are judged. */
+/*
+ * Address space and a GPU cache's segments are held by design, so the pages and tensors in them are
+ * reported instead.
+ */
 static bool is_worth_naming(const struct groups *groups, const struct group *group)
 {
 	if (group_is_cache_segments(group))
@@ -78,7 +81,10 @@ static bool awaits_blocks(const struct group *pages, double level_bytes)
 	return false;
 }
 
-/* Every Python program gains memory by importing. Pages with no line may be from then too. */
+/*
+ * Whether a group's memory comes from imports, which every Python program has. Pages with no stack
+ * count too, if they stopped growing at about the time of the last import.
+ */
 static bool is_from_imports(const struct group *group, double since_s)
 {
 	const struct phase_sums *phases = &group->key.subject->phases;
@@ -216,7 +222,10 @@ static struct cause peak_cause(const struct group *total)
 	return cause;
 }
 
-/* What each step takes and gives back is in the report's peaks, and is no finding. */
+/*
+ * Whether a peak is only the memory that each step of the job allocates and frees. That is reported
+ * in `sample->peaks`, so it is no finding.
+ */
 static bool is_swing_of_steps(const struct snapshot *sample, const struct group *total)
 {
 	const struct device_state *device = subject_device(total->key.subject, total->key.device);

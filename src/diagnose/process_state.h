@@ -7,7 +7,7 @@
 #include "model/frameworks.h"
 #include "model/snapshot.h"
 
-/* One process on one GPU, by the framework's and the driver's own counts. */
+/* The history of one process on one GPU, from the framework's and the driver's own counters. */
 struct device_state {
 	struct gpu_account account; /* as last seen, without its `allocator` */
 	enum framework framework;
@@ -20,14 +20,17 @@ struct device_state {
 struct copiers {
 	struct history copied;
 	s64 lowest_resident_bytes;
-	s64 stale_bytes; /* the parent's copies from children that have gone */
+	s64 stale_bytes; /* what the parent copied for children that have since exited */
 	u32 children;
 	bool has_forked;
-	/* Summed afresh for each sample. */
+	/* The next five members are summed again for each snapshot. */
 	s64 resident_bytes, copied_bytes, largest_bytes;
 	u32 copiers;
 	double bytes_per_s;
-	/* These are kept from the last sample with many copies, because workers are short-lived. */
+	/*
+	 * Workers are short-lived, so the next three members are kept from the last snapshot that
+	 * had many copied pages.
+	 */
 	const struct stack *stack;
 	pid_t pid;
 	u32 workers;
@@ -36,11 +39,11 @@ struct copiers {
 /* The bytes held by stacks that are importing, loading or compiling. */
 struct phase_sums {
 	/*
-	 * These four are summed again for each sample. `starting_bytes` is start-up other than
-	 * imports.
+	 * Summed again for each snapshot. `named_bytes` is all memory that has a stack, and
+	 * `starting_bytes` is start-up other than imports.
 	 */
 	s64 named_bytes, importing_bytes, starting_bytes, compiling_bytes;
-	struct history named, compiling; /* `named` is all memory that has a stack */
+	struct history named, compiling; /* the histories of `named_bytes` and `compiling_bytes` */
 	s64 most_importing_bytes, most_starting_bytes, code_bytes;
 	u32 module_count;
 	double imported_s; /* when `module_count` last rose */
@@ -51,13 +54,13 @@ struct phase_sums {
 
 /* The children of a process. */
 struct sibling_group {
-	s64 bytes; /* summed again for each sample; includes their own children */
+	s64 bytes; /* their resident memory, with that of their own children */
 	struct trend resident;
 	struct history count;
 };
 
 struct subject {
-	struct process process; /* as last seen; its strings last as long as that sample */
+	struct process process; /* as last seen; its strings belong to that snapshot */
 	u64 sample;
 	double first_seen_s;
 	struct group *groups; /* a list, in which each group comes before its parent */
@@ -67,8 +70,8 @@ struct subject {
 	struct trend unshared; /* RSS minus file pages; a fork does not change it */
 	struct history mapped;
 	/*
-	 * Resident memory when each layer began. New blocks can replace at most this much older
-	 * memory.
+	 * Resident memory when tracking of each layer began. New blocks can replace at most this
+	 * much older memory.
 	 */
 	s64 older_bytes[LAYER_COUNT];
 	struct copiers family;
@@ -85,11 +88,11 @@ struct subject {
 };
 
 struct subject *subject_new(double now_s);
-/* Free the subject's groups first. */
+/* Frees the state of a process. The caller must free `subject->groups` first. */
 void subject_free(struct subject *subject);
 /*
- * Clears the driver's history. Call it when the GPU layer has restarted: its totals fell, but
- * nothing was freed.
+ * Clears the history of a process's GPU driver memory. Call it when tracking of the GPU layer has
+ * restarted: its totals fell, but nothing was freed.
  */
 void subject_forget_driver(struct subject *subject);
 /* For how long its process has run; infinity if that is not known. */
@@ -101,5 +104,5 @@ double subject_age_s(const struct subject *subject, double now_s);
 double subject_line_weight(const struct subject *subject, const struct stack *stack);
 /* The change of its resident memory since `from_s`, in bytes per second. */
 double subject_resident_rate(const struct subject *subject, double from_s);
-/* NULL if absent. */
+/* The state of the process on one GPU; NULL if it has none there. */
 struct device_state *subject_device(const struct subject *subject, s32 device);

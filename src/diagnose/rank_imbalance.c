@@ -136,7 +136,10 @@ static s64 parameter_bytes(const struct peer_group *peers, pid_t pid)
 	return bytes;
 }
 
-/* Both have that model, and this rank has more of it, as a stage of a pipeline may. */
+/*
+ * Whether the excess is only a larger part of a model that both ranks have, as a stage of a
+ * pipeline may hold.
+ */
 static bool is_larger_shard(const struct peer_group *peers, struct excess excess, pid_t peer_pid)
 {
 	return excess.peer_bytes &&

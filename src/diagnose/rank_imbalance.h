@@ -4,8 +4,8 @@
 #include "model/snapshot.h"
 
 /*
- * This needs no history, so it also works on a report that is merged from several recordings. Where
- * a census is missing or out of date, it adds an imbalance entry to `early_growths`, which requests
- * one.
+ * Adds the imbalance findings. This needs no history, so it also works on a report that is merged
+ * from several recordings. Where a census is missing or out of date, it requests one by adding an
+ * imbalance entry to `early_growths`.
  */
 void imbalance_add_findings(struct snapshot *snapshot);

@@ -1,4 +1,7 @@
-/* Keeps and recalls a process's causes, and decides whether it needs probes. */
+/*
+ * Remembers a process's causes for the time that it has no probes, and decides whether it needs
+ * probes.
+ */
 #include "diagnose/standby.h"
 
 #include "model/field_tables.h"
@@ -7,7 +10,7 @@
 struct kept_cause {
 	struct cause cause;
 	double counter_bytes, counter_per_s;
-	struct census_owner owner; /* a copy of the cause's */
+	struct census_owner owner; /* a copy of `*cause.owner` */
 };
 
 static void cause_for_each_stack(const struct cause *cause, void (*visit)(const struct stack *))
@@ -27,7 +30,10 @@ static bool is_growth_in(const struct cause *cause, const struct subject *subjec
 	return cause->subject == subject && cause->bytes_per_s > 0 && !cause_is_unowned(cause);
 }
 
-/* The counter that can be read without probes; NULL unless it is rising. */
+/*
+ * Returns the history of the counter that shows a cause's growth without probes; NULL unless it is
+ * rising.
+ */
 static const struct trend *rising_counter(const struct cause *cause)
 {
 	const struct device_state *device = subject_device(cause->subject, cause->device);
@@ -44,7 +50,10 @@ static double counter_floor_bytes(const struct trend *counter)
 	return counter->base_bytes + trend_gain_bytes(counter);
 }
 
-/* Bounded growth must keep its probes, and so must growth that several processes share. */
+/*
+ * Whether a cause is understood well enough to remove the probes. Bounded growth must keep its
+ * probes, and so must growth that several processes share.
+ */
 static bool is_explained(const struct groups *groups, const struct cause *cause)
 {
 	return cause->kind <= FINDING_FRAGMENTATION && !cause->is_held && !cause->other_processes &&

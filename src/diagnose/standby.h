@@ -14,7 +14,7 @@
  */
 void standby_recall(const struct groups *groups, GArray *causes);
 /*
- * Lists the recalled holders, and sets each process's `needs_probes`. Call it after the findings
- * have been added.
+ * Adds the holders of the causes that were remembered from before standby, and sets each process's
+ * `needs_probes`. Call it after the findings have been added.
  */
 void standby_conclude(const struct groups *groups, const GArray *causes, struct snapshot *sample);

@@ -13,11 +13,12 @@ enum counter {
 };
 
 struct standby_state {
-	double most_bytes[COUNTER_COUNT]; /* high-water marks, moved in steps */
+	/* The high-water mark of each counter, raised only by large gains. */
+	double most_bytes[COUNTER_COUNT];
 	/* Whether `most_bytes` is set, and whether it is of RSS because no page scan has run yet.
 	 */
 	bool has_marks, marks_rss;
-	double grew_s;     /* when `most_bytes` last rose, or it got probes */
+	double grew_s;     /* when `most_bytes` last rose, or the process got probes */
 	double answered_s; /* since when all its growth has had a line and a cause; or 0 */
 	double rested_s;   /* when it was last on standby; or 0 */
 

@@ -1,4 +1,4 @@
-/* Recognises each phase by the names in a stack. */
+/* Recognises importing, loading and compiling by the names in a stack. */
 #include "diagnose/start_up_phases.h"
 
 /* This count includes the terminating NULL. */

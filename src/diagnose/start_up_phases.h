@@ -16,13 +16,15 @@ enum phase {
 };
 
 /*
- * Returns the stack's phase. Only the frames called from the user's own line count, since a whole
- * job may run under an import. `stack` may be NULL. If `telling` is not NULL, it is set to the
- * outermost frame of that phase.
+ * Returns whether the stack is importing, loading or compiling. Only the frames called from the
+ * user's own line count, since a whole job may run under an import. `stack` may be NULL. If
+ * `telling` is not NULL, it is set to the outermost frame that shows the returned phase.
  */
 enum phase stack_phase(const struct stack *stack, const struct frame **telling);
 
-/* Whether the importer itself is at work, and not the code of a module that it runs. */
+/*
+ * Whether the stack is in Python's importer itself, and not in the code of a module being imported.
+ */
 bool stack_is_in_importer(const struct stack *stack);
 
 static inline bool phase_is_start_up(enum phase phase)

@@ -8,28 +8,31 @@
 
 #include "base/base.h"
 
-/* ---- When a climb is a verdict (trend_verdict.c) ---- */
+/* ---- When a rising minimum becomes a verdict of growth (trend_verdict.c) ---- */
 
-/* In a shorter period of history, one slow step of a training job looks like a leak. */
-#define SHORTEST_WINDOW_S 10.0
 /*
- * By this time the shortest period of history has been tested and confirmed, so a clear leak is
- * found.
+ * The shortest period of history that is tested for growth. In a shorter one, one slow step of a
+ * training job looks like a leak.
  */
+#define SHORTEST_WINDOW_S 10.0
+/* The earliest time at which a clear leak is found: SHORTEST_WINDOW_S, plus time to confirm it. */
 #define FIRST_VERDICT_S 12.0
 /*
- * A period of history must keep passing the rise test for this long, which is at least one more
- * sample.
+ * A period of history must keep passing the test for growth for this long, which is at least one
+ * more snapshot.
  */
 #define CONFIRMATION_S 0.9
 /*
  * When usage swings widely, its minima can rise by chance, so a period of history must then keep
- * passing the rise test for 1/N of its length.
+ * passing the test for growth for 1/N of its length.
  */
 #define NOISY_CONFIRMATION_PARTS 10
-/* While no period passes the rise test, a history is tested only this often, which saves CPU. */
+/* While no period passes the test for growth, a history is tested only this often, to save CPU. */
 #define IDLE_CHECK_S 1.0
-/* Growth continues the last climb if the pause between them is under this many times its length. */
+/*
+ * New growth continues the previous growth if the pause between them is under this many times the
+ * length of the new growth.
+ */
 #define RESUME_TIMES 8
 /*
  * After memory grew and was freed, new growth counts if it exceeds the earlier top by 1/N of the
@@ -37,8 +40,8 @@
  */
 #define CYCLE_EXCESS_PARTS 4
 /*
- * New growth also counts if it lasts this many times as long as the earlier cycle. Otherwise it is
- * a buffer that fills and empties.
+ * After memory grew and was freed, new growth also counts if it lasts this many times as long as
+ * that cycle. Otherwise it is a buffer that fills and empties.
  */
 #define CYCLE_PERIOD_TIMES 2
 /* A queue that has been full before may take this long to fill again. */
@@ -46,18 +49,21 @@
 /* How far back to look for a time when the queue was full. */
 #define REFILL_MEMORY_S (4 * REFILL_S)
 /*
- * The range of the queue's earlier height, as a multiple of the present gain. Below it the growth
- * has passed that height, and above it the two are unrelated.
+ * A queue counts as refilling if its earlier size is in this range, as a multiple of the present
+ * gain. Below the range the growth has passed that size, and above it the two are unrelated.
  */
 #define LEAST_REFILL_TIMES 0.75
 #define MOST_REFILL_TIMES 8
-/* A shorter period gives the rate if it grows this many times as fast, and has 1/N of the gain. */
+/*
+ * A shorter period of history gives the rate instead of a longer one if it grows this many times as
+ * fast, and has 1/N of the longer one's gain.
+ */
 #define OVERTAKE_TIMES 1.5
 #define OVERTAKE_GAIN_PARTS 2
 /*
- * New blocks may only replace old ones, so a total must rise along with its part. The total must
- * show these fractions of the expected rise: over the whole window, from each third of it to the
- * next, and over the whole window once the leak is confirmed.
+ * New blocks may only replace old ones, so a total must rise along with its growing part. The total
+ * must show these fractions of the expected rise: over the whole period of growth, from each third
+ * of it to the next, and over the whole period once the leak is confirmed.
  */
 #define WHOLE_FRACTION 0.4
 #define WHOLE_THIRD_FRACTION 0.1
@@ -78,17 +84,20 @@
  */
 #define BAR_REST_S 30.0
 /*
- * A stack must be this many times as large as a line to get a history, since there are many more
- * stacks.
+ * To get a history, a stack needs this many times the minimum size for a line, since there are many
+ * more stacks.
  */
 #define STACK_BAR_TIMES 8
-/* An empty group keeps its history this long, so that a cycle is recognised when it returns. */
+/*
+ * A stack or line that holds no memory keeps its history this long, so that a cycle is recognised
+ * when the memory returns.
+ */
 #define ABSENCE_S 600.0
 /* The smallest rise that counts for estimated sizes, and in processes of ordinary size. */
 #define LEAST_RISE_BYTES (1.0 * MIB)
 /* An estimate is evidence only if it is this many standard errors. */
 #define LEAST_RISE_ERRORS 2.0
-/* With exact counts in a small process, 1/N of its RSS is enough, down to this minimum. */
+/* With exact sizes in a small process, growth of 1/N of its RSS counts, down to this minimum. */
 #define SMALL_RISE_PARTS 128.0
 #define SMALLEST_RISE_BYTES (LEAST_RISE_BYTES / 8)
 /* Totals need a larger rise, since no stack confirms them. A cgroup also counts kernel memory. */
@@ -96,7 +105,7 @@
 #define LEAST_CGROUP_RISE_BYTES (8 * LEAST_RISE_BYTES)
 /* Growth rates look this far back, unless a leak gives a better figure. */
 #define RECENT_S 15.0
-/* A rate from no more points than this is mostly noise. */
+/* A rate computed from this many points of history, or fewer, is mostly noise. */
 #define FEW_POINTS 4
 /* How long a condition must last to count as stable. */
 #define SETTLED_S 5.0
@@ -109,12 +118,12 @@
 /* A part that is less than 1/N of a rate or a size does not explain it. */
 #define MINORITY_PARTS 4
 /*
- * A row with under 1/MINOR_PARTS of the growth gets no finding. Nor does a second line with under
- * 1/LINE_PARTS of the growth that has no owner.
+ * An owner or line with under 1/MINOR_PARTS of the growth gets no finding. Nor does a second line
+ * with under 1/LINE_PARTS of the growth that has no owner.
  */
 #define MINOR_PARTS 10
 #define LINE_PARTS 6
-/* To take the place of a finding's line, another must be this many times as large. */
+/* To replace the line that a finding names, another line must be this many times as large. */
 #define NAMED_LINE_TIMES 2
 /*
  * Flat heap usage disproves a leak only if blocks were counted from at most this long after the
@@ -123,7 +132,7 @@
 #define LATE_START_S 2
 /* If resident memory grows at this fraction of a leak's rate, the whole leak counts as resident. */
 #define RESIDENT_FRACTION 0.8
-/* A tracing window sees a few steps of a job at most, so its rate may be off by this factor. */
+/* A brief tracing period sees only a few steps of a job, so its rate may be off by this factor. */
 #define WINDOW_RATE_TIMES 3
 /*
  * Brief periods of tracing page faults see at least this fraction of a leak's pages. Lines with
@@ -132,20 +141,23 @@
 #define LEAST_SEEN_FRACTION 0.005
 /* Address space that is not resident does no harm yet, so it ranks at 1/N of its size. */
 #define UNTOUCHED_PARTS 16
-/* A layer nearer to the program is preferred for a line if it sees this fraction of the amount. */
+/*
+ * If two layers see the same line, the one nearer to the program is preferred when it sees at least
+ * this fraction of the other's size or rate.
+ */
 #define AUTHORITY_FRACTION 0.6
 /* Blocks can lie in pages or mappings of up to this many times their size. */
 #define BACKING_TIMES 2
 /*
- * A cause is merged into a larger one if it is under this fraction of it. The second value applies
- * when both are in the same function.
+ * A cause is merged into a larger one if it has under this fraction of that one's size or rate. The
+ * second value applies when both are in the same function.
  */
 #define MINOR_FRACTION 0.05
 #define MINOR_NEIGHBOUR_FRACTION 0.2
 /* The most findings to report for one process, and for all memory that no longer grows. */
 #define MAX_CAUSES_PER_PROCESS 4
 #define MAX_SETTLED_FINDINGS 32
-/* Candidates are compared in pairs, so beyond this many the smallest are not looked at. */
+/* Causes are compared in pairs, so only this many of the largest are considered. */
 #define MAX_CANDIDATES 64
 
 /* Among lines that grow at about a holder's rate, prefer one near the statement that fills it. */
@@ -155,7 +167,8 @@
  */
 
 /*
- * Early growth is followed for this long after it was last seen, since its signal is intermittent.
+ * Growth that is too recent for a verdict is followed for this long after it was last seen, since
+ * it shows only intermittently.
  */
 #define EARLY_GROWTH_S 5.0
 /* How long a verdict waits for its cause, and how long for a census to measure a holder. */
@@ -173,11 +186,11 @@
  */
 #define HOLDER_MEMORY_S 20.0
 #define HOLDER_MEMORY_PARTS 2
-/* The last few censuses are compared, if they are at least this far apart. */
+/* This many of the latest censuses are compared, if they span at least this long. */
 #define LOGGED_CENSUSES 4
 #define LEAST_CENSUS_SPAN_S 2.0
 /*
- * A part of a census explains growth if their rates agree within this factor. The second value
+ * A category of a census explains growth if their rates agree within this factor. The second value
  * applies when there are only two censuses.
  */
 #define PART_RATE_TIMES 3.0
@@ -188,7 +201,10 @@
 #define LEAST_NEWCOMERS 3
 /* This many new processes are enough to delay a verdict and gather evidence. */
 #define EARLY_NEWCOMERS 2
-/* This many new descriptors are more than a job opens for its files, so kernel memory is traced. */
+/*
+ * This many new file descriptors are more than a job normally opens, so kernel memory is then
+ * traced.
+ */
 #define LEAST_NEW_DESCRIPTORS 64
 
 /* ---- Evidence that growth is bounded (start_up_phases.c, bounded_growth.c) ---- */
@@ -201,9 +217,9 @@
  * The job may be loading one model per request.
  */
 #define LONGEST_COLLECTING_S 60.0
-/* Less than this in one sample is a late import of one small module. */
+/* A smaller gain between two snapshots is a late import of one small module, and not start-up. */
 #define LEAST_START_UP_BYTES (256 * KIB)
-/* Start-up explains a climb if it lasted for at least 1/N of the climb. */
+/* Start-up explains growth if it lasted through the first 1/N of the period of growth. */
 #define START_UP_PARTS 6
 /* A holder that some code can empty may grow for this long before it is called a leak. */
 #define LONGEST_EPOCH_S 120.0
@@ -221,7 +237,10 @@
  */
 #define STAYING_AWAKE_BYTES (0.5 * MIB)
 #define LEVEL_AGAIN_S 20.0
-/* A leak with a line but no cause keeps probes for this long. So does a later recheck. */
+/*
+ * A leak with a line but no cause keeps its probes for this long. When probes return to recheck a
+ * leak, they also get this long to find it again.
+ */
 #define SEARCH_PATIENCE_S 60.0
 /* An explained leak is rechecked after this long, or once it is this many times as fast. */
 #define LOOK_AGAIN_S 300.0
@@ -242,7 +261,7 @@
  */
 #define LEAST_GATE_RISE_BYTES (32 * MIB)
 #define GATE_RISE_PARTS 10
-/* At least 1/N of that growth must have come at the very end of the run. */
+/* For `check` to fail a job with no finding, 1/N of its growth must have come at the very end. */
 #define LATE_GAIN_PARTS 12
 
 /* ---- GPUs (gpu_baseline.c, allocating_lines.c) ---- */
@@ -254,17 +273,20 @@
 #define LEVEL_STEPS 8
 #define LEVEL_S 3.0
 /*
- * The fewest job steps over which a steady rise can be seen, and the number that is sure to show
- * it.
+ * The fewest steps of a job in which steady growth can be seen, and the number of steps that is
+ * sure to show it.
  */
 #define LEAST_RISE_STEPS 4
 #define SURE_RISE_STEPS 24
 /*
- * One sample can miss the minimum of a step, so the memory kept between steps is taken as the
+ * One snapshot can miss the minimum of a step, so the memory kept between steps is taken as the
  * lowest over this long.
  */
 #define LATEST_S 1.0
-/* One block that outlives a tracing window may be chance, unless no other did. */
+/*
+ * A line needs this many blocks that outlive brief tracing periods, since one may be chance. One is
+ * enough if no other line has any.
+ */
 #define LEAST_SURVIVORS 2
 
 /* ---- Memory that is held but does not leak (plateaus_and_peaks.c, totals.c) ---- */
@@ -282,24 +304,33 @@
 #define PEAK_PARTS 10
 /* Copied pages count as growing if they gain 1/N of their size in RECENT_S. */
 #define COPY_GROWTH_PARTS 100
-/* Workers are short-lived, so their rate counts only up to this many times that of their sum. */
+/*
+ * Workers are short-lived, so the sum of their copy-on-write rates counts only up to this many
+ * times the growth of their total.
+ */
 #define COPY_RATE_TIMES 2
-/* A worker with under 1/N of the recent copies is new, and does not change the reported line. */
+/*
+ * A worker with under 1/N of the recently copied pages is new, and does not change the reported
+ * line.
+ */
 #define NEW_WORKER_PARTS 8
-/* A cache must have been too large at the peak of this many steps. */
+/* A GPU cache gets a finding only if it was too large at the peaks of this many steps. */
 #define CACHE_STEPS 3
 
 /* ---- Peaks (peaks.c, peak_remedies.c, limits.c) ---- */
 
 /* A job is near its limit if a step that needed 1/N more memory would not fit. */
 #define NEAR_LIMIT_PARTS 4
-/* A peak under a cgroup's limit counts for this long. */
+/* A cgroup's peak usage counts towards a near_limit finding for this long. */
 #define LIMIT_MEMORY_S 60.0
 /* A larger batch is assumed to lose at least 1/N of its size to gaps between blocks. */
 #define BATCH_GAP_PARTS 8
 /* A remedy is listed if it saves 1/N of the peak. */
 #define LEAST_SAVING_PARTS 32
-/* Two or three streams are usual, for copies and for collectives. */
+/*
+ * This many CUDA streams can explain a large cache. Two or three are usual, for copies and for
+ * collectives.
+ */
 #define MANY_STREAMS 4
 
 /* ---- Ranks (rank_imbalance.c) ---- */
@@ -308,8 +339,8 @@
 #define LEAST_IMBALANCE_BYTES (256 * MIB)
 #define IMBALANCE_PARTS 4
 /*
- * One owner explains a difference if it is this fraction of it. Between the stages of a pipeline,
- * Adam's state is two thirds.
+ * One owner explains the difference between two ranks if it has this fraction of it. The value is
+ * above two thirds, which is the share of Adam's state between the stages of a pipeline.
  */
 #define EXPLAINED_FRACTION 0.75
 

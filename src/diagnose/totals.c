@@ -13,8 +13,8 @@ static double known_or(s64 bytes, s64 other_bytes)
 }
 
 /*
- * A minimum that is read from the framework's counters is exact, so a smaller rise counts than for
- * the last value that a probe reported.
+ * A minimum that is read from the framework's counters is exact, so smaller growth counts in it
+ * than in a size that a probe last reported.
  */
 static void observe_tensors(struct device_state *device, double now_s)
 {
@@ -100,8 +100,8 @@ static s64 total_bytes(const struct groups *groups, struct subject *subject, enu
 }
 
 /*
- * Estimates when pages became resident, since a scan may find them much later. That was when the
- * process last gained about that much.
+ * Estimates when `gain_bytes` of pages became resident, since a scan may find them much later. The
+ * estimate is the time when the process last gained about that much.
  */
 static double arrival_s(const struct subject *subject, double gain_bytes, double now_s)
 {
@@ -174,7 +174,10 @@ static void observe_phases(struct subject *subject, double now_s)
 static void observe_totals(const struct groups *groups, struct subject *subject)
 {
 	const struct process *process = &subject->process;
-	/* File pages also come with no fault, as when a census reads a library's constants. */
+	/*
+	 * Leave out file pages: they can also become resident with no fault, as when a census reads
+	 * a library's constants.
+	 */
 	s64 unshared_bytes = process->private_rss_bytes
 				     ?: process->rss_bytes - total_bytes(groups, subject,
 									 LAYER_PAGES, ROLE_FILE);
@@ -250,7 +253,7 @@ static const struct group *largest_line(const struct subject *subject, const str
 	return largest;
 }
 
-/* A parent's copies cost memory only while a child holds the originals. */
+/* A parent's copy-on-write pages cost extra memory only while a child holds the originals. */
 static void count_copies(const struct groups *groups, struct subject *subject)
 {
 	const struct group *total = subject_total(groups, subject, LAYER_PAGES, ROLE_COPIED);

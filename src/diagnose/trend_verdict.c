@@ -2,8 +2,8 @@
 #include "diagnose/trend_verdict.h"
 
 /*
- * A buffer that fills and empties looks like a leak the first time. A later climb is a leak only if
- * it goes clearly higher, or lasts much longer, than the one that was undone.
+ * A buffer that fills and empties looks like a leak the first time. Later growth is a leak only if
+ * it goes clearly higher, or lasts much longer, than the growth that was freed (`cycle`).
  */
 static bool repeats_a_cycle(const struct climb *cycle, const struct climb *climb)
 {
@@ -18,8 +18,8 @@ static bool repeats_a_cycle(const struct climb *cycle, const struct climb *climb
 }
 
 /*
- * A queue empties to where it began, whereas a temporary on top of a leak leaves the minimum
- * higher.
+ * Whether the peak at point `index` was freed completely. A queue empties to where it began,
+ * whereas a temporary on top of a leak leaves the minimum higher.
  */
 static bool was_drained(const struct history *history, u32 index, const struct climb *climb)
 {
@@ -30,7 +30,10 @@ static bool was_drained(const struct history *history, u32 index, const struct c
 	return gain_bytes < (climb->top_bytes - climb->base_bytes) / MINORITY_PARTS;
 }
 
-/* A short climb to a height that was reached and left recently is a buffer that fills again. */
+/*
+ * Whether the growth is a buffer that fills again: it is short, and approaches a size that was
+ * recently reached and freed.
+ */
 static bool refills(const struct history *history, const struct climb *climb)
 {
 	double window_s = climb->to_s - climb->from_s, high_bytes = climb->base_bytes;
@@ -56,7 +59,7 @@ static bool overtakes(const struct climb *shorter, const struct climb *longer)
 }
 
 /*
- * Finds the longest period of history that passes the rise test, unless a shorter one is much
+ * Finds the longest period of history that passes the test for growth, unless a shorter one is much
  * faster.
  */
 static bool find_climb(const struct trend *trend, double least_bytes, struct climb *best)
@@ -81,7 +84,7 @@ static bool find_climb(const struct trend *trend, double least_bytes, struct cli
 }
 
 /*
- * Records the pause since the last climb, so that the verdict lasts through similar pauses, as
+ * Records the pause since the previous growth, so that the verdict lasts through similar pauses, as
  * between two epochs.
  */
 static void begin_climb(struct trend *trend, const struct climb *climb)
@@ -189,7 +192,10 @@ bool climb_shows_in(const struct climb *climb, const struct history *whole, bool
 	struct thirds floors = history_thirds(whole, climb->from_s);
 	double first = floors.middle_bytes - floors.first_bytes;
 	double second = floors.last_bytes - floors.middle_bytes;
-	/* The climb is from the first slice to the last; the thirds end one slice sooner. */
+	/*
+	 * `climb` is measured from the first of SLICES time slices to the last, but the last third
+	 * starts one slice sooner, so expect less.
+	 */
 	double expected = (climb->top_bytes - climb->base_bytes) * (SLICES - 2) / (SLICES - 1);
 
 	if (confirmed)

@@ -11,19 +11,25 @@
 struct trend {
 	struct history history;
 	bool rising;
-	struct climb climb; /* the present one while `rising`, else the last */
+	struct climb climb; /* the current period of growth while `rising`, else the last one */
 
-	/* While it is rising: the lowest base of its climbs, and when it became a verdict. */
+	/*
+	 * While `rising`: the lowest size from which the growth started, and when it became a
+	 * verdict.
+	 */
 	double base_bytes, since_s;
 
-	/* The last climb whose memory was freed again; a similar climb is then a cycle. */
+	/*
+	 * The last growth whose memory was freed again; similar growth is then taken for a cycle.
+	 */
 	struct climb given_back;
 	double crest_bytes; /* the highest that the minimum has been since `climb` began */
-	double suspected_s; /* since when some period has passed the rise test; 0 if none does */
+	/* Since when some period has passed the test for growth; 0 if none does. */
+	double suspected_s;
 	double next_check_s;
 };
 
-/* Adds a sample and revises the verdict. A rise of less than `least_bytes` is not judged. */
+/* Adds a reading and revises the verdict. Growth of less than `least_bytes` is ignored. */
 void trend_add(struct trend *trend, double time_s, double floor_bytes, double high_bytes,
 	       double least_bytes);
 void trend_clear(struct trend *trend);
@@ -32,7 +38,7 @@ double trend_gain_bytes(const struct trend *trend);
 
 /*
  * Whether the minimum of `whole` rose along with `climb`, the growth of one of its parts. If not,
- * the part only replaced other memory. The test is less strict for a climb that was `confirmed`
+ * the part only replaced other memory. The test is less strict for growth that was `confirmed`
  * before.
  */
 bool climb_shows_in(const struct climb *climb, const struct history *whole, bool confirmed);

@@ -12,7 +12,7 @@ static double host_rise(const struct subject *subject)
 }
 
 /*
- * The probes see every minimum, so they can show growth that a sampled counter hides when it swings
+ * The probes see every minimum, so they can show growth that a polled counter hides when it swings
  * by more than the gain.
  */
 static bool gains_under_swings(const struct subject *subject, double from_s)

@@ -79,7 +79,7 @@ static s64 piling_block_bytes(const struct cause *cause)
 		       : UNKNOWN;
 }
 
-/* "12.0 MiB of tensors on GPU 0 from train.py:7" */
+/* Appends text such as "12.0 MiB of tensors on GPU 0 from train.py:7". */
 static void append_holding(GString *out, const struct cause *cause)
 {
 	g_string_append_printf(out, "%s of %s", format_size(cause->bytes).text, memory_noun(cause));

@@ -116,8 +116,8 @@ static void add_kernel_line(struct breakdown_row *owner, s64 bytes, const struct
 }
 
 /*
- * The kernel layer's rows are in no total of the process, so they are added to its breakdown. Brief
- * tracing windows see only a part of that memory, so in that mode the finding gives the size.
+ * No total of a process includes kernel memory, so it is added to the breakdown here. If the kernel
+ * layer is traced only briefly, its rows miss some memory, and the leak finding gives the size.
  */
 static void add_kernel_memory(const struct snapshot *snapshot, struct breakdown *account, u32 top)
 {

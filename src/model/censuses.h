@@ -1,4 +1,4 @@
-/* The censuses of a snapshot, and the owners that go with each. */
+/* Looks up a snapshot's censuses, each of which divides a process's memory among its owners. */
 #pragma once
 
 #include "model/snapshot.h"

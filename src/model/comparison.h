@@ -10,26 +10,26 @@ enum side {
 };
 
 struct change {
-	struct view_group group; /* from the new side if it exists there, else from the old */
-	enum side side;          /* the side that `group` is from */
+	struct view_group group; /* from the new snapshot if it exists there, else the old */
+	enum side side;          /* the snapshot that `group` is from */
 	struct total held[SIDE_COUNT];
 };
 
 struct comparison {
 	const char *paths[SIDE_COUNT];
 	const struct snapshot *snapshots[SIDE_COUNT];
-	u32 recounted_layers; /* from comparison_drop_recounted() */
+	u32 recounted_layers; /* LAYER_BIT of each layer that comparison_drop_recounted() removed */
 };
 
 /*
  * Whether one process's layer cannot be compared between two snapshots, because its tracking
- * restarted or only one snapshot traced it in brief windows. A restart empties the rows, and rows
- * from windows do not give the size held, so either would look like a real change.
+ * restarted or only one snapshot traced it intermittently. A restart discards the layer's sums, and
+ * intermittent tracing does not give the size held, so either would look like a real change.
  */
 bool layer_was_recounted(const struct process *old, const struct process *new, enum layer layer);
 /*
- * Removes the rows of such layers from both snapshots. Returns the LAYER_BIT of each layer that
- * lost rows.
+ * Removes from both snapshots the rows of each layer that cannot be compared; see
+ * layer_was_recounted(). Returns the LAYER_BIT of each layer that lost rows.
  */
 u32 comparison_drop_recounted(struct snapshot *old, struct snapshot *new, bool is_one_watch);
 
@@ -42,7 +42,7 @@ u32 comparison_drop_recounted(struct snapshot *old, struct snapshot *new, bool i
 GArray *comparison_changes(const struct comparison *comparison, const struct view_options *options);
 
 struct owner_change {
-	/* From the new side if it exists there, else from the old. */
+	/* From the new snapshot if the owner exists there, else from the old one. */
 	const struct census_owner *owner;
 	s64 host_bytes[SIDE_COUNT], device_bytes[SIDE_COUNT];
 };

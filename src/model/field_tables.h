@@ -24,9 +24,9 @@ struct field {
 	enum field_type type;
 	bool optional; /* UNKNOWN in this field means that it has no value */
 	bool zero_is_unknown;
-	bool internal; /* recorded, but left out of JSON */
-	bool unjudged; /* the diagnosis does not use it, so the rows of a recorded sample omit it */
-	bool is_list;  /* a string with LIST_SEPARATOR in it, and an array in JSON */
+	bool internal;    /* recorded, but left out of JSON */
+	bool unjudged;    /* unused by the diagnosis, so recorded only in the rows of reports */
+	bool is_list;     /* a string with LIST_SEPARATOR in it, and an array in JSON */
 	bool is_rank_set; /* a string as in model/ranks.h, and an array of numbers in JSON */
 	bool key;         /* a part of the item's identity */
 	u8 decimals;      /* decimal places that a double keeps */
@@ -67,7 +67,7 @@ void field_set_number(const struct field *field, void *item, s64 number);
 s64 field_scale(const struct field *field);
 bool field_is_unknown(const struct field *field, const void *item);
 
-/* These two read and write a string or stack field. */
+/* Read and write a field that is a string or a stack. */
 const void *field_pointer(const struct field *field, const void *item);
 void field_set_pointer(const struct field *field, void *item, const void *pointer);
 

@@ -30,8 +30,8 @@ struct view_options {
 	bool show_allocs;
 	bool verbose;
 	bool whole_run; /* text also lists the findings that were over before the last report */
-	bool folds;     /* in a pipe: rows of one line are summed, and small ones left out */
-	bool is_short;  /* show the answer and one ranking, without layers or accuracy */
+	bool folds;    /* for a pipe: sum the stacks of one source line, and leave out small sums */
+	bool is_short; /* show the answer and one ranking, without layers or accuracy */
 	bool shows_every_census;
 	double refresh_s; /* for a page that is served: the time between two reports; else 0 */
 	bool has_ended;   /* for a served page: this report is the last */
@@ -59,9 +59,9 @@ struct total view_total(const struct snapshot *snapshot, enum layer layer,
 /* A row of a view, with what is needed to find its members again. */
 struct view_group {
 	struct row row;
-	u64 key;      /* the same in every snapshot of one catalog; never 0 */
+	u64 key; /* identifies the group in all snapshots that share a catalog of stacks; never 0 */
 	u32 members;  /* rows merged into this one */
-	bool one_pid; /* all of them belong to `row.pid` */
+	bool one_pid; /* all merged rows belong to `row.pid` */
 };
 
 /* Like view_rows(), but of struct view_group. */

@@ -35,29 +35,33 @@ struct framework_row {
 	const char *name;      /* shown to users */
 	const char *allocator; /* its name in struct gpu_account; NULL if it has none */
 
-	/* The library with the variable that leads to its GPU cache; or NULL. */
+	/*
+	 * The library with the global variable that points to the framework's GPU allocator; or
+	 * NULL.
+	 */
 	const char *gpu_library;
 	const char *hook_libraries[5];
 	/*
-	 * Out-of-memory hooks cost nothing until an allocation fails, so they are listed under
-	 * SOURCE_DRIVER.
+	 * The functions to probe, by type of event. Out-of-memory hooks cost nothing until an
+	 * allocation fails, so they are listed under SOURCE_DRIVER.
 	 */
 	const struct hook_row *hooks[UPROBE_SOURCE_COUNT]; /* NULL where it has none */
 	const struct method_row *methods;                  /* or NULL */
 
 	/*
-	 * Its GPU cache calls the driver from one of these libraries, within a function that
-	 * matches the glob `cache_function`.
+	 * The framework's GPU allocator calls the driver from one of these libraries, within a
+	 * function that matches the glob `cache_function`.
 	 */
 	const char *cache_libraries[6];
 	const char *cache_function; /* NULL matches any function */
 	/*
-	 * Substrings of function and module names that identify its GPU cache, and any of its code.
+	 * Substrings of function and module names. `cache_marks` identify the framework's GPU
+	 * allocator, and `code_marks` any code of the framework.
 	 */
 	const char *cache_marks[3], *code_marks[4];
 	/*
-	 * When this library catches this exception type, it retries with less memory. Both may be
-	 * NULL.
+	 * The library retries with less memory when it catches an exception of `failure_type`. Both
+	 * may be NULL.
 	 */
 	const char *retrying_library, *failure_type;
 	const char *option_variables[3]; /* environment variables that configure its GPU cache */

@@ -15,11 +15,12 @@
 
 struct cache_counters {
 	s64 allocated_bytes, reserved_bytes;
-	s64 peak_bytes;       /* the maximum allocated, since the program last reset this counter */
-	u64 allocations;      /* how many blocks have been handed out */
-	u64 handed_out_bytes; /* the sum of their sizes; 0 if the allocator does not count it */
-	u64 stamp;            /* changes whenever anything is allocated, freed or released */
-	s64 failures;         /* how many requests it could not meet; may be UNKNOWN */
+	s64 peak_bytes;  /* the maximum allocated, since the program last reset this counter */
+	u64 allocations; /* how many blocks have been handed out */
+	/* The total size of those blocks; 0 if the allocator does not count it. */
+	u64 handed_out_bytes;
+	u64 stamp;    /* changes whenever anything is allocated, freed or released */
+	s64 failures; /* how many requests it could not meet; may be UNKNOWN */
 };
 
 /* What one walk over an allocator's blocks found. */

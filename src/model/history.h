@@ -20,7 +20,7 @@ struct history {
 	u32 count, capacity;
 };
 
-/* The floor (minimum) of each third of a period. */
+/* The minimum of a history in each third of a period. */
 struct thirds {
 	double first_bytes, middle_bytes, last_bytes;
 };

@@ -6,8 +6,8 @@
 /* Returns a new array of struct row, which includes the rows of rows_of_unseen_tensors(). */
 GArray *distinct_rows(const struct snapshot *snapshot);
 /*
- * The tensors of a busy job are seen only in brief windows, so its rows miss some bytes. For each
- * finding of tensor growth on a GPU, this makes an estimated row with the bytes that the rows of
- * the finding's line miss. Returns a new array of struct row.
+ * The tensors of a busy job are traced only in brief periods, so the snapshot's rows miss some
+ * bytes. For each finding of tensor growth on a GPU, this makes an estimated row with the bytes
+ * that are missing at the finding's line. Returns a new array of struct row.
  */
 GArray *rows_of_unseen_tensors(const struct snapshot *snapshot);

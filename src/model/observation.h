@@ -35,21 +35,22 @@ struct status_fact {
 	s64 rss_bytes, private_rss_bytes, committed_bytes, code_bytes;
 	u32 module_count;
 	bool on_standby;
-	s64 unscanned_bytes; /* on standby: growth of its memory counters since its last scan */
+	s64 unscanned_bytes; /* while it has no probes: its growth since the last page scan */
 	double overhead_pct;
-	u32 sampled_sources; /* a bit for each enum source that records only some of its events */
+	u32 sampled_sources; /* a bit for each type of event (enum source) that is being sampled */
 	bool has_device_tensors;
 };
 
 /*
- * The probes of an event source have started or stopped, or a brief tracing window has started or
- * ended.
+ * The probes for one type of event (`source`) have started or stopped, or a brief period of tracing
+ * (a window) has started or ended.
  */
 struct source_fact {
 	enum source source;
-	u32 generation; /* of the blocks from now on; 0 if the source has stopped */
+	/* Identifies this run of the probes, and tags its blocks; 0 if they have stopped. */
+	u32 generation;
 	bool windowed;
-	/* How much of the job's own time the tracing window that just ended recorded. */
+	/* For how much of the job's run time the ended tracing period recorded new blocks. */
 	u64 recorded_ns;
 };
 
@@ -97,7 +98,7 @@ struct page_state {
 	u64 is_trimmable : 1; /* it is free, and malloc_trim() would release it */
 };
 
-/* The sampled page of each chunk of a region. */
+/* A 2 MiB region of address space: the state of the sampled page in each 64 KiB chunk. */
 struct region_scan {
 	u64 start;
 	struct page_state pages[REGION_SLOTS];
@@ -107,8 +108,9 @@ struct process_scan {
 	u32 serial;
 	GArray *regions; /* struct region_scan: at least every region that the tracker knows */
 	struct memory_usage usage;
-	bool walked_heap;  /* the allocator's free blocks are known */
-	bool missed_calls; /* mapping calls were missed and read from /proc; all faults were seen */
+	bool walked_heap; /* the allocator's free blocks are known */
+	/* Mapping calls were missed, so mappings come from /proc. All faults were seen. */
+	bool missed_calls;
 };
 
 /* One live allocation from a GPU's driver. */
@@ -124,8 +126,8 @@ struct gpu_block {
 	 * interval.
 	 */
 	u32 interval_bytes;
-	enum framework framework; /* the framework that uses it as a segment */
-	/* It was not sampled; sampled blocks represent it in the allocation table. */
+	enum framework framework; /* the framework whose caching allocator owns it, if any */
+	/* It was not sampled; the sampled blocks represent it in the per-stack sums. */
 	bool was_passed_over;
 	/* From the driver's stream-ordered pool, so allocated as often as tensors. */
 	bool stream_ordered;
@@ -152,7 +154,7 @@ enum driver_act {
 /* The effect of one call into a GPU driver of any vendor. The fact's time is the return time. */
 struct driver_fact {
 	enum driver_act act;
-	/* When the call began; calls overlap, so one frees only what is older than this. */
+	/* When the call began. Calls can overlap, so a call frees only blocks older than this. */
 	u64 entry_ns;
 	u64 address, size_bytes, handle;
 	enum framework caller;
@@ -165,9 +167,10 @@ struct cache_reading {
 	s32 device;
 	struct cache_counters counters;
 	struct step_timing_summary step_timing;
-	/* The size that gains most while memory grows between steps; or 0. */
+	/* While memory grows from step to step: the block size that gains most bytes; else 0. */
 	s64 piling_block_bytes;
-	const struct cache_listing *listing, *exact_listing; /* the latest of each, or NULL */
+	/* The latest list of blocks, and the latest exact list; either may be NULL. */
+	const struct cache_listing *listing, *exact_listing;
 };
 
 /* A device as the vendor's management library (NVML) reports it. Each size may be UNKNOWN. */
@@ -206,18 +209,19 @@ struct gpu_oom_fact {
 
 /* The comment on each kind names the member of the union in struct fact that it uses, if any. */
 enum fact_kind {
-	/* Facts about the whole watch. */
+	/* Facts that are not about one process. */
 	FACT_ATTACHED, /* all initial processes have their probes; elapsed time starts here */
 	FACT_SAMPLED,  /* a snapshot was taken, so minima and maxima are reset */
 	/* `scans`: a struct process_scan for each process related by fork, oldest first. */
 	FACT_SCAN,
-	FACT_SCANS_SETTLED,   /* all events from during the last scans have been applied */
+	/* All events that occurred during the last page scans have been applied. */
+	FACT_SCANS_SETTLED,
 	FACT_BLOCKS_LOST,     /* every live block is about to be reported again */
 	FACT_BLOCKS_RESTORED, /* every live block has been reported again */
 
 	/* Facts about the process identified by `serial`. */
 	FACT_ARRIVED, /* `arrival`; allowed only once for each serial */
-	/* `arrival`: it has memory from before attach, and may share a parent's pages. */
+	/* `arrival`: the process has memory from before attach, and may share a parent's pages. */
 	FACT_FOUND_RUNNING,
 	FACT_BORN,    /* it was forked, or called exec, at the fact's time */
 	FACT_FORKING, /* the kernel's totals for related processes will briefly disagree */
@@ -226,15 +230,16 @@ enum fact_kind {
 	FACT_STATUS,  /* `status` */
 
 	/*
-	 * `source`: that event source, such as the heap, has code to probe. A non-zero fact time is
-	 * when that code was mapped.
+	 * `source`: the process has code to probe for that type of event, such as malloc() for the
+	 * heap. A non-zero fact time is when that code was mapped.
 	 */
 	FACT_SOURCE_PLANNED,
 	FACT_SOURCE_CHANGED, /* `source` */
-	FACT_WINDOWS_STALE,  /* `source`: drop what its earlier brief tracing periods found */
-	FACT_BLOCK,          /* `block` */
-	FACT_BLOCK_FREED,    /* `block` */
-	FACT_STEP_TENSOR,    /* `step_tensor`; the block's stack must be symbolised */
+	/* `source`: drop what earlier brief tracing periods found for that type of event. */
+	FACT_WINDOWS_STALE,
+	FACT_BLOCK,       /* `block` */
+	FACT_BLOCK_FREED, /* `block` */
+	FACT_STEP_TENSOR, /* `step_tensor`; the block's stack must be symbolised */
 
 	FACT_FAULT,      /* `fault` */
 	FACT_MAPPING,    /* `mapping` */
@@ -266,7 +271,8 @@ struct fact {
 		struct block_fact block;
 		struct step_tensor_fact step_tensor;
 		/*
-		 * In the next two structs, `trace` is NULL if the slowdown budget allowed no stack.
+		 * In the next two structs, `trace` is NULL if the overhead limit allowed no stack
+		 * capture.
 		 */
 		struct {
 			const struct fault_event *event;

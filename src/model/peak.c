@@ -1,7 +1,9 @@
 /* Finds and copies the peaks of a snapshot. */
 #include "model/field_tables.h"
 
-/* Each of these structs starts with the index of its peak. */
+/*
+ * Copies an array of structs that each start with the index of their peak, and adjusts that index.
+ */
 static void copy_items(const GArray *from, GArray *to, const struct shape *shape, u32 first_peak,
 		       struct snapshot *owner)
 {

@@ -38,7 +38,7 @@ struct peak {
 	s64 made_gradient_bytes; /* the largest total of gradients allocated in the traced steps */
 	/* Each of these may be UNKNOWN. */
 	s64 floor_bytes, reserved_bytes;
-	/* The framework's own all-time peak, unless the program has reset it. */
+	/* The framework's own peak counter, which covers all time unless the program reset it. */
 	s64 most_ever_bytes;
 	s64 capacity_bytes; /* of the whole device */
 	s64 usable_bytes; /* the capacity, less what contexts, libraries and other processes use */
@@ -83,7 +83,7 @@ struct remedy {
 	const char *owner;         /* the variable or the module that it is about; or NULL */
 	s64 saves_bytes;           /* an estimate */
 	const struct stack *stack; /* of the line to change; or NULL */
-	const char *text;          /* NULL in a sample */
+	const char *text;          /* NULL until the diagnosis has written it */
 	/*
 	 * Which of the nested module calls in `stack` to change: 1 is the innermost, 2 its caller,
 	 * and so on. The special value 0 selects the outermost call, that of the whole model.
@@ -91,7 +91,10 @@ struct remedy {
 	u32 call_depth;
 };
 
-/* The highest point in one slice of the traced step. All slices have equally many allocations. */
+/*
+ * Tensor bytes at the highest point of one slice of the traced step. The step is cut into slices
+ * with equally many allocations.
+ */
 struct peak_moment {
 	u32 peak;
 	s64 role_bytes[TENSOR_ROLE_COUNT];
@@ -114,8 +117,8 @@ struct snapshot;
 struct finding;
 
 /*
- * Appends copies of all peaks of `from`, with their parts, remedies and moments. Returns the index
- * of the first copy.
+ * Appends copies of all peaks of `from`, with their peak_part, remedy and peak_moment items.
+ * Returns the index of the first copy.
  */
 u32 peaks_copy(const struct snapshot *from, struct snapshot *to);
 void peaks_drop(struct snapshot *snapshot);

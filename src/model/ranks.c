@@ -27,7 +27,7 @@ GArray *ranks_list(const struct snapshot *snapshot)
 	g_array_sort(ranks, by_job_and_number);
 	array_for_each(struct rank, rank, ranks)
 		g_hash_table_insert(by_pid, GINT_TO_POINTER(rank->process->pid), rank);
-	/* The array lists parents before their children. */
+	/* `snapshot->processes` lists parents before their children. */
 	array_for_each(const struct process, process, snapshot->processes) {
 		struct rank *rank = g_hash_table_lookup(
 			by_pid,

@@ -12,7 +12,7 @@
  * and can go to another thread. That empty stack belongs to no catalog.
  */
 #define SERIES_CAPACITY 180
-/* An older report keeps this many censuses, and of each this many owners. */
+/* Each report before the latest keeps this many censuses, and this many owners of each census. */
 #define SERIES_CENSUSES 4
 #define SERIES_OWNERS 16
 

@@ -13,14 +13,17 @@
 #define EVEN_FRACTION 0.55
 /* A history is noisy if it has fallen by this fraction of its rise. */
 #define NOISY_FRACTION 0.4
-/* A climb has ended when a pause lasts this many times as long as its longest earlier pause. */
+/* Growth has ended when a pause lasts this many times as long as its longest earlier pause. */
 #define STOP_TIMES 2.5
-/* That pause must also last a third as long as the climb, or this long if that is shorter. */
+/*
+ * To end growth, a pause must also last a third as long as the growth did, or this long if that is
+ * shorter.
+ */
 #define LONGEST_STOP_S 12.0
 
 /*
  * Indexes into the sorted slopes, used as lower bounds on the rate. Growth in steps gives slopes of
- * 0 between floors on the same step, so a higher index accepts fewer steps.
+ * 0 between minima on the same step, so a higher index accepts fewer steps.
  */
 enum bound {
 	BOUND_OF_EVERY_SLICE = 0,
@@ -83,8 +86,8 @@ struct pause {
 };
 
 /*
- * The pause that ends at point `index`: for how long the minimum size has risen by less than the
- * climb's average in one second.
+ * The pause in growth that ends at point `index`: the time in which the minimum has risen by less
+ * than `climb` gains in one second on average.
  */
 static struct pause pause_before(const struct history *history, const struct climb *climb,
 				 u32 index)
@@ -180,8 +183,8 @@ bool climb_find(const struct history *history, double from_s, double least_bytes
 	climb->longest_pause_s =
 		longest_pause(history, climb, from_s, present.from_s, base->time_s).length_s;
 	/*
-	 * Detecting a climb allows only half the pause that ends one. This hysteresis keeps the
-	 * verdict stable.
+	 * To detect growth, the current pause may be only half as long as one that ends growth.
+	 * This hysteresis keeps the verdict stable.
 	 */
 	return present.length_s <= stop_s(climb) / 2;
 }

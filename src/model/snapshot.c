@@ -148,7 +148,7 @@ static void hold(struct snapshot *snapshot, const struct stack *stack)
 	g_ptr_array_add(snapshot->held_stacks, (void *)stack);
 }
 
-/* Incidents are skipped: the diagnosis has made a finding of each, with the same stacks. */
+/* Skips `incidents`: the diagnosis has made a finding of each incident, with the same stacks. */
 void snapshot_hold_stacks(struct snapshot *snapshot)
 {
 	array_for_each(const struct row, row, snapshot->rows)

@@ -62,13 +62,13 @@ struct row {
 	 * The row's growth is extrapolated.
 	 */
 	bool windowed;
-	/* In an older report: a sum of small stacks, so only the line shown first is accurate. */
+	/* In an older report: a sum of small stacks, so only its source line is accurate. */
 	bool is_folded;
 	s64 bytes, count;
 	s64 young_bytes, young_count; /* the part younger than --older */
 	s64 error_bytes;              /* one standard error of `bytes`; 0 if exact */
-	s64 floor_bytes;              /* the minimum of `bytes` since the previous sample */
-	s64 peak_bytes, peak_count;   /* at the high-water mark of this process and layer */
+	s64 floor_bytes; /* the minimum of `bytes` since the diagnosis's previous snapshot */
+	s64 peak_bytes, peak_count; /* at the high-water mark of this process and layer */
 	double growth_bytes_per_s;
 };
 
@@ -110,7 +110,7 @@ struct layer_state {
 	u32 generation;        /* changes whenever tracking of the layer restarts */
 	s64 peak_bytes;        /* the high-water mark, updated on every event */
 	double peak_elapsed_s; /* when that was */
-	s64 high_bytes;        /* the maximum since the previous sample */
+	s64 high_bytes;        /* the maximum since the diagnosis's previous snapshot */
 };
 
 enum descriptor_kind {
@@ -137,15 +137,18 @@ struct process {
 	s64 resident_bytes;  /* Pss_Anon + Pss_Shmem + SwapPss, or UNKNOWN */
 	s64 trimmable_bytes; /* what malloc_trim(0) would return, or UNKNOWN */
 	/*
-	 * How long the search has found no growing Python container, or 0; and whether it found a
-	 * growing container that holds little memory.
+	 * For how long the search for growing Python containers has found none, or 0; and whether
+	 * it found a growing container that holds little memory.
 	 */
 	double fruitless_search_s;
 	bool saw_light_container;
 	bool seeks_evidence;    /* a census may soon identify the holder of its growth */
 	double age_when_seen_s; /* for how long it had run when we first saw it; or UNKNOWN */
 	u32 threads;
-	/* Only its counters are read, so its rows date from before it went on standby. */
+	/*
+	 * The process has no probes now. Only its counters are read, so its stacks date from before
+	 * that.
+	 */
 	bool on_standby;
 	struct layer_state layers[LAYER_COUNT];
 	bool needs_probes;     /* the diagnosis sets this for --standby; it is never recorded */
@@ -242,9 +245,10 @@ struct gpu_account {
 	s64 private_pool_bytes; /* the part of `cached_bytes` that CUDA graphs and pools keep */
 	s64 unmapped_bytes; /* counted as reserved by the framework, but unmapped by other code */
 	s64 tensor_floor_bytes; /* the minimum of `tensor_bytes` over the last step */
-	s64 tensor_high_bytes;  /* an upper bound on `tensor_bytes` since the previous sample */
+	/* An upper bound on `tensor_bytes` since the diagnosis's previous snapshot. */
+	s64 tensor_high_bytes;
 	double step_s; /* the length of one step, measured from its memory's rise and fall */
-	/* While memory grows between steps: the block size that gains most. */
+	/* While memory grows from step to step: the block size that gains most bytes. */
 	s64 piling_block_bytes;
 	s64 managed_bytes;      /* the part of `driver_bytes` that moves between host and GPU */
 	s64 driver_floor_bytes; /* what stays of `driver_bytes` between two steps */
@@ -338,12 +342,15 @@ enum cause_kind {
 	CAUSE_TMPFS_FILES,
 	CAUSE_KERNEL,
 	CAUSE_ALLOCATOR,
-	/* Why a `growth` is not called a leak. */
+	/* The next four causes say why a finding is `growth`, and not `leak`. */
 	CAUSE_START_UP,
 	CAUSE_BOUNDED,
 	CAUSE_EMPTIED_PERIODICALLY,
 	CAUSE_RECLAIMABLE,
-	/* Why a framework's cache is large, or an allocation on a GPU failed. */
+	/*
+	 * The remaining causes say why a framework's GPU cache is large, or a GPU allocation
+	 * failed.
+	 */
 	CAUSE_STREAM_CACHES,
 	CAUSE_GROWING_SIZES,
 	CAUSE_SPLIT_SEGMENTS,
@@ -375,18 +382,18 @@ struct finding {
 	const char *evidence;    /* the evidence for the message; or NULL */
 	const char *advice;      /* the next step; or NULL */
 	const char *holder;      /* the name of one of the snapshot's holders; or NULL */
-	/* oom_kill and gpu_oom: what held the most at that instant. */
+	/* For oom_kill and gpu_oom: the stacks that held the most memory at that instant. */
 	u32 top_row_count;
 	struct row top_rows[MAX_TOP_ROWS];
 	struct statement kept_at; /* copied from its holder */
 	enum cause_kind cause;
 	s64 bound_bytes; /* the size at which growth will stop; or UNKNOWN */
-	bool ended;      /* its process has exited; this is the finding's last state before that */
+	bool ended;      /* the process has exited, and this is the finding as it was just before */
 	/* Except for `host`, these strings are NULL unless its process belongs to a rank. */
 	const char *host, *job;
 	const char *ranks;        /* the affected ranks, as in model/ranks.h: "0-3,7" */
 	const char *rank_summary; /* a sentence about those ranks, to follow `message`; or NULL */
-	/* Early growth that another rank's finding already covers; never recorded. */
+	/* Another rank's finding already covers this growth. It is never recorded. */
 	bool is_duplicate;
 };
 
@@ -474,8 +481,8 @@ struct holder {
 };
 
 /*
- * Whether only one census has found recent blocks in the holder. The next census will either
- * confirm that it grows or withdraw it.
+ * Whether the only evidence for the holder is that one census found recent blocks in it. The next
+ * census will either confirm that it grows or withdraw it.
  */
 static inline bool holder_is_unconfirmed(const struct holder *holder)
 {
@@ -505,7 +512,10 @@ enum census_part {
 	PART_COUNT,
 };
 
-/* One process's memory, divided among owners. Those and the unexplained sum to the whole. */
+/*
+ * One process's memory, divided among owners. The owners' and the unexplained bytes sum to the
+ * total.
+ */
 struct census {
 	pid_t pid;
 	double elapsed_s; /* when it ended */
@@ -538,23 +548,23 @@ struct census_owner {
 	enum route route;
 	bool is_user;
 	enum tensor_role role; /* of most of its bytes on a GPU */
-	bool estimated;        /* from a sample of its items */
+	bool estimated;        /* its size is extrapolated from a sample of its items */
 	s64 error_bytes;       /* one standard error of its bytes; 0 if exact */
 	const char *paths;     /* a list of the reference paths that keep it alive; or NULL */
 	const char *release;   /* a list of Python statements that would free it; or NULL */
-	/* Set during a watch for a C++ class or shared memory that grows in each census; else 0. */
+	/* For a C++ class or shared memory that grows from each census to the next; else 0. */
 	double growth_bytes_per_s;
 	s64 bound_bytes; /* the size of its mappings, if that stays the same */
 };
 
-/* A live block that the probes saw allocated. A census can tell whose it is. */
+/* A live block that the probes saw allocated. A census can find its owner by its address. */
 struct probed_block {
 	u64 address, time_ns;
 	s64 size_bytes;
 	s64 weight_bytes; /* the bytes that it represents, allowing for sampling */
 	enum layer layer;
 	bool on_device;
-	bool windowed; /* it was live when a tracing window ended; a later free would be missed */
+	bool windowed; /* it was live when a brief tracing period ended; a later free is not seen */
 	const struct stack *stack;
 };
 
@@ -614,7 +624,7 @@ struct snapshot {
 	GArray *gpus;           /* struct gpu */
 	GArray *gpu_tenants;    /* struct gpu_tenant; by GPU, the largest first */
 	GArray *gpu_segments;   /* struct gpu_segment; listed only if some output shows them */
-	GArray *segment_blocks; /* struct segment_block, of those */
+	GArray *segment_blocks; /* struct segment_block, of `gpu_segments` */
 	GArray *incidents;      /* struct incident, the latest first */
 	GArray *findings;       /* struct finding, most important first */
 	GArray *holders;        /* struct holder, likeliest first */
@@ -630,8 +640,14 @@ struct snapshot {
 	GArray *census_roles;   /* struct census_roles */
 	GPtrArray *notes;       /* const char *: what this report cannot see, and why */
 
-	/* The diagnosis sets these for the code that gathers evidence. They are never recorded. */
-	/* struct finding: verdicts not yet reported, and early growth, which has no message. */
+	/*
+	 * The diagnosis sets the next four members for the code that gathers evidence. They are
+	 * never recorded.
+	 */
+	/*
+	 * struct finding: verdicts that wait for their cause, and growth that is too recent for a
+	 * verdict. The latter has no message.
+	 */
 	GArray *early_growths;
 	bool wants_sightings, wants_kernel_layer;
 	double start_up_s; /* when a process was last seen importing or loading; or 0 */
@@ -662,12 +678,12 @@ void snapshot_detail_note(struct snapshot *snapshot, const char *format, ...) G_
 /* Adds a note from the diagnosis, ahead of other notes. The snapshot must own `text`. */
 void snapshot_add_verdict_note(struct snapshot *snapshot, const char *text);
 
-/* Each of these appends a copy, with strings of its own. */
+/* These three functions append a copy of the item, with its strings copied into `snapshot`. */
 struct finding *snapshot_add_finding(struct snapshot *snapshot, const struct finding *finding);
 struct holder *snapshot_add_holder(struct snapshot *snapshot, const struct holder *holder);
 void snapshot_add_owner_line(struct snapshot *snapshot, const struct owner_line *line);
 
-/* NULL if absent. */
+/* These two functions return NULL if there is no match. */
 struct holder *snapshot_holder(const struct snapshot *snapshot, pid_t pid, const char *name);
 const struct process *snapshot_process(const struct snapshot *snapshot, pid_t pid);
 
@@ -689,7 +705,7 @@ extern const char *const owner_kind_names[OWNER_KIND_COUNT];
 extern const char *const census_part_names[PART_COUNT];
 extern const char *const route_names[ROUTE_COUNT];
 
-/* The index of `name` in one of those tables, or -1. */
+/* The index of `name` in a table of `count` names, or -1. */
 int name_index(const char *const *names, int count, const char *name);
 
 /* The standard error of a sum of two estimates. hypot() would need glibc 2.35. */

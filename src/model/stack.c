@@ -67,7 +67,10 @@ static void free_stack(void *data)
 		g_free(stack);
 }
 
-/* An empty stack is never swept, and may belong to no catalog. */
+/*
+ * An empty stack needs no reference count: catalog_sweep() never frees it, and it may belong to no
+ * catalog.
+ */
 void stack_hold(const struct stack *stack)
 {
 	if (stack && stack->depth)

@@ -68,7 +68,7 @@ void stack_release(const struct stack *stack);
 /* Releases the stack in `*held`, and holds `stack` there instead. */
 void stack_replace(const struct stack **held, const struct stack *stack);
 
-/* Returns a pointer that, together with the frame's line number, identifies its source line. */
+/* Returns a pointer that, together with the frame's line number, identifies its line of code. */
 const void *frame_site(const struct frame *frame);
 /*
  * Whether the frames shown first for two stacks are on the same line. An empty or NULL stack

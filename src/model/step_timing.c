@@ -1,4 +1,7 @@
-/* Step timing: finds step lengths, floors and peaks in a stream of allocator counter readings. */
+/*
+ * Finds step lengths, peaks and the memory kept between steps in a stream of allocator counter
+ * readings.
+ */
 #include "model/step_timing.h"
 
 #include <stdlib.h>
@@ -11,7 +14,7 @@
 /* A fall counts as recent for at least this many seconds, and at least this many steps. */
 #define SWING_MEMORY_S 20.0
 #define SWING_MEMORY_STEPS 4
-/* Steps vary in length, so the floor is the minimum over this many steps. */
+/* Steps vary in length, so the memory kept between steps is the minimum over this many steps. */
 #define FLOOR_STEPS 1.5
 /* The shortest time in which the memory kept between steps can be seen to rise. */
 #define LEAST_RISE_S 3.0
@@ -145,9 +148,9 @@ void step_timing_add(struct step_timing *step_timing, double now_s,
 }
 
 /*
- * The floor is the minimum reading over more than one step. Brief spikes that readings seldom catch
- * can be mistaken for long steps. Such spikes cause no fall in `lows`, so in that case the latest
- * minimum is used.
+ * Returns the memory kept between steps: the minimum reading over more than one step. Brief spikes
+ * that readings seldom catch can be mistaken for long steps. Such spikes cause no fall in `lows`,
+ * so in that case the latest minimum is used.
  */
 static s64 floor_of(const struct step_timing *step_timing, double step_s)
 {
@@ -158,9 +161,7 @@ static s64 floor_of(const struct step_timing *step_timing, double step_s)
 		history_fall_since(&step_timing->lows, step_timing->latest_s - 2 * span_s) >
 		TURN_SHARE * TURN_SHARE * (double)swing_bytes(step_timing);
 
-	/*
-	 * A history stores floats, so use the exact integer when the latest minimum is the floor.
-	 */
+	/* A history stores floats, so use the exact integer if the latest minimum is the lowest. */
 	return (lows_swing || span_s < LEAST_RISE_S) &&
 			       floor_bytes < history_latest(&step_timing->lows)
 		       ? (s64)floor_bytes

@@ -12,7 +12,7 @@
 
 #define STEP_TIMING_STEPS 5
 
-/* Readings may miss a brief peak, so they only say that it lies between these. */
+/* Readings may miss a brief peak, so they give only a lower and an upper bound on it. */
 struct peak_bounds {
 	s64 least_bytes, most_bytes;
 };
@@ -23,22 +23,23 @@ struct step_timing {
 	double latest_s, changed_s;
 	bool is_moving; /* the latest reading differs from the one before */
 
-	/* The current swing. */
+	/* The current rise or fall of allocated memory. */
 	bool is_falling;
-	s64 turn_bytes; /* its crest so far, or its trough while `is_falling` */
+	s64 turn_bytes; /* the maximum of this rise so far, or the minimum while `is_falling` */
 	double turn_s;
-	s64 crest_bytes, trough_bytes; /* the last completed crest and trough */
+	s64 crest_bytes, trough_bytes; /* the last completed maximum and minimum */
 	double trough_s;
-	double steps_s[STEP_TIMING_STEPS]; /* times between the latest troughs */
+	double steps_s[STEP_TIMING_STEPS]; /* times between the latest minima */
 	u64 step_count;
-	s64 swing_bytes, older_swing_bytes; /* the largest fall in this period and in the last */
+	/* The largest fall in the current and the previous period. */
+	s64 swing_bytes, older_swing_bytes;
 	double swing_period_s;
 
 	/* The peaks of the current and the previous period of work. Idle time does not count. */
 	struct peak_bounds peaks[2];
 	double worked_s;
 
-	/* Since the last summary. */
+	/* The next four members cover the time since the last step_timing_summarise(). */
 	s64 low_bytes, high_bytes;
 	double summary_s;
 	u64 summary_allocations;
@@ -47,7 +48,7 @@ struct step_timing {
 
 struct step_timing_summary {
 	s64 floor_bytes;
-	s64 high_bytes;          /* an upper bound, since the previous summary */
+	s64 high_bytes;          /* an upper bound on allocated bytes since the previous summary */
 	double step_s;           /* 0 if unknown */
 	double rise_bytes_per_s; /* of the memory kept between steps; 0 if that is flat */
 	double allocations_per_s;

@@ -1,4 +1,4 @@
-/* The outer layer of a recording: a header, then checked chunks of one zlib stream. */
+/* The outer layer of a recording: a header, then checksummed chunks of one zlib stream. */
 #pragma once
 
 #include <zlib.h>

@@ -15,7 +15,10 @@ struct decoder {
 	GArray *schemas;    /* struct table_schema */
 	GPtrArray *strings, *frames, *stacks;
 	s64 dictionary_bytes;
-	/* Each element is one item, with a u64 cell for each field that this version knows. */
+	/*
+	 * The tables as decoded so far. Each element is one item, with a u64 cell for each field
+	 * that this version knows.
+	 */
 	GArray *tables[ENTRY_KIND_COUNT][SECTION_COUNT];
 };
 

@@ -1,7 +1,7 @@
 /* The recorder's dictionary: numbers strings, frames and stacks, and evicts unused entries. */
 #include "record/dictionary.h"
 
-/* Once this many stacks have been used, those that were not among them are forgotten. */
+/* Once this many stacks have been used since the last eviction, all other stacks are evicted. */
 #define GENERATION_STACKS 200000
 
 struct entries {

@@ -14,7 +14,7 @@ enum entry_kind {
 	ENTRY_KIND_COUNT,
 };
 
-/* What the number in a cell means. */
+/* What the number in a cell (one field of one item in a table) means. */
 enum cell_kind {
 	CELL_NUMBER,
 	CELL_ENUM,

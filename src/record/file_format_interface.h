@@ -1,4 +1,4 @@
-/* The two kinds of file that hold reports, behind one interface. */
+/* A common interface to the two kinds of file that hold reports: recordings and saved JSON. */
 #pragma once
 
 #include <zlib.h>

@@ -1,4 +1,4 @@
-/* The file that `report` and `diff` read, however it was saved. */
+/* Opens the file that `report` and `diff` read, whatever its compression or encoding. */
 #pragma once
 
 #include <zlib.h>

@@ -1,5 +1,5 @@
 /*
- * Merges reports from several machines. It works from the table of sections, so a new list in a
+ * Merges reports from several machines. It works from the `sections` table, so a new array in a
  * snapshot is merged without more code.
  */
 #include "record/merge.h"
@@ -32,7 +32,7 @@ static pid_t merged_pid(struct merging *merging, pid_t pid)
 	return (pid_t)MIN(merged, INT32_MAX);
 }
 
-/* What a field refers to, and so how it changes. */
+/* What a field refers to, which decides how its value is changed in the merged report. */
 enum reference {
 	TO_NOTHING,
 	TO_STRING,

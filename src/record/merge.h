@@ -3,12 +3,12 @@
 
 #include "model/snapshot.h"
 
-/* How one recording's names and times become those of the merged report. */
+/* How one recording's pids, host name and times map to the merged report. */
 struct merge_source {
 	GHashTable *pid_uses; /* shared by all recordings: how many of them have had each pid */
 	GHashTable *pids;     /* maps this recording's pids to the merged report's */
 	const char *host;
-	double start_s; /* when it began, on the merged report's clock */
+	double start_s; /* when this recording began, on the merged report's clock */
 };
 
 /*

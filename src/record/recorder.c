@@ -14,7 +14,10 @@ struct recorder {
 	struct dictionary *dictionary;
 	bool started;
 	GString *pending; /* the entries of the next chunk */
-	/* The tables as a reader would have them at this point. An element is one item's cells. */
+	/*
+	 * The tables as the decoder will have them at this point. Each element holds one item's
+	 * fields.
+	 */
 	GArray *tables[ENTRY_KIND_COUNT][SECTION_COUNT];
 };
 
@@ -112,7 +115,10 @@ static GArray *items_of(struct recorder *recorder, const struct section *section
 	return items;
 }
 
-/* A wrong match costs only bytes: key fields are written like any other when they differ. */
+/*
+ * The key that matches an item to its slot in the previous table. A wrong match only makes the file
+ * larger, since key fields are written like any other when they differ.
+ */
 static u64 key_of(const struct section *section, GArray *table, u32 index)
 {
 	const u64 *cell = cells_at(table, index);
@@ -168,7 +174,8 @@ static void put_removals(struct edit *edit, GString *out)
 }
 
 /*
- * Writes one byte for each new item, so that a reader's memory is bounded by the bytes it has read.
+ * Writes one byte for each new item, so that the decoder's memory is bounded by the bytes that it
+ * has read.
  */
 static void put_additions(struct edit *edit, GString *out)
 {

@@ -78,7 +78,9 @@ static int step(struct recording *recording, struct stamp *stamp)
 	return error;
 }
 
-/* `end` is why there are no more reports. */
+/*
+ * Warns or fails if the file ended badly. `end` is the error that stopped the reading of reports.
+ */
 static int judge_end(struct recording *recording, int end)
 {
 	u32 count = recording->stamps->len;

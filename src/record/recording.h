@@ -10,7 +10,10 @@ struct stamp {
 
 struct recording;
 
-/* Receives each sample. It must take a reference to keep one. */
+/*
+ * Receives each recorded input of the diagnosis (a sample). `take` must add a reference to keep
+ * one.
+ */
 struct sample_sink {
 	void (*take)(struct snapshot *sample, void *context);
 	void *context;
@@ -30,9 +33,15 @@ const char *recording_trouble(const struct recording *recording);
 bool recording_is_json(const struct recording *recording);
 /* False for saved JSON, and for a recording of format 1. */
 bool recording_has_samples(const struct recording *recording);
-/* After this call, reading a report first gives `samples` every sample up to that report's own. */
+/*
+ * After this call, reading a report first passes to `samples` every recorded input of the
+ * diagnosis, up to the one that the report was made from.
+ */
 void recording_follow_samples(struct recording *recording, struct sample_sink samples);
-/* A new snapshot, or NULL after a warning. It is quickest to ask in rising order. */
+/*
+ * Returns report number `index` as a new snapshot, or NULL after a warning. Reading in ascending
+ * order is fastest.
+ */
 struct snapshot *recording_read(struct recording *recording, u32 index);
 /*
  * A faster recording_read(). The result may have only totals, processes, GPU accounts and findings.

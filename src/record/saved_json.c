@@ -83,7 +83,7 @@ static int saved_json_next(void *source, struct stamp *stamp)
 		return error;
 
 	/*
-	 * Most reports of a long file are skipped, so parse only the start, where we write the
+	 * Most reports of a long file are skipped, so parse only a report's start, which has its
 	 * time.
 	 */
 	const char *end =

@@ -20,9 +20,13 @@ struct table_schema {
 };
 
 /*
- * A new array of struct table_schema, the frames first. -EBADMSG if it is damaged,
- * -EPROTONOSUPPORT if a field that we know has a value that we do not, such as a new layer.
+ * Sets `out` to a new array of struct table_schema, the table of frames first. Returns -EBADMSG if
+ * the schema is damaged, or -EPROTONOSUPPORT if an enum has a value that we do not know, such as a
+ * new layer.
  */
 int schema_read(struct reader *reader, GArray **out);
-/* A new string, or NULL after marking the reader as failed. */
+/*
+ * Reads a string that follows its length. Returns a new copy, or NULL after setting
+ * `reader->failed`.
+ */
 char *reader_text(struct reader *reader);

@@ -1,4 +1,4 @@
-/* A snapshot seen as tables of fields, which is how a recording stores it. */
+/* Describes a snapshot as tables of fields (sections), which is how a recording stores it. */
 #pragma once
 
 #include "model/field_tables.h"

@@ -41,7 +41,10 @@ static u32 length_of(json_object *array, u32 most)
 	return array ? MIN(json_object_array_length(array), most) : 0;
 }
 
-/* Some tools write numbers as text. NaN for anything that is neither. */
+/*
+ * Reads a JSON number, or a string that holds one, as some tools write. Returns NaN for anything
+ * else.
+ */
 static double number_of(json_object *value)
 {
 	if (json_object_is_type(value, json_type_int) ||
@@ -236,7 +239,7 @@ static void finish_gpu(const struct json_parser *parser, json_object *object, u3
 	}
 }
 
-/* A stack of that one frame; NULL if there is none. */
+/* Returns a stack whose only frame is the object's "frame" member; NULL if it has none. */
 static const struct stack *read_line(const struct json_parser *parser, json_object *object)
 {
 	struct frame draft = {0};
@@ -413,8 +416,8 @@ static void read_owner_lines(const struct json_parser *parser, json_object *owne
 }
 
 /*
- * Reads the host's pools and the owners' lines. The rest of the breakdown is elsewhere in the
- * report.
+ * Reads the host's memory by kind, and the owners' source lines, from one account of the ledger.
+ * The rest of the ledger is elsewhere in the report.
  */
 static void read_ledger_account(const struct json_parser *parser, json_object *account)
 {

@@ -192,7 +192,8 @@ void allocations_restart_floors(struct allocations *allocations)
 }
 
 /*
- * Goes from the highest number down, so that low numbers are reused first and the array can shrink.
+ * Goes from the highest index of `holdings` down, so that low indexes are reused first and the
+ * array can shrink.
  */
 void allocations_evict_stacks(struct allocations *allocations)
 {

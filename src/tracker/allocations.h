@@ -18,10 +18,13 @@ struct owner {
 	s32 device;
 	bool on_device;
 	bool windowed;
-	bool on_trial; /* allocated in a tracing window that is still open, so not reported yet */
+	/* Allocated in a brief tracing period that has not ended, so not reported yet. */
+	bool on_trial;
 };
 
-/* Blocks in different pools may share an address. */
+/*
+ * Each allocator has its own pool of blocks, since blocks of two allocators may share an address.
+ */
 enum pool {
 	POOL_HEAP,
 	POOL_HOST_TENSORS,
@@ -35,7 +38,7 @@ enum pool {
 G_STATIC_ASSERT((int)SOURCE_HEAP == POOL_HEAP && (int)SOURCE_HOST_TENSORS == POOL_HOST_TENSORS &&
 		(int)SOURCE_DEVICE_TENSORS == POOL_DEVICE_TENSORS);
 
-/* Valid only for the first BLOCK_SOURCE_COUNT event sources, those that report blocks. */
+/* Valid only for the first BLOCK_SOURCE_COUNT types of event (enum source), which report blocks. */
 static inline enum pool pool_of_source(enum source source)
 {
 	return (enum pool)source;
@@ -78,9 +81,9 @@ void allocations_limit_sizes(struct allocations *allocations, u64 min_bytes, u64
 
 /* Returns the number of the sum (holding) for `owner`. It is never NO_HOLDING. */
 u32 allocations_holding(struct allocations *allocations, const struct owner *owner);
-/* The result is valid until the next holding is created. */
+/* The result is valid until allocations_holding() next creates a per-stack sum. */
 const struct owner *allocations_owner(const struct allocations *allocations, u32 holding);
-/* For layers that keep their own records of what they hold. */
+/* Adds `amount` to a per-stack sum directly, for layers that keep their own records of blocks. */
 void allocations_change(struct allocations *allocations, u32 holding, struct amount amount,
 			u64 time_ns);
 /* Marks a per-stack sum whose bytes are an estimate for a reason other than sampling. */
@@ -119,7 +122,7 @@ struct allocations_query {
 	bool with_blocks; /* list the largest blocks that are old enough */
 };
 
-/* Appends each captured stack that a row would need and that is not symbolised yet. */
+/* Appends each captured stack that the next snapshot needs and that is not symbolised yet. */
 void allocations_list_unnamed(const struct allocations *allocations, GPtrArray *traces);
 /* Adds rows and blocks to a snapshot, and fills in the peaks of `process->layers`. */
 void allocations_describe(const struct allocations *allocations,

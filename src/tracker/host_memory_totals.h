@@ -18,9 +18,9 @@ void account_note_scan(struct tracked_process *process, const struct process_sca
  */
 void account_count(struct sums *baseline, const GPtrArray *scanned, u64 now_ns);
 /*
- * Updates each family's correction: the kernel's Pss sum minus the total from account_count(). Call
- * it once the events from during the last scans are applied, because they show which families had
- * no fork, exec or exit in progress.
+ * Updates the correction of each set of processes related by fork: the kernel's Pss sum minus the
+ * total from account_count(). Call it once the events that occurred during the last scans are
+ * applied, because they show where a fork, exec or exit was in progress.
  */
 void account_correct(struct sums *baseline, const GPtrArray *all);
 struct account account_describe(const struct tracker_options *options, const struct sums *baseline,

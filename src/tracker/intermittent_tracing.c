@@ -1,6 +1,6 @@
 /*
- * Keeps the blocks that were still live after each recent tracing window, for an event source that
- * is too busy to trace continuously.
+ * Keeps the blocks that were still live after each recent brief tracing period (window), for events
+ * that are too frequent to trace continuously.
  */
 #include "tracker/intermittent_tracing.h"
 

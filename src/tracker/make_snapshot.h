@@ -5,7 +5,10 @@
 
 struct tracker_query {
 	u64 now_ns;
-	u64 older_ns; /* 0 leaves each row's young part at zero, which saves a pass over blocks */
+	/*
+	 * --older; 0 leaves each row's `young_bytes` at zero, which saves a pass over the blocks.
+	 */
+	u64 older_ns;
 	bool with_blocks; /* list the largest blocks that are old enough */
 	bool is_last;     /* show the processes that have just ended, if no other is left */
 };

@@ -233,7 +233,7 @@ static enum memory_kind kind_of(struct mappings *mappings, const struct mapping_
 	return *last == MEMORY_PLAIN ? kind : *last;
 }
 
-/* Memory that moves keeps its owner. Only the added part is attributed to the caller. */
+/* Memory that mremap() moves keeps its stack. Only the added part is attributed to the caller. */
 static void remap(struct mappings *mappings, const struct mapping_event *event,
 		  struct mapping whole)
 {

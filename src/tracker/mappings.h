@@ -7,7 +7,7 @@ struct mapping {
 	u64 start, end;
 	enum memory_kind kind;
 	struct trace *trace; /* NULL if it is from before attach, or its call was not sampled */
-	struct trace *touch_trace; /* of the newest fault in it, or NULL */
+	struct trace *touch_trace; /* the stack of the newest page fault in it, or NULL */
 	u64 time_ns;
 	u32 interval_bytes;
 };
@@ -22,8 +22,8 @@ struct mappings *mappings_open(struct allocations *allocations, const struct map
 void mappings_close(struct mappings *mappings);
 
 /*
- * These three apply changes read from /proc, for which no call was seen. A break of 0 means
- * unknown.
+ * These three functions apply changes read from /proc, for which no call was seen. A
+ * `program_break` of 0 means unknown.
  */
 void mappings_drop(struct mappings *mappings, u64 start, u64 end);
 void mappings_add_seen(struct mappings *mappings, const struct range_fact *seen, u64 time_ns);

@@ -34,8 +34,8 @@ static void inherit(struct pages *pages, const struct pages *parent)
 			const struct slot *slot = &entry->region->slots[i];
 
 			/*
-			 * Mark all slots shared, even pages that no scan has found yet, as in a
-			 * huge page.
+			 * Mark every sampled page as shared, even one that no scan has found yet,
+			 * as in a huge page.
 			 */
 			region->slots[i] =
 				(struct slot){.state = SLOT_SHARED, .is_file = slot->is_file};
@@ -135,8 +135,8 @@ static void forget_inferences(struct region *region)
 
 /*
  * Whether a fault only brings back a known page. A page that was swapped out, or hidden by NUMA
- * balancing, faults as if it were new, but no call has unmapped it. While calls are being missed
- * one may have, so a page first touched since attach is then treated as new.
+ * balancing, faults as if it were new, but no call has unmapped it. While mapping calls are not
+ * traced, one may have unmapped it, so a page first touched since attach is then treated as new.
  */
 static bool is_returning(const struct slot *slot, bool misses_calls)
 {
@@ -190,7 +190,8 @@ void pages_fault(struct pages *pages, const struct fault_event *event, struct tr
 	slot->is_inferred = false;
 	bool is_own = writes && kind != MEMORY_FILE && (mapping || !misses_calls);
 	/*
-	 * Count only `is_own` faults now. A scan decides whether the others added private memory.
+	 * Count the page now only if it is known to be private. The next scan decides for the other
+	 * pages.
 	 */
 	pages_count(pages, slot, is_own ? trace : NULL, kind, 1, event->time_ns);
 }

@@ -13,7 +13,7 @@ struct pages *pages_open(struct allocations *allocations, struct mappings *mappi
 			 struct trace *no_trace, const struct pages *parent);
 void pages_close(struct pages *pages);
 
-/* In the next two functions, `trace` is NULL if the slowdown budget allowed no stack. */
+/* In the next two functions, `trace` is NULL if the overhead limit allowed no stack capture. */
 void pages_fault(struct pages *pages, const struct fault_event *event, struct trace *trace);
 /* The event must have been through mappings_complete(). */
 void pages_apply(struct pages *pages, const struct mapping_event *event, struct trace *trace);
@@ -41,7 +41,9 @@ struct page_tally {
 	s64 anonymous_bytes, trimmable_bytes; /* subsets of `bytes` */
 };
 
-/* Adds the start of each region that a scan must cover, plus one, to a table of u64. */
+/*
+ * Adds the start address of each 2 MiB region that a scan must cover, plus one, to a table of u64.
+ */
 void pages_list_regions(const struct pages *pages, struct table *starts);
 /* Sums all pages, old and new, and corrects the allocation table. */
 struct page_tally pages_scan(struct pages *pages, const struct page_scan *scan);

@@ -15,11 +15,11 @@ enum slot_state {
 struct slot {
 	/* The stack that first touched it; for an old or shared page, the last writer. */
 	struct trace *trace;
-	u32 holding; /* where it is counted, or NO_HOLDING */
+	u32 holding; /* the per-stack sum that counts this page, or NO_HOLDING */
 	u16 sharers; /* the page counts as CHUNK_BYTES / sharers */
 	u8 state;
 	bool is_file : 1;     /* file-backed, so a write makes a private copy */
-	bool is_inferred : 1; /* no fault of its own was seen */
+	bool is_inferred : 1; /* its stack is a guess, since no fault on this page was seen */
 };
 
 struct region {

@@ -162,8 +162,8 @@ static void end_mapping_window(struct tracked_process *process, const struct sou
 		windows_keep_survivors(calls, process->allocations, POOL_MAPPINGS, 0, time_ns);
 	} else if (calls->generation) {
 		/*
-		 * As with blocks, a tracing window reports the ranges that were mapped in its first
-		 * third and not unmapped in the rest.
+		 * As for heap blocks, a brief tracing period reports the ranges that were mapped in
+		 * its first third and not unmapped in the rest.
 		 */
 		u64 recorded_ns = MAX((time_ns - calls->changed_ns) / 3, 1);
 

@@ -17,16 +17,16 @@ struct tracker_options {
 	struct trace *no_trace; /* used in place of a stack that was lost or not captured */
 };
 
-/* One source of events in one process. */
+/* The state of the probes for one type of event (enum source) in one process. */
 struct source_tracker {
 	bool planned; /* the process has something to probe */
 	bool windowed;
-	u32 generation; /* of its blocks; 0 while none are recorded */
+	u32 generation; /* the id of this run of the probes; 0 while no blocks are recorded */
 	u32 restarts;
-	bool was_reattached; /* the last restart was not caused by the slowdown budget */
+	bool was_reattached; /* the last restart was not caused by the overhead limit */
 	u64 mapped_ns;       /* when its library was loaded, if we saw that */
 	u64 since_ns;        /* when its probes went live; 0 until then */
-	u64 changed_ns;      /* when it last started or stopped, as with each window */
+	u64 changed_ns;      /* when tracing last started or stopped, even for a brief period */
 	GQueue windows;      /* the blocks that outlived each recent tracing window, oldest first */
 	u64 timed_windows;   /* the number of tracing windows so far that measured a rate */
 };
@@ -51,8 +51,8 @@ struct residence {
 	bool needs_baseline; /* the next scan finds memory from before we began to watch it */
 	bool joined_late;
 	/*
-	 * Since its first scan, the process and those related to it by fork have not been scanned
-	 * at a time with no fork, exec or exit in progress.
+	 * The Pss correction (see host_memory_totals.c) does not cover this process yet. That needs
+	 * a scan during which no related process forks, execs or exits.
 	 */
 	bool awaits_correction;
 	struct memory_usage usage;
@@ -96,8 +96,8 @@ void tracked_process_adopt(struct tracked_process *process, const struct tracked
 /* Applies any fact that concerns only this process. */
 void tracked_process_apply(struct tracked_process *process, const struct fact *fact);
 /*
- * Call when the tensors of `source` stop being recorded. `is_whole` means that none was missed
- * before now.
+ * Call when host or GPU tensors, as `source` says, stop being recorded. `is_whole` means that none
+ * was missed before now.
  */
 void tracked_process_end_steps(struct tracked_process *process, enum source source, bool is_whole,
 			       u64 now_ns);

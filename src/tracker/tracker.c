@@ -3,7 +3,7 @@
 
 #include "tracker/oom_history.h"
 
-/* Processes that exit within this time of the last one are included in the final report. */
+/* Processes that exit within this time of the last exit are included in the final report. */
 #define LINGER_NS (NS_PER_S / 2)
 
 struct tracker *tracker_open(const struct tracker_options *options)

@@ -1,6 +1,7 @@
 /*
- * The tracker applies facts to its record of each process's memory, and produces snapshots. Nothing
- * in this folder does I/O or reads a clock, so the same facts always give the same snapshots.
+ * The tracker applies facts (struct fact) to its record of each process's memory, and produces
+ * snapshots. Nothing in this folder does I/O or reads a clock, so the same facts always give the
+ * same snapshots.
  */
 #pragma once
 
@@ -32,7 +33,9 @@ void tracker_evict_stacks(struct tracker *tracker);
 /* Returns NULL if the process has not been added, or has been removed. */
 const struct tracked_process *tracker_process(const struct tracker *tracker, u32 serial);
 u32 tracker_live_count(const struct tracker *tracker);
-/* Processes that exited before this will be in no later snapshot, and may be removed. */
+/*
+ * Returns a time. Processes that exited before it will be in no later snapshot, and may be removed.
+ */
 u64 tracker_expiry_ns(const struct tracker *tracker, u64 now_ns);
 
 static inline double tracker_elapsed_s(const struct tracker *tracker, u64 now_ns)

@@ -1,6 +1,7 @@
 /*
- * Computes the tracking mode of each layer of a process. A layer's generation must change whenever
- * the tracker empties any of its rows, or the diagnosis would mistake that for freed memory.
+ * Computes the tracking mode of each layer of a process. A layer's restart count (`generation`)
+ * must change whenever the tracker discards any of its sums, or the diagnosis would mistake that
+ * for freed memory.
  */
 #include "tracker/tracking_modes.h"
 
@@ -28,7 +29,10 @@ void modes_describe(const struct tracker_options *options, const struct tracked_
 	bool samples_calls = process->status.sampled_sources >> SOURCE_MAPPINGS & 1;
 
 	out->layers[LAYER_HEAP] = state_of_source(options, process, SOURCE_HEAP);
-	/* The pages layer cannot see GPU tensors, so their mode takes precedence in this layer. */
+	/*
+	 * The pages layer cannot see GPU tensors, so their mode takes precedence over that of host
+	 * tensors.
+	 */
 	out->layers[LAYER_TENSOR] = process->status.has_device_tensors ? device : host;
 	out->layers[LAYER_TENSOR].generation = host.generation + device.generation;
 	out->layers[LAYER_GPU].generation = process->gpu_restarts;

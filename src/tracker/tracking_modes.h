@@ -3,6 +3,9 @@
 
 #include "tracker/process.h"
 
-/* Fills in the mode of `out`, and the mode and generation of each of its layers. */
+/*
+ * Fills in the tracking mode of `out`, and the mode and restart count (`generation`) of each of its
+ * layers.
+ */
 void modes_describe(const struct tracker_options *options, const struct tracked_process *process,
 		    struct process *out);

@@ -67,7 +67,8 @@ static void compact_releases(GArray *releases, const struct cache_totals totals[
 }
 
 /*
- * The bytes that empty_cache() would release. For segments from before attach only sums are known.
+ * The bytes that empty_cache() would release. For segments from before attach, only totals are
+ * known.
  */
 static s64 releasable(const struct device_usage *usage, s64 allocated, s64 reserved)
 {
@@ -289,7 +290,7 @@ static void add_account(const struct accounting *accounting, const struct device
 		count_pytorch(accounting, usage, &account);
 	else if (usage->has_tensors)
 		count_bfc(accounting, usage, &account);
-	/* Already in the totals. */
+	/* PyTorch's totals for the known devices already include these segments. */
 	else if (accounting->pytorch_devices && usage->device == UNKNOWN)
 		account.driver_bytes -= usage->segment_bytes[FRAMEWORK_PYTORCH];
 	else if (accounting->reading->is_async)

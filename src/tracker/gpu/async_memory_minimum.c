@@ -11,7 +11,8 @@ static u64 key_of(s32 device)
 }
 
 /*
- * Calls from different threads can arrive out of order, but step timing needs time to go forward.
+ * Calls from different threads can arrive out of order, but step_timing_add() needs time to go
+ * forward.
  */
 static void take_reading(struct stream_level *level, u64 time_ns)
 {

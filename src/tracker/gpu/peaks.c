@@ -101,8 +101,8 @@ static void place_peak(const struct gpu_tracker *gpu, const struct gpu_reading *
 }
 
 /*
- * A traced peak is exact. The allocator's counters show whether it is still current, and provide an
- * estimate while there is no trace.
+ * A traced peak is exact. The allocator's counters show whether that peak is still current, and
+ * provide an estimate until a step has been traced.
  */
 void gpu_peaks_describe(struct gpu_tracker *gpu, const struct gpu_reading *reading, u64 now_ns)
 {
@@ -136,7 +136,10 @@ void gpu_peaks_describe(struct gpu_tracker *gpu, const struct gpu_reading *readi
 		peak->reserved_bytes = cache->counters.reserved_bytes;
 		peak->most_ever_bytes = MAX(cache->counters.peak_bytes, steps->most_ever_bytes);
 		place_peak(gpu, reading, cache->device, peak);
-		/* BFC stops at a limit of its own, and a CUDA graph's pool serves nothing else. */
+		/*
+		 * BFC stops at its own memory limit, and other tensors cannot use a CUDA graph's
+		 * pool.
+		 */
 		if (cache->framework != FRAMEWORK_PYTORCH)
 			peak->usable_bytes = UNKNOWN;
 		else if (cache->listing && peak->usable_bytes != UNKNOWN)

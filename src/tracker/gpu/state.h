@@ -13,7 +13,10 @@ struct gpu_mapping {
 	u64 time_ns;
 };
 
-/* PyTorch released a segment to the driver. Its own totals show that only at its next event. */
+/*
+ * PyTorch released a segment to the driver. PyTorch's totals show that only at its next allocation
+ * or free.
+ */
 struct segment_release {
 	u64 time_ns;
 	s32 device;
@@ -36,7 +39,7 @@ struct gpu_tracker {
 	GArray *holes;        /* struct address_range: unmapped by code outside any framework */
 	GArray *releases;     /* struct segment_release */
 	struct table stream_levels;
-	GArray *steps;             /* see peaks.c */
+	GArray *steps; /* struct device_steps (see peaks.c): the traced steps of each device */
 	struct snapshot *reckoned; /* the accounts, peaks and notes from the last reading */
 	GArray *devices;           /* struct device_reading, from the last reading */
 };
@@ -76,18 +79,19 @@ struct device_usage {
 	bool has_expandable_segments;
 	const struct cache_totals *totals; /* from PyTorch's hook, or NULL */
 	enum framework polled;             /* the framework whose allocator is polled */
-	s64 unmapped_bytes;                /* in the segments that this allocator lists */
+	s64 unmapped_bytes; /* what other code unmapped from the segments of the polled allocator */
 };
 
 /* Finds or adds the entry for a device. The result is valid until the next entry is added. */
 struct device_usage *gpu_usage_of(GArray *usages, s32 device);
 /*
- * Adds the blocks and tensors to an array of struct device_usage that already has the totals.
- * `pytorch_device` is the only device on which PyTorch has reported since attach, or UNKNOWN.
+ * Adds the driver's blocks and the tensors to `usages` (struct device_usage), in which PyTorch's
+ * `totals` are already set. `pytorch_device` is the only device on which PyTorch has reported since
+ * attach, or UNKNOWN.
  */
 void gpu_measure_usage(struct gpu_tracker *gpu, const GArray *caches, GArray *usages,
 		       s32 pytorch_device);
-/* These two take an array of struct device_reading. NULL if the device is not among them. */
+/* Finds a device in an array of struct device_reading. Returns NULL if it is absent. */
 const struct device_reading *gpu_device_reading(const GArray *devices, s32 device);
 /* The device's number in reports; see model/device.h. */
 s32 gpu_device_number(const GArray *devices, s32 device);
@@ -95,11 +99,13 @@ s32 gpu_device_number(const GArray *devices, s32 device);
 /* peaks.c */
 void gpu_peaks_open(struct gpu_tracker *gpu);
 /*
- * Adds each device's peak to `reckoned`. A traced peak's `elapsed_s` is still an absolute time, on
- * the clock that facts use.
+ * Adds each device's peak to `gpu->reckoned`. A traced peak's `elapsed_s` is still an absolute
+ * time, on the clock of `now_ns`.
  */
 void gpu_peaks_describe(struct gpu_tracker *gpu, const struct gpu_reading *reading, u64 now_ns);
-/* A new snapshot with the peak at that instant; NULL if the framework gave no totals. */
+/*
+ * A new snapshot with the peak at the instant of the failure; NULL if the framework gave no totals.
+ */
 struct snapshot *gpu_peaks_describe_failure(struct gpu_tracker *gpu,
 					    const struct gpu_oom_fact *failure,
 					    struct incident *incident);

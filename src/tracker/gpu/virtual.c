@@ -6,7 +6,7 @@
 
 /* Set in the key of a physical block, because an opaque handle could equal an address. */
 #define PHYSICAL_TAG (1ULL << 63)
-/* Beyond this many, the oldest holes are forgotten. */
+/* Only this many unmapped ranges (holes) are remembered; the oldest are dropped first. */
 #define MAX_HOLES 4096
 
 struct handle {
@@ -157,7 +157,7 @@ static void map(struct gpu_tracker *gpu, const struct driver_fact *call, u64 ret
 		.time_ns = return_ns,
 	};
 
-	/* The unmap that made room for this one may not have returned yet. */
+	/* The call that unmapped this range before may not have returned yet. */
 	unmap(gpu, call, return_ns, return_ns);
 	fill_holes(gpu->holes, mapping.start, mapping.end);
 	if (!handle || mapping.end <= mapping.start)

@@ -3,7 +3,7 @@
 
 /* A smaller peak is not reported, because PyTorch itself uses far more memory. */
 #define LEAST_HOST_PEAK_BYTES (16 * MIB)
-/* After this long, a lower peak takes the place of a higher one. */
+/* After this long, the recorded peak may be replaced by a lower one. */
 #define PEAK_MEMORY_NS (30 * NS_PER_S)
 
 void host_steps_add(struct step_trace *trace, const struct allocations *allocations,

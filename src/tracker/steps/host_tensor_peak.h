@@ -11,6 +11,9 @@
 void host_steps_add(struct step_trace *trace, const struct allocations *allocations,
 		    const struct step_tensor_fact *fact);
 void host_steps_update(struct step_trace *trace, u64 now_ns);
-/* Adds the peak, unless it is small or the process has tensors on a GPU. */
+/*
+ * Adds the peak of host tensors to `snapshot`, unless it is small or the process has tensors on a
+ * GPU.
+ */
 void host_steps_describe(const struct step_trace *trace, pid_t pid, u64 start_ns,
 			 struct snapshot *snapshot);

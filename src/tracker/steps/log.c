@@ -1,6 +1,6 @@
 /*
- * The step log: follows a step's phases as tensors are allocated, and assigns the tensors' roles at
- * the end of each phase.
+ * The step log: follows a training step's phases (forward, backward, optimizer) as tensors are
+ * allocated, and assigns the tensors' roles at the end of each phase.
  */
 #include "tracker/steps/log.h"
 
@@ -48,7 +48,10 @@ static struct step_call call_of(struct step_log *log, const struct stack *stack,
 
 	log->has_modules |= is_in_module;
 	call.marks |= is_in_module ? IN_MODULE : 0;
-	/* Code without modules starts its next forward pass with any plain call. */
+	/*
+	 * In code without nn.Module, the first call of no known phase after the backward pass
+	 * starts the next forward pass.
+	 */
 	if (call.phase == STEP_PLAIN &&
 	    (is_in_module || (!log->has_modules && log->phase >= STEP_BACKWARD)))
 		call.phase = STEP_FORWARD;

@@ -24,29 +24,33 @@ struct step_tensor {
 	const char *module;
 	u64 block;
 	s64 size_bytes, total_bytes;
-	u32 freed_at; /* the first moment (allocation number) at which it is no longer live */
-	u32 kept_at;  /* the moment from which only a variable keeps this activation alive */
+	u32 freed_at; /* the number of the first allocation at which it is no longer live */
+	/* The number of the allocation from which only a variable keeps this activation alive. */
+	u32 kept_at;
 	struct step_call call;
 	u8 role; /* enum tensor_role */
 };
 
 struct step_log {
 	GArray *tensors;
-	/* Tensors before this index were already live when the log's start was dropped. */
+	/*
+	 * The log starts at this index. Earlier entries are older tensors that were still live when
+	 * step_log_cut() ran.
+	 */
 	u32 first;
 	struct table live, calls;
 	s64 live_bytes;
-	u64 began_ns, latest_ns; /* the times of its first and its last moment */
+	u64 began_ns, latest_ns; /* the times of the log's first and latest allocation */
 
 	enum step_phase phase;
 	bool has_modules;
-	/* The moments at which the current phase and the last forward pass began. */
+	/* The allocation numbers at which the current phase and the last forward pass began. */
 	u32 phase_at, forward_at;
-	u32 backward_end;  /* the moment after the latest tensor of a backward pass; or 0 */
+	u32 backward_end;  /* 1 + the index of the latest tensor of a backward pass; or 0 */
 	GArray *step_ends; /* u32: the `backward_end` of each backward pass known to be over */
 };
 
-/* The allocations (moments) from number `from` up to, but not including, number `to`. */
+/* The allocations of a log from number `from` up to, but not including, number `to`. */
 struct step_span {
 	u32 from, to;
 };

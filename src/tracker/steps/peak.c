@@ -1,4 +1,4 @@
-/* Describes a step's peak: sums the tensors live at that moment by role, module and stack. */
+/* Describes a step's peak: sums the tensors that are live at the peak by role, module and stack. */
 #include "tracker/steps/peak.h"
 
 #include "model/field_tables.h"
@@ -14,8 +14,8 @@ struct step_view {
 };
 
 /*
- * A tensor's role at one moment. Without a backward pass, a tensor that outlives the next step is
- * assumed to be held by a variable (TENSORS_OTHER).
+ * A tensor's role at allocation number `moment`. Without a backward pass, a tensor that outlives
+ * the next step is assumed to be held by a variable (TENSORS_OTHER).
  */
 static enum tensor_role role_at(const struct step_view *view, u32 index, u32 moment)
 {
@@ -42,7 +42,7 @@ static bool grows_with_batch(const struct step_view *view, u32 index, enum tenso
 	return role >= TENSORS_ACTIVATIONS && tensor->call.phase != STEP_OPTIMIZER;
 }
 
-/* Tensors that are older than the log are left out. */
+/* Sums the tensors that are live at allocation number `moment`, except those older than the log. */
 static struct peak_moment sum_at(const struct step_view *view, u32 moment)
 {
 	struct peak_moment sums = {0};
@@ -110,8 +110,8 @@ static void add_parts(const struct step_view *view, u32 moment, enum peak_part_k
 }
 
 /*
- * The allocation (moment) with the highest total. On a tie the latest wins, because fewer of its
- * tensors are older than the log.
+ * The number of the allocation with the highest total. On a tie the latest wins, because fewer of
+ * its tensors are older than the log.
  */
 static u32 highest_moment(const struct step_log *log, struct step_span span)
 {
@@ -124,7 +124,7 @@ static u32 highest_moment(const struct step_log *log, struct step_span span)
 	return highest;
 }
 
-/* The span of the step that contains `moment`. */
+/* The range of allocations of the step that contains allocation number `moment`. */
 static struct step_span step_around(const struct step_view *view, u32 moment)
 {
 	struct step_span step = view->span;
@@ -199,7 +199,10 @@ struct snapshot *step_peak_of(const struct step_log *log, struct step_span span)
 
 struct snapshot *step_peak_of_failure(const struct step_log *log, s64 total_bytes)
 {
-	/* Tensors may have been freed since the last allocation, so add the failure as a moment. */
+	/*
+	 * Tensors may have been freed since the last allocation, so append the failed request to a
+	 * copy of the log.
+	 */
 	struct step_log failed = *log;
 	struct step_tensor request = {.stack = step_tensor_at(log, log->tensors->len - 1)->stack,
 				      .total_bytes = total_bytes,

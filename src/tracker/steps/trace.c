@@ -3,7 +3,7 @@
 
 #include "tracker/steps/peak.h"
 
-/* The log uses 56 bytes for each tensor. */
+/* Bounds the log's memory, which is 56 bytes for each tensor. */
 #define MAX_LOGGED_TENSORS (1 << 16)
 /*
  * With no backward pass to separate steps, wait for this many step lengths: one whole step and one

@@ -25,5 +25,5 @@ void step_trace_take(struct step_trace *trace, u64 now_ns);
 void step_trace_end(struct step_trace *trace, bool is_whole, u64 now_ns);
 /* The size of the traced peak; 0 if there is none. */
 s64 step_trace_bytes(const struct step_trace *trace);
-/* Whether one peak is lower than another by more than SAME_PEAK_PARTS allows. */
+/* Whether one peak is lower than another by more than 1 / SAME_PEAK_PARTS of that other. */
 bool step_peak_is_below(s64 bytes, s64 other_bytes);

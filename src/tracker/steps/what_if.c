@@ -1,6 +1,6 @@
 /*
- * Estimates what a change to the job would save. Each change removes some tensors from some moments
- * of the step log, and the highest remaining moment is the new peak.
+ * Estimates what a change to the job would save. Each change shrinks some tensors in the step log
+ * or frees them sooner, and the highest remaining total is the new peak.
  */
 #include "tracker/steps/what_if.h"
 
@@ -113,7 +113,10 @@ static void chunk_loss(struct replay *replay)
 	const struct step_log *log = replay->log;
 	const struct step_tensor *widest = NULL;
 
-	/* A log may start in a backward pass, whose tensors have the line of backward(). */
+	/*
+	 * Skip the backward pass: a log may start in one, and its tensors all have the line of
+	 * backward().
+	 */
 	array_for_each(const struct step_tensor, tensor, log->tensors)
 		if (tensor->call.marks & IN_LOSS && tensor->call.phase != STEP_BACKWARD &&
 		    (!widest || tensor->size_bytes > widest->size_bytes + ROUNDING_BYTES))
@@ -188,7 +191,10 @@ static s64 replayed_peak_bytes(const struct replay *replay, struct step_span spa
 	return peak_bytes;
 }
 
-/* Names "blocks.*" for a tensor of "blocks.*.mlp.up", which is the third call from the inside. */
+/*
+ * Names the repeated block that contains `module`. For "blocks.*.mlp.up" that is "blocks.*", and
+ * `call_depth` is 3: the block is the third module call from the innermost.
+ */
 static void name_block(struct remedy *remedy, const char *module, struct snapshot *out)
 {
 	const char *index = module ? strchr(module, '*') : NULL;
