@@ -287,7 +287,7 @@ void kernel_rows_describe(struct kernel_rows *rows, struct snapshot *sample)
 		const struct kernel_peak *peak = peak_of(&rows->peaks, process->pid);
 
 		process->layers[LAYER_KERNEL] =
-			(struct layer_state){rows->recorded_s > 0 ? MODE_WINDOWED : MODE_SAMPLED, 1,
+			(struct layer_state){rows->recorded_s > 0 ? MODE_WINDOWED : MODE_SAMPLED, 0,
 					     peak->peak_bytes, peak->elapsed_s, peak->bytes};
 		if (rows->recorded_s > 0)
 			process->mode = sample->accuracy.mode = MODE_WINDOWED;

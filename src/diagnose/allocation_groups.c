@@ -186,6 +186,7 @@ static void count_row(const struct groups *groups, struct group *group, const st
 		vote_on_kind(group, row);
 		if (row->peak_bytes > group->largest_peak_bytes) {
 			group->largest_peak_bytes = row->peak_bytes;
+			group->peak_kind = row->kind;
 			stack_replace(&group->peak_stack, row->stack);
 		}
 	}

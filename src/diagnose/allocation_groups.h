@@ -49,7 +49,8 @@ struct group {
 	/* Whether the stack imports, loads or compiles, if struct phase_sums counts it. */
 	enum phase phase;
 	const struct stack *peak_stack;
-	struct trend *trend; /* NULL while the group is small */
+	enum memory_kind peak_kind; /* of the member that has `peak_stack` */
+	struct trend *trend;        /* NULL while the group is small */
 
 	/* The number of the last snapshot that had this group; the sums below are from it. */
 	u64 sample;

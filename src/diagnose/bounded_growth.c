@@ -119,6 +119,16 @@ static double bound_of(const struct cause *cause)
 	       MAX(holder->growth_items_per_s, 1e-3);
 }
 
+/*
+ * Any assignment to a variable counts as code that could empty it. That excuses growth only if the
+ * variable is also seen to accumulate: one census alone can mistake a temporary for the holder.
+ */
+static bool is_known_to_fill(const struct holder *holder)
+{
+	return !holder_is_unconfirmed(holder) || holder->kept_at.file ||
+	       holder->growth_items_per_s > 0;
+}
+
 void cause_allow_for_holder(const struct groups *groups, const struct snapshot *sample,
 			    struct cause *cause)
 {
@@ -157,7 +167,7 @@ void cause_allow_for_holder(const struct groups *groups, const struct snapshot *
 		if (left_bytes == UNKNOWN ||
 		    cause->bound_bytes - MAX(held_bytes, cause->bytes) < left_bytes)
 			mark_bounded(cause, CAUSE_BOUNDED);
-	} else if (holder->cleared_at.file) {
+	} else if (holder->cleared_at.file && is_known_to_fill(holder)) {
 		cause->outlived_bound = !may_yet_be_emptied(groups, sample, cause);
 		if (!cause->outlived_bound)
 			mark_bounded(cause, CAUSE_EMPTIED_PERIODICALLY);

@@ -216,6 +216,7 @@ static struct cause peak_cause(const struct group *total)
 		if (line->parent == total && (!best || passing_bytes(line) > passing_bytes(best)))
 			best = line;
 	cause.stack = best ? best->peak_stack : NULL;
+	cause.memory = best ? best->peak_kind : MEMORY_PLAIN;
 	cause.bytes = passing_bytes(total);
 	cause.spread = !best || passing_bytes(best) < cause.bytes / MAJORITY_PARTS;
 	cause.since_s = cause.subject->process.layers[cause.layer].peak_elapsed_s;

@@ -50,6 +50,16 @@ static struct breakdown_row *owner_of(const GArray *rows, const char *path)
 	return best;
 }
 
+/* A holder with no length to follow, such as an autograd graph, is judged by its finding. */
+static bool is_still_growing(const struct snapshot *snapshot, const struct holder *holder)
+{
+	array_for_each(const struct finding, finding, snapshot->findings)
+		if (finding->pid == holder->pid && finding->growth_bytes_per_s > 0 &&
+		    !finding->ended && !g_strcmp0(finding->holder, holder->name))
+			return true;
+	return holder->growth_items_per_s > 0;
+}
+
 static GArray *list_owners(const struct snapshot *snapshot, const struct breakdown *account,
 			   u32 top)
 {
@@ -69,12 +79,11 @@ static GArray *list_owners(const struct snapshot *snapshot, const struct breakdo
 									  : owner->host_bytes),
 						       .owner = owner});
 	/*
-	 * If a holder's length is being tracked, assume that it has kept growing at the same rate
-	 * since the last census.
+	 * A holder that still grows is assumed to have kept its rate since the last census.
 	 */
 	array_for_each(const struct holder, holder, snapshot->holders) {
 		struct breakdown_row *row =
-			holder->pid == account->pid && holder->growth_items_per_s > 0
+			holder->pid == account->pid && is_still_growing(snapshot, holder)
 				? owner_of(rows, holder->name)
 				: NULL;
 		double bytes_per_s =

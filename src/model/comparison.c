@@ -136,8 +136,12 @@ GArray *comparison_changes(const struct comparison *comparison, const struct vie
 		}
 	}
 	join(changes, comparison, options->by, false);
-	if (!g_str_equal(comparison->paths[OLD], comparison->paths[NEW]))
+	if (!g_str_equal(comparison->paths[OLD], comparison->paths[NEW])) {
 		join(changes, comparison, options->by, true);
+		/* Another version of a library gives the same line of the user's another stack. */
+		if (options->by == BY_STACK)
+			join(changes, comparison, BY_LINE, true);
+	}
 	g_array_sort_with_data(changes, compare_changes, &every_row);
 	array_for_each(const struct change, change, changes) {
 		struct total difference = total_difference(change->held);

@@ -72,6 +72,28 @@ GArray *rows_of_unseen_tensors(const struct snapshot *snapshot)
 	return rows;
 }
 
+/*
+ * Rows of GPU tensors swing with each step, and may have only seconds of history. So the rows of a
+ * finding's line share its rate, which comes from the GPU's own counter.
+ */
+static void take_rate_of_finding(GArray *rows, const struct finding *finding)
+{
+	double bytes = 0;
+
+	for (int pass = 0; pass < 2; pass++)
+		array_for_each(struct row, row, rows) {
+			if (row->layer != LAYER_TENSOR || !row->on_device ||
+			    row->pid != finding->pid || row->bytes <= 0 ||
+			    !same_line(row->stack, finding->stack))
+				continue;
+			if (pass)
+				row->growth_bytes_per_s =
+					finding->growth_bytes_per_s * (double)row->bytes / bytes;
+			else
+				bytes += (double)row->bytes;
+		}
+}
+
 GArray *distinct_rows(const struct snapshot *snapshot)
 {
 	struct table sizes = TABLE_OF(struct heap_sizes);
@@ -88,6 +110,10 @@ GArray *distinct_rows(const struct snapshot *snapshot)
 	array_for_each(const struct row, row, snapshot->rows)
 		if (is_distinct(row, sizes_of(&sizes, row->pid), snapshot->layers))
 			g_array_append_vals(rows, row, 1);
+	array_for_each(const struct finding, finding, snapshot->findings)
+		if (finding->kind <= FINDING_GROWTH && finding->layer == LAYER_TENSOR &&
+		    finding->device != UNKNOWN)
+			take_rate_of_finding(rows, finding);
 	table_clear(&sizes);
 	return rows;
 }

@@ -212,6 +212,14 @@ static void write_recounted(struct screen *screen, enum layer layer)
 	screen_wrap(screen, 2);
 }
 
+static bool has_restarted(const struct snapshot *snapshot, enum layer layer)
+{
+	array_for_each(const struct process, process, snapshot->processes)
+		if (process->layers[layer].generation)
+			return true;
+	return false;
+}
+
 void diff_text(GString *out, const struct comparison *comparison,
 	       const struct view_options *options)
 {
@@ -241,6 +249,12 @@ void diff_text(GString *out, const struct comparison *comparison,
 		write_summary(&screen, layer_names[layer], old_bytes, new_bytes);
 		if ((old->layers ^ new->layers) & LAYER_BIT(layer)) {
 			screen_printf(&screen, "  (only one of the two tracked this layer)");
+			screen_end(&screen);
+		}
+		if (!g_str_equal(comparison->paths[OLD], comparison->paths[NEW]) &&
+		    (has_restarted(old, layer) || has_restarted(new, layer))) {
+			screen_printf(&screen, "  (this layer restarted during a run, so it lacks "
+					       "that run's earlier blocks)");
 			screen_end(&screen);
 		}
 		write_changes(&screen, comparison, changes, layer);

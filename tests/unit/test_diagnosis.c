@@ -372,6 +372,18 @@ TEST(a_peak_between_samples_is_found)
 	assert_int_equal(peak->bytes, 600 * MIB);
 }
 
+static void peak_beside_small_objects(struct stage *stage, double time_s)
+{
+	unseen_peak(stage, time_s);
+	g_array_set_size(stage->now->rows, MIN(stage->now->rows->len, 1));
+	add_row(stage, LAYER_PAGES, MEMORY_PYTHON_ARENA, 3, MIB);
+}
+
+TEST(a_peak_is_of_the_memory_that_went_and_not_of_what_stays)
+{
+	assert_says(play(*state, peak_beside_small_objects, 20)->message, "600 MiB of heap memory");
+}
+
 static void exec_midway(struct stage *stage, double time_s)
 {
 	add_process(stage, PID, RATE * time_s)->serial = time_s > 20;
@@ -434,6 +446,7 @@ int main(void)
 		STAGED(a_leak_gets_a_forecast_and_loses_both_when_it_levels_off),
 		STAGED(a_healthy_job_gets_no_forecast),
 		STAGED(a_peak_between_samples_is_found),
+		STAGED(a_peak_is_of_the_memory_that_went_and_not_of_what_stays),
 		STAGED(a_new_process_under_an_old_pid_starts_afresh),
 		STAGED(history_is_bounded_and_leaves_with_its_process),
 	};

@@ -202,6 +202,21 @@ static void one_census(struct stage *stage, double time_s)
 						     .is_tentative = true, .route = ROUTE_GRAPH});
 }
 
+static void one_census_of_a_temporary(struct stage *stage, double time_s)
+{
+	one_census(stage, time_s);
+	g_array_index(stage->now->holders, struct holder, 0).cleared_at =
+		(struct statement){"/app/job.py", "main", .line = 20};
+}
+
+TEST(an_assignment_excuses_no_holder_that_was_never_seen_to_fill)
+{
+	retained_bytes = 2 * MIB;
+	found_in = (struct owner_line){
+		PID, "loss", PART_VARIABLES, LAYER_TENSOR, .on_device = true, .bytes = MIB};
+	assert_int_equal(play(*state, one_census_of_a_temporary, 20)->kind, FINDING_LEAK);
+}
+
 TEST(the_addresses_in_one_census_give_one_finding_with_its_cause)
 {
 	static const struct {
@@ -406,6 +421,7 @@ TEST(a_gate_judges_the_time_before_an_import_at_the_end)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		STAGED(an_assignment_excuses_no_holder_that_was_never_seen_to_fill),
 		cmocka_unit_test(
 			findings_sum_to_the_rise_and_keep_their_holders_and_lines_in_any_mode),
 		STAGED(two_lists_behind_one_line_are_one_finding_that_names_both),

@@ -1,6 +1,8 @@
 /* Filtering, grouping and ranking rows. */
 #include "cli/alerts.h"
+#include "model/breakdown.h"
 #include "model/comparison.h"
+#include "model/non_overlapping_rows.h"
 #include "sample_report.h"
 #include "unit.h"
 
@@ -223,6 +225,58 @@ TEST(stacks_match_across_a_restart_and_an_edit)
 	assert_changes(scene, "old", "10:100>600 30:300>0 22:0>60 20:50>0 ");
 }
 
+TEST(a_line_matches_across_an_upgrade_of_its_library)
+{
+	struct scene *scene = *state;
+	const struct stack *stack = sample_stack(scene->catalog, "grows", 10);
+
+	hold(scene, LAYER_HEAP, 1, "grows", 10, 100);
+	add_row(scene->later, LAYER_HEAP, 8,
+		catalog_stack(scene->catalog, stack->frames + 1, stack->depth - 1, false), 400);
+	assert_changes(scene, "new", "10:100>400 ");
+}
+
+TEST(a_leaking_line_on_a_gpu_is_ranked_at_the_rate_of_its_finding)
+{
+	struct scene *scene = *state;
+	struct row row = {
+		LAYER_TENSOR,      .pid = 1,     .stack = sample_stack(scene->catalog, "grows", 10),
+		.on_device = true, .bytes = 900, .growth_bytes_per_s = -7};
+	struct finding leak = {FINDING_LEAK,       LAYER_TENSOR,  1,
+			       .stack = row.stack, .bytes = 1000, .growth_bytes_per_s = 50};
+
+	g_array_append_val(scene->snapshot->rows, row);
+	g_array_append_val(scene->snapshot->findings, leak);
+	g_autoptr(GArray) rows = distinct_rows(scene->snapshot);
+
+	assert_int_equal(rows->len, 1);
+	assert_int_equal(g_array_index(rows, struct row, 0).growth_bytes_per_s, 50);
+}
+
+TEST(a_growing_graph_has_its_gain_since_the_census_in_the_ledger)
+{
+	struct snapshot *snapshot = ((struct scene *)*state)->later;
+
+	snapshot->elapsed_s = 20;
+	g_array_set_size(snapshot->processes, 0);
+	g_array_append_vals(snapshot->processes, &(struct process){1, .resident_bytes = 1000}, 1);
+	g_array_append_vals(snapshot->censuses,
+			    &(struct census){1, .elapsed_s = 10, .host_bytes = 100}, 1);
+	g_array_append_vals(snapshot->owners,
+			    &(struct census_owner){1, .name = "total", .host_bytes = 100}, 1);
+	g_array_append_vals(snapshot->holders,
+			    &(struct holder){1, "total", .growth_bytes_per_s = 30}, 1);
+	g_array_append_vals(
+		snapshot->findings,
+		&(struct finding){.pid = 1, .growth_bytes_per_s = 30, .holder = "total"}, 1);
+	g_autoptr(GArray) accounts = breakdowns_list(snapshot, 0);
+
+	assert_int_equal(g_array_index(g_array_index(accounts, struct breakdown, 0).owners,
+				       struct breakdown_row, 0)
+				 .bytes,
+			 400);
+}
+
 #define IN_SCENE(test) cmocka_unit_test_setup_teardown(test, open_scene, close_scene)
 
 int main(void)
@@ -236,6 +290,9 @@ int main(void)
 		IN_SCENE(an_outline_keeps_a_line_that_has_many_small_stacks),
 		IN_SCENE(an_alert_sounds_once_for_each_crossing),
 		IN_SCENE(stacks_match_across_a_restart_and_an_edit),
+		IN_SCENE(a_line_matches_across_an_upgrade_of_its_library),
+		IN_SCENE(a_leaking_line_on_a_gpu_is_ranked_at_the_rate_of_its_finding),
+		IN_SCENE(a_growing_graph_has_its_gain_since_the_census_in_the_ledger),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -71,7 +71,7 @@ function describeHolder(holder) {
   const type = holder.item_types ? `${holder.type} of ${holder.item_types}` : holder.type;
   if (holder.retained !== undefined)
     return html("p", {}, html("code", {}, holder.name),
-      ` (${type}) grows by ${formatRate(holder.growth)}`,
+      ` (${type}) ${holder.growth > 0 ? `gains ${formatRate(holder.growth).replace("+", "")}` : "holds it"}`,
       holder.retained ? `. Emptying it would have freed ${formatSize(holder.retained)} at the last census.` : ".");
   return html("p", {}, html("code", {}, holder.name),
     ` (${type}) gained ${counted(holder.gained_items, "item")} while this grew ${formatSize(holder.gained_bytes)},` +
