@@ -19,7 +19,7 @@ BOTH_WAYS = pytest.mark.parametrize("probes", [[], ["--no-probes"]], ids=["probe
 def test_its_status_is_passed_on(probes, script, status):
     result = run_tool(*probes, "--", "sh", "-c", script)
     assert result.returncode == status, result.stderr
-    assert "want of memory" not in result.stderr
+    assert "memory ran out" not in result.stderr
 
 
 def test_also_if_our_caller_ignores_sigchld():

@@ -139,7 +139,7 @@ def test_the_account_adds_up_while_a_server_sleeps(lab):
         target.step(command)
         settles(watcher, parts, [(unmapped_bytes, 0, gpu.CONTEXT_BYTES)])
     late = settles(gpu.watch(lab, target), parts, [(None, 0, None)])
-    assert "when it sleeps" in str(late["notes"])
+    assert "sleep mode" in str(late["notes"])
 
 
 def test_pinned_tensors_are_one_leak_with_advice_that_fits_pytorch(lab):

@@ -31,7 +31,7 @@ def test_hooks_that_the_kernel_skipped_are_lost_events(lab):
         pytest.skip("this kernel preempted no hook; that needs fentry, and preempt=full")
     report = watcher.finish()
     assert report["accuracy"]["lost_events"] >= skipped
-    assert any("skipped a hook" in note for note in report["notes"])
+    assert any("did not report some system calls" in note for note in report["notes"])
 
 
 def heap_bill_ns(watcher, slot):

@@ -82,7 +82,7 @@ def test_such_a_program_is_safe_beside_one_that_was_watched_first(lab, own_libc)
     report = watcher.finish()
     assert leaked(report, source=TRICKS) == ONE_LEAK
     assert any(f"pid {shell.pid} count from" in note for note in report["notes"])
-    assert any("interrupted an allocator" in note for note in report["notes"])
+    assert any("interrupted another allocation" in note for note in report["notes"])
 
 
 def test_return_probes_are_declined_where_we_could_not_tell(lab, own_libc):

@@ -45,7 +45,7 @@ def test_only_the_job_that_grows_is_probed_and_only_until_it_is_explained(lab, h
     assert (leak["cause"], leak["holder"]) == ("container", "__main__.kept")
     grown_bytes = later["account"]["growth_bytes"] - rested["account"]["growth_bytes"]
     assert leak["bytes"] - before["bytes"] == pytest.approx(grown_bytes, rel=0.3)
-    assert "before standby" in leak["evidence"]
+    assert "before --standby" in leak["evidence"]
     check_rejudged(watcher, lab.recordings.pop(watcher))
 
 
@@ -75,7 +75,7 @@ def test_a_kill_on_standby_says_why_it_has_no_line(lab, host):
         tenant.send("1000")
         assert tenant.wait() == -signal.SIGKILL
     kill, = gpu.findings(watcher.until(lambda report: gpu.findings(report, "oom_kill")), "oom_kill")
-    assert kill["pid"] == tenant.pid and "on standby" in kill["advice"]
+    assert kill["pid"] == tenant.pid and "--standby had no probes" in kill["advice"]
 
 
 def test_a_gpus_failure_gets_its_line_on_standby_on_test_doubles(lab):

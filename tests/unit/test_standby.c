@@ -95,7 +95,7 @@ TEST(a_leak_keeps_its_line_holder_and_size_on_standby_and_is_looked_at_again)
 		assert_near(leak->bytes, late_leak(job.stage->time_s));
 		assert_near(leak->growth_bytes_per_s, RATE);
 	}
-	assert_says(step(&job)->evidence, "before standby");
+	assert_says(step(&job)->evidence, "before --standby");
 	while (job.stage->time_s < 1000) {
 		const struct finding *leak = step(&job);
 
