@@ -74,6 +74,7 @@ struct live_census {
 	struct probe_source probes;
 	struct census_job *census_job; /* or NULL */
 	struct census_state *busy;
+	enum need busy_need; /* why the running census was started */
 	double credit_s, credited_s;
 };
 
@@ -433,12 +434,18 @@ void live_census_update(struct live_census *live, const struct snapshot *snapsho
 			most = need;
 		}
 	}
+	/* On a busy machine a census can take a minute, so a routine one gives way to an urgent
+	 * one. */
+	if (live->census_job && most >= NEED_HOLDER && live->busy_need < NEED_HOLDER &&
+	    chosen->pid != live->busy->pid)
+		live_census_cancel(live);
 	if (live->census_job)
 		census_job_update(live->census_job, snapshot);
 	if (!chosen || live->census_job || (live->credit_s <= 0 && most != NEED_REQUESTED) ||
 	    !quota_permits(LEAST_SPARE_BYTES, OMITTED_CENSUS))
 		return;
 	live->busy = state_of(live, snapshot, chosen);
+	live->busy_need = most;
 	live->busy->is_requested = false;
 	live->busy->began_s = snapshot->elapsed_s;
 	live->busy->tried_tensor_bytes = tensors_of(snapshot, chosen->pid).bytes;

@@ -2,12 +2,15 @@
 import argparse
 import contextlib
 import os
+import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
-from rig import BUILD, HERE, LOAD, Program, interval, load, ours, table, tracer
+from hooks import looks_at
+from rig import BUILD, HERE, LOAD, Program, interval, load, ours, spread, table, tracer
 
 SPELL_S = 1
 WAYS = {"ours, `--layers kernel`": ["--layers", "kernel"],
@@ -19,27 +22,35 @@ def spells(work: Program, count: int) -> list[float]:
     return [work.ns_for(SPELL_S) for _ in range(count)]
 
 
-def traced(work: Program, way: str) -> contextlib.AbstractContextManager[object]:
+@contextlib.contextmanager
+def traced(work: Program, way: str, shares: list[float]) -> Iterator[None]:
+    """Appends the share of the time for which the hooks were attached."""
     if way == PEER:
-        return tracer(["stdbuf", "-oL", os.environ["PEER"], 3600], "Attaching to kernel")
-    return ours(work.pid, *WAYS[way], 3600)
+        with tracer(["stdbuf", "-oL", os.environ["PEER"], 3600], "Attaching to kernel"):
+            yield
+        shares.append(1)
+        return
+    with ours(work.pid, *WAYS[way], 3600) as (tool, _), looks_at(tool) as looks:
+        yield
+    shares.append(statistics.mean("kmem_cache_alloc" in links for _, links in looks))
 
 
 def measure(rounds: int, with_peer: bool = False) -> None:
     """The hooks slow a twin too, so each traced spell is compared with bare ones before and after it."""
     ratios: dict[str, list[float]] = {way: [] for way in [*WAYS, *([PEER] if with_peer else [])]}
+    shares: dict[str, list[float]] = {way: [] for way in ratios}
     with load(LOAD, "sockets") as work:
         for _ in range(rounds):
             for way, values in ratios.items():
                 bare = spells(work, 3)
-                with traced(work, way):
+                with traced(work, way, shares[way]):
                     times = spells(work, 4 if way == PEER or "--exact" in WAYS[way] else 20)
                 time.sleep(0.5)
                 bare += spells(work, 3)
-                values.append(sum(times) / len(times) / (sum(bare) / len(bare)))
-    table("Times slower, on messages through a socket", ["traced by", "times", "each round"],
-          [[way, interval(values, form=".2f"), ", ".join(f"{value:.2f}" for value in values)]
-           for way, values in ratios.items()])
+                values.append(statistics.mean(times) / statistics.mean(bare))
+    table("Messages through a socket", ["traced by", "times slower", "each round", "time attached, %"],
+          [[way, interval(values, form=".2f"), ", ".join(f"{value:.2f}" for value in values),
+            spread([100 * share for share in shares[way]], ".0f")] for way, values in ratios.items()])
 
 
 def measure_in_guest(rounds: int) -> None:

@@ -92,6 +92,7 @@ def test_a_leak_and_a_stray_context_of_one_rank_name_it_and_their_lines(lab, job
     del lab.recordings[watcher]
     for _ in range(2):
         jobs.adopt(int(watcher.expect("ready").split()[1]))
+    harness.favour(watcher.pid)
     report, leak = await_finding(watcher, "leak", lambda leak: leak["holder"])
     assert (leak["ranks"], leak["device"], leak["holder"]) == ([1], 1, "__main__.seen")
     assert leak["rank_summary"] == "Of 2 ranks, only rank 1 shows this."
