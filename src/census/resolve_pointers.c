@@ -21,6 +21,11 @@
 #define PAGES_LIKE_DATA 4
 /* One census still searches up to this many bytes of likely data for pointers. */
 #define MAX_SEARCHED_DATA_BYTES (256 * MIB)
+/*
+ * Once there are too many blocks to follow them all, pointers between blocks of this size still are
+ * followed. Such blocks are few, and a long chain of them would otherwise lose its owner.
+ */
+#define LARGE_BLOCK_BYTES (16 * KIB)
 
 static u32 walk_range(struct graph_walk *walk, u64 start, enum node_kind kind)
 {
@@ -105,6 +110,15 @@ static bool searches_data(struct graph_walk *walk)
 	return !walk->graph->has_unread;
 }
 
+static bool link_large_block(struct graph_walk *walk, u64 word)
+{
+	struct heap_block block;
+
+	return word % 8 == 0 && heap_map_find(&walk->graph->heap, word, &block) &&
+	       block.range.end - block.range.start >= LARGE_BLOCK_BYTES &&
+	       link_guess(walk, word, false);
+}
+
 void link_words(struct graph_walk *walk, struct address_range range)
 {
 	bool is_root = graph_node(walk->graph, walk->current)->kind >= NODE_GLOBALS;
@@ -114,8 +128,11 @@ void link_words(struct graph_walk *walk, struct address_range range)
 	for (u64 at = range.start, next;; at = next) {
 		at = resident_map_next(&walk->subject->resident, at, range.end);
 		next = MIN((at | (SMALL_PAGE_BYTES - 1)) + 1, range.end);
+		bool only_large = !walk->is_past_reachable && !sampling_admits_guesses(walk);
+
 		if (at >= range.end || walk->subject->is_late ||
-		    (!walk->is_past_reachable && !sampling_admits_guesses(walk)) ||
+		    (only_large &&
+		     (range.end - range.start < LARGE_BLOCK_BYTES || misses >= PAGES_LIKE_DATA)) ||
 		    (misses >= PAGES_LIKE_DATA && !is_root && !searches_data(walk)))
 			return;
 		misses++;
@@ -124,7 +141,8 @@ void link_words(struct graph_walk *walk, struct address_range range)
 		u32 count = walk->graph->nodes->len;
 
 		for (u64 i = 0; i < (next - at) / 8; i++)
-			if (link_guess(walk, words[i], false))
+			if (only_large ? link_large_block(walk, words[i])
+				       : link_guess(walk, words[i], false))
 				misses = 0;
 		walk->guessed_count += walk->graph->nodes->len - count;
 	}
