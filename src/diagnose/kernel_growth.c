@@ -277,7 +277,11 @@ void kernel_growth_describe(GString *out, const struct cause *cause)
 	for (int kind = 0; cause->pid && kind < DESCRIPTOR_KIND_COUNT; kind++) {
 		const struct history *count = &cause->subject->descriptors[kind];
 
-		if (rose_in_steps(count, cause->climb.from_s, LEAST_NEWCOMERS))
+		/* Many descriptors are counted only now and then, so one large step is enough. */
+		if (rose_in_steps(count, cause->climb.from_s, LEAST_NEWCOMERS) ||
+		    (count->count &&
+		     history_latest(count) >= history_floor_since(count, cause->climb.from_s) +
+						      LEAST_NEW_DESCRIPTORS))
 			add_sentence(out, "The process has %.0f open %s, and gains %.0f a minute.",
 				     history_latest(count), nouns[kind],
 				     history_rate(count, cause->climb.from_s) * 60);

@@ -143,7 +143,7 @@ void describe_process_briefly(GString *out, const struct snapshot *snapshot, pid
 
 	if (process_has_rank(process))
 		text_append_printable(out, process_name(process));
-	else if (process && process->title)
+	else if (!pid || (process && process->title))
 		describe_process(out, snapshot, pid);
 	else
 		g_string_append_printf(out, "pid %d", process ? process->host_pid ?: pid : pid);

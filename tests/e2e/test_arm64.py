@@ -41,7 +41,7 @@ def test_native_stacks_are_whole_without_frame_pointers(lab, flags):
     watcher = lab.watch(target, "--exact", "-o", 0)
     target.step()
     report = watcher.until(lambda report: report["account"]["growth_bytes"] > 63 * MIB
-                           and held_at(report, "pages", source, "CULPRIT")[0] > 0)
+                           and held_at(report, "pages", source, "TOUCHES")[0] > 60 * MIB)
     assert held_at(report, "heap", source, "CULPRIT") == (64 * MIB, 16)
     assert report["account"]["live_heap_bytes"] == pytest.approx(64 * MIB, rel=0.1)
     [stack] = [stack for stack in stacks(report, "heap") if passes_through(stack, source, "CULPRIT")]

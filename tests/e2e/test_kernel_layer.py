@@ -46,7 +46,7 @@ def test_unread_sockets_are_one_leak_from_python_into_the_kernel(lab, host):
     order = [frame["kind"] for frame in leak["frames"]]
     assert order.index("python") > order.index("native") > max(
         at for at, kind in enumerate(order) if kind == "kernel")
-    assert re.search(r"has \d+ open sockets", leak["evidence"])
+    watcher.until(lambda later: re.search(r"has \d+ open sockets", str(later["findings"])))
 
     owner = report["ledger"][0]["owners"][0]
     assert owner["name"] == "kernel memory" and owner["bytes"] >= leak["bytes"] / 2
@@ -97,7 +97,10 @@ def test_a_drivers_leak_is_measured_within_a_tenth(lab):
             stack["bytes"] for stack in stacks(report, "kernel") if function in kernel_functions(stack)
         )
 
-    watcher = lab.tool("--all", "--layers", "kernel", "--exact", "-o", 0, "-T", 1000, 0.5)
+    recording = lab.folder / "all.rec"
+    watcher = lab.tool(
+        "--all", "--layers", "kernel", "--exact", "-o", 0, "-T", 1000, "--record", recording, 0.5
+    )
     watcher.report()
     subprocess.run(["busybox", "insmod", module, "steps=400"], check=True)
     _, leak = leak_with_line(watcher)
@@ -110,6 +113,15 @@ def test_a_drivers_leak_is_measured_within_a_tenth(lab):
     print(f"measured over leaked: {measured}")
     assert list(measured.values()) == pytest.approx([1, 1], rel=0.1)
     assert held(report, "use_and_free") < MIB
+    watcher.finish()
+    for form in "text", "html", "folded":
+        result = run_tool("report", recording, "--format", form)
+        assert (
+            result.returncode == 0
+            and "leak_pages" in result.stdout
+            and not KERNEL_ADDRESS.search(result.stdout)
+        )
+    print(run_tool("report", recording).stdout[-2500:])
 
 
 @in_guest

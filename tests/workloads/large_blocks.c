@@ -12,8 +12,8 @@ int main(void)
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	for (puts("ready"); fgets(line, sizeof(line), stdin); puts("done")) {
 		for (int i = 0; i < 16; i++) {
-			last = malloc(4 << 20); /* CULPRIT */
-			memset(last, 1, 4 << 20);
+			last = malloc(4 << 20);   /* CULPRIT */
+			memset(last, 1, 4 << 20); /* TOUCHES */
 		}
 	}
 	return 0;
