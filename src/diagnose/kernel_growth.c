@@ -113,6 +113,7 @@ static void name_line(const struct groups *groups, struct subject *subject, stru
 			continue;
 		least_per_s = group_rate(groups, line);
 		cause->stack = line->stack;
+		cause->spread = least_per_s < cause->bytes_per_s * ONE_LINE_FRACTION;
 	}
 }
 

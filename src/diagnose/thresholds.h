@@ -206,6 +206,8 @@
  * traced.
  */
 #define LEAST_NEW_DESCRIPTORS 64
+/* Kernel memory is said to come from one line if that line has this fraction of its growth. */
+#define ONE_LINE_FRACTION 0.7
 
 /* ---- Evidence that growth is bounded (start_up_phases.c, bounded_growth.c) ---- */
 

@@ -121,7 +121,6 @@ def test_a_drivers_leak_is_measured_within_a_tenth(lab):
             and "leak_pages" in result.stdout
             and not KERNEL_ADDRESS.search(result.stdout)
         )
-    print(run_tool("report", recording).stdout[-2500:])
 
 
 @in_guest

@@ -344,6 +344,52 @@ TEST(the_kernels_memory_is_named_by_its_kind)
 	assert_says(leak->message, "of socket buffers, growing");
 }
 
+static void kernel_rows_rise(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, 0);
+	add_cgroup(stage, 0);
+	((struct cgroup *)(void *)stage->now->cgroups->data)->kernel_bytes = 50 * MIB;
+	add_row(stage, LAYER_KERNEL, MEMORY_PLAIN, 4, 0.55 * RATE * time_s);
+	add_row(stage, LAYER_KERNEL, MEMORY_PLAIN, 5, 0.45 * RATE * time_s);
+}
+
+TEST(kernel_rows_that_no_counter_confirms_are_no_leak)
+{
+	play(*state, kernel_rows_rise, 60);
+	assert_int_equal(((struct stage *)*state)->kinds_seen, 0);
+}
+
+static void neighbours_sockets_fill(struct stage *stage, double time_s)
+{
+	sockets_fill(stage, time_s);
+	stage->now->by_container = false;
+}
+
+TEST(a_neighbours_kernel_memory_is_traced_but_is_not_the_jobs_leak)
+{
+	struct stage *stage = *state;
+
+	play(stage, neighbours_sockets_fill, 60);
+	assert_int_equal(stage->kinds_seen, 0);
+	assert_true(stage->now->wants_kernel_layer);
+}
+
+static void kernel_rows_and_counter_rise(struct stage *stage, double time_s)
+{
+	kernel_rows_rise(stage, time_s);
+	((struct cgroup *)(void *)stage->now->cgroups->data)->kernel_bytes +=
+		(s64)(3 * RATE * time_s);
+}
+
+TEST(in_a_shared_cgroup_a_job_gets_only_its_own_kernel_memory)
+{
+	const struct finding *leak = play(*state, kernel_rows_and_counter_rise, 20);
+
+	assert_finding(leak, FINDING_LEAK, LAYER_KERNEL, 4);
+	assert_near(leak->growth_bytes_per_s, RATE);
+	assert_says(leak->message, "from many lines");
+}
+
 static void others_write_to_tmpfs(struct stage *stage, double time_s)
 {
 	add_process(stage, PID, 0);
@@ -521,6 +567,9 @@ int main(void)
 		STAGED(level_live_bytes_are_the_allocators_doing_and_never_a_leak),
 		STAGED(a_leak_outlives_the_teardown_of_its_process_for_ten_minutes),
 		STAGED(the_kernels_memory_is_named_by_its_kind),
+		STAGED(kernel_rows_that_no_counter_confirms_are_no_leak),
+		STAGED(a_neighbours_kernel_memory_is_traced_but_is_not_the_jobs_leak),
+		STAGED(in_a_shared_cgroup_a_job_gets_only_its_own_kernel_memory),
 		STAGED(a_process_is_not_blamed_for_files_that_it_was_not_seen_to_write),
 		STAGED(a_peak_close_to_a_limit_is_a_finding_until_it_is_long_past),
 		STAGED(our_own_memory_brings_no_job_near_its_limit),
