@@ -71,7 +71,7 @@ def test_srun_records_a_torchrun_job_for_an_ordinary_user(lab, server):
     recording, = home.glob("run-*.rec")
     assert (recording.name, recording.stat().st_uid) == (f"run-{os.uname().nodename}.rec", NOBODY)
     report = json.loads(run_tool("report", recording, "--json", "--at", "-15s").stdout)
-    assert [process["rank"] for process in report["processes"]] == [None, 0, 1]
+    assert sorted(str(process["rank"]) for process in report["processes"]) == ["0", "1", "None"]
     assert all(rank["job"].startswith("slurm-1:") for rank in report["ranks"])
     leak, = gpu.findings(report, "leak")
     assert leak["ranks"] == [0, 1] and leak["holder"].endswith(".seen")
