@@ -356,7 +356,7 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 				       : CLAMP(age_s / 2, FIRST_GAP_S, MAX_GAP_S)))
 			return signs.has_verdict ? NEED_HOLDER : NEED_EVIDENCE;
 	}
-	if (is_to_be_compared(snapshot, process->pid) && !signs.grows && gap_s >= FIRST_GAP_S)
+	if (is_to_be_compared(snapshot, process->pid) && gap_s >= FIRST_GAP_S)
 		return NEED_ROLES;
 	if (state->is_large && !state->tried_s)
 		return NEED_FIRST;
