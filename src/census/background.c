@@ -30,6 +30,8 @@
  * reported without roles for minutes.
  */
 #define RESERVED_FROM_ROLES_S 10.0
+/* A verdict waits for the census that compares two ranks, so that leaves only one census unused. */
+#define RESERVED_FROM_COMPARISON_S 4.0
 #define CPU_SHARE 0.02
 /* A census is out of date once the process's size has changed by 1/CHANGE_PARTS since then. */
 #define CHANGE_PARTS 4
@@ -43,8 +45,9 @@ enum need {
 	NEED_NONE,
 	NEED_REFRESH,
 	NEED_FIRST,
-	NEED_ROLES,    /* to classify its tensors, for a step's peak or a comparison of ranks */
-	NEED_EVIDENCE, /* for growth that has no verdict yet */
+	NEED_ROLES,      /* to classify its tensors, for a step's peak */
+	NEED_COMPARISON, /* to find why one rank is larger than another */
+	NEED_EVIDENCE,   /* for growth that has no verdict yet */
 	NEED_HOLDER,
 	NEED_INCIDENT,
 	NEED_REQUESTED,
@@ -357,7 +360,7 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 			return signs.has_verdict ? NEED_HOLDER : NEED_EVIDENCE;
 	}
 	if (is_to_be_compared(snapshot, process->pid) && gap_s >= FIRST_GAP_S)
-		return NEED_ROLES;
+		return NEED_COMPARISON;
 	if (state->is_large && !state->tried_s)
 		return NEED_FIRST;
 	if (signs.has_verdict && gap_s >= CLAMP(age_s * 2, 4 * FIRST_GAP_S, MAX_GAP_S))
@@ -410,6 +413,13 @@ static struct census_state *state_of(struct live_census *live, const struct snap
 	return state;
 }
 
+static double reserved_credit_s(enum need need)
+{
+	if (need == NEED_COMPARISON)
+		return RESERVED_FROM_COMPARISON_S;
+	return need == NEED_ROLES ? RESERVED_FROM_ROLES_S : RESERVED_CREDIT_S;
+}
+
 void live_census_update(struct live_census *live, const struct snapshot *snapshot)
 {
 	const struct process *chosen = NULL;
@@ -424,8 +434,7 @@ void live_census_update(struct live_census *live, const struct snapshot *snapsho
 			process->exited ? NEED_NONE : need_of(live, snapshot, process, state);
 
 		if (need <= NEED_EVIDENCE &&
-		    (live->credit_s <
-			     (need == NEED_ROLES ? RESERVED_FROM_ROLES_S : RESERVED_CREDIT_S) ||
+		    (live->credit_s < reserved_credit_s(need) ||
 		     (!state->latest && snapshot->censuses->len >= MAX_CENSUSES)))
 			continue;
 		if (need > most || (chosen && need == most &&
