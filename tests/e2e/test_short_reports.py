@@ -42,8 +42,8 @@ def minute_of_log(lab, *command):
     tool = lab.spawn(TOOL, 5, 12, "--", "sh", "-c", 'exec "$@" >/dev/null', "-", *command,
                      env={"TMPDIR": str(lab.folder), "OMP_NUM_THREADS": "1", "HF_HUB_DISABLE_TELEMETRY": "1",
                           "PATH": "/usr/bin:/bin"})
-    while "60 s since attach" not in tool.expect("["):
-        pass
+    for _ in range(12):
+        tool.expect("[")
     tool.expect("--top")
     return "".join(tool.output)
 
