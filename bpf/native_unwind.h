@@ -285,5 +285,19 @@ static __always_inline bool is_program_start(const struct native_cursor *cursor)
 	return start_of_stack() - cursor->sp < START_FRAME_BYTES;
 }
 
+/* Moves to the code that a signal interrupted. The offsets locate its saved registers on the stack.
+ */
+static __always_inline enum step leave_signal_frame(struct native_cursor *cursor, int bp_offset,
+						    int bx_offset, int sp_offset, int pc_offset)
+{
+	__u64 frame = cursor->sp;
+
+	cursor->bp.saved_at = frame + bp_offset;
+	cursor->bx.saved_at = frame + bx_offset;
+	cursor->sp = read_word(cursor, frame + sp_offset);
+	cursor->pc = read_word(cursor, frame + pc_offset);
+	return cursor->pc ? STEP_MORE : STEP_FAILED;
+}
+
 /* The rest depends on the architecture: native_step() moves the cursor to the caller. */
 #include ARCH_FILE(unwind_step.h)

@@ -30,7 +30,10 @@
  * reported without roles for minutes.
  */
 #define RESERVED_FROM_ROLES_S 10.0
-/* A verdict waits for the census that compares two ranks, so that leaves only one census unused. */
+/*
+ * A census that compares two ranks leaves this much of the CPU budget unused, which is about what
+ * one census of a PyTorch job takes. It leaves less than others do, since a finding waits for it.
+ */
 #define RESERVED_FROM_COMPARISON_S 4.0
 #define CPU_SHARE 0.02
 /* A census is out of date once the process's size has changed by 1/CHANGE_PARTS since then. */

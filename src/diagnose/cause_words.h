@@ -7,8 +7,8 @@ struct cause_words {
 	const char *noun;          /* names the memory, instead of the layer's noun */
 	const char *reason;        /* the evidence for this cause */
 	const char *census_change; /* completes "Between censuses, ... by RATE." */
-	const char
-		*census_owner; /* completes "The census found this line's recent allocations ..." */
+	/* completes "The census found this line's recent allocations ..." */
+	const char *census_owner;
 	const char *holder_verb; /* follows the holder's name, before the advice */
 	const char *advice;
 	const char *python_advice; /* replaces `advice` for a Python process */

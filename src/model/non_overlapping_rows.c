@@ -72,6 +72,12 @@ GArray *rows_of_unseen_tensors(const struct snapshot *snapshot)
 	return rows;
 }
 
+static bool is_tensor_row_of(const struct row *row, const struct finding *finding)
+{
+	return row->layer == LAYER_TENSOR && row->on_device && row->pid == finding->pid &&
+	       row->bytes > 0 && same_line(row->stack, finding->stack);
+}
+
 /*
  * Rows of GPU tensors swing with each step, and may have only seconds of history. So the rows of a
  * finding's line share its rate, which comes from the GPU's own counter.
@@ -80,18 +86,12 @@ static void take_rate_of_finding(GArray *rows, const struct finding *finding)
 {
 	double bytes = 0;
 
-	for (int pass = 0; pass < 2; pass++)
-		array_for_each(struct row, row, rows) {
-			if (row->layer != LAYER_TENSOR || !row->on_device ||
-			    row->pid != finding->pid || row->bytes <= 0 ||
-			    !same_line(row->stack, finding->stack))
-				continue;
-			if (pass)
-				row->growth_bytes_per_s =
-					finding->growth_bytes_per_s * (double)row->bytes / bytes;
-			else
-				bytes += (double)row->bytes;
-		}
+	array_for_each(const struct row, row, rows)
+		bytes += is_tensor_row_of(row, finding) ? (double)row->bytes : 0;
+	array_for_each(struct row, row, rows)
+		if (is_tensor_row_of(row, finding))
+			row->growth_bytes_per_s =
+				finding->growth_bytes_per_s * (double)row->bytes / bytes;
 }
 
 GArray *distinct_rows(const struct snapshot *snapshot)

@@ -16,9 +16,8 @@
 #define SPARE_SCRATCHES 256
 #define STATES_BYTES (MAX_PROCESSES * sizeof(struct process_state))
 #define BLOCK_BATCH 8192
-/* What the kernel adds to a hash map: for each bucket, and for each element. */
+/* What the kernel adds to a hash map for each bucket. */
 #define BUCKET_BYTES 16
-#define ELEMENT_BYTES 80
 
 struct kernel {
 	struct memleak_bpf *object;
@@ -103,8 +102,11 @@ static void configure(struct memleak_bpf *object, const struct kernel_options *o
 	if (!features->growing_maps)
 		old_kernels_preallocate(object);
 
-	bpf_object__for_each_map(map, object->obj) bpf_map__set_autocreate(
-		map, !g_str_has_prefix(bpf_map__name(map), KERNEL_MEMORY_PREFIX));
+	bpf_object__for_each_map(map, object->obj)
+	{
+		bpf_map__set_autocreate(
+			map, !g_str_has_prefix(bpf_map__name(map), KERNEL_MEMORY_PREFIX));
+	}
 	bpf_object__for_each_program(program, object->obj)
 		bpf_program__set_autoload(program,
 					  is_wanted(bpf_program__name(program), options, features));
@@ -183,7 +185,7 @@ static s64 estimate_map_bytes(const struct bpf_object *object)
 			bytes += (u64)BUCKET_BYTES << g_bit_storage(entries - 1);
 			entry_bytes = bpf_map__map_flags(map) & BPF_F_NO_PREALLOC
 					      ? 0
-					      : entry_bytes + ELEMENT_BYTES;
+					      : entry_bytes + HASH_ELEMENT_BYTES;
 		}
 		bytes += entries * (bpf_map__type(map) == BPF_MAP_TYPE_RINGBUF ? 1 : entry_bytes);
 	}
@@ -192,8 +194,9 @@ static s64 estimate_map_bytes(const struct bpf_object *object)
 
 void kernel_count_blocks(struct kernel *kernel, u64 count)
 {
-	s64 bytes = (s64)(kernel->features.growing_maps * count *
-			  (sizeof(struct block_key) + sizeof(struct block_value) + ELEMENT_BYTES));
+	s64 bytes =
+		(s64)(kernel->features.growing_maps * count *
+		      (sizeof(struct block_key) + sizeof(struct block_value) + HASH_ELEMENT_BYTES));
 
 	if (bytes != kernel->block_bytes)
 		quota_count_outside(bytes - kernel->block_bytes);

@@ -7,6 +7,9 @@
 
 #include "probe/features.h"
 
+/* What the kernel adds to a hash map for each element. */
+#define HASH_ELEMENT_BYTES 80
+
 struct kernel;
 struct bpf_object;
 struct bpf_program;

@@ -9,8 +9,8 @@
 #include "memleak.skel.h"
 #include "probe/links.h"
 
-/* The map of blocks, with the kernel's 80 bytes for each element and its bucket. */
-#define MAP_BYTES ((s64)(MAX_KERNEL_BLOCKS * (sizeof(struct kernel_block) + 80)))
+/* The memory that the preallocated map of blocks takes. */
+#define MAP_BYTES ((s64)(MAX_KERNEL_BLOCKS * (sizeof(struct kernel_block) + HASH_ELEMENT_BYTES)))
 #define BLOCK_BATCH 4096
 
 struct kernel_memory {

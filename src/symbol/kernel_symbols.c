@@ -3,12 +3,10 @@
 
 #include <stdio.h>
 
+#include "symbol/address_search.h"
 #include "target/read_text_file.h"
 
-/*
- * A BPF hook's frames are within this many innermost frames of a stack. Once those are removed, so
- * are the slab allocator's.
- */
+/* How many innermost frames are searched for those of our BPF hook, or of the slab allocator. */
 #define HOOK_DEPTH 6
 
 struct kernel_symbol {
@@ -61,12 +59,6 @@ static void add_function(struct kernel_symbols *symbols, char *line)
 		g_array_append_val(symbols->functions, function);
 }
 
-static int by_address(const void *left, const void *right)
-{
-	return COMPARE(((const struct kernel_symbol *)left)->address,
-		       ((const struct kernel_symbol *)right)->address);
-}
-
 static void read_functions(struct kernel_symbols *symbols)
 {
 	FILE *file = fopen("/proc/kallsyms", "re");
@@ -81,7 +73,7 @@ static void read_functions(struct kernel_symbols *symbols)
 	while (getline(&line, &size, file) > 0)
 		add_function(symbols, line);
 	fclose(file);
-	g_array_sort(symbols->functions, by_address);
+	sorted_by_address(symbols->functions);
 }
 
 struct kernel_symbols *kernel_symbols_open(struct catalog *catalog)
@@ -115,19 +107,11 @@ static struct frame frame_at(const struct kernel_symbols *symbols, u64 return_ad
 {
 	const struct kernel_symbol *functions = (const void *)symbols->functions->data;
 	struct frame frame = {.kind = FRAME_KERNEL, .origin = ORIGIN_LIBRARY, .module = "kernel"};
-	u32 low = 0, high = symbols->functions->len;
+	u32 before = sorted_count_up_to(symbols->functions, return_address - 1);
 
-	while (low < high) {
-		u32 middle = low + (high - low) / 2;
-
-		if (functions[middle].address < return_address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (low) {
-		frame.function = functions[low - 1].name;
-		frame.module = functions[low - 1].module;
+	if (before) {
+		frame.function = functions[before - 1].name;
+		frame.module = functions[before - 1].module;
 	}
 	if (frame_has_mark(&frame, allocator_marks))
 		frame.origin = ORIGIN_RUNTIME;

@@ -15,17 +15,6 @@ enum {
 	SIGNAL_PC = 568
 };
 
-static __always_inline enum step leave_signal_frame(struct native_cursor *cursor)
-{
-	__u64 frame = cursor->sp;
-
-	cursor->bp.saved_at = frame + SIGNAL_X29;
-	cursor->bx.saved_at = frame + SIGNAL_X30;
-	cursor->sp = read_word(cursor, frame + SIGNAL_SP);
-	cursor->pc = read_word(cursor, frame + SIGNAL_PC);
-	return cursor->pc ? STEP_MORE : STEP_FAILED;
-}
-
 /* Pointer authentication keeps a signature in the bits above the address, which this drops. */
 static __always_inline enum step go_to_caller(struct native_cursor *cursor)
 {
@@ -53,7 +42,7 @@ GLOBAL_FUNCTION int guess_caller(struct native_cursor *cursor)
 	if (!cursor)
 		return STEP_FAILED;
 	if (read_word(cursor, cursor->pc + 1) == SIGRETURN_CODE)
-		return leave_signal_frame(cursor);
+		return leave_signal_frame(cursor, SIGNAL_X29, SIGNAL_X30, SIGNAL_SP, SIGNAL_PC);
 	if (is_program_start(cursor))
 		return STEP_END;
 	cursor->is_sp_guessed = true;

@@ -9,17 +9,6 @@ enum {
 	SIGNAL_IP = 168
 };
 
-static __always_inline enum step leave_signal_frame(struct native_cursor *cursor)
-{
-	__u64 context = cursor->sp;
-
-	cursor->bp.saved_at = context + SIGNAL_BP;
-	cursor->bx.saved_at = context + SIGNAL_BX;
-	cursor->sp = read_word(cursor, context + SIGNAL_SP);
-	cursor->pc = read_word(cursor, context + SIGNAL_IP);
-	return cursor->pc ? STEP_MORE : STEP_FAILED;
-}
-
 /*
  * Assembly code, as in OpenBLAS, often has no unwind data and no frame. Its return address is then
  * at the top of the stack.
@@ -75,7 +64,7 @@ GLOBAL_FUNCTION int follow_rule(struct native_cursor *cursor, __u32 number)
 		cfa = cursor->sp + ((int)(cursor->pc & 15) >= rule->cfa_offset ? 16 : 8);
 		break;
 	case UNWIND_SIGNAL:
-		return leave_signal_frame(cursor);
+		return leave_signal_frame(cursor, SIGNAL_BP, SIGNAL_BX, SIGNAL_SP, SIGNAL_IP);
 	case UNWIND_END:
 		return STEP_END;
 	default:
