@@ -146,8 +146,8 @@ static void add_stray_finding(struct snapshot *sample, const struct process *pro
 		format_duration(sample->elapsed_s - strays->since_s).text, is_one ? "GPU" : "GPUs",
 		numbers,
 		finding.stack ? ""
-			      : " The context's creation was not seen; start the job under "
-				"memleak-gpu to get that line.");
+			      : " The context was made before the probes were attached, so its "
+				"line is not known.");
 	finding.advice = "Call torch.cuda.set_device(local_rank) before any other use of CUDA, and "
 			 "give torch.load a map_location. Or set CUDA_VISIBLE_DEVICES so that each "
 			 "process sees only its own GPU. A context stays until its process ends.";

@@ -86,13 +86,18 @@ def test_the_ranks_of_mpirun_are_named(lab, jobs):
     assert [rank["rank"] for rank in ranks] == [0, 1] and {rank["pid"] for rank in ranks} == pids
 
 
-def test_a_leak_and_a_stray_context_of_one_rank_name_it_and_their_lines(lab, jobs):
-    source = CASES / "ranks.py"
-    watcher = lab.tool(0.5, "--", *ONLY_LOOPBACK, *torchrun(2), source, env=environment(lab))
-    del lab.recordings[watcher]
+def watch_from_first_cuda_call(jobs, *command):
+    """The test double makes a context at once, which on a busy machine is before a new process has probes."""
+    child = jobs.lab.spawn(*command, "--wait", env=environment(jobs.lab))
     for _ in range(2):
-        jobs.adopt(int(watcher.expect("ready").split()[1]))
-    harness.favour(watcher.pid)
+        jobs.adopt(int(child.expect("waiting").split()[1]))
+    watcher = jobs.watch(child.pid)
+    child.send()
+    return watcher
+
+
+def test_a_leak_and_a_stray_context_of_one_rank_name_it_and_their_lines(jobs):
+    watcher = watch_from_first_cuda_call(jobs, *ONLY_LOOPBACK, *torchrun(2), CASES / "ranks.py")
     report, leak = await_finding(watcher, "leak", lambda leak: leak["holder"])
     assert (leak["ranks"], leak["device"], leak["holder"]) == ([1], 1, "__main__.seen")
     assert leak["rank_summary"] == "Of 2 ranks, only rank 1 shows this."
@@ -103,10 +108,9 @@ def test_a_leak_and_a_stray_context_of_one_rank_name_it_and_their_lines(lab, job
         (0, ["rank 0", "rank 1"]), (1, ["rank 1"])]
 
 
-def test_a_checkpoint_of_another_gpu_leaves_a_stray_context(lab):
+def test_a_checkpoint_of_another_gpu_leaves_a_stray_context(jobs):
     source = CASES / "gpu_stray_context.py"
-    watcher = lab.tool(0.5, "--", gpu.pytorch_python(), source, env=environment(lab))
-    del lab.recordings[watcher]
+    watcher = watch_from_first_cuda_call(jobs, gpu.pytorch_python(), source)
     _, stray = await_finding(watcher, "stray_context")
     assert stray["device"] == 0 and stray["bytes"] > gpu.CONTEXT_BYTES and stray["ranks"] is None
     assert passes_through(stray, source, "CULPRIT") and "map_location" in stray["advice"]

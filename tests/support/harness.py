@@ -103,7 +103,8 @@ def run_tool(*arguments, **options):
 class Child:
     """A process whose output is read line by line."""
 
-    def __init__(self, command, log, **options):
+    def __init__(self, command, log, second_output=None, **options):
+        """`second_output` is another file that the process writes lines to."""
         self.log = log
         with open(log, "w") as errors:
             self.process = subprocess.Popen(
@@ -111,13 +112,19 @@ class Child:
                 text=True, errors="replace", start_new_session=True, **options)
         self.pid = self.process.pid
         self.lines, self.output = queue.Queue(), []
-        self.reader = threading.Thread(target=self._read, daemon=True)
+        self.reader = threading.Thread(target=self._read_all, args=[second_output], daemon=True)
         self.reader.start()
 
-    def _read(self):
-        for line in self.process.stdout:
+    def _read(self, file):
+        for line in file:
             self.output.append(line)
             self.lines.put(line.rstrip("\n"))
+
+    def _read_all(self, second_output):
+        second_reader = threading.Thread(target=self._read, args=[second_output or ()], daemon=True)
+        second_reader.start()
+        self._read(self.process.stdout)
+        second_reader.join()
         self.lines.put(None)
 
     @property
@@ -126,11 +133,13 @@ class Child:
 
     def expect(self, prefix):
         """Returns the next line that starts with `prefix`."""
+        deadline = time.monotonic() + PATIENCE_S
         while True:
             line = self.lines.get(timeout=PATIENCE_S)
             assert line is not None, f"ended before {prefix!r}: {self.stderr}"
             if line.startswith(prefix):
                 return line
+            assert time.monotonic() < deadline, f"never printed {prefix!r}: {self.stderr}"
 
     def send(self, line="go"):
         self.process.stdin.write(line + "\n")
@@ -156,6 +165,18 @@ class Watcher(Child):
     """The tool, printing JSON."""
 
     command_status = 0  # which a test sets if the watched command is to fail
+
+    def __init__(self, command, log, **options):
+        """Reports get a pipe of their own if a command shares stdout, since it could write into one."""
+        if "--" not in command or "--output" in command:
+            super().__init__(command, log, **options)
+            return
+        reading, writing = os.pipe()
+        os.fchmod(writing, 0o666)  # The tool opens it again, perhaps as another user.
+        place = command.index("--json")
+        super().__init__([*command[:place], "--output", f"/proc/self/fd/{writing}", *command[place:]], log,
+                         open(reading, errors="replace"), pass_fds=[writing], **options)
+        os.close(writing)
 
     def report(self):
         report = json.loads(self.expect("{"))
