@@ -10,6 +10,7 @@
 #include "runtime/torch/tensors.h"
 
 #define NO_NODE UINT32_MAX
+#define PREFETCH_NODES 8L
 
 enum node_kind {
 	NODE_NATIVE,  /* what C or C++ code has allocated; or a block that has not been read yet */
@@ -210,6 +211,20 @@ static inline const struct label *graph_label(const struct graph *graph, u32 ind
 static inline u64 node_address(const struct node *node)
 {
 	return (u64)node->start + node->lead_bytes;
+}
+
+/*
+ * For a loop over `order`, an array of node indexes, that has come to `at`: starts to load the
+ * nodes and edges that it needs next. A graph is far larger than the CPU's caches, so the loop
+ * would otherwise spend most of its time waiting for them.
+ */
+static inline void graph_prefetch(const struct graph *graph, const GArray *order, const u32 *at)
+{
+	if (at + 2 * PREFETCH_NODES >= &g_array_index(order, u32, order->len))
+		return;
+	__builtin_prefetch(graph_node(graph, at[2 * PREFETCH_NODES]));
+	__builtin_prefetch(&g_array_index(graph->edges, struct edge,
+					  graph_node(graph, at[PREFETCH_NODES])->first_edge));
 }
 
 #define graph_for_each_edge(each, graph, index)                                                    \

@@ -32,6 +32,8 @@ struct spanning {
 	struct python_heap *python;
 	struct graph *graph;
 	struct tree tree;
+	bool *has_no_more; /* by position in `tree.order`: all that the node points to has a parent
+			    */
 	GArray *variables;
 	u32 namespace;
 	bool is_ipython;
@@ -46,12 +48,19 @@ static bool reserve(struct spanning *spanning, u32 node, u32 parent, GArray *ord
 	return true;
 }
 
-static void claim_children(struct spanning *spanning, u32 node, enum edge_strength weakest,
+/* Returns whether every node that `node` points to has a parent now. */
+static bool claim_children(struct spanning *spanning, u32 node, enum edge_strength weakest,
 			   GArray *order)
 {
-	graph_for_each_edge(edge, spanning->graph, node)
+	bool is_whole = true;
+
+	graph_for_each_edge(edge, spanning->graph, node) {
 		if (edge->strength <= weakest)
 			reserve(spanning, edge->target, node, order);
+		else if (edge->strength != STRENGTH_NONE)
+			is_whole &= spanning->tree.parents[edge->target] != PARENT_NONE;
+	}
+	return is_whole;
 }
 
 /*
@@ -62,8 +71,14 @@ static void spread(struct spanning *spanning, u32 first, enum edge_strength weak
 {
 	GArray *order = spanning->tree.order;
 
-	for (u32 i = first; i < order->len; i++)
-		claim_children(spanning, g_array_index(order, u32, i), weakest, order);
+	for (u32 i = first; i < order->len; i++) {
+		const u32 *node = &g_array_index(order, u32, i);
+
+		if (spanning->has_no_more[i])
+			continue;
+		graph_prefetch(spanning->graph, order, node);
+		spanning->has_no_more[i] = claim_children(spanning, *node, weakest, order);
+	}
 }
 
 static void claim_tree(struct spanning *spanning, u32 node, u32 parent)
@@ -282,6 +297,7 @@ static void strike_other_guesses(const struct graph *graph, const struct tree *t
 	for (u32 at = 0; at < tree->order->len; at++) {
 		u32 node = g_array_index(tree->order, u32, at);
 
+		graph_prefetch(graph, tree->order, &g_array_index(tree->order, u32, at));
 		graph_for_each_edge(edge, graph, node)
 			if ((edge->strength >= STRENGTH_GUESSED ||
 			     (edge->strength == STRENGTH_LIKELY && at >= reached_count)) &&
@@ -294,7 +310,9 @@ static void strike_other_guesses(const struct graph *graph, const struct tree *t
 struct tree census_span(struct census_subject *subject, struct graph *graph)
 {
 	u32 count = graph->nodes->len;
+	g_autofree bool *has_no_more = g_new0(bool, count + 1);
 	struct spanning spanning = {
+		.has_no_more = has_no_more,
 		.python = subject->python,
 		.graph = graph,
 		.tree = {g_new(u32, count + 1), g_array_sized_new(FALSE, FALSE, sizeof(u32), count),

@@ -93,8 +93,10 @@ void census_try_cuts(const struct graph *graph, const struct tree *tree, struct 
 		    graph_node(graph, i)->has_unseen_owner)
 			survives[i] = UINT64_MAX;
 	}
-	array_for_each(const u32, node, tree->order)
+	array_for_each(const u32, node, tree->order) {
+		graph_prefetch(graph, tree->order, node);
 		pass_on(&cutting, *node);
+	}
 	while (cutting.next->len) {
 		g_autoptr(GArray) round = cutting.next;
 

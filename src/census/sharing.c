@@ -73,32 +73,42 @@ static void add_sharer(const struct survey *survey, struct table *sharers, u32 f
 	*entry = found;
 }
 
-static bool leads_to_shared(const struct survey *survey, const struct edge *edge)
+/* Returns, by node, whether it is inside an owner that is shared. */
+static bool *mark_shared(const struct survey *survey)
 {
-	u32 tally =
-		edge->strength == STRENGTH_NONE ? NO_TALLY : survey->tallies.of_node[edge->target];
+	const struct tallies *tallies = &survey->tallies;
+	bool *is_shared = g_new0(bool, survey->graph.nodes->len + 1);
 
-	while (tally != NO_TALLY && !tally_is_shared(tally_at(&survey->tallies, tally)))
-		tally = tally_at(&survey->tallies, tally)->parent;
-	return tally != NO_TALLY;
+	for (u32 node = 0; node < survey->graph.nodes->len; node++)
+		for (u32 tally = tallies->of_node[node]; tally != NO_TALLY && !is_shared[node];
+		     tally = tally_at(tallies, tally)->parent)
+			is_shared[node] = tally_is_shared(tally_at(tallies, tally));
+	return is_shared;
+}
+
+static bool leads_to_shared(const bool *is_shared, const struct edge *edge)
+{
+	return is_shared[edge->target] && edge->strength != STRENGTH_NONE;
 }
 
 /*
  * Estimates the bytes that each node reaches: its subtree, plus the shared subtrees that it points
  * to, as a view points to its base.
  */
-static float *reach_of_nodes(const struct survey *survey)
+static float *reach_of_nodes(const struct survey *survey, const bool *is_shared)
 {
 	const struct tree *tree = &survey->tree;
 	float *reach = g_new0(float, survey->graph.nodes->len + 1);
 
+	for (u32 node = 0; node < survey->graph.nodes->len; node++) {
+		reach[node] = (float)graph_bytes(&survey->graph, node);
+		graph_for_each_edge(edge, &survey->graph, node)
+			if (leads_to_shared(is_shared, edge) && tree->parents[edge->target] != node)
+				reach[node] += (float)tree->weights[edge->target];
+	}
 	for (u32 i = tree->order->len; i--;) {
 		u32 node = g_array_index(tree->order, u32, i);
 
-		reach[node] += (float)graph_bytes(&survey->graph, node);
-		graph_for_each_edge(edge, &survey->graph, node)
-			if (tree->parents[edge->target] != node && leads_to_shared(survey, edge))
-				reach[node] += (float)tree->weights[edge->target];
 		if (tree_is_node(tree->parents[node]))
 			reach[tree->parents[node]] += reach[node];
 	}
@@ -109,15 +119,17 @@ static float *reach_of_nodes(const struct survey *survey)
 static void find_sharers(const struct survey *survey, struct table *sharers)
 {
 	const struct tallies *tallies = &survey->tallies;
-	g_autofree float *reach = reach_of_nodes(survey);
+	g_autofree bool *is_shared = mark_shared(survey);
+	g_autofree float *reach = reach_of_nodes(survey, is_shared);
 
 	array_for_each(const u32, from, survey->tree.order) {
+		graph_prefetch(&survey->graph, survey->tree.order, from);
 		graph_for_each_edge(edge, &survey->graph, *from) {
 			/*
 			 * Skip a node's edge from its own parent, unless that is a namespace, which
 			 * may have a second name for the node.
 			 */
-			if (!leads_to_shared(survey, edge) ||
+			if (!leads_to_shared(is_shared, edge) ||
 			    (survey->tree.parents[edge->target] == *from &&
 			     survey->tree.parents[*from] != PARENT_ROOT))
 				continue;

@@ -66,6 +66,15 @@ u32 label_of_type(struct labeller *labeller, const struct python_type *type)
 		(struct label){g_strdup(python_type_label(type)), type, .role = role_of(type)});
 }
 
+/* Type information may be on pages that the target has never touched. */
+static bool read_constant(const struct remote *self, u64 address, void *out, size_t size)
+{
+	const struct census_subject *subject = self->context;
+
+	return remote_read(&subject->memory, address, out, size) ||
+	       remote_read(&subject->direct, address, out, size);
+}
+
 u32 label_of_class(struct labeller *labeller, u64 address)
 {
 	const struct census_subject *subject = labeller->subject;
@@ -82,7 +91,8 @@ u32 label_of_class(struct labeller *labeller, u64 address)
 
 	if (!mapping || !mapping->inode || mapping->shared || labeller->known.count >= MAX_KNOWN)
 		return 0;
-	if (!cxx_class_read(&subject->direct, table, &class))
+	if (!cxx_class_read(&(struct remote){read_constant, .context = (void *)subject}, table,
+			    &class))
 		return remember(labeller, table, (struct label){0});
 	return remember(labeller, table,
 			(struct label){.name = cxx_class_label(&class),
