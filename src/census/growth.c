@@ -4,6 +4,7 @@
  */
 #include "census/growth.h"
 
+#include "census/item_attributes.h"
 #include "census/retained.h"
 #include "model/field_tables.h"
 #include "runtime/cpython/reference_path_text.h"
@@ -210,19 +211,19 @@ static void measure_containers(struct survey *survey, struct variable_history *h
 }
 
 /*
- * Whether `out->holders` already lists the variable `grown`, or a container inside it that accounts
- * for at least half of its growth.
+ * Whether `out->holders` already lists the variable `name`, or a container inside it that accounts
+ * for at least half of its growth, which `grown` has.
  */
-static bool is_explained(const struct survey *survey, const struct snapshot *out,
+static bool is_explained(const struct survey *survey, const struct snapshot *out, const char *name,
 			 const struct holder *grown)
 {
 	array_for_each(const struct holder, holder, out->holders) {
 		u32 node = graph_find_object(&survey->graph, holder->address);
 		u32 tally = node == NO_NODE ? NO_TALLY : survey->tallies.of_node[node];
 
-		if (g_str_equal(holder->name, grown->name) ||
+		if (g_str_equal(holder->name, name) ||
 		    (tally != NO_TALLY &&
-		     g_str_equal(tally_at(&survey->tallies, tally)->name, grown->name) &&
+		     g_str_equal(tally_at(&survey->tallies, tally)->name, name) &&
 		     (holder->growth_bytes_per_s + holder->device_growth_bytes_per_s) * 2 >=
 			     grown->growth_bytes_per_s + grown->device_growth_bytes_per_s))
 			return true;
@@ -301,6 +302,53 @@ static void add_bounded_caches(const struct survey *survey, const GArray *caches
 	}
 }
 
+static void rename_lines(struct snapshot *out, const char *old_name, const char *name)
+{
+	array_for_each(struct owner_line, line, out->owner_lines)
+		if (!g_strcmp0(line->variable, old_name))
+			line->variable = name;
+}
+
+/*
+ * A collection that keeps its length is not what grows: something in its items is. Records the
+ * size of each attribute of the items. If one has gained most of what `holder` has, returns a
+ * holder for that attribute, and else `holder`.
+ */
+static struct holder narrow_to_attribute(const struct survey *survey,
+					 struct variable_history *history, double now_s,
+					 struct holder holder, struct snapshot *out)
+{
+	g_autoptr(GArray) attributes =
+		census_sum_item_attributes(survey, tally_named(survey, holder.name));
+	struct holder narrowed = holder;
+
+	array_for_each(const struct item_attribute, attribute, attributes) {
+		const struct variable_record *known =
+			record(history->owners, attribute->name,
+			       (struct variable_size){now_s, .host_bytes = attribute->bytes,
+						      .items = attribute->items},
+			       survey->least_bytes);
+		s64 gained_bytes = sum_of(&known->last) - sum_of(&known->first);
+
+		if (holder.gained_items || holder.gained_bytes <= 0 ||
+		    gained_bytes * 2 <= holder.gained_bytes)
+			continue;
+		narrowed.name = snapshot_string(out, attribute->name);
+		narrowed.type = snapshot_string(out, attribute->type);
+		narrowed.items = attribute->items;
+		narrowed.gained_items = known->last.items - known->first.items;
+		narrowed.max_items = attribute->max_items;
+		narrowed.retained_bytes = MIN(holder.retained_bytes, attribute->bytes);
+		narrowed.retained_device_bytes =
+			MIN(holder.retained_device_bytes, attribute->bytes);
+		narrowed.is_tentative &= narrowed.gained_items <= 0;
+		if (attribute->max_items != UNKNOWN)
+			narrowed.bound_bytes = size_when_full(attribute->bytes, attribute->items,
+							      attribute->max_items);
+	}
+	return narrowed;
+}
+
 static void add_grown_owners(const struct survey *survey, struct variable_history *history,
 			     double now_s, struct snapshot *out)
 {
@@ -339,6 +387,7 @@ static void add_grown_owners(const struct survey *survey, struct variable_histor
 		if (holder.max_items != UNKNOWN)
 			holder.bound_bytes = size_when_full(sum_of(&known->last), holder.items,
 							    holder.max_items);
+		holder = narrow_to_attribute(survey, history, now_s, holder, out);
 		if (set_rates(&holder, known))
 			holder.growth_items_per_s =
 				(double)holder.gained_items / (now_s - known->first.time_s);
@@ -347,8 +396,9 @@ static void add_grown_owners(const struct survey *survey, struct variable_histor
 			holder.is_tentative = true;
 		else
 			continue;
-		if (is_explained(survey, out, &holder) || added++ >= MAX_GROWN_OWNERS)
+		if (is_explained(survey, out, owner->name, &holder) || added++ >= MAX_GROWN_OWNERS)
 			continue;
+		rename_lines(out, owner->name, holder.name);
 		g_array_append_val(out->holders, holder);
 	}
 }
@@ -374,13 +424,6 @@ static void rate_other_owners(const struct survey *survey, struct variable_histo
 		owner->growth_bytes_per_s = rates.growth_bytes_per_s;
 		owner->bound_bytes = MAX(filling_block_bytes(known), 0);
 	}
-}
-
-static void rename_lines(struct snapshot *out, const char *old_name, const char *name)
-{
-	array_for_each(struct owner_line, line, out->owner_lines)
-		if (!g_strcmp0(line->variable, old_name))
-			line->variable = name;
 }
 
 /*

@@ -55,11 +55,19 @@ static bool is_host_side(const struct cause *host, const struct cause *other)
 		return false;
 	if (same_line(host->stack, other->stack))
 		return true;
-	/* Each GPU tensor has metadata on the host, and a retained autograd graph has more. */
-	return other->on_device && other->layer == LAYER_TENSOR &&
-	       (host->holder ? host->holder->route == ROUTE_GRAPH
-			     : host->memory != MEMORY_PYTHON_ARENA &&
-				       stack_is_in_framework(host->stack, FRAMEWORK_PYTORCH));
+	if (!other->on_device || other->layer != LAYER_TENSOR)
+		return false;
+	/*
+	 * Each GPU tensor has metadata on the host, and a retained autograd graph has more. So do
+	 * the objects that keep them, which are a second leak only on evidence or if they are
+	 * large.
+	 */
+	if (host->holder)
+		return host->holder->route == ROUTE_GRAPH;
+	return host->memory == MEMORY_PYTHON_ARENA
+		       ? (!host->why || host->why == other->why) &&
+				 host->bytes_per_s < other->bytes_per_s / MINOR_PARTS
+		       : stack_is_in_framework(host->stack, FRAMEWORK_PYTORCH);
 }
 
 static void fold_host_side(const struct cause *host, struct cause *other)

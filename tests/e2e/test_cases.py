@@ -108,6 +108,17 @@ def test_a_collection_is_advised_only_for_a_cycle_that_the_collector_sees(lab, m
     check_growth(lab.watch(start(lab, "hook_cycles.py", mode)), "hook_cycles.py", "leak", cause, None, advice)
 
 
+@pytest.mark.parametrize("mode, kind", [("unbounded", "leak"), harness.extended("bounded", "growth")])
+def test_an_attribute_that_grows_in_every_item_is_one_holder(lab, mode, kind):
+    def names_all_logs(report):
+        return [(each["kind"], each["holder"]) for each in report["findings"]] == [
+            (kind, "__main__.users[*].log")]
+
+    finding, = lab.watch(start(lab, "log_per_user.py", mode)).until(names_all_logs)["findings"]
+    assert {finding["kept_at"]["line"]} == harness.marked_lines(CASES / "log_per_user.py", "CULPRIT")
+    assert finding["bound_bytes"] == (pytest.approx(50 * 5000 * 2050, rel=0.2) if kind == "growth" else None)
+
+
 def test_a_container_that_grows_and_keeps_little_is_not_the_holder(lab):
     def settled(report):
         assert not any(finding["holder"] for finding in report["findings"])

@@ -27,6 +27,40 @@ TEST(gpu_leaks_inside_and_outside_the_framework_are_told_apart)
 	assert_near(findings[3].seconds_to_limit, (8 * GIB - 200 * RATE) / (11 * RATE));
 }
 
+static void leak_tensors_and_objects(struct stage *stage, double time_s, double objects_per_s)
+{
+	add_process(stage, PID, objects_per_s * time_s);
+	add_row(stage, LAYER_PAGES, MEMORY_PYTHON_ARENA, 2, objects_per_s * time_s);
+	add_device_row(stage, LAYER_TENSOR, 1, "empty", 20 * RATE * time_s);
+	add_gpu(stage, 20 * RATE * time_s, 0);
+}
+
+static void tensors_and_few_objects(struct stage *stage, double time_s)
+{
+	leak_tensors_and_objects(stage, time_s, RATE);
+}
+
+static void tensors_and_many_objects(struct stage *stage, double time_s)
+{
+	leak_tensors_and_objects(stage, time_s, 10 * RATE);
+}
+
+TEST(the_few_objects_that_come_with_leaked_tensors_are_no_second_leak)
+{
+	const struct finding *findings = play(*state, tensors_and_few_objects, 20);
+
+	assert_finding(&findings[0], FINDING_LEAK, LAYER_TENSOR, 1);
+	assert_says(findings[0].evidence, "Host memory grows with it");
+	assert_int_equal(findings[1].kind, FINDING_OOM_FORECAST);
+}
+
+TEST(many_objects_beside_leaked_tensors_are_a_second_leak)
+{
+	const struct finding *findings = play(*state, tensors_and_many_objects, 20);
+
+	assert_finding(&findings[1], FINDING_LEAK, LAYER_PAGES, 2);
+}
+
 static void leak_on_a_gpu_without_memory(struct stage *stage, double time_s)
 {
 	struct gpu_account *account = add_gpu(stage, GIB + 10 * RATE * time_s, 0);
@@ -252,6 +286,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		STAGED(gpu_leaks_inside_and_outside_the_framework_are_told_apart),
+		STAGED(the_few_objects_that_come_with_leaked_tensors_are_no_second_leak),
+		STAGED(many_objects_beside_leaked_tensors_are_a_second_leak),
 		STAGED(a_gpu_that_shares_the_hosts_memory_is_forecast_against_the_host),
 		STAGED(a_cache_is_a_finding_once_no_step_uses_it),
 		STAGED(a_reserve_that_cannot_be_given_back_has_a_forecast),
