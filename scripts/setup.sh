@@ -11,8 +11,8 @@ test=(g++ git binutils file clang-format clang-tidy libclang-rt-dev libcmocka-de
 	musl-tools libjemalloc2 libc6-dbg dwz runc golang-go dpkg-dev libcap2-bin util-linux mount procps man-db
 	python3-venv iproute2)
 # Not every release has these. A test that needs one is skipped without it.
-test_optional=(python3-torch libtcmalloc-minimal4 libtcmalloc-minimal4t64 libmimalloc2.0 chromium
-	chromium-driver python3-selenium prometheus clang-19 squashfuse squashfs-tools tmux)
+test_optional=(python3-torch libtcmalloc-minimal4 libtcmalloc-minimal4t64 libmimalloc2.0 libmimalloc3
+	chromium chromium-driver python3-selenium prometheus clang-19 squashfuse squashfs-tools tmux)
 launchers=(slurmctld slurmd slurm-client munge openmpi-bin)
 bench=(bpftrace heaptrack redis-server redis-tools libjemalloc2 python3-numpy)
 

@@ -4,6 +4,7 @@
 #include "base/memory_quota.h"
 #include "census/census_thread.h"
 #include "model/field_tables.h"
+#include "model/mallocs.h"
 
 /* A process that already had this much memory when we attached gets a census at once. */
 #define LARGE_BYTES (256 * MIB)
@@ -191,6 +192,12 @@ static bool was_just_killed(const struct snapshot *snapshot, pid_t pid)
 	return false;
 }
 
+/* Outside glibc, only a census can tell free heap pages from those in use. */
+static bool census_finds_causes(const struct process *process)
+{
+	return process->python || malloc_named(process->allocator);
+}
+
 /* The census of a killed process is kept for as long as the kill is reported. */
 void live_census_describe(struct live_census *live, struct snapshot *sample, bool is_last)
 {
@@ -199,7 +206,7 @@ void live_census_describe(struct live_census *live, struct snapshot *sample, boo
 
 	take_result(live, sample->elapsed_s);
 	array_for_each(struct process, process, sample->processes)
-		process->seeks_evidence = live->seeks_holders && process->python &&
+		process->seeks_evidence = live->seeks_holders && census_finds_causes(process) &&
 					  live->credit_s > 0 && !is_last &&
 					  quota_spare_bytes() >= (s64)LEAST_SPARE_BYTES;
 	g_hash_table_iter_init(&iter, live->states);
@@ -312,6 +319,7 @@ static void add_signs(struct growth_signs *signs, const struct snapshot *snapsho
 			continue;
 		signs->lacks_holder |=
 			process->python && !needs_none && !has_measured_holder(snapshot, finding);
+		signs->lacks_holder |= malloc_named(process->allocator) && !finding->cause;
 		signs->lacks_line |= finding->message && finding->holder && !finding->stack;
 		signs->has_verdict |= finding->message != NULL;
 	}
@@ -377,7 +385,7 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 		     state->tried_tensor_bytes + LEAST_ROLE_BYTES ||
 	     lacks_host_roles(snapshot, process->pid)))
 		return NEED_ROLES;
-	if (process->python && has_newer_plateau(snapshot, state))
+	if (census_finds_causes(process) && has_newer_plateau(snapshot, state))
 		return NEED_REFRESH;
 	/*
 	 * Refresh after a large change in size, so that an OOM kill is reported with a recent

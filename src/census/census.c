@@ -8,6 +8,7 @@
 #include "census/paths.h"
 #include "census/pointer_confidence.h"
 #include "census/sharing.h"
+#include "census/slab_map.h"
 #include "census/summarize_owner_contents.h"
 #include "census/tensor_roles.h"
 #include "census/variables.h"
@@ -57,7 +58,7 @@ struct survey *census_take(struct census_subject *subject)
 	 * variables.
 	 */
 	census_subject_allow(subject, subject->limits.max_s / 2);
-	heap_map_read(&sources, &heap);
+	heap_map_read(&sources, slab_map_read(subject), &heap);
 	heap.partial |= subject->is_late;
 	census_subject_allow(subject, subject->limits.max_s / 2);
 	graph_open(&survey->graph, heap, subject->limits.max_nodes);
@@ -171,7 +172,7 @@ static bool has_been_freed(const struct survey *survey, u32 node)
 	struct heap_block block;
 
 	if (survey->tree.weights[node] < LARGE_BLOCK_BYTES ||
-	    !heap_map_find(&survey->graph.heap, start, &block) || block.state != BLOCK_IN_HEAP)
+	    !heap_map_find(&survey->graph.heap, start, &block) || !heap_block_has_header(&block))
 		return false;
 	return !remote_read(&survey->subject->direct, block.range.start - sizeof(size_word),
 			    &size_word, sizeof(size_word)) ||

@@ -2,6 +2,7 @@
 #include "census/graph.h"
 
 #include "base/memory_quota.h"
+#include "census/slab_map.h"
 
 #define FIRST_SLOTS 4096
 #define MAX_EDGES_PER_NODE 4
@@ -21,6 +22,8 @@
  */
 #define ROUNDING_PARTS 16
 #define ROUNDING_BYTES 48
+/* jemalloc and mimalloc have as few as four sizes for each doubling. */
+#define SLAB_ROUNDING_PARTS 4
 
 G_STATIC_ASSERT(sizeof(struct node) == 32 && sizeof(struct edge) == 4);
 
@@ -42,6 +45,7 @@ void graph_open(struct graph *graph, struct heap_map heap, u32 max_nodes)
 			g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
 		.max_nodes = max_nodes,
 		.lacked_memory = heap.lacked_memory,
+		.has_unread = heap.slabs && heap.slabs->has_gaps,
 		.heap = heap,
 		.block_nodes = heap.number_count > MAX_NUMBERED_BLOCKS
 				       ? NULL
@@ -114,11 +118,11 @@ u32 graph_find_allocation(const struct graph *graph, u64 address, u64 size_bytes
 	if (!heap_map_find(&graph->heap, address, &block))
 		return NO_NODE;
 	u64 block_bytes = block.range.end - block.range.start;
+	u64 parts = block.is_in_slab ? SLAB_ROUNDING_PARTS : ROUNDING_PARTS;
 
 	/* A glibc chunk's data may extend into the first word of the next chunk's header. */
 	return address + size_bytes <= block.range.end + sizeof(u64) &&
-			       block_bytes <=
-				       size_bytes + MAX(size_bytes / ROUNDING_PARTS, ROUNDING_BYTES)
+			       block_bytes <= size_bytes + MAX(size_bytes / parts, ROUNDING_BYTES)
 		       ? *slot_of_block(graph, &block) - 1
 		       : NO_NODE;
 }
@@ -183,7 +187,7 @@ u32 graph_block(struct graph *graph, const struct heap_block *block)
 	struct node node = {.start = block->range.start,
 			    .bytes = block->range.end - block->range.start,
 			    .is_block = true,
-			    .has_header = block->state == BLOCK_IN_HEAP};
+			    .has_header = heap_block_has_header(block)};
 
 	if (!graph->block_nodes)
 		return find_or_add(graph, node);

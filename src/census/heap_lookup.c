@@ -59,7 +59,7 @@ static bool find_small_chunk(const struct heap_map *map, const struct heap_span 
 	return !(sizes[index] & CHUNK_IS_FREE) && address < out->range.end;
 }
 
-bool heap_map_find(const struct heap_map *map, u64 address, struct heap_block *out)
+static bool find_in_spans(const struct heap_map *map, u64 address, struct heap_block *out)
 {
 	const struct heap_span *all = (const void *)map->spans->data;
 
@@ -80,8 +80,14 @@ bool heap_map_find(const struct heap_map *map, u64 address, struct heap_block *o
 	*out = (struct heap_block){{slot_start(span, slot), slot_start(span, slot + 1)},
 				   BLOCK_IN_POOL,
 				   span->first_number + slot,
-				   span->arena};
+				   .arena = span->arena};
 	return uses_slot(map, span, slot);
+}
+
+bool heap_map_find(const struct heap_map *map, u64 address, struct heap_block *out)
+{
+	return find_in_spans(map, address, out) ||
+	       (map->slabs && slab_map_find(map->slabs, address, out));
 }
 
 static void visit_small_chunks(const struct heap_map *map, const struct heap_span *span,
@@ -126,6 +132,7 @@ static void visit_pool(const struct heap_map *map, const struct heap_span *span,
 
 void heap_map_visit_runs(const struct heap_map *map, heap_block_visitor *visit, void *context)
 {
+	slab_map_visit_runs(map->slabs, visit, context);
 	array_for_each(const struct heap_span, span, map->spans) {
 		struct heap_block chunk = large_chunk_of(span);
 
@@ -141,7 +148,7 @@ void heap_map_visit_runs(const struct heap_map *map, heap_block_visitor *visit, 
 void heap_map_visit_blocks(const struct heap_map *map, const struct heap_block *run,
 			   heap_block_visitor *visit, void *context)
 {
-	u64 header_bytes = run->state == BLOCK_IN_HEAP ? GLIBC_HEADER_BYTES : 0;
+	u64 header_bytes = heap_block_has_header(run) ? GLIBC_HEADER_BYTES : 0;
 	struct heap_block block;
 
 	for (u64 at = run->range.start; at < run->range.end && heap_map_find(map, at, &block);

@@ -160,11 +160,33 @@ static bool is_plain(const struct proc_mapping *mapping)
 	       !g_str_equal(mapping->path, "[stack]");
 }
 
+/* The slabs of another malloc are skipped. If it uses the main heap, glibc does not. */
+static void read_mappings(struct heap_reading *reading, struct address_range run, bool is_main)
+{
+	struct address_range left = run, gap;
+
+	while (slab_map_take_gap(reading->map->slabs, &left, &gap)) {
+		if (!is_main)
+			read_run(reading, gap);
+		else if (gap.start == run.start && gap.end == run.end)
+			glibc_visit_chunks(reading->from->memory, run, add_chunk, reading);
+	}
+}
+
+static void adopt_slabs(struct heap_map *map, struct slab_map *slabs)
+{
+	map->slabs = slabs;
+	map->number_count = slabs->number_count;
+	map->used_count = slabs->used_count;
+	map->partial = slabs->partial;
+	map->lacked_memory = slabs->lacked_memory;
+}
+
 /*
  * Adjacent mappings are read as one, because madvise() can split a mapping in two, as when NumPy
  * asks for huge pages.
  */
-void heap_map_read(const struct heap_sources *from, struct heap_map *out)
+void heap_map_read(const struct heap_sources *from, struct slab_map *slabs, struct heap_map *out)
 {
 	const struct proc_mapping *all = (const void *)from->maps->mappings->data;
 	struct heap_reading reading = {from, out, 0};
@@ -172,6 +194,8 @@ void heap_map_read(const struct heap_sources *from, struct heap_map *out)
 	*out = (struct heap_map){g_array_new(FALSE, FALSE, sizeof(struct heap_span)),
 				 g_byte_array_new(), array_new(struct pool_bits),
 				 .pool_bytes = from->pool_bytes, .last_found = g_new0(u32, 1)};
+	if (slabs)
+		adopt_slabs(out, slabs);
 	for (u32 first = 0, next, count = from->maps->mappings->len; first < count; first = next) {
 		next = first + 1;
 		if (!is_plain(&all[first]))
@@ -180,17 +204,14 @@ void heap_map_read(const struct heap_sources *from, struct heap_map *out)
 		       all[next].start == all[next - 1].end &&
 		       is_main_heap(&all[next]) == is_main_heap(&all[first]))
 			next++;
-		struct address_range run = {all[first].start, all[next - 1].end};
-
-		if (is_main_heap(&all[first]))
-			glibc_visit_chunks(from->memory, run, add_chunk, &reading);
-		else
-			read_run(&reading, run);
+		read_mappings(&reading, (struct address_range){all[first].start, all[next - 1].end},
+			      is_main_heap(&all[first]));
 	}
 }
 
 void heap_map_clear(struct heap_map *map)
 {
+	g_clear_pointer(&map->slabs, slab_map_free);
 	g_clear_pointer(&map->spans, g_array_unref);
 	g_clear_pointer(&map->last_found, g_free);
 	g_clear_pointer(&map->chunk_sizes, g_byte_array_unref);

@@ -18,6 +18,7 @@ struct heap_map {
 	u32 number_count;        /* every block's number is below this */
 	u32 used_count;          /* the number of blocks in use */
 	u32 *last_found;         /* the span last found; the next address is often in it too */
+	struct slab_map *slabs;  /* the blocks of a malloc other than glibc's; or NULL */
 };
 
 struct heap_sources {
@@ -28,7 +29,8 @@ struct heap_sources {
 	u32 max_spans;
 };
 
-void heap_map_read(const struct heap_sources *from, struct heap_map *out);
+/* Takes ownership of `slabs`, which may be NULL. */
+void heap_map_read(const struct heap_sources *from, struct slab_map *slabs, struct heap_map *out);
 void heap_map_clear(struct heap_map *map);
 
 enum block_state {
@@ -41,9 +43,17 @@ enum block_state {
 struct heap_block {
 	struct address_range range;
 	enum block_state state;
-	u32 number; /* set for a block that is in use */
-	u32 arena;  /* set for a block in a pool */
+	u32 number;         /* set for a block that is in use */
+	u32 arena;          /* set for a block in a pool */
+	bool is_in_slab;    /* it belongs to a malloc other than glibc's */
+	bool is_whole_slab; /* it is free, and so is the rest of its slab */
 };
+
+static inline bool heap_block_has_header(const struct heap_block *block)
+{
+	return !block->is_in_slab &&
+	       (block->state == BLOCK_IN_HEAP || block->state == BLOCK_FREE_IN_HEAP);
+}
 
 static inline bool heap_block_is_used(const struct heap_block *block)
 {
@@ -55,8 +65,8 @@ typedef void heap_block_visitor(void *context, const struct heap_block *block);
 /* False unless `address` is in a block that is in use. */
 bool heap_map_find(const struct heap_map *map, u64 address, struct heap_block *out);
 /*
- * Visits blocks and free space in order of address. Adjacent blocks in the same state may be passed
- * as a single range, called a run.
+ * Visits blocks and free space. Adjacent blocks in the same state may be passed as a single range,
+ * called a run.
  */
 void heap_map_visit_runs(const struct heap_map *map, heap_block_visitor *visit, void *context);
 /* Visits each block of a run that is in use. */

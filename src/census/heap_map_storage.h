@@ -1,7 +1,7 @@
 /* How a heap map is stored: about a byte for each small chunk, and 32 bytes for a full pool. */
 #pragma once
 
-#include "census/heap_map.h"
+#include "census/slab_map.h"
 #include "runtime/cpython/pools.h"
 
 #define SIZE_UNIT_BYTES 16ULL

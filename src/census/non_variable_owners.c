@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "census/library_pools.h"
 #include "census/pinned_host_memory.h"
+#include "census/slab_map.h"
+#include "model/mallocs.h"
 #include "runtime/cpython/code_names.h"
 #include "runtime/glibc/chunks.h"
 #include "runtime/range_kind.h"
@@ -155,7 +157,8 @@ struct rest {
 	struct tallies *tallies;
 	const struct scales *scales;
 	const struct proc_maps *maps;
-	u32 free_in_heap, free_in_pools;
+	u32 free_in_heap, free_in_pools, free_slabs, free_in_slabs;
+	s64 used_in_slabs_bytes;
 	s64 *block_bytes; /* for each mapping, the bytes already counted */
 };
 
@@ -177,17 +180,68 @@ static void take_from_mapping(const struct rest *rest, u64 start, s64 bytes)
 						    rest->maps->mappings->data] += bytes;
 }
 
+/* A slab may lie in several mappings, since madvise() and mprotect() split them. */
+static s64 take_range(const struct rest *rest, u64 start, u64 end)
+{
+	s64 all_bytes = 0;
+
+	for (u64 next; start < end; start = next) {
+		const struct proc_mapping *mapping = proc_maps_find(rest->maps, start);
+
+		next = mapping ? MIN(mapping->end, end) : end;
+		s64 bytes = scales_bytes(rest->scales, start, next);
+
+		take_from_mapping(rest, start, bytes);
+		all_bytes += bytes;
+	}
+	return all_bytes;
+}
+
+static u32 tally_of_free(const struct rest *rest, const struct heap_block *block)
+{
+	if (block->is_in_slab)
+		return block->is_whole_slab ? rest->free_slabs : rest->free_in_slabs;
+	return block->state == BLOCK_FREE_IN_HEAP ? rest->free_in_heap : rest->free_in_pools;
+}
+
 static void sum_block(void *context, const struct heap_block *block)
 {
-	const struct rest *rest = context;
-	bool has_header = block->state == BLOCK_IN_HEAP || block->state == BLOCK_FREE_IN_HEAP;
-	u64 start = block->range.start - (has_header ? GLIBC_HEADER_BYTES : 0);
-	s64 bytes = scales_bytes(rest->scales, start, block->range.end);
+	struct rest *rest = context;
+	u64 start = block->range.start - (heap_block_has_header(block) ? GLIBC_HEADER_BYTES : 0);
+	s64 bytes = take_range(rest, start, block->range.end);
 
-	if (block->state >= BLOCK_FREE_IN_HEAP)
-		tally_at(rest->tallies, has_header ? rest->free_in_heap : rest->free_in_pools)
-			->host_bytes += bytes;
-	take_from_mapping(rest, start, bytes);
+	if (!heap_block_is_used(block))
+		tally_at(rest->tallies, tally_of_free(rest, block))->host_bytes += bytes;
+	if (block->is_in_slab && heap_block_is_used(block))
+		rest->used_in_slabs_bytes +=
+			resident_map_bytes(rest->scales->resident, start, block->range.end);
+}
+
+/*
+ * A malloc other than glibc's gets two owners, because its call returns only the slabs that have no
+ * block in use.
+ */
+static void sum_heap(struct survey *survey, struct rest *rest)
+{
+	const struct slab_map *slabs = survey->graph.heap.slabs;
+
+	rest->free_in_heap = add_allocator(survey, "free in glibc's heaps",
+					   "import ctypes; ctypes.CDLL(None).malloc_trim(0)");
+	rest->free_in_pools = add_allocator(survey, "free in CPython's pools", NULL);
+	if (slabs) {
+		g_autofree char *pages = g_strdup_printf("free in %s's unused pages", slabs->name);
+		g_autofree char *holes =
+			g_strdup_printf(FREE_BETWEEN_PREFIX "%s's blocks", slabs->name);
+
+		rest->free_slabs = add_allocator(survey, pages, slabs->release);
+		rest->free_in_slabs = add_allocator(survey, holes, NULL);
+	}
+	heap_map_visit_runs(&survey->graph.heap, sum_block, rest);
+	for (u32 i = rest->free_slabs; slabs && i <= rest->free_in_slabs; i++) {
+		tally_at(rest->tallies, i)->type = slabs->name;
+		tally_at(rest->tallies, i)->contents = g_strdup_printf(
+			"its blocks in use hold %s", format_size(rest->used_in_slabs_bytes).text);
+	}
 }
 
 /*
@@ -331,10 +385,7 @@ void census_sum_rest(struct survey *survey, const struct scales *scales)
 		if (tallies->of_node[part->node] != NO_TALLY)
 			tally_at(tallies, tallies->of_node[part->node])->untouched_bytes +=
 				part->bytes;
-	rest.free_in_heap = add_allocator(survey, "free in glibc's heaps",
-					  "import ctypes; ctypes.CDLL(None).malloc_trim(0)");
-	rest.free_in_pools = add_allocator(survey, "free in CPython's pools", NULL);
-	heap_map_visit_runs(&survey->graph.heap, sum_block, &rest);
+	sum_heap(survey, &rest);
 	sum_pinned(survey, &rest);
 	/* Skip this for a partial or sampled graph: an unread buffer would be counted as free. */
 	if (!survey->graph.partial && !survey->graph.scales)

@@ -1,6 +1,8 @@
 /* Decides how many items of each container are read when a large process is sampled. */
 #include "census/sampling.h"
 
+#include "census/slab_map.h"
+
 /*
  * A container's sample has at least this many items. If the items' standard deviation equals their
  * mean size, that gives an error of 1.6%.
@@ -99,7 +101,10 @@ void sampling_pass_on(struct graph_walk *walk, u32 first)
 
 bool sampling_admits_guesses(const struct graph_walk *walk)
 {
-	return walk->graph->heap.chunk_sizes->len <= AFFORDABLE_NODES ||
+	const struct heap_map *heap = &walk->graph->heap;
+
+	return heap->chunk_sizes->len + (heap->slabs ? heap->slabs->used_count : 0) <=
+		       AFFORDABLE_NODES ||
 	       walk->guessed_count < AFFORDABLE_NODES / 2;
 }
 

@@ -5,6 +5,7 @@
 #include "diagnose/cause_words.h"
 #include "diagnose/holder_advice.h"
 #include "diagnose/phrases.h"
+#include "model/mallocs.h"
 
 /* This count includes the terminating NULL. */
 #define MAX_MARKS 6
@@ -106,22 +107,45 @@ static const char *advice_by_memory(const struct cause *cause)
 	       "collects them.";
 }
 
-static const char *fragmentation_advice(const struct process *process)
+static void advise_on_other_malloc(GString *out, const struct cause *cause,
+				   const struct malloc_facts *facts)
 {
-	const char *allocator = process->allocator ?: "";
+	if (cause->owner && g_str_has_prefix(cause->owner->name, FREE_BETWEEN_PREFIX)) {
+		add_sentence(out,
+			     "No call returns it, since %s still has blocks in use on these pages. "
+			     "Copy the few results that you keep into one preallocated array, or "
+			     "do the work in a process that ends.",
+			     facts->name);
+		return;
+	}
+	add_sentence(out,
+		     "%s reuses this memory. To give it back, run `%s` after the large phase, or "
+		     "start the job with %s.",
+		     facts->name,
+		     cause->owner && cause->owner->release ? cause->owner->release : facts->call,
+		     facts->setting);
+}
 
-	if (strstr(allocator, "jemalloc"))
-		return "Have jemalloc return pages sooner: "
-		       "MALLOC_CONF=background_thread:true,dirty_decay_ms:1000.";
-	if (strstr(allocator, "tcmalloc"))
-		return "Have tcmalloc return pages sooner: TCMALLOC_RELEASE_RATE=10, or call "
-		       "MallocExtension_ReleaseFreeMemory().";
-	if (strstr(allocator, "glibc"))
-		return "Call malloc_trim(0) now and then, or set MALLOC_MMAP_THRESHOLD_=65536 so "
-		       "that large blocks go back to the system when freed. Better: reuse the "
-		       "large buffer, and keep small results in one preallocated array.";
-	return "Reuse the large buffer, and keep small long-lived results in one preallocated "
-	       "array.";
+static void advise_on_fragmentation(GString *out, const struct cause *cause)
+{
+	const char *allocator =
+		cause->owner ? cause->owner->type : cause->subject->process.allocator;
+	const struct malloc_facts *facts = malloc_named(allocator);
+
+	if (facts)
+		advise_on_other_malloc(out, cause, facts);
+	else if (cause->owner && cause->owner->release)
+		add_sentence(out, "The library reuses this memory. To give it back, run `%s`.",
+			     cause->owner->release);
+	else if (!g_strcmp0(allocator, "glibc"))
+		add_sentence(
+			out,
+			"Call malloc_trim(0) now and then, or set MALLOC_MMAP_THRESHOLD_=65536 "
+			"so that large blocks go back to the system when freed. Better: reuse "
+			"the large buffer, and keep small results in one preallocated array.");
+	else
+		add_sentence(out, "Reuse the large buffer, and keep small long-lived results in "
+				  "one preallocated array.");
 }
 
 static const char *gpu_cache_advice(const struct cause *cause)
@@ -163,8 +187,6 @@ static const char *fixed_advice(const struct cause *cause)
 
 	if (cause->why == CAUSE_COMPILE_CACHE)
 		return compiler_advice(cause);
-	if (cause->why == CAUSE_ALLOCATOR)
-		return fragmentation_advice(&cause->subject->process);
 	if (cause->why == CAUSE_THREADS)
 		return cause->evidence_per_s > 0
 			       ? "Threads are started and never end. Let each one return, shut "
@@ -186,6 +208,8 @@ static void advise_on_growth(GString *out, const struct cause *cause)
 		add_sentence(out,
 			     "It belongs to no job, so ending one will not free it. Update or "
 			     "reload the driver in this stack, or report the stack to its makers.");
+	} else if (cause->why == CAUSE_ALLOCATOR) {
+		advise_on_fragmentation(out, cause);
 	} else if (owner_advice) {
 		add_sentence(out, "%s", owner_advice);
 	} else if (fixed_advice(cause)) {
@@ -213,8 +237,6 @@ static void advise_on_growth(GString *out, const struct cause *cause)
 static const char *settled_advice(const struct cause *cause)
 {
 	switch (cause->kind) {
-	case FINDING_FRAGMENTATION:
-		return fragmentation_advice(&cause->subject->process);
 	case FINDING_COPY_ON_WRITE:
 		return cause->subject->process.python
 			       ? "Reading a Python object writes its reference count. Keep shared "
@@ -239,9 +261,8 @@ void write_advice(GString *out, const struct cause *cause)
 {
 	if (cause->bytes_per_s > 0 && cause->kind != FINDING_COPY_ON_WRITE)
 		advise_on_growth(out, cause);
-	else if (cause->owner && cause->owner->release)
-		add_sentence(out, "The library reuses this memory. To give it back, run `%s`.",
-			     cause->owner->release);
+	else if (cause->kind == FINDING_FRAGMENTATION)
+		advise_on_fragmentation(out, cause);
 	else
 		g_string_append(out, settled_advice(cause));
 }

@@ -2,6 +2,7 @@
 #include "diagnose/cause_evidence.h"
 
 #include "diagnose/holder_lookup.h"
+#include "model/mallocs.h"
 
 #define PART_BIT(part) (1U << (part))
 #define LIVE_PARTS                                                                                 \
@@ -12,14 +13,20 @@
  * Censuses are rare, so this uses all of them since the process first had a verdict of growth, even
  * those from before `climb` began.
  */
-static struct part_change change_of(const struct subject *subject, const struct climb *climb,
-				    u32 parts)
+static double evidence_start_s(const struct subject *subject, const struct climb *climb)
 {
 	bool goes_on = subject->judged_s && subject->last_judged_s >= climb->from_s;
 	double from_s =
 		goes_on ? MIN(climb->from_s, subject->judged_s - FIRST_VERDICT_S) : climb->from_s;
 
-	return census_history_change(&subject->census_history, parts, from_s - SETTLED_S);
+	return from_s - SETTLED_S;
+}
+
+static struct part_change change_of(const struct subject *subject, const struct climb *climb,
+				    u32 parts)
+{
+	return census_history_change(&subject->census_history, parts,
+				     evidence_start_s(subject, climb));
 }
 
 /*
@@ -72,11 +79,30 @@ static bool is_free_by_difference(const struct groups *groups, const struct rise
 	       (double)backing->bytes > rise->bytes / MAJORITY_PARTS;
 }
 
+/*
+ * A census that falls inside a step finds the step's temporaries in memory that was free before.
+ * With a malloc other than glibc's there is no other evidence to outweigh it. So if free memory has
+ * just fallen, the latest census counts only once there is a next one.
+ */
+static struct census_history settled_censuses(const struct subject *subject)
+{
+	struct census_history history = subject->census_history;
+	u32 count = history.census_count;
+
+	if (malloc_named(subject->process.allocator) && count > 2 &&
+	    history.censuses[count - 1].part_bytes[PART_FREE] <
+		    history.censuses[count - 2].part_bytes[PART_FREE])
+		history.census_count--;
+	return history;
+}
+
 double evidence_free_by_census(const struct rise *rise)
 {
-	struct part_change change = change_of(rise->subject, &rise->climb, PART_BIT(PART_FREE));
+	struct census_history history = settled_censuses(rise->subject);
+	double from_s = evidence_start_s(rise->subject, &rise->climb);
+	struct part_change change = census_history_change(&history, PART_BIT(PART_FREE), from_s);
 	double other_per_s =
-		MAX(change_of(rise->subject, &rise->climb, LIVE_PARTS).bytes_per_s, 0) +
+		MAX(census_history_change(&history, LIVE_PARTS, from_s).bytes_per_s, 0) +
 		MAX(change.unexplained_per_s, 0);
 
 	/*
@@ -109,6 +135,19 @@ double evidence_free_rate(const struct groups *groups, const struct rise *rise,
 						     is_free_by_difference(groups, rise))
 		       ? rise->bytes_per_s
 		       : seen_per_s;
+}
+
+const struct census_owner *evidence_free_owner(const struct snapshot *sample, pid_t pid,
+					       bool is_of_malloc)
+{
+	const struct census_owner *largest = NULL;
+
+	array_for_each(const struct census_owner, owner, sample->owners)
+		if (owner->pid == pid && owner->kind == OWNER_ALLOCATOR && owner->type &&
+		    is_of_malloc == (malloc_named(owner->type) != NULL) &&
+		    owner->host_bytes > (largest ? largest->host_bytes : 0))
+			largest = owner;
+	return largest;
 }
 
 static bool part_explains(struct cause *rest, enum census_part part, enum cause_kind why)

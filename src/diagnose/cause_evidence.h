@@ -22,6 +22,12 @@ double evidence_free_by_census(const struct rise *rise);
 double evidence_free_rate(const struct groups *groups, const struct rise *rise,
 			  const struct line_share *largest);
 /*
+ * The largest census owner that is free memory of a malloc other than glibc's, or, without
+ * `is_of_malloc`, of a library's own pool. Returns NULL if there is none.
+ */
+const struct census_owner *evidence_free_owner(const struct snapshot *sample, pid_t pid,
+					       bool is_of_malloc);
+/*
  * Sets the cause of `rest`, the growth that no measured holder explains, if one of the census's
  * categories, such as lost blocks, grows at a similar rate.
  */

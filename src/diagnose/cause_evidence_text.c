@@ -117,7 +117,7 @@ void describe_reason(GString *out, const struct groups *groups, const struct cau
 		add_sentence(out, "The memory held by objects of the C++ class %s grows by %s.",
 			     cause->owner->name,
 			     format_rate(cause->owner->growth_bytes_per_s).text);
-	else if (cause->owner)
+	else if (cause->owner && cause->owner->kind == OWNER_MAPPING)
 		add_sentence(out, "The growth is in %s, which is mapped at a fixed size of %s.",
 			     cause->owner->name, format_size(cause->owner->bound_bytes).text);
 	add_figures(out, groups, cause);

@@ -1,5 +1,5 @@
 /* Finds memory that is or was held without being a leak: plateaus, peaks and copied pages. */
-#include "diagnose/causes.h"
+#include "diagnose/cause_evidence.h"
 #include "diagnose/unconfirmed_growth.h"
 #include "model/censuses.h"
 #include "model/frameworks.h"
@@ -155,24 +155,22 @@ static bool may_be_plateau(const struct groups *groups, const struct group *grou
 }
 
 /*
- * For a library's own allocator the probes see only pages. A census can tell whether those are
- * free.
+ * Of the allocators, only glibc's has its free pages listed between censuses. For a library's own
+ * allocator or another malloc, a census tells whether the pages are free.
  */
 static void ask_whether_free(const struct snapshot *sample, struct cause *plateau)
 {
 	const struct census *census = censuses_find(sample, plateau->pid);
+	bool is_of_malloc = plateau->layer == LAYER_PAGES && plateau->memory == MEMORY_HEAP;
+	const struct census_owner *owner = evidence_free_owner(sample, plateau->pid, is_of_malloc);
 
-	if (plateau->memory != MEMORY_OWN_MAPPING || !census ||
-	    census->elapsed_s < plateau->since_s)
+	if ((plateau->memory != MEMORY_OWN_MAPPING && !is_of_malloc) || !census ||
+	    census->elapsed_s < plateau->since_s || !owner ||
+	    owner->host_bytes < plateau->bytes / MAJORITY_PARTS)
 		return;
-	array_for_each(const struct census_owner, owner, sample->owners) {
-		if (owner->pid != plateau->pid || owner->kind != OWNER_ALLOCATOR || !owner->type ||
-		    owner->host_bytes < plateau->bytes / MAJORITY_PARTS)
-			continue;
-		plateau->kind = FINDING_FRAGMENTATION;
-		plateau->owner = owner;
-		plateau->bytes = MIN(plateau->bytes, owner->host_bytes);
-	}
+	plateau->kind = FINDING_FRAGMENTATION;
+	plateau->owner = owner;
+	plateau->bytes = MIN(plateau->bytes, owner->host_bytes);
 }
 
 void find_plateaus(const struct groups *groups, const struct snapshot *sample,

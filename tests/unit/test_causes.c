@@ -288,6 +288,43 @@ TEST(level_live_bytes_are_the_allocators_doing_and_never_a_leak)
 	assert_int_equal(stage->kinds_seen, 1U << FINDING_FRAGMENTATION);
 }
 
+/* The census at 30 s falls inside a step, whose temporaries use all of the free memory. */
+static void tcmalloc_keeps_more(struct stage *stage, double time_s)
+{
+	struct process *process = add_process(stage, PID, RATE * time_s);
+
+	process->layers[LAYER_HEAP].mode = MODE_WINDOWED;
+	process->allocator = "tcmalloc";
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 7, RATE * time_s);
+	add_census(stage, time_s, time_s >= 30 && time_s < 33 ? PART_VARIABLES : PART_FREE);
+}
+
+TEST(one_census_inside_a_step_does_not_make_another_mallocs_free_pages_a_leak)
+{
+	struct stage *stage = *state;
+
+	assert_says(play(stage, tcmalloc_keeps_more, 50)->advice,
+		    "`MallocExtension_ReleaseFreeMemory()`");
+	assert_int_equal(stage->kinds_seen, 1U << FINDING_FRAGMENTATION);
+}
+
+static void jemalloc_has_holes(struct stage *stage, double time_s)
+{
+	struct census_owner holes = {.pid = PID,
+				     .kind = OWNER_ALLOCATOR,
+				     .name = "free between jemalloc's blocks",
+				     .type = "jemalloc",
+				     .host_bytes = (s64)(RATE * time_s)};
+
+	free_memory_rises(stage, time_s);
+	g_array_append_val(stage->now->owners, holes);
+}
+
+TEST(no_call_is_advised_for_free_memory_between_blocks)
+{
+	assert_says(play(*state, jemalloc_has_holes, 40)->advice, "No call returns it");
+}
+
 static void lost_blocks_rise(struct stage *stage, double time_s)
 {
 	grow(stage, RATE * time_s);
@@ -574,6 +611,8 @@ int main(void)
 		STAGED(a_peak_close_to_a_limit_is_a_finding_until_it_is_long_past),
 		STAGED(our_own_memory_brings_no_job_near_its_limit),
 		STAGED(a_job_that_grows_towards_its_limit_has_a_forecast_instead),
+		STAGED(one_census_inside_a_step_does_not_make_another_mallocs_free_pages_a_leak),
+		STAGED(no_call_is_advised_for_free_memory_between_blocks),
 		STAGED(two_censuses_of_python_are_too_few_to_call_memory_lost),
 		STAGED(a_small_cache_is_no_verdict_on_a_large_rise),
 		STAGED(a_gate_passes_one_step_up),
