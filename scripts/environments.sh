@@ -82,6 +82,12 @@ conda_forge() {
 	micromamba create -y -q -p "$prefix" --override-channels -c conda-forge "$@"
 }
 
+# conda_with_wheels REQUIREMENTS PACKAGE...
+conda_with_wheels() {
+	conda_forge "${@:2}"
+	install "$1"
+}
+
 # conda-forge's PyTorch for CUDA, without NVIDIA's libraries. So what its CPU side needs is named here.
 conda_pytorch() {
 	export CONDA_OVERRIDE_CUDA=12.9
@@ -103,7 +109,7 @@ environment default ml wheels_added_to torch $pins/ml.txt
 for version in 3.8 3.9 3.10 3.11 3.12 3.13 3.14 3.15; do
 	environment default "python$version" conda_forge "python=$version"
 done
-environment default python3.14t conda_forge python=3.14 python-freethreading
+environment default python3.14t conda_with_wheels $pins/python3.14t.txt python=3.14 python-freethreading
 environment default glibc-2.28 conda_forge --no-deps sysroot_linux-64=2.28
 environment default auditwheel wheels $pins/auditwheel.txt
 environment default cuda-compat conda_forge cuda-compat cuda-nvml-dev

@@ -14,7 +14,6 @@
 #include "census/variables.h"
 #include "census/walk.h"
 #include "runtime/cpython/pools.h"
-#include "runtime/glibc/chunks.h"
 
 /*
  * An owner is listed by name if it has at least 1/LEAST_PARTS of the process's memory, and at least
@@ -49,7 +48,8 @@ struct survey *census_take(struct census_subject *subject)
 		&subject->maps,
 		&subject->resident,
 		subject->python ? python_pool_bytes(subject->layout.stack.minor) : 0,
-		subject->limits.max_nodes};
+		subject->limits.max_nodes,
+		subject->python};
 	struct heap_map heap;
 
 	survey->subject = subject;
@@ -168,16 +168,12 @@ static void add_notes(const struct survey *survey, struct snapshot *out)
 /* Whether a large block was freed after the heap was listed, in which case it is not a leak. */
 static bool has_been_freed(const struct survey *survey, u32 node)
 {
-	u64 start = graph_node(&survey->graph, node)->start, size_word;
+	u64 start = graph_node(&survey->graph, node)->start;
 	struct heap_block block;
 
-	if (survey->tree.weights[node] < LARGE_BLOCK_BYTES ||
-	    !heap_map_find(&survey->graph.heap, start, &block) || !heap_block_has_header(&block))
-		return false;
-	return !remote_read(&survey->subject->direct, block.range.start - sizeof(size_word),
-			    &size_word, sizeof(size_word)) ||
-	       ABS((s64)(size_word - (block.range.end - block.range.start))) >
-		       2 * GLIBC_HEADER_BYTES;
+	return survey->tree.weights[node] >= LARGE_BLOCK_BYTES &&
+	       heap_map_find(&survey->graph.heap, start, &block) &&
+	       heap_block_was_freed(&block, &survey->subject->direct);
 }
 
 /*

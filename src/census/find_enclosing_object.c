@@ -24,7 +24,7 @@ static struct keeper keeper_by_class(struct python_heap *python, u64 type)
 			keeper.is_users = true;
 		else if (module && module[0] != '_' && !g_str_equal(module, "builtins"))
 			keeper.library = package_of(module);
-		type = python_heap_word(python, type + CPYTHON_TYPE_BASE);
+		type = python_heap_field(python, type, CPYTHON_TYPE_BASE);
 	}
 	return keeper;
 }
@@ -71,7 +71,7 @@ struct keeper census_find_keeper(struct survey *survey, u32 node)
 		bool is_class = type->kind == OBJECT_TYPE;
 		struct keeper keeper = keeper_by_class(
 			python, is_class ? address
-					 : python_heap_word(python, address + PYTHON_OBJECT_TYPE));
+					 : python_heap_field(python, address, PYTHON_OBJECT_TYPE));
 
 		keeper.is_class = is_class && !is_wrapped;
 		if (keeper.library || keeper.is_users)

@@ -1,5 +1,6 @@
 /* Finds and lists the blocks of a heap map. */
 #include "census/heap_map_storage.h"
+#include "runtime/cpython/mimalloc.h"
 #include "runtime/glibc/chunks.h"
 
 static bool uses_slot(const struct heap_map *map, const struct heap_span *span, u64 slot)
@@ -14,14 +15,19 @@ static bool uses_slot(const struct heap_map *map, const struct heap_span *span, 
 
 static u64 slot_start(const struct heap_span *span, u64 slot)
 {
-	return span->start + PYTHON_POOL_HEADER_BYTES + slot * span->slot_units * SIZE_UNIT_BYTES;
+	return span->start + (span->header_words + slot * span->slot_words) * sizeof(u64);
 }
 
 static struct heap_block large_chunk_of(const struct heap_span *span)
 {
+	static const enum block_state states[] = {[SPAN_USED] = BLOCK_IN_HEAP,
+						  [SPAN_FREE] = BLOCK_FREE_IN_HEAP,
+						  [SPAN_POOL_BLOCK] = BLOCK_IN_POOL};
+
 	return (struct heap_block){{span->start, span->end},
-				   span->kind == SPAN_USED ? BLOCK_IN_HEAP : BLOCK_FREE_IN_HEAP,
-				   .number = span->first_number};
+				   states[span->kind],
+				   span->first_number,
+				   .arena = span->arena};
 }
 
 static u64 chunk_bytes(u8 size)
@@ -32,15 +38,16 @@ static u64 chunk_bytes(u8 size)
 /* The last span that starts at or before `address`. There must be one. */
 static const struct heap_span *span_before(const struct heap_map *map, u64 address)
 {
-	const struct heap_span *all = (const void *)map->spans->data,
-			       *span = all + *map->last_found;
+	u32 *last_found = &map->last_found[address / SMALL_PAGE_BYTES % LAST_FOUND_COUNT];
+	const struct heap_span *all = (const void *)map->spans->data, *span = all + *last_found;
 
-	if (span->start <= address && address < span->end)
+	if (span->start <= address &&
+	    (address < span->end || (*last_found + 1 < map->spans->len && address < span[1].start)))
 		return span;
 	span = all;
 	for (u32 count = map->spans->len; count > 1; count -= count / 2)
 		span += span[count / 2].start <= address ? count / 2 : 0;
-	*map->last_found = span - all;
+	*last_found = span - all;
 	return span;
 }
 
@@ -73,9 +80,9 @@ static bool find_in_spans(const struct heap_map *map, u64 address, struct heap_b
 		return find_small_chunk(map, span, address, out);
 	if (span->kind != SPAN_POOL) {
 		*out = large_chunk_of(span);
-		return span->kind == SPAN_USED;
+		return span->kind != SPAN_FREE;
 	}
-	u32 slot = (u32)(address - slot_start(span, 0)) / (u32)(span->slot_units * SIZE_UNIT_BYTES);
+	u32 slot = (u32)(address - slot_start(span, 0)) / (u32)(span->slot_words * sizeof(u64));
 
 	*out = (struct heap_block){{slot_start(span, slot), slot_start(span, slot + 1)},
 				   BLOCK_IN_POOL,
@@ -154,4 +161,19 @@ void heap_map_visit_blocks(const struct heap_map *map, const struct heap_block *
 	for (u64 at = run->range.start; at < run->range.end && heap_map_find(map, at, &block);
 	     at = block.range.end + header_bytes)
 		visit(context, &block);
+}
+
+bool heap_block_was_freed(const struct heap_block *block, const struct remote *direct)
+{
+	u64 size_word;
+
+	if (block->is_in_slab)
+		return false;
+	if (block->state == BLOCK_IN_POOL)
+		return block->range.end - block->range.start > CPYTHON_MEDIUM_BLOCK_BYTES &&
+		       !mimalloc_has_block(direct, block->range);
+	return !remote_read(direct, block->range.start - sizeof(size_word), &size_word,
+			    sizeof(size_word)) ||
+	       ABS((s64)(size_word - (block->range.end - block->range.start))) >
+		       2 * GLIBC_HEADER_BYTES;
 }

@@ -1,9 +1,10 @@
 /*
  * Builds the heap map: scans anonymous memory, and recognises glibc's heaps, its mmapped chunks and
- * CPython's pools by their headers.
+ * CPython's pools or mimalloc segments by their headers.
  */
 #include "base/memory_quota.h"
 #include "census/heap_map_storage.h"
+#include "runtime/cpython/mimalloc.h"
 #include "runtime/glibc/chunks.h"
 
 /* Unrecognised memory is checked for headers page by page, up to this many pages (8 GiB). */
@@ -18,6 +19,8 @@ struct heap_reading {
 	const struct heap_sources *from;
 	struct heap_map *map;
 	u32 tried_pages;
+	struct mimalloc mimalloc;
+	u64 segment_end; /* a segment that is not all writable spans several mappings */
 };
 
 static bool has_room(struct heap_reading *reading)
@@ -84,6 +87,23 @@ static void add_chunk(void *context, struct address_range range, bool is_free)
 				    1);
 }
 
+/* `used` has a bit for each slot, and is NULL if all are in use. */
+static void add_slots(struct heap_reading *reading, struct heap_span slots, const u64 *used)
+{
+	struct heap_map *map = reading->map;
+	struct heap_span *span = add_span(reading, slots);
+
+	if (!span)
+		return;
+	map->used_count += slots.count;
+	if (!used)
+		return;
+	g_array_append_vals(map->pool_bits, used, 1);
+	span->detail = map->pool_bits->len;
+	for (size_t i = 0; i < PYTHON_MAX_POOL_SLOTS / 64; i++)
+		map->used_count -= __builtin_popcountll(~used[i]);
+}
+
 /* Only the header of a full pool is read, which makes large data sets quick to list. */
 static bool add_pool(struct heap_reading *reading, u64 address, const u64 *words)
 {
@@ -94,30 +114,66 @@ static bool add_pool(struct heap_reading *reading, u64 address, const u64 *words
 	    (pool.has_free &&
 	     !python_pool_read(reading->from->memory, address, map->pool_bytes, &pool)))
 		return false;
-	struct heap_span *span = add_span(
-		reading, (struct heap_span){address, address + map->pool_bytes, .arena = pool.arena,
-					    .count = pool.slot_count,
-					    .slot_units = pool.slot_bytes / SIZE_UNIT_BYTES,
-					    .kind = SPAN_POOL});
-
-	if (!span)
-		return true;
-	map->used_count += pool.slot_count;
-	if (pool.has_free) {
-		g_array_append_vals(map->pool_bits, pool.used, 1);
-		span->detail = map->pool_bits->len;
-		for (size_t i = 0; i < G_N_ELEMENTS(pool.used); i++)
-			map->used_count -= __builtin_popcountll(~pool.used[i]);
-	}
+	add_slots(reading,
+		  (struct heap_span){address, address + map->pool_bytes, .arena = pool.arena,
+				     .count = pool.slot_count,
+				     .slot_words = pool.slot_bytes / sizeof(u64),
+				     .header_words = PYTHON_POOL_HEADER_WORDS, .kind = SPAN_POOL},
+		  pool.has_free ? pool.used : NULL);
 	return true;
 }
 
-/* Adds the pool, chunk or heap that starts at the page `at`. Returns its size in bytes, or 0. */
+/* Adds a range of mimalloc's that has no block in use. */
+static void add_gap(struct heap_reading *reading, u64 start, u64 end)
+{
+	GArray *spans = reading->map->spans;
+	struct heap_span *last =
+		spans->len ? &g_array_index(spans, struct heap_span, spans->len - 1) : NULL;
+
+	/* Staying within a segment keeps a span's size within 32 bits. */
+	if (last && last->kind == SPAN_POOL && last->end == start && start % CPYTHON_SEGMENT_BYTES)
+		last->end = end;
+	else if (start < end)
+		add_span(reading,
+			 (struct heap_span){start, end, .slot_words = 1, .kind = SPAN_POOL});
+}
+
+/*
+ * Adds a page of mimalloc as one or more pools. mimalloc mostly takes new pages in order of
+ * address, so each MiB stands for one of the arenas of a default build.
+ */
+static void add_mimalloc_page(void *context, const struct mimalloc_page *page)
+{
+	struct heap_reading *reading = context;
+	bool is_large = page->block_bytes > CPYTHON_MEDIUM_BLOCK_BYTES;
+	u32 count = is_large && page->has_free && !(*page->used & 1) ? 0 : page->block_count;
+	u64 at = count ? page->first_block : page->range.start;
+
+	add_gap(reading, page->range.start, at);
+	for (u32 first = 0; first < count; first += PYTHON_MAX_POOL_SLOTS) {
+		struct heap_span span = {
+			at, .arena = at / MIB, .count = MIN(count - first, PYTHON_MAX_POOL_SLOTS),
+			.slot_words = is_large ? 0 : page->block_bytes / sizeof(u64),
+			.kind = is_large ? SPAN_POOL_BLOCK : SPAN_POOL};
+
+		span.end = at += span.count * page->block_bytes;
+		add_slots(reading, span,
+			  page->has_free && !is_large ? &page->used[first / 64] : NULL);
+	}
+	add_gap(reading, at, page->range.end);
+}
+
+/* Adds the segment, pool, chunk or heap that starts at the page `at`. Returns its size in bytes, or
+ * 0. */
 static u64 read_page(struct heap_reading *reading, u64 at, u64 end, bool follows_pool)
 {
 	u64 words[PYTHON_POOL_HEADER_WORDS], pool_bytes = reading->map->pool_bytes, bytes;
 	bool may_be_pool = pool_bytes && at % pool_bytes == 0 && pool_bytes <= end - at;
 
+	if ((bytes = mimalloc_visit(&reading->mimalloc, at, add_mimalloc_page, reading))) {
+		reading->segment_end = at + bytes;
+		return bytes;
+	}
 	if ((!follows_pool && reading->tried_pages++ >= MAX_TRIED_PAGES) ||
 	    !remote_read(reading->from->direct, at, words, sizeof(words)))
 		return 0;
@@ -143,7 +199,7 @@ static void read_run(struct heap_reading *reading, struct address_range run)
 	const struct resident_map *resident = reading->from->resident;
 	u64 bytes = 0;
 
-	for (u64 at = run.start;
+	for (u64 at = MAX(run.start, reading->segment_end);
 	     !reading->map->partial && (at = resident_map_next(resident, at, run.end)) < run.end;
 	     at += bytes ?: PAGE_BYTES)
 		bytes = read_page(reading, at, run.end, bytes && bytes == reading->map->pool_bytes);
@@ -189,11 +245,13 @@ static void adopt_slabs(struct heap_map *map, struct slab_map *slabs)
 void heap_map_read(const struct heap_sources *from, struct slab_map *slabs, struct heap_map *out)
 {
 	const struct proc_mapping *all = (const void *)from->maps->mappings->data;
-	struct heap_reading reading = {from, out, 0};
+	struct heap_reading reading = {from, out,
+				       .mimalloc = mimalloc_open(from->python, from->maps)};
 
 	*out = (struct heap_map){g_array_new(FALSE, FALSE, sizeof(struct heap_span)),
 				 g_byte_array_new(), array_new(struct pool_bits),
-				 .pool_bytes = from->pool_bytes, .last_found = g_new0(u32, 1)};
+				 .pool_bytes = from->pool_bytes,
+				 .last_found = g_new0(u32, LAST_FOUND_COUNT)};
 	if (slabs)
 		adopt_slabs(out, slabs);
 	for (u32 first = 0, next, count = from->maps->mappings->len; first < count; first = next) {
@@ -207,6 +265,7 @@ void heap_map_read(const struct heap_sources *from, struct slab_map *slabs, stru
 		read_mappings(&reading, (struct address_range){all[first].start, all[next - 1].end},
 			      is_main_heap(&all[first]));
 	}
+	mimalloc_close(&reading.mimalloc);
 }
 
 void heap_map_clear(struct heap_map *map)

@@ -1,10 +1,12 @@
 /*
  * A map of a process's heap *blocks*: what glibc's malloc and CPython's pools have allocated, and
- * what they keep free. The process keeps running, so the map is always slightly out of date.
+ * what they keep free. The pages of a free-threaded build's mimalloc count as pools. The process
+ * keeps running, so the map is always slightly out of date.
  */
 #pragma once
 
-#include "base/remote_memory.h"
+#include "runtime/cpython/heap.h"
+#include "runtime/cpython/pools.h"
 #include "target/proc.h"
 #include "target/resident_map.h"
 
@@ -17,7 +19,7 @@ struct heap_map {
 	bool partial;            /* reading stopped at a limit */
 	u32 number_count;        /* every block's number is below this */
 	u32 used_count;          /* the number of blocks in use */
-	u32 *last_found;         /* the span last found; the next address is often in it too */
+	u32 *last_found;         /* by page: the span that was last found for an address there */
 	struct slab_map *slabs;  /* the blocks of a malloc other than glibc's; or NULL */
 };
 
@@ -27,6 +29,7 @@ struct heap_sources {
 	const struct resident_map *resident;
 	u64 pool_bytes;
 	u32 max_spans;
+	const struct python_heap *python; /* or NULL */
 };
 
 /* Takes ownership of `slabs`, which may be NULL. */
@@ -59,6 +62,19 @@ static inline bool heap_block_is_used(const struct heap_block *block)
 {
 	return block->state == BLOCK_IN_HEAP || block->state == BLOCK_IN_POOL;
 }
+
+/* Whether a block is one that a default build of CPython would keep in its own pools. */
+static inline bool heap_block_is_small_slot(const struct heap_block *block)
+{
+	return block->state == BLOCK_IN_POOL &&
+	       block->range.end - block->range.start <= PYTHON_MAX_SLOT_BYTES;
+}
+
+/*
+ * Whether a block has been freed since it was listed. It can tell only for glibc's chunks, and for
+ * a block that has a page of mimalloc to itself.
+ */
+bool heap_block_was_freed(const struct heap_block *block, const struct remote *direct);
 
 typedef void heap_block_visitor(void *context, const struct heap_block *block);
 

@@ -5,6 +5,7 @@
 #include "runtime/cpython/pools.h"
 
 #define SIZE_UNIT_BYTES 16ULL
+#define LAST_FOUND_COUNT (1 << 16)
 /*
  * A small chunk is stored as one byte: its size in SIZE_UNIT_BYTES, header included, plus this bit
  * if it is free.
@@ -12,10 +13,11 @@
 #define CHUNK_IS_FREE 0x80
 
 enum span_kind {
-	SPAN_USED,   /* one large glibc chunk in use */
-	SPAN_FREE,   /* one large free chunk */
-	SPAN_CHUNKS, /* adjacent small chunks */
-	SPAN_POOL,
+	SPAN_USED,       /* one large glibc chunk in use */
+	SPAN_FREE,       /* one large free chunk */
+	SPAN_CHUNKS,     /* adjacent small chunks */
+	SPAN_POOL,       /* slots of one size, and the free space after them */
+	SPAN_POOL_BLOCK, /* one large block of CPython's mimalloc, in use */
 };
 
 struct heap_span {
@@ -23,9 +25,10 @@ struct heap_span {
 	u32 first_number;
 	u32 detail; /* an index into `chunk_sizes`; or into `pool_bits`, plus one */
 	u32 arena;
-	u16 count; /* the number of its chunks or slots */
-	u8 slot_units;
-	u8 kind;
+	u32 count : 11; /* the number of its chunks or slots */
+	u32 slot_words : 15;
+	u32 header_words : 3; /* what comes before the first slot */
+	u32 kind : 3;
 };
 
 struct pool_bits {

@@ -7,6 +7,7 @@
 #include "census/uncollectable.h"
 #include "runtime/cpython/lookup_by_name.h"
 #include "runtime/cpython/notebook_cells.h"
+#include "runtime/cpython/thread_counts.h"
 
 /* A collection with at least this many items owns them, even an item that a variable refers to. */
 #define LEAST_COLLECTION_ITEMS 4
@@ -241,12 +242,15 @@ static void claim_held(struct spanning *spanning)
 				claim_tree(spanning, i, PARENT_UNKNOWN);
 }
 
-static bool is_unchanged(const struct census_subject *subject, const struct node *node)
+static bool is_unchanged(const struct census_subject *subject, const struct graph *graph, u32 index)
 {
-	u64 count;
+	const struct node *node = graph_node(graph, index);
+	struct python_object object = {node_address(node), .type = graph_label(graph, index)->type};
 
-	return remote_read(&subject->direct, node_address(node), &count, sizeof(count)) &&
-	       cpython_is_alive(count) && (u32)count == node->references;
+	object.header_references =
+		cpython_read_references(subject->python->layout, &subject->direct, object.address);
+	return object.header_references &&
+	       python_references(subject->python, &object) == node->references;
 }
 
 /* A tensor and its TensorImpl refer to each other, which in a busy job can look like a cycle. */
@@ -274,9 +278,8 @@ static void claim_garbage(const struct census_subject *subject, struct spanning 
 	for (u32 i = 0; i < graph->nodes->len; i++) {
 		if (spanning->tree.parents[i] != PARENT_NONE || !may_be_in_cycle(graph, i))
 			continue;
-		bool is_garbage = checked < MAX_CHECKED_CYCLES
-					  ? is_unchanged(subject, graph_node(graph, i))
-					  : changed < checked / 2;
+		bool is_garbage = checked < MAX_CHECKED_CYCLES ? is_unchanged(subject, graph, i)
+							       : changed < checked / 2;
 
 		changed += checked < MAX_CHECKED_CYCLES && !is_garbage;
 		checked += checked < MAX_CHECKED_CYCLES;

@@ -4,6 +4,7 @@
  */
 #include "census/sampling.h"
 #include "runtime/cpython/gc_traversal.h"
+#include "runtime/cpython/thread_counts.h"
 #include "runtime/numpy/array.h"
 
 #define CONSTANT_REFERENCES 64
@@ -77,7 +78,8 @@ static void read_array(struct graph_walk *walk, const struct python_object *obje
 {
 	struct numpy_array array;
 
-	if (!numpy_read_array(&walk->subject->memory, object->address, &array))
+	if (!numpy_read_array(&walk->subject->memory, walk->subject->python->layout,
+			      object->address, &array))
 		return;
 	refers(walk, array.base, REFERENCE_COUNTED);
 	refers(walk, array.descriptor, REFERENCE_INCIDENTAL);
@@ -109,7 +111,7 @@ static void read_object_node(struct graph_walk *walk)
 		return;
 	}
 	node->label = label_of_type(&walk->labeller, object.type);
-	node->references = python_heap_word(python, object.address);
+	node->references = python_references(python, &object);
 	/* An lru_cache's linked list holds a reference that we do not follow, so subtract it. */
 	node->references -= object.type->kind == OBJECT_LRU_LINK && node->references > 1;
 	if (!node->is_block)
@@ -132,7 +134,9 @@ static void read_object_node(struct graph_walk *walk)
 	if (role == LABEL_ARRAY)
 		read_array(walk, &object);
 	if (role == LABEL_TENSOR || role == LABEL_PARAMETER)
-		link_word(walk, torch_tensor_of_object(&walk->subject->memory, object.address),
+		link_word(walk,
+			  torch_tensor_of_object(&walk->subject->memory, python->layout,
+						 object.address),
 			  STRENGTH_SURE, true);
 	if (role == LABEL_ARRAY || role == LABEL_TENSOR || role == LABEL_PARAMETER)
 		visitor.refers = refers_if_sure;

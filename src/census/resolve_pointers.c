@@ -91,7 +91,7 @@ bool link_guess(struct graph_walk *walk, u64 word, bool beyond_blocks)
 	if (link_word(walk, word, STRENGTH_GUESSED, beyond_blocks))
 		return true;
 	if (!walk->is_past_reachable && word % 8 == 0 &&
-	    heap_map_find(&walk->graph->heap, word, &block) && block.state == BLOCK_IN_HEAP)
+	    heap_map_find(&walk->graph->heap, word, &block) && !heap_block_is_small_slot(&block))
 		graph_link(walk->graph, walk->current, graph_block(walk->graph, &block),
 			   STRENGTH_INNER);
 	return false;

@@ -38,8 +38,8 @@ static void mix_type(void *context, const struct python_edge *edge)
 {
 	struct likeness *likeness = context;
 
-	likeness->key = hash_mix(likeness->key, python_heap_word(likeness->python,
-								 edge->child + PYTHON_OBJECT_TYPE));
+	likeness->key = hash_mix(likeness->key, python_heap_field(likeness->python, edge->child,
+								  PYTHON_OBJECT_TYPE));
 }
 
 static struct container_sort *sort_of(struct graph_walk *walk,

@@ -144,7 +144,8 @@ static bool read_shape(const struct survey *survey, u32 node, struct array_shape
 	if (graph_label(&survey->graph, node)->torch)
 		return has_same_storage(survey, node) &&
 		       torch_read_shape(&survey->subject->memory, address, out);
-	if (!numpy_read_array(&survey->subject->memory, address, &array))
+	if (!numpy_read_array(&survey->subject->memory, survey->subject->python->layout, address,
+			      &array))
 		return false;
 	*out = array.shape;
 	return true;

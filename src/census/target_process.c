@@ -103,7 +103,7 @@ static bool find_python(struct census_subject *subject, const struct proc_mappin
 	bool found = python;
 	u64 linked;
 
-	if (python && python->supported && cpython_layout_has_objects(&python->layout) &&
+	if (python && python->supported &&
 	    elf_file_offset_to_address(elf, mapping->offset, &linked)) {
 		subject->layout = python->layout;
 		subject->python = g_new(struct python_heap, 1);

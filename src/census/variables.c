@@ -134,7 +134,8 @@ static bool descend(struct descent *descent, u32 node, bool may_stop)
 	struct survey *survey = descent->survey;
 	struct python_heap *python = survey->subject->python;
 	u64 address = node_address(graph_node(&survey->graph, node));
-	struct python_object now, object = {address, 0, graph_label(&survey->graph, node)->type};
+	struct python_object now,
+		object = {address, .type = graph_label(&survey->graph, node)->type};
 	bool found = false,
 	     is_same = python_heap_object(python, address, &now) && now.type == object.type;
 

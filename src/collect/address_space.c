@@ -153,10 +153,12 @@ static u64 compare_maps(struct space_pass *pass, const struct proc_maps *maps)
 void space_read(struct watched *process)
 {
 	const struct source_tracker *calls = &process->tracker->sources[SOURCE_MAPPINGS];
-	struct space_pass pass = {process,
-				  {process->pid, &process->image->memory, process->image->python,
-				   watched_heap_is_opaque(process), NULL},
-				  monotonic_ns()};
+	struct space_pass pass = {
+		process,
+		{process->pid, &process->image->memory, process->image->python,
+		 watched_heap_is_opaque(process), NULL,
+		 process->image->python && process->image->python->layout.has_mimalloc},
+		monotonic_ns()};
 	struct range_fact whole = {0};
 	struct proc_maps maps;
 

@@ -202,11 +202,6 @@ void notes_describe_process(const struct watched *process, struct snapshot *snap
 			      "Python %s is not a supported version (" CPYTHON_VERSIONS "), so its "
 			      "stacks have no Python frames",
 			      python->version);
-	else if (python && !cpython_layout_has_objects(&python->layout))
-		snapshot_note(
-			snapshot,
-			"Python %s is free-threaded, so its stacks are shown but not its holders",
-			python->version);
 	for (int source = 0; source < SOURCE_COUNT && !snapshot->no_probes; source++) {
 		const struct source_tracker *status = &process->tracker->sources[source];
 		const struct source_trouble *trouble = &process->troubles[source];

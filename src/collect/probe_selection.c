@@ -89,8 +89,7 @@ void probing_update(struct watched *process)
 	process->space.code_mapped_ns = 0;
 	if (process->tracker->sources[SOURCE_DRIVER].planned)
 		watched_gpu(process);
-	if (resources->holders && image->python_symbols &&
-	    cpython_layout_has_objects(&image->python->layout) && !process->holders_told) {
+	if (resources->holders && image->python_symbols && !process->holders_told) {
 		holders_add_process(resources->holders, process->pid, image->python,
 				    image->python_bias, image->own);
 		process->holders_told = true;

@@ -32,7 +32,7 @@ static void name_modules(struct watched *process, u64 root)
 	u64 now_ns = monotonic_ns(), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
 	if (process->naming_paid_ns > now_ns + FIRST_NAMING_NS * NAMING_PACE ||
-	    !image->python_symbols || !cpython_layout_has_objects(&image->python->layout))
+	    !image->python_symbols)
 		return;
 	struct page_cache *cache = page_cache_open(proc_live_thread(process->pid), CACHE_BYTES);
 

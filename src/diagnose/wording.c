@@ -32,7 +32,10 @@ static const char *memory_noun(const struct cause *cause)
 	case MEMORY_HEAP_FREED:
 		return "heap memory";
 	case MEMORY_PYTHON_ARENA:
-		return "small Python objects";
+		/* A free-threaded build, such as 3.14t, keeps objects of every size there. */
+		return g_str_has_suffix(cause->subject->process.python ?: "", "t")
+			       ? "Python objects"
+			       : "small Python objects";
 	case MEMORY_THREAD_STACK:
 		return "thread stacks";
 	case MEMORY_SHARED:

@@ -9,6 +9,7 @@
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
+#include "runtime/cpython/mimalloc.h"
 #include "runtime/cpython/pools.h"
 #include "runtime/glibc/chunks.h"
 
@@ -127,6 +128,15 @@ static bool narrow(u64 start, u64 size_bytes, u64 *end)
 	return true;
 }
 
+/* A segment of mimalloc's has a mapping of its own, unless it starts a whole arena. */
+static bool starts_python_segments(const struct remote *memory, u64 start, u64 *end)
+{
+	bool is_in_arena;
+	u64 size_bytes = mimalloc_segment_bytes(memory, start, &is_in_arena);
+
+	return size_bytes && (is_in_arena || narrow(start, size_bytes, end));
+}
+
 enum memory_kind memory_kind_of_range(const struct kind_hints *hints,
 				      const struct proc_mapping *mapping, u64 start, u64 *end)
 {
@@ -143,6 +153,8 @@ enum memory_kind memory_kind_of_range(const struct kind_hints *hints,
 	if (narrow(start, glibc_chunk_bytes(hints->memory, start), end))
 		return MEMORY_HEAP;
 	if (hints->has_python && narrow(start, python_arena_bytes(hints->memory, start), end))
+		return MEMORY_PYTHON_ARENA;
+	if (hints->python_has_mimalloc && starts_python_segments(hints->memory, start, end))
 		return MEMORY_PYTHON_ARENA;
 	if (start == mapping->start && ends_in_thread(hints->memory, mapping->end))
 		return MEMORY_THREAD_STACK;

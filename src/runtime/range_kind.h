@@ -10,6 +10,7 @@ struct kind_hints {
 	bool has_python;
 	bool unknown_is_heap;              /* count unrecognised anonymous memory as heap */
 	const struct proc_mapping *before; /* the preceding mapping by address; or NULL */
+	bool python_has_mimalloc;
 };
 
 /*

@@ -52,6 +52,13 @@ static bool is_in_allocator(const struct frame *frame, u32 index)
 	return frame->function ? has_any(frame->function, in_libc) : index == 1;
 }
 
+/* A free-threaded CPython has its own copy of mimalloc, which holds all its objects. */
+static bool is_in_python_mimalloc(const struct frame *frame)
+{
+	return frame->origin == ORIGIN_INTERPRETER && frame->function &&
+	       g_str_has_prefix(frame->function + (*frame->function == '_'), "mi_");
+}
+
 enum memory_kind memory_kind_of_call(const struct mapping_event *event, const struct stack *stack)
 {
 	const struct frame *caller = NULL;
@@ -69,6 +76,8 @@ enum memory_kind memory_kind_of_call(const struct mapping_event *event, const st
 			break;
 		if (!caller && frame->function && strstr(frame->function, "pthread_create"))
 			return MEMORY_THREAD_STACK;
+		if (is_in_python_mimalloc(frame))
+			return MEMORY_PYTHON_ARENA;
 		if (is_in_allocator(frame, i))
 			return MEMORY_HEAP;
 		if (!caller && frame->origin != ORIGIN_RUNTIME)

@@ -31,18 +31,21 @@ def sizes_of(target):
     return json.loads(target.expect("sizes").split(maxsplit=1)[1])
 
 
-def about(mib):
-    return pytest.approx(mib * MIB, rel=0.1)
+def about(mib, margin=0.1):
+    return pytest.approx(mib * MIB, rel=margin)
 
 
 @pytest.mark.parametrize("environment", [
-    None, "python3.9", "python3.15", *(harness.extended(f"python3.{minor}") for minor in range(10, 15))])
+    None, "python3.9", "python3.15", "python3.14t",
+    *(harness.extended(f"python3.{minor}") for minor in range(10, 15))])
 def test_each_kind_of_object_has_its_true_size(lab, environment):
     target = lab.start(python_of(environment), KINDS)
     sizes = sizes_of(target)
     census = censuses.take(target.pid)
+    # mimalloc rounds a large block up by as much as an eighth, and that part may be resident.
+    margin = 0.15 if environment == "python3.14t" else 0.1
     assert {name: bytes_within(census, f"__main__.{name}") for name in sizes} == \
-        {name: about(mib) for name, mib in sizes.items()}
+        {name: about(mib, margin) for name, mib in sizes.items()}
     assert host_bytes(census, name="worker.<locals>.scratch") == about(16)
     assert host_bytes(census, kind="garbage") == about(24)
     assert census["host_bytes"] == pytest.approx(kernel_bytes(target.pid), rel=0.01) and is_explained(census)
@@ -55,6 +58,21 @@ def test_each_kind_of_object_has_its_true_size(lab, environment):
         None,
         target.pid,
     )
+
+
+def test_a_free_threaded_job_with_running_and_exited_threads(lab):
+    target = lab.start(env_python("python3.14t"), WORKLOADS / "free_threads.py",
+                       env={**os.environ, "MIMALLOC_PURGE_DELAY": "-1"})
+    sizes = sizes_of(target)
+    census = censuses.take(target.pid)
+    assert {name: bytes_within(census, name) for name in sizes["variables"]} == \
+        {name: about(mib) for name, mib in sizes["variables"].items()}
+    assert host_bytes(census, kind="garbage") == about(sizes["garbage"])
+    # The interpreter has freed an unknown amount as well.
+    assert host_bytes(census, name="free in CPython's pools") >= sizes["free"] * MIB
+    assert host_bytes(census, kind="native") < 6 * MIB and is_explained(census)
+    assert owner(census, "__main__.arrays")["contents"] == "9 arrays, float32[512, 1024]"
+    assert owner(census, "__main__.view")["route"] == "view"
 
 
 def test_another_malloc_changes_no_owner_whose_size_is_plain(lab):
@@ -222,10 +240,18 @@ def test_a_job_that_is_training_is_unharmed_and_gets_only_names_that_it_has(lab,
     assert target.process.poll() is None
 
 
+def take_torn_censuses(target):
+    subprocess.run([BUILD / "torn-census", str(target.pid), os.environ.get("MEMLEAK_TEARS", "2")], check=True)
+
+
 def test_torn_memory_crashes_no_reader(lab):
     target = lab.start(SYSTEM_PYTHON, WORKLOADS / "random_graph.py")
     target.step("build 0")
-    subprocess.run([BUILD / "torn-census", str(target.pid), os.environ.get("MEMLEAK_TEARS", "2")], check=True)
+    take_torn_censuses(target)
+
+
+def test_torn_memory_of_a_free_threaded_job_crashes_no_reader(lab):
+    take_torn_censuses(lab.start(env_python("python3.14t"), WORKLOADS / "free_threads.py"))
 
 
 def test_a_forked_child_has_its_share_of_what_is_still_common(lab):

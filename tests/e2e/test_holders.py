@@ -80,6 +80,15 @@ def test_bounded_containers_are_not_blamed_for_a_native_leak(roots):
                    if finding["pid"] == pids["native"])
 
 
+def test_a_list_that_several_threads_of_a_free_threaded_build_fill(lab):
+    watcher = lab.watch(lab.start(env_python("python3.14t"), SCRIPT, "threads"))
+    report = watcher.until(lambda later: later["findings"] and later["findings"][0]["kept_at"])
+    leak, account = report["findings"][0], report["account"]
+    assert (leak["cause"], leak["holder"]) == ("container", "__main__.shared")
+    assert {leak["kept_at"]["line"]} == harness.marked_lines(SCRIPT, "SHARES")
+    assert account["python_arena_bytes"] > account["growth_bytes"] / 2
+
+
 @pytest.mark.parametrize("case, environment, name, item_types", [
     ("small_objects.py", None, "__main__.fresh_blocks", "int"),
     ("heap_holes.py", "torch", "__main__.peaks", "Tensor"),

@@ -31,7 +31,7 @@ static void check_chunk(void *end, struct address_range range, G_GNUC_UNUSED boo
 	*(u64 *)end = range.end;
 }
 
-static void try_readers(const struct remote *memory)
+static void try_readers(const struct remote *memory, const struct cpython_layout *layout)
 {
 	struct torch_storage storage;
 	struct array_shape shape;
@@ -45,11 +45,11 @@ static void try_readers(const struct remote *memory)
 		g_assert((u64)pool.slot_count * pool.slot_bytes <= MEMORY_BYTES);
 	if (cxx_class_read(memory, BASE + 16, &class))
 		g_free(cxx_class_label(&class));
-	torch_tensor_of_object(memory, BASE);
+	torch_tensor_of_object(memory, layout, BASE);
 	torch_read_links(memory, BASE);
 	torch_read_shape(memory, BASE, &shape);
 	torch_read_storage(memory, BASE, &storage);
-	numpy_read_array(memory, BASE, &array);
+	numpy_read_array(memory, layout, BASE, &array);
 	arrow_buffer_data(memory, BASE);
 }
 
@@ -81,7 +81,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 
 	for (size_t i = 0; i < sizeof(bytes); i++)
 		bytes[i] = size ? data[i % size] : 0;
-	try_readers(&memory);
+	try_readers(&memory, &(struct cpython_layout){0});
 	take_census(&memory, CPYTHON_OLDEST_MINOR + size / 8 % 5);
 	return 0;
 }

@@ -24,6 +24,7 @@ def expected_fields(minor, free_threaded):
     runtime, interpreter, thread = "_PyRuntimeState", "PyInterpreterState", "PyThreadState"
     frame = since(11, "_PyInterpreterFrame", "PyFrameObject")
     code, function = "PyCodeObject", "PyFunctionObject"
+    counts = at("_PyThreadStateImpl", "refcounts")
     holder = at("struct _gil_runtime_state", "last_holder")
     return {
         "stack.minor": "PY_MINOR_VERSION",
@@ -75,6 +76,15 @@ def expected_fields(minor, free_threaded):
         "tuple_items": at("PyTupleObject", "ob_item"),
         "type_shared_keys": at("PyHeapTypeObject", "ht_cached_keys"),
         "values_items": since(11, at("PyDictValues", "values")),
+        "type_id": at("PyHeapTypeObject", "unique_id") if free_threaded else "0",
+        "code_id": at(code, "_co_unique_id") if free_threaded else "0",
+        "thread_bytes": f"sizeof({thread})" if free_threaded else "0",
+        "thread_counts": f"{counts} - sizeof({thread})" if free_threaded else "0",
+        "managed_dict_lead": since(11, "-BEFORE(_PyObject_DictOrValuesPointer)" if minor == 12
+                                   else "-MANAGED_DICT_OFFSET"),
+        "collector_lead": since(13, "_PyType_PreHeaderSize(&collected)", "sizeof(PyGC_Head)"),
+        "string_kind_bit": "__builtin_ctz(*(unsigned *)&string.state)",
+        "has_mimalloc": str(int(free_threaded)),
     }
 
 
@@ -82,7 +92,8 @@ def expected_constants(minor):
     def of_type(member):
         return at("PyTypeObject", member)
 
-    constants = {
+    fields = {
+        "CPYTHON_HEADER_BYTES": "sizeof(PyObject)",
         "PYTHON_OBJECT_TYPE": at("PyObject", "ob_type"),
         "PYTHON_OBJECT_SIZE": at("PyVarObject", "ob_size"),
         "PYTHON_STRING_HASH": at("PyASCIIObject", "hash"),
@@ -103,6 +114,9 @@ def expected_constants(minor):
         "CPYTHON_SET_SMALL_TABLE_END": at("PySetObject", "weakreflist"),
         "CPYTHON_BYTEARRAY_CAPACITY": at("PyByteArrayObject", "ob_alloc"),
         "CPYTHON_BYTEARRAY_DATA": at("PyByteArrayObject", "ob_bytes"),
+    }
+    constants = {
+        **{f"cpython_offset(&layout, {name})": value for name, value in fields.items()},
         "CPYTHON_FLAG_EXCEPTION": "Py_TPFLAGS_BASE_EXC_SUBCLASS",
         "CPYTHON_MEMBER_OBJECT": "T_OBJECT",
         "CPYTHON_MEMBER_OBJECT_EX": "T_OBJECT_EX",
@@ -120,8 +134,6 @@ def expected_constants(minor):
             "CPYTHON_KEYS_KIND": at("PyDictKeysObject", "dk_kind"),
             "CPYTHON_KEYS_COUNT": at("PyDictKeysObject", "dk_nentries"),
             "CPYTHON_KEYS_INDICES": at("PyDictKeysObject", "dk_indices"),
-            "CPYTHON_MANAGED_DICT": "BEFORE(_PyObject_DictOrValuesPointer)" if minor == 12
-                                    else "MANAGED_DICT_OFFSET",
         })
     if minor == 11:
         constants["CPYTHON_MANAGED_VALUES"] = "BEFORE(_PyObject_ValuesPointer)"
@@ -161,6 +173,8 @@ int main(void)
 {
     __u64 words[CPYTHON_DEBUG_WORDS] = {0};
     struct cpython_layout layout;
+    PyTypeObject collected = {.tp_flags = Py_TPFLAGS_HAVE_GC};
+    PyASCIIObject string = {.state.kind = 1};
 
     fread(words, 1, sizeof(words), stdin);
     CHECK(cpython_layout_of(PY_MINOR_VERSION, words, &layout), true)
@@ -180,11 +194,32 @@ sys.stdout.buffer.write((ctypes.c_char * 768).in_dll(ctypes.pythonapi, "_PyRunti
 
 
 def free_threaded_constants():
-    """Only those that its frames need, which lie further on by the longer header."""
-    names = ("PYTHON_OBJECT_TYPE", "PYTHON_OBJECT_SIZE", "PYTHON_TYPE_NAME", "CPYTHON_STRING_STATE",
-             "CPYTHON_BYTES_DATA", "CPYTHON_TYPE_FLAGS")
-    return {"PYTHON_COPIES_ITEMS": at("_PyCodeArray", "entries"),
-            **{f"{name} + layout.stack.object_extra": expected_constants(14)[name] for name in names}}
+    segment = {"ORIGIN": "memid.memkind", "SIZE": "segment_size", "USED": "used", "COOKIE": "cookie",
+               "SLICE_COUNT": "segment_slices", "SLICES": "slices"}
+    page = {"SLICE_COUNT": "slice_count", "CAPACITY": "capacity", "FREE": "free", "USED": "used",
+            "BLOCK_BYTES": "xblock_size", "LOCAL_FREE": "local_free", "THREAD_FREE": "xthread_free",
+            "HEAP": "xheap"}
+    return {
+        "PYTHON_COPIES_ITEMS": at("_PyCodeArray", "entries"),
+        "CPYTHON_LOCAL_COUNT": at("PyObject", "ob_ref_local"),
+        "CPYTHON_SHARED_COUNT": at("PyObject", "ob_ref_shared"),
+        "CPYTHON_SHARED_FLAG_BITS": "_Py_REF_SHARED_SHIFT",
+        "CPYTHON_LOCAL_IMMORTAL": "_Py_IMMORTAL_REFCNT_LOCAL",
+        "CPYTHON_IMMORTAL_COUNT": "_Py_IMMORTAL_INITIAL_REFCNT",
+        "CPYTHON_DEFERRED_COUNT": "_Py_REF_DEFERRED",
+        "cpython_offset(&layout, CPYTHON_DICT_TAG)": at("PyDictObject", "_ma_watcher_tag"),
+        "CPYTHON_DICT_ID_SHIFT": "DICT_UNIQUE_ID_SHIFT",
+        "CPYTHON_SEGMENT_BYTES": "MI_SEGMENT_SIZE",
+        "CPYTHON_SLICE_BYTES": "MI_SEGMENT_SLICE_SIZE",
+        "CPYTHON_MEDIUM_BLOCK_BYTES": "MI_MEDIUM_OBJ_SIZE_MAX",
+        "CPYTHON_HUGE_BLOCK_BYTES": "MI_HUGE_BLOCK_SIZE",
+        "CPYTHON_ORIGIN_ARENA": "MI_MEM_ARENA",
+        "CPYTHON_PAGE_HAS_DELAYED": "MI_NO_DELAYED_FREE",
+        "CPYTHON_PAGE_ENTRY_BYTES": "sizeof(mi_page_t)",
+        "CPYTHON_HEAP_DELAYED_FREE": at("mi_heap_t", "thread_delayed_free"),
+        **{f"CPYTHON_SEGMENT_{ours}": at("mi_segment_t", theirs) for ours, theirs in segment.items()},
+        **{f"CPYTHON_PAGE_{ours}": at("mi_page_t", theirs) for ours, theirs in page.items()},
+    }
 
 
 @pytest.mark.parametrize("version", [*(f"3.{minor}" for minor in range(9, 16)), "3.14t"])
@@ -192,12 +227,13 @@ def test_layout_matches_the_headers(version, tmp_path):
     python = env_python(f"python{version}")
     minor, free_threaded = int(version[2:].rstrip("t")), version.endswith("t")
     fields = {f"layout.{name}": value for name, value in expected_fields(minor, free_threaded).items()}
-    constants = free_threaded_constants() if free_threaded else expected_constants(minor)
+    constants = expected_constants(minor) | (free_threaded_constants() if free_threaded else {})
     checks = "".join(f"CHECK({ours}, {theirs})\n" for ours, theirs in {**fields, **constants}.items())
     defines = re.findall(r"#define PYTHON_\w+ \d+\n", (ROOT / "bpf/python_read.h").read_text())
     source = PROGRAM.replace("CHECKS", checks).replace("DEFINES", "".join(defines))
+    headers = python.parent.parent / f"include/python{version}"
     subprocess.run(["gcc", "-w", "-O1", "-xc", "-", f"-DFIELD_COUNT={len(fields)}", "-o", tmp_path / "check",
-                    "-I", python.parent.parent / f"include/python{version}", "-I", ROOT, "-I", ROOT / "src"],
+                    "-I", headers, "-I", headers / "internal/mimalloc", "-I", ROOT, "-I", ROOT / "src"],
                    input=source, text=True, check=True)
     runtime = subprocess.check_output([python, "-c", PRINT_RUNTIME]) if minor >= 13 else b""
     assert subprocess.check_output([tmp_path / "check"], input=runtime).decode() == ""

@@ -190,6 +190,8 @@ int main(int argc, char **argv)
 	g_ptr_array_add(programs, g_strdup("/usr/bin/python3"));
 	for (int minor = CPYTHON_OLDEST_MINOR; minor <= CPYTHON_NEWEST_MINOR; minor++)
 		g_ptr_array_add(programs, g_strdup_printf("%s/python3.%d/bin/python", envs, minor));
+	g_ptr_array_add(programs, g_strdup_printf("%s/python3.%dt/bin/python", envs,
+						  CPYTHON_FREE_THREADED_MINOR));
 	for (int i = 1; i < argc; i++)
 		g_ptr_array_add(programs, g_strdup(argv[i]));
 	for (u32 i = 0; i < programs->len; i++) {

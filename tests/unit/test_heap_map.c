@@ -41,8 +41,8 @@ static u32 blocks_found(u64 mapped_bytes)
 					(u64)HEAP_START, (u64)HEAP_START + mapped_bytes),
 			&maps);
 	resident_map_add(&resident, HEAP_START, 1);
-	heap_map_read(&(struct heap_sources){&memory, &memory, &maps, &resident, 0, 1000}, NULL,
-		      &heap);
+	heap_map_read(&(struct heap_sources){&memory, &memory, &maps, &resident, 0, 1000, NULL},
+		      NULL, &heap);
 	heap_map_visit_runs(&heap, count_used, &count);
 	heap_map_clear(&heap);
 	proc_maps_clear(&maps);

@@ -136,7 +136,7 @@ print(
             "text_stream": 8,
             "mapped": 18,
             "window": 19,
-            "queue": 400_000 * (32 + 8.25) / MIB,
+            "queue": 400_000 * ((sys.getsizeof(0.0) + 15) // 16 * 16 + 8.25) / MIB,
             "ordered": 21,
             "bound": 22,
             "tokens": 23,

@@ -13,7 +13,7 @@ ITEM_BYTES = 64 << 10
 libc = ctypes.CDLL(None)
 libc.malloc.restype = ctypes.c_void_p
 
-results, history = {}, []
+results, history, shared = {}, [], []
 trainer = types.SimpleNamespace(log=types.SimpleNamespace(batches=collections.deque()))
 window, losses, pending, recent = collections.deque([b""] * 20, maxlen=20), [], [], {}
 
@@ -71,6 +71,12 @@ def worker():
         seen.append(item(step))
 
 
+def share():
+    for step in range(3000):
+        shared.append(item(step))  # SHARES
+        time.sleep(0.08)
+
+
 record = make_recorder()
 LEAKS = {
     "global": lambda step: results.update({step: item(step)}),
@@ -84,6 +90,10 @@ LEAKS = {
 os.write(1, f"ready {sys.argv[1]} {os.getpid()}\n".encode())
 if sys.argv[1] == "local":
     threading.Thread(target=worker).start()
+    threading.Event().wait()
+if sys.argv[1] == "threads":
+    for _ in range(3):
+        threading.Thread(target=share).start()
     threading.Event().wait()
 for number in steps():
     LEAKS[sys.argv[1]](number)

@@ -122,7 +122,7 @@ static void read_cell(void *context, const struct python_edge *edge)
 static void add_if_interned(void *context, const struct python_edge *edge)
 {
 	if (edge->kind == EDGE_ATTRIBUTE &&
-	    python_heap_word(context, edge->label + CPYTHON_STRING_STATE) & CPYTHON_STRING_INTERNED)
+	    python_heap_field(context, edge->label, CPYTHON_STRING_STATE) & CPYTHON_STRING_INTERNED)
 		add_string(context, edge->label);
 }
 

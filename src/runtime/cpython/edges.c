@@ -38,7 +38,7 @@ static void visit_variables(struct python_heap *heap, u64 values, u64 names, u64
 		struct python_object cell;
 
 		if (python_heap_object_of(heap, value, OBJECT_CELL, &cell))
-			value = python_heap_word(heap, value + CPYTHON_CELL_VALUE);
+			value = python_heap_field(heap, value, CPYTHON_CELL_VALUE);
 		python_emit(visitor, value, kind, python_heap_word(heap, names + i * 8));
 	}
 }
@@ -165,7 +165,8 @@ static struct python_attributes managed_attributes_of(const struct python_heap *
 						      const struct python_object *object)
 {
 	u32 minor = heap->layout->stack.minor;
-	u64 dict = python_heap_word(heap, object->address + CPYTHON_MANAGED_DICT), values = 0;
+	u64 dict = python_heap_word(heap, object->address - heap->layout->managed_dict_lead),
+	    values = 0;
 
 	if (minor == 11) {
 		values = python_heap_word(heap, object->address + CPYTHON_MANAGED_VALUES);
@@ -220,7 +221,8 @@ static void visit_native_words(const struct python_heap *heap, const struct pyth
 	const struct python_type *type = object->type;
 	s32 end = MIN(type->basic_bytes, MAX_NATIVE_BYTES);
 
-	for (s32 offset = PYTHON_OBJECT_SIZE; offset + 8 <= end; offset += 8)
+	for (s32 offset = (s32)cpython_offset(heap->layout, CPYTHON_HEADER_BYTES);
+	     offset + 8 <= end; offset += 8)
 		if (offset != type->dict_offset && offset != type->weak_list_offset)
 			python_emit(visitor, python_heap_word(heap, object->address + offset),
 				    EDGE_INTERNAL, offset);
@@ -250,9 +252,9 @@ static void visit_thread_local(struct python_heap *heap, u64 local,
 	struct thread_dicts dicts = {heap, visitor, 0};
 	struct python_visitor each = {visit_thread_dict, &dicts, .oldest = MAX_VARIABLES};
 
-	if (!python_visit_dict(heap, python_heap_word(heap, local + CPYTHON_LOCAL_DICTS),
+	if (!python_visit_dict(heap, python_heap_field(heap, local, CPYTHON_LOCAL_DICTS),
 			       EDGE_VALUE, &each))
-		python_visit_dict(heap, python_heap_word(heap, local + CPYTHON_OLD_LOCAL_DICTS),
+		python_visit_dict(heap, python_heap_field(heap, local, CPYTHON_OLD_LOCAL_DICTS),
 				  EDGE_VALUE, &each);
 }
 
@@ -267,9 +269,9 @@ void python_visit_object(struct python_heap *heap, const struct python_object *o
 	case OBJECT_OPAQUE:
 		return;
 	case OBJECT_TYPE:
-		visit_attribute_dict(heap, python_heap_word(heap, address + CPYTHON_TYPE_DICT),
+		visit_attribute_dict(heap, python_heap_field(heap, address, CPYTHON_TYPE_DICT),
 				     visitor);
-		python_emit(visitor, python_heap_word(heap, address + CPYTHON_TYPE_BASE),
+		python_emit(visitor, python_heap_field(heap, address, CPYTHON_TYPE_BASE),
 			    EDGE_CLASS, CPYTHON_TYPE_BASE);
 		return;
 	case OBJECT_FUNCTION:
@@ -277,11 +279,11 @@ void python_visit_object(struct python_heap *heap, const struct python_object *o
 		visit_own_dict(heap, object, visitor);
 		return;
 	case OBJECT_CELL:
-		python_emit(visitor, python_heap_word(heap, address + CPYTHON_CELL_VALUE),
+		python_emit(visitor, python_heap_field(heap, address, CPYTHON_CELL_VALUE),
 			    EDGE_INTERNAL, 0);
 		return;
 	case OBJECT_LRU_LINK:
-		python_emit(visitor, python_heap_word(heap, address + CPYTHON_LRU_LINK_RESULT),
+		python_emit(visitor, python_heap_field(heap, address, CPYTHON_LRU_LINK_RESULT),
 			    EDGE_INTERNAL, 0);
 		return;
 	case OBJECT_GENERATOR:
@@ -298,6 +300,6 @@ void python_visit_object(struct python_heap *heap, const struct python_object *o
 	if (object->type->kind == OBJECT_NATIVE)
 		visit_native_words(heap, object, visitor);
 	if (object->type->flags & CPYTHON_FLAG_HEAP_TYPE)
-		python_emit(visitor, python_heap_word(heap, address + PYTHON_OBJECT_TYPE),
+		python_emit(visitor, python_heap_field(heap, address, PYTHON_OBJECT_TYPE),
 			    EDGE_CLASS, PYTHON_OBJECT_TYPE);
 }

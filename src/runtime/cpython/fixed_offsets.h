@@ -1,6 +1,11 @@
-/* Byte offsets and flags that are the same in every supported CPython that has them. */
+/*
+ * Byte offsets and flags that are the same in every supported CPython that has them. A
+ * free-threaded build has a longer object header, so the offset of a field of an object must go
+ * through cpython_offset(). The keys and values of a dict are not objects.
+ */
 #pragma once
 
+#define CPYTHON_HEADER_BYTES 16
 #define CPYTHON_STRING_STATE 32
 #define CPYTHON_STRING_INTERNED 3 /* the mask of the `interned` bits in a str's state */
 #define CPYTHON_BYTES_DATA 32
@@ -74,8 +79,44 @@
 #define CPYTHON_KEYS_KIND 10
 #define CPYTHON_KEYS_COUNT 24
 #define CPYTHON_KEYS_INDICES 32
-#define CPYTHON_MANAGED_DICT (-24)
 #define CPYTHON_MANAGED_VALUES (-32) /* 3.11 only */
 #define CPYTHON_FRAME_DATA 24
 #define CPYTHON_VALUES_EMBEDDED 2 /* from 3.13 */
 #define CPYTHON_VALUES_VALID 3    /* from 3.13 */
+
+/* The two reference counts in the header of a free-threaded build, and their special values. */
+#define CPYTHON_LOCAL_COUNT 12
+#define CPYTHON_SHARED_COUNT 16
+#define CPYTHON_SHARED_FLAG_BITS 2
+#define CPYTHON_LOCAL_IMMORTAL UINT32_MAX
+#define CPYTHON_IMMORTAL_COUNT (3U << 30)
+#define CPYTHON_DEFERRED_COUNT (INT64_MAX / 8)
+#define CPYTHON_DICT_TAG 24
+#define CPYTHON_DICT_ID_SHIFT 32
+
+/* The mimalloc of a free-threaded build. CPython installs headers for all but its arenas. */
+#define CPYTHON_SEGMENT_BYTES (32ULL << 20)
+#define CPYTHON_SLICE_BYTES (64ULL << 10)
+#define CPYTHON_MEDIUM_BLOCK_BYTES (128 << 10) /* a larger block has a page to itself */
+#define CPYTHON_HUGE_BLOCK_BYTES (2U << 30)    /* a larger size is stored as this one */
+#define CPYTHON_SEGMENT_ORIGIN 20
+#define CPYTHON_ORIGIN_ARENA 6
+#define CPYTHON_SEGMENT_SIZE 32
+#define CPYTHON_SEGMENT_USED 208
+#define CPYTHON_SEGMENT_COOKIE 216
+#define CPYTHON_SEGMENT_SLICE_COUNT 224
+#define CPYTHON_SEGMENT_SLICES 264
+#define CPYTHON_PAGE_SLICE_COUNT 0
+#define CPYTHON_PAGE_CAPACITY 10
+#define CPYTHON_PAGE_FREE 16
+#define CPYTHON_PAGE_USED 24
+#define CPYTHON_PAGE_BLOCK_BYTES 28
+#define CPYTHON_PAGE_LOCAL_FREE 32
+#define CPYTHON_PAGE_THREAD_FREE 40
+#define CPYTHON_PAGE_HAS_DELAYED 2 /* a value of the lowest two bits of that field */
+#define CPYTHON_PAGE_HEAP 48
+#define CPYTHON_PAGE_ENTRY_BYTES 96
+#define CPYTHON_HEAP_DELAYED_FREE 2840
+#define CPYTHON_ARENA_START 32
+#define CPYTHON_ARENA_SEGMENT_COUNT 40
+#define CPYTHON_ARENA_FIELD_COUNT 48

@@ -6,7 +6,6 @@
 
 #define MAX_FIELD_WORDS 512
 #define MAX_OBJECT_BYTES (1ULL << 46)
-#define HEADER_BYTES 16
 /* How far into a frame's value stack to look, which is where a loop keeps its iterator. */
 #define STACK_SLOTS 16
 #define DEQUE_BLOCK_BYTES ((CPYTHON_DEQUE_BLOCK_ITEMS + 2) * 8ULL)
@@ -34,6 +33,16 @@ static void skip(struct visit *visit, u32 from, u32 to)
 {
 	for (u32 word = from / 8; word < MIN(to / 8, MAX_FIELD_WORDS); word++)
 		visit->known[word / 64] |= 1ULL << word % 64;
+}
+
+static u64 take_fixed(struct visit *visit, u32 fixed_offset)
+{
+	return take(visit, cpython_offset(visit->heap->layout, fixed_offset));
+}
+
+static void skip_up_to(struct visit *visit, u32 fixed_offset)
+{
+	skip(visit, 0, cpython_offset(visit->heap->layout, fixed_offset));
 }
 
 static void refer(const struct reference_visitor *out, u64 address, enum reference_kind kind)
@@ -70,11 +79,12 @@ static struct python_visitor container_items(struct visit *visit)
 static void visit_dict(struct visit *visit)
 {
 	struct python_visitor items = container_items(visit);
-	u64 keys = take(visit, CPYTHON_DICT_KEYS), values = take(visit, CPYTHON_DICT_VALUES);
+	u64 keys = take_fixed(visit, CPYTHON_DICT_KEYS);
+	u64 values = take_fixed(visit, CPYTHON_DICT_VALUES);
 	bool is_embedded = values && visit->heap->layout->stack.minor >= 13 &&
 			   (u8)python_heap_word(visit->heap, values + CPYTHON_VALUES_EMBEDDED);
 
-	skip(visit, 0, CPYTHON_DICT_KEYS);
+	skip_up_to(visit, CPYTHON_DICT_KEYS);
 	visit->with_keys = !values;
 	python_visit_entries(visit->heap, keys, values, EDGE_ATTRIBUTE, &items);
 	visit->with_keys = false;
@@ -86,8 +96,8 @@ static void visit_dict(struct visit *visit)
 
 static void visit_deque_blocks(struct visit *visit)
 {
-	u64 block = take(visit, CPYTHON_DEQUE_LEFT_BLOCK);
-	u64 last = take(visit, CPYTHON_DEQUE_RIGHT_BLOCK);
+	u64 block = take_fixed(visit, CPYTHON_DEQUE_LEFT_BLOCK);
+	u64 last = take_fixed(visit, CPYTHON_DEQUE_RIGHT_BLOCK);
 
 	for (u64 left = visit->object->size / CPYTHON_DEQUE_BLOCK_ITEMS + 2; block && left;
 	     left--) {
@@ -107,15 +117,16 @@ static void visit_container(struct visit *visit)
 		return;
 	python_visit_items(visit->heap, visit->object, &items);
 	if (kind == OBJECT_LIST) {
-		u64 array = take(visit, CPYTHON_LIST_ITEMS);
+		u64 array = take_fixed(visit, CPYTHON_LIST_ITEMS);
 
-		own(visit, array, take(visit, CPYTHON_LIST_CAPACITY) * 8);
+		own(visit, array, take_fixed(visit, CPYTHON_LIST_CAPACITY) * 8);
 	} else if (kind == OBJECT_SET) {
-		u64 table = take(visit, CPYTHON_SET_TABLE);
+		u64 table = take_fixed(visit, CPYTHON_SET_TABLE);
 
-		if (table != visit->object->address + CPYTHON_SET_SMALL_TABLE)
-			own(visit, table, (take(visit, CPYTHON_SET_MASK) + 1) * 16);
-		skip(visit, 0, CPYTHON_SET_SMALL_TABLE_END);
+		if (table != visit->object->address +
+				     cpython_offset(visit->heap->layout, CPYTHON_SET_SMALL_TABLE))
+			own(visit, table, (take_fixed(visit, CPYTHON_SET_MASK) + 1) * 16);
+		skip_up_to(visit, CPYTHON_SET_SMALL_TABLE_END);
 	} else if (kind == OBJECT_DEQUE) {
 		visit_deque_blocks(visit);
 	} else {
@@ -127,13 +138,13 @@ static void visit_container(struct visit *visit)
 static void visit_string(struct visit *visit)
 {
 	const struct cpython_layout *layout = visit->heap->layout;
-	u8 state = take(visit, CPYTHON_STRING_STATE);
-	bool is_compact = state & 0x20, is_ascii = state & 0x40;
+	struct string_form form =
+		cpython_string_form(layout, take_fixed(visit, CPYTHON_STRING_STATE));
 
-	if (!is_compact)
+	if (!form.is_compact)
 		own(visit, take(visit, layout->compact_text),
-		    visit->object->size * (state >> 2 & 7));
-	if (!is_ascii) {
+		    visit->object->size * form.character_bytes);
+	if (!form.is_ascii) {
 		u64 copy = take(visit, layout->stack.ascii_text + 8);
 
 		own(visit, copy, take(visit, layout->stack.ascii_text));
@@ -146,17 +157,18 @@ static void visit_buffer(struct visit *visit)
 	u64 data, unit_bytes = 1;
 
 	if (type->buffer == BUFFER_MAPPING) {
-		data = take(visit, CPYTHON_MMAP_DATA);
-		own(visit, data, take(visit, CPYTHON_MMAP_SIZE));
+		data = take_fixed(visit, CPYTHON_MMAP_DATA);
+		own(visit, data, take_fixed(visit, CPYTHON_MMAP_SIZE));
 	} else if (type->buffer == BUFFER_BYTES) {
-		data = take(visit, CPYTHON_BYTEARRAY_DATA);
-		own(visit, data, take(visit, CPYTHON_BYTEARRAY_CAPACITY));
-		skip(visit, CPYTHON_BYTEARRAY_DATA, CPYTHON_BYTEARRAY_DATA + 16);
+		data = take_fixed(visit, CPYTHON_BYTEARRAY_DATA);
+		own(visit, data, take_fixed(visit, CPYTHON_BYTEARRAY_CAPACITY));
+		take_fixed(visit, CPYTHON_BYTEARRAY_DATA + 8); /* a second pointer into the data */
 	} else if (type->buffer == BUFFER_NUMBERS) {
-		data = take(visit, CPYTHON_ARRAY_DATA);
-		unit_bytes =
-			python_heap_word(visit->heap, take(visit, CPYTHON_ARRAY_DESCRIPTOR)) >> 32;
-		own(visit, data, take(visit, CPYTHON_ARRAY_CAPACITY) * unit_bytes);
+		data = take_fixed(visit, CPYTHON_ARRAY_DATA);
+		unit_bytes = python_heap_word(visit->heap,
+					      take_fixed(visit, CPYTHON_ARRAY_DESCRIPTOR)) >>
+			     32;
+		own(visit, data, take_fixed(visit, CPYTHON_ARRAY_CAPACITY) * unit_bytes);
 	}
 }
 
@@ -186,7 +198,7 @@ void python_visit_references(struct python_heap *heap, const struct python_objec
 	struct visit visit = {heap, object, visitor, .with_keys = false};
 
 	if (type->flags & CPYTHON_FLAG_HEAP_TYPE)
-		refer(visitor, take(&visit, PYTHON_OBJECT_TYPE), REFERENCE_INCIDENTAL);
+		refer(visitor, take_fixed(&visit, PYTHON_OBJECT_TYPE), REFERENCE_INCIDENTAL);
 	visit_attributes(&visit);
 	array_for_each(const struct python_member, member, type->members)
 		refer(visitor, take(&visit, member->offset), REFERENCE_COUNTED);
@@ -198,20 +210,21 @@ void python_visit_references(struct python_heap *heap, const struct python_objec
 	else if (type->kind >= OBJECT_TUPLE && type->kind != OBJECT_LRU_CACHE)
 		visit_container(&visit);
 	else if (type->kind == OBJECT_LRU_CACHE || type->kind == OBJECT_LRU_LINK)
-		skip(&visit, 0, CPYTHON_LRU_NEIGHBOURS_END);
+		skip_up_to(&visit, CPYTHON_LRU_NEIGHBOURS_END);
 	else if (type->kind == OBJECT_CELL)
-		refer(visitor, take(&visit, CPYTHON_CELL_VALUE), REFERENCE_COUNTED);
+		refer(visitor, take_fixed(&visit, CPYTHON_CELL_VALUE), REFERENCE_COUNTED);
 	else if (type->kind == OBJECT_GENERATOR && heap->layout->generator_state)
 		skip(&visit, heap->layout->generator_frame, type->basic_bytes);
 	else if (type->is_frame)
 		skip(&visit,
-		     heap->layout->stack.minor >= 11 ? CPYTHON_FRAME_DATA
-						     : CPYTHON_OLD_FRAME_VALUES,
+		     heap->layout->stack.minor >= 11
+			     ? cpython_offset(heap->layout, CPYTHON_FRAME_DATA)
+			     : CPYTHON_OLD_FRAME_VALUES,
 		     type->basic_bytes);
 	if (type->kind == OBJECT_VALUE || type->is_weak)
 		return;
-	for (u32 offset = HEADER_BYTES; offset + 8 <= MIN(type->basic_bytes, MAX_FIELD_WORDS * 8);
-	     offset += 8)
+	for (u32 offset = cpython_offset(heap->layout, CPYTHON_HEADER_BYTES);
+	     offset + 8 <= MIN(type->basic_bytes, MAX_FIELD_WORDS * 8); offset += 8)
 		refer(visitor, take(&visit, offset), REFERENCE_WORD);
 }
 
@@ -223,7 +236,7 @@ u64 python_frame_within(struct python_heap *heap, const struct python_object *ob
 		return python_generator_frame(heap, object);
 	/* When a frame finishes, its data is copied into its frame object. */
 	u64 frame = object->type->is_frame
-			    ? python_heap_word(heap, object->address + CPYTHON_FRAME_DATA)
+			    ? python_heap_field(heap, object->address, CPYTHON_FRAME_DATA)
 			    : 0;
 
 	return frame - object->address <= object->type->basic_bytes ? frame : 0;
@@ -254,7 +267,8 @@ u32 python_lead_bytes(const struct python_heap *heap, const struct python_type *
 		      : minor == 11 ? CPYTHON_FLAG_MANAGED_DICT
 				    : 0;
 
-	return (type->flags & CPYTHON_FLAG_COLLECTED ? 16 : 0) + (type->flags & managed ? 16 : 0);
+	return (type->flags & CPYTHON_FLAG_COLLECTED ? heap->layout->collector_lead : 0) +
+	       (type->flags & managed ? 16 : 0);
 }
 
 u64 python_object_bytes(const struct python_heap *heap, const struct python_object *object)
@@ -265,13 +279,15 @@ u64 python_object_bytes(const struct python_heap *heap, const struct python_obje
 	if (length >= MAX_OBJECT_BYTES / 8 || type->kind == OBJECT_GENERATOR || type->is_frame)
 		return type->basic_bytes;
 	if (type->flags & CPYTHON_FLAG_STRING) {
-		u8 state = python_heap_word(heap, object->address + CPYTHON_STRING_STATE);
+		struct string_form form =
+			cpython_string_form(heap->layout, python_heap_field(heap, object->address,
+									    CPYTHON_STRING_STATE));
 
-		if (!(state & 0x20))
+		if (!form.is_compact)
 			return type->basic_bytes;
-		return (state & 0x40 ? heap->layout->stack.ascii_text
-				     : heap->layout->compact_text) +
-		       (length + 1) * (state >> 2 & 7);
+		return (form.is_ascii ? heap->layout->stack.ascii_text
+				      : heap->layout->compact_text) +
+		       (length + 1) * form.character_bytes;
 	}
 	/* From 3.12 an int's size shares its word with three flag bits. */
 	if (type->flags & CPYTHON_FLAG_INTEGER && heap->layout->stack.minor >= 12)
@@ -282,12 +298,13 @@ u64 python_object_bytes(const struct python_heap *heap, const struct python_obje
 bool python_object_in_block(struct python_heap *heap, struct address_range block,
 			    struct python_object *out)
 {
-	/* The garbage collector's header comes first. It never looks like a reference count. */
+	/* What comes before an object in its block never looks like an object's header. */
 	for (u32 lead = 0; lead <= PYTHON_MAX_LEAD_BYTES && block.start + lead < block.end;
 	     lead += 16)
 		if (python_heap_object(heap, block.start + lead, out) &&
 		    python_lead_bytes(heap, out->type) == lead &&
-		    python_object_bytes(heap, out) <= block.end - out->address + HEADER_BYTES)
+		    python_object_bytes(heap, out) <=
+			    block.end - out->address + CPYTHON_HEADER_BYTES)
 			return true;
 	return false;
 }

@@ -6,7 +6,6 @@
 #define MAX_MEMBERS 128
 #define MAX_BASIC_BYTES (1 << 20)
 #define MAX_NAME_CHARACTERS 80
-#define HEADER_BYTES 16
 #define TYPE_WORDS (CPYTHON_TYPE_DICT_OFFSET / 8 + 1)
 
 struct type_entry {
@@ -75,6 +74,7 @@ void python_heap_close(struct python_heap *heap)
 		g_free(entry->type);
 	}
 	table_clear(&heap->types);
+	g_clear_pointer(&heap->thread_counts, g_array_unref);
 	if (heap->code_names)
 		heap->free_code_names(heap->code_names);
 }
@@ -108,6 +108,11 @@ char *python_heap_string(const struct python_heap *heap, u64 address)
 	return cpython_read_string(heap->layout, &heap->memory, address, MAX_NAME_CHARACTERS);
 }
 
+static u32 header_bytes(const struct python_heap *heap)
+{
+	return cpython_offset(heap->layout, CPYTHON_HEADER_BYTES);
+}
+
 static void add_members(const struct python_heap *heap, u64 address, struct python_type *type)
 {
 	struct {
@@ -124,7 +129,7 @@ static void add_members(const struct python_heap *heap, u64 address, struct pyth
 
 		if ((member.type == CPYTHON_MEMBER_OBJECT ||
 		     member.type == CPYTHON_MEMBER_OBJECT_EX) &&
-		    member.offset >= HEADER_BYTES && member.offset < type->basic_bytes &&
+		    member.offset >= header_bytes(heap) && member.offset < type->basic_bytes &&
 		    (s32)member.offset != type->dict_offset)
 			g_array_append_val(type->members, found);
 	}
@@ -141,12 +146,12 @@ static enum object_kind kind_by_name(const char *name, u64 flags)
 	return OBJECT_INVALID;
 }
 
-static enum object_kind kind_by_size(const struct python_type *type)
+static enum object_kind kind_by_size(const struct python_heap *heap, const struct python_type *type)
 {
 	u32 known_words =
 		type->members->len + (type->dict_offset > 0) + (type->weak_list_offset > 0);
 
-	if (!type->item_bytes && type->basic_bytes <= HEADER_BYTES + 8 * known_words)
+	if (!type->item_bytes && type->basic_bytes <= header_bytes(heap) + 8 * known_words)
 		return OBJECT_INSTANCE;
 	return type->flags & CPYTHON_FLAG_COLLECTED ? OBJECT_NATIVE : OBJECT_OPAQUE;
 }
@@ -170,13 +175,15 @@ static void set_traits(struct python_type *type)
 
 static const struct python_type *find_type(struct python_heap *heap, u64 address, u32 depth);
 
+/* Fills `words` so that fixed offsets apply to it. */
 static bool read_type_words(const struct python_heap *heap, u64 address, u64 words[TYPE_WORDS])
 {
-	return remote_read(&heap->memory, address, words, TYPE_WORDS * sizeof(u64)) &&
-	       cpython_is_alive(words[0]) &&
-	       words[CPYTHON_TYPE_BASIC_SIZE / 8] - HEADER_BYTES < MAX_BASIC_BYTES &&
+	return cpython_read_references(heap->layout, &heap->memory, address) &&
+	       remote_read(&heap->memory, address + cpython_offset(heap->layout, 0), words,
+			   TYPE_WORDS * sizeof(u64)) &&
+	       words[CPYTHON_TYPE_BASIC_SIZE / 8] - header_bytes(heap) < MAX_BASIC_BYTES &&
 	       words[CPYTHON_TYPE_ITEM_SIZE / 8] < MAX_BASIC_BYTES &&
-	       python_heap_word(heap, words[PYTHON_OBJECT_TYPE / 8] + CPYTHON_TYPE_FLAGS) &
+	       python_heap_field(heap, words[PYTHON_OBJECT_TYPE / 8], CPYTHON_TYPE_FLAGS) &
 		       CPYTHON_FLAG_TYPE;
 }
 
@@ -216,7 +223,7 @@ static struct python_type *read_type(struct python_heap *heap, u64 address, u32 
 	    base->flags & CPYTHON_FLAG_COLLECTED)
 		type.kind = OBJECT_OPAQUE;
 	if (!type.kind)
-		type.kind = kind_by_size(&type);
+		type.kind = kind_by_size(heap, &type);
 	return g_memdup2(&type, sizeof(type));
 }
 
@@ -242,14 +249,20 @@ static const struct python_type *find_type(struct python_heap *heap, u64 address
 
 bool python_heap_object(struct python_heap *heap, u64 address, struct python_object *out)
 {
-	u64 header[3] = {0};
+	u64 words[CPYTHON_MAX_START_WORDS] = {0};
+	u32 bytes = header_bytes(heap);
 
-	/* A two-word object may be at the very end of a mapping, so retry with a shorter read. */
-	if ((!remote_read(&heap->memory, address, header, sizeof(header)) &&
-	     !remote_read(&heap->memory, address, header, HEADER_BYTES)) ||
-	    !cpython_is_alive(header[0]))
+	/* An object that is only a header may end its mapping, so retry with a shorter read. */
+	if (!remote_read(&heap->memory, address, words, bytes + sizeof(u64)) &&
+	    !remote_read(&heap->memory, address, words, bytes))
 		return false;
-	*out = (struct python_object){address, header[2], find_type(heap, header[1], 0)};
+	u32 references = cpython_references(heap->layout, words);
+
+	if (!references)
+		return false;
+	/* The header ends with the type in every build. */
+	*out = (struct python_object){address, words[bytes / 8],
+				      find_type(heap, words[bytes / 8 - 1], 0), references};
 	return out->type;
 }
 
@@ -262,7 +275,7 @@ bool python_heap_object_of(struct python_heap *heap, u64 address, enum object_ki
 enum object_kind python_heap_last_kind(struct python_heap *heap, u64 address)
 {
 	const struct python_type *type =
-		find_type(heap, python_heap_word(heap, address + PYTHON_OBJECT_TYPE), 0);
+		find_type(heap, python_heap_field(heap, address, PYTHON_OBJECT_TYPE), 0);
 
 	return type ? type->kind : OBJECT_INVALID;
 }

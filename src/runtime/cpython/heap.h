@@ -63,6 +63,7 @@ struct python_object {
 	u64 address;
 	u64 size; /* the word after the header, which is a length in most types */
 	const struct python_type *type;
+	u32 header_references; /* python_references() gives the whole count */
 };
 
 struct python_heap {
@@ -71,6 +72,7 @@ struct python_heap {
 	struct remote memory;
 	struct remote direct; /* uncached: for fresh reads, and pages that may not be resident */
 	struct table types;
+	GArray *thread_counts;      /* s32, by an object's id; NULL until it is needed */
 	const struct own_code *own; /* says which packages are the user's; or NULL. Not owned */
 	struct root *root;          /* for reading source files; or NULL. Not owned */
 	struct python_code_names *code_names; /* NULL until a name is looked up */
@@ -83,6 +85,13 @@ void python_heap_close(struct python_heap *heap);
 
 /* Returns the word at `address`, or 0 if it cannot be read. */
 u64 python_heap_word(const struct python_heap *heap, u64 address);
+
+/* Like python_heap_word(), for the field of an object that has that fixed offset. */
+static inline u64 python_heap_field(const struct python_heap *heap, u64 object, u32 fixed_offset)
+{
+	return python_heap_word(heap, object + cpython_offset(heap->layout, fixed_offset));
+}
+
 /* False if there is no live object at `address`. */
 bool python_heap_object(struct python_heap *heap, u64 address, struct python_object *out);
 /* Like python_heap_object(), but also false if the object is of another kind. */

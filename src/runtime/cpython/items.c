@@ -75,7 +75,7 @@ void python_visit_array(const struct python_heap *heap, u64 array, u64 count,
 static void visit_list(const struct python_heap *heap, const struct python_object *list,
 		       const struct python_visitor *visitor)
 {
-	u64 place = list->address + CPYTHON_LIST_ITEMS, moved_to;
+	u64 place = list->address + cpython_offset(heap->layout, CPYTHON_LIST_ITEMS), moved_to;
 	struct batches at;
 
 	batches_start(&at, heap, python_heap_word(heap, place), 1, span_of(visitor, list->size, 1));
@@ -93,8 +93,8 @@ static void visit_list(const struct python_heap *heap, const struct python_objec
 
 static void visit_set(const struct python_heap *heap, u64 set, const struct python_visitor *visitor)
 {
-	u64 table = python_heap_word(heap, set + CPYTHON_SET_TABLE);
-	u64 slot_count = python_heap_word(heap, set + CPYTHON_SET_MASK) + 1;
+	u64 table = python_heap_field(heap, set, CPYTHON_SET_TABLE);
+	u64 slot_count = python_heap_field(heap, set, CPYTHON_SET_MASK) + 1;
 	struct batches at;
 
 	/* A slot is a key and its hash, which is -1 once the key has been removed. */
@@ -113,10 +113,12 @@ static void visit_deque_end(const struct python_heap *heap, const struct python_
 			    bool from_left, u64 count, const struct python_visitor *visitor)
 {
 	u64 block[CPYTHON_DEQUE_BLOCK_ITEMS + 2];
-	u64 next = python_heap_word(heap, deque->address + (from_left ? CPYTHON_DEQUE_LEFT_BLOCK
-								      : CPYTHON_DEQUE_RIGHT_BLOCK));
-	u64 slot = python_heap_word(heap, deque->address + (from_left ? CPYTHON_DEQUE_LEFT_INDEX
-								      : CPYTHON_DEQUE_RIGHT_INDEX));
+	u64 next =
+		python_heap_field(heap, deque->address,
+				  from_left ? CPYTHON_DEQUE_LEFT_BLOCK : CPYTHON_DEQUE_RIGHT_BLOCK);
+	u64 slot =
+		python_heap_field(heap, deque->address,
+				  from_left ? CPYTHON_DEQUE_LEFT_INDEX : CPYTHON_DEQUE_RIGHT_INDEX);
 
 	for (u64 done = 0;
 	     done < count && remote_read(&heap->memory, next, block, sizeof(block));) {
@@ -199,8 +201,8 @@ u64 python_visit_dict(struct python_heap *heap, u64 address, enum edge_kind kind
 
 	if (!python_heap_object_of(heap, address, OBJECT_DICT, &dict) || !dict.size)
 		return 0;
-	python_visit_entries(heap, python_heap_word(heap, address + CPYTHON_DICT_KEYS),
-			     python_heap_word(heap, address + CPYTHON_DICT_VALUES), kind, visitor);
+	python_visit_entries(heap, python_heap_field(heap, address, CPYTHON_DICT_KEYS),
+			     python_heap_field(heap, address, CPYTHON_DICT_VALUES), kind, visitor);
 	return dict.size;
 }
 
@@ -226,7 +228,7 @@ void python_visit_items(struct python_heap *heap, const struct python_object *ob
 		visit_deque_end(heap, object, false, span.end - span.tail_start, visitor);
 		break;
 	case OBJECT_LRU_CACHE:
-		address = python_heap_word(heap, address + CPYTHON_LRU_CACHE_DICT);
+		address = python_heap_field(heap, address, CPYTHON_LRU_CACHE_DICT);
 		G_GNUC_FALLTHROUGH;
 	case OBJECT_DICT:
 		python_visit_dict(heap, address, EDGE_VALUE, visitor);
@@ -243,15 +245,15 @@ s64 python_length(struct python_heap *heap, const struct python_object *object)
 
 	switch (object->type->kind) {
 	case OBJECT_LIST:
-		capacity = python_heap_word(heap, address + CPYTHON_LIST_CAPACITY);
+		capacity = python_heap_field(heap, address, CPYTHON_LIST_CAPACITY);
 		break;
 	case OBJECT_SET:
-		length = python_heap_word(heap, address + CPYTHON_SET_USED);
-		capacity = python_heap_word(heap, address + CPYTHON_SET_MASK);
+		length = python_heap_field(heap, address, CPYTHON_SET_USED);
+		capacity = python_heap_field(heap, address, CPYTHON_SET_MASK);
 		break;
 	case OBJECT_LRU_CACHE:
 		if (!python_heap_object_of(heap,
-					   python_heap_word(heap, address + CPYTHON_LRU_CACHE_DICT),
+					   python_heap_field(heap, address, CPYTHON_LRU_CACHE_DICT),
 					   OBJECT_DICT, &cache))
 			return -1;
 		length = cache.size;
@@ -268,10 +270,10 @@ s64 python_length(struct python_heap *heap, const struct python_object *object)
 s64 python_max_length(const struct python_heap *heap, const struct python_object *object)
 {
 	enum object_kind kind = object->type->kind;
-	u64 offset = kind == OBJECT_DEQUE       ? CPYTHON_DEQUE_MAX_LENGTH
+	u32 offset = kind == OBJECT_DEQUE       ? CPYTHON_DEQUE_MAX_LENGTH
 		     : kind == OBJECT_LRU_CACHE ? CPYTHON_LRU_CACHE_MAX_SIZE
 						: 0;
-	u64 most = offset ? python_heap_word(heap, object->address + offset) : 0;
+	u64 most = offset ? python_heap_field(heap, object->address, offset) : 0;
 
 	return most && most <= MAX_LENGTH ? (s64)most : -1;
 }

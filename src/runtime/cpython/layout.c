@@ -64,6 +64,14 @@ static const struct field {
 	{FIELD(tuple_items),                 { 24,  24,  24,  24, OWN(51), OWN(57), OWN(69), OWN(57)}},
 	{FIELD(type_shared_keys),            {864, 872, 872, 880,     880,     880, OWN(67),     896}},
 	{FIELD(values_items),                {  0,   0,   0,   0,       8,       8,       8,       8}},
+	{FIELD(type_id),                     {  0,   0,   0,   0,       0,       0,       0,     952}},
+	{FIELD(code_id),                     {  0,   0,   0,   0,       0,       0,       0,     200}},
+	{FIELD(thread_bytes),                {  0,   0,   0,   0,       0,       0,       0, OWN(22)}},
+	{FIELD(thread_counts),               {  0,   0,   0,   0,       0,       0,       0,   14664}},
+	{FIELD(managed_dict_lead),           {  0,   0,  24,  24,      24,      24,      24,       8}},
+	{FIELD(collector_lead),              { 16,  16,  16,  16,      16,      16,      16,       0}},
+	{FIELD(string_kind_bit),             {  2,   2,   2,   2,       2,       2,       2,       8}},
+	{FIELD(has_mimalloc),                {  0,   0,   0,   0,       0,       0,       0,       1}},
 };
 /* clang-format on */
 

@@ -28,16 +28,26 @@ struct cpython_layout {
 	__u16 tuple_items;
 	__u16 type_shared_keys;
 	__u16 values_items;
+	__u16 type_id, code_id; /* see thread_counts.h */
+	/* The remaining fields are not offsets from the start of a structure. */
+	__u16 thread_bytes; /* the size of a thread state's public part, which patch releases change
+			     */
+	__u16 thread_counts;     /* the offset of its table of counts from the end of that part */
+	__u16 managed_dict_lead; /* how many bytes before an object its managed dict's pointer is */
+	__u16 collector_lead;    /* the size in bytes of the collector's header before an object */
+	__u16 string_kind_bit;   /* the first bit of `kind` in a str's state */
+	__u16 has_mimalloc;      /* objects are always in mimalloc's pages, and never in pools */
 };
 
 /* False if we cannot read that version. `debug_offsets` is needed from 3.13. */
 bool cpython_layout_of(unsigned minor, const __u64 debug_offsets[CPYTHON_DEBUG_WORDS],
 		       struct cpython_layout *out);
 bool cpython_layout_is_free_threaded(const __u64 debug_offsets[CPYTHON_DEBUG_WORDS]);
-/* Whether we can read this build's objects. In a free-threaded build we read only frames. */
-static inline bool cpython_layout_has_objects(const struct cpython_layout *layout)
+
+/* Converts the fixed offset of an object's field to its offset in this build. */
+static inline __u32 cpython_offset(const struct cpython_layout *layout, __u32 fixed_offset)
 {
-	return !layout->stack.object_extra;
+	return fixed_offset + layout->stack.object_extra;
 }
 
 /*

@@ -16,8 +16,9 @@ bool python_read_integer(const struct python_heap *heap, const struct python_obj
 	u32 digits[2] = {0};
 
 	if (!(object->type->flags & CPYTHON_FLAG_INTEGER) || count > G_N_ELEMENTS(digits) ||
-	    !remote_read(&heap->memory, object->address + CPYTHON_INTEGER_DIGITS, digits,
-			 count * sizeof(*digits)))
+	    !remote_read(&heap->memory,
+			 object->address + cpython_offset(heap->layout, CPYTHON_INTEGER_DIGITS),
+			 digits, count * sizeof(*digits)))
 		return false;
 	*out = (digits[0] | (s64)digits[1] << 30) * (is_negative ? -1 : 1);
 	return true;
@@ -78,7 +79,7 @@ bool python_is_user_module(struct python_heap *heap, u64 namespace)
 
 bool python_is_user_instance(struct python_heap *python, u64 object)
 {
-	u64 type = python_heap_word(python, object + PYTHON_OBJECT_TYPE);
+	u64 type = python_heap_field(python, object, PYTHON_OBJECT_TYPE);
 	g_autofree char *module = python_heap_string(
 		python, python_find_global(python, type, "__module__", PYTHON_FIRST_GLOBALS));
 

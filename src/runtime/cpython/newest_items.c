@@ -65,7 +65,7 @@ static void add_label(struct sampling *sampling, u64 address)
 	struct python_object item;
 
 	if (python_heap_object_of(sampling->heap, address, OBJECT_LRU_LINK, &item))
-		address = python_heap_word(sampling->heap, address + CPYTHON_LRU_LINK_RESULT);
+		address = python_heap_field(sampling->heap, address, CPYTHON_LRU_LINK_RESULT);
 	if (!python_heap_object(sampling->heap, address, &item))
 		return;
 	const char *label = python_type_label(item.type);

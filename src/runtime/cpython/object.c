@@ -3,22 +3,44 @@
 
 #include "base/byte_reader.h"
 
-/* A free-threaded build has a local reference count (in word 1) and a shared one (in word 2). */
-bool cpython_header_is_alive(const struct cpython_layout *layout, const u64 *words)
+/*
+ * A free-threaded build has one count for the object's own thread, and a signed one for the others.
+ * Classes, code, modules and most functions have a deferred count: a large constant is added, and
+ * references from frames are left out. Only the collector
+ * frees such an object, so it is alive whatever the rest of its count is.
+ */
+u32 cpython_split_references(const u64 *words, s32 in_threads)
 {
-	return layout->stack.object_extra ? words[1] >> 32 || words[2] >> 2
-					  : cpython_is_alive(words[0]);
+	u32 local = words[CPYTHON_LOCAL_COUNT / 8] >> CPYTHON_LOCAL_COUNT % 8 * 8;
+	s64 count = (s64)local + in_threads +
+		    ((s64)words[CPYTHON_SHARED_COUNT / 8] >> CPYTHON_SHARED_FLAG_BITS);
+
+	if (local == CPYTHON_LOCAL_IMMORTAL)
+		return CPYTHON_IMMORTAL_COUNT;
+	if (ABS(count - CPYTHON_DEFERRED_COUNT) <= UINT32_MAX)
+		return MAX(count - CPYTHON_DEFERRED_COUNT, 1);
+	return count > 0 && count <= UINT32_MAX ? count : 0;
+}
+
+u32 cpython_read_references(const struct cpython_layout *layout, const struct remote *from,
+			    u64 address)
+{
+	u64 words[CPYTHON_MAX_START_WORDS];
+
+	return remote_read(from, address, words, cpython_offset(layout, CPYTHON_HEADER_BYTES))
+		       ? cpython_references(layout, words)
+		       : 0;
 }
 
 static bool read_size(const struct cpython_layout *layout, const struct remote *from, u64 address,
 		      u64 type_flag, u64 *size)
 {
 	u32 extra = layout->stack.object_extra;
-	u64 words[5], flags;
+	u64 words[CPYTHON_MAX_START_WORDS], flags;
 	const u64 *type = &words[extra / 8 + 1];
 
 	if (!remote_read(from, address, words, 3 * sizeof(u64) + extra) ||
-	    !cpython_header_is_alive(layout, words) ||
+	    !cpython_references(layout, words) ||
 	    !remote_read(from, *type + extra + CPYTHON_TYPE_FLAGS, &flags, sizeof(flags)))
 		return false;
 	*size = type[1];
@@ -38,22 +60,20 @@ static void append_character(GString *out, u32 character)
 char *cpython_read_string(const struct cpython_layout *layout, const struct remote *from,
 			  u64 address, u32 max_characters)
 {
-	u32 extra = layout->stack.object_extra;
 	u64 size;
 	u16 state;
 
 	if (!read_size(layout, from, address, CPYTHON_FLAG_STRING, &size) ||
-	    !remote_read(from, address + extra + CPYTHON_STRING_STATE, &state, sizeof(state)))
+	    !remote_read(from, address + cpython_offset(layout, CPYTHON_STRING_STATE), &state,
+			 sizeof(state)))
 		return NULL;
-	/* The state's first bit field has two bits, or eight in a free-threaded build. */
-	state >>= extra ? 6 : 0;
-	u32 width = state >> 2 & 7, length = MIN(size, max_characters);
-	bool is_compact = state & 0x20, is_ascii = state & 0x40;
-	u64 text = address +
-		   (is_compact && is_ascii ? layout->stack.ascii_text : layout->compact_text);
+	struct string_form form = cpython_string_form(layout, state);
+	u32 width = form.character_bytes, length = MIN(size, max_characters);
+	u64 text = address + (form.is_compact && form.is_ascii ? layout->stack.ascii_text
+							       : layout->compact_text);
 
 	if ((width != 1 && width != 2 && width != 4) ||
-	    (!is_compact && !remote_read(from, text, &text, sizeof(text))))
+	    (!form.is_compact && !remote_read(from, text, &text, sizeof(text))))
 		return NULL;
 	g_autofree u8 *units = g_malloc(length * width + 1);
 
@@ -76,8 +96,8 @@ GBytes *cpython_read_bytes(const struct cpython_layout *layout, const struct rem
 		return NULL;
 	g_autofree u8 *data = g_malloc(size);
 
-	if (size && !remote_read(from, address + layout->stack.object_extra + CPYTHON_BYTES_DATA,
-				 data, size))
+	if (size &&
+	    !remote_read(from, address + cpython_offset(layout, CPYTHON_BYTES_DATA), data, size))
 		return NULL;
 	return g_bytes_new_take(g_steal_pointer(&data), size);
 }

@@ -5,19 +5,39 @@
 #include "runtime/cpython/fixed_offsets.h"
 #include "runtime/cpython/layout.h"
 
-/*
- * Whether an object's first word looks like a reference count. In a freed object, that word is zero
- * or the allocator's free-list link. From 3.14 the top 16 bits are flags.
- */
-static inline bool cpython_is_alive(u64 first_word)
-{
-	return (u32)first_word && !(u16)(first_word >> 32);
-}
+/* The longest object header, and the word after it. */
+#define CPYTHON_MAX_START_WORDS 5
+
+/* For a free-threaded build. `in_threads` is the part that is counted in the threads' tables. */
+u32 cpython_split_references(const u64 *words, s32 in_threads);
 
 /*
- * Like cpython_is_alive(), but for free-threaded builds too. `words` is the object's first three.
+ * The reference count in the object header `words`, or 0 if they do not look like a live object's.
+ * In a default build, a freed object's first word is zero or the allocator's free-list link. From
+ * 3.14 the top 16 bits of that word are flags.
  */
-bool cpython_header_is_alive(const struct cpython_layout *layout, const u64 *words);
+static inline u32 cpython_references(const struct cpython_layout *layout, const u64 *words)
+{
+	if (layout->stack.object_extra)
+		return cpython_split_references(words, 0);
+	return (u16)(words[0] >> 32) ? 0 : (u32)words[0];
+}
+
+/* Like cpython_references(), for the object at `address`. */
+u32 cpython_read_references(const struct cpython_layout *layout, const struct remote *from,
+			    u64 address);
+
+struct string_form {
+	u8 character_bytes;
+	bool is_compact, is_ascii;
+};
+
+/* Decodes the word at CPYTHON_STRING_STATE of a str. */
+static inline struct string_form cpython_string_form(const struct cpython_layout *layout, u64 state)
+{
+	state >>= layout->string_kind_bit;
+	return (struct string_form){state & 7, state & 8, state & 16};
+}
 
 /*
  * Reads a str as UTF-8, truncated to `max_characters`. The caller frees it. Returns NULL if there

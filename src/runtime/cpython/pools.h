@@ -6,6 +6,7 @@
 #define PYTHON_POOL_HEADER_BYTES 48
 #define PYTHON_POOL_HEADER_WORDS (PYTHON_POOL_HEADER_BYTES / 8)
 #define PYTHON_MAX_POOL_SLOTS 1024
+#define PYTHON_MAX_SLOT_BYTES 512
 
 struct python_pool {
 	u32 slot_bytes, slot_count;

@@ -82,7 +82,7 @@ static void include_code_of(struct python_heap *heap, u64 address, enum edge_kin
 	    (kind == EDGE_ATTRIBUTE && g_str_equal(object.type->name, "dict")))
 		python_code_include(heap, address);
 	else if (object.type->flags & CPYTHON_FLAG_HEAP_TYPE)
-		python_code_include(heap, python_heap_word(heap, address + PYTHON_OBJECT_TYPE));
+		python_code_include(heap, python_heap_field(heap, address, PYTHON_OBJECT_TYPE));
 }
 
 bool python_append_edge(struct python_heap *heap, u64 parent, const struct python_edge *edge,

@@ -95,7 +95,7 @@ static bool is_same_code(const struct cpython_layout *layout, const struct pytho
 	*reader->cache = (struct python_thread_cache){0};
 	return python_read_code(reader, frame->code_address) == frame->code_identity &&
 	       frame->code_identity &&
-	       cpython_header_is_alive(layout, (const u64 *)reader->cache->piece);
+	       cpython_references(layout, (const u64 *)reader->cache->piece);
 }
 
 /*

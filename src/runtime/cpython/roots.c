@@ -101,22 +101,46 @@ static void add_chains(struct root_walk *walk, u64 thread, u32 reads, GArray *ou
 	}
 }
 
-GArray *python_root_frames(const struct python_heap *heap, u32 reads)
+GArray *python_thread_states(const struct python_heap *heap)
 {
 	const struct python_layout *layout = &heap->layout->stack;
 	struct root_walk walk = {heap, 0};
 	g_autoptr(GArray) interpreters = list_interpreters(&walk);
-	GArray *frames = array_new(struct python_root_frame);
+	GArray *threads = array_new(u64);
 
 	array_for_each(const u64, interpreter, interpreters) {
 		u64 thread = fresh_word(&walk, *interpreter + layout->interpreter_threads);
 
 		for (u32 i = 0; thread && i < MAX_THREADS; i++) {
-			add_chains(&walk, thread, reads, frames);
+			g_array_append_val(threads, thread);
 			thread = fresh_word(&walk, thread + layout->thread_next);
 		}
 	}
+	return threads;
+}
+
+GArray *python_root_frames(const struct python_heap *heap, u32 reads)
+{
+	struct root_walk walk = {heap, 0};
+	g_autoptr(GArray) threads = python_thread_states(heap);
+	GArray *frames = array_new(struct python_root_frame);
+
+	array_for_each(const u64, thread, threads)
+		add_chains(&walk, *thread, reads, frames);
 	return frames;
+}
+
+/* In a free-threaded build, a thread may run its own copy of the bytecode. */
+static u64 bytecode_of(const struct python_heap *heap, u64 frame, u64 code)
+{
+	const struct python_layout *layout = &heap->layout->stack;
+	u32 copy =
+		layout->code_copies ? python_heap_word(heap, frame + layout->frame_copy_index) : 0;
+
+	if (!copy)
+		return code + layout->code_bytecode;
+	return python_heap_word(heap, python_heap_word(heap, code + layout->code_copies) +
+					      PYTHON_COPIES_ITEMS + copy * 8ULL);
 }
 
 static s32 position_bytes_of(const struct python_heap *heap, u64 frame, u64 code)
@@ -125,7 +149,7 @@ static s32 position_bytes_of(const struct python_heap *heap, u64 frame, u64 code
 	u64 word = python_heap_word(heap, frame + layout->frame_position);
 
 	if (layout->minor >= 11)
-		return (s32)(word - code - layout->code_bytecode);
+		return (s32)(word - bytecode_of(heap, frame, code));
 	return (s32)(layout->minor == 10 ? word * 2 : word);
 }
 

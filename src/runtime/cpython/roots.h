@@ -11,6 +11,8 @@ struct python_root_frame {
 
 /* A new array of u64: sys.modules of each interpreter. */
 GArray *python_module_tables(const struct python_heap *heap);
+/* A new array of u64: the thread states of all interpreters. */
+GArray *python_thread_states(const struct python_heap *heap);
 /* The total number of modules in all interpreters; 0 if they cannot be read. */
 u32 python_module_count(struct python_heap *heap);
 /*

@@ -6,6 +6,7 @@
 #define FLAGS_CONTIGUOUS 3
 #define FLAG_OWNS_DATA 4
 
+/* In both structures, `head` is the last two words of the object header. */
 struct array_object {
 	u64 head[2], data;
 	u32 dimension_count;
@@ -41,15 +42,16 @@ static void name_element(char kind, u64 bytes, struct array_shape *out)
 				   kinds[i].has_bits ? (u32)bytes * 8 : 0);
 }
 
-bool numpy_read_array(const struct remote *from, u64 object, struct numpy_array *out)
+bool numpy_read_array(const struct remote *from, const struct cpython_layout *layout, u64 object,
+		      struct numpy_array *out)
 {
 	struct array_object array;
 	struct descriptor_object type;
 	u64 sizes[MAX_DIMENSIONS];
 
-	if (!remote_read(from, object, &array, sizeof(array)) ||
+	if (!remote_read(from, object + cpython_offset(layout, 0), &array, sizeof(array)) ||
 	    array.dimension_count > MAX_DIMENSIONS ||
-	    !remote_read(from, array.descriptor, &type, sizeof(type)) ||
+	    !remote_read(from, array.descriptor + cpython_offset(layout, 0), &type, sizeof(type)) ||
 	    (array.dimension_count &&
 	     !remote_read(from, array.dimensions, sizes, array.dimension_count * sizeof(*sizes))))
 		return false;

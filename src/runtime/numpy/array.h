@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/remote_memory.h"
+#include "runtime/cpython/layout.h"
 #include "runtime/shape.h"
 
 #define NUMPY_ARRAY_TYPE "numpy.ndarray"
@@ -17,4 +18,5 @@ struct numpy_array {
 	bool has_objects; /* its elements are references */
 };
 
-bool numpy_read_array(const struct remote *from, u64 object, struct numpy_array *out);
+bool numpy_read_array(const struct remote *from, const struct cpython_layout *layout, u64 object,
+		      struct numpy_array *out);

@@ -57,7 +57,7 @@ static void visit_children(struct module_walk *walk, u64 module)
 
 	if (!children || walk->depth == MAX_DEPTH)
 		return;
-	python_code_include(walk->heap, python_heap_word(walk->heap, module + PYTHON_OBJECT_TYPE));
+	python_code_include(walk->heap, python_heap_field(walk->heap, module, PYTHON_OBJECT_TYPE));
 	walk->depth++;
 	python_visit_dict(walk->heap, children, EDGE_ATTRIBUTE,
 			  &(struct python_visitor){visit_child, walk, .oldest = MAX_MODULES});

@@ -107,11 +107,12 @@ static bool is_pointer(u64 word)
  * may hold anything. The flag is set while the TensorImpl owns the Python object, and not the
  * reverse. From 2.10 the TensorImpl pointer comes first, followed by a pointer to its hooks.
  */
-u64 torch_tensor_of_object(const struct remote *from, u64 object)
+u64 torch_tensor_of_object(const struct remote *from, const struct cpython_layout *layout,
+			   u64 object)
 {
 	u64 words[4];
 
-	if (!remote_read(from, object, words, sizeof(words)))
+	if (!remote_read(from, object + cpython_offset(layout, 0), words, sizeof(words)))
 		return 0;
 	bool has_flag = !is_pointer(words[2]) ||
 			(is_pointer(words[3]) && cxx_class_has(from, words[3], "Tensor"));

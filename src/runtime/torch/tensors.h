@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "runtime/cpython/layout.h"
 #include "runtime/cxx/classes.h"
 #include "runtime/shape.h"
 
@@ -23,7 +24,8 @@ enum torch_part torch_part_of(const struct cxx_class *class);
 /* Whether a Python type of that name is the base of all tensors. */
 bool torch_is_tensor_type(const char *name);
 /* The TensorImpl that a Python tensor keeps alive, or 0. */
-u64 torch_tensor_of_object(const struct remote *from, u64 object);
+u64 torch_tensor_of_object(const struct remote *from, const struct cpython_layout *layout,
+			   u64 object);
 /* Returns the reference count of a TensorImpl or a storage. */
 u32 torch_reference_count(const struct remote *from, u64 address);
 
