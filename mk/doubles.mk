@@ -35,7 +35,8 @@ $(DOUBLES)/libnvidia-ml-old.so: tests/doubles/nvml_double.c $(DOUBLE_HEADERS)
 # All of NVIDIA's libraries that a PyTorch for CUDA links to, so that the whole of it runs with no GPU.
 # Those of the environment torch-cuda-2.7 are in torch-2.7, and so on.
 CUDA_TORCHES := $(patsubst $(MEMLEAK_ENVS)/torch-cuda%/.made,torch%,$(wildcard $(MEMLEAK_ENVS)/torch-cuda*/.made))
-CUDA_CALLERS := torch/lib/*.so torchvision/*.so vllm/*.so vllm/vllm_flash_attn/*.so
+CUDA_CALLERS := torch/lib/*.so torchvision/*.so vllm/*.so vllm/vllm_flash_attn/*.so \
+	cupy/*/*.so cupy_backends/cuda/*/*.so
 
 $(DOUBLES)/%/libcuda.so: ENVIRONMENT = $(patsubst torch%,torch-cuda%,$*)
 $(DOUBLES)/%/libcuda.so: tests/doubles/null_libraries.sh $(wildcard tests/doubles/libcu*.c) \
@@ -51,13 +52,29 @@ $(DOUBLES)/torch-vllm/libnvidia-ml.so.1: tests/doubles/nvml_vllm_double.c tests/
 	$(call say,CC,$@)
 	$(Q)$(CC) $(DOUBLE_CFLAGS) -shared -fPIC -Wl,-soname,$(@F) $< -o $@
 
-# JAX looks the driver's functions up by name, so each one that cuda.h declares gets a stub.
-$(DOUBLES)/jax/libcuda.so.1: tests/doubles/libcuda_jax_double.c $(wildcard tests/doubles/libcuda_*.c) $(DOUBLE_HEADERS)
+# JAX and TensorFlow look functions up by name, so each one that a header declares gets a stub.
+# $(call link_with_stubs,ENVIRONMENT,HEADER,RESULT TYPE,LIBRARIES)
+define link_with_stubs
 	$(call say,CC,$@)
 	@mkdir -p $(@D)
-	$(Q)$(CC) -E $(call cuda_includes,jax-cuda) -include cuda.h -xc /dev/null | grep -oP 'CUresult\s+\Kcu\w+' | \
+	$(Q)$(CC) -E $(call cuda_includes,$(1)) -include $(2) -xc /dev/null | grep -oP '$(3)\s+\Kcu\w+' | \
 		sort -u | sed 's/.*/__attribute__((weak)) long &(void) { return 0; }/' > $@.c
-	$(Q)$(CC) $(DOUBLE_WARNINGS) $(call cuda_includes,jax-cuda) -shared -fPIC -Wl,-soname,$(@F) $< $@.c -o $@
+	$(Q)$(CC) $(DOUBLE_WARNINGS) $(call cuda_includes,$(1)) -shared -fPIC -Wl,-soname,$(@F) $< $@.c $(4) -o $@
+endef
+
+XLA_DRIVER := tests/doubles/libcuda_jax_double.c $(wildcard tests/doubles/libcuda_*.c) $(DOUBLE_HEADERS)
+
+$(DOUBLES)/jax/libcuda.so.1: $(XLA_DRIVER)
+	$(call link_with_stubs,jax-cuda,cuda.h,CUresult)
+
+$(DOUBLES)/tensorflow/libcuda.so.1: $(XLA_DRIVER)
+	$(call link_with_stubs,tensorflow-cuda,cuda.h,CUresult)
+
+# TensorFlow uses no GPU unless the maths libraries load too, but they may be empty.
+$(DOUBLES)/tensorflow/libcudart.so.12: tests/doubles/libcudart_double.c $(DOUBLES)/tensorflow/libcuda.so.1
+	$(call link_with_stubs,tensorflow-cuda,cuda_runtime_api.h,cudaError_t,$(lastword $^))
+	$(Q)for name in cublas.so.12 cublasLt.so.12 cudnn.so.9 cufft.so.11 cusolver.so.11 cusparse.so.12; do \
+		$(CC) -shared -xc /dev/null -o $(@D)/lib$$name || exit; done
 
 $(DOUBLES)/libsleeping_pool.so: tests/workloads/sleeping_pool.c $(DOUBLES)/libcuda.so.1
 	$(call link_double)
@@ -78,6 +95,8 @@ doubles: $(NVML_DOUBLES) $(addprefix $(DOUBLES)/,libcuda.so.1 cuda-driver libsle
 	$(patsubst %,$(DOUBLES)/%/libcuda.so,$(filter torch,$(CUDA_TORCHES)))
 extended-doubles: doubles $(CUDA_TORCHES:%=$(DOUBLES)/%/libcuda.so) \
 	$(if $(TENSORFLOW),$(DOUBLES)/bfc-on-device) $(if $(call packages,jax-cuda),$(DOUBLES)/jax/libcuda.so.1) \
+	$(if $(call packages,tensorflow-cuda),$(DOUBLES)/tensorflow/libcudart.so.12) \
+	$(if $(call packages,cupy-12),$(DOUBLES)/cupy-12/libcuda.so) \
 	$(if $(call packages,torch-cuda-vllm),$(DOUBLES)/torch-vllm/libnvidia-ml.so.1)
 
 test-programs: extended-doubles

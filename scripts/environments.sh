@@ -121,3 +121,6 @@ done
 environment extended torch-cuda-conda conda_pytorch
 environment extended ray wheels_added_to torch-cuda $pins/ray.txt
 environment extended jax-cuda for_doubles wheels_added_to ml $pins/jax-cuda.txt
+environment extended cupy wheels_added_to torch-cuda $pins/cupy.txt
+environment extended cupy-12 for_doubles wheels $pins/cupy-12.txt
+environment extended tensorflow-cuda for_doubles wheels_added_to tensorflow $pins/tensorflow-cuda.txt

@@ -168,6 +168,7 @@ static void add_holders(const struct census_state *state, bool has_ended, struct
 		listed->growth_bytes_per_s = measured.growth_bytes_per_s;
 		listed->device_growth_bytes_per_s = measured.device_growth_bytes_per_s;
 		listed->bound_bytes = measured.bound_bytes;
+		listed->is_in_gpu_layer = measured.is_in_gpu_layer;
 		listed->route = measured.route;
 		listed->library = measured.library;
 		listed->is_class_attribute = measured.is_class_attribute;

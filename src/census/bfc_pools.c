@@ -22,8 +22,9 @@ static struct census_cache *cache_on(GArray *caches, u32 ordinal)
  * A process has only one allocator's totals for each GPU, so a pool is skipped if PyTorch also uses
  * its GPU.
  */
-static void add_pool(struct census_subject *subject, u64 address)
+static void add_pool(struct census_subject *subject, struct graph *graph, u32 node)
 {
+	u64 address = node_address(graph_node(graph, node));
 	struct bfc_allocator allocator;
 	struct cache_counters counters;
 	char name[BFC_NAME_BYTES];
@@ -35,13 +36,14 @@ static void add_pool(struct census_subject *subject, u64 address)
 		return;
 	struct census_cache *cache = cache_on(subject->caches, ordinal);
 
+	g_array_append_val(graph->anchors, node);
 	if (cache) {
 		cache->counters.allocated_bytes += counters.allocated_bytes;
 		cache->counters.reserved_bytes += counters.reserved_bytes;
 	}
 }
 
-void census_find_bfc_pools(struct census_subject *subject, const struct graph *graph)
+void census_find_bfc_pools(struct census_subject *subject, struct graph *graph)
 {
 	for (u32 label = 1; subject->caches && label < graph->labels->len; label++) {
 		if (graph_label_at(graph, label)->type ||
@@ -49,6 +51,6 @@ void census_find_bfc_pools(struct census_subject *subject, const struct graph *g
 			continue;
 		for (u32 i = 0; i < graph->reached_count; i++)
 			if (graph_node(graph, i)->label == label)
-				add_pool(subject, node_address(graph_node(graph, i)));
+				add_pool(subject, graph, i);
 	}
 }

@@ -2,6 +2,7 @@
 #include "census/census.h"
 
 #include "census/bfc_pools.h"
+#include "census/cupy_pools.h"
 #include "census/estimate_from_sample.h"
 #include "census/layer_autograd_graphs.h"
 #include "census/non_variable_owners.h"
@@ -12,6 +13,7 @@
 #include "census/summarize_owner_contents.h"
 #include "census/tensor_roles.h"
 #include "census/variables.h"
+#include "census/vllm_sleep.h"
 #include "census/walk.h"
 #include "runtime/cpython/pools.h"
 
@@ -71,6 +73,9 @@ struct survey *census_take(struct census_subject *subject)
 	}
 	census_subject_allow(subject, NAMING_S);
 	census_find_bfc_pools(subject, &survey->graph);
+	census_find_cupy_pools(subject, &survey->graph);
+	if (subject->leaves_out_unmapped)
+		census_leave_out_unmapped(subject, &survey->graph);
 
 	struct scales scales = census_weigh(subject, &survey->graph);
 

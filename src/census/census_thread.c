@@ -132,7 +132,9 @@ struct census_job *census_job_start(const struct snapshot *snapshot, pid_t pid, 
 					  .result = snapshot_new()};
 	g_mutex_init(&census_job->lock);
 	array_for_each(const struct gpu_account, account, snapshot->gpu_accounts)
-		census_job->with_gpus |= account->pid == pid && account->tensor_bytes != UNKNOWN;
+		census_job->with_gpus |= account->pid == pid &&
+					 (account->tensor_bytes != UNKNOWN ||
+					  account->driver_bytes > 0 || account->nvml_bytes > 0);
 	census_job_update(census_job, snapshot);
 	census_job->is_for_growth = census_job->lines->len || census_job->to_measure->holders->len;
 	census_job->thread = g_thread_try_new("census", run, census_job, NULL);

@@ -7,6 +7,7 @@
 
 #include "census/heap_map.h"
 #include "runtime/cpython/heap.h"
+#include "runtime/cupy/memory.h"
 #include "runtime/torch/tensors.h"
 
 #define NO_NODE UINT32_MAX
@@ -74,6 +75,7 @@ struct label {
 	const struct python_type *type; /* NULL for C++ */
 	enum label_role role;
 	enum torch_part torch;
+	enum cupy_part cupy;
 	bool is_arrow, is_arrow_buffer;
 	u8 element_bytes;     /* for a TensorFlow buffer; else 0 */
 	bool is_shared_block; /* a block allocated by make_shared() */
@@ -99,7 +101,7 @@ struct sampled_block {
 struct graph {
 	GArray *nodes, *edges, *labels;
 	GArray *namespaces;
-	/* u32: the nodes of sys.modules and of the modules, which no variable may own. */
+	/* u32: the nodes of sys.modules, the modules and GPU pools, which no variable may own. */
 	GArray *anchors;
 	/*
 	 * For each node that was read early (fast_changing_roots.c), an array of struct

@@ -4,6 +4,7 @@
  */
 #include "census/growth.h"
 
+#include "census/cupy_pools.h"
 #include "census/item_attributes.h"
 #include "census/retained.h"
 #include "model/field_tables.h"
@@ -476,7 +477,11 @@ void census_describe_growth(struct survey *survey, struct variable_history *hist
 	if (!survey->subject->python)
 		return;
 	array_for_each(struct holder, holder, out->holders) {
-		census_find_statements(survey, lines, holder, node_of_holder(survey, holder), out);
+		u32 node = node_of_holder(survey, holder);
+
+		holder->is_in_gpu_layer = holder->device_growth_bytes_per_s > 0 &&
+					  census_is_mostly_cupy(survey, node);
+		census_find_statements(survey, lines, holder, node, out);
 		prefer_carrier(survey, lines, holder, out);
 	}
 }

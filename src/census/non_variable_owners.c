@@ -5,6 +5,7 @@
 #include "census/non_variable_owners.h"
 
 #include "base/text.h"
+#include "census/cupy_pools.h"
 #include "census/library_pools.h"
 #include "census/pinned_host_memory.h"
 #include "census/slab_map.h"
@@ -103,7 +104,9 @@ static u32 tally_for(struct summing *summing, u32 node)
 	if (parent == PARENT_GARBAGE)
 		return summing->garbage;
 	if (parent == PARENT_ROOT)
-		return survey->tallies.interpreter;
+		return graph_node(&survey->graph, node)->kind == NODE_NATIVE
+			       ? native_tally(summing, node)
+			       : survey->tallies.interpreter;
 	if (parent == PARENT_UNKNOWN)
 		return native_tally(summing, node);
 	if (graph_node(&survey->graph, parent)->kind >= NODE_GLOBALS &&
@@ -119,6 +122,9 @@ static u32 tally_for(struct summing *summing, u32 node)
 	    graph_node(&survey->graph, node)->kind == NODE_NATIVE &&
 	    (survey->tree.weights[node] >= (double)survey->least_bytes ||
 	     graph_label(&survey->graph, node)->torch))
+		return native_tally(summing, node);
+	if (above == survey->tallies.interpreter &&
+	    cupy_keeps_allocation(graph_label(&survey->graph, node)->cupy))
 		return native_tally(summing, node);
 	return above >= summing->first_native ? tally_below_native(summing, node, parent) : above;
 }
@@ -394,6 +400,10 @@ void census_sum_rest(struct survey *survey, const struct scales *scales)
 	if (!subject->caches)
 		return;
 	array_for_each(const struct census_cache, cache, subject->caches) {
+		if (cache->framework == FRAMEWORK_CUPY) {
+			census_sum_cupy_pool(tallies, cache);
+			continue;
+		}
 		u32 index = cache->framework == FRAMEWORK_PYTORCH
 				    ? add_allocator(survey, "free in PyTorch's cache",
 						    EMPTY_CACHE_STATEMENT)

@@ -253,13 +253,17 @@ static bool is_unchanged(const struct census_subject *subject, const struct grap
 	       python_references(subject->python, &object) == node->references;
 }
 
-/* A tensor and its TensorImpl refer to each other, which in a busy job can look like a cycle. */
+/*
+ * A tensor and its TensorImpl refer to each other, which in a busy job can look like a cycle. A
+ * pointer of CuPy's is left for its array to claim.
+ */
 static bool may_be_in_cycle(const struct graph *graph, u32 node)
 {
 	const struct python_type *type = graph_label(graph, node)->type;
 
 	return type && type->flags & CPYTHON_FLAG_COLLECTED &&
-	       graph_label(graph, node)->role != LABEL_TENSOR;
+	       graph_label(graph, node)->role != LABEL_TENSOR &&
+	       graph_label(graph, node)->cupy != CUPY_POINTER;
 }
 
 static void claim_uncollectable(struct spanning *spanning)

@@ -6,6 +6,7 @@
 #include "census/paths.h"
 
 #include "base/memory_quota.h"
+#include "census/cupy_pools.h"
 #include "census/suggest_del_statement.h"
 
 #define MAX_SEARCHED_OWNERS 12
@@ -263,12 +264,23 @@ static void take_other_paths(struct path_search *search)
 	}
 }
 
-static bool has_pytorch_cache(const struct census_subject *subject)
+/* Adds the statements that return a freed owner's GPU memory from the caches to the driver. */
+static void empty_caches(const struct census_subject *subject, const struct tally *tally,
+			 GString *statements)
 {
-	array_for_each(const struct census_cache, cache, subject->caches)
-		if (cache->framework == FRAMEWORK_PYTORCH)
-			return true;
-	return false;
+	bool has_pytorch = false;
+
+	array_for_each(const struct census_cache, cache, subject->caches) {
+		g_autofree char *for_cupy = cupy_release_statements(cache);
+		g_auto(GStrv) lines = g_strsplit(for_cupy ?: "", LIST_SEPARATOR, -1);
+
+		has_pytorch |= cache->framework == FRAMEWORK_PYTORCH;
+		if (tally->ordinal == (s32)cache->ordinal || tally->ordinal == MIXED_DEVICES)
+			for (char **line = lines; *line; line++)
+				add_line(statements, *line);
+	}
+	if (has_pytorch)
+		add_line(statements, EMPTY_CACHE_STATEMENT);
 }
 
 /*
@@ -296,8 +308,8 @@ static void describe(struct survey *survey, u32 index, const struct referrers *r
 	if (searches)
 		take_other_paths(&search);
 	add_line(search.statements, COLLECT_STATEMENT);
-	if (tally->device_bytes && has_pytorch_cache(survey->subject))
-		add_line(search.statements, EMPTY_CACHE_STATEMENT);
+	if (tally->device_bytes)
+		empty_caches(survey->subject, tally, search.statements);
 	tally->paths = g_string_free(search.paths, FALSE);
 	tally->release = g_string_free(search.statements, !search.can_release);
 	table_clear(&search.ancestors);

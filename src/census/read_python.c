@@ -99,6 +99,14 @@ static void refers_if_sure(void *context, u64 address, enum reference_kind kind)
 		refers(context, address, kind);
 }
 
+static void read_cupy_object(struct graph_walk *walk, const struct python_object *object)
+{
+	struct cupy_allocation allocation;
+
+	if (cupy_read_allocation(walk->subject->python, object, &allocation))
+		link_device(walk, allocation.address, allocation.size_bytes, allocation.ordinal);
+}
+
 static void read_object_node(struct graph_walk *walk)
 {
 	struct python_heap *python = walk->subject->python;
@@ -131,6 +139,8 @@ static void read_object_node(struct graph_walk *walk)
 		visitor.stride = sampling_choose_stride(
 			walk, &object,
 			object.type->kind == OBJECT_TUPLE ? object.size : (u64)MAX(length, 0));
+	if (graph_label(walk->graph, walk->current)->cupy)
+		read_cupy_object(walk, &object);
 	if (role == LABEL_ARRAY)
 		read_array(walk, &object);
 	if (role == LABEL_TENSOR || role == LABEL_PARAMETER)

@@ -59,7 +59,7 @@ static void weigh_ranges(const struct census_subject *subject, struct graph *gra
 			 struct scales *scales)
 {
 	g_autoptr(GArray) ranges = array_new(struct placed_node);
-	u64 covered = 0;
+	u64 covered = 0, device_covered = 0;
 
 	for (u32 i = 0; i < graph->nodes->len; i++) {
 		struct node *node = graph_node(graph, i);
@@ -78,7 +78,10 @@ static void weigh_ranges(const struct census_subject *subject, struct graph *gra
 					      placed->start + node->bytes};
 
 		if (node->kind == NODE_DEVICE) {
-			node->bytes = device_bytes_of(subject, node);
+			/* One library's array may be a part of another's, as through DLPack. */
+			node->bytes =
+				range.end <= device_covered ? 0 : device_bytes_of(subject, node);
+			device_covered = MAX(device_covered, range.end);
 			continue;
 		}
 		if (node->kind == NODE_OBJECT)

@@ -35,7 +35,8 @@ struct sorting {
 
 static bool has_shape(const struct label *label)
 {
-	return label->torch == TORCH_TENSOR || label->role == LABEL_ARRAY;
+	return label->torch == TORCH_TENSOR || label->role == LABEL_ARRAY ||
+	       label->cupy == CUPY_ARRAY;
 }
 
 static u32 thing_of(const struct sorting *sorting, u32 node, u32 parent)
@@ -50,6 +51,9 @@ static u32 thing_of(const struct sorting *sorting, u32 node, u32 parent)
 	/* A view's base is a part of the view, and a C++ object is a part of its Python wrapper. */
 	if (label->role == LABEL_ARRAY && above->role == LABEL_ARRAY &&
 	    graph_node(graph, parent)->edge_count <= 3)
+		return sorting->things[parent];
+	if (above->cupy == CUPY_ARRAY &&
+	    (label->cupy == CUPY_POINTER || label->cupy == CUPY_POOLED))
 		return sorting->things[parent];
 	if (label->type || label->torch == TORCH_TENSOR || label->torch == TORCH_NODE ||
 	    label->is_arrow_buffer || !above->name)
@@ -144,6 +148,8 @@ static bool read_shape(const struct survey *survey, u32 node, struct array_shape
 	if (graph_label(&survey->graph, node)->torch)
 		return has_same_storage(survey, node) &&
 		       torch_read_shape(&survey->subject->memory, address, out);
+	if (graph_label(&survey->graph, node)->cupy)
+		return cupy_read_shape(survey->subject->python, address, out);
 	if (!numpy_read_array(&survey->subject->memory, survey->subject->python->layout, address,
 			      &array))
 		return false;

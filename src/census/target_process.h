@@ -21,6 +21,9 @@ struct census_cache {
 	struct cache_counters counters;
 	struct table block_sizes; /* struct census_block */
 	enum framework framework;
+	bool is_default; /* for CuPy: it is the default pool, and not one that the job made */
+	/* What PyTorch counts besides `counters`, although other code has unmapped it. */
+	struct cache_counters unmapped;
 };
 
 struct census_block {
@@ -42,6 +45,8 @@ struct census_subject {
 	GArray *caches;             /* struct census_cache */
 	struct root *root;          /* the process's root file system; or NULL */
 	struct own_code *own;       /* says which packages are the user's own; or NULL */
+	/* Not set in a watch, whose owners and roles must still hold once the job has woken. */
+	bool leaves_out_unmapped;
 
 	/* The remaining fields are private to target_process.c. */
 	struct page_cache *page_cache;

@@ -61,9 +61,9 @@ u32 label_of_type(struct labeller *labeller, const struct python_type *type)
 
 	if (known)
 		return known->label;
-	return remember(
-		labeller, key,
-		(struct label){g_strdup(python_type_label(type)), type, .role = role_of(type)});
+	return remember(labeller, key,
+			(struct label){g_strdup(python_type_label(type)), type,
+				       .role = role_of(type), .cupy = cupy_part_of(type)});
 }
 
 /* Type information may be on pages that the target has never touched. */

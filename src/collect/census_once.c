@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "census/census.h"
 #include "census/stalled_threads.h"
 #include "collect/cuda/devices.h"
@@ -44,20 +45,51 @@ static bool owns_gpu_memory(struct gpu_devices *devices)
 	       (!identity.has_only_forked || gpu_devices_is_listed(devices));
 }
 
-static void add_account(pid_t pid, const struct census_cache *cache,
-			const struct device_reading *device, struct snapshot *out)
+/*
+ * An account has one allocator: that of the first cache on its GPU. The caches of any other count
+ * as driver memory, as they do in a watch.
+ */
+static void add_account(pid_t pid, const GArray *caches, const struct device_reading *device,
+			struct snapshot *out)
 {
+	enum framework framework = FRAMEWORK_NONE;
+	s64 allocated_bytes = 0, reserved_bytes = 0, unmapped_bytes = 0, other_bytes = 0;
 	struct gpu_account account;
 
+	array_for_each(const struct census_cache, cache, caches) {
+		if ((s32)cache->ordinal != device->device)
+			continue;
+		framework = framework ?: cache->framework;
+		if (cache->framework == framework) {
+			allocated_bytes +=
+				cache->counters.allocated_bytes + cache->unmapped.allocated_bytes;
+			reserved_bytes +=
+				cache->counters.reserved_bytes + cache->unmapped.reserved_bytes;
+			unmapped_bytes += cache->unmapped.reserved_bytes;
+		} else {
+			other_bytes += cache->counters.reserved_bytes;
+		}
+	}
+	if (!framework)
+		return;
 	shape_reset(&gpu_account_shape, &account);
 	account.pid = pid;
 	account.device = device->number;
-	account.allocator = frameworks[cache->framework].allocator;
-	account.tensor_bytes = cache->counters.allocated_bytes;
-	account.cached_bytes = cache->counters.reserved_bytes - cache->counters.allocated_bytes;
-	if (device->process_bytes >= cache->counters.reserved_bytes) {
+	account.allocator = frameworks[framework].allocator;
+	account.tensor_bytes = allocated_bytes;
+	account.cached_bytes = reserved_bytes - allocated_bytes;
+	account.driver_bytes = other_bytes ?: UNKNOWN;
+	account.unmapped_bytes = unmapped_bytes ?: UNKNOWN;
+	s64 held_bytes = reserved_bytes - unmapped_bytes + other_bytes;
+
+	if (unmapped_bytes)
+		snapshot_note(out,
+			      "pid %d: vLLM is asleep and has returned %s of GPU memory, so the "
+			      "census lists only what stayed",
+			      pid, format_size(unmapped_bytes).text);
+	if (device->process_bytes >= held_bytes) {
 		account.nvml_bytes = device->process_bytes;
-		account.rest_bytes = device->process_bytes - cache->counters.reserved_bytes;
+		account.rest_bytes = device->process_bytes - held_bytes;
 	}
 	g_array_append_val(out->gpu_accounts, account);
 }
@@ -69,13 +101,11 @@ static void add_accounts(struct gpu_devices *devices, const GArray *caches, stru
 
 	array_for_each(const struct census_cache, cache, caches)
 		if (gpu_devices_use(devices, cache->ordinal) != UNKNOWN)
-			held_bytes[cache->ordinal] = cache->counters.reserved_bytes;
+			held_bytes[cache->ordinal] += cache->counters.reserved_bytes;
 	gpu_devices_update(devices, held_bytes);
 	gpu_devices_list(devices, readings);
-	array_for_each(const struct census_cache, cache, caches)
-		array_for_each(const struct device_reading, device, readings)
-			if (device->device == (s32)cache->ordinal)
-				add_account(devices->pid, cache, device, out);
+	array_for_each(const struct device_reading, device, readings)
+		add_account(devices->pid, caches, device, out);
 	gpu_devices_note(devices, out);
 }
 
@@ -96,6 +126,7 @@ static int take_one(const struct census_round *round, struct process *process)
 
 	if (error)
 		return error;
+	subject->leaves_out_unmapped = true;
 	census_subject_find_own(subject, round->own_names);
 	struct survey *survey = census_take(subject);
 

@@ -235,7 +235,8 @@ static double rate_in(const struct account_rows *account, const struct holder *h
 {
 	const struct rise *rise = account->rise;
 
-	if (holder->pid != rise->subject->process.pid || rise->place == PLACE_DRIVER)
+	if (holder->pid != rise->subject->process.pid ||
+	    (rise_is_on_device(rise) && holder->is_in_gpu_layer != (rise->place == PLACE_DRIVER)))
 		return 0;
 	if (rise->place != PLACE_UNTOUCHED)
 		return holder_rate(holder, rise_is_on_device(rise));

@@ -341,6 +341,7 @@ static const struct field holder_fields[] = {
 	FIELD(holder, is_user, INTERNAL),
 	FIELD(holder, library),
 	FIELD(holder, is_class_attribute, INTERNAL),
+	FIELD(holder, is_in_gpu_layer, INTERNAL),
 };
 SHAPE(holder);
 

@@ -103,6 +103,8 @@ const struct framework_row frameworks[FRAMEWORK_COUNT] = {
 			    .hook_libraries = {"libonnxruntime.so", "onnxruntime_pybind11_state"},
 			    .hooks = {[SOURCE_HOST_TENSORS] = onnx_arena},
 			    .methods = onnx_methods},
+	/* Only a census reads its pools. To a watch they are blocks from the driver. */
+	[FRAMEWORK_CUPY] = {.name = "CuPy", .allocator = "cupy"},
 };
 
 enum framework framework_named(const char *allocator)

@@ -13,6 +13,7 @@ enum framework {
 	FRAMEWORK_BFC, /* the allocator that TensorFlow and JAX share */
 	FRAMEWORK_ARROW,
 	FRAMEWORK_ONNX,
+	FRAMEWORK_CUPY,
 	FRAMEWORK_COUNT,
 };
 

@@ -241,7 +241,7 @@ struct gpu_account {
 	s64 device_total_bytes, device_used_bytes;
 	s64 device_reserved_bytes; /* by the driver: neither used nor free */
 
-	const char *allocator;  /* the framework's: "pytorch", "bfc"; or NULL */
+	const char *allocator;  /* the framework's: "pytorch", "bfc", "cupy"; or NULL */
 	s64 private_pool_bytes; /* the part of `cached_bytes` that CUDA graphs and pools keep */
 	s64 unmapped_bytes; /* counted as reserved by the framework, but unmapped by other code */
 	s64 tensor_floor_bytes; /* the minimum of `tensor_bytes` over the last step */
@@ -473,6 +473,8 @@ struct holder {
 	double growth_bytes_per_s, device_growth_bytes_per_s; /* of the retained bytes */
 	s64 bound_bytes;   /* its size once it has `max_items`, or its buffers are full */
 	bool is_tentative; /* it is supported by no more than two censuses */
+	/* Its GPU memory is CuPy's, which a watch sees as the driver's blocks. */
+	bool is_in_gpu_layer;
 	enum route route;
 	struct statement kept_at, cleared_at;
 	u64 address;         /* of a container whose length is tracked, else 0; never recorded */

@@ -207,6 +207,11 @@ cudaError_t cudaMalloc(void **out, size_t size)
 	return IN_CONTEXT(cuMemAlloc_v2((CUdeviceptr *)out, size));
 }
 
+cudaError_t cudaMallocManaged(void **out, size_t size, unsigned flags)
+{
+	return IN_CONTEXT(cuMemAllocManaged((CUdeviceptr *)out, size, flags));
+}
+
 cudaError_t cudaFree(void *block)
 {
 	return IN_CONTEXT(cuMemFree_v2((CUdeviceptr)block));

@@ -1,4 +1,4 @@
-"""vLLM, Ray and JAX, from their wheels. Their GPUs are test doubles, and their network is only loopback."""
+"""vLLM, Ray, JAX and TensorFlow, from their wheels, on test doubles of GPUs and with only loopback."""
 import json
 import tempfile
 
@@ -70,6 +70,24 @@ def test_vllm_has_its_account_awake_and_asleep_and_its_kv_cache_in_the_census(la
     assert census["unexplained_device_bytes"] < 0.01 * census["device_bytes"]
 
 
+def test_the_census_of_vllm_asleep_lists_what_stayed(lab):
+    target = lab.start(*vllm_command(lab), env=vllm_environment(lab))
+
+    def on_gpu_after(command):
+        engine, allocated, reserved = json.loads(target.step(command).split(" ", 1)[1])
+        report = json.loads(harness.run_tool("census", "-p", engine, "--no-children", "--json",
+                                             env=gpu.environment(lab)).stdout)
+        (census,), (account,) = report["census"], report["gpu_accounts"]
+        assert (account["tensor_bytes"], account["cached_bytes"]) == (allocated, reserved - allocated)
+        assert census["device_bytes"] == reserved - account["unmapped_bytes"]
+        assert census["device_bytes"] == account["nvml_bytes"] - gpu.CONTEXT_BYTES
+        assert account["rest_bytes"] == gpu.CONTEXT_BYTES
+        return census["device_bytes"]
+
+    target.step("generate")
+    assert on_gpu_after("sleep") + 128 * MIB < on_gpu_after("wake_weights") < GIB
+
+
 def gpu_leaks(report):
     """The heaps of Ray's own processes grow too, slowly."""
     return [leak for leak in findings(report, "leak") if leak["device"] is not None]
@@ -125,3 +143,22 @@ def test_the_account_of_jax_equals_its_own(lab):
                      [(2, in_use, pool - in_use)])
     assert in_use == 64 * MIB
     assert sum(stack["bytes"] for stack in stacks(report, "tensor") if stack["device"] == 2) == 48 * MIB
+
+
+def test_tensorflows_pool_is_in_the_census_while_idle_and_in_the_account(lab):
+    variables = gpu.environment(lab, LD_LIBRARY_PATH=f"{gpu.DOUBLES}/tensorflow:{gpu.DOUBLES}",
+                                CUDA_VISIBLE_DEVICES="2")
+    target = lab.start(*ONLY_LOOPBACK, env_python("tensorflow-cuda"), WORKLOADS / "tensorflow_tensors.py",
+                       env=variables)
+    in_use = int(target.step("16").split()[1])
+    census = censuses.take(target.pid, env=gpu.environment(lab))
+    assert [(each["name"], each["device"], each["device_bytes"]) for each in census["owners"]
+            if each["device_bytes"]] == [("free in the pool of TensorFlow or JAX", 2, GIB - in_use),
+                                         ("live arrays of TensorFlow or JAX", 2, in_use)]
+    assert censuses.owner(census, "tensorflow::GPUBFCAllocator")["host_bytes"] >= GIB / 32
+    assert censuses.bytes_within(census, "__main__.kept") < GIB / 32
+    watcher = gpu.watch(lab, target, "--exact", "--layers", "tensor,gpu")
+    in_use = int(target.step("48").split()[1])
+    settles(watcher, lambda report: [(each["device"], each["tensor_bytes"], each["cached_bytes"])
+                                     for each in report["gpu_accounts"]], [(2, in_use, GIB - in_use)])
+    assert in_use == pytest.approx(64 * MIB, rel=0.01)

@@ -69,7 +69,8 @@ def main():
                 print("truth", json.dumps(engine.collective_rpc(sizes)[0]), flush=True)
             time.sleep(0.1)
 
-    commands = {"generate": generate, "serve": serve, "sleep": engine.sleep, "wake": engine.wake_up}
+    commands = {"generate": generate, "serve": serve, "sleep": engine.sleep, "wake": engine.wake_up,
+                "wake_weights": lambda: engine.wake_up(["weights"])}
     print("ready", os.getpid(), flush=True)
     for line in sys.stdin:
         commands[line.strip()]()

@@ -42,36 +42,47 @@ static void name_element(char kind, u64 bytes, struct array_shape *out)
 				   kinds[i].has_bits ? (u32)bytes * 8 : 0);
 }
 
+bool numpy_read_shape(const struct remote *from, const struct cpython_layout *layout,
+		      u64 descriptor, u64 dimensions, u64 dimension_count, struct array_shape *out)
+{
+	struct descriptor_object type;
+	u64 sizes[MAX_DIMENSIONS];
+
+	if (dimension_count > MAX_DIMENSIONS ||
+	    !remote_read(from, descriptor + cpython_offset(layout, 0), &type, sizeof(type)) ||
+	    (dimension_count &&
+	     !remote_read(from, dimensions, sizes, dimension_count * sizeof(*sizes))))
+		return false;
+	u64 element_bytes = type.old_alignment ? type.old_element_bytes : type.element_bytes;
+
+	*out = (struct array_shape){.bytes = element_bytes, .dimension_count = dimension_count};
+	name_element(type.kind, element_bytes, out);
+	memcpy(out->dimensions, sizes, MIN(dimension_count, MAX_SHAPE_DIMENSIONS) * sizeof(*sizes));
+	for (u32 i = 0; i < dimension_count; i++)
+		if (!g_uint64_checked_mul(&out->bytes, out->bytes, sizes[i]))
+			return false;
+	return out->bytes < MAX_ARRAY_BYTES;
+}
+
 bool numpy_read_array(const struct remote *from, const struct cpython_layout *layout, u64 object,
 		      struct numpy_array *out)
 {
 	struct array_object array;
-	struct descriptor_object type;
-	u64 sizes[MAX_DIMENSIONS];
+	struct array_shape shape;
 
 	if (!remote_read(from, object + cpython_offset(layout, 0), &array, sizeof(array)) ||
-	    array.dimension_count > MAX_DIMENSIONS ||
-	    !remote_read(from, array.descriptor + cpython_offset(layout, 0), &type, sizeof(type)) ||
-	    (array.dimension_count &&
-	     !remote_read(from, array.dimensions, sizes, array.dimension_count * sizeof(*sizes))))
+	    !numpy_read_shape(from, layout, array.descriptor, array.dimensions,
+			      array.dimension_count, &shape))
 		return false;
-	u64 element_bytes = type.old_alignment ? type.old_element_bytes : type.element_bytes;
-
 	*out = (struct numpy_array){
-		.shape = {.bytes = element_bytes, .dimension_count = array.dimension_count},
+		.shape = shape,
 		.data = array.data,
 		.base = array.base,
 		.descriptor = array.descriptor,
 		.dimensions = array.dimensions,
 		.owns_data = array.flags & FLAG_OWNS_DATA,
 		.is_contiguous = array.flags & FLAGS_CONTIGUOUS,
-		.has_objects = type.kind == 'O',
+		.has_objects = g_str_equal(shape.element, "object"),
 	};
-	name_element(type.kind, element_bytes, &out->shape);
-	memcpy(out->shape.dimensions, sizes,
-	       MIN(array.dimension_count, MAX_SHAPE_DIMENSIONS) * sizeof(*sizes));
-	for (u32 i = 0; i < array.dimension_count; i++)
-		if (!g_uint64_checked_mul(&out->shape.bytes, out->shape.bytes, sizes[i]))
-			return false;
-	return out->shape.bytes < MAX_ARRAY_BYTES;
+	return true;
 }

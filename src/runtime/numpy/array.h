@@ -20,3 +20,6 @@ struct numpy_array {
 
 bool numpy_read_array(const struct remote *from, const struct cpython_layout *layout, u64 object,
 		      struct numpy_array *out);
+/* Reads a shape from a dtype, and from the address of `dimension_count` sizes. */
+bool numpy_read_shape(const struct remote *from, const struct cpython_layout *layout,
+		      u64 descriptor, u64 dimensions, u64 dimension_count, struct array_shape *out);
