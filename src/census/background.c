@@ -167,6 +167,7 @@ static void add_holders(const struct census_state *state, bool has_ended, struct
 		listed->retained_device_bytes = measured.retained_device_bytes;
 		listed->growth_bytes_per_s = measured.growth_bytes_per_s;
 		listed->device_growth_bytes_per_s = measured.device_growth_bytes_per_s;
+		listed->max_items = MAX(listed->max_items, measured.max_items);
 		listed->bound_bytes = measured.bound_bytes;
 		listed->is_in_gpu_layer = measured.is_in_gpu_layer;
 		listed->route = measured.route;

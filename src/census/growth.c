@@ -1,24 +1,20 @@
-/*
- * Tracks each variable's size by name across censuses, and computes the retained size of those that
- * grow.
- */
+/* Finds the variables that grow from census to census, and computes their retained sizes. */
 #include "census/growth.h"
 
+#include "census/container_bounds.h"
 #include "census/cupy_pools.h"
-#include "census/item_attributes.h"
 #include "census/retained.h"
+#include "census/variable_parts.h"
 #include "model/field_tables.h"
 #include "runtime/cpython/reference_path_text.h"
 
 #define MAX_GROWN_OWNERS 4
-/* Over a shorter time, a difference in size is mostly due to rounding to whole pages. */
-#define LEAST_SPAN_S 1.5
+#define THREAD_ITEMS "Thread"
 /*
  * One increase is not enough: a variable that holds a step's activations alternates between large
  * and small.
  */
 #define LEAST_RISES 2
-#define FALL_PARTS 10
 /* An estimated size counts as rising only if it rose by this many standard errors. */
 #define LEAST_RISE_ERRORS 3
 /*
@@ -26,82 +22,6 @@
  * within 1/FILLING_PARTS.
  */
 #define FILLING_PARTS 4
-
-struct variable_size {
-	double time_s;
-	s64 host_bytes, device_bytes, items;
-	s64 untouched_bytes;
-	s64 cached_bytes,
-		full_cache_bytes; /* the size of its bounded caches: at present, and when full */
-};
-
-struct variable_record {
-	struct variable_size first, last; /* its first and latest size since it last shrank */
-	u32 rises;
-	u32 count; /* the number of consecutive censuses that found it */
-};
-
-struct variable_history {
-	GHashTable *owners, *containers; /* struct variable_record by name */
-};
-
-struct variable_history *variable_history_open(void)
-{
-	struct variable_history *history = g_new(struct variable_history, 1);
-
-	history->owners = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-	history->containers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-	return history;
-}
-
-void variable_history_close(struct variable_history *history)
-{
-	g_hash_table_unref(history->owners);
-	g_hash_table_unref(history->containers);
-	g_free(history);
-}
-
-static s64 sum_of(const struct variable_size *size)
-{
-	return size->host_bytes + size->device_bytes;
-}
-
-static const struct variable_record *record(GHashTable *records, const char *name,
-					    struct variable_size now, s64 least_bytes)
-{
-	struct variable_record *known = g_hash_table_lookup(records, name);
-
-	if (!known)
-		g_hash_table_insert(records, g_strdup(name),
-				    known = g_new0(struct variable_record, 1));
-	s64 gain_bytes = sum_of(&now) - sum_of(&known->last);
-
-	if (!known->last.time_s || -gain_bytes > sum_of(&known->last) / FALL_PARTS)
-		*known = (struct variable_record){.first = now, .count = known->count};
-	else
-		known->rises += gain_bytes >= least_bytes;
-	known->last = now;
-	known->count++;
-	return known;
-}
-
-static gboolean was_missed(G_GNUC_UNUSED void *name, void *known, void *now_s)
-{
-	return ((struct variable_record *)known)->last.time_s < *(double *)now_s;
-}
-
-static bool set_rates(struct holder *holder, const struct variable_record *known)
-{
-	double span_s = known->last.time_s - known->first.time_s;
-
-	if (span_s < LEAST_SPAN_S || !known->rises)
-		return false;
-	holder->growth_bytes_per_s =
-		(double)MAX(known->last.host_bytes - known->first.host_bytes, 0) / span_s;
-	holder->device_growth_bytes_per_s =
-		(double)MAX(known->last.device_bytes - known->first.device_bytes, 0) / span_s;
-	return true;
-}
 
 static s64 size_when_full(s64 bytes, s64 items, s64 max_items)
 {
@@ -158,13 +78,17 @@ static void describe_container(struct survey *survey, struct variable_history *h
 	double items = (double)MAX(graph_length(&survey->graph, cut->from) ?: holder->items, 1);
 	double share_per_s = holder->growth_items_per_s / items;
 
+	holder->max_items = MAX(holder->max_items, census_max_length(survey, cut->from));
 	if (holder->max_items != UNKNOWN)
-		holder->bound_bytes = size_when_full(sum_of(&size), (s64)items, holder->max_items);
+		holder->bound_bytes =
+			size_when_full(variable_bytes(&size), (s64)items, holder->max_items);
 	holder->retained_bytes = cut->host_bytes;
 	holder->retained_device_bytes = cut->device_bytes;
-	if (sum_of(&size) * 2 >= tally_bytes(tally))
+	if (variable_bytes(&size) * 2 >= tally_bytes(tally))
 		holder->route = tally->route;
-	if (set_rates(holder, record(history->containers, holder->name, size, survey->least_bytes)))
+	if (variable_record_rates(variable_record_add(history->containers, holder->name, size,
+						      survey->least_bytes),
+				  holder))
 		return;
 	/* With only one census, assume that new items are as large as the existing ones. */
 	holder->growth_bytes_per_s = (double)size.host_bytes * share_per_s;
@@ -269,18 +193,18 @@ static s64 filling_block_bytes(const struct variable_record *known)
 		       : UNKNOWN;
 }
 
-/* A new array of u32: the nodes of all caches that have an owner. */
-static GArray *list_caches(const struct survey *survey)
+/* A new array of u32: the nodes of all objects of that kind that have an owner. */
+static GArray *list_objects(const struct survey *survey, enum object_kind kind)
 {
-	GArray *caches = array_new(u32);
+	GArray *nodes = array_new(u32);
 
-	array_for_each(const u32, node, survey->tree.order) {
-		const struct python_type *type = graph_label(&survey->graph, *node)->type;
+	for (u32 node = 0; node < survey->graph.nodes->len; node++) {
+		const struct python_type *type = graph_label(&survey->graph, node)->type;
 
-		if (type && type->kind == OBJECT_LRU_CACHE)
-			g_array_append_vals(caches, node, 1);
+		if (type && type->kind == kind && survey->tallies.of_node[node] != NO_TALLY)
+			g_array_append_val(nodes, node);
 	}
-	return caches;
+	return nodes;
 }
 
 static void add_bounded_caches(const struct survey *survey, const GArray *caches,
@@ -311,41 +235,44 @@ static void rename_lines(struct snapshot *out, const char *old_name, const char 
 }
 
 /*
- * A collection that keeps its length is not what grows: something in its items is. Records the
- * size of each attribute of the items. If one has gained most of what `holder` has, returns a
- * holder for that attribute, and else `holder`.
+ * A variable that gains no items is not what grows: something inside it is. Records the size of
+ * each of its parts. If one has gained most of what `holder` has, returns a holder for that part,
+ * and else `holder`.
  */
-static struct holder narrow_to_attribute(const struct survey *survey,
-					 struct variable_history *history, double now_s,
-					 struct holder holder, struct snapshot *out)
+static struct holder narrow_to_part(const struct survey *survey, struct variable_history *history,
+				    double now_s, const GArray *parts, struct holder holder,
+				    struct snapshot *out)
 {
-	g_autoptr(GArray) attributes =
-		census_sum_item_attributes(survey, tally_named(survey, holder.name));
 	struct holder narrowed = holder;
 
-	array_for_each(const struct item_attribute, attribute, attributes) {
-		const struct variable_record *known =
-			record(history->owners, attribute->name,
-			       (struct variable_size){now_s, .host_bytes = attribute->bytes,
-						      .items = attribute->items},
-			       survey->least_bytes);
-		s64 gained_bytes = sum_of(&known->last) - sum_of(&known->first);
+	array_for_each(const struct variable_part, part, parts) {
+		/* Calls of one function may be suspended in several variables. */
+		g_autofree char *key = g_strconcat(holder.name, " ", part->name, NULL);
+		const struct variable_record *known = variable_record_add(
+			history->owners, key,
+			(struct variable_size){now_s, .host_bytes = part->bytes,
+					       .items = part->items,
+					       .value_count = part->value_count},
+			survey->least_bytes);
 
 		if (holder.gained_items || holder.gained_bytes <= 0 ||
-		    gained_bytes * 2 <= holder.gained_bytes)
+		    variable_record_gain(known) * 2 <= holder.gained_bytes ||
+		    !variable_record_has_larger_values(known))
 			continue;
-		narrowed.name = snapshot_string(out, attribute->name);
-		narrowed.type = snapshot_string(out, attribute->type);
-		narrowed.items = attribute->items;
+		narrowed.name = snapshot_string(out, part->name);
+		narrowed.type = snapshot_string(out, part->type);
+		narrowed.is_user |= part->is_local;
+		narrowed.items = part->items;
 		narrowed.gained_items = known->last.items - known->first.items;
-		narrowed.max_items = attribute->max_items;
-		narrowed.retained_bytes = MIN(holder.retained_bytes, attribute->bytes);
-		narrowed.retained_device_bytes =
-			MIN(holder.retained_device_bytes, attribute->bytes);
+		narrowed.max_items = part->max_items;
+		narrowed.retained_bytes =
+			holder.device_growth_bytes_per_s > holder.growth_bytes_per_s ? 0
+										     : part->bytes;
+		narrowed.retained_device_bytes = part->bytes - narrowed.retained_bytes;
 		narrowed.is_tentative &= narrowed.gained_items <= 0;
-		if (attribute->max_items != UNKNOWN)
-			narrowed.bound_bytes = size_when_full(attribute->bytes, attribute->items,
-							      attribute->max_items);
+		if (part->max_items != UNKNOWN)
+			narrowed.bound_bytes =
+				size_when_full(part->bytes, part->items, part->max_items);
 	}
 	return narrowed;
 }
@@ -353,7 +280,8 @@ static struct holder narrow_to_attribute(const struct survey *survey,
 static void add_grown_owners(const struct survey *survey, struct variable_history *history,
 			     double now_s, struct snapshot *out)
 {
-	g_autoptr(GArray) caches = list_caches(survey);
+	g_autoptr(GArray) caches = list_objects(survey, OBJECT_LRU_CACHE);
+	g_autoptr(GArray) generators = list_objects(survey, OBJECT_GENERATOR);
 	u32 added = 0;
 
 	array_for_each(const struct census_owner, owner, out->owners) {
@@ -361,20 +289,24 @@ static void add_grown_owners(const struct survey *survey, struct variable_histor
 			continue;
 		const struct tally *tally = tally_named(survey, owner->name);
 		struct variable_size size = {
-			now_s, owner->host_bytes, owner->device_bytes - tally->gradient_bytes,
-			owner->items, .untouched_bytes = tally->untouched_bytes};
+			now_s,
+			owner->host_bytes,
+			owner->device_bytes - tally->gradient_bytes,
+			owner->items,
+			.untouched_bytes = tally->untouched_bytes,
+			.value_count = tally->more_nodes ? tally->more_nodes->len + 1 : 1};
 
 		add_bounded_caches(survey, caches, tally, &size);
-		const struct variable_record *known =
-			record(history->owners, owner->name, size,
-			       MAX(survey->least_bytes, LEAST_RISE_ERRORS * owner->error_bytes));
+		const struct variable_record *known = variable_record_add(
+			history->owners, owner->name, size,
+			MAX(survey->least_bytes, LEAST_RISE_ERRORS * owner->error_bytes));
 		struct holder holder = {
 			.pid = owner->pid,
 			.name = owner->name,
 			.type = owner->type,
 			.items = MAX(owner->items, 0),
 			.gained_items = known->last.items - known->first.items,
-			.gained_bytes = sum_of(&known->last) - sum_of(&known->first),
+			.gained_bytes = variable_record_gain(known),
 			.retained_bytes = owner->retained_bytes,
 			.retained_device_bytes = owner->retained_device_bytes,
 			.route = owner->route,
@@ -386,10 +318,18 @@ static void add_grown_owners(const struct survey *survey, struct variable_histor
 		holder.is_tentative = known->rises < LEAST_RISES && holder.gained_items <= 0 &&
 				      holder.bound_bytes == UNKNOWN;
 		if (holder.max_items != UNKNOWN)
-			holder.bound_bytes = size_when_full(sum_of(&known->last), holder.items,
-							    holder.max_items);
-		holder = narrow_to_attribute(survey, history, now_s, holder, out);
-		if (set_rates(&holder, known))
+			holder.bound_bytes = size_when_full(variable_bytes(&known->last),
+							    holder.items, holder.max_items);
+		g_autoptr(GArray) parts = census_list_parts(survey, tally, generators);
+		bool has_rates = variable_record_rates(known, &holder);
+
+		/* A local that grows by having more values has one in each of more and more
+		 * threads. */
+		if (has_rates && strstr(holder.name, ".<locals>.") &&
+		    !variable_record_has_larger_values(known))
+			holder.item_types = THREAD_ITEMS;
+		holder = narrow_to_part(survey, history, now_s, parts, holder, out);
+		if (has_rates)
 			holder.growth_items_per_s =
 				(double)holder.gained_items / (now_s - known->first.time_s);
 		else if (known->count == 1 && holder.items != holder.max_items &&
@@ -414,13 +354,13 @@ static void rate_other_owners(const struct survey *survey, struct variable_histo
 		if (owner->kind == OWNER_NATIVE ? g_strcmp0(owner->name, owner->type)
 						: owner->kind != OWNER_MAPPING)
 			continue;
-		const struct variable_record *known =
-			record(history->owners, owner->name,
-			       (struct variable_size){now_s, owner->host_bytes,
-						      .untouched_bytes = tally->untouched_bytes},
-			       MAX(survey->least_bytes, LEAST_RISE_ERRORS * owner->error_bytes));
+		const struct variable_record *known = variable_record_add(
+			history->owners, owner->name,
+			(struct variable_size){now_s, owner->host_bytes,
+					       .untouched_bytes = tally->untouched_bytes},
+			MAX(survey->least_bytes, LEAST_RISE_ERRORS * owner->error_bytes));
 
-		if (!set_rates(&rates, known))
+		if (!variable_record_rates(known, &rates))
 			continue;
 		owner->growth_bytes_per_s = rates.growth_bytes_per_s;
 		owner->bound_bytes = MAX(filling_block_bytes(known), 0);
@@ -472,8 +412,7 @@ void census_describe_growth(struct survey *survey, struct variable_history *hist
 		rate_other_owners(survey, history, now_s, out);
 	if (!survey->graph.partial && survey->subject->python)
 		add_grown_owners(survey, history, now_s, out);
-	g_hash_table_foreach_remove(history->owners, was_missed, &now_s);
-	g_hash_table_foreach_remove(history->containers, was_missed, &now_s);
+	variable_history_prune(history, now_s);
 	if (!survey->subject->python)
 		return;
 	array_for_each(struct holder, holder, out->holders) {
@@ -481,7 +420,9 @@ void census_describe_growth(struct survey *survey, struct variable_history *hist
 
 		holder->is_in_gpu_layer = holder->device_growth_bytes_per_s > 0 &&
 					  census_is_mostly_cupy(survey, node);
-		census_find_statements(survey, lines, holder, node, out);
+		/* No statement adds to a local that grows only with the number of threads. */
+		if (holder->address || g_strcmp0(holder->item_types, THREAD_ITEMS))
+			census_find_statements(survey, lines, holder, node, out);
 		prefer_carrier(survey, lines, holder, out);
 	}
 }

@@ -3,12 +3,7 @@
 
 #include "census/join_stacks.h"
 #include "census/mutating_statements.h"
-
-/* The sizes of one process's variables in the censuses since it began to grow. */
-struct variable_history;
-
-struct variable_history *variable_history_open(void);
-void variable_history_close(struct variable_history *history);
+#include "census/variable_history.h"
 
 /*
  * On entry, `out` has the census and its owners, and `out->holders` lists the containers that are

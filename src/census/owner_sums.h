@@ -84,3 +84,11 @@ struct survey {
 	s64 least_bytes;    /* the smallest size at which an owner is listed by name */
 	bool is_for_growth; /* a verdict is waiting, so work that it does not need is skipped */
 };
+
+/* Reads the Python object of a node again. False if it is none, or has been freed since. */
+static inline bool survey_object(const struct survey *survey, u32 node, struct python_object *out)
+{
+	return python_heap_object(survey->subject->python,
+				  node_address(graph_node(&survey->graph, node)), out) &&
+	       out->type == graph_label(&survey->graph, node)->type;
+}

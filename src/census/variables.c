@@ -4,6 +4,7 @@
  */
 #include "census/variables.h"
 
+#include "census/container_bounds.h"
 #include "runtime/cpython/lookup_by_name.h"
 #include "runtime/cpython/reference_path_text.h"
 
@@ -164,7 +165,7 @@ static bool descend(struct descent *descent, u32 node, bool may_stop)
 	if (is_same) {
 		tally->items = object.type->kind == OBJECT_TUPLE ? (s64)object.size
 								 : python_length(python, &object);
-		tally->max_items = python_max_length(python, &object);
+		tally->max_items = census_max_length(survey, node);
 	}
 	return true;
 }

@@ -39,6 +39,9 @@ static bool awaits_evidence(const struct groups *groups, const struct cause *cau
 	if (is_explained || !subject->process.seeks_evidence || subject->process.exited ||
 	    cause->kind > FINDING_FRAGMENTATION)
 		return false;
+	/* A verdict that has been shown without its cause is not withdrawn to wait for one. */
+	if (subject->has_shown_no_cause)
+		return false;
 	double waited_s = groups->now_s - subject->judged_s;
 
 	return waited_s < EVIDENCE_PATIENCE_S ||
@@ -84,8 +87,10 @@ static bool follows_held(const GArray *causes, const struct cause *cause)
  */
 static void note_verdict(struct subject *subject, double now_s)
 {
-	if (!subject->judged_s || now_s - subject->last_judged_s > SHORTEST_WINDOW_S)
+	if (!subject->judged_s || now_s - subject->last_judged_s > SHORTEST_WINDOW_S) {
 		subject->judged_s = now_s;
+		subject->has_shown_no_cause = false;
+	}
 	subject->last_judged_s = now_s;
 }
 
@@ -103,5 +108,7 @@ void causes_explain(const struct groups *groups, const struct snapshot *sample, 
 		cause->is_held = awaits_evidence(groups, cause) ||
 				 explains_too_little(groups, causes, cause) ||
 				 follows_held(causes, cause);
+		if (!cause->is_held && cause->kind == FINDING_LEAK && !cause->why)
+			cause->subject->has_shown_no_cause = true;
 	}
 }

@@ -119,6 +119,24 @@ def test_an_attribute_that_grows_in_every_item_is_one_holder(lab, mode, kind):
     assert finding["bound_bytes"] == (pytest.approx(50 * 5000 * 2050, rel=0.2) if kind == "growth" else None)
 
 
+@pytest.mark.parametrize("mode, kind, cause, holder", [
+    ("coroutine", "leak", "container", "dictate.<locals>.recording"),
+    harness.extended("threads", "leak", "threads", "export.<locals>.outgoing"),
+    ("queue", "growth", "bounded", "__main__.frames.queue")])
+def test_growth_in_a_coroutine_in_threads_or_in_a_bounded_queue(lab, mode, kind, cause, holder):
+    def has_answer(report):
+        return [(each["kind"], each["cause"], each["holder"]) for each in report["findings"]] == [
+            (kind, cause, holder)]
+
+    source = CASES / "parts_of_services.py"
+    finding, = lab.watch(start(lab, source.name, mode)).until(has_answer)["findings"]
+    if mode == "threads":
+        assert finding["kept_at"] is None and harness.passes_through(finding, source, "CULPRIT threads")
+    else:
+        assert {finding["kept_at"]["line"]} == harness.marked_lines(source, f"CULPRIT {mode}")
+    assert finding["bound_bytes"] == (pytest.approx(10_000 * 64_000, rel=0.2) if mode == "queue" else None)
+
+
 def test_a_container_that_grows_and_keeps_little_is_not_the_holder(lab):
     def settled(report):
         assert not any(finding["holder"] for finding in report["findings"])

@@ -34,6 +34,21 @@ TEST(a_verdict_waits_for_evidence_but_not_beyond_20_s_and_claims_no_cause_withou
 	assert_null(leak->holder);
 }
 
+static void container_found_late(struct stage *stage, double time_s)
+{
+	grow(stage, RATE * time_s);
+	if (time_s > 21)
+		add_holder(stage, "losses", 0, time_s)->retained_bytes = UNKNOWN;
+}
+
+TEST(a_leak_that_was_shown_is_not_withdrawn_to_wait_for_a_census)
+{
+	for (int second = 20; second < 45; second++) {
+		play(*state, container_found_late, second);
+		assert_count((struct stage *)*state, 1);
+	}
+}
+
 /* Temporaries of 30 MiB come and go in a library's own allocator, whose floor rises a little. */
 static void creep(struct stage *stage, double time_s, double bytes)
 {
@@ -427,6 +442,26 @@ TEST(in_a_shared_cgroup_a_job_gets_only_its_own_kernel_memory)
 	assert_says(leak->message, "from many lines");
 }
 
+/* A child starts every 4 s, but the children's pages are measured only every 14 s. */
+static void children_pile_up(struct stage *stage, double time_s)
+{
+	kernel_rows_and_counter_rise(stage, time_s);
+	for (int i = 1; i <= 2 + (int)(time_s / 4); i++)
+		add_process(stage, PID + i, 0)->resident_bytes =
+			i == 1 ? (s64)(floor(time_s / 14) * 14 * 10 * RATE) : 0;
+}
+
+TEST(the_page_tables_of_children_that_pile_up_are_no_kernel_leak)
+{
+	struct stage *stage = *state;
+
+	for (int second = 15; second < 40; second++) {
+		play(stage, children_pile_up, second);
+		array_for_each(const struct finding, finding, stage->now->findings)
+			assert_int_not_equal(finding->cause, CAUSE_KERNEL);
+	}
+}
+
 static void others_write_to_tmpfs(struct stage *stage, double time_s)
 {
 	add_process(stage, PID, 0);
@@ -586,6 +621,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		STAGED(a_verdict_waits_for_evidence_but_not_beyond_20_s_and_claims_no_cause_without_it),
+		STAGED(a_leak_that_was_shown_is_not_withdrawn_to_wait_for_a_census),
 		STAGED(an_allocator_that_settles_is_no_leak_and_gets_no_all_clear_meanwhile),
 		STAGED(nor_is_a_large_rise_that_ends_while_its_verdict_waits),
 		STAGED(a_rise_within_the_swings_is_a_leak_if_it_goes_on),
@@ -607,6 +643,7 @@ int main(void)
 		STAGED(kernel_rows_that_no_counter_confirms_are_no_leak),
 		STAGED(a_neighbours_kernel_memory_is_traced_but_is_not_the_jobs_leak),
 		STAGED(in_a_shared_cgroup_a_job_gets_only_its_own_kernel_memory),
+		STAGED(the_page_tables_of_children_that_pile_up_are_no_kernel_leak),
 		STAGED(a_process_is_not_blamed_for_files_that_it_was_not_seen_to_write),
 		STAGED(a_peak_close_to_a_limit_is_a_finding_until_it_is_long_past),
 		STAGED(our_own_memory_brings_no_job_near_its_limit),
