@@ -116,27 +116,27 @@ static u64 lead_bytes(u32 layout, u64 block_bytes)
 	return block_bytes <= 512 ? block_bytes : 0;
 }
 
-static struct mimalloc_page page_of(const struct slice_record *record, u32 layout,
-				    struct address_range range)
+static struct mimalloc_page_record page_of(const struct slice_record *record, u32 layout,
+					   struct address_range range)
 {
 	if (layout == LAYOUT_2_1_4)
-		return (struct mimalloc_page){{range, record->newer.first_block,
-					       record->newer.block_bytes, record->reserved},
-					      record->newer.used,
-					      record->capacity,
-					      record->free,
-					      record->newer.local_free,
-					      record->newer.thread_free};
+		return (struct mimalloc_page_record){{range, record->newer.first_block,
+						      record->newer.block_bytes, record->reserved},
+						     record->newer.used,
+						     record->capacity,
+						     record->free,
+						     record->newer.local_free,
+						     record->newer.thread_free};
 	u64 block_bytes = record->older.block_bytes == HUGE_BLOCK_BYTES ? range.end - range.start
 									: record->older.block_bytes;
 
-	return (struct mimalloc_page){{range, range.start + lead_bytes(layout, block_bytes),
-				       block_bytes, record->reserved},
-				      record->older.used,
-				      record->capacity,
-				      record->free,
-				      record->older.local_free,
-				      record->older.thread_free};
+	return (struct mimalloc_page_record){{range, range.start + lead_bytes(layout, block_bytes),
+					      block_bytes, record->reserved},
+					     record->older.used,
+					     record->capacity,
+					     record->free,
+					     record->older.local_free,
+					     record->older.thread_free};
 }
 
 /* A freed segment keeps its header, though a newer segment may have taken a part of it. */
@@ -170,7 +170,7 @@ static u64 read_segment(struct segment_search *search, const struct mimalloc_seg
 		u64 start = segment->start + i * MIMALLOC_SLICE_BYTES;
 		struct address_range range = {start,
 					      start + record.slice_count * MIMALLOC_SLICE_BYTES};
-		struct mimalloc_page page = page_of(&record, search->layout, range);
+		struct mimalloc_page_record page = page_of(&record, search->layout, range);
 
 		if (page.slab.block_bytes <= FREED_BLOCK_BYTES) {
 			range.end = end_of_free(search, range);

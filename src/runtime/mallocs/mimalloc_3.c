@@ -94,7 +94,7 @@ static u64 record_at(const struct page_search *search, u64 address)
 
 /* Returns false unless the record's first block is in the slice at `slice`. */
 static bool read_page(const struct page_search *search, u64 address, u64 slice,
-		      struct mimalloc_page *out)
+		      struct mimalloc_page_record *out)
 {
 	struct page_record record;
 
@@ -107,15 +107,15 @@ static bool read_page(const struct page_search *search, u64 address, u64 slice,
 			    : address + (u32)record.first_block * sizeof(u64);
 	u64 end = first + record.reserved * record.block_bytes;
 
-	*out = (struct mimalloc_page){{{slice, slice_start(end + MIMALLOC_SLICE_BYTES - 1)},
-				       first,
-				       record.block_bytes,
-				       record.reserved},
-				      record.used,
-				      record.capacity,
-				      record.free,
-				      record.local_free,
-				      record.thread_free};
+	*out = (struct mimalloc_page_record){{{slice, slice_start(end + MIMALLOC_SLICE_BYTES - 1)},
+					      first,
+					      record.block_bytes,
+					      record.reserved},
+					     record.used,
+					     record.capacity,
+					     record.free,
+					     record.local_free,
+					     record.thread_free};
 	/* A block with a large alignment starts one slice after its record. */
 	return slice_start(first) == slice ||
 	       (address == slice && first == slice + MIMALLOC_SLICE_BYTES);
@@ -124,7 +124,7 @@ static bool read_page(const struct page_search *search, u64 address, u64 slice,
 static bool maps_a_page_of(const struct page_search *search, struct address_range arena)
 {
 	u64 end = MIN(arena.end, arena.start + LEAF_SPAN_BYTES);
-	struct mimalloc_page page;
+	struct mimalloc_page_record page;
 
 	if (!malloc_may_own(
 		    search->reading,
@@ -164,7 +164,7 @@ static u64 read_slices(const struct page_search *search, struct address_range ra
 {
 	struct malloc_reading *reading = search->reading;
 	u64 at = range.start, free_from = at, previous = 0;
-	struct mimalloc_page page;
+	struct mimalloc_page_record page;
 
 	while (at < range.end && !reading->is_stopped) {
 		u64 record = record_at(search, at), next = at + MIMALLOC_SLICE_BYTES;

@@ -4,7 +4,7 @@
 /* The head of the list of blocks that other threads freed has flags in these bits. */
 #define THREAD_FREE_FLAGS 3ULL
 
-void mimalloc_add_page(struct malloc_reading *reading, const struct mimalloc_page *page)
+void mimalloc_add_page(struct malloc_reading *reading, const struct mimalloc_page_record *page)
 {
 	struct slab slab = page->slab;
 
