@@ -18,9 +18,11 @@ void holder_trend_add(struct holder_trend *trend, struct holder_point point)
 	if (!trend->point_count++) {
 		trend->first = point;
 		trend->high = point.length;
+		trend->least_bytes = point.bytes;
 		trend->rise_time_s = point.time_s;
 	}
 	trend->last = point;
+	trend->least_bytes = MIN(trend->least_bytes, point.bytes);
 	trend->deepest_drop = MAX(trend->deepest_drop, trend->high - point.length);
 	if (point.length > trend->high) {
 		trend->longest_pause_s =

@@ -457,13 +457,15 @@ void census_find_statements(struct survey *survey, const GArray *lines, struct h
 					  .library = keeper.library};
 	g_autoptr(GPtrArray) files = files_with_name(&search, true);
 	struct found_statement best = {0};
+	/* The statements that set up a collection's items are not what makes those items grow. */
+	bool keeps_length = holder->items > 0 && holder->gained_items <= 0;
 
 	/* `x[key] = []` makes the item `x[key]`, and adds nothing to it. */
 	search_files(&search, files,
 		     !g_strcmp0(holder->type, "lru_cache") ? CALLS
 		     : g_str_has_suffix(holder->name, "]") ? KEEPS(ITEM)
 							   : KEEPS(""),
-		     ANY_LINE, &best);
+		     keeps_length ? REPEATED_LINE : ANY_LINE, &best);
 	if (!best.file && (wanted.is_attribute || keeper.library) &&
 	    (search_through_library(&search, &best) || !keeper.is_users))
 		holder->library = snapshot_string(owner, keeper.library);

@@ -2,7 +2,6 @@
 #include "diagnose/oom_kills.h"
 
 #include "base/text.h"
-#include "diagnose/holder_lookup.h"
 
 static void word_kill(const struct incident *incident, struct finding *finding,
 		      struct snapshot *snapshot)
@@ -48,7 +47,6 @@ void findings_from_incidents(struct snapshot *snapshot)
 			continue;
 		word_kill(incident, &finding, snapshot);
 		finding.bound_bytes = UNKNOWN;
-		incident_match_holder(snapshot, &finding);
 		g_array_append_val(snapshot->findings, finding);
 	}
 }
