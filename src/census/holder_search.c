@@ -421,7 +421,7 @@ static struct holder holder_of(const struct holder_candidate *candidate, GString
 		.item_types = *item_types ? g_string_chunk_insert(strings, item_types) : NULL,
 		.items = trend->last.length,
 		.gained_items = gained_items,
-		.gained_bytes = trend->last.bytes - trend->first.bytes,
+		.gained_bytes = trend->last.bytes - trend->least_bytes,
 		.growth_items_per_s =
 			(double)gained_items / MAX(trend->last.time_s - trend->first.time_s, 1e-3),
 		.correlation = holder_trend_correlation(trend),
