@@ -323,8 +323,7 @@ static void add_grown_owners(const struct survey *survey, struct variable_histor
 		g_autoptr(GArray) parts = census_list_parts(survey, tally, generators);
 		bool has_rates = variable_record_rates(known, &holder);
 
-		/* A local that grows by having more values has one in each of more and more
-		 * threads. */
+		/* If a local gains values and not size, the threads that have it pile up. */
 		if (has_rates && strstr(holder.name, ".<locals>.") &&
 		    !variable_record_has_larger_values(known))
 			holder.item_types = THREAD_ITEMS;

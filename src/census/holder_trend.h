@@ -12,8 +12,8 @@ struct holder_trend {
 	struct holder_point first, last;
 	u32 point_count, rise_count; /* a rise is a length higher than any before */
 	s64 high, deepest_drop;
-	s64 least_bytes; /* the base of the gain, since the first point may be at the peak of a step
-			  */
+	/* The gain counts from here, since the first point may be at the peak of a step. */
+	s64 least_bytes;
 	double rise_time_s, longest_pause_s;
 	double mean_length, mean_bytes, length_spread, bytes_spread, joint_spread;
 };

@@ -86,9 +86,10 @@ static void spread_from_keepers(struct role_search *search, const struct keeper 
 	g_autofree bool *keeps = g_new0(bool, graph->labels->len);
 	bool has_any = false;
 
-	for (u32 i = 0; i < graph->labels->len; i++)
-		has_any |= keeps[i] =
-			python_type_derives(graph_label_at(graph, i)->type, keeper->class);
+	for (u32 i = 0; i < graph->labels->len; i++) {
+		keeps[i] = python_type_derives(graph_label_at(graph, i)->type, keeper->class);
+		has_any |= keeps[i];
+	}
 	for (u32 i = 0; has_any && i < graph->nodes->len; i++) {
 		u64 kept = keeps[graph_node(graph, i)->label]
 				   ? python_find_global(search->survey->subject->python,

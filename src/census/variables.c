@@ -137,8 +137,7 @@ static bool descend(struct descent *descent, u32 node, bool may_stop)
 	u64 address = node_address(graph_node(&survey->graph, node));
 	struct python_object now,
 		object = {address, .type = graph_label(&survey->graph, node)->type};
-	bool found = false,
-	     is_same = python_heap_object(python, address, &now) && now.type == object.type;
+	bool found = false, is_same = survey_object(survey, node, &now);
 
 	if (survey->tallies.of_node[node] != NO_TALLY || survey->tallies.all->len >= MAX_TALLIES ||
 	    !object.type ||

@@ -263,8 +263,7 @@ static void conclude(struct diagnosis *diagnosis, struct snapshot *snapshot)
 	limits_add_findings(&diagnosis->limits, snapshot);
 	standby_conclude(groups, causes, snapshot);
 	endings_conclude(&diagnosis->endings, snapshot);
-	/* A killed process's holders may be only those that endings_conclude() has just restored.
-	 */
+	/* This comes after endings_conclude(), which restores a killed process's holders. */
 	array_for_each(struct finding, finding, snapshot->findings)
 		if (finding->kind == FINDING_OOM_KILL)
 			incident_match_holder(snapshot, finding);

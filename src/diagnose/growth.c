@@ -58,9 +58,9 @@ static bool is_host_side(const struct cause *host, const struct cause *other)
 	if (!other->on_device || other->layer != LAYER_TENSOR)
 		return false;
 	/*
-	 * Each GPU tensor has metadata on the host, and a retained autograd graph has more. So do
-	 * the objects that keep them, which are a second leak only on evidence or if they are
-	 * large.
+	 * Each GPU tensor has metadata on the host, and a retained autograd graph has more. The
+	 * Python objects that keep the tensors grow too. Those are a second leak only if they have
+	 * another cause, or grow fast.
 	 */
 	if (host->holder)
 		return host->holder->route == ROUTE_GRAPH;
