@@ -48,6 +48,7 @@
 enum need {
 	NEED_NONE,
 	NEED_REFRESH,
+	NEED_PLATEAU, /* to tell whether pages that have levelled off are free */
 	NEED_FIRST,
 	NEED_ROLES,      /* to classify its tensors, for a step's peak */
 	NEED_COMPARISON, /* to find why one rank is larger than another */
@@ -71,7 +72,10 @@ struct census_state {
 	double growing_since_s; /* 0 while it has no finding of growth */
 	u32 growth_censuses;
 	bool had_verdict;
-	bool is_requested; /* the user asked for a census, so the CPU budget does not apply */
+	u32 brief_count;      /* how many censuses of the present growth were brief */
+	bool needs_libraries; /* those could not explain it */
+	bool is_in_doubt;     /* the last census was brief, and left much memory in doubt */
+	bool is_requested;    /* the user asked for a census, so the CPU budget does not apply */
 };
 
 struct live_census {
@@ -125,6 +129,11 @@ static void drop_freed_blocks(const struct live_census *live, const struct censu
 				NULL;
 }
 
+static bool is_brief(const struct snapshot *result)
+{
+	return result && g_array_index(result->censuses, struct census, 0).is_brief;
+}
+
 static void take_result(struct live_census *live, double now_s)
 {
 	struct census_state *state = live->busy;
@@ -137,6 +146,8 @@ static void take_result(struct live_census *live, double now_s)
 		snapshot_unref(state->latest);
 		state->latest = g_steal_pointer(&live->census_job->result);
 		g_array_index(state->latest->censuses, struct census, 0).is_large = state->is_large;
+		state->brief_count += is_brief(state->latest) && state->growing_since_s > 0;
+		state->is_in_doubt = live->census_job->doubtful_bytes > LIBRARY_BYTES;
 		censuses_translate(state->latest, live->probes.translate, live->probes.context);
 	}
 	state->tried_s = now_s;
@@ -388,6 +399,8 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 	     lacks_host_roles(snapshot, process->pid)))
 		return NEED_ROLES;
 	if (census_finds_causes(process) && has_newer_plateau(snapshot, state))
+		return NEED_PLATEAU;
+	if (state->is_in_doubt && now_s > ATTACH_S && !signs.grows)
 		return NEED_REFRESH;
 	/*
 	 * Refresh after a large change in size, so that an OOM kill is reported with a recent
@@ -397,6 +410,34 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 			       change_bytes >= MAX(LARGE_BYTES, state->tried_bytes / CHANGE_PARTS)
 		       ? NEED_REFRESH
 		       : NEED_NONE;
+}
+
+/*
+ * Whether brief censuses cannot explain the growth: a growing container is not among what they
+ * read, or two of them have found no variable that grows, or several have found none that accounts
+ * for it.
+ */
+static bool are_brief_ones_in_vain(const struct census_state *state, struct growth_signs signs)
+{
+	bool has_candidate = false;
+
+	if (!state->brief_count)
+		return false;
+	array_for_each(const struct holder, holder, state->latest->holders) {
+		if (holder->retained_bytes == UNKNOWN && signs.has_unmeasured)
+			return true;
+		has_candidate |= holder->retained_bytes != UNKNOWN;
+	}
+	return signs.lacks_holder && state->brief_count >= (has_candidate ? QUICK_CENSUSES : 2);
+}
+
+/* Chooses `max_doubtful_bytes` of struct census_limits, and so whether the census may be brief. */
+static s64 doubt_allowed(const struct census_state *state, enum need need)
+{
+	if (state->needs_libraries || need == NEED_PLATEAU || need == NEED_COMPARISON ||
+	    need >= NEED_INCIDENT)
+		return 0;
+	return need == NEED_FIRST || state->growing_since_s > 0 ? INT64_MAX : LIBRARY_BYTES;
 }
 
 static struct census_state *state_of(struct live_census *live, const struct snapshot *snapshot,
@@ -417,9 +458,14 @@ static struct census_state *state_of(struct live_census *live, const struct snap
 	struct growth_signs signs = signs_of(snapshot, process);
 
 	if (!signs.grows && !process->exited) {
-		state->growing_since_s = state->growth_censuses = 0;
+		state->growing_since_s = state->growth_censuses = state->brief_count = 0;
+		state->needs_libraries = false;
 	} else if (!state->growing_since_s || signs.has_verdict > state->had_verdict) {
 		state->growing_since_s = snapshot->elapsed_s;
+		state->growth_censuses = 0;
+	}
+	if (!state->needs_libraries && are_brief_ones_in_vain(state, signs)) {
+		state->needs_libraries = true;
 		state->growth_censuses = 0;
 	}
 	state->had_verdict = signs.has_verdict;
@@ -479,9 +525,9 @@ void live_census_update(struct live_census *live, const struct snapshot *snapsho
 	GArray *blocks =
 		live->probes.list_blocks(live->probes.context, chosen->pid, rise_s + UNNOTICED_S);
 
-	live->census_job =
-		census_job_start(snapshot, chosen->pid, blocks,
-				 live->seeks_holders ? live->busy->history : NULL, live->own_names);
+	live->census_job = census_job_start(snapshot, chosen->pid, blocks,
+					    live->seeks_holders ? live->busy->history : NULL,
+					    live->own_names, doubt_allowed(live->busy, most));
 }
 
 void live_census_cancel(struct live_census *live)

@@ -30,17 +30,6 @@
  */
 #define NAMING_S 10
 
-static s64 cached_total(const struct census_subject *subject, bool only_allocated)
-{
-	s64 bytes = 0;
-
-	if (subject->caches)
-		array_for_each(const struct census_cache, cache, subject->caches)
-			bytes += only_allocated ? cache->counters.allocated_bytes
-						: cache->counters.reserved_bytes;
-	return bytes;
-}
-
 struct survey *census_take(struct census_subject *subject)
 {
 	struct survey *survey = g_new0(struct survey, 1);
@@ -79,9 +68,9 @@ struct survey *census_take(struct census_subject *subject)
 
 	struct scales scales = census_weigh(subject, &survey->graph);
 
-	survey->least_bytes =
-		MAX(LEAST_BYTES,
-		    (subject->resident.total_bytes + cached_total(subject, true)) / LEAST_PARTS);
+	survey->least_bytes = MAX(LEAST_BYTES, (subject->resident.total_bytes +
+						census_subject_cached_bytes(subject, true)) /
+						       LEAST_PARTS);
 	census_grade_edges(&survey->graph);
 	survey->tree = census_span(subject, &survey->graph);
 	census_scale_samples(&survey->graph, &survey->tree);
@@ -213,6 +202,8 @@ static void sum_parts(const struct survey *survey, s64 part_bytes[PART_COUNT])
 			part_bytes[PART_DEVICE_GARBAGE] += tally->device_bytes;
 	}
 	split_unreferenced(survey, part_bytes);
+	for (int part = 0; survey->graph.is_brief && part < PART_COUNT; part++)
+		part_bytes[part] = UNKNOWN;
 }
 
 void census_report(struct survey *survey, u32 most_owners, struct snapshot *out)
@@ -223,6 +214,7 @@ void census_report(struct survey *survey, u32 most_owners, struct snapshot *out)
 		.pid = subject->pid,
 		.objects = survey->graph.nodes->len,
 		.partial = survey->graph.partial,
+		.is_brief = survey->graph.is_brief,
 	};
 	s64 host_bytes = 0, device_bytes = 0;
 
@@ -243,7 +235,7 @@ void census_report(struct survey *survey, u32 most_owners, struct snapshot *out)
 		census_find_paths(survey, ranked);
 	/* A busy job's owners are read at different times, so their sum may exceed the total. */
 	census.host_bytes = MAX(subject->resident.total_bytes, host_bytes);
-	census.device_bytes = MAX(cached_total(subject, false), device_bytes);
+	census.device_bytes = MAX(census_subject_cached_bytes(subject, false), device_bytes);
 	census.unexplained_bytes = census.host_bytes - host_bytes;
 	census.unexplained_device_bytes = census.device_bytes - device_bytes;
 	array_for_each(const u32, index, ranked) {

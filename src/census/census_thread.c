@@ -32,7 +32,8 @@ static bool take(struct census_job *census_job)
 	struct census_subject *subject;
 
 	if (census_subject_open(census_job->pid, census_job->with_gpus,
-				(struct census_limits){MAX_NODES, MAX_S, &census_job->is_cancelled},
+				(struct census_limits){MAX_NODES, MAX_S, &census_job->is_cancelled,
+						       census_job->max_doubtful_bytes},
 				&subject))
 		return false;
 	census_subject_find_own(subject, census_job->own_names);
@@ -41,6 +42,7 @@ static bool take(struct census_job *census_job)
 	if (!survey)
 		return false;
 	survey->is_for_growth = census_job->is_for_growth;
+	census_job->doubtful_bytes = survey->graph.is_brief ? survey->graph.doubtful_bytes : 0;
 	census_report(survey, MAX_OWNERS, census_job->result);
 	struct census *census = &g_array_index(census_job->result->censuses, struct census, 0);
 	bool is_whole =
@@ -56,8 +58,9 @@ static bool take(struct census_job *census_job)
 		census->still_s = census_watch_threads(subject, THREADS_S, census_job->result)
 					  ? THREADS_S
 					  : 0;
-	log_debug("census of pid %d: %" PRId64 " objects, %.3f s of CPU", census_job->pid,
-		  census->objects, (double)clock_ns(CLOCK_THREAD_CPUTIME_ID) / NS_PER_S);
+	log_debug("%scensus of pid %d: %" PRId64 " objects, %.3f s of CPU",
+		  census->is_brief ? "brief " : "", census_job->pid, census->objects,
+		  (double)clock_ns(CLOCK_THREAD_CPUTIME_ID) / NS_PER_S);
 	census_close(survey);
 	return is_whole;
 }
@@ -120,12 +123,14 @@ void census_job_update(struct census_job *census_job, const struct snapshot *sna
 }
 
 struct census_job *census_job_start(const struct snapshot *snapshot, pid_t pid, GArray *blocks,
-				    struct variable_history *history, const GPtrArray *own_names)
+				    struct variable_history *history, const GPtrArray *own_names,
+				    s64 max_doubtful_bytes)
 {
 	struct census_job *census_job = g_new(struct census_job, 1);
 
 	*census_job = (struct census_job){pid,
 					  .began_s = snapshot->elapsed_s,
+					  .max_doubtful_bytes = max_doubtful_bytes,
 					  .history = history,
 					  .own_names = own_names,
 					  .blocks = blocks,

@@ -8,6 +8,8 @@ struct census_job {
 	pid_t pid;
 	bool with_gpus, is_for_growth;
 	double began_s;
+	s64 max_doubtful_bytes,
+		doubtful_bytes;           /* see struct census_limits; the thread sets the second */
 	struct variable_history *history; /* NULL if growing variables are not being sought */
 	const GPtrArray *own_names;       /* from --own; or NULL */
 	GArray *blocks;                   /* struct probed_block: the blocks to find owners for */
@@ -24,7 +26,8 @@ struct census_job {
 
 /* Takes ownership of `blocks`. */
 struct census_job *census_job_start(const struct snapshot *snapshot, pid_t pid, GArray *blocks,
-				    struct variable_history *history, const GPtrArray *own_names);
+				    struct variable_history *history, const GPtrArray *own_names,
+				    s64 max_doubtful_bytes);
 /*
  * Passes the latest growing containers and source lines to a running census. A census takes
  * seconds, and more of them may be found meanwhile.

@@ -33,7 +33,8 @@ struct node {
 	u64 is_read : 1;
 	/* A small value with very many references; further edges to it are omitted. */
 	u64 is_constant : 1;
-	u64 bytes : 48; /* its size; after census_weigh(), its resident bytes */
+	u64 may_be_kept_elsewhere : 1; /* in a brief census: by an object that was not read */
+	u64 bytes : 48;                /* its size; after census_weigh(), its resident bytes */
 	/* The next two fields are base-2 logarithms: a value of 3 means 8. */
 	u64 scale_bits : 5;       /* roughly how many objects it represents; guides the walk */
 	u64 stride_bits : 5;      /* for a container: one item in this many was read */
@@ -114,6 +115,9 @@ struct graph {
 	bool partial;       /* building the graph stopped at a limit */
 	bool lacked_memory; /* that limit was our memory quota */
 	bool has_unread;    /* a reachable block was not searched for pointers to its end */
+	bool is_brief;      /* the libraries' own objects were left out; see brief_walk.h */
+	s64 doubtful_bytes; /* in a brief census: those that were not read, or may be kept elsewhere
+			     */
 	u32 full_node;      /* one plus the latest container node that had too many items */
 	struct heap_map heap;
 	u32 *block_nodes; /* by a block's number: its node, plus one. NULL for a large heap */

@@ -404,6 +404,11 @@ void census_describe_growth(struct survey *survey, struct variable_history *hist
 {
 	g_autoptr(GArray) containers = array_new(struct named_node);
 
+	/* A brief census gives a variable the library objects that it refers to, so it is larger.
+	 */
+	if (survey->graph.is_brief && !history->is_of_brief_census)
+		variable_history_prune(history, now_s);
+	history->is_of_brief_census = survey->graph.is_brief;
 	if (survey->subject->python)
 		measure_containers(survey, history, now_s, containers, out);
 	census_join_blocks(survey, containers, blocks, out);

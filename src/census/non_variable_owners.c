@@ -164,7 +164,7 @@ struct rest {
 	const struct scales *scales;
 	const struct proc_maps *maps;
 	u32 free_in_heap, free_in_pools, free_slabs, free_in_slabs;
-	s64 used_in_slabs_bytes;
+	s64 used_bytes, used_in_slabs_bytes;
 	s64 *block_bytes; /* for each mapping, the bytes already counted */
 };
 
@@ -216,7 +216,9 @@ static void sum_block(void *context, const struct heap_block *block)
 	u64 start = block->range.start - (heap_block_has_header(block) ? GLIBC_HEADER_BYTES : 0);
 	s64 bytes = take_range(rest, start, block->range.end);
 
-	if (!heap_block_is_used(block))
+	if (heap_block_is_used(block))
+		rest->used_bytes += bytes;
+	else
 		tally_at(rest->tallies, tally_of_free(rest, block))->host_bytes += bytes;
 	if (block->is_in_slab && heap_block_is_used(block))
 		rest->used_in_slabs_bytes +=
@@ -248,6 +250,20 @@ static void sum_heap(struct survey *survey, struct rest *rest)
 		tally_at(rest->tallies, i)->contents = g_strdup_printf(
 			"its blocks in use hold %s", format_size(rest->used_in_slabs_bytes).text);
 	}
+}
+
+/* Sums the heap's blocks that a brief census has neither read nor estimated. */
+static void sum_unread(struct survey *survey, const struct rest *rest)
+{
+	const struct graph *graph = &survey->graph;
+	struct tally *tally = tally_at(rest->tallies, tallies_add(rest->tallies, OWNER_NATIVE,
+								  g_strdup(UNREAD_OWNER_NAME)));
+	s64 bytes = rest->used_bytes;
+
+	for (u32 i = 0; i < graph->nodes->len; i++)
+		bytes -= graph_node(graph, i)->is_block ? graph_bytes(graph, i) : 0;
+	tally->host_bytes = MAX(bytes, 0);
+	tally->contents = g_strdup("`memleak-gpu census --verbose` reads them too");
 }
 
 /*
@@ -392,9 +408,12 @@ void census_sum_rest(struct survey *survey, const struct scales *scales)
 			tally_at(tallies, tallies->of_node[part->node])->untouched_bytes +=
 				part->bytes;
 	sum_heap(survey, &rest);
-	sum_pinned(survey, &rest);
-	/* Skip this for a partial or sampled graph: an unread buffer would be counted as free. */
-	if (!survey->graph.partial && !survey->graph.scales)
+	if (survey->graph.is_brief)
+		sum_unread(survey, &rest);
+	else
+		sum_pinned(survey, &rest);
+	/* Unless all objects were read, an unread buffer would be counted as free. */
+	if (!survey->graph.partial && !survey->graph.scales && !survey->graph.is_brief)
 		sum_library_pools(survey, &rest);
 	sum_mappings(survey, &rest);
 	if (!subject->caches)

@@ -105,6 +105,23 @@ static void add_ancestor(struct path_search *search, GArray *queue, u32 node)
 		g_array_append_val(queue, node);
 }
 
+static u32 picked_node(const struct survey *survey, u32 top, u32 number)
+{
+	return node_at_offset(survey, top,
+			      survey->tree.weights[top] * (number + 0.5) / PICKED_NODES);
+}
+
+/* Whether a brief census may have missed a path to the owner. */
+static bool may_lack_path(const struct survey *survey, u32 top)
+{
+	u32 count = 0;
+
+	for (u32 i = 0; survey->graph.is_brief && i < PICKED_NODES; i++)
+		count += graph_node(&survey->graph, picked_node(survey, top, i))
+				 ->may_be_kept_elsewhere;
+	return count > LEFT_NODES;
+}
+
 /*
  * Samples the owner's nodes, and collects all nodes that lead to them. Returns false if there are
  * MAX_ANCESTORS or more.
@@ -116,8 +133,7 @@ static bool find_ancestors(struct path_search *search, const struct referrers *r
 	g_autoptr(GArray) queue = array_new(u32);
 
 	for (u32 i = 0; i < PICKED_NODES; i++) {
-		u32 node = node_at_offset(survey, top,
-					  survey->tree.weights[top] * (i + 0.5) / PICKED_NODES);
+		u32 node = picked_node(survey, top, i);
 
 		add_ancestor(search, queue, node);
 		ancestor_of(search, node)->picks++;
@@ -307,6 +323,7 @@ static void describe(struct survey *survey, u32 index, const struct referrers *r
 	take_path(&search, tally->node, true);
 	if (searches)
 		take_other_paths(&search);
+	search.can_release &= !may_lack_path(survey, tally->node);
 	add_line(search.statements, COLLECT_STATEMENT);
 	if (tally->device_bytes)
 		empty_caches(survey->subject, tally, search.statements);

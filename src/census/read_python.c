@@ -2,6 +2,7 @@
  * Reads the edges of Python objects, frames, arrays and tensors. read_node() is here too, and picks
  * the function that reads each kind of node.
  */
+#include "census/brief_walk.h"
 #include "census/sampling.h"
 #include "runtime/cpython/gc_traversal.h"
 #include "runtime/cpython/thread_counts.h"
@@ -119,6 +120,10 @@ static void read_object_node(struct graph_walk *walk)
 		return;
 	}
 	node->label = label_of_type(&walk->labeller, object.type);
+	if (brief_walk_skips(walk, &object)) {
+		node->is_read = false;
+		return;
+	}
 	node->references = python_references(python, &object);
 	/* An lru_cache's linked list holds a reference that we do not follow, so subtract it. */
 	node->references -= object.type->kind == OBJECT_LRU_LINK && node->references > 1;

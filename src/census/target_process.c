@@ -156,6 +156,8 @@ void census_subject_read_caches(struct census_subject *subject)
 {
 	u64 symbol = subject->caches ? find_torch_symbol(subject) : 0;
 
+	if (symbol)
+		g_array_set_size(subject->caches, 0);
 	for (u32 attempt = 0; symbol && !subject->caches->len && attempt < COUNTER_ATTEMPTS / 10;
 	     attempt++) {
 		g_autoptr(GArray) devices = torch_find_devices(&subject->untimed_direct, symbol);
@@ -163,6 +165,17 @@ void census_subject_read_caches(struct census_subject *subject)
 		array_for_each(const struct torch_device, device, devices)
 			add_cache(subject, device);
 	}
+}
+
+s64 census_subject_cached_bytes(const struct census_subject *subject, bool only_allocated)
+{
+	s64 bytes = 0;
+
+	if (subject->caches)
+		array_for_each(const struct census_cache, cache, subject->caches)
+			bytes += only_allocated ? cache->counters.allocated_bytes
+						: cache->counters.reserved_bytes;
+	return bytes;
 }
 
 static void clear_cache(void *cache)

@@ -13,7 +13,13 @@ struct census_limits {
 	u32 max_nodes;
 	double max_s;
 	const int *cancelled; /* another thread sets it to cancel the census; or NULL */
+	/* The census is brief if that leaves at most this many bytes in doubt. With 0 it never is.
+	 */
+	s64 max_doubtful_bytes;
 };
+
+/* More bytes in doubt than this are someone's data, and not only the libraries' own objects. */
+#define LIBRARY_BYTES ((s64)(512 * MIB))
 
 /* A framework's cache on one GPU. */
 struct census_cache {
@@ -75,6 +81,8 @@ void census_subject_close(struct census_subject *subject);
 void census_subject_allow(struct census_subject *subject, double seconds);
 /* Reads the GPU caches. Call it just after reading the tensors, so that the two agree closely. */
 void census_subject_read_caches(struct census_subject *subject);
+/* The bytes that those caches have reserved, or only those that they have handed out. */
+s64 census_subject_cached_bytes(const struct census_subject *subject, bool only_allocated);
 /* False once the process is killed, or its address space has gone, as at an exit or an exec. */
 bool census_subject_is_alive(const struct census_subject *subject);
 /* While `is_on` is set, reads through `memory` bypass the cache. Each call empties the cache. */

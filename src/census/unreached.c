@@ -122,6 +122,11 @@ void read_unreached(struct graph_walk *walk, bool has_samples)
 
 	graph->reached_count = graph->nodes->len;
 	walk->is_past_reachable = true;
+	if (graph->is_brief) {
+		graph->sampled_blocks = has_samples ? array_new(struct sampled_block) : NULL;
+		graph->has_unread = true;
+		return;
+	}
 	if (!has_samples && unreached_count <= AFFORDABLE_NODES && sampling_admits_guesses(walk) &&
 	    graph_can_add(graph, unreached_count)) {
 		if (!walk->subject->is_late)

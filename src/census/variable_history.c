@@ -8,7 +8,7 @@
 
 struct variable_history *variable_history_open(void)
 {
-	struct variable_history *history = g_new(struct variable_history, 1);
+	struct variable_history *history = g_new0(struct variable_history, 1);
 
 	history->owners = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	history->containers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);

@@ -19,6 +19,7 @@ struct variable_record {
 
 struct variable_history {
 	GHashTable *owners, *containers; /* struct variable_record by name */
+	bool is_of_brief_census;
 };
 
 struct variable_history *variable_history_open(void);

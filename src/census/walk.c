@@ -1,6 +1,7 @@
 /* Walks a process's memory to build the graph: first from Python's roots, then from native ones. */
 #include "census/walk.h"
 
+#include "census/brief_walk.h"
 #include "census/sampling.h"
 #include "census/unreached.h"
 #include "runtime/cpython/gc_traversal.h"
@@ -120,6 +121,15 @@ static void add_native_roots(struct graph_walk *walk)
 	}
 }
 
+static void read_user_namespaces(struct graph_walk *walk)
+{
+	array_for_each(const struct namespace, namespace, walk->graph->namespaces) {
+		walk->current = namespace->node;
+		if (namespace->is_user)
+			read_node(walk);
+	}
+}
+
 void census_walk(struct census_subject *subject, struct graph *graph)
 {
 	struct graph_walk walk = {subject, graph, labeller_open(graph, subject),
@@ -132,22 +142,26 @@ void census_walk(struct census_subject *subject, struct graph *graph)
 		census_subject_keep_fresh(subject, true);
 		add_frames(&walk, &seen);
 		walk.root_count = graph->nodes->len;
+		brief_walk_begin(&walk);
 		read_near_user(&walk);
 		census_subject_keep_fresh(subject, false);
 		/* If the walk is cut short, what the user's variables hold matters most. */
+		read_user_namespaces(&walk);
 		read_nodes_from(&walk, walk.root_count);
+		brief_walk_decide(&walk);
 	}
 	read_nodes_from(&walk, 0);
 	bool has_samples = !sampling_end_if_affordable(&walk);
 	u32 done = has_samples ? graph->nodes->len : read_nodes_from(&walk, 0);
 
 	census_subject_read_caches(subject);
-	if (!subject->is_late) {
+	if (!subject->is_late && !graph->is_brief) {
 		add_native_roots(&walk);
 		read_nodes_from(&walk, done);
 	}
 	read_unreached(&walk, has_samples);
 	graph->partial |= subject->is_late || graph->heap.partial;
+	g_clear_pointer(&walk.user_modules, g_hash_table_unref);
 	table_clear(&seen);
 	table_clear(&walk.running_frames);
 	table_clear(&walk.container_sorts);

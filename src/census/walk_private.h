@@ -18,6 +18,9 @@ struct graph_walk {
 	u64 searched_data_bytes;
 	bool is_past_reachable; /* the nodes still to be read are unreachable from any root */
 	bool is_early;          /* set while fast_changing_roots.c reads, without the cache */
+	/* While libraries' objects are skipped: the addresses of the user's modules' names. Else
+	 * NULL. */
+	GHashTable *user_modules;
 	u32 current;
 	u32 root_count; /* the number of module and namespace nodes, which come first */
 

@@ -16,8 +16,10 @@ enum exit_code command_census(const struct options *options)
 	 * grow them without a second copy.
 	 */
 	mallopt(M_MMAP_THRESHOLD, MIB);
+	/* A recording is compared with others later, and `diff` needs all owners in both. */
+	bool may_be_brief = !options->view.verbose && !options->record_path;
 	int error = selector_open(&options->target, &selector) ?: presenter_open(options, &presenter)
-			    ?: census_once(&options->target, selector, &snapshot)
+			    ?: census_once(&options->target, selector, may_be_brief, &snapshot)
 			    ?: presenter_show(presenter, snapshot);
 	int close_error = presenter_close(presenter);
 

@@ -21,12 +21,15 @@
 #define MAX_OWNERS 1000
 #define THREADS_S 0.3
 #define MAX_ATTEMPTS 4
+/* A census is brief only if that leaves under 1/DOUBTFUL_PARTS of the host memory in doubt. */
+#define DOUBTFUL_PARTS 10
 
 struct census_round {
 	struct snapshot *snapshot;
 	struct gpu_monitor *monitor;
 	u64 start_ns;
 	const GPtrArray *own_names;
+	bool may_be_brief;
 };
 
 static bool has_gpu_driver(pid_t pid)
@@ -121,11 +124,15 @@ static int take_one(const struct census_round *round, struct process *process)
 	__attribute__((cleanup(gpu_devices_close))) struct gpu_devices devices;
 
 	gpu_devices_open(&devices, round->monitor, process->pid);
-	int error = census_subject_open(process->pid, owns_gpu_memory(&devices),
-					(struct census_limits){MAX_NODES, MAX_S, NULL}, &subject);
+	int error =
+		census_subject_open(process->pid, owns_gpu_memory(&devices),
+				    (struct census_limits){MAX_NODES, .max_s = MAX_S}, &subject);
 
 	if (error)
 		return error;
+	if (round->may_be_brief)
+		subject->limits.max_doubtful_bytes =
+			MIN(subject->resident.total_bytes / DOUBTFUL_PARTS, LIBRARY_BYTES);
 	subject->leaves_out_unmapped = true;
 	census_subject_find_own(subject, round->own_names);
 	struct survey *survey = census_take(subject);
@@ -256,13 +263,13 @@ static void note_failure(pid_t pid, int error, struct snapshot *snapshot)
 						 : g_strerror(-error));
 }
 
-int census_once(const struct target_options *target, struct selector *selector,
+int census_once(const struct target_options *target, struct selector *selector, bool may_be_brief,
 		struct snapshot **out)
 {
 	g_autoptr(Snapshot) snapshot = snapshot_new();
 	g_autoptr(GPtrArray) by_size = g_ptr_array_new();
 	struct census_round round = {snapshot, gpu_monitor_open(GPU_PATIENCE_ONCE_NS),
-				     monotonic_ns(), target->own_names};
+				     monotonic_ns(), target->own_names, may_be_brief};
 	int error = -ESRCH;
 
 	snapshot->by_container = target->kind != TARGET_PID;

@@ -5,7 +5,7 @@
 #include "target/selector.h"
 
 /* On failure, logs the reason and returns a negative errno. */
-int census_once(const struct target_options *target, struct selector *selector,
+int census_once(const struct target_options *target, struct selector *selector, bool may_be_brief,
 		struct snapshot **out);
 /* Adds the target's processes and their cgroups to a snapshot, from their counters alone. */
 void list_processes(struct selector *selector, struct snapshot *snapshot);

@@ -60,7 +60,7 @@ static bool has_current_census(const struct peer_group *peers, const struct rank
 	const struct census *census = censuses_find(peers->snapshot, rank->process->pid);
 	s64 now_bytes = peers->place == ON_HOST ? rank->bytes[ON_HOST] : 0;
 
-	if (!census)
+	if (!census || census->is_brief)
 		return false;
 	array_for_each(const struct gpu_account, account, peers->snapshot->gpu_accounts)
 		if (peers->place == ON_GPUS && account->pid == census->pid)

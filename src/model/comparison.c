@@ -221,10 +221,26 @@ static int by_owner_change(const void *left, const void *right)
 	return COMPARE(ABS(owner_change_bytes(right)), ABS(owner_change_bytes(left)));
 }
 
+static bool has_brief_census(const struct snapshot *snapshot)
+{
+	array_for_each(const struct census, census, snapshot->censuses)
+		if (census->is_brief)
+			return true;
+	return false;
+}
+
+/* Whether a brief census finds the owner as a complete one does. */
+static bool is_in_every_census(const struct census_owner *owner)
+{
+	return owner->is_user || (owner->kind == OWNER_ALLOCATOR && !owner->type);
+}
+
 GArray *comparison_owners(const struct comparison *comparison, const struct view_options *options)
 {
 	struct table places = TABLE_OF(struct matched_row);
 	GArray *changes = array_new(struct owner_change);
+	bool differ = has_brief_census(comparison->snapshots[OLD]) !=
+		      has_brief_census(comparison->snapshots[NEW]);
 	u32 count = 0;
 
 	if (!comparison->snapshots[OLD]->censuses->len ||
@@ -233,6 +249,8 @@ GArray *comparison_owners(const struct comparison *comparison, const struct view
 	for (enum side side = OLD; side < SIDE_COUNT; side++) {
 		array_for_each(const struct census_owner, owner,
 			       comparison->snapshots[side]->owners) {
+			if (differ && !is_in_every_census(owner))
+				continue;
 			bool added;
 			struct matched_row *place =
 				table_put(&places, mix_text(owner->kind, owner->name) | 1, &added);

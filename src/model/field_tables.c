@@ -362,6 +362,7 @@ static const struct field census_fields[] = {
 	FIELD(census, unexplained_device_bytes),
 	FIELD(census, objects),
 	FIELD(census, partial),
+	FIELD(census, is_brief),
 	FIELD(census, is_large),
 	FIELD(census, still_s, .decimals = 3),
 	ELEMENT("variable_bytes", census, part_bytes[PART_VARIABLES], INTERNAL),

@@ -524,16 +524,18 @@ struct census {
 	s64 host_bytes, unexplained_bytes;
 	s64 device_bytes, unexplained_device_bytes; /* of what its framework has reserved */
 	s64 objects;
-	bool partial; /* it stopped at a limit */
+	bool partial;  /* it stopped at a limit */
+	bool is_brief; /* it read only what the user's variables and the running frames lead to */
 	/* The process was already large at attach, so a live report shows its owners. */
 	bool is_large;
 	double still_s;             /* how long all of its threads made no progress; 0 if any did */
-	s64 part_bytes[PART_COUNT]; /* UNKNOWN in older recordings */
+	s64 part_bytes[PART_COUNT]; /* UNKNOWN if it is brief, and in older recordings */
 };
 
 /* Separates the items of a list that is stored as one string. */
 #define LIST_SEPARATOR "\n"
 
+#define UNREAD_OWNER_NAME "libraries' objects and other blocks that were not read"
 #define RAY_STORE_NAME "Ray's object store"
 
 struct census_owner {

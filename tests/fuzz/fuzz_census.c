@@ -56,7 +56,7 @@ static void try_readers(const struct remote *memory, const struct cpython_layout
 static void take_census(const struct remote *memory, u32 minor)
 {
 	struct census_subject *subject =
-		census_subject_of(*memory, *memory, (struct census_limits){4096, 1, NULL});
+		census_subject_of(*memory, *memory, (struct census_limits){4096, .max_s = 1});
 	g_autoptr(Snapshot) out = snapshot_new();
 
 	proc_parse_maps(g_strdup(MAPS), &subject->maps);

@@ -51,7 +51,7 @@ int main(int count, char **words)
 		struct census_subject *subject;
 
 		if (census_subject_open((pid_t)strtol(words[1], NULL, 10), true,
-					(struct census_limits){1 << 21, 20, NULL}, &subject))
+					(struct census_limits){1 << 21, .max_s = 20}, &subject))
 			return 1;
 		struct tearing tearing = {
 			subject->untimed_memory, chance, 3001 >> seed % 6 | 1, {0}};

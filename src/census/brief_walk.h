@@ -1,0 +1,18 @@
+/*
+ * A framework such as PyTorch has over a million objects of its own, which are most of a census's
+ * work and seldom what the user looks for. A *brief* census reads only what the user's variables
+ * and the running frames lead to.
+ */
+#pragma once
+
+#include "census/walk_private.h"
+
+/* Makes the walk leave libraries' classes unread for now. Call once it has the namespaces. */
+void brief_walk_begin(struct graph_walk *walk);
+/* Whether an object is to be left unread for now. */
+bool brief_walk_skips(const struct graph_walk *walk, const struct python_object *object);
+/*
+ * Call once the user's objects have been read. Sets `graph->is_brief` if the walk can leave out the
+ * rest. Otherwise no more objects are skipped.
+ */
+void brief_walk_decide(struct graph_walk *walk);
