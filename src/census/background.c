@@ -72,7 +72,7 @@ struct census_state {
 	double growing_since_s; /* 0 while it has no finding of growth */
 	u32 growth_censuses;
 	bool had_verdict;
-	u32 brief_count;      /* how many censuses of the present growth were brief */
+	u32 brief_count;      /* brief censuses, from the last one before the present growth */
 	bool needs_libraries; /* those could not explain it */
 	bool is_in_doubt;     /* the last census was brief, and left much memory in doubt */
 	bool is_requested;    /* the user asked for a census, so the CPU budget does not apply */
@@ -146,7 +146,7 @@ static void take_result(struct live_census *live, double now_s)
 		snapshot_unref(state->latest);
 		state->latest = g_steal_pointer(&live->census_job->result);
 		g_array_index(state->latest->censuses, struct census, 0).is_large = state->is_large;
-		state->brief_count += is_brief(state->latest) && state->growing_since_s > 0;
+		state->brief_count += is_brief(state->latest);
 		state->is_in_doubt = live->census_job->doubtful_bytes > LIBRARY_BYTES;
 		censuses_translate(state->latest, live->probes.translate, live->probes.context);
 	}
@@ -218,10 +218,15 @@ void live_census_describe(struct live_census *live, struct snapshot *sample, boo
 	GHashTableIter iter;
 
 	take_result(live, sample->elapsed_s);
-	array_for_each(struct process, process, sample->processes)
+	array_for_each(struct process, process, sample->processes) {
+		state = g_hash_table_lookup(live->states, GINT_TO_POINTER(process->pid));
 		process->seeks_evidence = live->seeks_holders && census_finds_causes(process) &&
 					  live->credit_s > 0 && !is_last &&
 					  quota_spare_bytes() >= (s64)LEAST_SPARE_BYTES;
+		process->seeks_briefly = process->seeks_evidence && state &&
+					 !state->needs_libraries &&
+					 (!state->latest || is_brief(state->latest));
+	}
 	g_hash_table_iter_init(&iter, live->states);
 	while (g_hash_table_iter_next(&iter, NULL, (void **)&state)) {
 		const struct process *process = snapshot_process(sample, state->pid);
@@ -317,6 +322,27 @@ static bool has_measured_holder(const struct snapshot *snapshot, const struct fi
 	return finding->holder && !(holder && holder_is_unconfirmed(holder));
 }
 
+/*
+ * Whether a library may hold much of the finding's memory, since a brief census has found a holder
+ * that gains less than half of it, or whose items something else keeps too.
+ */
+static bool may_have_other_holder(const struct snapshot *snapshot, const struct finding *finding)
+{
+	const struct census *census = censuses_find(snapshot, finding->pid);
+	bool on_device = finding->device != UNKNOWN;
+	double bytes_per_s = 0;
+
+	if (!census || !census->is_brief || !finding->holder)
+		return false;
+	array_for_each(const struct holder, holder, snapshot->holders)
+		if (holder->pid == finding->pid && holder->retained_bytes != UNKNOWN &&
+		    (double)(holder->retained_bytes + holder->retained_device_bytes) >=
+			    holder->growth_bytes_per_s + holder->device_growth_bytes_per_s)
+			bytes_per_s += on_device ? holder->device_growth_bytes_per_s
+						 : holder->growth_bytes_per_s;
+	return bytes_per_s * 2 < finding->growth_bytes_per_s;
+}
+
 static void add_signs(struct growth_signs *signs, const struct snapshot *snapshot,
 		      const struct process *process, const GArray *findings)
 {
@@ -332,6 +358,7 @@ static void add_signs(struct growth_signs *signs, const struct snapshot *snapsho
 			continue;
 		signs->lacks_holder |=
 			process->python && !needs_none && !has_measured_holder(snapshot, finding);
+		signs->lacks_holder |= may_have_other_holder(snapshot, finding);
 		signs->lacks_holder |= malloc_named(process->allocator) && !finding->cause;
 		signs->lacks_line |= finding->message && finding->holder && !finding->stack;
 		signs->has_verdict |= finding->message != NULL;
@@ -421,7 +448,7 @@ static bool are_brief_ones_in_vain(const struct census_state *state, struct grow
 {
 	bool has_candidate = false;
 
-	if (!state->brief_count)
+	if (!signs.grows || !is_brief(state->latest))
 		return false;
 	array_for_each(const struct holder, holder, state->latest->holders) {
 		if (holder->retained_bytes == UNKNOWN && signs.has_unmeasured)
@@ -458,7 +485,8 @@ static struct census_state *state_of(struct live_census *live, const struct snap
 	struct growth_signs signs = signs_of(snapshot, process);
 
 	if (!signs.grows && !process->exited) {
-		state->growing_since_s = state->growth_censuses = state->brief_count = 0;
+		state->growing_since_s = state->growth_censuses = 0;
+		state->brief_count = is_brief(state->latest);
 		state->needs_libraries = false;
 	} else if (!state->growing_since_s || signs.has_verdict > state->had_verdict) {
 		state->growing_since_s = snapshot->elapsed_s;

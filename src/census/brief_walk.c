@@ -13,24 +13,15 @@ void brief_walk_begin(struct graph_walk *walk)
 	walk->user_modules = g_hash_table_new(NULL, NULL);
 	array_for_each(const struct namespace, namespace, walk->graph->namespaces)
 		if (namespace->is_user && !namespace->code)
-			g_hash_table_add(walk->user_modules,
-					 GSIZE_TO_POINTER(python_find_global(
-						 walk->subject->python, namespace->address,
-						 "__name__", PYTHON_FIRST_GLOBALS)));
+			python_add_user_module(walk->subject->python, walk->user_modules,
+					       namespace->address);
 }
 
-/*
- * A library's classes lead to all of its other classes and their code. A class statement sets
- * `__module__` to the very object that is its module's `__name__`.
- */
+/* A library's classes lead to all of its other classes and their code. */
 bool brief_walk_skips(const struct graph_walk *walk, const struct python_object *object)
 {
-	if (!walk->user_modules || object->type->kind != OBJECT_TYPE)
-		return false;
-	u64 module = python_find_global(walk->subject->python, object->address, "__module__",
-					PYTHON_FIRST_GLOBALS);
-
-	return !module || !g_hash_table_contains(walk->user_modules, GSIZE_TO_POINTER(module));
+	return walk->user_modules &&
+	       python_is_library_class(walk->subject->python, walk->user_modules, object);
 }
 
 /* Only a walk of the libraries' objects finds the GPU pools of frameworks other than PyTorch. */
@@ -48,19 +39,26 @@ static bool may_have_other_pools(const struct census_subject *subject)
 	return python_find_module(subject->python, "cupy");
 }
 
-/*
- * An object with more references than the walk has seen may be kept by a library too, and so may
- * all that it leads to.
- */
-static void mark_kept_elsewhere(const struct graph_walk *walk)
+/* Returns a new array, by node: how many edges lead to it. */
+static u32 *count_references(const struct graph *graph)
 {
-	const struct graph *graph = walk->graph;
-	g_autofree u32 *seen = g_new0(u32, graph->nodes->len + 1);
-	g_autoptr(GArray) queue = array_new(u32);
+	u32 *seen = g_new0(u32, graph->nodes->len + 1);
 
 	for (u32 i = 0; i < graph->nodes->len; i++)
 		graph_for_each_edge(edge, graph, i)
 			seen[edge->target]++;
+	return seen;
+}
+
+/*
+ * An object with more references than the walk has seen may be kept by a library too, and so may
+ * all that it leads to.
+ */
+static void mark_kept_elsewhere(const struct graph_walk *walk, const u32 *seen)
+{
+	const struct graph *graph = walk->graph;
+	g_autoptr(GArray) queue = array_new(u32);
+
 	for (u32 i = walk->root_count; i < graph->nodes->len; i++) {
 		graph_node(graph, i)->may_be_kept_elsewhere =
 			seen[i] < graph_node(graph, i)->references;
@@ -78,6 +76,20 @@ static void mark_kept_elsewhere(const struct graph_walk *walk)
 			g_array_append_val(queue, target);
 		}
 	}
+}
+
+/*
+ * A running function holds references that the walk may miss, but only to a few of a long
+ * container's items. So the other references to such items count against its retained size.
+ */
+static void mark_shared_items(const struct graph *graph, const u32 *seen)
+{
+	for (u32 i = 0; i < graph->nodes->len; i++)
+		if (graph_length(graph, i))
+			graph_for_each_edge(edge, graph, i)
+				graph_node(graph, edge->target)->has_unseen_owner =
+					seen[edge->target] <
+					graph_node(graph, edge->target)->references;
 }
 
 struct free_sum {
@@ -124,7 +136,9 @@ static bool can_be_brief(struct graph_walk *walk)
 	    (subject->caches && may_have_other_pools(subject)))
 		return false;
 	census_subject_read_caches(subject);
-	mark_kept_elsewhere(walk);
+	g_autofree u32 *seen = count_references(graph);
+
+	mark_kept_elsewhere(walk, seen);
 	graph->doubtful_bytes = bytes_in_doubt(walk);
 	return graph->doubtful_bytes <= subject->limits.max_doubtful_bytes;
 }
@@ -138,4 +152,15 @@ void brief_walk_decide(struct graph_walk *walk)
 		g_clear_pointer(&walk->user_modules, g_hash_table_unref);
 	for (u32 i = 0; graph->is_brief && i < walk->root_count; i++)
 		graph_node(graph, i)->is_read = true;
+}
+
+void brief_walk_end(struct graph_walk *walk)
+{
+	g_clear_pointer(&walk->user_modules, g_hash_table_unref);
+	if (!walk->graph->is_brief)
+		return;
+	g_autofree u32 *seen = count_references(walk->graph);
+
+	mark_kept_elsewhere(walk, seen);
+	mark_shared_items(walk->graph, seen);
 }

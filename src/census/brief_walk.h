@@ -16,3 +16,5 @@ bool brief_walk_skips(const struct graph_walk *walk, const struct python_object 
  * rest. Otherwise no more objects are skipped.
  */
 void brief_walk_decide(struct graph_walk *walk);
+/* Call at the end of the walk. Marks the nodes of a brief census that may be kept elsewhere. */
+void brief_walk_end(struct graph_walk *walk);

@@ -55,7 +55,7 @@ struct holder_search {
 	struct table lengths; /* struct remembered, from the last scan */
 	GArray *candidates;
 	struct search_moment first_scan, last_scan, latest;
-	u32 scan_count;
+	u32 scan_count; /* without the brief ones, which rule nothing out */
 	bool partial;
 };
 
@@ -285,8 +285,9 @@ static void drop_lost(struct holder_search *search)
 static void relocate(struct holder_search *search, struct python_heap *heap,
 		     const struct python_scan *scan)
 {
+	/* A brief scan would miss a library's container, or find a longer path to it. */
 	array_for_each(struct holder_candidate, candidate, search->candidates)
-		candidate->missed_scans++;
+		candidate->missed_scans += !scan->is_brief || candidate->path.in_user_code;
 	array_for_each(const struct scan_container, container, scan->containers) {
 		struct holder_candidate *candidate = find_candidate(search, scan, container);
 
@@ -314,7 +315,7 @@ void holder_search_compare(struct holder_search *search, struct python_heap *hea
 	adopt(search, heap, scan, growers, NEAREST_PER_SCAN);
 	g_array_sort(growers, by_gain);
 	adopt(search, heap, scan, growers, FASTEST_PER_SCAN);
-	if (!search->scan_count++)
+	if (!scan->is_brief && !search->scan_count++)
 		search->first_scan = now;
 	search->last_scan = now;
 }

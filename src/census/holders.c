@@ -35,6 +35,7 @@ struct inquiry {
 	/* These fields are guarded by `holders.lock`. */
 	int gone; /* also read without the lock, to cancel a scan */
 	bool wanted, has_news;
+	bool is_brief, was_brief; /* scans leave out the libraries' modules and classes */
 	struct search_moment moment;
 	/* The source line, layer and device whose memory `measured_bytes` is. */
 	const struct frame *measured_line;
@@ -143,12 +144,13 @@ static double cpu_s(void)
 	return (double)clock_ns(CLOCK_THREAD_CPUTIME_ID) / NS_PER_S;
 }
 
-static void scan(struct inquiry *inquiry, struct python_heap *heap, struct search_moment now)
+static void scan(struct inquiry *inquiry, struct python_heap *heap, bool is_brief,
+		 struct search_moment now)
 {
 	double start_s = cpu_s();
 	struct python_scan found;
 
-	python_scan_run(heap, &inquiry->gone, &found);
+	python_scan_run(heap, is_brief, &inquiry->gone, &found);
 	holder_search_compare(inquiry->search, heap, &found, now);
 	log_debug("holder scan of pid %d: %" PRIu64 " objects, %u containers, %.3f s of CPU%s",
 		  inquiry->pid, found.object_count, found.containers->len, cpu_s() - start_s,
@@ -157,7 +159,8 @@ static void scan(struct inquiry *inquiry, struct python_heap *heap, struct searc
 }
 
 /* Runs one scan or poll, without the lock held. Returns NULL if the process has gone. */
-static struct holder_results *look(struct inquiry *inquiry, bool is_scan, struct search_moment now)
+static struct holder_results *look(struct inquiry *inquiry, bool is_scan, bool is_brief,
+				   struct search_moment now)
 {
 	struct page_cache *cache =
 		page_cache_open(inquiry->pid, is_scan ? SCAN_CACHE_BYTES : POLL_CACHE_BYTES);
@@ -173,7 +176,7 @@ static struct holder_results *look(struct inquiry *inquiry, bool is_scan, struct
 	if (!inquiry->search)
 		inquiry->search = holder_search_open();
 	if (is_scan)
-		scan(inquiry, &heap, now);
+		scan(inquiry, &heap, is_brief, now);
 	else
 		holder_search_poll(inquiry->search, &heap, now);
 	g_clear_pointer(&heap.root, root_unref);
@@ -196,7 +199,8 @@ static void schedule(struct inquiry *inquiry, bool was_scan, double now_s, doubl
 	}
 	bool has_answer = inquiry->results && inquiry->results->count;
 	double gap_s = CLAMP(age_s * 2, FIRST_SCAN_GAP_S, MAX_SCAN_GAP_S);
-	bool is_quick = ++inquiry->scan_count < QUICK_SCANS && !has_answer;
+	bool is_quick =
+		++inquiry->scan_count < QUICK_SCANS && (!has_answer || inquiry->scan_count == 1);
 
 	inquiry->next_scan_s = now_s + MAX(gap_s, cost_s * (is_quick ? 2 : IDLE_PER_SCAN_CPU));
 }
@@ -205,6 +209,12 @@ static void schedule(struct inquiry *inquiry, bool was_scan, double now_s, doubl
 static void serve(struct holders *holders, struct inquiry *inquiry)
 {
 	struct search_moment now = inquiry->moment;
+	bool is_brief = inquiry->is_brief;
+
+	/* The libraries' containers have not been seen yet, so the quick scans start again. */
+	if (inquiry->was_brief && !is_brief)
+		inquiry->next_scan_s = inquiry->scan_count = 0;
+	inquiry->was_brief = is_brief;
 	bool is_scan = now.time_s >= inquiry->next_scan_s;
 	double start_s = cpu_s();
 
@@ -213,7 +223,7 @@ static void serve(struct holders *holders, struct inquiry *inquiry)
 		return;
 	holders->busy = inquiry;
 	g_mutex_unlock(&holders->lock);
-	struct holder_results *results = look(inquiry, is_scan, now);
+	struct holder_results *results = look(inquiry, is_scan, is_brief, now);
 
 	g_mutex_lock(&holders->lock);
 	holders->busy = NULL;
@@ -394,6 +404,7 @@ static bool seek_for(struct holders *holders, const struct snapshot *snapshot,
 			return false;
 		holders->search_count++;
 		inquiry->wanted = true;
+		inquiry->is_brief = process && process->seeks_briefly;
 		note_moment(inquiry, snapshot, finding);
 		request(holders, inquiry);
 	}

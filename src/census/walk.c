@@ -27,7 +27,8 @@ static void add_namespace(struct graph_walk *walk, struct table *seen, struct na
 		g_array_append_val(walk->graph->namespaces, namespace);
 }
 
-static void add_globals(struct graph_walk *walk, struct table *seen, u64 dict)
+/* `module` is the module that has these globals, if it is known; else it is `dict`. */
+static void add_globals(struct graph_walk *walk, struct table *seen, u64 dict, u64 module)
 {
 	struct python_heap *python = walk->subject->python;
 	struct python_object object;
@@ -35,7 +36,7 @@ static void add_globals(struct graph_walk *walk, struct table *seen, u64 dict)
 	if (python_heap_object_of(python, dict, OBJECT_DICT, &object) && !table_find(seen, dict))
 		add_namespace(walk, seen,
 			      (struct namespace){walk_object(walk, dict), dict,
-						 .is_user = python_is_user_module(python, dict)});
+						 .is_user = python_is_user_module(python, module)});
 }
 
 static void add_anchor(struct graph_walk *walk, u64 address)
@@ -68,7 +69,7 @@ static void add_modules(struct graph_walk *walk, struct table *seen)
 		if (!python_heap_object_of(python, *address, OBJECT_MODULE, &module))
 			continue;
 		add_anchor(walk, *address);
-		add_globals(walk, seen, python_attributes_of(python, &module).dict);
+		add_globals(walk, seen, python_attributes_of(python, &module).dict, *address);
 	}
 }
 
@@ -91,8 +92,9 @@ static void add_frames(struct graph_walk *walk, struct table *seen)
 			continue;
 		((struct running_frame *)table_put(&walk->running_frames, address, NULL))->is_user =
 			is_user;
-		add_globals(walk, seen,
-			    python_heap_word(python, address + python->layout->frame_globals));
+		u64 globals = python_heap_word(python, address + python->layout->frame_globals);
+
+		add_globals(walk, seen, globals, globals);
 		add_namespace(walk, seen,
 			      (struct namespace){
 				      graph_add(walk->graph, (struct node){.start = address,
@@ -161,7 +163,7 @@ void census_walk(struct census_subject *subject, struct graph *graph)
 	}
 	read_unreached(&walk, has_samples);
 	graph->partial |= subject->is_late || graph->heap.partial;
-	g_clear_pointer(&walk.user_modules, g_hash_table_unref);
+	brief_walk_end(&walk);
 	table_clear(&seen);
 	table_clear(&walk.running_frames);
 	table_clear(&walk.container_sorts);

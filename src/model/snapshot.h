@@ -143,6 +143,7 @@ struct process {
 	double fruitless_search_s;
 	bool saw_light_container;
 	bool seeks_evidence;    /* a census may soon identify the holder of its growth */
+	bool seeks_briefly;     /* the search for that holder leaves out the libraries' objects */
 	double age_when_seen_s; /* for how long it had run when we first saw it; or UNKNOWN */
 	u32 threads;
 	/*

@@ -150,7 +150,8 @@ static bool read_entries(struct page_cache *cache, u64 address, u64 *entries, u3
 
 /*
  * Returns a bit for each page from `page` to the end of its group, set if that page may be read.
- * Only the last group is remembered, so the answer is recent.
+ * Only the last group is remembered, so the answer is recent. The kernel's work grows with the
+ * number of pages, so the first read in a group asks only about its own page.
  */
 static u32 readable_from(struct page_cache *cache, u64 page)
 {
@@ -159,17 +160,20 @@ static u32 readable_from(struct page_cache *cache, u64 page)
 
 	if (group->first_page == first_page && group->readable >> page % GROUP_PAGES & 1)
 		return group->readable >> page % GROUP_PAGES;
+	bool is_next = group->first_page == first_page || page == cache->next_page;
+	u32 first = page % GROUP_PAGES, end = is_next ? GROUP_PAGES : first + 1;
+
 	*group = (struct page_group){.first_page = first_page};
-	if (!read_entries(cache, first_page * PAGE_BYTES, entries, GROUP_PAGES))
+	if (!read_entries(cache, page * PAGE_BYTES, &entries[first], end - first))
 		return 0;
 	bool has_device = touches_device(cache, first_page * PAGE_BYTES, GROUP_PAGES * PAGE_BYTES);
 
-	for (u32 i = 0; i < GROUP_PAGES; i++)
+	for (u32 i = first; i < end; i++)
 		if (entries[i] & PAGEMAP_PRESENT &&
 		    !(has_device &&
 		      touches_device(cache, (first_page + i) * PAGE_BYTES, PAGE_BYTES)))
 			group->readable |= 1U << i;
-	return group->readable >> page % GROUP_PAGES;
+	return group->readable >> first;
 }
 
 static void load_page(struct page_cache *cache, u64 page)

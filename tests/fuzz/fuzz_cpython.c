@@ -115,7 +115,7 @@ static void look(struct cpython_double *image, struct holder_search *search, int
 	struct python_scan scan;
 
 	if (step <= 2) {
-		python_scan_run(&heap, &(int){0}, &scan);
+		python_scan_run(&heap, false, &(int){0}, &scan);
 		holder_search_compare(search, &heap, &scan, now);
 		array_for_each(const struct scan_container, container, scan.containers) {
 			struct python_path path;

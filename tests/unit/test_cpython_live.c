@@ -149,7 +149,7 @@ static void check_containers(const struct subject *subject)
 	struct python_scan scan;
 	u32 expected_count = 0;
 
-	python_scan_run(&heap, &(int){0}, &scan);
+	python_scan_run(&heap, false, &(int){0}, &scan);
 	assert_false(scan.partial);
 	array_for_each(const struct scan_container, container, scan.containers)
 		g_hash_table_add(found, describe(&heap, &scan, container));

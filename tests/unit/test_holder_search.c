@@ -80,7 +80,7 @@ static void look(struct scene *scene, int step)
 	struct python_scan scan;
 
 	if (step <= 3) {
-		python_scan_run(&heap, &(int){0}, &scan);
+		python_scan_run(&heap, false, &(int){0}, &scan);
 		holder_search_compare(scene->search, &heap, &scan, now);
 		python_scan_clear(&scan);
 	} else {

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "base/memory_quota.h"
+#include "runtime/cpython/lookup_by_name.h"
 #include "runtime/cpython/roots.h"
 
 #define MAX_NODES (4 << 20)
@@ -42,6 +43,7 @@ struct walk {
 	u32 parent;
 	u64 edge_count, refetches;
 	bool lacks_memory;
+	GHashTable *user_modules; /* NULL unless the scan is brief */
 };
 
 static u32 edge_hash(const struct python_edge *edge)
@@ -150,6 +152,20 @@ static void add_successor(struct walk *walk, struct scan_node node)
 		add_container(walk->out, &node, OBJECT_LIST, length);
 }
 
+/* Modules are visited before the classes in them, so those of the user are known in time. */
+static bool is_left_out(struct walk *walk, const struct scan_node *node,
+			const struct python_object *object)
+{
+	if (!walk->user_modules)
+		return false;
+	if (node->role != ROLE_GLOBALS && object->type->kind != OBJECT_MODULE)
+		return python_is_library_class(walk->heap, walk->user_modules, object);
+	if (!python_is_user_module(walk->heap, node->address))
+		return true;
+	python_add_user_module(walk->heap, walk->user_modules, node->address);
+	return false;
+}
+
 static void expand(struct walk *walk, const struct scan_node *node)
 {
 	struct python_visitor visitor = {push_child, walk, .oldest = END_ITEMS,
@@ -164,6 +180,8 @@ static void expand(struct walk *walk, const struct scan_node *node)
 			add_successor(walk, *node);
 			return;
 		}
+		if (is_left_out(walk, node, &object))
+			return;
 		out->object_count++;
 		length = python_length(walk->heap, &object);
 	}
@@ -202,13 +220,16 @@ static bool must_stop(const struct walk *walk, const int *cancelled)
 	       walk->lacks_memory || g_atomic_int_get(cancelled);
 }
 
-void python_scan_run(struct python_heap *heap, const int *cancelled, struct python_scan *out)
+void python_scan_run(struct python_heap *heap, bool is_brief, const int *cancelled,
+		     struct python_scan *out)
 {
+	g_autoptr(GHashTable) user_modules = is_brief ? g_hash_table_new(NULL, NULL) : NULL;
 	struct walk walk = {heap, out, TABLE_OF(struct seen_page),
-			    .pending = array_new(struct scan_node)};
+			    .pending = array_new(struct scan_node), .user_modules = user_modules};
 
 	*out = (struct python_scan){.nodes = array_new(struct scan_node),
-				    .containers = array_new(struct scan_container)};
+				    .containers = array_new(struct scan_container),
+				    .is_brief = is_brief};
 	push_modules(&walk);
 	for (u32 depth = 0; depth < MAX_LEVELS && (walk.pending->len || depth <= FRAME_LEVEL);
 	     depth++) {

@@ -29,11 +29,13 @@ struct python_scan {
 	GArray *nodes;      /* struct scan_node, those nearest to a root first */
 	GArray *containers; /* struct scan_container, in that order */
 	u64 object_count;
-	bool partial; /* the scan stopped at a limit */
+	bool partial;  /* the scan stopped at a limit */
+	bool is_brief; /* it left out the libraries' modules and classes */
 };
 
 /* Stops early once `*cancelled` is set, which another thread may do. */
-void python_scan_run(struct python_heap *heap, const int *cancelled, struct python_scan *out);
+void python_scan_run(struct python_heap *heap, bool is_brief, const int *cancelled,
+		     struct python_scan *out);
 void python_scan_clear(struct python_scan *scan);
 
 static inline const struct scan_node *python_scan_node(const struct python_scan *scan, u32 index)

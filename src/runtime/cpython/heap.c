@@ -62,8 +62,12 @@ static const struct {
 struct python_heap python_heap_open(const struct cpython_layout *layout, u64 runtime_address,
 				    struct remote memory, struct remote direct)
 {
-	return (struct python_heap){layout, runtime_address, memory, direct,
-				    .types = TABLE_OF(struct type_entry)};
+	return (struct python_heap){layout,
+				    runtime_address,
+				    memory,
+				    direct,
+				    .types = TABLE_OF(struct type_entry),
+				    .modules = TABLE_OF(struct known_module)};
 }
 
 void python_heap_close(struct python_heap *heap)
@@ -74,6 +78,7 @@ void python_heap_close(struct python_heap *heap)
 		g_free(entry->type);
 	}
 	table_clear(&heap->types);
+	table_clear(&heap->modules);
 	g_clear_pointer(&heap->thread_counts, g_array_unref);
 	if (heap->code_names)
 		heap->free_code_names(heap->code_names);

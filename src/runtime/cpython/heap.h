@@ -66,12 +66,18 @@ struct python_object {
 	u32 header_references; /* python_references() gives the whole count */
 };
 
+struct known_module {
+	u64 key; /* the address of a module, or of its globals */
+	bool is_user;
+};
+
 struct python_heap {
 	const struct cpython_layout *layout;
 	u64 runtime_address;
 	struct remote memory;
 	struct remote direct; /* uncached: for fresh reads, and pages that may not be resident */
 	struct table types;
+	struct table modules;       /* struct known_module */
 	GArray *thread_counts;      /* s32, by an object's id; NULL until it is needed */
 	const struct own_code *own; /* says which packages are the user's; or NULL. Not owned */
 	struct root *root;          /* for reading source files; or NULL. Not owned */

@@ -69,12 +69,18 @@ bool python_is_user_code(const struct python_heap *heap, u64 code)
 
 bool python_is_user_module(struct python_heap *heap, u64 namespace)
 {
+	const struct known_module *known = table_find(&heap->modules, namespace);
+
+	if (known || !namespace)
+		return known && known->is_user;
 	g_autofree char *name = python_heap_string(
 		heap, python_find_global(heap, namespace, "__name__", PYTHON_FIRST_GLOBALS));
+	bool is_user = !g_strcmp0(name, "__main__") ||
+		       is_user_file(heap, python_find_global(heap, namespace, "__file__",
+							     PYTHON_FIRST_GLOBALS));
 
-	return !g_strcmp0(name, "__main__") ||
-	       is_user_file(heap,
-			    python_find_global(heap, namespace, "__file__", PYTHON_FIRST_GLOBALS));
+	((struct known_module *)table_put(&heap->modules, namespace, NULL))->is_user = is_user;
+	return is_user;
 }
 
 bool python_is_user_instance(struct python_heap *python, u64 object)
@@ -84,6 +90,24 @@ bool python_is_user_instance(struct python_heap *python, u64 object)
 		python, python_find_global(python, type, "__module__", PYTHON_FIRST_GLOBALS));
 
 	return module && python_is_user_module(python, python_find_module(python, module));
+}
+
+/* A class statement sets `__module__` to the very object that is its module's `__name__`. */
+void python_add_user_module(struct python_heap *heap, GHashTable *user_modules, u64 namespace)
+{
+	u64 name = python_find_global(heap, namespace, "__name__", PYTHON_FIRST_GLOBALS);
+
+	if (name)
+		g_hash_table_add(user_modules, GSIZE_TO_POINTER(name));
+}
+
+bool python_is_library_class(struct python_heap *heap, GHashTable *user_modules,
+			     const struct python_object *object)
+{
+	return object->type->kind == OBJECT_TYPE &&
+	       !g_hash_table_contains(user_modules, GSIZE_TO_POINTER(python_find_global(
+							    heap, object->address, "__module__",
+							    PYTHON_FIRST_GLOBALS)));
 }
 
 /* Searches the main interpreter, which is the last in CPython's list. */

@@ -21,3 +21,9 @@ bool python_is_user_code(const struct python_heap *heap, u64 code);
 bool python_is_user_module(struct python_heap *heap, u64 namespace);
 /* Whether an object's class is defined in one of the user's modules. */
 bool python_is_user_instance(struct python_heap *heap, u64 object);
+
+/* These two tell classes apart quickly. `user_modules` is a set of pointers, which the first fills.
+ */
+void python_add_user_module(struct python_heap *heap, GHashTable *user_modules, u64 namespace);
+bool python_is_library_class(struct python_heap *heap, GHashTable *user_modules,
+			     const struct python_object *object);
