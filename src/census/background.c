@@ -441,8 +441,7 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 
 /*
  * Whether brief censuses cannot explain the growth: a growing container is not among what they
- * read, or two of them have found no variable that grows, or several have found none that accounts
- * for it.
+ * read, or two have found no holder for it. A tentative holder gets more censuses to confirm it.
  */
 static bool are_brief_ones_in_vain(const struct census_state *state, struct growth_signs signs)
 {
@@ -453,7 +452,7 @@ static bool are_brief_ones_in_vain(const struct census_state *state, struct grow
 	array_for_each(const struct holder, holder, state->latest->holders) {
 		if (holder->retained_bytes == UNKNOWN && signs.has_unmeasured)
 			return true;
-		has_candidate |= holder->retained_bytes != UNKNOWN;
+		has_candidate |= holder->is_tentative;
 	}
 	return signs.lacks_holder && state->brief_count >= (has_candidate ? QUICK_CENSUSES : 2);
 }

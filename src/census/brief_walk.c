@@ -18,10 +18,40 @@ void brief_walk_begin(struct graph_walk *walk)
 }
 
 /* A library's classes lead to all of its other classes and their code. */
-bool brief_walk_skips(const struct graph_walk *walk, const struct python_object *object)
+bool brief_walk_skips_object(const struct graph_walk *walk, const struct python_object *object)
 {
 	return walk->user_modules &&
 	       python_is_library_class(walk->subject->python, walk->user_modules, object);
+}
+
+/* Arrow's and TensorFlow's buffers lie behind blocks of unknown layout, but their class tells them.
+ */
+static bool leads_to_known_buffers(const struct label *label)
+{
+	return label->is_arrow || label->element_bytes;
+}
+
+/* A single stale pointer can lead to all of a library's native structures. */
+bool brief_walk_skips_block(struct graph_walk *walk, const struct node *node)
+{
+	if (!walk->user_modules || !node->is_far || node->kind != NODE_NATIVE)
+		return false;
+	u32 label = label_of_class(&walk->labeller, node->start);
+
+	return !leads_to_known_buffers(graph_label_at(walk->graph, label));
+}
+
+void brief_walk_pass_on(const struct graph_walk *walk, u32 first)
+{
+	const struct graph *graph = walk->graph;
+	const struct label *label = graph_label(graph, walk->current);
+	bool is_unknown = graph_node(graph, walk->current)->kind == NODE_NATIVE && !label->torch &&
+			  !leads_to_known_buffers(label);
+
+	if (walk->user_modules)
+		graph_for_each_edge(edge, graph, walk->current)
+			if (!is_unknown || edge->target >= first)
+				graph_node(graph, edge->target)->is_far = is_unknown;
 }
 
 /* Only a walk of the libraries' objects finds the GPU pools of frameworks other than PyTorch. */
@@ -116,7 +146,7 @@ static s64 bytes_in_doubt(const struct graph_walk *walk)
 	s64 host_bytes = subject->resident.total_bytes - free.bytes;
 
 	array_for_each(const struct node, node, walk->graph->nodes) {
-		if (node->may_be_kept_elsewhere)
+		if (node->may_be_kept_elsewhere || !node->is_read)
 			continue;
 		if (node->kind == NODE_DEVICE)
 			device_bytes -= (s64)node->bytes;

@@ -7,10 +7,14 @@
 
 #include "census/walk_private.h"
 
-/* Makes the walk leave libraries' classes unread for now. Call once it has the namespaces. */
+/* Makes the walk leave libraries' classes and native structures unread for now. Call once it has
+ * the namespaces. */
 void brief_walk_begin(struct graph_walk *walk);
-/* Whether an object is to be left unread for now. */
-bool brief_walk_skips(const struct graph_walk *walk, const struct python_object *object);
+/* These two say whether to leave a node unread for now. */
+bool brief_walk_skips_object(const struct graph_walk *walk, const struct python_object *object);
+bool brief_walk_skips_block(struct graph_walk *walk, const struct node *node);
+/* Sets `is_far` for what the current node leads to. The nodes from `first` on are new. */
+void brief_walk_pass_on(const struct graph_walk *walk, u32 first);
 /*
  * Call once the user's objects have been read. Sets `graph->is_brief` if the walk can leave out the
  * rest. Otherwise no more objects are skipped.

@@ -38,7 +38,8 @@ struct node {
 	/* The next two fields are base-2 logarithms: a value of 3 means 8. */
 	u64 scale_bits : 5;       /* roughly how many objects it represents; guides the walk */
 	u64 stride_bits : 5;      /* for a container: one item in this many was read */
-	u64 has_unseen_owner : 1; /* it was sampled, and unread objects also refer to it */
+	u64 has_unseen_owner : 1; /* it is an item to which unread objects also refer */
+	u64 is_far : 1;           /* so far, only guesses in blocks of unknown layout lead to it */
 	u32 first_edge, edge_count;
 	u32 references; /* the object's own reference count; 0 if it has none */
 	u32 label;      /* an index into `labels`; 0 if it has none */

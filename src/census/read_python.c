@@ -120,7 +120,7 @@ static void read_object_node(struct graph_walk *walk)
 		return;
 	}
 	node->label = label_of_type(&walk->labeller, object.type);
-	if (brief_walk_skips(walk, &object)) {
+	if (brief_walk_skips_object(walk, &object)) {
 		node->is_read = false;
 		return;
 	}
@@ -175,7 +175,7 @@ void read_node(struct graph_walk *walk)
 	struct python_object object;
 	u32 count = walk->graph->nodes->len;
 
-	if (node->is_read || !sampling_admits_node(walk))
+	if (node->is_read || brief_walk_skips_block(walk, node) || !sampling_admits_node(walk))
 		return;
 	node->is_read = true;
 	if (node->kind == NODE_NATIVE && node->is_block && python &&
@@ -193,4 +193,5 @@ void read_node(struct graph_walk *walk)
 		link_words(walk, range);
 	}
 	sampling_pass_on(walk, count);
+	brief_walk_pass_on(walk, count);
 }
