@@ -85,7 +85,7 @@ static void add_figures(GString *out, const struct groups *groups, const struct 
 		add_sentence(out,
 			     "The process has %.0f children, and gains %.1f a minute. They add up "
 			     "even if none of them grows.",
-			     history_latest(&cause->subject->sibling_group.count),
+			     history_latest(&cause->subject->sibling_group.count.history),
 			     cause->evidence_per_s * 60);
 	else if (cause->why == CAUSE_THREADS && cause->evidence_per_s > 0)
 		add_sentence(out, "The process has %u threads, and gains %.1f a minute.",

@@ -134,7 +134,7 @@ static void drop_childrens_causes(GArray *causes, const struct subject *parent, 
  */
 static void hold_back_copies(struct unowned_search *search, const struct subject *parent)
 {
-	const struct history *children = &parent->sibling_group.count;
+	const struct history *children = &parent->sibling_group.count.history;
 	double from_s = search->groups->now_s - FIRST_VERDICT_S;
 	u32 count = search->causes->len;
 
@@ -145,26 +145,38 @@ static void hold_back_copies(struct unowned_search *search, const struct subject
 	search->is_rising |= search->causes->len < count;
 }
 
+/*
+ * The number of children is known at every sample, so it is what must rise. Their pages are scanned
+ * far less often, and only confirm the rise and give its size.
+ */
 static void find_processes(struct unowned_search *search, struct subject *parent)
 {
-	const struct sibling_group *sibling_group = &parent->sibling_group;
-	double from_s = sibling_group->resident.rising ? sibling_group->resident.climb.from_s
-						       : search->groups->now_s - FIRST_VERDICT_S;
+	const struct trend *count = &parent->sibling_group.count;
+	const struct history *resident = &parent->sibling_group.resident;
+	double now_s = search->groups->now_s;
+	double from_s = count->rising ? count->climb.from_s : now_s - FIRST_VERDICT_S;
 
 	hold_back_copies(search, parent);
-	if (!rose_in_steps(&sibling_group->count, from_s,
-			   sibling_group->resident.rising ? LEAST_NEWCOMERS : EARLY_NEWCOMERS))
+	if (!count->rising && !rose_in_steps(&count->history, from_s, EARLY_NEWCOMERS))
 		return;
 	search->sample->wants_sightings = true;
-	if (!sibling_group->resident.rising) {
-		search->is_rising |= rose_in_steps(&sibling_group->resident.history, from_s,
-						   LEAST_TOTAL_RISE_BYTES);
+	double base_bytes = history_floor_since(resident, from_s);
+	double top_bytes = history_floor_since(resident, now_s - LATEST_S);
+
+	if (top_bytes - base_bytes < LEAST_TOTAL_RISE_BYTES)
 		return;
-	}
-	struct cause cause = counter_cause(&sibling_group->resident, parent, CAUSE_PROCESSES);
+	search->is_rising |= !count->rising;
+	if (!count->rising)
+		return;
+	struct trend in_bytes = {.history = *resident, .climb = count->climb};
+
+	in_bytes.climb.base_bytes = base_bytes;
+	in_bytes.climb.top_bytes = top_bytes;
+	in_bytes.climb.bytes_per_s = (top_bytes - base_bytes) / (now_s - from_s);
+	struct cause cause = counter_cause(&in_bytes, parent, CAUSE_PROCESSES);
 
 	cause.pid = parent->process.pid;
-	cause.evidence_per_s = history_rate(&sibling_group->count, from_s);
+	cause.evidence_per_s = count->climb.bytes_per_s;
 	const struct sighting *fork =
 		sighting_for(search, SIGHTING_FORK, cause.pid, NULL, cause.evidence_per_s);
 

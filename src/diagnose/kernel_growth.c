@@ -121,15 +121,15 @@ static void name_line(const struct groups *groups, struct subject *subject, stru
 
 /*
  * The rate in bytes per second that kernel memory must exceed to be a cause of its own. Any other
- * growth brings some kernel memory with it, and so do children that pile up. Their pages are
- * measured less often than the kernel's, so no rate is enough until they have their verdict.
+ * growth brings some kernel memory with it, and so do children that pile up. They come in
+ * steps, which take longer to judge, so no rate is enough until they have their verdict.
  */
 static double least_rate(struct kernel_search *search, const struct subject *subject)
 {
 	const struct sibling_group *children = &subject->sibling_group;
 
-	if (!children->resident.rising &&
-	    rose_in_steps(&children->count, search->groups->now_s - 2 * RECENT_S,
+	if (!children->count.rising &&
+	    rose_in_steps(&children->count.history, search->groups->now_s - 2 * RECENT_S,
 			  EARLY_NEWCOMERS)) {
 		search->is_rising = true;
 		return INFINITY;

@@ -35,8 +35,8 @@ void subject_free(struct subject *subject)
 	history_clear(&subject->mapped);
 	history_clear(&subject->family.copied);
 	stack_release(subject->family.stack);
-	trend_clear(&subject->sibling_group.resident);
-	history_clear(&subject->sibling_group.count);
+	history_clear(&subject->sibling_group.resident);
+	trend_clear(&subject->sibling_group.count);
 	history_clear(&subject->threads);
 	history_clear(&subject->descriptor_count);
 	for (int kind = 0; kind < DESCRIPTOR_KIND_COUNT; kind++)

@@ -55,8 +55,8 @@ struct phase_sums {
 /* The children of a process. */
 struct sibling_group {
 	s64 bytes; /* their resident memory, with that of their own children */
-	struct trend resident;
-	struct history count;
+	struct history resident;
+	struct trend count;
 };
 
 struct subject {

@@ -238,9 +238,9 @@ static void finish_sibling_group(const struct groups *groups, struct subject *su
 
 	if (!subject->family.has_forked || subject->process.exited)
 		return;
-	add_known(&sibling_group->count, groups->now_s, subject->family.children);
-	trend_add(&sibling_group->resident, groups->now_s, (double)sibling_group->bytes,
-		  (double)sibling_group->bytes, LEAST_TOTAL_RISE_BYTES);
+	trend_add(&sibling_group->count, groups->now_s, subject->family.children,
+		  subject->family.children, LEAST_NEWCOMERS);
+	add_known(&sibling_group->resident, groups->now_s, sibling_group->bytes);
 }
 
 static const struct group *largest_line(const struct subject *subject, const struct group *total)
