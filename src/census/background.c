@@ -323,24 +323,29 @@ static bool has_measured_holder(const struct snapshot *snapshot, const struct fi
 }
 
 /*
- * Whether a library may hold much of the finding's memory, since a brief census has found a holder
- * that gains less than half of it, or whose items something else keeps too.
+ * Whether the holder that a brief census gave a finding is only a part of the answer. It may gain
+ * less than half of the bytes, something else may keep its items too, or the statement that fills
+ * it may be in a library's code.
  */
-static bool may_have_other_holder(const struct snapshot *snapshot, const struct finding *finding)
+static bool is_partly_explained(const struct snapshot *snapshot, const struct finding *finding)
 {
 	const struct census *census = censuses_find(snapshot, finding->pid);
-	bool on_device = finding->device != UNKNOWN;
-	double bytes_per_s = 0;
+	double held_per_s = 0;
 
 	if (!census || !census->is_brief || !finding->holder)
 		return false;
-	array_for_each(const struct holder, holder, snapshot->holders)
-		if (holder->pid == finding->pid && holder->retained_bytes != UNKNOWN &&
-		    (double)(holder->retained_bytes + holder->retained_device_bytes) >=
-			    holder->growth_bytes_per_s + holder->device_growth_bytes_per_s)
-			bytes_per_s += on_device ? holder->device_growth_bytes_per_s
-						 : holder->growth_bytes_per_s;
-	return bytes_per_s * 2 < finding->growth_bytes_per_s;
+	array_for_each(const struct holder, holder, snapshot->holders) {
+		double bytes_per_s = finding->device == UNKNOWN ? holder->growth_bytes_per_s
+								: holder->device_growth_bytes_per_s;
+
+		if (holder->pid != finding->pid || holder->retained_bytes == UNKNOWN)
+			continue;
+		if (!holder->kept_at.file && g_str_equal(holder->name, finding->holder))
+			return true;
+		if ((double)(holder->retained_bytes + holder->retained_device_bytes) >= bytes_per_s)
+			held_per_s += bytes_per_s;
+	}
+	return held_per_s * 2 < finding->growth_bytes_per_s;
 }
 
 static void add_signs(struct growth_signs *signs, const struct snapshot *snapshot,
@@ -358,7 +363,7 @@ static void add_signs(struct growth_signs *signs, const struct snapshot *snapsho
 			continue;
 		signs->lacks_holder |=
 			process->python && !needs_none && !has_measured_holder(snapshot, finding);
-		signs->lacks_holder |= may_have_other_holder(snapshot, finding);
+		signs->lacks_holder |= is_partly_explained(snapshot, finding);
 		signs->lacks_holder |= malloc_named(process->allocator) && !finding->cause;
 		signs->lacks_line |= finding->message && finding->holder && !finding->stack;
 		signs->has_verdict |= finding->message != NULL;
