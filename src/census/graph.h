@@ -20,7 +20,7 @@ enum node_kind {
 	NODE_DEVICE,  /* a buffer on a GPU */
 	NODE_FRAME,   /* the frame of a running Python function */
 	NODE_GLOBALS, /* the global data of a library or program */
-	NODE_STACK,   /* a thread's stack */
+	NODE_STACK,   /* a thread's stack, or other memory that may have stale pointers */
 };
 
 struct node {

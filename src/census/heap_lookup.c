@@ -97,6 +97,13 @@ bool heap_map_find(const struct heap_map *map, u64 address, struct heap_block *o
 	       (map->slabs && slab_map_find(map->slabs, address, out));
 }
 
+bool heap_map_overlaps(const struct heap_map *map, struct address_range range)
+{
+	return map->spans->len &&
+	       range.end > g_array_index(map->spans, struct heap_span, 0).start &&
+	       span_before(map, range.end - 1)->end > range.start;
+}
+
 static void visit_small_chunks(const struct heap_map *map, const struct heap_span *span,
 			       heap_block_visitor *visit, void *context)
 {

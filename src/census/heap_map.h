@@ -80,6 +80,8 @@ typedef void heap_block_visitor(void *context, const struct heap_block *block);
 
 /* False unless `address` is in a block that is in use. */
 bool heap_map_find(const struct heap_map *map, u64 address, struct heap_block *out);
+/* Whether any of `range` is in glibc's heaps or CPython's pools, in use or free. */
+bool heap_map_overlaps(const struct heap_map *map, struct address_range range);
 /*
  * Visits blocks and free space. Adjacent blocks in the same state may be passed as a single range,
  * called a run.

@@ -386,7 +386,7 @@ static double share_of(const struct holder_candidate *candidate)
 {
 	const struct holder_trend *trend = &candidate->trend;
 	double items = (double)(trend->last.length - trend->first.length);
-	double bytes = (double)(trend->last.bytes - trend->first.bytes);
+	double bytes = (double)(trend->last.bytes - trend->least_bytes);
 
 	if (candidate->newest.item_bytes < 0 || bytes <= 0)
 		return 1;

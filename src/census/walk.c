@@ -2,16 +2,15 @@
 #include "census/walk.h"
 
 #include "census/brief_walk.h"
+#include "census/native_roots.h"
 #include "census/sampling.h"
 #include "census/unreached.h"
 #include "runtime/cpython/gc_traversal.h"
 #include "runtime/cpython/lookup_by_name.h"
 #include "runtime/cpython/roots.h"
-#include "runtime/range_kind.h"
 
 #define CHAIN_READS 3
 #define MAX_MODULES (1 << 16)
-#define MAX_ROOT_BYTES (256 * MIB)
 
 struct running_frame {
 	u64 address;
@@ -103,26 +102,6 @@ static void add_frames(struct graph_walk *walk, struct table *seen)
 	}
 }
 
-static void add_native_roots(struct graph_walk *walk)
-{
-	const struct proc_mapping *before = NULL;
-
-	array_for_each(const struct proc_mapping, mapping, walk->subject->maps.mappings) {
-		enum mapping_use use = mapping_use_of(&walk->subject->memory, mapping, before);
-		struct node root = {.start = mapping->start,
-				    .bytes = MIN(mapping->end - mapping->start, MAX_ROOT_BYTES),
-				    .kind = use == USE_STACK ? NODE_STACK : NODE_GLOBALS};
-		struct heap_block block;
-
-		if (use == USE_STACK)
-			root.start = mapping->end - root.bytes;
-		if ((use == USE_STACK || use == USE_GLOBALS) &&
-		    !heap_map_find(&walk->graph->heap, mapping->end - 1, &block))
-			graph_add(walk->graph, root);
-		before = mapping;
-	}
-}
-
 static void read_user_namespaces(struct graph_walk *walk)
 {
 	array_for_each(const struct namespace, namespace, walk->graph->namespaces) {
@@ -158,7 +137,7 @@ void census_walk(struct census_subject *subject, struct graph *graph)
 
 	census_subject_read_caches(subject);
 	if (!subject->is_late && !graph->is_brief) {
-		add_native_roots(&walk);
+		add_native_roots(&walk, !has_samples);
 		read_nodes_from(&walk, done);
 	}
 	read_unreached(&walk, has_samples);

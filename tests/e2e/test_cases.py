@@ -87,6 +87,7 @@ LEAKS = {
     "exit_handlers.py": ("native_owner", None, "atexit"),
     "array_cycles.py": ("unreferenced", None, "array of objects"),
     "padded_table.c": ("native_owner", None, "bound the structure"),
+    "mapped_table.c": ("native_owner", None, "bound the structure"),
     "finalize_self.py": ("container", "._registry", "no bound method"),
 }
 ROUTES = {"autograd_sum.py": "autograd_graph", "forward_hooks.py": "direct", "numpy_views.py": "view",
