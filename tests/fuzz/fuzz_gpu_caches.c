@@ -130,8 +130,11 @@ static bool list_bfc(const struct remote *remote)
 			 bfc_find(remote, ADDRESS(BFC), &allocator) &&
 			 bfc_list_blocks(remote, &allocator, &listing);
 
-	if (is_listed)
+	if (is_listed) {
 		check(&listing);
+		g_array_unref(bfc_read_regions(remote, &allocator));
+		g_array_unref(bfc_read_blocks(remote, &allocator));
+	}
 	cache_listing_clear(&listing);
 	return is_listed;
 }

@@ -5,10 +5,11 @@
 
 #define ALLOCATOR_BYTES (8 * KIB)
 #define BLOCK_ALIGNMENT 256
-/* The vector of chunks starts within this many bytes before the statistics. */
+/* The vectors of regions and of chunks start within this many bytes before the statistics. */
 #define CHUNKS_SEARCH_BYTES 128
 #define MIN_CHUNK_WORDS 7
 #define MAX_CHUNK_WORDS 32
+#define MAX_REGIONS 4096
 
 struct optional_bytes {
 	u64 bytes;
@@ -28,6 +29,12 @@ struct bfc_statistics {
 struct bfc_chunk {
 	u64 size_bytes, requested_bytes;
 	s64 allocation; /* a serial number, or -1 if the chunk is free */
+	u64 address;
+};
+
+struct bfc_region {
+	u64 start, size_bytes, end;
+	u64 handles[3];
 };
 
 bool bfc_read_name(const struct remote *from, u64 address, char name[BFC_NAME_BYTES])
@@ -110,10 +117,13 @@ bool bfc_read_counters(const struct remote *from, const struct bfc_allocator *al
 }
 
 /* Parses the vector as records of `chunk_words` words. Returns false if any record is invalid. */
-static bool sum_chunks(const struct cxx_object *chunks, u32 chunk_words, struct cache_listing *out)
+static bool sum_chunks(const struct cxx_object *chunks, u32 chunk_words, struct cache_listing *out,
+		       GArray *blocks)
 {
 	out->allocated_bytes = 0;
 	g_array_set_size(out->sizes, 0);
+	if (blocks)
+		g_array_set_size(blocks, 0);
 	for (u32 at = 0; at + chunk_words <= chunks->count; at += chunk_words) {
 		struct bfc_chunk chunk;
 
@@ -126,19 +136,30 @@ static bool sum_chunks(const struct cxx_object *chunks, u32 chunk_words, struct 
 		out->allocated_bytes += (s64)chunk.size_bytes;
 		chunk.requested_bytes = MIN(chunk.requested_bytes, chunk.size_bytes);
 		g_array_append_val(out->sizes, chunk.requested_bytes);
+		if (blocks)
+			g_array_append_val(blocks,
+					   ((struct bfc_block){chunk.address, chunk.size_bytes,
+							       chunk.requested_bytes}));
 	}
 	return true;
 }
 
-bool bfc_list_blocks(const struct remote *from, const struct bfc_allocator *allocator,
-		     struct cache_listing *out)
+static struct cxx_object read_members(const struct remote *from,
+				      const struct bfc_allocator *allocator)
+{
+	return cxx_object_read(from, allocator->statistics_address - CHUNKS_SEARCH_BYTES,
+			       CHUNKS_SEARCH_BYTES);
+}
+
+/* `blocks` may be NULL. */
+static bool list_chunks(const struct remote *from, const struct bfc_allocator *allocator,
+			struct cache_listing *out, GArray *blocks)
 {
 	struct cache_counters before;
 
 	if (!bfc_read_counters(from, allocator, &before))
 		return false;
-	g_auto(CxxObject) members = cxx_object_read(
-		from, allocator->statistics_address - CHUNKS_SEARCH_BYTES, CHUNKS_SEARCH_BYTES);
+	g_auto(CxxObject) members = read_members(from, allocator);
 
 	for (u32 at = members.count; at-- > 0;) {
 		u64 size_bytes = cxx_vector_bytes_at(&members, at);
@@ -150,9 +171,67 @@ bool bfc_list_blocks(const struct remote *from, const struct bfc_allocator *allo
 		if (!bfc_read_counters(from, allocator, &out->counters))
 			return false;
 		for (u32 words = MIN_CHUNK_WORDS; words <= MAX_CHUNK_WORDS; words++)
-			if (chunks.count % words == 0 && sum_chunks(&chunks, words, out) &&
+			if (chunks.count % words == 0 && sum_chunks(&chunks, words, out, blocks) &&
 			    cache_listing_adds_up(out, &before, out->counters.reserved_bytes))
 				return true;
 	}
 	return false;
+}
+
+bool bfc_list_blocks(const struct remote *from, const struct bfc_allocator *allocator,
+		     struct cache_listing *out)
+{
+	return list_chunks(from, allocator, out, NULL);
+}
+
+GArray *bfc_read_blocks(const struct remote *from, const struct bfc_allocator *allocator)
+{
+	GArray *blocks = array_new(struct bfc_block);
+	struct cache_listing listing;
+
+	cache_listing_open(&listing);
+	if (!list_chunks(from, allocator, &listing, blocks))
+		g_array_set_size(blocks, 0);
+	cache_listing_clear(&listing);
+	return blocks;
+}
+
+/* Parses the vector as regions. Returns their total size, or 0 if any record is invalid. */
+static u64 sum_regions(const struct cxx_object *records, GArray *out)
+{
+	struct bfc_region region;
+	const u32 region_words = sizeof(region) / WORD_BYTES;
+	u64 total_bytes = 0, last_end = 0;
+
+	g_array_set_size(out, 0);
+	for (u32 at = 0; at + region_words <= records->count; at += region_words) {
+		memcpy(&region, &records->words[at], sizeof(region));
+		if (region.start < last_end || region.end <= region.start ||
+		    region.end - region.start != region.size_bytes)
+			return 0;
+		g_array_append_val(out, ((struct address_range){region.start, region.end}));
+		total_bytes += region.size_bytes;
+		last_end = region.end;
+	}
+	return total_bytes;
+}
+
+GArray *bfc_read_regions(const struct remote *from, const struct bfc_allocator *allocator)
+{
+	GArray *regions = array_new(struct address_range);
+	g_auto(CxxObject) members = read_members(from, allocator);
+	struct cache_counters counters;
+
+	for (u32 at = 0; at < members.count; at++) {
+		u64 size_bytes = cxx_vector_bytes_at(&members, at);
+
+		if (!size_bytes || size_bytes > MAX_REGIONS * sizeof(struct bfc_region))
+			continue;
+		g_auto(CxxObject) records = cxx_object_read(from, members.words[at], size_bytes);
+
+		if (bfc_read_counters(from, allocator, &counters) &&
+		    sum_regions(&records, regions) == (u64)counters.reserved_bytes)
+			return regions;
+	}
+	return g_array_set_size(regions, 0);
 }

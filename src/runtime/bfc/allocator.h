@@ -14,6 +14,10 @@ struct bfc_allocator {
 	u64 address, statistics_address;
 };
 
+struct bfc_block {
+	u64 address, size_bytes, requested_bytes;
+};
+
 /* Reads the allocator's name, such as GPU_0_bfc or gpu_host_bfc. */
 bool bfc_read_name(const struct remote *from, u64 address, char name[BFC_NAME_BYTES]);
 /* The ordinal of the GPU that the allocator of that name serves; -1 for a host allocator. */
@@ -33,3 +37,10 @@ bool bfc_read_counters(const struct remote *from, const struct bfc_allocator *al
  */
 bool bfc_list_blocks(const struct remote *from, const struct bfc_allocator *allocator,
 		     struct cache_listing *out);
+/*
+ * These two return a new array, which is empty if what they read disagrees with the counters.
+ * The first has a struct address_range for each region that the pool took from the driver, by
+ * address. The second has a struct bfc_block for each block in use.
+ */
+GArray *bfc_read_regions(const struct remote *from, const struct bfc_allocator *allocator);
+GArray *bfc_read_blocks(const struct remote *from, const struct bfc_allocator *allocator);
