@@ -2,7 +2,7 @@
  * Reads the edges of a block that C or C++ code allocated: by the layout of its class if that is
  * known, otherwise by treating each word as a possible pointer.
  */
-#include "census/walk_private.h"
+#include "census/read_xla_arrays.h"
 #include "runtime/arrow/buffer.h"
 #include "runtime/tensorflow/buffer.h"
 
@@ -33,7 +33,8 @@ void read_native_node(struct graph_walk *walk)
 				? arrow_buffer_data(memory, address)
 				: tensorflow_buffer_data(memory, address, label.element_bytes);
 
-		link_data(walk, data.start, data.end - data.start);
+		if (!is_mapped_for_gpu(walk, data.start))
+			link_data(walk, data.start, data.end - data.start);
 	} else if (label.torch) {
 		read_torch_node(walk, node->is_block ? end - address : 0);
 	} else {

@@ -3,8 +3,10 @@
 
 #include "runtime/arrow/buffer.h"
 #include "runtime/cpython/newest_items.h"
+#include "runtime/jax/array.h"
 #include "runtime/numpy/array.h"
 #include "runtime/tensorflow/buffer.h"
+#include "runtime/tensorflow/tensor.h"
 
 /* Pointers into a library that prove not to be vtables are cached too, up to this many entries. */
 #define MAX_KNOWN (1 << 18)
@@ -53,6 +55,13 @@ static enum label_role role_of(const struct python_type *type)
 	return LABEL_PLAIN;
 }
 
+static enum xla_array xla_array_of(const struct python_type *type)
+{
+	if (g_str_equal(type->name, JAX_ARRAY_TYPE))
+		return XLA_JAX_ARRAY;
+	return g_str_equal(type->name, TENSORFLOW_TENSOR_TYPE) ? XLA_TENSORFLOW_TENSOR : XLA_NONE;
+}
+
 /* The key is our own pointer made odd, so it cannot equal a vtable address in the target. */
 u32 label_of_type(struct labeller *labeller, const struct python_type *type)
 {
@@ -63,7 +72,8 @@ u32 label_of_type(struct labeller *labeller, const struct python_type *type)
 		return known->label;
 	return remember(labeller, key,
 			(struct label){g_strdup(python_type_label(type)), type,
-				       .role = role_of(type), .cupy = cupy_part_of(type)});
+				       .role = role_of(type), .cupy = cupy_part_of(type),
+				       .xla = xla_array_of(type)});
 }
 
 /* Type information may be on pages that the target has never touched. */
