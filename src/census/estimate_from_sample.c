@@ -104,6 +104,29 @@ static void limit_items(struct graph *graph, struct table *sorts)
 	}
 }
 
+/*
+ * The C++ objects of JAX and TensorFlow have stale pointers to other arrays, which may be items
+ * that sampling skipped. A container's estimate covers those, and limit_items() caps only the
+ * host's blocks. So the GPU buffers of an array that was reached by a guess are left out.
+ */
+static void leave_out_guessed_buffers(struct graph *graph, const struct tree *tree)
+{
+	g_autofree bool *is_trusted = g_new0(bool, graph->nodes->len + 1);
+
+	array_for_each(const u32, from, tree->order) {
+		is_trusted[*from] |= tree->parents[*from] == PARENT_ROOT;
+		graph_for_each_edge(edge, graph, *from) {
+			if (tree->parents[edge->target] != *from)
+				continue;
+			if (is_trusted[*from])
+				is_trusted[edge->target] |= edge->strength < STRENGTH_GUESSED;
+			else if (graph_label(graph, *from)->xla &&
+				 graph_node(graph, edge->target)->kind == NODE_DEVICE)
+				graph->scales[edge->target] = 0;
+		}
+	}
+}
+
 static bool *find_garbage(const struct graph *graph, const struct tree *tree)
 {
 	bool *is_garbage = g_new0(bool, graph->nodes->len + 1);
@@ -126,6 +149,7 @@ void census_scale_samples(struct graph *graph, const struct tree *tree)
 
 	graph->scales = g_new0(float, graph->nodes->len + 1);
 	scale_items(graph, tree);
+	leave_out_guessed_buffers(graph, tree);
 	array_for_each(const struct sampled_block, block, graph->sampled_blocks) {
 		const struct node *node = graph_node(graph, block->node);
 

@@ -33,7 +33,7 @@ static enum early_kind kind_of_object(struct graph_walk *walk, const struct pyth
 	enum label_role role = graph_label_at(walk->graph, label)->role;
 	enum object_kind kind = object->type->kind;
 
-	if (role == LABEL_TENSOR)
+	if (role == LABEL_TENSOR || graph_label_at(walk->graph, label)->xla)
 		return EARLY_TENSOR;
 	return role == LABEL_ARRAY || kind == OBJECT_INSTANCE ||
 			       (kind == OBJECT_NATIVE && role != LABEL_PARAMETER) ||
@@ -166,6 +166,10 @@ static void read_early(struct early_reading *reading, u32 index, u32 depth)
 
 	for (u32 repeats = 0;; repeats++) {
 		read_with_names(walk, index);
+		/* Its buffers are known now, and its other fields would only delay the next array.
+		 */
+		if (graph_label(walk->graph, index)->xla)
+			return;
 		if (!read_children(reading, index, depth, EARLY_TENSOR) || repeats == MAX_REPEATS ||
 		    !reading->repeats_left || !has_new_tensors(walk, index))
 			break;

@@ -71,6 +71,13 @@ enum label_role {
 	LABEL_CODE,
 };
 
+/* The Python types whose buffers read_xla_array() finds. */
+enum xla_array {
+	XLA_NONE,
+	XLA_JAX_ARRAY,
+	XLA_TENSORFLOW_TENSOR,
+};
+
 /* The Python type or C++ class of a node. */
 struct label {
 	char *name;
@@ -78,6 +85,7 @@ struct label {
 	enum label_role role;
 	enum torch_part torch;
 	enum cupy_part cupy;
+	enum xla_array xla;
 	bool is_arrow, is_arrow_buffer;
 	u8 element_bytes;     /* for a TensorFlow buffer; else 0 */
 	bool is_shared_block; /* a block allocated by make_shared() */

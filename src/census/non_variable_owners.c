@@ -5,6 +5,7 @@
 #include "census/non_variable_owners.h"
 
 #include "base/text.h"
+#include "census/bfc_pools.h"
 #include "census/cupy_pools.h"
 #include "census/library_pools.h"
 #include "census/pinned_host_memory.h"
@@ -124,7 +125,8 @@ static u32 tally_for(struct summing *summing, u32 node)
 	     graph_label(&survey->graph, node)->torch))
 		return native_tally(summing, node);
 	if (above == survey->tallies.interpreter &&
-	    cupy_keeps_allocation(graph_label(&survey->graph, node)->cupy))
+	    (cupy_keeps_allocation(graph_label(&survey->graph, node)->cupy) ||
+	     graph_label(&survey->graph, node)->xla))
 		return native_tally(summing, node);
 	return above >= summing->first_native ? tally_below_native(summing, node, parent) : above;
 }
@@ -423,20 +425,14 @@ void census_sum_rest(struct survey *survey, const struct scales *scales)
 			census_sum_cupy_pool(tallies, cache);
 			continue;
 		}
-		u32 index = cache->framework == FRAMEWORK_PYTORCH
-				    ? add_allocator(survey, "free in PyTorch's cache",
-						    EMPTY_CACHE_STATEMENT)
-				    : add_allocator(survey, "free in the pool of TensorFlow or JAX",
-						    NULL);
+		if (cache->framework == FRAMEWORK_BFC) {
+			census_sum_bfc_pool(survey, cache);
+			continue;
+		}
+		u32 index = add_allocator(survey, "free in PyTorch's cache", EMPTY_CACHE_STATEMENT);
 
 		tally_add_device_bytes(tally_at(tallies, index), (s32)cache->ordinal,
 				       cache->counters.reserved_bytes -
 					       cache->counters.allocated_bytes);
-		if (cache->framework == FRAMEWORK_BFC)
-			tally_add_device_bytes(
-				tally_at(tallies,
-					 tallies_add(tallies, OWNER_NATIVE,
-						     g_strdup("live arrays of TensorFlow or JAX"))),
-				(s32)cache->ordinal, cache->counters.allocated_bytes);
 	}
 }

@@ -3,6 +3,7 @@
  * the function that reads each kind of node.
  */
 #include "census/brief_walk.h"
+#include "census/read_xla_arrays.h"
 #include "census/sampling.h"
 #include "runtime/cpython/gc_traversal.h"
 #include "runtime/cpython/thread_counts.h"
@@ -16,7 +17,8 @@ static void refers(void *context, u64 address, enum reference_kind kind)
 {
 	struct graph_walk *walk = context;
 
-	if (!graph_admits_item(walk->graph, walk->current))
+	if (!graph_admits_item(walk->graph, walk->current) ||
+	    (kind == REFERENCE_WORD && is_inside_jax_array(walk, address)))
 		return;
 	if (kind == REFERENCE_WORD)
 		link_guess(walk, address, true);
@@ -146,6 +148,8 @@ static void read_object_node(struct graph_walk *walk)
 			object.type->kind == OBJECT_TUPLE ? object.size : (u64)MAX(length, 0));
 	if (graph_label(walk->graph, walk->current)->cupy)
 		read_cupy_object(walk, &object);
+	if (graph_label(walk->graph, walk->current)->xla)
+		read_xla_array(walk, &object);
 	if (role == LABEL_ARRAY)
 		read_array(walk, &object);
 	if (role == LABEL_TENSOR || role == LABEL_PARAMETER)

@@ -187,9 +187,11 @@ void census_find_roles(struct survey *survey, struct snapshot *out)
 	sum_host(&search, out);
 	for (u32 i = 0; i < graph->nodes->len; i++) {
 		const struct node *node = graph_node(graph, i);
-		u32 index = survey->tallies.of_node[i];
+		u32 index = survey->tallies.of_node[i], parent = survey->tree.parents[i];
 
-		if (node->kind != NODE_DEVICE)
+		/* The roles of JAX's and TensorFlow's arrays are not known. */
+		if (node->kind != NODE_DEVICE ||
+		    (tree_is_node(parent) && graph_label(graph, parent)->xla))
 			continue;
 		roles_on(out, pid, node)->role_bytes[roles[i]] += graph_bytes(graph, i);
 		if (index == NO_TALLY)

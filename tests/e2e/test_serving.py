@@ -133,9 +133,8 @@ def test_the_account_of_jax_equals_its_own(lab):
     _, pool = json.loads(target.step("16").split(" ", 1)[1])
     census = censuses.take(target.pid, env=gpu.environment(lab))
     free, live = (each for each in census["owners"] if each["device_bytes"])
-    assert (live["name"], live["device_bytes"]) == ("live arrays of TensorFlow or JAX", 16 * MIB)
-    # Its own count leaves out a small second pool, for collectives.
-    assert (free["kind"], free["device"], free["device_bytes"]) == ("allocator", 2, pytest.approx(pool, 0.01))
+    assert (live["name"], live["device_bytes"]) == ("__main__.kept", 16 * MIB)
+    assert (free["kind"], free["device"], free["device_bytes"]) == ("allocator", 2, pool - 16 * MIB)
     watcher = gpu.watch(lab, target, "--exact", "--layers", "tensor,gpu")
     in_use, pool = json.loads(target.step("48").split(" ", 1)[1])
     report = settles(watcher, lambda report: [(each["device"], each["tensor_bytes"], each["cached_bytes"])
@@ -154,7 +153,7 @@ def test_tensorflows_pool_is_in_the_census_while_idle_and_in_the_account(lab):
     census = censuses.take(target.pid, env=gpu.environment(lab))
     assert [(each["name"], each["device"], each["device_bytes"]) for each in census["owners"]
             if each["device_bytes"]] == [("free in the pool of TensorFlow or JAX", 2, GIB - in_use),
-                                         ("live arrays of TensorFlow or JAX", 2, in_use)]
+                                         ("__main__.kept", 2, 16 * MIB)]
     assert censuses.owner(census, "tensorflow::GPUBFCAllocator")["host_bytes"] >= GIB / 32
     assert censuses.bytes_within(census, "__main__.kept") < GIB / 32
     watcher = gpu.watch(lab, target, "--exact", "--layers", "tensor,gpu")
