@@ -5,6 +5,7 @@
 #include "diagnose/cause_words.h"
 #include "diagnose/holder_advice.h"
 #include "diagnose/phrases.h"
+#include "diagnose/ray_store.h"
 #include "model/mallocs.h"
 
 /* This count includes the terminating NULL. */
@@ -29,6 +30,12 @@ static const struct rule compiler_rules[] = {
 	 "a few shapes, and call jax.jit once, outside the loop. JAX_LOG_COMPILES=1 shows what "
 	 "changes."},
 };
+
+bool stack_fills_cupy_pool(const struct stack *stack)
+{
+	return stack_has_mark(
+		stack, (const char *[]){"4cupy_4cuda_6memory_22SingleDeviceMemoryPool", NULL});
+}
 
 /* Appends a sentence such as "`kept` grows at job.py:7." */
 static void name_holder(GString *out, const struct holder *holder, const char *what)
@@ -62,6 +69,21 @@ static const char *compiler_advice(const struct cause *cause)
 	       "shapes, and compile once, outside the loop.";
 }
 
+/* A watch sees a pool that it has no hook for as blocks from the driver, whether in use or free. */
+static const char *driver_advice(const struct cause *cause)
+{
+	if (stack_fills_cupy_pool(cause->stack))
+		return "CuPy's pool took this, and keeps each freed block for reuse. Call "
+		       "`cupy.get_default_memory_pool().free_all_blocks()` now and then, or the "
+		       "same "
+		       "method of your own pool. If little comes back, live arrays keep it, and "
+		       "`memleak-gpu census` names their variables.";
+	return "This is not in the cache of PyTorch, TensorFlow or JAX, so emptying those will not "
+	       "help. If the library on this line has a pool of its own, empty that. Otherwise "
+	       "free "
+	       "the memory, or destroy the handle or plan that owns it, on every path.";
+}
+
 /* When the cause is unknown, the advice depends only on the kind of memory. */
 static const char *advice_by_memory(const struct cause *cause)
 {
@@ -82,9 +104,7 @@ static const char *advice_by_memory(const struct cause *cause)
 		return "Page-locked memory cannot be swapped out. Free it with cudaFreeHost or "
 		       "cudaHostUnregister, or reuse one staging buffer.";
 	if (cause->layer == LAYER_GPU && !stack_fills_gpu_cache(cause->stack))
-		return "This comes straight from the driver, so emptying a framework's cache will "
-		       "not help. Free it, or destroy the handle or plan that owns it, on every "
-		       "path.";
+		return driver_advice(cause);
 	if (cause->layer == LAYER_PAGES && cause->stack->lead &&
 	    g_str_has_suffix(cause->stack->lead->file ?: "", ".go"))
 		return "Go's collector frees only what nothing refers to. Look for the map, slice "
@@ -210,6 +230,9 @@ static void advise_on_growth(GString *out, const struct cause *cause)
 			     "reload the driver in this stack, or report the stack to its makers.");
 	} else if (cause->why == CAUSE_ALLOCATOR) {
 		advise_on_fragmentation(out, cause);
+	} else if (holder && cause_is_ray_store(cause)) {
+		name_holder(out, holder, "grows");
+		advise_on_holder(out, holder);
 	} else if (owner_advice) {
 		add_sentence(out, "%s", owner_advice);
 	} else if (fixed_advice(cause)) {

@@ -7,3 +7,5 @@
 #include "diagnose/causes.h"
 
 void write_advice(GString *out, const struct cause *cause);
+/* Whether a stack, which may be NULL, is a pool of CuPy's asking the driver for memory. */
+bool stack_fills_cupy_pool(const struct stack *stack);

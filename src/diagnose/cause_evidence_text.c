@@ -6,6 +6,7 @@
 #include "diagnose/holder_lookup.h"
 #include "diagnose/kernel_growth.h"
 #include "diagnose/phrases.h"
+#include "diagnose/ray_store.h"
 
 /*
  * A report collapses the stack, so this names the frame that shows importing, loading or compiling.
@@ -66,6 +67,24 @@ static void describe_holder(GString *out, const struct cause *cause)
 			: " can empty it, but that has not been seen yet.");
 }
 
+static void describe_ray_references(GString *out, const struct cause *cause)
+{
+	const struct process *writer = &cause->subject->process;
+
+	add_sentence(out,
+		     "`%s` gains ObjectRefs while the store grows. The sizes of their objects "
+		     "cannot be read, so this is a correlation, not proof.",
+		     cause->holder->name);
+	if (cause->other_holder)
+		add_sentence(out, "`%s` in pid %d gains them too%s.", cause->other_holder->name,
+			     cause->other_holder->pid,
+			     cause->other_holders > 1 ? ", as do others" : "");
+	if (writer->pid != cause->pid)
+		add_sentence(out,
+			     "The objects are written by %s (pid %d), whose memory they count as.",
+			     process_name(writer), writer->pid);
+}
+
 static void describe_no_cause(GString *out, const struct process *process)
 {
 	if (process->fruitless_search_s > 0)
@@ -103,7 +122,9 @@ void describe_reason(GString *out, const struct groups *groups, const struct cau
 {
 	const struct cause_words *words = &cause_words[cause->why];
 
-	if (cause->holder && cause->why != CAUSE_ALLOCATOR)
+	if (cause->holder && cause_is_ray_store(cause))
+		describe_ray_references(out, cause);
+	else if (cause->holder && cause->why != CAUSE_ALLOCATOR)
 		describe_holder(out, cause);
 	if (words->reason)
 		add_sentence(out, "%s", words->reason);

@@ -10,6 +10,10 @@ struct advice_row {
 	const char *advice;
 };
 
+#define RAY_KEEPS_OBJECTS                                                                          \
+	"Ray keeps each object for as long as any process has its ObjectRef, and spills to disk "  \
+	"once the store is full."
+
 static const char queue_advice[] =
 	"Work or results are added faster than they are consumed. Bound the queue or feed it in "
 	"slices, and drop each result once it is used.";
@@ -104,9 +108,8 @@ static const struct advice_row own_holders[] = {
 
 static const struct advice_row known_owners[] = {
 	{.name = RAY_STORE_NAME,
-	 .advice = "Ray keeps each object for as long as any process has its ObjectRef, and spills "
-		   "to disk once the store is full. Drop each reference that has been used; `ray "
-		   "memory` lists them by line."},
+	 .advice = RAY_KEEPS_OBJECTS " Drop each reference that has been used; `ray memory` lists "
+				     "them by line."},
 	{.name = "*profiler::*",
 	 .advice = "PyTorch's profiler keeps every event until it stops. Profile only a few steps, "
 		   "with schedule=torch.profiler.schedule(wait=1, warmup=1, active=3, repeat=1) "
@@ -165,6 +168,22 @@ static void advise_on_library(GString *out, const struct holder *holder)
 			     holder->library);
 }
 
+/* A bound would drop references whose results have not been read, so none is suggested. */
+static void advise_on_ray_references(GString *out, const struct holder *holder)
+{
+	add_sentence(out, RAY_KEEPS_OBJECTS);
+	if (holder->library)
+		advise_on_library(out, holder);
+	else if (!g_strcmp0(holder->type, "list") && !g_strcmp0(holder->item_types, "ObjectRef"))
+		add_sentence(out,
+			     "Take each one out once you have used its result. For a list `refs`, "
+			     "`ready, refs = ray.wait(refs)` takes out one that is ready.");
+	else
+		add_sentence(out,
+			     "Remove each item once you have used its result; ray.wait() tells "
+			     "which are ready.");
+}
+
 void advise_on_holder(GString *out, const struct holder *holder)
 {
 	const char *known = find_advice(known_holders, G_N_ELEMENTS(known_holders), holder);
@@ -174,6 +193,8 @@ void advise_on_holder(GString *out, const struct holder *holder)
 			     "This cache is on a method, so its keys keep each object that it was "
 			     "called on, even with a maxsize. Make the cache in __init__, for each "
 			     "object, or put it on a function that does not take self.");
+	else if (holder->keeps_ray_objects)
+		advise_on_ray_references(out, holder);
 	else if (known)
 		add_sentence(out, "%s", known);
 	else if (holder->items > 0 && holder->gained_items <= 0 && !holder->library)

@@ -6,6 +6,7 @@
 #include "diagnose/cause_evidence_text.h"
 #include "diagnose/cause_words.h"
 #include "diagnose/phrases.h"
+#include "diagnose/ray_store.h"
 #include "model/device.h"
 
 static const char *memory_noun(const struct cause *cause)
@@ -14,6 +15,8 @@ static const char *memory_noun(const struct cause *cause)
 		return cause->detail;
 	if (cause_words[cause->why].noun)
 		return cause_words[cause->why].noun;
+	if (cause_is_ray_store(cause))
+		return RAY_STORE_NAME;
 	switch (cause->layer) {
 	case LAYER_TENSOR:
 		return stack_is_in_framework(cause->stack, FRAMEWORK_ARROW) ? "Arrow buffers"
@@ -353,6 +356,19 @@ static void write_evidence(GString *out, const struct groups *groups, const stru
 				  "Python thread was at that line.");
 }
 
+/* Only a census can tell how much of CuPy's pool is free. */
+static void describe_cupy_pools(GString *out, const struct cause *cause,
+				const struct snapshot *snapshot)
+{
+	if (cause->holder || cause->layer != LAYER_GPU || !stack_fills_cupy_pool(cause->stack))
+		return;
+	array_for_each(const struct census_owner, owner, snapshot->owners)
+		if (owner->pid == cause->pid && owner->kind == OWNER_ALLOCATOR &&
+		    owner->device == cause->device && strstr(owner->name, "CuPy"))
+			add_sentence(out, "The last census found %s %s.",
+				     format_size(owner->device_bytes).text, owner->name);
+}
+
 struct finding finding_from_cause(const struct groups *groups, const struct cause *cause,
 				  struct snapshot *snapshot)
 {
@@ -362,6 +378,7 @@ struct finding finding_from_cause(const struct groups *groups, const struct caus
 
 	write_message(message, groups, cause);
 	write_evidence(evidence, groups, cause, &snapshot->account);
+	describe_cupy_pools(evidence, cause, snapshot);
 	write_advice(advice, cause);
 	return (struct finding){
 		.kind = cause->kind,

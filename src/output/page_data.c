@@ -188,6 +188,8 @@ static void put_holders(struct page_writer *writer)
 		page_put_integer(object, "items", holder->items);
 		page_put_integer(object, "gained_items", holder->gained_items);
 		page_put_integer(object, "gained_bytes", holder->gained_bytes);
+		if (holder->keeps_ray_objects)
+			page_put_text(object, "store", RAY_STORE_NAME);
 		if (holder->retained_bytes == UNKNOWN)
 			continue;
 		page_put_integer(object, "retained",

@@ -120,7 +120,10 @@ static void write_holder(struct text_report *report, const char *label, const st
 	screen_styled(screen, STYLE_BOLD, "`%s`", holder->name);
 	screen_printf(screen, " (%s%s%s) ", holder->type, holder->item_types ? " of " : "",
 		      holder->item_types ?: "");
-	if (holder->retained_bytes == UNKNOWN) {
+	if (holder->keeps_ray_objects) {
+		screen_printf(screen, "keeps objects in " RAY_STORE_NAME ".");
+		write_length(screen, holder);
+	} else if (holder->retained_bytes == UNKNOWN) {
 		screen_printf(screen, "gained %" PRId64 " item%s while this grew %s",
 			      holder->gained_items, holder->gained_items == 1 ? "" : "s",
 			      format_size(holder->gained_bytes).text);

@@ -90,3 +90,18 @@ def test_a_list_that_gains_arrays_is_the_holder_of_a_leak(lab):
     assert (leak["holder"], leak["cause"], leak["layer"], leak["device"]) == \
         ("__main__.results", "container", "gpu", 0)
     assert passes_through(leak, SOURCE, "ALLOCATES")
+
+
+@both_releases
+def test_a_pool_that_grows_with_no_holder_is_emptied_by_the_advice(lab, name):
+    def leaks_in_free_blocks(report):
+        return [leak for leak in gpu.findings(report, "leak") if FREE in leak["evidence"]]
+
+    target = start(lab, name)
+    watcher = lab.tool("-p", target.pid, 0.5, env=gpu.environment(lab))
+    target.send(json.dumps("outgrow()"))
+    leak, = leaks_in_free_blocks(watcher.until(leaks_in_free_blocks))
+    assert leak["holder"] is None and "will not help" not in leak["advice"]
+    (used, total), _ = run(target, leak["advice"].split("`")[1])
+    assert used == 0 and total >= leak["bytes"]
+    assert json.loads(target.expect("done").split(" ", 1)[1])[0] == [0, 0]

@@ -4,8 +4,10 @@ Each line of input is a JSON string of statements. After each it prints the used
 default pool on each of two GPUs.
 """
 import gc
+import itertools
 import json
 import os
+import select
 import sys
 import time
 
@@ -64,6 +66,14 @@ def leak():
     while True:
         results.append(array_of(1))  # ALLOCATES
         time.sleep(0.1)
+
+
+def outgrow():
+    """Keeps nothing, but no array fits in the block of an earlier one. Ends at a line of input."""
+    for extra in itertools.count():
+        cupy.empty(4 * MIB + 1024 * extra, "uint8")
+        if select.select([sys.stdin], [], [], 0.1)[0]:
+            return
 
 
 def totals(ordinal):

@@ -69,6 +69,9 @@ function sparkline(history) {
 
 function describeHolder(holder) {
   const type = holder.item_types ? `${holder.type} of ${holder.item_types}` : holder.type;
+  if (holder.store)
+    return html("p", {}, html("code", {}, holder.name),
+      ` (${type}) keeps objects in ${holder.store}, and has ${counted(holder.items, "item")}.`);
   if (holder.retained !== undefined)
     return html("p", {}, html("code", {}, holder.name),
       ` (${type}) ${holder.growth > 0 ? `gains ${formatRate(holder.growth).replace("+", "")}` : "holds it"}`,
