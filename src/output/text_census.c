@@ -81,7 +81,8 @@ static void write_release(struct screen *screen, const struct census_owner *owne
 
 	if (has_several_paths)
 		write_list(screen, "kept by", owner->paths, indent);
-	if (owner->release && (has_several_paths || !owner->is_user))
+	if (owner->release &&
+	    (has_several_paths || !owner->is_user || strstr(owner->release, "gc.unfreeze()")))
 		write_list(screen, "to free", owner->release, indent);
 }
 

@@ -53,3 +53,26 @@ def test_what_a_notebook_keeps_of_a_failure_and_of_an_output_is_freed_by_its_sta
         check_freed(pid, censuses.take(pid)["owners"][0], client.step)
     finally:
         os.kill(pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize("name", ["python3.12", *(pytest.param(f"python3.{minor}", marks=pytest.mark.extended)
+                                                  for minor in (9, 10, 11, 13, 14, 15))])
+def test_the_statements_free_cycles_that_were_frozen(lab, name):
+    target = lab.start(env_python(name), WORKLOADS / "frozen_cycles.py")
+    assert owner(censuses.take(target.pid), "__main__.kept")["release"][-1] == "import gc; gc.collect()"
+    target.step("gc.freeze(); del dropped")
+    census = censuses.take(target.pid)
+    for found in owner(census, "cycles that wait for the collector"), owner(census, "__main__.kept"):
+        check_freed(target.pid, found, target.step)
+        target.step("gc.freeze()")
+
+
+def test_a_tensor_whose_storage_was_looked_at_is_not_kept_by_native_code(lab):
+    target = lab.start(env_python("torch"), WORKLOADS / "frozen_cycles.py")
+    target.step("import torch; kept, dropped = (cycle(torch.ones(n << 18)) for n in (64, 96))")
+    target.step("kept[0].untyped_storage(), dropped[0].untyped_storage(); gc.collect(); del dropped")
+    census = censuses.take(target.pid)
+    garbage, kept = owner(census, "cycles that wait for the collector"), owner(census, "__main__.kept")
+    assert [garbage["host_bytes"], kept["retained_bytes"]] == pytest.approx([96 * MIB, 64 * MIB], rel=0.02)
+    for found in garbage, kept:
+        check_freed(target.pid, found, target.step)

@@ -88,14 +88,95 @@ def test_the_census_of_vllm_asleep_lists_what_stayed(lab):
     assert on_gpu_after("sleep") + 128 * MIB < on_gpu_after("wake_weights") < GIB
 
 
+def test_what_stays_after_vllm_is_unloaded_is_named_and_freed_by_its_statements(lab):
+    def run(*statements):
+        """Returns the bytes of live tensors and the reserved ones, by PyTorch's own count."""
+        return [json.loads(target.step(each).split(" ", 1)[1]) for each in statements][-1]
+
+    def largest_on_gpu():
+        owners = censuses.take(target.pid, env=gpu.environment(lab))["owners"]
+        return sorted(owners, key=lambda each: -each["device_bytes"])
+
+    clean_up = "del llm; import gc; gc.collect(); torch.cuda.empty_cache()"
+    target = lab.start(*ONLY_LOOPBACK, gpu.pytorch_python("vllm"), WORKLOADS / "vllm_unload.py", lab.folder,
+                       env=vllm_environment(lab))
+    # A variable keeps the engine, and so does vLLM itself until the engine's finalizer has run.
+    live_bytes, _ = run("llm = load(); engine = llm.llm_engine", clean_up)
+    cache, engine = largest_on_gpu()[:2]
+    assert (cache["role"], engine["name"]) == ("kv_cache", "__main__.engine")
+    assert cache["device_bytes"] + engine["device_bytes"] == pytest.approx(live_bytes, rel=0.01)
+    assert any(path.startswith("weakref.finalize.") for path in cache["paths"])
+    assert "del engine" in engine["release"]
+    assert run(*cache["release"])[1] < 8 * MIB
+    # A variable keeps the model.
+    live_bytes, _ = run("llm = load(); model = llm.llm_engine.model_executor.driver_worker.get_model()",
+                        clean_up)
+    model = largest_on_gpu()[0]
+    assert model["paths"] == ["__main__.model"]
+    assert model["device_bytes"] == pytest.approx(live_bytes, rel=0.01)
+    # The next engine calls gc.freeze(), so the usual clean-up no longer frees that model.
+    both_bytes, _ = run("llm = load()", "del model; gc.collect(); torch.cuda.empty_cache()")
+    garbage, = (each for each in largest_on_gpu() if each["kind"] == "garbage")
+    # A process of this size is sampled, so the census may miss a few of the cycles' tensors.
+    assert garbage["device_bytes"] == pytest.approx(live_bytes, rel=0.25)
+    assert both_bytes - run(*garbage["release"])[0] == pytest.approx(live_bytes, rel=0.01)
+    assert run(clean_up)[1] < 8 * MIB
+
+
 def gpu_leaks(report):
     """The heaps of Ray's own processes grow too, slowly."""
     return [leak for leak in findings(report, "leak") if leak["device"] is not None]
 
 
+def store_findings(report):
+    return [each for each in findings(report, "growth")
+            if "Ray's object store" in each["message"] and each["kept_at"]]
+
+
+def start_ray(lab, folder, keeper):
+    return lab.start(*ONLY_LOOPBACK, env_python("ray"), WORKLOADS / "ray_references.py", keeper,
+                     env=gpu.pytorch_environment(lab, HOME=folder, RAY_TMPDIR=folder))
+
+
+def test_the_advice_on_rays_references_stops_the_store_from_growing(lab):
+    def after_tasks(least_count, statement):
+        """Returns the number of tasks so far, and the bytes in the store."""
+        while True:
+            count, used_bytes = map(int, target.step(statement).split()[1:])
+            if count >= least_count:
+                return count, used_bytes
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        target = start_ray(lab, folder, "driver")
+        watcher = lab.watch(target)
+        store, = store_findings(watcher.until(store_findings))
+        assert (store["holder"], store["kept_at"]["source"][-6:]) == ("__main__.refs", "DRIVER")
+        census = harness.run_tool("census", "-p", target.pid, "--no-children", "--json")
+        notes = json.loads(census.stdout)["notes"]
+        assert any("`__main__.refs` has" in note and "ObjectRefs" in note for note in notes), notes
+        fix = store["advice"].split("`")[-2]
+        count, before_bytes = after_tasks(0, fix)
+        assert before_bytes >= store["bytes"] * 0.8
+        # Without the fix, these would add 78 MiB.
+        _, after_bytes = after_tasks(count + 100, fix)
+        assert after_bytes - before_bytes < 16 * MIB
+        watcher.until(lambda report: not store_findings(report))
+        target.kill()
+
+
+@pytest.mark.parametrize("keeper, holder", [("actor", ".pending"), ("put", "__main__.pairs")])
+def test_references_are_found_as_keys_in_an_actor_and_inside_items(lab, keeper, holder):
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        target = start_ray(lab, folder, keeper)
+        store, = store_findings(lab.watch(target).until(store_findings))
+        target.kill()
+    assert store["holder"].endswith(holder) and store["kept_at"]["source"].endswith(keeper.upper())
+    assert (store["pid"] == target.pid) == (keeper == "put") and "__main__.log" not in store["evidence"]
+
+
 def test_rays_object_store_is_growth_with_its_bound_and_the_actors_list_a_leak(lab):
     def has_both(report):
-        return any(each["cause"] == "bounded" for each in report["findings"]) and any(
+        return store_findings(report) and any(
             (each["holder"] or "").endswith(".history") for each in findings(report, "leak"))
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -103,7 +184,8 @@ def test_rays_object_store_is_growth_with_its_bound_and_the_actors_list_a_leak(l
                            env=gpu.pytorch_environment(lab, HOME=folder, RAY_TMPDIR=folder))
         report = lab.watch(target).until(has_both)
         target.kill()
-    store = next(each for each in findings(report, "growth") if each["cause"] == "bounded")
+    store, = store_findings(report)
+    assert (store["cause"], store["pid"], store["holder"]) == ("bounded", target.pid, "__main__.references")
     assert store["bound_bytes"] == pytest.approx(600 * MIB, rel=0.05)
     assert "Ray's object store" in store["evidence"] and "ObjectRef" in store["advice"]
 
