@@ -8,6 +8,7 @@
 #include "census/non_variable_owners.h"
 #include "census/paths.h"
 #include "census/pointer_confidence.h"
+#include "census/ray_references.h"
 #include "census/sharing.h"
 #include "census/slab_map.h"
 #include "census/summarize_owner_contents.h"
@@ -15,6 +16,7 @@
 #include "census/variables.h"
 #include "census/vllm_sleep.h"
 #include "census/walk.h"
+#include "runtime/cpython/frozen_objects.h"
 #include "runtime/cpython/pools.h"
 
 /*
@@ -77,6 +79,7 @@ struct survey *census_take(struct census_subject *subject)
 	tree_weigh(&survey->tree, &survey->graph);
 	survey->tallies = tallies_open(survey->graph.nodes->len);
 	if (subject->python) {
+		survey->has_frozen_objects = python_has_frozen_objects(subject->python);
 		census_choose_variables(survey);
 		census_name_module_graphs(survey);
 	}
@@ -247,4 +250,5 @@ void census_report(struct survey *survey, u32 most_owners, struct snapshot *out)
 	sum_parts(survey, census.part_bytes);
 	g_array_append_val(out->censuses, census);
 	add_notes(survey, out);
+	census_note_ray_references(survey, out);
 }

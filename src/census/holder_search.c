@@ -2,6 +2,7 @@
 #include "census/holder_search.h"
 
 #include "census/holder_trend.h"
+#include "census/ray_references.h"
 #include "runtime/cpython/newest_items.h"
 #include "runtime/cpython/reference_path_text.h"
 
@@ -44,6 +45,7 @@ struct holder_candidate {
 	bool has_new_types; /* one sample showed new item types; the next must confirm them */
 	/* Its variable is rebound to new lists, whose addresses are soon reused. */
 	bool is_replaced;
+	bool keeps_ray_objects;
 };
 
 struct remembered {
@@ -331,6 +333,7 @@ static void sample_newest(struct holder_candidate *candidate, struct python_heap
 
 	if (!*newest.types)
 		return;
+	candidate->keeps_ray_objects |= ray_references_pile_up(heap, object);
 	candidate->has_new_types =
 		!candidate->has_new_types && !g_str_equal(newest.types, candidate->newest.types);
 	if (!candidate->has_new_types || !*candidate->newest.types)
@@ -429,6 +432,7 @@ static struct holder holder_of(const struct holder_candidate *candidate, GString
 		.max_items = candidate->max_length >= trend->last.length ? candidate->max_length
 									 : UNKNOWN,
 		.is_user = candidate->path.in_user_code,
+		.keeps_ray_objects = candidate->keeps_ray_objects,
 		.address = candidate->node.address,
 		.bound_bytes = UNKNOWN,
 		.retained_bytes = UNKNOWN,

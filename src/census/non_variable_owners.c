@@ -139,7 +139,7 @@ void census_sum_nodes(struct survey *survey)
 
 	summing.garbage =
 		tallies_add(tallies, OWNER_GARBAGE, g_strdup("cycles that wait for the collector"));
-	tally_at(tallies, summing.garbage)->release = g_strdup(COLLECT_STATEMENT);
+	tally_at(tallies, summing.garbage)->release = g_strdup(collect_statement(survey));
 	summing.first_native = tallies->all->len;
 	array_for_each(const u32, node, survey->tree.order) {
 		const struct node *read = graph_node(&survey->graph, *node);

@@ -9,7 +9,6 @@
 /* Sharing is reported if at least this fraction of a variable is shared. */
 #define LEAST_SHARED_FRACTION 0.05
 
-#define COLLECT_STATEMENT "import gc; gc.collect()"
 #define EMPTY_CACHE_STATEMENT "import torch; torch.cuda.empty_cache()"
 
 struct tally {
@@ -83,6 +82,7 @@ struct survey {
 	struct tallies tallies;
 	s64 least_bytes;    /* the smallest size at which an owner is listed by name */
 	bool is_for_growth; /* a verdict is waiting, so work that it does not need is skipped */
+	bool has_frozen_objects;
 };
 
 /* Reads the Python object of a node again. False if it is none, or has been freed since. */
@@ -91,4 +91,11 @@ static inline bool survey_object(const struct survey *survey, u32 node, struct p
 	return python_heap_object(survey->subject->python,
 				  node_address(graph_node(&survey->graph, node)), out) &&
 	       out->type == graph_label(&survey->graph, node)->type;
+}
+
+/* gc.collect() skips the objects that existed when gc.freeze() was called, as vLLM does. */
+static inline const char *collect_statement(const struct survey *survey)
+{
+	return survey->has_frozen_objects ? "import gc; gc.unfreeze(); gc.collect()"
+					  : "import gc; gc.collect()";
 }

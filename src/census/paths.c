@@ -8,6 +8,7 @@
 #include "base/memory_quota.h"
 #include "census/cupy_pools.h"
 #include "census/suggest_del_statement.h"
+#include "census/vllm_shutdown.h"
 
 #define MAX_SEARCHED_OWNERS 12
 #define MAX_NAMED_OWNERS 100
@@ -40,6 +41,7 @@ struct path_search {
 	GHashTable *cut_names;
 	GString *paths, *statements;
 	bool can_release;
+	bool needs_shutdown, has_shutdown; /* see vllm_shutdown.h */
 	u32 round;
 };
 
@@ -258,8 +260,16 @@ static void take_path(struct path_search *search, u32 node, bool is_own_name)
 	g_auto(PathName) name = path_name_of(search->survey, chain, search->cut_names);
 	struct release release =
 		release_for(search->survey, chain, &name, is_own_name, has_several, search);
+	struct shutdown_path shutdown = vllm_shutdown_path(search->survey, chain, &name);
 
 	add_line(search->paths, name.root ? name.text->str : "<native code>");
+	search->has_shutdown |= shutdown.is_finalizer;
+	/* Cut it before the engine, so that the user's paths to that engine are still found. */
+	if (shutdown.position && !is_own_name && !release.statement) {
+		search->needs_shutdown = true;
+		cut(search, chain, &(struct release){.position = shutdown.position});
+		return;
+	}
 	if (release.statement)
 		add_line(search->statements, release.statement);
 	if (release.name_end)
@@ -324,7 +334,11 @@ static void describe(struct survey *survey, u32 index, const struct referrers *r
 	if (searches)
 		take_other_paths(&search);
 	search.can_release &= !may_lack_path(survey, tally->node);
-	add_line(search.statements, COLLECT_STATEMENT);
+	search.can_release &= !search.needs_shutdown || search.has_shutdown;
+	/* How much the finalizer would free is not known. */
+	if (search.has_shutdown)
+		tally->retained_bytes = tally->retained_device_bytes = UNKNOWN;
+	add_line(search.statements, collect_statement(survey));
 	if (tally->device_bytes)
 		empty_caches(survey->subject, tally, search.statements);
 	tally->paths = g_string_free(search.paths, FALSE);
@@ -333,6 +347,15 @@ static void describe(struct survey *survey, u32 index, const struct referrers *r
 	table_clear(&search.cut_edges);
 	g_array_unref(search.roots);
 	g_hash_table_unref(search.cut_names);
+}
+
+static void add_caches_to_garbage(const struct census_subject *subject, struct tally *garbage)
+{
+	GString *statements = g_string_new(garbage->release);
+
+	empty_caches(subject, garbage, statements);
+	g_free(garbage->release);
+	garbage->release = g_string_free(statements, FALSE);
 }
 
 void census_find_paths(struct survey *survey, const GArray *ranked)
@@ -348,6 +371,8 @@ void census_find_paths(struct survey *survey, const GArray *ranked)
 				   tally_is_shared(tally) && !tally->variance &&
 				   searched_count++ < MAX_SEARCHED_OWNERS;
 
+		if (tally->kind == OWNER_GARBAGE && tally->device_bytes)
+			add_caches_to_garbage(survey->subject, tally_at(&survey->tallies, index));
 		if (tally->node == NO_NODE || tally->more_nodes)
 			continue;
 		if (is_searched && !referrers.ends &&

@@ -9,6 +9,7 @@
 /* Bytes to read of an object whose block size is unknown, and the most to read of any object. */
 #define USUAL_BYTES 1024
 #define MAX_OBJECT_BYTES 4096
+#define STORAGE_BYTES 128
 #define MAX_VECTOR_BYTES (256 * KIB)
 
 static enum torch_part part_at(struct graph_walk *walk, u64 address)
@@ -58,12 +59,41 @@ static void read_tensor(struct graph_walk *walk, u64 address)
 		link_word(walk, links.others[i], STRENGTH_LIKELY, true);
 }
 
+/*
+ * Once untyped_storage() has been called, a storage keeps that Python object for as long as it has
+ * another user. The object points back to it, as a tensor's does. Older releases mark a pointer
+ * that keeps the object in its lowest bit.
+ */
+static void link_storage_object(struct graph_walk *walk, u64 address,
+				const struct torch_storage *known)
+{
+	struct python_heap *python = walk->subject->python;
+	bool has_other_user = graph_node(walk->graph, walk->current)->references > 1;
+	g_auto(CxxObject) storage = cxx_object_read(&walk->subject->memory, address, STORAGE_BYTES);
+	struct python_object object;
+
+	for (u32 at = 0; python && at < storage.count; at++) {
+		u64 word = storage.words[at] & ~1ULL;
+
+		/* The storage also points to its data, which must not be read. */
+		if (word != known->data && word != known->context &&
+		    (has_other_user || word != storage.words[at]) &&
+		    census_subject_may_have_object(walk->subject, word) &&
+		    python_heap_object(python, word, &object) &&
+		    torch_tensor_of_object(&walk->subject->memory, python->layout, word) ==
+			    address &&
+		    link_word(walk, word, STRENGTH_LIKELY, true))
+			return;
+	}
+}
+
 static void read_storage(struct graph_walk *walk, u64 address)
 {
 	struct torch_storage storage;
 
 	if (!torch_read_storage(&walk->subject->memory, address, &storage))
 		return;
+	link_storage_object(walk, address, &storage);
 	if (storage.ordinal >= 0) {
 		link_device(walk, storage.data, storage.size_bytes, storage.ordinal);
 		return;

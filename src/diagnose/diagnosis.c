@@ -17,6 +17,7 @@
 #include "diagnose/page_cache_growth.h"
 #include "diagnose/peaks.h"
 #include "diagnose/rank_imbalance.h"
+#include "diagnose/ray_store.h"
 #include "diagnose/standby.h"
 #include "diagnose/totals.h"
 #include "diagnose/unconfirmed_growth.h"
@@ -250,6 +251,7 @@ static void conclude(struct diagnosis *diagnosis, struct snapshot *snapshot)
 	causes_rank(causes);
 	causes_explain(groups, snapshot, causes);
 	standby_recall(groups, causes);
+	ray_store_find_holders(snapshot, causes);
 	g_autoptr(GArray) forecasts = forecasts_conclude(&diagnosis->forecasts, causes, snapshot);
 
 	fill_row_rates(groups, snapshot);
@@ -259,6 +261,7 @@ static void conclude(struct diagnosis *diagnosis, struct snapshot *snapshot)
 	gpu_failures_add_findings(&diagnosis->failures, groups, snapshot);
 	g_array_append_vals(snapshot->findings, forecasts->data, forecasts->len);
 	early_growths_add(groups, causes, snapshot);
+	ray_store_request_searches(causes, snapshot);
 	peaks_add_findings(snapshot);
 	limits_add_findings(&diagnosis->limits, snapshot);
 	standby_conclude(groups, causes, snapshot);

@@ -60,7 +60,7 @@ static bool has_current_census(const struct peer_group *peers, const struct rank
 	const struct census *census = censuses_find(peers->snapshot, rank->process->pid);
 	s64 now_bytes = peers->place == ON_HOST ? rank->bytes[ON_HOST] : 0;
 
-	if (!census || census->is_brief)
+	if (!census)
 		return false;
 	array_for_each(const struct gpu_account, account, peers->snapshot->gpu_accounts)
 		if (peers->place == ON_GPUS && account->pid == census->pid)
@@ -102,19 +102,26 @@ static s64 bytes_in(const struct census_owner *owner, enum memory_place place)
 	return place == ON_HOST ? owner->host_bytes : owner->device_bytes;
 }
 
+static bool has_brief_census(const struct peer_group *peers, pid_t pid)
+{
+	return censuses_find(peers->snapshot, pid)->is_brief;
+}
+
 static struct excess largest_excess(const struct peer_group *peers, pid_t pid, pid_t peer_pid)
 {
 	const struct snapshot *snapshot = peers->snapshot;
 	g_auto(OwnerListing) own = censuses_list(snapshot, censuses_find(snapshot, pid), 0, false);
 	g_auto(OwnerListing) others =
 		censuses_list(snapshot, censuses_find(snapshot, peer_pid), 0, false);
+	bool is_brief = has_brief_census(peers, pid) || has_brief_census(peers, peer_pid);
 	struct excess largest = {0};
 
 	pointers_for_each(const struct census_owner, owner, own.owners) {
 		struct excess excess = {owner, bytes_in(owner, peers->place), 0};
 
 		/* A framework's cache is no part of the tensors that are compared. */
-		if (peers->place == ON_GPUS && owner->kind == OWNER_ALLOCATOR)
+		if ((peers->place == ON_GPUS && owner->kind == OWNER_ALLOCATOR) ||
+		    (is_brief && !owner_is_in_every_census(owner)))
 			continue;
 		pointers_for_each(const struct census_owner, other, others.owners)
 			if (other->kind == owner->kind && g_str_equal(other->name, owner->name))
@@ -236,9 +243,16 @@ static void judge_rank(const struct peer_group *peers, const struct rank *rank)
 	pid_t peer_pid = typical->process->pid;
 	struct excess excess = largest_excess(peers, rank->process->pid, peer_pid);
 
-	if (excess.owner && (double)excess.bytes >= EXPLAINED_FRACTION * (double)difference_bytes &&
-	    !is_larger_shard(peers, excess, peer_pid))
-		add_finding(peers, excess, rank, typical);
+	if (excess.owner && (double)excess.bytes >= EXPLAINED_FRACTION * (double)difference_bytes) {
+		if (!is_larger_shard(peers, excess, peer_pid))
+			add_finding(peers, excess, rank, typical);
+		return;
+	}
+	/* A library may hold the difference, which only complete censuses can show. */
+	if (has_brief_census(peers, rank->process->pid))
+		ask_for_census(peers, rank);
+	if (has_brief_census(peers, peer_pid))
+		ask_for_census(peers, typical);
 }
 
 void imbalance_add_findings(struct snapshot *snapshot)

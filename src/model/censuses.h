@@ -46,3 +46,9 @@ static inline bool have_same_owner(const struct owner_line *a, const struct owne
 	return a->part == b->part && a->on_device == b->on_device &&
 	       g_strcmp0(a->variable, b->variable) == 0;
 }
+
+/* Whether a brief census finds the owner as a complete one does. */
+static inline bool owner_is_in_every_census(const struct census_owner *owner)
+{
+	return owner->is_user || (owner->kind == OWNER_ALLOCATOR && !owner->type);
+}

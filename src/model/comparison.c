@@ -2,6 +2,7 @@
 #include "model/comparison.h"
 
 #include "base/hash_table.h"
+#include "model/censuses.h"
 
 struct matched_row {
 	u64 key;
@@ -229,12 +230,6 @@ static bool has_brief_census(const struct snapshot *snapshot)
 	return false;
 }
 
-/* Whether a brief census finds the owner as a complete one does. */
-static bool is_in_every_census(const struct census_owner *owner)
-{
-	return owner->is_user || (owner->kind == OWNER_ALLOCATOR && !owner->type);
-}
-
 GArray *comparison_owners(const struct comparison *comparison, const struct view_options *options)
 {
 	struct table places = TABLE_OF(struct matched_row);
@@ -249,7 +244,7 @@ GArray *comparison_owners(const struct comparison *comparison, const struct view
 	for (enum side side = OLD; side < SIDE_COUNT; side++) {
 		array_for_each(const struct census_owner, owner,
 			       comparison->snapshots[side]->owners) {
-			if (differ && !is_in_every_census(owner))
+			if (differ && !owner_is_in_every_census(owner))
 				continue;
 			bool added;
 			struct matched_row *place =

@@ -342,6 +342,7 @@ static const struct field holder_fields[] = {
 	FIELD(holder, library),
 	FIELD(holder, is_class_attribute, INTERNAL),
 	FIELD(holder, is_in_gpu_layer, INTERNAL),
+	FIELD(holder, keeps_ray_objects, INTERNAL),
 };
 SHAPE(holder);
 

@@ -481,6 +481,7 @@ struct holder {
 	u64 address;         /* of a container whose length is tracked, else 0; never recorded */
 	const char *library; /* the package whose own code fills it; or NULL */
 	bool is_class_attribute; /* for a cache: it belongs to a method */
+	bool keeps_ray_objects;  /* it gains ObjectRefs, whose objects are not in its sizes */
 };
 
 /*

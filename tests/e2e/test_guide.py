@@ -24,7 +24,7 @@ MASKS = [
     (r"(?<![\w.])~?\d+(\.\d+)?", "N"),
     (r"N ([KMG]i)?B\b", "SIZE"),
     (r"N (ms|s|min)\b", "TIME"),
-    (r" \+ SIZE of unknown role", ""),
+    (r" \+ SIZE (of unknown role|other tensors)", ""),
     (r"heap blocks", "heap memory"),
     (r"#+", "#"),
     (r"\s+", " "),

@@ -9,6 +9,8 @@ ENVS = Path(os.environ.get("MEMLEAK_ENVS", "/var/cache/memleak-gpu/envs"))
 # Some of these wheels report their use to their makers. Every job that a test starts inherits this.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1", RAY_USAGE_STATS_ENABLED="0",
                   VLLM_NO_USAGE_STATS="1", DO_NOT_TRACK="1")
+# Ray would otherwise look for a route to a public address, to learn its own.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 
 
 def env_folder(name):
