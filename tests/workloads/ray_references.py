@@ -52,4 +52,6 @@ while True:
     count += 1
     if select.select([sys.stdin], [], [], 0.1)[0]:
         fix = sys.stdin.readline()
+        # On a busy machine the tasks lag, and their results are not in the store yet.
+        ray.wait(refs, num_returns=len(refs))
         print("done", count, store_bytes(), flush=True)
