@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "diagnose/cause_words.h"
 #include "diagnose/holder_advice.h"
+#include "diagnose/library_buffers.h"
 #include "diagnose/phrases.h"
 #include "diagnose/ray_store.h"
 #include "model/mallocs.h"
@@ -233,6 +234,11 @@ static void advise_on_growth(GString *out, const struct cause *cause)
 	} else if (holder && cause_is_ray_store(cause)) {
 		name_holder(out, holder, "grows");
 		advise_on_holder(out, holder);
+	} else if (cause->buffer) {
+		add_sentence(
+			out,
+			"%s It will be reported as one if it takes half of the available memory.",
+			cause->buffer->advice);
 	} else if (owner_advice) {
 		add_sentence(out, "%s", owner_advice);
 	} else if (fixed_advice(cause)) {

@@ -4,6 +4,7 @@
  */
 #include "diagnose/bounded_growth.h"
 
+#include "diagnose/library_buffers.h"
 #include "model/field_tables.h"
 
 static void mark_bounded(struct cause *cause, enum cause_kind why)
@@ -136,6 +137,11 @@ void cause_allow_for_holder(const struct groups *groups, const struct snapshot *
 
 	if (cause->kind != FINDING_LEAK || cause_is_unowned(cause))
 		return;
+	cause->buffer = has_used_half_of_headroom(sample, cause) ? NULL : library_buffer_of(cause);
+	if (cause->buffer) {
+		mark_bounded(cause, CAUSE_BOUNDED);
+		return;
+	}
 	if (!holder && cause->owner && cause->owner->kind == OWNER_MAPPING) {
 		s64 left_bytes = headroom_bytes(sample, cause);
 

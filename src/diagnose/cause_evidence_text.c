@@ -5,6 +5,7 @@
 #include "diagnose/cause_words.h"
 #include "diagnose/holder_lookup.h"
 #include "diagnose/kernel_growth.h"
+#include "diagnose/library_buffers.h"
 #include "diagnose/phrases.h"
 #include "diagnose/ray_store.h"
 
@@ -126,7 +127,9 @@ void describe_reason(GString *out, const struct groups *groups, const struct cau
 		describe_ray_references(out, cause);
 	else if (cause->holder && cause->why != CAUSE_ALLOCATOR)
 		describe_holder(out, cause);
-	if (words->reason)
+	if (cause->buffer)
+		add_sentence(out, "%s", cause->buffer->evidence);
+	else if (words->reason)
 		add_sentence(out, "%s", words->reason);
 	if (words->census_change && cause->evidence_per_s > 0)
 		add_sentence(out, "Between censuses, %s by %s.", words->census_change,

@@ -50,7 +50,8 @@ struct cause {
 	const struct holder *other_holder;
 	u32 other_holders;
 	double hole_bytes_per_s; /* the part of a leak that is free memory between its blocks */
-	s64 bound_bytes;         /* or 0 if none is known */
+	const struct library_buffer *buffer; /* one of unknown size that is being filled; or NULL */
+	s64 bound_bytes;                     /* or 0 if none is known */
 	/*
 	 * Bytes per second that a category of the census gains, or new threads or processes per
 	 * second.

@@ -453,6 +453,8 @@ static struct cause row_of_holes(const struct account_rows *account)
 	row.why = CAUSE_ALLOCATOR;
 	row.evidence_per_s = evidence_free_by_census(account->rise);
 	row.holder = holder_fastest(account->sample, row.pid, false);
+	if (row.holder && holder_has_only_numbers(row.holder))
+		row.holder = NULL;
 	if (row.evidence_per_s > 0)
 		row.owner = evidence_free_owner(account->sample, row.pid, true);
 	if (account->largest.layer != LAYER_PAGES)

@@ -23,17 +23,28 @@ const struct holder *holder_fastest(const struct snapshot *sample, pid_t pid, bo
 	return best;
 }
 
-/* Whether the newest items all have built-in Python types, which the census measures fully. */
-static bool has_plain_items(const struct holder *holder)
+static bool has_only_items_of(const struct holder *holder, const char *const *wanted)
 {
-	static const char *const plain[] = {"int",   "float", "bool", "str",      "bytes",
-					    "tuple", "list",  "dict", "NoneType", NULL};
 	g_auto(GStrv) types = g_strsplit(holder->item_types ?: "", ", ", -1);
 
 	for (char **type = types; *type; type++)
-		if (!g_strv_contains(plain, *type))
+		if (!g_strv_contains(wanted, *type))
 			return false;
 	return true;
+}
+
+/* Whether the newest items all have built-in Python types, which the census measures fully. */
+static bool has_plain_items(const struct holder *holder)
+{
+	return has_only_items_of(holder,
+				 (const char *[]){"int", "float", "bool", "str", "bytes", "tuple",
+						  "list", "dict", "NoneType", NULL});
+}
+
+bool holder_has_only_numbers(const struct holder *holder)
+{
+	return holder->item_types &&
+	       has_only_items_of(holder, (const char *[]){"int", "float", "bool", NULL});
 }
 
 const struct holder *holder_by_correlation(const struct snapshot *sample, pid_t pid)

@@ -36,3 +36,6 @@ const struct owner_line *line_main_owner(const struct snapshot *sample, struct l
 void incident_match_holder(const struct snapshot *sample, struct finding *finding);
 /* Sorts the sample's holders so that those named in findings come first. */
 void holders_sort(struct snapshot *sample);
+
+/* Numbers lie in CPython's own pools, so they keep none of malloc's pages resident. */
+bool holder_has_only_numbers(const struct holder *holder);

@@ -7,15 +7,16 @@ import time
 from rig import ENVS, HERE, MIB, TOOL, Program, load, spread, table
 
 PYTHON = ENVS / "ml/bin/python"
-OBJECTS_PER_RECORD = 4
+MANY_RECORDS = 2_500_000  # each is four objects
 BARE_S = 3
 
 
-def take(job: Program) -> tuple[float, float, float, float, float]:
+def take(job: Program, options: list[str]) -> tuple[float, float, float, float, float]:
     """Objects, seconds, our MiB, the percent that is explained, and the target's slowdown in percent."""
     before_ns = job.ns_for(BARE_S)
     began = time.monotonic()
-    with subprocess.Popen([TOOL, "census", "--json", "-p", str(job.pid)], stdout=subprocess.PIPE) as tool:
+    command = [str(TOOL), "census", "--json", "-p", str(job.pid), *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as tool:
         assert tool.stdout
         census = json.load(tool.stdout)["census"][0]
         peak_kib = os.wait4(tool.pid, 0)[2].ru_maxrss
@@ -37,12 +38,11 @@ def inside(name: str) -> list[object]:
 
 def measure(rounds: int) -> None:
     rows: list[list[object]] = []
-    records = 0
-    for name in ("ours", "ours, ten times the objects"):
+    for name, records, options in (("ours", 0, []), ("ours, with --verbose", 0, ["--verbose"]),
+                                   ("ours, beside ten million more objects", MANY_RECORDS, [])):
         with load(PYTHON, HERE / "full_job.py", records) as job:
-            objects, *figures = zip(*(take(job) for _ in range(rounds)))
+            objects, *figures = zip(*(take(job, options) for _ in range(rounds)))
         rows.append([name, f"{objects[0]:,}", *map(spread, figures)])
-        records = int(objects[0]) * 9 // OBJECTS_PER_RECORD
     table("A census of a 4 GiB PyTorch process",
           ["by", "objects", "seconds", "memory, MiB", "bytes sized, %", "target's slowdown, %"],
           [*rows, inside("guppy3"), inside("Pympler")])

@@ -5,10 +5,11 @@ import subprocess
 import tempfile
 import time
 
-from rig import HERE, TOOL, Program, load, ours, spread, table
+from rig import ENVS, HERE, HERE, TOOL, Program, load, ours, spread, table
 
 WORKLOADS = HERE.parent / "workloads"
 OBJECTS, BLOCKS = 100_000_000, 30_000_000
+TRAINER_START_S = 20
 
 
 def take(job: Program, names: dict[str, str]) -> tuple[float, float, float]:
@@ -23,14 +24,25 @@ def take(job: Program, names: dict[str, str]) -> tuple[float, float, float]:
     return time.monotonic() - began, peak_kib / 1024, 100 * error
 
 
-def find_holder(job: Program) -> tuple[float, float]:
+def find_holder(pid: int, holder: str) -> tuple[float, float]:
     """Seconds until the leak has its cause and its holder, and our CPU over the first minute in percent."""
-    with ours(job.pid, 1) as (tool, live):
+    with ours(pid, 1) as (tool, live):
         time.sleep(live + 60 - time.monotonic())
         named = [report["elapsed_s"] for report in tool.reports()
-                 if any(each["cause"] == "container" and each["holder"] == "__main__.kept"
+                 if any(each["cause"] == "container" and each["holder"] == holder
                         for each in report["findings"])]
         return min(named, default=float("inf")), 100 * tool.cpu_s() / 60
+
+
+def watch_training() -> tuple[float, float]:
+    """The same two figures for Trainer with a leak, attached once it has started."""
+    command = [str(ENVS / "ml/bin/python"), str(HERE.parent / "score/jobs/hf_trainer.py"), "kept_logits"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as job:
+        try:
+            time.sleep(TRAINER_START_S)
+            return find_holder(job.pid, "__main__.trainer.seen_logits")
+        finally:
+            job.kill()
 
 
 def measure(rounds: int) -> None:
@@ -40,7 +52,7 @@ def measure(rounds: int) -> None:
         with load("/usr/bin/python3", WORKLOADS / "large_heaps.py", count, *shapes.values(), "leak") as job:
             figures = zip(*(take(job, shapes) for _ in range(rounds)))
             rows.append([f"{count:,} objects", *map(spread, figures),
-                         *(f"{figure:.0f}" for figure in find_holder(job))])
+                         *(f"{figure:.0f}" for figure in find_holder(job.pid, "__main__.kept"))])
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["g++", "-O2", WORKLOADS / "many_blocks.cpp", "-o", f"{folder}/blocks"], check=True)
         for count in BLOCKS // 10, BLOCKS:
@@ -48,6 +60,7 @@ def measure(rounds: int) -> None:
                 names = {name: name for name in ("shop::Order", "blocks of under 128 B")}
                 figures = zip(*(take(job, names) for _ in range(rounds)))
                 rows.append([f"{count:,} blocks", *map(spread, figures), "", ""])
+    rows.append(["Trainer", "", "", "", *(f"{figure:.0f}" for figure in watch_training())])
     table("A census of very many objects",
           ["process", "seconds", "memory, MiB", "largest error, %", "seconds to a leak's holder",
            "our CPU in that minute, %"], rows)

@@ -14,7 +14,8 @@ MARKERS = ("CULPRIT", "ALLOCATES", "FAULTS")
 ENVIRONMENTS = {"keras_loop.py": "tensorflow", "heap_holes.py": "torch", "kept_features.py": "torch",
                 "kept_loss.py": "ml", "arrow_columns.py": "ml", "jax_recompile.py": "ml",
                 "flat_pandas.py": "ml", "onednn_shapes.py": "torch", "arrow_pool_idle.py": "ml",
-                "profiler_left_on.py": "torch", "hook_cycles.py": "torch"}
+                "profiler_left_on.py": "torch", "hook_cycles.py": "torch",
+                "filling_shuffle.py": "tensorflow"}
 
 
 def start(lab, name, *arguments):
@@ -87,6 +88,7 @@ LEAKS = {
     "exit_handlers.py": ("native_owner", None, "atexit"),
     "array_cycles.py": ("unreferenced", None, "array of objects"),
     "padded_table.c": ("native_owner", None, "bound the structure"),
+    "uncancelled_tasks.py": ("container", "._waiters", "Cancel each one"),
     "mapped_table.c": ("native_owner", None, "bound the structure"),
     "finalize_self.py": ("container", "._registry", "no bound method"),
 }
@@ -208,6 +210,33 @@ def test_a_buffer_that_each_epoch_empties_is_never_a_leak(lab):
     watcher = lab.watch(start(lab, "epoch_buffer.py"))
     check_growth(watcher, "epoch_buffer.py", "growth", "emptied_periodically", ".outputs", "emptied")
     never_leaks(watcher)
+
+
+@pytest.mark.extended
+def test_a_shuffle_buffer_that_fills_is_never_a_leak(lab):
+    watcher = lab.watch(start(lab, "filling_shuffle.py"))
+    report = watcher.until(lambda later: any(each["cause"] == "bounded" for each in later["findings"]))
+    assert report["findings"][0]["kind"] == "growth" and "buffer_size" in report["findings"][0]["advice"]
+    assert not any("leak" in kinds(earlier) for earlier in watcher.reports())
+
+
+def test_a_sawtooth_over_a_rising_floor_keeps_its_verdict(lab):
+    def holders(report):
+        return [each["holder"] for each in report["findings"] if each["kind"] == "leak"]
+
+    watcher = lab.watch(start(lab, "rising_sawtooth.py"))
+    found_s = watcher.until(lambda report: holders(report) == ["__main__.leftovers"])["elapsed_s"]
+    while (report := watcher.report())["elapsed_s"] < found_s + 12:
+        assert holders(report) == ["__main__.leftovers"], report["findings"]
+
+
+@pytest.mark.extended
+def test_a_view_that_is_kept_under_trainer_has_its_cause(lab):
+    target = lab.spawn(env_python("ml"), harness.TESTS / "score/jobs/hf_trainer.py", "kept_views")
+    report = lab.watch(target).until(
+        lambda later: any(each["kind"] == "leak" and each["cause"] for each in later["findings"]))
+    leak, = (each for each in report["findings"] if each["kind"] == "leak")
+    assert leak["cause"] == "view" and leak["holder"].endswith(".first_tokens")
 
 
 def test_copies_in_forked_workers(lab):

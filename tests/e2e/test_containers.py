@@ -182,6 +182,19 @@ def test_an_oom_kill_is_forecast_and_then_explained(lab, host):
     assert limits(death) == {job.path: 100 * MIB}
 
 
+def test_a_child_that_fills_its_parent_gets_one_forecast_and_its_siblings_none(lab, host):
+    parent = host.cgroup.child("parent").create()
+    parent.limit(1024 * MIB)
+    children = [parent.child(name).create() for name in ("leaker", "first", "second")]
+    leaker, *_ = (lab.start(*child.command(compiled(TENANT))) for child in children)
+    watcher = lab.tool("--cgroup", host.cgroup.path, 0.5)
+    watcher.report()
+    leaker.send("steadily")
+    report = watcher.until(lambda later: finding(later, "oom_forecast"))
+    forecast, = (each for each in report["findings"] if each["kind"] == "oom_forecast")
+    assert parent.path in forecast["message"] and "leaker" in forecast["message"] + forecast["evidence"]
+
+
 @in_guest
 def test_all_watches_the_whole_machine(lab, host):
     assert subprocess.check_output(["cat", "/proc/self/cgroup"], text=True) == "0::/\n"

@@ -43,6 +43,18 @@ def test_vllms_peak_has_its_weights_and_its_kv_cache(lab, is_late):
     assert not [finding for finding in report["findings"] if finding["device"] is not None]
 
 
+@pytest.mark.rejudged
+def test_vllms_prefix_cache_is_growth_while_it_fills(lab):
+    target = lab.spawn(*vllm_command(lab), 14, env=vllm_environment(lab))
+    target.expect("ready")
+    target.send("serve")
+    target.expect("truth")
+    watcher = lab.tool("-p", target.pid, 1, env=gpu.environment(lab))
+    growth, *_ = findings(watcher.until(lambda report: findings(report, "growth")), "growth")
+    assert growth["cause"] == "bounded" and "prefix cache" in growth["evidence"]
+    assert not [leak for report in watcher.reports() for leak in findings(report, "leak")]
+
+
 def test_vllm_has_its_account_awake_and_asleep_and_its_kv_cache_in_the_census(lab):
     target = lab.start(*vllm_command(lab), env=vllm_environment(lab))
     watcher = gpu.watch(lab, target)

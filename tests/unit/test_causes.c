@@ -245,7 +245,7 @@ static void leak_beside_a_cache(struct stage *stage, double time_s)
 	window->bound_bytes = (s64)(100 * RATE);
 }
 
-TEST(a_cache_that_fills_does_not_mark_bounded_a_leak_beside_it)
+TEST(a_cache_that_fills_does_not_excuse_a_leak_beside_it)
 {
 	const struct finding *findings = play(*state, leak_beside_a_cache, 20);
 
@@ -535,7 +535,7 @@ TEST(a_gate_passes_one_step_up)
 	assert_int_equal(gate_of(*state, one_step_up, 60), GATE_LEVEL);
 }
 
-TEST(a_gate_fails_growth_that_has_an_mark_bounded)
+TEST(a_gate_fails_growth_that_has_an_excuse)
 {
 	assert_int_equal(gate_of(*state, large_bound, 30), GATE_GREW);
 }
@@ -636,7 +636,7 @@ int main(void)
 		STAGED(start_up_does_not_last_for_ever),
 		STAGED(a_late_scan_does_not_prolong_start_up),
 		STAGED(lines_that_fill_one_holder_are_one_finding),
-		STAGED(a_cache_that_fills_does_not_mark_bounded_a_leak_beside_it),
+		STAGED(a_cache_that_fills_does_not_excuse_a_leak_beside_it),
 		STAGED(level_live_bytes_are_the_allocators_doing_and_never_a_leak),
 		STAGED(a_leak_outlives_the_teardown_of_its_process_for_ten_minutes),
 		STAGED(the_kernels_memory_is_named_by_its_kind),
@@ -653,7 +653,7 @@ int main(void)
 		STAGED(two_censuses_of_python_are_too_few_to_call_memory_lost),
 		STAGED(a_small_cache_is_no_verdict_on_a_large_rise),
 		STAGED(a_gate_passes_one_step_up),
-		STAGED(a_gate_fails_growth_that_has_an_mark_bounded),
+		STAGED(a_gate_fails_growth_that_has_an_excuse),
 		STAGED(a_gate_does_not_count_imports_as_time_to_judge),
 		STAGED(a_gate_fails_a_leak_that_has_its_verdict_however_late_start_up_seems_to_end),
 	};

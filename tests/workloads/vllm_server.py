@@ -1,4 +1,4 @@
-"""vLLM's engine with a small model of dummy weights, for the test doubles: vllm_server.py FOLDER.
+"""vLLM's engine with a small model of dummy weights, for the test doubles: vllm_server.py FOLDER [KV_GIB].
 
 Each line of input is a command. After each it prints PyTorch's own totals in the engine's process.
 """
@@ -50,8 +50,9 @@ def sizes(worker):
 
 def main():
     Path(sys.argv[1], "config.json").write_text(json.dumps(MODEL))
+    kv_cache_gib = int(sys.argv[2]) if sys.argv[2:] else 2
     engine = LLM(sys.argv[1], load_format="dummy", skip_tokenizer_init=True, enforce_eager=True,
-                 enable_sleep_mode=True, kv_cache_memory_bytes=2 << 30, max_num_seqs=8)
+                 enable_sleep_mode=True, kv_cache_memory_bytes=kv_cache_gib << 30, max_num_seqs=8)
 
     def generate(first=0, length=32):
         outputs = engine.generate([{"prompt_token_ids": [first + number] * length} for number in range(4)],
