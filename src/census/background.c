@@ -66,6 +66,7 @@ struct census_state {
 	bool is_large;
 	double began_s;         /* when the last census began */
 	double tried_s;         /* when the last census ended; 0 before the first */
+	double cost_s;          /* the CPU time that it took */
 	s64 tried_bytes;        /* the size of the process when the last census began */
 	s64 tried_tensor_bytes; /* its GPU tensor bytes when the last census began */
 	bool saw_steps;         /* the process was running steps when a census began */
@@ -151,7 +152,8 @@ static void take_result(struct live_census *live, double now_s)
 		censuses_translate(state->latest, live->probes.translate, live->probes.context);
 	}
 	state->tried_s = now_s;
-	live->credit_s -= live->census_job->cpu_s;
+	state->cost_s = live->census_job->cpu_s;
+	live->credit_s -= state->cost_s;
 	g_clear_pointer(&live->census_job, census_job_close);
 	live->busy = NULL;
 }
@@ -419,7 +421,10 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 		return NEED_COMPARISON;
 	if (state->is_large && !state->tried_s)
 		return NEED_FIRST;
-	if (signs.has_verdict && gap_s >= CLAMP(age_s * 2, 4 * FIRST_GAP_S, MAX_GAP_S))
+	/* A census that only updates sizes waits until the last one's CPU time has been earned
+	 * back. */
+	if (signs.has_verdict &&
+	    gap_s >= CLAMP(MAX(age_s * 2, state->cost_s / CPU_SHARE), 4 * FIRST_GAP_S, MAX_GAP_S))
 		return NEED_REFRESH;
 	/*
 	 * The roles of the tensors that persist between steps are unknown if the job was still

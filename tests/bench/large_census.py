@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 import time
 
-from rig import ENVS, HERE, HERE, TOOL, Program, load, ours, spread, table
+from rig import ENVS, HERE, TOOL, Program, load, ours, spread, table
 
 WORKLOADS = HERE.parent / "workloads"
 OBJECTS, BLOCKS = 100_000_000, 30_000_000
