@@ -3,6 +3,7 @@
 
 #include "base/memory_quota.h"
 #include "census/census_thread.h"
+#include "census/growth_signs.h"
 #include "model/field_tables.h"
 #include "model/mallocs.h"
 
@@ -74,6 +75,7 @@ struct census_state {
 	u32 growth_censuses;
 	bool had_verdict;
 	u32 brief_count;      /* brief censuses, from the last one before the present growth */
+	bool gains_free;      /* most of the gain between the last two censuses was free memory */
 	bool needs_libraries; /* those could not explain it */
 	bool is_in_doubt;     /* the last census was brief, and left much memory in doubt */
 	bool is_requested;    /* the user asked for a census, so the CPU budget does not apply */
@@ -135,6 +137,15 @@ static bool is_brief(const struct snapshot *result)
 	return result && g_array_index(result->censuses, struct census, 0).is_brief;
 }
 
+static bool gains_mostly_free(const struct snapshot *earlier, const struct snapshot *later)
+{
+	const struct census *from = &g_array_index(earlier->censuses, struct census, 0);
+	const struct census *to = &g_array_index(later->censuses, struct census, 0);
+	s64 free_bytes = to->part_bytes[PART_FREE] - from->part_bytes[PART_FREE];
+
+	return free_bytes > 0 && 2 * free_bytes > to->host_bytes - from->host_bytes;
+}
+
 static void take_result(struct live_census *live, double now_s)
 {
 	struct census_state *state = live->busy;
@@ -144,6 +155,8 @@ static void take_result(struct live_census *live, double now_s)
 	if (live->census_job->result) {
 		drop_freed_blocks(live, live->census_job);
 		census_sum_lines(live->census_job->result, state->latest);
+		state->gains_free =
+			state->latest && gains_mostly_free(state->latest, live->census_job->result);
 		snapshot_unref(state->latest);
 		state->latest = g_steal_pointer(&live->census_job->result);
 		g_array_index(state->latest->censuses, struct census, 0).is_large = state->is_large;
@@ -307,84 +320,6 @@ static bool has_newer_plateau(const struct snapshot *snapshot, const struct cens
 	return false;
 }
 
-struct growth_signs {
-	bool grows, lacks_holder, lacks_line, has_unmeasured;
-	bool has_verdict; /* false while the growth is only suspected */
-	bool is_covered;  /* another rank grows alike, and that rank's evidence serves for both */
-};
-
-/*
- * Whether the variable that keeps the finding's memory is known. One that only a single census has
- * named does not count yet: the next census must show that it grows.
- */
-static bool has_measured_holder(const struct snapshot *snapshot, const struct finding *finding)
-{
-	const struct holder *holder = snapshot_holder(snapshot, finding->pid, finding->holder);
-
-	return finding->holder && !(holder && holder_is_unconfirmed(holder));
-}
-
-/*
- * Whether the holder that a brief census gave a finding is only a part of the answer. It may gain
- * less than half of the bytes, something else may keep its items too, or the statement that fills
- * it may be in a library's code.
- */
-static bool is_partly_explained(const struct snapshot *snapshot, const struct finding *finding)
-{
-	const struct census *census = censuses_find(snapshot, finding->pid);
-	double held_per_s = 0;
-
-	if (!census || !census->is_brief || !finding->holder)
-		return false;
-	array_for_each(const struct holder, holder, snapshot->holders) {
-		double bytes_per_s = finding->device == UNKNOWN ? holder->growth_bytes_per_s
-								: holder->device_growth_bytes_per_s;
-
-		if (holder->pid != finding->pid || holder->retained_bytes == UNKNOWN)
-			continue;
-		if (!holder->kept_at.file && g_str_equal(holder->name, finding->holder))
-			return true;
-		if ((double)(holder->retained_bytes + holder->retained_device_bytes) >= bytes_per_s)
-			held_per_s += bytes_per_s;
-	}
-	return held_per_s * 2 < finding->growth_bytes_per_s;
-}
-
-static void add_signs(struct growth_signs *signs, const struct snapshot *snapshot,
-		      const struct process *process, const GArray *findings)
-{
-	array_for_each(const struct finding, finding, findings) {
-		if (finding->pid != process->pid || !finding_wants_holder(finding))
-			continue;
-		bool needs_none =
-			finding->cause && finding->cause != CAUSE_ALLOCATOR && !finding->holder;
-
-		signs->grows = true;
-		signs->is_covered |= finding->is_duplicate;
-		if (finding->is_duplicate)
-			continue;
-		signs->lacks_holder |=
-			process->python && !needs_none && !has_measured_holder(snapshot, finding);
-		signs->lacks_holder |= is_partly_explained(snapshot, finding);
-		signs->lacks_holder |= malloc_named(process->allocator) && !finding->cause;
-		signs->lacks_line |= finding->message && finding->holder && !finding->stack;
-		signs->has_verdict |= finding->message != NULL;
-	}
-}
-
-static struct growth_signs signs_of(const struct snapshot *snapshot, const struct process *process)
-{
-	struct growth_signs signs = {0};
-
-	add_signs(&signs, snapshot, process, snapshot->findings);
-	add_signs(&signs, snapshot, process, snapshot->early_growths);
-	array_for_each(const struct holder, holder, snapshot->holders)
-		signs.has_unmeasured |= holder->pid == process->pid &&
-					holder->retained_bytes == UNKNOWN &&
-					(signs.has_verdict || !signs.is_covered);
-	return signs;
-}
-
 static bool is_to_be_compared(const struct snapshot *snapshot, pid_t pid)
 {
 	array_for_each(const struct finding, early_growth, snapshot->early_growths)
@@ -396,7 +331,7 @@ static bool is_to_be_compared(const struct snapshot *snapshot, pid_t pid)
 static enum need need_of(const struct live_census *live, const struct snapshot *snapshot,
 			 const struct process *process, const struct census_state *state)
 {
-	struct growth_signs signs = signs_of(snapshot, process);
+	struct growth_signs signs = growth_signs_of(snapshot, process);
 	double now_s = snapshot->elapsed_s, gap_s = now_s - state->tried_s;
 	double age_s = state->tried_s - state->growing_since_s;
 	s64 change_bytes = ABS(size_of(snapshot, process) - state->tried_bytes);
@@ -451,11 +386,12 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 
 /*
  * Whether brief censuses cannot explain the growth: a growing container is not among what they
- * read, or two have found no holder for it. A tentative holder gets more censuses to confirm it.
+ * read, or two have found no holder for it. A tentative holder, or free memory that grows, gets
+ * more of them to confirm it.
  */
 static bool are_brief_ones_in_vain(const struct census_state *state, struct growth_signs signs)
 {
-	bool has_candidate = false;
+	bool has_candidate = state->gains_free;
 
 	if (!signs.grows || !is_brief(state->latest))
 		return false;
@@ -491,7 +427,7 @@ static struct census_state *state_of(struct live_census *live, const struct snap
 	state->is_large |=
 		snapshot->elapsed_s <= ATTACH_S &&
 		size_of(snapshot, process) - MAX(snapshot->account.growth_bytes, 0) >= LARGE_BYTES;
-	struct growth_signs signs = signs_of(snapshot, process);
+	struct growth_signs signs = growth_signs_of(snapshot, process);
 
 	if (!signs.grows && !process->exited) {
 		state->growing_since_s = state->growth_censuses = 0;

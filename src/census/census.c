@@ -205,8 +205,6 @@ static void sum_parts(const struct survey *survey, s64 part_bytes[PART_COUNT])
 			part_bytes[PART_DEVICE_GARBAGE] += tally->device_bytes;
 	}
 	split_unreferenced(survey, part_bytes);
-	for (int part = 0; survey->graph.is_brief && part < PART_COUNT; part++)
-		part_bytes[part] = UNKNOWN;
 }
 
 void census_report(struct survey *survey, u32 most_owners, struct snapshot *out)

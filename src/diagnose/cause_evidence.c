@@ -25,8 +25,8 @@ static double evidence_start_s(const struct subject *subject, const struct climb
 static struct part_change change_of(const struct subject *subject, const struct climb *climb,
 				    u32 parts)
 {
-	return census_history_change(&subject->census_history, parts,
-				     evidence_start_s(subject, climb));
+	return census_log_change(&subject->census_history.complete, parts,
+				 evidence_start_s(subject, climb));
 }
 
 /*
@@ -84,26 +84,25 @@ static bool is_free_by_difference(const struct groups *groups, const struct rise
  * With a malloc other than glibc's there is no other evidence to outweigh it. So if free memory has
  * just fallen, the latest census counts only once there is a next one.
  */
-static struct census_history settled_censuses(const struct subject *subject)
+static struct census_log settled_censuses(const struct subject *subject, struct census_log log)
 {
-	struct census_history history = subject->census_history;
-	u32 count = history.census_count;
-
-	if (malloc_named(subject->process.allocator) && count > 2 &&
-	    history.censuses[count - 1].part_bytes[PART_FREE] <
-		    history.censuses[count - 2].part_bytes[PART_FREE])
-		history.census_count--;
-	return history;
+	if (malloc_named(subject->process.allocator) && log.count > 2 &&
+	    log.censuses[log.count - 1].part_bytes[PART_FREE] <
+		    log.censuses[log.count - 2].part_bytes[PART_FREE])
+		log.count--;
+	return log;
 }
 
 double evidence_free_by_census(const struct rise *rise)
 {
-	struct census_history history = settled_censuses(rise->subject);
+	const struct census_history *history = &rise->subject->census_history;
 	double from_s = evidence_start_s(rise->subject, &rise->climb);
-	struct part_change change = census_history_change(&history, PART_BIT(PART_FREE), from_s);
-	double other_per_s =
-		MAX(census_history_change(&history, LIVE_PARTS, from_s).bytes_per_s, 0) +
-		MAX(change.unexplained_per_s, 0);
+	bool has_complete = census_log_change(&history->complete, 0, from_s).census_count;
+	struct census_log log =
+		settled_censuses(rise->subject, has_complete ? history->complete : history->brief);
+	struct part_change change = census_log_change(&log, PART_BIT(PART_FREE), from_s);
+	double other_per_s = MAX(census_log_change(&log, LIVE_PARTS, from_s).bytes_per_s, 0) +
+			     MAX(change.unexplained_per_s, 0);
 
 	/*
 	 * Free memory grows unevenly, so test its fraction of all change between censuses, and not

@@ -16,21 +16,17 @@ static void forget_holders(struct census_history *census_history)
 void census_history_clear(struct census_history *census_history)
 {
 	forget_holders(census_history);
-	census_history->census_count = 0;
+	census_history->complete.count = census_history->brief.count = 0;
 }
 
-static void log_census(struct census_history *census_history, const struct census *census)
+static void log_census(struct census_log *log, const struct census *census)
 {
-	u32 count = census_history->census_count;
-
-	if (!census || census->partial || census->part_bytes[PART_VARIABLES] == UNKNOWN ||
-	    (count && census->elapsed_s <= census_history->censuses[count - 1].elapsed_s))
+	if (census->partial || census->part_bytes[PART_VARIABLES] == UNKNOWN ||
+	    (log->count && census->elapsed_s <= log->censuses[log->count - 1].elapsed_s))
 		return;
-	if (count == LOGGED_CENSUSES)
-		memmove(census_history->censuses, census_history->censuses + 1,
-			--count * sizeof(*census));
-	census_history->censuses[count] = *census;
-	census_history->census_count = count + 1;
+	if (log->count == LOGGED_CENSUSES)
+		memmove(log->censuses, log->censuses + 1, --log->count * sizeof(*census));
+	log->censuses[log->count++] = *census;
 }
 
 static void remember(struct census_history *census_history, const struct holder *holder,
@@ -90,8 +86,11 @@ void census_history_observe(struct census_history *census_history, pid_t pid,
 			    struct snapshot *sample)
 {
 	struct census_history before = *census_history;
+	const struct census *census = censuses_find(sample, pid);
 
-	log_census(census_history, censuses_find(sample, pid));
+	if (census)
+		log_census(census->is_brief ? &census_history->brief : &census_history->complete,
+			   census);
 	census_history->known = NULL;
 	census_history->spans = NULL;
 	for (u32 i = 0; before.known && i < before.spans->len; i++)
@@ -116,11 +115,9 @@ static double sum_of_parts(const struct census *census, u32 parts)
 	return bytes;
 }
 
-struct part_change census_history_change(const struct census_history *census_history, u32 parts,
-					 double from_s)
+struct part_change census_log_change(const struct census_log *log, u32 parts, double from_s)
 {
-	const struct census *first = census_history->censuses,
-			    *end = first + census_history->census_count;
+	const struct census *first = log->censuses, *end = first + log->count;
 
 	while (first < end && first->elapsed_s < from_s)
 		first++;

@@ -7,12 +7,18 @@
 #include "diagnose/thresholds.h"
 #include "model/snapshot.h"
 
+struct census_log {
+	struct census censuses[LOGGED_CENSUSES]; /* the oldest first */
+	u32 count;
+};
+
 /* A zeroed struct is an empty history. */
 struct census_history {
 	struct snapshot *known; /* has the holders that were measured; or NULL */
 	GArray *spans;          /* for each of those holders, when it was first and last listed */
-	struct census censuses[LOGGED_CENSUSES]; /* the oldest first */
-	u32 census_count;
+	/* Brief censuses tell only free memory from the rest, so they are compared among
+	 * themselves. */
+	struct census_log complete, brief;
 	double unweighed_s; /* since when some holder has been listed but not measured; or 0 */
 	/* No census has ended since `unweighed_s`, so the next one should measure that holder. */
 	bool awaits_weighing;
@@ -38,5 +44,4 @@ struct part_change {
 };
 
 /* `parts` has a bit for each enum census_part. */
-struct part_change census_history_change(const struct census_history *census_history, u32 parts,
-					 double from_s);
+struct part_change census_log_change(const struct census_log *log, u32 parts, double from_s);

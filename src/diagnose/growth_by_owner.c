@@ -140,13 +140,14 @@ static struct line_share *share_at(const struct account_rows *account, const str
 static bool awaits_addresses(const struct account_rows *account, const struct cause *row)
 {
 	const struct rise *rise = account->rise;
+	const struct census_history *history = &rise->subject->census_history;
 
 	return row->is_first_touch && (row->memory == MEMORY_HEAP || row->memory == MEMORY_PLAIN) &&
 	       row->holder->gained_items > 0 && nearness_of(row->holder, row->stack) < 1 &&
 	       rise->subject->process.seeks_evidence &&
 	       account->groups->now_s - rise->since_s < WEIGHING_PATIENCE_S &&
-	       !census_history_change(&rise->subject->census_history, 0, rise->since_s)
-			.census_count;
+	       !census_log_change(&history->complete, 0, rise->since_s).census_count &&
+	       !census_log_change(&history->brief, 0, rise->since_s).census_count;
 }
 
 static struct cause row_of_holder(const struct account_rows *account, const struct holder *holder,

@@ -531,7 +531,7 @@ struct census {
 	/* The process was already large at attach, so a live report shows its owners. */
 	bool is_large;
 	double still_s;             /* how long all of its threads made no progress; 0 if any did */
-	s64 part_bytes[PART_COUNT]; /* UNKNOWN if it is brief, and in older recordings */
+	s64 part_bytes[PART_COUNT]; /* UNKNOWN in older recordings */
 };
 
 /* Separates the items of a list that is stored as one string. */

@@ -303,6 +303,29 @@ TEST(level_live_bytes_are_the_allocators_doing_and_never_a_leak)
 	assert_int_equal(stage->kinds_seen, 1U << FINDING_FRAGMENTATION);
 }
 
+static void brief_censuses_see_free_memory(struct stage *stage, double time_s)
+{
+	struct holder numbers = {PID,
+				 .name = "__main__.losses",
+				 .type = "list",
+				 .item_types = "float",
+				 .growth_bytes_per_s = 100,
+				 .max_items = UNKNOWN};
+
+	free_memory_rises(stage, time_s);
+	g_array_index(stage->now->censuses, struct census, 0).is_brief = true;
+	snapshot_add_holder(stage->now, &numbers);
+}
+
+TEST(brief_censuses_show_free_memory_and_a_list_of_numbers_does_not_pin_it)
+{
+	struct stage *stage = *state;
+	const struct finding *finding = play(stage, brief_censuses_see_free_memory, 40);
+
+	assert_int_equal(stage->kinds_seen, 1U << FINDING_FRAGMENTATION);
+	assert_null(finding->holder);
+}
+
 /* The census at 30 s falls inside a step, whose temporaries use all of the free memory. */
 static void tcmalloc_keeps_more(struct stage *stage, double time_s)
 {
@@ -637,6 +660,7 @@ int main(void)
 		STAGED(a_late_scan_does_not_prolong_start_up),
 		STAGED(lines_that_fill_one_holder_are_one_finding),
 		STAGED(a_cache_that_fills_does_not_excuse_a_leak_beside_it),
+		STAGED(brief_censuses_show_free_memory_and_a_list_of_numbers_does_not_pin_it),
 		STAGED(level_live_bytes_are_the_allocators_doing_and_never_a_leak),
 		STAGED(a_leak_outlives_the_teardown_of_its_process_for_ten_minutes),
 		STAGED(the_kernels_memory_is_named_by_its_kind),
