@@ -483,6 +483,7 @@ TEST(the_page_tables_of_children_that_pile_up_are_no_kernel_leak)
 		array_for_each(const struct finding, finding, stage->now->findings)
 			assert_int_not_equal(finding->cause, CAUSE_KERNEL);
 	}
+	assert_int_equal(play(stage, children_pile_up, 40)->cause, CAUSE_PROCESSES);
 }
 
 static void others_write_to_tmpfs(struct stage *stage, double time_s)
