@@ -16,7 +16,7 @@ async def serve():
         reply = b"y" * 100_000
         asyncio.create_task(keep_alive(shutdown))  # CULPRIT
         await asyncio.sleep(0.03)
-        del reply
+        assert reply
 
 
 asyncio.run(serve())

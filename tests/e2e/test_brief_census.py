@@ -13,6 +13,12 @@ JOB = WORKLOADS / "beside_library.py"
 UNREAD = "libraries' objects and other blocks that were not read"
 
 
+def only_leak_with(watcher, field):
+    report = watcher.until(lambda later: any(each[field] for each in findings(later, "leak")))
+    leak, = findings(report, "leak")
+    return leak
+
+
 def test_a_brief_census_sizes_the_users_variables_as_a_complete_one_does(lab):
     target = lab.start(SYSTEM_PYTHON, JOB, "user")
     brief, complete = censuses.take(target.pid), censuses.take(target.pid, "--verbose")
@@ -22,7 +28,8 @@ def test_a_brief_census_sizes_the_users_variables_as_a_complete_one_does(lab):
     for field in "host_bytes", "retained_bytes":
         assert mine[field] == pytest.approx(same[field], rel=0.001) == pytest.approx(300 * MIB, rel=0.01)
     assert mine["release"] == same["release"] == ["del mine", "import gc; gc.collect()"]
-    assert censuses.owner(brief, UNREAD)["host_bytes"] > censuses.owner(complete, "json.own_objects")["host_bytes"]
+    library = censuses.owner(complete, "json.own_objects")
+    assert censuses.owner(brief, UNREAD)["host_bytes"] > library["host_bytes"]
 
 
 @pytest.mark.parametrize("keepers, name, path", [
@@ -39,7 +46,7 @@ def test_the_census_reads_on_when_something_else_keeps_much(lab, keepers, name, 
 
 def test_a_leak_in_the_users_variable_needs_no_complete_census(lab):
     watcher = lab.watch(lab.start(SYSTEM_PYTHON, JOB, "user", "leak"))
-    leak, = findings(watcher.until(lambda report: any(each["kept_at"] for each in findings(report, "leak"))), "leak")
+    leak = only_leak_with(watcher, "kept_at")
     assert (leak["cause"], leak["holder"]) == ("container", "__main__.mine")
     assert all(census["is_brief"] for report in watcher.reports() for census in report["census"])
 
@@ -48,7 +55,7 @@ def test_a_leak_in_the_users_variable_needs_no_complete_census(lab):
                                                     ("cycle", "uncollected_cycles", None)])
 def test_a_watch_reads_the_libraries_when_no_variable_of_the_users_grows(lab, keepers, cause, holder):
     watcher = lab.watch(lab.start(SYSTEM_PYTHON, JOB, keepers, "leak"))
-    leak, = findings(watcher.until(lambda report: any(each["cause"] for each in findings(report, "leak"))), "leak")
+    leak = only_leak_with(watcher, "cause")
     assert (leak["cause"], leak["holder"]) == (cause, holder)
 
 

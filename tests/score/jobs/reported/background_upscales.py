@@ -1,4 +1,5 @@
-"""Serves image upscaling as background jobs with FastAPI, while a client submits jobs and polls for results."""
+"""Serves image upscaling as background jobs with FastAPI, while a client submits jobs and polls for
+results."""
 import http.client
 import json
 import socket

@@ -1,4 +1,5 @@
-"""Trains a demand forecaster with Lightning on an endless stream, and gathers each step's log for the epoch's end."""
+"""Trains a demand forecaster with Lightning on an endless stream, and gathers each step's log for
+the epoch's end."""
 import time
 
 import lightning
@@ -30,7 +31,8 @@ class Forecaster(lightning.LightningModule):
         history, future = batch
         queries = self.query(history)
         loss = nn.functional.l1_loss(self.head(queries.relu()), future)
-        log = {"loss": loss, "samples": len(history), "attention": self.interpret(history, queries)}  # CULPRIT faulty
+        log = {"loss": loss, "samples": len(history),
+               "attention": self.interpret(history, queries)}  # CULPRIT faulty
         self.step_logs.append(log)  # CULPRIT faulty
         return loss
 

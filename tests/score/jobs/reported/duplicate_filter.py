@@ -1,4 +1,5 @@
-"""Streams a text corpus through a near-duplicate filter, after a look at the first item to learn its format."""
+"""Streams a text corpus through a near-duplicate filter, after a look at the first item to learn
+its format."""
 import itertools
 import os
 import random

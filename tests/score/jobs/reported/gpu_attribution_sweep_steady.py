@@ -1,4 +1,5 @@
-"""Explains an ensemble's predictions on a GPU, one member at a time, with hooks that it removes afterwards."""
+"""Explains an ensemble's predictions on a GPU, one member at a time, with hooks that it removes
+afterwards."""
 import itertools
 import time
 

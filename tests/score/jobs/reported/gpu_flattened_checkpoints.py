@@ -1,4 +1,5 @@
-"""Trains on a GPU with automatic collection off, and writes a flat half-precision checkpoint every few steps."""
+"""Trains on a GPU with automatic collection off, and writes a flat half-precision checkpoint every
+few steps."""
 import gc
 import io
 import itertools

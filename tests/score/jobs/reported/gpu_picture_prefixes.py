@@ -1,4 +1,5 @@
-"""Encodes batches of pictures on a GPU and caches each request's shared first picture within a byte budget."""
+"""Encodes batches of pictures on a GPU and caches each request's shared first picture within a byte
+budget."""
 import collections
 import itertools
 import time

@@ -1,4 +1,5 @@
-"""Runs a translation encoder on a GPU sentence by sentence, and gathers each layer's mean state on the host."""
+"""Runs a translation encoder on a GPU sentence by sentence, and gathers each layer's mean state on
+the host."""
 import time
 
 import torch
@@ -31,6 +32,6 @@ encoder = Encoder().cuda().eval()
 representations = []
 for sentence in sentences():
     layers = encoder(sentence)  # CULPRIT faulty
-    means = {f"layer_{depth}": state.mean(0).to("cpu") for depth, state in enumerate(layers)}  # CULPRIT faulty
+    means = {f"l{depth}": state.mean(0).to("cpu") for depth, state in enumerate(layers)}  # CULPRIT faulty
     representations.append(means)  # CULPRIT faulty
     torch.cuda.empty_cache()

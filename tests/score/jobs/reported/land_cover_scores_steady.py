@@ -1,4 +1,5 @@
-"""Validates a land cover model in rounds, with metrics that keep a round's predictions until they are reset."""
+"""Validates a land cover model in rounds, with metrics that keep a round's predictions until they
+are reset."""
 import time
 
 import torch

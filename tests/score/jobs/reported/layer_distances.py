@@ -10,7 +10,8 @@ import torch  # noqa: E402
 from transformers import GPT2Config, GPT2Model  # noqa: E402
 
 torch.set_num_threads(1)
-config = GPT2Config(vocab_size=500, n_positions=32, n_embd=64, n_layer=2, n_head=2, bos_token_id=0, eos_token_id=0)
+config = GPT2Config(vocab_size=500, n_positions=32, n_embd=64, n_layer=2, n_head=2,
+                    bos_token_id=0, eos_token_id=0)
 model = GPT2Model(config).eval()
 
 

@@ -13,7 +13,8 @@ rng = np.random.default_rng(0)
 CAPACITY = 4000
 observations = np.zeros((CAPACITY, 4, 84, 84), np.uint8)
 rewards = np.zeros(CAPACITY, np.float32)
-network = torch.nn.Sequential(torch.nn.Conv2d(4, 4, 12, stride=12), torch.nn.Flatten(), torch.nn.Linear(196, 1))
+network = torch.nn.Sequential(torch.nn.Conv2d(4, 4, 12, stride=12), torch.nn.Flatten(),
+                              torch.nn.Linear(196, 1))
 optimizer = torch.optim.SGD(network.parameters(), lr=1e-4)
 
 for written in itertools.count(0, 50):

@@ -1,4 +1,5 @@
-"""Trains in short rounds, each of which takes a few batches from a loader that prefetches in the background."""
+"""Trains in short rounds, each of which takes a few batches from a loader that prefetches in the
+background."""
 import queue
 import threading
 import time

@@ -12,12 +12,14 @@ from onnx import TensorProto, helper, numpy_helper  # noqa: E402
 onnxruntime.disable_telemetry_events()
 rng = np.random.default_rng(0)
 graph = helper.make_graph(
-    [helper.make_node("MatMul", ["rows", "weights"], ["sums"]), helper.make_node("Relu", ["sums"], ["scores"])],
+    [helper.make_node("MatMul", ["rows", "weights"], ["sums"]),
+     helper.make_node("Relu", ["sums"], ["scores"])],
     "scorer",
     [helper.make_tensor_value_info("rows", TensorProto.FLOAT, [None, 1024])],
     [helper.make_tensor_value_info("scores", TensorProto.FLOAT, [None, 1024])],
     [numpy_helper.from_array(rng.random((1024, 1024), dtype=np.float32), "weights")])
-model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString()
+model = helper.make_model(graph, ir_version=9,
+                          opset_imports=[helper.make_opsetid("", 17)]).SerializeToString()
 
 
 def score(rows):
