@@ -9,6 +9,9 @@ from rig import ENVS, HERE, MIB, TOOL, Program, load, spread, table
 PYTHON = ENVS / "ml/bin/python"
 MANY_RECORDS = 2_500_000  # each is four objects
 BARE_S = 3
+RUNS: list[tuple[str, int, list[str]]] = [
+    ("ours", 0, []), ("ours, with --verbose", 0, ["--verbose"]),
+    ("ours, beside ten million more objects", MANY_RECORDS, [])]
 
 
 def take(job: Program, options: list[str]) -> tuple[float, float, float, float, float]:
@@ -38,8 +41,7 @@ def inside(name: str) -> list[object]:
 
 def measure(rounds: int) -> None:
     rows: list[list[object]] = []
-    for name, records, options in (("ours", 0, []), ("ours, with --verbose", 0, ["--verbose"]),
-                                   ("ours, beside ten million more objects", MANY_RECORDS, [])):
+    for name, records, options in RUNS:
         with load(PYTHON, HERE / "full_job.py", records) as job:
             objects, *figures = zip(*(take(job, options) for _ in range(rounds)))
         rows.append([name, f"{objects[0]:,}", *map(spread, figures)])
