@@ -25,6 +25,8 @@ MASKS = [
     (r"N ([KMG]i)?B\b", "SIZE"),
     (r"N (ms|s|min)\b", "TIME"),
     (r" \+ SIZE (of unknown role|other tensors)", ""),
+    # Another remedy comes first if a census has seen the parameters' types before the failure.
+    (r"^ *saves ", ""),
     (r"heap blocks", "heap memory"),
     (r"#+", "#"),
     (r"\s+", " "),
