@@ -5,6 +5,7 @@
 #include "diagnose/leak_or_growth.h"
 
 #include "diagnose/bounded_growth.h"
+#include "diagnose/library_buffers.h"
 
 /*
  * A library's own allocator takes new pages for a while as it finds places for temporaries, and a
@@ -46,7 +47,8 @@ static bool awaits_evidence(const struct groups *groups, const struct cause *cau
 
 	return waited_s < EVIDENCE_PATIENCE_S ||
 	       (waited_s < WEIGHING_PATIENCE_S && subject->census_history.awaits_weighing) ||
-	       (waited_s < SETTLING_PATIENCE_S && may_be_settling(groups, cause));
+	       (waited_s < SETTLING_PATIENCE_S &&
+		(may_be_settling(groups, cause) || library_buffer_in(cause->stack)));
 }
 
 /*

@@ -14,16 +14,30 @@ static const struct library_buffer buffers[] = {
 		   "holds, which vLLM logs as it starts. Growth beyond that is a leak."},
 };
 
-/* A stack counts only once a census has shown that no variable keeps the memory. */
+const struct library_buffer *library_buffer_in(const struct stack *stack)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(buffers); i++)
+		if (stack_has_mark(stack, buffers[i].marks))
+			return &buffers[i];
+	return NULL;
+}
+
+/*
+ * A stack counts only once a census has shown that no Python code keeps the memory. A variable that
+ * gains no items, and that no statement fills, only leads to the library's native structures.
+ */
 const struct library_buffer *library_buffer_of(const struct cause *cause)
 {
-	for (const struct library_buffer *row = buffers; row < buffers + G_N_ELEMENTS(buffers);
-	     row++)
-		if (cause->holder ? row->holder_pattern && cause->why == CAUSE_CONTAINER &&
-					    g_pattern_match_simple(row->holder_pattern,
-								   cause->holder->name)
-				  : cause->why == CAUSE_NATIVE_OWNER &&
-					    stack_has_mark(cause->stack, row->marks))
-			return row;
-	return NULL;
+	const struct holder *holder = cause->holder;
+
+	if (!holder)
+		return cause->why == CAUSE_NATIVE_OWNER ? library_buffer_in(cause->stack) : NULL;
+	if (cause->why != CAUSE_CONTAINER)
+		return NULL;
+	for (size_t i = 0; i < G_N_ELEMENTS(buffers); i++)
+		if (buffers[i].holder_pattern &&
+		    g_pattern_match_simple(buffers[i].holder_pattern, holder->name))
+			return &buffers[i];
+	return holder->gained_items <= 0 && !holder->kept_at.file ? library_buffer_in(cause->stack)
+								  : NULL;
 }

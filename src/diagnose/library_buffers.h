@@ -11,3 +11,5 @@ struct library_buffer {
 
 /* Returns the buffer that the cause's growth fills, or NULL. */
 const struct library_buffer *library_buffer_of(const struct cause *cause);
+/* Returns the buffer that a stack's allocations may fill, if nothing else keeps them; or NULL. */
+const struct library_buffer *library_buffer_in(const struct stack *stack);
