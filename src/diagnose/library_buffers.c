@@ -24,7 +24,7 @@ const struct library_buffer *library_buffer_in(const struct stack *stack)
 
 /*
  * A stack counts only once a census has shown that no Python code keeps the memory. A variable that
- * gains no items, and that no statement fills, only leads to the library's native structures.
+ * gains no items only leads to the library's native structures.
  */
 const struct library_buffer *library_buffer_of(const struct cause *cause)
 {
@@ -38,6 +38,5 @@ const struct library_buffer *library_buffer_of(const struct cause *cause)
 		if (buffers[i].holder_pattern &&
 		    g_pattern_match_simple(buffers[i].holder_pattern, holder->name))
 			return &buffers[i];
-	return holder->gained_items <= 0 && !holder->kept_at.file ? library_buffer_in(cause->stack)
-								  : NULL;
+	return holder->gained_items <= 0 ? library_buffer_in(cause->stack) : NULL;
 }

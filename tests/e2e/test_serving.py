@@ -169,6 +169,8 @@ def test_the_advice_on_rays_references_stops_the_store_from_growing(lab):
         fix = store["advice"].split("`")[-2]
         count, before_bytes = after_tasks(0, fix)
         assert before_bytes >= store["bytes"] * 0.8
+        # The store goes on growing for some seconds, until Ray has freed the first objects.
+        count, before_bytes = after_tasks(count + 150, fix)
         # Without the fix, these would add 78 MiB.
         _, after_bytes = after_tasks(count + 100, fix)
         assert after_bytes - before_bytes < 16 * MIB
