@@ -74,9 +74,9 @@ struct census_state {
 	double growing_since_s; /* 0 while it has no finding of growth */
 	u32 growth_censuses;
 	bool had_verdict;
-	u32 brief_count;      /* brief censuses, from the last one before the present growth */
+	u32 brief_count;      /* brief censuses of this growth, plus the last one before it */
 	bool gains_free;      /* most of the gain between the last two censuses was free memory */
-	bool needs_libraries; /* those could not explain it */
+	bool needs_libraries; /* brief censuses could not explain the present growth */
 	bool is_in_doubt;     /* the last census was brief, and left much memory in doubt */
 	bool is_requested;    /* the user asked for a census, so the CPU budget does not apply */
 };
@@ -356,8 +356,7 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
 		return NEED_COMPARISON;
 	if (state->is_large && !state->tried_s)
 		return NEED_FIRST;
-	/* A census that only updates sizes waits until the last one's CPU time has been earned
-	 * back. */
+	/* Space out the censuses that only update sizes, so that they use at most CPU_SHARE. */
 	if (signs.has_verdict &&
 	    gap_s >= CLAMP(MAX(age_s * 2, state->cost_s / CPU_SHARE), 4 * FIRST_GAP_S, MAX_GAP_S))
 		return NEED_REFRESH;
@@ -389,7 +388,7 @@ static enum need need_of(const struct live_census *live, const struct snapshot *
  * read, or two have found no holder for it. A tentative holder, or free memory that grows, gets
  * more of them to confirm it.
  */
-static bool are_brief_ones_in_vain(const struct census_state *state, struct growth_signs signs)
+static bool needs_complete_census(const struct census_state *state, struct growth_signs signs)
 {
 	bool has_candidate = state->gains_free;
 
@@ -437,7 +436,7 @@ static struct census_state *state_of(struct live_census *live, const struct snap
 		state->growing_since_s = snapshot->elapsed_s;
 		state->growth_censuses = 0;
 	}
-	if (!state->needs_libraries && are_brief_ones_in_vain(state, signs)) {
+	if (!state->needs_libraries && needs_complete_census(state, signs)) {
 		state->needs_libraries = true;
 		state->growth_censuses = 0;
 	}

@@ -24,8 +24,7 @@ bool brief_walk_skips_object(const struct graph_walk *walk, const struct python_
 	       python_is_library_class(walk->subject->python, walk->user_modules, object);
 }
 
-/* Arrow's and TensorFlow's buffers lie behind blocks of unknown layout, but their class tells them.
- */
+/* Blocks of unknown layout lead to Arrow's and TensorFlow's buffers, which have known classes. */
 static bool leads_to_known_buffers(const struct label *label)
 {
 	return label->is_arrow || label->element_bytes;

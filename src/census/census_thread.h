@@ -8,8 +8,8 @@ struct census_job {
 	pid_t pid;
 	bool with_gpus, is_for_growth;
 	double began_s;
-	s64 max_doubtful_bytes,
-		doubtful_bytes;           /* see struct census_limits; the thread sets the second */
+	s64 max_doubtful_bytes;           /* see struct census_limits */
+	s64 doubtful_bytes;               /* set by the thread; 0 unless the census was brief */
 	struct variable_history *history; /* NULL if growing variables are not being sought */
 	const GPtrArray *own_names;       /* from --own; or NULL */
 	GArray *blocks;                   /* struct probed_block: the blocks to find owners for */

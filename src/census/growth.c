@@ -404,7 +404,10 @@ void census_describe_growth(struct survey *survey, struct variable_history *hist
 {
 	g_autoptr(GArray) containers = array_new(struct named_node);
 
-	/* A brief census gives a variable the library objects that it refers to, so it is larger.
+	/*
+	 * A variable is larger in a brief census, which gives it the library objects that it refers
+	 * to. Forget the sizes from complete censuses, so that the difference is not taken for
+	 * growth.
 	 */
 	if (survey->graph.is_brief && !history->is_of_brief_census)
 		variable_history_prune(history, now_s);

@@ -199,6 +199,7 @@ static void schedule(struct inquiry *inquiry, bool was_scan, double now_s, doubl
 	}
 	bool has_answer = inquiry->results && inquiry->results->count;
 	double gap_s = CLAMP(age_s * 2, FIRST_SCAN_GAP_S, MAX_SCAN_GAP_S);
+	/* A first scan has nothing to compare with, so a second always follows soon. */
 	bool is_quick =
 		++inquiry->scan_count < QUICK_SCANS && (!has_answer || inquiry->scan_count == 1);
 

@@ -17,6 +17,7 @@
 
 #define LEAST_BUCKET_BITS 7
 #define BUCKET_KEY (1ULL << 32)
+#define UNREAD_OWNER_NAME "libraries' objects and other blocks that were not read"
 #define MEMFD_PREFIX "/memfd:"
 #define SHARED_FOLDER "/dev/shm/"
 

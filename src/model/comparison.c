@@ -234,8 +234,8 @@ GArray *comparison_owners(const struct comparison *comparison, const struct view
 {
 	struct table places = TABLE_OF(struct matched_row);
 	GArray *changes = array_new(struct owner_change);
-	bool differ = has_brief_census(comparison->snapshots[OLD]) !=
-		      has_brief_census(comparison->snapshots[NEW]);
+	bool only_one_is_brief = has_brief_census(comparison->snapshots[OLD]) !=
+				 has_brief_census(comparison->snapshots[NEW]);
 	u32 count = 0;
 
 	if (!comparison->snapshots[OLD]->censuses->len ||
@@ -244,7 +244,7 @@ GArray *comparison_owners(const struct comparison *comparison, const struct view
 	for (enum side side = OLD; side < SIDE_COUNT; side++) {
 		array_for_each(const struct census_owner, owner,
 			       comparison->snapshots[side]->owners) {
-			if (differ && !owner_is_in_every_census(owner))
+			if (only_one_is_brief && !owner_is_in_every_census(owner))
 				continue;
 			bool added;
 			struct matched_row *place =

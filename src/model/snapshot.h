@@ -537,7 +537,6 @@ struct census {
 /* Separates the items of a list that is stored as one string. */
 #define LIST_SEPARATOR "\n"
 
-#define UNREAD_OWNER_NAME "libraries' objects and other blocks that were not read"
 #define RAY_STORE_NAME "Ray's object store"
 
 struct census_owner {

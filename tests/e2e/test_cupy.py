@@ -5,6 +5,7 @@ import pytest
 
 from support import censuses, gpu
 from support.environments import env_python
+from support.gpu_arrays import run, take
 from support.harness import MIB, WORKLOADS, needs_root, passes_through
 
 pytestmark = [needs_root, pytest.mark.extended]
@@ -17,17 +18,6 @@ def start(lab, name="cupy"):
     doubles = gpu.DOUBLES / ("torch" if name == "cupy" else name)
     return lab.start(env_python(name), SOURCE,
                      env=gpu.environment(lab, LD_LIBRARY_PATH=f"{doubles}:{gpu.DOUBLES}"))
-
-
-def run(target, *statements):
-    """Returns the used and the total bytes of the default pool, for each GPU."""
-    return json.loads(target.step(json.dumps("\n".join(statements))).split(" ", 1)[1])
-
-
-def take(lab, target):
-    census = censuses.take(target.pid, env=gpu.environment(lab))
-    assert census["unexplained_device_bytes"] == 0
-    return census
 
 
 def mib_on_gpus(census):

@@ -5,6 +5,7 @@ import pytest
 
 from support import censuses, gpu
 from support.environments import env_python
+from support.gpu_arrays import run, take
 from support.harness import MIB, WORKLOADS, needs_root, passes_through
 from support.jobs import ONLY_LOOPBACK
 
@@ -23,17 +24,6 @@ def start_jax(lab, **variables):
 def start_tensorflow(lab):
     return lab.start(*ONLY_LOOPBACK, env_python("tensorflow-cuda"), TENSORFLOW, env=gpu.environment(
         lab, LD_LIBRARY_PATH=f"{gpu.DOUBLES}/tensorflow:{gpu.DOUBLES}", CUDA_VISIBLE_DEVICES="2"))
-
-
-def run(target, *statements):
-    """Returns the bytes in use on each device."""
-    return json.loads(target.step(json.dumps("\n".join(statements))).split(" ", 1)[1])
-
-
-def take(lab, target):
-    census = censuses.take(target.pid, env=gpu.environment(lab))
-    assert census["unexplained_device_bytes"] == 0
-    return census
 
 
 def in_use(census):
