@@ -89,12 +89,10 @@ static bool has_enough_survivors(const struct group *line)
 	return (double)line->bytes >= LEAST_RISE_ERRORS * (double)line->error_bytes;
 }
 
-static double line_rate(const struct groups *groups, const struct rise *rise,
+double line_growth_rate(const struct groups *groups, const struct rise *rise,
 			const struct group *line)
 {
-	if (line->key.scope != SCOPE_LINE || !rise_has_group(rise, line) ||
-	    group_is_cache_segments(line))
-		return 0;
+
 	if (line->key.role == ROLE_SURVIVOR)
 		return has_enough_survivors(line) ? line->surviving_bytes_per_s : 0;
 	if (line->key.role == ROLE_FREED)
@@ -223,16 +221,6 @@ static void give_pool(struct division *division, const struct pool_rise *pool,
 }
 
 /*
- * Whether first touches of pages can identify the lines. When page faults are missed, those that
- * were seen serve as a sample, unless they are too few.
- */
-static bool has_first_touch(const struct division *division, const struct pool_rise *pool)
-{
-	return sum_lines(division, pool, (struct line_filter){LAYER_PAGES, false}).bytes_per_s >=
-	       pool->bytes_per_s * LEAST_SEEN_FRACTION;
-}
-
-/*
  * A block's page may have been first touched by a temporary that was there before, so the pages
  * layer is the last choice. A new mapping has new pages, so the pages layer is preferred to an mmap
  * layer that is traced only in brief periods.
@@ -240,13 +228,13 @@ static bool has_first_touch(const struct division *division, const struct pool_r
 static struct line_filter choose_lines(const struct division *division,
 				       const struct pool_rise *pool)
 {
-	static const enum layer nearest_first[] = {LAYER_TENSOR, LAYER_PINNED, LAYER_GPU,
-						   LAYER_HEAP, LAYER_MMAP};
-	bool is_touched = has_first_touch(division, pool);
+
+	bool is_touched =
+		sum_lines(division, pool, (struct line_filter){LAYER_PAGES, false}).fastest;
 	bool has_mapping_windows =
 		division->rise->subject->process.layers[LAYER_MMAP].mode == MODE_WINDOWED;
 
-	for (size_t i = 0; i < G_N_ELEMENTS(nearest_first); i++) {
+	for (size_t i = 0; nearest_first[i] != LAYER_PAGES; i++) {
 		if (nearest_first[i] == LAYER_MMAP && has_mapping_windows && is_touched)
 			break;
 		for (int only_confirmed = 1; only_confirmed >= 0; only_confirmed--) {
@@ -316,7 +304,7 @@ static GArray *list_pools(const struct division *division, double freed_per_s)
 	return pools;
 }
 
-GArray *lines_divide(const struct groups *groups, const struct rise *rise)
+GArray *lines_divide(const struct groups *groups, const struct rise *rise, line_rater *rate_of)
 {
 	g_autoptr(GArray) lines = array_new(struct rated_line);
 	struct division division = {
@@ -329,7 +317,10 @@ GArray *lines_divide(const struct groups *groups, const struct rise *rise)
 	double all_per_s = 0;
 
 	for (const struct group *line = rise->subject->judged; line; line = line->next_judged) {
-		struct rated_line rated = {line, line_rate(groups, rise, line), false};
+		if (line->key.scope != SCOPE_LINE || !rise_has_group(rise, line) ||
+		    group_is_cache_segments(line))
+			continue;
+		struct rated_line rated = {line, rate_of(groups, rise, line), false};
 
 		if (rated.bytes_per_s > 0)
 			g_array_append_val(lines, rated);

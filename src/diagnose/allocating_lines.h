@@ -18,11 +18,21 @@ struct line_share {
 	bool is_counted; /* the line's own blocks are confirmed to grow */
 };
 
+/* The layers of a process's own memory, starting with the one nearest to the program's request. */
+static const enum layer nearest_first[] = {LAYER_TENSOR, LAYER_PINNED, LAYER_GPU,
+					   LAYER_HEAP,   LAYER_MMAP,   LAYER_PAGES};
+
+/* Returns the bytes per second that a line adds to `rise`, as its own layer counts them. */
+typedef double line_rater(const struct groups *groups, const struct rise *rise,
+			  const struct group *line);
+/* The rater for a total that is still growing. */
+line_rater line_growth_rate;
+
 /*
  * Divides the growth `rise` among source lines. Returns a new array of struct line_share, the
  * largest first. Their fractions sum to 1.
  */
-GArray *lines_divide(const struct groups *groups, const struct rise *rise);
+GArray *lines_divide(const struct groups *groups, const struct rise *rise, line_rater *rate_of);
 /*
  * Returns the stack that gained most during the growth `rise`, among those summed in `line` (a line
  * or a layer's total). NULL gives NULL.

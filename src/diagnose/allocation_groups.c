@@ -550,7 +550,13 @@ double group_rate(const struct groups *groups, const struct group *group)
 		return group->surviving_bytes_per_s;
 	if (group->trend && group->trend->rising)
 		return group->trend->climb.bytes_per_s;
-	if (group->trend && group->trend->history.count > FEW_POINTS)
+	if (group->trend && groups->now_s - history_start_s(&group->trend->history) >= LEVEL_S)
 		return history_rate(&group->trend->history, groups->now_s - RECENT_S);
 	return groups->drift_s > 0 ? group->drift_bytes / groups->drift_s : 0;
+}
+
+bool group_takes_memory(const struct groups *groups, const struct group *group)
+{
+	return !group_is_cache_segments(group) &&
+	       (group->key.layer != LAYER_MMAP || !(groups->layers & LAYER_BIT(LAYER_PAGES)));
 }

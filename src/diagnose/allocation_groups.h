@@ -105,4 +105,6 @@ struct group *subject_total(const struct groups *groups, struct subject *subject
  * in the tensors inside them instead.
  */
 bool group_is_cache_segments(const struct group *group);
+/* False for address space and a cache's segments, since the pages and tensors in them count. */
+bool group_takes_memory(const struct groups *groups, const struct group *group);
 double group_rate(const struct groups *groups, const struct group *group);

@@ -16,7 +16,7 @@ static void mark_bounded(struct cause *cause, enum cause_kind why)
 bool subject_is_starting(const struct groups *groups, const struct subject *subject, double since_s)
 {
 	return subject->phases.start_up_s > MAX(since_s, 0) &&
-	       subject_age_s(subject, groups->now_s) < LONGEST_LOADING_S;
+	       subject_age_s(subject, groups->now_s) < LONGEST_START_UP_S;
 }
 
 /*
@@ -43,12 +43,10 @@ void cause_allow_for_start_up(const struct groups *groups, struct cause *cause)
 
 	if (cause->kind > FINDING_FRAGMENTATION || cause_is_unowned(cause) ||
 	    !subject_is_starting(groups, cause->subject,
-				 climb->from_s +
-					 (groups->now_s - climb->from_s) / START_UP_PARTS) ||
+				 climb->from_s + (groups->now_s - climb->from_s) / SLICES) ||
 	    ((cause->spread || !is_starting_line) && has_risen_since_start_up(groups, cause)))
 		return;
-	if (cause->why == CAUSE_COMPILE_CACHE && age_s > LONGEST_COMPILING_S)
-		return;
+
 	if (cause->kind == FINDING_LEAK && cause->holder && cause->holder->is_user &&
 	    !holder_is_unconfirmed(cause->holder) &&
 	    (age_s > LONGEST_COLLECTING_S || !is_starting_line))

@@ -29,15 +29,9 @@ static struct part_change change_of(const struct subject *subject, const struct 
 				 evidence_start_s(subject, climb));
 }
 
-/*
- * A census of a busy job can fall anywhere in a step, so with only two censuses the rates must
- * agree more closely.
- */
 static bool change_explains(struct part_change change, double bytes_per_s)
 {
-	return change.is_steady &&
-	       rates_agree(change.bytes_per_s, bytes_per_s,
-			   change.census_count > 2 ? PART_RATE_TIMES : TENTATIVE_RATE_TIMES);
+	return change.is_steady && rates_agree(change.bytes_per_s, bytes_per_s);
 }
 
 static bool is_in_heap_pages(enum layer layer, enum memory_kind memory)
@@ -74,7 +68,7 @@ static bool is_free_by_difference(const struct groups *groups, const struct rise
 	return rise->subject->process.trimmable_bytes == UNKNOWN && blocks && blocks->trend &&
 	       backing &&
 	       are_blocks_level(groups, rise->subject, &rise->climb, rise->bytes_per_s) &&
-	       history_start_s(&blocks->trend->history) <= rise->climb.from_s + LATE_START_S &&
+
 	       (double)blocks->floor_bytes < rise->bytes / MAJORITY_PARTS &&
 	       (double)backing->bytes > rise->bytes / MAJORITY_PARTS;
 }

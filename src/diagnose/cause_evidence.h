@@ -7,10 +7,11 @@
 #include "diagnose/allocating_lines.h"
 #include "diagnose/causes.h"
 
-/* Whether two rates are within a factor of `times` of each other. */
-static inline bool rates_agree(double first_per_s, double second_per_s, double times)
+/* Whether a rate that censuses measured matches another rate. */
+static inline bool rates_agree(double first_per_s, double second_per_s)
 {
-	return first_per_s * times >= second_per_s && first_per_s <= second_per_s * times;
+	return first_per_s * CENSUS_RATE_TIMES >= second_per_s &&
+	       first_per_s <= second_per_s * CENSUS_RATE_TIMES;
 }
 
 /*

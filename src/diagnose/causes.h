@@ -7,7 +7,6 @@ struct cause {
 	enum finding_kind kind;
 	enum layer layer;
 	enum memory_kind memory;
-	enum role role;
 	struct subject *subject;
 	pid_t pid;
 	bool on_device;
@@ -22,7 +21,6 @@ struct cause {
 	 * it.
 	 */
 	double host_bytes_per_s;
-	double touched;      /* the size or rate that the pages layer attributes to the same line */
 	double since_s;      /* when it was first seen, levelled off or peaked */
 	struct climb climb;  /* the evidence for growth */
 	u32 other_processes; /* how many siblings have the same cause */
@@ -77,8 +75,6 @@ static inline bool cause_is_unowned(const struct cause *cause)
 
 /* Returns a cause with the process, the stack and the size of `group`. */
 struct cause cause_from_group(enum finding_kind kind, const struct group *group);
-/* The value by which causes of one kind are compared: the rate while they grow, else the size. */
-double cause_amount(const struct cause *cause);
 
 /* The next five functions each append the causes in one process to an array of struct cause. */
 void find_growth(const struct groups *groups, const struct snapshot *sample,
@@ -97,13 +93,6 @@ void causes_drop_merged(GArray *causes);
  * merged the second into the first, and the second is then removed.
  */
 void causes_merge_pairs(GArray *causes, bool (*merge)(struct cause *, const struct cause *));
-/*
- * Merges the plateaus, or the peaks, that several layers of one process saw, and appends one cause
- * for each.
- */
-void causes_merge_layers(GArray *seen, GArray *causes);
-/* Whether the frames that reports show first for two stacks are in the same function. */
-bool same_function(const struct stack *a, const struct stack *b);
 /* Whether the same statement fills both holders. Either may be NULL. */
 bool are_kept_alike(const struct holder *a, const struct holder *b);
 /* Whether two processes are siblings, or parent and child, in one cgroup. */

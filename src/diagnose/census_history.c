@@ -3,14 +3,10 @@
 
 #include "model/censuses.h"
 
-struct listed_span {
-	double from_s, to_s;
-};
-
 static void forget_holders(struct census_history *census_history)
 {
 	g_clear_pointer(&census_history->known, snapshot_unref);
-	g_clear_pointer(&census_history->spans, g_array_unref);
+	g_clear_pointer(&census_history->last_listed_s, g_array_unref);
 }
 
 void census_history_clear(struct census_history *census_history)
@@ -30,14 +26,14 @@ static void log_census(struct census_log *log, const struct census *census)
 }
 
 static void remember(struct census_history *census_history, const struct holder *holder,
-		     struct listed_span span)
+		     double listed_s)
 {
 	if (!census_history->known) {
 		census_history->known = snapshot_new();
-		census_history->spans = array_new(struct listed_span);
+		census_history->last_listed_s = array_new(double);
 	}
 	snapshot_add_holder(census_history->known, holder)->address = 0;
-	g_array_append_val(census_history->spans, span);
+	g_array_append_val(census_history->last_listed_s, listed_s);
 }
 
 /*
@@ -45,19 +41,16 @@ static void remember(struct census_history *census_history, const struct holder 
  * lists but that no census has measured.
  */
 static void carry_over(struct census_history *census_history, const struct holder *old,
-		       struct listed_span span, struct snapshot *sample)
+		       double listed_s, struct snapshot *sample)
 {
 	struct holder *listed = snapshot_holder(sample, old->pid, old->name);
 	double now_s = sample->elapsed_s;
 
 	if (listed && listed->retained_bytes != UNKNOWN) {
-		remember(census_history, listed, (struct listed_span){span.from_s, now_s});
+		remember(census_history, listed, now_s);
 		return;
 	}
-	if (holder_is_unconfirmed(old))
-		return;
-	if (now_s - span.to_s >
-	    MAX(HOLDER_MEMORY_S, (span.to_s - span.from_s) / HOLDER_MEMORY_PARTS))
+	if (holder_is_unconfirmed(old) || now_s - listed_s > HOLDER_MEMORY_S)
 		return;
 	u64 address = listed ? listed->address : 0;
 
@@ -65,7 +58,7 @@ static void carry_over(struct census_history *census_history, const struct holde
 		g_array_remove_index(sample->holders,
 				     listed - (struct holder *)(void *)sample->holders->data);
 	snapshot_add_holder(sample, old)->address = address;
-	remember(census_history, old, span);
+	remember(census_history, old, listed_s);
 }
 
 static void note_unweighed(struct census_history *census_history, pid_t pid,
@@ -92,18 +85,17 @@ void census_history_observe(struct census_history *census_history, pid_t pid,
 		log_census(census->is_brief ? &census_history->brief : &census_history->complete,
 			   census);
 	census_history->known = NULL;
-	census_history->spans = NULL;
-	for (u32 i = 0; before.known && i < before.spans->len; i++)
+	census_history->last_listed_s = NULL;
+	for (u32 i = 0; before.known && i < before.last_listed_s->len; i++)
 		carry_over(census_history, &g_array_index(before.known->holders, struct holder, i),
-			   g_array_index(before.spans, struct listed_span, i), sample);
+			   g_array_index(before.last_listed_s, double, i), sample);
 	forget_holders(&before);
 	note_unweighed(census_history, pid, sample);
 	array_for_each(const struct holder, holder, sample->holders)
 		if (holder->pid == pid && holder->retained_bytes != UNKNOWN &&
 		    !(census_history->known &&
 		      snapshot_holder(census_history->known, pid, holder->name)))
-			remember(census_history, holder,
-				 (struct listed_span){sample->elapsed_s, sample->elapsed_s});
+			remember(census_history, holder, sample->elapsed_s);
 }
 
 static double sum_of_parts(const struct census *census, u32 parts)

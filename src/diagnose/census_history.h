@@ -15,7 +15,7 @@ struct census_log {
 /* A zeroed struct is an empty history. */
 struct census_history {
 	struct snapshot *known; /* has the holders that were measured; or NULL */
-	GArray *spans;          /* for each of those holders, when it was first and last listed */
+	GArray *last_listed_s;  /* double: when each of those holders was last listed */
 	/* Brief censuses tell only free memory from the rest, so they are compared among
 	 * themselves. */
 	struct census_log complete, brief;

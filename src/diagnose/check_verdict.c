@@ -149,7 +149,7 @@ static double stepwise_rise_bytes(const struct gate *gate, double from_s, double
 
 	if (!rose_in_steps(&steady, from_s,
 			   MAX(LEAST_GATE_RISE_BYTES, floors.first_bytes / GATE_RISE_PARTS)) ||
-	    late_bytes < rise_bytes / LATE_GAIN_PARTS)
+	    late_bytes < rise_bytes / MINOR_PARTS)
 		return 0;
 	return rise_bytes + late_bytes;
 }

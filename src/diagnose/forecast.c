@@ -77,7 +77,7 @@ void forecasts_observe(struct forecasts *forecasts, const struct snapshot *sampl
 				    cgroup->unreclaimable_bytes);
 		if (cgroup_has_limit(cgroup))
 			trend_add(&state->charged, sample->elapsed_s, charged_bytes, charged_bytes,
-				  LEAST_CGROUP_RISE_BYTES);
+				  LEAST_TOTAL_RISE_BYTES);
 	}
 	g_hash_table_foreach_remove(forecasts->cgroups, is_gone, forecasts);
 }

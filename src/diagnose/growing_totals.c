@@ -34,7 +34,7 @@ static bool has_stood_still(const struct subject *subject, const struct climb *c
 			     history_floor_since(&counter->history, from_s);
 
 	return !counter->rising && counter->climb.bytes_per_s > 0 && from_s > climb->from_s &&
-	       range_bytes < counter->climb.bytes_per_s * span_s * WHOLE_FRACTION &&
+	       range_bytes < counter->climb.bytes_per_s * span_s / MAJORITY_PARTS &&
 	       history_is_level(&counter->history, from_s + LEVEL_S);
 }
 
@@ -189,9 +189,8 @@ static void measure_by_rows(struct rise *rise)
 	/* Blocks are often larger than the part of them that is touched. */
 	double resident_per_s = subject_resident_rate(rise->subject, fastest->trend->climb.from_s);
 
-	if (rise->place == PLACE_HOST && !is_driver_layer(fastest->key.layer) &&
-	    resident_per_s > 0 && resident_per_s < most_per_s * RESIDENT_FRACTION)
-		most_per_s = resident_per_s;
+	if (rise->place == PLACE_HOST && !is_driver_layer(fastest->key.layer) && resident_per_s > 0)
+		most_per_s = MIN(most_per_s, resident_per_s);
 	measure(rise, fastest->trend, most_per_s);
 }
 
@@ -227,7 +226,7 @@ static void leave_out_start_up(const struct groups *groups, const struct history
 	double bytes_per_s = history_rate(counter, from_s);
 
 	if (from_s <= rise->climb.from_s || groups->now_s - from_s < FIRST_VERDICT_S ||
-	    bytes_per_s >= rise->bytes_per_s * RESIDENT_FRACTION)
+	    bytes_per_s >= rise->bytes_per_s)
 		return;
 	rise->climb.from_s = from_s;
 	rise->climb.base_bytes = history_floor_since(counter, from_s);
@@ -241,9 +240,7 @@ static void leave_out_start_up(const struct groups *groups, const struct history
 
 static void consider(const struct groups *groups, struct rise rise, GArray *rises)
 {
-	array_for_each(const struct rise, known, rises)
-		if (known->place == rise.place && known->device == rise.device)
-			return;
+
 	const struct trend *counter = rising_counter(groups, &rise);
 	struct rise by_counter = rise;
 
@@ -258,22 +255,36 @@ static void consider(const struct groups *groups, struct rise rise, GArray *rise
 		g_array_append_val(rises, rise);
 }
 
-GArray *rises_find(const struct groups *groups, struct subject *subject)
+static void add_place(GArray *places, struct rise place)
 {
-	GArray *rises = array_new(struct rise);
+	array_for_each(const struct rise, known, places)
+		if (known->place == place.place && known->device == place.device)
+			return;
+	g_array_append_val(places, place);
+}
 
-	confirm_groups(groups, subject);
-	consider(groups, (struct rise){subject, PLACE_HOST, .device = UNKNOWN}, rises);
+GArray *rises_list_places(struct subject *subject)
+{
+	GArray *places = array_new(struct rise);
+
+	add_place(places, (struct rise){subject, PLACE_HOST, .device = UNKNOWN});
 	array_for_each(const struct device_state, device, subject->devices)
 		for (enum place place = PLACE_TENSORS; place <= PLACE_DRIVER; place++)
-			consider(groups,
-				 (struct rise){subject, place, .device = device->account.device},
-				 rises);
+			add_place(places,
+				  (struct rise){subject, place, .device = device->account.device});
 	for (const struct group *group = subject->judged; group; group = group->next_judged)
-		if (group->leak_since_s > 0)
-			consider(groups,
-				 (struct rise){subject, place_of(group),
-					       .device = group->key.device},
-				 rises);
+		add_place(places,
+			  (struct rise){subject, place_of(group), .device = group->key.device});
+	return places;
+}
+
+GArray *rises_find(const struct groups *groups, struct subject *subject)
+{
+	confirm_groups(groups, subject);
+	g_autoptr(GArray) places = rises_list_places(subject);
+	GArray *rises = array_new(struct rise);
+
+	array_for_each(const struct rise, place, places)
+		consider(groups, *place, rises);
 	return rises;
 }

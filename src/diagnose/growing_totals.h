@@ -28,6 +28,8 @@ static inline bool rise_is_on_device(const struct rise *rise)
 	return rise->place >= PLACE_TENSORS;
 }
 
+/* Returns a new array with an empty struct rise for each account of the process. */
+GArray *rises_list_places(struct subject *subject);
 /*
  * Returns a new array with a struct rise for each growing total of the process. It also sets
  * `leak_since_s` in the process's groups.

@@ -90,7 +90,7 @@ static struct line_share *likeliest_share(const struct account_rows *account,
 
 	array_for_each(struct line_share, share, account->shares) {
 		const struct owner_line *owner = owner_of(account, share);
-		double fit = nearness_of(holder, stack_of(share)) * NEAR_LINE_WEIGHT +
+		double fit = nearness_of(holder, stack_of(share)) +
 			     log(subject_line_weight(account->rise->subject, stack_of(share))) -
 			     fabs(log(share->fraction * account->live_per_s / bytes_per_s));
 
@@ -145,7 +145,7 @@ static bool awaits_addresses(const struct account_rows *account, const struct ca
 	return row->is_first_touch && (row->memory == MEMORY_HEAP || row->memory == MEMORY_PLAIN) &&
 	       row->holder->gained_items > 0 && nearness_of(row->holder, row->stack) < 1 &&
 	       rise->subject->process.seeks_evidence &&
-	       account->groups->now_s - rise->since_s < WEIGHING_PATIENCE_S &&
+	       account->groups->now_s - rise->since_s < LONGEST_PATIENCE_S &&
 	       !census_log_change(&history->complete, 0, rise->since_s).census_count &&
 	       !census_log_change(&history->brief, 0, rise->since_s).census_count;
 }
@@ -265,14 +265,36 @@ static bool is_minor(const struct account_rows *account, const struct cause *row
 	       !keeps_holes(account, row->holder);
 }
 
-/*
- * Whether a holder's apparent growth is only a census that saw it at a step's peak: it gains no
- * items, and gains bytes far faster than the total does.
- */
-static bool swings(const struct account_rows *account, const struct holder *holder,
-		   double bytes_per_s)
+/* The bytes that a step of the job allocates and frees again, in the total that grows. */
+static double swing_bytes(const struct rise *rise)
 {
-	return holder->gained_items <= 0 && bytes_per_s > account->rise->bytes_per_s * MINOR_PARTS;
+	const struct device_state *device = subject_device(rise->subject, rise->device);
+	s64 bytes =
+		device ? device->account.tensor_high_bytes - device->account.tensor_floor_bytes : 0;
+
+	for (const struct group *total = rise->subject->judged; total; total = total->next_judged)
+		if (total->key.scope == SCOPE_TOTAL && rise_has_group(rise, total))
+			bytes = MAX(bytes, total->fall_bytes);
+	return (double)bytes;
+}
+
+/*
+ * A census can fall anywhere in a step, so a variable that gains no items may have been seen small
+ * and then large by chance. Whether that could explain the holder's gain, or its rate does not fit
+ * the growth that other holders leave.
+ */
+static bool may_be_chance(const struct account_rows *account, const struct holder *holder,
+			  double bytes_per_s)
+{
+	double held_per_s = sum_of_rows(account), left_per_s = account->live_per_s - held_per_s;
+
+	if (holder->gained_items > 0)
+		return false;
+	if (held_per_s >= account->live_per_s / MINORITY_PARTS &&
+	    (double)holder->gained_bytes <= swing_bytes(account->rise))
+		return true;
+	return holder->is_tentative ? !rates_agree(bytes_per_s, left_per_s)
+				    : bytes_per_s > account->rise->bytes_per_s * MINOR_PARTS;
 }
 
 static void add_holders(struct account_rows *account)
@@ -288,12 +310,10 @@ static void add_holders(struct account_rows *account)
 
 		array_for_each(const struct holder, holder, account->sample->holders) {
 			double bytes_per_s = rate_in(account, holder);
-			double left_per_s = account->live_per_s - sum_of_rows(account);
 
-			if ((holder->is_tentative || holder->cleared_at.file) != is_doubtful ||
-			    holder_is_unconfirmed(holder) || swings(account, holder, bytes_per_s) ||
-			    (holder->is_tentative &&
-			     !rates_agree(bytes_per_s, left_per_s, TENTATIVE_RATE_TIMES)))
+			if ((holder->gained_items <= 0 || holder->cleared_at.file) != is_doubtful ||
+			    holder_is_unconfirmed(holder) ||
+			    may_be_chance(account, holder, bytes_per_s))
 				continue;
 			if (sure_per_s > 0)
 				bytes_per_s =
@@ -361,7 +381,13 @@ static bool is_rest_real(const struct account_rows *account, const struct line_s
 	if (share->is_counted && owner && !owner->variable)
 		return true;
 	return share->is_counted ? rest->bytes_per_s >= held_per_s
-				 : rest->why && held_per_s < whole_per_s / MINORITY_PARTS;
+				 : held_per_s < whole_per_s / MINORITY_PARTS;
+}
+
+static bool same_function(const struct stack *a, const struct stack *b)
+{
+	return a->lead && b->lead && a->lead->function == b->lead->function &&
+	       a->lead->file == b->lead->file;
 }
 
 /*
@@ -401,7 +427,8 @@ static void add_rest_by_line(struct account_rows *account, double fraction, stru
 		struct cause row =
 			row_at(account, share, rest.bytes_per_s * share->fraction / fraction);
 
-		if (!row.stack || (rows->len && row.bytes_per_s < rest.bytes_per_s / LINE_PARTS))
+		if (!row.stack ||
+		    (rows->len && row.bytes_per_s < rest.bytes_per_s / MINORITY_PARTS))
 			continue;
 		named_per_s += row.bytes_per_s;
 		g_array_append_val(rows, row);
@@ -498,7 +525,7 @@ static void add_holes(struct account_rows *account)
 void owners_divide(const struct groups *groups, const struct snapshot *sample,
 		   const struct rise *rise, GArray *causes)
 {
-	g_autoptr(GArray) shares = lines_divide(groups, rise);
+	g_autoptr(GArray) shares = lines_divide(groups, rise, line_growth_rate);
 	g_autoptr(GArray) rows = array_new(struct cause);
 	struct account_rows account = {
 		groups,      sample, rise, shares, g_array_index(shares, struct line_share, 0),

@@ -19,7 +19,7 @@ static bool may_be_settling(const struct groups *groups, const struct cause *cau
 	if (cause->layer != LAYER_PAGES || cause->memory != MEMORY_OWN_MAPPING || !pages)
 		return false;
 	bool is_small = cause->climb.top_bytes - cause->climb.base_bytes <
-			(double)pages->fall_bytes / SETTLING_PARTS;
+			(double)pages->fall_bytes / MAJORITY_PARTS;
 	bool has_slowed = history_rate(&cause->subject->unshared.history,
 				       groups->now_s - EVIDENCE_PATIENCE_S) <
 			  cause->own_bytes_per_s / MINORITY_PARTS;
@@ -30,6 +30,7 @@ static bool may_be_settling(const struct groups *groups, const struct cause *cau
 static bool awaits_evidence(const struct groups *groups, const struct cause *cause)
 {
 	const struct subject *subject = cause->subject;
+	double waited_s = groups->now_s - subject->judged_s;
 	/* What looks like fragmentation may still turn out to be the smaller part of a leak. */
 	bool is_explained = cause->why == CAUSE_ALLOCATOR
 				    ? cause->holder && cause->evidence_per_s > 0
@@ -37,18 +38,15 @@ static bool awaits_evidence(const struct groups *groups, const struct cause *cau
 
 	if (cause->holder && holder_is_unconfirmed(cause->holder))
 		is_explained = false;
-	if (is_explained || !subject->process.seeks_evidence || subject->process.exited ||
-	    cause->kind > FINDING_FRAGMENTATION)
-		return false;
 	/* A verdict that has been shown without its cause is not withdrawn to wait for one. */
-	if (subject->has_shown_no_cause)
+	if (is_explained || subject->process.exited || cause->kind > FINDING_FRAGMENTATION ||
+	    subject->has_shown_no_cause || waited_s >= LONGEST_PATIENCE_S)
 		return false;
-	double waited_s = groups->now_s - subject->judged_s;
+	bool awaits_census = waited_s < EVIDENCE_PATIENCE_S ||
+			     subject->census_history.awaits_weighing ||
+			     library_buffer_in(cause->stack);
 
-	return waited_s < EVIDENCE_PATIENCE_S ||
-	       (waited_s < WEIGHING_PATIENCE_S && subject->census_history.awaits_weighing) ||
-	       (waited_s < SETTLING_PATIENCE_S &&
-		(may_be_settling(groups, cause) || library_buffer_in(cause->stack)));
+	return (subject->process.seeks_evidence && awaits_census) || may_be_settling(groups, cause);
 }
 
 /*

@@ -26,7 +26,7 @@ struct copiers {
 	/* The next five members are summed again for each snapshot. */
 	s64 resident_bytes, copied_bytes, largest_bytes;
 	u32 copiers;
-	double bytes_per_s;
+	const struct group *largest; /* the copied pages of the process that has `largest_bytes` */
 	/*
 	 * Workers are short-lived, so the next three members are kept from the last snapshot that
 	 * had many copied pages.

@@ -137,7 +137,7 @@ static void note_start_up(struct subject *subject, s64 bytes, s64 *most_bytes, d
 	double gain_bytes = (double)(bytes - *most_bytes);
 	double named_gain_bytes = (double)sums->named_bytes - history_latest(&sums->named);
 
-	if (gain_bytes >= MAX(LEAST_START_UP_BYTES, named_gain_bytes / MINORITY_PARTS))
+	if (gain_bytes >= MAX(LEAST_RISE_BYTES, named_gain_bytes / MINORITY_PARTS))
 		sums->start_up_s = MAX(sums->start_up_s,
 				       MIN(arrival_s(subject, gain_bytes, latest_s), latest_s));
 	*most_bytes = MAX(*most_bytes, bytes);
@@ -206,8 +206,8 @@ static void begin_family(const struct groups *groups G_GNUC_UNUSED, struct subje
 
 	family->resident_bytes = MAX(subject->process.resident_bytes, 0);
 	family->copied_bytes = family->largest_bytes = 0;
+	family->largest = NULL;
 	family->children = family->copiers = 0;
-	family->bytes_per_s = 0;
 	subject->sibling_group.bytes = 0;
 }
 
@@ -243,11 +243,11 @@ static void finish_sibling_group(const struct groups *groups, struct subject *su
 	add_known(&sibling_group->resident, groups->now_s, sibling_group->bytes);
 }
 
-static const struct group *largest_line(const struct subject *subject, const struct group *total)
+static const struct group *largest_line(const struct group *total)
 {
 	const struct group *largest = total;
 
-	for (struct group *group = subject->judged; group; group = group->next_judged)
+	for (struct group *group = total->key.subject->judged; group; group = group->next_judged)
 		if (group->parent == total && (largest == total || group->bytes > largest->bytes))
 			largest = group;
 	return largest;
@@ -271,16 +271,10 @@ static void count_copies(const struct groups *groups, struct subject *subject)
 	if (bytes < LEAST_RISE_BYTES)
 		return;
 	family->copied_bytes += bytes;
-	family->bytes_per_s += group_rate(groups, total);
 	family->copiers++;
 	if (bytes > family->largest_bytes) {
 		family->largest_bytes = bytes;
-		if (bytes * NEW_WORKER_PARTS <
-			    history_high_since(&family->copied, groups->now_s - RECENT_S, 0) &&
-		    family->stack)
-			return;
-		stack_replace(&family->stack, largest_line(subject, total)->stack);
-		family->pid = subject->process.pid;
+		family->largest = total;
 	}
 }
 
@@ -297,8 +291,14 @@ static void finish_family(const struct groups *groups, struct subject *subject)
 	if (family->resident_bytes - family->copied_bytes / MINORITY_PARTS <
 	    family->lowest_resident_bytes)
 		family->copied_bytes = 0;
-	if (family->copied_bytes)
+	if (family->copied_bytes &&
+	    (double)family->copied_bytes >=
+		    history_high_since(&family->copied, groups->now_s - RECENT_S, 0) /
+			    MAJORITY_PARTS) {
+		stack_replace(&family->stack, largest_line(family->largest)->stack);
+		family->pid = family->largest->key.subject->process.pid;
 		family->workers = family->copiers;
+	}
 	add_known(&family->copied, groups->now_s, family->copied_bytes);
 }
 

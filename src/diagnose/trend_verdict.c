@@ -5,82 +5,60 @@
  * A buffer that fills and empties looks like a leak the first time. Later growth is a leak only if
  * it goes clearly higher, or lasts much longer, than the growth that was freed (`cycle`).
  */
-static bool repeats_a_cycle(const struct climb *cycle, const struct climb *climb)
+static bool repeats(struct cycle cycle, const struct climb *climb)
 {
-	if (cycle->bytes_per_s <= 0)
-		return false;
+	double height_bytes = cycle.top_bytes - climb->base_bytes;
 
-	double height_bytes = cycle->top_bytes - MIN(cycle->base_bytes, climb->base_bytes);
-	double period_s = MAX(cycle->to_s - cycle->from_s, height_bytes / cycle->bytes_per_s);
-
-	return climb->top_bytes < cycle->top_bytes + height_bytes / CYCLE_EXCESS_PARTS &&
-	       climb->to_s - climb->from_s < CYCLE_PERIOD_TIMES * period_s;
+	return climb->top_bytes < cycle.top_bytes + height_bytes / CYCLE_EXCESS_PARTS &&
+	       climb->to_s - climb->from_s < CYCLE_PERIOD_TIMES * cycle.period_s;
 }
 
 /*
- * Whether the peak at point `index` was freed completely. A queue empties to where it began,
- * whereas a temporary on top of a leak leaves the minimum higher.
+ * Whether memory rose to point `index`, and was then freed completely. A queue empties to where it
+ * began, whereas a temporary on top of a leak leaves the minimum higher.
  */
 static bool was_drained(const struct history *history, u32 index, const struct climb *climb)
 {
-	double time_s = history->points[index].time_s;
-	double gain_bytes = history_floor_since(history, time_s) -
-			    history_floor(history, time_s - (climb->to_s - climb->from_s), time_s);
+	const struct point *peak = &history->points[index];
+	double before_bytes =
+		history_floor(history, peak->time_s - (climb->to_s - climb->from_s), peak->time_s);
 
-	return gain_bytes < (climb->top_bytes - climb->base_bytes) / MINORITY_PARTS;
+	return before_bytes < peak->floor_bytes &&
+	       history_floor_since(history, peak->time_s) - before_bytes <
+		       (climb->top_bytes - climb->base_bytes) / MINORITY_PARTS;
 }
 
 /*
- * Whether the growth is a buffer that fills again: it is short, and approaches a size that was
- * recently reached and freed.
+ * The highest cycle before `climb`, which may have been too quick for a verdict. A history merges
+ * its old points, so it soon forgets the short ones.
  */
-static bool refills(const struct history *history, const struct climb *climb)
+static struct cycle recent_cycle(const struct history *history, const struct climb *climb)
 {
-	double window_s = climb->to_s - climb->from_s, high_bytes = climb->base_bytes;
+	struct cycle cycle = {climb->base_bytes, QUICK_CYCLE_S};
 
-	if (climb->noisy || window_s > REFILL_S)
-		return false;
-	for (u32 i = history_index(history, climb->from_s - REFILL_MEMORY_S);
-	     history->points[i].time_s < climb->from_s; i++)
-		if (history->points[i].high_bytes > high_bytes && was_drained(history, i, climb))
-			high_bytes = history->points[i].high_bytes;
-
-	double swings = (high_bytes - climb->base_bytes) / (climb->top_bytes - climb->base_bytes);
-
-	return swings >= LEAST_REFILL_TIMES && swings <= MOST_REFILL_TIMES;
+	for (u32 i = 0; !climb->noisy && history->points[i].time_s < climb->from_s; i++)
+		if (history->points[i].floor_bytes > cycle.top_bytes &&
+		    was_drained(history, i, climb))
+			cycle.top_bytes = history->points[i].floor_bytes;
+	return cycle;
 }
 
-/* Whether a shorter period of history shows that the growth has become much faster. */
-static bool overtakes(const struct climb *shorter, const struct climb *longer)
-{
-	return !longer->noisy && shorter->bytes_per_s > OVERTAKE_TIMES * longer->bytes_per_s &&
-	       shorter->top_bytes - shorter->base_bytes >
-		       (longer->top_bytes - longer->base_bytes) / OVERTAKE_GAIN_PARTS;
-}
-
-/*
- * Finds the longest period of history that passes the test for growth, unless a shorter one is much
- * faster.
- */
-static bool find_climb(const struct trend *trend, double least_bytes, struct climb *best)
+/* Finds the longest period of history that passes the test for growth. */
+static bool find_climb(const struct trend *trend, double least_bytes, struct climb *climb)
 {
 	const struct history *history = &trend->history;
 	double now_s = history_end_s(history), window_s = now_s - history_start_s(history);
-	bool found = false;
-	struct climb climb;
 
 	while (window_s > 0 &&
 	       history_latest(history) - history_floor_since(history, now_s - window_s) >=
 		       least_bytes) {
-		if (climb_find(history, now_s - window_s, least_bytes, &climb) &&
-		    !repeats_a_cycle(&trend->given_back, &climb) && !refills(history, &climb) &&
-		    (!found || overtakes(&climb, best))) {
-			*best = climb;
-			found = true;
-		}
+		if (climb_find(history, now_s - window_s, least_bytes, climb) &&
+		    !repeats(trend->given_back, climb) &&
+		    !repeats(recent_cycle(history, climb), climb))
+			return true;
 		window_s = climb_next_window_s(window_s, SHORTEST_WINDOW_S);
 	}
-	return found;
+	return false;
 }
 
 /*
@@ -119,8 +97,10 @@ static void end_climb_if_given_back(struct trend *trend, double floor_bytes)
 	trend->crest_bytes = MAX(trend->crest_bytes, floor_bytes);
 	if (climb->bytes_per_s <= 0 || floor_bytes >= (climb->base_bytes + climb->top_bytes) / 2)
 		return;
-	trend->given_back = *climb;
-	trend->given_back.top_bytes = trend->crest_bytes;
+	trend->given_back =
+		(struct cycle){trend->crest_bytes,
+			       MAX(climb->to_s - climb->from_s,
+				   (trend->crest_bytes - trend->base_bytes) / climb->bytes_per_s)};
 	trend->climb = (struct climb){0};
 	trend->rising = false;
 	trend->suspected_s = 0;
@@ -163,7 +143,7 @@ void trend_add(struct trend *trend, double time_s, double floor_bytes, double hi
 		return;
 	revise(trend, least_bytes);
 	if (trend->rising || trend->suspected_s == 0)
-		trend->next_check_s = time_s + IDLE_CHECK_S;
+		trend->next_check_s = time_s + CONFIRMATION_S;
 }
 
 void trend_clear(struct trend *trend)
@@ -199,9 +179,8 @@ bool climb_shows_in(const struct climb *climb, const struct history *whole, bool
 	double expected = (climb->top_bytes - climb->base_bytes) * (SLICES - 2) / (SLICES - 1);
 
 	if (confirmed)
-		return first + second >= expected * CONFIRMED_WHOLE_FRACTION;
-	if (first + second < expected * WHOLE_FRACTION ||
-	    MIN(first, second) < expected * WHOLE_THIRD_FRACTION)
+		return first + second >= expected / MINORITY_PARTS;
+	if (first + second < expected / MAJORITY_PARTS || MIN(first, second) <= 0)
 		return false;
 	return !history_is_noisy(whole, climb->from_s, first + second) ||
 	       above_earlier_floors(whole, climb->from_s, floors.last_bytes);

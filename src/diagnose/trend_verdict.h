@@ -7,6 +7,11 @@
 #include "diagnose/thresholds.h"
 #include "model/rise_test.h"
 
+/* Growth whose memory was freed again. */
+struct cycle {
+	double top_bytes, period_s;
+};
+
 /* A history and the verdict on it. A zeroed struct is an empty trend. */
 struct trend {
 	struct history history;
@@ -22,7 +27,7 @@ struct trend {
 	/*
 	 * The last growth whose memory was freed again; similar growth is then taken for a cycle.
 	 */
-	struct climb given_back;
+	struct cycle given_back;
 	double crest_bytes; /* the highest that the minimum has been since `climb` began */
 	/* Since when some period has passed the test for growth; 0 if none does. */
 	double suspected_s;

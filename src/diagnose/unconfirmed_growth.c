@@ -49,8 +49,7 @@ bool subject_has_begun_to_rise(const struct subject *subject)
 	return !subject->process.exited &&
 	       (host_rise(subject) > 0 ||
 		gains_under_swings(subject, history_end_s(history) - RECENT_S) ||
-		!history_is_level(history, history_end_s(history) - RECENT_S) ||
-		climb_early_rate(history, RECENT_S) * RECENT_S >= LEAST_RECENT_RISE_BYTES);
+		!history_is_level(history, history_end_s(history) - RECENT_S));
 }
 
 /* Finds where the process grows fastest, and on which line. The rate is 0 if nothing grows. */
@@ -112,7 +111,7 @@ void early_growths_add(const struct groups *groups, const GArray *causes, struct
 
 		if (cause.own_bytes_per_s > 0)
 			subject->rose_s = groups->now_s;
-		if (!subject->rose_s || groups->now_s - subject->rose_s > EARLY_GROWTH_S ||
+		if (!subject->rose_s || groups->now_s - subject->rose_s > SETTLED_S ||
 		    is_spoken_for(groups, sample, causes, subject, cause.stack))
 			continue;
 		const struct holder *holder = holder_fastest(sample, cause.pid, cause.on_device);

@@ -165,7 +165,7 @@ bool climb_find(const struct history *history, double from_s, double least_bytes
 		.base_bytes =
 			top->floor_bytes - rise_bytes * MIN(fit.slopes[MEDIAN] / mean_per_s, 1),
 		.top_bytes = top->floor_bytes,
-		.bytes_per_s = fit.slopes[MEDIAN],
+		.bytes_per_s = MIN(fit.slopes[MEDIAN], mean_per_s),
 		.noisy = history_is_noisy(history, from_s, rise_bytes),
 	};
 	/*

@@ -142,7 +142,7 @@ static inline struct holder *add_holder(struct stage *stage, const char *name, d
 	holder.type = "list";
 	holder.is_user = true;
 	holder.growth_items_per_s = 10;
-	holder.items = (s64)(10 * time_s);
+	holder.items = holder.gained_items = (s64)(10 * time_s);
 	holder.growth_bytes_per_s = bytes_per_s;
 	holder.retained_bytes = (s64)(bytes_per_s * time_s);
 	holder.retained_device_bytes = 0;

@@ -90,6 +90,21 @@ TEST(an_allocator_that_settles_is_no_leak_and_gets_no_all_clear_meanwhile)
 	assert_false(stage->kinds_seen & 1U << FINDING_LEAK);
 }
 
+static void creep_in_the_last_report(struct stage *stage, double time_s)
+{
+	creep_that_ends(stage, time_s);
+	g_array_index(stage->now->processes, struct process, 0).seeks_evidence = false;
+}
+
+TEST(nor_is_it_one_when_no_census_will_follow)
+{
+	struct stage *stage = *state;
+
+	play(stage, creep_in_the_last_report, 24);
+	assert_true(stage->now->still_watching);
+	assert_false(stage->kinds_seen & 1U << FINDING_LEAK);
+}
+
 TEST(nor_is_a_large_rise_that_ends_while_its_verdict_waits)
 {
 	struct stage *stage = *state;
@@ -647,6 +662,7 @@ int main(void)
 		STAGED(a_verdict_waits_for_evidence_but_not_beyond_20_s_and_claims_no_cause_without_it),
 		STAGED(a_leak_that_was_shown_is_not_withdrawn_to_wait_for_a_census),
 		STAGED(an_allocator_that_settles_is_no_leak_and_gets_no_all_clear_meanwhile),
+		STAGED(nor_is_it_one_when_no_census_will_follow),
 		STAGED(nor_is_a_large_rise_that_ends_while_its_verdict_waits),
 		STAGED(a_rise_within_the_swings_is_a_leak_if_it_goes_on),
 		STAGED(a_rise_beyond_the_swings_is_a_leak_within_20_s),

@@ -340,6 +340,31 @@ TEST(a_leak_gets_a_forecast_and_loses_both_when_it_levels_off)
 	assert_true(snapshot_cgroup(stage->now, "/job")->seconds_to_limit == UNKNOWN);
 }
 
+/* Temporaries touched the pages of two buffers first, and a third line leaks. */
+static void buffers_beside_a_leak(struct stage *stage, double time_s)
+{
+	double bytes = time_s > 1 ? 100 * MIB : 0;
+
+	add_process(stage, PID, 3 * bytes + RATE * time_s);
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 1, 2 * bytes);
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 2, bytes);
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 3, RATE * time_s);
+	add_row(stage, LAYER_MMAP, MEMORY_HEAP, 4, 3 * bytes);
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 4, 3 * bytes);
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 3, RATE * time_s);
+}
+
+TEST(plateaus_are_divided_among_the_lines_of_one_layer)
+{
+	const struct finding *findings = play(*state, buffers_beside_a_leak, 20);
+
+	assert_count((struct stage *)*state, 3);
+	assert_finding(&findings[0], FINDING_LEAK, LAYER_HEAP, 3);
+	assert_finding(&findings[1], FINDING_PLATEAU, LAYER_HEAP, 1);
+	assert_finding(&findings[2], FINDING_PLATEAU, LAYER_HEAP, 2);
+	assert_int_equal(findings[1].bytes + findings[2].bytes, 300 * MIB);
+}
+
 static void growing_neighbour(struct stage *stage, double time_s)
 {
 	stage->now->machine =
@@ -444,6 +469,7 @@ int main(void)
 		STAGED(workers_that_pile_up_are_never_reported_for_their_copies),
 		STAGED(siblings_share_a_finding_within_their_cgroup),
 		STAGED(a_leak_gets_a_forecast_and_loses_both_when_it_levels_off),
+		STAGED(plateaus_are_divided_among_the_lines_of_one_layer),
 		STAGED(a_healthy_job_gets_no_forecast),
 		STAGED(a_peak_between_samples_is_found),
 		STAGED(a_peak_is_of_the_memory_that_went_and_not_of_what_stays),

@@ -164,6 +164,68 @@ TEST(a_variable_that_gains_far_faster_than_the_whole_is_no_holder)
 	assert_count((struct stage *)*state, 1);
 }
 
+/*
+ * Censuses have twice found a local variable larger than before, since each fell later in a step.
+ * The list's own rate was measured too low, which leaves room for that variable.
+ */
+static void leak_beside_activations(struct stage *stage, double time_s, double local_bytes)
+{
+	add_process(stage, PID, 0);
+	struct gpu_account *gpu = add_gpu(stage, GIB + RATE * time_s, 0);
+	struct holder *holder = add_holder(stage, "logits", 0, time_s);
+
+	gpu->tensor_floor_bytes = gpu->tensor_bytes;
+	gpu->tensor_high_bytes = gpu->tensor_bytes + 100 * MIB;
+	holder->device_growth_bytes_per_s = 0.45 * RATE;
+	holder = add_holder(stage, "forward.<locals>.query", 0, time_s);
+	holder->device_growth_bytes_per_s = 0.55 * RATE;
+	holder->gained_items = 0;
+	holder->gained_bytes = (s64)local_bytes;
+	holder->route = ROUTE_GRAPH;
+	holder->kept_at = (struct statement){0};
+}
+
+static void activations_within_a_step(struct stage *stage, double time_s)
+{
+	leak_beside_activations(stage, time_s, 60 * MIB);
+}
+
+static void activations_beyond_a_step(struct stage *stage, double time_s)
+{
+	leak_beside_activations(stage, time_s, 150 * MIB);
+}
+
+TEST(a_variable_is_a_second_leak_only_once_it_has_gained_more_than_a_step_frees)
+{
+	struct stage *stage = *state;
+	const struct finding *findings = play(stage, activations_within_a_step, 20);
+
+	assert_string_equal(findings[0].holder, "logits");
+	assert_near(findings[0].growth_bytes_per_s, RATE);
+	assert_int_equal(findings[1].kind, FINDING_OOM_FORECAST);
+	findings = play(stage, activations_beyond_a_step, 21);
+	assert_int_equal(findings[0].cause, CAUSE_AUTOGRAD_GRAPH);
+	assert_string_equal(findings[1].holder, "logits");
+}
+
+static void small_holder_beside_a_leak(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, RATE * time_s);
+	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 1, RATE * time_s * 0.85);
+	add_row(stage, LAYER_PAGES, MEMORY_PYTHON_ARENA, 2, RATE * time_s * 0.15);
+	add_holder(stage, "a", 0.15 * RATE, time_s);
+}
+
+TEST(a_holder_with_a_small_part_of_a_rise_is_not_given_all_of_it)
+{
+	const struct finding *leaks = play(*state, small_holder_beside_a_leak, 20);
+
+	assert_count((struct stage *)*state, 2);
+	assert_null(leaks[0].holder);
+	assert_near(leaks[0].growth_bytes_per_s, 0.85 * RATE);
+	assert_string_equal(leaks[1].holder, "a");
+}
+
 /* The heap is in windows that catch nothing, so only the pages have a line. */
 static void touched_by_a_temporary(struct stage *stage, double time_s)
 {
@@ -430,6 +492,8 @@ int main(void)
 		STAGED(the_owner_of_a_lines_records_does_not_speak_for_its_tensors),
 		STAGED(a_variable_that_alone_keeps_nothing_is_not_named_by_addresses),
 		STAGED(first_touch_is_no_holders_line_while_a_census_may_yet_find_its_addresses),
+		STAGED(a_variable_is_a_second_leak_only_once_it_has_gained_more_than_a_step_frees),
+		STAGED(a_holder_with_a_small_part_of_a_rise_is_not_given_all_of_it),
 		STAGED(a_variable_that_gains_far_faster_than_the_whole_is_no_holder),
 		STAGED(a_total_that_rises_is_a_finding_though_none_of_its_rows_has_a_verdict),
 		STAGED(a_leak_on_a_gpu_has_the_rate_of_the_floor_and_not_of_one_line),

@@ -192,6 +192,19 @@ TEST(rare_temporaries_do_not_hide_a_leak)
 	trend_clear(&trend);
 }
 
+TEST(the_peaks_of_steps_before_a_leak_do_not_delay_its_verdict)
+{
+	struct trend trend = {0};
+
+	for (int sample = 0; sample <= 2 * (60 + FIRST_VERDICT_S); sample++) {
+		double bytes = (100.0 + MAX(sample - 120, 0)) * MIB;
+
+		trend_add(&trend, sample * 0.5, bytes, bytes + 60 * MIB, LEAST_BYTES);
+	}
+	assert_true(trend.rising);
+	trend_clear(&trend);
+}
+
 TEST(a_queue_that_once_fills_slowly_is_no_leak)
 {
 	struct trend trend = {0};
@@ -257,6 +270,7 @@ int main(void)
 		cmocka_unit_test(quick_sawtooths_seldom_raise_an_alarm),
 		cmocka_unit_test(a_slow_sawtooth_passes_for_a_leak_only_once),
 		cmocka_unit_test(rare_temporaries_do_not_hide_a_leak),
+		cmocka_unit_test(the_peaks_of_steps_before_a_leak_do_not_delay_its_verdict),
 		cmocka_unit_test(a_queue_that_once_fills_slowly_is_no_leak),
 		cmocka_unit_test(one_burst_and_then_a_trickle_is_no_rise_in_steps),
 		cmocka_unit_test(thinning_keeps_extremes_and_stays_bounded_for_weeks),
