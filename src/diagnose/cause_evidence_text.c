@@ -86,8 +86,15 @@ static void describe_ray_references(GString *out, const struct cause *cause)
 			     process_name(writer), writer->pid);
 }
 
-static void describe_no_cause(GString *out, const struct process *process)
+static void describe_no_cause(GString *out, const struct cause *cause)
 {
+	const struct process *process = &cause->subject->process;
+
+	if (cause->kind == FINDING_GROWTH)
+		add_sentence(out,
+			     "This may be a small cache that is filling. It will count as a leak "
+			     "once a census finds its cause, or it reaches %s.",
+			     format_size(LEAST_PLATEAU_BYTES).text);
 	if (process->fruitless_search_s > 0)
 		add_sentence(out,
 			     "No Python container%s kept growing during a search of %s, and no "
@@ -100,7 +107,7 @@ static void describe_no_cause(GString *out, const struct process *process)
 static void add_figures(GString *out, const struct groups *groups, const struct cause *cause)
 {
 	if (!cause->why && !cause->owner)
-		describe_no_cause(out, &cause->subject->process);
+		describe_no_cause(out, cause);
 	else if (cause->why == CAUSE_PROCESSES)
 		add_sentence(out,
 			     "The process has %.0f children, and gains %.1f a minute. They add up "

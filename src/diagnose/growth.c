@@ -17,14 +17,22 @@ static bool has_one_keeper(const struct cause *cause)
 	       (cause->why == CAUSE_NATIVE_OWNER && cause->subject->process.python);
 }
 
+/*
+ * The tensors of one computation are kept together, by its graph. So only different owners show
+ * that PyTorch's tensors from several lines are several bugs.
+ */
+static bool may_be_in_graph(const struct cause *cause)
+{
+	return cause->layer == LAYER_TENSOR &&
+	       (cause->why ? cause->why == CAUSE_UNREFERENCED
+			   : stack_is_in_framework(cause->stack, FRAMEWORK_PYTORCH));
+}
+
 static bool have_same_keeper(const struct cause *a, const struct cause *b)
 {
-	if (a->holder && a->holder == b->holder)
-		return true;
-	/* The tensors of one computation are kept together, by its graph. */
-	return a->why == b->why &&
-	       (has_one_keeper(a) || (a->why == CAUSE_UNREFERENCED && a->layer == LAYER_TENSOR &&
-				      b->layer == LAYER_TENSOR));
+	return (a->holder && a->holder == b->holder) ||
+	       (a->why == b->why &&
+		(has_one_keeper(a) || (may_be_in_graph(a) && may_be_in_graph(b))));
 }
 
 static bool merge_in_place(struct cause *kept, const struct cause *other)

@@ -381,7 +381,7 @@ static bool is_rest_real(const struct account_rows *account, const struct line_s
 	if (share->is_counted && owner && !owner->variable)
 		return true;
 	return share->is_counted ? rest->bytes_per_s >= held_per_s
-				 : held_per_s < whole_per_s / MINORITY_PARTS;
+				 : held_per_s < account->live_per_s / MINORITY_PARTS;
 }
 
 static bool same_function(const struct stack *a, const struct stack *b)

@@ -116,7 +116,7 @@ static void judge(const char *path, const struct limit *limit, struct snapshot *
 		&limit->used, MAX(sample->elapsed_s - RECENT_S, history_start_s(&limit->used)));
 
 	if (sample->elapsed_s - history_start_s(&limit->used) < FIRST_VERDICT_S ||
-	    floors.last_bytes - floors.first_bytes >= LEAST_CGROUP_RISE_BYTES ||
+	    floors.last_bytes - floors.first_bytes >= LEAST_TOTAL_RISE_BYTES ||
 	    room_bytes >= MAX(least_bytes, (peak_bytes - floor_bytes) / NEAR_LIMIT_PARTS) ||
 	    is_told_of(sample, path))
 		return;

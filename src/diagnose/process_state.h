@@ -85,7 +85,7 @@ struct subject {
 	double rose_s;    /* when it last showed an early sign of growth; or 0 */
 	double judged_s;  /* since when it has had a verdict of growth; or 0 */
 	double last_judged_s;
-	bool has_shown_no_cause; /* since `judged_s`, a leak with no cause has been shown */
+	bool has_shown_no_cause; /* since `judged_s`, growth with no cause has been shown */
 };
 
 struct subject *subject_new(double now_s);

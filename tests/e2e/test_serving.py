@@ -50,7 +50,8 @@ def test_vllms_prefix_cache_is_growth_while_it_fills(lab):
     target.send("serve")
     target.expect("truth")
     watcher = lab.tool("-p", target.pid, 1, env=gpu.environment(lab))
-    growth, *_ = findings(watcher.until(lambda report: findings(report, "growth")), "growth")
+    report = watcher.until(lambda report: any(finding["cause"] for finding in findings(report, "growth")))
+    growth, = [finding for finding in findings(report, "growth") if finding["cause"]]
     assert growth["cause"] == "bounded" and "prefix cache" in growth["evidence"]
     assert not [leak for report in watcher.reports() for leak in findings(report, "leak")]
 

@@ -16,9 +16,13 @@ def first_finding(watcher, wanted_kinds, source, *markers):
     """The first report that leads with one of these kinds at a marked line, and that finding.
 
     Nothing wrong may be said on the way there: no other kind or line may lead, there is no leak unless
-    one is wanted, and no all-clear if one is. A finding may come before its line.
+    one is wanted, and no all-clear if one is. A finding may come before its line, and a small
+    one is `growth` until it has its cause.
     """
     def leads(report):
+        if "leak" in wanted_kinds and all((finding["kind"], finding["cause"]) == ("growth", None)
+                                          for finding in report["findings"]) and report["findings"]:
+            return False
         if "leak" in wanted_kinds:
             assert "leak" in kinds(report) or report["still_watching"], \
                 f"an all-clear at {report['elapsed_s']} s: {report['findings']}"

@@ -127,6 +127,21 @@ TEST(a_rise_beyond_the_swings_is_a_leak_within_20_s)
 	assert_finding(leak, FINDING_LEAK, LAYER_PAGES, 7);
 }
 
+static void trickle(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, 0.1 * MIB * time_s);
+	add_row(stage, LAYER_PAGES, MEMORY_PYTHON_ARENA, 7, 0.1 * MIB * time_s);
+}
+
+TEST(a_small_rise_in_python_with_no_cause_is_growth_until_it_is_larger)
+{
+	struct stage *stage = *state;
+
+	assert_says(play(stage, trickle, 70)->evidence, "or it reaches 8.00 MiB");
+	assert_int_equal(stage->kinds_seen, 1U << FINDING_GROWTH);
+	assert_finding(play(stage, trickle, 90), FINDING_LEAK, LAYER_PAGES, 7);
+}
+
 static void never_emptied(struct stage *stage, double time_s)
 {
 	grow(stage, RATE * time_s);
@@ -222,7 +237,7 @@ TEST(imports_are_start_up_and_hide_no_leak_that_follows)
 
 static void imports_for_ever(struct stage *stage, double time_s)
 {
-	add_process(stage, PID, RATE * time_s)->age_when_seen_s = LONGEST_LOADING_S - 30;
+	add_process(stage, PID, RATE * time_s)->age_when_seen_s = LONGEST_START_UP_S - 30;
 	add_row(stage, LAYER_PAGES, MEMORY_HEAP, 1, RATE * time_s)->stack =
 		stack_at(stage, 1, "importlib._bootstrap");
 }
@@ -666,6 +681,7 @@ int main(void)
 		STAGED(nor_is_a_large_rise_that_ends_while_its_verdict_waits),
 		STAGED(a_rise_within_the_swings_is_a_leak_if_it_goes_on),
 		STAGED(a_rise_beyond_the_swings_is_a_leak_within_20_s),
+		STAGED(a_small_rise_in_python_with_no_cause_is_growth_until_it_is_larger),
 		STAGED(code_that_could_empty_a_holder_excuses_it_for_two_minutes),
 		STAGED(or_until_half_of_the_headroom_has_gone),
 		STAGED(a_cache_that_fills_is_never_a_leak_and_has_no_forecast),

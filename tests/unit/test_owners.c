@@ -226,6 +226,22 @@ TEST(a_holder_with_a_small_part_of_a_rise_is_not_given_all_of_it)
 	assert_string_equal(leaks[1].holder, "a");
 }
 
+static void tensors_from_three_lines(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, 0);
+	add_gpu(stage, GIB + 3 * RATE * time_s, 0);
+	for (u32 line = 1; line <= 3; line++)
+		add_device_row(stage, LAYER_TENSOR, line, "libtorch", RATE * time_s);
+}
+
+TEST(tensors_from_several_lines_are_one_finding_while_no_owner_is_known)
+{
+	const struct finding *findings = play(*state, tensors_from_three_lines, 20);
+
+	assert_near(findings[0].growth_bytes_per_s, 3 * RATE);
+	assert_int_equal(findings[1].kind, FINDING_OOM_FORECAST);
+}
+
 /* The heap is in windows that catch nothing, so only the pages have a line. */
 static void touched_by_a_temporary(struct stage *stage, double time_s)
 {
@@ -389,7 +405,7 @@ TEST(there_is_no_all_clear_while_a_floor_gains_however_unevenly)
 		assert_true(stage->now->still_watching);
 		assert_in_range(stage->time_s, 0, 60);
 	}
-	assert_finding(play(stage, leak_in_bursts, 60), FINDING_LEAK, LAYER_PAGES, 2);
+	assert_finding(play(stage, leak_in_bursts, 60), FINDING_GROWTH, LAYER_PAGES, 2);
 }
 
 /* A starved job takes so long over each temporary that seconds pass without a trough. */
@@ -494,6 +510,7 @@ int main(void)
 		STAGED(first_touch_is_no_holders_line_while_a_census_may_yet_find_its_addresses),
 		STAGED(a_variable_is_a_second_leak_only_once_it_has_gained_more_than_a_step_frees),
 		STAGED(a_holder_with_a_small_part_of_a_rise_is_not_given_all_of_it),
+		STAGED(tensors_from_several_lines_are_one_finding_while_no_owner_is_known),
 		STAGED(a_variable_that_gains_far_faster_than_the_whole_is_no_holder),
 		STAGED(a_total_that_rises_is_a_finding_though_none_of_its_rows_has_a_verdict),
 		STAGED(a_leak_on_a_gpu_has_the_rate_of_the_floor_and_not_of_one_line),
