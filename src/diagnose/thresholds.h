@@ -44,6 +44,8 @@
 #define CYCLE_PERIOD_TIMES 2
 /* A cycle that was too quick for a verdict is taken to have lasted this long. */
 #define QUICK_CYCLE_S 20.0
+/* A shorter period of history gives the rate instead of a longer one if it is this much faster. */
+#define OVERTAKE_TIMES 1.5
 
 /* ---- What gets a history, and the smallest rise that counts (allocation_groups.c, totals.c) ----
  */
@@ -96,6 +98,11 @@
 #define NAMED_LINE_TIMES 2
 /* A brief tracing period sees only a few steps of a job, so its rate may be off by this factor. */
 #define WINDOW_RATE_TIMES 4
+/*
+ * Brief periods of tracing page faults see at least this fraction of a leak's pages. Lines with
+ * less are unrelated to it.
+ */
+#define LEAST_SEEN_FRACTION 0.005
 /* The most findings to report for memory that no longer grows. */
 #define MAX_SETTLED_FINDINGS 32
 

@@ -43,22 +43,37 @@ static struct cycle recent_cycle(const struct history *history, const struct cli
 	return cycle;
 }
 
-/* Finds the longest period of history that passes the test for growth. */
-static bool find_climb(const struct trend *trend, double least_bytes, struct climb *climb)
+/* Whether a shorter period of history shows that the growth has become much faster. */
+static bool overtakes(const struct climb *shorter, const struct climb *longer)
+{
+	return !longer->noisy && shorter->bytes_per_s > OVERTAKE_TIMES * longer->bytes_per_s &&
+	       shorter->top_bytes - shorter->base_bytes >
+		       (longer->top_bytes - longer->base_bytes) / MAJORITY_PARTS;
+}
+
+/*
+ * Finds the longest period of history that passes the test for growth, unless a shorter one is much
+ * faster.
+ */
+static bool find_climb(const struct trend *trend, double least_bytes, struct climb *best)
 {
 	const struct history *history = &trend->history;
 	double now_s = history_end_s(history), window_s = now_s - history_start_s(history);
+	bool found = false;
+	struct climb climb;
 
 	while (window_s > 0 &&
 	       history_latest(history) - history_floor_since(history, now_s - window_s) >=
 		       least_bytes) {
-		if (climb_find(history, now_s - window_s, least_bytes, climb) &&
-		    !repeats(trend->given_back, climb) &&
-		    !repeats(recent_cycle(history, climb), climb))
-			return true;
+		if (climb_find(history, now_s - window_s, least_bytes, &climb) &&
+		    (!found || overtakes(&climb, best)) && !repeats(trend->given_back, &climb) &&
+		    !repeats(recent_cycle(history, &climb), &climb)) {
+			*best = climb;
+			found = true;
+		}
 		window_s = climb_next_window_s(window_s, SHORTEST_WINDOW_S);
 	}
-	return false;
+	return found;
 }
 
 /*

@@ -40,16 +40,17 @@ static bool gains_under_swings(const struct subject *subject, double from_s)
 
 /*
  * Only a flat minimum rules out growth. A minimum that rises in jumps is flat between two of them,
- * so several tests are combined.
+ * so several tests are combined. Pages that are copied on write raise only `resident`.
  */
 bool subject_has_begun_to_rise(const struct subject *subject)
 {
-	const struct history *history = &subject->unshared.history;
+	double from_s = history_end_s(&subject->unshared.history) - RECENT_S;
 
 	return !subject->process.exited &&
-	       (host_rise(subject) > 0 ||
-		gains_under_swings(subject, history_end_s(history) - RECENT_S) ||
-		!history_is_level(history, history_end_s(history) - RECENT_S));
+	       (host_rise(subject) > 0 || gains_under_swings(subject, from_s) ||
+		!history_is_level(&subject->unshared.history, from_s) ||
+		(subject->family.copied_bytes &&
+		 !history_is_level(&subject->resident.history, from_s)));
 }
 
 /* Finds where the process grows fastest, and on which line. The rate is 0 if nothing grows. */
