@@ -208,17 +208,18 @@ static bool is_in_item_of(const struct holder *inner, const struct holder *outer
 }
 
 /*
- * A container that gains items, and a container inside those items, are one bug. The outer one gets
- * both rates.
+ * A container and another inside its items are one bug. It is the outer one's if that gains items,
+ * and else the inner one's.
  */
 static bool merge_nested_holders(struct cause *kept, const struct cause *other)
 {
 	double bytes_per_s = kept->bytes_per_s + other->bytes_per_s;
+	bool is_inner = is_in_item_of(kept->holder, other->holder);
 
-	if (is_in_item_of(kept->holder, other->holder) && other->holder->gained_items > 0)
-		*kept = *other;
-	else if (!is_in_item_of(other->holder, kept->holder) || kept->holder->gained_items <= 0)
+	if (!is_inner && !is_in_item_of(other->holder, kept->holder))
 		return false;
+	if (is_inner ? other->holder->gained_items > 0 : kept->holder->gained_items <= 0)
+		*kept = *other;
 	kept->bytes_per_s = bytes_per_s;
 	return true;
 }

@@ -90,6 +90,7 @@ def test_hooks_on_every_system_call_are_given_up(lab, caller):
     assert "sched_process_exit" in tracepoints_of(watcher)
 
 
+@pytest.mark.alone
 @pytest.mark.rejudged
 @pytest.mark.parametrize("pages", ["small", "huge"])
 def test_a_leak_that_takes_a_temporary_s_place_between_windows_is_not_put_on_it(lab, pages):

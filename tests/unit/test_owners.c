@@ -226,6 +226,29 @@ TEST(a_holder_with_a_small_part_of_a_rise_is_not_given_all_of_it)
 	assert_string_equal(leaks[1].holder, "a");
 }
 
+/* A list of caches gains no items. It seems to grow, since the caches share their values. */
+static void cache_in_a_list(struct stage *stage, double time_s)
+{
+	add_process(stage, PID, RATE * time_s);
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 1, RATE * time_s);
+	add_holder(stage, "CACHES[3].cache", 0.4 * RATE, time_s)->max_items = 1000;
+	struct holder *list = add_holder(stage, "CACHES", 0.6 * RATE, time_s);
+
+	list->gained_items = 0;
+	list->gained_bytes = list->retained_bytes;
+	list->kept_at = (struct statement){0};
+}
+
+TEST(a_container_that_gains_no_items_leaves_the_growth_to_the_one_inside_it)
+{
+	const struct finding *growth = play(*state, cache_in_a_list, 20);
+
+	assert_count((struct stage *)*state, 1);
+	assert_string_equal(growth->holder, "CACHES[3].cache");
+	assert_int_equal(growth->cause, CAUSE_BOUNDED);
+	assert_near(growth->growth_bytes_per_s, RATE);
+}
+
 static void tensors_from_three_lines(struct stage *stage, double time_s)
 {
 	add_process(stage, PID, 0);
@@ -511,6 +534,7 @@ int main(void)
 		STAGED(a_variable_is_a_second_leak_only_once_it_has_gained_more_than_a_step_frees),
 		STAGED(a_holder_with_a_small_part_of_a_rise_is_not_given_all_of_it),
 		STAGED(tensors_from_several_lines_are_one_finding_while_no_owner_is_known),
+		STAGED(a_container_that_gains_no_items_leaves_the_growth_to_the_one_inside_it),
 		STAGED(a_variable_that_gains_far_faster_than_the_whole_is_no_holder),
 		STAGED(a_total_that_rises_is_a_finding_though_none_of_its_rows_has_a_verdict),
 		STAGED(a_leak_on_a_gpu_has_the_rate_of_the_floor_and_not_of_one_line),
