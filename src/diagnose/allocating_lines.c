@@ -229,8 +229,7 @@ static struct line_filter choose_lines(const struct division *division,
 				       const struct pool_rise *pool)
 {
 
-	/* When page faults are missed, those that were seen serve as a sample, unless they are too
-	 * few. */
+	/* If faults are missed, those that were seen serve as a sample, unless they are too few. */
 	bool is_touched =
 		sum_lines(division, pool, (struct line_filter){LAYER_PAGES, false}).bytes_per_s >=
 		pool->bytes_per_s * LEAST_SEEN_FRACTION;

@@ -177,3 +177,10 @@ void cause_allow_for_holder(const struct groups *groups, const struct snapshot *
 			mark_bounded(cause, CAUSE_EMPTIED_PERIODICALLY);
 	}
 }
+
+void cause_allow_for_small_cache(const struct snapshot *sample, struct cause *cause)
+{
+	if (cause->subject->process.python && !cause->on_device &&
+	    cause->bytes < LEAST_PLATEAU_BYTES && !has_used_half_of_headroom(sample, cause))
+		cause->kind = FINDING_GROWTH;
+}

@@ -14,3 +14,8 @@ void cause_allow_for_start_up(const struct groups *groups, struct cause *cause);
 /* Marks the cause as bounded if its holder has a size limit, or if some code empties it. */
 void cause_allow_for_holder(const struct groups *groups, const struct snapshot *sample,
 			    struct cause *cause);
+/*
+ * For a leak with no cause. Python and its libraries have many small caches that fill slowly, so
+ * growth that is too small even for a plateau is not yet called a leak.
+ */
+void cause_allow_for_small_cache(const struct snapshot *sample, struct cause *cause);

@@ -64,11 +64,15 @@ static bool is_free_by_difference(const struct groups *groups, const struct rise
 	const struct group *blocks = subject_total(groups, rise->subject, LAYER_HEAP, ROLE_LIVE);
 	const struct group *backing =
 		subject_total(groups, rise->subject, LAYER_MMAP, ROLE_BACKING);
+	/* Blocks must have been counted since the growth began. */
+	double first_slice_end_s =
+		rise->climb.from_s + (rise->climb.to_s - rise->climb.from_s) / SLICES;
 
 	return rise->subject->process.trimmable_bytes == UNKNOWN && blocks && blocks->trend &&
 	       backing &&
 	       are_blocks_level(groups, rise->subject, &rise->climb, rise->bytes_per_s) &&
 
+	       history_start_s(&blocks->trend->history) <= first_slice_end_s &&
 	       (double)blocks->floor_bytes < rise->bytes / MAJORITY_PARTS &&
 	       (double)backing->bytes > rise->bytes / MAJORITY_PARTS;
 }

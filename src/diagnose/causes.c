@@ -23,12 +23,18 @@ static double weight_of(const struct cause *cause)
 	       subject_line_weight(cause->subject, cause->stack);
 }
 
+/* What grows comes first, and resident memory before address space. */
+static int urgency_of(const struct cause *cause)
+{
+	return cause->bytes_per_s <= 0 ? 0 : cause->untouched ? 1 : 2;
+}
+
 static int by_importance(const void *left, const void *right)
 {
 	const struct cause *a = left, *b = right;
-	double weight_a = weight_of(a), weight_b = weight_of(b);
+	int order = COMPARE(urgency_of(b), urgency_of(a)) ?: COMPARE(weight_of(b), weight_of(a));
 
-	return COMPARE(b->bytes_per_s > 0, a->bytes_per_s > 0) ?: COMPARE(a->untouched, b->untouched) ?: COMPARE(weight_b, weight_a) ?: COMPARE(a->pid, b->pid);
+	return order ?: COMPARE(a->pid, b->pid);
 }
 
 static bool is_merged(const struct cause *cause)

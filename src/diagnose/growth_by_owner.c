@@ -266,36 +266,50 @@ static bool is_minor(const struct account_rows *account, const struct cause *row
 	       !keeps_holes(account, row->holder);
 }
 
+/* The most that a quantity has fallen during `rise`, or since a recent peak. */
+static double largest_fall_bytes(const struct rise *rise, const struct history *history)
+{
+	double now_s = history_end_s(history);
+
+	return MAX(history_fall_since(history, rise->climb.from_s),
+		   history_high_since(history, now_s - RECENT_S, 0) -
+			   history_floor_since(history, now_s - LATEST_S));
+}
+
 /* The bytes that a step of the job allocates and frees again, in the total that grows. */
 static double swing_bytes(const struct rise *rise)
 {
 	const struct device_state *device = subject_device(rise->subject, rise->device);
-	s64 bytes =
-		device ? device->account.tensor_high_bytes - device->account.tensor_floor_bytes : 0;
+	double bytes = 0;
 
+	if (device && rise->place == PLACE_TENSORS)
+		return largest_fall_bytes(rise, &device->tensors.trend.history);
 	for (const struct group *total = rise->subject->judged; total; total = total->next_judged)
-		if (total->key.scope == SCOPE_TOTAL && rise_has_group(rise, total))
-			bytes = MAX(bytes, total->fall_bytes);
-	return (double)bytes;
+		if (total->key.scope == SCOPE_TOTAL && total->trend && rise_has_group(rise, total))
+			bytes = MAX(bytes, largest_fall_bytes(rise, &total->trend->history));
+	return bytes;
 }
 
 /*
- * A census can fall anywhere in a step, so a variable that gains no items may have been seen small
- * and then large by chance. Whether that could explain the holder's gain, or its rate does not fit
- * the growth that other holders leave.
+ * A census can fall anywhere in a step, so a variable that gains no items, or that code can empty,
+ * may have been seen small and then large by chance. Beside another holder, it must therefore have
+ * gained more than a step frees. Its rate must also fit the growth.
  */
 static bool may_be_chance(const struct account_rows *account, const struct holder *holder,
 			  double bytes_per_s)
 {
 	double held_per_s = sum_of_rows(account), left_per_s = account->live_per_s - held_per_s;
+	s64 gain_bytes = holder->gained_items > 0
+				 ? holder->retained_bytes + holder->retained_device_bytes
+				 : holder->gained_bytes;
 
-	if (holder->gained_items > 0)
-		return false;
 	if (held_per_s >= account->live_per_s / MINORITY_PARTS &&
-	    (double)holder->gained_bytes <= swing_bytes(account->rise))
+	    (double)gain_bytes <= swing_bytes(account->rise))
 		return true;
-	return holder->is_tentative ? !rates_agree(bytes_per_s, left_per_s)
-				    : bytes_per_s > account->rise->bytes_per_s * MINOR_PARTS;
+	return holder->is_tentative
+		       ? !rates_agree(bytes_per_s, left_per_s)
+		       : holder->gained_items <= 0 &&
+				 bytes_per_s > account->rise->bytes_per_s * MINOR_PARTS;
 }
 
 static void add_holders(struct account_rows *account)
@@ -314,7 +328,7 @@ static void add_holders(struct account_rows *account)
 
 			if ((holder->gained_items <= 0 || holder->cleared_at.file) != is_doubtful ||
 			    holder_is_unconfirmed(holder) ||
-			    may_be_chance(account, holder, bytes_per_s))
+			    (is_doubtful && may_be_chance(account, holder, bytes_per_s)))
 				continue;
 			if (sure_per_s > 0)
 				bytes_per_s =

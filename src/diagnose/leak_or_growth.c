@@ -94,16 +94,6 @@ static void note_verdict(struct subject *subject, double now_s)
 	subject->last_judged_s = now_s;
 }
 
-/*
- * The interpreter and its libraries have many small caches that fill slowly. So in Python, growth
- * that would not even be a plateau if it stopped now is a leak only once it has a cause.
- */
-static bool may_be_small_cache(const struct cause *cause)
-{
-	return cause->subject->process.python && !cause->on_device &&
-	       cause->bytes < LEAST_PLATEAU_BYTES;
-}
-
 void causes_explain(const struct groups *groups, const struct snapshot *sample, GArray *causes)
 {
 	array_for_each(struct cause, cause, causes) {
@@ -121,7 +111,6 @@ void causes_explain(const struct groups *groups, const struct snapshot *sample, 
 		if (cause->kind != FINDING_LEAK || cause->why)
 			continue;
 		cause->subject->has_shown_no_cause |= !cause->is_held;
-		if (may_be_small_cache(cause))
-			cause->kind = FINDING_GROWTH;
+		cause_allow_for_small_cache(sample, cause);
 	}
 }

@@ -133,6 +133,18 @@ static void trickle(struct stage *stage, double time_s)
 	add_row(stage, LAYER_PAGES, MEMORY_PYTHON_ARENA, 7, 0.1 * MIB * time_s);
 }
 
+static void trickle_near_a_limit(struct stage *stage, double time_s)
+{
+	trickle(stage, time_s);
+	add_cgroup(stage, GIB - BASE_BYTES - 8 * MIB + 0.1 * MIB * time_s);
+}
+
+TEST(a_small_rise_is_a_leak_once_it_has_taken_half_of_the_headroom)
+{
+	assert_int_equal(play(*state, trickle_near_a_limit, 30)->kind, FINDING_GROWTH);
+	assert_int_equal(play(*state, trickle_near_a_limit, 45)->kind, FINDING_LEAK);
+}
+
 TEST(a_small_rise_in_python_with_no_cause_is_growth_until_it_is_larger)
 {
 	struct stage *stage = *state;
@@ -681,6 +693,7 @@ int main(void)
 		STAGED(nor_is_a_large_rise_that_ends_while_its_verdict_waits),
 		STAGED(a_rise_within_the_swings_is_a_leak_if_it_goes_on),
 		STAGED(a_rise_beyond_the_swings_is_a_leak_within_20_s),
+		STAGED(a_small_rise_is_a_leak_once_it_has_taken_half_of_the_headroom),
 		STAGED(a_small_rise_in_python_with_no_cause_is_growth_until_it_is_larger),
 		STAGED(code_that_could_empty_a_holder_excuses_it_for_two_minutes),
 		STAGED(or_until_half_of_the_headroom_has_gone),

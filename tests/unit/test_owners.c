@@ -249,6 +249,29 @@ TEST(a_container_that_gains_no_items_leaves_the_growth_to_the_one_inside_it)
 	assert_near(growth->growth_bytes_per_s, RATE);
 }
 
+/* Two censuses saw a buffer that code empties every 4 s, first low and then high. */
+static void leak_beside_a_buffer(struct stage *stage, double time_s)
+{
+	double buffer_bytes = 10 * MIB * fmod(time_s, 4);
+
+	add_process(stage, PID, RATE * time_s + buffer_bytes);
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 1, RATE * time_s);
+	add_row(stage, LAYER_HEAP, MEMORY_PLAIN, 2, buffer_bytes);
+	add_holder(stage, "a", 0.7 * RATE, time_s);
+	struct holder *buffer = add_holder(stage, "pending", RATE, time_s);
+
+	buffer->retained_bytes = 25 * MIB;
+	buffer->kept_at.line = 2;
+	buffer->cleared_at = buffer->kept_at;
+}
+
+TEST(a_buffer_that_is_seen_to_empty_is_no_second_finding)
+{
+	assert_string_equal(play(*state, leak_beside_a_buffer, 60)->holder, "a");
+	array_for_each(const struct finding, finding, ((struct stage *)*state)->now->findings)
+		assert_int_not_equal(g_strcmp0(finding->holder, "pending"), 0);
+}
+
 static void tensors_from_three_lines(struct stage *stage, double time_s)
 {
 	add_process(stage, PID, 0);
@@ -535,6 +558,7 @@ int main(void)
 		STAGED(a_holder_with_a_small_part_of_a_rise_is_not_given_all_of_it),
 		STAGED(tensors_from_several_lines_are_one_finding_while_no_owner_is_known),
 		STAGED(a_container_that_gains_no_items_leaves_the_growth_to_the_one_inside_it),
+		STAGED(a_buffer_that_is_seen_to_empty_is_no_second_finding),
 		STAGED(a_variable_that_gains_far_faster_than_the_whole_is_no_holder),
 		STAGED(a_total_that_rises_is_a_finding_though_none_of_its_rows_has_a_verdict),
 		STAGED(a_leak_on_a_gpu_has_the_rate_of_the_floor_and_not_of_one_line),
