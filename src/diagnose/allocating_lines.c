@@ -228,7 +228,6 @@ static void give_pool(struct division *division, const struct pool_rise *pool,
 static struct line_filter choose_lines(const struct division *division,
 				       const struct pool_rise *pool)
 {
-
 	/* If faults are missed, those that were seen serve as a sample, unless they are too few. */
 	bool is_touched =
 		sum_lines(division, pool, (struct line_filter){LAYER_PAGES, false}).bytes_per_s >=

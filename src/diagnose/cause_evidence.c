@@ -71,7 +71,6 @@ static bool is_free_by_difference(const struct groups *groups, const struct rise
 	return rise->subject->process.trimmable_bytes == UNKNOWN && blocks && blocks->trend &&
 	       backing &&
 	       are_blocks_level(groups, rise->subject, &rise->climb, rise->bytes_per_s) &&
-
 	       history_start_s(&blocks->trend->history) <= first_slice_end_s &&
 	       (double)blocks->floor_bytes < rise->bytes / MAJORITY_PARTS &&
 	       (double)backing->bytes > rise->bytes / MAJORITY_PARTS;
