@@ -92,7 +92,6 @@ static bool has_enough_survivors(const struct group *line)
 double line_growth_rate(const struct groups *groups, const struct rise *rise,
 			const struct group *line)
 {
-
 	if (line->key.role == ROLE_SURVIVOR)
 		return has_enough_survivors(line) ? line->surviving_bytes_per_s : 0;
 	if (line->key.role == ROLE_FREED)

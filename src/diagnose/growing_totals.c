@@ -240,7 +240,6 @@ static void leave_out_start_up(const struct groups *groups, const struct history
 
 static void consider(const struct groups *groups, struct rise rise, GArray *rises)
 {
-
 	const struct trend *counter = rising_counter(groups, &rise);
 	struct rise by_counter = rise;
 
