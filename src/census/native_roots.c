@@ -59,7 +59,8 @@ static void add_unknown_pages(struct unknown_memory *unknown, struct address_ran
 			ranges->len ? &g_array_index(ranges, struct address_range, ranges->len - 1)
 				    : NULL;
 
-		if (heap_map_overlaps(&walk->graph->heap, page) || is_in_buffer(unknown, page))
+		if (heap_map_overlaps(&walk->graph->heap, page) || is_in_buffer(unknown, page) ||
+		    slab_map_has_records(walk->graph->heap.slabs, at))
 			continue;
 		unknown->bytes += PAGE_BYTES;
 		if (last && last->end == at)

@@ -25,6 +25,7 @@ struct stored_slab {
 struct slab_storing {
 	struct slab_map *map;
 	const struct census_subject *subject;
+	const struct malloc_reading *reading;
 };
 
 static bool has_room(const struct slab_storing *storing)
@@ -48,8 +49,14 @@ static u32 count_bits(const u64 *words, u32 bit_count)
 	return count;
 }
 
-/* Readers report slabs in order of address. One that overlaps the last was read while it changed.
- */
+static void store_record(struct slab_map *map, struct address_range record)
+{
+	for (u64 page = record.start / SMALL_PAGE_BYTES; page * SMALL_PAGE_BYTES < record.end;
+	     page++)
+		table_put(&map->record_pages, page + 1, NULL);
+}
+
+/* Slabs come in order of address. One that overlaps the last was read while it changed. */
 static bool store_slab(void *context, const struct slab *slab, const u64 *free_bits)
 {
 	const struct slab_storing *storing = context;
@@ -66,6 +73,7 @@ static bool store_slab(void *context, const struct slab *slab, const u64 *free_b
 	map->partial = storing->subject->is_late || !has_room(storing);
 	if (map->partial)
 		return false;
+	store_record(map, storing->reading->record);
 	if (count &&
 	    slab->range.start < g_array_index(map->slabs, struct stored_slab, count - 1).range.end)
 		return true;
@@ -82,7 +90,7 @@ static bool store_slab(void *context, const struct slab *slab, const u64 *free_b
 static struct slab_map *read_slabs(const struct census_subject *subject,
 				   struct address_range globals, struct elf_file *elf)
 {
-	struct slab_storing storing = {NULL, subject};
+	struct slab_storing storing = {.subject = subject};
 	struct malloc_reading reading = {&subject->memory, &subject->maps, &subject->resident,
 					 globals,          store_slab,     .context = &storing};
 	struct elf_symbol symbol;
@@ -94,7 +102,8 @@ static struct slab_map *read_slabs(const struct census_subject *subject,
 	struct slab_map *map = storing.map = g_new(struct slab_map, 1);
 
 	*map = (struct slab_map){reader->facts->name, .slabs = array_new(struct stored_slab),
-				 .free_bits = array_new(u64)};
+				 .free_bits = array_new(u64), .record_pages = TABLE_OF(u64)};
+	storing.reading = &reading;
 	if (elf_file_find_export(elf, reader->facts->symbol, &symbol))
 		map->release = reader->facts->release;
 	reader->read(&reading, layout);
@@ -171,6 +180,7 @@ void slab_map_free(struct slab_map *map)
 		return;
 	g_array_unref(map->slabs);
 	g_array_unref(map->free_bits);
+	table_clear(&map->record_pages);
 	g_free(map);
 }
 
@@ -256,6 +266,11 @@ void slab_map_visit_runs(const struct slab_map *map, heap_block_visitor *visit, 
 	if (map)
 		array_for_each(const struct stored_slab, slab, map->slabs)
 			visit_slab(map, slab, visit, context);
+}
+
+bool slab_map_has_records(const struct slab_map *map, u64 address)
+{
+	return map && table_find(&map->record_pages, address / SMALL_PAGE_BYTES + 1);
 }
 
 bool slab_map_take_gap(const struct slab_map *map, struct address_range *left,

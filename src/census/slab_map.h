@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/hash_table.h"
 #include "census/heap_map.h"
 #include "census/target_process.h"
 
@@ -17,6 +18,7 @@ struct slab_map {
 
 	/* The remaining fields are private to slab_map.c. */
 	GArray *slabs, *free_bits;
+	struct table record_pages; /* u64: a page's number, plus one */
 };
 
 /* Returns NULL if the process has no such allocator, or if its layout is not recognised. */
@@ -27,6 +29,8 @@ void slab_map_free(struct slab_map *map);
 /* Like heap_map_find() and heap_map_visit_runs(). */
 bool slab_map_find(const struct slab_map *map, u64 address, struct heap_block *out);
 void slab_map_visit_runs(const struct slab_map *map, heap_block_visitor *visit, void *context);
+/* Whether the page at `address` has the allocator's own records, which point to its slabs. */
+bool slab_map_has_records(const struct slab_map *map, u64 address);
 /* Takes from `left` its first part that is in no slab. Returns false if there is none. */
 bool slab_map_take_gap(const struct slab_map *map, struct address_range *left,
 		       struct address_range *gap);

@@ -100,8 +100,7 @@ def test_a_watch_calls_free_pages_fragmentation_and_its_setting_helps(lab, libra
     wait_for(lambda: host_bytes(censuses.take(target.pid), type=name_of(library)) < 48 * MIB)
 
 
-@pytest.mark.extended
-@pytest.mark.parametrize("library", [JEMALLOC, TCMALLOC, MIMALLOC])
+@pytest.mark.parametrize("library", [JEMALLOC, harness.extended(TCMALLOC), harness.extended(MIMALLOC), *MORE])
 def test_lost_blocks_are_still_a_leak(lab, library):
     target = lab.start(compiled(GROWER), env=preloading(library))
     watcher = lab.watch(target)

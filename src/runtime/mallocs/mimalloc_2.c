@@ -160,13 +160,15 @@ static u64 read_segment(struct segment_search *search, const struct mimalloc_seg
 
 	for (u64 i = segment->header_slices; i < MIN(segment->slice_count, SEGMENT_SLICES);
 	     i += record.slice_count) {
-		if (!remote_read(reading->memory, segment->records + i * record_bytes, &record,
-				 record_bytes) ||
+		u64 address = segment->records + i * record_bytes;
+
+		if (!remote_read(reading->memory, address, &record, record_bytes) ||
 		    record.slice_offset || !record.slice_count ||
 		    record.slice_count > segment->slice_count - i) {
 			slab_reject(reading);
 			break;
 		}
+		reading->record = (struct address_range){address, address + record_bytes};
 		u64 start = segment->start + i * MIMALLOC_SLICE_BYTES;
 		struct address_range range = {start,
 					      start + record.slice_count * MIMALLOC_SLICE_BYTES};

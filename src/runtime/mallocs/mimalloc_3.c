@@ -172,6 +172,8 @@ static u64 read_slices(const struct page_search *search, struct address_range ra
 		if (record && is_arena)
 			slab_add_free_pages(reading, (struct address_range){free_from, at});
 		if (record && read_page(search, record, at, &page)) {
+			reading->record =
+				(struct address_range){record, record + sizeof(struct page_record)};
 			mimalloc_add_page(reading, &page);
 			next = MAX(next, page.slab.range.end);
 		} else if (record && record != previous) {

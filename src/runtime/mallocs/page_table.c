@@ -113,6 +113,8 @@ static void walk_leaf(struct malloc_reading *reading, const struct page_table *t
 		if (range.start != address ||
 		    !leads_back(reading, table, root, entries.word, range))
 			continue;
+		reading->record =
+			entries_at(entries.word & table->record_mask, table->record_words);
 		table->read_slab(reading, record, table->layout);
 		*done = range.end;
 	}

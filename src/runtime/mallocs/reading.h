@@ -32,6 +32,7 @@ struct malloc_reading {
 
 	u64 fit_count, misfit_count; /* slabs in use that agree with the layout, and that do not */
 	bool is_stopped;
+	struct address_range record; /* where the allocator describes the slab that is being read */
 	u64 free_bits[MAX_SLAB_BLOCKS / 64 + 1]; /* of the slab that is being read */
 };
 
