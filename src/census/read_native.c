@@ -27,14 +27,17 @@ void read_native_node(struct graph_walk *walk)
 	/* A glibc chunk's data may extend into the first word of the next chunk's header. */
 	u64 end = node->start + node->bytes + (node->has_header ? 8 : 0);
 
-	if (label.is_arrow_buffer || label.element_bytes) {
-		struct address_range data =
-			label.is_arrow_buffer
-				? arrow_buffer_data(memory, address)
-				: tensorflow_buffer_data(memory, address, label.element_bytes);
+	if (label.is_arrow_buffer) {
+		struct address_range data = arrow_buffer_data(memory, address);
 
 		if (!is_mapped_for_gpu(walk, data.start))
 			link_data(walk, data.start, data.end - data.start);
+	} else if (label.element_bytes) {
+		struct address_range data =
+			tensorflow_buffer_data(memory, address, label.element_bytes);
+
+		if (!is_mapped_for_gpu(walk, data.start))
+			link_fixed_data(walk, data.start, data.end - data.start);
 	} else if (label.torch) {
 		read_torch_node(walk, node->is_block ? end - address : 0);
 	} else {

@@ -67,7 +67,7 @@ void read_xla_array(struct graph_walk *walk, const struct python_object *object)
 		if (data->end > USER_ADDRESS_END)
 			continue;
 		if (!is_mapped_for_gpu(walk, data->start))
-			link_data(walk, data->start, data->end - data->start);
+			link_fixed_data(walk, data->start, data->end - data->start);
 		if (walk->graph->edges->len == edge_count && walk->subject->caches)
 			link_pooled(walk, *data);
 	}

@@ -15,6 +15,8 @@
  */
 #define MAX_SPARE_TIMES 8
 #define MAX_SPARE_BYTES (64 * KIB)
+/* A malloc rounds a request up to its size class by at most a quarter. */
+#define SIZE_CLASS_PARTS 4
 #define MAX_RANGE_BYTES (1ULL << 41)
 #define LEAST_REFRESHED_BYTES (128 * KIB)
 /* After this many pages without a pointer, the rest of a block is probably data too. */
@@ -148,14 +150,12 @@ void link_words(struct graph_walk *walk, struct address_range range)
 	}
 }
 
-static bool fills(const struct heap_block *block, u64 address, u64 size_bytes)
+static bool fills(const struct heap_block *block, u64 address, u64 size_bytes, u64 most_bytes)
 {
-	u64 block_bytes = block->range.end - block->range.start;
-
 	/* A glibc chunk's data may extend into the first word of the next chunk's header. */
 	return address - block->range.start <= MAX_PADDING_BYTES &&
 	       address + size_bytes <= block->range.end + 8 &&
-	       block_bytes <= size_bytes * MAX_SPARE_TIMES + MAX_SPARE_BYTES;
+	       block->range.end - block->range.start <= most_bytes + MAX_SPARE_BYTES;
 }
 
 /* A buffer that is reallocated in each step may be newer than our list of resident pages. */
@@ -167,7 +167,8 @@ static bool add_new_pages(struct graph_walk *walk, u64 address, u64 size_bytes)
 					    (struct address_range){address, address + size_bytes});
 }
 
-void link_data(struct graph_walk *walk, u64 address, u64 size_bytes)
+/* The buffer gets the whole block that it starts, if that is no larger than `most_bytes`. */
+static void link_buffer(struct graph_walk *walk, u64 address, u64 size_bytes, u64 most_bytes)
 {
 	const struct proc_maps *maps = &walk->subject->maps;
 	bool has_pages = add_new_pages(walk, address, size_bytes);
@@ -175,7 +176,7 @@ void link_data(struct graph_walk *walk, u64 address, u64 size_bytes)
 	u32 index;
 
 	if (heap_map_find(&walk->graph->heap, address, &block) &&
-	    fills(&block, address, size_bytes))
+	    fills(&block, address, size_bytes, most_bytes))
 		index = graph_block(walk->graph, &block);
 	else if (has_pages ||
 		 (size_bytes && size_bytes < MAX_RANGE_BYTES && proc_maps_find(maps, address) &&
@@ -196,6 +197,16 @@ void link_data(struct graph_walk *walk, u64 address, u64 size_bytes)
 	if (!node->is_block)
 		node->bytes = MAX(node->bytes, size_bytes);
 	graph_link(walk->graph, walk->current, index, STRENGTH_SURE);
+}
+
+void link_data(struct graph_walk *walk, u64 address, u64 size_bytes)
+{
+	link_buffer(walk, address, size_bytes, size_bytes * MAX_SPARE_TIMES);
+}
+
+void link_fixed_data(struct graph_walk *walk, u64 address, u64 size_bytes)
+{
+	link_buffer(walk, address, size_bytes, size_bytes + size_bytes / SIZE_CLASS_PARTS);
 }
 
 void link_device(struct graph_walk *walk, u64 address, u64 size_bytes, u32 ordinal)

@@ -52,6 +52,11 @@ void link_words(struct graph_walk *walk, struct address_range range);
 /* These two add an edge to a host or GPU buffer that the current node owns. */
 void link_data(struct graph_walk *walk, u64 address, u64 size_bytes);
 void link_device(struct graph_walk *walk, u64 address, u64 size_bytes, u32 ordinal);
+/*
+ * Like link_data(), for a buffer that has no spare capacity. A larger block that it starts is the
+ * region of a pool, whose other bytes are not the buffer's.
+ */
+void link_fixed_data(struct graph_walk *walk, u64 address, u64 size_bytes);
 
 /* Each of these reads the current node, and adds its edges. */
 void read_node(struct graph_walk *walk);
