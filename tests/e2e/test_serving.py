@@ -25,6 +25,7 @@ def vllm_environment(lab):
 
 
 @pytest.mark.parametrize("is_late", [True, False], ids=["late", "from the start"])
+@pytest.mark.alone
 def test_vllms_peak_has_its_weights_and_its_kv_cache(lab, is_late):
     target = lab.spawn(*vllm_command(lab), env=vllm_environment(lab))
     if not is_late:
@@ -44,6 +45,7 @@ def test_vllms_peak_has_its_weights_and_its_kv_cache(lab, is_late):
 
 
 @pytest.mark.rejudged
+@pytest.mark.alone
 def test_vllms_prefix_cache_is_growth_while_it_fills(lab):
     target = lab.spawn(*vllm_command(lab), 14, env=vllm_environment(lab))
     target.expect("ready")
@@ -56,6 +58,7 @@ def test_vllms_prefix_cache_is_growth_while_it_fills(lab):
     assert not [leak for report in watcher.reports() for leak in findings(report, "leak")]
 
 
+@pytest.mark.alone
 def test_vllm_has_its_account_awake_and_asleep_and_its_kv_cache_in_the_census(lab):
     target = lab.start(*vllm_command(lab), env=vllm_environment(lab))
     watcher = gpu.watch(lab, target)

@@ -58,6 +58,7 @@ def start_slurm(lab, folder):
     return *inside, "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"
 
 
+@pytest.mark.alone
 def test_srun_records_a_torchrun_job_for_an_ordinary_user(lab, server):
     as_user, home = start_slurm(lab, server), server / "home"
     doubles = shutil.copytree(gpu.DOUBLES, server / "doubles")
