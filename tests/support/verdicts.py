@@ -1,5 +1,6 @@
 """Waiting for findings."""
 import json
+import re
 import signal
 
 from support.harness import passes_through, run_tool
@@ -58,6 +59,8 @@ def check_rejudged(watcher, recording):
     result = run_tool("report", recording, "--json", "--rejudge")
     assert (result.returncode, result.stderr) == (0, "") and "missing from the recording" not in result.stdout
     live, again = verdicts(watcher.output), verdicts(result.stdout.splitlines())
-    assert len(again) == len(live) > 0
-    for live_verdict, verdict in zip(live, again):
-        assert verdict == live_verdict
+    # On a busy machine we may read too slowly. The tool then skips reports, and says how many.
+    skipped = re.findall(r"(\d+) reports were left out of the output", "".join(watcher.output))
+    assert live and len(again) == len(live) + max(map(int, skipped), default=0)
+    shown = {elapsed_s for elapsed_s, _, _ in live}
+    assert [verdict for verdict in again if verdict[0] in shown] == live
