@@ -35,8 +35,8 @@ def test_the_advice_ends_the_growth(lab, name, holder, kept_at, advice):
     python = env_python("ml") if name == "frame" else SYSTEM_PYTHON
     target = lab.start(python, WORKLOADS / "advised.py", name)
     watcher = lab.watch(target)
-    awaited = "kept_at" if kept_at else "cause"
-    finding = watcher.until(lambda later: later["findings"] and later["findings"][0][awaited])["findings"][0]
+    finding = watcher.until(lambda later: later["findings"] and later["findings"][0]["cause"]
+                            and (later["findings"][0]["kept_at"] or not kept_at))["findings"][0]
     assert finding["kind"] == ("growth" if name == "method_cache" else "leak")
     assert advice in finding["advice"] and ("deque" in finding["advice"]) == (name == "list"), finding
     assert finding["holder"] is None if holder is None else finding["holder"].endswith(holder)

@@ -96,9 +96,11 @@ def test_a_list_that_several_threads_of_a_free_threaded_build_fill(lab):
 ])
 def test_cases(lab, case, environment, name, item_types):
     target = lab.start(env_python(environment) if environment else SYSTEM_PYTHON, CASES / case)
-    # A census may name the holder first, but only the scan reads the types of its items.
-    first = lab.watch(target).until(
-        lambda report: any(holder["item_types"] for holder in report["holders"]))["holders"][0]
+    watcher = lab.watch(target)
+    first = watcher.until(lambda report: report["holders"])["holders"][0]
+    assert (first["name"], first["type"]) == (name, "list")
+    # If a census named the holder, the types of its items come later, from the holder search.
+    first = watcher.until(lambda later: later["holders"] and later["holders"][0]["item_types"])["holders"][0]
     assert (first["name"], first["type"], first["item_types"]) == (name, "list", item_types)
 
 

@@ -37,8 +37,9 @@ def check_every_finding(watcher, pids):
     _, stray = await_finding(watcher, "stray_context")
     assert (stray["pid"], stray["device"], stray["ranks"]) == (pids[1], 0, [1])
     assert stray["bytes"] == gpu.CONTEXT_BYTES
-    _, imbalance = await_finding(watcher, "imbalance", lambda imbalance: imbalance["holder"])
+    _, imbalance = await_finding(watcher, "imbalance")
     assert (imbalance["pid"], imbalance["device"], imbalance["ranks"]) == (pids[1], None, [1])
+    _, imbalance = await_finding(watcher, "imbalance", lambda imbalance: imbalance["holder"])
     assert imbalance["holder"].endswith(".table") and imbalance["bytes"] == pytest.approx(400 * MIB, rel=0.1)
 
 
