@@ -167,7 +167,10 @@ static bool add_new_pages(struct graph_walk *walk, u64 address, u64 size_bytes)
 					    (struct address_range){address, address + size_bytes});
 }
 
-/* The buffer gets the whole block that it starts, if that is no larger than `most_bytes`. */
+/*
+ * If the buffer lies at the start of a heap block of at most `most_bytes` plus MAX_SPARE_BYTES, the
+ * whole block counts as the buffer. Otherwise only its own bytes do.
+ */
 static void link_buffer(struct graph_walk *walk, u64 address, u64 size_bytes, u64 most_bytes)
 {
 	const struct proc_maps *maps = &walk->subject->maps;

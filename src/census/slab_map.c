@@ -25,7 +25,6 @@ struct stored_slab {
 struct slab_storing {
 	struct slab_map *map;
 	const struct census_subject *subject;
-	const struct malloc_reading *reading;
 };
 
 static bool has_room(const struct slab_storing *storing)
@@ -57,7 +56,8 @@ static void store_record(struct slab_map *map, struct address_range record)
 }
 
 /* Slabs come in order of address. One that overlaps the last was read while it changed. */
-static bool store_slab(void *context, const struct slab *slab, const u64 *free_bits)
+static bool store_slab(void *context, const struct slab *slab, const u64 *free_bits,
+		       struct address_range record)
 {
 	const struct slab_storing *storing = context;
 	struct slab_map *map = storing->map;
@@ -73,7 +73,7 @@ static bool store_slab(void *context, const struct slab *slab, const u64 *free_b
 	map->partial = storing->subject->is_late || !has_room(storing);
 	if (map->partial)
 		return false;
-	store_record(map, storing->reading->record);
+	store_record(map, record);
 	if (count &&
 	    slab->range.start < g_array_index(map->slabs, struct stored_slab, count - 1).range.end)
 		return true;
@@ -90,7 +90,7 @@ static bool store_slab(void *context, const struct slab *slab, const u64 *free_b
 static struct slab_map *read_slabs(const struct census_subject *subject,
 				   struct address_range globals, struct elf_file *elf)
 {
-	struct slab_storing storing = {.subject = subject};
+	struct slab_storing storing = {NULL, subject};
 	struct malloc_reading reading = {&subject->memory, &subject->maps, &subject->resident,
 					 globals,          store_slab,     .context = &storing};
 	struct elf_symbol symbol;
@@ -103,7 +103,6 @@ static struct slab_map *read_slabs(const struct census_subject *subject,
 
 	*map = (struct slab_map){reader->facts->name, .slabs = array_new(struct stored_slab),
 				 .free_bits = array_new(u64), .record_pages = TABLE_OF(u64)};
-	storing.reading = &reading;
 	if (elf_file_find_export(elf, reader->facts->symbol, &symbol))
 		map->release = reader->facts->release;
 	reader->read(&reading, layout);

@@ -53,8 +53,8 @@ void link_words(struct graph_walk *walk, struct address_range range);
 void link_data(struct graph_walk *walk, u64 address, u64 size_bytes);
 void link_device(struct graph_walk *walk, u64 address, u64 size_bytes, u32 ordinal);
 /*
- * Like link_data(), for a buffer that has no spare capacity. A larger block that it starts is the
- * region of a pool, whose other bytes are not the buffer's.
+ * Like link_data(), for a buffer that has no spare capacity. If its heap block is much larger, the
+ * block belongs to a pool, and the buffer gets only its own bytes.
  */
 void link_fixed_data(struct graph_walk *walk, u64 address, u64 size_bytes);
 

@@ -59,7 +59,7 @@ def check_rejudged(watcher, recording):
     result = run_tool("report", recording, "--json", "--rejudge")
     assert (result.returncode, result.stderr) == (0, "") and "missing from the recording" not in result.stdout
     live, again = verdicts(watcher.output), verdicts(result.stdout.splitlines())
-    # On a busy machine we may read too slowly. The tool then skips reports, and says how many.
+    # If the test reads too slowly, the tool leaves reports out of its output, and says how many.
     skipped = re.findall(r"(\d+) reports were left out of the output", "".join(watcher.output))
     assert live and len(again) == len(live) + max(map(int, skipped), default=0)
     shown = {elapsed_s for elapsed_s, _, _ in live}

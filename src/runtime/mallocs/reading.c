@@ -46,7 +46,8 @@ void slab_mark_free_list(struct malloc_reading *reading, const struct slab *slab
 static void pass_on(struct malloc_reading *reading, const struct slab *slab)
 {
 	if (reading->visit && !reading->is_stopped)
-		reading->is_stopped = !reading->visit(reading->context, slab, reading->free_bits);
+		reading->is_stopped = !reading->visit(reading->context, slab, reading->free_bits,
+						      reading->record);
 }
 
 void slab_finish(struct malloc_reading *reading, const struct slab *slab)

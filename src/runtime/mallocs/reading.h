@@ -27,12 +27,13 @@ struct malloc_reading {
 	 * `free_bits` has a bit set for each free block. Returns false to end the reading. NULL in
 	 * a trial, which only counts how well a layout fits.
 	 */
-	bool (*visit)(void *context, const struct slab *slab, const u64 *free_bits);
+	bool (*visit)(void *context, const struct slab *slab, const u64 *free_bits,
+		      struct address_range record);
 	void *context;
 
 	u64 fit_count, misfit_count; /* slabs in use that agree with the layout, and that do not */
 	bool is_stopped;
-	struct address_range record; /* where the allocator describes the slab that is being read */
+	struct address_range record; /* the allocator's own record of the slab that is being read */
 	u64 free_bits[MAX_SLAB_BLOCKS / 64 + 1]; /* of the slab that is being read */
 };
 
