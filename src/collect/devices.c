@@ -56,7 +56,7 @@ static void aim_windows(struct watched *process)
 		log_debug("process %d: %.0f GPU tensors survived %.2f s of windows, at %.0f B/s; "
 			  "its floors rise at %.0f B/s",
 			  process->pid, caught.blocks, windows_recorded_s(tensors),
-			  caught.bytes_per_s, process->window_plan.rise_bytes_per_s);
+			  caught.bytes_per_s, process->window_plan.rise.bytes_per_s);
 	if (window_plan_update(&process->window_plan, (double)monotonic_ns() / NS_PER_S, caches,
 			       has_new_window ? &caught : NULL, &aim))
 		watched_tell(process, (struct fact){FACT_WINDOWS_STALE,
@@ -65,6 +65,9 @@ static void aim_windows(struct watched *process)
 		window_plan_trace_peak(&process->window_plan, caches,
 				       gpu_tracker_steps(process->tracker->gpu), has_new_window,
 				       &aim);
+	watched_tell(process, (struct fact){FACT_SOURCE_PACE,
+					    .source = {SOURCE_DEVICE_TENSORS,
+						       .requests_per_s = aim.requests_per_s}});
 	process->aimed_windows = tensors->timed_windows;
 	governor_aim(process->resources->governor, process->governed, &aim);
 }

@@ -51,9 +51,10 @@ static void handle_notice(struct watched *process, const struct notice *notice)
 	}
 	if (source != SOURCE_MAPPINGS)
 		process->troubles[source].error = notice->error == -ESRCH ? 0 : notice->error;
-	watched_tell(process, (struct fact){FACT_SOURCE_CHANGED, .time_ns = notice->time_ns,
-					    .source = {source, notice->generation, notice->windowed,
-						       notice->recorded_ns}});
+	watched_tell(process,
+		     (struct fact){FACT_SOURCE_CHANGED, .time_ns = notice->time_ns,
+				   .source = {source, notice->generation, notice->windowed,
+					      notice->recorded_ns, notice->requests_per_s}});
 }
 
 static void handle_own_event(struct watched *process, const void *record)

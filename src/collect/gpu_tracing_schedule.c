@@ -11,7 +11,6 @@
  * flat, since tracing would cost much and find nothing.
  */
 #define BUSY_REQUESTS_PER_S 5000
-#define PACE_MEMORY_S 5.0
 /* The step time assumed if memory use does not cycle, or cycles faster than it is read. */
 #define ASSUMED_STEP_S 0.25
 #define SHORTEST_STEP_S 0.02
@@ -57,50 +56,72 @@
 
 /* The figures of all of a process's GPUs together. */
 struct overview {
-	double step_s, requests_per_s, rise_bytes_per_s;
-	double block_interval_s; /* time between two leaked blocks of the growing sizes */
-	u64 classes;
-	bool lacks_pile;
+	double step_s, step_requests;
+	struct floor_rise rise;
 };
 
 static struct overview overview_of(const GArray *caches)
 {
 	struct overview all = {0};
+	bool lacks_pile = false;
 
 	array_for_each(const struct gpu_cache, cache, caches) {
 		const struct step_timing_summary *step_timing = &cache->reading.step_timing;
 		const struct pile *pile = &cache->reading.pile;
 
 		all.step_s = MAX(all.step_s, step_timing->step_s);
-		all.requests_per_s += step_timing->allocations_per_s;
-		all.rise_bytes_per_s += step_timing->rise_bytes_per_s;
-		all.classes |= pile->classes;
-		all.lacks_pile |= step_timing->rise_bytes_per_s > 0 && !pile->classes;
+		all.step_requests += step_timing->step_allocations;
+		all.rise.requests_per_s += step_timing->allocations_per_s;
+		all.rise.bytes_per_s += step_timing->rise_bytes_per_s;
+		all.rise.classes |= pile->classes;
+		lacks_pile |= step_timing->rise_bytes_per_s > 0 && !pile->classes;
 		if (pile->block_bytes && step_timing->rise_bytes_per_s > 0)
-			all.block_interval_s =
-				MAX(all.block_interval_s,
+			all.rise.block_interval_s =
+				MAX(all.rise.block_interval_s,
 				    (double)pile->block_bytes /
 					    (step_timing->rise_bytes_per_s * pile->share));
 	}
-	all.step_s = all.step_s > 0 ? MAX(all.step_s, SHORTEST_STEP_S) : ASSUMED_STEP_S;
+	if (lacks_pile)
+		all.rise.classes = 0;
 	return all;
 }
 
-static void follow_rise(struct window_plan *window_plan, double now_s, const struct overview *all)
+/*
+ * The allocation rate by which a busy job's tracing windows are timed, or 0 if the job is not busy.
+ * While memory rises it is the rate during that rise, so that a window's rate of growth can be
+ * compared with the rise's, however fast the job ran during the window.
+ */
+static double busy_requests_per_s(const struct window_plan *window_plan, const struct overview *all)
 {
-	double weight = window_plan->requests_per_s > 0
-				? 1 - exp((window_plan->now_s - now_s) / PACE_MEMORY_S)
-				: 1;
+	const struct floor_rise *rise =
+		window_plan->rising_since_s > 0 ? &window_plan->rise : &all->rise;
 
-	window_plan->requests_per_s += (all->requests_per_s - window_plan->requests_per_s) * weight;
+	return rise->requests_per_s > BUSY_REQUESTS_PER_S ? rise->requests_per_s : 0;
+}
+
+/* How long a step takes at the allocation rate by which tracing windows are timed. */
+static double planned_step_s(const struct overview *all, double requests_per_s)
+{
+	double step_s = requests_per_s > 0 ? all->step_requests / requests_per_s : all->step_s;
+
+	return step_s > 0 ? MAX(step_s, SHORTEST_STEP_S) : ASSUMED_STEP_S;
+}
+
+static void follow_rise(struct window_plan *window_plan, double now_s, struct floor_rise rise)
+{
 	window_plan->now_s = now_s;
-	if (all->rise_bytes_per_s > 0) {
-		window_plan->rise_bytes_per_s = all->rise_bytes_per_s;
+	if (rise.bytes_per_s > 0) {
+		if (!rise.classes && window_plan->rise.classes) {
+			rise.classes = window_plan->rise.classes;
+			rise.block_interval_s = window_plan->rise.block_interval_s;
+		}
+		window_plan->rise = rise;
 		window_plan->rose_s = now_s;
 		if (window_plan->rising_since_s == 0)
 			window_plan->rising_since_s = now_s;
 	} else if (now_s - window_plan->rose_s > RISE_MEMORY_S) {
-		window_plan->rising_since_s = window_plan->rise_bytes_per_s = 0;
+		window_plan->rise = (struct floor_rise){0};
+		window_plan->rising_since_s = 0;
 		window_plan->has_begun_seeking = window_plan->has_found = false;
 		window_plan->longer_watches = window_plan->misses = 0;
 	}
@@ -113,9 +134,9 @@ static void follow_rise(struct window_plan *window_plan, double now_s, const str
 static bool learn(struct window_plan *window_plan, const struct window_result *caught)
 {
 	window_plan->has_found = false;
-	if (caught->bytes_per_s < window_plan->rise_bytes_per_s / RATE_TOLERANCE)
+	if (caught->bytes_per_s < window_plan->rise.bytes_per_s / RATE_TOLERANCE)
 		return ++window_plan->misses == MISSES_BEFORE_WIDENING;
-	if (caught->bytes_per_s > window_plan->rise_bytes_per_s * RATE_TOLERANCE)
+	if (caught->bytes_per_s > window_plan->rise.bytes_per_s * RATE_TOLERANCE)
 		return window_plan->longer_watches++ < MAX_DOUBLINGS;
 	window_plan->has_found = caught->blocks >= LEAST_CAUGHT_BLOCKS;
 	return false;
@@ -130,28 +151,30 @@ bool window_plan_update(struct window_plan *window_plan, double now_s, const GAr
 			const struct window_result *caught, struct aim *out)
 {
 	struct overview all = overview_of(caches);
+	const struct floor_rise *rise = &window_plan->rise;
 	bool was_seeking = window_plan->has_begun_seeking;
+	/* `caught` was timed by the last allocation rate, so it is compared with the last rise. */
+	bool has_changed = was_seeking && caught && learn(window_plan, caught);
 
-	follow_rise(window_plan, now_s, &all);
+	follow_rise(window_plan, now_s, all.rise);
 	window_plan->has_begun_seeking |=
 		window_plan->rising_since_s > 0 &&
-		(!all.lacks_pile || now_s - window_plan->rising_since_s > PILE_PATIENCE_S);
-	bool is_busy = window_plan->requests_per_s > BUSY_REQUESTS_PER_S;
-	bool must_forget =
-		was_seeking ? caught && learn(window_plan, caught) : window_plan->has_begun_seeking;
-	double steps = MAX(ceil(SOUGHT_BLOCKS * all.block_interval_s / all.step_s), SOUGHT_STEPS);
+		(rise->classes || now_s - window_plan->rising_since_s > PILE_PATIENCE_S);
+	double requests_per_s = busy_requests_per_s(window_plan, &all);
+	double step_s = planned_step_s(&all, requests_per_s);
+	double steps = MAX(ceil(SOUGHT_BLOCKS * rise->block_interval_s / step_s), SOUGHT_STEPS);
 
 	*out = (struct aim){
-		.record_ns = doubled_ns(all.step_s * (window_plan->has_begun_seeking ? steps : 1),
+		.record_ns = doubled_ns(step_s * (window_plan->has_begun_seeking ? steps : 1),
 					window_plan->misses),
-		.watch_ns = doubled_ns(all.step_s * WATCHED_STEPS, window_plan->longer_watches),
-		.requests_per_s = is_busy ? window_plan->requests_per_s : 0,
+		.watch_ns = doubled_ns(step_s * WATCHED_STEPS, window_plan->longer_watches),
+		.requests_per_s = requests_per_s,
 		.is_seeking = window_plan->has_begun_seeking && !window_plan->has_found,
-		.is_resting = is_busy && !window_plan->has_begun_seeking,
+		.is_resting = requests_per_s > 0 && !window_plan->has_begun_seeking,
 	};
-	if (all.classes && !all.lacks_pile && window_plan->misses < MISSES_BEFORE_WIDENING)
-		out->skipped_classes = ~all.classes;
-	return must_forget;
+	if (rise->classes && window_plan->misses < MISSES_BEFORE_WIDENING)
+		out->skipped_classes = ~rise->classes;
+	return has_changed || (window_plan->has_begun_seeking && !was_seeking);
 }
 
 /* With accumulated gradients the highest peak comes only every few steps. */
@@ -170,8 +193,10 @@ void window_plan_trace_peak(struct window_plan *window_plan, const GArray *cache
 		window_plan->now_s - window_plan->level_since_s >= LEVEL_BEFORE_TRACE_S;
 	if (!window_plan->is_tracing)
 		return;
-	aim->record_ns =
-		doubled_ns(overview_of(caches).step_s * TRACED_STEPS, window_plan->short_traces);
+	struct overview all = overview_of(caches);
+
+	aim->record_ns = doubled_ns(planned_step_s(&all, aim->requests_per_s) * TRACED_STEPS,
+				    window_plan->short_traces);
 	aim->is_tracing = true;
 	aim->skipped_classes = 0;
 	aim->is_resting = false;

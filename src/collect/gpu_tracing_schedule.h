@@ -10,15 +10,23 @@
 #include "probe/budget.h"
 #include "tracker/intermittent_tracing.h"
 
+/* The growth of the memory that all of a process's GPUs keep between steps. */
+struct floor_rise {
+	double bytes_per_s;
+	double requests_per_s;   /* tensor allocations, over the same period as `bytes_per_s` */
+	double block_interval_s; /* time between two leaked blocks of the growing sizes */
+	u64 classes;             /* a bit for each size_class() that grows; 0 if not known */
+};
+
 /* The plan for one process's next period of GPU tensor tracing. Initialise it to zero. */
 struct window_plan {
-	double now_s, requests_per_s;
+	double now_s;
 	/*
 	 * When the GPU memory kept between steps began to rise (0 if it is not rising), and when it
 	 * was last seen rising.
 	 */
 	double rising_since_s, rose_s;
-	double rise_bytes_per_s;
+	struct floor_rise rise; /* as last seen; on a busy machine not every reading shows it */
 	bool has_begun_seeking, has_found;
 	/* How many tracing windows left far more bytes live than the GPU's growth explains. */
 	u32 longer_watches;

@@ -11,7 +11,7 @@
 static void tell_source(struct watched *process, enum source source, u32 generation, bool windowed)
 {
 	watched_tell(process, (struct fact){FACT_SOURCE_CHANGED, .time_ns = monotonic_ns(),
-					    .source = {source, generation, windowed, 0}});
+					    .source = {source, generation, .windowed = windowed}});
 }
 
 /*

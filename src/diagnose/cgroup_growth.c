@@ -81,7 +81,7 @@ struct cause counter_cause(const struct trend *trend, struct subject *subject, e
 
 double counter_early_rate(const struct trend *trend)
 {
-	double bytes_per_s = climb_early_rate(&trend->history, LEVEL_S);
+	double bytes_per_s = climb_find_early(&trend->history, LEVEL_S).bytes_per_s;
 
 	return bytes_per_s * FIRST_VERDICT_S >= LEAST_TOTAL_RISE_BYTES ? bytes_per_s : 0;
 }

@@ -9,7 +9,8 @@ void device_floor_add(struct device_floor *floor, double now_s, double step_s, d
 {
 	trend_add(&floor->trend, now_s, floor_bytes, high_bytes, least_bytes);
 	floor->rise_bytes_per_s =
-		climb_early_rate(&floor->trend.history, MAX(LEVEL_S, LEAST_RISE_STEPS * step_s));
+		climb_find_early(&floor->trend.history, MAX(LEVEL_S, LEAST_RISE_STEPS * step_s))
+			.bytes_per_s;
 	if (floor->rise_bytes_per_s > 0)
 		floor->doubted_until_s = now_s + MAX(LEVEL_S, LEVEL_STEPS * step_s);
 }

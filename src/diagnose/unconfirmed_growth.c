@@ -6,7 +6,7 @@
 
 static double host_rise(const struct subject *subject)
 {
-	double bytes_per_s = climb_early_rate(&subject->unshared.history, LEVEL_S);
+	double bytes_per_s = climb_find_early(&subject->unshared.history, LEVEL_S).bytes_per_s;
 
 	return bytes_per_s * FIRST_VERDICT_S >= LEAST_TOTAL_RISE_BYTES ? bytes_per_s : 0;
 }

@@ -52,6 +52,8 @@ struct source_fact {
 	bool windowed;
 	/* For how much of the job's run time the ended tracing period recorded new blocks. */
 	u64 recorded_ns;
+	/* The allocation rate that turns allocations into that run time; 0 if a clock timed it. */
+	double requests_per_s;
 };
 
 /* A heap block or a tensor. A free sets only the first three members. */
@@ -237,6 +239,8 @@ enum fact_kind {
 	FACT_SOURCE_CHANGED, /* `source` */
 	/* `source`: drop what earlier brief tracing periods found for that type of event. */
 	FACT_WINDOWS_STALE,
+	/* `source`: its `requests_per_s` is now the job's usual rate of allocations, or 0. */
+	FACT_SOURCE_PACE,
 	FACT_BLOCK,       /* `block` */
 	FACT_BLOCK_FREED, /* `block` */
 	FACT_STEP_TENSOR, /* `step_tensor`; the block's stack must be symbolised */

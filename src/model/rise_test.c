@@ -194,17 +194,17 @@ double climb_next_window_s(double window_s, double shortest_s)
 	return window_s > shortest_s ? MAX(window_s / WINDOW_RATIO, shortest_s) : 0;
 }
 
-double climb_early_rate(const struct history *history, double shortest_s)
+struct climb climb_find_early(const struct history *history, double shortest_s)
 {
 	double now_s = history_end_s(history), window_s = now_s - history_start_s(history);
 	struct climb climb;
 
 	while (window_s >= shortest_s && window_s > 0) {
 		if (climb_find(history, now_s - window_s, LEAST_RECENT_RISE_BYTES, &climb))
-			return climb.bytes_per_s;
+			return climb;
 		window_s = climb_next_window_s(window_s, shortest_s);
 	}
-	return 0;
+	return (struct climb){.from_s = now_s - shortest_s, .to_s = now_s};
 }
 
 double history_steady_rate(const struct history *history, double from_s)

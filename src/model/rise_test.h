@@ -30,10 +30,11 @@ double climb_stopped_for_s(const struct climb *climb, const struct history *hist
 /* The length of the next, shorter period of history to test; 0 after the shortest. */
 double climb_next_window_s(double window_s, double shortest_s);
 /*
- * Detects growth early. Returns the rate in bytes per second of the longest period in which the
- * minimum rose evenly by LEAST_RECENT_RISE_BYTES or more; or 0.
+ * Detects growth early. Returns the longest period in which the minimum rose evenly by
+ * LEAST_RECENT_RISE_BYTES or more. If there is none, returns the last `shortest_s` with a rate of
+ * 0.
  */
-double climb_early_rate(const struct history *history, double shortest_s);
+struct climb climb_find_early(const struct history *history, double shortest_s);
 
 /*
  * The median slope since `from_s`, if the minimum rose in several steps; or 0. This test is too

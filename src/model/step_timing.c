@@ -24,6 +24,7 @@ void step_timing_clear(struct step_timing *step_timing)
 {
 	history_clear(&step_timing->lows);
 	history_clear(&step_timing->floors);
+	history_clear(&step_timing->allocation_counts);
 	*step_timing = (struct step_timing){0};
 }
 
@@ -32,15 +33,21 @@ static int by_length(const void *left, const void *right)
 	return COMPARE(*(const double *)left, *(const double *)right);
 }
 
-/* The median step length, which a pause for an evaluation or a checkpoint does not affect. */
-static double step_s(const struct step_timing *step_timing)
+/* A median is not affected by one pause for an evaluation or a checkpoint. */
+static double median_step(const struct step_timing *step_timing,
+			  const double lengths[STEP_TIMING_STEPS])
 {
 	size_t count = MIN(step_timing->step_count, STEP_TIMING_STEPS);
 	double sorted[STEP_TIMING_STEPS];
 
-	memcpy(sorted, step_timing->steps_s, sizeof(sorted));
+	memcpy(sorted, lengths, sizeof(sorted));
 	qsort(sorted, count, sizeof(sorted[0]), by_length);
-	return sorted[count / 2];
+	return count ? sorted[count / 2] : 0;
+}
+
+static double step_s(const struct step_timing *step_timing)
+{
+	return median_step(step_timing, step_timing->steps_s);
 }
 
 static s64 swing_bytes(const struct step_timing *step_timing)
@@ -58,11 +65,24 @@ static void measure_fall(struct step_timing *step_timing, s64 fall_bytes, double
 	}
 	/* After a much larger fall, discard the steps found so far: they were parts of one step. */
 	if ((double)fall_bytes * TURN_SHARE * TURN_SHARE > (double)swing_bytes(step_timing)) {
-		memset(step_timing->steps_s, 0, sizeof(step_timing->steps_s));
 		step_timing->step_count = 0;
 		step_timing->trough_s = 0;
 	}
 	step_timing->swing_bytes = MAX(step_timing->swing_bytes, fall_bytes);
+}
+
+static void end_step(struct step_timing *step_timing)
+{
+	if (step_timing->trough_s > 0) {
+		size_t index = step_timing->step_count++ % STEP_TIMING_STEPS;
+
+		step_timing->steps_s[index] = step_timing->turn_s - step_timing->trough_s;
+		step_timing->steps_allocations[index] =
+			step_timing->turn_allocations - step_timing->trough_allocations;
+	}
+	step_timing->trough_s = step_timing->turn_s;
+	step_timing->trough_allocations = step_timing->turn_allocations;
+	step_timing->trough_bytes = step_timing->turn_bytes;
 }
 
 static void follow_swing(struct step_timing *step_timing, s64 bytes, double now_s)
@@ -77,18 +97,14 @@ static void follow_swing(struct step_timing *step_timing, s64 bytes, double now_
 			MAX(step_timing->swing_bytes, step_timing->crest_bytes - bytes);
 	if (back_bytes > 0 && (double)back_bytes <= TURN_SHARE * (double)swing_bytes(step_timing))
 		return;
-	if (back_bytes > 0 && step_timing->is_falling) {
-		if (step_timing->trough_s > 0)
-			step_timing->steps_s[step_timing->step_count++ % STEP_TIMING_STEPS] =
-				step_timing->turn_s - step_timing->trough_s;
-		step_timing->trough_s = step_timing->turn_s;
-		step_timing->trough_bytes = step_timing->turn_bytes;
-	} else if (back_bytes > 0) {
+	if (back_bytes > 0 && step_timing->is_falling)
+		end_step(step_timing);
+	else if (back_bytes > 0)
 		step_timing->crest_bytes = step_timing->turn_bytes;
-	}
 	step_timing->is_falling ^= back_bytes > 0;
 	step_timing->turn_bytes = bytes;
 	step_timing->turn_s = now_s;
+	step_timing->turn_allocations = step_timing->allocations;
 }
 
 /*
@@ -131,10 +147,12 @@ void step_timing_add(struct step_timing *step_timing, double now_s,
 	if (step_timing->latest_s == 0) {
 		step_timing->latest = *counters;
 		step_timing->low_bytes = step_timing->trough_bytes = counters->allocated_bytes;
-		step_timing->summary_s = step_timing->swing_period_s = step_timing->changed_s =
-			now_s;
-		step_timing->summary_allocations = counters->allocations;
+		step_timing->swing_period_s = step_timing->changed_s = now_s;
 	}
+	/* The program may reset its counters. */
+	if (counters->allocations > step_timing->latest.allocations)
+		step_timing->allocations +=
+			(double)(counters->allocations - step_timing->latest.allocations);
 	step_timing->is_moving = counters->stamp != step_timing->latest.stamp;
 	if (step_timing->is_moving)
 		step_timing->changed_s = now_s;
@@ -170,9 +188,12 @@ static s64 floor_of(const struct step_timing *step_timing, double step_s)
 
 struct step_timing_summary step_timing_summarise(struct step_timing *step_timing)
 {
-	double now_s = step_timing->latest_s, elapsed_s = now_s - step_timing->summary_s;
-	struct step_timing_summary summary = {.high_bytes = step_timing->high_bytes,
-					      .step_s = step_s(step_timing)};
+	double now_s = step_timing->latest_s;
+	struct step_timing_summary summary = {
+		.high_bytes = step_timing->high_bytes,
+		.step_s = step_s(step_timing),
+		.step_allocations = median_step(step_timing, step_timing->steps_allocations),
+	};
 
 	history_add(&step_timing->lows, now_s, (double)step_timing->low_bytes,
 		    (double)step_timing->high_bytes);
@@ -183,16 +204,14 @@ struct step_timing_summary step_timing_summarise(struct step_timing *step_timing
 	summary.floor_bytes = floor_of(step_timing, summary.step_s);
 	history_add(&step_timing->floors, now_s, (double)summary.floor_bytes,
 		    (double)summary.high_bytes);
-	summary.rise_bytes_per_s = climb_early_rate(
-		&step_timing->floors, MAX(LEAST_RISE_S, LEAST_RISE_STEPS * summary.step_s));
-	/* The program may reset its counters. */
-	if (elapsed_s > 0 && step_timing->latest.allocations > step_timing->summary_allocations)
-		summary.allocations_per_s = (double)(step_timing->latest.allocations -
-						     step_timing->summary_allocations) /
-					    elapsed_s;
+	history_add(&step_timing->allocation_counts, now_s, step_timing->allocations,
+		    step_timing->allocations);
+	struct climb climb = climb_find_early(&step_timing->floors,
+					      MAX(LEAST_RISE_S, LEAST_RISE_STEPS * summary.step_s));
+
+	summary.rise_bytes_per_s = climb.bytes_per_s;
+	summary.allocations_per_s = history_rate(&step_timing->allocation_counts, climb.from_s);
 	step_timing->low_bytes = step_timing->high_bytes = step_timing->latest.allocated_bytes;
-	step_timing->summary_s = now_s;
-	step_timing->summary_allocations = step_timing->latest.allocations;
 	return summary;
 }
 

@@ -21,7 +21,8 @@ struct peak_bounds {
 struct step_timing {
 	struct cache_counters latest;
 	double latest_s, changed_s;
-	bool is_moving; /* the latest reading differs from the one before */
+	bool is_moving;     /* the latest reading differs from the one before */
+	double allocations; /* since the first reading */
 
 	/* The current rise or fall of allocated memory. */
 	bool is_falling;
@@ -29,7 +30,9 @@ struct step_timing {
 	double turn_s;
 	s64 crest_bytes, trough_bytes; /* the last completed maximum and minimum */
 	double trough_s;
-	double steps_s[STEP_TIMING_STEPS]; /* times between the latest minima */
+	double turn_allocations, trough_allocations; /* `allocations` at `turn_s` and `trough_s` */
+	/* The time and the number of allocations between the latest minima. */
+	double steps_s[STEP_TIMING_STEPS], steps_allocations[STEP_TIMING_STEPS];
 	u64 step_count;
 	/* The largest fall in the current and the previous period. */
 	s64 swing_bytes, older_swing_bytes;
@@ -39,11 +42,8 @@ struct step_timing {
 	struct peak_bounds peaks[2];
 	double worked_s;
 
-	/* The next four members cover the time since the last step_timing_summarise(). */
-	s64 low_bytes, high_bytes;
-	double summary_s;
-	u64 summary_allocations;
-	struct history lows, floors;
+	s64 low_bytes, high_bytes; /* since the last step_timing_summarise() */
+	struct history lows, floors, allocation_counts;
 };
 
 struct step_timing_summary {
@@ -51,6 +51,11 @@ struct step_timing_summary {
 	s64 high_bytes;          /* an upper bound on allocated bytes since the previous summary */
 	double step_s;           /* 0 if unknown */
 	double rise_bytes_per_s; /* of the memory kept between steps; 0 if that is flat */
+	double step_allocations; /* 0 if unknown */
+	/*
+	 * Measured over the same period as `rise_bytes_per_s`, so their ratio stays the same when
+	 * the job speeds up or slows down. With no rise, it covers the last few steps.
+	 */
 	double allocations_per_s;
 	struct peak_bounds peak; /* of recent steps */
 };

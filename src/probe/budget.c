@@ -161,11 +161,6 @@ static bool is_in_first_steps(const struct budget *budget, enum source source)
 	       !budget->sources[source].aim.has_seen_steps;
 }
 
-void budget_set_limit(struct budget *budget, double max_overhead_pct)
-{
-	budget->total_share = budget_share_of_pct(max_overhead_pct);
-}
-
 void budget_rest(struct budget *budget)
 {
 	budget->is_resting = true;
@@ -193,6 +188,27 @@ static double window_share(const struct budget *budget, const struct source_budg
 		return budget->total_share *
 		       (source->aim.is_seeking ? SEEKING_WINDOW_PART : AIMED_WINDOW_PART);
 	return budget->total_share * (is_tensors ? TENSOR_WINDOW_PART : WINDOW_PART);
+}
+
+/*
+ * A gap between tracing windows makes up for the last window's cost. The part of a gap that has
+ * passed did so at the old limit, and only the remaining cost is made up for at the new one.
+ */
+void budget_set_limit(struct budget *budget, double max_overhead_pct)
+{
+	double share = budget_share_of_pct(max_overhead_pct);
+
+	for (int i = 0; i < SOURCE_COUNT && share < budget->total_share; i++) {
+		struct source_budget *source = &budget->sources[i];
+		double repaid_ns =
+			window_share(budget, source) * (double)(budget->last_ns - source->since_ns);
+
+		if (source->level == LEVEL_OFF)
+			source->spent_ns = MAX(
+				source->spent_ns - repaid_ns * (1 - share / budget->total_share),
+				0);
+	}
+	budget->total_share = share;
 }
 
 /*
@@ -285,7 +301,7 @@ static void take_hook_charge(struct budget *budget, enum source index, const str
 static void take_progress(struct source_budget *source, const struct charge *charge,
 			  double elapsed_ns)
 {
-	double requests_per_s = source->window_aim.requests_per_s;
+	double requests_per_s = source->timed_requests_per_s;
 	double own_ns = MAX(elapsed_ns - charge->trap_ns - charge->work_ns, 0);
 
 	if (requests_per_s > 0)
@@ -535,6 +551,7 @@ static void step_gap(struct budget *budget, struct source_budget *source,
 	source->traces_ns -= traces_ns;
 	source->owed_ns = MAX(gap_ns - waited_ns, 0);
 	source->spent_ns = source->recorded_ns = source->watched_ns = 0;
+	source->timed_requests_per_s = source->aim.requests_per_s;
 	enter(budget, source, LEVEL_RECORDING, now_ns);
 }
 

@@ -78,6 +78,7 @@ struct source_budget {
 	double recorded_ns; /* the job's own time for which this window recorded blocks */
 	/* The job's own time for which it then watched frees. Used only with an `aim`. */
 	double watched_ns;
+	double timed_requests_per_s; /* the `requests_per_s` of the current or last window's aim */
 	u32 calm_windows, sheds;
 	struct aim aim;        /* for the next window */
 	struct aim window_aim; /* of the open window; all zeros outside one */

@@ -32,6 +32,7 @@ struct notice {
 	u64 time_ns;
 	/* How much of the job's own time the tracing window that just ended recorded. */
 	u64 recorded_ns;
+	double requests_per_s; /* the allocation rate by which that was measured, or 0 */
 };
 
 /*

@@ -33,6 +33,7 @@ static void send_notice(struct probe_set *set, u32 generation, int error)
 		.error = error,
 		.time_ns = monotonic_ns(),
 		.recorded_ns = (u64)set->process->budget.sources[set->source].recorded_ns,
+		.requests_per_s = set->process->budget.sources[set->source].timed_requests_per_s,
 	};
 
 	ring_reader_inject(set->governor->ring_reader, &notice, sizeof(notice));

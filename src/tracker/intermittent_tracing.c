@@ -29,7 +29,8 @@ struct window {
 	 * a sum (holding) that is marked `windowed`.
 	 */
 	GArray *blocks;
-	u64 recorded_ns; /* 0 for the blocks that were live when continuous tracing stopped */
+	u64 recorded_ns;       /* 0 for the blocks that were live when continuous tracing stopped */
+	double requests_per_s; /* as in struct source_fact */
 };
 
 void windows_forget(struct source_tracker *source, struct allocations *allocations, u32 keep)
@@ -49,8 +50,13 @@ double windows_recorded_s(const struct source_tracker *source)
 {
 	double seconds = 0;
 
-	for (const GList *link = source->windows.head; link; link = link->next)
-		seconds += (double)((const struct window *)link->data)->recorded_ns / NS_PER_S;
+	for (const GList *link = source->windows.head; link; link = link->next) {
+		const struct window *window = link->data;
+		bool is_counted = window->requests_per_s > 0 && source->requests_per_s > 0;
+
+		seconds += (double)window->recorded_ns / NS_PER_S *
+			   (is_counted ? window->requests_per_s / source->requests_per_s : 1);
+	}
 	return seconds;
 }
 
@@ -79,10 +85,10 @@ void windows_list_blocks(const struct source_tracker *source, GArray *blocks)
 
 /* Later frees of these blocks will be missed, so we know only that they were live until now. */
 void windows_keep_survivors(struct source_tracker *source, struct allocations *allocations,
-			    enum pool pool, u64 recorded_ns, u64 now_ns)
+			    enum pool pool, u64 recorded_ns, double requests_per_s, u64 now_ns)
 {
 	struct window window = {TABLE_OF(struct survivor), array_new(struct live_block),
-				recorded_ns};
+				recorded_ns, requests_per_s};
 	size_t stride = allocations_blocks(allocations, pool)->count / KEPT_BLOCKS + 1, seen = 0;
 	u64 until_ns =
 		pool == POOL_DEVICE_TENSORS && !recorded_ns ? now_ns - ACTIVATION_NS : UINT64_MAX;

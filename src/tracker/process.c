@@ -159,7 +159,7 @@ static void end_mapping_window(struct tracked_process *process, const struct sou
 	struct source_tracker *calls = &process->sources[SOURCE_MAPPINGS];
 
 	if (!calls->windowed) {
-		windows_keep_survivors(calls, process->allocations, POOL_MAPPINGS, 0, time_ns);
+		windows_keep_survivors(calls, process->allocations, POOL_MAPPINGS, 0, 0, time_ns);
 	} else if (calls->generation) {
 		/*
 		 * As for heap blocks, a brief tracing period reports the ranges that were mapped in
@@ -168,7 +168,7 @@ static void end_mapping_window(struct tracked_process *process, const struct sou
 		u64 recorded_ns = MAX((time_ns - calls->changed_ns) / 3, 1);
 
 		mappings_disown(process->mappings, calls->changed_ns + recorded_ns);
-		windows_keep_survivors(calls, process->allocations, POOL_MAPPINGS, recorded_ns,
+		windows_keep_survivors(calls, process->allocations, POOL_MAPPINGS, recorded_ns, 0,
 				       time_ns);
 	}
 	/*
@@ -191,7 +191,8 @@ static void change_source(struct tracked_process *process, const struct source_f
 		enum pool pool = pool_of_source(change->source);
 
 		windows_keep_survivors(source, process->allocations, pool,
-				       source->windowed ? MAX(change->recorded_ns, 1) : 0, time_ns);
+				       source->windowed ? MAX(change->recorded_ns, 1) : 0,
+				       change->requests_per_s, time_ns);
 		allocations_remove_all(process->allocations, pool);
 	}
 	windows_follow(source, process->allocations, change, time_ns);
@@ -221,6 +222,9 @@ void tracked_process_apply(struct tracked_process *process, const struct fact *f
 		break;
 	case FACT_WINDOWS_STALE:
 		windows_forget(&process->sources[fact->source.source], process->allocations, 0);
+		break;
+	case FACT_SOURCE_PACE:
+		process->sources[fact->source.source].requests_per_s = fact->source.requests_per_s;
 		break;
 	case FACT_BLOCK:
 		add_block(process, &fact->block, fact->time_ns);

@@ -28,7 +28,8 @@ struct source_tracker {
 	u64 since_ns;        /* when its probes went live; 0 until then */
 	u64 changed_ns;      /* when tracing last started or stopped, even for a brief period */
 	GQueue windows;      /* the blocks that outlived each recent tracing window, oldest first */
-	u64 timed_windows;   /* the number of tracing windows so far that measured a rate */
+	double requests_per_s; /* the job's usual rate of allocations; 0 if a clock times windows */
+	u64 timed_windows;     /* the number of tracing windows so far that measured a rate */
 };
 
 /* The memory totals of one or more processes, as host_memory_totals.c counts them. */

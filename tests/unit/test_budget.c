@@ -240,6 +240,22 @@ TEST(an_aimed_window_spans_its_steps_and_is_paid_for_by_its_gap)
 	assert_true(1.5 * run(&simulation, 600) <= 5);
 }
 
+TEST(a_lower_limit_does_not_charge_again_for_the_part_of_a_gap_that_has_passed)
+{
+	struct simulation simulation = start(5);
+	struct source_budget *tensors = &simulation.budget.sources[SOURCE_DEVICE_TENSORS];
+
+	simulation.demands[SOURCE_DEVICE_TENSORS] = (struct demand){0.15, 0.5};
+	tensors->aim =
+		(struct aim){NS_PER_S, NS_PER_S / 2, .skipped_classes = 1, .is_seeking = true};
+	run(&simulation, 10);
+	/* The window cost about 0.98 s, which takes 65 s to make up for at 5%, or 325 s at 1%. */
+	assert_true(run(&simulation, 50) == 0);
+	budget_set_limit(&simulation.budget, 1);
+	assert_true(run(&simulation, 30) == 0);
+	assert_true(run(&simulation, 60) > 0);
+}
+
 TEST(a_lower_limit_holds_within_seconds)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(7);
@@ -338,6 +354,8 @@ int main(void)
 		cmocka_unit_test(an_aimed_window_spans_its_steps_and_is_paid_for_by_its_gap),
 		cmocka_unit_test(credit_carries_a_burst),
 		cmocka_unit_test(slow_detaching_makes_windows_rarer),
+		cmocka_unit_test(
+			a_lower_limit_does_not_charge_again_for_the_part_of_a_gap_that_has_passed),
 		cmocka_unit_test(a_lower_limit_holds_within_seconds),
 		cmocka_unit_test(a_process_that_rests_has_no_windows),
 		cmocka_unit_test(ranks_take_their_windows_together_and_no_more_of_them),

@@ -145,15 +145,30 @@ TEST(windows_rest_then_seek_then_learn_from_what_they_catch)
 	struct window_plan window_plan = {0};
 	struct aim aim;
 
-	reading->step_timing =
-		(struct step_timing_summary){.step_s = 0.25, .allocations_per_s = 40000};
+	reading->step_timing = (struct step_timing_summary){
+		.step_s = 0.25, .step_allocations = 10000, .allocations_per_s = 40000};
 	assert_false(window_plan_update(&window_plan, 1, caches, NULL, &aim));
 	assert_true(aim.is_resting);
 
 	/* One block in every eight steps. */
 	reading->step_timing.rise_bytes_per_s = MIB;
 	reading->pile = (struct pile){1 << 24, 2 * MIB, 1};
-	assert_true(window_plan_update(&window_plan, 2, caches, NULL, &aim));
+	struct allocator_reading rising = *reading;
+
+	/* A rise that is seen once, with no block size yet, starts no search. */
+	reading->pile = (struct pile){0};
+	assert_false(window_plan_update(&window_plan, 1.25, caches, NULL, &aim));
+	reading->step_timing.rise_bytes_per_s = 0;
+	assert_false(window_plan_update(&window_plan, 1.5, caches, NULL, &aim));
+	assert_true(aim.is_resting);
+
+	*reading = rising;
+	assert_true(window_plan_update(&window_plan, 1.75, caches, NULL, &aim));
+	/* The sizes are remembered through a reading that does not show the rise. */
+	reading->pile = (struct pile){0};
+	reading->step_timing.rise_bytes_per_s = 0;
+	assert_false(window_plan_update(&window_plan, 2, caches, NULL, &aim));
+	*reading = rising;
 	assert_true(aim.is_seeking && !aim.is_resting);
 	assert_int_equal(aim.record_ns, 5 * NS_PER_S);
 	assert_int_equal(aim.skipped_classes, ~(1ULL << 24));
@@ -173,6 +188,69 @@ TEST(windows_rest_then_seek_then_learn_from_what_they_catch)
 	assert_true(aim.is_resting);
 }
 
+/*
+ * Reads a job for half a second. Its own clock runs at `speed`, as on a machine that others use
+ * too.
+ */
+static struct step_timing_summary run_at_speed(struct job *job, GRand *random, double speed,
+					       double *wall_s)
+{
+	for (int poll = 0; poll < 100; poll++) {
+		double passed_s = g_rand_double_range(random, 0.00375, 0.00625);
+
+		*wall_s += passed_s;
+		job->now_s += speed * passed_s;
+		struct cache_counters counters = counters_of(job);
+
+		step_timing_add(&job->step_timing, *wall_s, &counters);
+	}
+	return step_timing_summarise(&job->step_timing);
+}
+
+TEST(a_window_has_whole_steps_and_the_rate_of_the_rise_however_the_pace_varies)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(4);
+	g_autoptr(GArray) caches = g_array_set_size(array_new(struct gpu_cache), 1);
+	struct allocator_reading *reading = &g_array_index(caches, struct gpu_cache, 0).reading;
+	int windows = 0;
+
+	reading->pile = (struct pile){1 << 24, 2 * MIB, 1};
+	for (int trial = 0; trial < 50; trial++) {
+		struct job job = {.step_s = 0.04,
+				  .busy_share = 0.6,
+				  .kept_bytes_per_step = 2 * MIB,
+				  .now_s = 1};
+		struct cache_counters counters = counters_of(&job);
+		struct window_plan window_plan = {0};
+		double wall_s = 1, speed = 1;
+		struct aim aim;
+
+		/* The first sample comes right after the first reading, within a burst. */
+		step_timing_add(&job.step_timing, wall_s, &counters);
+		job.now_s += job.step_s / 2;
+		counters = counters_of(&job);
+		step_timing_add(&job.step_timing, wall_s += 0.001, &counters);
+		reading->step_timing = step_timing_summarise(&job.step_timing);
+		for (int sample = 0; sample < 60; sample++) {
+			window_plan_update(&window_plan, wall_s, caches, NULL, &aim);
+			if (aim.is_seeking) {
+				double steps_per_s = aim.requests_per_s / 1000;
+
+				assert_within((double)aim.watch_ns / NS_PER_S * steps_per_s, 2.25,
+					      0.15);
+				assert_within(steps_per_s * job.kept_bytes_per_step,
+					      window_plan.rise.bytes_per_s, 0.5);
+				windows++;
+			}
+			if (sample % 6 == 0)
+				speed = g_rand_double_range(random, 0.25, 1);
+			reading->step_timing = run_at_speed(&job, random, speed, &wall_s);
+		}
+		step_timing_clear(&job.step_timing);
+	}
+	assert_true(windows > 2000);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -183,6 +261,8 @@ int main(void)
 		cmocka_unit_test(
 			only_listings_that_agree_with_the_floor_tell_what_growing_sizes_up),
 		cmocka_unit_test(windows_rest_then_seek_then_learn_from_what_they_catch),
+		cmocka_unit_test(
+			a_window_has_whole_steps_and_the_rate_of_the_rise_however_the_pace_varies),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
