@@ -194,9 +194,10 @@ void window_plan_trace_peak(struct window_plan *window_plan, const GArray *cache
 	if (!window_plan->is_tracing)
 		return;
 	struct overview all = overview_of(caches);
+	/* With no backward pass, the trace counts its steps by their length on the clock. */
+	double step_s = MAX(planned_step_s(&all, aim->requests_per_s), all.step_s);
 
-	aim->record_ns = doubled_ns(planned_step_s(&all, aim->requests_per_s) * TRACED_STEPS,
-				    window_plan->short_traces);
+	aim->record_ns = doubled_ns(step_s * TRACED_STEPS, window_plan->short_traces);
 	aim->is_tracing = true;
 	aim->skipped_classes = 0;
 	aim->is_resting = false;

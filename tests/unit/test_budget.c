@@ -221,6 +221,21 @@ TEST(a_trace_delays_the_next_trace_but_not_the_search_for_a_leak)
 	}
 }
 
+TEST(a_window_stops_recording_once_the_peak_is_traced)
+{
+	struct simulation job = start(5);
+	struct source_budget *tensors = &job.budget.sources[SOURCE_DEVICE_TENSORS];
+
+	job.demands[SOURCE_DEVICE_TENSORS] = (struct demand){0.1, 0.1};
+	tensors->aim =
+		(struct aim){40 * NS_PER_S, NS_PER_S, .is_seeking = true, .is_tracing = true};
+	run(&job, 4);
+	assert_int_equal(tensors->level, LEVEL_RECORDING);
+	tensors->aim.is_tracing = false;
+	run(&job, 0.1);
+	assert_int_equal(tensors->level, LEVEL_WATCHING);
+}
+
 TEST(an_aimed_window_spans_its_steps_and_is_paid_for_by_its_gap)
 {
 	struct simulation simulation = start(5);
@@ -351,6 +366,7 @@ int main(void)
 		cmocka_unit_test(it_steps_down_no_further_than_it_must),
 		cmocka_unit_test(it_steps_up_when_the_job_calms),
 		cmocka_unit_test(a_trace_delays_the_next_trace_but_not_the_search_for_a_leak),
+		cmocka_unit_test(a_window_stops_recording_once_the_peak_is_traced),
 		cmocka_unit_test(an_aimed_window_spans_its_steps_and_is_paid_for_by_its_gap),
 		cmocka_unit_test(credit_carries_a_burst),
 		cmocka_unit_test(slow_detaching_makes_windows_rarer),

@@ -1,5 +1,6 @@
 /* Made-up training steps through the log: their roles, their peak and their remedies. */
 #include "tracker/steps/peak.h"
+#include "tracker/steps/trace.h"
 #include "unit.h"
 
 #define BLOCKS 4
@@ -200,6 +201,53 @@ TEST(the_roles_of_any_history_sum_to_its_peak)
 	}
 }
 
+/* Logs a tensor that takes the total to `total_bytes`, and frees it unless `is_kept`. */
+static void log_tensor(struct step_trace *trace, struct catalog *catalog, s64 total_bytes,
+		       bool is_kept)
+{
+	const struct frame *frame = catalog_frame(catalog, &(struct frame){.kind = FRAME_PYTHON,
+									   .file = "model.py",
+									   .function = "forward",
+									   .line = 1});
+	u64 address = trace->log.tensors->len + 1;
+
+	step_trace_add(trace,
+		       &(struct step_tensor_fact){address, total_bytes, true, "blocks.*", 1, false},
+		       UNIT_BYTES, catalog_stack(catalog, &frame, 1, false), NS_PER_S);
+	if (!is_kept)
+		step_log_remove(&trace->log, address);
+}
+
+TEST(a_log_shorter_than_the_timed_step_counts_only_if_it_shows_the_floor_and_the_peak)
+{
+	const struct {
+		bool is_kept;
+		s64 peak_units, traced_bytes;
+	} cases[] = {
+		{false, 1, GIB + UNIT_BYTES}, /* many brief requests */
+		{false, 4, 0},                /* none of them reaches the peak of the counters */
+		{true, 15, 0},                /* part of one long forward pass */
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		struct catalog *catalog = catalog_open();
+		struct step_trace trace;
+
+		step_trace_open(&trace);
+		trace.step_s = 13;
+		trace.floor_bytes = GIB;
+		trace.peak_bytes = GIB + cases[i].peak_units * UNIT_BYTES;
+		for (s64 made = 1; made <= 30; made++)
+			log_tensor(&trace, catalog,
+				   GIB + (cases[i].is_kept ? made : 1) * UNIT_BYTES,
+				   cases[i].is_kept);
+		step_trace_take(&trace, NS_PER_S);
+		assert_int_equal(step_trace_bytes(&trace), cases[i].traced_bytes);
+		step_trace_close(&trace);
+		catalog_close(catalog);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -208,6 +256,8 @@ int main(void)
 			the_loss_is_chunked_where_it_is_computed_even_if_the_log_starts_in_backward),
 		cmocka_unit_test(a_failure_leaves_out_what_was_freed_just_before_it),
 		cmocka_unit_test(the_roles_of_any_history_sum_to_its_peak),
+		cmocka_unit_test(
+			a_log_shorter_than_the_timed_step_counts_only_if_it_shows_the_floor_and_the_peak),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

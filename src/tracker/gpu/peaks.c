@@ -114,6 +114,8 @@ void gpu_peaks_describe(struct gpu_tracker *gpu, const struct gpu_reading *readi
 			       gpu_device_number(reading->devices, cache->device), false))
 			continue;
 		steps->trace.step_s = cache->step_timing.step_s;
+		steps->trace.floor_bytes = cache->step_timing.floor_bytes;
+		steps->trace.peak_bytes = bounds.least_bytes;
 		if (steps->trace.step_s > 0 &&
 		    step_peak_is_below(bounds.most_bytes, step_trace_bytes(&steps->trace)))
 			g_clear_pointer(&steps->trace.traced, snapshot_unref);

@@ -36,12 +36,46 @@ bool step_peak_is_below(s64 bytes, s64 other_bytes)
 	return bytes < other_bytes - other_bytes / SAME_PEAK_PARTS;
 }
 
-static void take_peak(struct step_trace *trace, struct step_span span, u64 now_ns)
+static s64 highest_bytes(const struct step_log *log, struct step_span span)
 {
 	s64 bytes = 0;
 
 	for (u32 i = span.from; i < span.to; i++)
-		bytes = MAX(bytes, step_tensor_at(&trace->log, i)->total_bytes);
+		bytes = MAX(bytes, step_tensor_at(log, i)->total_bytes);
+	return bytes;
+}
+
+static bool touches_floor(const struct step_trace *trace, struct step_span span)
+{
+	for (u32 i = span.from; i < span.to; i++) {
+		const struct step_tensor *tensor = step_tensor_at(&trace->log, i);
+
+		if (!step_peak_is_below(trace->floor_bytes,
+					tensor->total_bytes - tensor->size_bytes))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Whether the log itself shows a whole step: memory is at the floor before `middle`, at the peak
+ * within it, and at the floor again after it. The counters are read too seldom to catch most brief
+ * spikes, so `step_s` may be many real steps long.
+ */
+static bool shows_whole_step(const struct step_trace *trace, struct step_span middle)
+{
+	const struct step_log *log = &trace->log;
+
+	return step_peak_is_below(trace->floor_bytes, trace->peak_bytes) &&
+	       !step_peak_is_below(highest_bytes(log, middle), trace->peak_bytes) &&
+	       touches_floor(trace, (struct step_span){log->first, middle.from}) &&
+	       touches_floor(trace, (struct step_span){middle.to, log->tensors->len});
+}
+
+static void take_peak(struct step_trace *trace, struct step_span span, u64 now_ns)
+{
+	s64 bytes = highest_bytes(&trace->log, span);
+
 	if (!bytes || step_peak_is_below(bytes, step_trace_bytes(trace)))
 		return;
 	snapshot_unref(trace->traced);
@@ -65,6 +99,7 @@ static void take_steps(struct step_trace *trace, bool is_last, u64 now_ns)
 	const u32 *ends = (const void *)log->step_ends->data;
 	u32 count = log->step_ends->len, third = (log->tensors->len - log->first) / LOGGED_STEPS;
 	double logged_s = (double)(log->latest_ns - log->began_ns) / NS_PER_S;
+	struct step_span middle = {log->first + third, log->first + 2 * third};
 
 	if (count >= (log->first || is_last ? 2 : 3)) {
 		take_peak(trace,
@@ -72,9 +107,9 @@ static void take_steps(struct step_trace *trace, bool is_last, u64 now_ns)
 			  now_ns);
 		cut_log(trace, ends[count - 1]);
 	} else if (!step_log_has_backward(log) && log->phase == STEP_FORWARD && trace->step_s > 0 &&
-		   third && logged_s > LOGGED_STEPS * trace->step_s) {
-		take_peak(trace, (struct step_span){log->first + third, log->first + 2 * third},
-			  now_ns);
+		   third &&
+		   (logged_s > LOGGED_STEPS * trace->step_s || shows_whole_step(trace, middle))) {
+		take_peak(trace, middle, now_ns);
 		cut_log(trace, log->tensors->len);
 	}
 }

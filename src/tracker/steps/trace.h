@@ -9,6 +9,9 @@ struct step_trace {
 	u64 traced_ns;
 	/* The step length, if known from elsewhere; if 0, only backward passes end steps. */
 	double step_s;
+	/* What the allocator's counters show between steps and at their peak; used with `step_s`.
+	 */
+	s64 floor_bytes, peak_bytes;
 	/* The last failed allocation, unless the log has been cut or emptied since. */
 	const struct stack *failed_stack; /* the step trace keeps this stack alive */
 	u32 failed_at;
