@@ -513,8 +513,8 @@ static void step_aimed_window(struct budget *budget, struct source_budget *sourc
 	const struct aim *aim = &source->window_aim;
 	bool has_stalled = now_ns - source->since_ns >
 			   WINDOW_NS + STALLED_FACTOR * (aim->record_ns + aim->watch_ns);
-	bool has_its_trace =
-		source->level == LEVEL_RECORDING && aim->is_tracing && !source->aim.is_tracing;
+	bool has_its_trace = source->level == LEVEL_RECORDING && aim->is_tracing &&
+			     !source->aim.is_tracing && source->aim.has_seen_steps;
 
 	if (aimed_part_left_ns(budget, source) > 0 && !has_stalled && !has_its_trace)
 		return;

@@ -233,6 +233,9 @@ TEST(a_window_stops_recording_once_the_peak_is_traced)
 	assert_int_equal(tensors->level, LEVEL_RECORDING);
 	tensors->aim.is_tracing = false;
 	run(&job, 0.1);
+	assert_int_equal(tensors->level, LEVEL_RECORDING);
+	tensors->aim.has_seen_steps = true;
+	run(&job, 0.1);
 	assert_int_equal(tensors->level, LEVEL_WATCHING);
 }
 

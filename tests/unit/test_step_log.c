@@ -222,11 +222,12 @@ TEST(a_log_shorter_than_the_timed_step_counts_only_if_it_shows_the_floor_and_the
 {
 	const struct {
 		bool is_kept;
-		s64 peak_units, traced_bytes;
+		s64 floor_bytes, peak_units, traced_bytes;
 	} cases[] = {
-		{false, 1, GIB + UNIT_BYTES}, /* many brief requests */
-		{false, 4, 0},                /* none of them reaches the peak of the counters */
-		{true, 15, 0},                /* part of one long forward pass */
+		{false, GIB, 1, GIB + UNIT_BYTES}, /* many brief requests */
+		{false, GIB, 4, 0},      /* none of them reaches the peak of the counters */
+		{true, GIB, 15, 0},      /* part of one long forward pass */
+		{true, 64 * GIB, 40, 0}, /* the same, beside far larger weights */
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
@@ -235,11 +236,11 @@ TEST(a_log_shorter_than_the_timed_step_counts_only_if_it_shows_the_floor_and_the
 
 		step_trace_open(&trace);
 		trace.step_s = 13;
-		trace.floor_bytes = GIB;
-		trace.peak_bytes = GIB + cases[i].peak_units * UNIT_BYTES;
+		trace.floor_bytes = cases[i].floor_bytes;
+		trace.peak_bytes = trace.floor_bytes + cases[i].peak_units * UNIT_BYTES;
 		for (s64 made = 1; made <= 30; made++)
 			log_tensor(&trace, catalog,
-				   GIB + (cases[i].is_kept ? made : 1) * UNIT_BYTES,
+				   trace.floor_bytes + (cases[i].is_kept ? made : 1) * UNIT_BYTES,
 				   cases[i].is_kept);
 		step_trace_take(&trace, NS_PER_S);
 		assert_int_equal(step_trace_bytes(&trace), cases[i].traced_bytes);

@@ -45,13 +45,16 @@ static s64 highest_bytes(const struct step_log *log, struct step_span span)
 	return bytes;
 }
 
+/* The margin is a fraction of what a step adds, which may be little beside a large model. */
 static bool touches_floor(const struct step_trace *trace, struct step_span span)
 {
+	s64 low_bytes =
+		trace->floor_bytes + (trace->peak_bytes - trace->floor_bytes) / SAME_PEAK_PARTS;
+
 	for (u32 i = span.from; i < span.to; i++) {
 		const struct step_tensor *tensor = step_tensor_at(&trace->log, i);
 
-		if (!step_peak_is_below(trace->floor_bytes,
-					tensor->total_bytes - tensor->size_bytes))
+		if (tensor->total_bytes - tensor->size_bytes <= low_bytes)
 			return true;
 	}
 	return false;
