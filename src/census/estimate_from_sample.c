@@ -45,9 +45,10 @@ static bool *find_certain(const struct graph *graph, const struct tree *tree)
 
 /*
  * Scales each sampled object by the fraction of its references that were read. That keeps the
- * estimate unbiased for objects with several references.
+ * estimate unbiased for objects with several references. A stale pointer may have led the walk to
+ * garbage, but that has no unread owner: it is garbage because all its references were found.
  */
-static void scale_items(struct graph *graph, const struct tree *tree)
+static void scale_items(struct graph *graph, const struct tree *tree, const bool *is_garbage)
 {
 	g_autofree bool *is_certain = find_certain(graph, tree);
 	g_autofree u32 *seen = g_new0(u32, graph->nodes->len + 1);
@@ -67,7 +68,7 @@ static void scale_items(struct graph *graph, const struct tree *tree)
 			if (*from >= graph->reached_count || tree->parents[to] != *from ||
 			    is_certain[to] || edge->strength == STRENGTH_NONE)
 				continue;
-			child->has_unseen_owner = seen[to] < child->references;
+			child->has_unseen_owner = !is_garbage[to] && seen[to] < child->references;
 			graph->scales[to] =
 				MIN(graph->scales[*from] * (edge->is_sampled ? stride : 1),
 				    (float)UINT32_MAX) *
@@ -148,7 +149,7 @@ void census_scale_samples(struct graph *graph, const struct tree *tree)
 	struct table sorts = TABLE_OF(struct block_sort);
 
 	graph->scales = g_new0(float, graph->nodes->len + 1);
-	scale_items(graph, tree);
+	scale_items(graph, tree, is_garbage);
 	leave_out_guessed_buffers(graph, tree);
 	array_for_each(const struct sampled_block, block, graph->sampled_blocks) {
 		const struct node *node = graph_node(graph, block->node);

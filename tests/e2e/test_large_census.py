@@ -29,6 +29,13 @@ def test_data_sets_of_several_shapes_are_estimated_within_five_percent(lab):
     assert 50 * MIB < censuses.host_bytes(census, kind="garbage") < 1.05 * sizes["garbage"]
 
 
+def test_garbage_that_a_stale_pointer_leads_to_has_its_whole_size(lab):
+    target = lab.start(SYSTEM_PYTHON, HEAPS, 4_000_000, "rows", "stale")
+    census = censuses.take(target.pid)
+    assert owner(census, "__main__.rows_set")["estimated"]
+    assert censuses.host_bytes(census, kind="garbage") == pytest.approx(64 * MIB, rel=0.02)
+
+
 def test_one_huge_item_that_a_sample_misses_is_still_counted_once(lab):
     target = lab.start(SYSTEM_PYTHON, HEAPS, 4_000_000, "one_huge")
     size_bytes = sizes_of(target)["one_huge"]

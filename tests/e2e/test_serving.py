@@ -133,8 +133,7 @@ def test_what_stays_after_vllm_is_unloaded_is_named_and_freed_by_its_statements(
     # The next engine calls gc.freeze(), so the usual clean-up no longer frees that model.
     both_bytes, _ = run("llm = load()", "del model; gc.collect(); torch.cuda.empty_cache()")
     garbage, = (each for each in largest_on_gpu() if each["kind"] == "garbage")
-    # A process of this size is sampled, so the census may miss a few of the cycles' tensors.
-    assert garbage["device_bytes"] == pytest.approx(live_bytes, rel=0.25)
+    assert garbage["device_bytes"] == pytest.approx(live_bytes, rel=0.01)
     assert both_bytes - run(*garbage["release"])[0] == pytest.approx(live_bytes, rel=0.01)
     assert run(clean_up)[1] < 8 * MIB
 

@@ -2,6 +2,7 @@
 
 It prints how much resident memory each variable took. With the shape `leak` it then leaks too.
 """
+import ctypes
 import gc
 import json
 import os
@@ -51,6 +52,19 @@ def garbage(_):
         Cycle()
 
 
+def stale(_):
+    """Garbage whose buffers have two owners each. A block of C's has stale pointers to one of the two."""
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = ctypes.c_void_p
+    block = libc.malloc(64 * 8)
+    ctypes.c_void_p.in_dll(libc, "optarg").value = block  # a global that nothing here uses
+    for number in range(64):
+        data = b"x" * MIB
+        cycle = [data, [data]]
+        cycle.append(cycle)
+        ctypes.c_void_p.from_address(block + 8 * number).value = id(cycle[1])
+
+
 def leak(_):
     return []
 
@@ -58,9 +72,10 @@ def leak(_):
 MIB = 1 << 20
 gc.disable()
 shapes, sizes = sys.argv[2:], {}
+data_set_count = len(set(shapes) - {"leak", "garbage", "stale"})
 for shape in shapes:
     before = resident_bytes()
-    globals()[f"{shape}_set"] = globals()[shape](int(sys.argv[1]) // len(set(shapes) - {"leak", "garbage"}))
+    globals()[f"{shape}_set"] = globals()[shape](int(sys.argv[1]) // data_set_count)
     sizes[shape] = resident_bytes() - before
 # The census shows only names that the code has.
 NAMES = "rows_set", "nested_set", "uneven_set", "one_huge_set"
