@@ -153,8 +153,8 @@ bool window_plan_update(struct window_plan *window_plan, double now_s, const GAr
 	struct overview all = overview_of(caches);
 	const struct floor_rise *rise = &window_plan->rise;
 	bool was_seeking = window_plan->has_begun_seeking;
-	/* `caught` was timed by the last allocation rate, so it is compared with the last rise. */
-	bool has_changed = was_seeking && caught && learn(window_plan, caught);
+	/* Learn before the rise is updated: `caught` was computed with its old allocation rate. */
+	bool has_new_plan = was_seeking && caught && learn(window_plan, caught);
 
 	follow_rise(window_plan, now_s, all.rise);
 	window_plan->has_begun_seeking |=
@@ -174,7 +174,7 @@ bool window_plan_update(struct window_plan *window_plan, double now_s, const GAr
 	};
 	if (rise->classes && window_plan->misses < MISSES_BEFORE_WIDENING)
 		out->skipped_classes = ~rise->classes;
-	return has_changed || (window_plan->has_begun_seeking && !was_seeking);
+	return has_new_plan || (window_plan->has_begun_seeking && !was_seeking);
 }
 
 /* With accumulated gradients the highest peak comes only every few steps. */

@@ -2,14 +2,8 @@
 #include "diagnose/unconfirmed_growth.h"
 
 #include "diagnose/bounded_growth.h"
+#include "diagnose/cgroup_growth.h"
 #include "diagnose/holder_lookup.h"
-
-static double host_rise(const struct subject *subject)
-{
-	double bytes_per_s = climb_find_early(&subject->unshared.history, LEVEL_S).bytes_per_s;
-
-	return bytes_per_s * FIRST_VERDICT_S >= LEAST_TOTAL_RISE_BYTES ? bytes_per_s : 0;
-}
 
 /*
  * The probes see every minimum, so they can show growth that a polled counter hides when it swings
@@ -47,7 +41,7 @@ bool subject_has_begun_to_rise(const struct subject *subject)
 	double from_s = history_end_s(&subject->unshared.history) - RECENT_S;
 
 	return !subject->process.exited &&
-	       (host_rise(subject) > 0 || gains_under_swings(subject, from_s) ||
+	       (counter_early_rate(&subject->unshared) > 0 || gains_under_swings(subject, from_s) ||
 		!history_is_level(&subject->unshared.history, from_s) ||
 		(subject->family.copied_bytes &&
 		 !history_is_level(&subject->resident.history, from_s)));
@@ -59,7 +53,7 @@ static struct cause early_cause(const struct groups *groups, struct subject *sub
 	struct cause cause = {.layer = LAYER_PAGES,
 			      .pid = subject->process.pid,
 			      .device = UNKNOWN,
-			      .own_bytes_per_s = host_rise(subject)};
+			      .own_bytes_per_s = counter_early_rate(&subject->unshared)};
 	double best_per_s = 0;
 
 	array_for_each(const struct device_state, device, subject->devices) {

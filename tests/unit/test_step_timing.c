@@ -25,19 +25,29 @@ static struct cache_counters counters_of(const struct job *job)
 	return (struct cache_counters){bytes, 64 * GIB, 64 * GIB, allocations, 0, allocations, 0};
 }
 
+/* Polls a job for half a second, while it runs at `speed` times its usual pace. */
+static struct step_timing_summary run_at_speed(struct job *job, GRand *random, double speed,
+					       double *wall_s)
+{
+	for (int poll = 0; poll < 100; poll++) {
+		double passed_s = g_rand_double_range(random, 0.00375, 0.00625);
+
+		*wall_s += passed_s;
+		job->now_s += speed * passed_s;
+		struct cache_counters counters = counters_of(job);
+
+		step_timing_add(&job->step_timing, *wall_s, &counters);
+	}
+	return step_timing_summarise(&job->step_timing);
+}
+
 static struct step_timing_summary run(struct job *job, GRand *random, double seconds)
 {
 	struct step_timing_summary summary = {0};
+	double wall_s = job->now_s;
 
-	for (int sample = 0; sample < 2 * seconds; sample++) {
-		for (int poll = 0; poll < 100; poll++) {
-			job->now_s += g_rand_double_range(random, 0.00375, 0.00625);
-			struct cache_counters counters = counters_of(job);
-
-			step_timing_add(&job->step_timing, job->now_s, &counters);
-		}
-		summary = step_timing_summarise(&job->step_timing);
-	}
+	for (int sample = 0; sample < 2 * seconds; sample++)
+		summary = run_at_speed(job, random, 1, &wall_s);
 	return summary;
 }
 
@@ -186,25 +196,6 @@ TEST(windows_rest_then_seek_then_learn_from_what_they_catch)
 	reading->step_timing.rise_bytes_per_s = 0;
 	window_plan_update(&window_plan, 60, caches, NULL, &aim);
 	assert_true(aim.is_resting);
-}
-
-/*
- * Reads a job for half a second. Its own clock runs at `speed`, as on a machine that others use
- * too.
- */
-static struct step_timing_summary run_at_speed(struct job *job, GRand *random, double speed,
-					       double *wall_s)
-{
-	for (int poll = 0; poll < 100; poll++) {
-		double passed_s = g_rand_double_range(random, 0.00375, 0.00625);
-
-		*wall_s += passed_s;
-		job->now_s += speed * passed_s;
-		struct cache_counters counters = counters_of(job);
-
-		step_timing_add(&job->step_timing, *wall_s, &counters);
-	}
-	return step_timing_summarise(&job->step_timing);
 }
 
 TEST(a_window_has_whole_steps_and_the_rate_of_the_rise_however_the_pace_varies)

@@ -53,7 +53,7 @@ def garbage(_):
 
 
 def stale(_):
-    """Garbage whose buffers have two owners each. A block of C's has stale pointers to one of the two."""
+    """Garbage whose buffers have two owners each. A malloc block has stale pointers to one of them."""
     libc = ctypes.CDLL(None)
     libc.malloc.restype = ctypes.c_void_p
     block = libc.malloc(64 * 8)

@@ -45,7 +45,10 @@ static s64 highest_bytes(const struct step_log *log, struct step_span span)
 	return bytes;
 }
 
-/* The margin is a fraction of what a step adds, which may be little beside a large model. */
+/*
+ * Whether memory falls to the floor within `span`. The tolerance is a fraction of what a step adds,
+ * since a fraction of a large model's total could exceed the whole step.
+ */
 static bool touches_floor(const struct step_trace *trace, struct step_span span)
 {
 	s64 low_bytes =

@@ -9,8 +9,7 @@ struct step_trace {
 	u64 traced_ns;
 	/* The step length, if known from elsewhere; if 0, only backward passes end steps. */
 	double step_s;
-	/* What the allocator's counters show between steps and at their peak; used with `step_s`.
-	 */
+	/* Allocated bytes between steps and at the peak, from the allocator's counters. */
 	s64 floor_bytes, peak_bytes;
 	/* The last failed allocation, unless the log has been cut or emptied since. */
 	const struct stack *failed_stack; /* the step trace keeps this stack alive */
